@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.18)
+project(berth VERSION 0.1.0 LANGUAGES C)
+
+set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+option(BERTH_WERROR "Treat compiler warnings as errors" OFF)
+option(BERTH_TESTS "Build the unit tests and the test tools" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Assertions stay on: a broken invariant must stop the server before it reaches a disk.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE BERTH_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes -Wvla
+                    -Wformat-security -fstack-protector-strong)
+if(BERTH_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(BERTH_SANITIZE)
+  add_compile_options(-fsanitize=${BERTH_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${BERTH_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(library gnutls jansson libcurl libibverbs libmicrohttpd librdmacm liburing sqlite3)
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+foreach(folder common auth quota transport blockd api client host cli)
+  add_subdirectory(${folder})
+endforeach()
+if(BERTH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

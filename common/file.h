@@ -1,0 +1,25 @@
+/* Small files and directories, written so that a crash leaves the old state or the new. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Writes "directory/name", or returns -ENAMETOOLONG. */
+int path_join(char path[PATH_MAX], const char *directory, const char *name);
+
+/* Makes the directory and its missing parents, durably. An existing one is left as it is. */
+int make_directories(const char *path, mode_t mode);
+
+/* Makes the creation, renaming or removal of `path` durable. */
+int sync_parent_directory(const char *path);
+
+/* Reads a whole file and appends a NUL. Returns its length, or -EFBIG if that would not fit. */
+ssize_t read_small_file(const char *path, char *buffer, size_t size);
+
+/* Replaces the file atomically and durably. Only its owner can read it. */
+int write_private_file(const char *path, const void *bytes, size_t count);
+
+/* Returns a descriptor that holds `path`, created if missing, against other processes until it is
+ * closed, or -EWOULDBLOCK. */
+int lock_file(const char *path);

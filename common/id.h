@@ -1,0 +1,16 @@
+/* Object IDs: a three-letter kind, '_' and 96 random bits in hex. They are safe in file names, URLs
+ * and RNBD's map_device line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define ID_SIZE 29 /* with the NUL */
+
+/* Fills the buffer from the kernel's generator, and aborts if that is missing. */
+void random_bytes(void *buffer, size_t count);
+
+void id_generate(char id[ID_SIZE], const char *kind);
+
+/* A NULL kind matches any. */
+bool id_is_valid(const char *text, const char *kind);

@@ -1,0 +1,23 @@
+/* One line per message on standard error, from any thread. Control characters are escaped, so text
+ * from a peer cannot forge a line. Never pass a token or a credential. */
+#pragma once
+
+#include "common/macros.h"
+
+enum log_level {
+    LOG_LEVEL_ERROR,
+    LOG_LEVEL_WARNING,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_DEBUG,
+};
+
+/* Takes "error", "warning", "info" (the default) or "debug". Call it before starting threads. */
+int log_set_level(const char *name);
+
+/* Keeps errno, and the format may use %m. A message is cut at 1 KiB. */
+void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+
+#define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)

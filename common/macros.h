@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h> /* MIN, MAX */
+#include <unistd.h>
+
+#define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define UNUSED __attribute__((unused))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Runs `function(&variable)` when the variable leaves its scope. */
+#define AUTO(function) __attribute__((cleanup(function)))
+
+static inline void close_fd(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* Hands a scope-owned descriptor to a new owner. */
+static inline int move_fd(int *fd)
+{
+    int moved = *fd;
+    *fd = -1;
+    return moved;
+}

@@ -1,0 +1,43 @@
+#include "common/mailbox.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+int mailbox_init(struct mailbox *mailbox)
+{
+    pthread_mutex_init(&mailbox->lock, NULL);
+    list_init(&mailbox->letters);
+    mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return mailbox->fd < 0 ? -errno : 0;
+}
+
+void mailbox_destroy(struct mailbox *mailbox)
+{
+    close_fd(&mailbox->fd);
+    pthread_mutex_destroy(&mailbox->lock);
+}
+
+void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *))
+{
+    pthread_mutex_lock(&mailbox->lock);
+    letter->open = open;
+    list_append(&mailbox->letters, &letter->link);
+    /* Under the lock, because opening this letter may lead to the mailbox being destroyed. */
+    eventfd_write(mailbox->fd, 1);
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+void mailbox_open_all(struct mailbox *mailbox)
+{
+    struct list batch;
+    eventfd_t count;
+
+    list_init(&batch);
+    pthread_mutex_lock(&mailbox->lock);
+    eventfd_read(mailbox->fd, &count);
+    list_move_all(&batch, &mailbox->letters);
+    pthread_mutex_unlock(&mailbox->lock);
+
+    list_for_each (struct letter, letter, &batch, link)
+        letter->open(letter);
+}
