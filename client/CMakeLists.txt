@@ -1,0 +1,2 @@
+add_library(berth_client STATIC client.c token.c)
+target_link_libraries(berth_client PUBLIC berth_http_client PRIVATE PkgConfig::libcurl)

@@ -1,0 +1,174 @@
+#include "client/client.h"
+
+#include <assert.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/http_client.h"
+
+enum {
+    TARGET_SIZE = 2048
+};
+
+static int append_escaped(char target[TARGET_SIZE], const char *prefix, const char *text,
+                          struct client_error *error)
+{
+    size_t used = strlen(target), room = TARGET_SIZE - used;
+    char *escaped = curl_easy_escape(NULL, text, 0);
+
+    if (!escaped)
+        return client_fail(error, -ENOMEM, "out of memory");
+    size_t length = snprintf(target + used, room, "%s%s", prefix, escaped);
+    curl_free(escaped);
+    return length < room ? 0 : client_fail(error, -EINVAL, "'%.40s...' is too long", text);
+}
+
+/* Escaping is not enough for these: a proxy that normalises paths would turn a request for one
+ * object into a request for another. */
+static bool could_change_route(const char *segment)
+{
+    return segment[strspn(segment, ".")] == '\0' || strchr(segment, '/');
+}
+
+static int format_target(char target[TARGET_SIZE], struct client_path path, const char *page_token,
+                         struct client_error *error)
+{
+    snprintf(target, TARGET_SIZE, "/v1");
+    for (size_t i = 0; i < path.count; i++) {
+        const char *segment = path.segments[i];
+        assert(segment);
+        if (could_change_route(segment))
+            return client_fail(error, -EINVAL, "'%s' is not a name or an ID", segment);
+        int r = append_escaped(target, "/", segment, error);
+        if (r < 0)
+            return r;
+    }
+    return page_token ? append_escaped(target, "?page_token=", page_token, error) : 0;
+}
+
+static int errno_of_status(int status)
+{
+    switch (status) {
+    case 401:
+    case 403:
+        return -EACCES;
+    case 404:
+        return -ENOENT;
+    case 409:
+    case 412:
+        return -EBUSY;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+        return -EAGAIN;
+    default:
+        return status >= 500 ? -EREMOTEIO : -EINVAL;
+    }
+}
+
+static int foreign_answer(const struct client *client, int status, struct client_error *error)
+{
+    /* A gateway may say that the API is away, but a stranger's 404 must not pass for "gone". */
+    return client_fail(error, errno_of_status(status) == -EAGAIN ? -EAGAIN : -EPROTO,
+                       "the answer of %s (HTTP status %d) does not come from Berth's API",
+                       client->server, status);
+}
+
+static int read_problem(const struct client *client, const struct http_answer *answer,
+                        struct client_error *error)
+{
+    const char *code, *detail = "the request was refused";
+
+    if (answer->status < 400 ||
+        json_unpack(answer->body, "{s:s, s?s}", "code", &code, "detail", &detail) < 0)
+        return foreign_answer(client, answer->status, error);
+    error->status = answer->status;
+    snprintf(error->code, sizeof(error->code), "%s", code);
+    return error_set(&error->message, errno_of_status(answer->status), "%s", detail);
+}
+
+static int send_request(const struct client *client, const char *method, const char *target,
+                        const json_t *body, json_t **reply, struct client_error *error)
+{
+    const struct http_call call = {.server = client->server,
+                                   .method = method,
+                                   .path = target,
+                                   .token = client->token,
+                                   .body = body,
+                                   .timeout_ms = CLIENT_TIMEOUT_MS};
+    AUTO(http_answer_done) struct http_answer answer = {0};
+    struct error cause;
+
+    if (client->token && http_client_route(client->server) == HTTP_ROUTE_CLEAR)
+        return client_fail(error, -EINVAL,
+                           "the token would cross the network to %s in clear; use "
+                           "https://, a loopback address or unix:PATH",
+                           client->server);
+    int r = http_client_call(&call, &answer, &cause);
+    if (r < 0)
+        return client_fail(error, r == -EIO ? -ECONNRESET : r, "%s", cause.text);
+    if (answer.status / 100 != 2)
+        return read_problem(client, &answer, error);
+    if (!json_is_object(answer.body) && (reply || answer.status != 204))
+        return foreign_answer(client, answer.status, error);
+    if (reply)
+        *reply = json_incref(answer.body);
+    return answer.status;
+}
+
+int client_call(const struct client *client, const char *method, struct client_path path,
+                const json_t *body, json_t **reply, struct client_error *error)
+{
+    char target[TARGET_SIZE];
+    int r = format_target(target, path, NULL, error);
+
+    return r < 0 ? r : send_request(client, method, target, body, reply, error);
+}
+
+/* The token of the page after `page`, or NULL. */
+static const char *next_page_token(const json_t *page)
+{
+    const char *token = json_string_value(json_object_get(page, "next_page_token"));
+
+    return token && *token ? token : NULL;
+}
+
+/* Replaces `*page`, which is NULL at first, with the page after it. */
+static int turn_page(const struct client *client, struct client_path path, json_t **page,
+                     struct client_error *error)
+{
+    json_auto_t *previous = *page;
+    char target[TARGET_SIZE];
+
+    *page = NULL;
+    int r = format_target(target, path, next_page_token(previous), error);
+    return r < 0 ? r : send_request(client, "GET", target, NULL, page, error);
+}
+
+int client_list(const struct client *client, struct client_path path, json_t **items,
+                struct client_error *error)
+{
+    json_auto_t *all = json_array(), *page = NULL;
+
+    for (unsigned pages = 0; pages < CLIENT_LIST_LIMIT_PAGES; pages++) {
+        int r = turn_page(client, path, &page, error);
+        if (r < 0)
+            return r;
+        if (json_array_extend(all, json_object_get(page, "items")) < 0)
+            return foreign_answer(client, r, error);
+        if (!next_page_token(page)) {
+            *items = json_incref(all);
+            return 0;
+        }
+    }
+    return client_fail(error, -EMSGSIZE, "the list has more than %d pages",
+                       CLIENT_LIST_LIMIT_PAGES);
+}
+
+bool client_error_is(const struct client_error *error, const char *code)
+{
+    return strcmp(error->code, code) == 0;
+}

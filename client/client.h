@@ -1,0 +1,60 @@
+/* Calls to Berth's REST API. A client holds only settings, so threads may share one. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "common/error.h"
+
+enum {
+    /* Longer than a detach, which waits for IO under way on the storage node. */
+    CLIENT_TIMEOUT_MS = 60 * 1000,
+    CLIENT_LIST_LIMIT_PAGES = 10 * 1000,
+};
+
+struct client {
+    const char *server; /* as http_client_call() takes it */
+    const char *token;
+};
+
+struct client_error {
+    struct error message;
+    int status;    /* of the API's refusal, or 0 if the failure is not one */
+    char code[64]; /* of its problem document, or empty */
+};
+
+/* Like error_set(), for a failure that is not the API's refusal. */
+#define client_fail(error, result, ...)                                                            \
+    ((error)->status = 0, (error)->code[0] = '\0',                                                 \
+     error_set(&(error)->message, result, __VA_ARGS__))
+
+/* The segments of a path after "/v1", not yet escaped. */
+struct client_path {
+    const char *const *segments;
+    size_t count;
+};
+
+/* The path lives until the enclosing block ends. */
+#define CLIENT_PATH(...)                                                                           \
+    ((struct client_path){(const char *const[]){__VA_ARGS__},                                      \
+                          sizeof((const char *const[]){__VA_ARGS__}) / sizeof(const char *)})
+
+/* Returns the status of a success and, unless `reply` is NULL, a new reference to its JSON object.
+ * Failures are those of http_client_call(), with -ECONNRESET for a broken connection, and:
+ *
+ *   -EINVAL     400, 413, 422 and other 4xx; a segment that cannot be a name; a token over plain
+ *               HTTP that would leave this machine
+ *   -EACCES     401, 403
+ *   -ENOENT     404
+ *   -EBUSY      409, 412
+ *   -EAGAIN     429, 502, 503, 504
+ *   -EREMOTEIO  other 5xx
+ *   -EPROTO     the answer does not come from Berth's API */
+int client_call(const struct client *client, const char *method, struct client_path path,
+                const json_t *body, json_t **reply, struct client_error *error);
+
+/* Gives a new array of the items of all pages. */
+int client_list(const struct client *client, struct client_path path, json_t **items,
+                struct client_error *error);
+
+bool client_error_is(const struct client_error *error, const char *code);
