@@ -1,0 +1,250 @@
+#include "common/http_server.h"
+
+#include <microhttpd.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/units.h"
+#include "common/watchdog.h"
+
+/* An oversized body up to this size is read and dropped. Closing the connection on a client that
+ * is still sending would reset it, and the client would never see the reason. */
+#define DRAINED_BODY_MAX_BYTES (64 * MIB)
+
+struct http_server {
+    struct http_server_config config;
+    struct MHD_Daemon *daemon;
+    struct watchdog watchdog;
+};
+
+struct transfer {
+    struct http_exchange exchange;
+    bool has_headers;
+};
+
+static struct watched_socket *socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct http_server *server = context;
+    struct watched_socket *watched = *socket_context;
+
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        if (watched)
+            watchdog_disarm(&server->watchdog, watched);
+        free(watched);
+        return;
+    }
+    watched = *socket_context = calloc(1, sizeof(*watched));
+    if (!watched)
+        return;
+    watched->fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    list_init(&watched->link);
+    watchdog_arm(&server->watchdog, watched);
+}
+
+/* Only this callback sees the target before libmicrohttpd decodes it as a whole. */
+static void *on_first_line(void *context, const char *target, struct MHD_Connection *connection)
+{
+    struct http_server *server = context;
+    struct transfer *transfer = socket_of(connection) ? calloc(1, sizeof(*transfer)) : NULL;
+
+    if (!transfer)
+        return NULL;
+    watchdog_arm(&server->watchdog, socket_of(connection));
+    transfer->exchange.context = server->config.context;
+    http_exchange_set_target(&transfer->exchange, target ? target : "");
+    return transfer;
+}
+
+static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *connection,
+                         void **request_context, UNUSED enum MHD_RequestTerminationCode reason)
+{
+    struct transfer *transfer = *request_context;
+
+    if (!transfer)
+        return;
+    json_decref(transfer->exchange.body);
+    json_decref(transfer->exchange.reply);
+    free(transfer->exchange.body_bytes);
+    free(transfer);
+    *request_context = NULL;
+}
+
+static struct MHD_Response *make_response(const json_t *body, const char *content_type)
+{
+    if (!body)
+        return MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+
+    char *text = json_dumps(body, 0);
+    if (!text)
+        return NULL;
+    size_t length = strlen(text);
+    text[length] = '\n';
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_COPY);
+    free(text);
+    if (response)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    return response;
+}
+
+static enum MHD_Result answer(struct MHD_Connection *connection, struct http_exchange *exchange)
+{
+    const struct problem *problem = &exchange->problem;
+
+    if (problem->status && http_reply(exchange, problem->status, problem_to_json(problem)) < 0)
+        return MHD_NO;
+    struct MHD_Response *response = make_response(
+        exchange->reply, problem->status ? "application/problem+json" : "application/json");
+    if (!response)
+        return MHD_NO;
+
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, exchange->allowed_methods);
+    if (exchange->status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    enum MHD_Result queued = MHD_queue_response(connection, exchange->status, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+static void refuse_body(struct http_exchange *exchange)
+{
+    problem_format(&exchange->problem, 413, "body_too_large",
+                   "The body is larger than the limit of %d bytes.", HTTP_BODY_MAX_BYTES);
+}
+
+static enum MHD_Result accept_headers(struct MHD_Connection *connection,
+                                      struct http_exchange *exchange)
+{
+    const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    bool client_waits = header(connection, MHD_HTTP_HEADER_EXPECT);
+    uint64_t most = client_waits ? HTTP_BODY_MAX_BYTES : DRAINED_BODY_MAX_BYTES, count;
+
+    exchange->authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!length || parse_count(length, 0, most, &count) != -ERANGE)
+        return MHD_YES;
+    refuse_body(exchange);
+    return answer(connection, exchange);
+}
+
+static enum MHD_Result accept_bytes(struct http_exchange *exchange, const char *bytes, size_t count)
+{
+    if (count > HTTP_BODY_MAX_BYTES - exchange->body_count)
+        refuse_body(exchange);
+    if (exchange->problem.status)
+        return MHD_YES;
+
+    char *grown = realloc(exchange->body_bytes, exchange->body_count + count);
+    if (!grown)
+        return MHD_NO;
+    memcpy(grown + exchange->body_count, bytes, count);
+    exchange->body_bytes = grown;
+    exchange->body_count += count;
+    return MHD_YES;
+}
+
+static void run_handler(const struct http_server *server, struct http_exchange *exchange)
+{
+    int r = server->config.handle(exchange);
+
+    if (r >= 0 && exchange->status) {
+        exchange->problem.status = 0;
+    } else if (!exchange->problem.status) {
+        log_error("a %.16s request failed: %s", exchange->method, strerror(-r));
+        problem_format(&exchange->problem, 500, "internal_error",
+                       "The server failed. Its log has the cause.");
+    }
+}
+
+/* Called once with the headers, once for each piece of the body, and once at the end. */
+static enum MHD_Result on_progress(void *context, struct MHD_Connection *connection,
+                                   UNUSED const char *path, const char *method,
+                                   UNUSED const char *version, const char *bytes, size_t *count,
+                                   void **request_context)
+{
+    struct http_server *server = context;
+    struct transfer *transfer = *request_context;
+
+    if (!transfer)
+        return MHD_NO;
+    struct http_exchange *exchange = &transfer->exchange;
+    if (!transfer->has_headers) {
+        transfer->has_headers = true;
+        exchange->method = method;
+        return accept_headers(connection, exchange);
+    }
+    if (*count) {
+        enum MHD_Result accepted = accept_bytes(exchange, bytes, *count);
+        *count = 0;
+        return accepted;
+    }
+    watchdog_disarm(&server->watchdog, socket_of(connection));
+    if (!exchange->problem.status)
+        run_handler(server, exchange);
+    watchdog_arm(&server->watchdog, socket_of(connection));
+    return answer(connection, exchange);
+}
+
+/* The daemon owns the listener once it has started. */
+static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
+{
+    // clang-format off
+    return MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+        0, NULL, NULL, on_progress, server,
+        MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_HEADERS_MAX_BYTES,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_URI_LOG_CALLBACK, on_first_line, server,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+        MHD_OPTION_END);
+    // clang-format on
+}
+
+int http_server_start(const struct http_server_config *config, struct http_server **server,
+                      struct error *error)
+{
+    AUTO(close_fd) int listener = http_listen(&config->address, error);
+
+    if (listener < 0)
+        return listener;
+    struct http_server *started = calloc(1, sizeof(*started));
+    if (started && watchdog_start(&started->watchdog, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
+        started->config = *config;
+        started->daemon = start_daemon(started, listener);
+        if (started->daemon) {
+            move_fd(&listener);
+            *server = started;
+            return 0;
+        }
+        watchdog_stop(&started->watchdog);
+    }
+    free(started);
+    return error_set(error, -ENOMEM,
+                     "cannot start the HTTP server: out of memory, threads or file descriptors");
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (!server)
+        return;
+    if (server->config.address.socket_path)
+        unlink(server->config.address.socket_path);
+    MHD_stop_daemon(server->daemon);
+    watchdog_stop(&server->watchdog);
+    free(server);
+}

@@ -1,0 +1,37 @@
+/* A JSON server on libmicrohttpd. Each connection has a thread, so the handler may block, and it
+ * runs on several threads at once:
+ *
+ *     static int handle(struct http_exchange *exchange)
+ *     {
+ *         if (http_route_matches(exchange, "PUT", "/v1/volumes/{id}"))
+ *             return put_volume(exchange, exchange->parameters[0]);
+ *         return http_fail_unrouted(exchange);
+ *     }
+ */
+#pragma once
+
+#include "common/http_exchange.h"
+#include "common/http_listener.h"
+
+enum {
+    HTTP_BODY_MAX_BYTES = 64 * 1024,
+    HTTP_HEADERS_MAX_BYTES = 32 * 1024,
+    HTTP_CONNECTIONS_MAX = 256,
+    /* For each of: a request's first line, the rest of it, and taking the answer. */
+    HTTP_PEER_TIMEOUT_SECONDS = 10,
+};
+
+struct http_server_config {
+    struct http_address address;
+    http_handler *handle;
+    void *context;
+};
+
+struct http_server;
+
+/* The server's threads inherit the caller's signal mask. The socket's path must outlive it. */
+int http_server_start(const struct http_server_config *config, struct http_server **server,
+                      struct error *error);
+
+/* Drops all connections, waits for running handlers, and removes a Unix socket. Accepts NULL. */
+void http_server_stop(struct http_server *server);
