@@ -1,0 +1,891 @@
+openapi: 3.1.0
+info:
+  title: Berth
+  version: 0.1.0
+  summary: Multi-tenant volumes that compute hosts map over RDMA.
+  description: |
+    A path takes a name or an ID. Another tenant's objects look exactly like missing ones. Unknown
+    fields and query parameters are refused. `x-roles` lists the roles that may use an operation.
+    docs/api.md explains the rules and states the limits.
+servers:
+  - url: http://127.0.0.1:7420
+security:
+  - token: []
+
+paths:
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Check that the catalog is open and the node answers with a pool
+      security: []
+      responses:
+        '200':
+          description: Ready.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Readiness'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      summary: List the storage nodes
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/NodePage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/pools:
+    get:
+      operationId: listPools
+      summary: List the pools
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/PoolPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants:
+    post:
+      operationId: createTenant
+      summary: Create a tenant
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/TenantRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
+        '201':
+          description: Created.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listTenants
+      summary: List the tenants
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/TenantPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: getTenant
+      summary: Read a tenant
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The tenant.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateTenant
+      summary: Rename a tenant or change its quota
+      description: |
+        What is absent stays as it is. `null` lifts one quota, and `"quota": null` lifts them all.
+        A quota below the present use stops growth and takes nothing away.
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/TenantPatch'}}}
+      responses:
+        '200':
+          description: The tenant.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteTenant
+      summary: Delete a tenant that has no volumes, and its tokens
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/usage:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: getUsage
+      summary: Read how much of each quota is in use
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The usage.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/hosts:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listTenantHosts
+      summary: List the hosts that the tenant may attach to
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/HostPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/tokens:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    post:
+      operationId: createTenantToken
+      summary: Issue a token for a tenant
+      x-roles: [operator, admin]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/TenantTokenRequest'}}}
+      responses:
+        '201':
+          description: The only reply that shows the secret.
+          content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listTenantTokens
+      summary: List a tenant's tokens
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/TokenPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/tokens/{token}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/token'
+    delete:
+      operationId: revokeTenantToken
+      summary: Revoke a tenant's token
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    post:
+      operationId: createVolume
+      summary: Create a volume
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/VolumeRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        '201':
+          description: Created.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listVolumes
+      summary: List a tenant's volumes
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/VolumePage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    get:
+      operationId: getVolume
+      summary: Read a volume
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The volume.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteVolume
+      summary: Delete a volume that has no attachments, and its data
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/attachments:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    post:
+      operationId: createAttachment
+      summary: Attach a volume to a host
+      description: |
+        The reply has `credential` and `rnbd`. With the operator's token, a successful attach
+        also registers the host and allows the tenant on it.
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/AttachmentRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Attachment'}}}
+        '201':
+          description: Created.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Attachment'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listAttachments
+      summary: List a volume's attachments, without credentials
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/AttachmentPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+      - $ref: '#/components/parameters/attachment'
+    get:
+      operationId: getAttachment
+      summary: Read an attachment with its credential
+      description: |
+        The reply has `credential` and `rnbd` if the state is `attached`. A host's token sees only
+        that host's attachments.
+      x-roles: [operator, admin, host]
+      responses:
+        '200':
+          description: The attachment.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Attachment'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteAttachment
+      summary: Detach
+      description: |
+        After a 503 the detach goes on in the background. Repeat the request until it answers 204.
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: No further IO of this attachment takes effect.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/sessions:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listSessions
+      summary: List a tenant's sessions
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SessionPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/sessions/{session}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/session'
+    get:
+      operationId: getSession
+      summary: Read a session
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The session.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/sessions/{session}/credentials:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/session'
+    post:
+      operationId: issueCredential
+      summary: Get a session's current or next credential
+      description: |
+        Safe to repeat. A host's token sees only that host's sessions.
+      x-roles: [operator, admin, host]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/CredentialRequest'}}}
+      responses:
+        '200':
+          description: The current credential.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SessionCredential'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts:
+    post:
+      operationId: createHost
+      summary: Register a compute host
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/HostRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
+        '201':
+          description: Created.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listHosts
+      summary: List the hosts
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/HostPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts/{host}:
+    parameters:
+      - $ref: '#/components/parameters/host'
+    get:
+      operationId: getHost
+      summary: Read a host
+      x-roles: [operator]
+      responses:
+        '200':
+          description: The host.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteHost
+      summary: Delete a host that has no attachments, and its tokens
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts/{host}/tenants/{tenant}:
+    parameters:
+      - $ref: '#/components/parameters/host'
+      - $ref: '#/components/parameters/tenant'
+    put:
+      operationId: allowTenant
+      summary: Let a tenant attach to the host
+      x-roles: [operator]
+      responses:
+        '204':
+          description: The tenant may attach.
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: disallowTenant
+      summary: Withdraw that, once the tenant has no attachments on the host
+      x-roles: [operator]
+      responses:
+        '204':
+          description: The tenant may not attach.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts/{host}/tokens:
+    parameters:
+      - $ref: '#/components/parameters/host'
+    post:
+      operationId: createHostToken
+      summary: Issue a token for a host
+      x-roles: [operator]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/HostTokenRequest'}}}
+      responses:
+        '201':
+          description: The only reply that shows the secret.
+          content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listHostTokens
+      summary: List a host's tokens
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/TokenPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts/{host}/tokens/{token}:
+    parameters:
+      - $ref: '#/components/parameters/host'
+      - $ref: '#/components/parameters/token'
+    delete:
+      operationId: revokeHostToken
+      summary: Revoke a host's token
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/hosts/{host}/attachments:
+    parameters:
+      - $ref: '#/components/parameters/host'
+    get:
+      operationId: listHostAttachments
+      summary: List a host's attachments, without credentials
+      x-roles: [operator, host]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/AttachmentPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    tenant: {name: tenant, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    host: {name: host, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    volume: {name: volume, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    attachment: {name: attachment, in: path, required: true, description: An ID., schema: {type: string}}
+    session: {name: session, in: path, required: true, description: An ID., schema: {type: string}}
+    token: {name: token, in: path, required: true, description: An ID., schema: {type: string}}
+    page_size:
+      name: page_size
+      in: query
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+    page_token:
+      name: page_token
+      in: query
+      description: The `next_page_token` of the page before.
+      schema: {type: string}
+
+  responses:
+    Problem:
+      description: A refusal or a failure (RFC 9457).
+      content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
+
+  schemas:
+    Id: {type: string, pattern: '^[a-z]{3}_[0-9a-f]{24}$'}
+    Name:
+      type: string
+      description: Never shaped like an ID. Case matters.
+      pattern: '^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$'
+    Time: {type: string, format: date-time}
+    Count: {type: integer, format: int64, minimum: 0}
+    Limit:
+      type: [integer, 'null']
+      description: '`null` is unlimited.'
+      format: int64
+      minimum: 0
+    Mode:
+      type: string
+      description: |
+        `ro` is always possible. `rw` needs a volume without a writer, and `migration` one with
+        fewer than two.
+      enum: [ro, rw, migration]
+    PageToken:
+      type: [string, 'null']
+      description: '`null` on the last page.'
+
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code:
+          type: string
+          description: Stable; docs/api.md explains each.
+          enum:
+            - invalid_request
+            - invalid_page_token
+            - not_supported
+            - unauthenticated
+            - forbidden
+            - not_found
+            - unknown_route
+            - method_not_allowed
+            - name_taken
+            - attachment_differs
+            - writer_conflict
+            - in_use
+            - operation_in_progress
+            - quota_exceeded
+            - limit_reached
+            - no_rdma_listener
+            - session_live
+            - unknown_generation
+            - body_too_large
+            - uri_too_long
+            - size_unsupported
+            - internal_error
+            - node_unavailable
+            - node_busy
+            - node_failed
+            - no_space
+        detail: {type: string, description: For people. It may change.}
+
+    Readiness:
+      type: object
+      additionalProperties: false
+      required: [ready]
+      properties:
+        ready: {const: true}
+
+    Node:
+      type: object
+      additionalProperties: false
+      required: [id, version, reachable, rdma]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        version: {type: string}
+        reachable: {type: boolean}
+        rdma:
+          type: array
+          items: {$ref: '#/components/schemas/RdmaPath'}
+
+    RdmaPath:
+      type: object
+      additionalProperties: false
+      required: [address, port, keys]
+      properties:
+        address: {type: string, examples: ['ip:192.0.2.1']}
+        port: {type: integer}
+        keys: {type: string, description: The key mode of the listener.}
+
+    Pool:
+      type: object
+      description: As its node last reported it.
+      additionalProperties: false
+      required: [name, node_id, cache, block_bytes, total_bytes, free_bytes]
+      properties:
+        name: {type: string}
+        node_id: {$ref: '#/components/schemas/Id'}
+        cache: {type: string, examples: [writethrough]}
+        block_bytes: {$ref: '#/components/schemas/Count'}
+        total_bytes: {$ref: '#/components/schemas/Count'}
+        free_bytes: {$ref: '#/components/schemas/Count'}
+
+    Quota:
+      type: object
+      additionalProperties: false
+      properties:
+        capacity_bytes: {$ref: '#/components/schemas/Limit'}
+        volumes: {$ref: '#/components/schemas/Limit'}
+
+    Usage:
+      type: object
+      additionalProperties: false
+      required: [capacity_bytes, volumes]
+      properties:
+        capacity_bytes: {$ref: '#/components/schemas/Count'}
+        volumes: {$ref: '#/components/schemas/Count'}
+
+    TenantRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        quota: {$ref: '#/components/schemas/Quota'}
+
+    TenantPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        quota: {oneOf: [{$ref: '#/components/schemas/Quota'}, {type: 'null'}]}
+
+    Tenant:
+      type: object
+      additionalProperties: false
+      required: [id, name, quota, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        quota: {$ref: '#/components/schemas/Quota'}
+        created_at: {$ref: '#/components/schemas/Time'}
+
+    TenantTokenRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        role: {type: string, enum: [admin], default: admin}
+
+    HostTokenRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        role: {type: string, enum: [host], default: host}
+
+    Token:
+      type: object
+      additionalProperties: false
+      required: [id, role, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        role: {type: string, enum: [admin, host]}
+        created_at: {$ref: '#/components/schemas/Time'}
+
+    NewToken:
+      type: object
+      additionalProperties: false
+      required: [id, role, created_at, token]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        role: {type: string, enum: [admin, host]}
+        created_at: {$ref: '#/components/schemas/Time'}
+        token: {type: string, pattern: '^berth_[0-9a-f]{64}$'}
+
+    HostRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+
+    Host:
+      type: object
+      additionalProperties: false
+      required: [id, name, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        created_at: {$ref: '#/components/schemas/Time'}
+
+    VolumeRequest:
+      type: object
+      additionalProperties: false
+      required: [name, size_bytes]
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        size_bytes:
+          type: integer
+          format: int64
+          minimum: 4096
+          maximum: 1125899906842624
+          multipleOf: 4096
+        pool:
+          type: string
+          description: Without it, the pool named `default`, or else the first by name.
+
+    Volume:
+      type: object
+      additionalProperties: false
+      required: [id, name, tenant_id, size_bytes, pool, state, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        size_bytes: {$ref: '#/components/schemas/Count'}
+        pool: {type: string}
+        state: {type: string, enum: [creating, available, deleting]}
+        created_at: {$ref: '#/components/schemas/Time'}
+
+    AttachmentRequest:
+      type: object
+      additionalProperties: false
+      required: [host]
+      properties:
+        host: {type: string, description: A name or an ID.}
+        protocol: {type: string, enum: [rnbd], default: rnbd}
+        mode: {$ref: '#/components/schemas/Mode', default: rw}
+        dedicated:
+          type: boolean
+          description: Gives the attachment a session of its own.
+          default: false
+        fused_reads: {type: boolean, enum: [false], default: false}
+
+    Attachment:
+      type: object
+      additionalProperties: false
+      required: [id, tenant_id, volume_id, host, protocol, mode, dedicated, state, session_id, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        volume_id: {$ref: '#/components/schemas/Id'}
+        host: {$ref: '#/components/schemas/Name'}
+        protocol: {type: string, enum: [rnbd]}
+        mode: {$ref: '#/components/schemas/Mode'}
+        dedicated: {type: boolean}
+        state: {type: string, enum: [attaching, attached, detaching]}
+        session_id: {$ref: '#/components/schemas/Id'}
+        created_at: {$ref: '#/components/schemas/Time'}
+        credential: {$ref: '#/components/schemas/Credential'}
+        rnbd: {$ref: '#/components/schemas/Rnbd'}
+
+    Credential:
+      type: object
+      additionalProperties: false
+      required: [generation, spent, expires_at]
+      properties:
+        generation: {$ref: '#/components/schemas/Count'}
+        spent:
+          type: boolean
+          description: A client has used it, and only that client can go on using it.
+        expires_at:
+          $ref: '#/components/schemas/Time'
+          description: Matters only while `spent` is false.
+
+    Rnbd:
+      type: object
+      additionalProperties: false
+      required: [map_device, session_name, device_path]
+      properties:
+        map_device:
+          type: string
+          description: The line to write to /sys/class/rnbd-client/ctl/map_device.
+        session_name:
+          type: string
+          description: The RNBD `sessname`. A secret until it is spent.
+        device_path: {$ref: '#/components/schemas/Id'}
+
+    Session:
+      type: object
+      additionalProperties: false
+      required: [id, tenant_id, host, node_id, dedicated, state, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        host: {$ref: '#/components/schemas/Name'}
+        node_id: {$ref: '#/components/schemas/Id'}
+        dedicated: {type: boolean}
+        state: {type: string, enum: [starting, active, ending]}
+        created_at: {$ref: '#/components/schemas/Time'}
+
+    CredentialRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        replaces:
+          type: integer
+          description: Issues the generation after this one, unless that has been done already.
+          minimum: 1
+        force:
+          type: boolean
+          description: Replaces it even while the session has connected paths. Needs `replaces`.
+          default: false
+
+    SessionCredential:
+      type: object
+      additionalProperties: false
+      required: [generation, spent, expires_at, session_name]
+      properties:
+        generation: {$ref: '#/components/schemas/Count'}
+        spent:
+          type: boolean
+          description: A client has used it, and only that client can go on using it.
+        expires_at:
+          $ref: '#/components/schemas/Time'
+          description: Matters only while `spent` is false.
+        session_name:
+          type: string
+          description: The RNBD `sessname`. A secret until it is spent.
+
+    NodePage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Node'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    PoolPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Pool'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    TenantPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Tenant'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    TokenPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Token'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    HostPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Host'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    VolumePage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Volume'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    AttachmentPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Attachment'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    SessionPage:
+      type: object
+      additionalProperties: false
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Session'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
