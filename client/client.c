@@ -87,7 +87,8 @@ static int read_problem(const struct client *client, const struct http_answer *a
         return foreign_answer(client, answer->status, error);
     error->status = answer->status;
     snprintf(error->code, sizeof(error->code), "%s", code);
-    return error_set(&error->message, errno_of_status(answer->status), "%s", detail);
+    error_format(&error->message, "%s", detail);
+    return client_error_is(error, "quota_exceeded") ? -EDQUOT : errno_of_status(answer->status);
 }
 
 static int send_request(const struct client *client, const char *method, const char *target,
@@ -166,6 +167,19 @@ int client_list(const struct client *client, struct client_path path, json_t **i
     }
     return client_fail(error, -EMSGSIZE, "the list has more than %d pages",
                        CLIENT_LIST_LIMIT_PAGES);
+}
+
+const json_t *client_find_item(const json_t *items, const char *key, const char *text)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach (items, index, item) {
+        const char *value = json_string_value(json_object_get(item, key));
+        if (value && strcmp(value, text) == 0)
+            return item;
+    }
+    return NULL;
 }
 
 bool client_error_is(const struct client_error *error, const char *code)

@@ -45,6 +45,7 @@ struct client_path {
  *   -EINVAL     400, 413, 422 and other 4xx; a segment that cannot be a name; a token over plain
  *               HTTP that would leave this machine
  *   -EACCES     401, 403
+ *   -EDQUOT     a quota is in the way, whatever the status
  *   -ENOENT     404
  *   -EBUSY      409, 412
  *   -EAGAIN     429, 502, 503, 504
@@ -56,5 +57,8 @@ int client_call(const struct client *client, const char *method, struct client_p
 /* Gives a new array of the items of all pages. */
 int client_list(const struct client *client, struct client_path path, json_t **items,
                 struct client_error *error);
+
+/* The first item whose `key` is this text, or NULL. */
+const json_t *client_find_item(const json_t *items, const char *key, const char *text);
 
 bool client_error_is(const struct client_error *error, const char *code);
