@@ -1,0 +1,121 @@
+#include "host/attachment.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define ATTACHMENTS(key) "tenants", (key)->tenant, "volumes", (key)->volume, "attachments"
+
+enum {
+    STATUS_CREATED = 201
+};
+
+/* Takes over the document. A failure leaves the attachment as it was. */
+static int adopt(struct attachment *attachment, json_t *document, struct client_error *error)
+{
+    struct attachment next = {.document = document, .created = attachment->created};
+    const char *device_path;
+    int spent;
+
+    /* Lists show only IDs, and by those we recognise devices that must not be fenced. */
+    if (json_unpack(document, "{s:s, s:s, s:{s:I, s:b}, s:{s:s, s:s, s:s}}", "id", &next.id,
+                    "session_id", &next.session_id, "credential", "generation", &next.generation,
+                    "spent", &spent, "rnbd", "map_device", &next.map_device, "session_name",
+                    &next.session_name, "device_path", &device_path) < 0 ||
+        !id_is_valid(next.id, NULL) || strcmp(device_path, next.id) != 0) {
+        json_decref(document);
+        return client_fail(error, -EPROTO,
+                           "the API gave no usable RNBD details for the "
+                           "attachment; it may have been detached meanwhile");
+    }
+    next.spent = spent;
+    attachment_done(attachment);
+    *attachment = next;
+    return 0;
+}
+
+int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
+                      struct attachment *attachment, struct client_error *error)
+{
+    /* An absent field leaves the choice to the API. */
+    json_auto_t *body =
+        json_pack("{s:s, s:s, s:s*, s:o*}", "host", key->host, "protocol", "rnbd", "mode",
+                  settings->mode, "dedicated", settings->dedicated ? json_true() : NULL);
+    json_t *reply;
+
+    if (!body || (settings->mode && !json_object_get(body, "mode")))
+        return client_fail(error, -EINVAL, "the host or the mode is not UTF-8 text");
+    int r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
+    if (r < 0)
+        return r;
+    attachment->created = r == STATUS_CREATED;
+    return adopt(attachment, reply, error);
+}
+
+void attachment_done(struct attachment *attachment)
+{
+    json_decref(attachment->document);
+    *attachment = (struct attachment){0};
+}
+
+int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
+                     struct client_error *error)
+{
+    json_auto_t *body = json_pack("{s:I, s:b}", "replaces", attachment->generation, "force", force);
+    struct client_path credentials =
+        CLIENT_PATH("tenants", key->tenant, "sessions", attachment->session_id, "credentials");
+    json_t *reply;
+
+    int r = client_call(key->client, "POST", credentials, body, NULL, error);
+    if (r < 0)
+        return r;
+    r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), attachment->id), NULL, &reply,
+                    error);
+    return r < 0 ? r : adopt(attachment, reply, error);
+}
+
+/* Attachments give their host's name, so an ID has to be looked up. */
+static int find_host_name(const struct attachment_key *key, json_t **hosts, const char **name,
+                          struct client_error *error)
+{
+    *name = key->host;
+    if (!id_is_valid(key->host, NULL))
+        return 0;
+    int r = client_list(key->client, CLIENT_PATH("tenants", key->tenant, "hosts"), hosts, error);
+    if (r < 0)
+        return r;
+    *name = json_string_value(json_object_get(client_find_item(*hosts, "id", key->host), "name"));
+    return *name ? 0 : client_fail(error, -ENOENT, "the tenant has no host %s", key->host);
+}
+
+int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error)
+{
+    json_auto_t *hosts = NULL, *attachments = NULL;
+    const char *host;
+
+    int r = find_host_name(key, &hosts, &host, error);
+    if (r == 0)
+        r = client_list(key->client, CLIENT_PATH(ATTACHMENTS(key)), &attachments, error);
+    if (r < 0)
+        return r;
+
+    const json_t *found = client_find_item(attachments, "host", host);
+    const char *found_id = json_string_value(json_object_get(found, "id"));
+    if (!found)
+        return 0;
+    if (!found_id || !id_is_valid(found_id, NULL))
+        return client_fail(error, -EPROTO, "the API lists an attachment without an ID");
+    snprintf(id, ID_SIZE, "%s", found_id);
+    return 1;
+}
+
+int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error)
+{
+    int r =
+        client_call(key->client, "DELETE", CLIENT_PATH(ATTACHMENTS(key), id), NULL, NULL, error);
+
+    if (r < 0)
+        return error_set(&error->message, r, "the detach is not confirmed: %s",
+                         error->message.text);
+    return 0;
+}

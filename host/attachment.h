@@ -1,0 +1,40 @@
+/* A volume's attachment to one host, as the API keeps it. */
+#pragma once
+
+#include "client/client.h"
+#include "common/id.h"
+
+/* Each is a name or an ID. */
+struct attachment_key {
+    const struct client *client;
+    const char *tenant, *volume, *host;
+};
+
+struct attachment_settings {
+    const char *mode; /* NULL for the API's default */
+    bool dedicated;
+};
+
+struct attachment {
+    json_t *document; /* owns the strings below */
+    const char *id;   /* also the RNBD device path */
+    const char *session_id, *session_name, *map_device;
+    json_int_t generation;
+    bool spent;
+    bool created; /* by attachment_create(), rather than found by it */
+};
+
+/* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
+int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
+                      struct attachment *attachment, struct client_error *error);
+void attachment_done(struct attachment *attachment);
+
+/* Asks once for the credential after the present one, and updates the attachment. */
+int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
+                     struct client_error *error);
+
+/* Returns 1 and the ID if the volume is attached to the host, or 0. */
+int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error);
+
+/* Fences whatever device is still mapped. */
+int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error);

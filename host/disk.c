@@ -1,0 +1,110 @@
+#include "host/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "host/patience.h"
+#include "host/sysfs.h"
+
+enum {
+    NODE_WAIT_SECONDS = 10,
+    NODE_POLL_MS = 20,
+};
+
+void disk_init(struct disk *disk, const char *name)
+{
+    snprintf(disk->node, sizeof(disk->node), "/dev/%.32s", name);
+    snprintf(disk->sysfs, sizeof(disk->sysfs), DISK_DIRECTORY "/%.32s", name);
+}
+
+/* Where /dev is not the kernel's own, a node of that name may lead to another disk. */
+static bool node_is_right(const struct disk *disk)
+{
+    char wanted[32], found[32];
+    struct stat status;
+
+    if (sysfs_read(disk->sysfs, "dev", wanted, sizeof(wanted)) < 0 || stat(disk->node, &status) < 0)
+        return false;
+    snprintf(found, sizeof(found), "%u:%u", major(status.st_rdev), minor(status.st_rdev));
+    return strcmp(found, wanted) == 0;
+}
+
+int disk_wait_for_node(const struct disk *disk, struct error *error)
+{
+    struct patience patience = patience_for(NODE_WAIT_SECONDS, NODE_POLL_MS);
+
+    do {
+        if (node_is_right(disk))
+            return 0;
+    } while (patience_wait(&patience));
+    return error_set(error, -ENODEV,
+                     "the kernel has the device, but %s did not appear within %d s; "
+                     "/dev must be the host's devtmpfs",
+                     disk->node, NODE_WAIT_SECONDS);
+}
+
+static bool is_on_disk(const char *source, const struct disk *disk)
+{
+    size_t length = strlen(disk->node);
+
+    return strncmp(source, disk->node, length) == 0 && (!source[length] || source[length] == 'p');
+}
+
+static int explain_claim(const struct disk *disk, struct error *error)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char text[2 * PATH_MAX];
+    struct mntent mount;
+
+    error_format(error,
+                 "%s is in use, by a mount in another namespace, swap, device-mapper or a "
+                 "program",
+                 disk->node);
+    if (!mounts)
+        return -EBUSY;
+    while (getmntent_r(mounts, &mount, text, sizeof(text))) {
+        if (is_on_disk(mount.mnt_fsname, disk))
+            error_format(error, "%s is mounted on %s", mount.mnt_fsname, mount.mnt_dir);
+    }
+    endmntent(mounts);
+    return -EBUSY;
+}
+
+static bool is_read_only(const struct disk *disk)
+{
+    char flag[8];
+
+    return sysfs_read(disk->sysfs, "ro", flag, sizeof(flag)) == 0 && strcmp(flag, "1") == 0;
+}
+
+int disk_flush_idle(const struct disk *disk, struct error *error)
+{
+    if (!node_is_right(disk))
+        return error_set(error, -ENODEV, "%s is missing or leads to another disk", disk->node);
+
+    /* Not for writing, or udev would open the disk again to probe it. */
+    AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_EXCL | O_CLOEXEC);
+    if (fd < 0 && errno == EBUSY)
+        return explain_claim(disk, error);
+    if (fd < 0 || (!is_read_only(disk) && fsync(fd) < 0))
+        return error_set(error, -EIO, "cannot flush %s, so writes may be lost: %m", disk->node);
+    return 0;
+}
+
+void disk_flush_busy(const struct disk *disk)
+{
+    AUTO(close_fd) int fd = node_is_right(disk) ? open(disk->node, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return;
+    ioctl(fd, BLKFLSBUF); /* unlike fsync, this also syncs a mounted filesystem */
+    fsync(fd);
+}

@@ -1,0 +1,24 @@
+/* A block device of this host, whatever its driver. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/error.h"
+
+struct disk {
+    char node[48];  /* "/dev/rnbd0" */
+    char sysfs[48]; /* "/sys/block/rnbd0" */
+};
+
+#define DISK_DIRECTORY "/sys/block"
+
+void disk_init(struct disk *disk, const char *name);
+
+/* Waits up to 10 s until the node exists and leads to this disk. */
+int disk_wait_for_node(const struct disk *disk, struct error *error);
+
+/* Makes what was written durable. -EBUSY if the disk or a partition is mounted or claimed. */
+int disk_flush_idle(const struct disk *disk, struct error *error);
+
+/* Saves what can be saved of a disk that is about to be taken from its users. */
+void disk_flush_busy(const struct disk *disk);

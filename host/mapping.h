@@ -1,0 +1,32 @@
+/* Volumes as block devices of this host. Every call is safe to repeat. Maps and unmaps need root,
+ * and take turns across processes and threads. */
+#pragma once
+
+#include "host/attachment.h"
+#include "host/disk.h"
+
+struct mapping_request {
+    struct attachment_key key;
+    struct attachment_settings settings; /* for a map */
+    bool force;
+    void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
+};
+
+struct mapping {
+    char attachment_id[ID_SIZE];
+    struct disk disk;
+};
+
+/* Attaches and maps. If the map fails, an attachment that this call made is removed again. With
+ * `force`, a spent credential is replaced even while its session is still connected. */
+int mapping_map(const struct mapping_request *request, struct mapping *mapping,
+                struct client_error *error);
+
+/* Flushes, unmaps and detaches; devices left over from a detach elsewhere go too. Without `force`,
+ * a device that is in use (-EBUSY) or cannot be flushed stays mapped and attached. Returns 1, or 0
+ * if there was nothing to do. */
+int mapping_unmap(const struct mapping_request *request, struct client_error *error);
+
+/* Detaches only. Without `force` it is -EBUSY while the attachment is mapped on this machine.
+ * Returns 1, or 0 if there was nothing to do. */
+int mapping_detach(const struct mapping_request *request, struct client_error *error);

@@ -1,0 +1,167 @@
+#include "host/rnbd.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "host/sysfs.h"
+
+#define CONTROL_DIRECTORY "/sys/class/rnbd-client/ctl"
+#define SESSION_DIRECTORY "/sys/class/rtrs-client"
+
+static const struct {
+    int number;
+    const char *meaning;
+} refusals[] = {
+    {EACCES, "the storage node does not accept the credential"},
+    {EKEYEXPIRED, "the credential expired before it was used; map again to get a new one"},
+    {EKEYREVOKED, "the credential was revoked or replaced"},
+    {EKEYREJECTED, "the credential has already been used by another client; two machines may be "
+                   "using the same host name"},
+    {ENOENT, "the storage node does not know the attachment; it may have been detached"},
+    {EROFS, "the attachment is read-only"},
+    {EPERM, "the storage node does not allow this access mode"},
+    {EBUSY, "the storage node is busy with this session; try again"},
+    {EDQUOT, "the tenant's quota of RDMA resources is used up"},
+    {EREMOTEIO, "the volume has failed on the storage node; see the log of berth-blockd"},
+    {ENOMEM, "the storage node could not pin memory for the session, or this host has none left; "
+             "see the memlock limit and the log of berth-blockd"},
+    {ECONNRESET, "nothing listens at the storage node's RDMA address, or it hung up; see the log "
+                 "of berth-blockd"},
+    {ECONNABORTED, "this host's session has lost all paths to the storage node; the kernel tries "
+                   "to reconnect about every 30 s"},
+    {EHOSTUNREACH, "there is no RDMA route to the storage node; check `rdma link` and `ip route`"},
+    {ETIMEDOUT, "the storage node does not answer over RDMA"},
+    {ENODEV, "this host has no RDMA device that leads to the storage node; check `rdma link`"},
+    {EEXIST, "another program has just mapped the attachment on this host"},
+};
+
+int rnbd_explain(int result, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(refusals); i++) {
+        if (refusals[i].number == -result)
+            return error_set(error, result, "%s (%s)", refusals[i].meaning,
+                             strerrorname_np(-result));
+    }
+    return error_set(error, -EIO, "the kernel's RNBD client says \"%s\"; see dmesg",
+                     strerror(-result));
+}
+
+static bool client_is_loaded(void)
+{
+    return access(CONTROL_DIRECTORY "/map_device", F_OK) == 0;
+}
+
+static void try_modprobe(const char *program)
+{
+    char *const arguments[] = {"modprobe", "--quiet", "rnbd-client", NULL};
+    pid_t pid;
+
+    if (!client_is_loaded() && posix_spawnp(&pid, program, NULL, NULL, arguments, environ) == 0)
+        waitpid(pid, NULL, 0);
+}
+
+int rnbd_require_client(struct error *error)
+{
+    try_modprobe("modprobe");
+    try_modprobe("/sbin/modprobe"); /* for a PATH without sbin */
+    if (client_is_loaded())
+        return 0;
+    return error_set(error, -ENODEV,
+                     "the kernel's RNBD client is not loaded, and `modprobe "
+                     "rnbd-client` failed; run it as root, or install a kernel or module package "
+                     "built with CONFIG_BLK_DEV_RNBD_CLIENT (Debian's kernels lack it)");
+}
+
+/* Returns 1 if the disk is mapped with this path. */
+static int inspect(const char *name, const char *device_path, struct rnbd_device *device)
+{
+    char path[NAME_MAX + 2], state[16];
+    const char *directory = device->disk.sysfs;
+
+    disk_init(&device->disk, name);
+    int r = sysfs_read(directory, "rnbd/mapping_path", path, sizeof(path));
+    if (r == 0 && strcmp(path, device_path) != 0)
+        return 0;
+    if (r == 0)
+        r = sysfs_read(directory, "rnbd/state", state, sizeof(state));
+    if (r == 0)
+        r = sysfs_read(directory, "rnbd/session", device->session_name,
+                       sizeof(device->session_name));
+    if (r < 0)
+        return r == -ENOENT || r == -ENODEV ? 0 : r; /* it is being unmapped */
+    device->open = strcmp(state, "open") == 0;
+    return 1;
+}
+
+static int search(DIR *disks, const char *device_path, struct rnbd_device *device)
+{
+    int found = 0;
+
+    for (const struct dirent *entry; (entry = readdir(disks));) {
+        struct rnbd_device candidate;
+        if (strncmp(entry->d_name, "rnbd", strlen("rnbd")) != 0)
+            continue;
+        int r = inspect(entry->d_name, device_path, &candidate);
+        if (r < 0)
+            return r;
+        if (r > 0 && (!found || candidate.open)) {
+            *device = candidate;
+            found = 1;
+        }
+    }
+    return found;
+}
+
+int rnbd_find(const char *device_path, struct rnbd_device *device, struct error *error)
+{
+    DIR *disks = opendir(DISK_DIRECTORY);
+    int r = disks ? search(disks, device_path, device) : -errno;
+
+    if (disks)
+        closedir(disks);
+    /* Not knowing is a failure, since "not mapped" lets the caller fence the attachment. */
+    if (r < 0)
+        return error_set(error, -EIO, "cannot tell from " DISK_DIRECTORY " what is mapped here: %s",
+                         strerror(-r));
+    return r;
+}
+
+bool rnbd_session_exists(const char *session_name)
+{
+    char path[PATH_MAX];
+
+    return path_join(path, SESSION_DIRECTORY, session_name) == 0 && access(path, F_OK) == 0;
+}
+
+int rnbd_map(const char *map_device_line, struct error *error)
+{
+    /* Checked apart, so that this host's EACCES or EROFS is not taken for the server's. */
+    if (faccessat(AT_FDCWD, CONTROL_DIRECTORY "/map_device", W_OK, AT_EACCESS) < 0)
+        return error_set(error, -EPERM, "cannot write to " CONTROL_DIRECTORY "/map_device: %m");
+
+    int r = sysfs_write(CONTROL_DIRECTORY, "map_device", map_device_line);
+    return r < 0 ? rnbd_explain(r, error) : 0;
+}
+
+int rnbd_reopen(const struct rnbd_device *device, struct error *error)
+{
+    int r = sysfs_write(device->disk.sysfs, "rnbd/remap_device", "1");
+
+    return r < 0 && r != -EALREADY ? rnbd_explain(r, error) : 0;
+}
+
+int rnbd_unmap(const struct rnbd_device *device, bool force, struct error *error)
+{
+    const char *node = device->disk.node;
+    int r = sysfs_write(device->disk.sysfs, "rnbd/unmap_device", force ? "force" : "normal");
+
+    if (r == -EBUSY)
+        return error_set(error, r, "%s is in use by a program (`fuser -v %s` names it)", node,
+                         node);
+    return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", node, strerror(-r)) : 0;
+}

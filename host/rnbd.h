@@ -1,0 +1,30 @@
+/* The kernel's RNBD client, through sysfs. No message holds a session name: it is a credential. */
+#pragma once
+
+#include <limits.h>
+
+#include "host/disk.h"
+
+struct rnbd_device {
+    struct disk disk;
+    bool open; /* false while the server is out of reach, or after it refused to reopen */
+    char session_name[NAME_MAX + 2];
+};
+
+/* Loads the module if need be. */
+int rnbd_require_client(struct error *error);
+
+/* Returns 1 and a device that is mapped with this path, an open one if possible, or 0. */
+int rnbd_find(const char *device_path, struct rnbd_device *device, struct error *error);
+
+bool rnbd_session_exists(const char *session_name);
+
+/* These return the errno of the server or the kernel where it has a known meaning, else -EIO. */
+int rnbd_map(const char *map_device_line, struct error *error);
+int rnbd_reopen(const struct rnbd_device *device, struct error *error);
+
+/* -EBUSY if a program keeps the device open and `force` is not set. */
+int rnbd_unmap(const struct rnbd_device *device, bool force, struct error *error);
+
+/* Words the errno of a failed map, and returns it as rnbd_map() does. */
+int rnbd_explain(int result, struct error *error);
