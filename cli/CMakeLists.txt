@@ -1,0 +1,3 @@
+add_executable(berthctl attach.c daemon.c dev.c dev_layout.c help.c host.c inventory.c main.c
+                        options.c request.c table.c tenant.c terminal.c token.c volume.c)
+target_link_libraries(berthctl PRIVATE berth_host)

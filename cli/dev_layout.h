@@ -1,0 +1,24 @@
+/* The directory of `berthctl dev`, and the daemons' arguments that point into it. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/error.h"
+
+enum {
+    DEV_PATH_SIZE = PATH_MAX + 32
+};
+
+struct dev_layout {
+    int lock_fd;
+    int directory_fd; /* inherited by the daemons if the socket's own path is too long */
+    char node_state[DEV_PATH_SIZE];
+    char node_socket[DEV_PATH_SIZE];
+    char pool[DEV_PATH_SIZE]; /* as --pool takes it */
+    char api_state[DEV_PATH_SIZE];
+    char token_file[DEV_PATH_SIZE];
+};
+
+/* Makes the directory and holds it against a second `dev`. Call dev_layout_close() either way. */
+int dev_layout_open(struct dev_layout *layout, const char *directory, struct error *error);
+void dev_layout_close(struct dev_layout *layout);

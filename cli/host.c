@@ -1,0 +1,64 @@
+#include <errno.h>
+
+#include "cli/request.h"
+
+static const struct column columns[] = {
+    {"NAME", .key = "name"},
+    {"ID", .key = "id"},
+    {"CREATED", .key = "created_at"},
+    {0},
+};
+
+static int add_host(struct invocation *call)
+{
+    return request_change(call, "POST", CLIENT_PATH("hosts"),
+                          json_pack("{s:s}", "name", call->operand), columns);
+}
+
+static int list_hosts(struct invocation *call)
+{
+    /* $BERTH_TENANT alone must not hide hosts from the operator. */
+    if (!switch_is_on(call, OPTION_TENANT)) {
+        int r = request_list(call, CLIENT_PATH("hosts"), columns);
+        if (r == 0 || !call->tenant || !client_error_is(&call->error, "forbidden"))
+            return r;
+    }
+    return request_list(call, CLIENT_PATH("tenants", call->tenant, "hosts"), columns);
+}
+
+static int set_permission(struct invocation *call, const char *method)
+{
+    return client_call(&call->client, method,
+                       CLIENT_PATH("hosts", call->operand, "tenants", call->tenant), NULL, NULL,
+                       &call->error);
+}
+
+static int allow_tenant(struct invocation *call)
+{
+    return set_permission(call, "PUT");
+}
+
+static int deny_tenant(struct invocation *call)
+{
+    return set_permission(call, "DELETE");
+}
+
+static int remove_host(struct invocation *call)
+{
+    return request_delete(call, CLIENT_PATH("hosts", call->operand));
+}
+
+static const struct command commands[] = {
+    {"add", "NAME", "Registers a compute host.", .run = add_host},
+    {"list", NULL, "Lists the hosts; with --tenant, those that the tenant may attach to.",
+     .run = list_hosts},
+    {"allow", "NAME", "Lets the tenant attach volumes to the host.", .needs_tenant = true,
+     .run = allow_tenant},
+    {"deny", "NAME", "Withdraws that, once the tenant has no attachments there.",
+     .needs_tenant = true, .run = deny_tenant},
+    {"remove", "NAME", "Removes a host that has no attachments, and its tokens.",
+     .run = remove_host},
+};
+
+const struct command_group host_group = {"host", "compute hosts, and which tenants may use them",
+                                         commands, ARRAY_COUNT(commands)};

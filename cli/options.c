@@ -1,0 +1,133 @@
+#include "cli/options.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <getopt.h>
+#include <string.h>
+
+static_assert(OPTION_COUNT <= 64, "a set of options fits 64 bits");
+
+const struct option_spec option_specs[OPTION_COUNT] = {
+    [OPTION_API] = {"api", "URL", "the API: https://HOST:PORT, http://LOOPBACK:PORT or unix:PATH",
+                    .variable = "BERTH_API"},
+    [OPTION_TOKEN_FILE] = {"token-file", "FILE", "holds the API token; or set $BERTH_TOKEN",
+                           .variable = "BERTH_TOKEN_FILE"},
+    [OPTION_TENANT] = {"tenant", "NAME", "the tenant to act for", .variable = "BERTH_TENANT"},
+    [OPTION_JSON] = {"json", .help = "print JSON"},
+    [OPTION_HELP] = {"help", .help = "describe the command"},
+    [OPTION_VERSION] = {"version", .help = "print the version"},
+    [OPTION_SIZE] = {"size", "SIZE", .help = "such as 10GiB; K, M, G, T and P are powers of 1024"},
+    [OPTION_POOL] = {"pool", "POOL", .help = "the pool to hold the volume"},
+    [OPTION_CAPACITY] = {"capacity", "SIZE",
+                         .help = "the most that all volumes may add up to, or 'unlimited'"},
+    [OPTION_VOLUMES] = {"volumes", "N", .help = "the most volumes, or 'unlimited'"},
+    [OPTION_HOST] =
+        {"host", "HOST",
+         .help = "a compute host; for a volume the default is $BERTH_HOST or the host name"},
+    [OPTION_MODE] = {"mode", "MODE", .help = "ro, rw (the default) or migration"},
+    [OPTION_DEDICATED] = {"dedicated", .help = "use a session that no other volume shares"},
+    [OPTION_FORCE] = {"force", .help = "override the safeguard described above"},
+    [OPTION_DIR] = {"dir", "DIR", .help = "holds all state; made if missing"},
+    [OPTION_RDMA] = {"rdma", "ADDRESS", "an RDMA address to serve volumes on", .repeats = true},
+    [OPTION_CATALOG] = {"catalog", "URI", .help = "the catalog, if not the one in DIR"},
+    [OPTION_LOG_LEVEL] = {"log-level", "LEVEL",
+                          .help = "error, warning, info (the default) or debug"},
+};
+
+/* What getopt_long() returns. */
+enum {
+    GOT_WORD = 1,
+    GOT_FIRST_OPTION = 256,
+};
+
+static void describe_for_getopt(struct option table[OPTION_COUNT])
+{
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        int argument = option_specs[id].value_name ? required_argument : no_argument;
+        table[id] = (struct option){option_specs[id].name, argument, NULL, GOT_FIRST_OPTION + id};
+    }
+}
+
+static int add_word(struct command_line *line, const char *word, struct error *error)
+{
+    if (line->word_count == WORD_LIMIT)
+        return error_set(error, -EINVAL, "too many arguments");
+    line->words[line->word_count++] = word;
+    return 0;
+}
+
+static int add_option(struct command_line *line, enum option_id id, const char *value,
+                      struct error *error)
+{
+    const struct option_spec *spec = &option_specs[id];
+    size_t count = 0;
+
+    line->given |= UINT64_C(1) << id;
+    if (!spec->value_name)
+        return 0;
+    /* An unset shell variable must not fall back to a default, or swallow the next option. */
+    if (!value || !*value || strncmp(value, "--", 2) == 0)
+        return error_set(error, -EINVAL, "--%s needs a value", spec->name);
+    while (line->values[id][count])
+        count++;
+    if (count == VALUE_LIMIT || (count > 0 && !spec->repeats))
+        return error_set(error, -EINVAL, "--%s is given too often", spec->name);
+    line->values[id][count] = value;
+    return 0;
+}
+
+/* `text` is the argument that getopt_long() answered with `got`. */
+static int take(struct command_line *line, int got, const char *text, struct error *error)
+{
+    int length = strcspn(text, "="); /* what follows could be a secret */
+    int id = (got == ':' || got == '?' ? optopt : got) - GOT_FIRST_OPTION;
+
+    if (got == GOT_WORD)
+        return add_word(line, text, error);
+    if (strcmp(text, "-h") == 0)
+        return add_option(line, OPTION_HELP, NULL, error);
+    /* No abbreviations: a new option would change what they mean. */
+    if (id < 0 || (size_t)length != strlen("--") + strlen(option_specs[id].name))
+        return error_set(error, -EINVAL, "unknown option %.*s", length, text);
+    if (got == '?')
+        return error_set(error, -EINVAL, "%.*s takes no value", length, text);
+    return add_option(line, id, got == ':' ? NULL : optarg, error);
+}
+
+int command_line_parse(struct command_line *line, int argc, char **argv, struct error *error)
+{
+    struct option table[OPTION_COUNT + 1] = {0};
+
+    *line = (struct command_line){0};
+    describe_for_getopt(table);
+    for (;;) {
+        const char *text = argv[optind];
+        int got = getopt_long(argc, argv, "-:", table, NULL);
+        if (got == -1)
+            break;
+        int r = take(line, got, text, error);
+        if (r < 0)
+            return r;
+    }
+    line->rest = argv + optind;
+    return 0;
+}
+
+const char *option_value(const struct command_line *line, enum option_id id)
+{
+    return line->values[id][0];
+}
+
+const char *environment_value(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && *value ? value : NULL;
+}
+
+const char *option_setting(const struct command_line *line, enum option_id id)
+{
+    const char *value = option_value(line, id);
+
+    return value ? value : environment_value(option_specs[id].variable);
+}

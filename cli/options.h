@@ -1,0 +1,73 @@
+/* The command line, cut into words and options. Options may stand anywhere before "--". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+enum option_id {
+    OPTION_API,
+    OPTION_TOKEN_FILE,
+    OPTION_TENANT,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_SIZE,
+    OPTION_POOL,
+    OPTION_CAPACITY,
+    OPTION_VOLUMES,
+    OPTION_HOST,
+    OPTION_MODE,
+    OPTION_DEDICATED,
+    OPTION_FORCE,
+    OPTION_DIR,
+    OPTION_RDMA,
+    OPTION_CATALOG,
+    OPTION_LOG_LEVEL,
+    OPTION_COUNT,
+};
+
+/* A set of options is a uint64_t of these. */
+#define WITH(name) (UINT64_C(1) << OPTION_##name)
+#define GLOBAL_OPTIONS                                                                             \
+    (WITH(API) | WITH(TOKEN_FILE) | WITH(TENANT) | WITH(JSON) | WITH(HELP) | WITH(VERSION))
+
+static inline bool options_include(uint64_t set, enum option_id id)
+{
+    return set >> id & 1;
+}
+
+struct option_spec {
+    const char *name;
+    const char *value_name; /* NULL for a switch */
+    const char *help;
+    const char *variable; /* of the environment, which gives the default; or NULL */
+    bool repeats;
+};
+
+extern const struct option_spec option_specs[OPTION_COUNT];
+
+enum {
+    WORD_LIMIT = 8,
+    VALUE_LIMIT = 16, /* of one option that repeats */
+};
+
+struct command_line {
+    const char *words[WORD_LIMIT];
+    unsigned word_count;
+    uint64_t given;
+    const char *values[OPTION_COUNT][VALUE_LIMIT + 1]; /* each list ends with NULL */
+    char **rest;                                       /* what follows "--"; ends with NULL */
+};
+
+int command_line_parse(struct command_line *line, int argc, char **argv, struct error *error);
+
+/* The value on the line, or NULL. */
+const char *option_value(const struct command_line *line, enum option_id id);
+
+/* The value on the line or else in the environment, or NULL. */
+const char *option_setting(const struct command_line *line, enum option_id id);
+
+/* Treats an empty variable as unset. */
+const char *environment_value(const char *variable);

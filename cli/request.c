@@ -1,0 +1,77 @@
+#include "cli/request.h"
+
+#include <errno.h>
+
+#include "cli/terminal.h"
+#include "common/units.h"
+
+int request_list(struct invocation *call, struct client_path path, const struct column *columns)
+{
+    json_auto_t *items = NULL;
+    int r = client_list(&call->client, path, &items, &call->error);
+
+    if (r < 0)
+        return r;
+    if (call->json)
+        json_print(items);
+    else
+        table_print(columns, items);
+    return 0;
+}
+
+static int call_and_show(struct invocation *call, const char *method, struct client_path path,
+                         const json_t *body, const struct column *columns)
+{
+    json_auto_t *reply = NULL;
+    int r = client_call(&call->client, method, path, body, &reply, &call->error);
+
+    if (r < 0)
+        return r;
+    if (call->json)
+        json_print(reply);
+    else
+        table_print_one(columns, reply);
+    return 0;
+}
+
+int request_show(struct invocation *call, struct client_path path, const struct column *columns)
+{
+    return call_and_show(call, "GET", path, NULL, columns);
+}
+
+int request_change(struct invocation *call, const char *method, struct client_path path,
+                   json_t *body, const struct column *columns)
+{
+    json_auto_t *owned = body;
+
+    if (!owned)
+        return usage_error(call, "an argument is not UTF-8 text");
+    return call_and_show(call, method, path, owned, columns);
+}
+
+int request_delete(struct invocation *call, struct client_path path)
+{
+    json_auto_t *object = NULL;
+    struct client_error lookup;
+    bool missing = client_call(&call->client, "GET", path, NULL, &object, &lookup) == -ENOENT;
+    int r = client_call(&call->client, "DELETE", path, NULL, NULL, &call->error);
+
+    if (r >= 0 && missing)
+        terminal_note("nothing to delete: %s", lookup.message.text);
+    return r;
+}
+
+int size_option(struct invocation *call, enum option_id id, uint64_t *bytes)
+{
+    const char *name = option_specs[id].name, *text = option_value(call->line, id);
+    int r = parse_size(text, bytes);
+
+    if (r == -ERANGE)
+        return usage_error(call, "--%s %s is too large", name, text);
+    if (r < 0)
+        return usage_error(call,
+                           "--%s takes a whole number of bytes, KiB, MiB, GiB, TiB or PiB, "
+                           "such as 10GiB, not '%s'",
+                           name, text);
+    return 0;
+}

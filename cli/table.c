@@ -1,0 +1,105 @@
+#include "cli/table.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "cli/terminal.h"
+#include "common/units.h"
+
+enum {
+    COLUMN_LIMIT = 16,
+    CELL_TEXT_SIZE = 1024, /* longer cells are cut */
+    GAP_COLUMNS = 2,
+};
+
+static const char *format_integer(char text[SIZE_TEXT_SIZE], json_int_t number,
+                                  enum cell_format format)
+{
+    if (format == CELL_SIZE && number >= 0)
+        return format_size(text, number);
+    snprintf(text, SIZE_TEXT_SIZE, "%" JSON_INTEGER_FORMAT, number);
+    return text;
+}
+
+static void append_scalar(char cell[CELL_TEXT_SIZE], const json_t *value, enum cell_format format)
+{
+    const char *text = json_string_value(value);
+    char number[SIZE_TEXT_SIZE];
+    size_t used = strlen(cell);
+
+    if (json_is_boolean(value))
+        text = json_is_true(value) ? "yes" : "no";
+    if (json_is_integer(value))
+        text = format_integer(number, json_integer_value(value), format);
+    if (text)
+        snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s", used ? "," : "", text);
+}
+
+static const char *format_cell(char cell[CELL_TEXT_SIZE], const struct column *column,
+                               const json_t *object)
+{
+    const char *dot = strchrnul(column->key, '.');
+    const json_t *outer = json_object_getn(object, column->key, dot - column->key);
+    size_t count = json_is_array(outer) ? json_array_size(outer) : 1;
+
+    cell[0] = '\0';
+    for (size_t i = 0; i < count; i++) {
+        const json_t *value = json_is_array(outer) ? json_array_get(outer, i) : outer;
+        append_scalar(cell, *dot ? json_object_get(value, dot + 1) : value, column->format);
+    }
+    if (*cell)
+        return cell;
+    return column->absent ? column->absent : "-";
+}
+
+/* Row 0 holds the titles. */
+static const char *cell_at(char cell[CELL_TEXT_SIZE], const struct column *column,
+                           const json_t *items, size_t row)
+{
+    return row ? format_cell(cell, column, json_array_get(items, row - 1)) : column->title;
+}
+
+static void print_padded(const char *text, int width)
+{
+    printf("%*s", width + GAP_COLUMNS - terminal_write(stdout, text), "");
+}
+
+void table_print(const struct column *columns, const json_t *items)
+{
+    size_t rows = json_array_size(items) + 1;
+    int widths[COLUMN_LIMIT] = {0};
+    char cell[CELL_TEXT_SIZE];
+
+    for (size_t i = 0; columns[i].title; i++) {
+        assert(i < COLUMN_LIMIT);
+        for (size_t row = 0; row < rows; row++) {
+            int width = terminal_write(NULL, cell_at(cell, &columns[i], items, row));
+            widths[i] = MAX(widths[i], width);
+        }
+    }
+    for (size_t row = 0; row < rows; row++) {
+        size_t i = 0;
+        for (; columns[i + 1].title; i++)
+            print_padded(cell_at(cell, &columns[i], items, row), widths[i]);
+        terminal_line(cell_at(cell, &columns[i], items, row));
+    }
+}
+
+void table_print_one(const struct column *columns, const json_t *object)
+{
+    char cell[CELL_TEXT_SIZE];
+    size_t width = 0;
+
+    for (const struct column *column = columns; column->title; column++)
+        width = MAX(width, strlen(column->title));
+    for (const struct column *column = columns; column->title; column++) {
+        print_padded(column->title, width);
+        terminal_line(format_cell(cell, column, object));
+    }
+}
+
+void json_print(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+}

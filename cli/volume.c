@@ -1,0 +1,87 @@
+#include "cli/attach.h"
+#include "cli/request.h"
+
+#define VOLUMES(call) "tenants", (call)->tenant, "volumes"
+#define ATTACH_OPTIONS (WITH(HOST) | WITH(MODE) | WITH(DEDICATED))
+
+static const struct column columns[] = {
+    {"NAME", .key = "name"},
+    {"ID", .key = "id"},
+    {"SIZE", "size_bytes", .format = CELL_SIZE},
+    {"POOL", .key = "pool"},
+    {"STATE", .key = "state"},
+    {"CREATED", .key = "created_at"},
+    {0},
+};
+
+static const struct column attachment_columns[] = {
+    {"ID", .key = "id"},
+    {"HOST", .key = "host"},
+    {"MODE", .key = "mode"},
+    {"DEDICATED", .key = "dedicated"},
+    {"STATE", .key = "state"},
+    {"SESSION", .key = "session_id"},
+    {0},
+};
+
+static int create_volume(struct invocation *call)
+{
+    const char *pool = option_value(call->line, OPTION_POOL);
+    uint64_t bytes;
+    int r = size_option(call, OPTION_SIZE, &bytes);
+
+    if (r < 0)
+        return r;
+    json_t *body = json_pack(pool ? "{s:s, s:I, s:s}" : "{s:s, s:I}", "name", call->operand,
+                             "size_bytes", (json_int_t)bytes, "pool", pool);
+    return request_change(call, "POST", CLIENT_PATH(VOLUMES(call)), body, columns);
+}
+
+static int list_volumes(struct invocation *call)
+{
+    return request_list(call, CLIENT_PATH(VOLUMES(call)), columns);
+}
+
+static int show_volume(struct invocation *call)
+{
+    return request_show(call, CLIENT_PATH(VOLUMES(call), call->operand), columns);
+}
+
+static int delete_volume(struct invocation *call)
+{
+    return request_delete(call, CLIENT_PATH(VOLUMES(call), call->operand));
+}
+
+static int list_attachments(struct invocation *call)
+{
+    return request_list(call, CLIENT_PATH(VOLUMES(call), call->operand, "attachments"),
+                        attachment_columns);
+}
+
+static const struct command commands[] = {
+    {"create", "NAME", "Creates a volume, which reads as zeros.", .required = WITH(SIZE),
+     .optional = WITH(POOL), .needs_tenant = true, .run = create_volume},
+    {"list", NULL, "Lists the tenant's volumes.", .needs_tenant = true, .run = list_volumes},
+    {"show", "NAME", "Shows a volume.", .needs_tenant = true, .run = show_volume},
+    {"delete", "NAME", "Deletes a volume that has no attachments, and its data.",
+     .needs_tenant = true, .run = delete_volume},
+    {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",
+     "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
+     "that session off instead.",
+     .optional = ATTACH_OPTIONS | WITH(FORCE), .needs_tenant = true, .run = map_volume},
+    {"unmap", "NAME", "Flushes and unmaps a volume on this machine, then detaches it.",
+     "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"
+     "anyway, which can lose writes.",
+     .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = unmap_volume},
+    {"attach", "NAME", "Attaches a volume to a host and prints the line for map_device.",
+     "The line holds a credential.", .optional = ATTACH_OPTIONS, .needs_tenant = true,
+     .run = attach_volume},
+    {"detach", "NAME", "Detaches a volume from a host, whose further IO fails.",
+     "It refuses while that attachment is mapped on this machine; --force detaches anyway.",
+     .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = detach_volume},
+    {"attachments", "NAME", "Lists a volume's attachments.", .needs_tenant = true,
+     .run = list_attachments},
+};
+
+const struct command_group volume_group = {"volume", "create, map and delete a tenant's volumes",
+                                           commands, ARRAY_COUNT(commands)};
