@@ -152,8 +152,9 @@ static int provide_device(const struct mapping_request *request, struct attachme
     char label[RUN_STATE_LABEL_SIZE];
     int r = run_state_remember(attachment->id, label_of(label, &request->key), &error->message);
 
-    if (r == 0)
-        r = rnbd_find(attachment->id, device, &error->message);
+    if (r < 0)
+        return r;
+    r = rnbd_find(attachment->id, device, &error->message);
     if (r == 0)
         r = map_device(request, attachment, device, error);
     else if (r > 0 && !device->open)

@@ -9,3 +9,5 @@ function(berth_unit_test name)
 endfunction()
 
 berth_unit_test(common berth_common)
+berth_unit_test(http_client berth_http_client)
+berth_unit_test(rnbd_errors berth_host)
