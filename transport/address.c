@@ -1,0 +1,139 @@
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <infiniband/ib.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/endpoint.h"
+#include "transport/verbs.h"
+
+static struct sockaddr_ib gid_address(const union endpoint *endpoint)
+{
+    struct sockaddr_ib address = {
+        .sib_family = AF_IB,
+        .sib_pkey = 0xffff,
+        .sib_sid = htobe64(RDMA_IB_PS_IB | endpoint_port(endpoint)),
+        .sib_sid_mask = UINT64_MAX,
+    };
+
+    memcpy(&address.sib_addr, &endpoint->ipv6.sin6_addr, sizeof(address.sib_addr));
+    return address;
+}
+
+int rtrs_address_parse(const char *text, struct rtrs_address *address)
+{
+    bool is_gid = strncmp(text, "gid:", 4) == 0;
+    union endpoint endpoint;
+
+    if (is_gid || strncmp(text, "ip:", 3) == 0)
+        text = strchr(text, ':') + 1;
+    if (endpoint_parse(text, RTRS_DEFAULT_PORT, &endpoint) < 0)
+        return -EINVAL;
+    if (is_gid && (endpoint.any.sa_family != AF_INET6 || endpoint_port(&endpoint) > INT16_MAX))
+        return -EINVAL;
+
+    memset(address, 0, sizeof(*address));
+    if (is_gid) {
+        struct sockaddr_ib gid = gid_address(&endpoint);
+        memcpy(address, &gid, sizeof(gid));
+    } else {
+        memcpy(address, &endpoint, sizeof(endpoint));
+    }
+    return 0;
+}
+
+/* A GID comes out as the IPv6 address with the same bits. */
+static union endpoint as_endpoint(const struct rtrs_address *address)
+{
+    union endpoint endpoint;
+    struct sockaddr_ib gid;
+
+    memcpy(&endpoint, address, sizeof(endpoint));
+    if (address->socket.ss_family == AF_IB) {
+        memcpy(&gid, address, sizeof(gid));
+        endpoint.ipv6.sin6_family = AF_INET6;
+        endpoint.ipv6.sin6_port = htons((uint16_t)be64toh(gid.sib_sid));
+        memcpy(&endpoint.ipv6.sin6_addr, &gid.sib_addr, sizeof(gid.sib_addr));
+    }
+    return endpoint;
+}
+
+const char *rtrs_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
+                                const struct rtrs_address *address)
+{
+    union endpoint endpoint = as_endpoint(address);
+    char host[INET6_ADDRSTRLEN];
+
+    if (endpoint.any.sa_family == AF_INET)
+        inet_ntop(AF_INET, &endpoint.ipv4.sin_addr, host, sizeof(host));
+    else
+        inet_ntop(AF_INET6, &endpoint.ipv6.sin6_addr, host, sizeof(host));
+    snprintf(text, RTRS_ADDRESS_TEXT_SIZE, "%s:%s",
+             address->socket.ss_family == AF_IB ? "gid" : "ip", host);
+    return text;
+}
+
+uint16_t rtrs_address_port(const struct rtrs_address *address)
+{
+    union endpoint endpoint = as_endpoint(address);
+
+    return endpoint_port(&endpoint);
+}
+
+bool address_is_wildcard(const struct rtrs_address *address)
+{
+    union endpoint endpoint = as_endpoint(address);
+
+    if (endpoint.any.sa_family == AF_INET)
+        return endpoint.ipv4.sin_addr.s_addr == INADDR_ANY;
+    return IN6_IS_ADDR_UNSPECIFIED(&endpoint.ipv6.sin6_addr);
+}
+
+bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b)
+{
+    char a_text[RTRS_ADDRESS_TEXT_SIZE], b_text[RTRS_ADDRESS_TEXT_SIZE];
+
+    return strcmp(rtrs_address_format(a_text, a), rtrs_address_format(b_text, b)) == 0;
+}
+
+static bool is_routable_over_rdma(union endpoint *endpoint)
+{
+    struct rdma_cm_id *id;
+
+    if (endpoint->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&endpoint->ipv6.sin6_addr))
+        return false;
+    if (endpoint_is_loopback(endpoint) || rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) < 0)
+        return false;
+    bool has_device = rdma_bind_addr(id, &endpoint->any) == 0 && id->verbs;
+    rdma_destroy_id(id);
+    return has_device;
+}
+
+int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address *found,
+                        size_t capacity)
+{
+    struct ifaddrs *interfaces;
+    size_t count = 0;
+
+    if (!address_is_wildcard(address)) {
+        if (capacity)
+            found[count++] = *address;
+        return count;
+    }
+    if (getifaddrs(&interfaces) < 0)
+        return -errno;
+    for (struct ifaddrs *i = interfaces; i && count < capacity; i = i->ifa_next) {
+        if (!i->ifa_addr || i->ifa_addr->sa_family != address->socket.ss_family)
+            continue;
+        union endpoint endpoint = {.any.sa_family = i->ifa_addr->sa_family};
+        memcpy(&endpoint, i->ifa_addr, endpoint_length(&endpoint));
+        if (!is_routable_over_rdma(&endpoint))
+            continue;
+        endpoint.ipv4.sin_port = htons(rtrs_address_port(address)); /* IPv6 has it there too */
+        memset(&found[count], 0, sizeof(*found));
+        memcpy(&found[count++], &endpoint, sizeof(endpoint));
+    }
+    freeifaddrs(interfaces);
+    return count;
+}

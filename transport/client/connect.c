@@ -1,0 +1,265 @@
+/* Brings a path up, one connection after another, and takes it down. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "transport/client/internal.h"
+
+enum {
+    RESOLVE_TIMEOUT_MS = 5000,
+    SEND_RETRIES = 7,
+};
+
+static int start_connection(struct client_path *path)
+{
+    struct client_connection *connection = &path->link.connections[path->link.established];
+    struct sockaddr *source = path->source->socket.ss_family ? (void *)path->source : NULL;
+    struct sockaddr_storage any_gid = {.ss_family = AF_IB};
+
+    connection->path = path;
+    int r = cm_id_new(path->client->cm, path->destination, connection, &connection->id);
+    if (r < 0)
+        return r;
+    if (!source && path->destination->socket.ss_family == AF_IB)
+        source = (struct sockaddr *)&any_gid;
+    if (rdma_resolve_addr(connection->id, source, (void *)path->destination, RESOLVE_TIMEOUT_MS))
+        return verbs_errno();
+    return 0;
+}
+
+void client_path_connect(struct client_path *path)
+{
+    path->state = CLIENT_PATH_CONNECTING;
+    path->due_ms = monotonic_ms() + path->client->config.connect_timeout_ms;
+    path->attempt++;
+    path->link.connections =
+        calloc(client_connection_count(path->client), sizeof(*path->link.connections));
+    client_path_fail(path, path->link.connections ? start_connection(path) : -ENOMEM);
+}
+
+static int create_path_queues(struct client_path *path, struct ibv_context *device)
+{
+    struct client_link *link = &path->link;
+    unsigned count = client_connection_count(path->client);
+    int r = completions_init(&link->completions, device, count * (CLIENT_RECEIVES + CLIENT_SENDS));
+
+    if (r < 0)
+        return r;
+    link->pd = ibv_alloc_pd(device);
+    if (!link->pd)
+        return verbs_errno();
+    return region_new(link->pd, count * CLIENT_RECEIVES * sizeof(struct wire_new_key),
+                      IBV_ACCESS_LOCAL_WRITE, &link->new_keys);
+}
+
+static int address_resolved(struct client_path *path, struct rdma_cm_id *id)
+{
+    struct client_link *link = &path->link;
+    int r = link->pd ? 0 : create_path_queues(path, id->verbs);
+    struct ibv_qp_init_attr attributes = {
+        .qp_type = IBV_QPT_RC,
+        .send_cq = link->completions.cq,
+        .recv_cq = link->completions.cq,
+        .cap = {.max_send_wr = CLIENT_SENDS,
+                .max_recv_wr = CLIENT_RECEIVES,
+                .max_send_sge = 1,
+                .max_recv_sge = 1},
+    };
+
+    if (r < 0)
+        return r;
+    if (rdma_create_qp(id, link->pd, &attributes) || rdma_resolve_route(id, RESOLVE_TIMEOUT_MS))
+        return verbs_errno();
+    return 0;
+}
+
+static int route_resolved(struct client_path *path, struct rdma_cm_id *id)
+{
+    struct wire_connect request = {
+        .magic = htole16(WIRE_MAGIC),
+        .version = htole16(WIRE_VERSION),
+        .connection = htole16(path->link.established),
+        .connection_count = htole16(client_connection_count(path->client)),
+        .attempt = htole16(path->attempt),
+        .client = path->client->id,
+        .first = 1,
+    };
+    struct rdma_conn_param parameters = {
+        .private_data = &request,
+        .private_data_len = sizeof(request),
+        .retry_count = SEND_RETRIES,
+        .rnr_retry_count = VERBS_ENDLESS_RETRIES,
+    };
+
+    memcpy(request.path_id, path->id, sizeof(request.path_id));
+    return rdma_connect(id, &parameters) ? verbs_errno() : 0;
+}
+
+/* Returns the errno in an accept or a reject, or -ECONNRESET if it is not RTRS's. */
+static int read_reply(const struct cm_event *event, struct wire_accept *reply)
+{
+    memcpy(reply, event->data, sizeof(*reply));
+    if (event->data_bytes < sizeof(*reply) || !wire_is_compatible(reply->magic, reply->version))
+        return -ECONNRESET;
+    return -abs((int16_t)le16toh(reply->status));
+}
+
+static int take_geometry(struct client_path *path, const struct wire_accept *reply)
+{
+    struct client_link *link = &path->link;
+    struct rtrs_geometry offered = {le16toh(reply->queue_depth), le32toh(reply->max_io_bytes)};
+    uint64_t chunk_bytes = (uint64_t)offered.max_io_bytes + le32toh(reply->header_room);
+
+    if (!offered.queue_depth || offered.max_io_bytes < VERBS_PAGE_BYTES ||
+        le32toh(reply->header_room) < RTRS_MAX_MESSAGE_BYTES + sizeof(struct wire_header) ||
+        chunk_bytes > UINT64_C(1) << immediate_offset_bits(offered.queue_depth))
+        return -EPROTO;
+    link->server_depth = offered.queue_depth;
+    link->chunk_bytes = chunk_bytes;
+    link->keys_change = le32toh(reply->flags) & WIRE_FLAG_NEW_RKEY;
+    return client_adopt_geometry(path->client, offered);
+}
+
+static int register_buffers(struct client_path *path)
+{
+    const struct rtrs_client *client = path->client;
+    struct client_link *link = &path->link;
+
+    link->buffers = ibv_reg_mr(
+        link->pd, client->buffers, client->geometry.queue_depth * client_buffer_bytes(client),
+        IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING);
+    if (!link->buffers)
+        return verbs_errno();
+    return region_new(
+        link->pd, sizeof(struct wire_info_request) + wire_info_response_bytes(link->server_depth),
+        IBV_ACCESS_LOCAL_WRITE, &link->info);
+}
+
+/* The response takes the first receive of connection 0, in place of an ordinary one. */
+static int send_name(struct client_path *path)
+{
+    struct client_link *link = &path->link;
+    struct wire_info_request *request = link->info->addr;
+    struct ibv_sge out = {(uintptr_t)request, sizeof(*request), link->info->lkey};
+    struct ibv_sge in = {(uintptr_t)(request + 1), link->info->length - out.length, out.lkey};
+    struct ibv_recv_wr *rejected, receive = {CLIENT_INFO_RECEIVE, NULL, &in, 1};
+    struct ibv_send_wr send = {.opcode = IBV_WR_SEND, .sg_list = &out, .num_sge = 1};
+    int r = -ibv_post_recv(link->connections[0].id->qp, &receive, &rejected);
+
+    for (uint64_t index = 1; r == 0 && index < link->established * CLIENT_RECEIVES; index++)
+        r = client_post_receive(path, index);
+    if (r < 0)
+        return r;
+    request->type = htole16(WIRE_INFO_REQUEST);
+    memcpy(request->name, path->client->name, sizeof(request->name));
+    client_post_send(&link->connections[0], &send);
+    path->state = CLIENT_PATH_NAMING;
+    return 0;
+}
+
+static int established(struct client_path *path, const struct cm_event *event)
+{
+    struct wire_accept reply;
+    int r = read_reply(event, &reply);
+
+    if (r == 0 && !path->link.established)
+        r = take_geometry(path, &reply);
+    if (r < 0)
+        return r;
+    qp_shorten_retry_pause(event->id->qp);
+    if (++path->link.established < client_connection_count(path->client))
+        return start_connection(path);
+    r = register_buffers(path);
+    return r < 0 ? r : send_name(path);
+}
+
+static int handle_event(struct client_path *path, const struct cm_event *event)
+{
+    struct wire_accept reply;
+
+    switch (event->type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return address_resolved(path, event->id);
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return route_resolved(path, event->id);
+    case RDMA_CM_EVENT_ESTABLISHED:
+        return established(path, event);
+    case RDMA_CM_EVENT_REJECTED:
+        if (event->status != WIRE_REJECT_BY_CONSUMER)
+            return -ECONNREFUSED;
+        return read_reply(event, &reply) ?: -ECONNRESET;
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+    case RDMA_CM_EVENT_UNREACHABLE:
+        return -EHOSTUNREACH;
+    default:
+        return -ECONNRESET;
+    }
+}
+
+void client_path_cm_event(const struct cm_event *event)
+{
+    struct client_path *path = ((struct client_connection *)event->id->context)->path;
+
+    if (!path->error)
+        client_path_fail(path, handle_event(path, event));
+}
+
+/* Each descriptor holds one or more chunks. Those beyond the client's own depth go unused. */
+static int cut_chunks(struct client_link *link, const struct wire_info_response *response,
+                      size_t response_bytes)
+{
+    unsigned count = le16toh(response->buffer_count);
+    uint64_t found = 0;
+
+    if (le16toh(response->type) != WIRE_INFO_RESPONSE ||
+        response_bytes < wire_info_response_bytes(count))
+        return -EPROTO;
+    for (const struct wire_buffer *buffer = response->buffers; count--; buffer++) {
+        uint32_t chunks = le32toh(buffer->bytes) / link->chunk_bytes;
+        for (uint64_t i = 0; i < chunks && found + i < RTRS_MAX_QUEUE_DEPTH; i++) {
+            link->chunks[found + i] = (struct remote_chunk){
+                le64toh(buffer->address) + i * link->chunk_bytes, le32toh(buffer->key)};
+        }
+        found += chunks;
+    }
+    return found == link->server_depth ? 0 : -EPROTO;
+}
+
+void client_path_take_chunks(struct client_path *path, const struct ibv_wc *completion)
+{
+    const struct wire_info_request *request = path->link.info->addr;
+
+    if (completion->opcode != IBV_WC_RECV ||
+        cut_chunks(&path->link, (const void *)(request + 1), completion->byte_len) < 0) {
+        client_path_fail(path, -EPROTO);
+        return;
+    }
+    path->state = CLIENT_PATH_UP;
+    path->stats.reconnects += path->client->opened;
+    client_send_heartbeat(path);
+}
+
+/* Once the queue pairs are destroyed, this path can neither send nor have data placed. */
+void client_path_disconnect(struct client_path *path)
+{
+    struct client_link *link = &path->link;
+    unsigned count = link->connections ? client_connection_count(path->client) : 0;
+
+    for (unsigned i = 0; i < count && link->connections[i].id; i++) {
+        rdma_disconnect(link->connections[i].id);
+        if (link->connections[i].id->qp)
+            rdma_destroy_qp(link->connections[i].id);
+    }
+    if (link->buffers)
+        ibv_dereg_mr(link->buffers);
+    region_free(link->info);
+    region_free(link->new_keys);
+    completions_destroy(&link->completions);
+    if (link->pd)
+        ibv_dealloc_pd(link->pd);
+    for (unsigned i = 0; i < count; i++)
+        cm_id_free(link->connections[i].id);
+    free(link->connections);
+    memset(link, 0, sizeof(*link));
+    path->state = CLIENT_PATH_DOWN;
+}

@@ -1,0 +1,155 @@
+/* The second half of the handshake: the client names its session, and is admitted or refused. */
+#include <string.h>
+
+#include "common/log.h"
+#include "transport/server/internal.h"
+
+static bool is_same_client(const struct path *a, const struct path *b)
+{
+    return memcmp(&a->identity.client, &b->identity.client, sizeof(a->identity.client)) == 0;
+}
+
+static bool is_same_path(const struct path *a, const struct path *b)
+{
+    return memcmp(a->identity.path_id, b->identity.path_id, sizeof(a->identity.path_id)) == 0;
+}
+
+static void lend_to_poller(struct path *path, struct rtrs_poller *poller)
+{
+    uint32_t depth = path->geometry.queue_depth;
+    int r = path_post_receives(path, depth + RECEIVE_SLACK, depth + RECEIVE_SLACK);
+
+    for (uint32_t tag = 0; r == 0 && tag < depth && path->slots[tag].window; tag++)
+        r = chunk_bind(&path->slots[tag], &path->connections[0]);
+    if (r < 0) {
+        path_close(path, "its queues could not be filled");
+        return;
+    }
+    watch_remove(path->server->epoll_fd, path->completions.channel->fd);
+    path->state = PATH_SERVING;
+    path->poller = poller;
+    mailbox_post(&poller->mailbox, &path->adopt_letter, poller_adopt);
+}
+
+/* The protocol has no field for a refusal, so the handshake is finished and the requests fail. But
+ * a client that has a good path would spread its IO over both, and is better off with none. */
+static void refuse(struct path *path, int status)
+{
+    list_for_each (struct path, other, &path->server->paths, link) {
+        if (other->session && other->state == PATH_SERVING && is_same_client(path, other)) {
+            path_close(path, "it was refused");
+            return;
+        }
+    }
+    path->refusal = status;
+    if (chunks_lend_scratch(path) < 0)
+        path_close(path, "it was refused, and there is no memory to tell it why");
+    else
+        lend_to_poller(path, path->server->refusals);
+}
+
+/* The poller hears of these before it hears of the new path, so nothing that they still receive can
+ * come after the new path's requests. */
+static void close_superseded(const struct path *path, const struct rtrs_session *session)
+{
+    list_for_each (struct path, other, &path->server->paths, link) {
+        if (other->session == session && !is_same_client(path, other))
+            path_close(other, "another client took over its session");
+        else if (other->session == session && is_same_path(path, other))
+            path_close(other, "the client connected it anew");
+        else if (other->refusal && is_same_client(path, other))
+            path_close(other, "it was refused");
+    }
+}
+
+static int join_session(struct path *path, struct rtrs_session *session)
+{
+    struct rtrs_server *server = path->server;
+
+    close_superseded(path, session);
+    if (session->path_count >= server->config.max_paths_per_session) {
+        log_warning("refused a path from %s: its session has %u already", path->peer_text,
+                    session->path_count);
+        return -EMLINK;
+    }
+    int r = chunks_lend(path);
+    if (r < 0) {
+        log_error("refused a path from %s: cannot register %zu bytes for it: %s%s", path->peer_text,
+                  rtrs_path_pinned_bytes(&path->geometry), strerror(-r),
+                  r == -ENOMEM ? "; raise the memlock limit" : "");
+        return r;
+    }
+    server->unadmitted_paths--;
+    server->unadmitted_connections -= path->accepted;
+    session->path_count++;
+    atomic_fetch_add(&session->live_paths, 1);
+    path->session = session;
+    path->deadline_ms = 0;
+    lend_to_poller(path, session->poller);
+    return 0;
+}
+
+static void decide(struct path *path, const char *name)
+{
+    const struct rtrs_server_config *config = &path->server->config;
+    const struct rtrs_peer peer = {
+        .name = name,
+        .address = path->peer_text,
+        .client = path->identity.client,
+        .geometry = path->geometry,
+    };
+    struct rtrs_session *session;
+    int r = config->ops->admit(config->context, &peer, &session);
+
+    if (r == 0)
+        r = join_session(path, session);
+    if (r < 0)
+        refuse(path, r);
+}
+
+static bool is_info_request(const struct path *path, const struct ibv_wc *completion)
+{
+    const struct wire_info_request *request = &path_messages(path)->info_request;
+
+    return completion->status == IBV_WC_SUCCESS && completion->opcode == IBV_WC_RECV &&
+           completion->byte_len == sizeof(*request) &&
+           le16toh(request->type) == WIRE_INFO_REQUEST &&
+           memchr(request->name, '\0', sizeof(request->name));
+}
+
+/* Only the one receive for the session's name has been posted, so nothing else can complete. */
+static void poll_for_name(struct path *path)
+{
+    struct ibv_wc completion;
+    int count = completions_arm(&path->completions);
+
+    if (count == 0)
+        count = ibv_poll_cq(path->completions.cq, 1, &completion);
+    if (count == 0)
+        return;
+    if (count < 0 || !is_info_request(path, &completion))
+        path_close(path, "it did not name its session");
+    else if (path->accepted < path->connection_count)
+        path_close(path, "it named its session before all its connections were up");
+    else
+        decide(path, path_messages(path)->info_request.name);
+}
+
+static void name_may_have_arrived(struct watch *watch)
+{
+    struct path *path = CONTAINER_OF(watch, struct path, watch);
+
+    if (path->state != PATH_CONNECTING)
+        return;
+    completions_take_event(&path->completions);
+    poll_for_name(path);
+}
+
+void admit_await(struct path *path)
+{
+    if (watch_add(path->server->epoll_fd, path->completions.channel->fd, &path->watch,
+                  name_may_have_arrived) < 0)
+        path_close(path, "it could not be watched");
+    else
+        poll_for_name(path);
+}

@@ -1,0 +1,272 @@
+/* The server's parts.
+ *
+ * The server thread owns a path from its first connection until it is admitted, and then lends it
+ * to a poller. From then on the two talk in letters, each of which is sent at most once:
+ *
+ *     server thread --adopt-->  poller     serve it
+ *     server thread <--failed-- poller     please close it
+ *     server thread --retire--> poller     it is disconnected; deliver nothing more
+ *     server thread <--return-- poller     the application has answered all its requests
+ *
+ * Only after the last may the chunks be freed, since the application's IO still uses them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/mailbox.h"
+#include "transport/verbs.h"
+#include "transport/wire.h"
+
+enum {
+    /* Receives beyond one per chunk, for heartbeats and their acknowledgements. */
+    RECEIVE_SLACK = 8,
+    /* The most work requests for one answer: bind, data, invalidate and the status. */
+    MAX_WORK_PER_ANSWER = 4,
+    HEARTBEAT_MS = 5000,
+};
+
+/* A work request's ID. Sends complete in order, so one that carries its position in the send queue
+ * accounts for all the unsignalled ones before it. */
+enum work_kind {
+    WORK_UNSIGNALLED,
+    WORK_SEND,
+    WORK_REVOKE,
+    WORK_DRAIN,
+    WORK_INFO_RECEIVE,
+    WORK_CONTROL_RECEIVE,
+    WORK_SHARED_RECEIVE,
+};
+
+union work_id {
+    uint64_t value;
+    struct {
+        uint16_t kind;
+        uint16_t connection;
+        uint16_t position;
+        uint16_t tag;
+    };
+};
+
+/* What an epoll entry points to. */
+struct watch {
+    void (*ready)(struct watch *watch);
+};
+
+enum slot_state {
+    SLOT_IDLE,
+    SLOT_ARRIVED,   /* per-IO keys: queued to have its key revoked */
+    SLOT_REVOKING,  /* per-IO keys: waiting for that to complete */
+    SLOT_DELIVERED, /* with the application */
+    SLOT_ANSWERED,  /* queued to be sent */
+};
+
+/* What is known of one chunk's request. None of it is in the chunk. */
+struct slot {
+    struct rtrs_request request;
+    struct list link; /* in its connection's queue */
+    struct connection *connection;
+    struct ibv_mw *window; /* per-IO keys only */
+    uint64_t buffer_address;
+    uint32_t buffer_key;
+    uint32_t header_offset;
+    enum slot_state state;
+    uint16_t tag;
+    uint16_t error; /* a positive errno */
+    bool invalidate;
+};
+
+struct connection {
+    struct path *path;
+    struct rdma_cm_id *id;
+    uint32_t qp_number;
+    struct connection *bucket,
+        *next_in_bucket; /* the path's connections are their own hash table */
+    uint16_t index;
+    atomic_bool last_receive_reached;
+
+    /* Owned by whichever thread holds the path. */
+    struct list queue;                     /* slots that have something to post */
+    struct list link;                      /* in the path's pending connections */
+    uint16_t posted, signalled, completed; /* positions in the send queue, which wrap */
+    uint32_t blocked_ms;                   /* since the last completion */
+    bool blocked;                          /* the send queue is full */
+};
+
+enum path_state {
+    PATH_CONNECTING,
+    PATH_SERVING,  /* lent to a poller, whether admitted or refused */
+    PATH_RETIRING, /* disconnected, but not yet returned */
+    PATH_DRAINING, /* waiting for the device to let go */
+};
+
+struct path {
+    /* Fixed before the path is lent. */
+    struct rtrs_server *server;
+    struct rtrs_session *session; /* NULL unless admitted */
+    struct rtrs_poller *poller;
+    int refusal; /* the answer to every request of a refused path */
+    enum rtrs_keys keys;
+    struct rtrs_geometry geometry;
+    uint32_t chunk_bytes;
+    unsigned offset_bits;
+    uint16_t send_queue_size;
+    uint16_t connection_count;
+    struct connection *connections;
+    struct slot *slots;
+    void *request_states;
+    struct ibv_pd *pd;
+    struct ibv_srq *srq;
+    struct ibv_mr *messages; /* a struct path_messages; the client has no key for it */
+    struct ibv_mr *chunks;
+    char peer_text[RTRS_ADDRESS_TEXT_SIZE];
+
+    /* Owned by whichever thread holds the path. */
+    struct completions completions;
+    struct watch watch;
+
+    /* Owned by the server thread. */
+    struct list link; /* in the server's paths */
+    enum path_state state;
+    struct wire_connect identity;
+    struct rtrs_address peer;
+    struct device *device;
+    uint16_t accepted;    /* connections */
+    uint16_t drain_marks; /* posted and not yet flushed */
+    uint64_t deadline_ms; /* of the handshake, the refusal or the draining; 0 for none */
+
+    /* Owned by the poller. */
+    struct list poller_link, busy_link, pending_link, sibling_link;
+    struct list pending_connections;
+    unsigned delivered; /* slots with the application */
+    unsigned empty_polls;
+    uint32_t silent_ms;
+    bool heard;
+    bool heartbeat_due, heartbeat_ack_due;
+    bool dead;    /* nothing more is delivered or sent */
+    bool retired; /* the server thread wants it back */
+
+    struct letter adopt_letter, failed_letter, retire_letter, return_letter;
+    const char *failure; /* goes with failed_letter */
+};
+
+/* The registered memory for what the server sends and receives outside the chunks. */
+struct path_messages {
+    struct wire_info_request info_request;
+    struct wire_new_key new_keys[RTRS_MAX_QUEUE_DEPTH];
+    uint8_t info_response[sizeof(struct wire_info_response) +
+                          RTRS_MAX_QUEUE_DEPTH * sizeof(struct wire_buffer)];
+};
+
+struct rtrs_session {
+    struct rtrs_server *server;
+    struct rtrs_poller *poller;
+    void *user;
+    atomic_uint live_paths;
+    struct letter new_letter, end_letter;
+    uint32_t linger_ms; /* goes with end_letter */
+
+    /* Owned by the server thread. */
+    struct list link; /* in the server's open or ending sessions */
+    unsigned path_count;
+    uint64_t deadline_ms;
+
+    /* Owned by the poller. */
+    struct list siblings; /* the paths that it holds */
+    bool has_new_write_answers;
+};
+
+struct rtrs_poller {
+    int epoll_fd, timer_fd;
+    struct mailbox mailbox;
+    struct watch mailbox_watch, timer_watch;
+    bool progressed; /* a completion was handled since the application last asked */
+    struct list paths;
+    struct list busy;    /* paths that are polled; the others are armed */
+    struct list pending; /* paths that have something to post, or are to be returned */
+};
+
+struct listener {
+    struct list link;
+    struct rdma_cm_id *id;
+    struct rtrs_address address;
+    enum rtrs_keys keys;
+};
+
+struct rtrs_server {
+    struct rtrs_server_config config;
+    pthread_t thread;
+    bool running;
+    struct mailbox mailbox;
+    struct letter stop_letter;
+
+    /* Owned by the server thread while it runs. */
+    int epoll_fd;
+    struct rdma_event_channel *cm;
+    struct rtrs_poller *refusals; /* keeps strangers off the application's threads */
+    struct watch mailbox_watch, cm_watch, refusals_watch;
+    struct list listeners, devices, paths, open_sessions, ending_sessions;
+    uint32_t unadmitted_paths, unadmitted_connections;
+    bool stopping;
+};
+
+static inline struct path_messages *path_messages(const struct path *path)
+{
+    return path->messages->addr;
+}
+
+/* watch.c */
+int watch_add(int epoll_fd, int fd, struct watch *watch, void (*ready)(struct watch *));
+void watch_remove(int epoll_fd, int fd);
+void watch_dispatch(int epoll_fd, int timeout_ms);
+
+/* device.c: the asynchronous events of the devices that paths use */
+int device_check(struct ibv_context *context, const struct rtrs_geometry *geometry,
+                 enum rtrs_keys keys);
+int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device);
+void device_put(struct device *device);
+
+/* path.c: a path's resources */
+int path_new(struct rtrs_server *server, struct rdma_cm_id *id, enum rtrs_keys keys,
+             const struct wire_connect *identity, struct path **path);
+int path_create_queue_pair(struct path *path, struct rdma_cm_id *id);
+void path_add_connection(struct path *path, struct rdma_cm_id *id);
+struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
+void path_free(struct path *path);
+
+/* chunks.c */
+int chunks_lend(struct path *path);
+int chunks_lend_scratch(struct path *path);
+void chunks_free(struct path *path);
+int chunk_bind(struct slot *slot, struct connection *connection);
+uint32_t chunk_key(const struct path *path, const struct slot *slot);
+
+/* accept.c and admit.c: the handshake */
+void accept_cm_events(struct watch *watch);
+void admit_await(struct path *path);
+
+/* teardown.c */
+void path_close(struct path *path, const char *reason);
+void path_returned(struct letter *letter);
+void path_failed(struct letter *letter);
+bool path_drain(struct path *path, uint64_t now_ms);
+
+/* session.c */
+void sessions_sweep(struct rtrs_server *server, uint64_t now_ms);
+void sessions_free_open(struct rtrs_server *server);
+
+/* poller.c */
+void poller_adopt(struct letter *letter);
+void poller_retire(struct letter *letter);
+void path_fail(struct path *path, const char *reason);
+void path_mark_pending(struct path *path);
+
+/* receive.c */
+int path_post_receives(struct path *path, unsigned control, unsigned shared);
+int path_poll(struct path *path);
+void session_poll_dry(struct rtrs_session *session);
+
+/* send.c */
+void connection_mark_pending(struct connection *connection);
+void slot_enqueue(struct slot *slot, enum slot_state state);
+void path_send_info_response(struct path *path);
+void path_flush(struct path *path);

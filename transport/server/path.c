@@ -1,0 +1,175 @@
+/* What a path gets before it is admitted: queues, and memory that the client has no key for. */
+#include <string.h>
+
+#include "transport/server/internal.h"
+
+enum {
+    SEND_QUEUE_SLACK = 64
+};
+
+static size_t whole_pages(size_t bytes)
+{
+    return roundup(bytes, VERBS_PAGE_BYTES);
+}
+
+size_t rtrs_path_pinned_bytes(const struct rtrs_geometry *geometry)
+{
+    return whole_pages(sizeof(struct path_messages)) +
+           (size_t)geometry->queue_depth * (geometry->max_io_bytes + WIRE_HEADER_ROOM);
+}
+
+/* Room for all receives, and for the sends that an honest client can leave to be flushed. One that
+ * makes the queue overflow loses only its own completions. */
+static int completion_queue_size(const struct path *path)
+{
+    int receives = 2 * (path->geometry.queue_depth + RECEIVE_SLACK);
+    int sends = 2 * (MAX_WORK_PER_ANSWER + 1) * path->geometry.queue_depth;
+    int signalled_per_connection = 6;
+
+    return receives + sends + signalled_per_connection * path->connection_count;
+}
+
+static int create_queues(struct path *path, struct ibv_context *context)
+{
+    struct ibv_srq_init_attr shared = {
+        .attr = {.max_wr = path->geometry.queue_depth + RECEIVE_SLACK, .max_sge = 1},
+    };
+    int r = device_get(path->server, context, &path->device);
+
+    if (r == 0)
+        r = completions_init(&path->completions, context, completion_queue_size(path));
+    if (r < 0)
+        return r;
+    path->pd = ibv_alloc_pd(context);
+    if (!path->pd)
+        return verbs_errno();
+    path->srq = ibv_create_srq(path->pd, &shared);
+    if (!path->srq)
+        return verbs_errno();
+    return region_new(path->pd, whole_pages(sizeof(struct path_messages)), IBV_ACCESS_LOCAL_WRITE,
+                      &path->messages);
+}
+
+static void init_links(struct path *path)
+{
+    list_init(&path->poller_link);
+    list_init(&path->busy_link);
+    list_init(&path->pending_link);
+    list_init(&path->sibling_link);
+    list_init(&path->pending_connections);
+}
+
+/* Even if it fails, a path may come out; it is then the caller's to free. */
+int path_new(struct rtrs_server *server, struct rdma_cm_id *id, enum rtrs_keys keys,
+             const struct wire_connect *identity, struct path **out)
+{
+    const struct rtrs_server_config *config = &server->config;
+    struct path *path = calloc(1, sizeof(*path));
+
+    if (!path)
+        return -ENOMEM;
+    init_links(path);
+    list_append(&server->paths, &path->link);
+    server->unadmitted_paths++;
+    *out = path;
+
+    path->server = server;
+    path->keys = keys;
+    path->identity = *identity;
+    path->peer.socket = id->route.addr.dst_storage;
+    rtrs_address_format(path->peer_text, &path->peer);
+    path->geometry = config->geometry;
+    if (config->ops->connecting)
+        config->ops->connecting(config->context, &identity->client, &path->geometry);
+    path->offset_bits = immediate_offset_bits(path->geometry.queue_depth);
+    /* Less than a full queue of reads needs, to spare hosts with many CPUs. Answers can wait. */
+    path->send_queue_size = 2 * path->geometry.queue_depth + SEND_QUEUE_SLACK;
+
+    path->connections = calloc(le16toh(identity->connection_count), sizeof(*path->connections));
+    if (!path->connections)
+        return -ENOMEM;
+    path->connection_count = le16toh(identity->connection_count);
+    return create_queues(path, id->verbs);
+}
+
+/* Connection 0 has a receive queue of its own, so that IO cannot starve its heartbeats. */
+int path_create_queue_pair(struct path *path, struct rdma_cm_id *id)
+{
+    uint16_t index = path->accepted;
+    struct connection *connection = &path->connections[index];
+    struct ibv_qp_init_attr attributes = {
+        .qp_context = connection,
+        .qp_type = IBV_QPT_RC,
+        .send_cq = path->completions.cq,
+        .recv_cq = path->completions.cq,
+        .srq = index ? path->srq : NULL,
+        /* One send more, for the mark that ends the draining. */
+        .cap = {.max_send_wr = path->send_queue_size + 1, .max_send_sge = 1},
+    };
+
+    if (index == 0) {
+        attributes.cap.max_recv_wr = path->geometry.queue_depth + RECEIVE_SLACK;
+        attributes.cap.max_recv_sge = 1;
+    }
+    connection->path = path;
+    connection->index = index;
+    list_init(&connection->queue);
+    list_init(&connection->link);
+    return rdma_create_qp(id, path->pd, &attributes) < 0 ? verbs_errno() : 0;
+}
+
+void path_add_connection(struct path *path, struct rdma_cm_id *id)
+{
+    struct connection *connection = &path->connections[path->accepted++];
+    struct connection **bucket = &path->connections[id->qp->qp_num % path->connection_count].bucket;
+
+    id->context = connection;
+    connection->id = id;
+    connection->qp_number = id->qp->qp_num;
+    connection->next_in_bucket = *bucket;
+    *bucket = connection;
+    path->server->unadmitted_connections++;
+}
+
+/* A completion from the shared queue tells its connection only by the queue pair's number. */
+struct connection *path_find_connection(const struct path *path, uint32_t qp_number)
+{
+    struct connection *connection = path->connections[qp_number % path->connection_count].bucket;
+
+    while (connection && connection->qp_number != qp_number)
+        connection = connection->next_in_bucket;
+    return connection;
+}
+
+static void release_counts(struct path *path)
+{
+    if (path->session) {
+        path->session->path_count--;
+    } else {
+        path->server->unadmitted_paths--;
+        path->server->unadmitted_connections -= path->accepted;
+    }
+}
+
+void path_free(struct path *path)
+{
+    /* Queue pairs go first, so that nothing can reach the memory. The IDs go last, because they
+     * keep the context of a removed device open. */
+    for (unsigned i = 0; i < path->accepted; i++)
+        rdma_destroy_qp(path->connections[i].id);
+    chunks_free(path);
+    region_free(path->messages);
+    if (path->srq)
+        ibv_destroy_srq(path->srq);
+    completions_destroy(&path->completions);
+    if (path->pd)
+        ibv_dealloc_pd(path->pd);
+    device_put(path->device);
+    for (unsigned i = 0; i < path->accepted; i++)
+        cm_id_free(path->connections[i].id);
+
+    release_counts(path);
+    list_remove(&path->link);
+    free(path->connections);
+    free(path);
+}

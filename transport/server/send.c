@@ -1,0 +1,259 @@
+/* Everything that a path posts: answers, key changes and heartbeats, gathered into chains. */
+#include "transport/server/internal.h"
+
+enum {
+    CHAIN_LENGTH = 96
+};
+
+/* Work requests for one connection that go to the device in one call. */
+struct chain {
+    struct connection *connection;
+    unsigned count;
+    struct ibv_send_wr work[CHAIN_LENGTH];
+    struct ibv_sge buffers[CHAIN_LENGTH];
+};
+
+void connection_mark_pending(struct connection *connection)
+{
+    if (list_is_empty(&connection->link))
+        list_append(&connection->path->pending_connections, &connection->link);
+    path_mark_pending(connection->path);
+}
+
+void slot_enqueue(struct slot *slot, enum slot_state state)
+{
+    slot->state = state;
+    list_append(&slot->connection->queue, &slot->link);
+    connection_mark_pending(slot->connection);
+}
+
+void rtrs_answer(struct rtrs_request *request, int status)
+{
+    struct slot *slot = CONTAINER_OF(request, struct slot, request);
+    struct path *path = slot->connection->path;
+
+    assert(slot->state == SLOT_DELIVERED && status <= 0);
+    /* A larger errno would lose its high bits, and could read as success. */
+    slot->error = status < -WIRE_MAX_ERRNO ? EIO : -status;
+    path->delivered--;
+    if (path->session && request->kind == RTRS_WRITE)
+        path->session->has_new_write_answers = true;
+    slot_enqueue(slot, SLOT_ANSWERED);
+}
+
+void rtrs_reject(struct rtrs_request *request, const char *reason)
+{
+    path_fail(CONTAINER_OF(request, struct slot, request)->connection->path, reason);
+    rtrs_answer(request, -EPROTO);
+}
+
+static uint64_t signal_next(struct connection *connection, enum work_kind kind, uint16_t tag)
+{
+    connection->signalled = connection->posted;
+    return (union work_id){
+        .kind = kind, .connection = connection->index, .position = connection->posted, .tag = tag}
+        .value;
+}
+
+/* Signalling every quarter of the queue means that a full queue always has a completion to come. */
+static void chain_post(struct chain *chain)
+{
+    struct connection *connection = chain->connection;
+    struct ibv_send_wr *rejected;
+
+    if (!chain->count)
+        return;
+    struct ibv_send_wr *last = &chain->work[chain->count - 1];
+    last->next = NULL;
+    connection->posted += chain->count;
+    chain->count = 0;
+    if ((uint16_t)(connection->posted - connection->signalled) >=
+        connection->path->send_queue_size / 4) {
+        last->wr_id = signal_next(connection, WORK_SEND, 0);
+        last->send_flags |= IBV_SEND_SIGNALED;
+    }
+    if (ibv_post_send(connection->id->qp, chain->work, &rejected))
+        path_fail(connection->path, "a send could not be posted");
+}
+
+/* Returns whether one more answer fits into the send queue, and makes room for it in the chain. */
+static bool chain_reserve(struct chain *chain)
+{
+    struct connection *connection = chain->connection;
+
+    if (chain->count + MAX_WORK_PER_ANSWER > CHAIN_LENGTH)
+        chain_post(chain);
+    unsigned used = (uint16_t)(connection->posted - connection->completed) + chain->count;
+    connection->blocked = used + MAX_WORK_PER_ANSWER > connection->path->send_queue_size;
+    return !connection->blocked && !connection->path->dead;
+}
+
+/* An empty transfer gets no buffer at all: to some devices a length of 0 means 2 GiB. */
+static struct ibv_send_wr *chain_add(struct chain *chain, enum ibv_wr_opcode opcode,
+                                     const struct ibv_mr *region, const void *bytes, size_t count)
+{
+    struct ibv_send_wr *work = &chain->work[chain->count];
+    struct ibv_sge *buffer = &chain->buffers[chain->count++];
+
+    *work = (struct ibv_send_wr){.next = work + 1, .opcode = opcode};
+    if (count) {
+        *buffer = (struct ibv_sge){(uintptr_t)bytes, count, region->lkey};
+        work->sg_list = buffer;
+        work->num_sge = 1;
+    }
+    return work;
+}
+
+static void chain_add_immediate(struct chain *chain, uint32_t immediate)
+{
+    chain_add(chain, IBV_WR_RDMA_WRITE_WITH_IMM, NULL, NULL, 0)->imm_data = immediate;
+}
+
+static void add_status(struct chain *chain, struct path *path, const struct slot *slot)
+{
+    uint32_t immediate =
+        immediate_make(slot->invalidate ? IMMEDIATE_ANSWER_INVALIDATED : IMMEDIATE_ANSWER,
+                       (uint32_t)slot->error << IMMEDIATE_ANSWER_TAG_BITS | slot->tag);
+
+    if (path->keys == RTRS_KEYS_PLAIN) {
+        chain_add_immediate(chain, immediate);
+        return;
+    }
+    struct wire_new_key *body = &path_messages(path)->new_keys[slot->tag];
+    *body = (struct wire_new_key){htole16(WIRE_NEW_KEY), htole16(slot->tag),
+                                  htole32(chunk_key(path, slot))};
+    chain_add(chain, IBV_WR_SEND_WITH_IMM, path->messages, body, sizeof(*body))->imm_data =
+        immediate;
+}
+
+static void add_answer(struct chain *chain, struct path *path, struct slot *slot)
+{
+    const struct rtrs_request *request = &slot->request;
+
+    if (slot->window && chunk_bind(slot, chain->connection) < 0)
+        path_fail(path, "a key could not be renewed");
+    if (request->kind == RTRS_READ && request->data_bytes && !slot->error) {
+        struct ibv_send_wr *data =
+            chain_add(chain, IBV_WR_RDMA_WRITE, path->chunks, request->data, request->data_bytes);
+        data->wr.rdma.remote_addr = slot->buffer_address;
+        data->wr.rdma.rkey = slot->buffer_key;
+    }
+    if (slot->invalidate)
+        chain_add(chain, IBV_WR_SEND_WITH_INV, NULL, NULL, 0)->invalidate_rkey = slot->buffer_key;
+    add_status(chain, path, slot);
+    /* Now, because the chunk's next request can arrive before this send completes. */
+    slot->state = SLOT_IDLE;
+}
+
+/* Binding to no memory closes the window. The request is read once that has completed. */
+static void revoke_key(struct connection *connection, struct slot *slot)
+{
+    connection->posted++;
+    struct ibv_mw_bind bind = {
+        .wr_id = signal_next(connection, WORK_REVOKE, slot->tag),
+        .send_flags = IBV_SEND_SIGNALED,
+        .bind_info.mr = connection->path->chunks,
+    };
+
+    slot->state = SLOT_REVOKING;
+    if (ibv_bind_mw(connection->id->qp, slot->window, &bind))
+        path_fail(connection->path, "a key could not be revoked");
+}
+
+static bool may_still_write(const struct path *path, const struct slot *slot)
+{
+    if (slot->state == SLOT_ARRIVED || slot->state == SLOT_REVOKING)
+        return !path->dead;
+    return slot->state == SLOT_DELIVERED && slot->request.kind == RTRS_WRITE;
+}
+
+/* A repeat keeps its tag. If it were answered while the original is still to run, the client could
+ * write newer data, and the original would land on top of that. */
+static bool has_unfinished_copy(const struct path *path, const struct slot *slot)
+{
+    if (!path->session || slot->request.kind != RTRS_WRITE)
+        return false;
+    list_for_each (struct path, other, &path->session->siblings, sibling_link) {
+        if (other != path && slot->tag < other->geometry.queue_depth &&
+            may_still_write(other, &other->slots[slot->tag]))
+            return true;
+    }
+    return false;
+}
+
+static void add_heartbeats(struct chain *chain, struct path *path)
+{
+    if (path->heartbeat_ack_due)
+        chain_add_immediate(chain, immediate_make(IMMEDIATE_HEARTBEAT_ACK, 0));
+    if (path->heartbeat_due)
+        chain_add_immediate(chain, immediate_make(IMMEDIATE_HEARTBEAT, 0));
+    path->heartbeat_ack_due = path->heartbeat_due = false;
+}
+
+static void flush_connection(struct path *path, struct connection *connection)
+{
+    struct chain chain; /* too large to clear */
+
+    chain.connection = connection;
+    chain.count = 0;
+    if (!chain_reserve(&chain))
+        return;
+    if (connection->index == 0)
+        add_heartbeats(&chain, path);
+    list_for_each (struct slot, slot, &connection->queue, link) {
+        if (!chain_reserve(&chain))
+            break;
+        if (slot->state == SLOT_ARRIVED)
+            revoke_key(connection, slot);
+        else if (has_unfinished_copy(path, slot))
+            continue;
+        else
+            add_answer(&chain, path, slot);
+        list_remove(&slot->link);
+    }
+    chain_post(&chain);
+    if (list_is_empty(&connection->queue))
+        list_remove(&connection->link);
+}
+
+/* The original of a write that is about to be answered may lie unread in another path's queue. */
+static void look_for_copies(struct rtrs_session *session)
+{
+    bool has_one_path = session->siblings.next == session->siblings.previous;
+
+    while (session->has_new_write_answers) {
+        session->has_new_write_answers = false;
+        if (!has_one_path)
+            session_poll_dry(session);
+    }
+}
+
+void path_flush(struct path *path)
+{
+    if (path->dead)
+        return;
+    if (path->session)
+        look_for_copies(path->session);
+    list_for_each (struct connection, connection, &path->pending_connections, link)
+        flush_connection(path, connection);
+}
+
+/* One descriptor per chunk suits windows, plain keys and scratch chunks alike. */
+void path_send_info_response(struct path *path)
+{
+    struct wire_info_response *response = (void *)path_messages(path)->info_response;
+    uint32_t depth = path->geometry.queue_depth;
+    struct chain chain = {.connection = &path->connections[0]};
+
+    response->type = htole16(WIRE_INFO_RESPONSE);
+    response->buffer_count = htole16(depth);
+    for (uint32_t tag = 0; tag < depth; tag++) {
+        response->buffers[tag] = (struct wire_buffer){
+            .address = htole64((uintptr_t)path->slots[tag].request.data),
+            .key = htole32(chunk_key(path, &path->slots[tag])),
+            .bytes = htole32(path->geometry.max_io_bytes + WIRE_HEADER_ROOM),
+        };
+    }
+    chain_add(&chain, IBV_WR_SEND, path->messages, response, wire_info_response_bytes(depth));
+    chain_post(&chain);
+}

@@ -1,0 +1,249 @@
+/* The server's life, its listeners and its thread. */
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "common/clock.h"
+#include "transport/server/internal.h"
+
+enum {
+    LISTEN_BACKLOG = 1024,
+    DRAIN_POLL_MS = 5,
+    DEADLINE_POLL_MS = 250,
+    MAX_CONNECTIONS_PER_PATH = 4096,
+};
+
+static void open_letters(struct watch *watch)
+{
+    mailbox_open_all(&CONTAINER_OF(watch, struct rtrs_server, mailbox_watch)->mailbox);
+}
+
+static void wake_refusals(struct watch *watch)
+{
+    rtrs_poller_wake(CONTAINER_OF(watch, struct rtrs_server, refusals_watch)->refusals);
+}
+
+static int apply_defaults(struct rtrs_server_config *config)
+{
+    const struct rtrs_server_ops *ops = config->ops;
+    struct rtrs_geometry *geometry = &config->geometry;
+
+    OR_DEFAULT(geometry->queue_depth, 128);
+    OR_DEFAULT(geometry->max_io_bytes, 128 * 1024);
+    OR_DEFAULT(config->max_connections_per_path, 1025);
+    OR_DEFAULT(config->max_paths_per_session, 16);
+    OR_DEFAULT(config->max_unadmitted_paths, 256);
+    OR_DEFAULT(config->max_unadmitted_connections, 8192);
+    OR_DEFAULT(config->handshake_timeout_ms, 30000);
+    OR_DEFAULT(config->peer_timeout_ms, 30000);
+
+    if (!ops || !ops->admit || !ops->request || !ops->session_ended)
+        return -EINVAL;
+    if (geometry->queue_depth > RTRS_MAX_QUEUE_DEPTH ||
+        geometry->max_io_bytes > RTRS_MAX_IO_BYTES || geometry->max_io_bytes % VERBS_PAGE_BYTES)
+        return -EINVAL;
+    return config->max_connections_per_path > MAX_CONNECTIONS_PER_PATH ? -EINVAL : 0;
+}
+
+static int server_init(struct rtrs_server *server)
+{
+    int r = mailbox_init(&server->mailbox);
+
+    if (r == 0)
+        r = apply_defaults(&server->config);
+    if (r == 0)
+        r = rtrs_poller_new(&server->refusals);
+    if (r < 0)
+        return r;
+    server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (server->epoll_fd < 0)
+        return -errno;
+    r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch, open_letters);
+    if (r < 0)
+        return r;
+    return watch_add(server->epoll_fd, rtrs_poller_fd(server->refusals), &server->refusals_watch,
+                     wake_refusals);
+}
+
+int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server **out)
+{
+    struct rtrs_server *server = calloc(1, sizeof(*server));
+
+    if (!server)
+        return -ENOMEM;
+    server->config = *config;
+    server->epoll_fd = -1;
+    list_init(&server->listeners);
+    list_init(&server->devices);
+    list_init(&server->paths);
+    list_init(&server->open_sessions);
+    list_init(&server->ending_sessions);
+
+    int r = server_init(server);
+    if (r < 0) {
+        rtrs_server_free(server);
+        return r;
+    }
+    *out = server;
+    return 0;
+}
+
+/* On demand, so that a server without listeners needs no RDMA. */
+static int open_cm(struct rtrs_server *server)
+{
+    if (server->cm)
+        return 0;
+    int r = cm_channel_new(&server->cm);
+    if (r < 0)
+        return r;
+    return watch_add(server->epoll_fd, server->cm->fd, &server->cm_watch, accept_cm_events);
+}
+
+static int check_devices(const struct rtrs_server *server, const struct listener *listener)
+{
+    const struct rtrs_geometry *geometry = &server->config.geometry;
+
+    if (listener->id->verbs)
+        return device_check(listener->id->verbs, geometry, listener->keys);
+    if (!address_is_wildcard(&listener->address))
+        return -EADDRNOTAVAIL; /* loopback binds without a device, but cannot be connected to */
+
+    struct ibv_context **devices = rdma_get_devices(NULL);
+    int r = -ENODEV;
+    if (!devices)
+        return r;
+    for (size_t i = 0; devices[i] && r < 0; i++)
+        r = device_check(devices[i], geometry, listener->keys);
+    rdma_free_devices(devices);
+    return r;
+}
+
+static int bind_listener(struct rtrs_server *server, struct listener *listener)
+{
+    int only_own_family = 1;
+    int r = cm_id_new(server->cm, &listener->address, listener, &listener->id);
+
+    if (r < 0)
+        return r;
+    /* So that 0.0.0.0 and :: can both be listened on. */
+    rdma_set_option(listener->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only_own_family,
+                    sizeof(only_own_family));
+    if (rdma_bind_addr(listener->id, (struct sockaddr *)&listener->address) < 0)
+        return errno == ENODEV || errno == ENOENT ? -EADDRNOTAVAIL : verbs_errno();
+    r = check_devices(server, listener);
+    if (r < 0)
+        return r;
+    return rdma_listen(listener->id, LISTEN_BACKLOG) < 0 ? verbs_errno() : 0;
+}
+
+static void listener_free(struct listener *listener)
+{
+    cm_id_free(listener->id);
+    list_remove(&listener->link);
+    free(listener);
+}
+
+int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
+                       enum rtrs_keys keys)
+{
+    int r = server->running ? -EBUSY : open_cm(server);
+
+    if (r < 0)
+        return r;
+    struct listener *listener = malloc(sizeof(*listener));
+    if (!listener)
+        return -ENOMEM;
+    *listener = (struct listener){.address = *address, .keys = keys};
+    list_append(&server->listeners, &listener->link);
+    r = bind_listener(server, listener);
+    if (r < 0)
+        listener_free(listener);
+    return r;
+}
+
+static void free_listeners(struct rtrs_server *server)
+{
+    list_for_each (struct listener, listener, &server->listeners, link)
+        listener_free(listener);
+}
+
+/* Acts on deadlines and frees what has drained. Returns how long the thread may sleep, or -1. */
+static int sweep(struct rtrs_server *server)
+{
+    uint64_t now_ms = monotonic_ms();
+    bool draining = false, has_deadlines = false;
+
+    list_for_each (struct path, path, &server->paths, link) {
+        if (path->deadline_ms && now_ms >= path->deadline_ms)
+            path_close(path, "its handshake took too long");
+        if (path->state == PATH_DRAINING && path_drain(path, now_ms)) {
+            path_free(path);
+            continue;
+        }
+        draining |= path->state == PATH_DRAINING;
+        has_deadlines |= path->deadline_ms != 0;
+    }
+    sessions_sweep(server, now_ms);
+    if (draining)
+        return DRAIN_POLL_MS;
+    return has_deadlines || !list_is_empty(&server->ending_sessions) ? DEADLINE_POLL_MS : -1;
+}
+
+static void *server_thread(void *argument)
+{
+    struct rtrs_server *server = argument;
+
+    pthread_setname_np(pthread_self(), "rtrs-server");
+    for (;;) {
+        int sleep_ms = sweep(server);
+        if (server->stopping && list_is_empty(&server->paths))
+            return NULL;
+        if (rtrs_poller_run(server->refusals) || !rtrs_poller_arm(server->refusals))
+            sleep_ms = 0;
+        watch_dispatch(server->epoll_fd, sleep_ms);
+    }
+}
+
+int rtrs_server_start(struct rtrs_server *server)
+{
+    if (server->running || server->stopping)
+        return -EBUSY;
+    int r = -pthread_create(&server->thread, NULL, server_thread, server);
+    server->running = r == 0;
+    return r;
+}
+
+static void begin_stopping(struct letter *letter)
+{
+    struct rtrs_server *server = CONTAINER_OF(letter, struct rtrs_server, stop_letter);
+
+    server->stopping = true;
+    free_listeners(server);
+    list_for_each (struct path, path, &server->paths, link)
+        path_close(path, "the server is stopping");
+}
+
+void rtrs_server_stop(struct rtrs_server *server)
+{
+    if (server->running) {
+        mailbox_post(&server->mailbox, &server->stop_letter, begin_stopping);
+        pthread_join(server->thread, NULL);
+        server->running = false;
+    }
+    mailbox_open_all(&server->mailbox);
+    sessions_sweep(server, monotonic_ms());
+}
+
+void rtrs_server_free(struct rtrs_server *server)
+{
+    if (!server)
+        return;
+    rtrs_server_stop(server);
+    sessions_free_open(server);
+    free_listeners(server);
+    if (server->cm)
+        rdma_destroy_event_channel(server->cm);
+    rtrs_poller_free(server->refusals);
+    mailbox_destroy(&server->mailbox);
+    close_fd(&server->epoll_fd);
+    free(server);
+}

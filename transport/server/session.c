@@ -1,0 +1,72 @@
+#include "common/clock.h"
+#include "transport/server/internal.h"
+
+static void session_added(struct letter *letter)
+{
+    struct rtrs_session *session = CONTAINER_OF(letter, struct rtrs_session, new_letter);
+
+    list_append(&session->server->open_sessions, &session->link);
+}
+
+int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, void *user,
+                     struct rtrs_session **out)
+{
+    struct rtrs_session *session = calloc(1, sizeof(*session));
+
+    if (!session)
+        return -ENOMEM;
+    session->server = server;
+    session->poller = poller;
+    session->user = user;
+    list_init(&session->siblings);
+    mailbox_post(&server->mailbox, &session->new_letter, session_added);
+    *out = session;
+    return 0;
+}
+
+unsigned rtrs_session_live_paths(const struct rtrs_session *session)
+{
+    return atomic_load(&session->live_paths);
+}
+
+static void session_ending(struct letter *letter)
+{
+    struct rtrs_session *session = CONTAINER_OF(letter, struct rtrs_session, end_letter);
+
+    session->deadline_ms = monotonic_ms() + session->linger_ms;
+    list_remove(&session->link);
+    list_append(&session->server->ending_sessions, &session->link);
+}
+
+void rtrs_session_end(struct rtrs_session *session, uint32_t linger_ms)
+{
+    session->linger_ms = linger_ms;
+    mailbox_post(&session->server->mailbox, &session->end_letter, session_ending);
+}
+
+static void close_paths(struct rtrs_session *session)
+{
+    list_for_each (struct path, path, &session->server->paths, link) {
+        if (path->session == session)
+            path_close(path, "its session has ended");
+    }
+}
+
+void sessions_sweep(struct rtrs_server *server, uint64_t now_ms)
+{
+    list_for_each (struct rtrs_session, session, &server->ending_sessions, link) {
+        if (!session->path_count) {
+            list_remove(&session->link);
+            server->config.ops->session_ended(session->user);
+            free(session);
+        } else if (now_ms >= session->deadline_ms && rtrs_session_live_paths(session)) {
+            close_paths(session);
+        }
+    }
+}
+
+void sessions_free_open(struct rtrs_server *server)
+{
+    list_for_each (struct rtrs_session, session, &server->open_sessions, link)
+        free(session);
+}
