@@ -1,0 +1,9 @@
+# The data path, apart from the program so that tests can drive it.
+add_library(berth_datapath STATIC attachment.c ring.c session.c worker.c
+                                  frontend/rnbd.c store/file_pool.c store/file_store.c)
+target_link_libraries(berth_datapath PUBLIC berth_common berth_transport PkgConfig::liburing)
+
+add_executable(berth-blockd main.c options.c
+  control/attachments.c control/change.c control/credentials.c control/listeners.c control/node.c
+  control/routes.c control/schema.c control/sessions.c control/volumes.c)
+target_link_libraries(berth-blockd PRIVATE berth_datapath berth_auth berth_http_server berth_sqlite)

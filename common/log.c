@@ -5,10 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/clock.h"
+
 enum {
     MESSAGE_BYTES = 1024,
     PREFIX_BYTES = 64,
     ESCAPE_BYTES = 4,
+    LIMIT_COUNT = 100,
+    LIMIT_WINDOW_MS = 10000,
 };
 
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
@@ -55,4 +59,15 @@ void log_message(enum log_level level, const char *format, ...)
     va_end(arguments);
     write_line(level, message);
     errno = saved_errno;
+}
+
+bool log_limit_allows(struct log_limit *limit)
+{
+    uint64_t now_ms = monotonic_ms();
+
+    if (now_ms >= limit->window_end_ms)
+        *limit = (struct log_limit){.window_end_ms = now_ms + LIMIT_WINDOW_MS};
+    if (limit->count == LIMIT_COUNT)
+        log_warning("holding back further messages like the last for a few seconds");
+    return limit->count++ < LIMIT_COUNT;
 }

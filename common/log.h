@@ -2,6 +2,9 @@
  * from a peer cannot forge a line. Never pass a token or a credential. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "common/macros.h"
 
 enum log_level {
@@ -16,6 +19,15 @@ int log_set_level(const char *name);
 
 /* Keeps errno, and the format may use %m. A message is cut at 1 KiB. */
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+
+/* For messages that a peer can provoke at will. It starts zeroed and belongs to one thread. */
+struct log_limit {
+    uint64_t window_end_ms;
+    unsigned count;
+};
+
+/* Allows 100 messages in 10 s, and says so when it begins to hold them back. */
+bool log_limit_allows(struct log_limit *limit);
 
 #define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)

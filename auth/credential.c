@@ -1,0 +1,75 @@
+#include "auth/credential.h"
+
+#include <errno.h>
+#include <gnutls/crypto.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/hex.h"
+#include "common/log.h"
+#include "common/units.h"
+
+enum {
+    SHA256_BYTES = 32,
+    PROOF_BYTES = 16,
+};
+
+/* "berth-KEY-SESSION-GENERATION-PROOF", where the proof is an HMAC of all before it. Mapped clients
+ * send their name again at every reconnect, so this form is a stored format. */
+void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
+                     const struct credential_claim *claim)
+{
+    uint8_t proof[SHA256_BYTES];
+    int length = snprintf(name, CREDENTIAL_NAME_SIZE, "berth-%" PRIu32 "-%s-%" PRIu64 "-", key->id,
+                          claim->session_id, claim->generation);
+
+    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->secret, sizeof(key->secret), name, length,
+                         proof)) {
+        log_error("GnuTLS cannot compute an HMAC");
+        abort();
+    }
+    hex_encode(name + length, proof, PROOF_BYTES);
+}
+
+int credential_verify(const struct credential_key *key, const char *name,
+                      struct credential_claim *claim)
+{
+    char generation[21], expected[CREDENTIAL_NAME_SIZE];
+    struct credential_claim parsed;
+
+    if (sscanf(name, "berth-%*[0-9]-%28[^-]-%20[0-9]", parsed.session_id, generation) != 2 ||
+        parse_count(generation, 1, INT64_MAX, &parsed.generation) < 0)
+        return -EACCES;
+    credential_name(expected, key, &parsed);
+    if (strlen(name) != strlen(expected) || gnutls_memcmp(name, expected, strlen(expected)) != 0)
+        return -EACCES;
+    *claim = parsed;
+    return 0;
+}
+
+bool credential_needs_renewal(const struct credential_state *state, int64_t now)
+{
+    return !state->generation || (!credential_is_spent(state) && now >= state->expires_at);
+}
+
+void credential_issue(struct credential_state *state, int64_t expires_at)
+{
+    state->generation++;
+    state->expires_at = expires_at;
+}
+
+int credential_redeem(struct credential_state *state, uint64_t generation,
+                      const uint8_t client[CREDENTIAL_CLIENT_BYTES], int64_t now)
+{
+    if (generation == state->bound_generation)
+        return gnutls_memcmp(client, state->bound_client, CREDENTIAL_CLIENT_BYTES) ? -EKEYREJECTED
+                                                                                   : 0;
+    if (generation != state->generation)
+        return -EKEYREVOKED;
+    if (now >= state->expires_at)
+        return -EKEYEXPIRED;
+    state->bound_generation = generation;
+    memcpy(state->bound_client, client, CREDENTIAL_CLIENT_BYTES);
+    return 1;
+}

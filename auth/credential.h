@@ -1,0 +1,54 @@
+/* Session credentials for RNBD. The client shows its session name to every local user, so the name
+ * is good for one client only: the first to use it, if it does so in time. Time is an argument. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/id.h"
+
+#define CREDENTIAL_NAME_SIZE 112
+#define CREDENTIAL_CLIENT_BYTES 16
+
+struct credential_key {
+    uint32_t id;
+    uint8_t secret[32];
+};
+
+/* What a name stands for. */
+struct credential_claim {
+    char session_id[ID_SIZE];
+    uint64_t generation;
+};
+
+/* All that is stored of a session's credentials. No name can be derived from it without the key. */
+struct credential_state {
+    uint64_t generation; /* the newest issued, or 0 */
+    int64_t expires_at;
+    uint64_t bound_generation; /* the newest used, or 0 */
+    uint8_t bound_client[CREDENTIAL_CLIENT_BYTES];
+};
+
+void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
+                     const struct credential_claim *claim);
+
+/* -EACCES unless the name was made with this key. */
+int credential_verify(const struct credential_key *key, const char *name,
+                      struct credential_claim *claim);
+
+static inline bool credential_is_spent(const struct credential_state *state)
+{
+    return state->generation && state->generation == state->bound_generation;
+}
+
+/* Whether there is none yet, or the newest has expired unused. */
+bool credential_needs_renewal(const struct credential_state *state, int64_t now);
+
+/* Revokes an unused generation at once. A used one lasts until the new one is used. */
+void credential_issue(struct credential_state *state, int64_t expires_at);
+
+/* Returns 1 if this is the first use, which binds the credential and must be stored before the
+ * client is let in, and 0 for the bound client. Otherwise -EKEYREJECTED (another client has used
+ * it), -EKEYEXPIRED or -EKEYREVOKED. */
+int credential_redeem(struct credential_state *state, uint64_t generation,
+                      const uint8_t client[CREDENTIAL_CLIENT_BYTES], int64_t now);

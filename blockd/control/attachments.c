@@ -1,0 +1,192 @@
+/* Attaching and fencing. */
+#include <stdio.h>
+
+#include "blockd/control/node.h"
+#include "common/index.h"
+#include "common/log.h"
+
+static struct attachment *find(struct node *node, const char *id)
+{
+    NODE_LOCKED(node);
+    return index_find(&node->attachments, id);
+}
+
+/* The attachment uses the volume, but taking and releasing that is up to the caller. */
+static int add(struct node *node, const char *id, const struct attachment_spec *spec,
+               struct volume *volume, struct attachment **out)
+{
+    struct attachment *attachment = malloc(sizeof(*attachment));
+
+    if (!attachment)
+        return -ENOMEM;
+    *attachment = (struct attachment){
+        .session = index_find(&node->sessions, spec->session_id),
+        .volume = volume,
+        .device_id = spec->device_id,
+        .mode = spec->mode,
+        .write_back = volume->write_back,
+    };
+    snprintf(attachment->id, sizeof(attachment->id), "%s", id);
+    int r = attachment->session ? index_add(&node->attachments, attachment) : -ENOENT;
+    if (r < 0) {
+        free(attachment);
+        return r;
+    }
+    *out = attachment;
+    return 0;
+}
+
+static void discard(struct node *node, struct attachment *attachment)
+{
+    index_remove(&node->attachments, attachment);
+    free(attachment);
+}
+
+/* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
+static int check_writers(struct node *node, const struct change *change,
+                         const struct attachment_spec *spec)
+{
+    uint64_t writers, most_others = spec->mode == ACCESS_MIGRATION ? 1 : 0;
+    int r = sql_get_count(node->db, &writers,
+                          "SELECT count(*) FROM attachments WHERE volume = $1 AND mode != 'ro'",
+                          SQL_TEXT(spec->volume_id));
+
+    if (r == 0 && spec->mode != ACCESS_READ_ONLY && writers > most_others)
+        return problem_set(change->problem, 409, "conflict", "%s has a writer.", spec->volume_id);
+    return r;
+}
+
+static int record_and_enable(struct node *node, const struct change *change,
+                             const struct attachment_spec *spec, struct volume *volume)
+{
+    NODE_LOCKED(node);
+    struct attachment *attachment;
+    int r = check_writers(node, change, spec);
+
+    if (r == 0)
+        r = add(node, change->id, spec, volume, &attachment);
+    if (r < 0)
+        return r;
+    r = change_commit(node, change,
+                      "INSERT INTO attachments (id, session, volume, device_id, mode, write_back)"
+                      " VALUES ($1, $2, $3, $4, $5, $6)",
+                      SQL_TEXT(change->id), SQL_TEXT(spec->session_id), SQL_TEXT(spec->volume_id),
+                      SQL_INT(spec->device_id), SQL_TEXT(access_mode_names[spec->mode]),
+                      SQL_INT(attachment->write_back));
+    if (r < 0)
+        discard(node, attachment);
+    else
+        session_enable(attachment);
+    return r;
+}
+
+static int create(struct node *node, const struct change *change,
+                  const struct attachment_spec *spec)
+{
+    AUTO(claim_release) struct claim claim = {0};
+    struct volume *volume = NULL;
+    int r = claim_take(&claim, node, spec->volume_id, change->problem);
+
+    if (r == 0)
+        r = volume_acquire(node, spec->volume_id, false, &volume);
+    if (r == 0)
+        r = record_and_enable(node, change, spec, volume);
+    if (r < 0 && volume)
+        volume_release(node, volume);
+    if (r == -ENOENT)
+        return problem_set(change->problem, 404, "not_found", "There is no such %s.",
+                           volume ? "session" : "volume");
+    if (r == -EEXIST)
+        return problem_set(change->problem, 409, "conflict", "The device ID is taken.");
+    return r;
+}
+
+static int repeat(struct node *node, const struct change *change,
+                  const struct attachment_spec *spec, const struct attachment *attachment)
+{
+    if (attachment->fence_sent)
+        return problem_set(change->problem, 409, "stale_generation", "%s is being detached.",
+                           change->id);
+    if (strcmp(attachment->session->id, spec->session_id) != 0 ||
+        strcmp(attachment->volume->id, spec->volume_id) != 0 ||
+        attachment->device_id != spec->device_id || attachment->mode != spec->mode)
+        return change_conflict(change);
+    NODE_LOCKED(node);
+    return change_commit(node, change, NULL);
+}
+
+int attachment_put(struct node *node, const struct change *change,
+                   const struct attachment_spec *spec)
+{
+    const struct attachment *known = find(node, change->id);
+    int r = known ? repeat(node, change, spec, known) : create(node, change, spec);
+
+    if (r == 0 && !session_await_enabled(find(node, change->id), CHANGE_TIMEOUT_MS))
+        return problem_set(change->problem, 503, "busy", "The session's worker is held up.");
+    return r;
+}
+
+static int forget(struct node *node, const struct change *change, struct attachment *attachment)
+{
+    NODE_LOCKED(node);
+    int r =
+        change_commit(node, change, "DELETE FROM attachments WHERE id = $1", SQL_TEXT(change->id));
+
+    if (r == 0 && attachment)
+        discard(node, attachment);
+    return r;
+}
+
+/* The record goes only after the IO has ended. Until then the attachment counts as a writer, and a
+ * restart opens its volume, which waits for whatever the old process left in the kernel. */
+int attachment_delete(struct node *node, const struct change *change)
+{
+    struct attachment *attachment = find(node, change->id);
+
+    if (!attachment)
+        return forget(node, change, NULL);
+    if (!session_fence(attachment, CHANGE_TIMEOUT_MS))
+        return problem_set(change->problem, 503, "busy",
+                           "New IO is refused, but IO under way has not ended yet.");
+
+    struct volume *volume = attachment->volume;
+    int r = forget(node, change, attachment);
+    if (r == 0)
+        volume_release(node, volume);
+    return r;
+}
+
+static int load_attachment(struct node *node, sqlite3_stmt *row)
+{
+    struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sqlite3_column_int64(row, 3),
+                                   ACCESS_READ_ONLY};
+    struct attachment *attachment;
+    struct volume *volume;
+
+    for (unsigned mode = 0; access_mode_names[mode]; mode++) {
+        if (strcmp(access_mode_names[mode], sql_text(row, 4)) == 0)
+            spec.mode = mode;
+    }
+    /* A volume that cannot be opened fails its own attachments, and not the whole node. */
+    int r = volume_acquire(node, spec.volume_id, true, &volume);
+    if (r == 0)
+        r = add(node, sql_text(row, 0), &spec, volume, &attachment);
+    if (r < 0)
+        return r;
+    /* A client that was mapped without a cache never flushes, whatever the pool has become. */
+    attachment->write_back &= sqlite3_column_int64(row, 5) != 0;
+    session_enable(attachment);
+    session_await_enabled(attachment, LATCH_FOREVER);
+    return 0;
+}
+
+int attachments_load(struct node *node)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(node->db, &row,
+                      "SELECT id, session, volume, device_id, mode, write_back FROM attachments");
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = load_attachment(node, row);
+    return r;
+}

@@ -1,0 +1,111 @@
+/* What all changes share: one at a time per object, in the order of their generations. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+
+static bool is_claimed(struct node *node, const char *id)
+{
+    list_for_each (struct claim, claim, &node->claims, link) {
+        if (strcmp(claim->id, id) == 0)
+            return true;
+    }
+    return false;
+}
+
+int claim_take(struct claim *claim, struct node *node, const char *id, struct problem *problem)
+{
+    struct timespec deadline = timespec_from_ms(monotonic_ms() + CHANGE_TIMEOUT_MS);
+    NODE_LOCKED(node);
+
+    while (is_claimed(node, id)) {
+        if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
+            return problem_set(problem, 503, "busy", "Another change of %s is still running.", id);
+    }
+    claim->node = node;
+    claim->id = id;
+    list_append(&node->claims, &claim->link);
+    return 0;
+}
+
+void claim_release(struct claim *claim)
+{
+    if (!claim->node)
+        return;
+    NODE_LOCKED(claim->node);
+    list_remove(&claim->link);
+    pthread_cond_broadcast(&claim->node->claim_released);
+}
+
+static int check_order(struct node *node, const struct change *change)
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(node->db, &row,
+                    "SELECT epoch, horizon, generation, deleted FROM node"
+                    " LEFT JOIN changes ON changes.id = $1",
+                    SQL_TEXT(change->id));
+
+    if (r < 0)
+        return r;
+    if (*sql_text(row, 0) && strcmp(sql_text(row, 0), change->epoch) != 0)
+        return problem_set(change->problem, 409, "epoch_mismatch",
+                           "This node belongs to another catalog.");
+
+    uint64_t horizon = sqlite3_column_int64(row, 1), newest = sqlite3_column_int64(row, 2);
+    bool was_deleted = sqlite3_column_int64(row, 3);
+    /* Below the horizon, an unknown object may be one whose tombstone has been dropped. */
+    bool may_be_gone = was_deleted || (!newest && change->generation < horizon);
+    if (change->generation < newest || (may_be_gone && !change->deleted))
+        return problem_set(change->problem, 409, "stale_generation",
+                           "A newer change of %s has overtaken this one.", change->id);
+    return 0;
+}
+
+int change_begin(struct node *node, const struct change *change, struct claim *claim)
+{
+    int r = claim_take(claim, node, change->id, change->problem);
+
+    return r < 0 ? r : check_order(node, change);
+}
+
+static int record(sqlite3 *db, const struct change *change)
+{
+    int r = sql_run(db, "REPLACE INTO changes (id, generation, deleted) VALUES ($1, $2, $3)",
+                    SQL_TEXT(change->id), SQL_INT(change->generation), SQL_INT(change->deleted));
+
+    if (r == 0)
+        r = sql_run(db, "UPDATE node SET epoch = coalesce(epoch, $1), horizon = max(horizon, $2)",
+                    SQL_TEXT(change->epoch), SQL_INT(change->horizon));
+    if (r == 0)
+        r = sql_run(
+            db, "DELETE FROM changes WHERE deleted AND generation < (SELECT horizon FROM node)");
+    return r;
+}
+
+int change_commit_values(struct node *node, const struct change *change, const char *sql,
+                         const struct sql_value *values)
+{
+    int r = sql_begin(node->db);
+
+    if (r < 0)
+        return r;
+    if (sql)
+        r = sql_run_values(node->db, sql, values);
+    return sql_end(node->db, r < 0 ? r : record(node->db, change));
+}
+
+int change_require_unused(struct node *node, const struct change *change, const char *sql)
+{
+    uint64_t found;
+    int r = sql_get_count(node->db, &found, sql, SQL_TEXT(change->id));
+
+    if (r == 0)
+        return problem_set(change->problem, 409, "in_use", "%s still has attachments.", change->id);
+    return r == -ENOENT ? 0 : r;
+}
+
+int change_conflict(const struct change *change)
+{
+    return problem_set(change->problem, 409, "conflict", "%s exists with other fields.",
+                       change->id);
+}

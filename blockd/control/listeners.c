@@ -1,0 +1,92 @@
+/* Opens the RDMA listeners, explains why one cannot be, and picks the paths that clients are given.
+ */
+#include <string.h>
+#include <sys/resource.h>
+
+#include "blockd/control/node.h"
+#include "common/log.h"
+#include "common/units.h"
+
+static int explain_memlock(const struct options *options, struct error *error)
+{
+    char needed[SIZE_TEXT_SIZE], allowed[SIZE_TEXT_SIZE];
+    struct rlimit limit;
+
+    format_size(needed, rtrs_path_pinned_bytes(&options->geometry));
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+        return error_set(error, -ENOMEM, "there is too little memory to pin %s for a path", needed);
+    return error_set(error, -ENOMEM,
+                     "each path pins %s, and the memlock limit is %s; raise it with 'ulimit -l "
+                     "unlimited' or, in a systemd unit, LimitMEMLOCK=infinity",
+                     needed, format_size(allowed, limit.rlim_cur));
+}
+
+static int explain(const struct options *options, int status, struct error *error)
+{
+    switch (status) {
+    case -ENODEV:
+        return error_set(error, status,
+                         "this machine has no RDMA device; load its driver and rdma_ucm, or make a "
+                         "software one with 'rdma link add rxe0 type rxe netdev INTERFACE'");
+    case -EADDRNOTAVAIL:
+        return error_set(error, status,
+                         "no RDMA device has that address; use the address of an interface that "
+                         "'rdma link show' lists (loopback does not work)");
+    case -EADDRINUSE:
+        return error_set(
+            error, status,
+            "the port is taken; stop the server that has it, which may be the kernel's "
+            "rnbd_server module, or choose another port");
+    case -ENOMEM:
+        return explain_memlock(options, error);
+    case -EOPNOTSUPP:
+        return error_set(
+            error, status,
+            "the device lacks shared receive queues or, for keys=per-io, memory windows");
+    default:
+        return error_set(error, status, "%s", strerror(-status));
+    }
+}
+
+/* The client names a path by its addresses alone, so two ports of one address would collide. */
+static void advertise(struct node *node, const struct listener_config *path)
+{
+    char text[RTRS_ADDRESS_TEXT_SIZE], other[RTRS_ADDRESS_TEXT_SIZE];
+
+    rtrs_address_format(text, &path->address);
+    for (size_t i = 0; i < node->advertised_count; i++) {
+        if (strcmp(text, rtrs_address_format(other, &node->advertised[i].address)) == 0)
+            return;
+    }
+    if (node->advertised_count < MAX_ADVERTISED_PATHS)
+        node->advertised[node->advertised_count++] = *path;
+}
+
+static int listen_on(struct node *node, const struct listener_config *listener)
+{
+    struct rtrs_address found[MAX_ADVERTISED_PATHS];
+    int r = rtrs_server_listen(node->transport, &listener->address, listener->keys);
+    int count = r < 0 ? r : rtrs_address_expand(&listener->address, found, ARRAY_COUNT(found));
+
+    for (int i = 0; i < count; i++)
+        advertise(node, &(struct listener_config){found[i], listener->keys});
+    return count ? MIN(count, 0) : -EADDRNOTAVAIL;
+}
+
+int node_listen(struct node *node, struct error *error)
+{
+    const struct options *options = node->options;
+    char text[RTRS_ADDRESS_TEXT_SIZE];
+
+    for (size_t i = 0; i < options->listener_count; i++) {
+        const struct rtrs_address *address = &options->listeners[i].address;
+        int r = listen_on(node, &options->listeners[i]);
+        if (r < 0) {
+            explain(options, r, error);
+            return error_set(error, r, "cannot listen for RDMA on %s, port %u: %s",
+                             rtrs_address_format(text, address), rtrs_address_port(address),
+                             error->text);
+        }
+    }
+    return 0;
+}

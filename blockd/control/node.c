@@ -1,0 +1,140 @@
+/* Starting and stopping the node. */
+#include "blockd/control/node.h"
+
+#include "blockd/frontend/rnbd.h"
+#include "common/file.h"
+#include "common/index.h"
+
+static const struct rtrs_server_ops transport_ops = {
+    .connecting = node_choose_geometry,
+    .admit = node_admit,
+    .request = rnbd_handle_request,
+    .session_ended = free,
+};
+
+struct pool *node_find_pool(const struct node *node, const char *name)
+{
+    for (size_t i = 0; i < node->pool_count; i++) {
+        if (strcmp(node->pools[i]->name, name) == 0)
+            return node->pools[i];
+    }
+    return NULL;
+}
+
+static int lock_state(struct node *node, struct error *error)
+{
+    const char *directory = node->options->state_directory;
+    char path[PATH_MAX];
+    int r = make_directories(directory, 0700);
+
+    if (r == 0)
+        r = path_join(path, directory, "lock");
+    if (r == 0)
+        r = node->lock_fd = lock_file(path);
+    if (r == -EWOULDBLOCK)
+        return error_set(error, r, "another berth-blockd is using %s; stop it first", directory);
+    return r < 0 ? error_set(error, r, "cannot use %s: %s", directory, strerror(-r)) : 0;
+}
+
+static int open_transport(struct node *node, struct error *error)
+{
+    const struct rtrs_server_config config = {
+        .ops = &transport_ops,
+        .context = node,
+        .geometry = node->options->geometry,
+        .request_state_bytes = sizeof(struct rnbd_request_state),
+    };
+    int r = rtrs_server_new(&config, &node->transport);
+
+    if (r < 0)
+        return error_set(error, r, "cannot set up the transport: %s", strerror(-r));
+    return node_listen(node, error);
+}
+
+static int open_pools(struct node *node, struct error *error)
+{
+    for (; node->pool_count < node->options->pool_count; node->pool_count++) {
+        const struct pool_config *config = &node->options->pools[node->pool_count];
+        uint64_t found;
+        bool is_unused = sql_get_count(node->db, &found, "SELECT 1 FROM volumes WHERE pool = $1",
+                                       SQL_TEXT(config->name)) == -ENOENT;
+        int r = file_pool_open(config, is_unused, &node->pools[node->pool_count], error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int require_all_pools(struct node *node, struct error *error)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        if (!node_find_pool(node, sql_text(row, 0)))
+            return error_set(error, -ENOENT, "pool %s holds volumes; name it with --pool",
+                             sql_text(row, 0));
+    }
+    return r < 0 ? error_set(error, r, "cannot read the node's volumes: %s", strerror(-r)) : 0;
+}
+
+static int start_workers(struct node *node, struct error *error)
+{
+    node->workers = calloc(node->options->worker_count, sizeof(*node->workers));
+    if (!node->workers)
+        return error_set(error, -ENOMEM, "out of memory");
+    for (; node->worker_count < node->options->worker_count; node->worker_count++) {
+        int r = worker_start(&node->workers[node->worker_count], error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Clients are let in last, since one whose OPEN fails after a reconnect never tries it again. */
+static int resume_serving(struct node *node, struct error *error)
+{
+    int r = sessions_load(node);
+
+    if (r == 0)
+        r = attachments_load(node);
+    if (r == 0)
+        r = rtrs_server_start(node->transport);
+    return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
+}
+
+int node_start(struct node *node, const struct options *options, struct error *error)
+{
+    int (*const steps[])(struct node *, struct error *) = {
+        lock_state,        open_transport, node_open_database, open_pools,
+        require_all_pools, start_workers,  resume_serving,
+    };
+    int r = 0;
+
+    *node = (struct node){
+        .options = options,
+        .lock_fd = -1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .claim_released = PTHREAD_COND_INITIALIZER,
+    };
+    list_init(&node->claims);
+    for (size_t i = 0; r == 0 && i < ARRAY_COUNT(steps); i++)
+        r = steps[i](node, error);
+    return r;
+}
+
+void node_stop(struct node *node)
+{
+    rtrs_server_free(node->transport);
+    for (size_t i = 0; i < node->worker_count; i++)
+        worker_stop(&node->workers[i]);
+    free(node->workers);
+    tdestroy(node->attachments, free);
+    tdestroy(node->sessions, free);
+    tdestroy(node->volumes, volume_free);
+    for (size_t i = 0; i < node->pool_count; i++)
+        node->pools[i]->ops->close(node->pools[i]);
+    sqlite3_close(node->db);
+    close_fd(&node->lock_fd);
+    explicit_bzero(&node->key, sizeof(node->key));
+}

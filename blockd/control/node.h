@@ -1,0 +1,146 @@
+/* The node: its durable share of the catalog, and the sessions and attachments that are live.
+ *
+ * Control threads and the transport's thread meet here, under `lock`. Workers never take it. It is
+ * held across the node's own database, but never across a pool or a wait for a worker, so a stalled
+ * volume delays neither other changes nor handshakes. */
+#pragma once
+
+#include "blockd/options.h"
+#include "blockd/session.h"
+#include "common/problem.h"
+#include "common/sqlite.h"
+
+enum {
+    CHANGE_TIMEOUT_MS = 20000,
+    MAX_ADVERTISED_PATHS = 6, /* as many as map_device takes */
+};
+
+struct node {
+    /* Fixed once it has started. */
+    const struct options *options;
+    char id[ID_SIZE];
+    struct credential_key key;
+    int lock_fd;
+    struct pool *pools[MAX_POOLS];
+    size_t pool_count;
+    struct worker *workers;
+    size_t worker_count;
+    struct rtrs_server *transport;
+    struct listener_config advertised[MAX_ADVERTISED_PATHS];
+    size_t advertised_count;
+
+    pthread_mutex_t lock;
+    sqlite3 *db;
+    void *sessions, *attachments, *volumes; /* see common/index.h; volumes only while in use */
+    struct list claims;
+    pthread_cond_t claim_released;
+};
+
+/* What every message from the catalog carries. */
+struct change {
+    const char *id;
+    const char *epoch;
+    uint64_t generation, horizon;
+    bool deleted;
+    struct problem *problem; /* for the reason of a refusal */
+};
+
+struct volume_spec {
+    const char *pool;
+    uint64_t size_bytes;
+};
+
+struct attachment_spec {
+    const char *session_id, *volume_id;
+    uint32_t device_id;
+    enum access_mode mode;
+};
+
+struct credential_request {
+    uint64_t replaces; /* 0 to leave a usable or spent one as it is */
+    bool force;
+};
+
+struct issued_credential {
+    struct credential_state state;
+    char name[CREDENTIAL_NAME_SIZE];
+    unsigned live_paths;
+};
+
+/* Holds the lock to the end of the scope. */
+#define NODE_LOCKED(which) AUTO(node_unlock) UNUSED struct node *locked_node = node_lock(which)
+
+static inline struct node *node_lock(struct node *node)
+{
+    pthread_mutex_lock(&node->lock);
+    return node;
+}
+
+static inline void node_unlock(struct node **node)
+{
+    pthread_mutex_unlock(&(*node)->lock);
+}
+
+/* node.c. After a failed start, too, node_stop() frees what there is. */
+int node_start(struct node *node, const struct options *options, struct error *error);
+void node_stop(struct node *node);
+struct pool *node_find_pool(const struct node *node, const char *name);
+
+/* schema.c */
+extern const char *const access_mode_names[]; /* as stored and as sent; ends with NULL */
+int node_open_database(struct node *node, struct error *error);
+
+/* listeners.c */
+int node_listen(struct node *node, struct error *error);
+
+/* change.c. A claim keeps other changes off one object, while the lock comes and goes. */
+struct claim {
+    struct node *node; /* NULL unless it is held */
+    const char *id;
+    struct list link;
+};
+
+int claim_take(struct claim *claim, struct node *node, const char *id, struct problem *problem);
+void claim_release(struct claim *claim);
+
+/* Claims the object and checks that the change is neither foreign nor overtaken. */
+int change_begin(struct node *node, const struct change *change, struct claim *claim);
+
+/* With the lock held: runs the statement, if any, and records the change, in one transaction. */
+#define change_commit(node, change, sql, ...)                                                      \
+    change_commit_values(node, change, sql, SQL_VALUES(__VA_ARGS__))
+int change_commit_values(struct node *node, const struct change *change, const char *sql,
+                         const struct sql_value *values);
+
+/* With the lock held: fails with `in_use` if the query, given the object's ID, finds a row. */
+int change_require_unused(struct node *node, const struct change *change, const char *sql);
+int change_conflict(const struct change *change);
+
+/* volumes.c. The functions for changes expect change_begin() to have succeeded. */
+int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec);
+int volume_delete(struct node *node, const struct change *change);
+
+/* Opens the volume unless it is in use already. The caller has claimed it, or is alone. -ENOENT
+ * means that there is no such volume. */
+int volume_acquire(struct node *node, const char *id, bool even_if_failing, struct volume **volume);
+void volume_release(struct node *node, struct volume *volume);
+void volume_free(void *volume);
+
+/* sessions.c */
+int session_put(struct node *node, const struct change *change, const char *tenant_id);
+int session_delete(struct node *node, const struct change *change);
+int sessions_load(struct node *node);
+
+/* credentials.c */
+int session_issue_credential(struct node *node, const char *session_id,
+                             const struct credential_request *request,
+                             struct issued_credential *issued, struct problem *problem);
+void node_choose_geometry(void *node, const struct rtrs_client_id *client,
+                          struct rtrs_geometry *geometry);
+int node_admit(void *node, const struct rtrs_peer *peer, struct rtrs_session **paths);
+
+/* attachments.c */
+int attachment_put(struct node *node, const struct change *change,
+                   const struct attachment_spec *spec);
+int attachment_delete(struct node *node, const struct change *change);
+int attachments_load(struct node *node);

@@ -1,0 +1,83 @@
+/* The node's database: its layout, and the identity and key that are made on the first start. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "common/file.h"
+
+const char *const access_mode_names[] = {"ro", "rw", "migration", NULL};
+
+static const char *const migrations[] = {
+    "CREATE TABLE node (id TEXT NOT NULL, epoch TEXT, horizon INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;"
+    /* The newest change of every object, tombstones included. */
+    "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
+    "  deleted INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "CREATE INDEX tombstones ON changes (generation) WHERE deleted;"
+    "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
+    "  block_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "CREATE TABLE sessions (id TEXT PRIMARY KEY, tenant TEXT NOT NULL,"
+    "  generation INTEGER NOT NULL DEFAULT 0, expires_at INTEGER NOT NULL DEFAULT 0,"
+    "  bound_generation INTEGER NOT NULL DEFAULT 0, bound_client BLOB,"
+    "  queue_depth INTEGER NOT NULL DEFAULT 0, max_io_bytes INTEGER NOT NULL DEFAULT 0"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE TABLE attachments (id TEXT PRIMARY KEY,"
+    "  session TEXT NOT NULL REFERENCES sessions, volume TEXT NOT NULL REFERENCES volumes,"
+    "  device_id INTEGER NOT NULL, mode TEXT NOT NULL, write_back INTEGER NOT NULL,"
+    "  UNIQUE (session, device_id)) STRICT, WITHOUT ROWID;"
+    "CREATE INDEX attachments_by_volume ON attachments (volume);",
+};
+
+static const struct sql_schema schema = {
+    .description = "a Berth node's database",
+    .application_id = 0x42744e64, /* "BtNd" */
+    .migrations = migrations,
+    .migration_count = ARRAY_COUNT(migrations),
+};
+
+static int create_identity(struct node *node)
+{
+    int r = sql_begin(node->db);
+
+    if (r < 0)
+        return r;
+    id_generate(node->id, "nod");
+    node->key.id = 1;
+    random_bytes(node->key.secret, sizeof(node->key.secret));
+    r = sql_run(node->db, "INSERT INTO node (id, horizon) VALUES ($1, 0)", SQL_TEXT(node->id));
+    if (r == 0)
+        r = sql_run(node->db, "INSERT INTO keys (id, secret) VALUES ($1, $2)",
+                    SQL_INT(node->key.id), SQL_BLOB(node->key.secret, sizeof(node->key.secret)));
+    return sql_end(node->db, r);
+}
+
+static int load_identity(struct node *node)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(node->db, &row,
+                    "SELECT node.id, keys.id, secret FROM node, keys ORDER BY keys.id DESC");
+
+    if (r < 0)
+        return r;
+    if (sqlite3_column_bytes(row, 2) != sizeof(node->key.secret))
+        return -EBADMSG;
+    sql_copy_text(row, 0, node->id, sizeof(node->id));
+    node->key.id = sqlite3_column_int64(row, 1);
+    memcpy(node->key.secret, sqlite3_column_blob(row, 2), sizeof(node->key.secret));
+    return 0;
+}
+
+int node_open_database(struct node *node, struct error *error)
+{
+    char path[PATH_MAX];
+    int r = path_join(path, node->options->state_directory, "node.db");
+
+    if (r < 0)
+        return error_set(error, r, "the path of --state-dir is too long");
+    r = sql_open(path, &schema, &node->db, error);
+    if (r < 0)
+        return r;
+    r = load_identity(node);
+    if (r == -ENOENT)
+        r = create_identity(node);
+    return r < 0 ? error_set(error, r, "cannot set up the key in %s: %s", path, strerror(-r)) : 0;
+}

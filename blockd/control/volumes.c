@@ -1,0 +1,184 @@
+/* Creating and deleting volumes, and opening them for their attachments. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "blockd/control/node.h"
+#include "common/index.h"
+#include "common/log.h"
+
+struct volume_record {
+    struct pool *pool; /* a node does not start without the pools of its volumes */
+    uint64_t size_bytes;
+    uint32_t block_bytes;
+};
+
+static int load_record(struct node *node, const char *id, struct volume_record *record)
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r =
+        sql_get(node->db, &row, "SELECT pool, size_bytes, block_bytes FROM volumes WHERE id = $1",
+                SQL_TEXT(id));
+
+    if (r < 0)
+        return r;
+    record->pool = node_find_pool(node, sql_text(row, 0));
+    record->size_bytes = sqlite3_column_int64(row, 1);
+    record->block_bytes = sqlite3_column_int64(row, 2);
+    return 0;
+}
+
+/* The file comes first. If a crash leaves it without a record, the change is still unconfirmed, and
+ * the catalog either repeats it or sends a tombstone. */
+static int create(struct node *node, const struct change *change, struct pool *pool,
+                  uint64_t size_bytes)
+{
+    int r = pool->ops->create(pool, change->id, size_bytes);
+
+    if (r == -EFBIG || r == -EINVAL)
+        return problem_set(change->problem, 422, "size_unsupported",
+                           "The pool's filesystem cannot hold a file of %" PRIu64 " bytes.",
+                           size_bytes);
+    if (r < 0)
+        return r;
+    NODE_LOCKED(node);
+    return change_commit(node, change,
+                         "INSERT INTO volumes (id, pool, size_bytes, block_bytes)"
+                         " VALUES ($1, $2, $3, $4)",
+                         SQL_TEXT(change->id), SQL_TEXT(pool->name), SQL_INT(size_bytes),
+                         SQL_INT(pool->block_bytes));
+}
+
+int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec)
+{
+    struct pool *pool = node_find_pool(node, spec->pool);
+    struct volume_record record;
+
+    if (!pool)
+        return problem_set(change->problem, 404, "not_found", "This node has no pool '%s'.",
+                           spec->pool);
+    int r = load_record(node, change->id, &record);
+    if (r < 0)
+        return r == -ENOENT ? create(node, change, pool, spec->size_bytes) : r;
+    if (record.pool != pool || record.size_bytes != spec->size_bytes)
+        return change_conflict(change);
+    NODE_LOCKED(node);
+    return change_commit(node, change, NULL);
+}
+
+static int require_detached(struct node *node, const struct change *change)
+{
+    NODE_LOCKED(node);
+    return change_require_unused(node, change, "SELECT 1 FROM attachments WHERE volume = $1");
+}
+
+/* Without a record, any pool may hold the file of a creation that was cut short. */
+static int destroy_data(struct node *node, const char *id)
+{
+    struct volume_record record;
+    int r = load_record(node, id, &record);
+
+    if (r != -ENOENT)
+        return r < 0 ? r : record.pool->ops->destroy(record.pool, id);
+    r = 0;
+    for (size_t i = 0; r == 0 && i < node->pool_count; i++)
+        r = node->pools[i]->ops->destroy(node->pools[i], id);
+    return r;
+}
+
+int volume_delete(struct node *node, const struct change *change)
+{
+    int r = require_detached(node, change);
+
+    if (r == 0)
+        r = destroy_data(node, change->id);
+    if (r < 0)
+        return r;
+    NODE_LOCKED(node);
+    return change_commit(node, change, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(change->id));
+}
+
+/* A volume that has failed is remembered even without users, so that it stays failed. */
+void volume_release(struct node *node, struct volume *volume)
+{
+    struct store *store = NULL;
+
+    node_lock(node);
+    if (--volume->users == 0) {
+        store = volume->store;
+        volume->store = NULL;
+        if (!atomic_load(&volume->failed)) {
+            index_remove(&node->volumes, volume);
+            free(volume);
+        }
+    }
+    node_unlock(&node);
+    if (store)
+        store->close(store);
+}
+
+void volume_free(void *object)
+{
+    struct volume *volume = object;
+
+    if (volume->store)
+        volume->store->close(volume->store);
+    free(volume);
+}
+
+static struct volume *use_if_known(struct node *node, const char *id)
+{
+    NODE_LOCKED(node);
+    struct volume *volume = index_find(&node->volumes, id);
+
+    if (volume)
+        volume->users++;
+    return volume;
+}
+
+static int open_store(struct volume *volume, struct pool *pool, bool even_if_failing)
+{
+    int r =
+        pool->ops->open(pool, volume->id, volume->size_bytes, volume->block_bytes, &volume->store);
+
+    if (r == 0)
+        return 0;
+    log_error("cannot open volume %s in pool %s: %s", volume->id, pool->name,
+              r == -ENODATA ? "its file is too short" : strerror(-r));
+    atomic_store(&volume->failed, true);
+    return even_if_failing ? 0 : -EIO;
+}
+
+int volume_acquire(struct node *node, const char *id, bool even_if_failing, struct volume **out)
+{
+    struct volume *volume = use_if_known(node, id);
+    struct volume_record record;
+
+    if (volume) {
+        *out = volume;
+        return 0;
+    }
+    int r = load_record(node, id, &record);
+    if (r < 0)
+        return r;
+    volume = malloc(sizeof(*volume));
+    if (!volume)
+        return -ENOMEM;
+    *volume = (struct volume){.size_bytes = record.size_bytes,
+                              .block_bytes = record.block_bytes,
+                              .write_back = record.pool->write_back,
+                              .users = 1};
+    snprintf(volume->id, sizeof(volume->id), "%s", id);
+
+    r = open_store(volume, record.pool, even_if_failing);
+    if (r == 0) {
+        NODE_LOCKED(node);
+        r = index_add(&node->volumes, volume);
+    }
+    if (r < 0) {
+        volume_free(volume);
+        return r;
+    }
+    *out = volume;
+    return 0;
+}

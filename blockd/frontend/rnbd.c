@@ -1,0 +1,176 @@
+/* A device's ID comes from its attachment and is durable, so OPEN and CLOSE keep no state. They can
+ * be repeated or lost, and IO works straight after a reconnect. */
+#include "blockd/frontend/rnbd.h"
+
+#include <string.h>
+
+#include "blockd/frontend/rnbd_wire.h"
+#include "blockd/session.h"
+#include "common/log.h"
+#include "common/units.h"
+
+enum {
+    PHYSICAL_BLOCK_BYTES = 4096,
+    MAX_ZEROING_SECTORS = GIB >> RNBD_SECTOR_SHIFT,
+    MAX_SEGMENTS = 128,
+    /* A handler's result when the request is not RNBD. No other status is positive. */
+    MALFORMED = 1,
+    ANSWERED_LATER,
+};
+
+static bool can_take(const struct rtrs_request *request, size_t response_bytes)
+{
+    return request->kind == RTRS_READ && request->data_bytes == response_bytes;
+}
+
+static int handle_session_info(struct rtrs_request *request,
+                               const struct rnbd_session_info *message)
+{
+    struct rnbd_session_info response = {
+        .header.type = htole16(RNBD_SESSION_INFO_RESPONSE),
+        .version = MIN(message->version, RNBD_VERSION),
+    };
+
+    if (!can_take(request, sizeof(response)))
+        return MALFORMED;
+    memcpy(request->data, &response, sizeof(response));
+    return 0;
+}
+
+static struct rnbd_open_response describe(const struct attachment *attachment)
+{
+    return (struct rnbd_open_response){
+        .header.type = htole16(RNBD_OPEN_RESPONSE),
+        .device_id = htole32(attachment->device_id),
+        .sectors = htole64(attachment->volume->size_bytes >> RNBD_SECTOR_SHIFT),
+        .max_sectors = htole32(RTRS_MAX_IO_BYTES >> RNBD_SECTOR_SHIFT),
+        .max_write_zeroes_sectors = htole32(MAX_ZEROING_SECTORS),
+        .max_discard_sectors = htole32(MAX_ZEROING_SECTORS),
+        .discard_granularity = htole32(PHYSICAL_BLOCK_BYTES),
+        .physical_block_bytes = htole16(PHYSICAL_BLOCK_BYTES),
+        .logical_block_bytes = htole16(attachment->volume->block_bytes),
+        .max_segments = htole16(MAX_SEGMENTS),
+        .cache_policy = attachment->write_back ? RNBD_CACHE_WRITE_BACK | RNBD_CACHE_FUA : 0,
+    };
+}
+
+/* The path is never logged: it is the client's text, and could be a credential pasted by mistake.
+ */
+static int refuse_open(struct session *session, int status, const char *reason)
+{
+    if (log_limit_allows(&session->refused_opens))
+        log_warning("session %s cannot open a device: %s", session->id, reason);
+    return status;
+}
+
+static int handle_open(struct session *session, struct rtrs_request *request,
+                       const struct rnbd_open *message)
+{
+    if (!can_take(request, sizeof(struct rnbd_open_response)) ||
+        !memchr(message->path, '\0', sizeof(message->path)) ||
+        message->access > RNBD_ACCESS_MIGRATION)
+        return MALFORMED;
+
+    const struct attachment *attachment = session_find_by_id(session, message->path);
+    if (!attachment)
+        return refuse_open(session, -ENOENT, "it has no such attachment");
+    if (attachment->mode == ACCESS_READ_ONLY && message->access != RNBD_ACCESS_READ_ONLY)
+        return refuse_open(session, -EROFS, "the attachment is read-only");
+    if (atomic_load(&attachment->volume->failed))
+        return refuse_open(session, -EREMOTEIO, "the volume has failed");
+
+    struct rnbd_open_response response = describe(attachment);
+    memcpy(request->data, &response, sizeof(response));
+    return 0;
+}
+
+static int read_op(const struct rtrs_request *request, uint32_t op, struct store_io *io)
+{
+    switch (op & RNBD_OP_MASK) {
+    case RNBD_OP_READ:
+        io->op = STORE_READ;
+        return request->kind == RTRS_READ && request->data_bytes == io->bytes ? 0 : MALFORMED;
+    case RNBD_OP_WRITE:
+        io->op = STORE_WRITE;
+        return request->kind == RTRS_WRITE && request->data_bytes == io->bytes ? 0 : MALFORMED;
+    case RNBD_OP_FLUSH:
+        io->op = STORE_FLUSH;
+        return request->data_bytes ? MALFORMED : 0;
+    case RNBD_OP_DISCARD:
+    case RNBD_OP_WRITE_ZEROES:
+        io->op = STORE_ZERO;
+        io->keep_allocated = (op & RNBD_OP_MASK) == RNBD_OP_WRITE_ZEROES && op & RNBD_FLAG_NO_UNMAP;
+        if (request->kind != RTRS_WRITE)
+            return MALFORMED;
+        /* With data, this is the write-same of older clients, and must not pass for zeroing. */
+        return request->data_bytes ? -EOPNOTSUPP : 0;
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+static void io_done(struct io *io, int status)
+{
+    rtrs_answer(CONTAINER_OF(io, struct rnbd_request_state, io)->request, status);
+}
+
+static int handle_io(struct session *session, struct rtrs_request *request,
+                     const struct rnbd_io *message)
+{
+    struct rnbd_request_state *state = request->state;
+    struct store_io *io = &state->io.request;
+    uint64_t sector = le64toh(message->sector);
+    uint32_t op = le32toh(message->op);
+
+    /* A sector too large to convert stays out of range, and does not wrap into the volume. */
+    io->offset = MIN(sector, UINT64_MAX >> RNBD_SECTOR_SHIFT) << RNBD_SECTOR_SHIFT;
+    io->bytes = le32toh(message->bytes);
+    io->data = request->data;
+    io->durable = op & RNBD_FLAG_FUA;
+    io->flush_first = op & RNBD_FLAG_PREFLUSH;
+    int r = read_op(request, op, io);
+    if (r)
+        return r;
+
+    struct attachment *attachment = session_find_device(session, le32toh(message->device_id));
+    if (!attachment)
+        return -EREMOTEIO; /* fenced, as far as an honest client can be concerned */
+    state->request = request;
+    state->io.done = io_done;
+    attachment_submit(attachment, &state->io);
+    return ANSWERED_LATER;
+}
+
+static int dispatch(struct session *session, struct rtrs_request *request, const void *message,
+                    size_t bytes)
+{
+    const struct rnbd_header *header = message;
+
+    if (bytes < sizeof(*header))
+        return MALFORMED;
+    switch (le16toh(header->type)) {
+    case RNBD_IO:
+        return bytes < sizeof(struct rnbd_io) ? MALFORMED : handle_io(session, request, message);
+    case RNBD_OPEN:
+        return bytes < sizeof(struct rnbd_open) ? MALFORMED
+                                                : handle_open(session, request, message);
+    case RNBD_SESSION_INFO:
+        return bytes < sizeof(struct rnbd_session_info) ? MALFORMED
+                                                        : handle_session_info(request, message);
+    case RNBD_CLOSE:
+        return bytes < sizeof(struct rnbd_close) || request->kind != RTRS_WRITE ? MALFORMED : 0;
+    default:
+        return MALFORMED;
+    }
+}
+
+void rnbd_handle_request(void *user, struct rtrs_request *request, const void *message,
+                         size_t message_bytes)
+{
+    int r = dispatch(user, request, message, message_bytes);
+
+    if (r == MALFORMED)
+        rtrs_reject(request, "the client sent a malformed RNBD message");
+    else if (r != ANSWERED_LATER)
+        rtrs_answer(request, r);
+}

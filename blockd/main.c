@@ -1,0 +1,95 @@
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+#include "common/http_server.h"
+#include "common/log.h"
+
+enum {
+    EXIT_USAGE = 2,
+    /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
+    STOP_TIMEOUT_SECONDS = 60,
+};
+
+static void raise_to_hard_limit(int resource)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(resource, &limit);
+    }
+}
+
+/* Before any thread starts, so that all of them inherit it. */
+static void prepare_process(sigset_t *stop_signals)
+{
+    raise_to_hard_limit(RLIMIT_MEMLOCK);
+    raise_to_hard_limit(RLIMIT_NOFILE);
+    /* Lets libibverbs free the objects of a device that has been removed. */
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(stop_signals);
+    sigaddset(stop_signals, SIGINT);
+    sigaddset(stop_signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+}
+
+static void announce(const struct node *node)
+{
+    const struct options *options = node->options;
+    char text[RTRS_ADDRESS_TEXT_SIZE];
+
+    for (size_t i = 0; i < options->listener_count; i++) {
+        const struct listener_config *listener = &options->listeners[i];
+        log_info("serving RNBD on %s, port %u, with %s keys",
+                 rtrs_address_format(text, &listener->address),
+                 rtrs_address_port(&listener->address), keys_name(listener->keys));
+    }
+    if (!options->listener_count)
+        log_warning("without --rdma, volumes can be created but not attached");
+}
+
+static int serve(struct node *node, const sigset_t *stop_signals, struct error *error)
+{
+    const struct http_server_config config = {
+        .address.socket_path = node->options->control_socket,
+        .handle = control_handle,
+        .context = node,
+    };
+    struct http_server *control;
+    int signal_number, r = http_server_start(&config, &control, error);
+
+    if (r < 0)
+        return r;
+    announce(node);
+    sigwait(stop_signals, &signal_number);
+    alarm(STOP_TIMEOUT_SECONDS);
+    http_server_stop(control);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    struct error error;
+    struct node node;
+    sigset_t stop_signals;
+    int r = options_parse(argc, argv, &options, &error);
+
+    if (r < 0)
+        log_error("%s", error.text);
+    if (r)
+        return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+
+    prepare_process(&stop_signals);
+    r = node_start(&node, &options, &error);
+    if (r == 0)
+        r = serve(&node, &stop_signals, &error);
+    if (r < 0)
+        log_error("%s", error.text);
+    node_stop(&node);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,117 @@
+#include "blockd/ring.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+#include "common/log.h"
+
+enum {
+    SUBMISSION_ENTRIES = 256,
+    COMPLETION_ENTRIES = 4096, /* the kernel keeps any beyond these until there is room */
+    REAP_BATCH = 64,
+};
+
+static int init_with(struct ring *ring, unsigned flags)
+{
+    struct io_uring_params parameters = {
+        .flags = flags | IORING_SETUP_CQSIZE,
+        .cq_entries = COMPLETION_ENTRIES,
+    };
+
+    return io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
+}
+
+int ring_init(struct ring *ring)
+{
+    /* From Linux 6.1, completions can wait until we ask for them instead of interrupting us. */
+    int r = init_with(ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                                IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL);
+
+    list_init(&ring->waiting);
+    return r == -EINVAL ? init_with(ring, 0) : r;
+}
+
+void ring_destroy(struct ring *ring)
+{
+    io_uring_queue_exit(&ring->uring);
+}
+
+static bool try_queue(struct ring *ring, struct ring_op *op)
+{
+    struct io_uring_sqe *entry = io_uring_get_sqe(&ring->uring);
+
+    if (!entry)
+        return false;
+    op->prepare(op, entry);
+    io_uring_sqe_set_data(entry, op);
+    return true;
+}
+
+void ring_queue(struct ring *ring, struct ring_op *op)
+{
+    if (!list_is_empty(&ring->waiting) || !try_queue(ring, op))
+        list_append(&ring->waiting, &op->link);
+}
+
+void ring_submit(struct ring *ring, bool wait)
+{
+    int r = io_uring_submit_and_wait(&ring->uring, wait && list_is_empty(&ring->waiting));
+
+    /* After these, what was not taken is still queued, and the next call tries again. */
+    if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM) {
+        log_error("io_uring has failed: %s", strerror(-r));
+        abort();
+    }
+    list_for_each (struct ring_op, op, &ring->waiting, link) {
+        if (!try_queue(ring, op))
+            break;
+        list_remove(&op->link);
+    }
+}
+
+bool ring_reap(struct ring *ring)
+{
+    struct io_uring_cqe *result;
+    unsigned head, count = 0;
+
+    io_uring_for_each_cqe (&ring->uring, head, result) {
+        struct ring_op *op = io_uring_cqe_get_data(result);
+
+        op->complete(op, result);
+        if (++count == REAP_BATCH)
+            break;
+    }
+    io_uring_cq_advance(&ring->uring, count);
+    return count > 0;
+}
+
+static void prepare_watch(struct ring_op *op, struct io_uring_sqe *entry)
+{
+    io_uring_prep_poll_multishot(entry, CONTAINER_OF(op, struct ring_watch, op)->fd, POLLIN);
+}
+
+static void watch_fired(struct ring_op *op, const struct io_uring_cqe *result)
+{
+    struct ring_watch *watch = CONTAINER_OF(op, struct ring_watch, op);
+
+    if (result->res == -EINVAL) {
+        log_error("this kernel's io_uring cannot watch descriptors; Linux 5.13 or later can");
+        abort();
+    }
+    if (!(result->flags & IORING_CQE_F_MORE))
+        ring_queue(watch->ring, op);
+    watch->ready(watch);
+}
+
+void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
+                void (*ready)(struct ring_watch *))
+{
+    *watch = (struct ring_watch){
+        .op = {.prepare = prepare_watch, .complete = watch_fired},
+        .ring = ring,
+        .fd = fd,
+        .ready = ready,
+    };
+    ring_queue(ring, &watch->op);
+}

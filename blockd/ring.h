@@ -1,0 +1,39 @@
+/* A worker's io_uring. It belongs to the thread that initialised it. */
+#pragma once
+
+#include <liburing.h>
+
+#include "common/list.h"
+
+/* Embedded in whatever it works for, so that queueing cannot fail. */
+struct ring_op {
+    void (*prepare)(struct ring_op *op, struct io_uring_sqe *entry);
+    void (*complete)(struct ring_op *op, const struct io_uring_cqe *result);
+    struct list link; /* while the submission queue is full */
+};
+
+struct ring {
+    struct io_uring uring;
+    struct list waiting;
+};
+
+/* Calls `ready` each time that a descriptor becomes readable, for as long as the ring lives. */
+struct ring_watch {
+    struct ring_op op;
+    struct ring *ring;
+    int fd;
+    void (*ready)(struct ring_watch *watch);
+};
+
+int ring_init(struct ring *ring);
+void ring_destroy(struct ring *ring);
+
+void ring_queue(struct ring *ring, struct ring_op *op);
+void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
+                void (*ready)(struct ring_watch *));
+
+/* Hands the queued operations to the kernel and, if asked to, sleeps until any one completes. */
+void ring_submit(struct ring *ring, bool wait);
+
+/* Completes what has finished. Returns whether there was anything. */
+bool ring_reap(struct ring *ring);

@@ -1,0 +1,64 @@
+#include "blockd/session.h"
+
+#include <string.h>
+
+static struct attachment **bucket_of(const struct attachment *attachment)
+{
+    return &attachment->session->buckets[attachment->device_id % SESSION_BUCKETS];
+}
+
+static void enable_on_worker(struct letter *letter)
+{
+    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, enable_letter);
+
+    attachment->next_in_bucket = *bucket_of(attachment);
+    *bucket_of(attachment) = attachment;
+    latch_open(&attachment->enabled);
+}
+
+void session_enable(struct attachment *attachment)
+{
+    struct worker *worker = attachment->session->worker;
+
+    attachment->ring = &worker->ring;
+    list_init(&attachment->changes);
+    latch_init(&attachment->enabled);
+    latch_init(&attachment->quiet);
+    mailbox_post(&worker->mailbox, &attachment->enable_letter, enable_on_worker);
+}
+
+bool session_await_enabled(struct attachment *attachment, uint32_t timeout_ms)
+{
+    return latch_wait(&attachment->enabled, timeout_ms);
+}
+
+static void fence_on_worker(struct letter *letter)
+{
+    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, fence_letter);
+    struct attachment **place = bucket_of(attachment);
+
+    while (*place != attachment)
+        place = &(*place)->next_in_bucket;
+    *place = attachment->next_in_bucket;
+    attachment_fence(attachment);
+}
+
+bool session_fence(struct attachment *attachment, uint32_t timeout_ms)
+{
+    if (!attachment->fence_sent)
+        mailbox_post(&attachment->session->worker->mailbox, &attachment->fence_letter,
+                     fence_on_worker);
+    attachment->fence_sent = true;
+    return latch_wait(&attachment->quiet, timeout_ms);
+}
+
+struct attachment *session_find_by_id(const struct session *session, const char *attachment_id)
+{
+    for (size_t i = 0; i < SESSION_BUCKETS; i++) {
+        for (struct attachment *a = session->buckets[i]; a; a = a->next_in_bucket) {
+            if (strcmp(a->id, attachment_id) == 0)
+                return a;
+        }
+    }
+    return NULL;
+}

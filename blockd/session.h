@@ -1,0 +1,49 @@
+/* One tenant on one host: a credential, and the attachments that it opens. */
+#pragma once
+
+#include "auth/credential.h"
+#include "blockd/attachment.h"
+#include "blockd/worker.h"
+#include "common/log.h"
+
+enum {
+    SESSION_BUCKETS = 64
+}; /* device IDs count up, so they spread evenly */
+
+struct session {
+    char id[ID_SIZE];
+    char tenant_id[ID_SIZE];
+    struct worker *worker;
+    struct rtrs_session *paths;
+
+    /* Under the node's lock. */
+    struct credential_state credential;
+    struct rtrs_geometry geometry; /* that the bound client was given */
+
+    /* Owned by the worker. */
+    struct attachment *buckets[SESSION_BUCKETS];
+    struct log_limit refused_opens;
+};
+
+/* From a control thread. Those that wait return whether it was in time, and may be repeated. */
+
+/* Makes the attachment reachable for the session's client. */
+void session_enable(struct attachment *attachment);
+bool session_await_enabled(struct attachment *attachment, uint32_t timeout_ms);
+
+/* Makes it unreachable for good, and waits until its IO has ended. Then it can be freed. */
+bool session_fence(struct attachment *attachment, uint32_t timeout_ms);
+
+/* From the worker. Both return NULL for what is not, or no longer, the session's. */
+
+struct attachment *session_find_by_id(const struct session *session, const char *attachment_id);
+
+static inline struct attachment *session_find_device(const struct session *session,
+                                                     uint32_t device_id)
+{
+    struct attachment *attachment = session->buckets[device_id % SESSION_BUCKETS];
+
+    while (attachment && attachment->device_id != device_id)
+        attachment = attachment->next_in_bucket;
+    return attachment;
+}

@@ -1,0 +1,232 @@
+/* A pool that is a directory: a marker with the format's version, and a sparse raw file for each
+ * volume, named by its ID. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "blockd/store/file_store.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/units.h"
+
+#define MARKER_NAME "berth-pool"
+#define MARKER_PREFIX "Berth pool, format "
+
+enum {
+    FORMAT_VERSION = 1,
+    SECTOR_BYTES = 512,
+    PAGE_BYTES = 4096,
+    LOCK_TIMEOUT_MS = 10000,
+    LOCK_RETRY_MS = 10,
+};
+
+struct file_pool {
+    struct pool pool;
+    int directory_fd;
+    int marker_fd;         /* locked, which keeps a second server out */
+    uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if there is none */
+};
+
+static struct file_pool *file_pool_of(struct pool *pool)
+{
+    return CONTAINER_OF(pool, struct file_pool, pool);
+}
+
+static int destroy_volume(struct pool *pool, const char *volume_id)
+{
+    int directory_fd = file_pool_of(pool)->directory_fd;
+
+    if (unlinkat(directory_fd, volume_id, 0) < 0 && errno != ENOENT)
+        return -errno;
+    return fsync(directory_fd) < 0 ? -errno : 0;
+}
+
+/* Never shortens a file, so that a repeat cannot destroy data. */
+static int create_volume(struct pool *pool, const char *volume_id, uint64_t size_bytes)
+{
+    int directory_fd = file_pool_of(pool)->directory_fd;
+    AUTO(close_fd) int fd = openat(directory_fd, volume_id, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    if ((uint64_t)status.st_size < size_bytes && ftruncate(fd, size_bytes) < 0) {
+        int r = -errno;
+        if (status.st_size == 0)
+            destroy_volume(pool, volume_id);
+        return r;
+    }
+    return fsync(fd) < 0 || fsync(directory_fd) < 0 ? -errno : 0;
+}
+
+/* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
+static int lock_volume(int fd)
+{
+    uint64_t deadline_ms = monotonic_ms() + LOCK_TIMEOUT_MS;
+
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK)
+            return -errno;
+        if (monotonic_ms() >= deadline_ms)
+            return -EBUSY;
+        usleep(LOCK_RETRY_MS * 1000);
+    }
+    return 0;
+}
+
+static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_bytes,
+                       uint32_t block_bytes, struct store **store)
+{
+    const struct file_pool *files = file_pool_of(pool);
+    bool direct = files->direct_bytes && files->direct_bytes <= block_bytes;
+    AUTO(close_fd)
+    int fd = openat(files->directory_fd, volume_id, O_RDWR | O_CLOEXEC | (direct ? O_DIRECT : 0));
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    if ((uint64_t)status.st_size < size_bytes)
+        return -ENODATA;
+    /* Only the file's owner may skip access times; for others they merely cost a little. */
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
+    int r = lock_volume(fd);
+    return r < 0 ? r : file_store_new(move_fd(&fd), store);
+}
+
+static int measure_space(struct pool *pool, struct pool_space *space)
+{
+    struct statvfs status;
+
+    if (fstatvfs(file_pool_of(pool)->directory_fd, &status) < 0)
+        return -errno;
+    space->total_bytes = (uint64_t)status.f_blocks * status.f_frsize;
+    space->free_bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    return 0;
+}
+
+static void close_pool(struct pool *pool)
+{
+    struct file_pool *files = file_pool_of(pool);
+
+    close_fd(&files->marker_fd);
+    close_fd(&files->directory_fd);
+    free(files);
+}
+
+static const struct pool_ops file_pool_ops = {
+    .create = create_volume,
+    .destroy = destroy_volume,
+    .open = open_volume,
+    .space = measure_space,
+    .close = close_pool,
+};
+
+static int create_marker(const char *directory, const char *path, struct error *error)
+{
+    char text[64];
+    int length = snprintf(text, sizeof(text), MARKER_PREFIX "%d\n", FORMAT_VERSION);
+    int r = make_directories(directory, 0700);
+
+    if (r == 0)
+        r = write_private_file(path, text, length);
+    return r < 0 ? error_set(error, r, "cannot set it up: %s", strerror(-r)) : 0;
+}
+
+static int check_marker(const char *directory, const char *path, bool may_be_new,
+                        struct error *error)
+{
+    char text[256];
+    uint64_t version;
+    ssize_t length = read_small_file(path, text, sizeof(text));
+
+    if (length == -ENOENT && may_be_new)
+        return create_marker(directory, path, error);
+    if (length == -ENOENT)
+        return error_set(error, -ENOENT,
+                         "it should hold volumes, but has no file " MARKER_NAME
+                         "; is its filesystem mounted?");
+    if (length < 0)
+        return error_set(error, length, "cannot read " MARKER_NAME ": %s", strerror(-length));
+
+    text[strcspn(text, "\n")] = '\0';
+    if (strncmp(text, MARKER_PREFIX, strlen(MARKER_PREFIX)) != 0 ||
+        parse_count(text + strlen(MARKER_PREFIX), 1, UINT32_MAX, &version) < 0)
+        return error_set(error, -EINVAL, "its file " MARKER_NAME " is damaged");
+    if (version > FORMAT_VERSION)
+        return error_set(error, -ENOTSUP,
+                         "it has format %u, and this Berth reads up to %d; install a newer one",
+                         (unsigned)version, FORMAT_VERSION);
+    return 0;
+}
+
+/* Tries it on the marker, which works even when the pool is full. */
+static uint32_t probe_direct_bytes(const char *marker_path)
+{
+    AUTO(close_fd) int fd = open(marker_path, O_RDONLY | O_DIRECT | O_CLOEXEC);
+    alignas(PAGE_BYTES) char buffer[PAGE_BYTES];
+
+    if (fd < 0)
+        return 0;
+    if (pread(fd, buffer, SECTOR_BYTES, 0) > 0)
+        return SECTOR_BYTES;
+    return pread(fd, buffer, PAGE_BYTES, 0) > 0 ? PAGE_BYTES : 0;
+}
+
+static int take_directory(struct file_pool *files, const char *directory, bool may_be_new,
+                          struct error *error)
+{
+    char marker_path[PATH_MAX];
+    int r = path_join(marker_path, directory, MARKER_NAME);
+
+    if (r < 0)
+        return error_set(error, r, "its path is too long");
+    r = check_marker(directory, marker_path, may_be_new, error);
+    if (r < 0)
+        return r;
+    r = files->marker_fd = lock_file(marker_path);
+    if (r == -EWOULDBLOCK)
+        return error_set(error, r, "it is in use as another pool, here or by another server");
+    if (r < 0)
+        return error_set(error, r, "cannot lock it: %s", strerror(-r));
+    files->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (files->directory_fd < 0)
+        return error_set(error, -errno, "cannot open it: %m");
+
+    int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+    if (fallocate(files->marker_fd, punch, PAGE_BYTES, PAGE_BYTES) < 0 && errno == EOPNOTSUPP)
+        return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
+    files->direct_bytes = probe_direct_bytes(marker_path);
+    files->pool.block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
+    return 0;
+}
+
+int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
+                   struct error *error)
+{
+    struct file_pool *files = malloc(sizeof(*files));
+
+    if (!files)
+        return error_set(error, -ENOMEM, "out of memory");
+    *files = (struct file_pool){
+        .pool = {.ops = &file_pool_ops, .name = config->name, .write_back = config->write_back},
+        .directory_fd = -1,
+        .marker_fd = -1,
+    };
+    int r = take_directory(files, config->directory, may_be_new, error);
+    if (r < 0) {
+        close_pool(&files->pool);
+        return error_set(error, r, "pool %s in %s: %s", config->name, config->directory,
+                         error->text);
+    }
+    if (!files->direct_bytes)
+        log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",
+                    config->name);
+    *pool = &files->pool;
+    return 0;
+}

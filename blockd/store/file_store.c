@@ -1,0 +1,135 @@
+/* IO on one volume's file, through the worker's ring. */
+#include "blockd/store/file_store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/uio.h>
+
+struct file_store {
+    struct store store;
+    int fd;
+};
+
+/* An IO takes those of these steps that it needs, in this order. */
+enum step {
+    STEP_SYNC_FIRST,
+    STEP_TRANSFER,
+    STEP_PUNCH,
+    STEP_ALLOCATE, /* punching first works on filesystems that cannot zero a range in place */
+    STEP_SYNC_LAST,
+    STEP_DONE,
+};
+
+static bool needs_step(const struct store_io *io, enum step step)
+{
+    switch (step) {
+    case STEP_SYNC_FIRST:
+        return io->op == STORE_FLUSH || io->flush_first;
+    case STEP_TRANSFER:
+        return io->op == STORE_READ || io->op == STORE_WRITE;
+    case STEP_PUNCH:
+        return io->op == STORE_ZERO;
+    case STEP_ALLOCATE:
+        return io->op == STORE_ZERO && io->keep_allocated;
+    case STEP_SYNC_LAST:
+        return io->op == STORE_ZERO && io->durable;
+    default:
+        return true;
+    }
+}
+
+static void prepare_transfer(const struct store_io *io, int fd, struct io_uring_sqe *entry)
+{
+    io_uring_prep_rw(io->op == STORE_READ ? IORING_OP_READ : IORING_OP_WRITE, entry, fd,
+                     (char *)io->data + io->transferred, io->bytes - io->transferred,
+                     io->offset + io->transferred);
+    if (io->op == STORE_WRITE && io->durable)
+        entry->rw_flags = RWF_DSYNC;
+}
+
+static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
+{
+    const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
+    int fd = CONTAINER_OF(io->store, struct file_store, store)->fd;
+
+    switch (io->step) {
+    case STEP_TRANSFER:
+        prepare_transfer(io, fd, entry);
+        break;
+    case STEP_PUNCH:
+    case STEP_ALLOCATE:
+        io_uring_prep_fallocate(
+            entry, fd, FALLOC_FL_KEEP_SIZE | (io->step == STEP_PUNCH ? FALLOC_FL_PUNCH_HOLE : 0),
+            io->offset, io->bytes);
+        break;
+    default:
+        io_uring_prep_fsync(entry, fd, IORING_FSYNC_DATASYNC);
+    }
+}
+
+static void go_on_from(struct store_io *io, enum step step)
+{
+    while (!needs_step(io, step))
+        step++;
+    io->step = step;
+    if (step == STEP_DONE)
+        io->done(io, 0);
+    else
+        ring_queue(io->ring, &io->ring_op);
+}
+
+/* A durable write ends with a sync, and does not tell which half failed. */
+static bool may_be_failed_sync(const struct store_io *io, int status)
+{
+    if (io->step == STEP_TRANSFER)
+        return io->op == STORE_WRITE && io->durable && status != -ENOSPC && status != -EDQUOT;
+    return io->step == STEP_SYNC_FIRST || io->step == STEP_SYNC_LAST;
+}
+
+static void step_completed(struct ring_op *op, const struct io_uring_cqe *result)
+{
+    struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
+    bool transfer = io->step == STEP_TRANSFER;
+    int status = transfer && result->res == 0 ? -ENODATA : result->res;
+
+    if (status < 0) {
+        io->sync_failed = may_be_failed_sync(io, status);
+        io->done(io, status);
+    } else if (transfer && (io->transferred += status) < io->bytes) {
+        go_on_from(io, STEP_TRANSFER);
+    } else {
+        go_on_from(io, io->step + 1);
+    }
+}
+
+static void submit(struct store *store, struct ring *ring, struct store_io *io)
+{
+    io->ring_op.prepare = prepare_step;
+    io->ring_op.complete = step_completed;
+    io->ring = ring;
+    io->store = store;
+    io->transferred = 0;
+    io->sync_failed = false;
+    go_on_from(io, STEP_SYNC_FIRST);
+}
+
+static void close_store(struct store *store)
+{
+    struct file_store *file = CONTAINER_OF(store, struct file_store, store);
+
+    close(file->fd);
+    free(file);
+}
+
+int file_store_new(int fd, struct store **store)
+{
+    struct file_store *file = malloc(sizeof(*file));
+
+    if (!file) {
+        close(fd);
+        return -ENOMEM;
+    }
+    *file = (struct file_store){.store = {.submit = submit, .close = close_store}, .fd = fd};
+    *store = &file->store;
+    return 0;
+}

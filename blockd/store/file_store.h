@@ -1,0 +1,6 @@
+#pragma once
+
+#include "blockd/store/store.h"
+
+/* Takes over the descriptor, even if it fails. */
+int file_store_new(int fd, struct store **store);

@@ -1,0 +1,75 @@
+/* Where volumes are kept. A pool's calls may block and come from control threads. A store is one
+ * open volume; workers submit to it, possibly several at once, and it never blocks them. */
+#pragma once
+
+#include "blockd/ring.h"
+#include "common/error.h"
+
+enum store_op {
+    STORE_READ,
+    STORE_WRITE,
+    STORE_FLUSH, /* makes every write that has completed durable */
+    STORE_ZERO,
+};
+
+/* The range is not empty, lies within the volume and is aligned to its blocks. */
+struct store_io {
+    enum store_op op;
+    uint64_t offset;
+    uint32_t bytes;
+    void *data;          /* page-aligned */
+    bool flush_first;    /* as if a STORE_FLUSH came before it */
+    bool durable;        /* complete only once it would survive a power cut */
+    bool keep_allocated; /* STORE_ZERO: do not free the space */
+    /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
+    void (*done)(struct store_io *io, int status);
+
+    /* For the store. */
+    struct ring_op ring_op;
+    struct ring *ring;
+    struct store *store;
+    uint32_t transferred;
+    unsigned step;
+    bool sync_failed; /* on completion: earlier writes may have been lost */
+};
+
+struct store {
+    void (*submit)(struct store *store, struct ring *ring, struct store_io *io);
+    void (*close)(struct store *store);
+};
+
+struct pool_space {
+    uint64_t total_bytes, free_bytes;
+};
+
+struct pool_ops;
+
+struct pool {
+    const struct pool_ops *ops;
+    const char *name;
+    bool write_back;      /* clients are told of a volatile cache, and have to flush */
+    uint32_t block_bytes; /* the logical block size of new volumes */
+};
+
+struct pool_ops {
+    /* Both are durable and safe to repeat. A new volume reads as zeros and takes no space. */
+    int (*create)(struct pool *pool, const char *volume_id, uint64_t size_bytes);
+    int (*destroy)(struct pool *pool, const char *volume_id);
+
+    /* Waits for IO that a dead process left in the kernel, or fails with -EBUSY. */
+    int (*open)(struct pool *pool, const char *volume_id, uint64_t size_bytes, uint32_t block_bytes,
+                struct store **store);
+    int (*space)(struct pool *pool, struct pool_space *space);
+    void (*close)(struct pool *pool);
+};
+
+struct pool_config {
+    const char *name;
+    const char *directory;
+    bool write_back;
+};
+
+/* A directory of sparse files. Unless `may_be_new`, it has to be a pool already. The configuration
+ * must outlive it. */
+int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
+                   struct error *error);

@@ -1,0 +1,29 @@
+/* A thread that serves sessions. It owns their queues, buffers and attachments, and never blocks
+ * except to sleep when idle. Other threads reach those through its mailbox. */
+#pragma once
+
+#include "blockd/ring.h"
+#include "common/error.h"
+#include "common/latch.h"
+#include "common/mailbox.h"
+#include "transport/rtrs.h"
+
+struct worker {
+    struct mailbox mailbox;
+    struct rtrs_poller *poller;
+    struct ring ring;
+    unsigned session_count; /* under the node's lock */
+
+    /* Private. */
+    pthread_t thread;
+    struct latch started;
+    int start_result;
+    struct ring_watch mailbox_watch, poller_watch;
+    struct letter stop_letter;
+    bool stopping;
+};
+
+int worker_start(struct worker *worker, struct error *error);
+
+/* Call it when its sessions have no paths and no IO left. */
+void worker_stop(struct worker *worker);
