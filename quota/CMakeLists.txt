@@ -1,0 +1,1 @@
+add_library(berth_quota STATIC limits.c)

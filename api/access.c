@@ -1,0 +1,134 @@
+#include "api/access.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "auth/token.h"
+
+#define BEARER "Bearer "
+
+static const struct {
+    enum role role;
+    const char *name;
+} roles_by_name[] = {{ROLE_OPERATOR, "operator"}, {ROLE_ADMIN, "admin"}, {ROLE_HOST, "host"}};
+
+const char *role_name(enum role role)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(roles_by_name); i++) {
+        if (roles_by_name[i].role == role)
+            return roles_by_name[i].name;
+    }
+    return "unknown";
+}
+
+/* An unknown name gives no role, and so no access. */
+static enum role role_from_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(roles_by_name); i++) {
+        if (strcmp(roles_by_name[i].name, name) == 0)
+            return roles_by_name[i].role;
+    }
+    return 0;
+}
+
+static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    char hash[TOKEN_HASH_SIZE];
+    int r = token_hash(hash, token);
+
+    if (r == 0)
+        r = sql_get(db, &row, "SELECT role, id, tenant_id, host_id FROM tokens WHERE hash = $1",
+                    SQL_TEXT(hash));
+    if (r < 0)
+        return r;
+    caller->role = role_from_name(sql_text(row, 0));
+    sql_copy_text(row, 1, caller->token_id, ID_SIZE);
+    sql_copy_text(row, 2, caller->tenant_id, ID_SIZE);
+    sql_copy_text(row, 3, caller->host_id, ID_SIZE);
+    return 0;
+}
+
+int access_authenticate(struct request *request, unsigned roles)
+{
+    const char *header = request->http->authorization;
+
+    if (!header || strncasecmp(header, BEARER, strlen(BEARER)) != 0)
+        return refuse(request, 401, "unauthenticated",
+                      "Send a token in the header 'Authorization: Bearer TOKEN'.");
+    header += strlen(BEARER);
+    int r = find_caller(request->db, header + strspn(header, " "), &request->caller);
+    if (r == -EINVAL || r == -ENOENT)
+        return refuse(request, 401, "unauthenticated", "The token is wrong or has been revoked.");
+    if (r == 0 && !(request->caller.role & roles))
+        return refuse(request, 403, "forbidden", "A token with the role '%s' may not do this.",
+                      role_name(request->caller.role));
+    return r;
+}
+
+/* A host sees the tenants that may attach to it. */
+static int find_tenant(struct request *request, const char *name)
+{
+    const struct caller *caller = &request->caller;
+
+    return catalog_get_id(
+        request->db, request->tenant_id,
+        "SELECT id FROM tenants t WHERE (id = $1 OR name = $1) AND ($2 OR id = $3"
+        " OR EXISTS (SELECT 1 FROM host_tenants WHERE host_id = $4 AND tenant_id = t.id))",
+        SQL_TEXT(name), SQL_INT(caller->role == ROLE_OPERATOR), SQL_TEXT(caller->tenant_id),
+        SQL_TEXT(caller->host_id));
+}
+
+static int find_host(struct request *request, const char *name)
+{
+    return catalog_get_id(
+        request->db, request->host_id,
+        "SELECT id FROM hosts WHERE (id = $1 OR name = $1) AND registered AND ($2 OR id = $3)",
+        SQL_TEXT(name), SQL_INT(request->caller.role == ROLE_OPERATOR),
+        SQL_TEXT(request->caller.host_id));
+}
+
+/* A host sees the volumes that are attached to it. */
+static int find_volume(struct request *request, const char *name)
+{
+    return catalog_get_id(
+        request->db, request->volume_id,
+        "SELECT id FROM volumes v"
+        " WHERE id = coalesce((SELECT id FROM volumes WHERE tenant_id = $2 AND name = $1), $1)"
+        " AND tenant_id = $2 AND name IS NOT NULL AND ($3 IS NULL"
+        " OR EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id AND host_id = $3))",
+        SQL_TEXT(name), SQL_TEXT(request->tenant_id), SQL_TEXT(request_own_host(request)));
+}
+
+static const struct finder {
+    const char *kind;
+    int (*find)(struct request *request, const char *name);
+} finders[] = {{"tenant", find_tenant}, {"host", find_host}, {"volume", find_volume}};
+
+static int resolve(struct request *request, const char *placeholder, const char *name,
+                   bool may_be_gone)
+{
+    for (const struct finder *finder = finders; finder < finders + ARRAY_COUNT(finders); finder++) {
+        if (strncmp(placeholder, finder->kind, strlen(finder->kind)) != 0)
+            continue;
+        int r = finder->find(request, name);
+        if (r != -ENOENT)
+            return r;
+        return may_be_gone ? 0 : refuse_missing(request, finder->kind, name);
+    }
+    request->item = name;
+    return 0;
+}
+
+int access_resolve(struct request *request, const char *pattern, bool last_may_be_gone)
+{
+    const char *const *name = request->http->parameters;
+    int r = 0;
+
+    *request->tenant_id = *request->host_id = *request->volume_id = '\0';
+    while (r == 0 && (pattern = strchr(pattern, '{'))) {
+        pattern++;
+        r = resolve(request, pattern, *name++, last_may_be_gone && !strchr(pattern, '/'));
+    }
+    return r;
+}

@@ -1,0 +1,213 @@
+#include "api/attach.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "api/attachments.h"
+#include "api/changes.h"
+#include "api/hosts.h"
+#include "api/push.h"
+#include "api/sessions.h"
+
+enum {
+    ATTACHMENTS_PER_VOLUME_MAX = 256,
+};
+
+enum mode {
+    MODE_RO,
+    MODE_RW,
+    MODE_MIGRATION,
+};
+static const char *const mode_names[] = {"ro", "rw", "migration", NULL};
+
+struct attach_spec {
+    const char *host;
+    const char *protocol;
+    unsigned mode;
+    bool dedicated;
+};
+
+static void read_host(struct json_fields *fields, const char **host)
+{
+    const char *text = json_string_value(json_object_get(fields->object, "host"));
+
+    if (text && id_is_valid(text, "hst"))
+        json_field_id(fields, "host", JSON_REQUIRED, "hst", host);
+    else
+        read_name(fields, "host", JSON_REQUIRED, host);
+}
+
+static int read_spec(struct request *request, struct attach_spec *spec)
+{
+    struct json_fields fields;
+    bool fused_reads = false;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_string(&fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->protocol);
+    if (strcmp(spec->protocol, "rnbd") != 0)
+        return refuse(request, 400, "not_supported",
+                      "The field 'protocol' is '%s', and this server supports only 'rnbd'.",
+                      spec->protocol);
+    json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &fused_reads);
+    if (fused_reads)
+        return refuse_unsupported(request, &fields, "fused_reads");
+    read_host(&fields, &spec->host);
+    json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
+    json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
+    return http_fields_finish(request->http, &fields);
+}
+
+static int find_node_of_volume(struct request *request, char node_id[ID_SIZE])
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row, "SELECT node_id, state FROM volumes WHERE id = $1",
+                    SQL_TEXT(request->volume_id));
+
+    if (r < 0)
+        return r;
+    if (strcmp(sql_text(row, 1), "available") != 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "The volume's state is '%s', so it cannot be attached.", sql_text(row, 1));
+    sql_copy_text(row, 0, node_id, ID_SIZE);
+    return 0;
+}
+
+/* Finds the attachment that an earlier request for the same thing made, or returns -ENOENT. */
+static int find_repeat(struct request *request, const struct attach_spec *spec,
+                       struct attachment *attachment)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row,
+                    "SELECT a.id, a.session_id, a.state, a.mode, s.dedicated"
+                    " FROM attachments a JOIN sessions s ON s.id = a.session_id"
+                    " WHERE a.volume_id = $1 AND a.host_id = $2",
+                    SQL_TEXT(request->volume_id), SQL_TEXT(request->host_id));
+
+    if (r < 0)
+        return r;
+    const char *mode = sql_text(row, 3);
+    bool dedicated = sqlite3_column_int(row, 4);
+    if (strcmp(sql_text(row, 2), "detaching") == 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "The volume is being detached from the host '%s'. Repeat the request later.",
+                      spec->host);
+    if (strcmp(mode, mode_names[spec->mode]) != 0 || dedicated != spec->dedicated)
+        return refuse(request, 409, "attachment_differs",
+                      "The volume is attached to the host '%s' with 'mode' %s and 'dedicated' %s. "
+                      "Detach it to change them.",
+                      spec->host, mode, dedicated ? "true" : "false");
+    sql_copy_text(row, 0, attachment->id, ID_SIZE);
+    sql_copy_text(row, 1, attachment->session_id, ID_SIZE);
+    return 0;
+}
+
+/* A writer counts in every state: its row stays until the node has confirmed the fence. */
+static int check_writers(struct request *request, enum mode mode)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+
+    if (mode == MODE_RO)
+        return 0;
+    int r = sql_get(request->db, &row,
+                    "SELECT count(*), min(h.name), max(h.name)"
+                    " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
+                    " WHERE a.volume_id = $1 AND a.mode <> 'ro'",
+                    SQL_TEXT(request->volume_id));
+    if (r < 0)
+        return r;
+    int writers = sqlite3_column_int(row, 0);
+    if (writers >= 2)
+        return refuse(request, 409, "writer_conflict",
+                      "The hosts '%s' and '%s' have the volume for writing. Detach it there first.",
+                      sql_text(row, 1), sql_text(row, 2));
+    if (writers == 1 && mode == MODE_RW)
+        return refuse(request, 409, "writer_conflict",
+                      "The host '%s' has the volume for writing. Detach it there first, or use the "
+                      "mode 'ro' or 'migration'.",
+                      sql_text(row, 1));
+    return 0;
+}
+
+static int check_count(struct request *request)
+{
+    uint64_t count;
+    int r =
+        sql_get_count(request->db, &count, "SELECT count(*) FROM attachments WHERE volume_id = $1",
+                      SQL_TEXT(request->volume_id));
+
+    if (r == 0 && count >= ATTACHMENTS_PER_VOLUME_MAX)
+        return refuse(request, 409, "limit_reached",
+                      "The volume has reached its limit of %d attachments.",
+                      ATTACHMENTS_PER_VOLUME_MAX);
+    return r;
+}
+
+static int add_attachment(struct request *request, const struct attach_spec *spec,
+                          struct attachment *attachment)
+{
+    uint64_t device_id;
+    int r = check_writers(request, spec->mode);
+
+    if (r == 0)
+        r = check_count(request);
+    if (r == 0)
+        r = sessions_join(request, attachment->node_id, spec->dedicated, attachment->session_id,
+                          &device_id);
+    if (r < 0)
+        return r;
+    id_generate(attachment->id, "att");
+    r = sql_run(request->db,
+                "INSERT INTO attachments (id, volume_id, host_id, session_id, device_id, protocol,"
+                " mode, state, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, 'attaching', $8)",
+                SQL_TEXT(attachment->id), SQL_TEXT(request->volume_id), SQL_TEXT(request->host_id),
+                SQL_TEXT(attachment->session_id), SQL_INT(device_id), SQL_TEXT(spec->protocol),
+                SQL_TEXT(mode_names[spec->mode]), SQL_INT(time(NULL)));
+    return r < 0 ? r : change_record_creation(request->db, attachment->node_id, attachment->id);
+}
+
+/* The attachment goes last, so that nothing can fail once it has taken effect. */
+static int complete(struct request *request, const struct attachment *attachment, bool is_new)
+{
+    json_auto_t *credential = NULL;
+    int r = push_object(request->catalog, &request->visit, attachment->session_id);
+
+    if (r == 0)
+        r = sessions_fetch_credential(request, attachment->node_id, attachment->session_id, NULL,
+                                      &credential);
+    if (r == 0)
+        r = push_object(request->catalog, &request->visit, attachment->id);
+    if (r < 0 && is_new)
+        push_undo(request->catalog, &request->visit, attachment->id);
+    if (r < 0)
+        return r;
+    r = attachments_reply_with_mapping(request, is_new ? 201 : 200, attachment->id, credential);
+    if (r == -ENOENT)
+        return refuse(request, 409, "operation_in_progress",
+                      "The volume was detached while it was being attached. Repeat the request.");
+    return r;
+}
+
+int attach(struct request *request)
+{
+    struct attach_spec spec = {.protocol = "rnbd", .mode = MODE_RW};
+    struct attachment attachment;
+    int r = read_spec(request, &spec);
+
+    if (r == 0)
+        r = hosts_find_for_attach(request, spec.host);
+    if (r == 0)
+        r = find_node_of_volume(request, attachment.node_id);
+    if (r == 0)
+        r = attachments_require_paths(request, attachment.node_id);
+    if (r < 0)
+        return r;
+    r = find_repeat(request, &spec, &attachment);
+    bool is_new = r == -ENOENT;
+    if (is_new)
+        r = add_attachment(request, &spec, &attachment);
+    if (r == 0)
+        r = request_commit(request);
+    return r < 0 ? r : complete(request, &attachment, is_new);
+}

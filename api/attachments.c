@@ -1,0 +1,209 @@
+#include "api/attachments.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "api/lifecycle.h"
+#include "api/push.h"
+#include "api/reply.h"
+#include "api/sessions.h"
+
+#define SELECT_ATTACHMENTS                                                                         \
+    "SELECT s.tenant_id, a.volume_id, h.name, a.protocol, a.mode, s.dedicated, a.state,"           \
+    " a.session_id, a.created_at, s.node_id, a.id FROM attachments a"                              \
+    " JOIN sessions s ON s.id = a.session_id JOIN hosts h ON h.id = a.host_id"
+
+enum column {
+    TENANT_ID,
+    VOLUME_ID,
+    HOST,
+    PROTOCOL,
+    MODE,
+    DEDICATED,
+    STATE,
+    SESSION_ID,
+    CREATED_AT,
+    NODE_ID,
+    ID,
+};
+
+static json_t *render_attachment(sqlite3_stmt *row)
+{
+    return json_pack("{ss ss ss ss ss ss sb ss ss so}", "id", sql_text(row, ID), "tenant_id",
+                     sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID), "host",
+                     sql_text(row, HOST), "protocol", sql_text(row, PROTOCOL), "mode",
+                     sql_text(row, MODE), "dedicated", sqlite3_column_int(row, DEDICATED), "state",
+                     sql_text(row, STATE), "session_id", sql_text(row, SESSION_ID), "created_at",
+                     render_time(sqlite3_column_int64(row, CREATED_AT)));
+}
+
+int attachments_require_paths(struct request *request, const char *node_id)
+{
+    int r = node_require(&request->visit, node_id);
+
+    if (r == 0 && json_array_size(request->visit.status.rdma) == 0)
+        return refuse(request, 409, "no_rdma_listener",
+                      "The storage node does not listen for RDMA. The operator must start it with "
+                      "--rdma IP:PORT.");
+    return r;
+}
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+/* The kernel applies a dest_port only to the paths after it. */
+static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
+{
+    const char *id = text_of(attachment, "id");
+    json_auto_t *words = json_string("");
+    const json_t *path;
+    size_t index;
+
+    json_array_foreach (paths, index, path) {
+        json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
+                                      json_integer_value(json_object_get(path, "port")),
+                                      text_of(path, "address"));
+        json_decref(words);
+        words = longer;
+        if (!words)
+            return NULL;
+    }
+    return json_pack("{so ss ss}", "map_device",
+                     json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
+                                  json_string_value(words), id, text_of(attachment, "mode")),
+                     "session_name", session_name, "device_path", id);
+}
+
+int attachments_reply_with_mapping(struct request *request, unsigned status, const char *id,
+                                   json_t *credential)
+{
+    int r = request_begin(request);
+
+    if (r == 0)
+        r = reply_row(request, status, render_attachment,
+                      SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.state = 'attached'", id);
+    if (r < 0)
+        return r;
+
+    json_t *reply = request->http->reply;
+    json_t *rnbd =
+        render_rnbd(reply, text_of(credential, "session_name"), request->visit.status.rdma);
+    json_object_del(credential, "session_name");
+    return json_object_update_new(reply,
+                                  json_pack("{sO so}", "credential", credential, "rnbd", rnbd))
+               ? -ENOMEM
+               : 0;
+}
+
+int attachments_list(struct request *request)
+{
+    return reply_page(request, render_attachment,
+                      SELECT_ATTACHMENTS " WHERE a.volume_id = $3 AND a.id > $1"
+                                         " ORDER BY a.id LIMIT $2",
+                      request->volume_id);
+}
+
+int attachments_list_of_host(struct request *request)
+{
+    return reply_page(request, render_attachment,
+                      SELECT_ATTACHMENTS " WHERE a.host_id = $3 AND a.id > $1"
+                                         " ORDER BY a.id LIMIT $2",
+                      request->host_id);
+}
+
+/* Returns 1 for an attachment that can be mapped. Any other is answered as it stands. */
+static int find_mappable(struct request *request, struct attachment *attachment)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row,
+                    SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.volume_id = $2"
+                                       " AND a.host_id = coalesce($3, a.host_id)",
+                    SQL_TEXT(request->item), SQL_TEXT(request->volume_id),
+                    SQL_TEXT(request_own_host(request)));
+
+    if (r < 0)
+        return r == -ENOENT ? refuse_missing(request, "attachment", request->item) : r;
+    if (strcmp(sql_text(row, STATE), "attached") != 0)
+        return http_reply(request->http, 200, render_attachment(row));
+    sql_copy_text(row, ID, attachment->id, ID_SIZE);
+    sql_copy_text(row, SESSION_ID, attachment->session_id, ID_SIZE);
+    sql_copy_text(row, NODE_ID, attachment->node_id, ID_SIZE);
+    return 1;
+}
+
+int attachments_get(struct request *request)
+{
+    json_auto_t *credential = NULL;
+    struct attachment attachment;
+    int r = find_mappable(request, &attachment);
+
+    if (r <= 0)
+        return r;
+    r = request_commit(request);
+    if (r == 0)
+        r = sessions_fetch_credential(request, attachment.node_id, attachment.session_id, NULL,
+                                      &credential);
+    if (r == 0)
+        r = attachments_require_paths(request, attachment.node_id);
+    if (r < 0)
+        return r;
+    r = attachments_reply_with_mapping(request, 200, attachment.id, credential);
+    return r == -ENOENT ? refuse_missing(request, "attachment", request->item) : r;
+}
+
+/* Returns 1 if the detach has work left: the fence, or the end of the session after it. */
+static int start_detach(struct request *request)
+{
+    struct sql_value id = SQL_TEXT(request->item);
+    int r =
+        catalog_has_row(request->db, "SELECT 1 FROM attachments WHERE id = $1 AND volume_id = $2",
+                        id, SQL_TEXT(request->volume_id));
+
+    if (r == 0)
+        return catalog_has_row(request->db,
+                               "SELECT 1 FROM sessions WHERE ended_by = $1 AND tenant_id = $2", id,
+                               SQL_TEXT(request->tenant_id));
+    if (r > 0)
+        r = lifecycle_delete(request->db, request->item);
+    return r < 0 ? r : 1;
+}
+
+/* 204 promises a fence, so it must not answer a mistake that leaves the attachment at work. */
+static int check_detach_target(struct request *request)
+{
+    if (!id_is_valid(request->item, "att"))
+        return refuse(request, 400, "invalid_request",
+                      "Name the attachment by its ID, which starts with att_.");
+
+    int r = catalog_has_row(request->db,
+                            "SELECT 1 FROM attachments a JOIN volumes v ON v.id = a.volume_id"
+                            " WHERE a.id = $1 AND v.tenant_id = $2 AND v.id <> $3",
+                            SQL_TEXT(request->item), SQL_TEXT(request->tenant_id),
+                            SQL_TEXT(request->volume_id));
+    if (r > 0)
+        return refuse(request, 400, "invalid_request",
+                      "The attachment belongs to another of the tenant's volumes.");
+    return r;
+}
+
+int attachments_delete(struct request *request)
+{
+    int r = check_detach_target(request);
+
+    if (r == 0)
+        r = start_detach(request);
+    if (r <= 0)
+        return r < 0 ? r : reply_done(request);
+    r = request_commit(request);
+    if (r == 0)
+        r = push_object(request->catalog, &request->visit, request->item);
+    if (r == 0)
+        r = push_session_end(request->catalog, &request->visit, request->item);
+    if (r < 0 && request->http->problem.status)
+        return refuse(request, 503, request->http->problem.code,
+                      "The detach is not confirmed yet, and goes on in the background. %.300s",
+                      request->http->problem.detail.text);
+    return r < 0 ? r : reply_done(request);
+}

@@ -1,0 +1,126 @@
+#include "api/hosts.h"
+
+#include <time.h>
+
+#include "api/reply.h"
+
+#define SELECT_HOSTS "SELECT id, created_at, name FROM hosts"
+
+static json_t *render_host(sqlite3_stmt *row)
+{
+    return json_pack("{ss ss so}", "id", sql_text(row, 0), "name", sql_text(row, 2), "created_at",
+                     render_time(sqlite3_column_int64(row, 1)));
+}
+
+static int reply_host(struct request *request, unsigned status)
+{
+    return reply_row(request, status, render_host, SELECT_HOSTS " WHERE id = $1", request->host_id);
+}
+
+/* An unregistered host of that name keeps its ID. */
+static int add_host(struct request *request, const char *name, bool registered)
+{
+    char id[ID_SIZE];
+
+    id_generate(id, "hst");
+    return catalog_get_id(request->db, request->host_id,
+                          "INSERT INTO hosts (id, name, registered, created_at)"
+                          " VALUES ($1, $2, $3, $4)"
+                          " ON CONFLICT (name) DO UPDATE SET registered = $3 RETURNING id",
+                          SQL_TEXT(id), SQL_TEXT(name), SQL_INT(registered), SQL_INT(time(NULL)));
+}
+
+int hosts_find_for_attach(struct request *request, const char *name)
+{
+    bool is_operator = request->caller.role == ROLE_OPERATOR;
+    int r = catalog_get_id(
+        request->db, request->host_id,
+        "SELECT id FROM hosts h WHERE (id = $1 OR name = $1) AND ($2"
+        " OR EXISTS (SELECT 1 FROM host_tenants WHERE host_id = h.id AND tenant_id = $3))",
+        SQL_TEXT(name), SQL_INT(is_operator), SQL_TEXT(request->tenant_id));
+
+    if (r != -ENOENT)
+        return r;
+    if (is_operator && !id_is_valid(name, NULL))
+        return add_host(request, name, false);
+    return refuse(request, 404, "not_found",
+                  "The host '%s' does not exist, or the operator has not allowed the tenant on it.",
+                  name);
+}
+
+int hosts_create(struct request *request)
+{
+    struct json_fields fields;
+    const char *name = NULL;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    read_name(&fields, "name", JSON_REQUIRED, &name);
+    r = http_fields_finish(request->http, &fields);
+    if (r < 0)
+        return r;
+    r = catalog_get_id(request->db, request->host_id,
+                       "SELECT id FROM hosts WHERE name = $1 AND registered", SQL_TEXT(name));
+    if (r != -ENOENT)
+        return r < 0 ? r : reply_host(request, 200);
+    r = add_host(request, name, true);
+    return r < 0 ? r : reply_host(request, 201);
+}
+
+int hosts_list(struct request *request)
+{
+    return reply_page(request, render_host,
+                      SELECT_HOSTS " WHERE registered AND name > $1 ORDER BY name LIMIT $2", NULL);
+}
+
+/* In the order of their IDs, which the index of a tenant's hosts has. */
+int hosts_list_of_tenant(struct request *request)
+{
+    return reply_page(request, render_host,
+                      "SELECT id, created_at, name, id FROM host_tenants JOIN hosts ON id = host_id"
+                      " WHERE tenant_id = $3 AND host_id > $1 ORDER BY host_id LIMIT $2",
+                      request->tenant_id);
+}
+
+int hosts_get(struct request *request)
+{
+    return reply_host(request, 200);
+}
+
+int hosts_delete(struct request *request)
+{
+    struct sql_value id = SQL_TEXT(request->host_id);
+    int r = catalog_has_row(request->db, "SELECT 1 FROM sessions WHERE host_id = $1", id);
+
+    if (r > 0)
+        return refuse(request, 409, "in_use", "The host has attachments. Detach them first.");
+    if (r == 0)
+        r = sql_run(request->db, "DELETE FROM hosts WHERE id = $1", id);
+    return r < 0 ? r : reply_done(request);
+}
+
+int hosts_allow_tenant(struct request *request)
+{
+    int r = sql_run(request->db,
+                    "INSERT INTO host_tenants (host_id, tenant_id) VALUES ($1, $2)"
+                    " ON CONFLICT DO NOTHING",
+                    SQL_TEXT(request->host_id), SQL_TEXT(request->tenant_id));
+
+    return r < 0 ? r : reply_done(request);
+}
+
+int hosts_disallow_tenant(struct request *request)
+{
+    struct sql_value host = SQL_TEXT(request->host_id), tenant = SQL_TEXT(request->tenant_id);
+    int r = catalog_has_row(
+        request->db, "SELECT 1 FROM sessions WHERE host_id = $1 AND tenant_id = $2", host, tenant);
+
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "The tenant has attachments on the host. Detach them first.");
+    if (r == 0)
+        r = sql_run(request->db, "DELETE FROM host_tenants WHERE host_id = $1 AND tenant_id = $2",
+                    host, tenant);
+    return r < 0 ? r : reply_done(request);
+}

@@ -1,0 +1,63 @@
+/* Calls to the storage node, as docs/node-protocol.md describes them. A node's own messages may
+ * name paths and other tenants, so they go to the log and the client gets fixed words. */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/problem.h"
+
+enum {
+    NODE_STATUS_TIMEOUT_MS = 10 * 1000,
+    NODE_VISIT_TIMEOUT_MS = 30 * 1000, /* longer than the node waits for a fence */
+};
+
+struct node_link {
+    char server[PATH_MAX];  /* as http_client_call() takes it */
+    atomic_bool is_down;    /* so that an outage is logged once */
+    atomic_bool is_closing; /* no further calls start */
+};
+
+struct node_status {
+    const char *id, *version;
+    json_t *rdma, *pools; /* arrays, with only the documented fields, all of them checked */
+};
+
+/* All that one request, or one step of the reconciler, asks of the node, under one deadline. */
+struct node_visit {
+    struct node_link *link;
+    struct problem *problem;
+    uint64_t deadline_ms;
+    bool has_looked;
+    json_t *report;            /* owns the strings of `status` */
+    struct node_status status; /* zeroed unless the node has answered */
+};
+
+struct node_visit node_visit_start(struct node_link *link, struct problem *problem);
+void node_visit_done(struct node_visit *visit);
+
+/* Fetches the status, unless this visit has tried already. */
+void node_look(struct node_visit *visit);
+
+/* Fails with a problem unless node_look() found that node, or any if the ID is NULL. It makes no
+ * call. */
+int node_require(struct node_visit *visit, const char *node_id);
+
+/* Makes sure that it is this node that answers, since any other would confirm a tombstone without
+ * having fenced anything. `reply` may be NULL. A failure sets the problem, and is one of:
+ *
+ *   -ECANCELED  the node was not reached, or the outcome is unknown
+ *   -EAGAIN     the node is busy with the object
+ *   -ESTALE     the node has seen a newer change, or belongs to another catalog
+ *   -ENOENT     the node does not know an object
+ *   -EPERM      any other refusal */
+int node_call(struct node_visit *visit, const char *node_id, const char *method, const char *path,
+              const json_t *body, json_t **reply);
+
+/* Whether text from the node is one word of printable ASCII, as map_device needs. */
+bool node_text_is_word(const char *text);
+
+/* Sets the problem for an answer that breaks the protocol. */
+int node_fail(struct node_visit *visit);

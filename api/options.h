@@ -1,0 +1,16 @@
+/* The command line of berth-api. */
+#pragma once
+
+#include "common/http_listener.h"
+
+struct options {
+    const char *state_dir;
+    const char *listen;
+    struct http_address address; /* what `listen` means */
+    const char *node_socket;
+    const char *catalog;          /* or NULL */
+    const char *admin_token_file; /* or NULL */
+};
+
+/* Returns 1 after it has answered --help or --version. */
+int options_parse(int argc, char **argv, struct options *options, struct error *error);

@@ -1,0 +1,20 @@
+/* Carries an object's unconfirmed change to its node and records the confirmation. Requests and the
+ * reconciler share this code and may run it for one object at once: generations keep the node
+ * right, and a confirmation counts only for the change that was sent. Call it outside a
+ * transaction. */
+#pragma once
+
+#include "api/catalog.h"
+#include "api/node_client.h"
+
+/* Returns 0 once the change that it found, if any, has been confirmed. A creation may have been
+ * replaced by a tombstone instead, so look at the object's state afterwards. Fails like
+ * node_call(). */
+int push_object(struct catalog *catalog, struct node_visit *visit, const char *id);
+
+/* Completes a detach: ends the session, if this attachment was its last. */
+int push_session_end(struct catalog *catalog, struct node_visit *visit, const char *attachment_id);
+
+/* Takes back a creation that failed, and leaves to the reconciler what it cannot finish now. Keeps
+ * the visit's problem. */
+void push_undo(struct catalog *catalog, struct node_visit *visit, const char *id);

@@ -1,0 +1,89 @@
+#include "api/reconciler.h"
+
+#include "api/changes.h"
+#include "api/push.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+enum {
+    PAUSE_MS = 1000,
+    LONGEST_PAUSE_MS = 8000,
+};
+
+/* Returns whether the node refused the change, which repeating it soon is unlikely to cure. */
+static bool reconcile(struct reconciler *reconciler, const struct change *change)
+{
+    struct problem problem = {0};
+    AUTO(node_visit_done) struct node_visit visit = node_visit_start(reconciler->node, &problem);
+    int r = push_object(reconciler->catalog, &visit, change->object_id);
+
+    if (r == 0)
+        log_info("completed the %s of %s", change->deleted ? "deletion" : "creation",
+                 change->object_id);
+    if ((r == -EPERM || r == -ENOENT) && !change->deleted)
+        push_undo(reconciler->catalog, &visit, change->object_id);
+    return r == -EPERM || r == -ENOENT || r == -ESTALE;
+}
+
+/* Oldest first, and past any that fail. Returns whether the node refused one. */
+static bool reconcile_until(struct reconciler *reconciler, uint64_t generation)
+{
+    struct catalog *catalog = reconciler->catalog;
+    struct change change = {.generation = 0};
+    bool was_refused = false;
+
+    while (!reconciler->node->is_closing &&
+           catalog_transact(
+               catalog, change_find_next(catalog->db, change.generation, generation, &change)) == 0)
+        was_refused |= reconcile(reconciler, &change);
+    return was_refused;
+}
+
+/* Returns false once it is time to stop. */
+static bool pause_for(struct reconciler *reconciler, uint64_t pause_ms)
+{
+    struct timespec until = timespec_from_ms(monotonic_ms() + pause_ms);
+
+    return sem_clockwait(&reconciler->stop, CLOCK_MONOTONIC, &until) < 0;
+}
+
+/* Tells the operator at once if the node is missing, and not only at the first request. */
+static void greet_node(struct node_link *node)
+{
+    struct problem problem = {0};
+    AUTO(node_visit_done) struct node_visit visit = node_visit_start(node, &problem);
+
+    node_look(&visit);
+}
+
+/* A round takes only the changes from before its pause, and so leaves a request the time to push
+ * its own. */
+static void *run(void *argument)
+{
+    struct reconciler *reconciler = argument;
+    struct catalog *catalog = reconciler->catalog;
+    uint64_t pause_ms = PAUSE_MS, generation = 0;
+
+    greet_node(reconciler->node);
+    for (;;) {
+        catalog_transact(catalog, change_last_generation(catalog->db, &generation));
+        if (!pause_for(reconciler, pause_ms))
+            return NULL;
+        bool was_refused = reconcile_until(reconciler, generation);
+        pause_ms = was_refused ? MIN(2 * pause_ms, LONGEST_PAUSE_MS) : PAUSE_MS;
+    }
+}
+
+int reconciler_start(struct reconciler *reconciler, struct catalog *catalog, struct node_link *node)
+{
+    *reconciler = (struct reconciler){.catalog = catalog, .node = node};
+    sem_init(&reconciler->stop, 0, 0);
+    return -pthread_create(&reconciler->thread, NULL, run, reconciler);
+}
+
+void reconciler_stop(struct reconciler *reconciler)
+{
+    sem_post(&reconciler->stop);
+    pthread_join(reconciler->thread, NULL);
+    sem_destroy(&reconciler->stop);
+}

@@ -1,0 +1,87 @@
+#include "api/reply.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "common/hex.h"
+#include "common/units.h"
+
+enum {
+    PAGE_SIZE_DEFAULT = 100,
+    PAGE_SIZE_MAX = 1000,
+    KEY_SIZE = 256,
+};
+
+struct page {
+    uint64_t size;
+    char key[KEY_SIZE]; /* of the last item so far */
+};
+
+json_t *render_time(int64_t unix_seconds)
+{
+    time_t seconds = unix_seconds;
+    struct tm parts;
+    char text[32];
+
+    if (!gmtime_r(&seconds, &parts) || !strftime(text, sizeof(text), "%FT%TZ", &parts))
+        return NULL;
+    return json_string(text);
+}
+
+int reply_done(struct request *request)
+{
+    return http_reply(request->http, 204, NULL);
+}
+
+int reply_row(struct request *request, unsigned status, row_renderer *render, const char *sql,
+              const char *id)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row, sql, SQL_TEXT(id));
+
+    return r < 0 ? r : http_reply(request->http, status, render(row));
+}
+
+/* A page token is the last key in hex, so it outlives the deletion of that item. */
+static int read_page(struct request *request, struct page *page)
+{
+    const char *size = http_query(request->http, "page_size");
+    const char *token = http_query(request->http, "page_token");
+    size_t length = token ? strlen(token) / 2 : 0;
+
+    *page = (struct page){.size = PAGE_SIZE_DEFAULT};
+    if (size && parse_count(size, 1, PAGE_SIZE_MAX, &page->size) < 0)
+        return refuse(request, 400, "invalid_request",
+                      "The parameter 'page_size' must be an integer from 1 to %d.", PAGE_SIZE_MAX);
+    if (token && (length >= KEY_SIZE || hex_decode(page->key, length, token) < 0 ||
+                  strlen(page->key) != length))
+        return refuse(request, 400, "invalid_page_token",
+                      "The parameter 'page_token' is not the 'next_page_token' of a list.");
+    return 0;
+}
+
+int reply_page(struct request *request, row_renderer *render, const char *sql, const char *scope)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    json_auto_t *items = json_array();
+    char token[2 * KEY_SIZE];
+    struct page page;
+    int r = read_page(request, &page);
+
+    /* One row more than the page holds tells whether another page follows. */
+    if (r == 0)
+        r = sql_query(request->db, &row, sql, SQL_TEXT(page.key), SQL_INT(page.size + 1),
+                      SQL_TEXT(scope));
+    if (r < 0)
+        return r;
+    while ((r = sql_next(row)) > 0 && json_array_size(items) < page.size) {
+        if (json_array_append_new(items, render(row)) < 0)
+            return -ENOMEM;
+        sql_copy_text(row, sqlite3_column_count(row) - 1, page.key, KEY_SIZE);
+    }
+    if (r < 0)
+        return r;
+    hex_encode(token, page.key, strlen(page.key));
+    return http_reply(request->http, 200,
+                      json_pack("{sO ss?}", "items", items, "next_page_token", r ? token : NULL));
+}

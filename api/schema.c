@@ -1,0 +1,110 @@
+/* The catalog's tables, in SQL that PostgreSQL takes too. Times are Unix seconds. Every foreign key
+ * and every list has an index, so that no request slows down as the catalog grows. */
+#include "api/catalog.h"
+
+static const char version_1[] =
+    /* One row. `generation` is the last that was handed out. */
+    "CREATE TABLE catalog (epoch TEXT NOT NULL, generation BIGINT NOT NULL);"
+
+    /* `rdma` and the pools are as the node last reported them. */
+    "CREATE TABLE nodes (id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL);"
+    "CREATE TABLE pools ("
+    "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  name TEXT NOT NULL,"
+    "  cache TEXT NOT NULL,"
+    "  block_bytes BIGINT NOT NULL,"
+    "  total_bytes BIGINT NOT NULL,"
+    "  free_bytes BIGINT NOT NULL,"
+    "  PRIMARY KEY (node_id, name));"
+
+    /* The changes that a node has yet to confirm; see changes.h. */
+    "CREATE TABLE changes ("
+    "  generation BIGINT PRIMARY KEY,"
+    "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  object_id TEXT NOT NULL UNIQUE,"
+    "  deleted BOOLEAN NOT NULL);"
+    "CREATE INDEX changes_by_node ON changes (node_id, generation);"
+
+    "CREATE TABLE tenants ("
+    "  id TEXT PRIMARY KEY,"
+    "  name TEXT NOT NULL UNIQUE,"
+    "  quota_capacity_bytes BIGINT NOT NULL,"
+    "  quota_volumes BIGINT NOT NULL,"
+    "  used_capacity_bytes BIGINT NOT NULL DEFAULT 0 CHECK (used_capacity_bytes >= 0),"
+    "  used_volumes BIGINT NOT NULL DEFAULT 0 CHECK (used_volumes >= 0),"
+    "  created_at BIGINT NOT NULL);"
+
+    /* A host that an operator's attach brings along is not `registered` until that succeeds. */
+    "CREATE TABLE hosts ("
+    "  id TEXT PRIMARY KEY,"
+    "  name TEXT NOT NULL UNIQUE,"
+    "  registered BOOLEAN NOT NULL,"
+    "  created_at BIGINT NOT NULL);"
+    "CREATE TABLE host_tenants ("
+    "  host_id TEXT NOT NULL REFERENCES hosts ON DELETE CASCADE,"
+    "  tenant_id TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,"
+    "  PRIMARY KEY (host_id, tenant_id));"
+    "CREATE INDEX host_tenants_by_tenant ON host_tenants (tenant_id, host_id);"
+
+    "CREATE TABLE tokens ("
+    "  id TEXT PRIMARY KEY,"
+    "  hash TEXT NOT NULL UNIQUE,"
+    "  role TEXT NOT NULL,"
+    "  tenant_id TEXT REFERENCES tenants ON DELETE CASCADE,"
+    "  host_id TEXT REFERENCES hosts ON DELETE CASCADE,"
+    "  created_at BIGINT NOT NULL);"
+    "CREATE INDEX tokens_by_tenant ON tokens (tenant_id, id);"
+    "CREATE INDEX tokens_by_host ON tokens (host_id, id);"
+
+    /* A failed create leaves a volume without a name, hidden and free of charge, until its node has
+     * confirmed the tombstone. */
+    "CREATE TABLE volumes ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant_id TEXT NOT NULL REFERENCES tenants,"
+    "  name TEXT,"
+    "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  pool TEXT NOT NULL,"
+    "  size_bytes BIGINT NOT NULL,"
+    "  state TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL,"
+    "  UNIQUE (tenant_id, name));"
+
+    /* `ended_by` is the last attachment, whose detach is complete only once the session is gone. */
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant_id TEXT NOT NULL REFERENCES tenants,"
+    "  host_id TEXT NOT NULL REFERENCES hosts,"
+    "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  dedicated BOOLEAN NOT NULL,"
+    "  state TEXT NOT NULL,"
+    "  last_device_id BIGINT NOT NULL DEFAULT 0,"
+    "  ended_by TEXT UNIQUE,"
+    "  created_at BIGINT NOT NULL);"
+    "CREATE INDEX sessions_by_tenant ON sessions (tenant_id, id);"
+    "CREATE INDEX sessions_by_host ON sessions (host_id, tenant_id);"
+    "CREATE UNIQUE INDEX shared_sessions ON sessions (tenant_id, host_id, node_id)"
+    "  WHERE NOT dedicated AND state <> 'ending';"
+
+    /* The host, the session and the device's ID may be NULL: not every protocol has them. */
+    "CREATE TABLE attachments ("
+    "  id TEXT PRIMARY KEY,"
+    "  volume_id TEXT NOT NULL REFERENCES volumes,"
+    "  host_id TEXT REFERENCES hosts,"
+    "  session_id TEXT REFERENCES sessions,"
+    "  device_id BIGINT,"
+    "  protocol TEXT NOT NULL,"
+    "  mode TEXT NOT NULL,"
+    "  state TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL,"
+    "  UNIQUE (volume_id, host_id),"
+    "  UNIQUE (session_id, device_id));"
+    "CREATE INDEX attachments_by_host ON attachments (host_id, id);";
+
+static const char *const migrations[] = {version_1};
+
+const struct sql_schema catalog_schema = {
+    .description = "a Berth catalog",
+    .application_id = 0x42727443, /* "BrtC" */
+    .migrations = migrations,
+    .migration_count = ARRAY_COUNT(migrations),
+};

@@ -1,0 +1,127 @@
+"""Runs the real daemons from $BERTH_BUILD/bin, with their logs in files."""
+
+import os
+import pathlib
+import signal
+import socket
+import subprocess
+import time
+
+from harness import rest
+
+# Generous, because the lab is emulated and CI is shared. A passing test never waits this long.
+PATIENCE_SECONDS = 120
+
+
+def program(name):
+    build = os.environ.get("BERTH_BUILD")
+    assert build, "set BERTH_BUILD to the build folder, or use tests/run"
+    return pathlib.Path(build).resolve() / "bin" / name
+
+
+def wait_until(condition, what, seconds=PATIENCE_SECONDS):
+    """Returns the first true result of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Daemon:
+    """In a `with` block it runs, and afterwards it must stop cleanly, which sanitizers prevent if
+    they have found something. `command` and `environment` may be changed between runs."""
+
+    def __init__(self, name, folder, address, arguments):
+        self.name, self.address = name, address
+        self.command = [str(word) for word in (program(name), *arguments)]
+        self.environment = dict(os.environ)
+        self.log_path = pathlib.Path(folder) / f"{name}.log"
+        self.process = None
+
+    def log(self):
+        """The output of all its runs."""
+        return self.log_path.read_text(errors="replace")
+
+    def _listens(self):
+        assert self.process.poll() is None, f"{self.name} has exited:\n{self.log()}"
+        try:
+            rest.connect(self.address).close()
+        except (FileNotFoundError, ConnectionRefusedError):
+            return False
+        return True
+
+    def start(self):
+        assert not self.process, f"{self.name} is running"
+        self.log_path.parent.mkdir(parents=True, exist_ok=True)
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                env=self.environment)
+        try:
+            wait_until(self._listens, f"{self.name} to listen")
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def stop(self, signal_number=signal.SIGTERM):
+        self.process.send_signal(signal_number)
+        try:
+            status = self.process.wait(PATIENCE_SECONDS)
+        finally:
+            self.kill()
+        assert status == 0, f"{self.name} exited with {status}:\n{self.log()}"
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        # pytest shows this only for a test that has failed.
+        print(self.log())
+        if self.process:
+            self.stop()
+
+
+class Blockd(Daemon):
+    """`rdma` holds "IP:PORT" strings. The pool is FOLDER/pool unless it is given."""
+
+    def __init__(self, folder, rdma=(), pool=None, arguments=()):
+        folder = pathlib.Path(folder)
+        self.state_dir, self.socket = folder / "blockd", folder / "blockd.sock"
+        self.pool = pathlib.Path(pool or folder / "pool")
+        self.pool.mkdir(parents=True, exist_ok=True)
+        listeners = [word for address in rdma for word in ("--rdma", address)]
+        super().__init__("berth-blockd", folder, f"unix:{self.socket}", [
+            "--state-dir", self.state_dir, "--control", self.socket,
+            "--pool", f"default={self.pool}", *listeners, *arguments])
+
+
+class Api(Daemon):
+    """It listens on a Unix socket in the folder unless `listen` is given."""
+
+    def __init__(self, folder, node_socket, listen=None, arguments=()):
+        folder = pathlib.Path(folder)
+        self.state_dir = folder / "api"
+        self.token_file = self.state_dir / "admin.token"
+        address = listen or f"unix:{folder}/api.sock"
+        super().__init__("berth-api", folder, address, [
+            "--state-dir", self.state_dir, "--node", node_socket, "--listen", address, *arguments])
+
+    def operator(self, observer=None):
+        return rest.Client(self.address, self.token_file.read_text().strip(), observer)
