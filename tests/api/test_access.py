@@ -1,0 +1,162 @@
+"""Tokens, roles and the wall between tenants."""
+
+import json
+
+import pytest
+
+from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, attachments_of, path_of
+from api.contract import OPERATIONS
+
+GUARDED = {route: operation["x-roles"]
+           for route, operation in OPERATIONS.items() if "x-roles" in operation}
+MISSING = {"tenant": "nobody", "volume": "nothing", "host": "nowhere",
+           "attachment": "att_" + "0" * 24, "session": "ses_" + "0" * 24,
+           "token": "tok_" + "0" * 24}
+
+
+def furnish(rig):
+    """Gives acme one of everything, and returns the values for a path's placeholders."""
+    rig.add_volume()
+    attachment = rig.attach()
+    return {"tenant": attachment["tenant_id"], "volume": attachment["volume_id"], "host": "one",
+            "attachment": attachment["id"], "session": attachment["session_id"],
+            "token": rig.admin.items(f"{TENANT}/tokens")[0]["id"]}
+
+
+def answer(client, method, pattern, values):
+    """The response, without the caller's own words."""
+    response = client.request(method, pattern.format(**values))
+    text = json.dumps(response.body)
+    for name, value in values.items():
+        text = text.replace(f"'{value}'", name)
+    return response.status, text
+
+
+@pytest.mark.parametrize("token", [None, "wrong", "berth_" + "0" * 64])
+def test_every_route_needs_a_valid_token(cloud, token):
+    for method, pattern in GUARDED:
+        response = cloud.operator.with_token(token).request(method, pattern.format(**MISSING))
+        assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+
+
+def test_every_route_admits_exactly_its_documented_roles(cloud):
+    cloud.operator.create("/v1/hosts", name="one")
+    clients = {"operator": cloud.operator, "admin": cloud.admin,
+               "host": cloud.client_for("/v1/hosts/one")}
+    for (method, pattern), roles in GUARDED.items():
+        for role, client in clients.items():
+            status = client.request(method, pattern.format(**MISSING)).status
+            assert (status == 403) == (role not in roles), (method, pattern, role)
+
+
+@pytest.mark.parametrize("stranger", ["tenant", "host", "allowed host"])
+def test_the_objects_of_others_look_exactly_like_missing_ones(rig, stranger):
+    theirs = furnish(rig)
+    client = rig.add_tenant("rival")
+    rig.add_volume("mine", tenant="rival")
+    rig.attach("mine", "two", "rival")
+    if stranger != "tenant":
+        client = rig.client_for("/v1/hosts/two")
+    if stranger == "allowed host":
+        rig.operator.expect(204, "PUT", "/v1/hosts/two/tenants/acme")
+    # Every object is tried by itself too, under parents that the stranger may see.
+    visible = {"tenant": "acme" if stranger == "allowed host" else "rival"}
+    parents = [visible, {**visible, "volume": "mine"}] + [{}] * (stranger != "allowed host")
+
+    for method, pattern in GUARDED:
+        for own in parents:
+            if "{" not in pattern.format(**{name: "{" for name in MISSING} | own):
+                continue
+            assert answer(client, method, pattern, theirs | own) == answer(
+                client, method, pattern, MISSING | own), (method, pattern)
+    assert rig.admin.get(attachments_of("disk") + "/" + theirs["attachment"])["state"] == "attached"
+
+
+def test_lists_and_usage_hold_only_the_tenants_own(rig):
+    furnish(rig)
+    rival = rig.add_tenant("rival")
+    for collection in ("volumes", "sessions", "hosts"):
+        assert rival.items(f"/v1/tenants/rival/{collection}") == []
+    assert len(rival.items("/v1/tenants/rival/tokens")) == 1
+    assert rival.get("/v1/tenants/rival/usage") == {"capacity_bytes": 0, "volumes": 0}
+    rival.create("/v1/tenants/rival/volumes", name="disk", size_bytes=2 * MIB)
+    assert rig.admin.get(f"{VOLUMES}/disk")["size_bytes"] == MIB
+
+
+def test_a_tenant_attaches_only_to_hosts_that_allow_it(rig):
+    rig.add_volume()
+
+    def refusal():
+        return rig.admin.refused(404, "not_found", "POST", attachments_of("disk"), {"host": "one"})
+
+    unknown = refusal()
+    host = rig.operator.create("/v1/hosts", name="one")
+    assert refusal() == unknown
+
+    grant = "/v1/hosts/one/tenants/acme"
+    rig.operator.expect(204, "PUT", grant)
+    rig.operator.expect(204, "PUT", grant)
+    assert rig.admin.items(f"{TENANT}/hosts") == [host]
+    attachment = rig.admin.create(attachments_of("disk"), host=host["id"])
+    rig.operator.refused(409, "in_use", "DELETE", grant)
+    rig.operator.refused(409, "in_use", "DELETE", "/v1/hosts/one")
+
+    rig.admin.delete(path_of(attachment))
+    rig.operator.delete(grant)
+    assert refusal() == unknown
+
+
+def test_a_host_reads_only_its_own_attachments_and_credentials(rig):
+    rig.add_volume()
+    own, other = rig.attach(mode="ro"), rig.attach(host="two", mode="ro")
+    host = rig.client_for("/v1/hosts/one")
+    assert [each["id"] for each in host.items("/v1/hosts/one/attachments")] == [own["id"]]
+    assert host.get(path_of(own)) == own
+    credential = host.expect(200, "POST", f"{SESSIONS}/{own['session_id']}/credentials")
+    assert credential["session_name"] == own["rnbd"]["session_name"]
+
+    host.refused(404, "not_found", "GET", "/v1/hosts/two/attachments")
+    host.refused(404, "not_found", "GET", path_of(other))
+    host.refused(404, "not_found", "POST", f"{SESSIONS}/{other['session_id']}/credentials")
+
+
+@pytest.mark.parametrize("owner, role, readable", [
+    (TENANT, "admin", VOLUMES), ("/v1/hosts/one", "host", "/v1/hosts/one/attachments")])
+def test_a_token_works_until_it_is_revoked_or_its_owner_goes(cloud, owner, role, readable):
+    cloud.operator.create("/v1/hosts", name="one")
+    issued = cloud.operator.create(f"{owner}/tokens", role=role)
+    revoked, kept = cloud.operator.with_token(issued.pop("token")), cloud.client_for(owner)
+    assert issued in cloud.operator.items(f"{owner}/tokens")
+    revoked.get(readable)
+
+    cloud.operator.refused(400, "invalid_request", "DELETE", f"{owner}/tokens/{revoked.token}")
+    for _ in range(2):
+        cloud.operator.delete(f"{owner}/tokens/{issued['id']}")
+    revoked.refused(401, "unauthenticated", "GET", readable)
+    kept.get(readable)
+
+    cloud.operator.delete(owner)
+    cloud.operator.create(owner.rpartition("/")[0], name=owner.rpartition("/")[2])
+    kept.refused(401, "unauthenticated", "GET", readable)
+
+
+def test_a_tenant_issues_only_its_own_role_and_only_so_many_tokens(cloud):
+    tokens = f"{TENANT}/tokens"
+    for role in ("operator", "host"):
+        detail = cloud.admin.refused(400, "invalid_request", "POST", tokens, {"role": role})
+        assert "'role'" in detail
+    for _ in range(99):
+        cloud.admin.create(tokens)
+    assert "100" in cloud.admin.refused(409, "limit_reached", "POST", tokens)
+
+
+def test_no_secret_reaches_the_catalog_or_the_log(rig):
+    rig.add_volume()
+    secrets = [rig.attach()["rnbd"]["session_name"], rig.operator.token, rig.admin.token]
+    for secret in secrets:
+        rig.admin.request("GET", f"{SESSIONS}/{secret}")
+        rig.admin.request("POST", VOLUMES, {secret: secret})
+    files = [rig.api.log_path, *rig.api.state_dir.glob("catalog.db*")]
+    stored = b"".join(path.read_bytes() for path in files)
+    assert b"acme" in stored
+    assert not [secret for secret in secrets if secret.encode() in stored]
