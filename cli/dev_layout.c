@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "common/file.h"
+
+#define SOCKET_NAME "/node.sock"
 
 static int claim(struct dev_layout *layout, const char *directory, char absolute[PATH_MAX])
 {
@@ -24,29 +27,35 @@ static int claim(struct dev_layout *layout, const char *directory, char absolute
     return MIN(layout->lock_fd, 0);
 }
 
-static int place_socket(struct dev_layout *layout, const char *directory)
+/* A socket's path has a limit, and a comma ends the directory in --pool. */
+static bool needs_alias(const char *directory)
 {
-    size_t length = snprintf(layout->node_socket, DEV_PATH_SIZE, "%s/node.sock", directory);
+    return strlen(directory) + sizeof(SOCKET_NAME) > sizeof((struct sockaddr_un){0}.sun_path) ||
+           strchr(directory, ',');
+}
 
-    if (length < sizeof((struct sockaddr_un){0}.sun_path))
+/* Gives the directory by a name that suits every use, here and in the children. */
+static int name_plainly(struct dev_layout *layout, const char *directory, char plain[PATH_MAX])
+{
+    if (!needs_alias(directory)) {
+        snprintf(plain, PATH_MAX, "%s", directory);
         return 0;
-    /* The same file by a short name, valid here and in the children. */
+    }
     layout->directory_fd = open(directory, O_RDONLY | O_DIRECTORY);
     if (layout->directory_fd < 0)
         return -errno;
-    snprintf(layout->node_socket, DEV_PATH_SIZE, "/proc/self/fd/%d/node.sock",
-             layout->directory_fd);
+    snprintf(plain, PATH_MAX, "/proc/self/fd/%d", layout->directory_fd);
     return 0;
 }
 
 int dev_layout_open(struct dev_layout *layout, const char *directory, struct error *error)
 {
-    char absolute[PATH_MAX];
+    char absolute[PATH_MAX], plain[PATH_MAX];
 
     layout->lock_fd = layout->directory_fd = -1;
     int r = claim(layout, directory, absolute);
     if (r == 0)
-        r = place_socket(layout, absolute);
+        r = name_plainly(layout, absolute, plain);
     if (r == -EWOULDBLOCK)
         return error_set(error, -EBUSY,
                          "another `berthctl dev` is running in %s; stop it, or "
@@ -56,7 +65,8 @@ int dev_layout_open(struct dev_layout *layout, const char *directory, struct err
         return error_set(error, -EIO, "cannot use the directory %s: %s", directory, strerror(-r));
 
     snprintf(layout->node_state, DEV_PATH_SIZE, "%s/node", absolute);
-    snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", absolute);
+    snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", plain);
+    snprintf(layout->node_socket, DEV_PATH_SIZE, "%s" SOCKET_NAME, plain);
     snprintf(layout->api_state, DEV_PATH_SIZE, "%s/api", absolute);
     snprintf(layout->token_file, DEV_PATH_SIZE, "%s/admin.token", absolute);
     return 0;

@@ -11,7 +11,7 @@ enum {
 
 struct dev_layout {
     int lock_fd;
-    int directory_fd; /* inherited by the daemons if the socket's own path is too long */
+    int directory_fd; /* inherited by the daemons if they need an alias for the directory */
     char node_state[DEV_PATH_SIZE];
     char node_socket[DEV_PATH_SIZE];
     char pool[DEV_PATH_SIZE]; /* as --pool takes it */
