@@ -1,0 +1,179 @@
+"""What map and unmap decide, with the real API between a fake node and a pretend kernel."""
+
+import fcntl
+import json
+import shutil
+
+import pytest
+
+from api.fake_node import FakeNode
+from cli.machine import Machine, can_make_namespaces
+from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, Berthctl
+from harness.daemons import Api, program
+
+pytestmark = pytest.mark.skipif(not can_make_namespaces(), reason="needs user namespaces")
+
+
+@pytest.fixture
+def machine(folder):
+    with FakeNode(folder) as node, Api(folder, node.socket) as api:
+        machine = Machine(folder / "root", api, node)
+        machine.ctl("tenant", "create", "acme")
+        for name in ("data", "logs"):
+            machine.ctl("volume", "create", name, "--size", "1MiB")
+        yield machine
+        node.clear_faults()
+
+
+@pytest.fixture
+def mapped(machine):
+    assert machine.volume("map", "data").stdout == "/dev/rnbd0\n"
+    return machine
+
+
+def credential(machine):
+    [session] = machine.node.sessions
+    return machine.node.credentials[session]
+
+
+def test_map_writes_the_line_that_attach_prints(machine):
+    line = machine.ctl("volume", "attach", "data", "--mode", "ro", "--dedicated")
+    result = machine.volume("map", "data", "--mode", "ro", "--dedicated")
+    assert (result.stdout, result.stderr) == ("/dev/rnbd0\n", "")
+    assert machine.map_device.read_text() + "\n" == line
+    [attachment] = machine.ctl.json("volume", "attachments", "data")
+    assert (attachment["host"], attachment["mode"], attachment["dedicated"]) == ("web1", "ro", True)
+    assert machine.ctl("session", "list").split()[5:7] == [attachment["session_id"], "web1"]
+    assert "spent" in machine.ctl.run("volume", "attach", "data", "--mode", "ro",
+                                      "--dedicated").stderr
+
+
+def test_mapping_again_reports_the_same_device(mapped):
+    [attachment] = mapped.node.attachments
+    assert json.loads(mapped.volume("map", "data", "--json").stdout) == {
+        "device": "/dev/rnbd0", "attachment_id": attachment}
+    assert mapped.map_device.read_text() == ""
+
+
+def test_a_second_volume_joins_the_session_even_when_forced(mapped):
+    assert mapped.volume("map", "logs", "--force").stdout == "/dev/rnbd1\n"
+    assert credential(mapped)["generation"] == 1
+
+
+def test_after_a_reboot_map_waits_for_the_old_session_to_end(mapped):
+    def end_session(note):
+        assert "waiting up to 45 s" in note
+        credential(mapped)["live_paths"] = 0
+
+    mapped.reboot()
+    assert mapped.volume("map", "data", on_first_note=end_session).stdout == "/dev/rnbd0\n"
+    assert credential(mapped)["generation"] == 2
+    assert f"sessname={credential(mapped)['name']}" in mapped.map_device.read_text().split()
+
+
+def test_force_replaces_a_live_session_at_once(mapped):
+    mapped.reboot()
+    assert mapped.volume("map", "data", "--force").stderr == ""
+    assert credential(mapped)["generation"] == 2
+
+
+def test_a_closed_device_is_reopened_and_never_mapped_twice(mapped):
+    mapped.attribute("rnbd0", "state").write_text("closed\n")
+    assert mapped.volume("map", "data").stdout == "/dev/rnbd0\n"
+    assert mapped.attribute("rnbd0", "remap_device").read_text() == "1"
+
+    mapped.node.issue(*mapped.node.sessions, 2)
+    message = mapped.volume("map", "data", status=REFUSED).stderr
+    assert "unmap it first" in message and "berth-" not in message
+    assert mapped.devices() == ["rnbd0"] and len(mapped.node.attachments) == 1
+
+
+def test_a_failed_map_undoes_only_its_own_attachment(machine):
+    machine.map_device.unlink()
+    machine.map_device.mkdir()
+    assert "cannot map data" in machine.volume("map", "data", status=FAILED).stderr
+    assert machine.node.attachments == {}
+
+    machine.ctl("volume", "attach", "data")
+    assert credential(machine)["name"] not in machine.volume("map", "data", status=FAILED).stderr
+    assert len(machine.node.attachments) == 1
+
+
+def test_without_the_client_module_nothing_is_attached(machine, folder):
+    machine.map_device.unlink()
+    (folder / "modprobe").write_text(f'#!/bin/sh\necho "$@" > {folder}/asked\n')
+    (folder / "modprobe").chmod(0o700)
+    ctl = machine.ctl.using(PATH=f"{folder}:/usr/bin:/bin")
+    assert "CONFIG_BLK_DEV_RNBD_CLIENT" in ctl.fails(FAILED, "volume", "map", "data")
+    assert "rnbd-client" in (folder / "asked").read_text()
+    assert machine.node.credentials == {}
+
+
+@pytest.mark.parametrize("verb", ["map", "unmap"])
+def test_only_root_maps_and_unmaps(mapped, verb):
+    as_user = [*mapped.enter, "unshare", "--map-user=1000", program("berthctl")]
+    ctl = Berthctl(mapped.ctl.api, as_user, **mapped.ctl.variables)
+    assert "only root" in ctl.fails(REFUSED, "volume", verb, "data")
+
+
+def test_maps_take_turns(mapped):
+    with open(mapped.root / "run/berth-host/lock") as lock:
+        def let_go(note):
+            assert "waiting for another map" in note and len(mapped.node.attachments) == 1
+            lock.close()
+
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert mapped.volume("map", "logs", on_first_note=let_go).stdout == "/dev/rnbd1\n"
+
+
+def test_unmap_removes_only_that_device_and_then_detaches(mapped):
+    mapped.volume("map", "logs")
+    assert mapped.volume("unmap", "data").stderr == ""
+    assert (mapped.root / "last_unmap").read_text() == "normal"
+    assert mapped.attached_at_unmap == [True]
+    assert mapped.devices() == ["rnbd1"]
+    assert mapped.ctl.json("volume", "attachments", "data") == []
+    assert "nothing to do" in mapped.volume("unmap", "data").stderr
+    mapped.volume("unmap", "typo", status=NOT_FOUND)
+
+
+def test_unmap_takes_ids(mapped):
+    [host] = mapped.ctl.json("host", "list")
+    volume = mapped.ctl.json("volume", "show", "data")
+    mapped.volume("unmap", volume["id"], "--host", host["id"])
+    assert mapped.devices() == [] and mapped.node.attachments == {}
+
+
+def test_a_failed_flush_keeps_the_device_unless_forced(mapped):
+    (mapped.root / "dev/rnbd0").unlink()
+    (mapped.root / "dev/rnbd0").symlink_to("/proc/version")  # which has no fsync
+    assert "cannot flush /dev/rnbd0" in mapped.volume("unmap", "data", status=FAILED).stderr
+    assert mapped.devices() == ["rnbd0"] and len(mapped.node.attachments) == 1
+    mapped.volume("unmap", "data", "--force")
+    assert (mapped.root / "last_unmap").read_text() == "force"
+    assert mapped.node.attachments == {}
+
+
+def test_an_unconfirmed_detach_fails_and_can_be_repeated(mapped):
+    fault = mapped.node.fail("delete attachments", "lose")
+    assert "not confirmed" in mapped.volume("unmap", "data", status=UNREACHABLE).stderr
+    fault.clear()
+    mapped.volume("unmap", "data")
+    assert mapped.devices() == [] and mapped.node.attachments == {}
+
+
+def test_detach_does_not_fence_a_device_of_this_machine_by_accident(mapped):
+    assert "mapped here as /dev/rnbd0" in mapped.ctl.fails(CONFLICT, "volume", "detach", "data")
+    shutil.rmtree(mapped.disks)
+    for verb in ("detach", "unmap"):
+        assert "cannot tell" in mapped.ctl.fails(FAILED, "volume", verb, "data")
+    assert len(mapped.node.attachments) == 1
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_unmap_finds_a_device_that_a_forced_detach_left(mapped, deleted):
+    mapped.ctl("volume", "detach", "data", "--force")
+    if deleted:
+        mapped.ctl("volume", "delete", "data")
+    assert mapped.volume("unmap", "data").stderr == ""
+    assert mapped.devices() == []
