@@ -46,7 +46,7 @@ int disk_wait_for_node(const struct disk *disk, struct error *error)
             return 0;
     } while (patience_wait(&patience));
     return error_set(error, -ENODEV,
-                     "the kernel has the device, but %s did not appear within %d s; "
+                     "the kernel has the device, but no node %s led to it within %d s; "
                      "/dev must be the host's devtmpfs",
                      disk->node, NODE_WAIT_SECONDS);
 }

@@ -24,9 +24,8 @@ static const struct {
                    "using the same host name"},
     {ENOENT, "the storage node does not know the attachment; it may have been detached"},
     {EROFS, "the attachment is read-only"},
-    {EPERM, "the storage node does not allow this access mode"},
-    {EBUSY, "the storage node is busy with this session; try again"},
-    {EDQUOT, "the tenant's quota of RDMA resources is used up"},
+    {EAGAIN, "too many other clients are connecting to the storage node; try again"},
+    {EMLINK, "the session already has as many paths as the storage node allows"},
     {EREMOTEIO, "the volume has failed on the storage node; see the log of berth-blockd"},
     {ENOMEM, "the storage node could not pin memory for the session, or this host has none left; "
              "see the memlock limit and the log of berth-blockd"},
