@@ -38,8 +38,9 @@ struct rtrs_address {
 };
 
 /* Takes "192.0.2.1", "2001:db8::1", either with "ip:" in front, or "gid:fe80::2". A port follows a
- * colon, and then an address that has colons needs brackets: "gid:[fe80::2]:1234". A GID's port is
- * below 32768, because the kernel client cannot reach higher ones. */
+ * colon, and then an address that has colons needs brackets: "gid:[fe80::2]:1234". GIDs work on
+ * InfiniBand only, and their port is below 32768, because the kernel client cannot reach higher
+ * ones. */
 int rtrs_address_parse(const char *text, struct rtrs_address *address);
 
 /* Writes the address without its port, as the kernel spells it: "ip:192.0.2.1". Returns `text`. */

@@ -21,8 +21,13 @@ static int explain_memlock(const struct options *options, struct error *error)
                      needed, format_size(allowed, limit.rlim_cur));
 }
 
-static int explain(const struct options *options, int status, struct error *error)
+static int explain(const struct options *options, const struct rtrs_address *address, int status,
+                   struct error *error)
 {
+    if (status == -EADDRNOTAVAIL && address->socket.ss_family == AF_IB)
+        return error_set(error, status,
+                         "no InfiniBand port has that GID; take one from 'ibv_devinfo -v' or, over "
+                         "RoCE, use an IP address");
     switch (status) {
     case -ENODEV:
         return error_set(error, status,
@@ -82,7 +87,7 @@ int node_listen(struct node *node, struct error *error)
         const struct rtrs_address *address = &options->listeners[i].address;
         int r = listen_on(node, &options->listeners[i]);
         if (r < 0) {
-            explain(options, r, error);
+            explain(options, address, r, error);
             return error_set(error, r, "cannot listen for RDMA on %s, port %u: %s",
                              rtrs_address_format(text, address), rtrs_address_port(address),
                              error->text);

@@ -13,14 +13,11 @@ static int start_connection(struct client_path *path)
 {
     struct client_connection *connection = &path->link.connections[path->link.established];
     struct sockaddr *source = path->source->socket.ss_family ? (void *)path->source : NULL;
-    struct sockaddr_storage any_gid = {.ss_family = AF_IB};
 
     connection->path = path;
     int r = cm_id_new(path->client->cm, path->destination, connection, &connection->id);
     if (r < 0)
         return r;
-    if (!source && path->destination->socket.ss_family == AF_IB)
-        source = (struct sockaddr *)&any_gid;
     if (rdma_resolve_addr(connection->id, source, (void *)path->destination, RESOLVE_TIMEOUT_MS))
         return verbs_errno();
     return 0;

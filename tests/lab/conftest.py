@@ -1,0 +1,69 @@
+"""These tests run as root inside the lab guest, where they may format /dev/vda."""
+
+import contextlib
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from harness import kernel
+from harness.service import MIB, Service
+
+
+@pytest.fixture(scope="session", autouse=True)
+def disk():
+    if not os.environ.get("IN_LAB"):
+        pytest.skip("needs the lab: use tests/run lab")
+    kernel.run("modprobe", "-a", "xfs", "loop", "dm-mod")
+    kernel.run("mkfs.xfs", "-qf", "/dev/vda")
+    with kernel.mounted("/dev/vda", pathlib.Path("/run/disk")) as folder:
+        yield folder
+
+
+@pytest.fixture
+def scratch(disk):
+    """A folder on XFS."""
+    folder = pathlib.Path(tempfile.mkdtemp(dir=disk))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def cleanup(folder, scratch):
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(folder, scratch, cleanup):
+    """Starts a service. It has to stop cleanly, so a sanitizer's report fails the test."""
+    def start_service(pool=scratch / "pool", **options):
+        return cleanup.enter_context(Service(folder, pool, **options))
+    return start_service
+
+
+@pytest.fixture
+def service(start):
+    return start()
+
+
+@pytest.fixture
+def loop_disk(scratch, cleanup):
+    """Makes a 512 MiB block device, with options for losetup."""
+    def make(*options):
+        image = scratch / "image"
+        image.touch()
+        os.truncate(image, 512 * MIB)
+        return cleanup.enter_context(kernel.loop_device(image, *options))
+    return make
+
+
+@pytest.fixture
+def make_pool(scratch, cleanup):
+    """Puts XFS on a block device, and returns the folder where it is mounted."""
+    def make(node):
+        kernel.run("mkfs.xfs", "-q", node)
+        return cleanup.enter_context(kernel.mounted(node, scratch / "mounted"))
+    return make

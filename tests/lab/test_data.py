@@ -1,0 +1,178 @@
+"""What is written stays written."""
+
+import errno
+import os
+import pathlib
+import random
+
+import pytest
+
+from harness import kernel, probe
+from harness.service import MIB
+
+BLOCK = b"\xa5" * 4096
+
+
+def disk_flushes():
+    return int(pathlib.Path("/sys/block/vda/stat").read_text().split()[15])
+
+
+@pytest.mark.parametrize("listener", [
+    "192.0.2.1", "192.0.2.1:4000,keys=per-io", "[2001:db8:1::1]:4000", "0.0.0.0"])
+def test_every_size_from_a_sector_to_a_mebibyte_verifies(start, listener):
+    device = start(rdma=[listener]).volume().attach().map()
+    kernel.verify(device.node, "--bsrange=512-1M", "--size=24M")
+    kernel.verify(device.node, "--bs=512", "--size=256k", "--iodepth=256")
+    kernel.verify(device.node, "--bs=1M", "--size=8M")
+    assert len(device.paths()) == (2 if listener == "0.0.0.0" else 1)
+    assert int(device.attribute("size")) * 512 == 64 * MIB
+
+
+@pytest.mark.parametrize("keys", ["plain", "per-io"])
+def test_the_largest_geometry_survives_a_full_queue(start, keys):
+    service = start(rdma=[f"192.0.2.1,keys={keys}"],
+                    arguments=["--queue-depth", 512, "--max-io-size", "508KiB"])
+    device = service.volume().attach().map()
+    assert device.attribute("queue/max_hw_sectors_kb") == "508"
+    kernel.verify(device.node, "--bs=4k", "--size=8M", "--iodepth=1024", "--iodepth_batch=512")
+    kernel.verify(device.node, "--bs=1M", "--size=8M")
+
+
+@pytest.mark.parametrize("make, check", [
+    (["mkfs.ext4", "-q"], ["e2fsck", "-fn"]), (["mkfs.xfs", "-q"], ["xfs_repair", "-n"])],
+    ids=["ext4", "xfs"])
+def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, check):
+    volume = service.volume(size=320 * MIB)
+    device = service.map_with_berthctl("disk")
+    content = random.randbytes(3 * MIB)
+    kernel.run(*make, device.node)
+    with kernel.mounted(device.node, folder / "mnt") as mount:
+        (mount / "kept").write_bytes(content)
+        (mount / "trimmed").write_bytes(b"x" * 24 * MIB)
+        kernel.run("sync", "-f", mount)
+        (mount / "trimmed").unlink()
+    full = volume.allocated()
+    with kernel.mounted(device.node, folder / "mnt") as mount:
+        kernel.run("fstrim", mount)
+    assert volume.allocated() < full - 23 * MIB
+    kernel.run(*service.berthctl("volume", "unmap", "disk"))
+
+    service.restart()
+    device = service.map_with_berthctl("disk")
+    kernel.run(*check, device.node)
+    with kernel.mounted(device.node, folder / "mnt") as mount:
+        assert (mount / "kept").read_bytes() == content
+
+
+def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(service):
+    device = service.volume().attach().map()
+    content = random.randbytes(MIB)
+    device.write(content)
+
+    service.blockd.kill()
+    command = service.blockd.command
+    command[command.index("--pool") + 1] += ",cache=writeback"
+    command += ["--queue-depth", "16", "--max-io-size", "16KiB"]
+    service.blockd.start()
+    device.reconnect()
+
+    assert device.read(MIB) == content
+    kernel.verify(device.node, "--bs=128k", "--size=8M", "--iodepth=64")
+    # This client has never heard of a cache, so it still gets durable writes.
+    before = disk_flushes()
+    device.write(BLOCK)
+    assert disk_flushes() > before
+
+
+def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
+    former = service.volume("former", tenant="other")
+    attachment = former.attach()
+    attachment.map().write(b"s" * 4 * MIB)
+    attachment.detach()
+    former.client.delete(former.route)
+    assert not former.file.exists()
+
+    volume = service.volume()
+    device = volume.attach().map()
+    assert volume.allocated() == 0
+    assert device.read(4 * MIB) == bytes(4 * MIB)
+    device.write(b"d" * 4 * MIB)
+    kernel.run("blkdiscard", "-f", "--offset", MIB, "--length", MIB, device.node)
+    kernel.run("blkdiscard", "-f", "--zeroout", "--offset", 3 * MIB, "--length", 512, device.node)
+    assert device.read(4 * MIB) == (
+        b"d" * MIB + bytes(MIB) + b"d" * MIB + bytes(512) + b"d" * (MIB - 512))
+    assert volume.allocated() == 3 * MIB
+
+
+def test_zeroing_keeps_its_space_only_when_asked_to(service):
+    volume = service.volume()
+    attachment = volume.attach()
+    with probe.Probe.from_line(attachment.line) as client:
+        device = client.open(attachment.id)
+        for flags, allocated in ((probe.NO_UNMAP, 65536), (0, 0)):
+            assert client.io(device, probe.WRITE, 0, 65536, fill=7)[0] == 0
+            assert client.io(device, probe.WRITE_ZEROES | flags, 0, 65536)[0] == 0
+            assert volume.stored(65536) == bytes(65536)
+            assert volume.allocated() == allocated
+
+
+def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
+    volume = service.volume()
+    device = volume.attach().map()
+    assert device.attribute("queue/write_cache") == "write through"
+    for _ in range(3):
+        before = disk_flushes()
+        device.write(BLOCK)
+        assert disk_flushes() > before
+
+    process = pathlib.Path(f"/proc/{service.blockd.process.pid}")
+    [fd] = [fd.name for fd in (process / "fd").iterdir() if fd.resolve() == volume.file]
+    assert int((process / "fdinfo" / fd).read_text().split()[3], 8) & os.O_DIRECT
+
+
+def test_a_write_back_pool_honours_flush_and_fua(start, scratch):
+    service = start(arguments=["--pool", f"cached={scratch}/cached,cache=writeback"])
+    volume = service.volume(pool="cached")
+    attachment = volume.attach()
+    device = attachment.map()
+    assert device.attribute("queue/write_cache") == "write back"
+    assert device.attribute("queue/fua") == "1"
+
+    def flushes(action):
+        before = disk_flushes()
+        action()
+        return disk_flushes() - before
+
+    # The filesystem may flush its journal at any time, but not for each of these.
+    assert flushes(lambda: [device.write(BLOCK) for _ in range(20)]) < 10
+    assert flushes(device.flush) > 0
+    assert flushes(lambda: device.write(BLOCK, flags=os.O_DSYNC)) > 0
+    device.unmap()
+
+    attachment.replace_credential()
+    with probe.Probe.from_line(attachment.line) as client:
+        device_id = client.open(attachment.id)
+        for flag in (probe.FUA, probe.PREFLUSH):
+            assert flushes(lambda: client.io(device_id, probe.WRITE | flag, 0, 4096)) > 0
+
+
+def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_disk, make_pool):
+    device = start(pool=make_pool(loop_disk("--sector-size", 4096))).volume().attach().map()
+    assert device.attribute("queue/logical_block_size") == "4096"
+    assert int(device.attribute("size")) * 512 == 64 * MIB
+    kernel.verify(device.node, "--bsrange=4k-256k", "--size=4M", "--offset=60M")
+
+
+def test_a_pool_without_direct_io_works(start, folder):
+    device = start(pool=folder / "in-memory").volume().attach().map()
+    kernel.verify(device.node, "--bsrange=512-256k", "--size=4M")
+
+
+def test_a_volume_whose_file_is_lost_fails_alone(service):
+    lost, kept = service.volume("lost"), service.volume("kept")
+    attachments = lost.attach(dedicated=True), kept.attach(dedicated=True)
+    lost.file.unlink()
+    service.restart()
+    assert kernel.errno_of(attachments[0].map) == errno.EREMOTEIO
+    assert not lost.file.exists()
+    assert attachments[1].map().read(4096) == bytes(4096)

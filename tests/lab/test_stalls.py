@@ -1,0 +1,83 @@
+"""A write that is stuck in the pool holds up what depends on it, and nothing else."""
+
+import concurrent.futures
+import contextlib
+import errno
+
+import pytest
+
+from harness import kernel, probe
+from harness.daemons import wait_until
+from harness.service import ADDRESSES
+
+
+@pytest.fixture
+def slow(start, loop_disk, make_pool, cleanup):
+    """A service with one worker, two paths, and a pool "slow" that can be stalled."""
+    table = f"0 {512 * 2048} linear {loop_disk()} 0"
+    kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
+    cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
+    pool = make_pool("/dev/dm-0")
+    return start(rdma=ADDRESSES, arguments=["--workers", 1, "--pool", f"slow={pool}"])
+
+
+@contextlib.contextmanager
+def stalled():
+    kernel.run("dmsetup", "suspend", "--nolockfs", "--noflush", "--noudevsync", "slow")
+    try:
+        yield
+    finally:
+        kernel.run("dmsetup", "resume", "--noudevsync", "slow")
+
+
+def round_trip(client):
+    """One request on each path, after which the server has read all that was sent before."""
+    before = sum(path["inflight"] for path in client.stats())
+    for _ in ADDRESSES:
+        client.start_io(0, probe.FLUSH, 0, 0)
+    wait_until(lambda: sum(path["inflight"] for path in client.stats()) == before, "two answers")
+
+
+def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
+    attachment = slow.volume(pool="slow").attach()
+    with (probe.Probe.from_line(attachment.line, f"policy={probe.ROUND_ROBIN}") as client,
+          concurrent.futures.ThreadPoolExecutor() as threads):
+        device_id = client.open(attachment.id)
+        with stalled():
+            client.start_io(device_id, probe.WRITE, 0, 4096, fill=1)
+            round_trip(client)
+            detaching = threads.submit(attachment.volume.client.request, "DELETE", attachment.route)
+
+            neighbour = slow.volume(tenant="neighbour").attach().map()
+            kernel.verify(neighbour.node, "--bs=16k", "--size=1M")
+            assert not detaching.done() or detaching.result().status == 503
+            route = f"{attachment.volume.route}/attachments"
+            attachment.volume.client.expect(409, "POST", route, {"host": "h2"})
+        assert client.finish()[0][0] == 0
+        attachment.detach()
+        assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
+
+
+def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
+    stuck, free = slow.volume("stuck", pool="slow").attach(), slow.volume("free").attach()
+    with probe.Probe.from_line(free.line, f"policy={probe.ROUND_ROBIN}") as client:
+        stuck_id, free_id = client.open(stuck.id), client.open(free.id)
+        round_trip(client)
+        with stalled():
+            # To the server, this is the original of the next call: the same tag, on path 0.
+            tag = client.ask("start", "r", 0, probe.io_message(0, probe.FLUSH, 0, 0))["tag"] + 3
+            original = bytes(512) + probe.io_message(stuck_id, probe.WRITE, 0, 512) + b"\2\0\x20\0"
+            client.ask("raw", tag, 0, original, tag << 21 | 544)
+            client.finish()
+            round_trip(client)
+            client.ask("cut", 0)
+
+            repeat = probe.io_message(free_id, probe.WRITE, 0, 512)
+            assert client.ask("start", "w", 512, repeat, 9)["tag"] == tag
+            wait_until(lambda: free.volume.stored(512) == b"\x09" * 512, "the repeat to be stored")
+            # This overlaps the repeat, so it is answered only after the repeat has finished.
+            client.start_io(free_id, probe.WRITE, 0, 512, fill=10)
+            wait_until(lambda: free.volume.stored(512) == b"\x0a" * 512, "the next write")
+            wait_until(lambda: client.stats()[1]["inflight"] <= 1, "its answer")
+            assert client.stats()[1]["inflight"] == 1
+        assert [status for status, _ in client.finish()[-2:]] == [0, 0]

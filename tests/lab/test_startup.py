@@ -1,0 +1,62 @@
+"""A server that cannot start says why, once, and what to do."""
+
+import subprocess
+
+import pytest
+
+from harness import daemons, kernel
+
+# Root may pin any amount unless it loses this capability.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"]
+
+
+def failure_of(folder, rdma, *wrapper):
+    result = subprocess.run(
+        [*wrapper, daemons.program("berthctl"), "dev", "--dir", folder / "dev", "--api",
+         f"127.0.0.1:{daemons.free_port()}", "--rdma", rdma],
+        capture_output=True, text=True, timeout=daemons.PATIENCE_SECONDS)
+    assert result.returncode == 1
+    [message] = (result.stdout + result.stderr).splitlines()
+    return message
+
+
+@pytest.mark.parametrize("limit", [0, 8 << 20])
+def test_a_low_memlock_limit(folder, limit):
+    message = failure_of(folder, "192.0.2.1", "prlimit", f"--memlock={limit}", *UNPRIVILEGED)
+    assert "each path pins 16.5 MiB" in message and "ulimit -l" in message
+
+
+def test_a_port_that_another_berth_has(service, folder):
+    assert "the port is taken" in failure_of(folder, "192.0.2.1")
+
+
+def test_a_port_that_the_kernels_server_has(folder):
+    with kernel.rnbd_server(True):
+        assert "rnbd_server" in failure_of(folder, "192.0.2.1")
+
+
+@pytest.mark.parametrize("address, advice", [
+    ("192.0.2.77", "rdma link show"), ("127.0.0.1", "loopback does not work"),
+    ("gid:2001:db8:1::1", "over RoCE, use an IP address")])
+def test_an_address_without_a_device(folder, address, advice):
+    assert advice in failure_of(folder, address)
+
+
+def test_no_device_at_all(folder):
+    hide = "mount -t tmpfs none /dev/infiniband && exec \"$@\""
+    message = failure_of(folder, "192.0.2.1", "unshare", "--mount", "sh", "-c", hide, "sh")
+    assert "no RDMA device" in message and "rdma link add" in message
+
+
+def test_running_out_of_pinned_memory_refuses_only_the_new_path(start):
+    service = start()
+    service.blockd.command[:0] = ["prlimit", f"--memlock={24 << 20}", *UNPRIVILEGED]
+    service.restart()
+    first = service.volume("first").attach("h1").map()
+    second = service.volume("second")
+    result = subprocess.run(service.berthctl("volume", "map", "second", "--host", "h2"),
+                            capture_output=True, text=True)
+    assert result.returncode and "ENOMEM" in result.stderr
+    assert "raise the memlock limit" in service.blockd.log()
+    assert second.client.items(f"{second.route}/attachments") == []
+    first.write(bytes(512))

@@ -1,0 +1,122 @@
+/* What an honest client never does. All of it happens on path 0. */
+#include <poll.h>
+#include <string.h>
+
+#include "tests/tools/probe.h"
+
+enum {
+    CM_TIMEOUT_MS = 30000
+};
+
+/* The last call's buffer, which a test that misbehaves does not get to. */
+static struct ibv_sge stage(struct rtrs_client *client, const char *hex)
+{
+    void *bytes = client->calls[client->geometry.queue_depth - 1].call.data;
+
+    return (struct ibv_sge){(uintptr_t)bytes,
+                            probe_bytes(hex, bytes, client->geometry.max_io_bytes),
+                            client->paths[0].link.buffers->lkey};
+}
+
+static void post(struct rtrs_client *client, struct ibv_send_wr *work)
+{
+    work->num_sge = work->sg_list->length > 0;
+    client_post_send(&client->paths[0].link.connections[1], work);
+    printf("{}\n");
+}
+
+/* raw TAG OFFSET HEX IMMEDIATE [KEY ADDRESS]: writes any bytes with any immediate. */
+void probe_raw(struct rtrs_client *client, char **words)
+{
+    struct remote_chunk chunk = client->paths[0].link.chunks[probe_number(words[0])];
+    struct ibv_sge buffer = stage(client, words[2]);
+
+    if (words[4])
+        chunk = (struct remote_chunk){probe_number(words[5]), probe_number(words[4])};
+    post(client, &(struct ibv_send_wr){
+                     .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+                     .sg_list = &buffer,
+                     .imm_data = htobe32(probe_number(words[3])),
+                     .wr.rdma = {chunk.address + probe_number(words[1]), chunk.key},
+                 });
+}
+
+/* send HEX: a SEND where only RDMA writes belong. */
+void probe_send(struct rtrs_client *client, char **words)
+{
+    struct ibv_sge buffer = stage(client, words[0]);
+
+    post(client, &(struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = &buffer});
+}
+
+/* key TAG: the chunk's key and address, for use where they do not belong. */
+void probe_key(struct rtrs_client *client, char **words)
+{
+    const struct remote_chunk *chunk = &client->paths[0].link.chunks[probe_number(words[0])];
+
+    printf("[%u, %ju]\n", chunk->key, (uintmax_t)chunk->address);
+}
+
+/* deaf: stays connected, but answers nothing until its input ends. */
+void probe_stop_receiving(UNUSED struct rtrs_client *client, UNUSED char **words)
+{
+    printf("{}\n");
+    while (getchar() != EOF)
+        continue;
+}
+
+static struct cm_event await_event(struct rdma_event_channel *channel)
+{
+    struct cm_event event = {.type = RDMA_CM_EVENT_UNREACHABLE};
+
+    poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, CM_TIMEOUT_MS);
+    cm_next_event(channel, &event);
+    return event;
+}
+
+/* Returns the errno in the server's reply, or -1 if there was none. */
+static int connect_with(struct rdma_event_channel *channel, struct rdma_cm_id *id,
+                        struct rtrs_address *address, const char *hex)
+{
+    uint8_t data[sizeof(struct wire_connect)];
+    struct rdma_conn_param parameters = {.private_data = data,
+                                         .private_data_len = probe_bytes(hex, data, sizeof(data))};
+    struct ibv_qp_init_attr queues = {.qp_type = IBV_QPT_RC, .cap = {1, 1, 1, 1, 0}};
+    struct wire_accept reply;
+
+    if (rdma_resolve_addr(id, NULL, (void *)address, CM_TIMEOUT_MS) ||
+        await_event(channel).status || rdma_resolve_route(id, CM_TIMEOUT_MS) ||
+        await_event(channel).status || rdma_create_qp(id, NULL, &queues) ||
+        rdma_connect(id, &parameters))
+        return -1;
+    struct cm_event event = await_event(channel);
+    memcpy(&reply, event.data, sizeof(reply));
+    return wire_is_compatible(reply.magic, reply.version) ? -(int16_t)le16toh(reply.status) : -1;
+}
+
+/* ADDRESS HEX...: connects once with each private data, prints the errnos, and holds the
+ * connections until its input ends. */
+int probe_connect_raw(char **words)
+{
+    struct rdma_cm_id *ids[64];
+    struct rdma_event_channel *channel;
+    struct rtrs_address address;
+    size_t count = 0;
+
+    if (rtrs_address_parse(*words++, &address) < 0 || cm_channel_new(&channel) < 0)
+        return 2;
+    printf("[");
+    for (; words[count] && count < ARRAY_COUNT(ids); count++) {
+        if (cm_id_new(channel, &address, NULL, &ids[count]) < 0)
+            break;
+        printf("%s%d", count ? ", " : "",
+               connect_with(channel, ids[count], &address, words[count]));
+    }
+    printf("]\n");
+    while (getchar() != EOF)
+        continue;
+    while (count)
+        cm_id_free(ids[--count]);
+    rdma_destroy_event_channel(channel);
+    return 0;
+}

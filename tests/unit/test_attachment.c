@@ -1,0 +1,159 @@
+/* The rules between a front end and a store, over a store whose IO ends when the test says so. */
+#include <string.h>
+
+#include "blockd/attachment.h"
+#include "tests/unit/unit.h"
+
+enum {
+    SIZE = 1 << 20,
+    PENDING = 1,
+};
+
+struct tracked {
+    struct io io;
+    bool started;
+    int status;
+};
+
+static struct volume volume;
+static struct attachment attachment;
+
+static void hold(UNUSED struct store *store, UNUSED struct ring *ring, struct store_io *request)
+{
+    CONTAINER_OF(request, struct tracked, io.request)->started = true;
+}
+
+static void note_status(struct io *io, int status)
+{
+    CONTAINER_OF(io, struct tracked, io)->status = status;
+}
+
+static int set_up(UNUSED void **state)
+{
+    static struct store store = {.submit = hold};
+
+    volume = (struct volume){.id = "test", .size_bytes = SIZE, .block_bytes = 512, .store = &store};
+    attachment = (struct attachment){.volume = &volume, .mode = ACCESS_READ_WRITE};
+    list_init(&attachment.changes);
+    latch_init(&attachment.quiet);
+    return 0;
+}
+
+static int submit(struct tracked *tracked, enum store_op op, uint64_t offset, uint32_t bytes)
+{
+    *tracked = (struct tracked){
+        .io = {.request = {.op = op, .offset = offset, .bytes = bytes}, .done = note_status},
+        .status = PENDING,
+    };
+    attachment_submit(&attachment, &tracked->io);
+    return tracked->status;
+}
+
+static int complete(struct tracked *tracked, int status)
+{
+    assert_true(tracked->started);
+    tracked->io.request.done(&tracked->io.request, status);
+    return tracked->status;
+}
+
+TEST(ranges_are_checked_without_overflow)
+{
+    static struct tracked io;
+
+    assert_int_equal(submit(&io, STORE_READ, SIZE - 512, 1024), -EINVAL);
+    assert_int_equal(submit(&io, STORE_WRITE, UINT64_MAX - 511, 1024), -EINVAL);
+    assert_int_equal(submit(&io, STORE_ZERO, 100, 512), -EINVAL);
+    assert_int_equal(submit(&io, STORE_READ, 0, 100), -EINVAL);
+    assert_int_equal(submit(&io, STORE_WRITE, 0, 0), -EINVAL);
+    assert_int_equal(submit(&io, STORE_READ, SIZE - 512, 512), PENDING);
+    assert_int_equal(complete(&io, 0), 0);
+}
+
+TEST(a_reader_changes_nothing)
+{
+    static struct tracked io;
+
+    attachment.mode = ACCESS_READ_ONLY;
+    assert_int_equal(submit(&io, STORE_WRITE, 0, 512), -EROFS);
+    assert_int_equal(submit(&io, STORE_ZERO, 0, 512), -EROFS);
+    assert_false(io.started);
+}
+
+TEST(writes_are_durable_unless_the_client_flushes)
+{
+    static struct tracked through, back;
+
+    submit(&through, STORE_WRITE, 0, 512);
+    attachment.write_back = true;
+    submit(&back, STORE_WRITE, 512, 512);
+    assert_true(through.io.request.durable);
+    assert_false(back.io.request.durable);
+}
+
+TEST(overlapping_changes_run_in_the_order_of_arrival)
+{
+    static struct tracked old, wide, newest, apart, read;
+
+    submit(&old, STORE_WRITE, 0, 4096);
+    submit(&wide, STORE_ZERO, 3584, 4096);
+    submit(&newest, STORE_WRITE, 4096, 512); /* overlaps only the one that waits */
+    submit(&apart, STORE_WRITE, 7680, 512);
+    submit(&read, STORE_READ, 0, 4096);
+    assert_true(old.started && apart.started && read.started);
+    complete(&apart, 0);
+    assert_false(wide.started || newest.started);
+    complete(&old, 0);
+    assert_false(newest.started);
+    complete(&wide, 0);
+    assert_int_equal(complete(&newest, 0), 0);
+}
+
+TEST(a_fence_waits_for_io_that_has_not_even_started)
+{
+    static struct tracked running, waiting;
+
+    submit(&running, STORE_WRITE, 0, 512);
+    submit(&waiting, STORE_WRITE, 0, 512);
+    attachment_fence(&attachment);
+    complete(&running, 0);
+    assert_false(latch_wait(&attachment.quiet, 0));
+    complete(&waiting, 0);
+    assert_true(latch_wait(&attachment.quiet, 0));
+}
+
+TEST(store_failures_are_never_eio)
+{
+    static struct tracked io;
+
+    submit(&io, STORE_READ, 0, 512);
+    assert_int_equal(complete(&io, -EIO), -EREMOTEIO);
+    submit(&io, STORE_WRITE, 0, 512);
+    assert_int_equal(complete(&io, -EDQUOT), -ENOSPC);
+    assert_int_equal(submit(&io, STORE_WRITE, 0, 512), PENDING);
+}
+
+TEST(a_failed_flush_fails_the_volume)
+{
+    static struct tracked failing, concurrent, later;
+
+    submit(&failing, STORE_FLUSH, 0, 0);
+    submit(&concurrent, STORE_FLUSH, 0, 0);
+    failing.io.request.sync_failed = true;
+    assert_int_equal(complete(&failing, -ENOSPC), -EREMOTEIO);
+    assert_int_equal(complete(&concurrent, 0), -EREMOTEIO);
+    assert_int_equal(submit(&later, STORE_READ, 0, 512), -EREMOTEIO);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(ranges_are_checked_without_overflow, set_up),
+        cmocka_unit_test_setup(a_reader_changes_nothing, set_up),
+        cmocka_unit_test_setup(writes_are_durable_unless_the_client_flushes, set_up),
+        cmocka_unit_test_setup(overlapping_changes_run_in_the_order_of_arrival, set_up),
+        cmocka_unit_test_setup(a_fence_waits_for_io_that_has_not_even_started, set_up),
+        cmocka_unit_test_setup(store_failures_are_never_eio, set_up),
+        cmocka_unit_test_setup(a_failed_flush_fails_the_volume, set_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
