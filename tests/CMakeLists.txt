@@ -15,6 +15,7 @@ berth_unit_test(quota berth_quota)
 berth_unit_test(sqlite berth_sqlite)
 berth_unit_test(attachment berth_datapath)
 berth_unit_test(credential berth_auth)
+berth_unit_test(file_store berth_datapath)
 berth_unit_test(transport berth_transport)
 
 add_executable(rnbd-probe tools/load.c tools/misbehave.c tools/probe.c)

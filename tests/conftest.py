@@ -1,5 +1,6 @@
 """Fixtures for all suites."""
 
+import os
 import pathlib
 import tempfile
 
@@ -13,3 +14,10 @@ def folder():
     """A scratch folder. Unlike tmp_path, it is short enough to hold Unix sockets."""
     with tempfile.TemporaryDirectory(prefix="berth-") as name:
         yield pathlib.Path(name)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("BERTH_NO_SKIPS"):
+        report.outcome = "failed"

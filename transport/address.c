@@ -21,6 +21,20 @@ static struct sockaddr_ib gid_address(const union endpoint *endpoint)
     return address;
 }
 
+static struct rtrs_address from_endpoint(union endpoint endpoint, uint16_t port, bool is_gid)
+{
+    struct rtrs_address address = {0};
+
+    endpoint.ipv4.sin_port = htons(port); /* IPv6 has it there too */
+    if (is_gid) {
+        struct sockaddr_ib gid = gid_address(&endpoint);
+        memcpy(&address, &gid, sizeof(gid));
+    } else {
+        memcpy(&address, &endpoint, sizeof(endpoint));
+    }
+    return address;
+}
+
 int rtrs_address_parse(const char *text, struct rtrs_address *address)
 {
     bool is_gid = strncmp(text, "gid:", 4) == 0;
@@ -33,13 +47,7 @@ int rtrs_address_parse(const char *text, struct rtrs_address *address)
     if (is_gid && (endpoint.any.sa_family != AF_INET6 || endpoint_port(&endpoint) > INT16_MAX))
         return -EINVAL;
 
-    memset(address, 0, sizeof(*address));
-    if (is_gid) {
-        struct sockaddr_ib gid = gid_address(&endpoint);
-        memcpy(address, &gid, sizeof(gid));
-    } else {
-        memcpy(address, &endpoint, sizeof(endpoint));
-    }
+    *address = from_endpoint(endpoint, endpoint_port(&endpoint), is_gid);
     return 0;
 }
 
@@ -97,17 +105,24 @@ bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_addres
     return strcmp(rtrs_address_format(a_text, a), rtrs_address_format(b_text, b)) == 0;
 }
 
-static bool is_routable_over_rdma(union endpoint *endpoint)
+bool address_has_device(const struct rtrs_address *address)
 {
+    struct rtrs_address any_port =
+        from_endpoint(as_endpoint(address), 0, address->socket.ss_family == AF_IB);
     struct rdma_cm_id *id;
 
+    if (cm_id_new(NULL, address, NULL, &id) < 0)
+        return false;
+    bool has_device = rdma_bind_addr(id, (struct sockaddr *)&any_port) == 0 && id->verbs;
+    cm_id_free(id);
+    return has_device;
+}
+
+static bool is_routable(const union endpoint *endpoint)
+{
     if (endpoint->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&endpoint->ipv6.sin6_addr))
         return false;
-    if (endpoint_is_loopback(endpoint) || rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) < 0)
-        return false;
-    bool has_device = rdma_bind_addr(id, &endpoint->any) == 0 && id->verbs;
-    rdma_destroy_id(id);
-    return has_device;
+    return !endpoint_is_loopback(endpoint);
 }
 
 int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address *found,
@@ -128,11 +143,9 @@ int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address 
             continue;
         union endpoint endpoint = {.any.sa_family = i->ifa_addr->sa_family};
         memcpy(&endpoint, i->ifa_addr, endpoint_length(&endpoint));
-        if (!is_routable_over_rdma(&endpoint))
-            continue;
-        endpoint.ipv4.sin_port = htons(rtrs_address_port(address)); /* IPv6 has it there too */
-        memset(&found[count], 0, sizeof(*found));
-        memcpy(&found[count++], &endpoint, sizeof(endpoint));
+        struct rtrs_address local = from_endpoint(endpoint, rtrs_address_port(address), false);
+        if (is_routable(&endpoint) && address_has_device(&local))
+            found[count++] = local;
     }
     freeifaddrs(interfaces);
     return count;

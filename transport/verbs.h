@@ -22,6 +22,7 @@ static inline int verbs_errno(void)
 }
 
 bool address_is_wildcard(const struct rtrs_address *address);
+bool address_has_device(const struct rtrs_address *address);
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b);
 
 /* Zeroed, page-aligned memory that stays out of core dumps, or NULL. */

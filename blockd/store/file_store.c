@@ -5,6 +5,10 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+enum {
+    MAX_RETRIES = 16
+};
+
 struct file_store {
     struct store store;
     int fd;
@@ -65,6 +69,8 @@ static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
     default:
         io_uring_prep_fsync(entry, fd, IORING_FSYNC_DATASYNC);
     }
+    if (io->retries)
+        entry->flags |= IOSQE_ASYNC;
 }
 
 static void go_on_from(struct store_io *io, enum step step)
@@ -92,7 +98,11 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
     bool transfer = io->step == STEP_TRANSFER;
     int status = transfer && result->res == 0 ? -ENODATA : result->res;
 
-    if (status < 0) {
+    /* io_uring first tries without blocking, and sometimes reports that this did not work instead
+     * of trying again itself. A retry goes straight to one of its threads, which can block. */
+    if ((status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES) {
+        go_on_from(io, io->step);
+    } else if (status < 0) {
         io->sync_failed = may_be_failed_sync(io, status);
         io->done(io, status);
     } else if (transfer && (io->transferred += status) < io->bytes) {
@@ -108,7 +118,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->ring_op.complete = step_completed;
     io->ring = ring;
     io->store = store;
-    io->transferred = 0;
+    io->transferred = io->retries = 0;
     io->sync_failed = false;
     go_on_from(io, STEP_SYNC_FIRST);
 }

@@ -29,7 +29,7 @@ struct store_io {
     struct ring *ring;
     struct store *store;
     uint32_t transferred;
-    unsigned step;
+    unsigned step, retries;
     bool sync_failed; /* on completion: earlier writes may have been lost */
 };
 

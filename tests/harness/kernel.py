@@ -6,7 +6,7 @@ import os
 import pathlib
 import re
 import subprocess
-import threading
+import tempfile
 
 from harness.daemons import PATIENCE_SECONDS, wait_until
 
@@ -31,6 +31,12 @@ def errno_of(action, *arguments):
     return 0
 
 
+def write_once(path, text):
+    """A buffered file would repeat a failed write when it is closed."""
+    with open(path, "wb", buffering=0) as file:
+        file.write(text.encode())
+
+
 def setting(line, key):
     return re.search(rf"\b{key}=(\S+)", line)[1]
 
@@ -51,8 +57,8 @@ class Path:
         return dict(zip(names, map(int, (self.folder / "stats/rdma").read_text().split())))
 
     def order(self, action):
-        """"disconnect" or "reconnect"; both return when it is done."""
-        (self.folder / action).write_text("1")
+        """Takes "disconnect", "reconnect" or "remove_path", and returns when it is done."""
+        write_once(self.folder / action, "1")
 
 
 class Device:
@@ -67,6 +73,9 @@ class Device:
         folder = SYS_SESSIONS / self.attribute("rnbd/session") / "paths"
         return [Path(path) for path in sorted(folder.iterdir(), key=lambda p: (len(p.name), p))]
 
+    def add_path(self, address):
+        write_once(SYS_SESSIONS / self.attribute("rnbd/session") / "add_path", f"ip:{address}")
+
     def reconnect(self):
         """Spares the client's 31 s pause, and waits until the device is open again."""
         wait_until(lambda: self.attribute("rnbd/state") == "closed", "the device to close")
@@ -75,7 +84,7 @@ class Device:
         wait_until(lambda: self.attribute("rnbd/state") == "open", "the device to reopen")
 
     def unmap(self):
-        (self.sysfs / "rnbd/unmap_device").write_text("force")
+        write_once(self.sysfs / "rnbd/unmap_device", "force")
         wait_until(lambda: not self.sysfs.exists(), "the device to go")
 
     @contextlib.contextmanager
@@ -109,7 +118,7 @@ def devices():
 def map_device(line):
     """Raises the OSError that the kernel gives."""
     before = {device.name for device in devices()}
-    pathlib.Path("/sys/class/rnbd-client/ctl/map_device").write_text(line)
+    write_once("/sys/class/rnbd-client/ctl/map_device", line)
     [device] = [device for device in devices() if device.name not in before]
     return device
 
@@ -119,38 +128,50 @@ def unmap_all():
         device.unmap()
 
 
-def fio(node, *options):
+def fio_command(node, *options):
     """Without allow_file_create=0, a failed map would leave fio a plain file to be happy with."""
-    return run("fio", "--name=job", f"--filename={node}", "--allow_file_create=0", "--direct=1",
-               "--ioengine=libaio", *options)
+    return ["fio", "--name=job", "--thread", f"--filename={node}", "--allow_file_create=0",
+            "--direct=1", "--ioengine=libaio", *options]
+
+
+def verify_command(node, *options):
+    return fio_command(node, "--rw=randwrite", "--iodepth=16", "--verify=crc32c", "--verify_fatal=1",
+                       "--verify_state_save=0", "--randrepeat=0", *options)
 
 
 def verify(node, *options):
-    fio(node, "--rw=randwrite", "--iodepth=16", "--verify=crc32c", "--verify_fatal=1",
-        "--verify_state_save=0", "--randrepeat=0", *options)
+    run(*verify_command(node, *options))
+
+
+def reads_done(device):
+    return int(device.attribute("stat").split()[0])
 
 
 @contextlib.contextmanager
 def verified_load(device):
-    """Writes and verifies from before the block begins until after it has ended."""
-    stop, failures = threading.Event(), []
+    """Writes and verifies without a pause, from before the block begins until after it has ended."""
+    with tempfile.TemporaryDirectory() as folder:
+        stop = pathlib.Path(folder) / "stop"
+        process = subprocess.Popen(
+            verify_command(device.node, "--bs=16k", "--size=4M", "--time_based", "--runtime=1h",
+                           "--verify_backlog=64", "--serialize_overlap=1", f"--aux-path={folder}",
+                           f"--trigger-file={stop}"),
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    def repeat():
+        def await_verification():
+            target = reads_done(device) + 128
+            wait_until(lambda: process.poll() is not None or reads_done(device) > target, "reads")
+
         try:
-            while not stop.is_set():
-                verify(device.node, "--bsrange=4k-64k", "--size=8M", "--loops=2")
-        except Exception as failure:
-            failures.append(failure)
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        wait_until(lambda: failures or device.attribute("inflight").split() != ["0", "0"], "IO")
-        yield
-    finally:
-        stop.set()
-        thread.join()
-    assert not failures
+            await_verification()
+            yield
+            await_verification()
+            ran_throughout = process.poll() is None
+        finally:
+            stop.touch()
+            output = process.communicate(timeout=PATIENCE_SECONDS)[0]
+            print(output)
+        assert ran_throughout and process.returncode == 0 and "err= 0" in output
 
 
 @contextlib.contextmanager
@@ -169,6 +190,16 @@ def mounted(node, folder, *options):
         yield folder
     finally:
         run("umount", folder)
+
+
+@contextlib.contextmanager
+def stalled(name):
+    """Holds all IO to a device-mapper device."""
+    run("dmsetup", "suspend", "--nolockfs", "--noflush", "--noudevsync", name)
+    try:
+        yield
+    finally:
+        run("dmsetup", "resume", "--noudevsync", name)
 
 
 @contextlib.contextmanager

@@ -113,10 +113,11 @@ class Service(contextlib.ExitStack):
     def resources(self):
         """What berth-blockd holds, as the kernel counts it."""
         pid = self.blockd.process.pid
+        threads = [int(task.name) for task in pathlib.Path(f"/proc/{pid}/task").iterdir()]
         counts = {}
         for kind in ("qp", "mr", "pd", "cq", "srq", "cm_id"):
-            listed = json.loads(kernel.run("rdma", "-j", "resource", "show", kind, "pid", pid))
-            counts[kind] = len([item for item in listed if item])
+            listed = json.loads(kernel.run("rdma", "-j", "resource", "show", kind))
+            counts[kind] = len([item for item in listed if item.get("pid") in threads])
         status = pathlib.Path(f"/proc/{pid}/status").read_text()
         counts["pinned_kib"] = int(status.split("VmPin:")[1].split()[0])
         links = [os.path.realpath(path) for path in pathlib.Path(f"/proc/{pid}/fd").iterdir()]

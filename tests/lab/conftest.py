@@ -67,3 +67,12 @@ def make_pool(scratch, cleanup):
         kernel.run("mkfs.xfs", "-q", node)
         return cleanup.enter_context(kernel.mounted(node, scratch / "mounted"))
     return make
+
+
+@pytest.fixture
+def stallable_pool(loop_disk, make_pool, cleanup):
+    """A folder on the device-mapper device "slow", for kernel.stalled()."""
+    table = f"0 {512 * 2048} linear {loop_disk()} 0"
+    kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
+    cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
+    return make_pool("/dev/dm-0")

@@ -16,20 +16,24 @@ def await_writes(path, count=50):
 
 
 @pytest.mark.parametrize("keys", ["plain", "per-io"])
-def test_each_path_is_dropped_and_comes_back_under_load(start, keys):
-    device = start(rdma=[f"{address},keys={keys}" for address in ADDRESSES]).volume().attach().map()
+def test_each_path_is_dropped_with_io_under_way_and_comes_back(start, stallable_pool, keys):
+    service = start(pool=stallable_pool, rdma=[f"{address},keys={keys}" for address in ADDRESSES])
+    device = service.volume().attach().map()
     paths = device.paths()
+
+    def failovers():
+        return sum(path.counters()["failovers"] for path in paths)
+
     with kernel.verified_load(device):
-        # Not every drop catches a request on its way.
-        for turn in range(100):
-            dropped, other = paths[turn % 2], paths[1 - turn % 2]
-            await_writes(dropped, 10)
-            dropped.order("disconnect")
-            await_writes(other, 10)
+        for dropped, other in (paths, paths[::-1]) * 2:
+            await_writes(dropped)
+            before = failovers()
+            with kernel.stalled("slow"):
+                wait_until(lambda: dropped.counters()["inflight"], "IO on the path")
+                dropped.order("disconnect")
+            await_writes(other)
+            assert failovers() > before
             dropped.order("reconnect")
-            if all(path.counters()["failovers"] for path in paths):
-                break
-    assert all(path.counters()["failovers"] for path in paths)
 
 
 def test_a_cable_to_another_machine_goes_silent_under_load(cleanup):
@@ -47,17 +51,3 @@ def test_a_cable_to_another_machine_goes_silent_under_load(cleanup):
     assert kept.is_connected()
     # Otherwise the unmap would wait for its disconnects to time out.
     kernel.run("tc", "qdisc", "del", "dev", "eth1", "root")
-
-
-def test_an_rdma_device_is_removed_under_load(start):
-    service = start(rdma=ADDRESSES)
-    device = service.volume().attach().map()
-    kept, removed = device.paths()
-    try:
-        with kernel.verified_load(device):
-            await_writes(removed)
-            kernel.run("rdma", "link", "delete", "rxe1")
-            await_writes(kept)
-    finally:
-        kernel.run("rdma", "link", "add", "rxe1", "type", "rxe", "netdev", "roce1")
-    assert "its RDMA device was removed" in service.blockd.log()

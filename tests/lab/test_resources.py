@@ -3,7 +3,7 @@
 import signal
 
 from harness import kernel, probe
-from harness.daemons import PATIENCE_SECONDS
+from harness.daemons import PATIENCE_SECONDS, wait_until
 from harness.service import ADDRESSES
 
 SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
@@ -19,7 +19,7 @@ def test_200_clients_that_die_in_the_middle_of_io_leave_nothing(start):
             device_id = device_id or client.open(attachment.id)
             if seed == 0:
                 during = service.resources()
-                assert all(during[kind] > before[kind] for kind in before)
+                assert [kind for kind in before if during[kind] <= before[kind]] == []
             client.tell("load", device_id, 24, 8, seed, "die")
             assert client.process.wait(PATIENCE_SECONDS) == -signal.SIGKILL
         attachment.replace_credential()
@@ -32,11 +32,15 @@ def test_200_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(start
     attachment = service.volume().attach()
     before = service.resources()
     device = attachment.map()
-    paths = device.paths()
+    failovers = 0
     with kernel.verified_load(device):
         for turn in range(200):
-            paths[turn % 2].order("reconnect")
-    assert sum(path.counters()["failovers"] for path in paths) > 0
+            dropped, kept = device.paths()[::1 if turn % 2 else -1]
+            wait_until(lambda: dropped.counters()["inflight"], "IO on the path")
+            dropped.order("remove_path")
+            failovers += kept.counters()["failovers"]
+            device.add_path(ADDRESSES[1 - turn % 2])
+    assert failovers
     device.unmap()
     service.await_resources(before)
 

@@ -1,7 +1,6 @@
 """A write that is stuck in the pool holds up what depends on it, and nothing else."""
 
 import concurrent.futures
-import contextlib
 import errno
 
 import pytest
@@ -12,22 +11,9 @@ from harness.service import ADDRESSES
 
 
 @pytest.fixture
-def slow(start, loop_disk, make_pool, cleanup):
+def slow(start, stallable_pool):
     """A service with one worker, two paths, and a pool "slow" that can be stalled."""
-    table = f"0 {512 * 2048} linear {loop_disk()} 0"
-    kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
-    cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
-    pool = make_pool("/dev/dm-0")
-    return start(rdma=ADDRESSES, arguments=["--workers", 1, "--pool", f"slow={pool}"])
-
-
-@contextlib.contextmanager
-def stalled():
-    kernel.run("dmsetup", "suspend", "--nolockfs", "--noflush", "--noudevsync", "slow")
-    try:
-        yield
-    finally:
-        kernel.run("dmsetup", "resume", "--noudevsync", "slow")
+    return start(rdma=ADDRESSES, arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
 
 
 def round_trip(client):
@@ -43,7 +29,7 @@ def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
     with (probe.Probe.from_line(attachment.line, f"policy={probe.ROUND_ROBIN}") as client,
           concurrent.futures.ThreadPoolExecutor() as threads):
         device_id = client.open(attachment.id)
-        with stalled():
+        with kernel.stalled("slow"):
             client.start_io(device_id, probe.WRITE, 0, 4096, fill=1)
             round_trip(client)
             detaching = threads.submit(attachment.volume.client.request, "DELETE", attachment.route)
@@ -63,7 +49,7 @@ def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
     with probe.Probe.from_line(free.line, f"policy={probe.ROUND_ROBIN}") as client:
         stuck_id, free_id = client.open(stuck.id), client.open(free.id)
         round_trip(client)
-        with stalled():
+        with kernel.stalled("slow"):
             # To the server, this is the original of the next call: the same tag, on path 0.
             tag = client.ask("start", "r", 0, probe.io_message(0, probe.FLUSH, 0, 0))["tag"] + 3
             original = bytes(512) + probe.io_message(stuck_id, probe.WRITE, 0, 512) + b"\2\0\x20\0"

@@ -53,6 +53,8 @@ static void step_done(struct rtrs_call *call, int status)
     struct stream *stream = call->user;
     struct load *load = stream->load;
 
+    if (status)
+        fprintf(stderr, "rnbd-probe: IO failed: %s\n", strerror(-status));
     load->errors += status != 0;
     if (call->kind == RTRS_READ) {
         load->mismatches += !status && !holds_pattern(stream, call->data);

@@ -117,6 +117,15 @@ static int check_devices(const struct rtrs_server *server, const struct listener
     return r;
 }
 
+/* The CM also says EADDRNOTAVAIL when a listener on the wildcard address has the port. */
+static int explain_bind_failure(int status, const struct rtrs_address *address)
+{
+    if (status != -EADDRNOTAVAIL && status != -ENODEV && status != -ENOENT)
+        return status;
+    return address_is_wildcard(address) || address_has_device(address) ? -EADDRINUSE
+                                                                       : -EADDRNOTAVAIL;
+}
+
 static int bind_listener(struct rtrs_server *server, struct listener *listener)
 {
     int only_own_family = 1;
@@ -128,7 +137,7 @@ static int bind_listener(struct rtrs_server *server, struct listener *listener)
     rdma_set_option(listener->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only_own_family,
                     sizeof(only_own_family));
     if (rdma_bind_addr(listener->id, (struct sockaddr *)&listener->address) < 0)
-        return errno == ENODEV || errno == ENOENT ? -EADDRNOTAVAIL : verbs_errno();
+        return explain_bind_failure(verbs_errno(), &listener->address);
     r = check_devices(server, listener);
     if (r < 0)
         return r;

@@ -1,0 +1,157 @@
+"""IOPS over RDMA: Berth beside the kernel's servers, in turns, on one file of an XFS RAM disk.
+
+Runs in the lab with a counted clock, where IOPS means IOs per 10^9 instructions of client, fabric
+and server together.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import pathlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from harness import kernel
+from harness.daemons import wait_until
+from harness.service import ADDRESSES, Service
+
+ROUNDS = 5
+TARGET = 0.95
+BERTH, SHIPPED = "Berth", "kernel RNBD as shipped"
+ADDRESS = ADDRESSES[0]
+
+
+class Load(NamedTuple):
+    name: str
+    pattern: str
+    size: str
+    depth: int
+    ios: int
+
+
+LOADS = [
+    Load("read 4k q1", "randread", "4k", 1, 1500),
+    Load("read 4k q32", "randread", "4k", 32, 4000),
+    Load("write 4k q32", "randwrite", "4k", 32, 4000),
+    Load("read 64k q8", "read", "64k", 8, 500),
+    Load("write 64k q8", "write", "64k", 8, 500),
+]
+
+# Serves the file for the length of a `with` block, and yields the client's device.
+Server = Callable[[], contextlib.AbstractContextManager[str]]
+Results = dict[str, list[list[float]]]
+
+
+@contextlib.contextmanager
+def berth(folder: pathlib.Path, keys: str) -> Iterator[str]:
+    with Service(folder, folder / "pool", [f"{ADDRESS},keys={keys}"]) as service:
+        yield service.map_with_berthctl("disk").node
+        kernel.run(*service.berthctl("volume", "unmap", "disk"))
+
+
+@contextlib.contextmanager
+def kernel_rnbd(file: pathlib.Path, new_keys: bool) -> Iterator[str]:
+    with kernel.loop_device(file, "--direct-io=on") as loop, kernel.rnbd_server(new_keys):
+        device = kernel.map_device(f"sessname=peer path=ip:{ADDRESS} device_path={loop}")
+        yield device.node
+        device.unmap()
+
+
+def export_over_nvme(file: pathlib.Path) -> None:
+    kernel.run("modprobe", "-a", "nvmet-rdma", "nvme-rdma")
+    kernel.run("mount", "-t", "configfs", "none", "/sys/kernel/config")
+    root = pathlib.Path("/sys/kernel/config/nvmet")
+    for name, value in {
+        "subsystems/peer/attr_allow_any_host": "1",
+        "subsystems/peer/namespaces/1/device_path": str(file),
+        "subsystems/peer/namespaces/1/enable": "1",
+        "ports/1/addr_trtype": "rdma",
+        "ports/1/addr_adrfam": "ipv4",
+        "ports/1/addr_traddr": ADDRESS,
+        "ports/1/addr_trsvcid": "4420",
+    }.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(value)
+    (root / "ports/1/subsystems/peer").symlink_to(root / "subsystems/peer")
+
+
+@contextlib.contextmanager
+def kernel_nvme() -> Iterator[str]:
+    kernel.run("nvme", "connect", "-t", "rdma", "-a", ADDRESS, "-s", "4420", "-n", "peer")
+    yield str(wait_until(lambda: next(pathlib.Path("/dev").glob("nvme*n1"), None), "the device"))
+    kernel.run("nvme", "disconnect", "-n", "peer")
+
+
+def create_volume(folder: pathlib.Path) -> pathlib.Path:
+    """Returns its file, fully written, so that no server pays for allocation."""
+    kernel.run("modprobe", "-a", "xfs", "loop")
+    kernel.run("modprobe", "brd", "rd_nr=1", "rd_size=1048576")
+    kernel.run("mkfs.xfs", "-q", "/dev/ram0")
+    kernel.run("mount", "--mkdir", "-o", "noatime", "/dev/ram0", folder / "pool")
+    with Service(folder, folder / "pool") as service:
+        file = pathlib.Path(service.volume().file)
+    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",
+               "conv=notrunc")
+    return file
+
+
+def iops(node: str, load: Load) -> float:
+    report = json.loads(kernel.run(*kernel.fio_command(
+        node, f"--rw={load.pattern}", f"--bs={load.size}", f"--iodepth={load.depth}",
+        f"--number_ios={load.ios}", "--size=60M", "--clocksource=clock_gettime",
+        "--output-format=json")))["jobs"][0]
+    return float(report["read"]["iops"] + report["write"]["iops"])
+
+
+def measure(server: Server) -> list[float]:
+    with server() as node:
+        # Lets the partition scan and other work that follows a connect finish first.
+        kernel.run("dd", f"if={node}", "of=/dev/null", "bs=4k", "count=1000", "iflag=direct")
+        time.sleep(3)
+        return [iops(node, load) for load in LOADS]
+
+
+def print_row(title: str, cells: list[str]) -> None:
+    print(f"{title:<40}" + "".join(f"{cell:>16}" for cell in cells))
+
+
+def report(results: Results) -> bool:
+    """Returns whether the target is met."""
+    print_row(f"median IOPS of {ROUNDS} (range)", [load.name for load in LOADS])
+    for name, rounds in results.items():
+        print_row(name, [
+            f"{statistics.median(runs):,.0f} ({(max(runs) - min(runs)) / max(runs):.1%})"
+            for runs in zip(*rounds)])
+    ratios = [statistics.median(ours) / max(theirs)
+              for ours, theirs in zip(zip(*results[BERTH]), zip(*results[SHIPPED]))]
+    print_row("Berth's median / shipped RNBD's best", [f"{ratio:.3f}" for ratio in ratios])
+    met = min(ratios) >= TARGET
+    print(f"The target of {TARGET} on every load is {'met' if met else 'MISSED'}.")
+    return met
+
+
+def main() -> int:
+    folder = pathlib.Path(os.environ["TMPDIR"])
+    file = create_volume(folder)
+    export_over_nvme(file)
+    servers: dict[str, Server] = {
+        BERTH: functools.partial(berth, folder, "plain"),
+        "Berth, keys=per-io": functools.partial(berth, folder, "per-io"),
+        SHIPPED: functools.partial(kernel_rnbd, file, True),
+        "kernel RNBD, always_invalidate=N": functools.partial(kernel_rnbd, file, False),
+        "kernel NVMe-oF target": kernel_nvme,
+    }
+    results: Results = {name: [] for name in servers}
+    for turn in range(1, ROUNDS + 1):
+        print(f"round {turn} of {ROUNDS} on Linux {os.uname().release}", flush=True)
+        for name, server in servers.items():
+            results[name].append(measure(server))
+    return 0 if report(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,141 @@
+/* The file store on a real ring, with results altered on their way out of the kernel. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "blockd/store/file_store.h"
+#include "tests/unit/unit.h"
+
+enum {
+    BYTES = 4096,
+    PENDING = 1,
+};
+
+static struct ring ring;
+static struct store *store;
+static struct store_io io;
+static int fd, status;
+static char data[BYTES];
+
+static int set_up(UNUSED void **state)
+{
+    fd = memfd_create("volume", 0);
+    for (size_t i = 0; i < BYTES; i++)
+        data[i] = i % 251;
+    return ftruncate(fd, BYTES) || ring_init(&ring) || file_store_new(fd, &store);
+}
+
+static int tear_down(UNUSED void **state)
+{
+    store->close(store);
+    ring_destroy(&ring);
+    return 0;
+}
+
+static void note_status(UNUSED struct store_io *done, int result)
+{
+    status = result;
+}
+
+/* Runs the IO, whose first `count` steps seem to have had the result `forged`. */
+static int run(struct store_io request, unsigned count, int forged)
+{
+    struct io_uring_cqe *result;
+
+    io = request;
+    io.done = note_status;
+    status = PENDING;
+    store->submit(store, &ring, &io);
+    for (unsigned step = 0; status == PENDING; step++) {
+        ring_submit(&ring, true);
+        assert_int_equal(io_uring_wait_cqe(&ring.uring, &result), 0);
+        if (step < count) {
+            result->res = forged;
+            assert_int_equal(
+                fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, MAX(forged, 0), BYTES),
+                0);
+        }
+        ring_reap(&ring);
+    }
+    return status;
+}
+
+static const struct store_io durable_write = {
+    .op = STORE_WRITE, .bytes = BYTES, .data = data, .durable = true};
+
+static void assert_written(void)
+{
+    char stored[BYTES];
+
+    assert_int_equal(pread(fd, stored, BYTES, 0), BYTES);
+    assert_memory_equal(stored, data, BYTES);
+}
+
+TEST(io_that_the_kernel_would_not_wait_for_is_tried_again)
+{
+    assert_int_equal(run(durable_write, 3, -EAGAIN), 0);
+    assert_written();
+    assert_int_equal(run(durable_write, 1, -EINTR), 0);
+    assert_written();
+    assert_int_equal(run(durable_write, 1000, -EAGAIN), -EAGAIN);
+}
+
+TEST(a_short_write_goes_on_where_it_stopped)
+{
+    assert_int_equal(run(durable_write, 1, 512), 0);
+    assert_written();
+}
+
+TEST(a_read_past_the_end_of_the_file_fails)
+{
+    struct store_io read = {.op = STORE_READ, .offset = 512, .bytes = BYTES, .data = data};
+
+    assert_int_equal(run(read, 0, 0), -ENODATA);
+    assert_false(io.sync_failed);
+}
+
+TEST(only_failures_that_may_have_lost_earlier_writes_say_so)
+{
+    assert_int_equal(run(durable_write, 1, -ENOSPC), -ENOSPC);
+    assert_false(io.sync_failed);
+    assert_int_equal(run(durable_write, 1, -EIO), -EIO);
+    assert_true(io.sync_failed);
+    assert_int_equal(run((struct store_io){.op = STORE_FLUSH}, 1, -ENOSPC), -ENOSPC);
+    assert_true(io.sync_failed);
+}
+
+static unsigned finished;
+
+static void count_success(UNUSED struct store_io *done, int result)
+{
+    assert_int_equal(result, 0);
+    finished++;
+}
+
+TEST(more_io_than_the_ring_holds_waits_its_turn)
+{
+    static struct store_io many[10000];
+
+    for (size_t i = 0; i < ARRAY_COUNT(many); i++) {
+        many[i] =
+            (struct store_io){.op = STORE_READ, .bytes = 512, .data = data, .done = count_success};
+        store->submit(store, &ring, &many[i]);
+    }
+    while (finished < ARRAY_COUNT(many))
+        ring_submit(&ring, !ring_reap(&ring));
+    assert_true(list_is_empty(&ring.waiting));
+}
+
+#define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(io_that_the_kernel_would_not_wait_for_is_tried_again),
+        STORE_TEST(a_short_write_goes_on_where_it_stopped),
+        STORE_TEST(a_read_past_the_end_of_the_file_fails),
+        STORE_TEST(only_failures_that_may_have_lost_earlier_writes_say_so),
+        STORE_TEST(more_io_than_the_ring_holds_waits_its_turn),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
