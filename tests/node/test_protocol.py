@@ -1,0 +1,103 @@
+"""berth-blockd keeps its own rules, whatever the catalog sends and in whatever order."""
+
+import pytest
+
+from harness.daemons import Blockd
+from harness.rest import Client
+
+
+def make_id(kind, number=0):
+    return f"{kind}_{number:024x}"
+
+
+VOLUME, SESSION = f"/v1/volumes/{make_id('vol')}", f"/v1/sessions/{make_id('ses')}"
+VOLUME_FIELDS = {"pool": "default", "size_bytes": 1 << 20}
+
+
+class Node:
+    def __init__(self, daemon):
+        self.daemon, self.client = daemon, Client(daemon.address)
+        self.file = daemon.pool / make_id("vol")
+
+    def put(self, route, generation, **fields):
+        """Returns the problem's code, or None."""
+        body = {"epoch": make_id("epo"), "generation": generation, "horizon": 1, **fields}
+        return self.client.request("PUT", route, body).body.get("code")
+
+    def attach(self, number, mode, **fields):
+        fields = {"session": make_id("ses"), "volume": make_id("vol"), "device_id": number, **fields}
+        return self.put(f"/v1/attachments/{make_id('att', number)}", 10, mode=mode, **fields)
+
+    def detach(self, number):
+        return self.put(f"/v1/attachments/{make_id('att', number)}", 11, deleted=True)
+
+
+@pytest.fixture
+def node(folder):
+    with Blockd(folder) as daemon:
+        node = Node(daemon)
+        assert node.put(VOLUME, 1, **VOLUME_FIELDS) is None
+        assert node.put(SESSION, 2, tenant=make_id("ten")) is None
+        yield node
+
+
+def test_a_repeat_keeps_the_data_and_a_difference_is_refused(node):
+    assert (node.file.stat().st_size, node.file.stat().st_blocks) == (1 << 20, 0)
+    with node.file.open("r+b") as file:
+        file.write(b"data")
+    assert node.put(VOLUME, 1, **VOLUME_FIELDS) is None
+    assert node.put(VOLUME, 3, pool="default", size_bytes=4096) == "conflict"
+    assert node.put(SESSION, 3, tenant=make_id("ten", 1)) == "conflict"
+    assert node.file.read_bytes() == b"data".ljust(1 << 20, b"\0")
+
+
+def test_a_late_message_brings_nothing_back_even_after_its_tombstone_is_dropped(node):
+    assert node.put(VOLUME, 5, deleted=True) is None
+    assert node.put(VOLUME, 1, **VOLUME_FIELDS) == "stale_generation"
+    assert node.put(SESSION, 9, horizon=9, deleted=True) is None
+    node.daemon.restart()
+    assert node.put(VOLUME, 1, **VOLUME_FIELDS) == "stale_generation"
+    assert node.put(VOLUME, 5, deleted=True) is None
+    assert not node.file.exists()
+
+
+def test_another_catalog_can_delete_nothing(node):
+    assert node.put(VOLUME, 99, epoch=make_id("epo", 1), deleted=True) == "epoch_mismatch"
+    assert node.file.exists()
+
+
+def test_writers_are_counted_across_a_restart(node):
+    assert node.attach(1, "rw") is None
+    node.daemon.restart()
+    assert node.attach(2, "rw") == "conflict"
+    assert node.attach(2, "migration") is None
+    assert node.attach(3, "migration") == "conflict"
+    assert node.attach(3, "ro") is None
+    assert node.attach(4, "ro", device_id=1) == "conflict"
+    assert node.detach(1) is node.detach(2) is None
+    assert node.attach(1, "rw") == "stale_generation"
+    assert node.attach(5, "rw") is None
+
+
+def test_what_has_attachments_cannot_be_deleted(node):
+    assert node.attach(1, "ro") is None
+    assert node.put(VOLUME, 20, deleted=True) == node.put(SESSION, 21, deleted=True) == "in_use"
+    assert node.file.exists()
+
+
+def test_unknown_objects_and_bad_ids_are_refused(node):
+    assert node.attach(1, "rw", volume=make_id("vol", 1)) == "not_found"
+    assert node.attach(1, "rw", session=make_id("ses", 1)) == "not_found"
+    assert node.put(f"/v1/volumes/{make_id('vol', 1)}", 5, pool="x", size_bytes=4096) == "not_found"
+    assert node.put("/v1/volumes/berth-pool", 5, deleted=True) == "invalid_request"
+    assert node.attach(1, "rw") is None
+
+
+def test_a_credential_is_the_same_after_a_restart_and_is_stored_nowhere(node):
+    route = f"{SESSION}/credential"
+    first = node.client.expect(200, "POST", route, {})
+    node.daemon.restart()
+    assert node.client.expect(200, "POST", route, {}) == first
+    proof = first["name"].rsplit("-")[-1].encode()
+    for path in (*node.daemon.state_dir.iterdir(), node.daemon.log_path):
+        assert proof not in path.read_bytes()

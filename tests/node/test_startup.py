@@ -1,0 +1,78 @@
+"""berth-blockd refuses to start rather than serve the wrong thing, and says why."""
+
+import contextlib
+import pathlib
+import re
+import sqlite3
+import subprocess
+
+import pytest
+
+from harness.daemons import PATIENCE_SECONDS, Blockd, program
+from harness.rest import Client
+
+
+def failure_of(command, status=1):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert result.returncode == status
+    [message] = result.stderr.splitlines()
+    return message
+
+
+@pytest.fixture
+def stopped(folder):
+    """A node that has one volume."""
+    with Blockd(folder) as node:
+        Client(node.address).expect(200, "PUT", "/v1/volumes/vol_" + "0" * 24, {
+            "epoch": "epo_" + "0" * 24, "generation": 1, "horizon": 1, "pool": "default",
+            "size_bytes": 4096})
+    return node
+
+
+def test_a_pool_that_is_not_mounted(stopped):
+    stopped.pool.rename(stopped.pool.with_name("elsewhere"))
+    assert "is its filesystem mounted?" in failure_of(stopped.command)
+    assert not stopped.pool.exists()
+
+
+def test_a_pool_that_was_left_out(stopped, folder):
+    stopped.command[-1] = f"other={folder}/other"
+    assert "pool default holds volumes" in failure_of(stopped.command)
+
+
+@pytest.mark.parametrize("marker, message", [
+    ("Berth pool, format 2\n", "it has format 2"), ("", "damaged")])
+def test_a_pool_of_another_format(stopped, marker, message):
+    (stopped.pool / "berth-pool").write_text(marker)
+    assert message in failure_of(stopped.command)
+
+
+def test_a_newer_database(stopped):
+    with contextlib.closing(sqlite3.connect(stopped.state_dir / "node.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    assert "newer" in failure_of(stopped.command)
+
+
+def test_a_second_server_on_the_same_state_or_pool(folder):
+    with Blockd(folder) as first:
+        assert "another berth-blockd" in failure_of(first.command)
+        assert "in use" in failure_of(Blockd(folder / "second", pool=first.pool).command)
+
+
+@pytest.mark.parametrize("words, message", [
+    (["--rdma", "server:1234"], "--rdma: 'server:1234' is not like"),
+    (["--rdma", "192.0.2.1,keys=often"], "keys=plain or keys=per-io"),
+    (["--pool", "default=/x"], "two pools named default"),
+    (["--pool", "/x"], "write NAME=DIR"),
+    (["--queue-depth", "513"], "from 1 to 512"),
+    (["--max-io-size", "1MiB"], "up to 508KiB"),
+    (["--workers"], "--workers needs a value"),
+    (["--fast"], "--fast is not an option")])
+def test_a_bad_option(folder, words, message):
+    assert message in failure_of(Blockd(folder).command + words, status=2)
+
+
+def test_the_manual_has_every_option():
+    usage = subprocess.check_output([program("berth-blockd"), "--help"], text=True)
+    manual = (pathlib.Path(__file__).parents[2] / "docs/storage-node.md").read_text()
+    assert set(re.findall(r"--[a-z-]+", usage)) <= set(re.findall(r"--[a-z-]+", manual))
