@@ -23,7 +23,10 @@ struct volume {
     bool write_back; /* as its pool is configured now */
     struct store *store;
     atomic_bool failed; /* it could not be opened, or may have lost writes */
-    unsigned users;     /* under the node's lock */
+
+    /* Under the node's lock. */
+    unsigned users;
+    bool lost_writes; /* it had failed when its store was closed */
 };
 
 struct attachment {

@@ -10,6 +10,7 @@ enum {
     SUBMISSION_ENTRIES = 256,
     COMPLETION_ENTRIES = 4096, /* the kernel keeps any beyond these until there is room */
     REAP_BATCH = 64,
+    MAX_KERNEL_THREADS = 4096,
 };
 
 static int init_with(struct ring *ring, unsigned flags)
@@ -28,8 +29,15 @@ int ring_init(struct ring *ring)
     int r = init_with(ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
                                 IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL);
 
+    if (r == -EINVAL)
+        r = init_with(ring, 0);
+    if (r < 0)
+        return r;
     list_init(&ring->waiting);
-    return r == -EINVAL ? init_with(ring, 0) : r;
+    /* IO that has to block takes a kernel thread, started on demand. With the usual four per CPU, a
+     * single stalled volume would hold them all and stop every other. Before Linux 5.15 it does. */
+    io_uring_register_iowq_max_workers(&ring->uring, (unsigned[]){MAX_KERNEL_THREADS, 0});
+    return 0;
 }
 
 void ring_destroy(struct ring *ring)

@@ -27,9 +27,9 @@ void session_enable(struct attachment *attachment)
     mailbox_post(&worker->mailbox, &attachment->enable_letter, enable_on_worker);
 }
 
-bool session_await_enabled(struct attachment *attachment, uint32_t timeout_ms)
+bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms)
 {
-    return latch_wait(&attachment->enabled, timeout_ms);
+    return latch_wait(&attachment->enabled, deadline_ms);
 }
 
 static void fence_on_worker(struct letter *letter)
@@ -43,13 +43,13 @@ static void fence_on_worker(struct letter *letter)
     attachment_fence(attachment);
 }
 
-bool session_fence(struct attachment *attachment, uint32_t timeout_ms)
+bool session_fence(struct attachment *attachment, uint64_t deadline_ms)
 {
     if (!attachment->fence_sent)
         mailbox_post(&attachment->session->worker->mailbox, &attachment->fence_letter,
                      fence_on_worker);
     attachment->fence_sent = true;
-    return latch_wait(&attachment->quiet, timeout_ms);
+    return latch_wait(&attachment->quiet, deadline_ms);
 }
 
 struct attachment *session_find_by_id(const struct session *session, const char *attachment_id)

@@ -29,10 +29,10 @@ struct session {
 
 /* Makes the attachment reachable for the session's client. */
 void session_enable(struct attachment *attachment);
-bool session_await_enabled(struct attachment *attachment, uint32_t timeout_ms);
+bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms);
 
 /* Makes it unreachable for good, and waits until its IO has ended. Then it can be freed. */
-bool session_fence(struct attachment *attachment, uint32_t timeout_ms);
+bool session_fence(struct attachment *attachment, uint64_t deadline_ms);
 
 /* From the worker. Both return NULL for what is not, or no longer, the session's. */
 

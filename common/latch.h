@@ -8,7 +8,7 @@
 
 #include "common/clock.h"
 
-#define LATCH_FOREVER UINT32_MAX
+#define LATCH_FOREVER UINT64_MAX
 
 struct latch {
     sem_t semaphore;
@@ -24,10 +24,10 @@ static inline void latch_open(struct latch *latch)
     sem_post(&latch->semaphore);
 }
 
-/* Returns whether it opened in time. */
-static inline bool latch_wait(struct latch *latch, uint32_t timeout_ms)
+/* Returns whether it opened before monotonic_ms() reached the deadline. */
+static inline bool latch_wait(struct latch *latch, uint64_t deadline_ms)
 {
-    struct timespec deadline = timespec_from_ms(monotonic_ms() + timeout_ms);
+    struct timespec deadline = timespec_from_ms(deadline_ms);
 
     while (sem_clockwait(&latch->semaphore, CLOCK_MONOTONIC, &deadline) < 0) {
         if (errno != EINTR)

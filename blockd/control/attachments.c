@@ -5,6 +5,10 @@
 #include "common/index.h"
 #include "common/log.h"
 
+enum {
+    DEAD_SERVER_TIMEOUT_MS = 10000
+};
+
 static struct attachment *find(struct node *node, const char *id)
 {
     NODE_LOCKED(node);
@@ -60,12 +64,12 @@ static int record_and_enable(struct node *node, const struct change *change,
                              const struct attachment_spec *spec, struct volume *volume)
 {
     NODE_LOCKED(node);
-    struct attachment *attachment;
+    struct attachment *attachment = NULL;
     int r = check_writers(node, change, spec);
 
     if (r == 0)
         r = add(node, change->id, spec, volume, &attachment);
-    if (r < 0)
+    if (!attachment)
         return r;
     r = change_commit(node, change,
                       "INSERT INTO attachments (id, session, volume, device_id, mode, write_back)"
@@ -85,12 +89,13 @@ static int create(struct node *node, const struct change *change,
 {
     AUTO(claim_release) struct claim claim = {0};
     struct volume *volume = NULL;
-    int r = claim_take(&claim, node, spec->volume_id, change->problem);
+    int r = claim_take(&claim, node, spec->volume_id, change);
 
     if (r == 0)
-        r = volume_acquire(node, spec->volume_id, false, &volume);
+        r = volume_acquire(node, spec->volume_id, change->deadline_ms, &volume);
     if (r == 0)
-        r = record_and_enable(node, change, spec, volume);
+        r = atomic_load(&volume->failed) ? -EREMOTEIO
+                                         : record_and_enable(node, change, spec, volume);
     if (r < 0 && volume)
         volume_release(node, volume);
     if (r == -ENOENT)
@@ -121,7 +126,7 @@ int attachment_put(struct node *node, const struct change *change,
     const struct attachment *known = find(node, change->id);
     int r = known ? repeat(node, change, spec, known) : create(node, change, spec);
 
-    if (r == 0 && !session_await_enabled(find(node, change->id), CHANGE_TIMEOUT_MS))
+    if (r == 0 && !session_await_enabled(find(node, change->id), change->deadline_ms))
         return problem_set(change->problem, 503, "busy", "The session's worker is held up.");
     return r;
 }
@@ -145,22 +150,23 @@ int attachment_delete(struct node *node, const struct change *change)
 
     if (!attachment)
         return forget(node, change, NULL);
-    if (!session_fence(attachment, CHANGE_TIMEOUT_MS))
+    struct volume *volume = attachment->volume;
+    if (!session_fence(attachment, change->deadline_ms) ||
+        (!volume->store && volume_is_held_elsewhere(node, volume)))
         return problem_set(change->problem, 503, "busy",
                            "New IO is refused, but IO under way has not ended yet.");
 
-    struct volume *volume = attachment->volume;
     int r = forget(node, change, attachment);
     if (r == 0)
         volume_release(node, volume);
     return r;
 }
 
-static int load_attachment(struct node *node, sqlite3_stmt *row)
+static int load_attachment(struct node *node, sqlite3_stmt *row, uint64_t deadline_ms)
 {
     struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sqlite3_column_int64(row, 3),
                                    ACCESS_READ_ONLY};
-    struct attachment *attachment;
+    struct attachment *attachment = NULL;
     struct volume *volume;
 
     for (unsigned mode = 0; access_mode_names[mode]; mode++) {
@@ -168,25 +174,43 @@ static int load_attachment(struct node *node, sqlite3_stmt *row)
             spec.mode = mode;
     }
     /* A volume that cannot be opened fails its own attachments, and not the whole node. */
-    int r = volume_acquire(node, spec.volume_id, true, &volume);
+    int r = volume_acquire(node, spec.volume_id, deadline_ms, &volume);
     if (r == 0)
         r = add(node, sql_text(row, 0), &spec, volume, &attachment);
-    if (r < 0)
+    if (!attachment)
         return r;
-    /* A client that was mapped without a cache never flushes, whatever the pool has become. */
-    attachment->write_back &= sqlite3_column_int64(row, 5) != 0;
+    attachment->write_back = sqlite3_column_int64(row, 5) != 0;
     session_enable(attachment);
     session_await_enabled(attachment, LATCH_FOREVER);
     return 0;
 }
 
+/* A client that was mapped without a cache never flushes, whatever its pool becomes later. So an
+ * attachment that has ever been served that way stays so. */
+static int end_write_back(struct node *node)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < node->pool_count; i++) {
+        if (!node->pools[i]->write_back)
+            r = sql_run(node->db,
+                        "UPDATE attachments SET write_back = 0 WHERE write_back"
+                        " AND (SELECT pool FROM volumes WHERE id = volume) = $1",
+                        SQL_TEXT(node->pools[i]->name));
+    }
+    return r;
+}
+
 int attachments_load(struct node *node)
 {
+    uint64_t deadline_ms = monotonic_ms() + DEAD_SERVER_TIMEOUT_MS;
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_query(node->db, &row,
-                      "SELECT id, session, volume, device_id, mode, write_back FROM attachments");
+    int r = end_write_back(node);
 
+    if (r == 0)
+        r = sql_query(node->db, &row,
+                      "SELECT id, session, volume, device_id, mode, write_back FROM attachments");
     while (r >= 0 && (r = sql_next(row)) > 0)
-        r = load_attachment(node, row);
+        r = load_attachment(node, row, deadline_ms);
     return r;
 }

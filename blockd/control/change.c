@@ -12,14 +12,15 @@ static bool is_claimed(struct node *node, const char *id)
     return false;
 }
 
-int claim_take(struct claim *claim, struct node *node, const char *id, struct problem *problem)
+int claim_take(struct claim *claim, struct node *node, const char *id, const struct change *change)
 {
-    struct timespec deadline = timespec_from_ms(monotonic_ms() + CHANGE_TIMEOUT_MS);
+    struct timespec deadline = timespec_from_ms(change->deadline_ms);
     NODE_LOCKED(node);
 
     while (is_claimed(node, id)) {
         if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
-            return problem_set(problem, 503, "busy", "Another change of %s is still running.", id);
+            return problem_set(change->problem, 503, "busy",
+                               "Another change of %s is still running.", id);
     }
     claim->node = node;
     claim->id = id;
@@ -41,7 +42,7 @@ static int check_order(struct node *node, const struct change *change)
     NODE_LOCKED(node);
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(node->db, &row,
-                    "SELECT epoch, horizon, generation, deleted FROM node"
+                    "SELECT epoch, horizon, changes.generation, deleted FROM node"
                     " LEFT JOIN changes ON changes.id = $1",
                     SQL_TEXT(change->id));
 
@@ -63,7 +64,7 @@ static int check_order(struct node *node, const struct change *change)
 
 int change_begin(struct node *node, const struct change *change, struct claim *claim)
 {
-    int r = claim_take(claim, node, change->id, change->problem);
+    int r = claim_take(claim, node, change->id, change);
 
     return r < 0 ? r : check_order(node, change);
 }
@@ -74,8 +75,10 @@ static int record(sqlite3 *db, const struct change *change)
                     SQL_TEXT(change->id), SQL_INT(change->generation), SQL_INT(change->deleted));
 
     if (r == 0)
-        r = sql_run(db, "UPDATE node SET epoch = coalesce(epoch, $1), horizon = max(horizon, $2)",
-                    SQL_TEXT(change->epoch), SQL_INT(change->horizon));
+        r = sql_run(db,
+                    "UPDATE node SET epoch = coalesce(epoch, $1), horizon = max(horizon, $2),"
+                    " generation = max(generation, $3)",
+                    SQL_TEXT(change->epoch), SQL_INT(change->horizon), SQL_INT(change->generation));
     if (r == 0)
         r = sql_run(
             db, "DELETE FROM changes WHERE deleted AND generation < (SELECT horizon FROM node)");
@@ -108,4 +111,17 @@ int change_conflict(const struct change *change)
 {
     return problem_set(change->problem, 409, "conflict", "%s exists with other fields.",
                        change->id);
+}
+
+int change_read_newest(struct node *node, char epoch[ID_SIZE], uint64_t *generation)
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(node->db, &row, "SELECT epoch, generation FROM node");
+
+    if (r < 0)
+        return r;
+    sql_copy_text(row, 0, epoch, ID_SIZE);
+    *generation = sqlite3_column_int64(row, 1);
+    return 0;
 }

@@ -131,14 +131,15 @@ int node_admit(void *context, const struct rtrs_peer *peer, struct rtrs_session 
     int r = credential_verify(&node->key, peer->name, &claim);
 
     if (r < 0) {
-        log_warning("refused a path from %s: its credential is wrong", peer->address);
+        if (log_limit_allows(&node->refusals))
+            log_warning("refused a path from %s: its credential is wrong", peer->address);
         return r;
     }
     r = redeem(node, &claim, peer, paths);
-    if (r < 0)
+    if (r < 0 && log_limit_allows(&node->refusals))
         log_warning("refused a path from %s to session %s: %s", peer->address, claim.session_id,
                     refusal_reason(r));
-    else
+    else if (r == 0)
         log_info("admitted a path from %s to session %s", peer->address, claim.session_id);
     return r;
 }

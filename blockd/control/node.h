@@ -11,7 +11,6 @@
 #include "common/sqlite.h"
 
 enum {
-    CHANGE_TIMEOUT_MS = 20000,
     MAX_ADVERTISED_PATHS = 6, /* as many as map_device takes */
 };
 
@@ -32,6 +31,7 @@ struct node {
     pthread_mutex_t lock;
     sqlite3 *db;
     void *sessions, *attachments, *volumes; /* see common/index.h; volumes only while in use */
+    struct log_limit refusals;              /* the transport's thread only */
     struct list claims;
     pthread_cond_t claim_released;
 };
@@ -42,6 +42,7 @@ struct change {
     const char *epoch;
     uint64_t generation, horizon;
     bool deleted;
+    uint64_t deadline_ms;    /* after which it answers `busy` */
     struct problem *problem; /* for the reason of a refusal */
 };
 
@@ -100,7 +101,7 @@ struct claim {
     struct list link;
 };
 
-int claim_take(struct claim *claim, struct node *node, const char *id, struct problem *problem);
+int claim_take(struct claim *claim, struct node *node, const char *id, const struct change *change);
 void claim_release(struct claim *claim);
 
 /* Claims the object and checks that the change is neither foreign nor overtaken. */
@@ -116,13 +117,20 @@ int change_commit_values(struct node *node, const struct change *change, const c
 int change_require_unused(struct node *node, const struct change *change, const char *sql);
 int change_conflict(const struct change *change);
 
+/* The epoch is empty until there has been a change. */
+int change_read_newest(struct node *node, char epoch[ID_SIZE], uint64_t *generation);
+
 /* volumes.c. The functions for changes expect change_begin() to have succeeded. */
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec);
 int volume_delete(struct node *node, const struct change *change);
 
-/* Opens the volume unless it is in use already. The caller has claimed it, or is alone. -ENOENT
- * means that there is no such volume. */
-int volume_acquire(struct node *node, const char *id, bool even_if_failing, struct volume **volume);
+/* Opens the volume unless it is in use already. The caller has claimed it, or is alone. One that
+ * cannot be opened comes out failed and without a store. -ENOENT means that there is no such one.
+ */
+int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, struct volume **volume);
+
+/* For a volume without a store: whether a killed server may still have IO under way on it. */
+bool volume_is_held_elsewhere(struct node *node, const struct volume *volume);
 void volume_release(struct node *node, struct volume *volume);
 void volume_free(void *volume);
 

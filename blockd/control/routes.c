@@ -8,6 +8,8 @@
 enum {
     VOLUME_SIZE_UNIT = 4096,
     NAME_MAX_BYTES = 128,
+    PATIENT_MS = 20000,
+    IMPATIENT_MS = 200,
 };
 
 /* A PUT that is being read and applied. */
@@ -94,6 +96,7 @@ static int handle_put(struct http_exchange *exchange, const char *kind, int (*ap
         .change = {.id = exchange->parameters[0], .problem = &exchange->problem},
     };
     struct change *change = &put.change;
+    bool wait = true;
 
     if (!id_is_valid(change->id, kind))
         return http_fail(exchange, 400, "invalid_request", "The path needs an ID like %s_….", kind);
@@ -105,6 +108,8 @@ static int handle_put(struct http_exchange *exchange, const char *kind, int (*ap
     json_field_count(&put.fields, "horizon", JSON_REQUIRED, 0, change->generation,
                      &change->horizon);
     json_field_bool(&put.fields, "deleted", JSON_OPTIONAL, &change->deleted);
+    json_field_bool(&put.fields, "wait", JSON_OPTIONAL, &wait);
+    change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
     put.spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
 
     r = apply(&put);
@@ -118,7 +123,7 @@ static int handle_put(struct http_exchange *exchange, const char *kind, int (*ap
 static int post_credential(struct http_exchange *exchange)
 {
     struct credential_request request = {0};
-    struct issued_credential issued;
+    struct issued_credential issued = {0};
     struct json_fields fields;
     int r = http_fields(exchange, &fields);
 
@@ -161,10 +166,14 @@ static json_t *describe_pool(struct pool *pool)
 
 static int get_node(struct http_exchange *exchange)
 {
-    const struct node *node = exchange->context;
+    struct node *node = exchange->context;
+    char epoch[ID_SIZE];
+    uint64_t generation;
     json_auto_t *paths = json_array(), *pools = json_array();
-    int failed = 0;
+    int failed = 0, r = change_read_newest(node, epoch, &generation);
 
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < node->advertised_count; i++)
         failed |= json_array_append_new(paths, describe_path(&node->advertised[i]));
     for (size_t i = 0; i < node->pool_count; i++)
@@ -172,8 +181,9 @@ static int get_node(struct http_exchange *exchange)
     if (failed)
         return -ENOMEM;
     return http_reply(exchange, 200,
-                      json_pack("{s:s, s:s, s:O, s:O}", "id", node->id, "version", BERTH_VERSION,
-                                "rdma", paths, "pools", pools));
+                      json_pack("{s:s, s:s, s:s?, s:I, s:O, s:O}", "id", node->id, "version",
+                                BERTH_VERSION, "epoch", *epoch ? epoch : NULL, "generation",
+                                (json_int_t)generation, "rdma", paths, "pools", pools));
 }
 
 int control_handle(struct http_exchange *exchange)

@@ -7,7 +7,8 @@
 const char *const access_mode_names[] = {"ro", "rw", "migration", NULL};
 
 static const char *const migrations[] = {
-    "CREATE TABLE node (id TEXT NOT NULL, epoch TEXT, horizon INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE node (id TEXT NOT NULL, epoch TEXT, horizon INTEGER NOT NULL,"
+    "  generation INTEGER NOT NULL DEFAULT 0) STRICT;"
     "CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;"
     /* The newest change of every object, tombstones included. */
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"

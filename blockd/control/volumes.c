@@ -98,7 +98,8 @@ int volume_delete(struct node *node, const struct change *change)
     return change_commit(node, change, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(change->id));
 }
 
-/* A volume that has failed is remembered even without users, so that it stays failed. */
+/* A volume that may have lost writes is remembered even without users, so that it stays failed. One
+ * that only could not be opened is tried afresh next time. */
 void volume_release(struct node *node, struct volume *volume)
 {
     struct store *store = NULL;
@@ -106,8 +107,9 @@ void volume_release(struct node *node, struct volume *volume)
     node_lock(node);
     if (--volume->users == 0) {
         store = volume->store;
+        volume->lost_writes |= store && atomic_load(&volume->failed);
         volume->store = NULL;
-        if (!atomic_load(&volume->failed)) {
+        if (!volume->lost_writes) {
             index_remove(&node->volumes, volume);
             free(volume);
         }
@@ -136,20 +138,33 @@ static struct volume *use_if_known(struct node *node, const char *id)
     return volume;
 }
 
-static int open_store(struct volume *volume, struct pool *pool, bool even_if_failing)
+static void open_store(struct volume *volume, struct pool *pool, uint64_t deadline_ms)
 {
-    int r =
-        pool->ops->open(pool, volume->id, volume->size_bytes, volume->block_bytes, &volume->store);
+    int r = pool->ops->open(pool, volume->id, volume->size_bytes, volume->block_bytes, deadline_ms,
+                            &volume->store);
 
     if (r == 0)
-        return 0;
+        return;
     log_error("cannot open volume %s in pool %s: %s", volume->id, pool->name,
               r == -ENODATA ? "its file is too short" : strerror(-r));
     atomic_store(&volume->failed, true);
-    return even_if_failing ? 0 : -EIO;
 }
 
-int volume_acquire(struct node *node, const char *id, bool even_if_failing, struct volume **out)
+bool volume_is_held_elsewhere(struct node *node, const struct volume *volume)
+{
+    struct volume_record record;
+    struct store *store;
+
+    if (load_record(node, volume->id, &record) < 0)
+        return true;
+    int r = record.pool->ops->open(record.pool, volume->id, volume->size_bytes, volume->block_bytes,
+                                   0, &store);
+    if (r == 0)
+        store->close(store);
+    return r < 0 && r != -ENOENT && r != -ENODATA;
+}
+
+int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, struct volume **out)
 {
     struct volume *volume = use_if_known(node, id);
     struct volume_record record;
@@ -170,11 +185,10 @@ int volume_acquire(struct node *node, const char *id, bool even_if_failing, stru
                               .users = 1};
     snprintf(volume->id, sizeof(volume->id), "%s", id);
 
-    r = open_store(volume, record.pool, even_if_failing);
-    if (r == 0) {
-        NODE_LOCKED(node);
-        r = index_add(&node->volumes, volume);
-    }
+    open_store(volume, record.pool, deadline_ms);
+    node_lock(node);
+    r = index_add(&node->volumes, volume);
+    node_unlock(&node);
     if (r < 0) {
         volume_free(volume);
         return r;

@@ -22,7 +22,6 @@ enum {
     FORMAT_VERSION = 1,
     SECTOR_BYTES = 512,
     PAGE_BYTES = 4096,
-    LOCK_TIMEOUT_MS = 10000,
     LOCK_RETRY_MS = 10,
 };
 
@@ -66,10 +65,8 @@ static int create_volume(struct pool *pool, const char *volume_id, uint64_t size
 }
 
 /* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
-static int lock_volume(int fd)
+static int lock_volume(int fd, uint64_t deadline_ms)
 {
-    uint64_t deadline_ms = monotonic_ms() + LOCK_TIMEOUT_MS;
-
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return -errno;
@@ -81,7 +78,7 @@ static int lock_volume(int fd)
 }
 
 static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_bytes,
-                       uint32_t block_bytes, struct store **store)
+                       uint32_t block_bytes, uint64_t deadline_ms, struct store **store)
 {
     const struct file_pool *files = file_pool_of(pool);
     bool direct = files->direct_bytes && files->direct_bytes <= block_bytes;
@@ -91,12 +88,14 @@ static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_b
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
+    int r = lock_volume(fd, deadline_ms);
+    if (r < 0)
+        return r;
     if ((uint64_t)status.st_size < size_bytes)
         return -ENODATA;
     /* Only the file's owner may skip access times; for others they merely cost a little. */
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
-    int r = lock_volume(fd);
-    return r < 0 ? r : file_store_new(move_fd(&fd), store);
+    return file_store_new(move_fd(&fd), direct, store);
 }
 
 static int measure_space(struct pool *pool, struct pool_space *space)

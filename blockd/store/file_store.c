@@ -12,6 +12,7 @@ enum {
 struct file_store {
     struct store store;
     int fd;
+    bool direct;
 };
 
 /* An IO takes those of these steps that it needs, in this order. */
@@ -23,6 +24,14 @@ enum step {
     STEP_SYNC_LAST,
     STEP_DONE,
 };
+
+/* Through the page cache, a sync can report an earlier write's ENOSPC, so there it has to be a step
+ * of its own for the two to be told apart. */
+static bool write_includes_sync(const struct store_io *io)
+{
+    return io->op == STORE_WRITE && io->durable &&
+           CONTAINER_OF(io->store, struct file_store, store)->direct;
+}
 
 static bool needs_step(const struct store_io *io, enum step step)
 {
@@ -36,7 +45,8 @@ static bool needs_step(const struct store_io *io, enum step step)
     case STEP_ALLOCATE:
         return io->op == STORE_ZERO && io->keep_allocated;
     case STEP_SYNC_LAST:
-        return io->op == STORE_ZERO && io->durable;
+        return (io->op == STORE_ZERO || io->op == STORE_WRITE) && io->durable &&
+               !write_includes_sync(io);
     default:
         return true;
     }
@@ -47,7 +57,7 @@ static void prepare_transfer(const struct store_io *io, int fd, struct io_uring_
     io_uring_prep_rw(io->op == STORE_READ ? IORING_OP_READ : IORING_OP_WRITE, entry, fd,
                      (char *)io->data + io->transferred, io->bytes - io->transferred,
                      io->offset + io->transferred);
-    if (io->op == STORE_WRITE && io->durable)
+    if (write_includes_sync(io))
         entry->rw_flags = RWF_DSYNC;
 }
 
@@ -84,11 +94,11 @@ static void go_on_from(struct store_io *io, enum step step)
         ring_queue(io->ring, &io->ring_op);
 }
 
-/* A durable write ends with a sync, and does not tell which half failed. */
+/* A write that includes a sync does not tell which half failed. */
 static bool may_be_failed_sync(const struct store_io *io, int status)
 {
     if (io->step == STEP_TRANSFER)
-        return io->op == STORE_WRITE && io->durable && status != -ENOSPC && status != -EDQUOT;
+        return write_includes_sync(io) && status != -ENOSPC && status != -EDQUOT;
     return io->step == STEP_SYNC_FIRST || io->step == STEP_SYNC_LAST;
 }
 
@@ -131,7 +141,7 @@ static void close_store(struct store *store)
     free(file);
 }
 
-int file_store_new(int fd, struct store **store)
+int file_store_new(int fd, bool direct, struct store **store)
 {
     struct file_store *file = malloc(sizeof(*file));
 
@@ -139,7 +149,8 @@ int file_store_new(int fd, struct store **store)
         close(fd);
         return -ENOMEM;
     }
-    *file = (struct file_store){.store = {.submit = submit, .close = close_store}, .fd = fd};
+    *file = (struct file_store){
+        .store = {.submit = submit, .close = close_store}, .fd = fd, .direct = direct};
     *store = &file->store;
     return 0;
 }

@@ -3,4 +3,4 @@
 #include "blockd/store/store.h"
 
 /* Takes over the descriptor, even if it fails. */
-int file_store_new(int fd, struct store **store);
+int file_store_new(int fd, bool direct, struct store **store);

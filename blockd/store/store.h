@@ -15,12 +15,13 @@ enum store_op {
 /* The range is not empty, lies within the volume and is aligned to its blocks. */
 struct store_io {
     enum store_op op;
-    uint64_t offset;
     uint32_t bytes;
+    uint64_t offset;
     void *data;          /* page-aligned */
     bool flush_first;    /* as if a STORE_FLUSH came before it */
     bool durable;        /* complete only once it would survive a power cut */
     bool keep_allocated; /* STORE_ZERO: do not free the space */
+    bool sync_failed;    /* set by the store: earlier writes may have been lost */
     /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
     void (*done)(struct store_io *io, int status);
 
@@ -30,7 +31,6 @@ struct store_io {
     struct store *store;
     uint32_t transferred;
     unsigned step, retries;
-    bool sync_failed; /* on completion: earlier writes may have been lost */
 };
 
 struct store {
@@ -56,9 +56,10 @@ struct pool_ops {
     int (*create)(struct pool *pool, const char *volume_id, uint64_t size_bytes);
     int (*destroy)(struct pool *pool, const char *volume_id);
 
-    /* Waits for IO that a dead process left in the kernel, or fails with -EBUSY. */
+    /* Waits for IO that a dead process left in the kernel, and fails with -EBUSY at the deadline.
+     */
     int (*open)(struct pool *pool, const char *volume_id, uint64_t size_bytes, uint32_t block_bytes,
-                struct store **store);
+                uint64_t deadline_ms, struct store **store);
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);
 };

@@ -129,7 +129,7 @@ def report(results: Results) -> bool:
     ratios = [statistics.median(ours) / max(theirs)
               for ours, theirs in zip(zip(*results[BERTH]), zip(*results[SHIPPED]))]
     print_row("Berth's median / shipped RNBD's best", [f"{ratio:.3f}" for ratio in ratios])
-    met = min(ratios) >= TARGET
+    met = all(ratio >= TARGET for ratio in ratios)
     print(f"The target of {TARGET} on every load is {'met' if met else 'MISSED'}.")
     return met
 

@@ -135,8 +135,8 @@ def fio_command(node, *options):
 
 
 def verify_command(node, *options):
-    return fio_command(node, "--rw=randwrite", "--iodepth=16", "--verify=crc32c", "--verify_fatal=1",
-                       "--verify_state_save=0", "--randrepeat=0", *options)
+    return fio_command(node, "--rw=randwrite", "--iodepth=16", "--verify=crc32c",
+                       "--verify_fatal=1", "--verify_state_save=0", "--randrepeat=0", *options)
 
 
 def verify(node, *options):
@@ -149,7 +149,7 @@ def reads_done(device):
 
 @contextlib.contextmanager
 def verified_load(device):
-    """Writes and verifies without a pause, from before the block begins until after it has ended."""
+    """Writes and verifies without a pause, from before the block until after it."""
     with tempfile.TemporaryDirectory() as folder:
         stop = pathlib.Path(folder) / "stop"
         process = subprocess.Popen(

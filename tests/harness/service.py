@@ -28,7 +28,8 @@ class Volume:
         return self.file.stat().st_blocks * 512
 
     def attach(self, host="h1", **fields):
-        return Attachment(self, self.client.create(f"{self.route}/attachments", host=host, **fields))
+        body = self.client.create(f"{self.route}/attachments", host=host, **fields)
+        return Attachment(self, body)
 
 
 class Attachment:

@@ -156,6 +156,22 @@ def test_a_write_back_pool_honours_flush_and_fua(start, scratch):
             assert flushes(lambda: client.io(device_id, probe.WRITE | flag, 0, 4096)) > 0
 
 
+def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, scratch):
+    service = start(arguments=["--pool", f"cached={scratch}/cached,cache=writeback"])
+    attachment = service.volume(pool="cached").attach()
+    command = service.blockd.command
+    command[-1] = command[-1].replace("writeback", "writethrough")
+    service.restart()
+    device = attachment.map()
+    command[-1] = command[-1].replace("writethrough", "writeback")
+    service.restart()
+    device.reconnect()
+    before = disk_flushes()
+    for _ in range(20):
+        device.write(BLOCK)
+    assert disk_flushes() >= before + 20
+
+
 def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_disk, make_pool):
     device = start(pool=make_pool(loop_disk("--sector-size", 4096))).volume().attach().map()
     assert device.attribute("queue/logical_block_size") == "4096"

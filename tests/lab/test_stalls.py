@@ -30,7 +30,10 @@ def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
           concurrent.futures.ThreadPoolExecutor() as threads):
         device_id = client.open(attachment.id)
         with kernel.stalled("slow"):
-            client.start_io(device_id, probe.WRITE, 0, 4096, fill=1)
+            # More than the kernel would have threads for, unless it is asked.
+            for block in range(64):
+                op = probe.DISCARD if block % 2 else probe.WRITE
+                client.start_io(device_id, op, 8 * block, 4096, fill=1)
             round_trip(client)
             detaching = threads.submit(attachment.volume.client.request, "DELETE", attachment.route)
 
@@ -39,7 +42,7 @@ def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
             assert not detaching.done() or detaching.result().status == 503
             route = f"{attachment.volume.route}/attachments"
             attachment.volume.client.expect(409, "POST", route, {"host": "h2"})
-        assert client.finish()[0][0] == 0
+        assert [status for status, _ in client.finish()[:64]] == [0] * 64
         attachment.detach()
         assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
 
@@ -67,3 +70,16 @@ def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
             wait_until(lambda: client.stats()[1]["inflight"] <= 1, "its answer")
             assert client.stats()[1]["inflight"] == 1
         assert [status for status, _ in client.finish()[-2:]] == [0, 0]
+
+
+def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow):
+    attachment = slow.volume(pool="slow").attach()
+    with probe.Probe.from_line(attachment.line) as client:
+        write = probe.io_message(client.open(attachment.id), probe.WRITE, 0, 512)
+        with kernel.stalled("slow"):
+            for _ in range(2):
+                client.ask("raw", 9, 0, b"w" * 512 + write + b"\2\0\x20\0", 9 << 21 | 544)
+            client.await_path_down()
+        attachment.detach()
+    slow.await_log("a chunk that is in use")
+    assert attachment.volume.stored(512) == b"w" * 512

@@ -1,5 +1,7 @@
 """berth-blockd keeps its own rules, whatever the catalog sends and in whatever order."""
 
+import fcntl
+
 import pytest
 
 from harness.daemons import Blockd
@@ -25,7 +27,7 @@ class Node:
         return self.client.request("PUT", route, body).body.get("code")
 
     def attach(self, number, mode, **fields):
-        fields = {"session": make_id("ses"), "volume": make_id("vol"), "device_id": number, **fields}
+        fields = {"session": make_id("ses"), "volume": make_id("vol"), "device_id": number} | fields
         return self.put(f"/v1/attachments/{make_id('att', number)}", 10, mode=mode, **fields)
 
     def detach(self, number):
@@ -101,3 +103,23 @@ def test_a_credential_is_the_same_after_a_restart_and_is_stored_nowhere(node):
     proof = first["name"].rsplit("-")[-1].encode()
     for path in (*node.daemon.state_dir.iterdir(), node.daemon.log_path):
         assert proof not in path.read_bytes()
+
+
+def test_the_status_tells_how_far_the_catalog_had_got(node):
+    status = node.client.get("/v1/node")
+    assert (status["epoch"], status["generation"]) == (make_id("epo"), 2)
+
+
+def test_no_fence_is_confirmed_while_a_killed_server_may_still_write(node):
+    assert node.attach(1, "rw") is None
+    with node.file.open() as leftover:
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(leftover, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        node.daemon.kill()
+        # IO in the kernel keeps its file, and so the lock, in the same way.
+        fcntl.flock(leftover, fcntl.LOCK_EX)
+        node.daemon.start()
+        assert node.detach(1) == "busy"
+        assert node.attach(2, "ro") == "store_failed"
+    assert node.detach(1) is None
+    assert node.attach(2, "rw") is None

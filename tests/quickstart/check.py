@@ -1,4 +1,4 @@
-"""The README's first command, as a newcomer runs it. It boots guests, so it is a suite of its own."""
+"""The README's first command, as a newcomer runs it. It boots guests, so it runs apart."""
 
 import os
 import pathlib

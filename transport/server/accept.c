@@ -18,13 +18,15 @@ static struct wire_accept reply_with(int status)
     };
 }
 
-static void reject(struct rdma_cm_id *id, int status, const char *reason)
+static void reject(struct rtrs_server *server, struct rdma_cm_id *id, int status,
+                   const char *reason)
 {
     struct wire_accept reply = reply_with(status);
     struct rtrs_address peer = {id->route.addr.dst_storage};
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
-    log_warning("rejected a connection from %s: %s", rtrs_address_format(text, &peer), reason);
+    if (log_limit_allows(&server->strangers))
+        log_warning("rejected a connection from %s: %s", rtrs_address_format(text, &peer), reason);
     rdma_reject(id, &reply, sizeof(reply));
     cm_id_free(id);
 }
@@ -125,7 +127,7 @@ static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
         rdma_destroy_qp(id);
     if (path)
         path_free(path);
-    reject(id, r, strerror(-r));
+    reject(server, id, r, strerror(-r));
 }
 
 static void connect_requested(struct rtrs_server *server, const struct cm_event *event)
@@ -136,7 +138,7 @@ static void connect_requested(struct rtrs_server *server, const struct cm_event 
     memcpy(&request, event->data, sizeof(request));
     int r = check_request(server, event, &request, &reason);
     if (r < 0) {
-        reject(event->id, r, reason);
+        reject(server, event->id, r, reason);
         return;
     }
     if (!request.connection) {
@@ -146,12 +148,12 @@ static void connect_requested(struct rtrs_server *server, const struct cm_event 
 
     struct path *path = find_connecting_path(server, event->id, &request);
     if (!path) {
-        reject(event->id, -ECONNRESET, "it fits no path that is connecting");
+        reject(server, event->id, -ECONNRESET, "it fits no path that is connecting");
         return;
     }
     r = accept_connection(path, event->id);
     if (r < 0) {
-        reject(event->id, r, strerror(-r));
+        reject(server, event->id, r, strerror(-r));
         path_close(path, "one of its connections could not be accepted");
     }
 }

@@ -31,15 +31,23 @@ static void lend_to_poller(struct path *path, struct rtrs_poller *poller)
     mailbox_post(&poller->mailbox, &path->adopt_letter, poller_adopt);
 }
 
-/* The protocol has no field for a refusal, so the handshake is finished and the requests fail. But
- * a client that has a good path would spread its IO over both, and is better off with none. */
-static void refuse(struct path *path, int status)
+static bool has_good_sibling(struct path *path)
 {
     list_for_each (struct path, other, &path->server->paths, link) {
-        if (other->session && other->state == PATH_SERVING && is_same_client(path, other)) {
-            path_close(path, "it was refused");
-            return;
-        }
+        if (other->session && other->state == PATH_SERVING && is_same_client(path, other))
+            return true;
+    }
+    return false;
+}
+
+/* The protocol has no field for a refusal, so the handshake is finished and the requests fail. That
+ * suits only a client that is starting. One that has a good path would spread its IO over both, and
+ * one that is reconnecting would spend its only attempt to reopen its devices. */
+static void refuse(struct path *path, int status)
+{
+    if (le16toh(path->identity.attempt) != 1 || has_good_sibling(path)) {
+        path_close(path, "it was refused");
+        return;
     }
     path->refusal = status;
     if (chunks_lend_scratch(path) < 0)
@@ -121,10 +129,9 @@ static bool is_info_request(const struct path *path, const struct ibv_wc *comple
 static void poll_for_name(struct path *path)
 {
     struct ibv_wc completion;
-    int count = completions_arm(&path->completions);
+    bool armed = completions_arm(&path->completions) == 0;
+    int count = armed ? ibv_poll_cq(path->completions.cq, 1, &completion) : -1;
 
-    if (count == 0)
-        count = ibv_poll_cq(path->completions.cq, 1, &completion);
     if (count == 0)
         return;
     if (count < 0 || !is_info_request(path, &completion))

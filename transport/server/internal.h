@@ -13,6 +13,7 @@
 
 #include <stdatomic.h>
 
+#include "common/log.h"
 #include "common/mailbox.h"
 #include "transport/verbs.h"
 #include "transport/wire.h"
@@ -206,6 +207,7 @@ struct rtrs_server {
     struct watch mailbox_watch, cm_watch, refusals_watch;
     struct list listeners, devices, paths, open_sessions, ending_sessions;
     uint32_t unadmitted_paths, unadmitted_connections;
+    struct log_limit strangers; /* for all that is said of paths without a session */
     bool stopping;
 };
 

@@ -41,8 +41,9 @@ void path_close(struct path *path, const char *reason)
 {
     if (path->state > PATH_SERVING)
         return;
-    log_message(path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
-                path->peer_text, reason);
+    if (path->session || log_limit_allows(&path->server->strangers))
+        log_message(path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
+                    path->peer_text, reason);
     if (path->session)
         atomic_fetch_sub(&path->session->live_paths, 1);
     disconnect(path);
