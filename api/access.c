@@ -114,13 +114,24 @@ static int resolve(struct request *request, const char *placeholder, const char 
         int r = finder->find(request, name);
         if (r != -ENOENT)
             return r;
-        return may_be_gone ? 0 : refuse_missing(request, finder->kind, name);
+        if (!may_be_gone)
+            return refuse_missing(request, finder->kind, name);
     }
     request->item = name;
     return 0;
 }
 
-int access_resolve(struct request *request, const char *pattern, bool last_may_be_gone)
+/* A parent may be missing only if the caller sees all of its kind where the item could be instead:
+ * the operator sees everything, and a tenant its volumes. */
+static bool may_be_absent(const struct request *request, const char *placeholder,
+                          enum absence absence)
+{
+    if (absence == ABSENT_PARENTS)
+        return request->caller.role == ROLE_OPERATOR || *request->tenant_id;
+    return absence == ABSENT_LAST && !strchr(placeholder, '/');
+}
+
+int access_resolve(struct request *request, const char *pattern, enum absence absence)
 {
     const char *const *name = request->http->parameters;
     int r = 0;
@@ -128,7 +139,24 @@ int access_resolve(struct request *request, const char *pattern, bool last_may_b
     *request->tenant_id = *request->host_id = *request->volume_id = '\0';
     while (r == 0 && (pattern = strchr(pattern, '{'))) {
         pattern++;
-        r = resolve(request, pattern, *name++, last_may_be_gone && !strchr(pattern, '/'));
+        r = resolve(request, pattern, *name++, may_be_absent(request, pattern, absence));
     }
     return r;
+}
+
+int access_check_owner(struct request *request, const char *kind, const char *owner_id,
+                       const char *sql)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+
+    if (request->caller.role != ROLE_OPERATOR)
+        return 0;
+    int r = sql_get(request->db, &row, sql, SQL_TEXT(request->item));
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    if (*owner_id && strcmp(sql_text(row, 0), owner_id) == 0)
+        return 0;
+    return refuse(request, 400, "invalid_request",
+                  "The %s belongs to %s, which the path does not name. Nothing was done.", kind,
+                  sql_text(row, 1));
 }

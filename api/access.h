@@ -9,6 +9,18 @@ const char *role_name(enum role role);
 /* Fills in request->caller, or refuses a token that is not valid or has none of the roles. */
 int access_authenticate(struct request *request, unsigned roles);
 
-/* Looks up the pattern's placeholders and refuses one that is missing. With `last_may_be_gone`, the
- * last one's ID stays empty instead. */
-int access_resolve(struct request *request, const char *pattern, bool last_may_be_gone);
+/* Which objects in a path may be missing. Their IDs stay empty. */
+enum absence {
+    ABSENT_NONE,
+    ABSENT_LAST,
+    ABSENT_PARENTS, /* of an object that only an ID can name */
+};
+
+/* Looks up the pattern's placeholders and refuses one that is missing. */
+int access_resolve(struct request *request, const char *pattern, enum absence absence);
+
+/* Refuses the operator's delete of an item that exists under another owner than `owner_id`, since
+ * 204 would say that it is gone. To all others it is missing. `sql` selects the owner's ID and a
+ * description of the owner by $1, the item. */
+int access_check_owner(struct request *request, const char *kind, const char *owner_id,
+                       const char *sql);

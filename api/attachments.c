@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/access.h"
 #include "api/lifecycle.h"
 #include "api/push.h"
 #include "api/reply.h"
@@ -177,11 +178,18 @@ static int check_detach_target(struct request *request)
         return refuse(request, 400, "invalid_request",
                       "Name the attachment by its ID, which starts with att_.");
 
-    int r = catalog_has_row(request->db,
-                            "SELECT 1 FROM attachments a JOIN volumes v ON v.id = a.volume_id"
-                            " WHERE a.id = $1 AND v.tenant_id = $2 AND v.id <> $3",
-                            SQL_TEXT(request->item), SQL_TEXT(request->tenant_id),
-                            SQL_TEXT(request->volume_id));
+    int r = access_check_owner(
+        request, "attachment", request->tenant_id,
+        "SELECT t.id, 'the tenant ' || t.name"
+        " FROM sessions s JOIN tenants t ON t.id = s.tenant_id"
+        " WHERE s.ended_by = $1 OR s.id = (SELECT session_id FROM attachments WHERE id = $1)");
+    if (r < 0)
+        return r;
+    r = catalog_has_row(request->db,
+                        "SELECT 1 FROM attachments a JOIN volumes v ON v.id = a.volume_id"
+                        " WHERE a.id = $1 AND v.tenant_id = $2 AND v.id <> $3",
+                        SQL_TEXT(request->item), SQL_TEXT(request->tenant_id),
+                        SQL_TEXT(request->volume_id));
     if (r > 0)
         return refuse(request, 400, "invalid_request",
                       "The attachment belongs to another of the tenant's volumes.");

@@ -39,7 +39,8 @@ struct request {
     struct caller caller;
     /* What the path names, if the caller may see it; otherwise empty. */
     char tenant_id[ID_SIZE], host_id[ID_SIZE], volume_id[ID_SIZE];
-    const char *item; /* a token, attachment or session in the path, as the client spelt it */
+    /* The end of the path as the client spelt it, if none of those stands for it. */
+    const char *item;
 };
 
 /* refuse(request, status, code, format, ...) yields a negative errno. */

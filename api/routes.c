@@ -21,10 +21,11 @@ enum {
 };
 
 enum trait {
-    BODY = 1 << 0,      /* the handler reads fields; all others refuse any */
-    PAGED = 1 << 1,     /* takes page_size and page_token */
-    GONE_OK = 1 << 2,   /* the object at the end of the path may be missing */
-    NODE_SEEN = 1 << 3, /* the node's status is fetched before the transaction */
+    BODY = 1 << 0,            /* the handler reads fields; all others refuse any */
+    PAGED = 1 << 1,           /* takes page_size and page_token */
+    GONE_OK = 1 << 2,         /* the object at the end of the path may be missing */
+    NODE_SEEN = 1 << 3,       /* the node's status is fetched before the transaction */
+    PARENTS_GONE_OK = 1 << 4, /* the path ends in an ID, whose parents may have gone with it */
 };
 
 struct route {
@@ -47,7 +48,7 @@ static const struct route routes[] = {
     {"GET", "/v1/tenants/{tenant}/hosts", TENANT, PAGED, hosts_list_of_tenant},
     {"POST", "/v1/tenants/{tenant}/tokens", TENANT, BODY, tokens_create},
     {"GET", "/v1/tenants/{tenant}/tokens", TENANT, PAGED, tokens_list},
-    {"DELETE", "/v1/tenants/{tenant}/tokens/{token}", TENANT, 0, tokens_revoke},
+    {"DELETE", "/v1/tenants/{tenant}/tokens/{token}", TENANT, PARENTS_GONE_OK, tokens_revoke},
 
     {"POST", "/v1/tenants/{tenant}/volumes", TENANT, BODY | NODE_SEEN, volumes_create},
     {"GET", "/v1/tenants/{tenant}/volumes", TENANT, PAGED, volumes_list},
@@ -58,8 +59,8 @@ static const struct route routes[] = {
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/attachments", TENANT, PAGED, attachments_list},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}", TENANT | HOST, 0,
      attachments_get},
-    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}", TENANT, 0,
-     attachments_delete},
+    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}", TENANT,
+     PARENTS_GONE_OK, attachments_delete},
 
     {"GET", "/v1/tenants/{tenant}/sessions", TENANT, PAGED, sessions_list},
     {"GET", "/v1/tenants/{tenant}/sessions/{session}", TENANT, 0, sessions_get},
@@ -74,7 +75,7 @@ static const struct route routes[] = {
     {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_disallow_tenant},
     {"POST", "/v1/hosts/{host}/tokens", OPERATOR, BODY, tokens_create},
     {"GET", "/v1/hosts/{host}/tokens", OPERATOR, PAGED, tokens_list},
-    {"DELETE", "/v1/hosts/{host}/tokens/{token}", OPERATOR, 0, tokens_revoke},
+    {"DELETE", "/v1/hosts/{host}/tokens/{token}", OPERATOR, PARENTS_GONE_OK, tokens_revoke},
     {"GET", "/v1/hosts/{host}/attachments", HOST, PAGED, attachments_list_of_host},
 };
 
@@ -96,13 +97,20 @@ static int refuse_extras(struct http_exchange *http, const struct route *route)
     return r < 0 ? r : http_fields_finish(http, &fields);
 }
 
+static enum absence absence_of(const struct route *route)
+{
+    if (route->traits & PARENTS_GONE_OK)
+        return ABSENT_PARENTS;
+    return route->traits & GONE_OK ? ABSENT_LAST : ABSENT_NONE;
+}
+
 static int admit(struct request *request, const struct route *route)
 {
     int r = request_begin(request);
 
     if (r == 0)
         r = access_authenticate(request, route->roles);
-    return r < 0 ? r : access_resolve(request, route->pattern, route->traits & GONE_OK);
+    return r < 0 ? r : access_resolve(request, route->pattern, absence_of(route));
 }
 
 /* Anything may have changed while the node was asked, so the request is admitted afresh. */

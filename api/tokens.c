@@ -144,7 +144,14 @@ int tokens_revoke(struct request *request)
         return refuse(request, 400, "invalid_request",
                       "Name the token by its ID, which starts with tok_.");
 
-    int r = sql_run(request->db, "DELETE FROM tokens WHERE id = $1 AND " OWNED_BY("$2"),
+    int r = access_check_owner(
+        request, "token", owner_id(request),
+        "SELECT coalesce(t.id, h.id),"
+        " coalesce('the tenant ' || t.name, 'the host ' || h.name, 'the operator')"
+        " FROM tokens k LEFT JOIN tenants t ON t.id = k.tenant_id"
+        " LEFT JOIN hosts h ON h.id = k.host_id WHERE k.id = $1");
+    if (r == 0)
+        r = sql_run(request->db, "DELETE FROM tokens WHERE id = $1 AND " OWNED_BY("$2"),
                     SQL_TEXT(request->item), SQL_TEXT(owner_id(request)));
     return r < 0 ? r : reply_done(request);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "api/access.h"
 #include "api/lifecycle.h"
 #include "api/push.h"
 #include "api/reply.h"
@@ -207,10 +208,20 @@ static int check_unattached(struct request *request)
     return r == -ENOENT ? 0 : r;
 }
 
+static int delete_missing(struct request *request)
+{
+    int r = access_check_owner(request, "volume", request->tenant_id,
+                               "SELECT t.id, 'the tenant ' || t.name"
+                               " FROM volumes v JOIN tenants t ON t.id = v.tenant_id"
+                               " WHERE v.id = $1 AND v.name IS NOT NULL");
+
+    return r < 0 ? r : reply_done(request);
+}
+
 int volumes_delete(struct request *request)
 {
     if (!*request->volume_id)
-        return reply_done(request);
+        return delete_missing(request);
 
     int r = check_unattached(request);
     if (r == 0)

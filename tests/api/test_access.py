@@ -72,6 +72,36 @@ def test_the_objects_of_others_look_exactly_like_missing_ones(rig, stranger):
     assert rig.admin.get(attachments_of("disk") + "/" + theirs["attachment"])["state"] == "attached"
 
 
+@pytest.mark.parametrize("tenant", ["rival", "nobody"])
+def test_the_operator_is_told_of_a_detach_under_the_wrong_tenant(rig, tenant):
+    attachment = furnish(rig)["attachment"]
+    rig.add_tenant("rival")
+    rig.add_volume(tenant="rival")
+    path = f"/v1/tenants/{tenant}/volumes/disk/attachments/{attachment}"
+    assert "tenant acme" in rig.operator.refused(400, "invalid_request", "DELETE", path)
+    assert attachment in rig.node.attachments
+
+    rig.node.fail("delete sessions", "lose")
+    rig.admin.expect(503, "DELETE", f"{attachments_of('disk')}/{attachment}")
+    rig.operator.refused(400, "invalid_request", "DELETE", path)
+
+
+def test_the_operator_is_told_of_a_volume_or_token_under_the_wrong_owner(rig):
+    ids = furnish(rig)
+    rig.add_tenant("rival")
+    hosts_token = rig.operator.create("/v1/hosts/one/tokens")["id"]
+    [(operators_token,)] = rig.sql("SELECT id FROM tokens WHERE role = 'operator'")
+    for path, owner in {
+        f"/v1/tenants/rival/volumes/{ids['volume']}": "tenant acme",
+        f"/v1/tenants/rival/tokens/{ids['token']}": "tenant acme",
+        f"/v1/hosts/one/tokens/{ids['token']}": "tenant acme",
+        f"{TENANT}/tokens/{hosts_token}": "host one",
+        f"/v1/hosts/nowhere/tokens/{operators_token}": "the operator",
+    }.items():
+        assert owner in rig.operator.refused(400, "invalid_request", "DELETE", path)
+    rig.admin.get(f"{VOLUMES}/disk")
+
+
 def test_lists_and_usage_hold_only_the_tenants_own(rig):
     furnish(rig)
     rival = rig.add_tenant("rival")
@@ -136,6 +166,7 @@ def test_a_token_works_until_it_is_revoked_or_its_owner_goes(cloud, owner, role,
     kept.get(readable)
 
     cloud.operator.delete(owner)
+    cloud.operator.delete(f"{owner}/tokens/{issued['id']}")
     cloud.operator.create(owner.rpartition("/")[0], name=owner.rpartition("/")[2])
     kept.refused(401, "unauthenticated", "GET", readable)
 

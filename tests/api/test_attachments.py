@@ -133,9 +133,20 @@ def test_an_attached_volume_cannot_be_deleted(rig, disk):
 def test_a_misdirected_detach_does_not_claim_a_fence(rig):
     attachment = rig.attach()
     rig.add_volume("other")
-    for path in (f"{ATTACHMENTS}/one", f"{attachments_of('other')}/{attachment['id']}"):
-        rig.admin.refused(400, "invalid_request", "DELETE", path)
+    rig.admin.refused(400, "invalid_request", "DELETE", f"{ATTACHMENTS}/one")
+    for volume in ("other", "missing"):
+        rig.admin.refused(
+            400, "invalid_request", "DELETE", f"{attachments_of(volume)}/{attachment['id']}")
+    rig.admin.refused(404, "not_found", "DELETE", path_of(attachment | {"tenant_id": "typo"}))
     assert attachment["id"] in rig.node.attachments
+
+
+def test_a_detach_can_be_repeated_after_its_volume_and_tenant_have_gone(rig):
+    path = path_of(rig.attach())
+    for each in (path, f"{VOLUMES}/disk", path):
+        rig.admin.delete(each)
+    for each in (TENANT, path):
+        rig.operator.delete(each)
 
 
 def test_a_volume_has_a_bounded_number_of_attachments(rig):
