@@ -16,7 +16,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
-      summary: Check that the catalog is open and the node answers with a pool
+      summary: Check that the node answers, has a pool and matches the catalog
       security: []
       responses:
         '200':
@@ -563,6 +563,7 @@ components:
             - uri_too_long
             - size_unsupported
             - internal_error
+            - catalog_mismatch
             - node_unavailable
             - node_busy
             - node_failed

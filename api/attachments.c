@@ -203,7 +203,7 @@ int attachments_delete(struct request *request)
     if (r == 0)
         r = start_detach(request);
     if (r <= 0)
-        return r < 0 ? r : reply_done(request);
+        return r < 0 ? r : reply_gone(request);
     r = request_commit(request);
     if (r == 0)
         r = push_object(request->catalog, &request->visit, request->item);

@@ -3,17 +3,20 @@
 #include <errno.h>
 #include <string.h>
 
+#include "api/lineage.h"
+
 #define SQLITE_SCHEME "sqlite:"
 
-static int ensure_epoch(sqlite3 *db)
+static int prepare(sqlite3 *db)
 {
     char epoch[ID_SIZE];
 
     id_generate(epoch, "epo");
-    return sql_run(db,
-                   "INSERT INTO catalog (epoch, generation)"
-                   " SELECT $1, 0 WHERE NOT EXISTS (SELECT 1 FROM catalog)",
-                   SQL_TEXT(epoch));
+    int r = sql_run(db,
+                    "INSERT INTO catalog (epoch, generation)"
+                    " SELECT $1, 0 WHERE NOT EXISTS (SELECT 1 FROM catalog)",
+                    SQL_TEXT(epoch));
+    return r < 0 ? r : lineage_doubt(db);
 }
 
 int catalog_open(struct catalog *catalog, const char *uri, struct error *error)
@@ -33,7 +36,7 @@ int catalog_open(struct catalog *catalog, const char *uri, struct error *error)
     int r = sql_open(path, &catalog_schema, &catalog->db, error);
     if (r < 0)
         return r;
-    r = catalog_transact(catalog, ensure_epoch(catalog->db));
+    r = catalog_transact(catalog, prepare(catalog->db));
     return r < 0 ? error_set(error, r, "cannot write to the catalog %s: %s", path, strerror(-r))
                  : 0;
 }

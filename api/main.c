@@ -36,6 +36,7 @@ static int open_state(struct api *api, const struct options *options, struct err
 {
     char catalog[PATH_MAX + 32], token_file[PATH_MAX + 32];
 
+    api->node.catalog = &api->catalog;
     snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
     snprintf(catalog, sizeof(catalog), "sqlite:%s/catalog.db", options->state_dir);
     snprintf(token_file, sizeof(token_file), "%s/admin.token", options->state_dir);

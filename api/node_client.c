@@ -12,6 +12,13 @@ enum {
     RDMA_PATHS_MAX = 6,
 };
 
+static const char foreign_catalog[] =
+    "The storage node belongs to another catalog. The operator must run berth-api with the catalog "
+    "that the node was last used with.";
+static const char outdated_catalog[] =
+    "The catalog is an older copy: the storage node has seen changes that it lacks, so all changes "
+    "are refused. The operator must run berth-api with the newest catalog.";
+
 static const struct refusal {
     const char *node_code;
     int result;
@@ -28,8 +35,7 @@ static const struct refusal {
     {"size_unsupported", -EPERM, 422, "size_unsupported",
      "The field 'size_bytes' is more than the pool's filesystem can hold in one volume.", true},
     {"no_space", -EPERM, 507, "no_space", "The storage node has no space left.", false},
-    {"epoch_mismatch", -ESTALE, 503, "node_unavailable",
-     "The storage node belongs to another catalog. The operator must restore that catalog.", false},
+    {"epoch_mismatch", -ESTALE, 503, "catalog_mismatch", foreign_catalog, false},
     {"stale_generation", -ESTALE, 503, "node_unavailable",
      "The storage node has seen newer changes than the catalog holds.", false},
     {"not_found", -ENOENT, 503, "node_failed",
@@ -140,15 +146,31 @@ static int fetch_status(struct node_visit *visit, struct error *error)
     if (r < 0)
         return r;
     visit->report = json_incref(answer.body);
-    status->id = json_string_value(json_object_get(answer.body, "id"));
-    status->version = json_string_value(json_object_get(answer.body, "version"));
+    json_t *epoch = NULL;
+    r = json_unpack(answer.body, "{ss ss so sI}", "id", &status->id, "version", &status->version,
+                    "epoch", &epoch, "generation", &status->generation);
+    status->epoch = json_string_value(epoch);
     status->rdma = copy_array(json_object_get(answer.body, "rdma"), copy_path);
     status->pools = copy_array(json_object_get(answer.body, "pools"), copy_pool);
-    if (answer.status == 200 && status->id && id_is_valid(status->id, "nod") && status->version &&
-        status->rdma && json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->pools)
+    if (answer.status == 200 && r == 0 && id_is_valid(status->id, "nod") && status->rdma &&
+        json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->pools)
         return 0;
     node_visit_done(visit);
     return error_set(error, -EPROTO, "its answer (HTTP %d) is not a node's status", answer.status);
+}
+
+static void check_lineage(struct node_visit *visit)
+{
+    const struct node_status *status = &visit->status;
+    struct catalog *catalog = visit->link->catalog;
+    int lineage =
+        catalog_transact(catalog, lineage_check(catalog->db, status->epoch, status->generation));
+
+    visit->lineage = lineage;
+    if (atomic_exchange(&visit->link->lineage, lineage) == lineage)
+        return;
+    if (lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED)
+        log_error("%s", lineage == LINEAGE_FOREIGN ? foreign_catalog : outdated_catalog);
 }
 
 void node_look(struct node_visit *visit)
@@ -159,6 +181,8 @@ void node_look(struct node_visit *visit)
         return;
     visit->has_looked = true;
     bool is_down = fetch_status(visit, &error) < 0;
+    if (!is_down)
+        check_lineage(visit);
     if (visit->link->is_closing || atomic_exchange(&visit->link->is_down, is_down) == is_down)
         return;
     if (is_down)
@@ -171,7 +195,18 @@ int node_require(struct node_visit *visit, const char *node_id)
 {
     if (!visit->status.id || (node_id && strcmp(node_id, visit->status.id) != 0))
         return fail_unreached(visit);
-    return 0;
+    return node_require_lineage(visit, visit->lineage);
+}
+
+int node_require_lineage(struct node_visit *visit, int lineage)
+{
+    if (lineage == LINEAGE_UNCHECKED)
+        return fail_unreached(visit);
+    if (lineage != LINEAGE_FOREIGN && lineage != LINEAGE_OUTDATED)
+        return MIN(lineage, 0);
+    problem_format(visit->problem, 503, "catalog_mismatch", "%s",
+                   lineage == LINEAGE_FOREIGN ? foreign_catalog : outdated_catalog);
+    return -ESTALE;
 }
 
 static int explain_refusal(struct node_visit *visit, const char *path,

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "api/catalog.h"
+#include "api/lineage.h"
 #include "common/problem.h"
 
 enum {
@@ -15,13 +17,17 @@ enum {
 };
 
 struct node_link {
-    char server[PATH_MAX];  /* as http_client_call() takes it */
-    atomic_bool is_down;    /* so that an outage is logged once */
-    atomic_bool is_closing; /* no further calls start */
+    char server[PATH_MAX];   /* as http_client_call() takes it */
+    struct catalog *catalog; /* which every status is checked against */
+    atomic_int lineage;      /* so that a mismatch is logged once */
+    atomic_bool is_down;     /* so that an outage is logged once */
+    atomic_bool is_closing;  /* no further calls start */
 };
 
 struct node_status {
     const char *id, *version;
+    const char *epoch; /* NULL until the node's first change */
+    json_int_t generation;
     json_t *rdma, *pools; /* arrays, with only the documented fields, all of them checked */
 };
 
@@ -33,24 +39,29 @@ struct node_visit {
     bool has_looked;
     json_t *report;            /* owns the strings of `status` */
     struct node_status status; /* zeroed unless the node has answered */
+    int lineage;               /* what lineage_check() made of the status */
 };
 
 struct node_visit node_visit_start(struct node_link *link, struct problem *problem);
 void node_visit_done(struct node_visit *visit);
 
-/* Fetches the status, unless this visit has tried already. */
+/* Fetches and checks the status, unless this visit has tried already. Call it outside a
+ * transaction. */
 void node_look(struct node_visit *visit);
 
-/* Fails with a problem unless node_look() found that node, or any if the ID is NULL. It makes no
- * call. */
+/* Fails with a problem unless node_look() found that node, or any if the ID is NULL, and it matches
+ * the catalog. It makes no call. */
 int node_require(struct node_visit *visit, const char *node_id);
+
+/* Fails with a problem unless `lineage` is LINEAGE_CURRENT. A negative errno is passed on. */
+int node_require_lineage(struct node_visit *visit, int lineage);
 
 /* Makes sure that it is this node that answers, since any other would confirm a tombstone without
  * having fenced anything. `reply` may be NULL. A failure sets the problem, and is one of:
  *
  *   -ECANCELED  the node was not reached, or the outcome is unknown
  *   -EAGAIN     the node is busy with the object
- *   -ESTALE     the node has seen a newer change, or belongs to another catalog
+ *   -ESTALE     the node has seen a newer change, or does not match the catalog
  *   -ENOENT     the node does not know an object
  *   -EPERM      any other refusal */
 int node_call(struct node_visit *visit, const char *node_id, const char *method, const char *path,

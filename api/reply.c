@@ -33,6 +33,15 @@ int reply_done(struct request *request)
     return http_reply(request->http, 204, NULL);
 }
 
+int reply_gone(struct request *request)
+{
+    struct node_visit *visit = &request->visit;
+    int r =
+        node_require_lineage(visit, visit->status.id ? visit->lineage : lineage_read(request->db));
+
+    return r < 0 ? r : reply_done(request);
+}
+
 int reply_row(struct request *request, unsigned status, row_renderer *render, const char *sql,
               const char *id)
 {

@@ -11,6 +11,10 @@ json_t *render_time(int64_t unix_seconds);
 
 int reply_done(struct request *request);
 
+/* Says that a node does not have an object because the catalog lacks it, if the catalog can tell.
+ */
+int reply_gone(struct request *request);
+
 /* Answers with the row that `sql` selects by $1, an ID, or returns -ENOENT. */
 int reply_row(struct request *request, unsigned status, row_renderer *render, const char *sql,
               const char *id);

@@ -125,6 +125,26 @@ static int see_node(struct request *request, const struct route *route)
     return r < 0 ? r : nodes_record(request->db, &request->visit.status);
 }
 
+static bool is_change(const struct route *route)
+{
+    return strcmp(route->method, "GET") != 0;
+}
+
+/* No change may slip in before a node that answers has had its say about the catalog. */
+static int prepare(struct request *request, const struct route *route)
+{
+    int lineage = is_change(route) ? lineage_read(request->db) : LINEAGE_CURRENT;
+
+    if (lineage < 0 || lineage == LINEAGE_OUTDATED)
+        return node_require_lineage(&request->visit, lineage);
+    if (lineage == LINEAGE_CURRENT && !(route->traits & NODE_SEEN))
+        return 0;
+    int r = see_node(request, route);
+    if (r == 0 && is_change(route) && request->visit.lineage == LINEAGE_OUTDATED)
+        return node_require_lineage(&request->visit, LINEAGE_OUTDATED);
+    return r;
+}
+
 /* Only checked IDs are logged: a client may paste a secret into any part of its request. */
 static void log_outcome(const struct request *request, const struct route *route, int result)
 {
@@ -139,8 +159,8 @@ static void log_outcome(const struct request *request, const struct route *route
         if (ids[i] && *ids[i] && !strstr(list.text, ids[i]))
             error_format(&list, "%s %s", list.text, ids[i]);
     }
-    log_message(strcmp(route->method, "GET") == 0 ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO,
-                "%s %s%s by %s: %s", route->method, route->pattern, list.text,
+    log_message(is_change(route) ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "%s %s%s by %s: %s",
+                route->method, route->pattern, list.text,
                 *request->caller.token_id ? request->caller.token_id : "nobody",
                 result < 0 ? failure : "done");
 }
@@ -157,8 +177,8 @@ static int serve(struct http_exchange *exchange, const struct route *route)
 
     if (r == 0)
         r = refuse_extras(exchange, route);
-    if (r == 0 && route->traits & NODE_SEEN)
-        r = see_node(&request, route);
+    if (r == 0)
+        r = prepare(&request, route);
     if (r == 0)
         r = route->handle(&request);
     r = request_end(&request, r);

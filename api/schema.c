@@ -100,7 +100,13 @@ static const char version_1[] =
     "  UNIQUE (session_id, device_id));"
     "CREATE INDEX attachments_by_host ON attachments (host_id, id);";
 
-static const char *const migrations[] = {version_1};
+/* See lineage.h. `unchecked_at` is the generation at which a node has yet to vouch for the catalog.
+ */
+static const char version_2[] =
+    "ALTER TABLE catalog ADD COLUMN unchecked_at BIGINT;"
+    "ALTER TABLE catalog ADD COLUMN outdated BOOLEAN NOT NULL DEFAULT FALSE;";
+
+static const char *const migrations[] = {version_1, version_2};
 
 const struct sql_schema catalog_schema = {
     .description = "a Berth catalog",

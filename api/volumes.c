@@ -215,7 +215,7 @@ static int delete_missing(struct request *request)
                                " FROM volumes v JOIN tenants t ON t.id = v.tenant_id"
                                " WHERE v.id = $1 AND v.name IS NOT NULL");
 
-    return r < 0 ? r : reply_done(request);
+    return r < 0 ? r : reply_gone(request);
 }
 
 int volumes_delete(struct request *request)

@@ -34,6 +34,12 @@ def in_background(function, *arguments):
     return future
 
 
+def copy_catalog(source, target):
+    with contextlib.closing(sqlite3.connect(source)) as old:
+        with contextlib.closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+
+
 class Cloud:
     def __init__(self, api, node):
         self.api, self.node = api, node

@@ -161,7 +161,9 @@ class FakeNode:
     def status(self):
         pools = [{"name": name, "cache": "writethrough", "block_bytes": 512,
                   "total_bytes": 1 << 40, "free_bytes": 1 << 39} for name in self.pools]
-        return {"id": self.id, "version": "0.1.0", "rdma": self.rdma, "pools": pools}
+        return {"id": self.id, "version": "0.1.0", "epoch": self.epoch,
+                "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
+                "pools": pools}
 
     def put(self, collection, object_id, message):
         generation = message["generation"]

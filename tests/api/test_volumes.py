@@ -112,4 +112,6 @@ def test_a_new_catalog_cannot_touch_the_nodes_data(cloud):
     cloud.api.start()
     cloud.admin = cloud.add_tenant("acme")
     assert "another catalog" in post(cloud, "disk").body["detail"]
+    cloud.operator.refused(503, "catalog_mismatch", "GET", "/readyz")
+    cloud.admin.refused(503, "catalog_mismatch", "DELETE", f"{VOLUMES}/disk")
     assert files_of(cloud, volume)
