@@ -158,6 +158,7 @@ static int add_attachment(struct request *request, const struct attach_spec *spe
     if (r < 0)
         return r;
     id_generate(attachment->id, "att");
+    ownership_take(&request->ownership, attachment->id);
     r = sql_run(request->db,
                 "INSERT INTO attachments (id, volume_id, host_id, session_id, device_id, protocol,"
                 " mode, state, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, 'attaching', $8)",

@@ -36,6 +36,7 @@ static int open_state(struct api *api, const struct options *options, struct err
 {
     char catalog[PATH_MAX + 32], token_file[PATH_MAX + 32];
 
+    owners_init(&api->owners);
     api->node.catalog = &api->catalog;
     snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
     snprintf(catalog, sizeof(catalog), "sqlite:%s/catalog.db", options->state_dir);
@@ -71,7 +72,7 @@ static int serve(struct api *api, const struct options *options, struct error *e
     if (r < 0)
         return r;
     log_info("listening on %s", options->listen);
-    r = reconciler_start(&reconciler, &api->catalog, &api->node);
+    r = reconciler_start(&reconciler, &api->catalog, &api->node, &api->owners);
     if (r == 0) {
         sigwait(&stop_signals, &signal_number);
         log_info("stopping");

@@ -36,6 +36,7 @@ struct node_visit {
     struct node_link *link;
     struct problem *problem;
     uint64_t deadline_ms;
+    bool is_hurried; /* takes "busy" for an answer, without waiting or asking again */
     bool has_looked;
     json_t *report;            /* owns the strings of `status` */
     struct node_status status; /* zeroed unless the node has answered */

@@ -32,6 +32,8 @@ static int push_once(struct catalog *catalog, struct node_visit *visit, const ch
 
     if (r < 0)
         return r == -ENOENT ? 0 : r;
+    if (visit->is_hurried && json_object_set_new(message, "wait", json_false()) < 0)
+        return -ENOMEM;
     snprintf(path, sizeof(path), "/v1/%s/%s", lifecycle_collection(id), id);
     r = node_call(visit, change.node_id, "PUT", path, message, NULL);
     if (r == 0)
@@ -42,7 +44,7 @@ static int push_once(struct catalog *catalog, struct node_visit *visit, const ch
 static int push_patiently(struct catalog *catalog, struct node_visit *visit, const char *id)
 {
     const struct timespec pause = timespec_from_ms(BUSY_PAUSE_MS);
-    uint64_t until_ms = monotonic_ms() + BUSY_PATIENCE_MS;
+    uint64_t until_ms = visit->is_hurried ? 0 : monotonic_ms() + BUSY_PATIENCE_MS;
     int r;
 
     while ((r = push_once(catalog, visit, id)) == -EAGAIN && monotonic_ms() < until_ms)

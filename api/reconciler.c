@@ -15,8 +15,12 @@ static bool reconcile(struct reconciler *reconciler, const struct change *change
 {
     struct problem problem = {0};
     AUTO(node_visit_done) struct node_visit visit = node_visit_start(reconciler->node, &problem);
-    int r = push_object(reconciler->catalog, &visit, change->object_id);
 
+    if (owners_include(reconciler->owners, change->object_id))
+        return false;
+    /* One stalled object must not hold up the others; the next round asks again. */
+    visit.is_hurried = true;
+    int r = push_object(reconciler->catalog, &visit, change->object_id);
     if (r == 0)
         log_info("completed the %s of %s", change->deleted ? "deletion" : "creation",
                  change->object_id);
@@ -74,9 +78,10 @@ static void *run(void *argument)
     }
 }
 
-int reconciler_start(struct reconciler *reconciler, struct catalog *catalog, struct node_link *node)
+int reconciler_start(struct reconciler *reconciler, struct catalog *catalog, struct node_link *node,
+                     struct owners *owners)
 {
-    *reconciler = (struct reconciler){.catalog = catalog, .node = node};
+    *reconciler = (struct reconciler){.catalog = catalog, .node = node, .owners = owners};
     sem_init(&reconciler->stop, 0, 0);
     return -pthread_create(&reconciler->thread, NULL, run, reconciler);
 }

@@ -6,16 +6,18 @@
 
 #include "api/catalog.h"
 #include "api/node_client.h"
+#include "api/owners.h"
 
 struct reconciler {
     struct catalog *catalog;
     struct node_link *node;
+    struct owners *owners;
     pthread_t thread;
     sem_t stop;
 };
 
-int reconciler_start(struct reconciler *reconciler, struct catalog *catalog,
-                     struct node_link *node);
+int reconciler_start(struct reconciler *reconciler, struct catalog *catalog, struct node_link *node,
+                     struct owners *owners);
 
 /* Set the link's `is_closing` first. Waits for a call that is under way. */
 void reconciler_stop(struct reconciler *reconciler);

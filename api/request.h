@@ -7,6 +7,7 @@
 
 #include "api/catalog.h"
 #include "api/node_client.h"
+#include "api/owners.h"
 #include "common/http_exchange.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
 struct api {
     struct catalog catalog;
     struct node_link node;
+    struct owners owners;
 };
 
 enum role {
@@ -36,6 +38,7 @@ struct request {
     struct catalog *catalog;
     sqlite3 *db; /* NULL outside the transaction */
     struct node_visit visit;
+    struct ownership ownership; /* of what it creates, until it has ended */
     struct caller caller;
     /* What the path names, if the caller may see it; otherwise empty. */
     char tenant_id[ID_SIZE], host_id[ID_SIZE], volume_id[ID_SIZE];

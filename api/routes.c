@@ -172,6 +172,7 @@ static int serve(struct http_exchange *exchange, const struct route *route)
         .http = exchange,
         .catalog = &api->catalog,
         .visit = node_visit_start(&api->node, &exchange->problem),
+        .ownership.owners = &api->owners,
     };
     int r = route->roles == ANYONE ? 0 : admit(&request, route);
 
@@ -182,6 +183,7 @@ static int serve(struct http_exchange *exchange, const struct route *route)
     if (r == 0)
         r = route->handle(&request);
     r = request_end(&request, r);
+    ownership_release(&request.ownership);
     log_outcome(&request, route, r);
     node_visit_done(&request.visit);
     return r;

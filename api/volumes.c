@@ -136,6 +136,7 @@ static int add_volume(struct request *request, const struct volume_spec *spec)
     if (r < 0)
         return r;
     id_generate(request->volume_id, "vol");
+    ownership_take(&request->ownership, request->volume_id);
     r = sql_run(request->db,
                 "INSERT INTO volumes (id, tenant_id, name, node_id, pool, size_bytes, state,"
                 " created_at) VALUES ($1, $2, $3, $4, $5, $6, 'creating', $7)",

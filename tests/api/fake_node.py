@@ -10,7 +10,7 @@ import threading
 
 from harness.daemons import PATIENCE_SECONDS
 
-ENVELOPE = {"epoch", "generation", "horizon", "deleted"}
+ENVELOPE = {"epoch", "generation", "horizon", "deleted", "wait"}
 FIELDS = {
     "volumes": {"pool", "size_bytes"},
     "sessions": {"tenant"},
@@ -31,6 +31,7 @@ class Fault:
 
     hold         waits for clear() before the message takes effect
     hold_reply   waits for clear() after it has
+    stall        the same as hold, but a message with `"wait": false` is answered busy
     lose         drops the connection before the message takes effect
     lose_reply   drops the connection after it has
     """
@@ -45,11 +46,13 @@ class Fault:
     def clear(self):
         self.cleared.set()
 
-    def meet(self, has_taken_effect):
+    def meet(self, may_wait, has_taken_effect):
         if self.action.endswith("_reply") != has_taken_effect:
             return
         self.reached.set()
-        if self.action.startswith("hold"):
+        if self.action == "stall" and not may_wait:
+            raise Refusal("busy")
+        if self.action.startswith(("hold", "stall")):
             self.cleared.wait(PATIENCE_SECONDS)
         elif self.action.startswith("lose"):
             raise ConnectionError
@@ -103,6 +106,7 @@ class FakeNode:
         self.device_ids = collections.defaultdict(set)
         self.epoch, self.horizon, self.generations = None, 0, {}
         self.faults, self.violations = [], []
+        self.steps = []  # of all messages, in the order of their arrival
         self.lock = threading.Lock()
         self.server = None
 
@@ -146,16 +150,18 @@ class FakeNode:
             return self.take_step("credential", lambda: self.credential(object_id, message))
         assert method == "PUT" and not rest
         step = f"{'delete' if message.get('deleted') else 'create'} {collection}"
-        return self.take_step(step, lambda: self.put(collection, object_id, message))
+        return self.take_step(
+            step, lambda: self.put(collection, object_id, message), message.get("wait", True))
 
-    def take_step(self, step, work):
+    def take_step(self, step, work, may_wait=True):
+        self.steps.append(step)
         faults = [each for each in self.faults if each.step == step and not each.cleared.is_set()]
         for fault in faults:
-            fault.meet(has_taken_effect=False)
+            fault.meet(may_wait, has_taken_effect=False)
         with self.lock:
             reply = work()
         for fault in faults:
-            fault.meet(has_taken_effect=True)
+            fault.meet(may_wait, has_taken_effect=True)
         return reply
 
     def status(self):

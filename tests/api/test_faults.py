@@ -177,6 +177,42 @@ def test_a_fence_that_stays_busy_is_finished_by_the_reconciler(rig):
     assert (rig.node.attachments, rig.node.sessions) == ({}, {})
 
 
+def test_the_reconciler_asks_a_stalled_object_once_a_round_and_goes_on(rig):
+    rig.add_volume()
+    rig.add_volume("other")
+    path = path_of(rig.attach())
+    rig.node.stop()
+    for each in (path, f"{VOLUMES}/other"):
+        rig.admin.expect(503, "DELETE", each)
+    rig.node.steps.clear()
+    rig.node.fail("delete attachments", "stall")
+    rig.node.start()
+    wait_until(lambda: len(rig.node.volumes) == 1, "the other volume to go")
+    assert rig.node.steps.index("delete volumes") <= 1 and rig.node.attachments
+
+
+@pytest.mark.parametrize("step, path, body", [
+    ("create volumes", VOLUMES, {"name": "new", "size_bytes": MIB}),
+    ("credential", ATTACHMENTS, {"host": "one"})])
+def test_the_reconciler_leaves_a_running_request_its_object(rig, step, path, body):
+    rig.add_volume()
+    rig.add_volume("marker")
+    hold, loss = rig.node.fail(step, "hold"), rig.node.fail(step, "lose")
+    request = start_until(rig, hold, "POST", path, body)
+    rig.node.faults.clear()  # which now meet only this request
+
+    # Once the reconciler has finished a later change, it has passed the request's.
+    fault = rig.node.fail("delete volumes", "lose")
+    rig.admin.expect(503, "DELETE", f"{VOLUMES}/marker")
+    fault.clear()
+    wait_until(lambda: "completed the deletion" in rig.api.log(), "the reconciler")
+
+    hold.clear()
+    assert request.result().status == 503 and loss.reached.is_set()
+    rig.settle()
+    assert (len(rig.node.volumes), rig.node.attachments, rig.node.sessions) == (1, {}, {})
+
+
 def test_an_ending_session_is_never_joined(rig):
     rig.add_volume()
     old = rig.attach()
