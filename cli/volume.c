@@ -67,7 +67,7 @@ static const struct command commands[] = {
      .needs_tenant = true, .run = delete_volume},
     {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",
      "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
-     "that session off instead.",
+     "that session off instead, with all its volumes.",
      .optional = ATTACH_OPTIONS | WITH(FORCE), .needs_tenant = true, .run = map_volume},
     {"unmap", "NAME", "Flushes and unmaps a volume on this machine, then detaches it.",
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"

@@ -114,16 +114,63 @@ static int renew_credential(const struct mapping_request *request, struct attach
     }
 }
 
-static int map_device(const struct mapping_request *request, struct attachment *attachment,
-                      struct rnbd_device *device, struct client_error *error)
+static int map_through(const struct rnbd_session *session, const struct attachment *attachment,
+                       struct error *error)
+{
+    const char *line = attachment->map_device, *name = strstr(line, attachment->session_name);
+    char *changed;
+
+    if (!name)
+        return error_set(error, -EPROTO, "the API's map_device lacks the session's name");
+    if (asprintf(&changed, "%.*s%s%s", (int)(name - line), line, session->name,
+                 name + strlen(attachment->session_name)) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    int r = rnbd_map(changed, error);
+    free(changed);
+    return r;
+}
+
+/* The first use of a credential fences whoever holds the one before it. A renewal is refused while
+ * that client is connected, so only the first generation is safe to use without one. */
+static int map_in_new_session(const struct mapping_request *request, struct attachment *attachment,
+                              struct client_error *error)
 {
     int r = 0;
 
-    /* A spent credential still serves the kernel session that spent it. */
-    if (attachment->spent && !rnbd_session_exists(attachment->session_name))
+    if (attachment->spent || (attachment->generation > 1 && !request->force))
         r = renew_credential(request, attachment, error);
-    if (r == 0)
-        r = rnbd_map(attachment->map_device, &error->message);
+    return r < 0 ? r : rnbd_map(attachment->map_device, &error->message);
+}
+
+static int map_in_best_session(const struct mapping_request *request, struct attachment *attachment,
+                               struct client_error *error)
+{
+    struct rnbd_session older;
+
+    /* A spent credential still serves the kernel session that spent it. */
+    if (rnbd_session_exists(attachment->session_name))
+        return rnbd_map(attachment->map_device, &error->message);
+
+    /* An older one serves this host's other volumes until the newest is used. */
+    int r =
+        attachment->spent ? 0 : rnbd_find_session(attachment->session_id, &older, &error->message);
+    if (r < 0)
+        return r;
+    if (r > 0 && older.connected)
+        return map_through(&older, attachment, &error->message);
+    if (r > 0 && !request->force)
+        return client_fail(error, -EBUSY,
+                           "this host's session is not connected, and a new one would cut off the "
+                           "volumes that are mapped through it; wait for it to reconnect, unmap "
+                           "them, or force the map");
+    return map_in_new_session(request, attachment, error);
+}
+
+static int map_device(const struct mapping_request *request, struct attachment *attachment,
+                      struct rnbd_device *device, struct client_error *error)
+{
+    int r = map_in_best_session(request, attachment, error);
+
     if (r == 0)
         r = rnbd_find(attachment->id, device, &error->message);
     if (r == 0)
@@ -137,7 +184,7 @@ static int reopen_device(const struct attachment *attachment, const struct rnbd_
 {
     const char *node = device->disk.node;
 
-    if (strcmp(device->session_name, attachment->session_name) != 0)
+    if (attachment->spent && strcmp(device->session_name, attachment->session_name) != 0)
         return client_fail(error, -EKEYREVOKED,
                            "it is mapped as %s with a credential that has been "
                            "replaced; unmap it first",

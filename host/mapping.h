@@ -18,7 +18,7 @@ struct mapping {
 };
 
 /* Attaches and maps. If the map fails, an attachment that this call made is removed again. With
- * `force`, a spent credential is replaced even while its session is still connected. */
+ * `force`, it starts a new session even if that cuts off the previous one. */
 int mapping_map(const struct mapping_request *request, struct mapping *mapping,
                 struct client_error *error);
 

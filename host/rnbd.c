@@ -3,7 +3,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -135,6 +137,41 @@ bool rnbd_session_exists(const char *session_name)
     char path[PATH_MAX];
 
     return path_join(path, SESSION_DIRECTORY, session_name) == 0 && access(path, F_OK) == 0;
+}
+
+static bool is_connected(const char *session_name)
+{
+    char pattern[PATH_MAX], state[16];
+    bool connected = false;
+    glob_t paths = {0};
+
+    snprintf(pattern, sizeof(pattern), SESSION_DIRECTORY "/%s/paths/*", session_name);
+    glob(pattern, 0, NULL, &paths);
+    for (size_t i = 0; !connected && i < paths.gl_pathc; i++)
+        connected = sysfs_read(paths.gl_pathv[i], "state", state, sizeof(state)) == 0 &&
+                    strcmp(state, "connected") == 0;
+    globfree(&paths);
+    return connected;
+}
+
+int rnbd_find_session(const char *session_id, struct rnbd_session *session, struct error *error)
+{
+    DIR *sessions = opendir(SESSION_DIRECTORY);
+    struct rnbd_session found = {0};
+
+    if (!sessions)
+        return error_set(error, -EIO,
+                         "cannot tell from " SESSION_DIRECTORY " what is connected here: %m");
+    for (const struct dirent *entry; !found.connected && (entry = readdir(sessions));) {
+        /* Every credential spells out the ID of its session. */
+        if (!strstr(entry->d_name, session_id))
+            continue;
+        snprintf(found.name, sizeof(found.name), "%s", entry->d_name);
+        found.connected = is_connected(found.name);
+    }
+    closedir(sessions);
+    *session = found;
+    return *found.name != '\0';
 }
 
 int rnbd_map(const char *map_device_line, struct error *error)

@@ -19,6 +19,15 @@ int rnbd_find(const char *device_path, struct rnbd_device *device, struct error 
 
 bool rnbd_session_exists(const char *session_name);
 
+struct rnbd_session {
+    char name[NAME_MAX + 1];
+    bool connected; /* on at least one path */
+};
+
+/* Returns 1 and a kernel session that was made with any credential of this session of Berth's, a
+ * connected one if possible, or 0. */
+int rnbd_find_session(const char *session_id, struct rnbd_session *session, struct error *error);
+
 /* These return the errno of the server or the kernel where it has a known meaning, else -EIO. */
 int rnbd_map(const char *map_device_line, struct error *error);
 int rnbd_reopen(const struct rnbd_device *device, struct error *error);

@@ -214,8 +214,9 @@ class FakeNode:
 
     def issue(self, session_id, generation):
         self.credentials[session_id] = {
-            "generation": generation, "name": "berth-" + secrets.token_hex(24), "spent": False,
-            "expires_at": 1800000000, "live_paths": 0}
+            "generation": generation, "spent": False, "expires_at": 1800000000,
+            "name": f"berth-1-{session_id}-{generation}-{secrets.token_hex(16)}",
+            "live_paths": self.credentials.get(session_id, {}).get("live_paths", 0)}
 
     def credential(self, session_id, message):
         assert set(message) in (set(), {"replaces", "force"})

@@ -45,17 +45,31 @@ class Machine:
             for entry in folder.iterdir():
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
-    def _map(self):
-        """The line is not written yet, so it maps the newest attachment."""
-        device_path, attachment = list(self.node.attachments.items())[-1]
-        credential = self.node.credentials[attachment["session"]]
+    def disconnect(self):
+        for state in self.sessions.glob("*/paths/*/state"):
+            state.write_text("disconnected\n")
+
+    def _connect(self, session_id):
+        for state in self.sessions.glob(f"*{session_id}*/paths/*/state"):
+            if state.read_text() == "connected\n":
+                return state.parents[2].name
+        credential = self.node.credentials[session_id]
         credential.update(spent=True, live_paths=1)
-        (self.sessions / credential["name"]).mkdir(exist_ok=True)
+        path = self.sessions / credential["name"] / "paths/ip:192.0.2.2@ip:192.0.2.1"
+        path.mkdir(parents=True, exist_ok=True)
+        (path / "state").write_text("connected\n")
+        return credential["name"]
+
+    def _map(self):
+        """The line is not written yet, so it maps the newest attachment, in a connected session
+        if there is one."""
+        device_path, attachment = list(self.node.attachments.items())[-1]
+        session = self._connect(attachment["session"])
         device = f"rnbd{len(self.devices())}"
         (self.disks / device / "rnbd").mkdir(parents=True)
         (self.disks / device / "dev").write_text("0:0\n")
         (self.root / "dev" / device).touch()
-        for name, value in {"mapping_path": device_path, "session": credential["name"],
+        for name, value in {"mapping_path": device_path, "session": session,
                             "state": "open", "unmap_device": "", "remap_device": ""}.items():
             self.attribute(device, name).write_text(value and value + "\n")
 

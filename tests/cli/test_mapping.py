@@ -60,14 +60,37 @@ def test_a_second_volume_joins_the_session_even_when_forced(mapped):
     assert credential(mapped)["generation"] == 1
 
 
-def test_after_a_reboot_map_waits_for_the_old_session_to_end(mapped):
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_an_unused_newer_credential_does_not_fence_this_hosts_volumes(mapped, options):
+    live = credential(mapped)["name"]
+    mapped.node.issue(*mapped.node.sessions, 2)
+    mapped.volume("map", "logs", *options)
+    written = mapped.map_device.read_text()
+    newest = mapped.ctl("volume", "attach", "logs").strip()
+    assert written == newest.replace(credential(mapped)["name"], live)
+
+
+def test_only_force_cuts_off_a_session_of_this_host_that_may_reconnect(mapped):
+    mapped.node.issue(*mapped.node.sessions, 2)
+    mapped.disconnect()
+    message = mapped.volume("map", "logs", status=CONFLICT).stderr
+    assert "force the map" in message and "berth-" not in message
+    assert mapped.devices() == ["rnbd0"] and len(mapped.node.attachments) == 1
+    mapped.volume("map", "logs", "--force")
+    assert f"sessname={credential(mapped)['name']}" in mapped.map_device.read_text().split()
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_after_a_reboot_map_waits_for_the_old_session_to_end(mapped, is_replaced):
     def end_session(note):
         assert "waiting up to 45 s" in note
         credential(mapped)["live_paths"] = 0
 
     mapped.reboot()
+    if is_replaced:
+        mapped.node.issue(*mapped.node.sessions, 2)
     assert mapped.volume("map", "data", on_first_note=end_session).stdout == "/dev/rnbd0\n"
-    assert credential(mapped)["generation"] == 2
+    assert credential(mapped)["generation"] == 2 + is_replaced
     assert f"sessname={credential(mapped)['name']}" in mapped.map_device.read_text().split()
 
 
@@ -83,6 +106,8 @@ def test_a_closed_device_is_reopened_and_never_mapped_twice(mapped):
     assert mapped.attribute("rnbd0", "remap_device").read_text() == "1"
 
     mapped.node.issue(*mapped.node.sessions, 2)
+    assert mapped.volume("map", "data").stdout == "/dev/rnbd0\n"
+    credential(mapped)["spent"] = True
     message = mapped.volume("map", "data", status=REFUSED).stderr
     assert "unmap it first" in message and "berth-" not in message
     assert mapped.devices() == ["rnbd0"] and len(mapped.node.attachments) == 1
