@@ -169,6 +169,17 @@ int client_list(const struct client *client, struct client_path path, json_t **i
                        CLIENT_LIST_LIMIT_PAGES);
 }
 
+int client_check_catalog(const struct client *client, struct client_error *error)
+{
+    struct client_error refusal = {0};
+    int r = send_request(client, "GET", "/readyz", NULL, NULL, &refusal);
+
+    if (!client_error_is(&refusal, "catalog_mismatch"))
+        return 0;
+    *error = refusal;
+    return r;
+}
+
 const json_t *client_find_item(const json_t *items, const char *key, const char *text)
 {
     const json_t *item;

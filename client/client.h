@@ -58,6 +58,10 @@ int client_call(const struct client *client, const char *method, struct client_p
 int client_list(const struct client *client, struct client_path path, json_t **items,
                 struct client_error *error);
 
+/* Fails only if the API says that its catalog does not match the storage node. What its lists lack
+ * may then exist all the same. */
+int client_check_catalog(const struct client *client, struct client_error *error);
+
 /* The first item whose `key` is this text, or NULL. */
 const json_t *client_find_item(const json_t *items, const char *key, const char *text);
 

@@ -74,39 +74,69 @@ int attachment_renew(const struct attachment_key *key, struct attachment *attach
     return r < 0 ? r : adopt(attachment, reply, error);
 }
 
-/* Attachments give their host's name, so an ID has to be looked up. */
-static int find_host_name(const struct attachment_key *key, json_t **hosts, const char **name,
+/* Gives a new reference to the host's name. The operator also knows hosts that the tenant may not
+ * use. */
+static int find_host_name(const struct attachment_key *key, json_t **name,
                           struct client_error *error)
 {
-    *name = key->host;
-    if (!id_is_valid(key->host, NULL))
-        return 0;
-    int r = client_list(key->client, CLIENT_PATH("tenants", key->tenant, "hosts"), hosts, error);
+    json_auto_t *hosts = NULL, *registered = NULL;
+    int r = client_list(key->client, CLIENT_PATH("tenants", key->tenant, "hosts"), &hosts, error);
+
     if (r < 0)
         return r;
-    *name = json_string_value(json_object_get(client_find_item(*hosts, "id", key->host), "name"));
-    return *name ? 0 : client_fail(error, -ENOENT, "the tenant has no host %s", key->host);
+    const json_t *host =
+        client_find_item(hosts, id_is_valid(key->host, NULL) ? "id" : "name", key->host);
+    if (!host)
+        r = client_call(key->client, "GET", CLIENT_PATH("hosts", key->host), NULL, &registered,
+                        error);
+    if (r == -ENOENT || r == -EACCES)
+        return client_fail(error, -ENOENT, "the tenant has no host %s", key->host);
+    if (r < 0)
+        return r;
+    *name = json_incref(json_object_get(host ? host : registered, "name"));
+    return json_is_string(*name)
+               ? 0
+               : client_fail(error, -EPROTO, "the API gave a host without a name");
 }
 
-int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error)
+static int find_listed(const struct attachment_key *key, char id[ID_SIZE],
+                       struct client_error *error)
 {
-    json_auto_t *hosts = NULL, *attachments = NULL;
-    const char *host;
+    json_auto_t *attachments = NULL, *host = NULL;
+    int r = client_list(key->client, CLIENT_PATH(ATTACHMENTS(key)), &attachments, error);
 
-    int r = find_host_name(key, &hosts, &host, error);
-    if (r == 0)
-        r = client_list(key->client, CLIENT_PATH(ATTACHMENTS(key)), &attachments, error);
     if (r < 0)
         return r;
-
-    const json_t *found = client_find_item(attachments, "host", host);
-    const char *found_id = json_string_value(json_object_get(found, "id"));
+    /* Attachments give their host's name. Anything else is an ID, an idle host or a mistake. */
+    const json_t *found = client_find_item(attachments, "host", key->host);
+    if (!found) {
+        r = find_host_name(key, &host, error);
+        if (r < 0)
+            return r;
+        found = client_find_item(attachments, "host", json_string_value(host));
+    }
     if (!found)
         return 0;
+    const char *found_id = json_string_value(json_object_get(found, "id"));
     if (!found_id || !id_is_valid(found_id, NULL))
         return client_fail(error, -EPROTO, "the API lists an attachment without an ID");
     snprintf(id, ID_SIZE, "%s", found_id);
     return 1;
+}
+
+int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error)
+{
+    int found = find_listed(key, id, error);
+    int r = found == 0 || found == -ENOENT ? client_check_catalog(key->client, error) : 0;
+
+    return r < 0 ? r : found;
+}
+
+int attachment_check_tenant(const struct attachment_key *key, struct client_error *error)
+{
+    int r = client_call(key->client, "GET", CLIENT_PATH("tenants", key->tenant), NULL, NULL, error);
+
+    return MIN(r, 0);
 }
 
 int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error)

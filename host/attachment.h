@@ -33,8 +33,12 @@ void attachment_done(struct attachment *attachment);
 int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
                      struct client_error *error);
 
-/* Returns 1 and the ID if the volume is attached to the host, or 0. */
+/* Returns 1 and the ID if the volume is attached to the host, or 0. -ENOENT if the tenant, the
+ * volume or the host is unknown. */
 int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error);
+
+/* -ENOENT unless the tenant exists for this token. */
+int attachment_check_tenant(const struct attachment_key *key, struct client_error *error);
 
 /* Fences whatever device is still mapped. */
 int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error);

@@ -271,6 +271,36 @@ static int unmap_remembered(const struct mapping_request *request, struct error 
     return count;
 }
 
+/* Unmaps the attachment, unless `id` is NULL, and what is left over. Returns 1 if something was. */
+static int unmap_devices(const struct mapping_request *request, const char *id,
+                         struct client_error *error)
+{
+    struct error cause;
+    int r = id ? unmap_attachment(id, request->force, &cause) : 0;
+
+    if (r >= 0)
+        r = unmap_remembered(request, &cause);
+    if (r < 0)
+        return client_fail(error, r, "cannot unmap %s%s: %s", request->key.volume,
+                           request->force ? "" : " unless forced", cause.text);
+    return r > 0;
+}
+
+/* A deleted volume or host can still have a device here. But a tenant may only seem to be missing,
+ * after a rename or to the wrong token, and its volume is then still attached. */
+static int unmap_unknown(const struct mapping_request *request, struct client_error *error)
+{
+    int tenant = attachment_check_tenant(&request->key, error);
+
+    if (tenant < 0 && !(tenant == -ENOENT && request->force))
+        return tenant;
+    int r = unmap_devices(request, NULL, error);
+    if (r > 0 && tenant < 0)
+        return add_context(error, tenant, "%s is unmapped, but may still be attached",
+                           request->key.volume);
+    return r == 0 ? -ENOENT : r;
+}
+
 int mapping_unmap(const struct mapping_request *request, struct client_error *error)
 {
     char id[ID_SIZE];
@@ -279,20 +309,15 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
     AUTO(close_fd) int lock = take_turn(request, error);
     if (lock < 0)
         return lock;
-    /* A deleted volume can still have a device here. */
-    int attached = attachment_find(&request->key, id, error);
-    if (attached < 0 && attached != -ENOENT)
-        return attached;
+    int r = attachment_find(&request->key, id, error);
+    if (r == -ENOENT)
+        return unmap_unknown(request, error);
+    if (r <= 0)
+        return r < 0 ? r : unmap_devices(request, NULL, error);
 
-    struct error cause;
-    int r = attached > 0 ? unmap_attachment(id, request->force, &cause) : 0;
-    if (r >= 0)
-        r = unmap_remembered(request, &cause);
+    r = unmap_devices(request, id, error);
     if (r < 0)
-        return client_fail(error, r, "cannot unmap %s%s: %s", request->key.volume,
-                           request->force ? "" : " unless forced", cause.text);
-    if (attached <= 0)
-        return r > 0 ? 1 : attached;
+        return r;
     r = attachment_delete(&request->key, id, error);
     return r < 0 ? add_context(error, r, "%s has no device here now", request->key.volume) : 1;
 }

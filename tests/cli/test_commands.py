@@ -141,4 +141,6 @@ def test_without_rdma_an_attach_is_refused_and_leaves_nothing(ctl):
     ctl("volume", "create", "data", "--size", "1MiB")
     assert "[no_rdma_listener]" in ctl.fails(CONFLICT, "volume", "attach", "data", "--host", "a")
     assert ctl.json("volume", "attachments", "data") == ctl.json("session", "list") == []
+    assert "no host a" in ctl.fails(NOT_FOUND, "volume", "detach", "data", "--host", "a")
+    ctl("host", "add", "a")
     assert "not attached to host a" in ctl.run("volume", "detach", "data", "--host", "a").stderr

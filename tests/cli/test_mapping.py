@@ -202,3 +202,27 @@ def test_unmap_finds_a_device_that_a_forced_detach_left(mapped, deleted):
         mapped.ctl("volume", "delete", "data")
     assert mapped.volume("unmap", "data").stderr == ""
     assert mapped.devices() == []
+
+
+def test_unmap_does_not_take_an_unknown_tenant_for_a_deleted_volume(mapped):
+    mapped.ctl("tenant", "create", "rival")
+    mapped.ctl = mapped.ctl.using(
+        BERTH_TOKEN_FILE=None, BERTH_TOKEN=mapped.ctl("token", "create", "--tenant", "rival"))
+    assert "tenant 'acme'" in mapped.volume("unmap", "data", status=NOT_FOUND).stderr
+    assert mapped.devices() == ["rnbd0"]
+    assert "still be attached" in mapped.volume("unmap", "data", "--force", status=NOT_FOUND).stderr
+    assert mapped.devices() == [] and len(mapped.node.attachments) == 1
+
+
+@pytest.mark.parametrize("verb", ["detach", "unmap"])
+def test_an_unknown_host_is_not_taken_for_a_detached_one(mapped, verb):
+    tenant = mapped.ctl.using(BERTH_TOKEN_FILE=None, BERTH_TOKEN=mapped.ctl("token", "create"))
+    for ctl in (mapped.ctl, tenant):
+        assert "no host wbe1" in ctl.fails(NOT_FOUND, "volume", verb, "data", "--host", "wbe1")
+        assert "nothing to do" in ctl.run("volume", verb, "logs").stderr
+
+
+@pytest.mark.parametrize("verb", ["detach", "unmap"])
+def test_an_older_catalog_cannot_say_that_a_volume_is_detached(mapped, verb):
+    mapped.node.generations["a change that the catalog lacks"] = 1000
+    assert "[catalog_mismatch]" in mapped.ctl.fails(UNREACHABLE, "volume", verb, "logs")
