@@ -66,17 +66,23 @@ static int watch(struct dev *dev, unsigned ms, struct error *error)
     return 0;
 }
 
-static bool answers(const char *server, const char *path)
+/* Returns 1 for a yes, 0 for not yet, and fails if waiting cannot help. */
+static int ask(const char *server, const char *path)
 {
     const struct http_call call = {
         .server = server, .method = "GET", .path = path, .timeout_ms = PROBE_TIMEOUT_MS};
     AUTO(http_answer_done) struct http_answer answer = {0};
     struct error ignored;
 
-    return http_client_call(&call, &answer, &ignored) == 0 && answer.status == 200;
+    if (http_client_call(&call, &answer, &ignored) < 0)
+        return 0;
+    const char *code = json_string_value(json_object_get(answer.body, "code"));
+    /* berth-api has logged the cause. */
+    if (code && strcmp(code, "catalog_mismatch") == 0)
+        return -ECHILD;
+    return answer.status == 200;
 }
 
-/* With a NULL server it only waits for the daemon to fail. */
 static int await_answer(struct dev *dev, const struct daemon *daemon, const char *server,
                         const char *path, struct error *error)
 {
@@ -84,8 +90,10 @@ static int await_answer(struct dev *dev, const struct daemon *daemon, const char
 
     while (monotonic_ms() < deadline_ms) {
         int r = watch(dev, START_POLL_MS, error);
-        if (r < 0 || (server && answers(server, path)))
-            return r;
+        if (r == 0)
+            r = ask(server, path);
+        if (r != 0)
+            return MIN(r, 0);
     }
     return error_set(error, -ECHILD, "%s was not ready after %d s", daemon->name, START_SECONDS);
 }
@@ -107,13 +115,22 @@ static int start_blockd(struct dev *dev, struct error *error)
     return r < 0 ? r : await_answer(dev, &dev->blockd, server, "/v1/node", error);
 }
 
-static bool can_listen_on(const union endpoint *endpoint)
+static int check_api_address(const struct dev *dev, struct error *error)
 {
+    const union endpoint *endpoint = &dev->api_endpoint;
     AUTO(close_fd) int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     const int on = 1;
 
-    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-           bind(fd, &endpoint->any, endpoint_length(endpoint)) == 0;
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+        bind(fd, &endpoint->any, endpoint_length(endpoint)) == 0)
+        return 0;
+    if (errno == EADDRINUSE)
+        return error_set(error, -EIO,
+                         "cannot listen on %s: the port is in use; stop the program that holds it "
+                         "(ss -ltnp shows which), or choose another with --api IP:PORT",
+                         dev->api_address);
+    return error_set(error, -EIO, "cannot listen on %s: %m; choose another with --api IP:PORT",
+                     dev->api_address);
 }
 
 static int start_api(struct dev *dev, struct error *error)
@@ -123,14 +140,15 @@ static int start_api(struct dev *dev, struct error *error)
         dev->api.name,       "--state-dir",        layout->api_state,
         "--listen",          dev->api_address,     "--node",
         layout->node_socket, "--admin-token-file", layout->token_file};
-    /* If the address cannot be ours, whoever answers there is not our daemon. */
-    bool ours = endpoint_is_loopback(&dev->api_endpoint) && can_listen_on(&dev->api_endpoint);
 
     pass_on(arguments, "--catalog", dev->line->values[OPTION_CATALOG]);
     pass_on(arguments, "--log-level", dev->line->values[OPTION_LOG_LEVEL]);
 
-    int r = daemon_start(&dev->api, arguments, error);
-    return r < 0 ? r : await_answer(dev, &dev->api, ours ? dev->api_url : NULL, "/readyz", error);
+    /* Again, so that a server which came while the node started is not taken for ours. */
+    int r = check_api_address(dev, error);
+    if (r == 0)
+        r = daemon_start(&dev->api, arguments, error);
+    return r < 0 ? r : await_answer(dev, &dev->api, dev->api_url, "/readyz", error);
 }
 
 static void print_export(const char *variable, const char *value)
@@ -161,8 +179,11 @@ static void announce(const struct dev *dev, bool json)
 
 static int serve(struct dev *dev, bool json, struct error *error)
 {
-    int r = start_blockd(dev, error);
+    /* First, or the node's start and stop would bury the message. */
+    int r = check_api_address(dev, error);
 
+    if (r == 0)
+        r = start_blockd(dev, error);
     if (r == 0)
         r = start_api(dev, error);
     dev->ready = r == 0;
@@ -191,6 +212,9 @@ static int read_options(struct dev *dev, struct invocation *call)
     if (endpoint_parse(api ? api : DEFAULT_API_ADDRESS, 0, &dev->api_endpoint) < 0 ||
         endpoint_port(&dev->api_endpoint) == 0)
         return usage_error(call, "for dev, --api takes IP:PORT, not '%s'", api);
+    if (!endpoint_is_loopback(&dev->api_endpoint))
+        return usage_error(call, "for dev, --api takes a loopback address, since the API speaks "
+                                 "plain HTTP; put a TLS proxy in front to serve a network");
     if (level && log_set_level(level) < 0)
         return usage_error(call, "--log-level takes error, warning, info or debug");
     for (size_t i = 0; dev->line->rest[i]; i++) {

@@ -98,8 +98,17 @@ def test_a_second_dev_leaves_the_first_alone(running, ctl, spare_address):
 
 def test_another_berth_on_the_port_is_not_taken_for_ours(running, ctl, tmp_path):
     message = ctl.fails(FAILED, "dev", "--dir", tmp_path / "other", "--api", running.address)
-    assert the_only_error(message).startswith("berth-api: ")
-    assert running.address in the_only_error(message)
+    [line] = message.splitlines()
+    assert f"{running.address}: the port is in use" in line and "--api" in line
+
+
+def test_a_catalog_that_is_not_the_nodes_ends_dev_at_once(running, ctl, spare_address):
+    running.ctl("tenant", "create", "acme")
+    running.ctl("volume", "create", "data", "--size", "1MiB", "--tenant", "acme")
+    running.stop()
+    shutil.rmtree(running.directory / "api")
+    message = ctl.fails(FAILED, "dev", "--dir", running.directory, "--api", spare_address)
+    assert "another catalog" in the_only_error(message)
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -117,6 +126,8 @@ def test_a_directory_or_address_that_cannot_be_used_is_named(ctl, spare_address,
     assert f"{tmp_path}/file: Not a directory" in ctl.fails(
         FAILED, "dev", "--dir", tmp_path / "file", "--api", spare_address)
     assert "takes IP:PORT" in ctl.fails(USAGE, "dev", "--dir", tmp_path, "--api", "nonsense")
+    [line] = ctl.fails(USAGE, "dev", "--dir", tmp_path, "--api", "192.0.2.1:7420").splitlines()
+    assert "loopback" in line
 
 
 def test_daemons_that_are_not_beside_berthctl_are_sought_on_the_path(spare_address, tmp_path):
