@@ -7,6 +7,9 @@ info:
     A path takes a name or an ID. Another tenant's objects look exactly like missing ones. Unknown
     fields and query parameters are refused. `x-roles` lists the roles that may use an operation.
     docs/api.md explains the rules and states the limits.
+
+    Later releases add fields and values to responses. Ignore fields that you do not know, and
+    expect values other than those that `x-extensible-enum` lists.
 servers:
   - url: http://127.0.0.1:7420
 security:
@@ -519,19 +522,12 @@ components:
       description: '`null` is unlimited.'
       format: int64
       minimum: 0
-    Mode:
-      type: string
-      description: |
-        `ro` is always possible. `rw` needs a volume without a writer, and `migration` one with
-        fewer than two.
-      enum: [ro, rw, migration]
     PageToken:
       type: [string, 'null']
       description: '`null` on the last page.'
 
     Problem:
       type: object
-      additionalProperties: false
       required: [type, title, status, code, detail]
       properties:
         type: {type: string}
@@ -540,7 +536,7 @@ components:
         code:
           type: string
           description: Stable; docs/api.md explains each.
-          enum:
+          x-extensible-enum:
             - invalid_request
             - invalid_page_token
             - not_supported
@@ -572,14 +568,12 @@ components:
 
     Readiness:
       type: object
-      additionalProperties: false
       required: [ready]
       properties:
         ready: {const: true}
 
     Node:
       type: object
-      additionalProperties: false
       required: [id, version, reachable, rdma]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -591,7 +585,6 @@ components:
 
     RdmaPath:
       type: object
-      additionalProperties: false
       required: [address, port, keys]
       properties:
         address: {type: string, examples: ['ip:192.0.2.1']}
@@ -601,7 +594,6 @@ components:
     Pool:
       type: object
       description: As its node last reported it.
-      additionalProperties: false
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes]
       properties:
         name: {type: string}
@@ -613,6 +605,12 @@ components:
 
     Quota:
       type: object
+      properties:
+        capacity_bytes: {$ref: '#/components/schemas/Limit'}
+        volumes: {$ref: '#/components/schemas/Limit'}
+
+    QuotaRequest:
+      type: object
       additionalProperties: false
       properties:
         capacity_bytes: {$ref: '#/components/schemas/Limit'}
@@ -620,7 +618,6 @@ components:
 
     Usage:
       type: object
-      additionalProperties: false
       required: [capacity_bytes, volumes]
       properties:
         capacity_bytes: {$ref: '#/components/schemas/Count'}
@@ -632,18 +629,17 @@ components:
       required: [name]
       properties:
         name: {$ref: '#/components/schemas/Name'}
-        quota: {$ref: '#/components/schemas/Quota'}
+        quota: {$ref: '#/components/schemas/QuotaRequest'}
 
     TenantPatch:
       type: object
       additionalProperties: false
       properties:
         name: {$ref: '#/components/schemas/Name'}
-        quota: {oneOf: [{$ref: '#/components/schemas/Quota'}, {type: 'null'}]}
+        quota: {oneOf: [{$ref: '#/components/schemas/QuotaRequest'}, {type: 'null'}]}
 
     Tenant:
       type: object
-      additionalProperties: false
       required: [id, name, quota, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -665,20 +661,18 @@ components:
 
     Token:
       type: object
-      additionalProperties: false
       required: [id, role, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, enum: [admin, host]}
+        role: {type: string, x-extensible-enum: [admin, host]}
         created_at: {$ref: '#/components/schemas/Time'}
 
     NewToken:
       type: object
-      additionalProperties: false
       required: [id, role, created_at, token]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, enum: [admin, host]}
+        role: {type: string, x-extensible-enum: [admin, host]}
         created_at: {$ref: '#/components/schemas/Time'}
         token: {type: string, pattern: '^berth_[0-9a-f]{64}$'}
 
@@ -691,7 +685,6 @@ components:
 
     Host:
       type: object
-      additionalProperties: false
       required: [id, name, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -716,7 +709,6 @@ components:
 
     Volume:
       type: object
-      additionalProperties: false
       required: [id, name, tenant_id, size_bytes, pool, state, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -724,7 +716,7 @@ components:
         tenant_id: {$ref: '#/components/schemas/Id'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, enum: [creating, available, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, deleting]}
         created_at: {$ref: '#/components/schemas/Time'}
 
     AttachmentRequest:
@@ -734,26 +726,31 @@ components:
       properties:
         host: {type: string, description: A name or an ID.}
         protocol: {type: string, enum: [rnbd], default: rnbd}
-        mode: {$ref: '#/components/schemas/Mode', default: rw}
+        mode:
+          type: string
+          description: |
+            `ro` is always possible. `rw` needs a volume without a writer, and `migration` one with
+            fewer than two.
+          enum: [ro, rw, migration]
+          default: rw
         dedicated:
           type: boolean
-          description: Gives the attachment a session of its own.
-          default: false
+          description: Gives the attachment a session of its own. Without it, the server chooses.
         fused_reads: {type: boolean, enum: [false], default: false}
 
     Attachment:
       type: object
-      additionalProperties: false
-      required: [id, tenant_id, volume_id, host, protocol, mode, dedicated, state, session_id, created_at]
+      description: An `rnbd` attachment always has `host` and `session_id`. Other protocols need not.
+      required: [id, tenant_id, volume_id, protocol, mode, dedicated, state, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         volume_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
-        protocol: {type: string, enum: [rnbd]}
-        mode: {$ref: '#/components/schemas/Mode'}
+        protocol: {type: string, x-extensible-enum: [rnbd]}
+        mode: {type: string, x-extensible-enum: [ro, rw, migration]}
         dedicated: {type: boolean}
-        state: {type: string, enum: [attaching, attached, detaching]}
+        state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
         session_id: {$ref: '#/components/schemas/Id'}
         created_at: {$ref: '#/components/schemas/Time'}
         credential: {$ref: '#/components/schemas/Credential'}
@@ -761,7 +758,6 @@ components:
 
     Credential:
       type: object
-      additionalProperties: false
       required: [generation, spent, expires_at]
       properties:
         generation: {$ref: '#/components/schemas/Count'}
@@ -774,7 +770,6 @@ components:
 
     Rnbd:
       type: object
-      additionalProperties: false
       required: [map_device, session_name, device_path]
       properties:
         map_device:
@@ -787,7 +782,6 @@ components:
 
     Session:
       type: object
-      additionalProperties: false
       required: [id, tenant_id, host, node_id, dedicated, state, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -795,7 +789,7 @@ components:
         host: {$ref: '#/components/schemas/Name'}
         node_id: {$ref: '#/components/schemas/Id'}
         dedicated: {type: boolean}
-        state: {type: string, enum: [starting, active, ending]}
+        state: {type: string, x-extensible-enum: [starting, active, ending]}
         created_at: {$ref: '#/components/schemas/Time'}
 
     CredentialRequest:
@@ -813,7 +807,6 @@ components:
 
     SessionCredential:
       type: object
-      additionalProperties: false
       required: [generation, spent, expires_at, session_name]
       properties:
         generation: {$ref: '#/components/schemas/Count'}
@@ -829,7 +822,6 @@ components:
 
     NodePage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Node'}}
@@ -837,7 +829,6 @@ components:
 
     PoolPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Pool'}}
@@ -845,7 +836,6 @@ components:
 
     TenantPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Tenant'}}
@@ -853,7 +843,6 @@ components:
 
     TokenPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Token'}}
@@ -861,7 +850,6 @@ components:
 
     HostPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Host'}}
@@ -869,7 +857,6 @@ components:
 
     VolumePage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Volume'}}
@@ -877,7 +864,6 @@ components:
 
     AttachmentPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Attachment'}}
@@ -885,7 +871,6 @@ components:
 
     SessionPage:
       type: object
-      additionalProperties: false
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Session'}}

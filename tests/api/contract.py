@@ -1,4 +1,5 @@
-"""Holds responses to openapi.yaml."""
+"""Holds responses to openapi.yaml, and more strictly than it holds clients: a field or a value that
+it does not list is an error here."""
 
 import pathlib
 import re
@@ -16,6 +17,19 @@ OPERATIONS = {
 
 FORMATS = jsonschema.FormatChecker(formats=())
 FORMATS.checks("date-time")(lambda text: re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", text))
+
+
+def closed(part):
+    if isinstance(part, list):
+        return [closed(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    strict = {"enum" if key == "x-extensible-enum" else key: closed(value)
+              for key, value in part.items()}
+    return strict | {"additionalProperties": False} if part.get("type") == "object" else strict
+
+
+CLOSED_COMPONENTS = closed(SPEC["components"])
 
 
 def find_operation(method, path):
@@ -37,5 +51,5 @@ def check(method, path, response):
         return
     schema = described["content"][response.headers["Content-Type"]]["schema"]
     jsonschema.Draft202012Validator(
-        {**schema, "components": SPEC["components"]}, format_checker=FORMATS
+        {**closed(schema), "components": CLOSED_COMPONENTS}, format_checker=FORMATS
     ).validate(response.body)

@@ -4,8 +4,10 @@ import re
 import subprocess
 
 import jsonschema
+import pytest
 
-from api.contract import OPERATIONS, ROOT, SPEC
+from api.cloud import VOLUMES
+from api.contract import OPERATIONS, ROOT, SPEC, check
 from harness.daemons import program
 
 MANUAL = (ROOT / "docs/api.md").read_text()
@@ -29,12 +31,42 @@ def test_the_schemas_are_valid():
         jsonschema.Draft202012Validator.check_schema(schema)
 
 
+def keywords_within(part):
+    """Follows references."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            yield key
+            if key == "$ref":
+                _, _, section, name = value.split("/")
+                value = SPEC["components"][section][name]
+            yield from keywords_within(value)
+    elif isinstance(part, list):
+        for each in part:
+            yield from keywords_within(each)
+
+
+def test_responses_leave_room_for_later_releases():
+    keywords = set(keywords_within([each["responses"] for each in OPERATIONS.values()]))
+    assert "x-extensible-enum" in keywords and not keywords & {"enum", "additionalProperties"}
+    schemas = SPEC["components"]["schemas"]
+    assert not {"host", "session_id"} & set(schemas["Attachment"]["required"])
+    assert "default" not in schemas["AttachmentRequest"]["properties"]["dedicated"]
+
+
+@pytest.mark.parametrize("surprise", [{"colour": "red"}, {"state": "melting"}])
+def test_the_tests_still_notice_what_is_undocumented(cloud, surprise):
+    cloud.add_volume()
+    response = cloud.admin.request("GET", f"{VOLUMES}/disk")
+    with pytest.raises(jsonschema.ValidationError):
+        check("GET", f"{VOLUMES}/disk", response._replace(body=response.body | surprise))
+
+
 def test_the_code_the_file_and_the_manual_have_the_same_error_codes():
     sources = "".join(
         path.read_text() for path in [*ROOT.glob("api/*.c"), *ROOT.glob("common/http_*.c")])
     used = set(re.findall(r'\b([45]\d\d),\s+"([a-z_]+)"', sources))
     assert used == set(re.findall(r"^\| ([45]\d\d) \| `(\w+)` \|", MANUAL, re.MULTILINE))
-    listed = SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["enum"]
+    listed = SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["x-extensible-enum"]
     assert {code for _, code in used} == set(listed)
 
 
