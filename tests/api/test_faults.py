@@ -188,6 +188,7 @@ def test_the_reconciler_asks_a_stalled_object_once_a_round_and_goes_on(rig):
     rig.node.fail("delete attachments", "stall")
     rig.node.start()
     wait_until(lambda: len(rig.node.volumes) == 1, "the other volume to go")
+    wait_until(lambda: "503 busy" in rig.api.log(), "the reconciler to decline to wait")
     assert rig.node.steps.index("delete volumes") <= 1 and rig.node.attachments
 
 
