@@ -11,8 +11,7 @@ json_t *render_time(int64_t unix_seconds);
 
 int reply_done(struct request *request);
 
-/* Says that a node does not have an object because the catalog lacks it, if the catalog can tell.
- */
+/* Answers 204 for a node's object that the catalog lacks, unless the catalog is in doubt. */
 int reply_gone(struct request *request);
 
 /* Answers with the row that `sql` selects by $1, an ID, or returns -ENOENT. */

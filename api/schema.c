@@ -100,8 +100,7 @@ static const char version_1[] =
     "  UNIQUE (session_id, device_id));"
     "CREATE INDEX attachments_by_host ON attachments (host_id, id);";
 
-/* See lineage.h. `unchecked_at` is the generation at which a node has yet to vouch for the catalog.
- */
+/* See lineage.h. `unchecked_at` is the generation on opening, until a node has been checked. */
 static const char version_2[] =
     "ALTER TABLE catalog ADD COLUMN unchecked_at BIGINT;"
     "ALTER TABLE catalog ADD COLUMN outdated BOOLEAN NOT NULL DEFAULT FALSE;";
