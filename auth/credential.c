@@ -16,7 +16,8 @@ enum {
 };
 
 /* "berth-KEY-SESSION-GENERATION-PROOF", where the proof is an HMAC of all before it. Mapped clients
- * send their name again at every reconnect, so this form is a stored format. */
+ * send their name again at every reconnect, so this form is a stored format. The mapping code
+ * finds a host's sessions by the ID in it. */
 void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
                      const struct credential_claim *claim)
 {

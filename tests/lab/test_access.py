@@ -73,7 +73,7 @@ def test_a_detached_device_never_writes_again(service, session_lives_on):
         sibling.write(OLD)
         service.await_log("no such attachment")
     else:
-        stale.paths()[0].order("reconnect")
+        assert kernel.errno_of(stale.paths()[0].order, "reconnect") == errno.ENOTCONN
         service.await_log("revoked or replaced")
     assert kernel.errno_of(stale.write, LATE)
     assert fresh.read(4096) == volume.stored(4096) == NEW

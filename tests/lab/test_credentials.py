@@ -78,7 +78,7 @@ def test_the_next_generation_needs_force_and_fences_the_old_when_used(service):
     attachment.map().write(b"2" * 512)
     assert kernel.errno_of(old.write, b"3" * 512)
     wait_until(lambda: old.attribute("rnbd/state") == "closed", "the old device to close")
-    old.paths()[0].order("reconnect")
+    assert kernel.errno_of(old.paths()[0].order, "reconnect") == errno.ENOTCONN
     service.await_log("revoked or replaced")
     assert kernel.errno_of(old.write, b"3" * 512)
     assert volume.stored(512) == b"2" * 512

@@ -43,6 +43,16 @@ def test_unmap_refuses_a_mounted_device_and_flushes_an_idle_one(service, folder)
     assert volume.stored(10) == b"last words"
 
 
+def test_a_newer_unused_credential_does_not_fence_the_hosts_other_volumes(service):
+    first = service.volume("first").attach()
+    device = first.map()
+    first.replace_credential()
+    service.volume("second")
+    service.map_with_berthctl("second").write(bytes(512))
+    device.write(b"k" * 512)
+    assert first.volume.stored(512) == b"k" * 512
+
+
 def test_a_spent_credential_is_replaced_without_asking(service):
     service.volume()
     device = service.map_with_berthctl("disk")

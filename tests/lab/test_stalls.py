@@ -72,8 +72,9 @@ def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
         assert [status for status, _ in client.finish()[-2:]] == [0, 0]
 
 
-def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow):
+def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow, stallable_pool):
     attachment = slow.volume(pool="slow").attach()
+    attachment.volume.file = stallable_pool / attachment.volume.id
     with probe.Probe.from_line(attachment.line) as client:
         write = probe.io_message(client.open(attachment.id), probe.WRITE, 0, 512)
         with kernel.stalled("slow"):
