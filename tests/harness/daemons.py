@@ -91,9 +91,10 @@ class Daemon:
     def __enter__(self):
         return self.start()
 
-    def __exit__(self, *_):
-        # pytest shows this only for a test that has failed.
-        print(self.log())
+    def __exit__(self, failure, *_):
+        # pytest itself shows output only for a test that has failed.
+        if failure or "PYTEST_CURRENT_TEST" in os.environ:
+            print(self.log())
         if self.process:
             self.stop()
 
