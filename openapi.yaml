@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Berth
   version: 0.1.0
-  summary: Multi-tenant volumes that compute hosts map over RDMA.
+  summary: Multi-tenant volumes that compute hosts map over RDMA or NBD.
   description: |
     A path takes a name or an ID. Another tenant's objects look exactly like missing ones. Unknown
     fields and query parameters are refused. `x-roles` lists the roles that may use an operation.
@@ -249,10 +249,10 @@ paths:
       - $ref: '#/components/parameters/volume'
     post:
       operationId: createAttachment
-      summary: Attach a volume to a host
+      summary: Attach a volume
       description: |
-        The reply has `credential` and `rnbd`. With the operator's token, a successful attach
-        also registers the host and allows the tenant on it.
+        The reply has `credential` and `rnbd`, or else `nbd`. With the operator's token, a successful
+        attach also registers the host and allows the tenant on it.
       x-roles: [operator, admin]
       requestBody:
         required: true
@@ -287,8 +287,8 @@ paths:
       operationId: getAttachment
       summary: Read an attachment with its credential
       description: |
-        The reply has `credential` and `rnbd` if the state is `attached`. A host's token sees only
-        that host's attachments.
+        If the state is `attached`, the reply has `credential` and `rnbd`, or else `nbd`. A host's
+        token sees only that host's attachments.
       x-roles: [operator, admin, host]
       responses:
         '200':
@@ -553,6 +553,7 @@ components:
             - quota_exceeded
             - limit_reached
             - no_rdma_listener
+            - no_nbd_listener
             - session_live
             - unknown_generation
             - body_too_large
@@ -574,7 +575,7 @@ components:
 
     Node:
       type: object
-      required: [id, version, reachable, rdma]
+      required: [id, version, reachable, rdma, nbd]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         version: {type: string}
@@ -582,6 +583,19 @@ components:
         rdma:
           type: array
           items: {$ref: '#/components/schemas/RdmaPath'}
+        nbd:
+          type: array
+          items: {$ref: '#/components/schemas/NbdListener'}
+
+    NbdListener:
+      type: object
+      description: It has `host` and `port`, or the `path` of a Unix socket.
+      required: [tls]
+      properties:
+        host: {type: string}
+        port: {type: integer}
+        path: {type: string}
+        tls: {type: string, x-extensible-enum: [optional, required]}
 
     RdmaPath:
       type: object
@@ -722,10 +736,14 @@ components:
     AttachmentRequest:
       type: object
       additionalProperties: false
-      required: [host]
       properties:
-        host: {type: string, description: A name or an ID.}
-        protocol: {type: string, enum: [rnbd], default: rnbd}
+        host: {type: string, description: 'A name or an ID. Required, except for NBD.'}
+        name:
+          $ref: '#/components/schemas/Name'
+          description: |
+            Only without `host`. It tells the volume's attachments apart, so that a request can be
+            repeated. The default is the `mode`.
+        protocol: {type: string, enum: [rnbd, nbd], default: rnbd}
         mode:
           type: string
           description: |
@@ -735,19 +753,22 @@ components:
           default: rw
         dedicated:
           type: boolean
-          description: Gives the attachment a session of its own. Without it, the server chooses.
+          description: |
+            Gives the attachment a session of its own. Without it, the server chooses. Every NBD
+            attachment has one, whatever this says.
         fused_reads: {type: boolean, enum: [false], default: false}
 
     Attachment:
       type: object
-      description: An `rnbd` attachment always has `host` and `session_id`. Other protocols need not.
+      description: It has either `host` or `name`.
       required: [id, tenant_id, volume_id, protocol, mode, dedicated, state, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         volume_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
-        protocol: {type: string, x-extensible-enum: [rnbd]}
+        name: {$ref: '#/components/schemas/Name'}
+        protocol: {type: string, x-extensible-enum: [rnbd, nbd]}
         mode: {type: string, x-extensible-enum: [ro, rw, migration]}
         dedicated: {type: boolean}
         state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
@@ -755,6 +776,7 @@ components:
         created_at: {$ref: '#/components/schemas/Time'}
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
+        nbd: {$ref: '#/components/schemas/Nbd'}
 
     Credential:
       type: object
@@ -780,10 +802,35 @@ components:
           description: The RNBD `sessname`. A secret until it is spent.
         device_path: {$ref: '#/components/schemas/Id'}
 
+    Nbd:
+      type: object
+      description: The export name and the key are secrets until the attachment is detached.
+      required: [uri, uris, export_name, tls]
+      properties:
+        uri: {type: string, description: The NBD URI for the node's first listener.}
+        uris: {type: array, items: {type: string}, description: One for each listener.}
+        export_name: {type: string}
+        tls:
+          type: object
+          required: [required, username, key, qemu_object, qemu_image_opts]
+          properties:
+            required: {type: boolean, description: Whether `uri` needs TLS.}
+            username: {type: string, description: The identity that goes with the key.}
+            key: {type: string, description: 'The pre-shared key, in hex.'}
+            qemu_object:
+              type: string
+              description: For `--object`. Append `,dir=DIR`, where DIR/keys.psk holds USERNAME:KEY.
+            qemu_image_opts:
+              type: string
+              description: |
+                For `--image-opts` or `-drive`. It names the first listener that requires TLS, if
+                there is one.
+
     Session:
       type: object
-      required: [id, tenant_id, host, node_id, dedicated, state, created_at]
+      required: [id, tenant_id, node_id, protocol, dedicated, state, created_at]
       properties:
+        protocol: {type: string, x-extensible-enum: [rnbd, nbd]}
         id: {$ref: '#/components/schemas/Id'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}

@@ -21,41 +21,50 @@ enum mode {
 static const char *const mode_names[] = {"ro", "rw", "migration", NULL};
 
 struct attach_spec {
-    const char *host;
-    const char *protocol;
+    const char *host, *name; /* it has one of the two */
+    const struct protocol *protocol;
     unsigned mode;
     bool dedicated;
 };
 
-static void read_host(struct json_fields *fields, const char **host)
+static void read_holder(struct json_fields *fields, struct attach_spec *spec)
 {
-    const char *text = json_string_value(json_object_get(fields->object, "host"));
+    enum json_presence presence = spec->protocol->needs_host ? JSON_REQUIRED : JSON_OPTIONAL;
+    const char *text = text_of(fields->object, "host");
 
     if (text && id_is_valid(text, "hst"))
-        json_field_id(fields, "host", JSON_REQUIRED, "hst", host);
+        json_field_id(fields, "host", presence, "hst", &spec->host);
     else
-        read_name(fields, "host", JSON_REQUIRED, host);
+        read_name(fields, "host", presence, &spec->host);
+    read_name(fields, "name", JSON_OPTIONAL, &spec->name);
+    if (spec->host && spec->name)
+        json_field_refuse(fields, "name", "is only for an attachment without a 'host'");
+    if (!spec->host && !spec->name)
+        spec->name = mode_names[spec->mode];
 }
 
 static int read_spec(struct request *request, struct attach_spec *spec)
 {
+    const char *protocol = rnbd_protocol.name;
     struct json_fields fields;
     bool fused_reads = false;
     int r = http_fields(request->http, &fields);
 
     if (r < 0)
         return r;
-    json_field_string(&fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->protocol);
-    if (strcmp(spec->protocol, "rnbd") != 0)
+    json_field_string(&fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &protocol);
+    spec->protocol = protocol_named(protocol);
+    if (!spec->protocol)
         return refuse(request, 400, "not_supported",
-                      "The field 'protocol' is '%s', and this server supports only 'rnbd'.",
-                      spec->protocol);
+                      "The field 'protocol' is '%s', and this server supports 'rnbd' and 'nbd'.",
+                      protocol);
     json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &fused_reads);
     if (fused_reads)
         return refuse_unsupported(request, &fields, "fused_reads");
-    read_host(&fields, &spec->host);
     json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
+    read_holder(&fields, spec);
     json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
+    spec->dedicated |= !spec->protocol->shares_sessions;
     return http_fields_finish(request->http, &fields);
 }
 
@@ -79,25 +88,28 @@ static int find_repeat(struct request *request, const struct attach_spec *spec,
                        struct attachment *attachment)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(request->db, &row,
-                    "SELECT a.id, a.session_id, a.state, a.mode, s.dedicated"
-                    " FROM attachments a JOIN sessions s ON s.id = a.session_id"
-                    " WHERE a.volume_id = $1 AND a.host_id = $2",
-                    SQL_TEXT(request->volume_id), SQL_TEXT(request->host_id));
+    int r = sql_get(
+        request->db, &row,
+        "SELECT a.id, a.session_id, a.state, a.mode, s.dedicated, a.protocol, " ATTACHMENT_HOLDER
+        " FROM attachments a JOIN sessions s ON s.id = a.session_id"
+        " LEFT JOIN hosts h ON h.id = a.host_id"
+        " WHERE a.volume_id = $1 AND (a.host_id = $2 OR a.name = $3)",
+        SQL_TEXT(request->volume_id), SQL_TEXT(request_named_host(request)), SQL_TEXT(spec->name));
 
     if (r < 0)
         return r;
-    const char *mode = sql_text(row, 3);
+    const char *mode = sql_text(row, 3), *protocol = sql_text(row, 5), *holder = sql_text(row, 6);
     bool dedicated = sqlite3_column_int(row, 4);
     if (strcmp(sql_text(row, 2), "detaching") == 0)
         return refuse(request, 409, "operation_in_progress",
-                      "The volume is being detached from the host '%s'. Repeat the request later.",
-                      spec->host);
-    if (strcmp(mode, mode_names[spec->mode]) != 0 || dedicated != spec->dedicated)
-        return refuse(request, 409, "attachment_differs",
-                      "The volume is attached to the host '%s' with 'mode' %s and 'dedicated' %s. "
-                      "Detach it to change them.",
-                      spec->host, mode, dedicated ? "true" : "false");
+                      "The volume is being detached from %s. Repeat the request later.", holder);
+    if (strcmp(mode, mode_names[spec->mode]) != 0 || dedicated != spec->dedicated ||
+        strcmp(protocol, spec->protocol->name) != 0)
+        return refuse(
+            request, 409, "attachment_differs",
+            "The volume is in use by %s with 'protocol' %s, 'mode' %s and 'dedicated' %s. "
+            "Detach it to change them.",
+            holder, protocol, mode, dedicated ? "true" : "false");
     sql_copy_text(row, 0, attachment->id, ID_SIZE);
     sql_copy_text(row, 1, attachment->session_id, ID_SIZE);
     return 0;
@@ -111,7 +123,7 @@ static int check_writers(struct request *request, enum mode mode)
     if (mode == MODE_RO)
         return 0;
     int r = sql_get(request->db, &row,
-                    "SELECT count(*), min(h.name), max(h.name)"
+                    "SELECT count(*), min(" ATTACHMENT_HOLDER "), max(" ATTACHMENT_HOLDER ")"
                     " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
                     " WHERE a.volume_id = $1 AND a.mode <> 'ro'",
                     SQL_TEXT(request->volume_id));
@@ -120,11 +132,11 @@ static int check_writers(struct request *request, enum mode mode)
     int writers = sqlite3_column_int(row, 0);
     if (writers >= 2)
         return refuse(request, 409, "writer_conflict",
-                      "The hosts '%s' and '%s' have the volume for writing. Detach it there first.",
+                      "The volume is being written by %s and %s. Detach one first.",
                       sql_text(row, 1), sql_text(row, 2));
     if (writers == 1 && mode == MODE_RW)
         return refuse(request, 409, "writer_conflict",
-                      "The host '%s' has the volume for writing. Detach it there first, or use the "
+                      "The volume is being written by %s. Detach that first, or use the "
                       "mode 'ro' or 'migration'.",
                       sql_text(row, 1));
     return 0;
@@ -153,37 +165,37 @@ static int add_attachment(struct request *request, const struct attach_spec *spe
     if (r == 0)
         r = check_count(request);
     if (r == 0)
-        r = sessions_join(request, attachment->node_id, spec->dedicated, attachment->session_id,
-                          &device_id);
+        r = sessions_join(request, attachment, spec->dedicated, &device_id);
     if (r < 0)
         return r;
     id_generate(attachment->id, "att");
     ownership_take(&request->ownership, attachment->id);
-    r = sql_run(request->db,
-                "INSERT INTO attachments (id, volume_id, host_id, session_id, device_id, protocol,"
-                " mode, state, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, 'attaching', $8)",
-                SQL_TEXT(attachment->id), SQL_TEXT(request->volume_id), SQL_TEXT(request->host_id),
-                SQL_TEXT(attachment->session_id), SQL_INT(device_id), SQL_TEXT(spec->protocol),
-                SQL_TEXT(mode_names[spec->mode]), SQL_INT(time(NULL)));
+    r = sql_run(
+        request->db,
+        "INSERT INTO attachments (id, volume_id, host_id, session_id, device_id, protocol,"
+        " mode, created_at, name, state) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'attaching')",
+        SQL_TEXT(attachment->id), SQL_TEXT(request->volume_id),
+        SQL_TEXT(request_named_host(request)), SQL_TEXT(attachment->session_id), SQL_INT(device_id),
+        SQL_TEXT(spec->protocol->name), SQL_TEXT(mode_names[spec->mode]), SQL_INT(time(NULL)),
+        SQL_TEXT(spec->name));
     return r < 0 ? r : change_record_creation(request->db, attachment->node_id, attachment->id);
 }
 
 /* The attachment goes last, so that nothing can fail once it has taken effect. */
 static int complete(struct request *request, const struct attachment *attachment, bool is_new)
 {
-    json_auto_t *credential = NULL;
+    json_auto_t *secret = NULL;
     int r = push_object(request->catalog, &request->visit, attachment->session_id);
 
     if (r == 0)
-        r = sessions_fetch_credential(request, attachment->node_id, attachment->session_id, NULL,
-                                      &credential);
+        r = attachment->protocol->fetch_secret(request, attachment, &secret);
     if (r == 0)
         r = push_object(request->catalog, &request->visit, attachment->id);
     if (r < 0 && is_new)
         push_undo(request->catalog, &request->visit, attachment->id);
     if (r < 0)
         return r;
-    r = attachments_reply_with_mapping(request, is_new ? 201 : 200, attachment->id, credential);
+    r = attachments_reply_with_access(request, is_new ? 201 : 200, attachment, secret);
     if (r == -ENOENT)
         return refuse(request, 409, "operation_in_progress",
                       "The volume was detached while it was being attached. Repeat the request.");
@@ -192,16 +204,16 @@ static int complete(struct request *request, const struct attachment *attachment
 
 int attach(struct request *request)
 {
-    struct attach_spec spec = {.protocol = "rnbd", .mode = MODE_RW};
-    struct attachment attachment;
+    struct attach_spec spec = {.mode = MODE_RW};
     int r = read_spec(request, &spec);
+    struct attachment attachment = {.protocol = spec.protocol};
 
-    if (r == 0)
+    if (r == 0 && spec.host)
         r = hosts_find_for_attach(request, spec.host);
     if (r == 0)
         r = find_node_of_volume(request, attachment.node_id);
     if (r == 0)
-        r = attachments_require_paths(request, attachment.node_id);
+        r = attachments_require_listener(request, &attachment);
     if (r < 0)
         return r;
     r = find_repeat(request, &spec, &attachment);

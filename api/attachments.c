@@ -1,18 +1,16 @@
 #include "api/attachments.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "api/access.h"
 #include "api/lifecycle.h"
 #include "api/push.h"
 #include "api/reply.h"
-#include "api/sessions.h"
 
 #define SELECT_ATTACHMENTS                                                                         \
     "SELECT s.tenant_id, a.volume_id, h.name, a.protocol, a.mode, s.dedicated, a.state,"           \
-    " a.session_id, a.created_at, s.node_id, a.id FROM attachments a"                              \
-    " JOIN sessions s ON s.id = a.session_id JOIN hosts h ON h.id = a.host_id"
+    " a.session_id, a.created_at, s.node_id, a.name, a.id FROM attachments a"                      \
+    " JOIN sessions s ON s.id = a.session_id LEFT JOIN hosts h ON h.id = a.host_id"
 
 enum column {
     TENANT_ID,
@@ -25,77 +23,53 @@ enum column {
     SESSION_ID,
     CREATED_AT,
     NODE_ID,
+    NAME,
     ID,
 };
 
 static json_t *render_attachment(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss ss ss ss ss sb ss ss so}", "id", sql_text(row, ID), "tenant_id",
+    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss so}", "id", sql_text(row, ID), "tenant_id",
                      sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID), "host",
-                     sql_text(row, HOST), "protocol", sql_text(row, PROTOCOL), "mode",
-                     sql_text(row, MODE), "dedicated", sqlite3_column_int(row, DEDICATED), "state",
-                     sql_text(row, STATE), "session_id", sql_text(row, SESSION_ID), "created_at",
+                     optional_text(row, HOST), "name", optional_text(row, NAME), "protocol",
+                     sql_text(row, PROTOCOL), "mode", sql_text(row, MODE), "dedicated",
+                     sqlite3_column_int(row, DEDICATED), "state", sql_text(row, STATE),
+                     "session_id", sql_text(row, SESSION_ID), "created_at",
                      render_time(sqlite3_column_int64(row, CREATED_AT)));
 }
 
-int attachments_require_paths(struct request *request, const char *node_id)
+const struct protocol *protocol_named(const char *name)
 {
-    int r = node_require(&request->visit, node_id);
+    static const struct protocol *const protocols[] = {&rnbd_protocol, &nbd_protocol};
 
-    if (r == 0 && json_array_size(request->visit.status.rdma) == 0)
-        return refuse(request, 409, "no_rdma_listener",
-                      "The storage node does not listen for RDMA. The operator must start it with "
-                      "--rdma IP:PORT.");
-    return r;
-}
-
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
-}
-
-/* The kernel applies a dest_port only to the paths after it. */
-static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
-{
-    const char *id = text_of(attachment, "id");
-    json_auto_t *words = json_string("");
-    const json_t *path;
-    size_t index;
-
-    json_array_foreach (paths, index, path) {
-        json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
-                                      json_integer_value(json_object_get(path, "port")),
-                                      text_of(path, "address"));
-        json_decref(words);
-        words = longer;
-        if (!words)
-            return NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(protocols); i++) {
+        if (strcmp(protocols[i]->name, name) == 0)
+            return protocols[i];
     }
-    return json_pack("{so ss ss}", "map_device",
-                     json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
-                                  json_string_value(words), id, text_of(attachment, "mode")),
-                     "session_name", session_name, "device_path", id);
+    return NULL;
 }
 
-int attachments_reply_with_mapping(struct request *request, unsigned status, const char *id,
-                                   json_t *credential)
+int attachments_require_listener(struct request *request, const struct attachment *attachment)
+{
+    int r = node_require(&request->visit, attachment->node_id);
+
+    return r < 0 ? r : attachment->protocol->require_listener(request);
+}
+
+int attachments_reply_with_access(struct request *request, unsigned status,
+                                  const struct attachment *attachment, json_t *secret)
 {
     int r = request_begin(request);
 
     if (r == 0)
         r = reply_row(request, status, render_attachment,
-                      SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.state = 'attached'", id);
+                      SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.state = 'attached'",
+                      attachment->id);
     if (r < 0)
         return r;
-
     json_t *reply = request->http->reply;
-    json_t *rnbd =
-        render_rnbd(reply, text_of(credential, "session_name"), request->visit.status.rdma);
-    json_object_del(credential, "session_name");
-    return json_object_update_new(reply,
-                                  json_pack("{sO so}", "credential", credential, "rnbd", rnbd))
-               ? -ENOMEM
-               : 0;
+    json_t *access = attachment->protocol->render_access(reply, secret, &request->visit.status);
+    return json_object_update_new(reply, access) ? -ENOMEM : 0;
 }
 
 int attachments_list(struct request *request)
@@ -114,13 +88,13 @@ int attachments_list_of_host(struct request *request)
                       request->host_id);
 }
 
-/* Returns 1 for an attachment that can be mapped. Any other is answered as it stands. */
+/* Fills in the attachment if it is ready for use, and otherwise answers the request. */
 static int find_mappable(struct request *request, struct attachment *attachment)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(request->db, &row,
                     SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.volume_id = $2"
-                                       " AND a.host_id = coalesce($3, a.host_id)",
+                                       " AND ($3 IS NULL OR a.host_id = $3)",
                     SQL_TEXT(request->item), SQL_TEXT(request->volume_id),
                     SQL_TEXT(request_own_host(request)));
 
@@ -131,26 +105,26 @@ static int find_mappable(struct request *request, struct attachment *attachment)
     sql_copy_text(row, ID, attachment->id, ID_SIZE);
     sql_copy_text(row, SESSION_ID, attachment->session_id, ID_SIZE);
     sql_copy_text(row, NODE_ID, attachment->node_id, ID_SIZE);
-    return 1;
+    attachment->protocol = protocol_named(sql_text(row, PROTOCOL));
+    return attachment->protocol ? 0 : -EUCLEAN;
 }
 
 int attachments_get(struct request *request)
 {
-    json_auto_t *credential = NULL;
-    struct attachment attachment;
+    json_auto_t *secret = NULL;
+    struct attachment attachment = {0};
     int r = find_mappable(request, &attachment);
 
-    if (r <= 0)
+    if (!attachment.protocol)
         return r;
     r = request_commit(request);
     if (r == 0)
-        r = sessions_fetch_credential(request, attachment.node_id, attachment.session_id, NULL,
-                                      &credential);
+        r = attachment.protocol->fetch_secret(request, &attachment, &secret);
     if (r == 0)
-        r = attachments_require_paths(request, attachment.node_id);
+        r = attachments_require_listener(request, &attachment);
     if (r < 0)
         return r;
-    r = attachments_reply_with_mapping(request, 200, attachment.id, credential);
+    r = attachments_reply_with_access(request, 200, &attachment, secret);
     return r == -ENOENT ? refuse_missing(request, "attachment", request->item) : r;
 }
 

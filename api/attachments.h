@@ -1,18 +1,18 @@
 #pragma once
 
-#include "api/request.h"
+#include "api/protocol.h"
 
-struct attachment {
-    char id[ID_SIZE], session_id[ID_SIZE], node_id[ID_SIZE];
-};
+/* SQL for "the host 'NAME'" or "the attachment 'NAME'", from an attachment `a` and its host `h`. */
+#define ATTACHMENT_HOLDER "coalesce('the host ''' || h.name, 'the attachment ''' || a.name) || ''''"
 
-/* Refuses unless the visit has found that node, and it listens for RDMA. It makes no call. */
-int attachments_require_paths(struct request *request, const char *node_id);
+/* Refuses unless the visit has found the node, and it listens for the protocol. It makes no call.
+ */
+int attachments_require_listener(struct request *request, const struct attachment *attachment);
 
-/* Answers with the attachment and how to map it, or returns -ENOENT unless it is attached. Call it
- * outside the transaction, with what sessions_fetch_credential() gave. */
-int attachments_reply_with_mapping(struct request *request, unsigned status, const char *id,
-                                   json_t *credential);
+/* Answers with the attachment and how to reach it, or returns -ENOENT unless it is attached. Call
+ * it outside the transaction, with what the protocol's fetch_secret() gave. */
+int attachments_reply_with_access(struct request *request, unsigned status,
+                                  const struct attachment *attachment, json_t *secret);
 
 int attachments_list(struct request *request);
 int attachments_list_of_host(struct request *request);

@@ -81,7 +81,7 @@ static const char *const after_attachment_created[] = {
 
     ("INSERT INTO host_tenants (host_id, tenant_id) SELECT s.host_id, s.tenant_id"
      " FROM attachments a JOIN sessions s ON s.id = a.session_id WHERE a.id = $1"
-     " ON CONFLICT DO NOTHING"),
+     " AND s.host_id IS NOT NULL ON CONFLICT DO NOTHING"),
     NULL,
 };
 

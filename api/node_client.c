@@ -8,7 +8,6 @@
 #include "common/log.h"
 
 enum {
-    WORD_MAX_BYTES = 200,
     RDMA_PATHS_MAX = 6,
 };
 
@@ -56,6 +55,7 @@ void node_visit_done(struct node_visit *visit)
 {
     json_decref(visit->report);
     json_decref(visit->status.rdma);
+    json_decref(visit->status.nbd);
     json_decref(visit->status.pools);
     visit->report = NULL;
     visit->status = (struct node_status){0};
@@ -93,7 +93,7 @@ bool node_text_is_word(const char *text)
 
     while (text[length] > ' ' && text[length] <= '~')
         length++;
-    return !text[length] && length > 0 && length <= WORD_MAX_BYTES;
+    return !text[length] && length > 0 && length <= NODE_TEXT_MAX_BYTES;
 }
 
 static json_t *copy_path(json_t *path)
@@ -105,6 +105,20 @@ static json_t *copy_path(json_t *path)
         !node_text_is_word(address))
         return NULL;
     return json_pack("{ss si ss}", "address", address, "port", port, "keys", keys);
+}
+
+static json_t *copy_nbd_listener(json_t *listener)
+{
+    const char *tls, *place;
+    int port;
+
+    if (json_unpack(listener, "{ss ss}", "path", &place, "tls", &tls) == 0 &&
+        strlen(place) <= NODE_TEXT_MAX_BYTES)
+        return json_pack("{ss ss}", "path", place, "tls", tls);
+    if (json_unpack(listener, "{ss si ss}", "host", &place, "port", &port, "tls", &tls) == 0 &&
+        node_text_is_word(place))
+        return json_pack("{ss si ss}", "host", place, "port", port, "tls", tls);
+    return NULL;
 }
 
 static json_t *copy_pool(json_t *pool)
@@ -151,9 +165,10 @@ static int fetch_status(struct node_visit *visit, struct error *error)
                     "epoch", &epoch, "generation", &status->generation);
     status->epoch = json_string_value(epoch);
     status->rdma = copy_array(json_object_get(answer.body, "rdma"), copy_path);
+    status->nbd = copy_array(json_object_get(answer.body, "nbd"), copy_nbd_listener);
     status->pools = copy_array(json_object_get(answer.body, "pools"), copy_pool);
     if (answer.status == 200 && r == 0 && id_is_valid(status->id, "nod") && status->rdma &&
-        json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->pools)
+        json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->nbd && status->pools)
         return 0;
     node_visit_done(visit);
     return error_set(error, -EPROTO, "its answer (HTTP %d) is not a node's status", answer.status);

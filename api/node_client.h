@@ -12,6 +12,7 @@
 #include "common/problem.h"
 
 enum {
+    NODE_TEXT_MAX_BYTES = 200,
     NODE_STATUS_TIMEOUT_MS = 10 * 1000,
     NODE_VISIT_TIMEOUT_MS = 30 * 1000, /* longer than the node waits for a fence */
 };
@@ -28,7 +29,7 @@ struct node_status {
     const char *id, *version;
     const char *epoch; /* NULL until the node's first change */
     json_int_t generation;
-    json_t *rdma, *pools; /* arrays, with only the documented fields, all of them checked */
+    json_t *rdma, *nbd, *pools; /* arrays, with only the documented fields, all of them checked */
 };
 
 /* All that one request, or one step of the reconciler, asks of the node, under one deadline. */

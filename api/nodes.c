@@ -31,14 +31,16 @@ int nodes_record(sqlite3 *db, const struct node_status *status)
     if (!status->id)
         return 0;
 
-    char *rdma = json_dumps(status->rdma, JSON_COMPACT);
-    if (!rdma)
-        return -ENOMEM;
-    int r = sql_run(db,
-                    "INSERT INTO nodes (id, version, rdma) VALUES ($1, $2, $3)"
-                    " ON CONFLICT (id) DO UPDATE SET version = $2, rdma = $3",
-                    SQL_TEXT(status->id), SQL_TEXT(status->version), SQL_TEXT(rdma));
+    char *rdma = json_dumps(status->rdma, JSON_COMPACT),
+         *nbd = json_dumps(status->nbd, JSON_COMPACT);
+    int r = -ENOMEM;
+    if (rdma && nbd)
+        r = sql_run(db,
+                    "INSERT INTO nodes (id, version, rdma, nbd) VALUES ($1, $2, $3, $4)"
+                    " ON CONFLICT (id) DO UPDATE SET version = $2, rdma = $3, nbd = $4",
+                    SQL_TEXT(status->id), SQL_TEXT(status->version), SQL_TEXT(rdma), SQL_TEXT(nbd));
     free(rdma);
+    free(nbd);
     return r < 0 ? r : record_pools(db, status);
 }
 
@@ -55,15 +57,16 @@ int nodes_get_readiness(struct request *request)
 
 static json_t *render_node(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss sb so}", "id", sql_text(row, 3), "version", sql_text(row, 0),
+    return json_pack("{ss ss sb so so}", "id", sql_text(row, 4), "version", sql_text(row, 0),
                      "reachable", sqlite3_column_int(row, 1), "rdma",
-                     json_loads(sql_text(row, 2), 0, NULL));
+                     json_loads(sql_text(row, 2), 0, NULL), "nbd",
+                     json_loads(sql_text(row, 3), 0, NULL));
 }
 
 int nodes_list(struct request *request)
 {
     return reply_page(request, render_node,
-                      "SELECT version, id = $3, rdma, id FROM nodes"
+                      "SELECT version, id = $3, rdma, nbd, id FROM nodes"
                       " WHERE id > $1 ORDER BY id LIMIT $2",
                       request->visit.status.id);
 }

@@ -8,7 +8,6 @@
 
 #include "common/log.h"
 
-#define UNIX_SCHEME "unix:"
 #define DEFAULT_LISTEN "127.0.0.1:7420"
 
 enum {
@@ -41,16 +40,12 @@ static const struct option known_options[] = {
     {0},
 };
 
-static int parse_listen(const char *text, struct http_address *address, struct error *error)
+static int parse_listen(const char *text, struct listen_address *address, struct error *error)
 {
-    if (strncmp(text, UNIX_SCHEME, strlen(UNIX_SCHEME)) == 0) {
-        address->socket_path = text + strlen(UNIX_SCHEME);
-        return 0;
-    }
-    if (endpoint_parse(text, DEFAULT_PORT, &address->endpoint) < 0)
+    if (listen_address_parse(text, DEFAULT_PORT, address) < 0)
         return error_set(error, -EINVAL, "--listen takes a numeric IP:PORT or unix:PATH, not '%s'",
                          text);
-    if (!endpoint_is_loopback(&address->endpoint))
+    if (!listen_address_is_local(address))
         return error_set(error, -EINVAL,
                          "--listen %s would send tokens over the network in plain HTTP; listen on "
                          "a loopback address or unix:PATH, and put a TLS proxy in front",

@@ -1,12 +1,12 @@
 /* The command line of berth-api. */
 #pragma once
 
-#include "common/http_listener.h"
+#include "common/listener.h"
 
 struct options {
     const char *state_dir;
     const char *listen;
-    struct http_address address; /* what `listen` means */
+    struct listen_address address; /* what `listen` means */
     const char *node_socket;
     const char *catalog;          /* or NULL */
     const char *admin_token_file; /* or NULL */

@@ -9,6 +9,12 @@ typedef json_t *row_renderer(sqlite3_stmt *row);
 /* RFC 3339, in UTC. */
 json_t *render_time(int64_t unix_seconds);
 
+/* NULL for SQL's NULL, which json_pack() leaves out with "s*". */
+static inline const char *optional_text(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column);
+}
+
 int reply_done(struct request *request);
 
 /* Answers 204 for a node's object that the catalog lacks, unless the catalog is in doubt. */

@@ -65,6 +65,12 @@ static inline int request_commit(struct request *request)
 /* The caller's host if it has a host's token, and otherwise NULL, which stands for any. */
 const char *request_own_host(const struct request *request);
 
+/* The host that the request is about, or NULL. */
+static inline const char *request_named_host(const struct request *request)
+{
+    return *request->host_id ? request->host_id : NULL;
+}
+
 /* Reads a field that names something new. */
 void read_name(struct json_fields *fields, const char *field, enum json_presence presence,
                const char **name);

@@ -3,11 +3,17 @@
 #include "api/catalog.h"
 
 static const char version_1[] =
-    /* One row. `generation` is the last that was handed out. */
-    "CREATE TABLE catalog (epoch TEXT NOT NULL, generation BIGINT NOT NULL);"
+    /* One row. `generation` is the last that was handed out, and `unchecked_at` the one at which a
+     * node has yet to vouch for the catalog; see lineage.h. */
+    "CREATE TABLE catalog ("
+    "  epoch TEXT NOT NULL,"
+    "  generation BIGINT NOT NULL,"
+    "  unchecked_at BIGINT,"
+    "  outdated BOOLEAN NOT NULL DEFAULT FALSE);"
 
-    /* `rdma` and the pools are as the node last reported them. */
-    "CREATE TABLE nodes (id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL);"
+    /* The listeners and the pools are as the node last reported them. */
+    "CREATE TABLE nodes ("
+    "  id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL, nbd TEXT NOT NULL);"
     "CREATE TABLE pools ("
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  name TEXT NOT NULL,"
@@ -73,8 +79,9 @@ static const char version_1[] =
     "CREATE TABLE sessions ("
     "  id TEXT PRIMARY KEY,"
     "  tenant_id TEXT NOT NULL REFERENCES tenants,"
-    "  host_id TEXT NOT NULL REFERENCES hosts,"
+    "  host_id TEXT REFERENCES hosts,"
     "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  protocol TEXT NOT NULL,"
     "  dedicated BOOLEAN NOT NULL,"
     "  state TEXT NOT NULL,"
     "  last_device_id BIGINT NOT NULL DEFAULT 0,"
@@ -82,30 +89,27 @@ static const char version_1[] =
     "  created_at BIGINT NOT NULL);"
     "CREATE INDEX sessions_by_tenant ON sessions (tenant_id, id);"
     "CREATE INDEX sessions_by_host ON sessions (host_id, tenant_id);"
-    "CREATE UNIQUE INDEX shared_sessions ON sessions (tenant_id, host_id, node_id)"
+    "CREATE UNIQUE INDEX shared_sessions ON sessions (tenant_id, host_id, node_id, protocol)"
     "  WHERE NOT dedicated AND state <> 'ending';"
 
-    /* The host, the session and the device's ID may be NULL: not every protocol has them. */
+    /* It has either a host or a name. */
     "CREATE TABLE attachments ("
     "  id TEXT PRIMARY KEY,"
     "  volume_id TEXT NOT NULL REFERENCES volumes,"
     "  host_id TEXT REFERENCES hosts,"
-    "  session_id TEXT REFERENCES sessions,"
-    "  device_id BIGINT,"
+    "  name TEXT,"
+    "  session_id TEXT NOT NULL REFERENCES sessions,"
+    "  device_id BIGINT NOT NULL,"
     "  protocol TEXT NOT NULL,"
     "  mode TEXT NOT NULL,"
     "  state TEXT NOT NULL,"
     "  created_at BIGINT NOT NULL,"
     "  UNIQUE (volume_id, host_id),"
+    "  UNIQUE (volume_id, name),"
     "  UNIQUE (session_id, device_id));"
     "CREATE INDEX attachments_by_host ON attachments (host_id, id);";
 
-/* See lineage.h. `unchecked_at` is the generation on opening, until a node has been checked. */
-static const char version_2[] =
-    "ALTER TABLE catalog ADD COLUMN unchecked_at BIGINT;"
-    "ALTER TABLE catalog ADD COLUMN outdated BOOLEAN NOT NULL DEFAULT FALSE;";
-
-static const char *const migrations[] = {version_1, version_2};
+static const char *const migrations[] = {version_1};
 
 const struct sql_schema catalog_schema = {
     .description = "a Berth catalog",

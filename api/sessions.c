@@ -13,27 +13,29 @@ enum {
 };
 
 #define SELECT_SESSIONS                                                                            \
-    "SELECT s.tenant_id, h.name, s.node_id, s.dedicated, s.state, s.created_at, s.id"              \
-    " FROM sessions s JOIN hosts h ON h.id = s.host_id"
+    "SELECT s.tenant_id, h.name, s.node_id, s.dedicated, s.state, s.created_at, s.protocol, s.id"  \
+    " FROM sessions s LEFT JOIN hosts h ON h.id = s.host_id"
 
 static json_t *render_session(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss ss ss sb ss so}", "id", sql_text(row, 6), "tenant_id",
-                     sql_text(row, 0), "host", sql_text(row, 1), "node_id", sql_text(row, 2),
-                     "dedicated", sqlite3_column_int(row, 3), "state", sql_text(row, 4),
-                     "created_at", render_time(sqlite3_column_int64(row, 5)));
+    return json_pack("{ss ss ss* ss ss sb ss so}", "id", sql_text(row, 7), "tenant_id",
+                     sql_text(row, 0), "host", optional_text(row, 1), "protocol", sql_text(row, 6),
+                     "node_id", sql_text(row, 2), "dedicated", sqlite3_column_int(row, 3), "state",
+                     sql_text(row, 4), "created_at", render_time(sqlite3_column_int64(row, 5)));
 }
 
-static int add_session(struct request *request, const char *node_id, bool dedicated,
-                       char id[ID_SIZE])
+static int add_session(struct request *request, struct attachment *attachment, bool dedicated)
 {
-    id_generate(id, "ses");
-    int r = sql_run(request->db,
-                    "INSERT INTO sessions (id, tenant_id, host_id, node_id, dedicated, state,"
-                    " created_at) VALUES ($1, $2, $3, $4, $5, 'starting', $6)",
-                    SQL_TEXT(id), SQL_TEXT(request->tenant_id), SQL_TEXT(request->host_id),
-                    SQL_TEXT(node_id), SQL_INT(dedicated), SQL_INT(time(NULL)));
-    return r < 0 ? r : change_record_creation(request->db, node_id, id);
+    id_generate(attachment->session_id, "ses");
+    int r =
+        sql_run(request->db,
+                "INSERT INTO sessions (id, tenant_id, host_id, node_id, protocol, dedicated, state,"
+                " created_at) VALUES ($1, $2, $3, $4, $5, $6, 'starting', $7)",
+                SQL_TEXT(attachment->session_id), SQL_TEXT(request->tenant_id),
+                SQL_TEXT(request_named_host(request)), SQL_TEXT(attachment->node_id),
+                SQL_TEXT(attachment->protocol->name), SQL_INT(dedicated), SQL_INT(time(NULL)));
+    return r < 0 ? r
+                 : change_record_creation(request->db, attachment->node_id, attachment->session_id);
 }
 
 static int take_device_id(struct request *request, const char *session_id, uint64_t *device_id)
@@ -54,20 +56,21 @@ static int take_device_id(struct request *request, const char *session_id, uint6
     return r;
 }
 
-int sessions_join(struct request *request, const char *node_id, bool dedicated,
-                  char session_id[ID_SIZE], uint64_t *device_id)
+int sessions_join(struct request *request, struct attachment *attachment, bool dedicated,
+                  uint64_t *device_id)
 {
     int r = -ENOENT;
 
     if (!dedicated)
-        r = catalog_get_id(request->db, session_id,
-                           "SELECT id FROM sessions WHERE tenant_id = $1 AND host_id = $2"
-                           " AND node_id = $3 AND NOT dedicated AND state <> 'ending'",
-                           SQL_TEXT(request->tenant_id), SQL_TEXT(request->host_id),
-                           SQL_TEXT(node_id));
+        r = catalog_get_id(
+            request->db, attachment->session_id,
+            "SELECT id FROM sessions WHERE tenant_id = $1 AND host_id = $2"
+            " AND node_id = $3 AND protocol = $4 AND NOT dedicated AND state <> 'ending'",
+            SQL_TEXT(request->tenant_id), SQL_TEXT(request->host_id), SQL_TEXT(attachment->node_id),
+            SQL_TEXT(attachment->protocol->name));
     if (r == -ENOENT)
-        r = add_session(request, node_id, dedicated, session_id);
-    return r < 0 ? r : take_device_id(request, session_id, device_id);
+        r = add_session(request, attachment, dedicated);
+    return r < 0 ? r : take_device_id(request, attachment->session_id, device_id);
 }
 
 int sessions_fetch_credential(struct request *request, const char *node_id, const char *session_id,
@@ -107,7 +110,7 @@ static int find_session(struct request *request, sqlite3_stmt **row)
 {
     int r = sql_get(request->db, row,
                     SELECT_SESSIONS " WHERE s.id = $1 AND s.tenant_id = $2"
-                                    " AND s.host_id = coalesce($3, s.host_id)",
+                                    " AND ($3 IS NULL OR s.host_id = $3)",
                     SQL_TEXT(request->item), SQL_TEXT(request->tenant_id),
                     SQL_TEXT(request_own_host(request)));
 
@@ -129,6 +132,10 @@ static int find_node_of_active_session(struct request *request, char node_id[ID_
 
     if (r < 0)
         return r;
+    if (protocol_named(sql_text(row, 6)) != &rnbd_protocol)
+        return refuse(request, 400, "invalid_request",
+                      "Only RNBD sessions have credentials. For a new NBD export name, detach and "
+                      "attach again.");
     if (strcmp(sql_text(row, 4), "active") != 0)
         return refuse(request, 409, "operation_in_progress", "The session is %s.",
                       sql_text(row, 4));

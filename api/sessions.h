@@ -1,11 +1,11 @@
 #pragma once
 
-#include "api/request.h"
+#include "api/protocol.h"
 
-/* Makes room for one more attachment in a session of the request's tenant and host towards the
- * node: in the shared one, or else in a new one. */
-int sessions_join(struct request *request, const char *node_id, bool dedicated,
-                  char session_id[ID_SIZE], uint64_t *device_id);
+/* Makes room for the attachment in a session of the request's tenant and host, and sets its
+ * `session_id`: the shared one for its node and protocol, or else a new one. */
+int sessions_join(struct request *request, struct attachment *attachment, bool dedicated,
+                  uint64_t *device_id);
 
 /* Asks the node, so call it outside the transaction. `order` is the body for the node, or NULL for
  * the current credential. Gives a new object as the credentials route answers it. */

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "api/access.h"
+#include "api/attachments.h"
 #include "api/lifecycle.h"
 #include "api/push.h"
 #include "api/reply.h"
@@ -198,13 +199,13 @@ static int check_unattached(struct request *request)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(request->db, &row,
-                    "SELECT h.name FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
+                    "SELECT " ATTACHMENT_HOLDER
+                    " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
                     " WHERE a.volume_id = $1",
                     SQL_TEXT(request->volume_id));
 
     if (r == 0)
-        return refuse(request, 409, "in_use",
-                      "The volume is attached to the host '%s'. Detach it first.",
+        return refuse(request, 409, "in_use", "The volume is in use by %s. Detach it first.",
                       sql_text(row, 0));
     return r == -ENOENT ? 0 : r;
 }

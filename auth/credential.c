@@ -11,9 +11,31 @@
 #include "common/units.h"
 
 enum {
-    SHA256_BYTES = 32,
     PROOF_BYTES = 16,
 };
+
+void credential_sign(const struct credential_key *key, const char *text,
+                     uint8_t signature[CREDENTIAL_SIGNATURE_BYTES])
+{
+    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->secret, sizeof(key->secret), text, strlen(text),
+                         signature)) {
+        log_error("GnuTLS cannot compute an HMAC");
+        abort();
+    }
+}
+
+void credential_append_proof(const struct credential_key *key, char name[CREDENTIAL_NAME_SIZE])
+{
+    uint8_t signature[CREDENTIAL_SIGNATURE_BYTES];
+
+    credential_sign(key, name, signature);
+    hex_encode(name + strlen(name), signature, PROOF_BYTES);
+}
+
+bool credential_names_match(const char *name, const char *expected)
+{
+    return strlen(name) == strlen(expected) && gnutls_memcmp(name, expected, strlen(expected)) == 0;
+}
 
 /* "berth-KEY-SESSION-GENERATION-PROOF", where the proof is an HMAC of all before it. Mapped clients
  * send their name again at every reconnect, so this form is a stored format. The mapping code
@@ -21,16 +43,9 @@ enum {
 void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
                      const struct credential_claim *claim)
 {
-    uint8_t proof[SHA256_BYTES];
-    int length = snprintf(name, CREDENTIAL_NAME_SIZE, "berth-%" PRIu32 "-%s-%" PRIu64 "-", key->id,
-                          claim->session_id, claim->generation);
-
-    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->secret, sizeof(key->secret), name, length,
-                         proof)) {
-        log_error("GnuTLS cannot compute an HMAC");
-        abort();
-    }
-    hex_encode(name + length, proof, PROOF_BYTES);
+    snprintf(name, CREDENTIAL_NAME_SIZE, "berth-%" PRIu32 "-%s-%" PRIu64 "-", key->id,
+             claim->session_id, claim->generation);
+    credential_append_proof(key, name);
 }
 
 int credential_verify(const struct credential_key *key, const char *name,
@@ -43,7 +58,7 @@ int credential_verify(const struct credential_key *key, const char *name,
         parse_count(generation, 1, INT64_MAX, &parsed.generation) < 0)
         return -EACCES;
     credential_name(expected, key, &parsed);
-    if (strlen(name) != strlen(expected) || gnutls_memcmp(name, expected, strlen(expected)) != 0)
+    if (!credential_names_match(name, expected))
         return -EACCES;
     *claim = parsed;
     return 0;

@@ -9,11 +9,18 @@
 
 #define CREDENTIAL_NAME_SIZE 112
 #define CREDENTIAL_CLIENT_BYTES 16
+#define CREDENTIAL_SIGNATURE_BYTES 32
 
 struct credential_key {
     uint32_t id;
     uint8_t secret[32];
 };
+
+/* What all secrets that come from the key are made of. Each kind signs text with its own prefix. */
+void credential_sign(const struct credential_key *key, const char *text,
+                     uint8_t signature[CREDENTIAL_SIGNATURE_BYTES]);
+void credential_append_proof(const struct credential_key *key, char name[CREDENTIAL_NAME_SIZE]);
+bool credential_names_match(const char *name, const char *expected); /* in constant time */
 
 /* What a name stands for. */
 struct credential_claim {

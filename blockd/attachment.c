@@ -1,17 +1,23 @@
 #include "blockd/attachment.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <string.h>
 
 #include "common/log.h"
 
-static bool is_change(const struct io *io)
+static bool is_ordered(const struct io *io)
 {
-    return io->request.op == STORE_WRITE || io->request.op == STORE_ZERO;
+    return store_op_changes(io->request.op) || io->request.op == STORE_MAP;
 }
 
-static bool overlap(const struct store_io *a, const struct store_io *b)
+/* Changes to the same place run in the order of their arrival. A client that has lost a path sends
+ * its writes again, or gives up on them and writes newer data, while the old ones may still be in
+ * the store. Maps take turns too, so that a flood of them cannot hold up a neighbour's. */
+static bool take_turns(const struct store_io *a, const struct store_io *b)
 {
+    if (a->op == STORE_MAP || b->op == STORE_MAP)
+        return a->op == b->op;
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }
 
@@ -27,27 +33,25 @@ static void start(struct attachment *attachment, struct io *io)
     store->submit(store, attachment->ring, &io->request);
 }
 
-/* Changes to the same place run in the order of their arrival. A client that has lost a path sends
- * its writes again, or gives up on them and writes newer data, while the old ones may still be in
- * the store. Returns whether this one can start now. */
-static bool enter_changes(struct attachment *attachment, struct io *io)
+/* Returns whether this one can start now. */
+static bool enter_order(struct attachment *attachment, struct io *io)
 {
     io->blockers = 0;
-    list_for_each (struct io, earlier, &attachment->changes, link)
-        io->blockers += overlap(&earlier->request, &io->request);
-    list_append(&attachment->changes, &io->link);
+    list_for_each (struct io, earlier, &attachment->ordered, link)
+        io->blockers += take_turns(&earlier->request, &io->request);
+    list_append(&attachment->ordered, &io->link);
     attachment->waiting += io->blockers > 0;
     return !io->blockers;
 }
 
-/* Whatever still overlaps a change that has run came after it, and has counted it. */
-static void leave_changes(struct attachment *attachment, struct io *io)
+/* Whatever takes turns with one that has run came after it, and has counted it. */
+static void leave_order(struct attachment *attachment, struct io *io)
 {
     list_remove(&io->link);
     if (!attachment->waiting)
         return;
-    list_for_each (struct io, later, &attachment->changes, link) {
-        if (overlap(&io->request, &later->request) && --later->blockers == 0) {
+    list_for_each (struct io, later, &attachment->ordered, link) {
+        if (take_turns(&io->request, &later->request) && --later->blockers == 0) {
             attachment->waiting--;
             start(attachment, later);
         }
@@ -81,8 +85,8 @@ static void finish(struct store_io *request, int status)
         status = translate_failure(attachment, io, status);
     else if (has_failed(attachment->volume))
         status = -EREMOTEIO;
-    if (is_change(io))
-        leave_changes(attachment, io);
+    if (is_ordered(io))
+        leave_order(attachment, io);
     io->done(io, status);
     if (--attachment->unfinished == 0 && attachment->fenced)
         latch_open(&attachment->quiet);
@@ -95,7 +99,7 @@ static int check(const struct attachment *attachment, const struct io *io)
 
     if (has_failed(volume))
         return -EREMOTEIO;
-    if (is_change(io) && attachment->mode == ACCESS_READ_ONLY)
+    if (store_op_changes(request->op) && attachment->mode == ACCESS_READ_ONLY)
         return -EROFS;
     if (request->op == STORE_FLUSH)
         return 0;
@@ -119,13 +123,22 @@ void attachment_submit(struct attachment *attachment, struct io *io)
     io->request.done = finish;
     io->request.durable |= !attachment->write_back;
     attachment->unfinished++;
-    if (!is_change(io) || enter_changes(attachment, io))
+    if (!is_ordered(io) || enter_order(attachment, io))
         start(attachment, io);
+}
+
+void attachment_leave(struct attachment_user *user)
+{
+    list_remove(&user->link);
 }
 
 void attachment_fence(struct attachment *attachment)
 {
     attachment->fenced = true;
+    list_for_each (struct attachment_user, user, &attachment->users, link) {
+        attachment_leave(user);
+        user->evicted(user);
+    }
     if (!attachment->unfinished)
         latch_open(&attachment->quiet);
 }

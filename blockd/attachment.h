@@ -40,20 +40,37 @@ struct attachment {
     /* Owned by the session's worker. */
     struct ring *ring;
     struct attachment *next_in_bucket;
-    struct list changes; /* unfinished writes and zeroings, oldest first */
-    unsigned waiting;    /* those that have not started */
-    unsigned unfinished; /* IO of any kind */
+    struct list users;
+    uint64_t change_count; /* kept by its users */
+    struct list ordered;   /* unfinished IO that others may have to follow, oldest first */
+    unsigned waiting;      /* those that have not started */
+    unsigned unfinished;   /* IO of any kind */
     bool fenced;
     bool has_logged_failure;
 
     /* Between a control thread and that worker. */
     struct letter enable_letter, fence_letter;
     struct latch enabled, quiet;
-    bool fence_sent;
+    bool fence_sent; /* under the node's lock */
+};
+
+/* A connection that is tied to one attachment, and holds on to it between requests. */
+struct attachment_user {
+    /* Both run on the worker. Once it is evicted, it must not touch `attachment` again, but its IO
+     * still completes. */
+    void (*joined)(struct attachment_user *user);
+    void (*evicted)(struct attachment_user *user);
+
+    /* Set by session_join(). */
+    struct attachment *attachment;
+    struct ring *ring;
+    struct letter letter;
+    struct list link;
+    uint64_t seen_changes; /* differs from `change_count` once another user has changed data */
 };
 
 struct io {
-    /* The front end sets `op`, the range, `data` and the three flags. */
+    /* The front end sets `op`, the range, `data` and the flags. */
     struct store_io request;
     /* May run inside attachment_submit(). The status is 0, -EINVAL (a bad range), -EROFS, -ENOSPC,
      * or -EREMOTEIO for any failure of the store: dm-multipath would retry -EIO. */
@@ -69,5 +86,9 @@ struct io {
 
 void attachment_submit(struct attachment *attachment, struct io *io);
 
-/* Call it once no front end can find the attachment any more. Opens `quiet` when no IO is left. */
+/* Harmless after an eviction. */
+void attachment_leave(struct attachment_user *user);
+
+/* Call it once no front end can find the attachment any more. Evicts its users, and opens `quiet`
+ * when no IO is left. */
 void attachment_fence(struct attachment *attachment);

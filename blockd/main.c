@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "blockd/control/node.h"
@@ -27,6 +28,9 @@ static void prepare_process(sigset_t *stop_signals)
 {
     raise_to_hard_limit(RLIMIT_MEMLOCK);
     raise_to_hard_limit(RLIMIT_NOFILE);
+    /* A volume may be mapped on this machine, so our allocations must not wait for its dirty pages.
+     * This takes CAP_SYS_RESOURCE. */
+    prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
     /* Lets libibverbs free the objects of a device that has been removed. */
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
     signal(SIGPIPE, SIG_IGN);
@@ -40,7 +44,7 @@ static void prepare_process(sigset_t *stop_signals)
 static void announce(const struct node *node)
 {
     const struct options *options = node->options;
-    char text[RTRS_ADDRESS_TEXT_SIZE];
+    char text[RTRS_ADDRESS_TEXT_SIZE], endpoint[ENDPOINT_TEXT_SIZE];
 
     for (size_t i = 0; i < options->listener_count; i++) {
         const struct listener_config *listener = &options->listeners[i];
@@ -48,8 +52,15 @@ static void announce(const struct node *node)
                  rtrs_address_format(text, &listener->address),
                  rtrs_address_port(&listener->address), keys_name(listener->keys));
     }
-    if (!options->listener_count)
-        log_warning("without --rdma, volumes can be created but not attached");
+    for (size_t i = 0; i < options->nbd_listener_count; i++) {
+        const struct nbd_listener_config *listener = &options->nbd_listeners[i];
+        log_info("serving NBD on %s, with TLS %s",
+                 listener->address.socket_path
+                     ?: endpoint_format(endpoint, &listener->address.endpoint),
+                 tls_name(listener->tls_required));
+    }
+    if (!options->listener_count && !options->nbd_listener_count)
+        log_warning("without --rdma or --nbd, volumes can be created but not attached");
 }
 
 static int serve(struct node *node, const sigset_t *stop_signals, struct error *error)

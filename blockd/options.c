@@ -3,29 +3,35 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "blockd/frontend/nbd/wire.h"
+#include "common/cpus.h"
+#include "common/json_fields.h"
 #include "common/log.h"
 #include "common/units.h"
 
 enum {
     DEFAULT_MAX_WORKERS = 8,
     POOL_NAME_MAX_BYTES = 63,
+    MAX_NBD_CONNECTIONS = 16384,
     MAX_CREDENTIAL_SECONDS = 24 * 60 * 60,
 };
 
 static const char usage[] =
     "Usage: berth-blockd --state-dir DIR --control SOCKET --pool NAME=DIR [OPTION]...\n"
-    "Serves Berth volumes to RNBD clients over RDMA.\n"
+    "Serves Berth volumes to RNBD clients over RDMA, and to NBD clients.\n"
     "\n"
     "  --state-dir DIR       where this node keeps its key and its copy of the catalog\n"
     "  --control SOCKET      the Unix socket on which berth-api steers it\n"
-    "  --pool NAME=DIR[,cache=writethrough|writeback]\n"
+    "  --pool NAME=DIR[,cache=writethrough|writeback][,io=direct|buffered]\n"
     "                        a directory for volumes; up to 16\n"
     "  --rdma ADDRESS[:PORT][,keys=plain|per-io]\n"
     "                        listen on an IPv4 or IPv6 address or a gid:GID; up to 16 (port 1234)\n"
+    "  --nbd ADDRESS[:PORT]|unix:PATH[,tls=optional|required]\n"
+    "                        listen for NBD, with TLS off this machine; up to 16 (port 10809)\n"
+    "  --nbd-connections N   NBD connections in all, of which a tenant gets a quarter (256)\n"
     "  --workers N           threads that serve IO (one per CPU, up to 8)\n"
     "  --queue-depth N       requests that a session can have under way, up to 512 (128)\n"
     "  --max-io-size SIZE    the largest request, a multiple of 4KiB up to 508KiB (128KiB)\n"
@@ -34,12 +40,20 @@ static const char usage[] =
     "  --help, --version\n";
 
 static const struct option known_options[] = {
-    {"state-dir", required_argument, NULL, 's'},   {"control", required_argument, NULL, 'c'},
-    {"pool", required_argument, NULL, 'p'},        {"rdma", required_argument, NULL, 'r'},
-    {"workers", required_argument, NULL, 'w'},     {"queue-depth", required_argument, NULL, 'q'},
-    {"max-io-size", required_argument, NULL, 'm'}, {"credential-ttl", required_argument, NULL, 't'},
-    {"log-level", required_argument, NULL, 'l'},   {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},           {0},
+    {"state-dir", required_argument, NULL, 's'},
+    {"control", required_argument, NULL, 'c'},
+    {"pool", required_argument, NULL, 'p'},
+    {"rdma", required_argument, NULL, 'r'},
+    {"workers", required_argument, NULL, 'w'},
+    {"queue-depth", required_argument, NULL, 'q'},
+    {"max-io-size", required_argument, NULL, 'm'},
+    {"credential-ttl", required_argument, NULL, 't'},
+    {"log-level", required_argument, NULL, 'l'},
+    {"help", no_argument, NULL, 'h'},
+    {"nbd", required_argument, NULL, 'n'},
+    {"nbd-connections", required_argument, NULL, 'N'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
 };
 
 const char *keys_name(enum rtrs_keys keys)
@@ -52,34 +66,62 @@ const char *cache_name(bool write_back)
     return write_back ? "writeback" : "writethrough";
 }
 
-/* Cuts ",NAME=VALUE" off the text. Returns whether the value is `other`, or -EINVAL if it is
- * neither that nor `usual`. */
-static int take_setting(char *text, const char *name, const char *usual, const char *other,
+const char *tls_name(bool required)
+{
+    return required ? "required" : "optional";
+}
+
+/* A ",NAME=VALUE" behind an option's text, with one of two values. */
+struct setting {
+    const char *name, *values[2];
+    bool given, is_second;
+};
+
+static int take_setting(const char *text, struct setting *settings, size_t count,
                         struct error *error)
 {
-    char *setting = strchr(text, ',');
-    size_t length = strlen(name);
+    size_t length = strcspn(text, "=");
+    struct setting *setting = settings;
 
-    if (!setting)
-        return false;
-    *setting++ = '\0';
-    if (strncmp(setting, name, length) == 0 && setting[length] == '=') {
-        if (strcmp(setting + length + 1, usual) == 0)
-            return false;
-        if (strcmp(setting + length + 1, other) == 0)
-            return true;
+    for (size_t i = 0; i < count; i++) {
+        if (strlen(settings[i].name) == length && strncmp(text, settings[i].name, length) == 0)
+            setting = &settings[i];
     }
-    return error_set(error, -EINVAL, "after the comma comes %s=%s or %s=%s, not '%s'", name, usual,
-                     name, other, setting);
+    for (size_t i = 0; i < ARRAY_COUNT(setting->values); i++) {
+        char spelling[64];
+        snprintf(spelling, sizeof(spelling), "%s=%s", setting->name, setting->values[i]);
+        if (strcmp(text, spelling) == 0) {
+            setting->given = true;
+            setting->is_second = i;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "after the comma comes %s=%s or %s=%s, not '%s'",
+                     setting->name, setting->values[0], setting->name, setting->values[1], text);
+}
+
+/* Cuts them off the text. */
+static int take_settings(char *text, struct setting *settings, size_t count, struct error *error)
+{
+    int r = 0;
+
+    strsep(&text, ",");
+    while (r == 0 && text)
+        r = take_setting(strsep(&text, ","), settings, count, error);
+    return r;
 }
 
 static int add_pool(struct options *options, char *text, struct error *error)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
-    int write_back = take_setting(text, "cache", cache_name(false), cache_name(true), error);
+    struct setting settings[] = {
+        {.name = "cache", .values = {cache_name(false), cache_name(true)}},
+        {.name = "io", .values = {"direct", "buffered"}},
+    };
+    int r = take_settings(text, settings, ARRAY_COUNT(settings), error);
 
-    if (write_back < 0)
-        return write_back;
+    if (r < 0)
+        return r;
     if (!length || length > POOL_NAME_MAX_BYTES || text[length] != '=' || !text[length + 1])
         return error_set(error, -EINVAL,
                          "write NAME=DIR, with a name of up to %d small letters, digits and dashes",
@@ -92,18 +134,19 @@ static int add_pool(struct options *options, char *text, struct error *error)
     if (options->pool_count == MAX_POOLS)
         return error_set(error, -EINVAL, "there can be at most %d pools", MAX_POOLS);
     options->pools[options->pool_count++] =
-        (struct pool_config){text, text + length + 1, write_back};
+        (struct pool_config){text, text + length + 1, settings[0].is_second, settings[1].is_second};
     return 0;
 }
 
 static int add_listener(struct options *options, char *text, struct error *error)
 {
-    int per_io =
-        take_setting(text, "keys", keys_name(RTRS_KEYS_PLAIN), keys_name(RTRS_KEYS_PER_IO), error);
-    struct listener_config listener = {.keys = per_io > 0 ? RTRS_KEYS_PER_IO : RTRS_KEYS_PLAIN};
+    struct setting keys = {.name = "keys",
+                           .values = {keys_name(RTRS_KEYS_PLAIN), keys_name(RTRS_KEYS_PER_IO)}};
+    int r = take_settings(text, &keys, 1, error);
+    struct listener_config listener = {.keys = keys.is_second ? RTRS_KEYS_PER_IO : RTRS_KEYS_PLAIN};
 
-    if (per_io < 0)
-        return per_io;
+    if (r < 0)
+        return r;
     if (rtrs_address_parse(text, &listener.address) < 0)
         return error_set(error, -EINVAL,
                          "'%s' is not like 192.0.2.1:1234, [2001:db8::1]:1234 or "
@@ -112,6 +155,35 @@ static int add_listener(struct options *options, char *text, struct error *error
     if (options->listener_count == MAX_LISTENERS)
         return error_set(error, -EINVAL, "there can be at most %d listeners", MAX_LISTENERS);
     options->listeners[options->listener_count++] = listener;
+    return 0;
+}
+
+static int add_nbd_listener(struct options *options, char *text, struct error *error)
+{
+    struct setting tls = {.name = "tls", .values = {tls_name(false), tls_name(true)}};
+    struct listen_address address;
+    int r = take_settings(text, &tls, 1, error);
+
+    if (r < 0)
+        return r;
+    /* Clients are told the path, so it has to mean the same wherever they run. */
+    if (listen_address_parse(text, NBD_DEFAULT_PORT, &address) < 0 ||
+        (address.socket_path &&
+         (*address.socket_path != '/' || !json_text_is_valid(address.socket_path))))
+        return error_set(
+            error, -EINVAL,
+            "'%s' is not like 192.0.2.1:10809, [2001:db8::1]:10809 or unix:/a/full/path (in UTF-8)",
+            text);
+    bool is_local = listen_address_is_local(&address);
+    if (!is_local && tls.given && !tls.is_second)
+        return error_set(error, -EINVAL,
+                         "without TLS, %s would send credentials and data over the network in the "
+                         "clear; tls=optional is for loopback and Unix sockets",
+                         text);
+    if (options->nbd_listener_count == MAX_LISTENERS)
+        return error_set(error, -EINVAL, "there can be at most %d listeners", MAX_LISTENERS);
+    options->nbd_listeners[options->nbd_listener_count++] =
+        (struct nbd_listener_config){address, tls.is_second || !is_local};
     return 0;
 }
 
@@ -148,6 +220,10 @@ static int take_option(struct options *options, int letter, char *text, struct e
         return add_pool(options, text, error);
     case 'r':
         return add_listener(options, text, error);
+    case 'n':
+        return add_nbd_listener(options, text, error);
+    case 'N':
+        return take_count(text, MAX_NBD_CONNECTIONS, &options->nbd_connections, error);
     case 'w':
         return take_count(text, MAX_WORKERS, &options->worker_count, error);
     case 'q':
@@ -166,23 +242,15 @@ static int take_option(struct options *options, int letter, char *text, struct e
     }
 }
 
-static uint32_t default_worker_count(void)
-{
-    cpu_set_t cpus;
-
-    if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
-        return DEFAULT_MAX_WORKERS;
-    return MIN(CPU_COUNT(&cpus), DEFAULT_MAX_WORKERS);
-}
-
 int options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
     int letter, index;
 
     *options = (struct options){
         .geometry = {.queue_depth = 128, .max_io_bytes = 128 * KIB},
-        .worker_count = default_worker_count(),
+        .worker_count = MIN(usable_cpus(), DEFAULT_MAX_WORKERS),
         .credential_seconds = 600,
+        .nbd_connections = 256,
     };
     opterr = 0;
     for (int at = 1; (letter = getopt_long(argc, argv, "+:", known_options, &index)) >= 0;

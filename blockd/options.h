@@ -1,6 +1,7 @@
 /* berth-blockd's command line. */
 #pragma once
 
+#include "blockd/frontend/nbd/server.h"
 #include "blockd/store/store.h"
 #include "transport/rtrs.h"
 
@@ -22,6 +23,9 @@ struct options {
     size_t pool_count;
     struct listener_config listeners[MAX_LISTENERS];
     size_t listener_count;
+    struct nbd_listener_config nbd_listeners[MAX_LISTENERS];
+    size_t nbd_listener_count;
+    uint32_t nbd_connections;
     struct rtrs_geometry geometry;
     uint32_t worker_count;
     uint32_t credential_seconds;
@@ -32,3 +36,4 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 
 const char *keys_name(enum rtrs_keys keys);
 const char *cache_name(bool write_back);
+const char *tls_name(bool required);

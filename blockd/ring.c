@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 
+#include "common/clock.h"
+#include "common/cpus.h"
 #include "common/log.h"
 
 enum {
@@ -11,6 +14,7 @@ enum {
     COMPLETION_ENTRIES = 4096, /* the kernel keeps any beyond these until there is room */
     REAP_BATCH = 64,
     MAX_KERNEL_THREADS = 4096,
+    POLL_NS = 150 * 1000,
 };
 
 static int init_with(struct ring *ring, unsigned flags)
@@ -23,6 +27,11 @@ static int init_with(struct ring *ring, unsigned flags)
     return io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
 }
 
+static void open_letters(struct ring_watch *watch)
+{
+    mailbox_open_all(&watch->ring->mailbox);
+}
+
 int ring_init(struct ring *ring)
 {
     /* From Linux 6.1, completions can wait until we ask for them instead of interrupting us. */
@@ -33,7 +42,16 @@ int ring_init(struct ring *ring)
         r = init_with(ring, 0);
     if (r < 0)
         return r;
+    r = mailbox_init(&ring->mailbox);
+    if (r < 0) {
+        ring_destroy(ring);
+        return r;
+    }
     list_init(&ring->waiting);
+    list_init(&ring->last);
+    ring->may_poll = usable_cpus() > 1;
+    ring->is_polling = false;
+    ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, open_letters);
     /* IO that has to block takes a kernel thread, started on demand. With the usual four per CPU, a
      * single stalled volume would hold them all and stop every other. Before Linux 5.15 it does. */
     io_uring_register_iowq_max_workers(&ring->uring, (unsigned[]){MAX_KERNEL_THREADS, 0});
@@ -43,6 +61,7 @@ int ring_init(struct ring *ring)
 void ring_destroy(struct ring *ring)
 {
     io_uring_queue_exit(&ring->uring);
+    mailbox_destroy(&ring->mailbox);
 }
 
 static bool try_queue(struct ring *ring, struct ring_op *op)
@@ -62,20 +81,61 @@ void ring_queue(struct ring *ring, struct ring_op *op)
         list_append(&ring->waiting, &op->link);
 }
 
-void ring_submit(struct ring *ring, bool wait)
+void ring_queue_last(struct ring *ring, struct ring_op *op)
 {
-    int r = io_uring_submit_and_wait(&ring->uring, wait && list_is_empty(&ring->waiting));
+    list_append(&ring->last, &op->link);
+}
+
+static void queue_waiting(struct ring *ring)
+{
+    list_move_all(&ring->waiting, &ring->last);
+    list_for_each (struct ring_op, op, &ring->waiting, link) {
+        if (!try_queue(ring, op))
+            break;
+        list_remove(&op->link);
+    }
+}
+
+static void enter(struct ring *ring, bool wait)
+{
+    int r = io_uring_submit_and_wait(&ring->uring, wait);
 
     /* After these, what was not taken is still queued, and the next call tries again. */
     if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM) {
         log_error("io_uring has failed: %s", strerror(-r));
         abort();
     }
-    list_for_each (struct ring_op, op, &ring->waiting, link) {
-        if (!try_queue(ring, op))
-            break;
-        list_remove(&op->link);
+}
+
+static bool has_news(const struct ring *ring)
+{
+    return io_uring_cq_ready(&ring->uring) ||
+           IO_URING_READ_ONCE(*ring->uring.sq.kflags) & IORING_SQ_TASKRUN;
+}
+
+/* Waking a CPU can take as long as a whole IO, so the thread stays up while its waits are short. It
+ * yields, since what it waits for may need this CPU. */
+static void await_completion(struct ring *ring)
+{
+    uint64_t deadline_ns = monotonic_ns() + POLL_NS;
+
+    if (ring->is_polling) {
+        enter(ring, false);
+        while (!has_news(ring) && monotonic_ns() < deadline_ns)
+            sched_yield();
     }
+    enter(ring, true);
+    ring->is_polling = monotonic_ns() < deadline_ns;
+}
+
+void ring_submit(struct ring *ring, bool wait)
+{
+    queue_waiting(ring);
+    wait &= list_is_empty(&ring->waiting);
+    if (wait && ring->may_poll)
+        await_completion(ring);
+    else
+        enter(ring, wait);
 }
 
 bool ring_reap(struct ring *ring)

@@ -3,18 +3,13 @@
 
 #include <liburing.h>
 
-#include "common/list.h"
+#include "common/mailbox.h"
 
 /* Embedded in whatever it works for, so that queueing cannot fail. */
 struct ring_op {
     void (*prepare)(struct ring_op *op, struct io_uring_sqe *entry);
     void (*complete)(struct ring_op *op, const struct io_uring_cqe *result);
     struct list link; /* while the submission queue is full */
-};
-
-struct ring {
-    struct io_uring uring;
-    struct list waiting;
 };
 
 /* Calls `ready` each time that a descriptor becomes readable, for as long as the ring lives. */
@@ -25,14 +20,26 @@ struct ring_watch {
     void (*ready)(struct ring_watch *watch);
 };
 
+struct ring {
+    struct io_uring uring;
+    struct list waiting, last;
+    bool may_poll, is_polling;
+    struct mailbox mailbox; /* for other threads; ring_reap() opens the letters */
+    struct ring_watch mailbox_watch;
+};
+
 int ring_init(struct ring *ring);
 void ring_destroy(struct ring *ring);
 
 void ring_queue(struct ring *ring, struct ring_op *op);
+
+/* Prepares it only in ring_submit(), when all else of this round has been handled. */
+void ring_queue_last(struct ring *ring, struct ring_op *op);
+
 void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
                 void (*ready)(struct ring_watch *));
 
-/* Hands the queued operations to the kernel and, if asked to, sleeps until any one completes. */
+/* Hands the queued operations to the kernel and, if asked to, waits until any one completes. */
 void ring_submit(struct ring *ring, bool wait);
 
 /* Completes what has finished. Returns whether there was anything. */

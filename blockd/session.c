@@ -1,5 +1,6 @@
 #include "blockd/session.h"
 
+#include <assert.h>
 #include <string.h>
 
 static struct attachment **bucket_of(const struct attachment *attachment)
@@ -18,18 +19,35 @@ static void enable_on_worker(struct letter *letter)
 
 void session_enable(struct attachment *attachment)
 {
-    struct worker *worker = attachment->session->worker;
-
-    attachment->ring = &worker->ring;
-    list_init(&attachment->changes);
+    attachment->ring = &attachment->session->worker->ring;
+    list_init(&attachment->users);
+    list_init(&attachment->ordered);
     latch_init(&attachment->enabled);
     latch_init(&attachment->quiet);
-    mailbox_post(&worker->mailbox, &attachment->enable_letter, enable_on_worker);
+    mailbox_post(&attachment->ring->mailbox, &attachment->enable_letter, enable_on_worker);
 }
 
 bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms)
 {
     return latch_wait(&attachment->enabled, deadline_ms);
+}
+
+static void join_on_worker(struct letter *letter)
+{
+    struct attachment_user *user = CONTAINER_OF(letter, struct attachment_user, letter);
+
+    list_append(&user->attachment->users, &user->link);
+    user->seen_changes = user->attachment->change_count;
+    user->joined(user);
+}
+
+/* Letters keep their order, so a user that is let in here arrives before the fence does. */
+void session_join(struct attachment *attachment, struct attachment_user *user)
+{
+    assert(!attachment->fence_sent);
+    user->attachment = attachment;
+    user->ring = attachment->ring;
+    mailbox_post(&attachment->ring->mailbox, &user->letter, join_on_worker);
 }
 
 static void fence_on_worker(struct letter *letter)
@@ -43,12 +61,15 @@ static void fence_on_worker(struct letter *letter)
     attachment_fence(attachment);
 }
 
-bool session_fence(struct attachment *attachment, uint64_t deadline_ms)
+void session_fence(struct attachment *attachment)
 {
     if (!attachment->fence_sent)
-        mailbox_post(&attachment->session->worker->mailbox, &attachment->fence_letter,
-                     fence_on_worker);
+        mailbox_post(&attachment->ring->mailbox, &attachment->fence_letter, fence_on_worker);
     attachment->fence_sent = true;
+}
+
+bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms)
+{
     return latch_wait(&attachment->quiet, deadline_ms);
 }
 

@@ -25,14 +25,23 @@ struct session {
     struct log_limit refused_opens;
 };
 
-/* From a control thread. Those that wait return whether it was in time, and may be repeated. */
+/* With the node's lock held. */
 
 /* Makes the attachment reachable for the session's client. */
 void session_enable(struct attachment *attachment);
+
+/* Hands a connection to the attachment's worker. Only before the fence. */
+void session_join(struct attachment *attachment, struct attachment_user *user);
+
+/* Makes it unreachable for good. May be repeated. */
+void session_fence(struct attachment *attachment);
+
+/* Without the lock. Both return whether it was in time, and may be repeated. */
+
 bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms);
 
-/* Makes it unreachable for good, and waits until its IO has ended. Then it can be freed. */
-bool session_fence(struct attachment *attachment, uint64_t deadline_ms);
+/* Waits until its IO has ended. Then it can be freed. */
+bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms);
 
 /* From the worker. Both return NULL for what is not, or no longer, the session's. */
 

@@ -3,11 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-static void open_letters(struct ring_watch *watch)
-{
-    mailbox_open_all(&CONTAINER_OF(watch, struct worker, mailbox_watch)->mailbox);
-}
-
 static void wake_poller(struct ring_watch *watch)
 {
     rtrs_poller_wake(CONTAINER_OF(watch, struct worker, poller_watch)->poller);
@@ -17,7 +12,6 @@ static void serve(struct worker *worker)
 {
     struct ring *ring = &worker->ring;
 
-    ring_watch(ring, &worker->mailbox_watch, worker->mailbox.fd, open_letters);
     ring_watch(ring, &worker->poller_watch, rtrs_poller_fd(worker->poller), wake_poller);
     while (!worker->stopping) {
         bool busy = ring_reap(ring);
@@ -42,23 +36,15 @@ static void *worker_thread(void *argument)
     return NULL;
 }
 
-static void release(struct worker *worker)
-{
-    rtrs_poller_free(worker->poller);
-    mailbox_destroy(&worker->mailbox);
-}
-
 int worker_start(struct worker *worker, struct error *error)
 {
-    int r = mailbox_init(&worker->mailbox);
+    int r = rtrs_poller_new(&worker->poller);
 
     latch_init(&worker->started);
     if (r == 0)
-        r = rtrs_poller_new(&worker->poller);
-    if (r == 0)
         r = -pthread_create(&worker->thread, NULL, worker_thread, worker);
     if (r < 0) {
-        release(worker);
+        rtrs_poller_free(worker->poller);
         return error_set(error, r, "cannot start a worker thread: %s", strerror(-r));
     }
 
@@ -67,7 +53,7 @@ int worker_start(struct worker *worker, struct error *error)
     if (r == 0)
         return 0;
     pthread_join(worker->thread, NULL);
-    release(worker);
+    rtrs_poller_free(worker->poller);
     return error_set(error, r,
                      "cannot set up io_uring: %s; check the memlock limit, the sysctl "
                      "kernel.io_uring_disabled and any seccomp filter",
@@ -81,7 +67,7 @@ static void begin_stopping(struct letter *letter)
 
 void worker_stop(struct worker *worker)
 {
-    mailbox_post(&worker->mailbox, &worker->stop_letter, begin_stopping);
+    mailbox_post(&worker->ring.mailbox, &worker->stop_letter, begin_stopping);
     pthread_join(worker->thread, NULL);
-    release(worker);
+    rtrs_poller_free(worker->poller);
 }

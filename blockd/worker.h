@@ -1,15 +1,13 @@
 /* A thread that serves sessions. It owns their queues, buffers and attachments, and never blocks
- * except to sleep when idle. Other threads reach those through its mailbox. */
+ * except to sleep when idle. Other threads reach those through its ring's mailbox. */
 #pragma once
 
 #include "blockd/ring.h"
 #include "common/error.h"
 #include "common/latch.h"
-#include "common/mailbox.h"
 #include "transport/rtrs.h"
 
 struct worker {
-    struct mailbox mailbox;
     struct rtrs_poller *poller;
     struct ring ring;
     unsigned session_count; /* under the node's lock */
@@ -18,7 +16,7 @@ struct worker {
     pthread_t thread;
     struct latch started;
     int start_result;
-    struct ring_watch mailbox_watch, poller_watch;
+    struct ring_watch poller_watch;
     struct letter stop_letter;
     bool stopping;
 };

@@ -5,6 +5,7 @@
 
 #include "cli/table.h"
 #include "cli/terminal.h"
+#include "host/export.h"
 #include "host/mapping.h"
 
 static const char *host_of(const struct invocation *call)
@@ -26,20 +27,37 @@ static void print_progress(const char *sentence)
 
 static struct mapping_request request_of(const struct invocation *call)
 {
+    const char *name = option_value(call->line, OPTION_NAME);
+
     return (struct mapping_request){
-        .key = {&call->client, call->tenant, call->operand, host_of(call)},
-        .settings = {option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
+        .key = {&call->client, call->tenant, call->operand, name ? NULL : host_of(call), name},
+        .settings = {option_value(call->line, OPTION_PROTOCOL),
+                     option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
         .force = switch_is_on(call, OPTION_FORCE),
         .notify = print_progress,
     };
 }
 
+static int check_holder(struct invocation *call)
+{
+    if (switch_is_on(call, OPTION_HOST) && switch_is_on(call, OPTION_NAME))
+        return usage_error(call, "an attachment has either --host or --name");
+    return 0;
+}
+
 int attach_volume(struct invocation *call)
 {
-    const struct mapping_request request = request_of(call);
+    struct mapping_request request = request_of(call);
     AUTO(attachment_done) struct attachment attachment = {0};
-    int r = attachment_create(&request.key, &request.settings, &attachment, &call->error);
+    int r = check_holder(call);
 
+    /* Whoever gets a URI may use it anywhere, so it is this machine's only if that is asked for. */
+    if (attachment_settings_are_nbd(&request.settings) && !switch_is_on(call, OPTION_HOST)) {
+        request.key.host = NULL;
+        request.key.name = request.key.name ?: request.settings.mode ?: "rw";
+    }
+    if (r == 0)
+        r = attachment_create(&request.key, &request.settings, &attachment, &call->error);
     if (r < 0)
         return r;
     if (call->json) {
@@ -50,7 +68,12 @@ int attach_volume(struct invocation *call)
         terminal_note("the credential is spent, so this line works only while %s keeps its "
                       "session; `berthctl volume map` gets a new one",
                       request.key.host);
-    terminal_line(attachment.map_device);
+    if (request.key.name && !attachment.created)
+        terminal_note("the attachment %s exists already, so this URI may be in use elsewhere",
+                      request.key.name);
+    if (attachment.uri && export_needs_tls(attachment.uri))
+        terminal_note("this URI needs the attachment's TLS key, which --json shows");
+    terminal_line(attachment.uri ?: attachment.map_device);
     return 0;
 }
 
@@ -72,13 +95,43 @@ int map_volume(struct invocation *call)
     return 0;
 }
 
+/* Someone who attached without a host has to hear that the credential is still good. */
+static int refuse_named(struct invocation *call, const struct attachment_key *key, int result)
+{
+    json_auto_t *attachments = NULL;
+    struct client_error ignored;
+    const json_t *attachment;
+    size_t index;
+
+    client_list(&call->client,
+                CLIENT_PATH("tenants", key->tenant, "volumes", key->volume, "attachments"),
+                &attachments, &ignored);
+    json_array_foreach (attachments, index, attachment) {
+        const char *name = json_string_value(json_object_get(attachment, "name"));
+        if (name)
+            return client_fail(&call->error, -ENOENT,
+                               "%s is not attached to host %s, but has a named attachment; end "
+                               "that with --name %s",
+                               key->volume, key->host, name);
+    }
+    return result;
+}
+
 static int release(struct invocation *call,
                    int (*step)(const struct mapping_request *, struct client_error *))
 {
     const struct mapping_request request = request_of(call);
-    int r = step(&request, &call->error);
+    int r = check_holder(call);
 
     if (r == 0)
+        r = step(&request, &call->error);
+    if ((r == 0 || r == -ENOENT) && step == mapping_detach && !request.key.name &&
+        !switch_is_on(call, OPTION_HOST))
+        r = refuse_named(call, &request.key, r);
+    if (r == 0 && request.key.name)
+        terminal_note("nothing to do: %s has no attachment %s", request.key.volume,
+                      request.key.name);
+    else if (r == 0)
         terminal_note("nothing to do: %s is not attached to host %s", request.key.volume,
                       request.key.host);
     return r;

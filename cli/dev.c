@@ -20,7 +20,7 @@ enum {
     PROBE_TIMEOUT_MS = 2000,
     IDLE_PAUSE_MS = 3600 * 1000,
     REST_LIMIT = 64,
-    ARGUMENT_LIMIT = 32 + 2 * VALUE_LIMIT + REST_LIMIT,
+    ARGUMENT_LIMIT = 32 + 4 * VALUE_LIMIT + REST_LIMIT,
 };
 
 struct dev {
@@ -107,8 +107,11 @@ static int start_blockd(struct dev *dev, struct error *error)
     char server[DEV_PATH_SIZE + 8];
 
     pass_on(arguments, "--rdma", dev->line->values[OPTION_RDMA]);
+    pass_on(arguments, "--nbd", dev->line->values[OPTION_NBD]);
     pass_on(arguments, "--log-level", dev->line->values[OPTION_LOG_LEVEL]);
     append(arguments, (const char *const *)dev->line->rest);
+    if (!option_value(dev->line, OPTION_NBD) && *layout->nbd_listener)
+        append(arguments, (const char *[]){"--nbd", layout->nbd_listener, NULL});
     snprintf(server, sizeof(server), "unix:%s", layout->node_socket);
 
     int r = daemon_start(&dev->blockd, arguments, error);
@@ -247,11 +250,11 @@ static int run_dev(struct invocation *call)
 
 static const struct command command = {
     .summary = "Runs berth-blockd and berth-api in the foreground, with all state in DIR.",
-    .details =
-        "--api IP:PORT is where the API listens (default " DEFAULT_API_ADDRESS ").\n"
-        "The operator's token is in DIR/admin.token. Without --rdma, no volume can be mapped.",
+    .details = "--api IP:PORT is where the API listens (default " DEFAULT_API_ADDRESS ").\n"
+               "The operator's token is in DIR/admin.token. Without --nbd, NBD is served on\n"
+               "DIR/nbd.sock.",
     .required = WITH(DIR),
-    .optional = WITH(RDMA) | WITH(CATALOG) | WITH(LOG_LEVEL),
+    .optional = WITH(RDMA) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
     .offline = true,
     .rest = "BLOCKD-OPTION...",
     .run = run_dev,

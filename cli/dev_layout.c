@@ -8,6 +8,7 @@
 #include <sys/un.h>
 
 #include "common/file.h"
+#include "common/json_fields.h"
 
 #define SOCKET_NAME "/node.sock"
 
@@ -67,6 +68,9 @@ int dev_layout_open(struct dev_layout *layout, const char *directory, struct err
     snprintf(layout->node_state, DEV_PATH_SIZE, "%s/node", absolute);
     snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", plain);
     snprintf(layout->node_socket, DEV_PATH_SIZE, "%s" SOCKET_NAME, plain);
+    /* An alias would mean nothing to clients. */
+    if (!needs_alias(absolute) && json_text_is_valid(absolute))
+        snprintf(layout->nbd_listener, DEV_PATH_SIZE, "unix:%s/nbd.sock", absolute);
     snprintf(layout->api_state, DEV_PATH_SIZE, "%s/api", absolute);
     snprintf(layout->token_file, DEV_PATH_SIZE, "%s/admin.token", absolute);
     return 0;

@@ -14,7 +14,8 @@ struct dev_layout {
     int directory_fd; /* inherited by the daemons if they need an alias for the directory */
     char node_state[DEV_PATH_SIZE];
     char node_socket[DEV_PATH_SIZE];
-    char pool[DEV_PATH_SIZE]; /* as --pool takes it */
+    char pool[DEV_PATH_SIZE];         /* as --pool takes it */
+    char nbd_listener[DEV_PATH_SIZE]; /* as --nbd takes it; empty if the directory does not suit */
     char api_state[DEV_PATH_SIZE];
     char token_file[DEV_PATH_SIZE];
 };

@@ -10,6 +10,9 @@ static int list_nodes(struct invocation *call)
         {"RDMA", .key = "rdma.address"},
         {"PORT", .key = "rdma.port"},
         {"KEYS", .key = "rdma.keys"},
+        {"NBD", .key = "nbd.host"},
+        {"NBD-PORT", .key = "nbd.port"},
+        {"NBD-SOCKET", .key = "nbd.path"},
         {0},
     };
 
@@ -34,9 +37,13 @@ static int list_pools(struct invocation *call)
 static int list_sessions(struct invocation *call)
 {
     static const struct column columns[] = {
-        {"ID", .key = "id"},        {"HOST", .key = "host"},
-        {"NODE", .key = "node_id"}, {"DEDICATED", .key = "dedicated"},
-        {"STATE", .key = "state"},  {0},
+        {"ID", .key = "id"},
+        {"HOST", .key = "host"},
+        {"PROTOCOL", .key = "protocol"},
+        {"NODE", .key = "node_id"},
+        {"DEDICATED", .key = "dedicated"},
+        {"STATE", .key = "state"},
+        {0},
     };
 
     return request_list(call, CLIENT_PATH("tenants", call->tenant, "sessions"), columns);
@@ -51,5 +58,4 @@ static const struct command session_list = {"list", NULL, "Lists the tenant's se
 
 const struct command_group node_group = {"node", "storage nodes", &node_list, 1};
 const struct command_group pool_group = {"pool", "pools of storage", &pool_list, 1};
-const struct command_group session_group = {"session", "a tenant's RDMA sessions", &session_list,
-                                            1};
+const struct command_group session_group = {"session", "a tenant's sessions", &session_list, 1};

@@ -1,8 +1,9 @@
 #include "cli/attach.h"
+#include "cli/image/image.h"
 #include "cli/request.h"
 
 #define VOLUMES(call) "tenants", (call)->tenant, "volumes"
-#define ATTACH_OPTIONS (WITH(HOST) | WITH(MODE) | WITH(DEDICATED))
+#define ATTACH_OPTIONS (WITH(HOST) | WITH(PROTOCOL) | WITH(MODE) | WITH(DEDICATED))
 
 static const struct column columns[] = {
     {"NAME", .key = "name"},
@@ -17,6 +18,8 @@ static const struct column columns[] = {
 static const struct column attachment_columns[] = {
     {"ID", .key = "id"},
     {"HOST", .key = "host"},
+    {"NAME", .key = "name"},
+    {"PROTOCOL", .key = "protocol"},
     {"MODE", .key = "mode"},
     {"DEDICATED", .key = "dedicated"},
     {"STATE", .key = "state"},
@@ -73,12 +76,21 @@ static const struct command commands[] = {
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"
      "anyway, which can lose writes.",
      .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = unmap_volume},
-    {"attach", "NAME", "Attaches a volume to a host and prints the line for map_device.",
-     "The line holds a credential.", .optional = ATTACH_OPTIONS, .needs_tenant = true,
-     .run = attach_volume},
-    {"detach", "NAME", "Detaches a volume from a host, whose further IO fails.",
+    {"attach", "NAME", "Attaches a volume and prints the line for map_device, or the NBD URI.",
+     "Both hold a credential. Without --host, an NBD attachment has a name, by default its mode.",
+     .optional = ATTACH_OPTIONS | WITH(NAME), .needs_tenant = true, .run = attach_volume},
+    {"detach", "NAME", "Ends the attachment of a host, or a named one. Its further IO fails.",
      "It refuses while that attachment is mapped on this machine; --force detaches anyway.",
-     .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = detach_volume},
+     .optional = WITH(HOST) | WITH(NAME) | WITH(FORCE), .needs_tenant = true, .run = detach_volume},
+    {"import", "NAME", "Fills a volume from a raw image, and creates it if it is missing.",
+     "A new volume is as large as the image, or as --size. It refuses a volume that holds data;\n"
+     "--force replaces all of that.",
+     .required = WITH(FILE), .optional = WITH(SIZE) | WITH(POOL) | WITH(RAW) | WITH(FORCE),
+     .needs_tenant = true, .run = import_volume},
+    {"export", "NAME", "Copies a volume into a sparse raw image.",
+     "It refuses a FILE that exists, and a volume that has a writer, whose image could be\n"
+     "inconsistent; --force allows both.",
+     .required = WITH(FILE), .optional = WITH(FORCE), .needs_tenant = true, .run = export_volume},
     {"attachments", "NAME", "Lists a volume's attachments.", .needs_tenant = true,
      .run = list_attachments},
 };

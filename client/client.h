@@ -28,6 +28,10 @@ struct client_error {
     ((error)->status = 0, (error)->code[0] = '\0',                                                 \
      error_set(&(error)->message, result, __VA_ARGS__))
 
+/* Prefixes the message, and passes the result on. */
+#define client_add_context(error, result, format, ...)                                             \
+    error_set(&(error)->message, result, format ": %s", __VA_ARGS__, (error)->message.text)
+
 /* The segments of a path after "/v1", not yet escaped. */
 struct client_path {
     const char *const *segments;

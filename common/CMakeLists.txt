@@ -1,4 +1,5 @@
-add_library(berth_common STATIC endpoint.c error.c file.c hex.c id.c log.c mailbox.c units.c)
+add_library(berth_common STATIC endpoint.c error.c file.c hex.c id.c listener.c log.c mailbox.c
+                                pages.c units.c watch.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads)
 
 add_library(berth_http_client STATIC http_client.c)
@@ -7,8 +8,7 @@ target_link_libraries(berth_http_client PUBLIC berth_common PkgConfig::jansson P
 add_library(berth_json STATIC json_fields.c)
 target_link_libraries(berth_json PUBLIC berth_common PkgConfig::jansson)
 
-add_library(berth_http_server STATIC http_exchange.c http_listener.c http_server.c problem.c
-                                     watchdog.c)
+add_library(berth_http_server STATIC http_exchange.c http_server.c problem.c watchdog.c)
 target_link_libraries(berth_http_server PUBLIC berth_json PRIVATE PkgConfig::libmicrohttpd)
 
 add_library(berth_sqlite STATIC sqlite.c)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "common/macros.h"
@@ -113,4 +114,9 @@ int lock_file(const char *path)
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
         return -errno;
     return move_fd(&fd);
+}
+
+int set_nonblocking(int fd, bool nonblocking)
+{
+    return ioctl(fd, FIONBIO, &(int){nonblocking}) < 0 ? -errno : 0;
 }

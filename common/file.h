@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -23,3 +24,5 @@ int write_private_file(const char *path, const void *bytes, size_t count);
 /* Returns a descriptor that holds `path`, created if missing, against other processes until it is
  * closed, or -EWOULDBLOCK. */
 int lock_file(const char *path);
+
+int set_nonblocking(int fd, bool nonblocking);

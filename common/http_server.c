@@ -218,7 +218,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 int http_server_start(const struct http_server_config *config, struct http_server **server,
                       struct error *error)
 {
-    AUTO(close_fd) int listener = http_listen(&config->address, error);
+    AUTO(close_fd) int listener = listen_on(&config->address, error);
 
     if (listener < 0)
         return listener;

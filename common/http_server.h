@@ -11,7 +11,7 @@
 #pragma once
 
 #include "common/http_exchange.h"
-#include "common/http_listener.h"
+#include "common/listener.h"
 
 enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
@@ -22,7 +22,7 @@ enum {
 };
 
 struct http_server_config {
-    struct http_address address;
+    struct listen_address address;
     http_handler *handle;
     void *context;
 };

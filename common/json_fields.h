@@ -39,6 +39,14 @@ struct json_fields {
  * Duplicate keys, NUL characters and nesting beyond JSON_DEPTH_MAX are -EINVAL. */
 int json_parse_object(const char *bytes, size_t count, json_t **object, struct error *error);
 
+/* Whether JSON can carry it, which takes UTF-8. */
+static inline bool json_text_is_valid(const char *text)
+{
+    json_auto_t *string = json_string(text);
+
+    return string != NULL;
+}
+
 static inline struct json_fields json_fields_of(json_t *object)
 {
     return (struct json_fields){.object = object};

@@ -2,37 +2,43 @@
  * free it as soon as a wait has succeeded. */
 #pragma once
 
-#include <errno.h>
-#include <semaphore.h>
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "common/clock.h"
 
 #define LATCH_FOREVER UINT64_MAX
 
+/* Not a semaphore, whose timed wait ThreadSanitizer does not see. */
 struct latch {
-    sem_t semaphore;
+    pthread_mutex_t lock;
+    pthread_cond_t opened;
+    bool is_open;
 };
 
 static inline void latch_init(struct latch *latch)
 {
-    sem_init(&latch->semaphore, 0, 0);
+    *latch = (struct latch){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false};
 }
 
 static inline void latch_open(struct latch *latch)
 {
-    sem_post(&latch->semaphore);
+    pthread_mutex_lock(&latch->lock);
+    latch->is_open = true;
+    pthread_cond_broadcast(&latch->opened);
+    pthread_mutex_unlock(&latch->lock);
 }
 
 /* Returns whether it opened before monotonic_ms() reached the deadline. */
 static inline bool latch_wait(struct latch *latch, uint64_t deadline_ms)
 {
     struct timespec deadline = timespec_from_ms(deadline_ms);
+    int late = 0;
 
-    while (sem_clockwait(&latch->semaphore, CLOCK_MONOTONIC, &deadline) < 0) {
-        if (errno != EINTR)
-            return false;
-    }
-    sem_post(&latch->semaphore);
-    return true;
+    pthread_mutex_lock(&latch->lock);
+    while (!latch->is_open && !late)
+        late = pthread_cond_clockwait(&latch->opened, &latch->lock, CLOCK_MONOTONIC, &deadline);
+    bool is_open = latch->is_open;
+    pthread_mutex_unlock(&latch->lock);
+    return is_open;
 }

@@ -10,25 +10,48 @@ enum {
     STATUS_CREATED = 201
 };
 
-/* Takes over the document. A failure leaves the attachment as it was. */
-static int adopt(struct attachment *attachment, json_t *document, struct client_error *error)
+bool attachment_settings_are_nbd(const struct attachment_settings *settings)
 {
-    struct attachment next = {.document = document, .created = attachment->created};
+    return settings->protocol && strcmp(settings->protocol, "nbd") == 0;
+}
+
+static bool read_rnbd(struct attachment *attachment)
+{
     const char *device_path;
     int spent;
 
+    if (json_unpack(attachment->document, "{s:s, s:{s:I, s:b}, s:{s:s, s:s, s:s}}", "session_id",
+                    &attachment->session_id, "credential", "generation", &attachment->generation,
+                    "spent", &spent, "rnbd", "map_device", &attachment->map_device, "session_name",
+                    &attachment->session_name, "device_path", &device_path) < 0)
+        return false;
+    attachment->spent = spent;
     /* Lists show only IDs, and by those we recognise devices that must not be fenced. */
-    if (json_unpack(document, "{s:s, s:s, s:{s:I, s:b}, s:{s:s, s:s, s:s}}", "id", &next.id,
-                    "session_id", &next.session_id, "credential", "generation", &next.generation,
-                    "spent", &spent, "rnbd", "map_device", &next.map_device, "session_name",
-                    &next.session_name, "device_path", &device_path) < 0 ||
-        !id_is_valid(next.id, NULL) || strcmp(device_path, next.id) != 0) {
+    return strcmp(device_path, attachment->id) == 0;
+}
+
+static bool read_nbd(struct attachment *attachment)
+{
+    return json_unpack(attachment->document, "{s:{s:s, s:o, s:s, s:{s:s, s:s}}}", "nbd", "uri",
+                       &attachment->uri, "uris", &attachment->uris, "export_name",
+                       &attachment->export_name, "tls", "username", &attachment->tls_username,
+                       "key", &attachment->tls_key) == 0 &&
+           *attachment->export_name;
+}
+
+/* Takes over the document. A failure leaves the attachment as it was. */
+static int adopt(struct attachment *attachment, json_t *document,
+                 bool (*read_access)(struct attachment *), struct client_error *error)
+{
+    struct attachment next = {.document = document, .created = attachment->created};
+
+    if (json_unpack(document, "{s:s}", "id", &next.id) < 0 || !id_is_valid(next.id, NULL) ||
+        !read_access(&next)) {
         json_decref(document);
         return client_fail(error, -EPROTO,
-                           "the API gave no usable RNBD details for the "
+                           "the API gave no usable details for the "
                            "attachment; it may have been detached meanwhile");
     }
-    next.spent = spent;
     attachment_done(attachment);
     *attachment = next;
     return 0;
@@ -39,17 +62,20 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
 {
     /* An absent field leaves the choice to the API. */
     json_auto_t *body =
-        json_pack("{s:s, s:s, s:s*, s:o*}", "host", key->host, "protocol", "rnbd", "mode",
-                  settings->mode, "dedicated", settings->dedicated ? json_true() : NULL);
+        json_pack("{s:s, s:s, s:s*, s:o*}", key->host ? "host" : "name", key->host ?: key->name,
+                  "protocol", settings->protocol ?: "rnbd", "mode", settings->mode, "dedicated",
+                  settings->dedicated ? json_true() : NULL);
     json_t *reply;
 
     if (!body || (settings->mode && !json_object_get(body, "mode")))
-        return client_fail(error, -EINVAL, "the host or the mode is not UTF-8 text");
+        return client_fail(error, -EINVAL,
+                           "the host, the name, the protocol or the mode is not UTF-8 text");
     int r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
     if (r < 0)
         return r;
     attachment->created = r == STATUS_CREATED;
-    return adopt(attachment, reply, error);
+    return adopt(attachment, reply, attachment_settings_are_nbd(settings) ? read_nbd : read_rnbd,
+                 error);
 }
 
 void attachment_done(struct attachment *attachment)
@@ -71,7 +97,7 @@ int attachment_renew(const struct attachment_key *key, struct attachment *attach
         return r;
     r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), attachment->id), NULL, &reply,
                     error);
-    return r < 0 ? r : adopt(attachment, reply, error);
+    return r < 0 ? r : adopt(attachment, reply, read_rnbd, error);
 }
 
 /* Gives a new reference to the host's name. The operator also knows hosts that the tenant may not
@@ -108,8 +134,11 @@ static int find_listed(const struct attachment_key *key, char id[ID_SIZE],
     if (r < 0)
         return r;
     /* Attachments give their host's name. Anything else is an ID, an idle host or a mistake. */
-    const json_t *found = client_find_item(attachments, "host", key->host);
-    if (!found) {
+    const json_t *found =
+        key->host ? client_find_item(attachments, "host", key->host)
+                  : client_find_item(attachments, id_is_valid(key->name, NULL) ? "id" : "name",
+                                     key->name);
+    if (!found && key->host) {
         r = find_host_name(key, &host, error);
         if (r < 0)
             return r;

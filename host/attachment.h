@@ -1,4 +1,4 @@
-/* A volume's attachment to one host, as the API keeps it. */
+/* A volume's attachment, as the API keeps it. */
 #pragma once
 
 #include "client/client.h"
@@ -7,22 +7,31 @@
 /* Each is a name or an ID. */
 struct attachment_key {
     const struct client *client;
-    const char *tenant, *volume, *host;
+    const char *tenant, *volume;
+    const char *host, *name; /* one of the two; only NBD can do without a host */
 };
 
 struct attachment_settings {
-    const char *mode; /* NULL for the API's default */
+    const char *protocol, *mode; /* NULL for the API's default */
     bool dedicated;
 };
 
 struct attachment {
     json_t *document; /* owns the strings below */
     const char *id;   /* also the RNBD device path */
+    bool created;     /* by attachment_create(), rather than found by it */
+
+    /* For RNBD. */
     const char *session_id, *session_name, *map_device;
     json_int_t generation;
     bool spent;
-    bool created; /* by attachment_create(), rather than found by it */
+
+    /* For NBD. */
+    const json_t *uris;
+    const char *uri, *export_name, *tls_username, *tls_key;
 };
+
+bool attachment_settings_are_nbd(const struct attachment_settings *settings);
 
 /* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
@@ -33,7 +42,7 @@ void attachment_done(struct attachment *attachment);
 int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
                      struct client_error *error);
 
-/* Returns 1 and the ID if the volume is attached to the host, or 0. -ENOENT if the tenant, the
+/* Returns 1 and the ID if the volume has that attachment, or 0. -ENOENT if the tenant, the
  * volume or the host is unknown. */
 int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <mntent.h>
@@ -107,4 +108,24 @@ void disk_flush_busy(const struct disk *disk)
         return;
     ioctl(fd, BLKFLSBUF); /* unlike fsync, this also syncs a mounted filesystem */
     fsync(fd);
+}
+
+int disk_explain_open(const struct disk *disk, struct error *error)
+{
+    return error_set(error, -EBUSY, "%s is in use by a program (`fuser -v %s` names it)",
+                     disk->node, disk->node);
+}
+
+int disk_require_closed(const struct disk *disk, struct error *error)
+{
+    AUTO(globfree) glob_t descriptors = {0};
+
+    glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &descriptors);
+    for (size_t i = 0; i < descriptors.gl_pathc; i++) {
+        char target[sizeof(disk->node)] = "";
+        if (readlink(descriptors.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+            is_on_disk(target, disk))
+            return disk_explain_open(disk, error);
+    }
+    return 0;
 }

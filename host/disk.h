@@ -22,3 +22,10 @@ int disk_flush_idle(const struct disk *disk, struct error *error);
 
 /* Saves what can be saved of a disk that is about to be taken from its users. */
 void disk_flush_busy(const struct disk *disk);
+
+/* -EBUSY if a process has the disk or a partition open. For drivers that do not check themselves.
+ */
+int disk_require_closed(const struct disk *disk, struct error *error);
+
+/* Says that a program has it open, and returns -EBUSY. */
+int disk_explain_open(const struct disk *disk, struct error *error);

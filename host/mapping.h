@@ -12,6 +12,12 @@ struct mapping_request {
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
 };
 
+static inline void mapping_notify(const struct mapping_request *request, const char *sentence)
+{
+    if (request->notify)
+        request->notify(sentence);
+}
+
 struct mapping {
     char attachment_id[ID_SIZE];
     struct disk disk;

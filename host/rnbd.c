@@ -4,12 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "common/file.h"
+#include "host/module.h"
 #include "host/sysfs.h"
 
 #define CONTROL_DIRECTORY "/sys/class/rnbd-client/ctl"
@@ -52,30 +51,15 @@ int rnbd_explain(int result, struct error *error)
                      strerror(-result));
 }
 
-static bool client_is_loaded(void)
-{
-    return access(CONTROL_DIRECTORY "/map_device", F_OK) == 0;
-}
-
-static void try_modprobe(const char *program)
-{
-    char *const arguments[] = {"modprobe", "--quiet", "rnbd-client", NULL};
-    pid_t pid;
-
-    if (!client_is_loaded() && posix_spawnp(&pid, program, NULL, NULL, arguments, environ) == 0)
-        waitpid(pid, NULL, 0);
-}
-
 int rnbd_require_client(struct error *error)
 {
-    try_modprobe("modprobe");
-    try_modprobe("/sbin/modprobe"); /* for a PATH without sbin */
-    if (client_is_loaded())
+    if (module_load("rnbd-client", CONTROL_DIRECTORY "/map_device"))
         return 0;
     return error_set(error, -ENODEV,
                      "the kernel's RNBD client is not loaded, and `modprobe "
                      "rnbd-client` failed; run it as root, or install a kernel or module package "
-                     "built with CONFIG_BLK_DEV_RNBD_CLIENT (Debian's kernels lack it)");
+                     "built with CONFIG_BLK_DEV_RNBD_CLIENT (Debian's kernels lack it), or use the "
+                     "protocol nbd");
 }
 
 /* Returns 1 if the disk is mapped with this path. */
@@ -191,13 +175,11 @@ int rnbd_reopen(const struct rnbd_device *device, struct error *error)
     return r < 0 && r != -EALREADY ? rnbd_explain(r, error) : 0;
 }
 
-int rnbd_unmap(const struct rnbd_device *device, bool force, struct error *error)
+int rnbd_unmap(const struct disk *disk, bool force, struct error *error)
 {
-    const char *node = device->disk.node;
-    int r = sysfs_write(device->disk.sysfs, "rnbd/unmap_device", force ? "force" : "normal");
+    int r = sysfs_write(disk->sysfs, "rnbd/unmap_device", force ? "force" : "normal");
 
     if (r == -EBUSY)
-        return error_set(error, r, "%s is in use by a program (`fuser -v %s` names it)", node,
-                         node);
-    return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", node, strerror(-r)) : 0;
+        return disk_explain_open(disk, error);
+    return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", disk->node, strerror(-r)) : 0;
 }

@@ -33,7 +33,7 @@ int rnbd_map(const char *map_device_line, struct error *error);
 int rnbd_reopen(const struct rnbd_device *device, struct error *error);
 
 /* -EBUSY if a program keeps the device open and `force` is not set. */
-int rnbd_unmap(const struct rnbd_device *device, bool force, struct error *error);
+int rnbd_unmap(const struct disk *disk, bool force, struct error *error);
 
 /* Words the errno of a failed map, and returns it as rnbd_map() does. */
 int rnbd_explain(int result, struct error *error);

@@ -1,21 +1,9 @@
 #include "transport/verbs.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "common/log.h"
-
-void *pages_map(size_t bytes)
-{
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (pages == MAP_FAILED)
-        return NULL;
-    madvise(pages, bytes, MADV_DONTDUMP);
-    madvise(pages, bytes, MADV_DONTFORK);
-    return pages;
-}
 
 int region_new(struct ibv_pd *pd, size_t bytes, unsigned access, struct ibv_mr **region)
 {
@@ -47,13 +35,6 @@ void region_free(struct ibv_mr *region)
     munmap(pages, bytes);
 }
 
-int set_nonblocking(int fd)
-{
-    int flags = fcntl(fd, F_GETFL);
-
-    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
-}
-
 int completions_init(struct completions *completions, struct ibv_context *device, int size)
 {
     struct ibv_device_attr limits;
@@ -70,7 +51,7 @@ int completions_init(struct completions *completions, struct ibv_context *device
         ibv_create_cq(device, MIN(size, limits.max_cqe), NULL, completions->channel, vector);
     if (!completions->cq)
         return verbs_errno();
-    return set_nonblocking(completions->channel->fd);
+    return set_nonblocking(completions->channel->fd, true);
 }
 
 void completions_destroy(struct completions *completions)
@@ -109,7 +90,7 @@ int cm_channel_new(struct rdma_event_channel **channel)
 
     if (!created)
         return errno == ENOENT || errno == ENOSYS ? -ENODEV : verbs_errno();
-    int r = set_nonblocking(created->fd);
+    int r = set_nonblocking(created->fd, true);
     if (r < 0) {
         rdma_destroy_event_channel(created);
         return r;

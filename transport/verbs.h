@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <rdma/rdma_cma.h>
 
+#include "common/file.h"
+#include "common/pages.h"
 #include "transport/rtrs.h"
 
 enum {
-    VERBS_PAGE_BYTES = 4096,
     VERBS_ENDLESS_RETRIES = 7,
     VERBS_POLL_BATCH = 32,
 };
@@ -24,9 +25,6 @@ static inline int verbs_errno(void)
 bool address_is_wildcard(const struct rtrs_address *address);
 bool address_has_device(const struct rtrs_address *address);
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b);
-
-/* Zeroed, page-aligned memory that stays out of core dumps, or NULL. */
-void *pages_map(size_t bytes);
 
 /* Fresh pages, registered. The memory lives as long as the returned region. */
 int region_new(struct ibv_pd *pd, size_t bytes, unsigned access, struct ibv_mr **region);
@@ -49,8 +47,6 @@ int completions_arm(struct completions *completions);
 
 /* Call it when the channel is readable. */
 void completions_take_event(struct completions *completions);
-
-int set_nonblocking(int fd);
 
 /* Makes a non-blocking channel. -ENODEV means that the host has no RDMA device. */
 int cm_channel_new(struct rdma_event_channel **channel);

@@ -151,7 +151,10 @@ int attachment_delete(struct node *node, const struct change *change)
     if (!attachment)
         return forget(node, change, NULL);
     struct volume *volume = attachment->volume;
-    if (!session_fence(attachment, change->deadline_ms) ||
+    node_lock(node);
+    session_fence(attachment);
+    node_unlock(&node);
+    if (!session_await_fenced(attachment, change->deadline_ms) ||
         (!volume->store && volume_is_held_elsewhere(node, volume)))
         return problem_set(change->problem, 503, "busy",
                            "New IO is refused, but IO under way has not ended yet.");

@@ -67,7 +67,7 @@ static void advertise(struct node *node, const struct listener_config *path)
         node->advertised[node->advertised_count++] = *path;
 }
 
-static int listen_on(struct node *node, const struct listener_config *listener)
+static int listen_for_rdma(struct node *node, const struct listener_config *listener)
 {
     struct rtrs_address found[MAX_ADVERTISED_PATHS];
     int r = rtrs_server_listen(node->transport, &listener->address, listener->keys);
@@ -85,7 +85,7 @@ int node_listen(struct node *node, struct error *error)
 
     for (size_t i = 0; i < options->listener_count; i++) {
         const struct rtrs_address *address = &options->listeners[i].address;
-        int r = listen_on(node, &options->listeners[i]);
+        int r = listen_for_rdma(node, &options->listeners[i]);
         if (r < 0) {
             explain(options, address, r, error);
             return error_set(error, r, "cannot listen for RDMA on %s, port %u: %s",

@@ -100,14 +100,16 @@ static int resume_serving(struct node *node, struct error *error)
         r = attachments_load(node);
     if (r == 0)
         r = rtrs_server_start(node->transport);
+    if (r == 0 && node->nbd)
+        r = nbd_server_start(node->nbd);
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
 }
 
 int node_start(struct node *node, const struct options *options, struct error *error)
 {
     int (*const steps[])(struct node *, struct error *) = {
-        lock_state,        open_transport, node_open_database, open_pools,
-        require_all_pools, start_workers,  resume_serving,
+        lock_state, open_transport,    node_listen_for_nbd, node_open_database,
+        open_pools, require_all_pools, start_workers,       resume_serving,
     };
     int r = 0;
 
@@ -125,6 +127,7 @@ int node_start(struct node *node, const struct options *options, struct error *e
 
 void node_stop(struct node *node)
 {
+    nbd_server_free(node->nbd);
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);

@@ -1,8 +1,8 @@
 /* The node: its durable share of the catalog, and the sessions and attachments that are live.
  *
- * Control threads and the transport's thread meet here, under `lock`. Workers never take it. It is
- * held across the node's own database, but never across a pool or a wait for a worker, so a stalled
- * volume delays neither other changes nor handshakes. */
+ * Control threads and those that admit clients meet here, under `lock`. Workers never take it. It
+ * is held across the node's own database, but never across a pool or a wait for a worker, so a
+ * stalled volume delays neither other changes nor handshakes. */
 #pragma once
 
 #include "blockd/options.h"
@@ -27,6 +27,7 @@ struct node {
     struct rtrs_server *transport;
     struct listener_config advertised[MAX_ADVERTISED_PATHS];
     size_t advertised_count;
+    struct nbd_server *nbd; /* NULL without a listener */
 
     pthread_mutex_t lock;
     sqlite3 *db;
@@ -68,6 +69,11 @@ struct issued_credential {
     unsigned live_paths;
 };
 
+struct issued_export {
+    char name[CREDENTIAL_NAME_SIZE];
+    char tls_key[2 * EXPORT_KEY_BYTES + 1];
+};
+
 /* Holds the lock to the end of the scope. */
 #define NODE_LOCKED(which) AUTO(node_unlock) UNUSED struct node *locked_node = node_lock(which)
 
@@ -93,6 +99,10 @@ int node_open_database(struct node *node, struct error *error);
 
 /* listeners.c */
 int node_listen(struct node *node, struct error *error);
+
+/* exports.c */
+int node_listen_for_nbd(struct node *node, struct error *error);
+void attachment_export(const struct node *node, const char *id, struct issued_export *issued);
 
 /* change.c. A claim keeps other changes off one object, while the lock comes and goes. */
 struct claim {

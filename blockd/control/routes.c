@@ -144,52 +144,23 @@ static int post_credential(struct http_exchange *exchange)
                   (json_int_t)issued.state.expires_at, "live_paths", (int)issued.live_paths));
 }
 
-static json_t *describe_path(const struct listener_config *path)
+static int get_export(struct http_exchange *exchange)
 {
-    char text[RTRS_ADDRESS_TEXT_SIZE];
+    const char *id = exchange->parameters[0];
+    struct issued_export issued;
 
-    return json_pack("{s:s, s:i, s:s}", "address", rtrs_address_format(text, &path->address),
-                     "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys));
-}
-
-/* A pool that cannot be measured shows no space. */
-static json_t *describe_pool(struct pool *pool)
-{
-    struct pool_space space = {0};
-
-    pool->ops->space(pool, &space);
-    return json_pack("{s:s, s:s, s:i, s:I, s:I}", "name", pool->name, "cache",
-                     cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
-                     "total_bytes", (json_int_t)space.total_bytes, "free_bytes",
-                     (json_int_t)space.free_bytes);
-}
-
-static int get_node(struct http_exchange *exchange)
-{
-    struct node *node = exchange->context;
-    char epoch[ID_SIZE];
-    uint64_t generation;
-    json_auto_t *paths = json_array(), *pools = json_array();
-    int failed = 0, r = change_read_newest(node, epoch, &generation);
-
-    if (r < 0)
-        return r;
-    for (size_t i = 0; i < node->advertised_count; i++)
-        failed |= json_array_append_new(paths, describe_path(&node->advertised[i]));
-    for (size_t i = 0; i < node->pool_count; i++)
-        failed |= json_array_append_new(pools, describe_pool(node->pools[i]));
-    if (failed)
-        return -ENOMEM;
+    if (!id_is_valid(id, "att"))
+        return http_fail(exchange, 400, "invalid_request", "The path needs an ID like att_….");
+    attachment_export(exchange->context, id, &issued);
     return http_reply(exchange, 200,
-                      json_pack("{s:s, s:s, s:s?, s:I, s:O, s:O}", "id", node->id, "version",
-                                BERTH_VERSION, "epoch", *epoch ? epoch : NULL, "generation",
-                                (json_int_t)generation, "rdma", paths, "pools", pools));
+                      json_pack("{s:s, s:s, s:s}", "name", issued.name, "tls_identity", id,
+                                "tls_key", issued.tls_key));
 }
 
 int control_handle(struct http_exchange *exchange)
 {
     if (http_route_matches(exchange, "GET", "/v1/node"))
-        return get_node(exchange);
+        return control_get_node(exchange);
     if (http_route_matches(exchange, "PUT", "/v1/volumes/{id}"))
         return handle_put(exchange, "vol", put_volume);
     if (http_route_matches(exchange, "PUT", "/v1/sessions/{id}"))
@@ -198,5 +169,7 @@ int control_handle(struct http_exchange *exchange)
         return handle_put(exchange, "att", put_attachment);
     if (http_route_matches(exchange, "POST", "/v1/sessions/{id}/credential"))
         return post_credential(exchange);
+    if (http_route_matches(exchange, "GET", "/v1/attachments/{id}/export"))
+        return get_export(exchange);
     return http_fail_unrouted(exchange);
 }

@@ -2,6 +2,7 @@
  * be repeated or lost, and IO works straight after a reconnect. */
 #include "blockd/frontend/rnbd.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "blockd/frontend/rnbd_wire.h"

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/pages.h"
 #include "common/units.h"
 
 #define MARKER_NAME "berth-pool"
@@ -21,7 +22,6 @@
 enum {
     FORMAT_VERSION = 1,
     SECTOR_BYTES = 512,
-    PAGE_BYTES = 4096,
     LOCK_RETRY_MS = 10,
 };
 
@@ -29,7 +29,8 @@ struct file_pool {
     struct pool pool;
     int directory_fd;
     int marker_fd;         /* locked, which keeps a second server out */
-    uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if there is none */
+    uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
+    struct file_mapper *mapper;
 };
 
 static struct file_pool *file_pool_of(struct pool *pool)
@@ -95,7 +96,7 @@ static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_b
         return -ENODATA;
     /* Only the file's owner may skip access times; for others they merely cost a little. */
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
-    return file_store_new(move_fd(&fd), direct, store);
+    return file_store_new(move_fd(&fd), direct, files->mapper, store);
 }
 
 static int measure_space(struct pool *pool, struct pool_space *space)
@@ -113,6 +114,7 @@ static void close_pool(struct pool *pool)
 {
     struct file_pool *files = file_pool_of(pool);
 
+    file_mapper_free(files->mapper);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
     free(files);
@@ -202,7 +204,8 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
         return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
     files->direct_bytes = probe_direct_bytes(marker_path);
     files->pool.block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
-    return 0;
+    r = file_mapper_new(&files->mapper);
+    return r < 0 ? error_set(error, r, "cannot start its thread: %s", strerror(-r)) : 0;
 }
 
 int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
@@ -223,7 +226,9 @@ int file_pool_open(const struct pool_config *config, bool may_be_new, struct poo
         return error_set(error, r, "pool %s in %s: %s", config->name, config->directory,
                          error->text);
     }
-    if (!files->direct_bytes)
+    if (config->buffered)
+        files->direct_bytes = 0;
+    else if (!files->direct_bytes)
         log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",
                     config->name);
     *pool = &files->pool;

@@ -9,12 +9,6 @@ enum {
     MAX_RETRIES = 16
 };
 
-struct file_store {
-    struct store store;
-    int fd;
-    bool direct;
-};
-
 /* An IO takes those of these steps that it needs, in this order. */
 enum step {
     STEP_SYNC_FIRST,
@@ -124,12 +118,16 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
 
 static void submit(struct store *store, struct ring *ring, struct store_io *io)
 {
-    io->ring_op.prepare = prepare_step;
-    io->ring_op.complete = step_completed;
     io->ring = ring;
     io->store = store;
     io->transferred = io->retries = 0;
     io->sync_failed = false;
+    if (io->op == STORE_MAP) {
+        file_mapper_submit(CONTAINER_OF(store, struct file_store, store)->mapper, io);
+        return;
+    }
+    io->ring_op.prepare = prepare_step;
+    io->ring_op.complete = step_completed;
     go_on_from(io, STEP_SYNC_FIRST);
 }
 
@@ -141,7 +139,7 @@ static void close_store(struct store *store)
     free(file);
 }
 
-int file_store_new(int fd, bool direct, struct store **store)
+int file_store_new(int fd, bool direct, struct file_mapper *mapper, struct store **store)
 {
     struct file_store *file = malloc(sizeof(*file));
 
@@ -149,8 +147,10 @@ int file_store_new(int fd, bool direct, struct store **store)
         close(fd);
         return -ENOMEM;
     }
-    *file = (struct file_store){
-        .store = {.submit = submit, .close = close_store}, .fd = fd, .direct = direct};
+    *file = (struct file_store){.store = {.submit = submit, .close = close_store},
+                                .fd = fd,
+                                .direct = direct,
+                                .mapper = mapper};
     *store = &file->store;
     return 0;
 }

@@ -1,6 +1,14 @@
+/* One open file of a pool. */
 #pragma once
 
-#include "blockd/store/store.h"
+#include "blockd/store/file_mapper.h"
+
+struct file_store {
+    struct store store;
+    int fd;
+    bool direct;
+    struct file_mapper *mapper;
+};
 
 /* Takes over the descriptor, even if it fails. */
-int file_store_new(int fd, bool direct, struct store **store);
+int file_store_new(int fd, bool direct, struct file_mapper *mapper, struct store **store);

@@ -10,6 +10,21 @@ enum store_op {
     STORE_WRITE,
     STORE_FLUSH, /* makes every write that has completed durable */
     STORE_ZERO,
+    STORE_MAP, /* describes the start of the range, or all of it, with extents in `data` */
+};
+
+static inline bool store_op_changes(enum store_op op)
+{
+    return op == STORE_WRITE || op == STORE_ZERO;
+}
+
+enum {
+    STORE_MAX_EXTENTS = 512
+};
+
+struct store_extent {
+    uint32_t bytes;
+    bool is_hole; /* and so reads as zeros; what is not may do that too */
 };
 
 /* The range is not empty, lies within the volume and is aligned to its blocks. */
@@ -17,20 +32,26 @@ struct store_io {
     enum store_op op;
     uint32_t bytes;
     uint64_t offset;
-    void *data;          /* page-aligned */
-    bool flush_first;    /* as if a STORE_FLUSH came before it */
-    bool durable;        /* complete only once it would survive a power cut */
-    bool keep_allocated; /* STORE_ZERO: do not free the space */
-    bool sync_failed;    /* set by the store: earlier writes may have been lost */
+    void *data;             /* page-aligned */
+    bool flush_first;       /* as if a STORE_FLUSH came before it */
+    bool durable;           /* complete only once it would survive a power cut */
+    bool keep_allocated;    /* STORE_ZERO: do not free the space */
+    bool first_extent_only; /* STORE_MAP */
+    bool sync_failed;       /* set by the store: earlier writes may have been lost */
+    uint32_t extent_count;  /* set by the store */
     /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
     void (*done)(struct store_io *io, int status);
 
     /* For the store. */
-    struct ring_op ring_op;
+    union {
+        struct ring_op ring_op;
+        struct letter letter;
+    };
     struct ring *ring;
     struct store *store;
     uint32_t transferred;
     unsigned step, retries;
+    int status;
 };
 
 struct store {
@@ -68,6 +89,7 @@ struct pool_config {
     const char *name;
     const char *directory;
     bool write_back;
+    bool buffered; /* use the page cache even where O_DIRECT would work */
 };
 
 /* A directory of sparse files. Unless `may_be_new`, it has to be a pool already. The configuration

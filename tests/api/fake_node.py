@@ -100,6 +100,7 @@ class FakeNode:
         self.socket = folder / "node.sock"
         self.id = "nod_" + secrets.token_hex(12)
         self.rdma = [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain"}]
+        self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
         self.pools = ["default"]
         self.volumes, self.sessions, self.attachments = {}, {}, {}
         self.credentials = {}
@@ -144,6 +145,10 @@ class FakeNode:
             return self.status()
         _, version, collection, object_id, *rest = path.split("/")
         assert version == "v1" and object_id[:4] == collection[:3] + "_"
+        if method == "GET":
+            assert (collection, rest) == ("attachments", ["export"])
+            return self.take_step("export", lambda: {
+                "name": f"nbd-1-{object_id}-proof", "tls_identity": object_id, "tls_key": "6b"})
         message = json.loads(text)
         if method == "POST":
             assert (collection, rest) == ("sessions", ["credential"])
@@ -169,7 +174,7 @@ class FakeNode:
                   "total_bytes": 1 << 40, "free_bytes": 1 << 39} for name in self.pools]
         return {"id": self.id, "version": "0.1.0", "epoch": self.epoch,
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
-                "pools": pools}
+                "nbd": self.nbd, "pools": pools}
 
     def put(self, collection, object_id, message):
         generation = message["generation"]

@@ -159,7 +159,8 @@ def test_a_session_has_a_bounded_number_of_attachments(rig):
     rig.add_volume("first")
     first = rig.attach("first")
     rig.sql("WITH RECURSIVE n(i) AS (VALUES (2) UNION ALL SELECT i + 1 FROM n WHERE i < 1023)"
-            " INSERT INTO attachments SELECT i, ?, NULL, ?, -i, 'rnbd', 'ro', 'attached', 0 FROM n",
+            " INSERT INTO attachments"
+            " SELECT i, ?, NULL, NULL, ?, -i, 'rnbd', 'ro', 'attached', 0 FROM n",
             first["volume_id"], first["session_id"])
     rig.add_volume("last")
     rig.attach("last")

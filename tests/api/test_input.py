@@ -82,7 +82,7 @@ def test_unsupported_features_are_never_ignored(cloud):
         ("POST", "/v1/tenants", {"name": "new", "qos": {"weight": 1}}, "'qos'"),
         ("POST", VOLUMES, DISK | {"qos": {"weight": 1}}, "'qos'"),
         ("POST", VOLUMES, {"name": "disk", "source": {"snapshot": "x"}}, "'source'"),
-        ("POST", attachments_of("there"), {"protocol": "nbd"}, "'protocol'"),
+        ("POST", attachments_of("there"), {"protocol": "iscsi"}, "'protocol'"),
         ("POST", attachments_of("there"), {"host": "one", "fused_reads": True}, "'fused_reads'"),
     ])
 

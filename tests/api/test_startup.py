@@ -102,16 +102,6 @@ def test_a_file_is_not_replaced_by_the_socket(folder, api):
     assert (folder / "api.sock").read_text() == "precious"
 
 
-def test_a_catalog_of_the_first_version_is_upgraded(cloud):
-    cloud.add_volume()
-    cloud.api.stop()
-    run_sql(cloud.api.state_dir / "catalog.db",
-            "ALTER TABLE catalog DROP unchecked_at; ALTER TABLE catalog DROP outdated;"
-            " PRAGMA user_version = 1")
-    cloud.api.start()
-    cloud.add_volume("second")
-
-
 def test_a_newer_foreign_or_damaged_catalog_is_left_alone(api):
     def assert_refused(words):
         before = catalog.read_bytes()

@@ -38,9 +38,10 @@ class Berthctl:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BERTH_")}
         variables = {**inherited, "BERTH_API": self.api, "LC_ALL": "C.UTF-8", **self.variables}
         environment = {k: str(v) for k, v in variables.items() if v is not None}
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
+                   "stderr": subprocess.PIPE, **options}
         return subprocess.Popen([*self.command, *arguments], env=environment, encoding="utf-8",
-                                stdin=subprocess.DEVNULL, **options)
+                                **options)
 
     def run(self, *arguments, status=0, **options):
         return finish(self.start(*arguments, **options), status)

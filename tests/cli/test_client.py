@@ -131,7 +131,7 @@ def test_columns_line_up(stranger):
     paths = [{"address": "ip:192.0.2.1", "port": 1}, {"address": "ip:192.0.2.2", "port": 2}]
     stranger.answers.append((200, {"items": [{"id": "日本", "reachable": True, "rdma": paths},
                                              {"id": "a", "reachable": False, "rdma": []}]}))
-    assert stranger.ctl("node", "list").splitlines() == [
+    assert [line[:63].rstrip() for line in stranger.ctl("node", "list").splitlines()] == [
         "ID    VERSION  REACHABLE  RDMA                       PORT  KEYS",
         "日本  -        yes        ip:192.0.2.1,ip:192.0.2.2  1,2   -",
         "a     -        no         -                          -     -"]

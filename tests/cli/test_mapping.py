@@ -43,7 +43,8 @@ def test_map_writes_the_line_that_attach_prints(machine):
     assert machine.map_device.read_text() + "\n" == line
     [attachment] = machine.ctl.json("volume", "attachments", "data")
     assert (attachment["host"], attachment["mode"], attachment["dedicated"]) == ("web1", "ro", True)
-    assert machine.ctl("session", "list").split()[5:7] == [attachment["session_id"], "web1"]
+    assert machine.ctl("session", "list").split()[6:9] == [
+        attachment["session_id"], "web1", "rnbd"]
     assert "spent" in machine.ctl.run("volume", "attach", "data", "--mode", "ro",
                                       "--dedicated").stderr
 

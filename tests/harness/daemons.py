@@ -102,7 +102,7 @@ class Daemon:
 class Blockd(Daemon):
     """`rdma` holds "IP:PORT" strings. The pool is FOLDER/pool unless it is given."""
 
-    def __init__(self, folder, rdma=(), pool=None, arguments=()):
+    def __init__(self, folder, rdma=(), pool=None, arguments=(), pool_settings=""):
         folder = pathlib.Path(folder)
         self.state_dir, self.socket = folder / "blockd", folder / "blockd.sock"
         self.pool = pathlib.Path(pool or folder / "pool")
@@ -110,7 +110,7 @@ class Blockd(Daemon):
         listeners = [word for address in rdma for word in ("--rdma", address)]
         super().__init__("berth-blockd", folder, f"unix:{self.socket}", [
             "--state-dir", self.state_dir, "--control", self.socket,
-            "--pool", f"default={self.pool}", *listeners, *arguments])
+            "--pool", f"default={self.pool}{pool_settings}", *listeners, *arguments])
 
 
 class Api(Daemon):

@@ -1,4 +1,4 @@
-"""A whole Berth service with RDMA listeners, as lab tests and benchmarks use it."""
+"""A whole Berth service as the tests of its data path and the benchmarks use it."""
 
 import contextlib
 import json
@@ -6,6 +6,7 @@ import os
 import pathlib
 
 from harness import daemons, kernel
+from harness.export import Export
 
 ADDRESSES = ("192.0.2.1", "192.0.2.129")
 MIB = 1 << 20
@@ -30,6 +31,10 @@ class Volume:
     def attach(self, host="h1", **fields):
         body = self.client.create(f"{self.route}/attachments", host=host, **fields)
         return Attachment(self, body)
+
+    def export(self, **fields):
+        body = self.client.create(f"{self.route}/attachments", protocol="nbd", **fields)
+        return Export(self, body, self.service.folder)
 
 
 class Attachment:
@@ -60,9 +65,10 @@ class Attachment:
 class Service(contextlib.ExitStack):
     """Runs for the length of a `with` block. Every tenant may use the hosts h1, h2 and h3."""
 
-    def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=()):
+    def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings=""):
         super().__init__()
-        self.blockd = daemons.Blockd(folder, rdma, pool, arguments)
+        self.folder = folder
+        self.blockd = daemons.Blockd(folder, rdma, pool, arguments, pool_settings)
         self.api = daemons.Api(folder, self.blockd.socket)
         self.tenants = {}
 
@@ -70,7 +76,8 @@ class Service(contextlib.ExitStack):
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.blockd)
             stack.enter_context(self.api)
-            stack.callback(kernel.unmap_all)
+            if os.environ.get("IN_LAB"):
+                stack.callback(kernel.unmap_all)
             self._await_ready()
             self.push(stack.pop_all())
         return self

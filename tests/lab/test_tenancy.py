@@ -28,7 +28,9 @@ def test_naming_anothers_volume_is_refused_over_rest(service):
         assert rival.request("GET", route).status == 404
         assert rival.request("POST", f"{route}/attachments", {"host": "h2"}).status == 404
         assert rival.request("GET", f"{route}/attachments/{attachment.id}").status == 404
-        assert rival.request("DELETE", f"{route}/attachments/{attachment.id}").status == 404
+        # Under its own tenant, detaching what is missing succeeds.
+        deletion = rival.request("DELETE", f"{route}/attachments/{attachment.id}")
+        assert deletion.status == (404 if route == theirs.route else 204)
     for route in (attachment.credentials, attachment.credentials.replace("victim", "rival")):
         assert rival.request("POST", route, {"replaces": 1, "force": True}).status == 404
     attachment.map().write(SECRET)

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from harness.daemons import PATIENCE_SECONDS, Blockd, program
-from harness.rest import Client
+from harness.daemons import PATIENCE_SECONDS, Blockd, free_port, program
+from harness.rest import Client, connect
 
 
 def failure_of(command, status=1):
@@ -59,9 +59,23 @@ def test_a_second_server_on_the_same_state_or_pool(folder):
         assert "in use" in failure_of(Blockd(folder / "second", pool=first.pool).command)
 
 
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
+def test_an_nbd_address_that_is_taken(folder, kind):
+    address = f"127.0.0.1:{free_port()}" if kind == "tcp" else f"unix:{folder}/nbd.sock"
+    with Blockd(folder, arguments=["--nbd", address]):
+        second = Blockd(folder / "second", arguments=["--nbd", address])
+        assert address.removeprefix("unix:") in failure_of(second.command)
+        connect(address).close()
+
+
 @pytest.mark.parametrize("words, message", [
     (["--rdma", "server:1234"], "--rdma: 'server:1234' is not like"),
     (["--rdma", "192.0.2.1,keys=often"], "keys=plain or keys=per-io"),
+    (["--nbd", "unix:relative"], "unix:/a/full/path"),
+    (["--nbd", "192.0.2.1,tls=optional"], "in the clear"),
+    (["--nbd", "127.0.0.1,tls=off"], "tls=optional or tls=required"),
+    (["--nbd-connections", "0"], "from 1 to 16384"),
+    (["--pool", "other=/x,io=fast"], "io=direct or io=buffered"),
     (["--pool", "default=/x"], "two pools named default"),
     (["--pool", "/x"], "write NAME=DIR"),
     (["--queue-depth", "513"], "from 1 to 512"),

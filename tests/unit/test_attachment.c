@@ -1,4 +1,5 @@
 /* The rules between a front end and a store, over a store whose IO ends when the test says so. */
+#include <errno.h>
 #include <string.h>
 
 #include "blockd/attachment.h"
@@ -34,7 +35,8 @@ static int set_up(UNUSED void **state)
 
     volume = (struct volume){.id = "test", .size_bytes = SIZE, .block_bytes = 512, .store = &store};
     attachment = (struct attachment){.volume = &volume, .mode = ACCESS_READ_WRITE};
-    list_init(&attachment.changes);
+    list_init(&attachment.ordered);
+    list_init(&attachment.users);
     latch_init(&attachment.quiet);
     return 0;
 }
@@ -108,6 +110,18 @@ TEST(overlapping_changes_run_in_the_order_of_arrival)
     assert_int_equal(complete(&newest, 0), 0);
 }
 
+TEST(maps_take_turns_only_with_each_other)
+{
+    static struct tracked first, second, write;
+
+    submit(&first, STORE_MAP, 0, 4096);
+    submit(&second, STORE_MAP, 8192, 4096);
+    submit(&write, STORE_WRITE, 0, 4096);
+    assert_true(write.started && !second.started);
+    complete(&first, 0);
+    assert_int_equal(complete(&second, 0), 0);
+}
+
 TEST(a_fence_waits_for_io_that_has_not_even_started)
 {
     static struct tracked running, waiting;
@@ -151,6 +165,7 @@ int main(void)
         cmocka_unit_test_setup(a_reader_changes_nothing, set_up),
         cmocka_unit_test_setup(writes_are_durable_unless_the_client_flushes, set_up),
         cmocka_unit_test_setup(overlapping_changes_run_in_the_order_of_arrival, set_up),
+        cmocka_unit_test_setup(maps_take_turns_only_with_each_other, set_up),
         cmocka_unit_test_setup(a_fence_waits_for_io_that_has_not_even_started, set_up),
         cmocka_unit_test_setup(store_failures_are_never_eio, set_up),
         cmocka_unit_test_setup(a_failed_flush_fails_the_volume, set_up),

@@ -1,7 +1,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "auth/credential.h"
+#include "auth/export.h"
+#include "common/hex.h"
 #include "tests/unit/unit.h"
 
 static const struct credential_key key = {.id = 1, .secret = "0123456789abcdef0123456789abcdef"};
@@ -38,6 +39,23 @@ TEST(any_change_to_a_name_or_the_key_is_noticed)
     }
     other.secret[31] ^= 1;
     assert_int_equal(credential_verify(&other, name, &parsed), -EACCES);
+}
+
+/* So do NBD clients with their name and key. */
+TEST(an_exports_secrets_keep_their_form)
+{
+    const char *id = "att_0123456789abcdef01234567";
+    char name[CREDENTIAL_NAME_SIZE], parsed[ID_SIZE], hex[2 * EXPORT_KEY_BYTES + 1];
+    uint8_t tls_key[EXPORT_KEY_BYTES];
+
+    export_name(name, &key, id);
+    assert_string_equal(name,
+                        "nbd-1-att_0123456789abcdef01234567-1f56bf3792168ea56b1488f819f9da44");
+    assert_int_equal(export_verify(&key, name, parsed), 0);
+    assert_string_equal(parsed, id);
+    export_tls_key(tls_key, &key, id);
+    hex_encode(hex, tls_key, sizeof(tls_key));
+    assert_string_equal(hex, "fc3bfc02215c98b2e072dd4b3db827cf508a412fff19218962d808e4c5bb7b52");
 }
 
 TEST(the_first_client_keeps_a_credential_past_its_expiry)
@@ -84,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_keeps_its_form),
         cmocka_unit_test(any_change_to_a_name_or_the_key_is_noticed),
+        cmocka_unit_test(an_exports_secrets_keep_their_form),
         cmocka_unit_test(the_first_client_keeps_a_credential_past_its_expiry),
         cmocka_unit_test(an_unused_credential_expires_and_stays_dead_after_renewal),
         cmocka_unit_test(a_used_generation_lasts_until_the_next_is_used),

@@ -22,7 +22,7 @@ static int set_up(UNUSED void **state)
     fd = memfd_create("volume", 0);
     for (size_t i = 0; i < BYTES; i++)
         data[i] = i % 251;
-    return ftruncate(fd, BYTES) || ring_init(&ring) || file_store_new(fd, true, &store);
+    return ftruncate(fd, BYTES) || ring_init(&ring) || file_store_new(fd, true, NULL, &store);
 }
 
 static int tear_down(UNUSED void **state)

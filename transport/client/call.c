@@ -14,7 +14,7 @@ int client_adopt_geometry(struct rtrs_client *client, struct rtrs_geometry offer
         return fits ? 0 : -EPROTO;
     }
     own->queue_depth = MIN(offered.queue_depth, RTRS_MAX_QUEUE_DEPTH);
-    own->max_io_bytes = MIN(offered.max_io_bytes, RTRS_MAX_IO_BYTES) & -VERBS_PAGE_BYTES;
+    own->max_io_bytes = MIN(offered.max_io_bytes, RTRS_MAX_IO_BYTES) & -PAGE_BYTES;
     client->buffers = pages_map(own->queue_depth * client_buffer_bytes(client));
     client->calls = client->buffers ? calloc(own->queue_depth, sizeof(*client->calls)) : NULL;
     if (!client->calls)

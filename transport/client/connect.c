@@ -106,7 +106,7 @@ static int take_geometry(struct client_path *path, const struct wire_accept *rep
     struct rtrs_geometry offered = {le16toh(reply->queue_depth), le32toh(reply->max_io_bytes)};
     uint64_t chunk_bytes = (uint64_t)offered.max_io_bytes + le32toh(reply->header_room);
 
-    if (!offered.queue_depth || offered.max_io_bytes < VERBS_PAGE_BYTES ||
+    if (!offered.queue_depth || offered.max_io_bytes < PAGE_BYTES ||
         le32toh(reply->header_room) < RTRS_MAX_MESSAGE_BYTES + sizeof(struct wire_header) ||
         chunk_bytes > UINT64_C(1) << immediate_offset_bits(offered.queue_depth))
         return -EPROTO;

@@ -104,7 +104,7 @@ int device_get(struct rtrs_server *server, struct ibv_context *context, struct d
     if (!added)
         return -ENOMEM;
     *added = (struct device){.server = server, .context = context, .users = 1};
-    int r = set_nonblocking(context->async_fd);
+    int r = set_nonblocking(context->async_fd, true);
     if (r == 0)
         r = watch_add(server->epoll_fd, context->async_fd, &added->watch, read_event);
     if (r < 0) {

@@ -15,6 +15,7 @@
 
 #include "common/log.h"
 #include "common/mailbox.h"
+#include "common/watch.h"
 #include "transport/verbs.h"
 #include "transport/wire.h"
 
@@ -46,11 +47,6 @@ union work_id {
         uint16_t position;
         uint16_t tag;
     };
-};
-
-/* What an epoll entry points to. */
-struct watch {
-    void (*ready)(struct watch *watch);
 };
 
 enum slot_state {
@@ -215,11 +211,6 @@ static inline struct path_messages *path_messages(const struct path *path)
 {
     return path->messages->addr;
 }
-
-/* watch.c */
-int watch_add(int epoll_fd, int fd, struct watch *watch, void (*ready)(struct watch *));
-void watch_remove(int epoll_fd, int fd);
-void watch_dispatch(int epoll_fd, int timeout_ms);
 
 /* device.c: the asynchronous events of the devices that paths use */
 int device_check(struct ibv_context *context, const struct rtrs_geometry *geometry,

@@ -9,7 +9,7 @@ enum {
 
 static size_t whole_pages(size_t bytes)
 {
-    return roundup(bytes, VERBS_PAGE_BYTES);
+    return roundup(bytes, PAGE_BYTES);
 }
 
 size_t rtrs_path_pinned_bytes(const struct rtrs_geometry *geometry)

@@ -181,7 +181,8 @@ int rtrs_poller_fd(const struct rtrs_poller *poller)
 
 void rtrs_poller_wake(struct rtrs_poller *poller)
 {
-    watch_dispatch(poller->epoll_fd, 0);
+    while (watch_dispatch(poller->epoll_fd, 0))
+        continue;
 }
 
 /* Leaves the path to its event, unless something arrived before it was armed. */

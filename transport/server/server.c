@@ -39,7 +39,7 @@ static int apply_defaults(struct rtrs_server_config *config)
     if (!ops || !ops->admit || !ops->request || !ops->session_ended)
         return -EINVAL;
     if (geometry->queue_depth > RTRS_MAX_QUEUE_DEPTH ||
-        geometry->max_io_bytes > RTRS_MAX_IO_BYTES || geometry->max_io_bytes % VERBS_PAGE_BYTES)
+        geometry->max_io_bytes > RTRS_MAX_IO_BYTES || geometry->max_io_bytes % PAGE_BYTES)
         return -EINVAL;
     return config->max_connections_per_path > MAX_CONNECTIONS_PER_PATH ? -EINVAL : 0;
 }

@@ -1,10 +1,25 @@
-#include "common/http_listener.h"
+#include "common/listener.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+
+#define UNIX_SCHEME "unix:"
+
+int listen_address_parse(const char *text, uint16_t default_port, struct listen_address *address)
+{
+    bool is_unix = strncmp(text, UNIX_SCHEME, strlen(UNIX_SCHEME)) == 0;
+
+    address->socket_path = is_unix ? text + strlen(UNIX_SCHEME) : NULL;
+    return is_unix ? 0 : endpoint_parse(text, default_port, &address->endpoint);
+}
+
+bool listen_address_is_local(const struct listen_address *address)
+{
+    return address->socket_path || endpoint_is_loopback(&address->endpoint);
+}
 
 static int open_stream(int family)
 {
@@ -74,7 +89,7 @@ static int listen_on_unix(const char *path, struct error *error)
     return move_fd(&fd);
 }
 
-int http_listen(const struct http_address *address, struct error *error)
+int listen_on(const struct listen_address *address, struct error *error)
 {
     return address->socket_path ? listen_on_unix(address->socket_path, error)
                                 : listen_on_tcp(&address->endpoint, error);

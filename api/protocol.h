@@ -1,0 +1,40 @@
+/* What differs between the ways of attaching a volume. */
+#pragma once
+
+#include "api/request.h"
+
+struct protocol;
+
+struct attachment {
+    char id[ID_SIZE], session_id[ID_SIZE], node_id[ID_SIZE];
+    const struct protocol *protocol;
+};
+
+struct protocol {
+    const char *name;
+    bool needs_host;
+    bool shares_sessions; /* otherwise every attachment is dedicated */
+
+    /* Refuses unless the node, which the visit has found, listens for it. */
+    int (*require_listener)(struct request *request);
+
+    /* Asks the node, so call it outside the transaction. The node has to have the session, but not
+     * yet the attachment. Gives a new object. */
+    int (*fetch_secret)(struct request *request, const struct attachment *attachment,
+                        json_t **secret);
+
+    /* Returns the fields that a client needs beside the attachment's own, or NULL without memory.
+     */
+    json_t *(*render_access)(const json_t *attachment, json_t *secret,
+                             const struct node_status *node);
+};
+
+extern const struct protocol rnbd_protocol, nbd_protocol;
+
+/* NULL if there is none of that name. */
+const struct protocol *protocol_named(const char *name);
+
+static inline const char *text_of(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}

@@ -1,0 +1,62 @@
+/* RNBD: the session's credential, in a line for the kernel's map_device. */
+#include "api/protocol.h"
+#include "api/sessions.h"
+
+static int require_listener(struct request *request)
+{
+    if (json_array_size(request->visit.status.rdma))
+        return 0;
+    return refuse(request, 409, "no_rdma_listener",
+                  "The storage node does not listen for RDMA. The operator must start it with "
+                  "--rdma IP:PORT.%s",
+                  json_array_size(request->visit.status.nbd) ? " It does serve the protocol 'nbd'."
+                                                             : "");
+}
+
+static int fetch_secret(struct request *request, const struct attachment *attachment,
+                        json_t **secret)
+{
+    return sessions_fetch_credential(request, attachment->node_id, attachment->session_id, NULL,
+                                     secret);
+}
+
+/* The kernel applies a dest_port only to the paths after it. */
+static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
+{
+    const char *id = text_of(attachment, "id");
+    json_auto_t *words = json_string("");
+    const json_t *path;
+    size_t index;
+
+    json_array_foreach (paths, index, path) {
+        json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
+                                      json_integer_value(json_object_get(path, "port")),
+                                      text_of(path, "address"));
+        json_decref(words);
+        words = longer;
+        if (!words)
+            return NULL;
+    }
+    return json_pack("{so ss ss}", "map_device",
+                     json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
+                                  json_string_value(words), id, text_of(attachment, "mode")),
+                     "session_name", session_name, "device_path", id);
+}
+
+static json_t *render_access(const json_t *attachment, json_t *secret,
+                             const struct node_status *node)
+{
+    json_t *rnbd = render_rnbd(attachment, text_of(secret, "session_name"), node->rdma);
+
+    json_object_del(secret, "session_name");
+    return json_pack("{sO so}", "credential", secret, "rnbd", rnbd);
+}
+
+const struct protocol rnbd_protocol = {
+    .name = "rnbd",
+    .needs_host = true,
+    .shares_sessions = true,
+    .require_listener = require_listener,
+    .fetch_secret = fetch_secret,
+    .render_access = render_access,
+};

@@ -1,0 +1,150 @@
+/* The NBD front end's parts. The server's thread owns a connection, and lends its `transmission` to
+ * a worker. While it is lent, that thread may only shut the socket down, which ends all that the
+ * worker has under way on it. The worker sends it back once nothing is. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+#include <sys/socket.h>
+
+#include "blockd/frontend/nbd/negotiate.h"
+#include "common/log.h"
+#include "common/watch.h"
+
+enum {
+    NBD_QUEUE_DEPTH = 128,
+    NBD_INPUT_BYTES = 64 * 1024,
+    NBD_TLS_RECORD_BYTES = 16 * 1024,
+    NBD_SEND_PIECES = 64,
+    NBD_MAX_REPLY_HEADER_BYTES = 28,
+    NBD_NOT_WAITING = -1,
+};
+
+struct nbd_server {
+    const struct nbd_server_ops *ops;
+    void *context;
+    unsigned max_connections;
+    pthread_t thread;
+    bool running;
+    struct mailbox mailbox;
+    struct letter stop_letter;
+
+    /* Owned by the thread while it runs. */
+    int epoll_fd;
+    struct watch mailbox_watch;
+    gnutls_psk_server_credentials_t credentials;
+    struct list listeners;
+    struct list strangers; /* connections that are negotiating, oldest first */
+    struct list admitted;
+    struct list closed; /* to be freed once no event can point to them */
+    unsigned stranger_count;
+    struct log_limit log_limit;
+    bool stopping;
+};
+
+struct nbd_connection {
+    struct nbd_server *server;
+    struct list link;
+    int fd;
+    struct watch watch;
+    gnutls_session_t tls; /* or NULL */
+    char peer[ENDPOINT_TEXT_SIZE];
+    struct nbd_export export;
+    struct nbd_handshake *handshake;       /* until it is admitted or closed */
+    struct nbd_transmission *transmission; /* once it is admitted */
+    const char *cut_reason;
+};
+
+struct nbd_request {
+    struct io io;
+    struct nbd_transmission *transmission;
+    struct list link;        /* in the unused requests or the replies */
+    struct list buffer_link; /* in the holders of buffers, by address */
+    uint32_t buffer_start, buffer_end;
+    uint64_t cookie;
+    uint16_t command, flags;
+    enum nbd_error refusal; /* decided before its payload had arrived */
+    uint8_t header[NBD_MAX_REPLY_HEADER_BYTES];
+    uint32_t header_bytes, payload_bytes; /* of the reply */
+};
+
+struct nbd_transmission {
+    struct attachment_user user;
+    struct nbd_connection *connection;
+    struct letter return_letter;
+    const char *failure; /* once it is set, nothing more is read or sent */
+    bool structured, allocation;
+    bool ending; /* the client has sent its last request */
+
+    /* Seconds without progress, or NBD_NOT_WAITING. The worker resets them; the server counts. */
+    atomic_int receive_wait, send_wait;
+
+    /* stream.c */
+    struct ring_op receive_op, send_op;
+    bool receiving, sending;
+    int receive_flags;
+    struct iovec receive_into, pieces[NBD_SEND_PIECES];
+    struct msghdr message;
+    size_t record_bytes;
+    uint8_t record[NBD_TLS_RECORD_BYTES];
+
+    /* requests.c */
+    uint8_t input[NBD_INPUT_BYTES];
+    size_t input_start, input_end;
+    struct nbd_request *filling; /* a write whose payload is still arriving */
+    uint32_t filled_bytes;
+    bool expects_large;
+    bool submitting; /* so that IO which ends at once does not come back in here */
+    unsigned in_store;
+
+    /* replies.c */
+    struct list replies;
+    size_t sent_bytes; /* of the first */
+
+    /* transmission.c */
+    uint8_t *buffers; /* NBD_MAX_PAYLOAD_BYTES, shared by the requests under way */
+    struct list unused, buffer_holders;
+    struct nbd_request requests[NBD_QUEUE_DEPTH];
+};
+
+/* server.c, on the server's thread */
+void nbd_connection_close(struct nbd_connection *connection, const char *reason);
+void nbd_connection_returned(struct letter *letter);
+bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *export);
+
+/* handshake.c, on the server's thread */
+int nbd_handshake_begin(struct nbd_connection *connection, bool tls_required);
+void nbd_handshake_end(struct nbd_connection *connection);
+uint64_t nbd_handshake_deadline_ms(const struct nbd_connection *connection);
+
+/* tls.c */
+int nbd_tls_init(struct nbd_server *server);
+int nbd_tls_begin(struct nbd_connection *connection);
+bool nbd_tls_is_for(const struct nbd_connection *connection, const char *attachment_id);
+
+/* Each returns a count of bytes, 0 at the end, -EAGAIN, or another negative errno. After -EAGAIN, a
+ * send has to be repeated with the same bytes. */
+ssize_t nbd_try_receive(const struct nbd_connection *connection, void *bytes, size_t count);
+ssize_t nbd_try_send(const struct nbd_connection *connection, const void *bytes, size_t count);
+
+/* transmission.c. Only the first two run on the server's thread. */
+int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed);
+void nbd_transmission_free(struct nbd_transmission *transmission);
+struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint32_t buffer_bytes);
+void nbd_request_release(struct nbd_request *request);
+void nbd_fail(struct nbd_transmission *transmission, const char *reason);
+
+/* Ends every event's handling. The transmission may be gone afterwards. */
+void nbd_settle(struct nbd_transmission *transmission);
+
+/* stream.c */
+void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into, bool fills_it);
+void nbd_stream_send(struct nbd_transmission *transmission);
+
+/* requests.c */
+void nbd_received(struct nbd_transmission *transmission, size_t count);
+void nbd_take_requests(struct nbd_transmission *transmission);
+
+/* replies.c */
+void nbd_reply(struct nbd_request *request, enum nbd_error error);
+size_t nbd_gather_replies(struct nbd_transmission *transmission);
+void nbd_sent(struct nbd_transmission *transmission, size_t count);

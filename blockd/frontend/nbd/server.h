@@ -1,0 +1,44 @@
+/* The NBD front end. Its one thread accepts connections, negotiates with them and cuts off those
+ * that stall. A connection that has named an export does its IO on that attachment's worker. */
+#pragma once
+
+#include "auth/export.h"
+#include "blockd/attachment.h"
+#include "common/listener.h"
+
+struct nbd_export {
+    char attachment_id[ID_SIZE], tenant_id[ID_SIZE];
+    uint64_t size_bytes;
+    uint32_t block_bytes;
+    bool read_only;
+};
+
+/* All run on the server's thread. */
+struct nbd_server_ops {
+    /* -ENOENT unless the name is the credential of an attachment. */
+    int (*find)(void *context, const char *name, struct nbd_export *export);
+    /* Calls session_join(), or returns -ENOENT if the attachment has gone since. */
+    int (*join)(void *context, const char *attachment_id, struct attachment_user *user);
+    /* Gives a key for any ID, so that TLS does not tell which attachments exist. */
+    void (*derive_key)(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES]);
+};
+
+struct nbd_listener_config {
+    struct listen_address address;
+    bool tls_required;
+};
+
+struct nbd_server;
+
+/* A tenant gets a quarter of `max_connections`. */
+int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max_connections,
+                   struct nbd_server **server);
+
+/* Before the start. The configuration must outlive the server. */
+int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_config *config,
+                      struct error *error);
+
+int nbd_server_start(struct nbd_server *server);
+
+/* Closes all connections and waits for their IO, so the workers must still be running. */
+void nbd_server_free(struct nbd_server *server);

@@ -1,0 +1,126 @@
+/* A connection's life on its worker, and the requests and buffers that it has there. */
+#include <sys/mman.h>
+
+#include "blockd/frontend/nbd/internal.h"
+#include "common/file.h"
+#include "common/pages.h"
+
+static struct nbd_transmission *transmission_of(struct attachment_user *user)
+{
+    return CONTAINER_OF(user, struct nbd_transmission, user);
+}
+
+static void joined(struct attachment_user *user)
+{
+    nbd_settle(transmission_of(user));
+}
+
+static void evicted(struct attachment_user *user)
+{
+    nbd_fail(transmission_of(user), "its attachment was detached");
+    nbd_settle(transmission_of(user));
+}
+
+int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed)
+{
+    struct nbd_transmission *transmission = pages_map(sizeof(*transmission));
+
+    if (!transmission)
+        return -ENOMEM;
+    connection->transmission = transmission;
+    transmission->connection = connection;
+    transmission->user.joined = joined;
+    transmission->user.evicted = evicted;
+    transmission->structured = agreed->structured;
+    transmission->allocation = agreed->allocation;
+    atomic_init(&transmission->receive_wait, NBD_NOT_WAITING);
+    atomic_init(&transmission->send_wait, NBD_NOT_WAITING);
+    list_init(&transmission->replies);
+    list_init(&transmission->unused);
+    list_init(&transmission->buffer_holders);
+    for (size_t i = 0; i < NBD_QUEUE_DEPTH; i++) {
+        transmission->requests[i].transmission = transmission;
+        list_init(&transmission->requests[i].buffer_link);
+        list_append(&transmission->unused, &transmission->requests[i].link);
+    }
+
+    transmission->buffers = pages_map(NBD_MAX_PAYLOAD_BYTES);
+    if (!transmission->buffers)
+        return -ENOMEM;
+    /* io_uring waits for a socket by itself. GnuTLS makes its own calls, which must not. */
+    return set_nonblocking(connection->fd, connection->tls);
+}
+
+void nbd_transmission_free(struct nbd_transmission *transmission)
+{
+    if (!transmission)
+        return;
+    if (transmission->buffers)
+        munmap(transmission->buffers, NBD_MAX_PAYLOAD_BYTES);
+    munmap(transmission, sizeof(*transmission));
+}
+
+/* The lowest gap that fits, so that a light load touches few pages. */
+static bool place_buffer(struct nbd_transmission *transmission, struct nbd_request *request,
+                         uint32_t bytes)
+{
+    struct list *next = &transmission->buffer_holders;
+    uint32_t start = 0;
+
+    list_for_each (struct nbd_request, holder, &transmission->buffer_holders, buffer_link) {
+        if (holder->buffer_start - start >= bytes) {
+            next = &holder->buffer_link;
+            break;
+        }
+        start = holder->buffer_end;
+    }
+    if (bytes > NBD_MAX_PAYLOAD_BYTES - start)
+        return false;
+    request->buffer_start = start;
+    request->buffer_end = start + bytes;
+    request->io.request.data = transmission->buffers + start;
+    list_append(next, &request->buffer_link);
+    return true;
+}
+
+/* Returns NULL until enough earlier replies have left. */
+struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint32_t buffer_bytes)
+{
+    struct nbd_request *request = list_first(&transmission->unused, struct nbd_request, link);
+
+    if (!request ||
+        (buffer_bytes && !place_buffer(transmission, request, roundup(buffer_bytes, PAGE_BYTES))))
+        return NULL;
+    list_remove(&request->link);
+    return request;
+}
+
+void nbd_request_release(struct nbd_request *request)
+{
+    list_remove(&request->link);
+    list_remove(&request->buffer_link);
+    /* To the front, where it is still in the cache. */
+    list_append(request->transmission->unused.next, &request->link);
+}
+
+void nbd_fail(struct nbd_transmission *transmission, const char *reason)
+{
+    if (transmission->failure)
+        return;
+    transmission->failure = reason;
+    shutdown(transmission->connection->fd, SHUT_RDWR);
+}
+
+void nbd_settle(struct nbd_transmission *transmission)
+{
+    if (!transmission->failure && !transmission->ending && !transmission->receiving)
+        nbd_take_requests(transmission);
+    if (!transmission->failure && !transmission->sending && !list_is_empty(&transmission->replies))
+        nbd_stream_send(transmission);
+    /* A connection that is still open always has one of these under way. */
+    if (transmission->receiving || transmission->sending || transmission->in_store)
+        return;
+    attachment_leave(&transmission->user);
+    mailbox_post(&transmission->connection->server->mailbox, &transmission->return_letter,
+                 nbd_connection_returned);
+}

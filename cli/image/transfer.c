@@ -1,0 +1,180 @@
+#include "cli/image/transfer.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "cli/table.h"
+#include "cli/terminal.h"
+#include "common/units.h"
+
+enum {
+    POLL_MS = 200, /* libnbd sleeps on through a signal */
+    STATUS_BYTES = GIB,
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_signal(UNUSED int number)
+{
+    interrupted = true;
+}
+
+struct transfer transfer_begin(struct invocation *call, const char *attachment_name)
+{
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+    /* A second one ends the program, in case it is the clean-up that hangs. */
+    for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
+        const struct sigaction catch = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND};
+        if (signal(signals[i], SIG_IGN) != SIG_IGN)
+            sigaction(signals[i], &catch, NULL);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return (struct transfer){
+        .call = call,
+        .key = {&call->client, call->tenant, call->operand, .name = attachment_name},
+    };
+}
+
+int transfer_go_on(struct transfer *transfer)
+{
+    return interrupted ? client_fail(&transfer->call->error, -EINTR, "interrupted") : 0;
+}
+
+int transfer_attach(struct transfer *transfer, const char *mode)
+{
+    const struct attachment_settings settings = {.protocol = "nbd", .mode = mode};
+
+    return attachment_create(&transfer->key, &settings, &transfer->attachment,
+                             &transfer->call->error);
+}
+
+int transfer_connect(struct transfer *transfer)
+{
+    struct client_error *error = &transfer->call->error;
+    int r = export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &transfer->handle,
+                           &error->message);
+
+    if (r < 0)
+        return r;
+    transfer->progress.total_bytes = transfer->size_bytes = nbd_get_size(transfer->handle);
+    transfer->chunks = calloc(TRANSFER_CHUNKS, sizeof(*transfer->chunks));
+    return transfer->chunks ? 0 : client_fail(error, -ENOMEM, "out of memory");
+}
+
+int transfer_end(struct transfer *transfer, int result)
+{
+    struct client_error *error = &transfer->call->error, cause;
+    int r = 0;
+
+    progress_end(&transfer->progress);
+    export_close(&transfer->handle);
+    free(transfer->chunks);
+    if (transfer->attachment.created && transfer->attachment.id)
+        r = attachment_delete(&transfer->key, transfer->attachment.id, &cause);
+    attachment_done(&transfer->attachment);
+    if (r < 0)
+        error_format(&error->message,
+                     "%s; finish with `berthctl volume detach %s --name %s`, since %s",
+                     result < 0 ? error->message.text : "all data was copied", transfer->key.volume,
+                     transfer->key.name, cause.message.text);
+    return result < 0 ? result : r;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libnbd's signature
+static int note_answer(void *argument, int *failure)
+{
+    struct chunk *chunk = argument;
+
+    chunk->unanswered--;
+    chunk->failure = chunk->failure ?: *failure;
+    return 1;
+}
+
+nbd_completion_callback chunk_request(struct chunk *chunk)
+{
+    chunk->unanswered++;
+    return (nbd_completion_callback){.callback = note_answer, .user_data = chunk};
+}
+
+int transfer_check(struct transfer *transfer, int64_t libnbd_result)
+{
+    if (libnbd_result >= 0)
+        return transfer_go_on(transfer);
+    return client_fail(&transfer->call->error, -ECONNRESET,
+                       "the connection to the storage node broke: %s", nbd_get_error());
+}
+
+int transfer_await(struct transfer *transfer, struct chunk *chunk)
+{
+    int r = transfer_go_on(transfer);
+
+    while (r == 0 && chunk->unanswered)
+        r = transfer_check(transfer, nbd_poll(transfer->handle, POLL_MS));
+    if (r < 0 || !chunk->failure)
+        return r;
+    return client_fail(&transfer->call->error, chunk->failure == ENOTCONN ? -ECONNRESET : -EIO,
+                       "IO on the volume failed: %s", strerror(chunk->failure));
+}
+
+/* Leaves the range's start at the first data, and its end behind that or at the start. */
+// NOLINTBEGIN(readability-non-const-parameter): libnbd's signature
+static int note_extents(void *argument, UNUSED const char *context, UNUSED uint64_t offset,
+                        uint32_t *entries, size_t count, UNUSED int *failure)
+// NOLINTEND(readability-non-const-parameter)
+{
+    uint64_t *range = argument;
+
+    for (size_t i = 0; i + 1 < count && range[0] == range[1]; i += 2) {
+        range[1] += entries[i];
+        if (entries[i + 1] & LIBNBD_STATE_ZERO)
+            range[0] = range[1];
+    }
+    return 0;
+}
+
+int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end)
+{
+    uint64_t range[2] = {*start, *start};
+    int r = 0;
+
+    while (r == 0 && range[0] == range[1] && range[0] < transfer->size_bytes) {
+        uint64_t bytes = MIN(transfer->size_bytes - range[0], STATUS_BYTES);
+        nbd_extent_callback callback = {.callback = note_extents, .user_data = range};
+        r = transfer_check(transfer, nbd_block_status(transfer->handle, bytes, range[0], callback,
+                                                      LIBNBD_CMD_FLAG_REQ_ONE));
+    }
+    *start = range[0];
+    *end = range[1];
+    return r;
+}
+
+static bool is_zeros(const uint8_t *block)
+{
+    return !block[0] && memcmp(block, block + 1, TRANSFER_BLOCK_BYTES - 1) == 0;
+}
+
+size_t chunk_find_data(const struct chunk *chunk, size_t *start)
+{
+    while (*start < chunk->bytes && is_zeros(chunk->data + *start))
+        *start += TRANSFER_BLOCK_BYTES;
+    size_t end = *start;
+    while (end < chunk->bytes && !is_zeros(chunk->data + end))
+        end += TRANSFER_BLOCK_BYTES;
+    return end - *start;
+}
+
+void transfer_report(const struct transfer *transfer, const char *verb)
+{
+    char size[SIZE_TEXT_SIZE], data[SIZE_TEXT_SIZE];
+    json_auto_t *result = json_pack("{s:I, s:I}", "size_bytes", (json_int_t)transfer->size_bytes,
+                                    "data_bytes", (json_int_t)transfer->data_bytes);
+
+    if (transfer->call->json)
+        json_print(result);
+    else
+        terminal_note("%s %s: %s, of which %s is data", verb, transfer->key.volume,
+                      format_size(size, transfer->size_bytes),
+                      format_size(data, transfer->data_bytes));
+}

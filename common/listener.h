@@ -1,0 +1,20 @@
+/* Listening stream sockets. */
+#pragma once
+
+#include "common/endpoint.h"
+#include "common/error.h"
+
+struct listen_address {
+    const char *socket_path; /* a Unix socket, or NULL for `endpoint` */
+    union endpoint endpoint;
+};
+
+/* Takes "unix:PATH", which it points into, or what endpoint_parse() does; otherwise -EINVAL. */
+int listen_address_parse(const char *text, uint16_t default_port, struct listen_address *address);
+
+/* Whether only this machine can connect to it. */
+bool listen_address_is_local(const struct listen_address *address);
+
+/* Returns a descriptor that does not block. A Unix socket gets mode 0600 and replaces one that
+ * nobody listens on. */
+int listen_on(const struct listen_address *address, struct error *error);

@@ -1,0 +1,158 @@
+#include "host/kernel_nbd.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <linux/nbd-netlink.h>
+#include <linux/nbd.h>
+#include <netlink/genl/ctrl.h>
+#include <netlink/genl/genl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "host/export.h"
+#include "host/module.h"
+#include "host/sysfs.h"
+
+#define DEVICE_PREFIX DISK_DIRECTORY "/nbd"
+
+/* One command to the driver. Its message has room for all that is put into it here. */
+struct command {
+    struct nl_sock *socket;
+    struct nl_msg *message;
+};
+
+static void command_done(struct command *command)
+{
+    nlmsg_free(command->message);
+    nl_socket_free(command->socket);
+}
+
+static int command_begin(struct command *command, int kind, struct error *error)
+{
+    command->socket = nl_socket_alloc();
+    command->message = nlmsg_alloc();
+    int r = command->socket && command->message ? genl_connect(command->socket) : -NLE_NOMEM;
+
+    if (r == 0)
+        r = genl_ctrl_resolve(command->socket, NBD_GENL_FAMILY_NAME);
+    if (r < 0)
+        return error_set(error, -EIO, "cannot reach the kernel's nbd driver: %s", nl_geterror(r));
+    genlmsg_put(command->message, NL_AUTO_PORT, NL_AUTO_SEQ, r, 0, 0, kind, NBD_GENL_VERSION);
+    return 0;
+}
+
+static int command_run(struct command *command, struct error *error)
+{
+    int r = nl_send_auto(command->socket, command->message);
+
+    if (r >= 0)
+        r = nl_wait_for_ack(command->socket);
+    return r < 0 ? error_set(error, -EIO, "the kernel's nbd driver says \"%s\"; see dmesg",
+                             nl_geterror(r))
+                 : 0;
+}
+
+static void put_index(struct nl_msg *message, const struct disk *disk)
+{
+    nla_put_u32(message, NBD_ATTR_INDEX, strtoul(disk->sysfs + strlen(DEVICE_PREFIX), NULL, 10));
+}
+
+/* One connection and no timeout. Otherwise the driver drops a connection whose request is slow and
+ * sends that again, which would fail throttled IO and could let an old write follow a newer one. */
+static void put_connection(struct nl_msg *message, struct nbd_handle *handle, const char *id)
+{
+    struct nlattr *sockets = nla_nest_start(message, NBD_ATTR_SOCKETS);
+    struct nlattr *item = nla_nest_start(message, NBD_SOCK_ITEM);
+
+    nla_put_u32(message, NBD_SOCK_FD, nbd_aio_get_fd(handle));
+    nla_nest_end(message, item);
+    nla_nest_end(message, sockets);
+    nla_put_u64(message, NBD_ATTR_TIMEOUT, 0);
+    nla_put_string(message, NBD_ATTR_BACKEND_IDENTIFIER, id);
+}
+
+static void put_export(struct nl_msg *message, struct nbd_handle *handle)
+{
+    uint64_t flags = NBD_FLAG_HAS_FLAGS;
+
+    flags |= nbd_is_read_only(handle) > 0 ? NBD_FLAG_READ_ONLY : 0;
+    flags |= nbd_can_flush(handle) > 0 ? NBD_FLAG_SEND_FLUSH : 0;
+    flags |= nbd_can_fua(handle) > 0 ? NBD_FLAG_SEND_FUA : 0;
+    flags |= nbd_can_trim(handle) > 0 ? NBD_FLAG_SEND_TRIM : 0;
+    nla_put_u64(message, NBD_ATTR_SERVER_FLAGS, flags);
+    nla_put_u64(message, NBD_ATTR_SIZE_BYTES, nbd_get_size(handle));
+    nla_put_u64(message, NBD_ATTR_BLOCK_SIZE_BYTES,
+                nbd_get_block_size(handle, LIBNBD_SIZE_MINIMUM));
+}
+
+int kernel_nbd_require(struct error *error)
+{
+    if (module_load("nbd", "/sys/module/nbd"))
+        return 0;
+    return error_set(
+        error, -ENODEV,
+        "the kernel's nbd driver is not loaded, and `modprobe nbd` failed; run it as root");
+}
+
+static bool has_backend(const struct disk *disk, const char *attachment_id)
+{
+    char backend[ID_SIZE + 2];
+
+    return sysfs_read(disk->sysfs, "backend", backend, sizeof(backend)) == 0 &&
+           strcmp(backend, attachment_id) == 0;
+}
+
+int kernel_nbd_find(const char *attachment_id, struct disk *disk, struct error *error)
+{
+    AUTO(globfree) glob_t devices = {0};
+    int r = glob(DEVICE_PREFIX "*", GLOB_ERR, NULL, &devices);
+
+    if (r != 0 && r != GLOB_NOMATCH)
+        return error_set(error, -EIO, "cannot tell from " DISK_DIRECTORY " what is mapped here");
+    for (size_t i = 0; i < devices.gl_pathc; i++) {
+        disk_init(disk, basename(devices.gl_pathv[i]));
+        if (has_backend(disk, attachment_id))
+            return 1;
+    }
+    return 0;
+}
+
+int kernel_nbd_map(const struct attachment *attachment, struct disk *disk, struct error *error)
+{
+    AUTO(export_close) struct nbd_handle *handle = NULL;
+    AUTO(command_done) struct command command = {0};
+    int found = kernel_nbd_find(attachment->id, disk, error);
+    int r = found < 0 ? found : export_connect(attachment, EXPORT_FOR_KERNEL, &handle, error);
+
+    if (r == 0)
+        r = command_begin(&command, found ? NBD_CMD_RECONFIGURE : NBD_CMD_CONNECT, error);
+    if (r < 0)
+        return r;
+    put_connection(command.message, handle, attachment->id);
+    if (found)
+        put_index(command.message, disk);
+    else
+        put_export(command.message, handle);
+    r = command_run(&command, error);
+    if (r == 0)
+        r = kernel_nbd_find(attachment->id, disk, error);
+    if (r == 0)
+        return error_set(
+            error, -EIO,
+            "the kernel does not show whose device it has made; Linux 5.14 or later does");
+    return MIN(r, 0);
+}
+
+int kernel_nbd_unmap(const struct disk *disk, bool force, struct error *error)
+{
+    AUTO(command_done) struct command command = {0};
+    /* The driver itself would take the device from whoever has it open. */
+    int r = force ? 0 : disk_require_closed(disk, error);
+
+    if (r == 0)
+        r = command_begin(&command, NBD_CMD_DISCONNECT, error);
+    if (r < 0)
+        return r;
+    put_index(command.message, disk);
+    return command_run(&command, error);
+}
