@@ -6,22 +6,19 @@ and server together.
 
 import contextlib
 import functools
-import json
 import os
 import pathlib
-import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from bench import rounds
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, Service
 
-ROUNDS = 5
-TARGET = 0.95
-BERTH, SHIPPED = "Berth", "kernel RNBD as shipped"
+SHIPPED = "kernel RNBD as shipped"
 ADDRESS = ADDRESSES[0]
 
 
@@ -40,10 +37,6 @@ LOADS = [
     Load("read 64k q8", "read", "64k", 8, 500),
     Load("write 64k q8", "write", "64k", 8, 500),
 ]
-
-# Serves the file for the length of a `with` block, and yields the client's device.
-Server = Callable[[], contextlib.AbstractContextManager[str]]
-Results = dict[str, list[list[float]]]
 
 
 @contextlib.contextmanager
@@ -100,57 +93,31 @@ def create_volume(folder: pathlib.Path) -> pathlib.Path:
 
 
 def iops(node: str, load: Load) -> float:
-    report = json.loads(kernel.run(*kernel.fio_command(
+    return rounds.fio_iops(kernel.fio_command(
         node, f"--rw={load.pattern}", f"--bs={load.size}", f"--iodepth={load.depth}",
-        f"--number_ios={load.ios}", "--size=60M", "--clocksource=clock_gettime",
-        "--output-format=json")))["jobs"][0]
-    return float(report["read"]["iops"] + report["write"]["iops"])
+        f"--number_ios={load.ios}", "--size=60M", "--clocksource=clock_gettime"))
 
 
-def measure(server: Server) -> list[float]:
-    with server() as node:
-        # Lets the partition scan and other work that follows a connect finish first.
-        kernel.run("dd", f"if={node}", "of=/dev/null", "bs=4k", "count=1000", "iflag=direct")
-        time.sleep(3)
-        return [iops(node, load) for load in LOADS]
-
-
-def print_row(title: str, cells: list[str]) -> None:
-    print(f"{title:<40}" + "".join(f"{cell:>16}" for cell in cells))
-
-
-def report(results: Results) -> bool:
-    """Returns whether the target is met."""
-    print_row(f"median IOPS of {ROUNDS} (range)", [load.name for load in LOADS])
-    for name, rounds in results.items():
-        print_row(name, [
-            f"{statistics.median(runs):,.0f} ({(max(runs) - min(runs)) / max(runs):.1%})"
-            for runs in zip(*rounds)])
-    ratios = [statistics.median(ours) / max(theirs)
-              for ours, theirs in zip(zip(*results[BERTH]), zip(*results[SHIPPED]))]
-    print_row("Berth's median / shipped RNBD's best", [f"{ratio:.3f}" for ratio in ratios])
-    met = all(ratio >= TARGET for ratio in ratios)
-    print(f"The target of {TARGET} on every load is {'met' if met else 'MISSED'}.")
-    return met
+def measure(node: str) -> list[float]:
+    # Lets the partition scan and other work that follows a connect finish first.
+    kernel.run("dd", f"if={node}", "of=/dev/null", "bs=4k", "count=1000", "iflag=direct")
+    time.sleep(3)
+    return [iops(node, load) for load in LOADS]
 
 
 def main() -> int:
     folder = pathlib.Path(os.environ["TMPDIR"])
     file = create_volume(folder)
     export_over_nvme(file)
-    servers: dict[str, Server] = {
-        BERTH: functools.partial(berth, folder, "plain"),
+    servers: dict[str, rounds.Server] = {
+        rounds.BERTH: functools.partial(berth, folder, "plain"),
         "Berth, keys=per-io": functools.partial(berth, folder, "per-io"),
         SHIPPED: functools.partial(kernel_rnbd, file, True),
         "kernel RNBD, always_invalidate=N": functools.partial(kernel_rnbd, file, False),
         "kernel NVMe-oF target": kernel_nvme,
     }
-    results: Results = {name: [] for name in servers}
-    for turn in range(1, ROUNDS + 1):
-        print(f"round {turn} of {ROUNDS} on Linux {os.uname().release}", flush=True)
-        for name, server in servers.items():
-            results[name].append(measure(server))
-    return 0 if report(results) else 1
+    results = rounds.take_turns(servers, measure)
+    return 0 if rounds.report(results, [load.name for load in LOADS], [SHIPPED], max) else 1
 
 
 if __name__ == "__main__":
