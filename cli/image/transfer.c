@@ -14,9 +14,11 @@ enum {
 
 static volatile sig_atomic_t interrupted;
 
+/* The signal may come just before a read or write that then blocks, so alarms keep following it. */
 static void note_signal(UNUSED int number)
 {
     interrupted = true;
+    alarm(1);
 }
 
 struct transfer transfer_begin(struct invocation *call, const char *attachment_name)
@@ -29,6 +31,7 @@ struct transfer transfer_begin(struct invocation *call, const char *attachment_n
         if (signal(signals[i], SIG_IGN) != SIG_IGN)
             sigaction(signals[i], &catch, NULL);
     }
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = note_signal}, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return (struct transfer){
@@ -68,6 +71,7 @@ int transfer_end(struct transfer *transfer, int result)
     struct client_error *error = &transfer->call->error, cause;
     int r = 0;
 
+    signal(SIGALRM, SIG_IGN);
     progress_end(&transfer->progress);
     export_close(&transfer->handle);
     free(transfer->chunks);

@@ -14,7 +14,7 @@ import nbd
 import pytest
 
 from cli.runner import CONFLICT, FAILED, NOT_FOUND, UNREACHABLE, USAGE, Dev, finish
-from harness.daemons import free_port, wait_until
+from harness.daemons import PATIENCE_SECONDS, free_port, wait_until
 from harness.kernel import run
 from harness.service import MIB
 
@@ -147,8 +147,8 @@ def test_a_forced_import_ends_another_and_keeps_the_volume(ctl, image, folder, i
         ctl("volume", "import", "disk", "--file", image, "--force")
         if interrupt:
             first.send_signal(signal.SIGINT)
-            first.wait()
-    assert first.wait() != 0
+            finish(first, FAILED)
+    assert first.wait(PATIENCE_SECONDS) != 0
     assert stored(ctl, folder).read_bytes() == image.read_bytes()
 
 
