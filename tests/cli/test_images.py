@@ -54,7 +54,9 @@ def is_sparse(path):
 def stalled_import(ctl, *options):
     """One that has written something, and waits for more from its pipe."""
     read_end, write_end = os.pipe()
-    process = ctl.start("volume", "import", "disk", "--file", "-", *options, stdin=read_end)
+    # A shell's background job ignores SIGINT, and so would the import.
+    process = ctl.start("volume", "import", "disk", "--file", "-", *options, stdin=read_end,
+                        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     os.close(read_end)
     with open(write_end, "wb") as pipe:
         pipe.write(b"x" * 5 * MIB)
