@@ -55,6 +55,115 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/PoolPage'}}}
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/pools/{pool}:
+    parameters:
+      - $ref: '#/components/parameters/pool'
+    get:
+      operationId: getPool
+      summary: Read a pool
+      x-roles: [operator]
+      responses:
+        '200':
+          description: The pool.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Pool'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updatePool
+      summary: Set the capacity that QoS shares out
+      description: |
+        What is absent stays as it is, and `null` removes.
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PoolPatch'}}}
+      responses:
+        '200':
+          description: The pool.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Pool'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/pools/{pool}/measurements:
+    parameters:
+      - $ref: '#/components/parameters/pool'
+    post:
+      operationId: measurePool
+      summary: Measure what a pool can do
+      description: |
+        Takes about 10 s.
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/MeasurementRequest'}}}
+      responses:
+        '200':
+          description: The result, which is not applied.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Measurement'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/qos-policies:
+    post:
+      operationId: createPolicy
+      summary: Create a QoS policy
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PolicyRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
+        '201':
+          description: Created.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listPolicies
+      summary: List the QoS policies
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/PolicyPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/qos-policies/{policy}:
+    parameters:
+      - $ref: '#/components/parameters/policy'
+    get:
+      operationId: getPolicy
+      summary: Read a QoS policy
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The policy.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updatePolicy
+      summary: Rename a QoS policy, or change it for all that have it
+      description: |
+        What is absent stays as it is, and `null` removes.
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PolicyPatch'}}}
+      responses:
+        '200':
+          description: The policy.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deletePolicy
+      summary: Delete a QoS policy that nothing has
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/tenants:
     post:
       operationId: createTenant
@@ -98,7 +207,7 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updateTenant
-      summary: Rename a tenant or change its quota
+      summary: Rename a tenant, or change its quota or QoS
       description: |
         What is absent stays as it is. `null` lifts one quota, and `"quota": null` lifts them all.
         A quota below the present use stops growth and takes nothing away.
@@ -125,7 +234,7 @@ paths:
       - $ref: '#/components/parameters/tenant'
     get:
       operationId: getUsage
-      summary: Read how much of each quota is in use
+      summary: Read how much of each quota is in use, and the tenant's rates and latencies
       x-roles: [operator, admin]
       responses:
         '200':
@@ -234,6 +343,20 @@ paths:
           description: The volume.
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateVolume
+      summary: Change a volume's QoS
+      description: |
+        What is absent stays as it is, and `null` removes.
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/VolumePatch'}}}
+      responses:
+        '200':
+          description: The volume.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteVolume
       summary: Delete a volume that has no attachments, and its data
@@ -241,6 +364,20 @@ paths:
       responses:
         '204':
           description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/usage:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    get:
+      operationId: getVolumeUsage
+      summary: Read a volume's rates and latencies
+      x-roles: [operator, admin]
+      responses:
+        '200':
+          description: The usage.
+          content: {application/json: {schema: {$ref: '#/components/schemas/VolumeUsage'}}}
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/attachments:
@@ -396,6 +533,20 @@ paths:
           description: The host.
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateHost
+      summary: Record a host's CPUs
+      description: |
+        What is absent stays as it is, and `null` removes.
+      x-roles: [operator, host]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/HostPatch'}}}
+      responses:
+        '200':
+          description: The host.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
+        default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteHost
       summary: Delete a host that has no attachments, and its tokens
@@ -491,6 +642,8 @@ components:
     tenant: {name: tenant, in: path, required: true, description: A name or an ID., schema: {type: string}}
     host: {name: host, in: path, required: true, description: A name or an ID., schema: {type: string}}
     volume: {name: volume, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    policy: {name: policy, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    pool: {name: pool, in: path, required: true, description: A name., schema: {type: string}}
     attachment: {name: attachment, in: path, required: true, description: An ID., schema: {type: string}}
     session: {name: session, in: path, required: true, description: An ID., schema: {type: string}}
     token: {name: token, in: path, required: true, description: An ID., schema: {type: string}}
@@ -517,6 +670,7 @@ components:
       pattern: '^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$'
     Time: {type: string, format: date-time}
     Count: {type: integer, format: int64, minimum: 0}
+    OptionalCount: {type: [integer, 'null'], format: int64, minimum: 0}
     Limit:
       type: [integer, 'null']
       description: '`null` is unlimited.'
@@ -551,6 +705,8 @@ components:
             - in_use
             - operation_in_progress
             - quota_exceeded
+            - reservation_exceeded
+            - qos_unenforceable
             - limit_reached
             - no_rdma_listener
             - no_nbd_listener
@@ -608,7 +764,7 @@ components:
     Pool:
       type: object
       description: As its node last reported it.
-      required: [name, node_id, cache, block_bytes, total_bytes, free_bytes]
+      required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent]
       properties:
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
@@ -616,12 +772,147 @@ components:
         block_bytes: {$ref: '#/components/schemas/Count'}
         total_bytes: {$ref: '#/components/schemas/Count'}
         free_bytes: {$ref: '#/components/schemas/Count'}
+        capacity: {$ref: '#/components/schemas/Capacity'}
+        reserved_percent: {$ref: '#/components/schemas/Count', description: 'Rounded up.'}
+
+    Capacity:
+      type: object
+      description: What a pool can do in a second.
+      properties:
+        iops: {$ref: '#/components/schemas/Count'}
+        bytes_per_second: {$ref: '#/components/schemas/Count'}
+        read_iops: {$ref: '#/components/schemas/Count'}
+        read_bytes_per_second: {$ref: '#/components/schemas/Count'}
+        write_iops: {$ref: '#/components/schemas/Count'}
+        write_bytes_per_second: {$ref: '#/components/schemas/Count'}
+
+    CapacityRequest:
+      type: [object, 'null']
+      additionalProperties: false
+      properties:
+        iops: {$ref: '#/components/schemas/OptionalCount'}
+        bytes_per_second: {$ref: '#/components/schemas/OptionalCount'}
+        read_iops: {$ref: '#/components/schemas/OptionalCount'}
+        read_bytes_per_second: {$ref: '#/components/schemas/OptionalCount'}
+        write_iops: {$ref: '#/components/schemas/OptionalCount'}
+        write_bytes_per_second: {$ref: '#/components/schemas/OptionalCount'}
+
+    PoolPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        capacity: {$ref: '#/components/schemas/CapacityRequest'}
+
+    MeasurementRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        force: {type: boolean, default: false, description: Measures although volumes are attached.}
+
+    Measurement:
+      type: object
+      required: [capacity]
+      properties:
+        capacity: {$ref: '#/components/schemas/Capacity'}
+
+    Meter:
+      type: object
+      properties:
+        limit: {$ref: '#/components/schemas/Count'}
+        burst: {$ref: '#/components/schemas/Count'}
+        burst_seconds: {$ref: '#/components/schemas/Count'}
+        reservation: {$ref: '#/components/schemas/Count'}
+        limit_per_gib: {$ref: '#/components/schemas/Count'}
+        burst_per_gib: {$ref: '#/components/schemas/Count'}
+        reservation_per_gib: {$ref: '#/components/schemas/Count'}
+        max: {$ref: '#/components/schemas/Count'}
+
+    MeterRequest:
+      type: [object, 'null']
+      additionalProperties: false
+      properties:
+        limit: {$ref: '#/components/schemas/OptionalCount', description: 'The steady rate.'}
+        burst: {$ref: '#/components/schemas/OptionalCount', description: 'A higher rate, for as long as credits last.'}
+        burst_seconds: {$ref: '#/components/schemas/OptionalCount', description: 'How long a full burst lasts. The default is 1.'}
+        reservation: {$ref: '#/components/schemas/OptionalCount', description: 'A guaranteed rate. Only for `iops` and `bytes_per_second`.'}
+        limit_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `limit` with the size.'}
+        burst_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `burst` with the size.'}
+        reservation_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `reservation` with the size.'}
+        max: {$ref: '#/components/schemas/OptionalCount', description: 'The most that a rate per GiB comes to.'}
+
+    Qos:
+      type: object
+      description: Only what is set. docs/qos.md explains it.
+      properties:
+        weight: {$ref: '#/components/schemas/Count'}
+        iops: {$ref: '#/components/schemas/Meter'}
+        bytes_per_second: {$ref: '#/components/schemas/Meter'}
+        read_iops: {$ref: '#/components/schemas/Meter'}
+        read_bytes_per_second: {$ref: '#/components/schemas/Meter'}
+        write_iops: {$ref: '#/components/schemas/Meter'}
+        write_bytes_per_second: {$ref: '#/components/schemas/Meter'}
+
+    QosRequest:
+      type: [object, 'null']
+      additionalProperties: false
+      properties:
+        weight: {type: [integer, 'null'], minimum: 1, maximum: 10000}
+        iops: {$ref: '#/components/schemas/MeterRequest'}
+        bytes_per_second: {$ref: '#/components/schemas/MeterRequest'}
+        read_iops: {$ref: '#/components/schemas/MeterRequest'}
+        read_bytes_per_second: {$ref: '#/components/schemas/MeterRequest'}
+        write_iops: {$ref: '#/components/schemas/MeterRequest'}
+        write_bytes_per_second: {$ref: '#/components/schemas/MeterRequest'}
+
+    PolicyChoice:
+      type: [string, 'null']
+      description: A QoS policy. A request may give its ID in place of its name.
+
+    Warnings:
+      type: array
+      description: Only in the reply to a change, and only if there are any.
+      items:
+        type: object
+        required: [code, detail]
+        properties:
+          code: {type: string, x-extensible-enum: [shared_session, volume_reservations]}
+          detail: {type: string}
+
+    PolicyRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        qos: {$ref: '#/components/schemas/QosRequest'}
+
+    PolicyPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        qos: {$ref: '#/components/schemas/QosRequest'}
+
+    Policy:
+      type: object
+      required: [id, name, qos, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        qos: {$ref: '#/components/schemas/Qos'}
+        created_at: {$ref: '#/components/schemas/Time'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
 
     Quota:
       type: object
       properties:
         capacity_bytes: {$ref: '#/components/schemas/Limit'}
         volumes: {$ref: '#/components/schemas/Limit'}
+        snapshots: {$ref: '#/components/schemas/Limit'}
+        sessions: {$ref: '#/components/schemas/Limit'}
+        queue_pairs: {$ref: '#/components/schemas/Limit'}
+        memory_regions: {$ref: '#/components/schemas/Limit'}
+        pinned_bytes: {$ref: '#/components/schemas/Limit'}
 
     QuotaRequest:
       type: object
@@ -629,13 +920,94 @@ components:
       properties:
         capacity_bytes: {$ref: '#/components/schemas/Limit'}
         volumes: {$ref: '#/components/schemas/Limit'}
+        snapshots: {$ref: '#/components/schemas/Limit'}
+        sessions: {$ref: '#/components/schemas/Limit'}
+        queue_pairs: {$ref: '#/components/schemas/Limit'}
+        memory_regions: {$ref: '#/components/schemas/Limit'}
+        pinned_bytes: {$ref: '#/components/schemas/Limit'}
 
     Usage:
       type: object
-      required: [capacity_bytes, volumes]
+      description: What only the node knows is `null` while it does not answer.
+      required: [capacity_bytes, volumes, snapshots, sessions, queue_pairs, memory_regions, pinned_bytes,
+        granted, last_refusal, io]
       properties:
         capacity_bytes: {$ref: '#/components/schemas/Count'}
         volumes: {$ref: '#/components/schemas/Count'}
+        snapshots: {$ref: '#/components/schemas/Count'}
+        sessions: {$ref: '#/components/schemas/OptionalCount'}
+        queue_pairs: {$ref: '#/components/schemas/OptionalCount'}
+        memory_regions: {$ref: '#/components/schemas/OptionalCount'}
+        pinned_bytes: {$ref: '#/components/schemas/OptionalCount'}
+        granted: {$ref: '#/components/schemas/Granted'}
+        last_refusal: {$ref: '#/components/schemas/Refusal'}
+        io: {$ref: '#/components/schemas/Io'}
+
+    Granted:
+      type: [object, 'null']
+      description: What counts against the quotas, including what is held for reconnects.
+      required: [sessions, queue_pairs, memory_regions, pinned_bytes]
+      properties:
+        sessions: {$ref: '#/components/schemas/Count'}
+        queue_pairs: {$ref: '#/components/schemas/Count'}
+        memory_regions: {$ref: '#/components/schemas/Count'}
+        pinned_bytes: {$ref: '#/components/schemas/Count'}
+
+    Refusal:
+      type: [object, 'null']
+      description: The last time that the node refused a connection for a quota, since it started.
+      required: [quota, needed, left, session_id, at]
+      properties:
+        quota: {type: string}
+        needed: {$ref: '#/components/schemas/Count'}
+        left: {$ref: '#/components/schemas/Count'}
+        session_id: {$ref: '#/components/schemas/Id'}
+        at: {$ref: '#/components/schemas/Time'}
+
+    VolumeUsage:
+      type: object
+      required: [io]
+      properties:
+        io: {$ref: '#/components/schemas/Io'}
+
+    Io:
+      type: [object, 'null']
+      required: [read, write, burst_balance]
+      properties:
+        read: {$ref: '#/components/schemas/IoFigures'}
+        write: {$ref: '#/components/schemas/IoFigures'}
+        burst_balance: {$ref: '#/components/schemas/Capacity', description: 'The operations or bytes left for each burst.'}
+
+    IoFigures:
+      type: object
+      description: All but `total` are over the last 4 to 7 s.
+      required: [iops, bytes_per_second, mean_throttled_us, latency_us, total]
+      properties:
+        iops: {$ref: '#/components/schemas/Count'}
+        bytes_per_second: {$ref: '#/components/schemas/Count'}
+        mean_throttled_us: {$ref: '#/components/schemas/Count'}
+        latency_us: {$ref: '#/components/schemas/Latencies'}
+        total: {$ref: '#/components/schemas/IoTotals'}
+
+    Latencies:
+      type: object
+      description: In the node, with the time throttled. They are `null` without IO.
+      required: [p50, p90, p99, p999]
+      properties:
+        p50: {$ref: '#/components/schemas/OptionalCount'}
+        p90: {$ref: '#/components/schemas/OptionalCount'}
+        p99: {$ref: '#/components/schemas/OptionalCount'}
+        p999: {$ref: '#/components/schemas/OptionalCount'}
+
+    IoTotals:
+      type: object
+      description: Since the node started and, for a volume, since it was last without attachments.
+      required: [operations, bytes, throttled_operations, throttled_us]
+      properties:
+        operations: {$ref: '#/components/schemas/Count'}
+        bytes: {$ref: '#/components/schemas/Count'}
+        throttled_operations: {$ref: '#/components/schemas/Count'}
+        throttled_us: {$ref: '#/components/schemas/Count'}
 
     TenantRequest:
       type: object
@@ -644,6 +1016,8 @@ components:
       properties:
         name: {$ref: '#/components/schemas/Name'}
         quota: {$ref: '#/components/schemas/QuotaRequest'}
+        qos: {$ref: '#/components/schemas/QosRequest'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
 
     TenantPatch:
       type: object
@@ -651,15 +1025,21 @@ components:
       properties:
         name: {$ref: '#/components/schemas/Name'}
         quota: {oneOf: [{$ref: '#/components/schemas/QuotaRequest'}, {type: 'null'}]}
+        qos: {$ref: '#/components/schemas/QosRequest'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
 
     Tenant:
       type: object
-      required: [id, name, quota, created_at]
+      required: [id, name, quota, created_at, qos, qos_policy, effective_qos]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         quota: {$ref: '#/components/schemas/Quota'}
         created_at: {$ref: '#/components/schemas/Time'}
+        qos: {$ref: '#/components/schemas/Qos'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        effective_qos: {$ref: '#/components/schemas/Qos'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
 
     TenantTokenRequest:
       type: object
@@ -696,14 +1076,28 @@ components:
       required: [name]
       properties:
         name: {$ref: '#/components/schemas/Name'}
+        cpus: {$ref: '#/components/schemas/Cpus'}
+
+    Cpus:
+      type: [integer, 'null']
+      description: The host's possible CPUs. With them, an attach checks the RDMA quotas.
+      minimum: 1
+      maximum: 1024
+
+    HostPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        cpus: {$ref: '#/components/schemas/Cpus'}
 
     Host:
       type: object
-      required: [id, name, created_at]
+      required: [id, name, created_at, cpus]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         created_at: {$ref: '#/components/schemas/Time'}
+        cpus: {$ref: '#/components/schemas/Cpus'}
 
     VolumeRequest:
       type: object
@@ -720,10 +1114,19 @@ components:
         pool:
           type: string
           description: Without it, the pool named `default`, or else the first by name.
+        qos: {$ref: '#/components/schemas/QosRequest'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+
+    VolumePatch:
+      type: object
+      additionalProperties: false
+      properties:
+        qos: {$ref: '#/components/schemas/QosRequest'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
 
     Volume:
       type: object
-      required: [id, name, tenant_id, size_bytes, pool, state, created_at]
+      required: [id, name, tenant_id, size_bytes, pool, state, created_at, qos, qos_policy, effective_qos]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
@@ -732,6 +1135,10 @@ components:
         pool: {type: string}
         state: {type: string, x-extensible-enum: [creating, available, deleting]}
         created_at: {$ref: '#/components/schemas/Time'}
+        qos: {$ref: '#/components/schemas/Qos'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        effective_qos: {$ref: '#/components/schemas/Qos'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
 
     AttachmentRequest:
       type: object
@@ -754,7 +1161,8 @@ components:
         dedicated:
           type: boolean
           description: |
-            Gives the attachment a session of its own. Without it, the server chooses. Every NBD
+            Gives the attachment a session of its own. Without it, only a volume with a limit or a
+            reservation of its own gets one. Every NBD
             attachment has one, whatever this says.
         fused_reads: {type: boolean, enum: [false], default: false}
 
@@ -777,6 +1185,7 @@ components:
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
         nbd: {$ref: '#/components/schemas/Nbd'}
+        warnings: {$ref: '#/components/schemas/Warnings'}
 
     Credential:
       type: object
@@ -893,6 +1302,13 @@ components:
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Token'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    PolicyPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Policy'}}
         next_page_token: {$ref: '#/components/schemas/PageToken'}
 
     HostPage:

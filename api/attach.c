@@ -8,6 +8,7 @@
 #include "api/hosts.h"
 #include "api/push.h"
 #include "api/sessions.h"
+#include "api/settings.h"
 
 enum {
     ATTACHMENTS_PER_VOLUME_MAX = 256,
@@ -24,7 +25,7 @@ struct attach_spec {
     const char *host, *name; /* it has one of the two */
     const struct protocol *protocol;
     unsigned mode;
-    bool dedicated;
+    bool dedicated, chooses_session;
 };
 
 static void read_holder(struct json_fields *fields, struct attach_spec *spec)
@@ -64,6 +65,7 @@ static int read_spec(struct request *request, struct attach_spec *spec)
     json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
     read_holder(&fields, spec);
     json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
+    spec->chooses_session = json_is_boolean(json_object_get(fields.object, "dedicated"));
     spec->dedicated |= !spec->protocol->shares_sessions;
     return http_fields_finish(request->http, &fields);
 }
@@ -103,7 +105,8 @@ static int find_repeat(struct request *request, const struct attach_spec *spec,
     if (strcmp(sql_text(row, 2), "detaching") == 0)
         return refuse(request, 409, "operation_in_progress",
                       "The volume is being detached from %s. Repeat the request later.", holder);
-    if (strcmp(mode, mode_names[spec->mode]) != 0 || dedicated != spec->dedicated ||
+    if (strcmp(mode, mode_names[spec->mode]) != 0 ||
+        (spec->chooses_session && dedicated != spec->dedicated) ||
         strcmp(protocol, spec->protocol->name) != 0)
         return refuse(
             request, 409, "attachment_differs",
@@ -156,16 +159,43 @@ static int check_count(struct request *request)
     return r;
 }
 
+/* A client shares its request slots across a session, so a throttled volume would stall the rest,
+ * and a busy one would take the slots that a reservation needs. */
+static int choose_dedicated(struct request *request, const struct attach_spec *spec,
+                            bool *dedicated)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct qos qos;
+
+    *dedicated = spec->dedicated;
+    if (spec->chooses_session || spec->dedicated)
+        return 0;
+    int r = sql_get(request->db, &row, "SELECT" VOLUME_SETTINGS "FROM volumes v WHERE id = $1",
+                    SQL_TEXT(request->volume_id));
+    if (r == 0)
+        r = settings_resolve(row, 0, &qos);
+    if (r < 0)
+        return r;
+    *dedicated = qos_has_limit(&qos) || qos_has_reservation(&qos);
+    return 0;
+}
+
 static int add_attachment(struct request *request, const struct attach_spec *spec,
                           struct attachment *attachment)
 {
     uint64_t device_id;
+    bool dedicated = false;
     int r = check_writers(request, spec->mode);
 
     if (r == 0)
         r = check_count(request);
     if (r == 0)
-        r = sessions_join(request, attachment, spec->dedicated, &device_id);
+        r = choose_dedicated(request, spec, &dedicated);
+    if (r == 0 && spec->host)
+        r = sql_get_count(request->db, &attachment->host_cpus,
+                          "SELECT cpus FROM hosts WHERE id = $1", SQL_TEXT(request->host_id));
+    if (r == 0)
+        r = sessions_join(request, attachment, dedicated, &device_id);
     if (r < 0)
         return r;
     id_generate(attachment->id, "att");
@@ -178,7 +208,7 @@ static int add_attachment(struct request *request, const struct attach_spec *spe
         SQL_TEXT(request_named_host(request)), SQL_TEXT(attachment->session_id), SQL_INT(device_id),
         SQL_TEXT(spec->protocol->name), SQL_TEXT(mode_names[spec->mode]), SQL_INT(time(NULL)),
         SQL_TEXT(spec->name));
-    return r < 0 ? r : change_record_creation(request->db, attachment->node_id, attachment->id);
+    return r < 0 ? r : change_record(request->db, attachment->node_id, attachment->id);
 }
 
 /* The attachment goes last, so that nothing can fail once it has taken effect. */
@@ -199,7 +229,9 @@ static int complete(struct request *request, const struct attachment *attachment
     if (r == -ENOENT)
         return refuse(request, 409, "operation_in_progress",
                       "The volume was detached while it was being attached. Repeat the request.");
-    return r;
+    if (r < 0 || json_is_true(json_object_get(request->http->reply, "dedicated")))
+        return r;
+    return settings_warn_of_sharing(request, request->volume_id);
 }
 
 int attach(struct request *request)

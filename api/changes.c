@@ -14,11 +14,12 @@ static int record(sqlite3 *db, const char *node_id, const char *object_id, bool 
                    "INSERT INTO changes (generation, node_id, object_id, deleted)"
                    " VALUES ((SELECT generation FROM catalog), $1, $2, $3)"
                    " ON CONFLICT (object_id) DO UPDATE"
-                   " SET generation = excluded.generation, deleted = excluded.deleted",
+                   " SET generation = excluded.generation, deleted = excluded.deleted,"
+                   " node_id = excluded.node_id",
                    SQL_TEXT(node_id), SQL_TEXT(object_id), SQL_INT(deleted));
 }
 
-int change_record_creation(sqlite3 *db, const char *node_id, const char *object_id)
+int change_record(sqlite3 *db, const char *node_id, const char *object_id)
 {
     return record(db, node_id, object_id, false);
 }

@@ -1,5 +1,5 @@
 /* The changes that the catalog has decided and a node has yet to confirm. An object has at most
- * one: its creation, or the tombstone that replaces it. All of this runs inside a transaction. */
+ * one: its newest state, or its tombstone. All of this runs inside a transaction. */
 #pragma once
 
 #include <jansson.h>
@@ -14,7 +14,7 @@ struct change {
     bool deleted;
 };
 
-int change_record_creation(sqlite3 *db, const char *node_id, const char *object_id);
+int change_record(sqlite3 *db, const char *node_id, const char *object_id);
 int change_record_tombstone(sqlite3 *db, const char *node_id, const char *object_id);
 
 /* -ENOENT if the node has confirmed all there is to say about the object. */

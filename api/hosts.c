@@ -4,11 +4,19 @@
 
 #include "api/reply.h"
 
-#define SELECT_HOSTS "SELECT id, created_at, name FROM hosts"
+#define SELECT_HOSTS "SELECT id, created_at, cpus, name FROM hosts"
+
+/* The transport takes one connection more than this in a path. */
+enum {
+    CPUS_MAX = 1024
+};
 
 static json_t *render_host(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss so}", "id", sql_text(row, 0), "name", sql_text(row, 2), "created_at",
+    json_int_t cpus = sqlite3_column_int64(row, 2);
+
+    return json_pack("{ss ss so so}", "id", sql_text(row, 0), "name", sql_text(row, 3), "cpus",
+                     cpus ? json_integer(cpus) : json_null(), "created_at",
                      render_time(sqlite3_column_int64(row, 1)));
 }
 
@@ -48,24 +56,59 @@ int hosts_find_for_attach(struct request *request, const char *name)
                   name);
 }
 
+static int set_cpus(struct request *request, uint64_t cpus)
+{
+    return sql_run(request->db, "UPDATE hosts SET cpus = nullif($2, 0) WHERE id = $1",
+                   SQL_TEXT(request->host_id), SQL_INT(cpus));
+}
+
+static int repeat_create(struct request *request, const char *name, uint64_t cpus)
+{
+    int r = catalog_has_row(request->db, "SELECT 1 FROM hosts WHERE id = $1 AND $2 IN (0, cpus)",
+                            SQL_TEXT(request->host_id), SQL_INT(cpus));
+
+    if (r == 0)
+        return refuse(request, 409, "name_taken", "The host '%s' exists with other 'cpus'.", name);
+    return r < 0 ? r : reply_host(request, 200);
+}
+
 int hosts_create(struct request *request)
 {
     struct json_fields fields;
     const char *name = NULL;
+    uint64_t cpus = 0;
     int r = http_fields(request->http, &fields);
 
     if (r < 0)
         return r;
     read_name(&fields, "name", JSON_REQUIRED, &name);
+    json_field_count(&fields, "cpus", JSON_OPTIONAL, 1, CPUS_MAX, &cpus);
     r = http_fields_finish(request->http, &fields);
     if (r < 0)
         return r;
     r = catalog_get_id(request->db, request->host_id,
                        "SELECT id FROM hosts WHERE name = $1 AND registered", SQL_TEXT(name));
     if (r != -ENOENT)
-        return r < 0 ? r : reply_host(request, 200);
+        return r < 0 ? r : repeat_create(request, name, cpus);
     r = add_host(request, name, true);
+    if (r == 0)
+        r = set_cpus(request, cpus);
     return r < 0 ? r : reply_host(request, 201);
+}
+
+int hosts_update(struct request *request)
+{
+    struct json_fields fields;
+    uint64_t cpus = 0;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_count(&fields, "cpus", JSON_OPTIONAL, 1, CPUS_MAX, &cpus);
+    r = http_fields_finish(request->http, &fields);
+    if (r == 0 && (cpus || json_field_is_null(&fields, "cpus")))
+        r = set_cpus(request, cpus);
+    return r < 0 ? r : reply_host(request, 200);
 }
 
 int hosts_list(struct request *request)
@@ -77,10 +120,11 @@ int hosts_list(struct request *request)
 /* In the order of their IDs, which the index of a tenant's hosts has. */
 int hosts_list_of_tenant(struct request *request)
 {
-    return reply_page(request, render_host,
-                      "SELECT id, created_at, name, id FROM host_tenants JOIN hosts ON id = host_id"
-                      " WHERE tenant_id = $3 AND host_id > $1 ORDER BY host_id LIMIT $2",
-                      request->tenant_id);
+    return reply_page(
+        request, render_host,
+        "SELECT id, created_at, cpus, name, id FROM host_tenants JOIN hosts ON id = host_id"
+        " WHERE tenant_id = $3 AND host_id > $1 ORDER BY host_id LIMIT $2",
+        request->tenant_id);
 }
 
 int hosts_get(struct request *request)

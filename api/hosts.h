@@ -13,3 +13,4 @@ int hosts_get(struct request *request);
 int hosts_delete(struct request *request);
 int hosts_allow_tenant(struct request *request);
 int hosts_disallow_tenant(struct request *request);
+int hosts_update(struct request *request);

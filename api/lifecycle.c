@@ -2,17 +2,20 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <string.h>
 
+#include "api/admission.h"
 #include "api/catalog.h"
 
 struct kind {
     const char *id_kind;
     const char *collection;
     /* Each statement takes the object's ID. */
-    const char *select_fields;        /* for its message, named as in the node protocol */
-    const char *mark_deleting;        /* returns its node, unless it was marked already */
-    const char *const *after_created; /* ends with NULL */
-    int (*remove)(sqlite3 *db, const char *id);
+    const char *select_fields;                  /* for its message, named as in the node protocol */
+    const char *select_unconfirmed;             /* has a row while its creation can be undone */
+    const char *mark_deleting;                  /* returns its node, unless it was marked already */
+    const char *const *after_created;           /* ends with NULL; optional */
+    int (*remove)(sqlite3 *db, const char *id); /* optional */
 };
 
 static int release_charge(sqlite3 *db, const char *volume_id)
@@ -26,9 +29,13 @@ static int release_charge(sqlite3 *db, const char *volume_id)
 
 static int remove_volume(sqlite3 *db, const char *id)
 {
+    char tenant_id[ID_SIZE];
     int r = release_charge(db, id);
 
-    return r < 0 ? r : sql_run(db, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(id));
+    if (r == 0)
+        r = catalog_get_id(db, tenant_id, "DELETE FROM volumes WHERE id = $1 RETURNING tenant_id",
+                           SQL_TEXT(id));
+    return r < 0 ? r : admission_release(db, tenant_id);
 }
 
 static int remove_session(sqlite3 *db, const char *id)
@@ -89,7 +96,9 @@ static const struct kind kinds[] = {
     {
         .id_kind = "vol",
         .collection = "volumes",
-        .select_fields = "SELECT pool, size_bytes FROM volumes WHERE id = $1",
+        .select_fields = "SELECT pool, size_bytes, nullif(qos, '{}') AS qos, policy_id AS policy"
+                         " FROM volumes WHERE id = $1",
+        .select_unconfirmed = "SELECT 1 FROM volumes WHERE id = $1 AND state = 'creating'",
         .mark_deleting = "UPDATE volumes SET state = 'deleting'"
                          " WHERE id = $1 AND state <> 'deleting' RETURNING node_id",
         .after_created = after_volume_created,
@@ -107,11 +116,32 @@ static const struct kind kinds[] = {
         .collection = "attachments",
         .select_fields = "SELECT session_id AS session, volume_id AS volume, mode, device_id"
                          " FROM attachments WHERE id = $1",
+        .select_unconfirmed = "SELECT 1 FROM attachments WHERE id = $1 AND state = 'attaching'",
         .mark_deleting = "UPDATE attachments SET state = 'detaching'"
                          " WHERE id = $1 AND state <> 'detaching'"
                          " RETURNING (SELECT node_id FROM volumes WHERE volumes.id = volume_id)",
         .after_created = after_attachment_created,
         .remove = remove_attachment,
+    },
+    {
+        .id_kind = "ten",
+        .collection = "tenants",
+        .select_fields =
+            "SELECT qos, policy_id AS policy, '{\"capacity_bytes\":' || quota_capacity_bytes"
+            " || ',\"sessions\":' || quota_sessions || ',\"queue_pairs\":' || quota_queue_pairs"
+            " || ',\"memory_regions\":' || quota_memory_regions"
+            " || ',\"pinned_bytes\":' || quota_pinned_bytes || '}' AS quota"
+            " FROM tenants WHERE id = $1",
+    },
+    {
+        .id_kind = "qos",
+        .collection = "policies",
+        .select_fields = "SELECT qos FROM qos_policies WHERE id = $1",
+    },
+    {
+        .id_kind = "pol",
+        .collection = "pools",
+        .select_fields = "SELECT name, capacity FROM pool_capacities WHERE id = $1",
     },
 };
 
@@ -144,6 +174,17 @@ int lifecycle_ended_session(sqlite3 *db, const char *attachment_id, char session
                           SQL_TEXT(attachment_id));
 }
 
+static json_t *field_at(sqlite3_stmt *row, int column)
+{
+    const char *name = sqlite3_column_name(row, column);
+
+    if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
+        return json_integer(sqlite3_column_int64(row, column));
+    if (strcmp(name, "qos") == 0 || strcmp(name, "quota") == 0 || strcmp(name, "capacity") == 0)
+        return json_loads(sql_text(row, column), 0, NULL);
+    return json_string(sql_text(row, column));
+}
+
 static int add_fields(sqlite3 *db, const char *id, json_t *message)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
@@ -152,10 +193,9 @@ static int add_fields(sqlite3 *db, const char *id, json_t *message)
     if (r < 0)
         return r == -ENOENT ? -EUCLEAN : r;
     for (int column = 0; column < sqlite3_column_count(row); column++) {
-        json_t *value = sqlite3_column_type(row, column) == SQLITE_INTEGER
-                            ? json_integer(sqlite3_column_int64(row, column))
-                            : json_string(sql_text(row, column));
-        if (json_object_set_new(message, sqlite3_column_name(row, column), value) < 0)
+        if (sqlite3_column_type(row, column) != SQLITE_NULL &&
+            json_object_set_new(message, sqlite3_column_name(row, column), field_at(row, column)) <
+                0)
             return -ENOMEM;
     }
     return 0;
@@ -183,8 +223,9 @@ int lifecycle_confirm(sqlite3 *db, const struct change *change)
     if (r <= 0)
         return r;
     if (change->deleted)
-        return kind->remove(db, change->object_id);
-    for (const char *const *sql = kind->after_created; r >= 0 && *sql; sql++)
+        return kind->remove ? kind->remove(db, change->object_id) : 0;
+    r = 0;
+    for (const char *const *sql = kind->after_created; r == 0 && sql && *sql; sql++)
         r = sql_run(db, *sql, SQL_TEXT(change->object_id));
     return r;
 }
@@ -203,19 +244,19 @@ static int disown_volume(sqlite3 *db, const char *id)
 {
     int r = release_charge(db, id);
 
-    return r < 0 ? r : sql_run(db, "UPDATE volumes SET name = NULL WHERE id = $1", SQL_TEXT(id));
+    return r < 0 ? r
+                 : sql_run(db, "UPDATE volumes SET name = NULL, policy_id = NULL WHERE id = $1",
+                           SQL_TEXT(id));
 }
 
+/* A session is undone by the removal of its last attachment, and a change of settings never is. */
 int lifecycle_undo(sqlite3 *db, const char *id)
 {
-    struct change change;
-    int r = change_find(db, id, &change);
+    const char *select_unconfirmed = kind_of(id)->select_unconfirmed;
+    int r = select_unconfirmed ? catalog_has_row(db, select_unconfirmed, SQL_TEXT(id)) : 0;
 
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    /* A session is undone by the removal of its last attachment. */
-    if (change.deleted || !kind_of(id)->mark_deleting)
-        return 0;
+    if (r <= 0)
+        return r;
     if (id_is_valid(id, "vol"))
         r = disown_volume(db, id);
     return r < 0 ? r : lifecycle_delete(db, id);

@@ -5,7 +5,8 @@
  *     attachment  attaching -> attached  -> detaching -> gone
  *
  * The node's confirmation makes the first move and the last. An undo skips the second state, since
- * a creation that was never confirmed may still have reached the node. All of this runs inside a
+ * a creation that was never confirmed may still have reached the node. Tenants, policies and pool
+ * capacities go to the node too, but have no states. All of this runs inside a
  * transaction. */
 #pragma once
 

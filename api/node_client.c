@@ -22,7 +22,8 @@ static const struct refusal {
     const char *node_code;
     int result;
     unsigned status;
-    const char *code, *detail;
+    const char *code;
+    const char *detail; /* NULL where the node's speaks only of the caller */
     bool is_routine;
 } refusals[] = {
     {"busy", -EAGAIN, 503, "node_busy",
@@ -33,6 +34,7 @@ static const struct refusal {
      "The field 'replaces' names a generation that has not been issued.", true},
     {"size_unsupported", -EPERM, 422, "size_unsupported",
      "The field 'size_bytes' is more than the pool's filesystem can hold in one volume.", true},
+    {"quota_exceeded", -EPERM, 409, "quota_exceeded", NULL, true},
     {"no_space", -EPERM, 507, "no_space", "The storage node has no space left.", false},
     {"epoch_mismatch", -ESTALE, 503, "catalog_mismatch", foreign_catalog, false},
     {"stale_generation", -ESTALE, 503, "node_unavailable",
@@ -241,7 +243,7 @@ static int explain_refusal(struct node_visit *visit, const char *path,
         node_fail(visit);
         return -EPERM;
     }
-    problem_format(visit->problem, refusal->status, refusal->code, "%s", refusal->detail);
+    problem_format(visit->problem, refusal->status, refusal->code, "%s", refusal->detail ?: detail);
     return refusal->result;
 }
 

@@ -70,20 +70,3 @@ int nodes_list(struct request *request)
                       " WHERE id > $1 ORDER BY id LIMIT $2",
                       request->visit.status.id);
 }
-
-static json_t *render_pool(sqlite3_stmt *row)
-{
-    return json_pack("{ss ss ss sI sI sI}", "name", sql_text(row, 0), "node_id", sql_text(row, 1),
-                     "cache", sql_text(row, 2), "block_bytes", sqlite3_column_int64(row, 3),
-                     "total_bytes", sqlite3_column_int64(row, 4), "free_bytes",
-                     sqlite3_column_int64(row, 5));
-}
-
-int nodes_list_pools(struct request *request)
-{
-    return reply_page(request, render_pool,
-                      "SELECT name, node_id, cache, block_bytes, total_bytes, free_bytes,"
-                      " node_id || name FROM pools"
-                      " WHERE node_id || name > $1 ORDER BY node_id || name LIMIT $2",
-                      NULL);
-}

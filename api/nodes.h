@@ -7,4 +7,3 @@ int nodes_record(sqlite3 *db, const struct node_status *status);
 
 int nodes_get_readiness(struct request *request);
 int nodes_list(struct request *request);
-int nodes_list_pools(struct request *request);

@@ -16,7 +16,12 @@ static int require_listener(struct request *request)
 static int fetch_secret(struct request *request, const struct attachment *attachment,
                         json_t **secret)
 {
-    return sessions_fetch_credential(request, attachment->node_id, attachment->session_id, NULL,
+    /* The client opens a connection for each CPU, and one more. */
+    json_auto_t *order = attachment->host_cpus ? json_pack("{sI}", "connections",
+                                                           (json_int_t)attachment->host_cpus + 1)
+                                               : NULL;
+
+    return sessions_fetch_credential(request, attachment->node_id, attachment->session_id, order,
                                      secret);
 }
 

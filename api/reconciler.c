@@ -22,7 +22,7 @@ static bool reconcile(struct reconciler *reconciler, const struct change *change
     visit.is_hurried = true;
     int r = push_object(reconciler->catalog, &visit, change->object_id);
     if (r == 0)
-        log_info("completed the %s of %s", change->deleted ? "deletion" : "creation",
+        log_info("completed the %s of %s", change->deleted ? "deletion" : "change",
                  change->object_id);
     if ((r == -EPERM || r == -ENOENT) && !change->deleted)
         push_undo(reconciler->catalog, &visit, change->object_id);

@@ -33,6 +33,13 @@ int reply_done(struct request *request)
     return http_reply(request->http, 204, NULL);
 }
 
+int reply_warning(struct request *request, const char *code, json_t *detail)
+{
+    json_t *warnings = json_pack("[{ss so}]", "code", code, "detail", detail);
+
+    return json_object_set_new(request->http->reply, "warnings", warnings) < 0 ? -ENOMEM : 0;
+}
+
 int reply_gone(struct request *request)
 {
     struct node_visit *visit = &request->visit;

@@ -17,6 +17,9 @@ static inline const char *optional_text(sqlite3_stmt *row, int column)
 
 int reply_done(struct request *request);
 
+/* Adds it to the reply that has been made, and takes over `detail`. */
+int reply_warning(struct request *request, const char *code, json_t *detail);
+
 /* Answers 204 for a node's object that the catalog lacks, unless the catalog is in doubt. */
 int reply_gone(struct request *request);
 

@@ -7,9 +7,12 @@
 #include "api/attachments.h"
 #include "api/hosts.h"
 #include "api/nodes.h"
+#include "api/policies.h"
+#include "api/pools.h"
 #include "api/sessions.h"
 #include "api/tenants.h"
 #include "api/tokens.h"
+#include "api/usage.h"
 #include "api/volumes.h"
 #include "common/log.h"
 
@@ -37,14 +40,23 @@ struct route {
 static const struct route routes[] = {
     {"GET", "/readyz", ANYONE, 0, nodes_get_readiness},
     {"GET", "/v1/nodes", OPERATOR, PAGED | NODE_SEEN, nodes_list},
-    {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, nodes_list_pools},
+    {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, pools_list},
+    {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN, pools_get},
+    {"PATCH", "/v1/pools/{pool}", OPERATOR, BODY | NODE_SEEN, pools_update},
+    {"POST", "/v1/pools/{pool}/measurements", OPERATOR, BODY | NODE_SEEN, pools_measure},
 
-    {"POST", "/v1/tenants", OPERATOR, BODY, tenants_create},
+    {"POST", "/v1/qos-policies", OPERATOR, BODY | NODE_SEEN, policies_create},
+    {"GET", "/v1/qos-policies", TENANT, PAGED, policies_list},
+    {"GET", "/v1/qos-policies/{policy}", TENANT, 0, policies_get},
+    {"PATCH", "/v1/qos-policies/{policy}", OPERATOR, BODY | NODE_SEEN, policies_update},
+    {"DELETE", "/v1/qos-policies/{policy}", OPERATOR, 0, policies_delete},
+
+    {"POST", "/v1/tenants", OPERATOR, BODY | NODE_SEEN, tenants_create},
     {"GET", "/v1/tenants", OPERATOR, PAGED, tenants_list},
     {"GET", "/v1/tenants/{tenant}", TENANT, 0, tenants_get},
-    {"PATCH", "/v1/tenants/{tenant}", OPERATOR, BODY, tenants_update},
+    {"PATCH", "/v1/tenants/{tenant}", OPERATOR, BODY | NODE_SEEN, tenants_update},
     {"DELETE", "/v1/tenants/{tenant}", OPERATOR, GONE_OK, tenants_delete},
-    {"GET", "/v1/tenants/{tenant}/usage", TENANT, 0, tenants_get_usage},
+    {"GET", "/v1/tenants/{tenant}/usage", TENANT, 0, usage_get_tenant},
     {"GET", "/v1/tenants/{tenant}/hosts", TENANT, PAGED, hosts_list_of_tenant},
     {"POST", "/v1/tenants/{tenant}/tokens", TENANT, BODY, tokens_create},
     {"GET", "/v1/tenants/{tenant}/tokens", TENANT, PAGED, tokens_list},
@@ -53,6 +65,8 @@ static const struct route routes[] = {
     {"POST", "/v1/tenants/{tenant}/volumes", TENANT, BODY | NODE_SEEN, volumes_create},
     {"GET", "/v1/tenants/{tenant}/volumes", TENANT, PAGED, volumes_list},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}", TENANT, 0, volumes_get},
+    {"PATCH", "/v1/tenants/{tenant}/volumes/{volume}", TENANT, BODY | NODE_SEEN, volumes_update},
+    {"GET", "/v1/tenants/{tenant}/volumes/{volume}/usage", TENANT, 0, usage_get_volume},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}", TENANT, GONE_OK, volumes_delete},
 
     {"POST", "/v1/tenants/{tenant}/volumes/{volume}/attachments", TENANT, BODY | NODE_SEEN, attach},
@@ -70,6 +84,7 @@ static const struct route routes[] = {
     {"POST", "/v1/hosts", OPERATOR, BODY, hosts_create},
     {"GET", "/v1/hosts", OPERATOR, PAGED, hosts_list},
     {"GET", "/v1/hosts/{host}", OPERATOR, 0, hosts_get},
+    {"PATCH", "/v1/hosts/{host}", HOST, BODY, hosts_update},
     {"DELETE", "/v1/hosts/{host}", OPERATOR, GONE_OK, hosts_delete},
     {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_allow_tenant},
     {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_disallow_tenant},

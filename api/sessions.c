@@ -34,8 +34,7 @@ static int add_session(struct request *request, struct attachment *attachment, b
                 SQL_TEXT(attachment->session_id), SQL_TEXT(request->tenant_id),
                 SQL_TEXT(request_named_host(request)), SQL_TEXT(attachment->node_id),
                 SQL_TEXT(attachment->protocol->name), SQL_INT(dedicated), SQL_INT(time(NULL)));
-    return r < 0 ? r
-                 : change_record_creation(request->db, attachment->node_id, attachment->session_id);
+    return r < 0 ? r : change_record(request->db, attachment->node_id, attachment->session_id);
 }
 
 static int take_device_id(struct request *request, const char *session_id, uint64_t *device_id)

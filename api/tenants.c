@@ -4,57 +4,64 @@
 #include <string.h>
 #include <time.h>
 
+#include "api/admission.h"
+#include "api/changes.h"
 #include "api/reply.h"
+#include "api/settings.h"
+#include "quota/limits_json.h"
 
 /* In the order of `enum quota_key`. */
-#define QUOTA_COLUMNS "quota_capacity_bytes, quota_volumes"
-#define USAGE_COLUMNS "used_capacity_bytes, used_volumes"
-#define SQL_AMOUNTS(amounts)                                                                       \
-    SQL_INT((amounts)->of[QUOTA_CAPACITY_BYTES]), SQL_INT((amounts)->of[QUOTA_VOLUMES])
+#define QUOTA_COLUMNS                                                                              \
+    "quota_capacity_bytes, quota_volumes, quota_snapshots, quota_sessions, quota_queue_pairs,"     \
+    " quota_memory_regions, quota_pinned_bytes"
+#define USAGE_COLUMNS "used_capacity_bytes, used_volumes, used_snapshots"
 
-#define SELECT_TENANTS "SELECT id, created_at, " QUOTA_COLUMNS ", name FROM tenants"
+#define SELECT_TENANTS                                                                             \
+    "SELECT id, created_at, " QUOTA_COLUMNS "," TENANT_SETTINGS ", name FROM tenants t"
 
-static const char *const unsupported_quotas[] = {"snapshots", "sessions", "queue_pairs",
-                                                 "memory_regions", "pinned_bytes"};
+enum column {
+    ID,
+    CREATED_AT,
+    QUOTAS,
+    SETTINGS = QUOTAS + QUOTA_KEY_COUNT,
+};
 
-static struct quota_amounts read_amounts(sqlite3_stmt *row, int first_column)
+struct tenant_spec {
+    const char *name; /* NULL to keep it */
+    struct quota_amounts limits;
+    struct settings settings;
+};
+
+static struct quota_amounts read_amounts(sqlite3_stmt *row, int first_column, int count)
 {
-    struct quota_amounts amounts;
+    struct quota_amounts amounts = quota_unlimited();
 
-    for (int key = 0; key < QUOTA_KEY_COUNT; key++)
+    for (int key = 0; key < count; key++)
         amounts.of[key] = sqlite3_column_int64(row, first_column + key);
     return amounts;
 }
 
-static json_t *render_amounts(struct quota_amounts amounts)
-{
-    json_auto_t *object = json_object();
-
-    for (enum quota_key key = 0; key < QUOTA_KEY_COUNT; key++) {
-        uint64_t amount = amounts.of[key];
-        if (json_object_set_new(object, quota_key_name(key),
-                                amount == QUOTA_UNLIMITED ? json_null() : json_integer(amount)) < 0)
-            return NULL;
-    }
-    return json_incref(object);
-}
-
 static json_t *render_tenant(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss so so}", "id", sql_text(row, 0), "name",
-                     sql_text(row, 2 + QUOTA_KEY_COUNT), "quota",
-                     render_amounts(read_amounts(row, 2)), "created_at",
-                     render_time(sqlite3_column_int64(row, 1)));
+    const struct quota_amounts limits = read_amounts(row, QUOTAS, QUOTA_KEY_COUNT);
+
+    return settings_render(json_pack("{ss ss so so}", "id", sql_text(row, ID), "name",
+                                     sql_text(row, sqlite3_column_count(row) - 1), "quota",
+                                     quota_to_json(&limits, 0), "created_at",
+                                     render_time(sqlite3_column_int64(row, CREATED_AT))),
+                           row, SETTINGS);
 }
 
 static int reply_tenant(struct request *request, unsigned status)
 {
-    return reply_row(request, status, render_tenant, SELECT_TENANTS " WHERE id = $1",
-                     request->tenant_id);
+    int r = reply_row(request, status, render_tenant, SELECT_TENANTS " WHERE id = $1",
+                      request->tenant_id);
+
+    return r == -ENOENT ? refuse_missing(request, "tenant", request->tenant_id) : r;
 }
 
-static int load_amounts(struct request *request, struct quota_amounts *limits,
-                        struct quota_amounts *used)
+int tenants_load_amounts(struct request *request, struct quota_amounts *limits,
+                         struct quota_amounts *used)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(request->db, &row,
@@ -63,8 +70,8 @@ static int load_amounts(struct request *request, struct quota_amounts *limits,
 
     if (r < 0)
         return r;
-    *limits = read_amounts(row, 0);
-    *used = read_amounts(row, QUOTA_KEY_COUNT);
+    *limits = read_amounts(row, 0, QUOTA_KEY_COUNT);
+    *used = read_amounts(row, QUOTA_KEY_COUNT, QUOTA_FIRST_OF_NODE);
     return 0;
 }
 
@@ -72,7 +79,7 @@ int tenants_charge(struct request *request, const struct quota_amounts *needed)
 {
     struct quota_amounts limits, used;
     struct quota_shortfall shortfall;
-    int r = load_amounts(request, &limits, &used);
+    int r = tenants_load_amounts(request, &limits, &used);
 
     if (r < 0)
         return r;
@@ -83,78 +90,133 @@ int tenants_charge(struct request *request, const struct quota_amounts *needed)
     return sql_run(request->db,
                    "UPDATE tenants SET used_capacity_bytes = used_capacity_bytes + $2,"
                    " used_volumes = used_volumes + $3 WHERE id = $1",
-                   SQL_TEXT(request->tenant_id), SQL_AMOUNTS(needed));
+                   SQL_TEXT(request->tenant_id), SQL_INT(needed->of[QUOTA_CAPACITY_BYTES]),
+                   SQL_INT(needed->of[QUOTA_VOLUMES]));
 }
 
-/* As a merge patch: what is absent stays, and null lifts a limit. */
-static int read_quota(struct request *request, struct json_fields *body,
-                      struct quota_amounts *limits)
+static int load_spec(struct request *request, struct tenant_spec *spec)
 {
-    struct json_fields quota = json_field_object(body, "quota");
-    int r = 0;
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r =
+        sql_get(request->db, &row, SELECT_TENANTS " WHERE id = $1", SQL_TEXT(request->tenant_id));
 
-    if (json_is_null(json_object_get(body->object, "quota")))
-        *limits = quota_unlimited();
-    for (enum quota_key key = 0; key < QUOTA_KEY_COUNT; key++) {
-        const char *name = quota_key_name(key);
-        if (json_is_null(json_object_get(quota.object, name)))
-            limits->of[key] = QUOTA_UNLIMITED;
-        json_field_count(&quota, name, JSON_OPTIONAL, 0, QUOTA_UNLIMITED, &limits->of[key]);
-    }
-    for (size_t i = 0; r == 0 && i < ARRAY_COUNT(unsupported_quotas); i++)
-        r = refuse_unsupported(request, &quota, unsupported_quotas[i]);
-    return r < 0 ? r : http_fields_finish(request->http, &quota);
+    if (r < 0)
+        return r;
+    *spec = (struct tenant_spec){.limits = read_amounts(row, QUOTAS, QUOTA_KEY_COUNT)};
+    return settings_from_row(row, SETTINGS, &spec->settings);
 }
 
-static int read_settings(struct request *request, enum json_presence name_presence,
-                         const char **name, struct quota_amounts *limits)
+static int read_spec(struct request *request, enum json_presence name_presence,
+                     struct tenant_spec *spec)
 {
     struct json_fields fields;
     int r = http_fields(request->http, &fields);
 
     if (r < 0)
         return r;
-    read_name(&fields, "name", name_presence, name);
-    r = read_quota(request, &fields, limits);
-    if (r == 0)
-        r = refuse_unsupported(request, &fields, "qos");
+    read_name(&fields, "name", name_presence, &spec->name);
+    quota_read(&fields, "quota", &spec->limits);
+    r = settings_read(request, &fields, &spec->settings);
     return r < 0 ? r : http_fields_finish(request->http, &fields);
 }
 
-static int repeat_create(struct request *request, const char *name,
-                         const struct quota_amounts *wanted)
+static int store(struct request *request, const struct tenant_spec *spec)
 {
-    struct quota_amounts limits, used;
-    int r = load_amounts(request, &limits, &used);
+    const uint64_t *limits = spec->limits.of;
+    char qos[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&spec->settings.own));
 
     if (r < 0)
         return r;
-    if (memcmp(&limits, wanted, sizeof(limits)) != 0)
-        return refuse(request, 409, "name_taken", "The tenant '%s' exists with another quota.",
-                      name);
-    return reply_tenant(request, 200);
+    return sql_run(request->db,
+                   "INSERT INTO tenants (id, name, created_at, qos, policy_id, " QUOTA_COLUMNS ")"
+                   " VALUES ($1, coalesce($2, $1), $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
+                   " ON CONFLICT (id) DO UPDATE SET name = coalesce($2, tenants.name),"
+                   " (qos, policy_id, " QUOTA_COLUMNS ") = ($4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                   SQL_TEXT(request->tenant_id), SQL_TEXT(spec->name), SQL_INT(time(NULL)),
+                   SQL_TEXT(qos), sql_policy(&spec->settings),
+                   SQL_INT(limits[QUOTA_CAPACITY_BYTES]), SQL_INT(limits[QUOTA_VOLUMES]),
+                   SQL_INT(limits[QUOTA_SNAPSHOTS]), SQL_INT(limits[QUOTA_SESSIONS]),
+                   SQL_INT(limits[QUOTA_QUEUE_PAIRS]), SQL_INT(limits[QUOTA_MEMORY_REGIONS]),
+                   SQL_INT(limits[QUOTA_PINNED_BYTES]));
+}
+
+/* Rates per GiB go by the quota of capacity. */
+static bool qos_differs(const struct tenant_spec *a, const struct tenant_spec *b)
+{
+    return !settings_are_equal(&a->settings, &b->settings) ||
+           (!settings_are_empty(&a->settings) &&
+            a->limits.of[QUOTA_CAPACITY_BYTES] != b->limits.of[QUOTA_CAPACITY_BYTES]);
+}
+
+static bool concerns_node(const struct tenant_spec *old, const struct tenant_spec *new)
+{
+    for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++) {
+        if (old->limits.of[key] != new->limits.of[key])
+            return true;
+    }
+    return qos_differs(old, new);
+}
+
+static int tell_node(struct request *request)
+{
+    int r = settings_record_change(request, request->tenant_id);
+
+    return r < 0 ? r
+                 : sql_run(request->db, "UPDATE tenants SET node_id = $2 WHERE id = $1",
+                           SQL_TEXT(request->tenant_id), SQL_TEXT(request->visit.status.id));
+}
+
+/* Only a change that concerns the node needs it to be there. */
+static int apply(struct request *request, const struct tenant_spec *old,
+                 const struct tenant_spec *new, unsigned status)
+{
+    int r = store(request, new);
+
+    if (r == 0 && concerns_node(old, new))
+        r = tell_node(request);
+    if (r == 0 && qos_differs(old, new))
+        r = admission_check_tenant(request);
+    bool volumes_reserve_more = r > 0;
+    if (r >= 0)
+        r = settings_push(request, new->settings.policy_id, request->tenant_id);
+    if (r == 0)
+        r = reply_tenant(request, status);
+    if (r < 0 || !volumes_reserve_more)
+        return r;
+    return reply_warning(request, "volume_reservations",
+                         json_string("The tenant's volumes reserve more than the tenant does, and "
+                                     "keep that until their own QoS is changed."));
+}
+
+static int repeat_create(struct request *request, const struct tenant_spec *wanted)
+{
+    struct tenant_spec found;
+    int r = load_spec(request, &found);
+
+    if (r < 0)
+        return r;
+    if (memcmp(&found.limits, &wanted->limits, sizeof(found.limits)) != 0 ||
+        !settings_are_equal(&found.settings, &wanted->settings))
+        return refuse(request, 409, "name_taken",
+                      "The tenant '%s' exists with another quota or QoS.", wanted->name);
+    return apply(request, &found, wanted, 200);
 }
 
 int tenants_create(struct request *request)
 {
-    struct quota_amounts limits = quota_unlimited();
-    const char *name = NULL;
-    int r = read_settings(request, JSON_REQUIRED, &name, &limits);
+    const struct tenant_spec plain = {.limits = quota_unlimited()};
+    struct tenant_spec spec = plain;
+    int r = read_spec(request, JSON_REQUIRED, &spec);
 
     if (r < 0)
         return r;
     r = catalog_get_id(request->db, request->tenant_id, "SELECT id FROM tenants WHERE name = $1",
-                       SQL_TEXT(name));
+                       SQL_TEXT(spec.name));
     if (r != -ENOENT)
-        return r < 0 ? r : repeat_create(request, name, &limits);
-
+        return r < 0 ? r : repeat_create(request, &spec);
     id_generate(request->tenant_id, "ten");
-    r = sql_run(request->db,
-                "INSERT INTO tenants (id, name, created_at, " QUOTA_COLUMNS ")"
-                " VALUES ($1, $2, $3, $4, $5)",
-                SQL_TEXT(request->tenant_id), SQL_TEXT(name), SQL_INT(time(NULL)),
-                SQL_AMOUNTS(&limits));
-    return r < 0 ? r : reply_tenant(request, 201);
+    return apply(request, &plain, &spec, 201);
 }
 
 int tenants_list(struct request *request)
@@ -170,24 +232,32 @@ int tenants_get(struct request *request)
 
 int tenants_update(struct request *request)
 {
-    struct quota_amounts limits, used;
-    const char *name = NULL;
-    int r = load_amounts(request, &limits, &used);
+    struct tenant_spec old;
+    int r = load_spec(request, &old);
 
-    if (r == 0)
-        r = read_settings(request, JSON_OPTIONAL, &name, &limits);
     if (r < 0)
         return r;
-    r = catalog_has_row(request->db, "SELECT 1 FROM tenants WHERE name = $1 AND id <> $2",
-                        SQL_TEXT(name), SQL_TEXT(request->tenant_id));
-    if (r > 0)
-        return refuse(request, 409, "name_taken", "Another tenant has the name '%s'.", name);
+    struct tenant_spec new = old;
+    r = read_spec(request, JSON_OPTIONAL, &new);
     if (r == 0)
-        r = sql_run(request->db,
-                    "UPDATE tenants SET name = coalesce($2, name), (" QUOTA_COLUMNS ") = ($3, $4)"
-                    " WHERE id = $1",
-                    SQL_TEXT(request->tenant_id), SQL_TEXT(name), SQL_AMOUNTS(&limits));
-    return r < 0 ? r : reply_tenant(request, 200);
+        r = catalog_has_row(request->db, "SELECT 1 FROM tenants WHERE name = $1 AND id <> $2",
+                            SQL_TEXT(new.name), SQL_TEXT(request->tenant_id));
+    if (r > 0)
+        return refuse(request, 409, "name_taken", "Another tenant has the name '%s'.", new.name);
+    return r < 0 ? r : apply(request, &old, &new, 200);
+}
+
+/* Nothing depends on the tombstone, so it is left to the reconciler. */
+static int remove_tenant(struct request *request)
+{
+    char node_id[ID_SIZE] = "";
+    int r =
+        catalog_get_id(request->db, node_id, "DELETE FROM tenants WHERE id = $1 RETURNING node_id",
+                       SQL_TEXT(request->tenant_id));
+
+    if (r < 0 || !*node_id)
+        return r == -ENOENT ? 0 : r;
+    return change_record_tombstone(request->db, node_id, request->tenant_id);
 }
 
 int tenants_delete(struct request *request)
@@ -208,14 +278,6 @@ int tenants_delete(struct request *request)
                       "A storage node has yet to confirm that the tenant's last objects are gone. "
                       "Repeat the request later.");
     if (r == 0)
-        r = sql_run(request->db, "DELETE FROM tenants WHERE id = $1", id);
+        r = remove_tenant(request);
     return r < 0 ? r : reply_done(request);
-}
-
-int tenants_get_usage(struct request *request)
-{
-    struct quota_amounts limits, used;
-    int r = load_amounts(request, &limits, &used);
-
-    return r < 0 ? r : http_reply(request->http, 200, render_amounts(used));
 }

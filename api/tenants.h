@@ -11,4 +11,7 @@ int tenants_list(struct request *request);
 int tenants_get(struct request *request);
 int tenants_update(struct request *request);
 int tenants_delete(struct request *request);
-int tenants_get_usage(struct request *request);
+
+/* What is used of the nodes' keys comes out as QUOTA_UNLIMITED. */
+int tenants_load_amounts(struct request *request, struct quota_amounts *limits,
+                         struct quota_amounts *used);

@@ -5,10 +5,12 @@
 #include <time.h>
 
 #include "api/access.h"
+#include "api/admission.h"
 #include "api/attachments.h"
 #include "api/lifecycle.h"
 #include "api/push.h"
 #include "api/reply.h"
+#include "api/settings.h"
 #include "api/tenants.h"
 #include "common/units.h"
 
@@ -21,20 +23,29 @@ enum {
 };
 
 #define SELECT_VOLUMES                                                                             \
-    "SELECT id, tenant_id, size_bytes, pool, state, created_at, name FROM volumes"
+    "SELECT id, tenant_id, size_bytes, pool, state, created_at," VOLUME_SETTINGS ", name"          \
+    " FROM volumes v"
+
+enum {
+    SETTINGS_COLUMN = 6
+};
 
 struct volume_spec {
     const char *name;
     const char *pool; /* NULL for any */
     uint64_t size_bytes;
+    struct settings settings;
 };
 
 static json_t *render_volume(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss ss sI ss ss so}", "id", sql_text(row, 0), "name", sql_text(row, 6),
-                     "tenant_id", sql_text(row, 1), "size_bytes", sqlite3_column_int64(row, 2),
-                     "pool", sql_text(row, 3), "state", sql_text(row, 4), "created_at",
-                     render_time(sqlite3_column_int64(row, 5)));
+    json_t *volume =
+        json_pack("{ss ss ss sI ss ss so}", "id", sql_text(row, 0), "name",
+                  sql_text(row, sqlite3_column_count(row) - 1), "tenant_id", sql_text(row, 1),
+                  "size_bytes", sqlite3_column_int64(row, 2), "pool", sql_text(row, 3), "state",
+                  sql_text(row, 4), "created_at", render_time(sqlite3_column_int64(row, 5)));
+
+    return settings_render(volume, row, SETTINGS_COLUMN);
 }
 
 /* A number that is no possible size has a code of its own, which orchestrators tell apart. */
@@ -60,7 +71,7 @@ static int read_spec(struct request *request, struct volume_spec *spec)
         return r;
     read_name(&fields, "name", JSON_REQUIRED, &spec->name);
     json_field_string(&fields, "pool", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->pool);
-    r = refuse_unsupported(request, &fields, "qos");
+    r = settings_read(request, &fields, &spec->settings);
     if (r == 0)
         r = refuse_unsupported(request, &fields, "source");
     if (r == 0)
@@ -87,8 +98,13 @@ static int find_repeat(struct request *request, const struct volume_spec *spec)
         return refuse(request, 409, "name_taken",
                       "The volume '%s' exists with %" PRIu64 " bytes in the pool '%s'.", spec->name,
                       size_bytes, pool);
+    struct settings found;
+    r = settings_from_row(row, SETTINGS_COLUMN, &found);
+    if (r == 0 && !settings_are_equal(&found, &spec->settings))
+        return refuse(request, 409, "name_taken", "The volume '%s' exists with other QoS.",
+                      spec->name);
     sql_copy_text(row, 0, request->volume_id, ID_SIZE);
-    return 0;
+    return r;
 }
 
 /* Gives a row with the node and the name of a pool. */
@@ -123,6 +139,19 @@ static int check_undone_count(struct request *request)
     return r;
 }
 
+static int store_settings(struct request *request, const struct settings *settings)
+{
+    char qos[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&settings->own));
+
+    if (r == 0)
+        r = sql_run(request->db, "UPDATE volumes SET qos = $2, policy_id = $3 WHERE id = $1",
+                    SQL_TEXT(request->volume_id), SQL_TEXT(qos), sql_policy(settings));
+    if (r == 0)
+        r = admission_check_tenant(request);
+    return MIN(r, 0);
+}
+
 static int add_volume(struct request *request, const struct volume_spec *spec)
 {
     const struct quota_amounts charge = {
@@ -144,7 +173,11 @@ static int add_volume(struct request *request, const struct volume_spec *spec)
                 SQL_TEXT(request->volume_id), SQL_TEXT(request->tenant_id), SQL_TEXT(spec->name),
                 SQL_TEXT(sql_text(pool, 0)), SQL_TEXT(sql_text(pool, 1)), SQL_INT(spec->size_bytes),
                 SQL_INT(time(NULL)));
-    return r < 0 ? r : change_record_creation(request->db, sql_text(pool, 0), request->volume_id);
+    if (r == 0)
+        r = store_settings(request, &spec->settings);
+    if (r == 0)
+        r = settings_follow_volume(request->db, request->tenant_id, sql_text(pool, 0));
+    return r < 0 ? r : change_record(request->db, sql_text(pool, 0), request->volume_id);
 }
 
 /* A repeat helps an unconfirmed volume along, but only the request that added it takes it back. */
@@ -193,6 +226,55 @@ int volumes_get(struct request *request)
 {
     return reply_row(request, 200, render_volume, SELECT_VOLUMES " WHERE id = $1",
                      request->volume_id);
+}
+
+static int load_for_update(struct request *request, struct settings *settings)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row,
+                    "SELECT state, node_id," VOLUME_SETTINGS "FROM volumes v WHERE id = $1",
+                    SQL_TEXT(request->volume_id));
+
+    if (r < 0)
+        return r;
+    if (strcmp(sql_text(row, 0), "available") != 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "The volume's state is '%s', so it cannot be changed.", sql_text(row, 0));
+    r = node_require(&request->visit, sql_text(row, 1));
+    return r < 0 ? r : settings_from_row(row, 2, settings);
+}
+
+static int read_update(struct request *request, struct settings *settings)
+{
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
+
+    if (r == 0)
+        r = refuse_unsupported(request, &fields, "size_bytes");
+    if (r == 0)
+        r = settings_read(request, &fields, settings);
+    return r < 0 ? r : http_fields_finish(request->http, &fields);
+}
+
+int volumes_update(struct request *request)
+{
+    struct settings settings = {0};
+    int r = load_for_update(request, &settings);
+
+    if (r == 0)
+        r = read_update(request, &settings);
+    if (r == 0)
+        r = store_settings(request, &settings);
+    if (r == 0)
+        r = settings_record_change(request, request->volume_id);
+    if (r == 0)
+        r = settings_push(request, settings.policy_id, request->volume_id);
+    if (r < 0)
+        return r;
+    r = volumes_get(request);
+    if (r == -ENOENT)
+        return refuse_missing(request, "volume", request->volume_id);
+    return r < 0 ? r : settings_warn_of_sharing(request, request->volume_id);
 }
 
 static int check_unattached(struct request *request)

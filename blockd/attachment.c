@@ -1,3 +1,6 @@
+/* An IO is checked, and runs once those that it has to follow have ended and the throttle has let
+ * it pass. It takes its place in both queues on arrival, so that the writes of a volume's two
+ * writers leave the throttle in the order in which they came. */
 #include "blockd/attachment.h"
 
 #include <assert.h>
@@ -6,6 +9,12 @@
 
 #include "common/log.h"
 
+enum {
+    DROPPED = 1 /* in place of the store's status, for an IO that has not run */
+};
+
+static void finish(struct store_io *request, int status);
+
 static bool is_ordered(const struct io *io)
 {
     return store_op_changes(io->request.op) || io->request.op == STORE_MAP;
@@ -13,12 +22,14 @@ static bool is_ordered(const struct io *io)
 
 /* Changes to the same place run in the order of their arrival. A client that has lost a path sends
  * its writes again, or gives up on them and writes newer data, while the old ones may still be in
- * the store. Maps take turns too, so that a flood of them cannot hold up a neighbour's. */
+ * the store. Maps take turns too, and so do zeroings: each costs one operation however long it
+ * takes, so a flood of them must not fill the disk's queue. */
 static bool take_turns(const struct store_io *a, const struct store_io *b)
 {
     if (a->op == STORE_MAP || b->op == STORE_MAP)
         return a->op == b->op;
-    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+    return (a->op == STORE_ZERO && b->op == STORE_ZERO) ||
+           (a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes);
 }
 
 static bool has_failed(struct volume *volume)
@@ -26,25 +37,96 @@ static bool has_failed(struct volume *volume)
     return atomic_load_explicit(&volume->failed, memory_order_relaxed);
 }
 
-static void start(struct attachment *attachment, struct io *io)
+static void send_to_store(struct attachment *attachment, struct io *io)
 {
     struct store *store = attachment->volume->store;
 
-    store->submit(store, attachment->ring, &io->request);
+    store->submit(store, attachment->port->ring, &io->request);
 }
 
-/* Returns whether this one can start now. */
-static bool enter_order(struct attachment *attachment, struct io *io)
+/* For the same reason, one flush runs at a time. It stands for all that were waiting when it began,
+ * and for none that come later. */
+static void start_flushes(struct attachment *attachment)
 {
-    io->blockers = 0;
+    if (!list_is_empty(&attachment->running_flushes) || list_is_empty(&attachment->next_flushes))
+        return;
+    list_move_all(&attachment->running_flushes, &attachment->next_flushes);
+    send_to_store(attachment, list_first(&attachment->running_flushes, struct io, link));
+}
+
+static void flush_done(struct store_io *request, int status)
+{
+    struct attachment *attachment = CONTAINER_OF(request, struct io, request)->attachment;
+    bool sync_failed = request->sync_failed;
+    struct list covered;
+
+    list_init(&covered);
+    list_move_all(&covered, &attachment->running_flushes);
+    start_flushes(attachment);
+    list_for_each (struct io, io, &covered, link) {
+        io->request.sync_failed = sync_failed;
+        finish(&io->request, status);
+    }
+}
+
+static void run(struct attachment *attachment, struct io *io)
+{
+    if (io->request.op != STORE_FLUSH) {
+        send_to_store(attachment, io);
+        return;
+    }
+    io->request.done = flush_done;
+    list_append(&attachment->next_flushes, &io->link);
+    start_flushes(attachment);
+}
+
+static bool is_unwanted(const struct io *io)
+{
+    return io->is_abandoned || io->attachment->fenced;
+}
+
+static void begin_throttled(struct attachment *attachment, struct io *io)
+{
+    io->throttled_ns -= attachment->port->now_ns;
+    list_append(&attachment->throttled, &io->throttled_link);
+}
+
+static void resume(struct throttled *throttled)
+{
+    struct io *io = CONTAINER_OF(throttled, struct io, throttled);
+
+    list_remove(&io->throttled_link);
+    io->throttled_ns += io->attachment->port->now_ns;
+    if (io->blockers)
+        return;
+    if (is_unwanted(io))
+        finish(&io->request, DROPPED);
+    else
+        run(io->attachment, io);
+}
+
+/* It never finishes the IO, so it is safe in the middle of a walk over the others. */
+static void unblock(struct attachment *attachment, struct io *io)
+{
+    if (!list_is_empty(&io->throttled_link))
+        return;
+    if (is_unwanted(io)) {
+        throttle_defer(attachment->port, &io->throttled);
+        begin_throttled(attachment, io);
+    } else {
+        run(attachment, io);
+    }
+}
+
+static void enter_order(struct attachment *attachment, struct io *io)
+{
     list_for_each (struct io, earlier, &attachment->ordered, link)
         io->blockers += take_turns(&earlier->request, &io->request);
     list_append(&attachment->ordered, &io->link);
     attachment->waiting += io->blockers > 0;
-    return !io->blockers;
 }
 
-/* Whatever takes turns with one that has run came after it, and has counted it. */
+/* Whatever takes turns with one that has started came after it, and has counted it. */
 static void leave_order(struct attachment *attachment, struct io *io)
 {
     list_remove(&io->link);
@@ -53,7 +135,7 @@ static void leave_order(struct attachment *attachment, struct io *io)
     list_for_each (struct io, later, &attachment->ordered, link) {
         if (take_turns(&io->request, &later->request) && --later->blockers == 0) {
             attachment->waiting--;
-            start(attachment, later);
+            unblock(attachment, later);
         }
     }
 }
@@ -80,13 +162,18 @@ static void finish(struct store_io *request, int status)
 {
     struct io *io = CONTAINER_OF(request, struct io, request);
     struct attachment *attachment = io->attachment;
+    int64_t now_ns = attachment->port->now_ns;
 
+    if (status != DROPPED)
+        io_stats_record(&attachment->stats, io->throttled.request.lane, io->throttled.request.bytes,
+                        io->throttled_ns, now_ns - io->arrived_ns, now_ns);
     if (status < 0)
         status = translate_failure(attachment, io, status);
-    else if (has_failed(attachment->volume))
+    else if (status == DROPPED || has_failed(attachment->volume))
         status = -EREMOTEIO;
     if (is_ordered(io))
         leave_order(attachment, io);
+    io->attachment = NULL;
     io->done(io, status);
     if (--attachment->unfinished == 0 && attachment->fenced)
         latch_open(&attachment->quiet);
@@ -110,6 +197,23 @@ static int check(const struct attachment *attachment, const struct io *io)
     return 0;
 }
 
+static void prepare(struct attachment *attachment, struct io *io)
+{
+    enum store_op op = io->request.op;
+
+    io->attachment = attachment;
+    io->is_abandoned = false;
+    io->arrived_ns = attachment->port->now_ns;
+    io->throttled_ns = 0;
+    io->blockers = 0;
+    list_init(&io->throttled_link);
+    io->throttled.resume = resume;
+    io->throttled.request.lane = op == STORE_READ || op == STORE_MAP ? QOS_READ : QOS_WRITE;
+    io->throttled.request.bytes = op == STORE_READ || op == STORE_WRITE ? io->request.bytes : 0;
+    io->request.done = finish;
+    io->request.durable |= !attachment->write_back;
+}
+
 void attachment_submit(struct attachment *attachment, struct io *io)
 {
     int status = check(attachment, io);
@@ -119,12 +223,35 @@ void attachment_submit(struct attachment *attachment, struct io *io)
         io->done(io, status);
         return;
     }
-    io->attachment = attachment;
-    io->request.done = finish;
-    io->request.durable |= !attachment->write_back;
+    prepare(attachment, io);
     attachment->unfinished++;
-    if (!is_ordered(io) || enter_order(attachment, io))
-        start(attachment, io);
+    if (is_ordered(io))
+        enter_order(attachment, io);
+    if (!throttle_admit(attachment->port, &attachment->volume->qos, &io->throttled))
+        begin_throttled(attachment, io);
+    else if (!io->blockers)
+        run(attachment, io);
+}
+
+void attachment_abandon(struct io *io)
+{
+    if (!io->attachment)
+        return;
+    io->is_abandoned = true;
+    if (!list_is_empty(&io->throttled_link))
+        throttle_cut_short(&io->throttled);
+}
+
+void attachment_prepare(struct attachment *attachment, struct throttle_port *port)
+{
+    attachment->port = port;
+    list_init(&attachment->users);
+    list_init(&attachment->ordered);
+    list_init(&attachment->throttled);
+    list_init(&attachment->running_flushes);
+    list_init(&attachment->next_flushes);
+    latch_init(&attachment->enabled);
+    latch_init(&attachment->quiet);
 }
 
 void attachment_leave(struct attachment_user *user)
@@ -135,6 +262,8 @@ void attachment_leave(struct attachment_user *user)
 void attachment_fence(struct attachment *attachment)
 {
     attachment->fenced = true;
+    list_for_each (struct io, io, &attachment->throttled, throttled_link)
+        attachment_abandon(io);
     list_for_each (struct attachment_user, user, &attachment->users, link) {
         attachment_leave(user);
         user->evicted(user);

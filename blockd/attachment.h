@@ -1,10 +1,12 @@
-/* The one way from a front end to a volume. Access modes, bounds, the order of writes, durability
- * and fencing are decided here, whatever the protocol. */
+/* The one way from a front end to a volume. Access modes, bounds, the order of writes, durability,
+ * QoS and fencing are decided here, whatever the protocol. */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "blockd/io_stats.h"
 #include "blockd/store/store.h"
+#include "blockd/throttle.h"
 #include "common/id.h"
 #include "common/latch.h"
 #include "common/mailbox.h"
@@ -23,8 +25,14 @@ struct volume {
     bool write_back; /* as its pool is configured now */
     struct store *store;
     atomic_bool failed; /* it could not be opened, or may have lost writes */
+    struct qos_volume qos;
 
     /* Under the node's lock. */
+    struct tenant *tenant; /* NULL while it is not in the scheduler */
+    struct list tenant_link;
+    size_t pool_index;
+    struct list attachments;
+    struct io_counts past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
     unsigned users;
     bool lost_writes; /* it had failed when its store was closed */
 };
@@ -38,20 +46,26 @@ struct attachment {
     bool write_back; /* its client flushes, so only writes with FUA have to be durable */
 
     /* Owned by the session's worker. */
-    struct ring *ring;
+    struct throttle_port *port;
     struct attachment *next_in_bucket;
     struct list users;
     uint64_t change_count; /* kept by its users */
     struct list ordered;   /* unfinished IO that others may have to follow, oldest first */
     unsigned waiting;      /* those that have not started */
     unsigned unfinished;   /* IO of any kind */
+    struct list throttled, running_flushes, next_flushes;
+    struct io_stats stats;
+    unsigned opened_by; /* the number of the session's RNBD client, or 0 */
     bool fenced;
     bool has_logged_failure;
 
     /* Between a control thread and that worker. */
     struct letter enable_letter, fence_letter;
     struct latch enabled, quiet;
-    bool fence_sent; /* under the node's lock */
+
+    /* Under the node's lock. */
+    bool fence_sent;
+    struct list volume_link;
 };
 
 /* A connection that is tied to one attachment, and holds on to it between requests. */
@@ -77,18 +91,28 @@ struct io {
     void (*done)(struct io *io, int status);
 
     /* For the attachment. */
-    struct attachment *attachment;
-    struct list link;
+    struct attachment *attachment; /* NULL unless it is under way */
+    struct list link, throttled_link;
+    struct throttled throttled;
+    int64_t arrived_ns, throttled_ns;
     unsigned blockers;
+    bool is_abandoned;
 };
+
+/* Before the worker hears of it. */
+void attachment_prepare(struct attachment *attachment, struct throttle_port *port);
 
 /* These run on the session's worker. */
 
 void attachment_submit(struct attachment *attachment, struct io *io);
 
+/* For an IO whose answer nobody will get. Unless it has reached the store, it fails soon without
+ * running. Harmless for one that is zeroed or has ended. */
+void attachment_abandon(struct io *io);
+
 /* Harmless after an eviction. */
 void attachment_leave(struct attachment_user *user);
 
-/* Call it once no front end can find the attachment any more. Evicts its users, and opens `quiet`
- * when no IO is left. */
+/* Call it once no front end can find the attachment any more. Evicts its users, fails the IO that
+ * has not reached the store, and opens `quiet` when no IO is left. */
 void attachment_fence(struct attachment *attachment);

@@ -16,6 +16,7 @@ enum {
     DEFAULT_MAX_WORKERS = 8,
     POOL_NAME_MAX_BYTES = 63,
     MAX_NBD_CONNECTIONS = 16384,
+    MAX_CONNECTS_PER_SECOND = 100000,
     MAX_CREDENTIAL_SECONDS = 24 * 60 * 60,
 };
 
@@ -35,6 +36,7 @@ static const char usage[] =
     "  --workers N           threads that serve IO (one per CPU, up to 8)\n"
     "  --queue-depth N       requests that a session can have under way, up to 512 (128)\n"
     "  --max-io-size SIZE    the largest request, a multiple of 4KiB up to 508KiB (128KiB)\n"
+    "  --connect-rate N      RDMA paths that a tenant may connect in a second (20)\n"
     "  --credential-ttl N    seconds until an unused credential expires (600)\n"
     "  --log-level LEVEL     error, warning, info or debug (info)\n"
     "  --help, --version\n";
@@ -48,6 +50,7 @@ static const struct option known_options[] = {
     {"queue-depth", required_argument, NULL, 'q'},
     {"max-io-size", required_argument, NULL, 'm'},
     {"credential-ttl", required_argument, NULL, 't'},
+    {"connect-rate", required_argument, NULL, 'C'},
     {"log-level", required_argument, NULL, 'l'},
     {"help", no_argument, NULL, 'h'},
     {"nbd", required_argument, NULL, 'n'},
@@ -232,6 +235,8 @@ static int take_option(struct options *options, int letter, char *text, struct e
         return take_io_size(text, &options->geometry.max_io_bytes, error);
     case 't':
         return take_count(text, MAX_CREDENTIAL_SECONDS, &options->credential_seconds, error);
+    case 'C':
+        return take_count(text, MAX_CONNECTS_PER_SECOND, &options->connects_per_second, error);
     case 'l':
         if (log_set_level(text) < 0)
             return error_set(error, -EINVAL, "'%s' is not error, warning, info or debug", text);
@@ -251,6 +256,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         .worker_count = MIN(usable_cpus(), DEFAULT_MAX_WORKERS),
         .credential_seconds = 600,
         .nbd_connections = 256,
+        .connects_per_second = 20,
     };
     opterr = 0;
     for (int at = 1; (letter = getopt_long(argc, argv, "+:", known_options, &index)) >= 0;

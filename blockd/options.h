@@ -3,10 +3,10 @@
 
 #include "blockd/frontend/nbd/server.h"
 #include "blockd/store/store.h"
+#include "blockd/throttle.h"
 #include "transport/rtrs.h"
 
 enum {
-    MAX_POOLS = 16,
     MAX_LISTENERS = 16,
     MAX_WORKERS = 256,
 };
@@ -29,6 +29,7 @@ struct options {
     struct rtrs_geometry geometry;
     uint32_t worker_count;
     uint32_t credential_seconds;
+    uint32_t connects_per_second;
 };
 
 /* Cuts up the arguments in place. Returns 1 if it has answered --help or --version. */

@@ -96,12 +96,24 @@ static void queue_waiting(struct ring *ring)
     }
 }
 
-static void enter(struct ring *ring, bool wait)
+static int submit_and_wait(struct ring *ring, int64_t deadline_ns)
 {
-    int r = io_uring_submit_and_wait(&ring->uring, wait);
+    struct io_uring_cqe *ignored;
+
+    if (deadline_ns == 0 || deadline_ns == RING_FOREVER)
+        return io_uring_submit_and_wait(&ring->uring, deadline_ns != 0);
+    int64_t left_ns = deadline_ns - (int64_t)monotonic_ns();
+    struct __kernel_timespec timeout = {.tv_sec = MAX(left_ns, 0) / NS_PER_SECOND,
+                                        .tv_nsec = MAX(left_ns, 0) % NS_PER_SECOND};
+    return io_uring_submit_and_wait_timeout(&ring->uring, &ignored, 1, &timeout, NULL);
+}
+
+static void enter(struct ring *ring, int64_t deadline_ns)
+{
+    int r = submit_and_wait(ring, deadline_ns);
 
     /* After these, what was not taken is still queued, and the next call tries again. */
-    if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM) {
+    if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM && r != -ETIME) {
         log_error("io_uring has failed: %s", strerror(-r));
         abort();
     }
@@ -117,25 +129,28 @@ static bool has_news(const struct ring *ring)
  * yields, since what it waits for may need this CPU. */
 static void await_completion(struct ring *ring)
 {
-    uint64_t deadline_ns = monotonic_ns() + POLL_NS;
+    int64_t patience_ns = monotonic_ns() + POLL_NS;
 
     if (ring->is_polling) {
-        enter(ring, false);
-        while (!has_news(ring) && monotonic_ns() < deadline_ns)
+        enter(ring, 0);
+        while (!has_news(ring) && (int64_t)monotonic_ns() < patience_ns)
             sched_yield();
     }
-    enter(ring, true);
-    ring->is_polling = monotonic_ns() < deadline_ns;
+    enter(ring, RING_FOREVER);
+    ring->is_polling = (int64_t)monotonic_ns() < patience_ns;
 }
 
-void ring_submit(struct ring *ring, bool wait)
+void ring_submit(struct ring *ring, int64_t deadline_ns)
 {
     queue_waiting(ring);
-    wait &= list_is_empty(&ring->waiting);
-    if (wait && ring->may_poll)
+    if (!list_is_empty(&ring->waiting))
+        deadline_ns = 0;
+    /* A worker that waits for a time is being held back, and leaves the CPU to those that are not.
+     */
+    if (deadline_ns == RING_FOREVER && ring->may_poll)
         await_completion(ring);
     else
-        enter(ring, wait);
+        enter(ring, deadline_ns);
 }
 
 bool ring_reap(struct ring *ring)

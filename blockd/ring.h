@@ -39,8 +39,11 @@ void ring_queue_last(struct ring *ring, struct ring_op *op);
 void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
                 void (*ready)(struct ring_watch *));
 
-/* Hands the queued operations to the kernel and, if asked to, waits until any one completes. */
-void ring_submit(struct ring *ring, bool wait);
+#define RING_FOREVER INT64_MAX
+
+/* Hands the queued operations to the kernel, and waits until any one completes or monotonic_ns()
+ * reaches the deadline. With a deadline of 0 it does not wait. */
+void ring_submit(struct ring *ring, int64_t deadline_ns);
 
 /* Completes what has finished. Returns whether there was anything. */
 bool ring_reap(struct ring *ring);

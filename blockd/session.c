@@ -19,12 +19,8 @@ static void enable_on_worker(struct letter *letter)
 
 void session_enable(struct attachment *attachment)
 {
-    attachment->ring = &attachment->session->worker->ring;
-    list_init(&attachment->users);
-    list_init(&attachment->ordered);
-    latch_init(&attachment->enabled);
-    latch_init(&attachment->quiet);
-    mailbox_post(&attachment->ring->mailbox, &attachment->enable_letter, enable_on_worker);
+    attachment_prepare(attachment, &attachment->session->worker->port);
+    mailbox_post(&attachment->port->ring->mailbox, &attachment->enable_letter, enable_on_worker);
 }
 
 bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms)
@@ -46,8 +42,8 @@ void session_join(struct attachment *attachment, struct attachment_user *user)
 {
     assert(!attachment->fence_sent);
     user->attachment = attachment;
-    user->ring = attachment->ring;
-    mailbox_post(&attachment->ring->mailbox, &user->letter, join_on_worker);
+    user->ring = attachment->port->ring;
+    mailbox_post(&attachment->port->ring->mailbox, &user->letter, join_on_worker);
 }
 
 static void fence_on_worker(struct letter *letter)
@@ -64,7 +60,7 @@ static void fence_on_worker(struct letter *letter)
 void session_fence(struct attachment *attachment)
 {
     if (!attachment->fence_sent)
-        mailbox_post(&attachment->ring->mailbox, &attachment->fence_letter, fence_on_worker);
+        mailbox_post(&attachment->port->ring->mailbox, &attachment->fence_letter, fence_on_worker);
     attachment->fence_sent = true;
 }
 
@@ -82,4 +78,24 @@ struct attachment *session_find_by_id(const struct session *session, const char 
         }
     }
     return NULL;
+}
+
+void session_note_new_client(struct session *session)
+{
+    atomic_fetch_add(&session->past_clients, 1);
+    atomic_store(&session->has_open_devices, false);
+}
+
+void session_note_open(struct session *session, struct attachment *attachment, bool is_open)
+{
+    unsigned client = atomic_load(&session->past_clients) + 1;
+    bool has_any = is_open;
+
+    if (attachment)
+        attachment->opened_by = is_open ? client : 0;
+    for (size_t i = 0; !has_any && i < SESSION_BUCKETS; i++) {
+        for (const struct attachment *a = session->buckets[i]; a; a = a->next_in_bucket)
+            has_any |= a->opened_by == client;
+    }
+    atomic_store(&session->has_open_devices, has_any);
 }

@@ -5,6 +5,7 @@
 #include "blockd/attachment.h"
 #include "blockd/worker.h"
 #include "common/log.h"
+#include "quota/limits.h"
 
 enum {
     SESSION_BUCKETS = 64
@@ -12,13 +13,21 @@ enum {
 
 struct session {
     char id[ID_SIZE];
-    char tenant_id[ID_SIZE];
+    struct tenant *tenant;
     struct worker *worker;
     struct rtrs_session *paths;
 
     /* Under the node's lock. */
     struct credential_state credential;
     struct rtrs_geometry geometry; /* that the bound client was given */
+    struct quota_amounts granted, used;
+    struct bucket reconnects;
+    unsigned nbd_connections;
+    bool has_ended;
+
+    /* So that a client which has left can be told from one that will reconnect. */
+    atomic_bool has_open_devices;
+    atomic_uint past_clients;
 
     /* Owned by the worker. */
     struct attachment *buckets[SESSION_BUCKETS];
@@ -33,6 +42,9 @@ void session_enable(struct attachment *attachment);
 /* Hands a connection to the attachment's worker. Only before the fence. */
 void session_join(struct attachment *attachment, struct attachment_user *user);
 
+/* What the last client had open does not count for the new one. */
+void session_note_new_client(struct session *session);
+
 /* Makes it unreachable for good. May be repeated. */
 void session_fence(struct attachment *attachment);
 
@@ -42,6 +54,9 @@ bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms);
 
 /* Waits until its IO has ended. Then it can be freed. */
 bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms);
+
+/* From the worker. The attachment is NULL if the client closes one that has been detached. */
+void session_note_open(struct session *session, struct attachment *attachment, bool is_open);
 
 /* From the worker. Both return NULL for what is not, or no longer, the session's. */
 

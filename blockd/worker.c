@@ -14,10 +14,13 @@ static void serve(struct worker *worker)
 
     ring_watch(ring, &worker->poller_watch, rtrs_poller_fd(worker->poller), wake_poller);
     while (!worker->stopping) {
+        worker->port.now_ns = monotonic_ns();
         bool busy = ring_reap(ring);
 
         busy |= rtrs_poller_run(worker->poller);
-        ring_submit(ring, !busy && rtrs_poller_arm(worker->poller));
+        busy |= throttle_run(&worker->port);
+        busy = busy || !rtrs_poller_arm(worker->poller);
+        ring_submit(ring, busy ? 0 : throttle_deadline_ns(&worker->port));
     }
 }
 
@@ -36,10 +39,11 @@ static void *worker_thread(void *argument)
     return NULL;
 }
 
-int worker_start(struct worker *worker, struct error *error)
+int worker_start(struct worker *worker, struct throttle *throttle, struct error *error)
 {
     int r = rtrs_poller_new(&worker->poller);
 
+    throttle_port_init(&worker->port, throttle, &worker->ring);
     latch_init(&worker->started);
     if (r == 0)
         r = -pthread_create(&worker->thread, NULL, worker_thread, worker);

@@ -2,7 +2,7 @@
  * except to sleep when idle. Other threads reach those through its ring's mailbox. */
 #pragma once
 
-#include "blockd/ring.h"
+#include "blockd/throttle.h"
 #include "common/error.h"
 #include "common/latch.h"
 #include "transport/rtrs.h"
@@ -10,6 +10,7 @@
 struct worker {
     struct rtrs_poller *poller;
     struct ring ring;
+    struct throttle_port port;
     unsigned session_count; /* under the node's lock */
 
     /* Private. */
@@ -21,7 +22,7 @@ struct worker {
     bool stopping;
 };
 
-int worker_start(struct worker *worker, struct error *error);
+int worker_start(struct worker *worker, struct throttle *throttle, struct error *error);
 
 /* Call it when its sessions have no paths and no IO left. */
 void worker_stop(struct worker *worker);

@@ -42,7 +42,7 @@ struct command_group {
 };
 
 extern const struct command_group dev_group, tenant_group, token_group, host_group, node_group,
-    pool_group, session_group, volume_group;
+    policy_group, pool_group, session_group, volume_group;
 
 #define usage_error(call, ...) client_fail(&(call)->error, -EINVAL, __VA_ARGS__)
 

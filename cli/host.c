@@ -5,14 +5,35 @@
 static const struct column columns[] = {
     {"NAME", .key = "name"},
     {"ID", .key = "id"},
+    {"CPUS", .key = "cpus"},
     {"CREATED", .key = "created_at"},
     {0},
 };
 
+/* Takes over the body. */
+static int send_host(struct invocation *call, const char *method, struct client_path path,
+                     json_t *body)
+{
+    json_auto_t *owned = body;
+    uint64_t cpus;
+
+    if (switch_is_on(call, OPTION_CPUS)) {
+        int r = count_option(call, OPTION_CPUS, &cpus);
+        if (r < 0)
+            return r;
+        json_object_set_new(owned, "cpus", json_integer(cpus));
+    }
+    return request_change(call, method, path, json_incref(owned), columns);
+}
+
 static int add_host(struct invocation *call)
 {
-    return request_change(call, "POST", CLIENT_PATH("hosts"),
-                          json_pack("{s:s}", "name", call->operand), columns);
+    return send_host(call, "POST", CLIENT_PATH("hosts"), json_pack("{s:s}", "name", call->operand));
+}
+
+static int set_host(struct invocation *call)
+{
+    return send_host(call, "PATCH", CLIENT_PATH("hosts", call->operand), json_object());
 }
 
 static int list_hosts(struct invocation *call)
@@ -49,7 +70,8 @@ static int remove_host(struct invocation *call)
 }
 
 static const struct command commands[] = {
-    {"add", "NAME", "Registers a compute host.", .run = add_host},
+    {"add", "NAME", "Registers a compute host.", .optional = WITH(CPUS), .run = add_host},
+    {"set", "NAME", "Records how many CPUs a host has.", .required = WITH(CPUS), .run = set_host},
     {"list", NULL, "Lists the hosts; with --tenant, those that the tenant may attach to.",
      .run = list_hosts},
     {"allow", "NAME", "Lets the tenant attach volumes to the host.", .needs_tenant = true,

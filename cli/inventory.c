@@ -1,4 +1,4 @@
-/* What can only be listed: nodes, pools and sessions. */
+/* What can only be listed: nodes and sessions. */
 #include "cli/request.h"
 
 static int list_nodes(struct invocation *call)
@@ -19,21 +19,6 @@ static int list_nodes(struct invocation *call)
     return request_list(call, CLIENT_PATH("nodes"), columns);
 }
 
-static int list_pools(struct invocation *call)
-{
-    static const struct column columns[] = {
-        {"NAME", .key = "name"},
-        {"NODE", .key = "node_id"},
-        {"CACHE", .key = "cache"},
-        {"BLOCK", "block_bytes", .format = CELL_SIZE},
-        {"TOTAL", "total_bytes", .format = CELL_SIZE},
-        {"FREE", "free_bytes", .format = CELL_SIZE},
-        {0},
-    };
-
-    return request_list(call, CLIENT_PATH("pools"), columns);
-}
-
 static int list_sessions(struct invocation *call)
 {
     static const struct column columns[] = {
@@ -51,11 +36,8 @@ static int list_sessions(struct invocation *call)
 
 static const struct command node_list = {"list", NULL, "Lists the storage nodes.",
                                          .run = list_nodes};
-static const struct command pool_list = {"list", NULL, "Lists the pools and their space.",
-                                         .run = list_pools};
 static const struct command session_list = {"list", NULL, "Lists the tenant's sessions.",
                                             .needs_tenant = true, .run = list_sessions};
 
 const struct command_group node_group = {"node", "storage nodes", &node_list, 1};
-const struct command_group pool_group = {"pool", "pools of storage", &pool_list, 1};
 const struct command_group session_group = {"session", "a tenant's sessions", &session_list, 1};

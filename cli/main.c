@@ -19,7 +19,7 @@ enum exit_code {
 };
 
 static const struct command_group *const groups[] = {
-    &volume_group, &tenant_group, &token_group,   &host_group,
+    &volume_group, &tenant_group, &policy_group,  &token_group, &host_group,
     &node_group,   &pool_group,   &session_group, &dev_group,
 };
 

@@ -19,6 +19,15 @@ int request_list(struct invocation *call, struct client_path path, const struct 
     return 0;
 }
 
+static void print_warnings(const json_t *reply)
+{
+    const json_t *warning;
+    size_t index;
+
+    json_array_foreach (json_object_get(reply, "warnings"), index, warning)
+        terminal_note("%s", json_string_value(json_object_get(warning, "detail")) ?: "");
+}
+
 static int call_and_show(struct invocation *call, const char *method, struct client_path path,
                          const json_t *body, const struct column *columns)
 {
@@ -27,6 +36,7 @@ static int call_and_show(struct invocation *call, const char *method, struct cli
 
     if (r < 0)
         return r;
+    print_warnings(reply);
     if (call->json)
         json_print(reply);
     else
@@ -45,7 +55,7 @@ int request_change(struct invocation *call, const char *method, struct client_pa
     json_auto_t *owned = body;
 
     if (!owned)
-        return usage_error(call, "an argument is not UTF-8 text");
+        return usage_error(call, NOT_TEXT);
     return call_and_show(call, method, path, owned, columns);
 }
 
@@ -73,5 +83,15 @@ int size_option(struct invocation *call, enum option_id id, uint64_t *bytes)
                            "--%s takes a whole number of bytes, KiB, MiB, GiB, TiB or PiB, "
                            "such as 10GiB, not '%s'",
                            name, text);
+    return 0;
+}
+
+int count_option(struct invocation *call, enum option_id id, uint64_t *count)
+{
+    const char *text = option_value(call->line, id);
+
+    if (parse_count(text, 0, INT64_MAX, count) < 0)
+        return usage_error(call, "--%s takes a whole number, not '%s'", option_specs[id].name,
+                           text);
     return 0;
 }

@@ -4,6 +4,8 @@
 #include "cli/command.h"
 #include "cli/table.h"
 
+#define NOT_TEXT "an argument is not UTF-8 text"
+
 int request_list(struct invocation *call, struct client_path path, const struct column *columns);
 int request_show(struct invocation *call, struct client_path path, const struct column *columns);
 
@@ -14,5 +16,6 @@ int request_change(struct invocation *call, const char *method, struct client_pa
 /* Succeeds for a missing object too, but says so, since the name may be mistyped. */
 int request_delete(struct invocation *call, struct client_path path);
 
-/* Parses the value of an option that is on the line. */
+/* Both parse the value of an option that is on the line. */
 int size_option(struct invocation *call, enum option_id id, uint64_t *bytes);
+int count_option(struct invocation *call, enum option_id id, uint64_t *count);

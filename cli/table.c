@@ -35,14 +35,37 @@ static void append_scalar(char cell[CELL_TEXT_SIZE], const json_t *value, enum c
         snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s", used ? "," : "", text);
 }
 
+/* A size is given in a unit only where that is exact, so that it can be typed back. */
+static void append_settings(char cell[CELL_TEXT_SIZE], json_t *object, const char *outer)
+{
+    char path[64], number[SIZE_TEXT_SIZE];
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        json_int_t count = json_integer_value(value);
+        size_t used = strlen(cell);
+        snprintf(path, sizeof(path), "%s%s%s", outer, *outer ? "." : "", key);
+        bool in_mib = strstr(path, "bytes") && count && count % MIB == 0;
+        if (json_is_object(value) && !*outer)
+            append_settings(cell, value, path);
+        else
+            snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s=%s%s", used ? "," : "", path,
+                     format_integer(number, in_mib ? count / (json_int_t)MIB : count, CELL_PLAIN),
+                     in_mib ? "MiB" : "");
+    }
+}
+
 static const char *format_cell(char cell[CELL_TEXT_SIZE], const struct column *column,
                                const json_t *object)
 {
     const char *dot = strchrnul(column->key, '.');
-    const json_t *outer = json_object_getn(object, column->key, dot - column->key);
+    json_t *outer = json_object_getn(object, column->key, dot - column->key);
     size_t count = json_is_array(outer) ? json_array_size(outer) : 1;
 
     cell[0] = '\0';
+    if (column->format == CELL_SETTINGS)
+        append_settings(cell, outer, "");
     for (size_t i = 0; i < count; i++) {
         const json_t *value = json_is_array(outer) ? json_array_get(outer, i) : outer;
         append_scalar(cell, *dot ? json_object_get(value, dot + 1) : value, column->format);

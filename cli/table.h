@@ -6,6 +6,7 @@
 enum cell_format {
     CELL_PLAIN, /* text, a number, yes or no, or a list of these */
     CELL_SIZE,
+    CELL_SETTINGS, /* an object, as "a.b=1,c=2" */
 };
 
 /* A list of columns ends with a NULL title, and has at most 16. */

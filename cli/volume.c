@@ -1,6 +1,6 @@
 #include "cli/attach.h"
 #include "cli/image/image.h"
-#include "cli/request.h"
+#include "cli/qos.h"
 
 #define VOLUMES(call) "tenants", (call)->tenant, "volumes"
 #define ATTACH_OPTIONS (WITH(HOST) | WITH(PROTOCOL) | WITH(MODE) | WITH(DEDICATED))
@@ -12,6 +12,7 @@ static const struct column columns[] = {
     {"POOL", .key = "pool"},
     {"STATE", .key = "state"},
     {"CREATED", .key = "created_at"},
+    QOS_COLUMNS,
     {0},
 };
 
@@ -35,9 +36,37 @@ static int create_volume(struct invocation *call)
 
     if (r < 0)
         return r;
-    json_t *body = json_pack(pool ? "{s:s, s:I, s:s}" : "{s:s, s:I}", "name", call->operand,
-                             "size_bytes", (json_int_t)bytes, "pool", pool);
-    return request_change(call, "POST", CLIENT_PATH(VOLUMES(call)), body, columns);
+    json_auto_t *body = json_pack(pool ? "{s:s, s:I, s:s}" : "{s:s, s:I}", "name", call->operand,
+                                  "size_bytes", (json_int_t)bytes, "pool", pool);
+    r = qos_options(call, body);
+    return r < 0 ? r
+                 : request_change(call, "POST", CLIENT_PATH(VOLUMES(call)), json_incref(body),
+                                  columns);
+}
+
+static int set_volume(struct invocation *call)
+{
+    json_auto_t *body = json_object();
+    int r = qos_options(call, body);
+
+    if (r == 0 && !json_object_size(body))
+        return usage_error(call, "nothing to set; pass --qos or --policy");
+    return r < 0 ? r
+                 : request_change(call, "PATCH", CLIENT_PATH(VOLUMES(call), call->operand),
+                                  json_incref(body), columns);
+}
+
+static int show_usage(struct invocation *call)
+{
+    struct client_path path = CLIENT_PATH(VOLUMES(call), call->operand, "usage");
+    json_auto_t *usage = NULL;
+
+    if (call->json)
+        return request_show(call, path, NULL);
+    int r = client_call(&call->client, "GET", path, NULL, &usage, &call->error);
+    if (r >= 0)
+        print_io(usage);
+    return r;
 }
 
 static int list_volumes(struct invocation *call)
@@ -63,9 +92,13 @@ static int list_attachments(struct invocation *call)
 
 static const struct command commands[] = {
     {"create", "NAME", "Creates a volume, which reads as zeros.", .required = WITH(SIZE),
-     .optional = WITH(POOL), .needs_tenant = true, .run = create_volume},
+     .optional = WITH(POOL) | QOS_OPTIONS, .needs_tenant = true, .run = create_volume},
     {"list", NULL, "Lists the tenant's volumes.", .needs_tenant = true, .run = list_volumes},
     {"show", "NAME", "Shows a volume.", .needs_tenant = true, .run = show_volume},
+    {"set", "NAME", "Changes a volume's QoS.", .optional = QOS_OPTIONS, .needs_tenant = true,
+     .run = set_volume},
+    {"usage", "NAME", "Shows a volume's rates and latencies.", .needs_tenant = true,
+     .run = show_usage},
     {"delete", "NAME", "Deletes a volume that has no attachments, and its data.",
      .needs_tenant = true, .run = delete_volume},
     {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",

@@ -86,3 +86,12 @@ bool endpoint_is_loopback(const union endpoint *endpoint)
         return ntohl(endpoint->ipv4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     return IN6_IS_ADDR_LOOPBACK(&endpoint->ipv6.sin6_addr);
 }
+
+bool endpoint_is_same_host(const union endpoint *a, const union endpoint *b)
+{
+    if (a->any.sa_family != b->any.sa_family)
+        return false;
+    if (a->any.sa_family == AF_INET6)
+        return IN6_ARE_ADDR_EQUAL(&a->ipv6.sin6_addr, &b->ipv6.sin6_addr);
+    return a->any.sa_family != AF_INET || a->ipv4.sin_addr.s_addr == b->ipv4.sin_addr.s_addr;
+}

@@ -22,3 +22,6 @@ const char *endpoint_format(char text[ENDPOINT_TEXT_SIZE], const union endpoint 
 uint16_t endpoint_port(const union endpoint *endpoint);
 socklen_t endpoint_length(const union endpoint *endpoint);
 bool endpoint_is_loopback(const union endpoint *endpoint);
+
+/* Ports do not matter. Addresses of any other family are all the same. */
+bool endpoint_is_same_host(const union endpoint *a, const union endpoint *b);

@@ -225,3 +225,11 @@ int json_fields_finish(struct json_fields *fields)
     }
     return fields->failed ? -EINVAL : 0;
 }
+
+void json_fields_finish_nested(struct json_fields *parent, struct json_fields *nested)
+{
+    if (json_fields_finish(nested) == 0 || parent->failed)
+        return;
+    parent->failed = true;
+    parent->error = nested->error;
+}

@@ -71,9 +71,15 @@ void json_field_id(struct json_fields *fields, const char *name, enum json_prese
 void json_field_choice(struct json_fields *fields, const char *name, enum json_presence presence,
                        const char *const *choices, unsigned *index);
 
-/* Returns a reader for a nested object, which needs a json_fields_finish() of its own. If the
+/* Returns a reader for a nested object, which needs json_fields_finish_nested(). If the
  * field is absent or null, the reader has no fields. */
 struct json_fields json_field_object(struct json_fields *fields, const char *name);
+
+/* In a merge patch, null removes what an absent field leaves alone. */
+static inline bool json_field_is_null(const struct json_fields *fields, const char *name)
+{
+    return json_is_null(json_object_get(fields->object, name));
+}
 
 /* Accepts the field without checking it, and returns it, or NULL if it is absent or null. */
 json_t *json_field_any(struct json_fields *fields, const char *name);
@@ -85,3 +91,6 @@ void json_field_refuse(struct json_fields *fields, const char *name, const char 
 
 /* Returns -EINVAL, with fields->error set, if a field was wrong or was never asked for. */
 int json_fields_finish(struct json_fields *fields);
+
+/* Finishes a nested object, whose fault becomes the parent's. */
+void json_fields_finish_nested(struct json_fields *parent, struct json_fields *nested);

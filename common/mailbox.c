@@ -17,13 +17,18 @@ void mailbox_destroy(struct mailbox *mailbox)
     pthread_mutex_destroy(&mailbox->lock);
 }
 
+void mailbox_wake(struct mailbox *mailbox)
+{
+    eventfd_write(mailbox->fd, 1);
+}
+
 void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *))
 {
     pthread_mutex_lock(&mailbox->lock);
     letter->open = open;
     list_append(&mailbox->letters, &letter->link);
     /* Under the lock, because opening this letter may lead to the mailbox being destroyed. */
-    eventfd_write(mailbox->fd, 1);
+    mailbox_wake(mailbox);
     pthread_mutex_unlock(&mailbox->lock);
 }
 

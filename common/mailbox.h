@@ -23,5 +23,8 @@ void mailbox_destroy(struct mailbox *mailbox);
 /* From any thread. The letter may be posted again, or freed, once `open` has been entered. */
 void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *));
 
+/* From any thread. Wakes the owner as a letter would. */
+void mailbox_wake(struct mailbox *mailbox);
+
 /* From the owning thread. */
 void mailbox_open_all(struct mailbox *mailbox);

@@ -25,6 +25,7 @@ static const struct {
                    "using the same host name"},
     {ENOENT, "the storage node does not know the attachment; it may have been detached"},
     {EROFS, "the attachment is read-only"},
+    {EDQUOT, "the tenant has used up a quota"},
     {EAGAIN, "too many other clients are connecting to the storage node; try again"},
     {EMLINK, "the session already has as many paths as the storage node allows"},
     {EREMOTEIO, "the volume has failed on the storage node; see the log of berth-blockd"},

@@ -92,11 +92,31 @@ static int map_in_best_session(const struct mapping_request *request, struct att
     return map_in_new_session(request, attachment, error);
 }
 
+/* The kernel passes on only the errno. */
+static void name_quota(const struct attachment_key *key, const struct attachment *attachment,
+                       struct error *error)
+{
+    json_auto_t *usage = NULL;
+    const char *quota, *session_id;
+    struct client_error ignored;
+    json_int_t needed, left;
+
+    client_call(key->client, "GET", CLIENT_PATH("tenants", key->tenant, "usage"), NULL, &usage,
+                &ignored);
+    if (json_unpack(usage, "{s{ss ss sI sI}}", "last_refusal", "quota", &quota, "session_id",
+                    &session_id, "needed", &needed, "left", &left) == 0 &&
+        strcmp(session_id, attachment->session_id) == 0)
+        error_format(error, "the tenant's quota '%s' has %lld left, and this needs %lld (EDQUOT)",
+                     quota, left, needed);
+}
+
 static int map_device(const struct mapping_request *request, struct attachment *attachment,
                       struct rnbd_device *device, struct client_error *error)
 {
     int r = map_in_best_session(request, attachment, error);
 
+    if (r == -EDQUOT)
+        name_quota(&request->key, attachment, &error->message);
     if (r == 0)
         r = rnbd_find(attachment->id, device, &error->message);
     if (r == 0)

@@ -3,8 +3,10 @@
 const char *quota_key_name(enum quota_key key)
 {
     static const char *const names[QUOTA_KEY_COUNT] = {
-        [QUOTA_CAPACITY_BYTES] = "capacity_bytes",
-        [QUOTA_VOLUMES] = "volumes",
+        [QUOTA_CAPACITY_BYTES] = "capacity_bytes", [QUOTA_VOLUMES] = "volumes",
+        [QUOTA_SNAPSHOTS] = "snapshots",           [QUOTA_SESSIONS] = "sessions",
+        [QUOTA_QUEUE_PAIRS] = "queue_pairs",       [QUOTA_MEMORY_REGIONS] = "memory_regions",
+        [QUOTA_PINNED_BYTES] = "pinned_bytes",
     };
 
     return names[key];

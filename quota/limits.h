@@ -10,7 +10,14 @@
 enum quota_key {
     QUOTA_CAPACITY_BYTES,
     QUOTA_VOLUMES,
+    QUOTA_SNAPSHOTS,
+    QUOTA_SESSIONS,
+    QUOTA_QUEUE_PAIRS,
+    QUOTA_MEMORY_REGIONS,
+    QUOTA_PINNED_BYTES,
     QUOTA_KEY_COUNT,
+    QUOTA_FIRST_OF_NODE =
+        QUOTA_SESSIONS, /* the catalog counts those before it, and nodes the rest */
 };
 
 struct quota_amounts {

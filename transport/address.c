@@ -100,9 +100,9 @@ bool address_is_wildcard(const struct rtrs_address *address)
 
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b)
 {
-    char a_text[RTRS_ADDRESS_TEXT_SIZE], b_text[RTRS_ADDRESS_TEXT_SIZE];
+    union endpoint first = as_endpoint(a), second = as_endpoint(b);
 
-    return strcmp(rtrs_address_format(a_text, a), rtrs_address_format(b_text, b)) == 0;
+    return a->socket.ss_family == b->socket.ss_family && endpoint_is_same_host(&first, &second);
 }
 
 bool address_has_device(const struct rtrs_address *address)

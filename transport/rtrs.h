@@ -22,6 +22,7 @@
 #define RTRS_MAX_QUEUE_DEPTH 512
 #define RTRS_MAX_IO_BYTES (508 * 1024)
 #define RTRS_MAX_MESSAGE_BYTES 512
+#define RTRS_REGIONS_PER_PATH 2
 #define RTRS_NAME_SIZE 255 /* with the NUL */
 
 enum rtrs_kind {
@@ -91,12 +92,20 @@ struct rtrs_geometry {
     uint32_t max_io_bytes; /* a multiple of 4096, up to RTRS_MAX_IO_BYTES */
 };
 
+/* What paths take of the RDMA devices and of the memory that may be locked. */
+struct rtrs_resources {
+    uint64_t paths, queue_pairs, memory_regions, pinned_bytes;
+};
+
 /* A path that asks to be admitted. */
 struct rtrs_peer {
     const char *name; /* the session's name; any text that the client likes */
     const char *address;
     struct rtrs_client_id client;
     struct rtrs_geometry geometry;
+    bool is_known;               /* it was exempt */
+    struct rtrs_resources needs; /* once it is admitted */
+    struct rtrs_resources keeps; /* the client's live paths, but for the one that this replaces */
 };
 
 /* Valid until it is answered, even if its path dies. */
@@ -111,22 +120,32 @@ struct rtrs_request {
 
 struct rtrs_server_ops {
     /* Server thread; optional. May change the geometry of a path that begins to connect. Nothing
-     * has been authenticated at this point. */
-    void (*connecting)(void *context, const struct rtrs_client_id *client,
-                       struct rtrs_geometry *geometry);
+     * has been authenticated at this point, but a client's ID is a secret. Returns how many
+     * of its paths at a time are exempt from the limits on strangers. */
+    unsigned (*connecting)(void *context, const struct rtrs_client_id *client, uint32_t connections,
+                           struct rtrs_geometry *geometry);
 
     /* Server thread. Names the session that the path joins, or refuses it with a negative errno,
-     * which becomes the answer to the client's requests. A session has one client at a time, so
+     * which becomes the answer to the client's requests. After -EINPROGRESS it is asked again, four
+     * times a second until the handshake times out. A session has one client at a time, so
      * admitting another closes the paths of the former. */
     int (*admit)(void *context, const struct rtrs_peer *peer, struct rtrs_session **session);
+
+    /* Server thread; optional. Follows every `admit` that has named the session, and the closing
+     * and the freeing of each of its paths. `held` includes those that are closing. */
+    void (*paths_changed)(void *context, void *user, const struct rtrs_resources *held);
 
     /* The session's poller. `user` is the session's, and `message` is a private copy that is valid
      * during the call. Call rtrs_answer() once, now or later. */
     void (*request)(void *user, struct rtrs_request *request, const void *message,
                     size_t message_bytes);
 
+    /* The session's poller; optional. The request's path has closed, and is freed once all its
+     * requests have been answered. Do not answer within this call. */
+    void (*abandoned)(struct rtrs_request *request);
+
     /* Server thread. Ends what rtrs_session_end() began: no call will name `user` again. */
-    void (*session_ended)(void *user);
+    void (*session_ended)(void *context, void *user);
 };
 
 /* A limit or time that is left 0 takes the default in brackets. */
@@ -135,8 +154,10 @@ struct rtrs_server_config {
     void *context;
     struct rtrs_geometry geometry; /* [128, 128 KiB] */
     size_t request_state_bytes;
-    uint32_t max_connections_per_path;   /* [1025]; the kernel client opens 1 + its CPUs */
-    uint32_t max_paths_per_session;      /* [16], counting those that are closing */
+    uint32_t max_connections_per_path; /* [1025]; the kernel client opens 1 + its CPUs */
+    uint32_t max_paths_per_session;    /* [16], counting those that are closing */
+    /* Paths and connections that have not been admitted. One source address gets a quarter, but
+     * always one whole path. Both are lowered to suit the devices and the memlock limit. */
     uint32_t max_unadmitted_paths;       /* [256] */
     uint32_t max_unadmitted_connections; /* [8192] */
     uint32_t handshake_timeout_ms;       /* [30000] to be admitted or to hear the refusal */
@@ -163,8 +184,13 @@ void rtrs_server_stop(struct rtrs_server *server);
 /* Stops the server and frees it, with its remaining sessions. */
 void rtrs_server_free(struct rtrs_server *server);
 
-/* How much memory one path pins. */
-size_t rtrs_path_pinned_bytes(const struct rtrs_geometry *geometry);
+/* What one admitted path takes. */
+struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
+                                          uint32_t connections);
+
+/* What the listeners' devices and the memlock limit leave for admitted paths, beside the room for
+ * strangers. Keeping to it is up to `admit`. */
+struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server);
 
 /* Any thread. Makes a session that paths can be admitted to. `poller` serves all of them. */
 int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, void *user,

@@ -31,17 +31,28 @@ static int add(struct node *node, const char *id, const struct attachment_spec *
         .write_back = volume->write_back,
     };
     snprintf(attachment->id, sizeof(attachment->id), "%s", id);
-    int r = attachment->session ? index_add(&node->attachments, attachment) : -ENOENT;
+    int r = attachment->session ? volume_enter_scheduler(node, volume, attachment->session->tenant)
+                                : -ENOENT;
+    if (r == 0)
+        r = index_add(&node->attachments, attachment);
     if (r < 0) {
         free(attachment);
         return r;
     }
+    list_append(&volume->attachments, &attachment->volume_link);
     *out = attachment;
     return 0;
 }
 
 static void discard(struct node *node, struct attachment *attachment)
 {
+    struct volume *volume = attachment->volume;
+
+    for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++) {
+        io_counts_add(&volume->past_io[lane], &attachment->stats.totals[lane]);
+        io_counts_add(&volume->tenant->past_io[lane], &attachment->stats.totals[lane]);
+    }
+    list_remove(&attachment->volume_link);
     index_remove(&node->attachments, attachment);
     free(attachment);
 }
@@ -101,6 +112,8 @@ static int create(struct node *node, const struct change *change,
     if (r == -ENOENT)
         return problem_set(change->problem, 404, "not_found", "There is no such %s.",
                            volume ? "session" : "volume");
+    if (r == -EXDEV)
+        return problem_set(change->problem, 409, "conflict", "Another tenant uses the volume.");
     if (r == -EEXIST)
         return problem_set(change->problem, 409, "conflict", "The device ID is taken.");
     return r;

@@ -2,9 +2,11 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/grants.h"
 #include "common/index.h"
 #include "common/log.h"
+
+#define RECONNECT_PAUSE_NS (30 * (int64_t)NS_PER_SECOND)
 
 static_assert(sizeof(struct rtrs_client_id) == CREDENTIAL_CLIENT_BYTES, "credentials bind to it");
 
@@ -46,6 +48,21 @@ static int issue_if_due(struct node *node, struct session *session,
     return store(node, session, &state, session->geometry);
 }
 
+/* Tells in advance what the map would find. The node's own shortfalls are not the tenant's to know.
+ */
+static int check_quotas(struct node *node, struct session *session, uint32_t connections,
+                        struct problem *problem)
+{
+    struct rtrs_resources each = rtrs_path_resources(&node->options->geometry, connections);
+    struct quota_amounts wanted = grant_for_all_paths(node, &each);
+    struct error error;
+
+    if (!connections || session->granted.of[QUOTA_SESSIONS] ||
+        grant_check(node, session, &wanted, &error) != -EDQUOT)
+        return 0;
+    return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
+}
+
 int session_issue_credential(struct node *node, const char *session_id,
                              const struct credential_request *request,
                              struct issued_credential *issued, struct problem *problem)
@@ -55,7 +72,9 @@ int session_issue_credential(struct node *node, const char *session_id,
 
     if (!session)
         return problem_set(problem, 404, "not_found", "There is no such session.");
-    int r = issue_if_due(node, session, request, problem);
+    int r = check_quotas(node, session, request->connections, problem);
+    if (r == 0)
+        r = issue_if_due(node, session, request, problem);
     if (r < 0)
         return r;
 
@@ -67,33 +86,69 @@ int session_issue_credential(struct node *node, const char *session_id,
     return 0;
 }
 
-struct geometry_search {
+struct client_search {
     const struct rtrs_client_id *client;
-    struct rtrs_geometry *geometry;
+    struct session *found;
 };
 
 static void match_client(const void *entry, VISIT visit, void *argument)
 {
-    const struct session *session = *(struct session *const *)entry;
-    const struct geometry_search *search = argument;
+    struct session *session = *(struct session *const *)entry;
+    struct client_search *search = argument;
 
     if ((visit == postorder || visit == leaf) && session->credential.bound_generation &&
         memcmp(session->credential.bound_client, search->client, CREDENTIAL_CLIENT_BYTES) == 0)
-        *search->geometry = session->geometry;
+        search->found = session;
 }
 
-/* A mapped client cannot follow a change of --queue-depth or --max-io-size, so it keeps its own. */
-void node_choose_geometry(void *context, const struct rtrs_client_id *client,
-                          struct rtrs_geometry *geometry)
+static unsigned granted_paths(const struct session *session)
 {
+    return session->granted.of[QUOTA_MEMORY_REGIONS] / RTRS_REGIONS_PER_PATH;
+}
+
+static bool take_from(struct bucket *bucket, int64_t cost_ns)
+{
+    int64_t now_ns = monotonic_ns();
+
+    if (!bucket_is_open(bucket, now_ns))
+        return false;
+    bucket_charge_ns(bucket, cost_ns, now_ns);
+    return true;
+}
+
+/* Each path costs the transport's thread its queues and a registration. Reconnects at the kernel's
+ * own pace are free, so that all of a large tenant's sessions can come back at once. */
+static bool take_connect(struct node *node, struct session *session, const struct rtrs_peer *peer)
+{
+    RELAXED_STORE(&session->reconnects.depth_ns, RECONNECT_PAUSE_NS);
+    if (peer->is_known &&
+        take_from(&session->reconnects, RECONNECT_PAUSE_NS / MAX(granted_paths(session), 1)))
+        return true;
+    return take_from(&session->tenant->connects,
+                     NS_PER_SECOND / node->options->connects_per_second);
+}
+
+/* A mapped client cannot follow a change of --queue-depth or --max-io-size, so it keeps its own. It
+ * is a stranger only for what goes beyond its grant. */
+unsigned node_recognise(void *context, const struct rtrs_client_id *client, uint32_t connections,
+                        struct rtrs_geometry *geometry)
+{
+    struct client_search search = {.client = client};
     struct node *node = context;
     NODE_LOCKED(node);
 
-    twalk_r(node->sessions, match_client, &(struct geometry_search){client, geometry});
+    twalk_r(node->sessions, match_client, &search);
+    if (!search.found)
+        return 0;
+    *geometry = search.found->geometry;
+    return MIN(granted_paths(search.found),
+               search.found->granted.of[QUOTA_QUEUE_PAIRS] / connections);
 }
 
+/* A refusal for a quota leaves the credential unspent. */
 static int redeem(struct node *node, const struct credential_claim *claim,
-                  const struct rtrs_peer *peer, struct rtrs_session **paths)
+                  const struct rtrs_peer *peer, struct rtrs_session **paths,
+                  struct error *shortfall)
 {
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, claim->session_id);
@@ -101,9 +156,20 @@ static int redeem(struct node *node, const struct credential_claim *claim,
     if (!session)
         return -EKEYREVOKED;
     struct credential_state state = session->credential;
-    int r = credential_redeem(&state, claim->generation, peer->client.bytes, time(NULL));
-    if (r > 0)
+    int is_new = credential_redeem(&state, claim->generation, peer->client.bytes, time(NULL));
+    if (is_new < 0)
+        return is_new;
+    if (!take_connect(node, session, peer))
+        return -EINPROGRESS;
+
+    struct quota_amounts wanted = grant_for_path(node, session, peer, is_new);
+    int r = grant_check(node, session, &wanted, shortfall);
+    if (r == 0 && is_new)
         r = store(node, session, &state, peer->geometry);
+    if (r == 0 && is_new)
+        session_note_new_client(session);
+    if (r == 0)
+        r = grant_set(node, session, &wanted);
     if (r == 0)
         *paths = session->paths;
     return r;
@@ -135,10 +201,13 @@ int node_admit(void *context, const struct rtrs_peer *peer, struct rtrs_session 
             log_warning("refused a path from %s: its credential is wrong", peer->address);
         return r;
     }
-    r = redeem(node, &claim, peer, paths);
-    if (r < 0 && log_limit_allows(&node->refusals))
+    struct error shortfall = {""};
+    r = redeem(node, &claim, peer, paths, &shortfall);
+    if (r < 0 && r != -EINPROGRESS && log_limit_allows(&node->refusals))
         log_warning("refused a path from %s to session %s: %s", peer->address, claim.session_id,
-                    refusal_reason(r));
+                    *shortfall.text ? shortfall.text : refusal_reason(r));
+    else if (r == -EINPROGRESS)
+        log_debug("session %s waits: its tenant is over its rate of connects", claim.session_id);
     else if (r == 0)
         log_info("admitted a path from %s to session %s", peer->address, claim.session_id);
     return r;

@@ -1,7 +1,7 @@
 /* Opens the NBD listeners, and tells their clients which attachment a name stands for. */
 #include <string.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/grants.h"
 #include "common/hex.h"
 #include "common/index.h"
 
@@ -22,23 +22,45 @@ static int find_export(void *context, const char *name, struct nbd_export *expor
     const struct attachment *attachment = find_unfenced(node, export->attachment_id);
     if (!attachment)
         return -ENOENT;
-    memcpy(export->tenant_id, attachment->session->tenant_id, sizeof(export->tenant_id));
+    memcpy(export->tenant_id, attachment->session->tenant->id, sizeof(export->tenant_id));
     export->size_bytes = attachment->volume->size_bytes;
     export->block_bytes = attachment->volume->block_bytes;
     export->read_only = attachment->mode == ACCESS_READ_ONLY;
     return 0;
 }
 
-static int join_export(void *context, const char *attachment_id, struct attachment_user *user)
+static int check_export(void *context, const char *attachment_id)
+{
+    struct node *node = context;
+    NODE_LOCKED(node);
+    const struct attachment *attachment = find_unfenced(node, attachment_id);
+
+    return attachment ? grant_check_nbd(node, attachment->session) : -ENOENT;
+}
+
+static int join_export(void *context, const char *attachment_id, struct attachment_user *user,
+                       void **session)
 {
     struct node *node = context;
     NODE_LOCKED(node);
     struct attachment *attachment = find_unfenced(node, attachment_id);
+    int r = attachment ? grant_check_nbd(node, attachment->session) : -ENOENT;
 
-    if (!attachment)
-        return -ENOENT;
+    if (r < 0)
+        return r;
+    grant_nbd_joined(node, attachment->session);
     session_join(attachment, user);
+    *session = attachment->session;
     return 0;
+}
+
+static void leave_export(void *context, void *session)
+{
+    struct node *node = context;
+    NODE_LOCKED(node);
+
+    grant_nbd_left(node, session);
+    session_free_if_gone(node, session);
 }
 
 static void derive_key(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES])
@@ -48,7 +70,8 @@ static void derive_key(void *context, const char *attachment_id, uint8_t key[EXP
 
 int node_listen_for_nbd(struct node *node, struct error *error)
 {
-    static const struct nbd_server_ops ops = {find_export, join_export, derive_key};
+    static const struct nbd_server_ops ops = {find_export, check_export, join_export, leave_export,
+                                              derive_key};
     const struct options *options = node->options;
 
     if (!options->nbd_listener_count)

@@ -12,7 +12,7 @@ static int explain_memlock(const struct options *options, struct error *error)
     char needed[SIZE_TEXT_SIZE], allowed[SIZE_TEXT_SIZE];
     struct rlimit limit;
 
-    format_size(needed, rtrs_path_pinned_bytes(&options->geometry));
+    format_size(needed, rtrs_path_resources(&options->geometry, 1).pinned_bytes);
     if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
         return error_set(error, -ENOMEM, "there is too little memory to pin %s for a path", needed);
     return error_set(error, -ENOMEM,

@@ -1,24 +1,35 @@
 /* Starting and stopping the node. */
 #include "blockd/control/node.h"
 
+#include "blockd/control/grants.h"
 #include "blockd/frontend/rnbd.h"
+#include "blockd/store/measure.h"
 #include "common/file.h"
 #include "common/index.h"
 
 static const struct rtrs_server_ops transport_ops = {
-    .connecting = node_choose_geometry,
+    .connecting = node_recognise,
     .admit = node_admit,
+    .paths_changed = node_paths_changed,
     .request = rnbd_handle_request,
-    .session_ended = free,
+    .abandoned = rnbd_abandon_request,
+    .session_ended = node_session_ended,
 };
 
-struct pool *node_find_pool(const struct node *node, const char *name)
+int node_find_pool_index(const struct node *node, const char *name)
 {
     for (size_t i = 0; i < node->pool_count; i++) {
         if (strcmp(node->pools[i]->name, name) == 0)
-            return node->pools[i];
+            return i;
     }
-    return NULL;
+    return -ENOENT;
+}
+
+struct pool *node_find_pool(const struct node *node, const char *name)
+{
+    int index = node_find_pool_index(node, name);
+
+    return index < 0 ? NULL : node->pools[index];
 }
 
 static int lock_state(struct node *node, struct error *error)
@@ -61,6 +72,8 @@ static int open_pools(struct node *node, struct error *error)
         int r = file_pool_open(config, is_unused, &node->pools[node->pool_count], error);
         if (r < 0)
             return r;
+        struct pool *pool = node->pools[node->pool_count];
+        pool->ops->destroy(pool, MEASURE_VOLUME_ID);
     }
     return 0;
 }
@@ -84,7 +97,7 @@ static int start_workers(struct node *node, struct error *error)
     if (!node->workers)
         return error_set(error, -ENOMEM, "out of memory");
     for (; node->worker_count < node->options->worker_count; node->worker_count++) {
-        int r = worker_start(&node->workers[node->worker_count], error);
+        int r = worker_start(&node->workers[node->worker_count], &node->throttle, error);
         if (r < 0)
             return r;
     }
@@ -94,8 +107,11 @@ static int start_workers(struct node *node, struct error *error)
 /* Clients are let in last, since one whose OPEN fails after a reconnect never tries it again. */
 static int resume_serving(struct node *node, struct error *error)
 {
-    int r = sessions_load(node);
+    int r = settings_load(node);
 
+    grants_init(node);
+    if (r == 0)
+        r = sessions_load(node);
     if (r == 0)
         r = attachments_load(node);
     if (r == 0)
@@ -120,6 +136,7 @@ int node_start(struct node *node, const struct options *options, struct error *e
         .claim_released = PTHREAD_COND_INITIALIZER,
     };
     list_init(&node->claims);
+    throttle_init(&node->throttle);
     for (size_t i = 0; r == 0 && i < ARRAY_COUNT(steps); i++)
         r = steps[i](node, error);
     return r;
@@ -127,6 +144,7 @@ int node_start(struct node *node, const struct options *options, struct error *e
 
 void node_stop(struct node *node)
 {
+    throttle_lift(&node->throttle);
     nbd_server_free(node->nbd);
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
@@ -134,7 +152,8 @@ void node_stop(struct node *node)
     free(node->workers);
     tdestroy(node->attachments, free);
     tdestroy(node->sessions, free);
-    tdestroy(node->volumes, volume_free);
+    volumes_free_all(node);
+    tdestroy(node->tenants, free);
     for (size_t i = 0; i < node->pool_count; i++)
         node->pools[i]->ops->close(node->pools[i]);
     sqlite3_close(node->db);

@@ -5,6 +5,7 @@
  * stalled volume delays neither other changes nor handshakes. */
 #pragma once
 
+#include "blockd/control/tenant.h"
 #include "blockd/options.h"
 #include "blockd/session.h"
 #include "common/problem.h"
@@ -22,6 +23,7 @@ struct node {
     int lock_fd;
     struct pool *pools[MAX_POOLS];
     size_t pool_count;
+    struct throttle throttle; /* its pools are in the order of `pools` */
     struct worker *workers;
     size_t worker_count;
     struct rtrs_server *transport;
@@ -31,8 +33,10 @@ struct node {
 
     pthread_mutex_t lock;
     sqlite3 *db;
-    void *sessions, *attachments, *volumes; /* see common/index.h; volumes only while in use */
-    struct log_limit refusals;              /* the transport's thread only */
+    struct ledger ledger; /* of the RDMA devices and of pinned memory */
+    void *tenants, *sessions, *attachments,
+        *volumes;              /* see common/index.h; volumes only while in use */
+    struct log_limit refusals; /* the transport's thread only */
     struct list claims;
     pthread_cond_t claim_released;
 };
@@ -47,7 +51,18 @@ struct change {
     struct problem *problem; /* for the reason of a refusal */
 };
 
+struct qos_spec {
+    struct qos own;
+    const char *policy_id; /* or NULL */
+};
+
+struct tenant_spec {
+    struct quota_amounts limits; /* its capacity is only what rates per GiB go by */
+    struct qos_spec qos;
+};
+
 struct volume_spec {
+    struct qos_spec qos;
     const char *pool;
     uint64_t size_bytes;
 };
@@ -61,6 +76,7 @@ struct attachment_spec {
 struct credential_request {
     uint64_t replaces; /* 0 to leave a usable or spent one as it is */
     bool force;
+    uint64_t connections; /* of each path, if the quotas are to be checked for a map */
 };
 
 struct issued_credential {
@@ -92,6 +108,7 @@ static inline void node_unlock(struct node **node)
 int node_start(struct node *node, const struct options *options, struct error *error);
 void node_stop(struct node *node);
 struct pool *node_find_pool(const struct node *node, const char *name);
+int node_find_pool_index(const struct node *node, const char *name);
 
 /* schema.c */
 extern const char *const access_mode_names[]; /* as stored and as sent; ends with NULL */
@@ -142,19 +159,23 @@ int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, stru
 /* For a volume without a store: whether a killed server may still have IO under way on it. */
 bool volume_is_held_elsewhere(struct node *node, const struct volume *volume);
 void volume_release(struct node *node, struct volume *volume);
-void volume_free(void *volume);
+void volumes_free_all(struct node *node);
 
 /* sessions.c */
 int session_put(struct node *node, const struct change *change, const char *tenant_id);
 int session_delete(struct node *node, const struct change *change);
 int sessions_load(struct node *node);
+void node_session_ended(void *node, void *session);
+
+/* With the lock held: frees a session that has neither paths nor NBD connections any more. */
+void session_free_if_gone(struct node *node, struct session *session);
 
 /* credentials.c */
 int session_issue_credential(struct node *node, const char *session_id,
                              const struct credential_request *request,
                              struct issued_credential *issued, struct problem *problem);
-void node_choose_geometry(void *node, const struct rtrs_client_id *client,
-                          struct rtrs_geometry *geometry);
+unsigned node_recognise(void *node, const struct rtrs_client_id *client, uint32_t connections,
+                        struct rtrs_geometry *geometry);
 int node_admit(void *node, const struct rtrs_peer *peer, struct rtrs_session **paths);
 
 /* attachments.c */
@@ -162,3 +183,24 @@ int attachment_put(struct node *node, const struct change *change,
                    const struct attachment_spec *spec);
 int attachment_delete(struct node *node, const struct change *change);
 int attachments_load(struct node *node);
+
+/* tenants.c. The last three need the lock. */
+int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec);
+int tenant_delete(struct node *node, const struct change *change);
+struct tenant *tenant_get(struct node *node, const char *id); /* NULL without memory */
+void tenant_release(struct node *node, struct tenant *tenant);
+int tenant_apply(struct node *node, const char *id);
+
+/* settings.c. All but the first two need the lock. */
+int policy_put(struct node *node, const struct change *change, const struct qos *qos);
+int pool_put(struct node *node, const struct change *change, const char *name,
+             const struct qos_capacity *capacity);
+int settings_load(struct node *node);
+int volume_apply_qos(struct node *node, const char *id);
+
+/* Takes a row that starts with a policy's settings, an object's own, and its size. */
+int settings_resolve_row(sqlite3_stmt *row, struct qos *qos);
+
+/* -EXDEV if the volume is in use by another tenant. */
+int volume_enter_scheduler(struct node *node, struct volume *volume, struct tenant *tenant);
+void volume_leave_scheduler(struct node *node, struct volume *volume);

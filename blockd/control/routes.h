@@ -7,3 +7,11 @@ int control_handle(struct http_exchange *exchange);
 
 /* status.c */
 int control_get_node(struct http_exchange *exchange);
+int control_get_tenant_usage(struct http_exchange *exchange);
+int control_get_volume_usage(struct http_exchange *exchange);
+
+/* Takes the PUT routes, and fails any other request as unrouted. */
+int control_put(struct http_exchange *exchange);
+
+/* Gives a bare errno from the pool or the database its problem document. */
+int control_report_failure(struct http_exchange *exchange, int status);

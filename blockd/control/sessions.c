@@ -1,7 +1,7 @@
 /* Creating and ending sessions. */
 #include <stdio.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/grants.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -30,9 +30,9 @@ static int session_add(struct node *node, const char *id, const char *tenant_id,
     if (!session)
         return -ENOMEM;
     snprintf(session->id, sizeof(session->id), "%s", id);
-    snprintf(session->tenant_id, sizeof(session->tenant_id), "%s", tenant_id);
+    session->tenant = tenant_get(node, tenant_id);
     session->worker = least_loaded_worker(node);
-    int r = index_add(&node->sessions, session);
+    int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
         r = rtrs_session_new(node->transport, session->worker->poller, session, &session->paths);
     if (r < 0) {
@@ -40,6 +40,7 @@ static int session_add(struct node *node, const char *id, const char *tenant_id,
         free(session);
         return r;
     }
+    session->tenant->references++;
     session->worker->session_count++;
     *out = session;
     return 0;
@@ -50,7 +51,26 @@ static void session_remove(struct node *node, struct session *session)
 {
     index_remove(&node->sessions, session);
     session->worker->session_count--;
+    grant_end(node, session);
     rtrs_session_end(session->paths, LINGER_MS);
+}
+
+void session_free_if_gone(struct node *node, struct session *session)
+{
+    if (session->paths || session->nbd_connections)
+        return;
+    tenant_release(node, session->tenant);
+    free(session);
+}
+
+void node_session_ended(void *context, void *user)
+{
+    struct node *node = context;
+    struct session *session = user;
+    NODE_LOCKED(node);
+
+    session->paths = NULL;
+    session_free_if_gone(node, session);
 }
 
 int session_put(struct node *node, const struct change *change, const char *tenant_id)
@@ -58,7 +78,7 @@ int session_put(struct node *node, const struct change *change, const char *tena
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, change->id);
 
-    if (session && strcmp(session->tenant_id, tenant_id) != 0)
+    if (session && strcmp(session->tenant->id, tenant_id) != 0)
         return change_conflict(change);
     if (session)
         return change_commit(node, change, NULL);
@@ -101,6 +121,13 @@ static int load_session(struct node *node, sqlite3_stmt *row)
         memcpy(credential->bound_client, sqlite3_column_blob(row, 5), CREDENTIAL_CLIENT_BYTES);
     session->geometry.queue_depth = sqlite3_column_int64(row, 6);
     session->geometry.max_io_bytes = sqlite3_column_int64(row, 7);
+
+    struct quota_amounts granted = {0};
+    for (int key = QUOTA_QUEUE_PAIRS; key < QUOTA_KEY_COUNT; key++)
+        granted.of[key] = sqlite3_column_int64(row, 8 + key - QUOTA_QUEUE_PAIRS);
+    granted.of[QUOTA_SESSIONS] = granted.of[QUOTA_QUEUE_PAIRS] > 0;
+    session->has_open_devices = granted.of[QUOTA_SESSIONS];
+    grant_restore(node, session, &granted);
     return 0;
 }
 
@@ -109,7 +136,8 @@ int sessions_load(struct node *node)
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
-                      " queue_depth, max_io_bytes FROM sessions");
+                      " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes"
+                      " FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = load_session(node, row);

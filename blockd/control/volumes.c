@@ -5,6 +5,7 @@
 #include "blockd/control/node.h"
 #include "common/index.h"
 #include "common/log.h"
+#include "quota/qos_json.h"
 
 struct volume_record {
     struct pool *pool; /* a node does not start without the pools of its volumes */
@@ -30,8 +31,7 @@ static int load_record(struct node *node, const char *id, struct volume_record *
 
 /* The file comes first. If a crash leaves it without a record, the change is still unconfirmed, and
  * the catalog either repeats it or sends a tombstone. */
-static int create(struct node *node, const struct change *change, struct pool *pool,
-                  uint64_t size_bytes)
+static int create_file(const struct change *change, struct pool *pool, uint64_t size_bytes)
 {
     int r = pool->ops->create(pool, change->id, size_bytes);
 
@@ -39,14 +39,24 @@ static int create(struct node *node, const struct change *change, struct pool *p
         return problem_set(change->problem, 422, "size_unsupported",
                            "The pool's filesystem cannot hold a file of %" PRIu64 " bytes.",
                            size_bytes);
-    if (r < 0)
-        return r;
+    return r;
+}
+
+static int store_record(struct node *node, const struct change *change, const struct pool *pool,
+                        const struct volume_spec *spec)
+{
+    char qos[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&spec->qos.own));
     NODE_LOCKED(node);
-    return change_commit(node, change,
-                         "INSERT INTO volumes (id, pool, size_bytes, block_bytes)"
-                         " VALUES ($1, $2, $3, $4)",
-                         SQL_TEXT(change->id), SQL_TEXT(pool->name), SQL_INT(size_bytes),
-                         SQL_INT(pool->block_bytes));
+
+    if (r == 0)
+        r = change_commit(node, change,
+                          "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy)"
+                          " VALUES ($1, $2, $3, $4, $5, $6)"
+                          " ON CONFLICT (id) DO UPDATE SET qos = $5, policy = $6",
+                          SQL_TEXT(change->id), SQL_TEXT(pool->name), SQL_INT(spec->size_bytes),
+                          SQL_INT(pool->block_bytes), SQL_TEXT(qos), SQL_TEXT(spec->qos.policy_id));
+    return r < 0 ? r : volume_apply_qos(node, change->id);
 }
 
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec)
@@ -58,12 +68,11 @@ int volume_put(struct node *node, const struct change *change, const struct volu
         return problem_set(change->problem, 404, "not_found", "This node has no pool '%s'.",
                            spec->pool);
     int r = load_record(node, change->id, &record);
-    if (r < 0)
-        return r == -ENOENT ? create(node, change, pool, spec->size_bytes) : r;
-    if (record.pool != pool || record.size_bytes != spec->size_bytes)
-        return change_conflict(change);
-    NODE_LOCKED(node);
-    return change_commit(node, change, NULL);
+    if (r == -ENOENT)
+        r = create_file(change, pool, spec->size_bytes);
+    else if (r == 0 && (record.pool != pool || record.size_bytes != spec->size_bytes))
+        r = change_conflict(change);
+    return r < 0 ? r : store_record(node, change, pool, spec);
 }
 
 static int require_detached(struct node *node, const struct change *change)
@@ -106,6 +115,7 @@ void volume_release(struct node *node, struct volume *volume)
 
     node_lock(node);
     if (--volume->users == 0) {
+        volume_leave_scheduler(node, volume);
         store = volume->store;
         volume->lost_writes |= store && atomic_load(&volume->failed);
         volume->store = NULL;
@@ -119,13 +129,25 @@ void volume_release(struct node *node, struct volume *volume)
         store->close(store);
 }
 
-void volume_free(void *object)
+static void volume_free(void *object)
 {
     struct volume *volume = object;
 
     if (volume->store)
         volume->store->close(volume->store);
     free(volume);
+}
+
+static void leave_scheduler(const void *entry, VISIT visit, void *node)
+{
+    if (visit == postorder || visit == leaf)
+        volume_leave_scheduler(node, *(struct volume *const *)entry);
+}
+
+void volumes_free_all(struct node *node)
+{
+    twalk_r(node->volumes, leave_scheduler, node);
+    tdestroy(node->volumes, volume_free);
 }
 
 static struct volume *use_if_known(struct node *node, const char *id)
@@ -182,7 +204,9 @@ int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, stru
     *volume = (struct volume){.size_bytes = record.size_bytes,
                               .block_bytes = record.block_bytes,
                               .write_back = record.pool->write_back,
+                              .pool_index = node_find_pool_index(node, record.pool->name),
                               .users = 1};
+    list_init(&volume->attachments);
     snprintf(volume->id, sizeof(volume->id), "%s", id);
 
     open_store(volume, record.pool, deadline_ms);

@@ -1,5 +1,5 @@
-/* A device's ID comes from its attachment and is durable, so OPEN and CLOSE keep no state. They can
- * be repeated or lost, and IO works straight after a reconnect. */
+/* A device's ID comes from its attachment and is durable, so IO does not depend on OPEN and CLOSE.
+ * They can be repeated or lost, and IO works straight after a reconnect. */
 #include "blockd/frontend/rnbd.h"
 
 #include <errno.h>
@@ -72,7 +72,7 @@ static int handle_open(struct session *session, struct rtrs_request *request,
         message->access > RNBD_ACCESS_MIGRATION)
         return MALFORMED;
 
-    const struct attachment *attachment = session_find_by_id(session, message->path);
+    struct attachment *attachment = session_find_by_id(session, message->path);
     if (!attachment)
         return refuse_open(session, -ENOENT, "it has no such attachment");
     if (attachment->mode == ACCESS_READ_ONLY && message->access != RNBD_ACCESS_READ_ONLY)
@@ -82,6 +82,16 @@ static int handle_open(struct session *session, struct rtrs_request *request,
 
     struct rnbd_open_response response = describe(attachment);
     memcpy(request->data, &response, sizeof(response));
+    session_note_open(session, attachment, true);
+    return 0;
+}
+
+static int handle_close(struct session *session, const struct rtrs_request *request,
+                        const struct rnbd_close *message)
+{
+    if (request->kind != RTRS_WRITE)
+        return MALFORMED;
+    session_note_open(session, session_find_device(session, le32toh(message->device_id)), false);
     return 0;
 }
 
@@ -159,7 +169,8 @@ static int dispatch(struct session *session, struct rtrs_request *request, const
         return bytes < sizeof(struct rnbd_session_info) ? MALFORMED
                                                         : handle_session_info(request, message);
     case RNBD_CLOSE:
-        return bytes < sizeof(struct rnbd_close) || request->kind != RTRS_WRITE ? MALFORMED : 0;
+        return bytes < sizeof(struct rnbd_close) ? MALFORMED
+                                                 : handle_close(session, request, message);
     default:
         return MALFORMED;
     }
@@ -174,4 +185,9 @@ void rnbd_handle_request(void *user, struct rtrs_request *request, const void *m
         rtrs_reject(request, "the client sent a malformed RNBD message");
     else if (r != ANSWERED_LATER)
         rtrs_answer(request, r);
+}
+
+void rnbd_abandon_request(struct rtrs_request *request)
+{
+    attachment_abandon(&((struct rnbd_request_state *)request->state)->io);
 }

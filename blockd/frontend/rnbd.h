@@ -13,3 +13,6 @@ struct rnbd_request_state {
 /* The transport's `request` callback, with a struct session as `user`. */
 void rnbd_handle_request(void *user, struct rtrs_request *request, const void *message,
                          size_t message_bytes);
+
+/* Its `abandoned` callback. */
+void rnbd_abandon_request(struct rtrs_request *request);

@@ -26,7 +26,8 @@ def closed(part):
         return part
     strict = {"enum" if key == "x-extensible-enum" else key: closed(value)
               for key, value in part.items()}
-    return strict | {"additionalProperties": False} if part.get("type") == "object" else strict
+    is_object = part.get("type") in ("object", ["object", "null"])
+    return strict | {"additionalProperties": False} if is_object else strict
 
 
 CLOSED_COMPONENTS = closed(SPEC["components"])

@@ -11,10 +11,15 @@ import threading
 from harness.daemons import PATIENCE_SECONDS
 
 ENVELOPE = {"epoch", "generation", "horizon", "deleted", "wait"}
+SETTINGS = {"qos", "policy"}
+KINDS = {"policies": "qos", "pools": "pol"}
 FIELDS = {
     "volumes": {"pool", "size_bytes"},
     "sessions": {"tenant"},
     "attachments": {"session", "volume", "mode", "device_id"},
+    "tenants": {"quota"},
+    "policies": set(),
+    "pools": {"name", "capacity"},
 }
 STATUS = {"not_found": 404, "size_unsupported": 422, "busy": 503, "store_failed": 500,
           "no_space": 507}
@@ -103,6 +108,7 @@ class FakeNode:
         self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
         self.pools = ["default"]
         self.volumes, self.sessions, self.attachments = {}, {}, {}
+        self.settings = {}  # the newest message about each object
         self.credentials = {}
         self.device_ids = collections.defaultdict(set)
         self.epoch, self.horizon, self.generations = None, 0, {}
@@ -144,7 +150,9 @@ class FakeNode:
         if (method, path) == ("GET", "/v1/node"):
             return self.status()
         _, version, collection, object_id, *rest = path.split("/")
-        assert version == "v1" and object_id[:4] == collection[:3] + "_"
+        assert version == "v1" and object_id[:4] == KINDS.get(collection, collection[:3]) + "_"
+        if rest == ["usage"]:
+            raise Refusal("not_found")
         if method == "GET":
             assert (collection, rest) == ("attachments", ["export"])
             return self.take_step("export", lambda: {
@@ -188,15 +196,20 @@ class FakeNode:
         fields = {name: value for name, value in message.items() if name not in ENVELOPE}
         if message.get("deleted"):
             assert not any(object_id in each.values() for each in self.attachments.values())
-            getattr(self, collection).pop(object_id, None)
+            self.settings.pop(object_id, None)
+            if collection in ("volumes", "sessions", "attachments"):
+                getattr(self, collection).pop(object_id, None)
         else:
-            self.create(collection, object_id, fields)
+            assert set(fields) - SETTINGS == FIELDS[collection]
+            self.settings[object_id] = fields
+            if collection in ("volumes", "sessions", "attachments"):
+                self.create(collection, object_id,
+                            {name: fields[name] for name in FIELDS[collection]})
         self.generations[object_id] = generation
         return {}
 
     def create(self, collection, object_id, fields):
         objects = getattr(self, collection)
-        assert set(fields) == FIELDS[collection]
         if object_id in objects:
             assert objects[object_id] == fields
             return

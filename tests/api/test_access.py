@@ -11,7 +11,7 @@ GUARDED = {route: operation["x-roles"]
            for route, operation in OPERATIONS.items() if "x-roles" in operation}
 MISSING = {"tenant": "nobody", "volume": "nothing", "host": "nowhere",
            "attachment": "att_" + "0" * 24, "session": "ses_" + "0" * 24,
-           "token": "tok_" + "0" * 24}
+           "token": "tok_" + "0" * 24, "policy": "none", "pool": "dry"}
 
 
 def furnish(rig):
@@ -20,7 +20,8 @@ def furnish(rig):
     attachment = rig.attach()
     return {"tenant": attachment["tenant_id"], "volume": attachment["volume_id"], "host": "one",
             "attachment": attachment["id"], "session": attachment["session_id"],
-            "token": rig.admin.items(f"{TENANT}/tokens")[0]["id"]}
+            "token": rig.admin.items(f"{TENANT}/tokens")[0]["id"], "pool": "default",
+            "policy": MISSING["policy"]}  # Policies belong to no tenant.
 
 
 def answer(client, method, pattern, values):
@@ -108,7 +109,7 @@ def test_lists_and_usage_hold_only_the_tenants_own(rig):
     for collection in ("volumes", "sessions", "hosts"):
         assert rival.items(f"/v1/tenants/rival/{collection}") == []
     assert len(rival.items("/v1/tenants/rival/tokens")) == 1
-    assert rival.get("/v1/tenants/rival/usage") == {"capacity_bytes": 0, "volumes": 0}
+    assert not any(rival.get("/v1/tenants/rival/usage").values())
     rival.create("/v1/tenants/rival/volumes", name="disk", size_bytes=2 * MIB)
     assert rig.admin.get(f"{VOLUMES}/disk")["size_bytes"] == MIB
 

@@ -77,10 +77,7 @@ def test_impossible_sizes(cloud):
 def test_unsupported_features_are_never_ignored(cloud):
     cloud.add_volume("there")
     assert_all_refused(cloud, 400, "not_supported", [
-        *[("PATCH", TENANT, {"quota": {key: 1}}, f"'quota.{key}'")
-          for key in ("snapshots", "sessions", "queue_pairs", "memory_regions", "pinned_bytes")],
-        ("POST", "/v1/tenants", {"name": "new", "qos": {"weight": 1}}, "'qos'"),
-        ("POST", VOLUMES, DISK | {"qos": {"weight": 1}}, "'qos'"),
+        ("PATCH", f"{VOLUMES}/there", {"size_bytes": 2 * MIB}, "'size_bytes'"),
         ("POST", VOLUMES, {"name": "disk", "source": {"snapshot": "x"}}, "'source'"),
         ("POST", attachments_of("there"), {"protocol": "iscsi"}, "'protocol'"),
         ("POST", attachments_of("there"), {"host": "one", "fused_reads": True}, "'fused_reads'"),

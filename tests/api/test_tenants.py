@@ -2,13 +2,14 @@
 
 from api.cloud import TENANT, VOLUMES
 
-UNLIMITED = {"capacity_bytes": None, "volumes": None}
+UNLIMITED = dict.fromkeys(["capacity_bytes", "volumes", "snapshots", "sessions", "queue_pairs",
+                           "memory_regions", "pinned_bytes"])
 
 
 def test_creating_a_tenant_is_safe_to_repeat(cloud):
     body = {"name": "beta", "quota": {"volumes": 3}}
     tenant = cloud.operator.create("/v1/tenants", **body)
-    assert tenant["quota"] == {"capacity_bytes": None, "volumes": 3}
+    assert tenant["quota"] == UNLIMITED | {"volumes": 3}
     assert cloud.operator.expect(200, "POST", "/v1/tenants", body) == tenant
     assert cloud.operator.get(f"/v1/tenants/{tenant['id']}") == tenant
     cloud.operator.refused(409, "name_taken", "POST", "/v1/tenants", {"name": "beta"})
@@ -16,8 +17,8 @@ def test_creating_a_tenant_is_safe_to_repeat(cloud):
 
 def test_a_patch_changes_only_what_it_names(cloud):
     cloud.set_quota(volumes=2, capacity_bytes=4096)
-    assert cloud.set_quota(volumes=0)["quota"] == {"capacity_bytes": 4096, "volumes": 0}
-    assert cloud.set_quota(volumes=None)["quota"] == {"capacity_bytes": 4096, "volumes": None}
+    assert cloud.set_quota(volumes=0)["quota"] == UNLIMITED | {"capacity_bytes": 4096, "volumes": 0}
+    assert cloud.set_quota(volumes=None)["quota"] == UNLIMITED | {"capacity_bytes": 4096}
     renamed = cloud.operator.expect(200, "PATCH", TENANT, {"name": "apex"})
     assert renamed["quota"]["capacity_bytes"] == 4096
     assert cloud.admin.get("/v1/tenants/apex") == renamed

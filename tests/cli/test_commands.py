@@ -6,6 +6,7 @@ import re
 import pytest
 
 from cli.runner import CONFLICT, NOT_FOUND, REFUSED, USAGE, Dev
+from cli.tables import fields, rows
 
 NUMBERS = itertools.count()
 
@@ -33,15 +34,6 @@ def holding(ctl, token):
     return ctl.using(BERTH_TOKEN_FILE=None, BERTH_TOKEN=token)
 
 
-def fields(text):
-    return dict(re.split(r"  +", line) for line in text.splitlines())
-
-
-def rows(text):
-    titles, *lines = (re.split(r"  +", line) for line in text.splitlines())
-    return [dict(zip(titles, line)) for line in lines]
-
-
 def names(ctl, *line):
     return [row["NAME"] for row in rows(ctl(*line))]
 
@@ -67,7 +59,7 @@ def test_a_volumes_life(ctl, name):
     assert "[name_taken]" in ctl.fails(CONFLICT, "volume", "create", "data", "--size", "1G")
     assert fields(ctl("volume", "show", "data")) == {
         "NAME": "data", "ID": volume["id"], "SIZE": "10 GiB", "POOL": "default",
-        "STATE": "available", "CREATED": volume["created_at"]}
+        "STATE": "available", "CREATED": volume["created_at"], "POLICY": "-", "QOS": "-"}
     assert "[in_use]" in ctl.fails(CONFLICT, "tenant", "delete", name)
     assert ctl("volume", "delete", "data") == ""
     assert ctl.json("volume", "list") == []
@@ -82,10 +74,10 @@ def test_a_quota_refuses_and_usage_shows_why(ctl, name):
     ctl("tenant", "set", name, "--capacity", "3MiB")
     ctl("volume", "create", "a", "--size", "2MiB")
     assert "[quota_exceeded]" in ctl.fails(REFUSED, "volume", "create", "b", "--size", "2MiB")
-    assert fields(ctl("tenant", "usage", name)) == {
-        "CAPACITY USED": "2 MiB", "CAPACITY QUOTA": "3 MiB",
-        "VOLUMES USED": "1", "VOLUMES QUOTA": "unlimited"}
-    assert ctl.json("tenant", "usage", name) == {"capacity_bytes": 2 << 20, "volumes": 1}
+    capacity, volumes, *_ = rows(ctl("tenant", "usage", name))
+    assert (capacity["USED"], capacity["LIMIT"]) == ("2 MiB", "3 MiB")
+    assert (volumes["USED"], volumes["LIMIT"]) == ("1", "unlimited")
+    assert ctl.json("tenant", "usage", name)["capacity_bytes"] == 2 << 20
 
 
 def test_a_list_has_the_items_of_all_pages(ctl):

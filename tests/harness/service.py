@@ -28,6 +28,12 @@ class Volume:
     def allocated(self):
         return self.file.stat().st_blocks * 512
 
+    def set_qos(self, qos):
+        return self.client.expect(200, "PATCH", self.route, {"qos": qos})
+
+    def io(self):
+        return self.client.get(f"{self.route}/usage")["io"]
+
     def attach(self, host="h1", **fields):
         body = self.client.create(f"{self.route}/attachments", host=host, **fields)
         return Attachment(self, body)

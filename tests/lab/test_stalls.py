@@ -42,7 +42,9 @@ def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
             assert not detaching.done() or detaching.result().status == 503
             route = f"{attachment.volume.route}/attachments"
             attachment.volume.client.expect(409, "POST", route, {"host": "h2"})
-        assert [status for status, _ in client.finish()[:64]] == [0] * 64
+        statuses = [status for status, _ in client.finish()[:64]]
+        # Discards take turns, and those that have not begun are fenced off.
+        assert set(statuses[::2]) == {0} and set(statuses[1::2]) <= {0, errno.EREMOTEIO}
         attachment.detach()
         assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
 

@@ -120,3 +120,44 @@ int probe_connect_raw(char **words)
     rdma_destroy_event_channel(channel);
     return 0;
 }
+
+struct half_open {
+    struct rdma_event_channel *channel;
+    struct rdma_cm_id *id;
+};
+
+static void half_open_done(struct half_open *connection)
+{
+    cm_id_free(connection->id);
+    if (connection->channel)
+        rdma_destroy_event_channel(connection->channel);
+    *connection = (struct half_open){0};
+}
+
+/* ADDRESS HEX: connects without a pause and holds what is accepted, until its input ends. It
+ * prints the first refusal. */
+int probe_flood(char **words)
+{
+    static struct half_open held[256];
+    struct rtrs_address address;
+    bool was_refused = false;
+    size_t count = 0;
+
+    if (rtrs_address_parse(words[0], &address) < 0)
+        return 2;
+    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) == 0) {
+        struct half_open *next = &held[count % ARRAY_COUNT(held)];
+        half_open_done(next);
+        if (cm_channel_new(&next->channel) < 0 ||
+            cm_id_new(next->channel, &address, NULL, &next->id) < 0)
+            return 2;
+        int refusal = connect_with(next->channel, next->id, &address, words[1]);
+        count += !refusal;
+        if (refusal && !was_refused)
+            printf("{\"held\": %zu, \"errno\": %d}\n", count, refusal);
+        was_refused |= refusal;
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(held); i++)
+        half_open_done(&held[i]);
+    return 0;
+}

@@ -1,6 +1,7 @@
 /* Usage: rnbd-probe [name=TEXT] [policy=N] [connections=N] [reconnect_ms=N]
  *                   [heartbeat_ms=N] path=ADDRESS...
  *        rnbd-probe connect ADDRESS HEX...
+ *        rnbd-probe flood ADDRESS HEX
  *
  * The first form opens a session and then reads commands, one to a line:
  *   start r|w DATA_BYTES MESSAGE [FILL]  submit a call; a write's data is the byte FILL
@@ -181,6 +182,8 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc > 2 && strcmp(argv[1], "connect") == 0)
         return probe_connect_raw(argv + 2);
+    if (argc > 2 && strcmp(argv[1], "flood") == 0)
+        return probe_flood(argv + 2);
     for (int i = 1; i < argc; i++)
         take_setting(&config, argv[i]);
 

@@ -21,3 +21,4 @@ probe_command probe_load;
 /* misbehave.c */
 probe_command probe_raw, probe_send, probe_stop_receiving, probe_key;
 int probe_connect_raw(char **words);
+int probe_flood(char **words);

@@ -18,6 +18,9 @@ struct tracked {
 
 static struct volume volume;
 static struct attachment attachment;
+static struct throttle throttle;
+static struct throttle_port port;
+static struct qos_tenant tenant;
 
 static void hold(UNUSED struct store *store, UNUSED struct ring *ring, struct store_io *request)
 {
@@ -35,9 +38,17 @@ static int set_up(UNUSED void **state)
 
     volume = (struct volume){.id = "test", .size_bytes = SIZE, .block_bytes = 512, .store = &store};
     attachment = (struct attachment){.volume = &volume, .mode = ACCESS_READ_WRITE};
-    list_init(&attachment.ordered);
-    list_init(&attachment.users);
-    latch_init(&attachment.quiet);
+    throttle_init(&throttle);
+    throttle_port_init(&port, &throttle, NULL);
+    port.now_ns = monotonic_ns();
+    attachment_prepare(&attachment, &port);
+    qos_tenant_init(&tenant);
+    return qos_volume_add(&volume.qos, throttle.pools, &tenant, port.now_ns);
+}
+
+static int tear_down(UNUSED void **state)
+{
+    qos_volume_remove(&volume.qos, port.now_ns);
     return 0;
 }
 
@@ -122,17 +133,86 @@ TEST(maps_take_turns_only_with_each_other)
     assert_int_equal(complete(&second, 0), 0);
 }
 
-TEST(a_fence_waits_for_io_that_has_not_even_started)
+TEST(zeroings_take_turns_wherever_they_are)
+{
+    static struct tracked first, second, write;
+
+    submit(&first, STORE_ZERO, 0, 4096);
+    submit(&second, STORE_ZERO, 8192, 4096);
+    submit(&write, STORE_WRITE, 4096, 4096);
+    assert_true(write.started && !second.started);
+    complete(&first, 0);
+    assert_int_equal(complete(&second, 0), 0);
+}
+
+TEST(a_flush_stands_only_for_those_that_came_before_it_began)
+{
+    static struct tracked first, second, third, late;
+
+    submit(&first, STORE_FLUSH, 0, 0);
+    submit(&second, STORE_FLUSH, 0, 0);
+    submit(&third, STORE_FLUSH, 0, 0);
+    assert_false(second.started);
+    assert_int_equal(complete(&first, 0), 0);
+    assert_true(second.status == PENDING && third.status == PENDING);
+    submit(&late, STORE_FLUSH, 0, 0);
+    assert_int_equal(complete(&second, 0), 0);
+    assert_true(third.status == 0 && !third.started && late.status == PENDING);
+    assert_int_equal(complete(&late, 0), 0);
+}
+
+TEST(a_fence_waits_for_the_store_and_fails_the_rest)
 {
     static struct tracked running, waiting;
 
     submit(&running, STORE_WRITE, 0, 512);
     submit(&waiting, STORE_WRITE, 0, 512);
     attachment_fence(&attachment);
-    complete(&running, 0);
     assert_false(latch_wait(&attachment.quiet, 0));
-    complete(&waiting, 0);
+    complete(&running, 0);
+    throttle_run(&port);
+    assert_true(!waiting.started && waiting.status == -EREMOTEIO);
     assert_true(latch_wait(&attachment.quiet, 0));
+}
+
+/* After one write of 1 MiB, the next has to wait for minutes. */
+static void exhaust_limit(void)
+{
+    static struct tracked large;
+
+    qos_volume_configure(&volume.qos, &(struct qos){.meters[QOS_WRITE][QOS_BYTES].limit = 4096},
+                         port.now_ns);
+    submit(&large, STORE_WRITE, 0, SIZE);
+    complete(&large, 0);
+}
+
+TEST(a_fence_does_not_wait_for_the_throttle)
+{
+    static struct tracked throttled;
+
+    exhaust_limit();
+    submit(&throttled, STORE_WRITE, 0, 512);
+    throttle_run(&port);
+    assert_int_equal(throttled.status, PENDING);
+    attachment_fence(&attachment);
+    throttle_run(&port);
+    assert_true(!throttled.started && throttled.status == -EREMOTEIO);
+    assert_true(latch_wait(&attachment.quiet, 0));
+}
+
+TEST(a_throttled_write_keeps_its_place_until_it_is_abandoned)
+{
+    static struct tracked old, newer;
+
+    exhaust_limit();
+    submit(&old, STORE_WRITE, 0, 512);
+    qos_volume_configure(&volume.qos, &(struct qos){0}, port.now_ns);
+    submit(&newer, STORE_WRITE, 0, 512);
+    assert_false(newer.started);
+    attachment_abandon(&old.io);
+    throttle_run(&port);
+    assert_true(!old.started && old.status == -EREMOTEIO);
+    assert_int_equal(complete(&newer, 0), 0);
 }
 
 TEST(store_failures_are_never_eio)
@@ -161,14 +241,23 @@ TEST(a_failed_flush_fails_the_volume)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(ranges_are_checked_without_overflow, set_up),
-        cmocka_unit_test_setup(a_reader_changes_nothing, set_up),
-        cmocka_unit_test_setup(writes_are_durable_unless_the_client_flushes, set_up),
-        cmocka_unit_test_setup(overlapping_changes_run_in_the_order_of_arrival, set_up),
-        cmocka_unit_test_setup(maps_take_turns_only_with_each_other, set_up),
-        cmocka_unit_test_setup(a_fence_waits_for_io_that_has_not_even_started, set_up),
-        cmocka_unit_test_setup(store_failures_are_never_eio, set_up),
-        cmocka_unit_test_setup(a_failed_flush_fails_the_volume, set_up),
+        cmocka_unit_test_setup_teardown(ranges_are_checked_without_overflow, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_reader_changes_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(writes_are_durable_unless_the_client_flushes, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(overlapping_changes_run_in_the_order_of_arrival, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(maps_take_turns_only_with_each_other, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(zeroings_take_turns_wherever_they_are, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_flush_stands_only_for_those_that_came_before_it_began,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_fence_waits_for_the_store_and_fails_the_rest, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_fence_does_not_wait_for_the_throttle, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_throttled_write_keeps_its_place_until_it_is_abandoned,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(store_failures_are_never_eio, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_failed_flush_fails_the_volume, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

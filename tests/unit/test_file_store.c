@@ -47,7 +47,7 @@ static int run(struct store_io request, unsigned count, int forged)
     status = PENDING;
     store->submit(store, &ring, &io);
     for (unsigned step = 0; status == PENDING; step++) {
-        ring_submit(&ring, true);
+        ring_submit(&ring, RING_FOREVER);
         assert_int_equal(io_uring_wait_cqe(&ring.uring, &result), 0);
         if (step < count) {
             result->res = forged;
@@ -122,7 +122,7 @@ TEST(more_io_than_the_ring_holds_waits_its_turn)
         store->submit(store, &ring, &many[i]);
     }
     while (finished < ARRAY_COUNT(many))
-        ring_submit(&ring, !ring_reap(&ring));
+        ring_submit(&ring, ring_reap(&ring) ? 0 : RING_FOREVER);
     assert_true(list_is_empty(&ring.waiting));
 }
 

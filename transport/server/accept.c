@@ -78,7 +78,7 @@ static struct path *find_connecting_path(struct rtrs_server *server, struct rdma
     size_t start = offsetof(struct wire_connect, connection_count);
     size_t bytes = offsetof(struct wire_connect, first) - start;
 
-    list_for_each (struct path, path, &server->paths, link) {
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
         if (path->state == PATH_CONNECTING && path->accepted == le16toh(request->connection) &&
             memcmp((char *)&path->identity + start, (const char *)request + start, bytes) == 0 &&
             path->pd->context == id->verbs && address_is_same_host(&path->peer, &peer))
@@ -102,23 +102,31 @@ static int check_request(const struct rtrs_server *server, const struct cm_event
     *reason = "its path asks for too many connections";
     if (le16toh(request->connection_count) > config->max_connections_per_path)
         return -E2BIG;
-    *reason = "too many others are waiting to be admitted";
-    if (server->unadmitted_connections >= config->max_unadmitted_connections ||
-        (!request->connection && server->unadmitted_paths >= config->max_unadmitted_paths))
-        return -EAGAIN;
     return 0;
 }
 
 static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
                        const struct wire_connect *request)
 {
-    const struct listener *listener = id->context;
+    const struct rtrs_server_config *config = &server->config;
+    struct rtrs_geometry geometry = config->geometry;
+    struct rtrs_address source = {id->route.addr.dst_storage};
+    bool is_known = config->ops->connecting &&
+                    config->ops->connecting(config->context, &request->client,
+                                            le16toh(request->connection_count),
+                                            &geometry) > budget_count_known(server, request);
+    const char *reason = is_known ? NULL : budget_refuses_stranger(server, &source, request);
     struct path *path = NULL;
-    int r = path_new(server, id, listener->keys, request, &path);
 
+    if (reason) {
+        reject(server, id, -EAGAIN, reason);
+        return;
+    }
+    int r = path_new(server, id, request, &geometry, &path);
     if (r == 0)
         r = accept_connection(path, id);
     if (r == 0) {
+        path->is_known = is_known;
         path->deadline_ms = monotonic_ms() + server->config.handshake_timeout_ms;
         admit_await(path);
         return;

@@ -75,21 +75,20 @@ static int join_session(struct path *path, struct rtrs_session *session)
     struct rtrs_server *server = path->server;
 
     close_superseded(path, session);
-    if (session->path_count >= server->config.max_paths_per_session) {
+    if (session->held.paths >= server->config.max_paths_per_session) {
         log_warning("refused a path from %s: its session has %u already", path->peer_text,
-                    session->path_count);
+                    server->config.max_paths_per_session);
         return -EMLINK;
     }
     int r = chunks_lend(path);
     if (r < 0) {
         log_error("refused a path from %s: cannot register %zu bytes for it: %s%s", path->peer_text,
-                  rtrs_path_pinned_bytes(&path->geometry), strerror(-r),
+                  (size_t)path_resources(path).pinned_bytes, strerror(-r),
                   r == -ENOMEM ? "; raise the memlock limit" : "");
         return r;
     }
-    server->unadmitted_paths--;
-    server->unadmitted_connections -= path->accepted;
-    session->path_count++;
+    list_remove(&path->unadmitted_link);
+    resources_add(&session->held, path_resources(path), 1);
     atomic_fetch_add(&session->live_paths, 1);
     path->session = session;
     path->deadline_ms = 0;
@@ -97,21 +96,41 @@ static int join_session(struct path *path, struct rtrs_session *session)
     return 0;
 }
 
-static void decide(struct path *path, const char *name)
+static struct rtrs_resources kept_by_client(const struct path *path)
+{
+    struct rtrs_resources kept = {0};
+
+    list_for_each (struct path, other, &path->server->paths, link) {
+        if (other->session && other->state == PATH_SERVING && is_same_client(path, other) &&
+            !is_same_path(path, other))
+            resources_add(&kept, path_resources(other), 1);
+    }
+    return kept;
+}
+
+void admit_decide(struct path *path)
 {
     const struct rtrs_server_config *config = &path->server->config;
     const struct rtrs_peer peer = {
-        .name = name,
+        .name = path_messages(path)->info_request.name,
         .address = path->peer_text,
         .client = path->identity.client,
         .geometry = path->geometry,
+        .is_known = path->is_known,
+        .needs = path_resources(path),
+        .keeps = kept_by_client(path),
     };
     struct rtrs_session *session;
     int r = config->ops->admit(config->context, &peer, &session);
 
-    if (r == 0)
+    path->is_deferred = r == -EINPROGRESS;
+    if (r == 0) {
+        session->is_admitting = true;
         r = join_session(path, session);
-    if (r < 0)
+        session->is_admitting = false;
+        session_report_paths(session);
+    }
+    if (r < 0 && !path->is_deferred)
         refuse(path, r);
 }
 
@@ -139,7 +158,7 @@ static void poll_for_name(struct path *path)
     else if (path->accepted < path->connection_count)
         path_close(path, "it named its session before all its connections were up");
     else
-        decide(path, path_messages(path)->info_request.name);
+        admit_decide(path);
 }
 
 static void name_may_have_arrived(struct watch *watch)

@@ -3,12 +3,6 @@
 
 #include "transport/server/internal.h"
 
-/* A refused client has only its first small requests answered, so its chunks can be this small.
- * They are advertised at full size; a write that runs past the last one breaks only that path. */
-enum {
-    SCRATCH_CHUNK_BYTES = 512
-};
-
 static int create_chunks(struct path *path, uint32_t chunk_bytes, unsigned access)
 {
     uint32_t depth = path->geometry.queue_depth;

@@ -24,8 +24,7 @@ static int try_pinning(struct ibv_context *context, size_t bytes)
     return r;
 }
 
-int device_check(struct ibv_context *context, const struct rtrs_geometry *geometry,
-                 enum rtrs_keys keys)
+int device_check(struct rtrs_server *server, struct ibv_context *context, enum rtrs_keys keys)
 {
     struct ibv_device_attr limits;
     int r = -ibv_query_device(context, &limits);
@@ -35,7 +34,8 @@ int device_check(struct ibv_context *context, const struct rtrs_geometry *geomet
     bool has_windows = limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW;
     if (!limits.max_srq || (keys == RTRS_KEYS_PER_IO && !has_windows))
         return -EOPNOTSUPP;
-    return try_pinning(context, rtrs_path_pinned_bytes(geometry));
+    budget_add_device(server, &limits);
+    return try_pinning(context, rtrs_path_resources(&server->config.geometry, 1).pinned_bytes);
 }
 
 static void queue_pair_stopped(struct device *device, const struct ibv_async_event *event)

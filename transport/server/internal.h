@@ -25,6 +25,10 @@ enum {
     /* The most work requests for one answer: bind, data, invalidate and the status. */
     MAX_WORK_PER_ANSWER = 4,
     HEARTBEAT_MS = 5000,
+    /* A refused client has only its first small requests answered, so its chunks can be this small.
+     * They are advertised at full size; a write that runs past the last one breaks only that path.
+     */
+    SCRATCH_CHUNK_BYTES = 512,
 };
 
 /* A work request's ID. Sends complete in order, so one that carries its position in the send queue
@@ -123,10 +127,13 @@ struct path {
 
     /* Owned by the server thread. */
     struct list link; /* in the server's paths */
+    struct list unadmitted_link;
     enum path_state state;
     struct wire_connect identity;
     struct rtrs_address peer;
     struct device *device;
+    bool is_known;        /* outside the budget for strangers */
+    bool is_deferred;     /* it has named its session, and `admit` is to be asked again */
     uint16_t accepted;    /* connections */
     uint16_t drain_marks; /* posted and not yet flushed */
     uint64_t deadline_ms; /* of the handshake, the refusal or the draining; 0 for none */
@@ -164,7 +171,8 @@ struct rtrs_session {
 
     /* Owned by the server thread. */
     struct list link; /* in the server's open or ending sessions */
-    unsigned path_count;
+    struct rtrs_resources held;
+    bool is_admitting; /* a path that it replaces must not look like its last */
     uint64_t deadline_ms;
 
     /* Owned by the poller. */
@@ -202,7 +210,9 @@ struct rtrs_server {
     struct rtrs_poller *refusals; /* keeps strangers off the application's threads */
     struct watch mailbox_watch, cm_watch, refusals_watch;
     struct list listeners, devices, paths, open_sessions, ending_sessions;
-    uint32_t unadmitted_paths, unadmitted_connections;
+    struct list unadmitted;          /* paths */
+    struct rtrs_resources most_held; /* by the smallest device, and the memlock limit */
+    uint64_t next_retry_ms;
     struct log_limit strangers; /* for all that is said of paths without a session */
     bool stopping;
 };
@@ -213,14 +223,28 @@ static inline struct path_messages *path_messages(const struct path *path)
 }
 
 /* device.c: the asynchronous events of the devices that paths use */
-int device_check(struct ibv_context *context, const struct rtrs_geometry *geometry,
-                 enum rtrs_keys keys);
+int device_check(struct rtrs_server *server, struct ibv_context *context, enum rtrs_keys keys);
 int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device);
 void device_put(struct device *device);
 
+/* budget.c: how much may be given out, and to whom before admission */
+void budget_init(struct rtrs_server *server);
+void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits);
+unsigned budget_count_known(struct rtrs_server *server, const struct wire_connect *request);
+const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
+                                    const struct wire_connect *request);
+
+static inline struct rtrs_resources path_resources(const struct path *path)
+{
+    return rtrs_path_resources(&path->geometry, path->connection_count);
+}
+
+/* `sign` is 1 or -1. */
+void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign);
+
 /* path.c: a path's resources */
-int path_new(struct rtrs_server *server, struct rdma_cm_id *id, enum rtrs_keys keys,
-             const struct wire_connect *identity, struct path **path);
+int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wire_connect *identity,
+             const struct rtrs_geometry *geometry, struct path **path);
 int path_create_queue_pair(struct path *path, struct rdma_cm_id *id);
 void path_add_connection(struct path *path, struct rdma_cm_id *id);
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
@@ -236,6 +260,7 @@ uint32_t chunk_key(const struct path *path, const struct slot *slot);
 /* accept.c and admit.c: the handshake */
 void accept_cm_events(struct watch *watch);
 void admit_await(struct path *path);
+void admit_decide(struct path *path);
 
 /* teardown.c */
 void path_close(struct path *path, const char *reason);
@@ -244,6 +269,7 @@ void path_failed(struct letter *letter);
 bool path_drain(struct path *path, uint64_t now_ms);
 
 /* session.c */
+void session_report_paths(const struct rtrs_session *session);
 void sessions_sweep(struct rtrs_server *server, uint64_t now_ms);
 void sessions_free_open(struct rtrs_server *server);
 

@@ -7,17 +7,6 @@ enum {
     SEND_QUEUE_SLACK = 64
 };
 
-static size_t whole_pages(size_t bytes)
-{
-    return roundup(bytes, PAGE_BYTES);
-}
-
-size_t rtrs_path_pinned_bytes(const struct rtrs_geometry *geometry)
-{
-    return whole_pages(sizeof(struct path_messages)) +
-           (size_t)geometry->queue_depth * (geometry->max_io_bytes + WIRE_HEADER_ROOM);
-}
-
 /* Room for all receives, and for the sends that an honest client can leave to be flushed. One that
  * makes the queue overflow loses only its own completions. */
 static int completion_queue_size(const struct path *path)
@@ -46,8 +35,8 @@ static int create_queues(struct path *path, struct ibv_context *context)
     path->srq = ibv_create_srq(path->pd, &shared);
     if (!path->srq)
         return verbs_errno();
-    return region_new(path->pd, whole_pages(sizeof(struct path_messages)), IBV_ACCESS_LOCAL_WRITE,
-                      &path->messages);
+    return region_new(path->pd, roundup(sizeof(struct path_messages), PAGE_BYTES),
+                      IBV_ACCESS_LOCAL_WRITE, &path->messages);
 }
 
 static void init_links(struct path *path)
@@ -60,27 +49,24 @@ static void init_links(struct path *path)
 }
 
 /* Even if it fails, a path may come out; it is then the caller's to free. */
-int path_new(struct rtrs_server *server, struct rdma_cm_id *id, enum rtrs_keys keys,
-             const struct wire_connect *identity, struct path **out)
+int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wire_connect *identity,
+             const struct rtrs_geometry *geometry, struct path **out)
 {
-    const struct rtrs_server_config *config = &server->config;
     struct path *path = calloc(1, sizeof(*path));
 
     if (!path)
         return -ENOMEM;
     init_links(path);
     list_append(&server->paths, &path->link);
-    server->unadmitted_paths++;
+    list_append(&server->unadmitted, &path->unadmitted_link);
     *out = path;
 
     path->server = server;
-    path->keys = keys;
+    path->keys = ((const struct listener *)id->context)->keys;
     path->identity = *identity;
     path->peer.socket = id->route.addr.dst_storage;
     rtrs_address_format(path->peer_text, &path->peer);
-    path->geometry = config->geometry;
-    if (config->ops->connecting)
-        config->ops->connecting(config->context, &identity->client, &path->geometry);
+    path->geometry = *geometry;
     path->offset_bits = immediate_offset_bits(path->geometry.queue_depth);
     /* Less than a full queue of reads needs, to spare hosts with many CPUs. Answers can wait. */
     path->send_queue_size = 2 * path->geometry.queue_depth + SEND_QUEUE_SLACK;
@@ -128,7 +114,6 @@ void path_add_connection(struct path *path, struct rdma_cm_id *id)
     connection->qp_number = id->qp->qp_num;
     connection->next_in_bucket = *bucket;
     *bucket = connection;
-    path->server->unadmitted_connections++;
 }
 
 /* A completion from the shared queue tells its connection only by the queue pair's number. */
@@ -139,16 +124,6 @@ struct connection *path_find_connection(const struct path *path, uint32_t qp_num
     while (connection && connection->qp_number != qp_number)
         connection = connection->next_in_bucket;
     return connection;
-}
-
-static void release_counts(struct path *path)
-{
-    if (path->session) {
-        path->session->path_count--;
-    } else {
-        path->server->unadmitted_paths--;
-        path->server->unadmitted_connections -= path->accepted;
-    }
 }
 
 void path_free(struct path *path)
@@ -168,7 +143,11 @@ void path_free(struct path *path)
     for (unsigned i = 0; i < path->accepted; i++)
         cm_id_free(path->connections[i].id);
 
-    release_counts(path);
+    if (path->session) {
+        resources_add(&path->session->held, path_resources(path), -1);
+        session_report_paths(path->session);
+    }
+    list_remove(&path->unadmitted_link);
     list_remove(&path->link);
     free(path->connections);
     free(path);

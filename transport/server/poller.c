@@ -75,8 +75,13 @@ void poller_adopt(struct letter *letter)
 void poller_retire(struct letter *letter)
 {
     struct path *path = CONTAINER_OF(letter, struct path, retire_letter);
+    void (*abandoned)(struct rtrs_request *) = path->server->config.ops->abandoned;
 
     path->dead = path->retired = true;
+    for (uint32_t tag = 0; abandoned && tag < path->geometry.queue_depth; tag++) {
+        if (path->slots[tag].state == SLOT_DELIVERED)
+            abandoned(&path->slots[tag].request);
+    }
     watch_remove(path->poller->epoll_fd, path->completions.channel->fd);
     path_mark_pending(path);
 }

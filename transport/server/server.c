@@ -77,6 +77,7 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
     list_init(&server->paths);
     list_init(&server->open_sessions);
     list_init(&server->ending_sessions);
+    budget_init(server);
 
     int r = server_init(server);
     if (r < 0) {
@@ -98,12 +99,10 @@ static int open_cm(struct rtrs_server *server)
     return watch_add(server->epoll_fd, server->cm->fd, &server->cm_watch, accept_cm_events);
 }
 
-static int check_devices(const struct rtrs_server *server, const struct listener *listener)
+static int check_devices(struct rtrs_server *server, const struct listener *listener)
 {
-    const struct rtrs_geometry *geometry = &server->config.geometry;
-
     if (listener->id->verbs)
-        return device_check(listener->id->verbs, geometry, listener->keys);
+        return device_check(server, listener->id->verbs, listener->keys);
     if (!address_is_wildcard(&listener->address))
         return -EADDRNOTAVAIL; /* loopback binds without a device, but cannot be connected to */
 
@@ -111,8 +110,10 @@ static int check_devices(const struct rtrs_server *server, const struct listener
     int r = -ENODEV;
     if (!devices)
         return r;
-    for (size_t i = 0; devices[i] && r < 0; i++)
-        r = device_check(devices[i], geometry, listener->keys);
+    for (size_t i = 0; devices[i]; i++) {
+        int result = device_check(server, devices[i], listener->keys);
+        r = r < 0 ? result : 0;
+    }
     rdma_free_devices(devices);
     return r;
 }
@@ -175,12 +176,24 @@ static void free_listeners(struct rtrs_server *server)
         listener_free(listener);
 }
 
+static void retry_deferred(struct rtrs_server *server, uint64_t now_ms)
+{
+    if (now_ms < server->next_retry_ms)
+        return;
+    server->next_retry_ms = now_ms + DEADLINE_POLL_MS;
+    list_for_each (struct path, path, &server->paths, link) {
+        if (path->is_deferred && path->state == PATH_CONNECTING)
+            admit_decide(path);
+    }
+}
+
 /* Acts on deadlines and frees what has drained. Returns how long the thread may sleep, or -1. */
 static int sweep(struct rtrs_server *server)
 {
     uint64_t now_ms = monotonic_ms();
     bool draining = false, has_deadlines = false;
 
+    retry_deferred(server, now_ms);
     list_for_each (struct path, path, &server->paths, link) {
         if (path->deadline_ms && now_ms >= path->deadline_ms)
             path_close(path, "its handshake took too long");

@@ -29,6 +29,14 @@ unsigned rtrs_session_live_paths(const struct rtrs_session *session)
     return atomic_load(&session->live_paths);
 }
 
+void session_report_paths(const struct rtrs_session *session)
+{
+    const struct rtrs_server_config *config = &session->server->config;
+
+    if (config->ops->paths_changed && !session->is_admitting)
+        config->ops->paths_changed(config->context, session->user, &session->held);
+}
+
 static void session_ending(struct letter *letter)
 {
     struct rtrs_session *session = CONTAINER_OF(letter, struct rtrs_session, end_letter);
@@ -55,9 +63,9 @@ static void close_paths(struct rtrs_session *session)
 void sessions_sweep(struct rtrs_server *server, uint64_t now_ms)
 {
     list_for_each (struct rtrs_session, session, &server->ending_sessions, link) {
-        if (!session->path_count) {
+        if (!session->held.paths) {
             list_remove(&session->link);
-            server->config.ops->session_ended(session->user);
+            server->config.ops->session_ended(server->config.context, session->user);
             free(session);
         } else if (now_ms >= session->deadline_ms && rtrs_session_live_paths(session)) {
             close_paths(session);

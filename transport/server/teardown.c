@@ -44,8 +44,10 @@ void path_close(struct path *path, const char *reason)
     if (path->session || log_limit_allows(&path->server->strangers))
         log_message(path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
                     path->peer_text, reason);
-    if (path->session)
+    if (path->session) {
         atomic_fetch_sub(&path->session->live_paths, 1);
+        session_report_paths(path->session);
+    }
     disconnect(path);
 
     if (path->state == PATH_SERVING) {

@@ -47,6 +47,9 @@ static int find_export(struct nbd_negotiation *negotiation, const char *name)
     } else if (r == 0 && !nbd_server_has_room(server, export)) {
         r = -EUSERS;
         reason = "there are too many connections";
+    } else if (r == 0) {
+        r = server->ops->check(server->context, export->attachment_id);
+        reason = r == -EDQUOT ? "its tenant's quota of sessions is used up" : reason;
     }
     if (r < 0 && log_limit_allows(&server->log_limit))
         log_warning("refused an NBD client at %s: %s", connection->peer, reason);
@@ -189,7 +192,7 @@ static void admit(struct nbd_connection *connection, const struct nbd_negotiatio
     nbd_handshake_end(connection);
     if (r == 0)
         r = server->ops->join(server->context, connection->export.attachment_id,
-                              &connection->transmission->user);
+                              &connection->transmission->user, &connection->ticket);
     if (r < 0) {
         nbd_connection_close(connection, strerror(-r));
         return;

@@ -47,10 +47,12 @@ struct nbd_connection {
     int fd;
     struct watch watch;
     gnutls_session_t tls; /* or NULL */
+    union endpoint source;
     char peer[ENDPOINT_TEXT_SIZE];
     struct nbd_export export;
     struct nbd_handshake *handshake;       /* until it is admitted or closed */
     struct nbd_transmission *transmission; /* once it is admitted */
+    void *ticket;                          /* once it has joined */
     const char *cut_reason;
 };
 
@@ -131,6 +133,7 @@ int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_neg
 void nbd_transmission_free(struct nbd_transmission *transmission);
 struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint32_t buffer_bytes);
 void nbd_request_release(struct nbd_request *request);
+void nbd_abandon_requests(struct nbd_transmission *transmission);
 void nbd_fail(struct nbd_transmission *transmission, const char *reason);
 
 /* Ends every event's handling. The transmission may be gone afterwards. */

@@ -147,6 +147,8 @@ static enum nbd_next take_info(struct exchange *exchange)
     int r = negotiation->find(negotiation, name);
     if (r == -EUSERS)
         return refuse(exchange, NBD_REP_ERR_POLICY, "there are too many connections");
+    if (r == -EDQUOT)
+        return refuse(exchange, NBD_REP_ERR_POLICY, "the tenant's quota of sessions is used up");
     if (r < 0)
         return refuse(exchange, NBD_REP_ERR_UNKNOWN, "there is no such export, or it was detached");
 

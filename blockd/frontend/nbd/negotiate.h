@@ -20,7 +20,7 @@ enum nbd_next {
 };
 
 struct nbd_negotiation {
-    /* Fills in `export`. Returns 0, -ENOENT, or -EUSERS if it has too many connections. */
+    /* Fills in `export`. Returns 0, -ENOENT, -EDQUOT, or -EUSERS if it has too many connections. */
     int (*find)(struct nbd_negotiation *negotiation, const char *name);
     bool tls_required, tls_active;
 

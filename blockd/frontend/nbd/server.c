@@ -10,6 +10,7 @@
 
 enum {
     MAX_STRANGERS = 128,
+    MANY_STRANGERS = MAX_STRANGERS / 4,
     MAX_PER_ATTACHMENT = 16,
     TENANTS_THAT_ALWAYS_FIT = 4,
     STALL_SECONDS = 30,
@@ -62,6 +63,7 @@ void nbd_connection_returned(struct letter *letter)
         CONTAINER_OF(letter, struct nbd_transmission, return_letter);
     struct nbd_connection *connection = transmission->connection;
 
+    connection->server->ops->leave(connection->server->context, connection->ticket);
     nbd_connection_close(connection, connection->cut_reason ?: transmission->failure);
 }
 
@@ -105,6 +107,22 @@ static void tune_socket(struct nbd_connection *connection, const union endpoint 
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
 }
 
+/* The oldest makes way, so that silent connections cannot lock out those that mean it. A source
+ * that has many displaces only its own. */
+static struct nbd_connection *stranger_to_displace(struct nbd_server *server,
+                                                   const union endpoint *source)
+{
+    struct nbd_connection *oldest_own = NULL;
+    unsigned own = 0;
+
+    list_for_each (struct nbd_connection, stranger, &server->strangers, link) {
+        if (endpoint_is_same_host(&stranger->source, source) && own++ == 0)
+            oldest_own = stranger;
+    }
+    return own >= MANY_STRANGERS ? oldest_own
+                                 : list_first(&server->strangers, struct nbd_connection, link);
+}
+
 static void accept_one(struct watch *watch)
 {
     struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
@@ -120,10 +138,10 @@ static void accept_one(struct watch *watch)
             watch_for(server->epoll_fd, listener->fd, watch, 0);
         return;
     }
-    /* The oldest makes way, so that silent connections cannot lock out those that mean it. */
     if (server->stranger_count == MAX_STRANGERS)
-        nbd_connection_close(list_first(&server->strangers, struct nbd_connection, link),
+        nbd_connection_close(stranger_to_displace(server, &peer),
                              "too many others are negotiating");
+    connection->source = peer;
     connection->server = server;
     connection->fd = move_fd(&fd);
     tune_socket(connection, &peer);

@@ -17,8 +17,12 @@ struct nbd_export {
 struct nbd_server_ops {
     /* -ENOENT unless the name is the credential of an attachment. */
     int (*find)(void *context, const char *name, struct nbd_export *export);
-    /* Calls session_join(), or returns -ENOENT if the attachment has gone since. */
-    int (*join)(void *context, const char *attachment_id, struct attachment_user *user);
+    /* -EDQUOT if its tenant's quota would not let it join now. */
+    int (*check)(void *context, const char *attachment_id);
+    /* Calls session_join(), or fails like the two above. `ticket` goes to `leave` in the end. */
+    int (*join)(void *context, const char *attachment_id, struct attachment_user *user,
+                void **ticket);
+    void (*leave)(void *context, void *ticket);
     /* Gives a key for any ID, so that TLS does not tell which attachments exist. */
     void (*derive_key)(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES]);
 };

@@ -64,10 +64,13 @@ static void receive_completed(struct ring_op *op, const struct io_uring_cqe *res
     set_wait(&transmission->receive_wait, false);
     if (got < 0)
         nbd_fail(transmission, "the connection broke");
-    else if (got == 0)
-        transmission->ending = true;
-    else
+    else if (got > 0)
         nbd_received(transmission, got);
+    /* One that leaves without a word has died, and its waiting writes must not land much later. */
+    if (got == 0) {
+        transmission->ending = true;
+        nbd_abandon_requests(transmission);
+    }
     nbd_settle(transmission);
 }
 

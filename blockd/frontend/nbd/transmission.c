@@ -103,12 +103,19 @@ void nbd_request_release(struct nbd_request *request)
     list_append(request->transmission->unused.next, &request->link);
 }
 
+void nbd_abandon_requests(struct nbd_transmission *transmission)
+{
+    for (size_t i = 0; i < NBD_QUEUE_DEPTH; i++)
+        attachment_abandon(&transmission->requests[i].io);
+}
+
 void nbd_fail(struct nbd_transmission *transmission, const char *reason)
 {
     if (transmission->failure)
         return;
     transmission->failure = reason;
     shutdown(transmission->connection->fd, SHUT_RDWR);
+    nbd_abandon_requests(transmission);
 }
 
 void nbd_settle(struct nbd_transmission *transmission)

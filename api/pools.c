@@ -1,0 +1,162 @@
+#include "api/pools.h"
+
+#include <stdio.h>
+
+#include "api/admission.h"
+#include "api/reply.h"
+#include "api/settings.h"
+
+#define SELECT_POOLS                                                                               \
+    "SELECT p.name, p.node_id, cache, block_bytes, total_bytes, free_bytes,"                       \
+    " coalesce(c.capacity, '{}'), (SELECT sum(part) FROM reservations r"                           \
+    "  WHERE r.node_id = p.node_id AND r.pool = p.name), c.id, p.node_id || p.name FROM pools p"   \
+    " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
+
+enum column {
+    NAME,
+    NODE_ID,
+    CACHE,
+    BLOCK_BYTES,
+    TOTAL_BYTES,
+    FREE_BYTES,
+    CAPACITY,
+    RESERVED_PART,
+    CAPACITY_ID,
+};
+
+static json_t *render_pool(sqlite3_stmt *row)
+{
+    return json_pack(
+        "{ss ss ss sI sI sI so sI}", "name", sql_text(row, NAME), "node_id", sql_text(row, NODE_ID),
+        "cache", sql_text(row, CACHE), "block_bytes", sqlite3_column_int64(row, BLOCK_BYTES),
+        "total_bytes", sqlite3_column_int64(row, TOTAL_BYTES), "free_bytes",
+        sqlite3_column_int64(row, FREE_BYTES), "capacity",
+        json_loads(sql_text(row, CAPACITY), 0, NULL), "reserved_percent",
+        (json_int_t)howmany(sqlite3_column_int64(row, RESERVED_PART), QOS_WHOLE_POOL / 100));
+}
+
+int pools_list(struct request *request)
+{
+    return reply_page(
+        request, render_pool,
+        SELECT_POOLS " WHERE p.node_id || p.name > $1 ORDER BY p.node_id || p.name LIMIT $2", NULL);
+}
+
+static int find(struct request *request, sqlite3_stmt **row)
+{
+    int r = node_require(&request->visit, NULL);
+
+    if (r < 0)
+        return r;
+    r = sql_get(request->db, row, SELECT_POOLS " WHERE p.node_id = $1 AND p.name = $2",
+                SQL_TEXT(request->visit.status.id), SQL_TEXT(request->item));
+    return r == -ENOENT ? refuse_missing(request, "pool", request->item) : r;
+}
+
+int pools_get(struct request *request)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = find(request, &row);
+
+    return r < 0 ? r : http_reply(request->http, 200, render_pool(row));
+}
+
+static int load_capacity(struct request *request, char id[ID_SIZE], struct qos_capacity *capacity)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = find(request, &row);
+
+    if (r < 0)
+        return r;
+    sql_copy_text(row, CAPACITY_ID, id, ID_SIZE);
+    if (!*id)
+        id_generate(id, "pol");
+    return qos_parse_capacity(sql_text(row, CAPACITY), capacity);
+}
+
+/* A direction that cost nothing could take all of the pool. */
+static bool covers_both_lanes(const struct qos_capacity *capacity)
+{
+    bool has[QOS_SCOPE_COUNT] = {false};
+
+    qos_for_each_meter (scope, unit)
+        has[scope] |= capacity->rates[scope][unit] > 0;
+    return has[QOS_ALL_LANES] || has[QOS_READ] == has[QOS_WRITE];
+}
+
+static int read_capacity(struct request *request, struct qos_capacity *capacity)
+{
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    qos_read_capacity(&fields, "capacity", capacity);
+    if (!covers_both_lanes(capacity))
+        json_field_refuse(&fields, "capacity", "must cover both reads and writes");
+    return http_fields_finish(request->http, &fields);
+}
+
+int pools_update(struct request *request)
+{
+    char id[ID_SIZE], text[QOS_TEXT_SIZE];
+    struct qos_capacity capacity;
+    int r = load_capacity(request, id, &capacity);
+
+    if (r == 0)
+        r = read_capacity(request, &capacity);
+    if (r == 0)
+        r = qos_format(text, qos_capacity_to_json(&capacity));
+    if (r == 0)
+        r = sql_run(request->db,
+                    "INSERT INTO pool_capacities (id, node_id, name, capacity)"
+                    " VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET capacity = $4",
+                    SQL_TEXT(id), SQL_TEXT(request->visit.status.id), SQL_TEXT(request->item),
+                    SQL_TEXT(text));
+    if (r == 0)
+        r = admission_check_users(request, NULL);
+    if (r == 0)
+        r = settings_record_change(request, id);
+    if (r == 0)
+        r = settings_push(request, NULL, id);
+    return r < 0 ? r : pools_get(request);
+}
+
+static int check_may_measure(struct request *request)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct json_fields fields;
+    bool force = false;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_bool(&fields, "force", JSON_OPTIONAL, &force);
+    r = http_fields_finish(request->http, &fields);
+    if (r == 0)
+        r = find(request, &row);
+    if (r == 0 && !force)
+        r = catalog_has_row(request->db,
+                            "SELECT 1 FROM attachments JOIN volumes v ON v.id = volume_id"
+                            " WHERE v.node_id = $1 AND v.pool = $2",
+                            SQL_TEXT(request->visit.status.id), SQL_TEXT(request->item));
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "The pool has attached volumes, which a measurement would slow and which "
+                      "would lower its result. Set 'force' to measure anyway.");
+    return r;
+}
+
+int pools_measure(struct request *request)
+{
+    json_auto_t *empty = json_object(), *capacity = NULL;
+    char path[NODE_TEXT_MAX_BYTES + 32];
+    int r = check_may_measure(request);
+
+    snprintf(path, sizeof(path), "/v1/pools/%s/measurement", request->item);
+    if (r == 0)
+        r = request_commit(request);
+    if (r == 0)
+        r = node_call(&request->visit, NULL, "POST", path, empty, &capacity);
+    return r < 0 ? r : http_reply(request->http, 200, json_pack("{sO}", "capacity", capacity));
+}

@@ -1,0 +1,141 @@
+#include "api/settings.h"
+
+#include <string.h>
+
+#include "api/changes.h"
+#include "api/push.h"
+#include "api/reply.h"
+
+enum column {
+    OWN,
+    POLICY_ID,
+    POLICY,
+    SIZE,
+    POLICY_NAME,
+};
+
+bool settings_are_empty(const struct settings *settings)
+{
+    return qos_is_empty(&settings->own) && !*settings->policy_id;
+}
+
+bool settings_are_equal(const struct settings *a, const struct settings *b)
+{
+    return memcmp(&a->own, &b->own, sizeof(a->own)) == 0 && strcmp(a->policy_id, b->policy_id) == 0;
+}
+
+int settings_read(struct request *request, struct json_fields *fields, struct settings *settings)
+{
+    const char *policy = NULL;
+
+    qos_read(fields, "qos", &settings->own);
+    json_field_string(fields, "qos_policy", JSON_OPTIONAL, NAME_MAX_BYTES, &policy);
+    if (json_field_is_null(fields, "qos_policy"))
+        *settings->policy_id = '\0';
+    if (!policy)
+        return 0;
+    int r =
+        catalog_get_id(request->db, settings->policy_id,
+                       "SELECT id FROM qos_policies WHERE id = $1 OR name = $1", SQL_TEXT(policy));
+    return r == -ENOENT ? refuse_missing(request, "QoS policy", policy) : r;
+}
+
+int settings_from_row(sqlite3_stmt *row, int column, struct settings *settings)
+{
+    sql_copy_text(row, column + POLICY_ID, settings->policy_id, ID_SIZE);
+    return qos_parse(sql_text(row, column + OWN), &settings->own);
+}
+
+int settings_resolve(sqlite3_stmt *row, int column, struct qos *qos)
+{
+    struct qos own, policy;
+    int r = qos_parse(sql_text(row, column + OWN), &own);
+
+    if (r == 0)
+        r = qos_parse(sql_text(row, column + POLICY), &policy);
+    if (r < 0)
+        return r;
+    *qos = qos_resolve(&policy, &own, sqlite3_column_int64(row, column + SIZE));
+    return qos_scales(&policy, &own);
+}
+
+json_t *settings_render(json_t *object, sqlite3_stmt *row, int column)
+{
+    json_auto_t *owned = object;
+    struct qos effective;
+
+    if (settings_resolve(row, column, &effective) < 0 ||
+        json_object_update_new(object,
+                               json_pack("{so ss? so}", "qos",
+                                         json_loads(sql_text(row, column + OWN), 0, NULL),
+                                         "qos_policy", optional_text(row, column + POLICY_NAME),
+                                         "effective_qos", qos_to_json(&effective))) < 0)
+        return NULL;
+    return json_incref(owned);
+}
+
+int settings_record_change(struct request *request, const char *id)
+{
+    int r = node_require(&request->visit, NULL);
+
+    return r < 0 ? r : change_record(request->db, request->visit.status.id, id);
+}
+
+int settings_push(struct request *request, const char *policy_id, const char *id)
+{
+    int r = request_commit(request);
+
+    if (r == 0 && policy_id && *policy_id)
+        r = push_object(request->catalog, &request->visit, policy_id);
+    if (r == 0)
+        r = push_object(request->catalog, &request->visit, id);
+    return r < 0 ? r : request_begin(request);
+}
+
+/* `sql` gives the objects that it has moved to the node $1. */
+static int record_moved(sqlite3 *db, const char *sql, const char *node_id, const char *tenant_id)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(db, &row, sql, SQL_TEXT(node_id), SQL_TEXT(tenant_id));
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = change_record(db, node_id, sql_text(row, 0));
+    return r;
+}
+
+int settings_follow_volume(sqlite3 *db, const char *tenant_id, const char *node_id)
+{
+    int r = record_moved(
+        db, "UPDATE qos_policies SET node_id = $1 WHERE node_id <> $1 RETURNING id", node_id, NULL);
+
+    if (r == 0)
+        r = record_moved(
+            db, "UPDATE tenants SET node_id = $1 WHERE node_id <> $1 AND id = $2 RETURNING id",
+            node_id, tenant_id);
+    return r < 0 ? r
+                 : sql_run(db, "UPDATE tenants SET node_id = $1 WHERE id = $2 AND node_id IS NULL",
+                           SQL_TEXT(node_id), SQL_TEXT(tenant_id));
+}
+
+int settings_warn_of_sharing(struct request *request, const char *id)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct qos qos = {0};
+    int r = sql_query(request->db, &row,
+                      "SELECT v.name," VOLUME_SETTINGS "FROM volumes v"
+                      " WHERE (v.id = $1 OR v.policy_id = $1) AND EXISTS (SELECT 1"
+                      " FROM attachments a JOIN sessions s ON s.id = a.session_id"
+                      " WHERE a.volume_id = v.id AND NOT s.dedicated)",
+                      SQL_TEXT(id));
+
+    while (r >= 0 && !qos_has_limit(&qos) && (r = sql_next(row)) > 0)
+        r = settings_resolve(row, 1, &qos);
+    if (r < 0 || !qos_has_limit(&qos))
+        return MIN(r, 0);
+    return reply_warning(
+        request, "shared_session",
+        json_sprintf("The volume '%s' has a limit and shares a session. While it is throttled, it "
+                     "can take all the session's request slots and slow the tenant's other volumes "
+                     "on that host. Attach it anew, as 'dedicated', to avoid that.",
+                     sql_text(row, 0)));
+}

@@ -1,0 +1,181 @@
+/* Reads the catalog's changes, and hands them to the code for their kind of object. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+#include "common/log.h"
+#include "quota/limits_json.h"
+#include "quota/qos_json.h"
+
+enum {
+    VOLUME_SIZE_UNIT = 4096,
+    NAME_MAX_BYTES = 128,
+    PATIENT_MS = 20000,
+    IMPATIENT_MS = 200,
+};
+
+/* A PUT that is being read and applied. */
+struct put {
+    struct http_exchange *exchange;
+    struct node *node;
+    struct json_fields fields;
+    struct change change;
+    enum json_presence spec; /* a tombstone needs none of the object's fields */
+    struct claim claim;
+};
+
+static int begin(struct put *put)
+{
+    int r = http_fields_finish(put->exchange, &put->fields);
+
+    return r < 0 ? r : change_begin(put->node, &put->change, &put->claim);
+}
+
+static void read_qos(struct put *put, struct qos_spec *spec)
+{
+    qos_read(&put->fields, "qos", &spec->own);
+    json_field_id(&put->fields, "policy", JSON_OPTIONAL, "qos", &spec->policy_id);
+}
+
+static int put_tenant(struct put *put)
+{
+    struct tenant_spec spec = {.limits = quota_unlimited()};
+
+    quota_read(&put->fields, "quota", &spec.limits);
+    read_qos(put, &spec.qos);
+    int r = begin(put);
+    if (r < 0)
+        return r;
+    return put->change.deleted ? tenant_delete(put->node, &put->change)
+                               : tenant_put(put->node, &put->change, &spec);
+}
+
+static int put_policy(struct put *put)
+{
+    struct qos qos = {0};
+
+    qos_read(&put->fields, "qos", &qos);
+    int r = begin(put);
+    return r < 0 ? r : policy_put(put->node, &put->change, &qos);
+}
+
+/* Pools come from the node's options, so there is nothing for a tombstone to delete. */
+static int put_pool(struct put *put)
+{
+    struct qos_capacity capacity = {0};
+    const char *name = NULL;
+
+    json_field_string(&put->fields, "name", JSON_REQUIRED, NAME_MAX_BYTES, &name);
+    qos_read_capacity(&put->fields, "capacity", &capacity);
+    int r = begin(put);
+    return r < 0 ? r : pool_put(put->node, &put->change, name, &capacity);
+}
+
+static int put_volume(struct put *put)
+{
+    struct volume_spec spec = {0};
+
+    read_qos(put, &spec.qos);
+    json_field_string(&put->fields, "pool", put->spec, NAME_MAX_BYTES, &spec.pool);
+    json_field_count(&put->fields, "size_bytes", put->spec, 1, INT64_MAX, &spec.size_bytes);
+    if (spec.size_bytes % VOLUME_SIZE_UNIT)
+        json_field_refuse(&put->fields, "size_bytes", "must be a multiple of %d.",
+                          VOLUME_SIZE_UNIT);
+    int r = begin(put);
+    if (r < 0)
+        return r;
+    return put->change.deleted ? volume_delete(put->node, &put->change)
+                               : volume_put(put->node, &put->change, &spec);
+}
+
+static int put_session(struct put *put)
+{
+    const char *tenant_id = NULL;
+
+    json_field_id(&put->fields, "tenant", put->spec, "ten", &tenant_id);
+    int r = begin(put);
+    if (r < 0)
+        return r;
+    return put->change.deleted ? session_delete(put->node, &put->change)
+                               : session_put(put->node, &put->change, tenant_id);
+}
+
+static int put_attachment(struct put *put)
+{
+    struct attachment_spec spec = {0};
+    uint64_t device_id = 0;
+    unsigned mode = 0;
+
+    json_field_id(&put->fields, "session", put->spec, "ses", &spec.session_id);
+    json_field_id(&put->fields, "volume", put->spec, "vol", &spec.volume_id);
+    json_field_count(&put->fields, "device_id", put->spec, 1, UINT32_MAX, &device_id);
+    json_field_choice(&put->fields, "mode", put->spec, access_mode_names, &mode);
+    spec.device_id = device_id;
+    spec.mode = mode;
+    int r = begin(put);
+    if (r < 0)
+        return r;
+    return put->change.deleted ? attachment_delete(put->node, &put->change)
+                               : attachment_put(put->node, &put->change, &spec);
+}
+
+int control_report_failure(struct http_exchange *exchange, int status)
+{
+    if (exchange->problem.status)
+        return status;
+    log_error("cannot change %s: %s", exchange->parameters[0], strerror(-status));
+    if (status == -ENOSPC || status == -EDQUOT)
+        return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
+    return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
+                     strerror(-status));
+}
+
+static int handle_put(struct http_exchange *exchange, const char *kind, int (*apply)(struct put *))
+{
+    struct put put = {
+        .exchange = exchange,
+        .node = exchange->context,
+        .change = {.id = exchange->parameters[0], .problem = &exchange->problem},
+    };
+    struct change *change = &put.change;
+    bool wait = true;
+
+    if (!id_is_valid(change->id, kind))
+        return http_fail(exchange, 400, "invalid_request", "The path needs an ID like %s_….", kind);
+    int r = http_fields(exchange, &put.fields);
+    if (r < 0)
+        return r;
+    json_field_id(&put.fields, "epoch", JSON_REQUIRED, "epo", &change->epoch);
+    json_field_count(&put.fields, "generation", JSON_REQUIRED, 1, INT64_MAX, &change->generation);
+    json_field_count(&put.fields, "horizon", JSON_REQUIRED, 0, change->generation,
+                     &change->horizon);
+    json_field_bool(&put.fields, "deleted", JSON_OPTIONAL, &change->deleted);
+    json_field_bool(&put.fields, "wait", JSON_OPTIONAL, &wait);
+    change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
+    put.spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
+
+    r = apply(&put);
+    claim_release(&put.claim);
+    if (r < 0)
+        return control_report_failure(exchange, r);
+    log_info("%s %s", change->deleted ? "removed" : "stored", change->id);
+    return http_reply(exchange, 200, json_object());
+}
+
+int control_put(struct http_exchange *exchange)
+{
+    static const struct {
+        const char *pattern, *kind;
+        int (*apply)(struct put *put);
+    } collections[] = {
+        {"/v1/volumes/{id}", "vol", put_volume},         {"/v1/sessions/{id}", "ses", put_session},
+        {"/v1/attachments/{id}", "att", put_attachment}, {"/v1/tenants/{id}", "ten", put_tenant},
+        {"/v1/policies/{id}", "qos", put_policy},        {"/v1/pools/{id}", "pol", put_pool},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(collections); i++) {
+        if (http_route_matches(exchange, "PUT", collections[i].pattern))
+            return handle_put(exchange, collections[i].kind, collections[i].apply);
+    }
+    return http_fail_unrouted(exchange);
+}

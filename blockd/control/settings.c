@@ -1,0 +1,135 @@
+/* QoS policies and pool capacities, and bringing the scheduler up to date with the database. A
+ * policy that has yet to arrive counts as empty. */
+#include "blockd/control/node.h"
+#include "common/index.h"
+#include "quota/qos_json.h"
+
+int settings_resolve_row(sqlite3_stmt *row, struct qos *qos)
+{
+    struct qos policy, own;
+    int r = qos_parse(sql_text(row, 0), &policy);
+
+    if (r == 0)
+        r = qos_parse(sql_text(row, 1), &own);
+    if (r == 0)
+        *qos = qos_resolve(&policy, &own, sqlite3_column_int64(row, 2));
+    return r;
+}
+
+int volume_apply_qos(struct node *node, const char *id)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct volume *volume = index_find(&node->volumes, id);
+    struct qos qos;
+
+    if (!volume || !volume->tenant)
+        return 0;
+    int r = sql_get(node->db, &row,
+                    "SELECT p.qos, v.qos, size_bytes FROM volumes v"
+                    " LEFT JOIN policies p ON p.id = policy WHERE v.id = $1",
+                    SQL_TEXT(id));
+    if (r == 0)
+        r = settings_resolve_row(row, &qos);
+    if (r < 0)
+        return r;
+    THROTTLE_LOCKED(&node->throttle);
+    qos_volume_configure(&volume->qos, &qos, monotonic_ns());
+    return 0;
+}
+
+int volume_enter_scheduler(struct node *node, struct volume *volume, struct tenant *tenant)
+{
+    if (volume->tenant)
+        return volume->tenant == tenant ? 0 : -EXDEV;
+    struct throttle *throttle = throttle_lock(&node->throttle);
+    int r = qos_volume_add(&volume->qos, &throttle->pools[volume->pool_index], &tenant->qos,
+                           monotonic_ns());
+    throttle_unlock(&throttle);
+    if (r < 0)
+        return r;
+    volume->tenant = tenant;
+    tenant->references++;
+    list_append(&tenant->volumes, &volume->tenant_link);
+    return volume_apply_qos(node, volume->id);
+}
+
+void volume_leave_scheduler(struct node *node, struct volume *volume)
+{
+    if (!volume->tenant)
+        return;
+    THROTTLE_LOCKED(&node->throttle);
+    qos_volume_remove(&volume->qos, monotonic_ns());
+    list_remove(&volume->tenant_link);
+    tenant_release(node, volume->tenant);
+    volume->tenant = NULL;
+}
+
+static int pool_apply(struct node *node, const char *name)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int index = node_find_pool_index(node, name);
+    struct qos_capacity capacity;
+    int r = sql_get(node->db, &row, "SELECT capacity FROM pools WHERE name = $1", SQL_TEXT(name));
+
+    if (r == 0)
+        r = qos_parse_capacity(sql_text(row, 0), &capacity);
+    if (r < 0 || index < 0)
+        return r;
+    THROTTLE_LOCKED(&node->throttle);
+    qos_pool_configure(&node->throttle.pools[index], &capacity, monotonic_ns());
+    return 0;
+}
+
+/* `sql` selects by $1 what `apply` takes. */
+static int apply_each(struct node *node, int (*apply)(struct node *, const char *), const char *sql,
+                      const char *value)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(node->db, &row, sql, SQL_TEXT(value));
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = apply(node, sql_text(row, 0));
+    return r;
+}
+
+int policy_put(struct node *node, const struct change *change, const struct qos *qos)
+{
+    char text[QOS_TEXT_SIZE];
+    int r = qos_format(text, qos_to_json(qos));
+    NODE_LOCKED(node);
+
+    if (r == 0 && change->deleted)
+        r = change_commit(node, change, "DELETE FROM policies WHERE id = $1", SQL_TEXT(change->id));
+    else if (r == 0)
+        r = change_commit(node, change, "REPLACE INTO policies (id, qos) VALUES ($1, $2)",
+                          SQL_TEXT(change->id), SQL_TEXT(text));
+    if (r == 0)
+        r = apply_each(node, tenant_apply, "SELECT id FROM tenants WHERE policy = $1", change->id);
+    if (r == 0)
+        r = apply_each(node, volume_apply_qos,
+                       "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
+                       " WHERE policy = $1",
+                       change->id);
+    return r;
+}
+
+int pool_put(struct node *node, const struct change *change, const char *name,
+             const struct qos_capacity *capacity)
+{
+    char text[QOS_TEXT_SIZE];
+    int r = qos_format(text, qos_capacity_to_json(capacity));
+    NODE_LOCKED(node);
+
+    if (r == 0)
+        r = change_commit(node, change, "REPLACE INTO pools (name, capacity) VALUES ($1, $2)",
+                          SQL_TEXT(name), SQL_TEXT(text));
+    return r < 0 ? r : pool_apply(node, name);
+}
+
+int settings_load(struct node *node)
+{
+    int r = apply_each(node, pool_apply, "SELECT name FROM pools WHERE $1 IS NULL", NULL);
+
+    return r < 0 ? r
+                 : apply_each(node, tenant_apply, "SELECT id FROM tenants WHERE $1 IS NULL", NULL);
+}

@@ -1,0 +1,24 @@
+/* A tenant, as a node knows it. All of it is under the node's lock, but for `qos`. */
+#pragma once
+
+#include "blockd/io_stats.h"
+#include "common/id.h"
+#include "quota/ledger.h"
+#include "quota/scheduler.h"
+
+struct tenant {
+    char id[ID_SIZE];
+    unsigned references; /* from sessions and volumes */
+    bool is_deleted;
+    struct ledger ledger;
+    struct bucket connects;
+    struct qos_tenant qos;
+    struct list volumes;                      /* in use */
+    struct io_counts past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
+
+    struct {
+        struct quota_shortfall shortfall;
+        char session_id[ID_SIZE]; /* empty if there has been none */
+        int64_t at;
+    } last_refusal;
+};

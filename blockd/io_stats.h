@@ -1,0 +1,47 @@
+/* Rates and latencies of IO. One worker records, and any thread may read at any time, at the risk
+ * of missing the IO of that instant. */
+#pragma once
+
+#include "quota/qos.h"
+
+enum {
+    /* Eight to each doubling, from a microsecond to two minutes. */
+    LATENCY_CLASSES = 200,
+    STATS_WINDOWS = 3,
+};
+
+struct io_counts {
+    uint64_t operations, bytes, throttled_operations, throttled_ns;
+};
+
+struct io_tally {
+    struct io_counts counts;
+    uint32_t latencies[LATENCY_CLASSES];
+};
+
+/* It starts zeroed. Windows are reused as time passes, so an idle volume costs nothing. */
+struct io_stats {
+    struct io_counts totals[QOS_LANE_COUNT];
+    struct io_window {
+        int64_t number;
+        struct io_tally lanes[QOS_LANE_COUNT];
+    } windows[STATS_WINDOWS];
+};
+
+/* It starts zeroed, and sums up any number of `io_stats`. */
+struct io_report {
+    struct io_counts totals[QOS_LANE_COUNT];
+    struct io_tally recent[QOS_LANE_COUNT];
+};
+
+void io_stats_record(struct io_stats *stats, enum qos_lane lane, uint32_t bytes,
+                     int64_t throttled_ns, int64_t latency_ns, int64_t now_ns);
+
+void io_counts_add(struct io_counts *sum, const struct io_counts *counts);
+void io_report_add(struct io_report *report, const struct io_stats *stats, int64_t now_ns);
+
+/* How far back `recent` reaches: between four and seven seconds. */
+int64_t io_recent_ns(int64_t now_ns);
+
+/* A latency that at least this many thousandths stayed under, or 0 without IO. */
+int64_t io_tally_percentile_ns(const struct io_tally *tally, unsigned per_mille);

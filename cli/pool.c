@@ -1,0 +1,76 @@
+#include "cli/qos.h"
+
+/* Queues have to form in the scheduler, and not in the disk, for it to have a say. */
+enum {
+    USABLE_PERCENT = 80
+};
+
+static const struct column columns[] = {
+    {"NAME", .key = "name"},
+    {"NODE", .key = "node_id"},
+    {"CACHE", .key = "cache"},
+    {"BLOCK", "block_bytes", .format = CELL_SIZE},
+    {"TOTAL", "total_bytes", .format = CELL_SIZE},
+    {"FREE", "free_bytes", .format = CELL_SIZE},
+    {"RESERVED%", .key = "reserved_percent"},
+    {"RATES", "capacity", .format = CELL_SETTINGS},
+    {0},
+};
+
+static int list_pools(struct invocation *call)
+{
+    return request_list(call, CLIENT_PATH("pools"), columns);
+}
+
+static int set_pool(struct invocation *call)
+{
+    json_auto_t *body = json_object();
+    int r = settings_option(call, OPTION_RATES, body, "capacity");
+
+    return r < 0 ? r
+                 : request_change(call, "PATCH", CLIENT_PATH("pools", call->operand),
+                                  json_incref(body), columns);
+}
+
+static int apply_measured(struct invocation *call, json_t *measured)
+{
+    json_t *capacity = json_object_get(measured, "capacity"), *rate;
+    const char *key;
+
+    json_object_foreach (capacity, key, rate)
+        json_integer_set(rate, howmany(json_integer_value(rate) * USABLE_PERCENT, 100));
+    json_object_update_new(capacity, json_pack("{sn sn}", "iops", "bytes_per_second"));
+    return request_change(call, "PATCH", CLIENT_PATH("pools", call->operand),
+                          json_pack("{s:O}", "capacity", capacity), columns);
+}
+
+static int measure_pool(struct invocation *call)
+{
+    static const struct column measured_columns[] = {
+        {"READ IOPS", .key = "capacity.read_iops"},
+        {"WRITE IOPS", .key = "capacity.write_iops"},
+        {"READ PER SECOND", "capacity.read_bytes_per_second", .format = CELL_SIZE},
+        {"WRITE PER SECOND", "capacity.write_bytes_per_second", .format = CELL_SIZE},
+        {0},
+    };
+    struct client_path path = CLIENT_PATH("pools", call->operand, "measurements");
+    json_auto_t *body = json_pack("{s:b}", "force", switch_is_on(call, OPTION_FORCE));
+    json_auto_t *measured = NULL;
+
+    if (!switch_is_on(call, OPTION_APPLY))
+        return request_change(call, "POST", path, json_incref(body), measured_columns);
+    int r = client_call(&call->client, "POST", path, body, &measured, &call->error);
+    return r < 0 ? r : apply_measured(call, measured);
+}
+
+static const struct command commands[] = {
+    {"list", NULL, "Lists the pools, their space and their rates.", .run = list_pools},
+    {"set", "NAME", "Sets the rates that QoS shares out in a pool.", .required = WITH(RATES),
+     .run = set_pool},
+    {"measure", "NAME", "Measures a pool's rates, in about 10 s.",
+     "It refuses a pool with attached volumes, which it would slow; --force measures anyway.",
+     .optional = WITH(APPLY) | WITH(FORCE), .run = measure_pool},
+};
+
+const struct command_group pool_group = {"pool", "pools of storage", commands,
+                                         ARRAY_COUNT(commands)};

@@ -1,0 +1,25 @@
+/* Private to the scheduler: where a member stands in its group. */
+#pragma once
+
+#include "quota/scheduler.h"
+
+#define GATE_UNKNOWN INT64_MIN
+
+static inline struct qos_share *share_at(const struct qos_pool *pool, size_t slot)
+{
+    return CONTAINER_OF(pool->shares.members[slot], struct qos_share, member);
+}
+
+static inline struct qos_volume *volume_at(const struct qos_share *share, size_t slot)
+{
+    return CONTAINER_OF(share->volumes.members[slot], struct qos_volume, member);
+}
+
+static inline bool has_reservation(const struct qos_member *member)
+{
+    return member->reserved_paces[QOS_OPERATIONS] | member->reserved_paces[QOS_BYTES];
+}
+
+/* Both bring the group's tournaments up to date with the member. A volume's share is next. */
+void place_volume(struct qos_volume *volume, int64_t now_ns);
+void place_share(struct qos_share *share, int64_t now_ns);

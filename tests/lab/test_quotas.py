@@ -1,0 +1,175 @@
+"""Quotas of RDMA resources, and the budget for connections that have not been admitted."""
+
+import concurrent.futures
+import contextlib
+import errno
+import os
+import subprocess
+
+import pytest
+
+from harness import kernel, probe
+from harness.daemons import wait_until
+from harness.service import ADDRESSES, Volume
+
+SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
+KEYS = ("sessions", "queue_pairs", "memory_regions", "pinned_bytes")
+NOTHING = dict.fromkeys(KEYS, 0)
+REFUSED = 5
+
+
+@pytest.fixture
+def service(start):
+    return start(rdma=ADDRESSES, arguments=SMALL)
+
+
+def usage(service):
+    return service.tenant("acme").get("/v1/tenants/acme/usage")
+
+
+def used(service):
+    return {key: amount for key, amount in usage(service).items() if key in KEYS}
+
+
+def set_quota(service, **quota):
+    service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"quota": quota})
+
+
+def await_usage_as_the_kernel_counts(service, baseline, sessions):
+    def counted():
+        now = service.resources()
+        return {"sessions": sessions, "queue_pairs": now["qp"], "memory_regions": now["mr"],
+                "pinned_bytes": (now["pinned_kib"] - baseline["pinned_kib"]) * 1024}
+
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: used(service) == counted(), "closed paths to be freed")
+    assert used(service) == counted()
+
+
+def test_each_quota_stops_a_map_until_an_unmap_makes_room(service):
+    baseline = service.resources()
+    holder, waiter = service.volume("first").attach("h1"), service.volume("second").attach("h2")
+    device = holder.map()
+    await_usage_as_the_kernel_counts(service, baseline, 1)
+    one = used(service)
+    assert one["queue_pairs"] == len(ADDRESSES) * (os.cpu_count() + 1)
+
+    for key in KEYS:
+        # All but the sessions leave room for one path of the two, and some more.
+        set_quota(service, **dict.fromkeys(KEYS) | {key: 2 * one[key] - 1})
+        assert kernel.errno_of(waiter.map) == errno.EDQUOT
+        assert [each.name for each in kernel.devices()] == [device.name]
+        refusal = usage(service)["last_refusal"]
+        assert [refusal[name] for name in ("quota", "needed", "left", "session_id")] == [
+            key, one[key], one[key] - 1, waiter.session_id]
+        await_usage_as_the_kernel_counts(service, baseline, 1)
+
+        device.unmap()
+        await_usage_as_the_kernel_counts(service, baseline, 0)
+        assert usage(service)["granted"] == NOTHING
+        device = waiter.map()
+        assert [path.is_connected() for path in device.paths()] == [True, True]
+        device.write(bytes(512))
+        holder.replace_credential()
+        holder, waiter = waiter, holder
+
+
+def test_a_lowered_quota_stops_growth_but_neither_io_nor_reconnects(service):
+    device = service.volume("first").attach("h1").map()
+    other = service.volume("second").attach("h2")
+    whole = used(service)
+    set_quota(service, **NOTHING)
+    device.write(b"a" * 512)
+    device.paths()[0].order("reconnect")
+    service.volume("sibling").attach("h1").map().write(bytes(512))
+
+    set_quota(service, **whole)
+    service.restart()
+    assert used(service) == NOTHING and usage(service)["granted"] == whole
+    assert kernel.errno_of(other.map) == errno.EDQUOT
+    set_quota(service, **NOTHING)
+    device.reconnect()
+    assert all(path.is_connected() for path in device.paths())
+    assert device.read(512) == b"a" * 512
+
+
+def test_what_was_open_before_a_reboot_does_not_keep_the_grant(service):
+    first, second = (service.volume(name).attach() for name in "ab")
+    with probe.Probe.from_line(first.line) as client:
+        client.open(second.id)
+    first.replace_credential()
+    first.map().unmap()
+    wait_until(lambda: usage(service)["granted"] == NOTHING, "the grant to end")
+
+
+def test_a_detach_frees_what_a_dead_host_held(service):
+    attachment = service.volume().attach()
+    with probe.Probe.from_line(attachment.line) as client:
+        client.open(attachment.id)
+        client.process.kill()
+    wait_until(lambda: used(service) == NOTHING, "the paths to go")
+    assert usage(service)["granted"]["sessions"] == 1
+    attachment.detach()
+    assert usage(service)["granted"] == NOTHING
+
+
+def test_berthctl_and_the_attach_name_the_quota(service):
+    volume = service.volume()
+    needed = len(ADDRESSES) * (os.cpu_count() + 1)
+    set_quota(service, queue_pairs=needed - 1)
+    cause = f"quota 'queue_pairs' has {needed - 1} left, and this needs {needed}"
+    result = subprocess.run(service.berthctl("volume", "map", "disk"),
+                            capture_output=True, text=True)
+    assert result.returncode == REFUSED and cause in result.stderr
+
+    service.operator.expect(200, "PATCH", "/v1/hosts/h1", {"cpus": os.cpu_count()})
+    route = f"{volume.route}/attachments"
+    assert cause in volume.client.refused(409, "quota_exceeded", "POST", route, {"host": "h1"})
+    assert volume.client.items(route) == []
+    set_quota(service, queue_pairs=needed)
+    volume.attach().map()
+    service.volume("sibling").attach().map()
+
+
+def test_a_tenant_over_its_rate_of_connects_waits_and_is_not_refused(start):
+    service = start(arguments=[*SMALL, "--connect-rate", 1, "--log-level", "debug"])
+    attachment = service.volume().attach()
+
+    def connect_six_paths():
+        with probe.Probe.from_line(attachment.line, *[f"path={ADDRESSES[0]}"] * 5) as client:
+            client.open(attachment.id)
+            assert all(path["connected"] for path in client.stats())
+        attachment.replace_credential()
+        return "is over its rate of connects" in service.blockd.log()
+
+    wait_until(connect_six_paths, "a path that has to wait")
+
+
+@contextlib.contextmanager
+def flood(address):
+    """Holds all the half-open paths that it is given, and keeps asking for more. Within one guest,
+    a connection's source is its destination."""
+    with probe.Probe("flood", address, probe.connect_request().hex()) as flooder:
+        assert flooder.greeting == {"held": 64, "errno": errno.EAGAIN}
+        yield
+        assert flooder.process.poll() is None
+
+
+def map_for_new_tenant(service, tenant):
+    service.operator.create("/v1/tenants", name=tenant)
+    line = Volume(service, service.operator, tenant, "disk", 1 << 20).attach().line
+    return kernel.map_device(line.replace(f" dest_port=1234 path=ip:{ADDRESSES[1]}", ""))
+
+
+def test_a_flood_of_half_open_paths_keeps_out_neither_maps_nor_reconnects(service):
+    devices = [map_for_new_tenant(service, f"tenant{number}") for number in range(50)]
+    with flood(ADDRESSES[1]):
+        kernel.verify(map_for_new_tenant(service, "late").node, "--bs=16k", "--size=1M")
+
+    service.restart()
+    # From the hosts' own address, whose budget is then used up.
+    with flood(ADDRESSES[0]), concurrent.futures.ThreadPoolExecutor(len(devices)) as threads:
+        list(threads.map(kernel.Device.reconnect, devices))
+    for device in devices:
+        device.write(bytes(512))
+        assert (device.paths()[0].folder / "stats/reconnects").read_text().split()[1] == "0"

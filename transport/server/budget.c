@@ -1,0 +1,125 @@
+/* What the devices and the memlock limit can give, and the part of it that is for strangers. A path
+ * counts with all the connections that it has announced, so one that is let in can finish. */
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "transport/server/internal.h"
+
+enum {
+    STRANGERS_DIVISOR = 8, /* they get at most an eighth of anything */
+    SOURCE_DIVISOR = 4,
+    LEAST_STRANGER_PATHS = SOURCE_DIVISOR,
+};
+
+static size_t message_bytes(void)
+{
+    return roundup(sizeof(struct path_messages), PAGE_BYTES);
+}
+
+struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
+                                          uint32_t connections)
+{
+    size_t chunk_bytes = geometry->max_io_bytes + WIRE_HEADER_ROOM;
+
+    return (struct rtrs_resources){1, connections, RTRS_REGIONS_PER_PATH,
+                                   message_bytes() + geometry->queue_depth * chunk_bytes};
+}
+
+void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign)
+{
+    sum->paths += sign * part.paths;
+    sum->queue_pairs += sign * part.queue_pairs;
+    sum->memory_regions += sign * part.memory_regions;
+    sum->pinned_bytes += sign * part.pinned_bytes;
+}
+
+static bool may_pass_memlock_limit(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{0}};
+
+    return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+/* Even without a limit, the machine needs some memory that is not pinned. */
+void budget_init(struct rtrs_server *server)
+{
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4 * 3;
+    struct rlimit limit;
+
+    if (!may_pass_memlock_limit() && getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        bytes = MIN(bytes, limit.rlim_cur);
+    server->most_held = (struct rtrs_resources){INT32_MAX, INT32_MAX, INT32_MAX, bytes};
+    list_init(&server->unadmitted);
+}
+
+void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits)
+{
+    struct rtrs_resources *most = &server->most_held;
+
+    most->paths = MIN(most->paths, (uint64_t)MIN(limits->max_pd, limits->max_cq));
+    most->paths = MIN(most->paths, (uint64_t)limits->max_srq);
+    most->queue_pairs = MIN(most->queue_pairs, (uint64_t)limits->max_qp);
+    most->memory_regions = MIN(most->memory_regions, (uint64_t)limits->max_mr);
+    most->paths = MIN(most->paths, most->memory_regions / RTRS_REGIONS_PER_PATH);
+}
+
+static struct rtrs_resources room_for_strangers(const struct rtrs_server *server)
+{
+    const struct rtrs_server_config *config = &server->config;
+    const struct rtrs_resources *most = &server->most_held;
+    size_t each_bytes = message_bytes() + config->geometry.queue_depth * SCRATCH_CHUNK_BYTES;
+    uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / STRANGERS_DIVISOR;
+
+    paths = MIN(MAX(paths, LEAST_STRANGER_PATHS), config->max_unadmitted_paths);
+    return (struct rtrs_resources){
+        paths, MIN(config->max_unadmitted_connections, most->queue_pairs / STRANGERS_DIVISOR),
+        paths * RTRS_REGIONS_PER_PATH, paths * each_bytes};
+}
+
+/* A listener has checked that one path fits. */
+struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
+{
+    struct rtrs_resources left = server->most_held, room = room_for_strangers(server);
+    uint64_t path_bytes = rtrs_path_resources(&server->config.geometry, 1).pinned_bytes;
+
+    left.paths -= MIN(left.paths, room.paths);
+    left.queue_pairs -= room.queue_pairs;
+    left.memory_regions = left.paths * RTRS_REGIONS_PER_PATH;
+    left.pinned_bytes = MAX(left.pinned_bytes, room.pinned_bytes + path_bytes) - room.pinned_bytes;
+    return left;
+}
+
+unsigned budget_count_known(struct rtrs_server *server, const struct wire_connect *request)
+{
+    unsigned count = 0;
+
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link)
+        count += path->is_known &&
+                 memcmp(&path->identity.client, &request->client, sizeof(request->client)) == 0;
+    return count;
+}
+
+/* Returns the reason, or NULL. */
+const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
+                                    const struct wire_connect *request)
+{
+    struct rtrs_resources room = room_for_strangers(server);
+    struct rtrs_resources all = {1, le16toh(request->connection_count), 0, 0}, own = all;
+
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
+        if (path->is_known)
+            continue;
+        resources_add(&all, path_resources(path), 1);
+        if (address_is_same_host(&path->peer, source))
+            resources_add(&own, path_resources(path), 1);
+    }
+    if (own.paths > 1 && (own.paths > room.paths / SOURCE_DIVISOR ||
+                          own.queue_pairs > room.queue_pairs / SOURCE_DIVISOR))
+        return "too many from its address are waiting to be admitted";
+    if (all.paths > room.paths || all.queue_pairs > room.queue_pairs)
+        return "too many others are waiting to be admitted";
+    return NULL;
+}
