@@ -81,10 +81,7 @@ def kernel_nvme() -> Iterator[str]:
 
 def create_volume(folder: pathlib.Path) -> pathlib.Path:
     """Returns its file, fully written, so that no server pays for allocation."""
-    kernel.run("modprobe", "-a", "xfs", "loop")
-    kernel.run("modprobe", "brd", "rd_nr=1", "rd_size=1048576")
-    kernel.run("mkfs.xfs", "-q", "/dev/ram0")
-    kernel.run("mount", "--mkdir", "-o", "noatime", "/dev/ram0", folder / "pool")
+    rounds.mount_ram_disk(folder / "pool")
     with Service(folder, folder / "pool") as service:
         file = pathlib.Path(service.volume().file)
     kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import pathlib
 import statistics
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from harness import kernel
 
@@ -18,9 +20,20 @@ Server = Callable[[], contextlib.AbstractContextManager[str]]
 Results = dict[str, list[list[float]]]
 
 
-def fio_iops(command: list[str]) -> float:
+def mount_ram_disk(folder: pathlib.Path) -> None:
+    kernel.run("modprobe", "-a", "xfs", "loop")
+    kernel.run("modprobe", "brd", "rd_nr=1", "rd_size=1048576")
+    kernel.run("mkfs.xfs", "-qf", "/dev/ram0")
+    kernel.run("mount", "--mkdir", "-o", "noatime", "/dev/ram0", folder)
+
+
+def fio_jobs(command: list[str]) -> Any:
     output = kernel.run(*command, "--output-format=json")
-    job = json.loads(output[output.index("{"):])["jobs"][0]
+    return json.loads(output[output.index("{"):])["jobs"]
+
+
+def fio_iops(command: list[str]) -> float:
+    [job] = fio_jobs(command)
     return float(job["read"]["iops"] + job["write"]["iops"])
 
 
