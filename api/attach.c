@@ -9,6 +9,7 @@
 #include "api/push.h"
 #include "api/sessions.h"
 #include "api/settings.h"
+#include "api/volumes.h"
 
 enum {
     ATTACHMENTS_PER_VOLUME_MAX = 256,
@@ -68,21 +69,6 @@ static int read_spec(struct request *request, struct attach_spec *spec)
     spec->chooses_session = json_is_boolean(json_object_get(fields.object, "dedicated"));
     spec->dedicated |= !spec->protocol->shares_sessions;
     return http_fields_finish(request->http, &fields);
-}
-
-static int find_node_of_volume(struct request *request, char node_id[ID_SIZE])
-{
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(request->db, &row, "SELECT node_id, state FROM volumes WHERE id = $1",
-                    SQL_TEXT(request->volume_id));
-
-    if (r < 0)
-        return r;
-    if (strcmp(sql_text(row, 1), "available") != 0)
-        return refuse(request, 409, "operation_in_progress",
-                      "The volume's state is '%s', so it cannot be attached.", sql_text(row, 1));
-    sql_copy_text(row, 0, node_id, ID_SIZE);
-    return 0;
 }
 
 /* Finds the attachment that an earlier request for the same thing made, or returns -ENOENT. */
@@ -243,7 +229,7 @@ int attach(struct request *request)
     if (r == 0 && spec.host)
         r = hosts_find_for_attach(request, spec.host);
     if (r == 0)
-        r = find_node_of_volume(request, attachment.node_id);
+        r = volumes_require_available(request, "attached", attachment.node_id);
     if (r == 0)
         r = attachments_require_listener(request, &attachment);
     if (r < 0)

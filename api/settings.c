@@ -48,15 +48,8 @@ int settings_from_row(sqlite3_stmt *row, int column, struct settings *settings)
 
 int settings_resolve(sqlite3_stmt *row, int column, struct qos *qos)
 {
-    struct qos own, policy;
-    int r = qos_parse(sql_text(row, column + OWN), &own);
-
-    if (r == 0)
-        r = qos_parse(sql_text(row, column + POLICY), &policy);
-    if (r < 0)
-        return r;
-    *qos = qos_resolve(&policy, &own, sqlite3_column_int64(row, column + SIZE));
-    return qos_scales(&policy, &own);
+    return qos_resolve_stored(sql_text(row, column + POLICY), sql_text(row, column + OWN),
+                              sqlite3_column_int64(row, column + SIZE), qos);
 }
 
 json_t *settings_render(json_t *object, sqlite3_stmt *row, int column)

@@ -228,20 +228,33 @@ int volumes_get(struct request *request)
                      request->volume_id);
 }
 
-static int load_for_update(struct request *request, struct settings *settings)
+int volumes_require_available(struct request *request, const char *action, char node_id[ID_SIZE])
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(request->db, &row,
-                    "SELECT state, node_id," VOLUME_SETTINGS "FROM volumes v WHERE id = $1",
+    int r = sql_get(request->db, &row, "SELECT node_id, state FROM volumes WHERE id = $1",
                     SQL_TEXT(request->volume_id));
 
     if (r < 0)
         return r;
-    if (strcmp(sql_text(row, 0), "available") != 0)
+    if (strcmp(sql_text(row, 1), "available") != 0)
         return refuse(request, 409, "operation_in_progress",
-                      "The volume's state is '%s', so it cannot be changed.", sql_text(row, 0));
-    r = node_require(&request->visit, sql_text(row, 1));
-    return r < 0 ? r : settings_from_row(row, 2, settings);
+                      "The volume's state is '%s', so it cannot be %s.", sql_text(row, 1), action);
+    sql_copy_text(row, 0, node_id, ID_SIZE);
+    return 0;
+}
+
+static int load_for_update(struct request *request, struct settings *settings)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    char node_id[ID_SIZE];
+    int r = volumes_require_available(request, "changed", node_id);
+
+    if (r == 0)
+        r = node_require(&request->visit, node_id);
+    if (r == 0)
+        r = sql_get(request->db, &row, SELECT_VOLUMES " WHERE id = $1",
+                    SQL_TEXT(request->volume_id));
+    return r < 0 ? r : settings_from_row(row, SETTINGS_COLUMN, settings);
 }
 
 static int read_update(struct request *request, struct settings *settings)

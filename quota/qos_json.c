@@ -169,6 +169,20 @@ int qos_parse_capacity(const char *text, struct qos_capacity *capacity)
     return object && !fields.failed ? 0 : -EBADMSG;
 }
 
+int qos_resolve_stored(const char *policy_text, const char *own_text, uint64_t size_bytes,
+                       struct qos *qos)
+{
+    struct qos policy, own;
+    int r = qos_parse(policy_text, &policy);
+
+    if (r == 0)
+        r = qos_parse(own_text, &own);
+    if (r < 0)
+        return r;
+    *qos = qos_resolve(&policy, &own, size_bytes);
+    return qos_scales(&policy, &own);
+}
+
 int qos_format(char text[QOS_TEXT_SIZE], json_t *object)
 {
     size_t length = object ? json_dumpb(object, text, QOS_TEXT_SIZE, JSON_COMPACT) : 0;

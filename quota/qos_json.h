@@ -17,6 +17,10 @@ json_t *qos_capacity_to_json(const struct qos_capacity *capacity);
 int qos_parse(const char *text, struct qos *qos);
 int qos_parse_capacity(const char *text, struct qos_capacity *capacity);
 
+/* qos_resolve() for stored texts. Returns 1 if the result depends on the size. */
+int qos_resolve_stored(const char *policy_text, const char *own_text, uint64_t size_bytes,
+                       struct qos *qos);
+
 enum {
     QOS_TEXT_SIZE = 2048
 };

@@ -6,14 +6,10 @@
 
 int settings_resolve_row(sqlite3_stmt *row, struct qos *qos)
 {
-    struct qos policy, own;
-    int r = qos_parse(sql_text(row, 0), &policy);
+    int r =
+        qos_resolve_stored(sql_text(row, 0), sql_text(row, 1), sqlite3_column_int64(row, 2), qos);
 
-    if (r == 0)
-        r = qos_parse(sql_text(row, 1), &own);
-    if (r == 0)
-        *qos = qos_resolve(&policy, &own, sqlite3_column_int64(row, 2));
-    return r;
+    return MIN(r, 0);
 }
 
 int volume_apply_qos(struct node *node, const char *id)
