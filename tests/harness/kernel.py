@@ -1,6 +1,7 @@
 """The kernel's RNBD client and server, and the tools that load a block device. Lab only."""
 
 import contextlib
+import errno
 import mmap
 import os
 import pathlib
@@ -60,6 +61,20 @@ class Path:
         """Takes "disconnect", "reconnect" or "remove_path", and returns when it is done."""
         write_once(self.folder / action, "1")
 
+    def failed_reconnects(self):
+        return int((self.folder / "stats/reconnects").read_text().split()[1])
+
+    def try_to_reconnect(self):
+        """False if the client is still taking the old connections down, and so made no attempt."""
+        failures = self.failed_reconnects()
+        try:
+            self.order("reconnect")
+        except OSError as error:
+            if error.errno != errno.ENOTCONN or self.failed_reconnects() != failures:
+                raise
+            return False
+        return True
+
 
 class Device:
     def __init__(self, name):
@@ -80,7 +95,7 @@ class Device:
         """Spares the client's 31 s pause, and waits until the device is open again."""
         wait_until(lambda: self.attribute("rnbd/state") == "closed", "the device to close")
         for path in self.paths():
-            path.order("reconnect")
+            wait_until(path.try_to_reconnect, "an attempt to reconnect")
         wait_until(lambda: self.attribute("rnbd/state") == "open", "the device to reopen")
 
     def unmap(self):

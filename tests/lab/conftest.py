@@ -76,3 +76,10 @@ def stallable_pool(loop_disk, make_pool, cleanup):
     kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
     cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
     return make_pool("/dev/dm-0")
+
+
+@pytest.fixture(autouse=True)
+def kernel_log(disk):
+    """The client's side of the story, which pytest shows for a test that fails."""
+    yield
+    print(kernel.run("dmesg", "--read-clear", "--level=err,warn"))

@@ -172,4 +172,4 @@ def test_a_flood_of_half_open_paths_keeps_out_neither_maps_nor_reconnects(servic
         list(threads.map(kernel.Device.reconnect, devices))
     for device in devices:
         device.write(bytes(512))
-        assert (device.paths()[0].folder / "stats/reconnects").read_text().split()[1] == "0"
+        assert device.paths()[0].failed_reconnects() == 0

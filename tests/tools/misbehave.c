@@ -5,7 +5,8 @@
 #include "tests/tools/probe.h"
 
 enum {
-    CM_TIMEOUT_MS = 30000
+    CM_TIMEOUT_MS = 30000,
+    FIRST_FLOOD_PORT = 20000,
 };
 
 /* The last call's buffer, which a test that misbehaves does not get to. */
@@ -76,7 +77,7 @@ static struct cm_event await_event(struct rdma_event_channel *channel)
 
 /* Returns the errno in the server's reply, or -1 if there was none. */
 static int connect_with(struct rdma_event_channel *channel, struct rdma_cm_id *id,
-                        struct rtrs_address *address, const char *hex)
+                        struct rtrs_address *source, struct rtrs_address *address, const char *hex)
 {
     uint8_t data[sizeof(struct wire_connect)];
     struct rdma_conn_param parameters = {.private_data = data,
@@ -84,7 +85,7 @@ static int connect_with(struct rdma_event_channel *channel, struct rdma_cm_id *i
     struct ibv_qp_init_attr queues = {.qp_type = IBV_QPT_RC, .cap = {1, 1, 1, 1, 0}};
     struct wire_accept reply;
 
-    if (rdma_resolve_addr(id, NULL, (void *)address, CM_TIMEOUT_MS) ||
+    if (rdma_resolve_addr(id, (void *)source, (void *)address, CM_TIMEOUT_MS) ||
         await_event(channel).status || rdma_resolve_route(id, CM_TIMEOUT_MS) ||
         await_event(channel).status || rdma_create_qp(id, NULL, &queues) ||
         rdma_connect(id, &parameters))
@@ -110,7 +111,7 @@ int probe_connect_raw(char **words)
         if (cm_id_new(channel, &address, NULL, &ids[count]) < 0)
             break;
         printf("%s%d", count ? ", " : "",
-               connect_with(channel, ids[count], &address, words[count]));
+               connect_with(channel, ids[count], NULL, &address, words[count]));
     }
     printf("]\n");
     while (getchar() != EOF)
@@ -135,7 +136,8 @@ static void half_open_done(struct half_open *connection)
 }
 
 /* ADDRESS HEX: connects without a pause and holds what is accepted, until its input ends. It
- * prints the first refusal. */
+ * prints the first refusal. It keeps out of the ephemeral ports, because a kernel client on the
+ * same machine reconnects only from the port that it had before. */
 int probe_flood(char **words)
 {
     static struct half_open held[256];
@@ -151,7 +153,9 @@ int probe_flood(char **words)
         if (cm_channel_new(&next->channel) < 0 ||
             cm_id_new(next->channel, &address, NULL, &next->id) < 0)
             return 2;
-        int refusal = connect_with(next->channel, next->id, &address, words[1]);
+        struct rtrs_address source = address;
+        ((struct sockaddr_in *)&source)->sin_port = htobe16(FIRST_FLOOD_PORT + (next - held));
+        int refusal = connect_with(next->channel, next->id, &source, &address, words[1]);
         count += !refusal;
         if (refusal && !was_refused)
             printf("{\"held\": %zu, \"errno\": %d}\n", count, refusal);
