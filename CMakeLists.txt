@@ -32,8 +32,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library gnutls jansson libcurl libibverbs libmicrohttpd libnbd libnl-genl-3.0 librdmacm
-                liburing sqlite3)
+foreach(library gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libnl-genl-3.0 librdmacm
+                libsystemd liburing sqlite3)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 

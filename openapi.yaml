@@ -6,7 +6,8 @@ info:
   description: |
     A path takes a name or an ID. Another tenant's objects look exactly like missing ones. Unknown
     fields and query parameters are refused. `x-roles` lists the roles that may use an operation.
-    docs/api.md explains the rules and states the limits.
+    docs/api.md explains the rules and states the limits. Every response has an `X-Request-Id`,
+    which the log and the audit trail have too.
 
     Later releases add fields and values to responses. Ignore fields that you do not know, and
     expect values other than those that `x-extensible-enum` lists.
@@ -25,6 +26,137 @@ paths:
         '200':
           description: Ready.
           content: {application/json: {schema: {$ref: '#/components/schemas/Readiness'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /openapi.yaml:
+    get:
+      operationId: getContract
+      summary: Read this file
+      security: []
+      responses:
+        '200':
+          description: This file.
+          content: {application/yaml: {}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Read the metrics
+      x-roles: [operator, monitor]
+      responses:
+        '200':
+          description: In the text format of Prometheus.
+          content: {text/plain: {}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/activity:
+    get:
+      operationId: listActivity
+      summary: List the live rates of all tenants and attached volumes
+      x-roles: [operator, monitor]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/ActivityPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/metering:
+    get:
+      operationId: listMetering
+      summary: List the billing counters of all tenants, also of deleted ones
+      x-roles: [operator, monitor]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/MeteringPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/audit:
+    get:
+      operationId: listEvents
+      summary: List the audit trail, oldest first
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/event_id'
+        - $ref: '#/components/parameters/outcome'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/EventPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/backups:
+    post:
+      operationId: createBackup
+      summary: Download a backup of the catalog and the node's keys
+      x-roles: [operator]
+      responses:
+        '200':
+          description: The backup. It is a secret.
+          content: {application/vnd.sqlite3: {}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/adoptions:
+    post:
+      operationId: adoptNodeState
+      summary: Let a restored catalog adopt the node's newer state
+      x-roles: [operator]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/AdoptionRequest'}}}
+      responses:
+        '200':
+          description: What has changed.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Adoption'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tokens:
+    post:
+      operationId: createOperatorToken
+      summary: Issue a token for an operator or for monitoring
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/OperatorTokenRequest'}}}
+      responses:
+        '201':
+          description: The only reply that shows the secret.
+          content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listOperatorTokens
+      summary: List the tokens of operators and for monitoring
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/TokenPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tokens/{token}:
+    parameters:
+      - $ref: '#/components/parameters/token'
+    delete:
+      operationId: revokeOperatorToken
+      summary: Revoke such a token
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/nodes:
@@ -62,23 +194,29 @@ paths:
       operationId: getPool
       summary: Read a pool
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '200':
           description: The pool.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Pool'}}}
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updatePool
-      summary: Set the capacity that QoS shares out
+      summary: Set the overcommit ratio, or the capacity that QoS shares out
       description: |
         What is absent stays as it is, and `null` removes.
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/PoolPatch'}}}
       responses:
         '200':
           description: The pool.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Pool'}}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -111,15 +249,17 @@ paths:
       responses:
         '200':
           description: It existed already, with the same settings.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
         '201':
           description: Created.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
       operationId: listPolicies
       summary: List the QoS policies
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
@@ -135,10 +275,13 @@ paths:
     get:
       operationId: getPolicy
       summary: Read a QoS policy
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '200':
           description: The policy.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
         default: {$ref: '#/components/responses/Problem'}
     patch:
@@ -147,18 +290,23 @@ paths:
       description: |
         What is absent stays as it is, and `null` removes.
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/PolicyPatch'}}}
       responses:
         '200':
           description: The policy.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deletePolicy
       summary: Delete a QoS policy that nothing has
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '204':
           description: It is gone, or never existed.
@@ -175,9 +323,11 @@ paths:
       responses:
         '200':
           description: It existed already, with the same settings.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         '201':
           description: Created.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
@@ -187,6 +337,8 @@ paths:
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/label'
+        - $ref: '#/components/parameters/state'
       responses:
         '200':
           description: One page.
@@ -199,32 +351,45 @@ paths:
     get:
       operationId: getTenant
       summary: Read a tenant
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '200':
           description: The tenant.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updateTenant
-      summary: Rename a tenant, or change its quota or QoS
+      summary: Rename, suspend or resume a tenant, or change its settings
       description: |
         What is absent stays as it is. `null` lifts one quota, and `"quota": null` lifts them all.
         A quota below the present use stops growth and takes nothing away.
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/TenantPatch'}}}
       responses:
         '200':
           description: The tenant.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteTenant
-      summary: Delete a tenant that has no volumes, and its tokens
+      summary: Delete a tenant that has no volumes or snapshots, and its tokens
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/force'
+        - $ref: '#/components/parameters/if_match'
       responses:
+        '202':
+          description: With `force`. Its data is being deleted in the background.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         '204':
           description: It is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
@@ -235,11 +400,77 @@ paths:
     get:
       operationId: getUsage
       summary: Read how much of each quota is in use, and the tenant's rates and latencies
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       responses:
         '200':
           description: The usage.
           content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/capacity:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listCapacity
+      summary: List how much the tenant can still create in each pool
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/in_pool'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/RoomPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/activity:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listTenantActivity
+      summary: List the live rates of the tenant and its attached volumes
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/ActivityPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/metering:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: getMetering
+      summary: Read the tenant's billing counters
+      x-roles: [operator, admin, reader]
+      responses:
+        '200':
+          description: The counters.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Metering'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/audit:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listTenantEvents
+      summary: List the tenant's audit trail, oldest first
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/event_id'
+        - $ref: '#/components/parameters/outcome'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/EventPage'}}}
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/hosts:
@@ -248,7 +479,7 @@ paths:
     get:
       operationId: listTenantHosts
       summary: List the hosts that the tenant may attach to
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
@@ -304,7 +535,7 @@ paths:
       - $ref: '#/components/parameters/tenant'
     post:
       operationId: createVolume
-      summary: Create a volume
+      summary: Create a volume, empty or as a clone
       x-roles: [operator, admin]
       requestBody:
         required: true
@@ -312,18 +543,23 @@ paths:
       responses:
         '200':
           description: It existed already, with the same settings.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         '201':
           description: Created.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
       operationId: listVolumes
       summary: List a tenant's volumes
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/label'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/in_pool'
       responses:
         '200':
           description: One page.
@@ -337,30 +573,39 @@ paths:
     get:
       operationId: getVolume
       summary: Read a volume
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '200':
           description: The volume.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updateVolume
-      summary: Change a volume's QoS
+      summary: Grow or rename a volume, or change its labels or QoS
       description: |
         What is absent stays as it is, and `null` removes.
       x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/VolumePatch'}}}
       responses:
         '200':
           description: The volume.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteVolume
-      summary: Delete a volume that has no attachments, and its data
+      summary: Delete a volume that has no attachments. Its snapshots stay
       x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/purge'
+        - $ref: '#/components/parameters/if_match'
       responses:
         '204':
           description: It is gone, or never existed.
@@ -373,11 +618,175 @@ paths:
     get:
       operationId: getVolumeUsage
       summary: Read a volume's rates and latencies
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       responses:
         '200':
           description: The usage.
           content: {application/json: {schema: {$ref: '#/components/schemas/VolumeUsage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/rollback:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    post:
+      operationId: rollBackVolume
+      summary: Give a detached volume the contents of one of its snapshots
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/RollbackRequest'}}}
+      responses:
+        '200':
+          description: The volume, which is `rolling_back` while a copy runs.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/deleted-volumes:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listDeletedVolumes
+      summary: List the deleted volumes that can still be restored
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/DeletedVolumePage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/deleted-volumes/{id}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/deleted_volume'
+    delete:
+      operationId: purgeVolume
+      summary: Delete a deleted volume for good
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/deleted-volumes/{id}/restore:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/deleted_volume'
+    post:
+      operationId: restoreVolume
+      summary: Restore a deleted volume
+      x-roles: [operator, admin]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/RestoreRequest'}}}
+      responses:
+        '200':
+          description: The volume.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/snapshots:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    post:
+      operationId: createSnapshot
+      summary: Take a snapshot
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/SnapshotRequest'}}}
+      responses:
+        '200':
+          description: It existed already, with the same settings.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        '201':
+          description: Created. It is `creating` while a copy runs.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      operationId: listVolumeSnapshots
+      summary: List a volume's snapshots
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/label'
+        - $ref: '#/components/parameters/state'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SnapshotPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/snapshots:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+    get:
+      operationId: listSnapshots
+      summary: List a tenant's snapshots
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/page_size'
+        - $ref: '#/components/parameters/page_token'
+        - $ref: '#/components/parameters/label'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/volume_id'
+      responses:
+        '200':
+          description: One page.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SnapshotPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/snapshots/{snapshot}:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/snapshot'
+    get:
+      operationId: getSnapshot
+      summary: Read a snapshot
+      x-roles: [operator, admin, reader]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      responses:
+        '200':
+          description: The snapshot.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateSnapshot
+      summary: Rename a snapshot, or change its labels
+      description: |
+        What is absent stays as it is, and `null` removes.
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/SnapshotPatch'}}}
+      responses:
+        '200':
+          description: The snapshot.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteSnapshot
+      summary: Delete a snapshot
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      responses:
+        '204':
+          description: It is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/attachments:
@@ -405,7 +814,7 @@ paths:
     get:
       operationId: listAttachments
       summary: List a volume's attachments, without credentials
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
@@ -413,6 +822,18 @@ paths:
         '200':
           description: One page.
           content: {application/json: {schema: {$ref: '#/components/schemas/AttachmentPage'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteAttachments
+      summary: Detach a volume from one host, or from all
+      description: |
+        After a 503 the detach goes on in the background. Repeat the request until it answers 204.
+      x-roles: [operator, admin]
+      parameters:
+        - $ref: '#/components/parameters/on_host'
+      responses:
+        '204':
+          description: No further IO of these attachments takes effect.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}:
@@ -425,8 +846,8 @@ paths:
       summary: Read an attachment with its credential
       description: |
         If the state is `attached`, the reply has `credential` and `rnbd`, or else `nbd`. A host's
-        token sees only that host's attachments.
-      x-roles: [operator, admin, host]
+        token sees only that host's attachments. A reader, or a suspended tenant, gets no credential.
+      x-roles: [operator, admin, reader, host]
       responses:
         '200':
           description: The attachment.
@@ -449,7 +870,7 @@ paths:
     get:
       operationId: listSessions
       summary: List a tenant's sessions
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
@@ -466,7 +887,7 @@ paths:
     get:
       operationId: getSession
       summary: Read a session
-      x-roles: [operator, admin]
+      x-roles: [operator, admin, reader]
       responses:
         '200':
           description: The session.
@@ -503,9 +924,11 @@ paths:
       responses:
         '200':
           description: It existed already, with the same settings.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         '201':
           description: Created.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
@@ -528,9 +951,12 @@ paths:
       operationId: getHost
       summary: Read a host
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '200':
           description: The host.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         default: {$ref: '#/components/responses/Problem'}
     patch:
@@ -539,18 +965,23 @@ paths:
       description: |
         What is absent stays as it is, and `null` removes.
       x-roles: [operator, host]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/HostPatch'}}}
       responses:
         '200':
           description: The host.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteHost
       summary: Delete a host that has no attachments, and its tokens
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
       responses:
         '204':
           description: It is gone, or never existed.
@@ -642,11 +1073,13 @@ components:
     tenant: {name: tenant, in: path, required: true, description: A name or an ID., schema: {type: string}}
     host: {name: host, in: path, required: true, description: A name or an ID., schema: {type: string}}
     volume: {name: volume, in: path, required: true, description: A name or an ID., schema: {type: string}}
+    snapshot: {name: snapshot, in: path, required: true, description: A name or an ID., schema: {type: string}}
     policy: {name: policy, in: path, required: true, description: A name or an ID., schema: {type: string}}
     pool: {name: pool, in: path, required: true, description: A name., schema: {type: string}}
     attachment: {name: attachment, in: path, required: true, description: An ID., schema: {type: string}}
     session: {name: session, in: path, required: true, description: An ID., schema: {type: string}}
     token: {name: token, in: path, required: true, description: An ID., schema: {type: string}}
+    deleted_volume: {name: id, in: path, required: true, description: An ID., schema: {type: string}}
     page_size:
       name: page_size
       in: query
@@ -656,10 +1089,78 @@ components:
       in: query
       description: The `next_page_token` of the page before.
       schema: {type: string}
+    label:
+      name: label
+      in: query
+      description: Keeps what has all these labels, each as `KEY=VALUE` or `KEY`, with commas between.
+      schema: {type: string}
+    state:
+      name: state
+      in: query
+      description: Keeps what is in this state.
+      schema: {type: string}
+    in_pool:
+      name: pool
+      in: query
+      description: Keeps what is in the pool of this name.
+      schema: {type: string}
+    volume_id:
+      name: volume_id
+      in: query
+      description: Keeps the snapshots of this volume, which may have been deleted.
+      schema: {type: string}
+    on_host:
+      name: host
+      in: query
+      description: A name or an ID. Without it, all the volume's attachments.
+      schema: {type: string}
+    since:
+      name: since
+      in: query
+      description: Keeps the events from this second on.
+      schema: {$ref: '#/components/schemas/Time'}
+    until:
+      name: until
+      in: query
+      description: Keeps the events before this second.
+      schema: {$ref: '#/components/schemas/Time'}
+    event_id:
+      name: id
+      in: query
+      description: Keeps the events that have this ID in any field.
+      schema: {type: string}
+    outcome:
+      name: outcome
+      in: query
+      description: Keeps the events with this outcome.
+      schema: {type: string}
+    force:
+      name: force
+      in: query
+      description: Deletes a suspended tenant with all its data.
+      schema: {type: boolean, default: false}
+    purge:
+      name: purge
+      in: query
+      description: Deletes for good, even if deleted volumes are kept.
+      schema: {type: boolean, default: false}
+    if_match:
+      name: If-Match
+      in: header
+      description: Answers 412, and does nothing, unless this lists the object's ETag.
+      schema: {type: string}
+
+  headers:
+    ETag:
+      description: For `If-Match`.
+      required: true
+      schema: {type: string}
 
   responses:
     Problem:
       description: A refusal or a failure (RFC 9457).
+      headers:
+        Retry-After: {description: 'With status 429, the seconds to wait.', schema: {type: integer}}
       content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
 
   schemas:
@@ -668,7 +1169,9 @@ components:
       type: string
       description: Never shaped like an ID. Case matters.
       pattern: '^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$'
+    OptionalId: {type: [string, 'null'], pattern: '^[a-z]{3}_[0-9a-f]{24}$'}
     Time: {type: string, format: date-time}
+    OptionalTime: {type: [string, 'null'], format: date-time}
     Count: {type: integer, format: int64, minimum: 0}
     OptionalCount: {type: [integer, 'null'], format: int64, minimum: 0}
     Limit:
@@ -679,6 +1182,22 @@ components:
     PageToken:
       type: [string, 'null']
       description: '`null` on the last page.'
+
+    Labels:
+      type: object
+      patternProperties: {'^[A-Za-z0-9._/-]+$': {type: string}}
+    LabelsRequest:
+      type: [object, 'null']
+      description: A `PATCH` merges them, and `null` removes one or all.
+      propertyNames: {pattern: '^[A-Za-z0-9._/-]{1,128}$'}
+      additionalProperties: {type: [string, 'null'], maxLength: 256}
+    VolumeSize: {type: integer, format: int64, minimum: 4096, maximum: 1125899906842624, multipleOf: 4096}
+    Progress: {type: [integer, 'null'], minimum: 0, maximum: 100, description: Only while a copy runs.}
+    Lifetime:
+      type: integer
+      description: At most, and by default, what the server allows and the issuing token has left.
+      minimum: 1
+      maximum: 315360000
 
     Problem:
       type: object
@@ -696,6 +1215,7 @@ components:
             - not_supported
             - unauthenticated
             - forbidden
+            - tenant_suspended
             - not_found
             - unknown_route
             - method_not_allowed
@@ -712,9 +1232,11 @@ components:
             - no_nbd_listener
             - session_live
             - unknown_generation
+            - precondition_failed
             - body_too_large
             - uri_too_long
             - size_unsupported
+            - rate_limited
             - internal_error
             - catalog_mismatch
             - node_unavailable
@@ -764,7 +1286,8 @@ components:
     Pool:
       type: object
       description: As its node last reported it.
-      required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent]
+      required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
+        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio]
       properties:
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
@@ -774,6 +1297,30 @@ components:
         free_bytes: {$ref: '#/components/schemas/Count'}
         capacity: {$ref: '#/components/schemas/Capacity'}
         reserved_percent: {$ref: '#/components/schemas/Count', description: 'Rounded up.'}
+        full: {type: boolean}
+        reflinks: {type: boolean}
+        max_volume_bytes: {$ref: '#/components/schemas/Count'}
+        thin_bytes: {$ref: '#/components/schemas/Count', description: 'The sizes of its thin volumes and snapshots.'}
+        thick_bytes: {$ref: '#/components/schemas/Count'}
+        overcommit_ratio: {$ref: '#/components/schemas/OvercommitRatio'}
+
+    OvercommitRatio:
+      type: [number, 'null']
+      description: How many times its size the pool may promise to thin volumes. `null` is unlimited.
+      minimum: 1
+      maximum: 1000
+
+    Room:
+      type: object
+      description: The pool's part is rounded down by up to an eighth.
+      required: [pool, reflinks, thin_bytes, thick_bytes, min_volume_bytes, max_volume_bytes]
+      properties:
+        pool: {type: string}
+        reflinks: {type: boolean}
+        thin_bytes: {$ref: '#/components/schemas/Count'}
+        thick_bytes: {$ref: '#/components/schemas/Count'}
+        min_volume_bytes: {$ref: '#/components/schemas/Count'}
+        max_volume_bytes: {$ref: '#/components/schemas/Count'}
 
     Capacity:
       type: object
@@ -802,6 +1349,7 @@ components:
       additionalProperties: false
       properties:
         capacity: {$ref: '#/components/schemas/CapacityRequest'}
+        overcommit_ratio: {$ref: '#/components/schemas/OvercommitRatio'}
 
     MeasurementRequest:
       type: object
@@ -1009,6 +1557,83 @@ components:
         throttled_operations: {$ref: '#/components/schemas/Count'}
         throttled_us: {$ref: '#/components/schemas/Count'}
 
+    Activity:
+      type: object
+      description: Of a volume, or without one of a whole tenant.
+      required: [tenant_id, tenant, volume_id, volume, io]
+      properties:
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        tenant: {$ref: '#/components/schemas/Name'}
+        volume_id: {$ref: '#/components/schemas/OptionalId'}
+        volume: {type: [string, 'null']}
+        io: {$ref: '#/components/schemas/Io'}
+
+    Metering:
+      type: object
+      description: The counters only grow.
+      required: [tenant_id, tenant, deleted_at, at, volume_byte_hours, snapshot_byte_hours,
+        read_operations, read_bytes, write_operations, write_bytes]
+      properties:
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        tenant: {$ref: '#/components/schemas/Name'}
+        deleted_at: {$ref: '#/components/schemas/OptionalTime'}
+        at: {$ref: '#/components/schemas/Time'}
+        volume_byte_hours: {type: number}
+        snapshot_byte_hours: {type: number}
+        read_operations: {$ref: '#/components/schemas/Count'}
+        read_bytes: {$ref: '#/components/schemas/Count'}
+        write_operations: {$ref: '#/components/schemas/Count'}
+        write_bytes: {$ref: '#/components/schemas/Count'}
+
+    Event:
+      type: object
+      description: docs/access.md explains the fields.
+      required: [at, request_id, token_id, role, address, action, tenant_id, host_id, volume_id,
+        object_id, outcome, status, code, body]
+      properties:
+        at: {$ref: '#/components/schemas/Time'}
+        request_id: {$ref: '#/components/schemas/OptionalId'}
+        token_id: {$ref: '#/components/schemas/OptionalId'}
+        role: {type: [string, 'null'], x-extensible-enum: [operator, monitor, admin, reader, host, server, null]}
+        address: {type: [string, 'null']}
+        action: {type: string, examples: ['POST /v1/tenants/{tenant}/volumes', purge]}
+        tenant_id: {$ref: '#/components/schemas/OptionalId'}
+        host_id: {$ref: '#/components/schemas/OptionalId'}
+        volume_id: {$ref: '#/components/schemas/OptionalId'}
+        object_id: {$ref: '#/components/schemas/OptionalId'}
+        outcome: {type: string, x-extensible-enum: [done, refused, failed, unfinished]}
+        status: {type: [integer, 'null']}
+        code: {type: [string, 'null']}
+        body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: Of a request that was accepted.}
+
+    AdoptionRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        keep_tokens: {type: boolean, default: false, description: Leaves the tokens of the backup valid.}
+
+    Adoption:
+      type: object
+      required: [adopted, added, removed, resent, revoked_tokens]
+      properties:
+        adopted: {type: boolean, description: False if the catalog was current.}
+        added: {$ref: '#/components/schemas/Count', description: 'Volumes, snapshots and attachments.'}
+        removed: {$ref: '#/components/schemas/Count', description: 'Likewise.'}
+        resent: {$ref: '#/components/schemas/Count', description: 'Changes that the node has yet to get.'}
+        revoked_tokens: {$ref: '#/components/schemas/Count'}
+
+    RequestRate:
+      type: [integer, 'null']
+      description: '`null` leaves it to the server''s `--request-rate`.'
+      minimum: 1
+      maximum: 1000000
+
+    KeepDeleted:
+      type: [integer, 'null']
+      description: '`null` leaves it to the server''s `--keep-deleted`.'
+      minimum: 0
+      maximum: 315360000
+
     TenantRequest:
       type: object
       additionalProperties: false
@@ -1018,6 +1643,9 @@ components:
         quota: {$ref: '#/components/schemas/QuotaRequest'}
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
+        requests_per_second: {$ref: '#/components/schemas/RequestRate'}
+        keep_deleted_seconds: {$ref: '#/components/schemas/KeepDeleted'}
 
     TenantPatch:
       type: object
@@ -1027,10 +1655,15 @@ components:
         quota: {oneOf: [{$ref: '#/components/schemas/QuotaRequest'}, {type: 'null'}]}
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
+        requests_per_second: {$ref: '#/components/schemas/RequestRate'}
+        keep_deleted_seconds: {$ref: '#/components/schemas/KeepDeleted'}
+        suspended: {type: boolean}
 
     Tenant:
       type: object
-      required: [id, name, quota, created_at, qos, qos_policy, effective_qos]
+      required: [id, name, quota, created_at, qos, qos_policy, effective_qos, state, labels,
+        requests_per_second, keep_deleted_seconds]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
@@ -1040,35 +1673,51 @@ components:
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         effective_qos: {$ref: '#/components/schemas/Qos'}
         warnings: {$ref: '#/components/schemas/Warnings'}
+        state: {type: string, x-extensible-enum: [active, suspended, deleting]}
+        labels: {$ref: '#/components/schemas/Labels'}
+        requests_per_second: {$ref: '#/components/schemas/RequestRate'}
+        keep_deleted_seconds: {$ref: '#/components/schemas/KeepDeleted'}
 
     TenantTokenRequest:
       type: object
       additionalProperties: false
       properties:
-        role: {type: string, enum: [admin], default: admin}
+        role: {type: string, enum: [admin, reader], default: admin}
+        expires_in_seconds: {$ref: '#/components/schemas/Lifetime'}
 
     HostTokenRequest:
       type: object
       additionalProperties: false
       properties:
         role: {type: string, enum: [host], default: host}
+        expires_in_seconds: {$ref: '#/components/schemas/Lifetime'}
+
+    OperatorTokenRequest:
+      type: object
+      additionalProperties: false
+      required: [role]
+      properties:
+        role: {type: string, enum: [operator, monitor]}
+        expires_in_seconds: {$ref: '#/components/schemas/Lifetime'}
 
     Token:
       type: object
-      required: [id, role, created_at]
+      required: [id, role, created_at, expires_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, x-extensible-enum: [admin, host]}
+        role: {type: string, x-extensible-enum: [operator, monitor, admin, reader, host]}
         created_at: {$ref: '#/components/schemas/Time'}
+        expires_at: {$ref: '#/components/schemas/OptionalTime'}
 
     NewToken:
       type: object
-      required: [id, role, created_at, token]
+      required: [id, role, created_at, token, expires_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, x-extensible-enum: [admin, host]}
+        role: {type: string, x-extensible-enum: [operator, monitor, admin, reader, host]}
         created_at: {$ref: '#/components/schemas/Time'}
         token: {type: string, pattern: '^berth_[0-9a-f]{64}$'}
+        expires_at: {$ref: '#/components/schemas/OptionalTime'}
 
     HostRequest:
       type: object
@@ -1102,20 +1751,18 @@ components:
     VolumeRequest:
       type: object
       additionalProperties: false
-      required: [name, size_bytes]
+      required: [name]
       properties:
         name: {$ref: '#/components/schemas/Name'}
-        size_bytes:
-          type: integer
-          format: int64
-          minimum: 4096
-          maximum: 1125899906842624
-          multipleOf: 4096
+        size_bytes: {$ref: '#/components/schemas/VolumeSize', description: 'Required without `source`.'}
         pool:
           type: string
-          description: Without it, the pool named `default`, or else the first by name.
+          description: Without it, the source's pool, or the one named `default`, or else the first by name.
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        source: {$ref: '#/components/schemas/SourceRequest'}
+        thick: {type: boolean, default: false}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
 
     VolumePatch:
       type: object
@@ -1123,22 +1770,116 @@ components:
       properties:
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        name: {$ref: '#/components/schemas/Name'}
+        size_bytes: {$ref: '#/components/schemas/VolumeSize'}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
 
     Volume:
       type: object
-      required: [id, name, tenant_id, size_bytes, pool, state, created_at, qos, qos_policy, effective_qos]
+      required: [id, name, tenant_id, size_bytes, pool, state, created_at, qos, qos_policy,
+        effective_qos, thick, source, labels, progress_percent, last_failure, health, attachments]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, x-extensible-enum: [creating, available, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, growing, rolling_back, deleting]}
         created_at: {$ref: '#/components/schemas/Time'}
         qos: {$ref: '#/components/schemas/Qos'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         effective_qos: {$ref: '#/components/schemas/Qos'}
         warnings: {$ref: '#/components/schemas/Warnings'}
+        thick: {type: boolean}
+        source: {$ref: '#/components/schemas/Source'}
+        labels: {$ref: '#/components/schemas/Labels'}
+        progress_percent: {$ref: '#/components/schemas/Progress'}
+        last_failure: {type: [string, 'null'], description: The code with which the last growth or rollback failed.}
+        health: {type: string, x-extensible-enum: [ok, pool_full, failed, unknown]}
+        attachments: {type: array, items: {$ref: '#/components/schemas/Holder'}}
+
+    SourceRequest:
+      type: [object, 'null']
+      description: One of the two, by name or ID.
+      additionalProperties: false
+      properties:
+        snapshot: {type: string}
+        volume: {type: string}
+
+    Source:
+      type: [object, 'null']
+      description: One of the two. It may have been deleted since.
+      properties:
+        snapshot: {$ref: '#/components/schemas/Id'}
+        volume: {$ref: '#/components/schemas/Id'}
+
+    Holder:
+      type: object
+      description: An attachment, in short.
+      required: [id, host, name, mode, state]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        host: {type: [string, 'null']}
+        name: {type: [string, 'null']}
+        mode: {type: string, x-extensible-enum: [ro, rw, migration]}
+        state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
+
+    RollbackRequest:
+      type: object
+      additionalProperties: false
+      required: [snapshot]
+      properties:
+        snapshot: {type: string, description: A name or an ID.}
+
+    RestoreRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {$ref: '#/components/schemas/Name', description: 'By default, the one that it had.'}
+
+    DeletedVolume:
+      type: object
+      required: [id, name, tenant_id, size_bytes, pool, labels, deleted_at, purge_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        size_bytes: {$ref: '#/components/schemas/Count'}
+        pool: {type: string}
+        labels: {$ref: '#/components/schemas/Labels'}
+        deleted_at: {$ref: '#/components/schemas/Time'}
+        purge_at: {$ref: '#/components/schemas/OptionalTime', description: '`null` if it is kept until someone purges it.'}
+
+    SnapshotRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
+
+    SnapshotPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        labels: {$ref: '#/components/schemas/LabelsRequest'}
+
+    Snapshot:
+      type: object
+      required: [id, name, tenant_id, volume_id, size_bytes, pool, state, progress_percent, labels,
+        created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        name: {$ref: '#/components/schemas/Name'}
+        tenant_id: {$ref: '#/components/schemas/Id'}
+        volume_id: {$ref: '#/components/schemas/Id', description: 'It may have been deleted since.'}
+        size_bytes: {$ref: '#/components/schemas/Count'}
+        pool: {type: string}
+        state: {type: string, x-extensible-enum: [creating, available, deleting]}
+        progress_percent: {$ref: '#/components/schemas/Progress'}
+        labels: {$ref: '#/components/schemas/Labels'}
+        created_at: {$ref: '#/components/schemas/Time'}
 
     AttachmentRequest:
       type: object
@@ -1182,6 +1923,7 @@ components:
         state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
         session_id: {$ref: '#/components/schemas/Id'}
         created_at: {$ref: '#/components/schemas/Time'}
+        size_bytes: {$ref: '#/components/schemas/Count', description: 'The volume''s, for a host that has to tell its client.'}
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
         nbd: {$ref: '#/components/schemas/Nbd'}
@@ -1337,4 +2079,46 @@ components:
       required: [items, next_page_token]
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Session'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    SnapshotPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Snapshot'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    DeletedVolumePage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/DeletedVolume'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    RoomPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Room'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    ActivityPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Activity'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    MeteringPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Metering'}}
+        next_page_token: {$ref: '#/components/schemas/PageToken'}
+
+    EventPage:
+      type: object
+      required: [items, next_page_token]
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Event'}}
         next_page_token: {$ref: '#/components/schemas/PageToken'}

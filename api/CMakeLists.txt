@@ -1,7 +1,14 @@
 add_executable(berth-api
-  access.c admission.c attach.c attachments.c catalog.c changes.c hosts.c lifecycle.c lineage.c
-  main.c node_client.c nodes.c options.c owners.c policies.c pools.c protocol_nbd.c protocol_rnbd.c
-  push.c reconciler.c reply.c request.c routes.c schema.c sessions.c settings.c tenants.c tokens.c
-  usage.c volumes.c)
+  access.c activity.c admission.c adoption.c adoption_script.c attach.c attachments.c audit.c
+  audit_query.c backup.c capacity.c catalog.c changes.c charges.c etag.c exposition.c hosts.c
+  housekeeping.c labels.c lifecycle.c lineage.c main.c messages.c metering.c metrics.c node_client.c
+  nodes.c openapi.c options.c outcome.c owners.c policies.c pools.c protocol_nbd.c protocol_rnbd.c
+  push.c rate_limit.c reconciler.c reply.c request.c routes.c schema.c serve.c sessions.c settings.c
+  tenant_delete.c tenants.c tokens.c traffic.c usage.c volume_create.c volume_delete.c
+  volume_update.c volumes.c)
 target_link_libraries(berth-api PRIVATE
-  berth_auth berth_http_client berth_http_server berth_quota_json berth_sqlite)
+  berth_auth berth_http_client berth_http_server berth_quota_json berth_sqlite PkgConfig::gnutls)
+
+set(contract ${PROJECT_SOURCE_DIR}/openapi.yaml)
+set_source_files_properties(openapi.c PROPERTIES
+  OBJECT_DEPENDS ${contract} COMPILE_DEFINITIONS "OPENAPI_PATH=\"${contract}\"")

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "auth/token.h"
 
@@ -10,7 +11,11 @@
 static const struct {
     enum role role;
     const char *name;
-} roles_by_name[] = {{ROLE_OPERATOR, "operator"}, {ROLE_ADMIN, "admin"}, {ROLE_HOST, "host"}};
+} roles_by_name[] = {{ROLE_OPERATOR, "operator"},
+                     {ROLE_ADMIN, "admin"},
+                     {ROLE_HOST, "host"},
+                     {ROLE_READER, "reader"},
+                     {ROLE_MONITOR, "monitor"}};
 
 const char *role_name(enum role role)
 {
@@ -38,7 +43,10 @@ static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
     int r = token_hash(hash, token);
 
     if (r == 0)
-        r = sql_get(db, &row, "SELECT role, id, tenant_id, host_id FROM tokens WHERE hash = $1",
+        r = sql_get(db, &row,
+                    "SELECT role, k.id, tenant_id, host_id, expires_at, requests_per_second,"
+                    " state <> 'active' FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id "
+                    "WHERE hash = $1",
                     SQL_TEXT(hash));
     if (r < 0)
         return r;
@@ -46,10 +54,13 @@ static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
     sql_copy_text(row, 1, caller->token_id, ID_SIZE);
     sql_copy_text(row, 2, caller->tenant_id, ID_SIZE);
     sql_copy_text(row, 3, caller->host_id, ID_SIZE);
+    caller->expires_at = sqlite3_column_int64(row, 4);
+    caller->requests_per_second = sqlite3_column_int64(row, 5);
+    caller->is_suspended = sqlite3_column_int(row, 6);
     return 0;
 }
 
-int access_authenticate(struct request *request, unsigned roles)
+int access_authenticate(struct request *request)
 {
     const char *header = request->http->authorization;
 
@@ -60,10 +71,21 @@ int access_authenticate(struct request *request, unsigned roles)
     int r = find_caller(request->db, header + strspn(header, " "), &request->caller);
     if (r == -EINVAL || r == -ENOENT)
         return refuse(request, 401, "unauthenticated", "The token is wrong or has been revoked.");
-    if (r == 0 && !(request->caller.role & roles))
+    if (r == 0 && request->caller.expires_at && request->caller.expires_at <= time(NULL))
+        return refuse(request, 401, "unauthenticated", "The token has expired.");
+    return r;
+}
+
+int access_authorize(struct request *request, unsigned roles, bool needs_active_tenant)
+{
+    if (!(request->caller.role & roles))
         return refuse(request, 403, "forbidden", "A token with the role '%s' may not do this.",
                       role_name(request->caller.role));
-    return r;
+    if (needs_active_tenant && request->caller.is_suspended)
+        return refuse(
+            request, 403, "tenant_suspended",
+            "The operator has suspended the tenant. It may only read, detach and revoke.");
+    return 0;
 }
 
 /* A host sees the tenants that may attach to it. */
@@ -89,21 +111,36 @@ static int find_host(struct request *request, const char *name)
 }
 
 /* A host sees the volumes that are attached to it. */
-static int find_volume(struct request *request, const char *name)
+int access_find_stored(struct request *request, const char *kind, const char *name,
+                       char id[ID_SIZE])
 {
     return catalog_get_id(
-        request->db, request->volume_id,
-        "SELECT id FROM volumes v"
-        " WHERE id = coalesce((SELECT id FROM volumes WHERE tenant_id = $2 AND name = $1), $1)"
-        " AND tenant_id = $2 AND name IS NOT NULL AND ($3 IS NULL"
+        request->db, id,
+        "SELECT id FROM volumes v WHERE id = coalesce("
+        " (SELECT id FROM volumes WHERE tenant_id = $2 AND kind = $4 AND name = $1), $1)"
+        " AND tenant_id = $2 AND kind = $4 AND name IS NOT NULL AND ($3 IS NULL"
         " OR EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id AND host_id = $3))",
-        SQL_TEXT(name), SQL_TEXT(request->tenant_id), SQL_TEXT(request_own_host(request)));
+        SQL_TEXT(name), SQL_TEXT(request->tenant_id), SQL_TEXT(request_own_host(request)),
+        SQL_TEXT(kind));
+}
+
+static int find_volume(struct request *request, const char *name)
+{
+    return access_find_stored(request, "volume", name, request->volume_id);
+}
+
+static int find_snapshot(struct request *request, const char *name)
+{
+    return access_find_stored(request, "snapshot", name, request->snapshot_id);
 }
 
 static const struct finder {
     const char *kind;
     int (*find)(struct request *request, const char *name);
-} finders[] = {{"tenant", find_tenant}, {"host", find_host}, {"volume", find_volume}};
+} finders[] = {{"tenant", find_tenant},
+               {"host", find_host},
+               {"volume", find_volume},
+               {"snapshot", find_snapshot}};
 
 static int resolve(struct request *request, const char *placeholder, const char *name,
                    bool may_be_gone)
@@ -136,7 +173,7 @@ int access_resolve(struct request *request, const char *pattern, enum absence ab
     const char *const *name = request->http->parameters;
     int r = 0;
 
-    *request->tenant_id = *request->host_id = *request->volume_id = '\0';
+    *request->tenant_id = *request->host_id = *request->volume_id = *request->snapshot_id = '\0';
     while (r == 0 && (pattern = strchr(pattern, '{'))) {
         pattern++;
         r = resolve(request, pattern, *name++, may_be_absent(request, pattern, absence));

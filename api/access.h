@@ -6,8 +6,14 @@
 
 const char *role_name(enum role role);
 
-/* Fills in request->caller, or refuses a token that is not valid or has none of the roles. */
-int access_authenticate(struct request *request, unsigned roles);
+/* Fills in request->caller, or refuses a token that is not valid. */
+int access_authenticate(struct request *request);
+
+int access_authorize(struct request *request, unsigned roles, bool needs_active_tenant);
+
+/* Finds a "volume" or a "snapshot" of the request's tenant by its name or ID, or gives -ENOENT. */
+int access_find_stored(struct request *request, const char *kind, const char *name,
+                       char id[ID_SIZE]);
 
 /* Which objects in a path may be missing. Their IDs stay empty. */
 enum absence {

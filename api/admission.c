@@ -14,7 +14,7 @@ struct review {
     struct qos qos;
     uint64_t reserved_by_volumes[QOS_UNIT_COUNT];
     unsigned pool_count;
-    bool has_grown, volumes_reserve_more;
+    bool only_gives_back, has_grown, volumes_reserve_more;
 };
 
 struct pool {
@@ -62,7 +62,8 @@ static int review_volumes(struct review *review, const struct pool *pool, int64_
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_query(review->db, &row,
-                      "SELECT v.name," VOLUME_SETTINGS "FROM volumes v WHERE tenant_id = $1"
+                      "SELECT coalesce(v.name, v.id)," VOLUME_SETTINGS
+                      "FROM volumes v WHERE tenant_id = $1"
                       " AND node_id = $2 AND pool = $3 AND state <> 'deleting'"
                       " AND " VOLUME_HAS_SETTINGS,
                       SQL_TEXT(review->tenant_id), SQL_TEXT(pool->node_id), SQL_TEXT(pool->name));
@@ -81,7 +82,7 @@ static int review_volumes(struct review *review, const struct pool *pool, int64_
 
 static int record_part(struct review *review, const struct pool *pool, int64_t part)
 {
-    if (!review->request)
+    if (review->only_gives_back)
         part = MIN(part, pool->recorded_part);
     review->has_grown |= part > pool->recorded_part;
     if (part == pool->recorded_part)
@@ -122,7 +123,8 @@ static int review_pools(struct review *review)
     int r = sql_query(
         review->db, &row,
         "SELECT p.node_id, p.name, c.capacity, r.part, EXISTS (SELECT 1 FROM volumes v"
-        "  WHERE v.tenant_id = $1 AND v.node_id = p.node_id AND v.pool = p.name) AS is_used"
+        "  WHERE v.tenant_id = $1 AND v.kind = 'volume'"
+        " AND v.node_id = p.node_id AND v.pool = p.name) AS is_used"
         " FROM pools p LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
         " LEFT JOIN reservations r ON r.tenant_id = $1 AND r.node_id = p.node_id AND r.pool = "
         "p.name"
@@ -229,5 +231,17 @@ int admission_release(sqlite3 *db, const char *tenant_id)
     int r = catalog_has_row(db, "SELECT 1 FROM reservations WHERE tenant_id = $1 AND part > 0",
                             SQL_TEXT(tenant_id));
 
-    return r > 0 ? review_tenant(&(struct review){db, .tenant_id = tenant_id}) : r;
+    return r > 0 ? review_tenant(
+                       &(struct review){db, .tenant_id = tenant_id, .only_gives_back = true})
+                 : r;
+}
+
+int admission_recount(sqlite3 *db)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(db, &row, "SELECT id FROM tenants");
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = review_tenant(&(struct review){db, .tenant_id = sql_text(row, 0)});
+    return r;
 }

@@ -9,6 +9,7 @@
 #include "api/push.h"
 #include "api/sessions.h"
 #include "api/settings.h"
+#include "api/tenants.h"
 #include "api/volumes.h"
 
 enum {
@@ -62,7 +63,8 @@ static int read_spec(struct request *request, struct attach_spec *spec)
                       protocol);
     json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &fused_reads);
     if (fused_reads)
-        return refuse_unsupported(request, &fields, "fused_reads");
+        return refuse(request, 400, "not_supported",
+                      "This server does not support the field 'fused_reads'.");
     json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
     read_holder(&fields, spec);
     json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
@@ -166,6 +168,19 @@ static int choose_dedicated(struct request *request, const struct attach_spec *s
     return 0;
 }
 
+/* Without reflinks, a copy reads the volume itself. */
+static int check_readers(struct request *request, enum mode mode)
+{
+    int r = mode == MODE_RO
+                ? 0
+                : catalog_has_row(request->db,
+                                  "SELECT 1 FROM volumes v JOIN pools p ON p.node_id = v.node_id"
+                                  " AND p.name = v.pool WHERE v.id = $1 AND NOT has_reflinks",
+                                  SQL_TEXT(request->volume_id));
+
+    return r > 0 ? volumes_require_unread(request, request->volume_id, "attached for writing") : r;
+}
+
 static int add_attachment(struct request *request, const struct attach_spec *spec,
                           struct attachment *attachment)
 {
@@ -173,6 +188,10 @@ static int add_attachment(struct request *request, const struct attach_spec *spe
     bool dedicated = false;
     int r = check_writers(request, spec->mode);
 
+    if (r == 0)
+        r = check_readers(request, spec->mode);
+    if (r == 0)
+        r = tenants_require_staying(request);
     if (r == 0)
         r = check_count(request);
     if (r == 0)
@@ -223,13 +242,15 @@ static int complete(struct request *request, const struct attachment *attachment
 int attach(struct request *request)
 {
     struct attach_spec spec = {.mode = MODE_RW};
+    struct stored volume = {0};
     int r = read_spec(request, &spec);
     struct attachment attachment = {.protocol = spec.protocol};
 
     if (r == 0 && spec.host)
         r = hosts_find_for_attach(request, spec.host);
     if (r == 0)
-        r = volumes_require_available(request, "attached", attachment.node_id);
+        r = volumes_load_available(request, request->volume_id, "attached", &volume);
+    memcpy(attachment.node_id, volume.node_id, ID_SIZE);
     if (r == 0)
         r = attachments_require_listener(request, &attachment);
     if (r < 0)

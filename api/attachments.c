@@ -9,7 +9,8 @@
 
 #define SELECT_ATTACHMENTS                                                                         \
     "SELECT s.tenant_id, a.volume_id, h.name, a.protocol, a.mode, s.dedicated, a.state,"           \
-    " a.session_id, a.created_at, s.node_id, a.name, a.id FROM attachments a"                      \
+    " a.session_id, a.created_at, s.node_id, a.name, " CONFIRMED_SIZE ", a.id"                     \
+    " FROM attachments a JOIN volumes v ON v.id = a.volume_id"                                     \
     " JOIN sessions s ON s.id = a.session_id LEFT JOIN hosts h ON h.id = a.host_id"
 
 enum column {
@@ -24,18 +25,37 @@ enum column {
     CREATED_AT,
     NODE_ID,
     NAME,
+    SIZE_BYTES,
     ID,
 };
 
 static json_t *render_attachment(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss so}", "id", sql_text(row, ID), "tenant_id",
-                     sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID), "host",
-                     optional_text(row, HOST), "name", optional_text(row, NAME), "protocol",
+    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss sI so}", "id", sql_text(row, ID),
+                     "tenant_id", sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID),
+                     "host", optional_text(row, HOST), "name", optional_text(row, NAME), "protocol",
                      sql_text(row, PROTOCOL), "mode", sql_text(row, MODE), "dedicated",
                      sqlite3_column_int(row, DEDICATED), "state", sql_text(row, STATE),
-                     "session_id", sql_text(row, SESSION_ID), "created_at",
+                     "session_id", sql_text(row, SESSION_ID), "size_bytes",
+                     sqlite3_column_int64(row, SIZE_BYTES), "created_at",
                      render_time(sqlite3_column_int64(row, CREATED_AT)));
+}
+
+json_t *attachments_summarise(sqlite3 *db, const char *volume_id)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    json_auto_t *holders = json_array();
+    int r = sql_query(db, &row,
+                      "SELECT a.id, h.name, a.name, mode, state FROM attachments a"
+                      " LEFT JOIN hosts h ON h.id = host_id WHERE volume_id = $1",
+                      SQL_TEXT(volume_id));
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = json_array_append_new(holders,
+                                  json_pack("{ss ss? ss? ss ss}", "id", sql_text(row, 0), "host",
+                                            optional_text(row, 1), "name", optional_text(row, 2),
+                                            "mode", sql_text(row, 3), "state", sql_text(row, 4)));
+    return r < 0 ? NULL : json_incref(holders);
 }
 
 const struct protocol *protocol_named(const char *name)
@@ -88,7 +108,8 @@ int attachments_list_of_host(struct request *request)
                       request->host_id);
 }
 
-/* Fills in the attachment if it is ready for use, and otherwise answers the request. */
+/* Fills in the attachment if the caller is to get its credential, and otherwise answers the
+ * request. */
 static int find_mappable(struct request *request, struct attachment *attachment)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
@@ -100,7 +121,8 @@ static int find_mappable(struct request *request, struct attachment *attachment)
 
     if (r < 0)
         return r == -ENOENT ? refuse_missing(request, "attachment", request->item) : r;
-    if (strcmp(sql_text(row, STATE), "attached") != 0)
+    if (strcmp(sql_text(row, STATE), "attached") != 0 || request->caller.role == ROLE_READER ||
+        request->caller.is_suspended)
         return http_reply(request->http, 200, render_attachment(row));
     sql_copy_text(row, ID, attachment->id, ID_SIZE);
     sql_copy_text(row, SESSION_ID, attachment->session_id, ID_SIZE);
@@ -170,6 +192,19 @@ static int check_detach_target(struct request *request)
     return r;
 }
 
+static int await_detach(struct request *request, const char *id)
+{
+    int r = push_object(request->catalog, &request->visit, id);
+
+    if (r == 0)
+        r = push_session_end(request->catalog, &request->visit, id);
+    if (r < 0 && request->http->problem.status)
+        return refuse(request, 503, request->http->problem.code,
+                      "The detach is not confirmed yet, and goes on in the background. %.300s",
+                      request->http->problem.detail.text);
+    return r;
+}
+
 int attachments_delete(struct request *request)
 {
     int r = check_detach_target(request);
@@ -180,12 +215,35 @@ int attachments_delete(struct request *request)
         return r < 0 ? r : reply_gone(request);
     r = request_commit(request);
     if (r == 0)
-        r = push_object(request->catalog, &request->visit, request->item);
+        r = await_detach(request, request->item);
+    return r < 0 ? r : reply_done(request);
+}
+
+static int start_detaches(struct request *request, json_t *ids)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(request->db, &row,
+                      "SELECT a.id FROM attachments a LEFT JOIN hosts h ON h.id = host_id"
+                      " WHERE volume_id = $1 AND ($2 IS NULL OR $2 IN (h.id, h.name))",
+                      SQL_TEXT(request->volume_id), SQL_TEXT(http_query(request->http, "host")));
+
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = json_array_append_new(ids, json_string(sql_text(row, 0))) < 0 ? -ENOMEM : 0;
+    for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
+        r = lifecycle_delete(request->db, json_string_value(json_array_get(ids, i)));
+    return r;
+}
+
+int attachments_delete_all(struct request *request)
+{
+    json_auto_t *ids = json_array();
+    int r = start_detaches(request, ids);
+
+    if (r == 0 && !json_array_size(ids))
+        return reply_gone(request);
     if (r == 0)
-        r = push_session_end(request->catalog, &request->visit, request->item);
-    if (r < 0 && request->http->problem.status)
-        return refuse(request, 503, request->http->problem.code,
-                      "The detach is not confirmed yet, and goes on in the background. %.300s",
-                      request->http->problem.detail.text);
+        r = request_commit(request);
+    for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
+        r = await_detach(request, json_string_value(json_array_get(ids, i)));
     return r < 0 ? r : reply_done(request);
 }

@@ -5,6 +5,12 @@
 /* SQL for "the host 'NAME'" or "the attachment 'NAME'", from an attachment `a` and its host `h`. */
 #define ATTACHMENT_HOLDER "coalesce('the host ''' || h.name, 'the attachment ''' || a.name) || ''''"
 
+/* SQL for the size of a volume `v`, as far as its node has confirmed it. */
+#define CONFIRMED_SIZE "coalesce((SELECT size_bytes FROM growths WHERE id = v.id), v.size_bytes)"
+
+/* A new array of who holds the volume, or NULL. */
+json_t *attachments_summarise(sqlite3 *db, const char *volume_id);
+
 /* Refuses unless the visit has found the node, and it listens for the protocol. It makes no call.
  */
 int attachments_require_listener(struct request *request, const struct attachment *attachment);
@@ -18,3 +24,4 @@ int attachments_list(struct request *request);
 int attachments_list_of_host(struct request *request);
 int attachments_get(struct request *request);
 int attachments_delete(struct request *request);
+int attachments_delete_all(struct request *request);

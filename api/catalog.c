@@ -19,19 +19,22 @@ static int prepare(sqlite3 *db)
     return r < 0 ? r : lineage_doubt(db);
 }
 
-int catalog_open(struct catalog *catalog, const char *uri, struct error *error)
+int catalog_find_path(const char *uri, const char **path, struct error *error)
 {
-    const char *path = uri;
-
     /* The message leaves the URI out, since another database's may hold a password. */
+    *path = uri;
     if (strncmp(uri, SQLITE_SCHEME, strlen(SQLITE_SCHEME)) == 0)
-        path += strlen(SQLITE_SCHEME);
+        *path += strlen(SQLITE_SCHEME);
     else if (uri[strcspn(uri, ":/")] == ':')
         return error_set(error, -EINVAL, "--catalog takes a path or sqlite:PATH, and no other URI");
     /* SQLite gives these names a meaning of their own, such as a database in memory. */
-    if (!*path || *path == ':' || strncmp(path, "file:", strlen("file:")) == 0)
+    if (!**path || **path == ':' || strncmp(*path, "file:", strlen("file:")) == 0)
         return error_set(error, -EINVAL, "--catalog needs the path of a file");
+    return 0;
+}
 
+int catalog_open(struct catalog *catalog, const char *path, struct error *error)
+{
     *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER};
     int r = sql_open(path, &catalog_schema, &catalog->db, error);
     if (r < 0)

@@ -15,7 +15,9 @@ struct catalog {
 extern const struct sql_schema catalog_schema;
 
 /* `uri` is a path, or "sqlite:" and a path. */
-int catalog_open(struct catalog *catalog, const char *uri, struct error *error);
+int catalog_find_path(const char *uri, const char **path, struct error *error);
+
+int catalog_open(struct catalog *catalog, const char *path, struct error *error);
 
 /* Harmless for a zeroed catalog. */
 void catalog_close(struct catalog *catalog);

@@ -66,15 +66,15 @@ int change_start_message(sqlite3 *db, const struct change *change, json_t **mess
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(db, &row,
-                    "SELECT epoch, (SELECT min(generation) FROM changes WHERE node_id = $1)"
-                    " FROM catalog",
+                    "SELECT epoch, (SELECT min(generation) FROM changes WHERE node_id = $1),"
+                    " restores FROM catalog",
                     SQL_TEXT(change->node_id));
 
     if (r < 0)
         return r;
-    *message = json_pack("{ss sI sI sb}", "epoch", sql_text(row, 0), "generation",
-                         (json_int_t)change->generation, "horizon", sqlite3_column_int64(row, 1),
-                         "deleted", change->deleted);
+    *message = json_pack("{ss sI sI sI sb}", "epoch", sql_text(row, 0), "restores",
+                         sqlite3_column_int64(row, 2), "generation", (json_int_t)change->generation,
+                         "horizon", sqlite3_column_int64(row, 1), "deleted", change->deleted);
     return *message ? 0 : -ENOMEM;
 }
 

@@ -1,36 +1,23 @@
 #include "api/lifecycle.h"
 
-#include <assert.h>
 #include <errno.h>
-#include <string.h>
 
 #include "api/admission.h"
-#include "api/catalog.h"
+#include "api/charges.h"
 
 struct kind {
     const char *id_kind;
-    const char *collection;
     /* Each statement takes the object's ID. */
-    const char *select_fields;                  /* for its message, named as in the node protocol */
-    const char *select_unconfirmed;             /* has a row while its creation can be undone */
-    const char *mark_deleting;                  /* returns its node, unless it was marked already */
-    const char *const *after_created;           /* ends with NULL; optional */
-    int (*remove)(sqlite3 *db, const char *id); /* optional */
+    const char *select_unconfirmed;     /* has a row while its creation can be undone */
+    const char *mark_deleting;          /* returns its node, unless it was marked already */
+    const char *const *after_confirmed; /* ends with NULL */
+    int (*remove)(sqlite3 *db, const char *id);
 };
-
-static int release_charge(sqlite3 *db, const char *volume_id)
-{
-    return sql_run(db,
-                   "UPDATE tenants SET used_volumes = used_volumes - 1,"
-                   " used_capacity_bytes = used_capacity_bytes - v.size_bytes FROM volumes AS v"
-                   " WHERE v.id = $1 AND v.name IS NOT NULL AND tenants.id = v.tenant_id",
-                   SQL_TEXT(volume_id));
-}
 
 static int remove_volume(sqlite3 *db, const char *id)
 {
     char tenant_id[ID_SIZE];
-    int r = release_charge(db, id);
+    int r = charges_release(db, id);
 
     if (r == 0)
         r = catalog_get_id(db, tenant_id, "DELETE FROM volumes WHERE id = $1 RETURNING tenant_id",
@@ -70,8 +57,10 @@ static int remove_attachment(sqlite3 *db, const char *id)
     return change_record_tombstone(db, node_id, session_id);
 }
 
-static const char *const after_volume_created[] = {
-    "UPDATE volumes SET state = 'available' WHERE id = $1",
+static const char *const after_volume_confirmed[] = {
+    ("UPDATE volumes SET state = 'available', fill_from = NULL, percent = NULL"
+     " WHERE id = $1 AND state <> 'deleted'"),
+    "DELETE FROM growths WHERE id = $1",
     NULL,
 };
 
@@ -92,80 +81,56 @@ static const char *const after_attachment_created[] = {
     NULL,
 };
 
+#define STORED_KIND(kind)                                                                          \
+    {                                                                                              \
+        .id_kind = (kind),                                                                         \
+        .select_unconfirmed = "SELECT 1 FROM volumes WHERE id = $1 AND state = 'creating'",        \
+        .mark_deleting = "UPDATE volumes SET state = 'deleting', fill_from = NULL, percent = NULL" \
+                         " WHERE id = $1 AND state <> 'deleting' RETURNING node_id",               \
+        .after_confirmed = after_volume_confirmed, .remove = remove_volume,                        \
+    }
+
 static const struct kind kinds[] = {
-    {
-        .id_kind = "vol",
-        .collection = "volumes",
-        .select_fields = "SELECT pool, size_bytes, nullif(qos, '{}') AS qos, policy_id AS policy"
-                         " FROM volumes WHERE id = $1",
-        .select_unconfirmed = "SELECT 1 FROM volumes WHERE id = $1 AND state = 'creating'",
-        .mark_deleting = "UPDATE volumes SET state = 'deleting'"
-                         " WHERE id = $1 AND state <> 'deleting' RETURNING node_id",
-        .after_created = after_volume_created,
-        .remove = remove_volume,
-    },
+    STORED_KIND("vol"),
+    STORED_KIND("snp"),
     {
         .id_kind = "ses",
-        .collection = "sessions",
-        .select_fields = "SELECT tenant_id AS tenant FROM sessions WHERE id = $1",
-        .after_created = after_session_created,
+        .after_confirmed = after_session_created,
         .remove = remove_session,
     },
     {
         .id_kind = "att",
-        .collection = "attachments",
-        .select_fields = "SELECT session_id AS session, volume_id AS volume, mode, device_id"
-                         " FROM attachments WHERE id = $1",
         .select_unconfirmed = "SELECT 1 FROM attachments WHERE id = $1 AND state = 'attaching'",
         .mark_deleting = "UPDATE attachments SET state = 'detaching'"
                          " WHERE id = $1 AND state <> 'detaching'"
                          " RETURNING (SELECT node_id FROM volumes WHERE volumes.id = volume_id)",
-        .after_created = after_attachment_created,
+        .after_confirmed = after_attachment_created,
         .remove = remove_attachment,
-    },
-    {
-        .id_kind = "ten",
-        .collection = "tenants",
-        .select_fields =
-            "SELECT qos, policy_id AS policy, '{\"capacity_bytes\":' || quota_capacity_bytes"
-            " || ',\"sessions\":' || quota_sessions || ',\"queue_pairs\":' || quota_queue_pairs"
-            " || ',\"memory_regions\":' || quota_memory_regions"
-            " || ',\"pinned_bytes\":' || quota_pinned_bytes || '}' AS quota"
-            " FROM tenants WHERE id = $1",
-    },
-    {
-        .id_kind = "qos",
-        .collection = "policies",
-        .select_fields = "SELECT qos FROM qos_policies WHERE id = $1",
-    },
-    {
-        .id_kind = "pol",
-        .collection = "pools",
-        .select_fields = "SELECT name, capacity FROM pool_capacities WHERE id = $1",
     },
 };
 
+/* NULL for an object without states. */
 static const struct kind *kind_of(const char *id)
 {
-    const struct kind *kind = kinds;
-
-    while (!id_is_valid(id, kind->id_kind)) {
-        kind++;
-        assert(kind < kinds + ARRAY_COUNT(kinds));
+    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++) {
+        if (id_is_valid(id, kinds[i].id_kind))
+            return &kinds[i];
     }
-    return kind;
+    return NULL;
 }
 
-const char *lifecycle_collection(const char *id)
-{
-    return kind_of(id)->collection;
-}
-
+/* The node needs a volume's tenant only so that a restored catalog can adopt the volume. */
 int lifecycle_prerequisite(sqlite3 *db, const char *id, char prerequisite_id[ID_SIZE])
 {
     return catalog_get_id(
         db, prerequisite_id,
-        "SELECT session_id FROM attachments WHERE id = $1 AND state = 'attaching'", SQL_TEXT(id));
+        "SELECT object_id FROM changes WHERE NOT deleted AND object_id IN ("
+        " SELECT session_id FROM attachments WHERE id = $1 AND state = 'attaching'"
+        " UNION ALL SELECT v.id FROM attachments a JOIN volumes v ON v.id = a.volume_id"
+        "  WHERE a.id = $1 AND a.state = 'attaching' AND v.state = 'available'"
+        " UNION ALL SELECT fill_from FROM volumes WHERE id = $1"
+        " UNION ALL SELECT tenant_id FROM volumes WHERE id = $1 AND state = 'creating')",
+        SQL_TEXT(id));
 }
 
 int lifecycle_ended_session(sqlite3 *db, const char *attachment_id, char session_id[ID_SIZE])
@@ -174,45 +139,10 @@ int lifecycle_ended_session(sqlite3 *db, const char *attachment_id, char session
                           SQL_TEXT(attachment_id));
 }
 
-static json_t *field_at(sqlite3_stmt *row, int column)
+int lifecycle_note_progress(sqlite3 *db, const char *id, int percent)
 {
-    const char *name = sqlite3_column_name(row, column);
-
-    if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
-        return json_integer(sqlite3_column_int64(row, column));
-    if (strcmp(name, "qos") == 0 || strcmp(name, "quota") == 0 || strcmp(name, "capacity") == 0)
-        return json_loads(sql_text(row, column), 0, NULL);
-    return json_string(sql_text(row, column));
-}
-
-static int add_fields(sqlite3 *db, const char *id, json_t *message)
-{
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(db, &row, kind_of(id)->select_fields, SQL_TEXT(id));
-
-    if (r < 0)
-        return r == -ENOENT ? -EUCLEAN : r;
-    for (int column = 0; column < sqlite3_column_count(row); column++) {
-        if (sqlite3_column_type(row, column) != SQLITE_NULL &&
-            json_object_set_new(message, sqlite3_column_name(row, column), field_at(row, column)) <
-                0)
-            return -ENOMEM;
-    }
-    return 0;
-}
-
-int lifecycle_next_message(sqlite3 *db, const char *id, struct change *change, json_t **message)
-{
-    json_auto_t *built = NULL;
-    int r = change_find(db, id, change);
-
-    if (r == 0)
-        r = change_start_message(db, change, &built);
-    if (r == 0 && !change->deleted)
-        r = add_fields(db, id, built);
-    if (r == 0)
-        *message = json_incref(built);
-    return r;
+    return sql_run(db, "UPDATE volumes SET percent = $2 WHERE id = $1 AND fill_from IS NOT NULL",
+                   SQL_TEXT(id), SQL_INT(percent));
 }
 
 int lifecycle_confirm(sqlite3 *db, const struct change *change)
@@ -220,14 +150,10 @@ int lifecycle_confirm(sqlite3 *db, const struct change *change)
     const struct kind *kind = kind_of(change->object_id);
     int r = change_remove(db, change);
 
-    if (r <= 0)
-        return r;
-    if (change->deleted)
-        return kind->remove ? kind->remove(db, change->object_id) : 0;
-    r = 0;
-    for (const char *const *sql = kind->after_created; r == 0 && sql && *sql; sql++)
-        r = sql_run(db, *sql, SQL_TEXT(change->object_id));
-    return r;
+    if (r <= 0 || !kind)
+        return MIN(r, 0);
+    return change->deleted ? kind->remove(db, change->object_id)
+                           : sql_run_each(db, kind->after_confirmed, SQL_TEXT(change->object_id));
 }
 
 int lifecycle_delete(sqlite3 *db, const char *id)
@@ -240,24 +166,64 @@ int lifecycle_delete(sqlite3 *db, const char *id)
     return change_record_tombstone(db, node_id, id);
 }
 
-static int disown_volume(sqlite3 *db, const char *id)
-{
-    int r = release_charge(db, id);
-
-    return r < 0 ? r
-                 : sql_run(db, "UPDATE volumes SET name = NULL, policy_id = NULL WHERE id = $1",
-                           SQL_TEXT(id));
-}
-
 /* A session is undone by the removal of its last attachment, and a change of settings never is. */
-int lifecycle_undo(sqlite3 *db, const char *id)
+int lifecycle_undo_creation(sqlite3 *db, const char *id)
 {
-    const char *select_unconfirmed = kind_of(id)->select_unconfirmed;
-    int r = select_unconfirmed ? catalog_has_row(db, select_unconfirmed, SQL_TEXT(id)) : 0;
+    const struct kind *kind = kind_of(id);
+    int r = kind && kind->select_unconfirmed
+                ? catalog_has_row(db, kind->select_unconfirmed, SQL_TEXT(id))
+                : 0;
 
     if (r <= 0)
         return r;
-    if (id_is_valid(id, "vol"))
-        r = disown_volume(db, id);
-    return r < 0 ? r : lifecycle_delete(db, id);
+    r = charges_release(db, id);
+    if (r == 0)
+        r = sql_run(db, "UPDATE volumes SET name = NULL, policy_id = NULL WHERE id = $1",
+                    SQL_TEXT(id));
+    if (r == 0)
+        r = lifecycle_delete(db, id);
+    return r < 0 ? r : 1;
+}
+
+static int undo_growth(sqlite3 *db, const char *id)
+{
+    static const char *const steps[] = {
+        ("UPDATE volumes SET size_bytes = g.size_bytes, qos = g.qos, policy_id = g.policy_id,"
+         " labels = g.labels, name = CASE WHEN EXISTS (SELECT 1 FROM volumes o"
+         "  WHERE o.tenant_id = volumes.tenant_id AND o.kind = 'volume' AND o.name = g.name)"
+         " THEN volumes.name ELSE g.name END FROM growths AS g WHERE g.id = $1 AND volumes.id = "
+         "$1"),
+        "DELETE FROM growths WHERE id = $1",
+        NULL,
+    };
+    uint64_t added_bytes;
+    int r =
+        sql_get_count(db, &added_bytes,
+                      "SELECT v.size_bytes - g.size_bytes FROM volumes v JOIN growths g USING (id)"
+                      " WHERE id = $1",
+                      SQL_TEXT(id));
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    r = charges_add(db, id, 0, -(int64_t)added_bytes);
+    return r < 0 ? r : sql_run_each(db, steps, SQL_TEXT(id));
+}
+
+/* The state stays until the node has confirmed the undo, after which no late message can roll back
+ * what has been written since. */
+int lifecycle_undo_change(sqlite3 *db, const char *id, const char *code)
+{
+    char node_id[ID_SIZE];
+    int r = catalog_get_id(db, node_id,
+                           "UPDATE volumes SET last_failure = $2, fill_from = NULL, percent = NULL"
+                           " WHERE id = $1 AND state IN ('growing', 'rolling_back')"
+                           " AND last_failure IS NULL RETURNING node_id",
+                           SQL_TEXT(id), SQL_TEXT(code));
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    r = undo_growth(db, id);
+    if (r == 0)
+        r = change_record(db, node_id, id);
+    return r < 0 ? r : 1;
 }

@@ -23,24 +23,24 @@ int lineage_read(sqlite3 *db)
     return sqlite3_column_int(row, 1) ? LINEAGE_UNCHECKED : LINEAGE_CURRENT;
 }
 
-static int compare(sqlite3 *db, const char *epoch, uint64_t generation)
+static int compare(sqlite3 *db, const struct node_history *history)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(db, &row,
                     "SELECT epoch, outdated OR coalesce(unchecked_at, generation) < $1"
-                    " FROM catalog",
-                    SQL_INT(generation));
+                    " OR restores < $2 FROM catalog",
+                    SQL_INT(history->generation), SQL_INT(history->restores));
 
     if (r < 0)
         return r;
-    if (epoch && strcmp(epoch, sql_text(row, 0)) != 0)
+    if (history->epoch && strcmp(history->epoch, sql_text(row, 0)) != 0)
         return LINEAGE_FOREIGN;
-    return sqlite3_column_int(row, 1) ? LINEAGE_OUTDATED : LINEAGE_CURRENT;
+    return sqlite3_column_int(row, 1) || history->restored ? LINEAGE_OUTDATED : LINEAGE_CURRENT;
 }
 
-int lineage_check(sqlite3 *db, const char *epoch, uint64_t generation)
+int lineage_check(sqlite3 *db, const struct node_history *history)
 {
-    int r = 0, verdict = compare(db, epoch, generation);
+    int r = 0, verdict = compare(db, history);
 
     if (verdict == LINEAGE_OUTDATED)
         r = sql_run(db, "UPDATE catalog SET outdated = TRUE WHERE NOT outdated");

@@ -15,8 +15,8 @@ static const char foreign_catalog[] =
     "The storage node belongs to another catalog. The operator must run berth-api with the catalog "
     "that the node was last used with.";
 static const char outdated_catalog[] =
-    "The catalog is an older copy: the storage node has seen changes that it lacks, so all changes "
-    "are refused. The operator must run berth-api with the newest catalog.";
+    "The catalog is an older copy, or it or the storage node has been restored, so all changes are "
+    "refused. The operator must run `berthctl backup adopt`, or berth-api with the newest catalog.";
 
 static const struct refusal {
     const char *node_code;
@@ -37,6 +37,7 @@ static const struct refusal {
     {"quota_exceeded", -EPERM, 409, "quota_exceeded", NULL, true},
     {"no_space", -EPERM, 507, "no_space", "The storage node has no space left.", false},
     {"epoch_mismatch", -ESTALE, 503, "catalog_mismatch", foreign_catalog, false},
+    {"not_adopted", -ESTALE, 503, "catalog_mismatch", outdated_catalog, false},
     {"stale_generation", -ESTALE, 503, "node_unavailable",
      "The storage node has seen newer changes than the catalog holds.", false},
     {"not_found", -ENOENT, 503, "node_failed",
@@ -125,16 +126,17 @@ static json_t *copy_nbd_listener(json_t *listener)
 
 static json_t *copy_pool(json_t *pool)
 {
-    static const char format[] = "{ss ss sI sI sI}";
-    json_int_t block, total, available;
+    static const char format[] = "{ss ss sI sI sI sI sb sb}";
+    json_int_t block, total, available, largest;
     const char *name, *cache;
+    int is_full, has_reflinks;
 
     if (json_unpack(pool, format, "name", &name, "cache", &cache, "block_bytes", &block,
-                    "total_bytes", &total, "free_bytes", &available) < 0 ||
+                    "total_bytes", &total, "free_bytes", &available, "max_volume_bytes", &largest,
+                    "full", &is_full, "reflinks", &has_reflinks) < 0 ||
         !node_text_is_word(name))
         return NULL;
-    return json_pack(format, "name", name, "cache", cache, "block_bytes", block, "total_bytes",
-                     total, "free_bytes", available);
+    return json_incref(pool);
 }
 
 /* NULL unless it is an array and `copy` takes every item. */
@@ -163,14 +165,18 @@ static int fetch_status(struct node_visit *visit, struct error *error)
         return r;
     visit->report = json_incref(answer.body);
     json_t *epoch = NULL;
-    r = json_unpack(answer.body, "{ss ss so sI}", "id", &status->id, "version", &status->version,
-                    "epoch", &epoch, "generation", &status->generation);
-    status->epoch = json_string_value(epoch);
+    r = json_unpack(answer.body, "{ss ss so sI sI sb}", "id", &status->id, "version",
+                    &status->version, "epoch", &epoch, "restores", &status->history.restores,
+                    "generation", &status->history.generation, "restored",
+                    &status->history.restored);
+    status->history.epoch = json_string_value(epoch);
+    status->failed_volumes = json_object_get(answer.body, "failed_volumes");
     status->rdma = copy_array(json_object_get(answer.body, "rdma"), copy_path);
     status->nbd = copy_array(json_object_get(answer.body, "nbd"), copy_nbd_listener);
     status->pools = copy_array(json_object_get(answer.body, "pools"), copy_pool);
     if (answer.status == 200 && r == 0 && id_is_valid(status->id, "nod") && status->rdma &&
-        json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->nbd && status->pools)
+        json_array_size(status->rdma) <= RDMA_PATHS_MAX && status->nbd && status->pools &&
+        json_array_size(status->pools) <= NODE_POOLS_MAX)
         return 0;
     node_visit_done(visit);
     return error_set(error, -EPROTO, "its answer (HTTP %d) is not a node's status", answer.status);
@@ -180,8 +186,7 @@ static void check_lineage(struct node_visit *visit)
 {
     const struct node_status *status = &visit->status;
     struct catalog *catalog = visit->link->catalog;
-    int lineage =
-        catalog_transact(catalog, lineage_check(catalog->db, status->epoch, status->generation));
+    int lineage = catalog_transact(catalog, lineage_check(catalog->db, &status->history));
 
     visit->lineage = lineage;
     if (atomic_exchange(&visit->link->lineage, lineage) == lineage)
@@ -212,6 +217,8 @@ int node_require(struct node_visit *visit, const char *node_id)
 {
     if (!visit->status.id || (node_id && strcmp(node_id, visit->status.id) != 0))
         return fail_unreached(visit);
+    if (visit->is_adopting && visit->lineage == LINEAGE_OUTDATED)
+        return 0;
     return node_require_lineage(visit, visit->lineage);
 }
 
@@ -263,6 +270,8 @@ int node_call(struct node_visit *visit, const char *node_id, const char *method,
         log_warning("no answer from the node to %s: %s", path, error.text);
         return fail_unreached(visit);
     }
+    if (answer.status == 202 && json_unpack(answer.body, "{si}", "percent", &visit->percent) == 0)
+        return -EINPROGRESS;
     if (answer.status != 200)
         return explain_refusal(visit, path, &answer);
     if (reply)

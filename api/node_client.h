@@ -13,6 +13,7 @@
 
 enum {
     NODE_TEXT_MAX_BYTES = 200,
+    NODE_POOLS_MAX = 16,
     NODE_STATUS_TIMEOUT_MS = 10 * 1000,
     NODE_VISIT_TIMEOUT_MS = 30 * 1000, /* longer than the node waits for a fence */
 };
@@ -27,9 +28,9 @@ struct node_link {
 
 struct node_status {
     const char *id, *version;
-    const char *epoch; /* NULL until the node's first change */
-    json_int_t generation;
-    json_t *rdma, *nbd, *pools; /* arrays, with only the documented fields, all of them checked */
+    struct node_history history;
+    const json_t *failed_volumes;
+    json_t *rdma, *nbd, *pools; /* arrays, whose documented fields have been checked */
 };
 
 /* All that one request, or one step of the reconciler, asks of the node, under one deadline. */
@@ -37,8 +38,10 @@ struct node_visit {
     struct node_link *link;
     struct problem *problem;
     uint64_t deadline_ms;
-    bool is_hurried; /* takes "busy" for an answer, without waiting or asking again */
+    bool is_hurried;  /* takes "busy" for an answer, without waiting or asking again */
+    bool is_adopting; /* goes on although the catalog is outdated */
     bool has_looked;
+    int percent;               /* of the copy that the last call found under way */
     json_t *report;            /* owns the strings of `status` */
     struct node_status status; /* zeroed unless the node has answered */
     int lineage;               /* what lineage_check() made of the status */
@@ -61,6 +64,7 @@ int node_require_lineage(struct node_visit *visit, int lineage);
 /* Makes sure that it is this node that answers, since any other would confirm a tombstone without
  * having fenced anything. `reply` may be NULL. A failure sets the problem, and is one of:
  *
+ *   -EINPROGRESS  the node is copying, and sets no problem
  *   -ECANCELED  the node was not reached, or the outcome is unknown
  *   -EAGAIN     the node is busy with the object
  *   -ESTALE     the node has seen a newer change, or does not match the catalog

@@ -3,13 +3,16 @@
 #include <stdio.h>
 
 #include "api/admission.h"
+#include "api/capacity.h"
 #include "api/reply.h"
 #include "api/settings.h"
 
 #define SELECT_POOLS                                                                               \
     "SELECT p.name, p.node_id, cache, block_bytes, total_bytes, free_bytes,"                       \
     " coalesce(c.capacity, '{}'), (SELECT sum(part) FROM reservations r"                           \
-    "  WHERE r.node_id = p.node_id AND r.pool = p.name), c.id, p.node_id || p.name FROM pools p"   \
+    "  WHERE r.node_id = p.node_id AND r.pool = p.name), c.id, overcommit_percent,"                \
+    " max_volume_bytes, is_full, has_reflinks, thin_bytes, thick_bytes, p.node_id || p.name"       \
+    " FROM pools p LEFT JOIN pool_charges g ON g.node_id = p.node_id AND g.name = p.name"          \
     " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
 
 enum column {
@@ -22,15 +25,33 @@ enum column {
     CAPACITY,
     RESERVED_PART,
     CAPACITY_ID,
+    OVERCOMMIT_PERCENT,
+    MAX_VOLUME_BYTES,
+    IS_FULL,
+    HAS_REFLINKS,
+    THIN_BYTES,
+    THICK_BYTES,
+};
+
+enum {
+    OVERCOMMIT_RATIO_MAX = 1000
 };
 
 static json_t *render_pool(sqlite3_stmt *row)
 {
+    double ratio = sqlite3_column_double(row, OVERCOMMIT_PERCENT) / 100;
+
     return json_pack(
-        "{ss ss ss sI sI sI so sI}", "name", sql_text(row, NAME), "node_id", sql_text(row, NODE_ID),
-        "cache", sql_text(row, CACHE), "block_bytes", sqlite3_column_int64(row, BLOCK_BYTES),
-        "total_bytes", sqlite3_column_int64(row, TOTAL_BYTES), "free_bytes",
-        sqlite3_column_int64(row, FREE_BYTES), "capacity",
+        "{ss ss ss sI sI sI sb sb sI sI sI so so sI}", "name", sql_text(row, NAME), "node_id",
+        sql_text(row, NODE_ID), "cache", sql_text(row, CACHE), "block_bytes",
+        sqlite3_column_int64(row, BLOCK_BYTES), "total_bytes",
+        sqlite3_column_int64(row, TOTAL_BYTES), "free_bytes", sqlite3_column_int64(row, FREE_BYTES),
+        "full", sqlite3_column_int(row, IS_FULL), "reflinks", sqlite3_column_int(row, HAS_REFLINKS),
+        "max_volume_bytes",
+        MIN(sqlite3_column_int64(row, MAX_VOLUME_BYTES), (json_int_t)VOLUME_MAX_BYTES),
+        "thin_bytes", sqlite3_column_int64(row, THIN_BYTES), "thick_bytes",
+        sqlite3_column_int64(row, THICK_BYTES), "overcommit_ratio",
+        ratio > 0 ? json_real(ratio) : json_null(), "capacity",
         json_loads(sql_text(row, CAPACITY), 0, NULL), "reserved_percent",
         (json_int_t)howmany(sqlite3_column_int64(row, RESERVED_PART), QOS_WHOLE_POOL / 100));
 }
@@ -61,7 +82,8 @@ int pools_get(struct request *request)
     return r < 0 ? r : http_reply(request->http, 200, render_pool(row));
 }
 
-static int load_capacity(struct request *request, char id[ID_SIZE], struct qos_capacity *capacity)
+static int load_capacity(struct request *request, char id[ID_SIZE], struct qos_capacity *capacity,
+                         uint64_t *overcommit_percent)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = find(request, &row);
@@ -69,6 +91,7 @@ static int load_capacity(struct request *request, char id[ID_SIZE], struct qos_c
     if (r < 0)
         return r;
     sql_copy_text(row, CAPACITY_ID, id, ID_SIZE);
+    *overcommit_percent = sqlite3_column_int64(row, OVERCOMMIT_PERCENT);
     if (!*id)
         id_generate(id, "pol");
     return qos_parse_capacity(sql_text(row, CAPACITY), capacity);
@@ -84,13 +107,27 @@ static bool covers_both_lanes(const struct qos_capacity *capacity)
     return has[QOS_ALL_LANES] || has[QOS_READ] == has[QOS_WRITE];
 }
 
-static int read_capacity(struct request *request, struct qos_capacity *capacity)
+static void read_overcommit(struct json_fields *fields, uint64_t *percent)
+{
+    const json_t *field = json_field_any(fields, "overcommit_ratio");
+    double ratio = json_number_value(field);
+
+    if (field && (ratio < 1 || ratio > OVERCOMMIT_RATIO_MAX))
+        json_field_refuse(fields, "overcommit_ratio", "must be a number from 1 to %d",
+                          OVERCOMMIT_RATIO_MAX);
+    else if (field || json_field_is_null(fields, "overcommit_ratio"))
+        *percent = (uint64_t)(ratio * 200 + 1) / 2;
+}
+
+static int read_capacity(struct request *request, struct qos_capacity *capacity,
+                         uint64_t *overcommit_percent)
 {
     struct json_fields fields;
     int r = http_fields(request->http, &fields);
 
     if (r < 0)
         return r;
+    read_overcommit(&fields, overcommit_percent);
     qos_read_capacity(&fields, "capacity", capacity);
     if (!covers_both_lanes(capacity))
         json_field_refuse(&fields, "capacity", "must cover both reads and writes");
@@ -101,18 +138,20 @@ int pools_update(struct request *request)
 {
     char id[ID_SIZE], text[QOS_TEXT_SIZE];
     struct qos_capacity capacity;
-    int r = load_capacity(request, id, &capacity);
+    uint64_t overcommit_percent = 0;
+    int r = load_capacity(request, id, &capacity, &overcommit_percent);
 
     if (r == 0)
-        r = read_capacity(request, &capacity);
+        r = read_capacity(request, &capacity, &overcommit_percent);
     if (r == 0)
         r = qos_format(text, qos_capacity_to_json(&capacity));
     if (r == 0)
         r = sql_run(request->db,
-                    "INSERT INTO pool_capacities (id, node_id, name, capacity)"
-                    " VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET capacity = $4",
+                    "INSERT INTO pool_capacities (id, node_id, name, capacity, overcommit_percent)"
+                    " VALUES ($1, $2, $3, $4, nullif($5, 0)) ON CONFLICT (id) DO UPDATE"
+                    " SET capacity = $4, overcommit_percent = nullif($5, 0)",
                     SQL_TEXT(id), SQL_TEXT(request->visit.status.id), SQL_TEXT(request->item),
-                    SQL_TEXT(text));
+                    SQL_TEXT(text), SQL_INT(overcommit_percent));
     if (r == 0)
         r = admission_check_users(request, NULL);
     if (r == 0)

@@ -15,6 +15,12 @@ int push_object(struct catalog *catalog, struct node_visit *visit, const char *i
 /* Completes a detach: ends the session, if this attachment was its last. */
 int push_session_end(struct catalog *catalog, struct node_visit *visit, const char *attachment_id);
 
-/* Takes back a creation that failed, and leaves to the reconciler what it cannot finish now. Keeps
- * the visit's problem. */
+/* Whether the node has said no for good, so that nothing of the change has taken effect. */
+static inline bool push_was_refused(int result)
+{
+    return result == -EPERM || result == -ENOENT;
+}
+
+/* Takes back a creation that failed, or a growth or rollback that was refused, and leaves to the
+ * reconciler what it cannot finish now. Keeps the visit's problem. */
 void push_undo(struct catalog *catalog, struct node_visit *visit, const char *id);

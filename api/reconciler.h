@@ -1,23 +1,18 @@
-/* A thread that finishes the changes which a crash or an unreachable node left unconfirmed, and
- * undoes the creations that the node refuses. */
+/* A thread that finishes the changes which a crash, an unreachable node or a long copy left
+ * unconfirmed, undoes those that the node refuses, and does the housekeeping. */
 #pragma once
 
 #include <semaphore.h>
 
-#include "api/catalog.h"
-#include "api/node_client.h"
-#include "api/owners.h"
+#include "api/request.h"
 
 struct reconciler {
-    struct catalog *catalog;
-    struct node_link *node;
-    struct owners *owners;
+    struct api *api;
     pthread_t thread;
     sem_t stop;
 };
 
-int reconciler_start(struct reconciler *reconciler, struct catalog *catalog, struct node_link *node,
-                     struct owners *owners);
+int reconciler_start(struct reconciler *reconciler, struct api *api);
 
 /* Set the link's `is_closing` first. Waits for a call that is under way. */
 void reconciler_stop(struct reconciler *reconciler);

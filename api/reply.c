@@ -9,12 +9,7 @@
 enum {
     PAGE_SIZE_DEFAULT = 100,
     PAGE_SIZE_MAX = 1000,
-    KEY_SIZE = 256,
-};
-
-struct page {
-    uint64_t size;
-    char key[KEY_SIZE]; /* of the last item so far */
+    SCANNED_ROWS_MAX = 2000,
 };
 
 json_t *render_time(int64_t unix_seconds)
@@ -26,6 +21,20 @@ json_t *render_time(int64_t unix_seconds)
     if (!gmtime_r(&seconds, &parts) || !strftime(text, sizeof(text), "%FT%TZ", &parts))
         return NULL;
     return json_string(text);
+}
+
+json_t *render_optional_count(sqlite3_stmt *row, int column)
+{
+    bool is_null = sqlite3_column_type(row, column) == SQLITE_NULL;
+
+    return is_null ? json_null() : json_integer(sqlite3_column_int64(row, column));
+}
+
+json_t *render_optional_time(sqlite3_stmt *row, int column)
+{
+    bool is_null = sqlite3_column_type(row, column) == SQLITE_NULL;
+
+    return is_null ? json_null() : render_time(sqlite3_column_int64(row, column));
 }
 
 int reply_done(struct request *request)
@@ -59,7 +68,7 @@ int reply_row(struct request *request, unsigned status, row_renderer *render, co
 }
 
 /* A page token is the last key in hex, so it outlives the deletion of that item. */
-static int read_page(struct request *request, struct page *page)
+int page_read(struct request *request, struct page *page)
 {
     const char *size = http_query(request->http, "page_size");
     const char *token = http_query(request->http, "page_token");
@@ -69,35 +78,56 @@ static int read_page(struct request *request, struct page *page)
     if (size && parse_count(size, 1, PAGE_SIZE_MAX, &page->size) < 0)
         return refuse(request, 400, "invalid_request",
                       "The parameter 'page_size' must be an integer from 1 to %d.", PAGE_SIZE_MAX);
-    if (token && (length >= KEY_SIZE || hex_decode(page->key, length, token) < 0 ||
+    if (token && (length >= PAGE_KEY_SIZE || hex_decode(page->key, length, token) < 0 ||
                   strlen(page->key) != length))
         return refuse(request, 400, "invalid_page_token",
                       "The parameter 'page_token' is not the 'next_page_token' of a list.");
     return 0;
 }
 
-int reply_page(struct request *request, row_renderer *render, const char *sql, const char *scope)
+int reply_items(struct request *request, json_t *items, const char *next_key)
+{
+    char token[2 * PAGE_KEY_SIZE];
+
+    if (next_key)
+        hex_encode(token, next_key, strlen(next_key));
+    return http_reply(
+        request->http, 200,
+        json_pack("{sO ss?}", "items", items, "next_page_token", next_key ? token : NULL));
+}
+
+bool query_allows(const struct request *request, const char *name, const char *value)
+{
+    const char *wanted = http_query(request->http, name);
+
+    return !wanted || strcmp(wanted, value) == 0;
+}
+
+int reply_listing(struct request *request, const struct listing *listing)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     json_auto_t *items = json_array();
-    char token[2 * KEY_SIZE];
     struct page page;
-    int r = read_page(request, &page);
+    int r = page_read(request, &page);
+    uint64_t rows_left = listing->keeps ? SCANNED_ROWS_MAX : page.size;
 
-    /* One row more than the page holds tells whether another page follows. */
+    /* One row more than it will look at tells whether another page follows. */
     if (r == 0)
-        r = sql_query(request->db, &row, sql, SQL_TEXT(page.key), SQL_INT(page.size + 1),
-                      SQL_TEXT(scope));
+        r = sql_query(request->db, &row, listing->sql,
+                      SQL_TEXT(*page.key ? page.key : listing->after ?: ""), SQL_INT(rows_left + 1),
+                      SQL_TEXT(listing->scope), SQL_TEXT(listing->before));
     if (r < 0)
         return r;
-    while ((r = sql_next(row)) > 0 && json_array_size(items) < page.size) {
-        if (json_array_append_new(items, render(row)) < 0)
+    while ((r = sql_next(row)) > 0 && rows_left-- && json_array_size(items) < page.size) {
+        if ((!listing->keeps || listing->keeps(request, row)) &&
+            json_array_append_new(items, listing->render(row)) < 0)
             return -ENOMEM;
-        sql_copy_text(row, sqlite3_column_count(row) - 1, page.key, KEY_SIZE);
+        sql_copy_text(row, sqlite3_column_count(row) - 1, page.key, PAGE_KEY_SIZE);
     }
-    if (r < 0)
-        return r;
-    hex_encode(token, page.key, strlen(page.key));
-    return http_reply(request->http, 200,
-                      json_pack("{sO ss?}", "items", items, "next_page_token", r ? token : NULL));
+    return r < 0 ? r : reply_items(request, items, r ? page.key : NULL);
+}
+
+int reply_page(struct request *request, row_renderer *render, const char *sql, const char *scope)
+{
+    return reply_listing(request, &(struct listing){render, .sql = sql, .scope = scope});
 }

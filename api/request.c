@@ -1,8 +1,9 @@
 #include "api/request.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#include "api/access.h"
 
 int refuse_missing(struct request *request, const char *kind, const char *name)
 {
@@ -25,6 +26,45 @@ int request_end(struct request *request, int result)
         return result;
     request->db = NULL;
     return catalog_end(request->catalog, result);
+}
+
+/* Only checked IDs are kept: a client may paste a secret into any part of its request. */
+static const char *object_of(const struct request *request)
+{
+    const char *shown = json_string_value(json_object_get(request->http->reply, "id"));
+
+    if (*request->snapshot_id)
+        return request->snapshot_id;
+    if (*request->ownership.id)
+        return request->ownership.id;
+    return request->item && id_is_valid(request->item, NULL) ? request->item : shown ?: "";
+}
+
+void request_describe(struct request *request, const char *outcome)
+{
+    const struct caller *caller = &request->caller;
+    struct audit_event *event = &request->event;
+
+    event->token_id = caller->token_id;
+    event->role = caller->role ? role_name(caller->role) : "";
+    event->tenant_id = *request->tenant_id ? request->tenant_id : caller->tenant_id;
+    event->host_id = *request->host_id ? request->host_id : caller->host_id;
+    event->volume_id = request->volume_id;
+    event->object_id = object_of(request);
+    event->outcome = outcome;
+}
+
+int request_commit(struct request *request)
+{
+    int r = 0;
+
+    if (request->audits_commit) {
+        request->audits_commit = false;
+        request_describe(request, "unfinished");
+        request->event.body = request->http->body;
+        r = audit_record(request->db, &request->event);
+    }
+    return request_end(request, r);
 }
 
 const char *request_own_host(const struct request *request)
@@ -50,10 +90,21 @@ void read_name(struct json_fields *fields, const char *field, enum json_presence
         *name = text;
 }
 
-int refuse_unsupported(struct request *request, struct json_fields *fields, const char *field)
+int read_flag(struct request *request, const char *name, bool *flag)
 {
-    if (!json_field_any(fields, field))
-        return 0;
-    return refuse(request, 400, "not_supported", "This server does not support the field '%s%s%s'.",
-                  fields->parent ? fields->parent : "", fields->parent ? "." : "", field);
+    const char *text = http_query(request->http, name) ?: "false";
+
+    *flag = strcmp(text, "true") == 0;
+    if (!*flag && strcmp(text, "false") != 0)
+        return refuse(request, 400, "invalid_request", "The parameter '%s' must be true or false.",
+                      name);
+    return 0;
+}
+
+int request_take_maintenance(struct request *request)
+{
+    if (pthread_mutex_trylock(&request->api->maintenance) != 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "A backup or an adoption is running. Repeat the request later.");
+    return 0;
 }

@@ -5,25 +5,37 @@
  * request_commit() first. */
 #pragma once
 
+#include "api/audit.h"
 #include "api/catalog.h"
 #include "api/node_client.h"
+#include "api/options.h"
 #include "api/owners.h"
+#include "api/rate_limit.h"
+#include "api/traffic.h"
 #include "common/http_exchange.h"
+
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 enum {
     NAME_MAX_BYTES = 128,
 };
 
 struct api {
+    const struct options *options;
     struct catalog catalog;
     struct node_link node;
     struct owners owners;
+    struct rate_limits rate_limits;
+    struct traffic traffic;
+    pthread_mutex_t maintenance; /* held by a backup or an adoption */
 };
 
 enum role {
     ROLE_OPERATOR = 1 << 0,
     ROLE_ADMIN = 1 << 1, /* of one tenant */
     ROLE_HOST = 1 << 2,
+    ROLE_READER = 1 << 3, /* of one tenant */
+    ROLE_MONITOR = 1 << 4,
 };
 
 struct caller {
@@ -31,9 +43,13 @@ struct caller {
     char token_id[ID_SIZE];
     char tenant_id[ID_SIZE]; /* empty unless the role has one */
     char host_id[ID_SIZE];
+    int64_t expires_at;           /* 0 for never */
+    uint64_t requests_per_second; /* 0 for the server's default */
+    bool is_suspended;
 };
 
 struct request {
+    struct api *api;
     struct http_exchange *http;
     struct catalog *catalog;
     sqlite3 *db; /* NULL outside the transaction */
@@ -41,9 +57,11 @@ struct request {
     struct ownership ownership; /* of what it creates, until it has ended */
     struct caller caller;
     /* What the path names, if the caller may see it; otherwise empty. */
-    char tenant_id[ID_SIZE], host_id[ID_SIZE], volume_id[ID_SIZE];
+    char tenant_id[ID_SIZE], host_id[ID_SIZE], volume_id[ID_SIZE], snapshot_id[ID_SIZE];
     /* The end of the path as the client spelt it, if none of those stands for it. */
     const char *item;
+    struct audit_event event;
+    bool audits_commit; /* the next commit is of the change that was asked for */
 };
 
 /* refuse(request, status, code, format, ...) yields a negative errno. */
@@ -57,10 +75,11 @@ int request_begin(struct request *request);
 /* Ends the transaction, if it is open, as catalog_end() does. */
 int request_end(struct request *request, int result);
 
-static inline int request_commit(struct request *request)
-{
-    return request_end(request, 0);
-}
+/* The change goes into the audit trail with it, as unfinished. */
+int request_commit(struct request *request);
+
+/* Fills in request->event from what is known so far. */
+void request_describe(struct request *request, const char *outcome);
 
 /* The caller's host if it has a host's token, and otherwise NULL, which stands for any. */
 const char *request_own_host(const struct request *request);
@@ -75,5 +94,8 @@ static inline const char *request_named_host(const struct request *request)
 void read_name(struct json_fields *fields, const char *field, enum json_presence presence,
                const char **name);
 
-/* Refuses the field if it is set. It belongs to a feature that this server does not have. */
-int refuse_unsupported(struct request *request, struct json_fields *fields, const char *field);
+/* Reads a query parameter that is "true", "false" or absent. */
+int read_flag(struct request *request, const char *name, bool *flag);
+
+/* Takes the lock that keeps backups and adoptions apart, or refuses. */
+int request_take_maintenance(struct request *request);

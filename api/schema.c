@@ -8,12 +8,15 @@ static const char version_1[] =
     "CREATE TABLE catalog ("
     "  epoch TEXT NOT NULL,"
     "  generation BIGINT NOT NULL,"
+    "  restores BIGINT NOT NULL DEFAULT 0,"
     "  unchecked_at BIGINT,"
     "  outdated BOOLEAN NOT NULL DEFAULT FALSE);"
 
-    /* The listeners and the pools are as the node last reported them. */
+    /* The listeners, the pools and the failed volumes are as the node last reported them. */
     "CREATE TABLE nodes ("
-    "  id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL, nbd TEXT NOT NULL);"
+    "  id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL, nbd TEXT NOT NULL,"
+    "  reachable BOOLEAN NOT NULL);"
+    "CREATE TABLE failed_volumes (id TEXT PRIMARY KEY);"
     "CREATE TABLE pools ("
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  name TEXT NOT NULL,"
@@ -21,6 +24,17 @@ static const char version_1[] =
     "  block_bytes BIGINT NOT NULL,"
     "  total_bytes BIGINT NOT NULL,"
     "  free_bytes BIGINT NOT NULL,"
+    "  max_volume_bytes BIGINT NOT NULL,"
+    "  is_full BOOLEAN NOT NULL,"
+    "  has_reflinks BOOLEAN NOT NULL,"
+    "  PRIMARY KEY (node_id, name));"
+
+    /* The sizes of what the pool holds; see charges.h. Their sum can pass any BIGINT. */
+    "CREATE TABLE pool_charges ("
+    "  node_id TEXT NOT NULL REFERENCES nodes,"
+    "  name TEXT NOT NULL,"
+    "  thin_bytes DOUBLE PRECISION NOT NULL,"
+    "  thick_bytes DOUBLE PRECISION NOT NULL,"
     "  PRIMARY KEY (node_id, name));"
 
     /* The changes that a node has yet to confirm; see changes.h. */
@@ -37,6 +51,7 @@ static const char version_1[] =
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  name TEXT NOT NULL,"
     "  capacity TEXT NOT NULL,"
+    "  overcommit_percent BIGINT,"
     "  UNIQUE (node_id, name));"
     "CREATE TABLE qos_policies ("
     "  id TEXT PRIMARY KEY,"
@@ -45,7 +60,8 @@ static const char version_1[] =
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  created_at BIGINT NOT NULL);"
 
-    /* `node_id` is the node that knows of it, if one does. */
+    /* `node_id` is the node that knows of it, if one does. Where a setting is NULL, the server's
+     * option holds. */
     "CREATE TABLE tenants ("
     "  id TEXT PRIMARY KEY,"
     "  name TEXT NOT NULL UNIQUE,"
@@ -62,8 +78,25 @@ static const char version_1[] =
     "  qos TEXT NOT NULL,"
     "  policy_id TEXT REFERENCES qos_policies,"
     "  node_id TEXT REFERENCES nodes,"
+    "  state TEXT NOT NULL,"
+    "  labels TEXT NOT NULL,"
+    "  requests_per_second BIGINT,"
+    "  keep_deleted_seconds BIGINT,"
     "  created_at BIGINT NOT NULL);"
     "CREATE INDEX tenants_by_policy ON tenants (policy_id);"
+    "CREATE INDEX leaving_tenants ON tenants (id) WHERE state = 'deleting';"
+
+    /* A row outlives its tenant, who may have yet to be billed. The byte-hours are those up to
+     * `accrued_at_us`, and the bytes have been held since. */
+    "CREATE TABLE metering ("
+    "  tenant_id TEXT PRIMARY KEY,"
+    "  deleted_name TEXT,"
+    "  deleted_at BIGINT,"
+    "  volume_bytes BIGINT NOT NULL DEFAULT 0,"
+    "  snapshot_bytes BIGINT NOT NULL DEFAULT 0,"
+    "  volume_byte_hours DOUBLE PRECISION NOT NULL DEFAULT 0,"
+    "  snapshot_byte_hours DOUBLE PRECISION NOT NULL DEFAULT 0,"
+    "  accrued_at_us BIGINT NOT NULL DEFAULT 0);"
 
     /* See admission.h. All of a pool is QOS_WHOLE_POOL. */
     "CREATE TABLE reservations ("
@@ -86,34 +119,68 @@ static const char version_1[] =
     "  PRIMARY KEY (host_id, tenant_id));"
     "CREATE INDEX host_tenants_by_tenant ON host_tenants (tenant_id, host_id);"
 
+    /* `owner_id` is the tenant's or the host's, or empty. */
     "CREATE TABLE tokens ("
     "  id TEXT PRIMARY KEY,"
     "  hash TEXT NOT NULL UNIQUE,"
     "  role TEXT NOT NULL,"
+    "  owner_id TEXT NOT NULL,"
     "  tenant_id TEXT REFERENCES tenants ON DELETE CASCADE,"
     "  host_id TEXT REFERENCES hosts ON DELETE CASCADE,"
+    "  is_from_file BOOLEAN NOT NULL,"
+    "  expires_at BIGINT,"
     "  created_at BIGINT NOT NULL);"
-    "CREATE INDEX tokens_by_tenant ON tokens (tenant_id, id);"
-    "CREATE INDEX tokens_by_host ON tokens (host_id, id);"
+    "CREATE INDEX tokens_by_owner ON tokens (owner_id, id);"
+    "CREATE INDEX tokens_by_tenant ON tokens (tenant_id);"
+    "CREATE INDEX tokens_by_host ON tokens (host_id);"
 
-    /* A failed create leaves a volume without a name, hidden and free of charge, until its node has
-     * confirmed the tombstone. */
+    /* The `kind` is 'volume' or 'snapshot'. A failed create leaves one without a name, hidden and
+     * free of charge, until its node has confirmed the tombstone. A volume that can be restored
+     * has only a `deleted_name`. `source_id` is what it was made from, and may be gone;
+     * `fill_from` is what the node has yet to copy into it, and `percent` how far it is. */
     "CREATE TABLE volumes ("
     "  id TEXT PRIMARY KEY,"
+    "  kind TEXT NOT NULL,"
     "  tenant_id TEXT NOT NULL REFERENCES tenants,"
     "  name TEXT,"
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  pool TEXT NOT NULL,"
     "  size_bytes BIGINT NOT NULL,"
+    "  thick BOOLEAN NOT NULL,"
     "  state TEXT NOT NULL,"
+    "  is_charged BOOLEAN NOT NULL DEFAULT TRUE,"
     "  created_at BIGINT NOT NULL,"
-    "  qos TEXT NOT NULL DEFAULT '{}',"
+    "  qos TEXT NOT NULL,"
     "  policy_id TEXT REFERENCES qos_policies,"
-    "  UNIQUE (tenant_id, name));"
-    "CREATE INDEX volumes_by_pool ON volumes (tenant_id, node_id, pool);"
+    "  labels TEXT NOT NULL,"
+    "  source_id TEXT,"
+    "  fill_from TEXT REFERENCES volumes,"
+    "  percent BIGINT,"
+    "  revision BIGINT NOT NULL DEFAULT 0,"
+    "  last_failure TEXT,"
+    "  deleted_name TEXT,"
+    "  deleted_at BIGINT,"
+    "  purge_at BIGINT,"
+    "  UNIQUE (tenant_id, kind, name));"
+    "CREATE INDEX volumes_by_pool ON volumes (tenant_id, kind, node_id, pool);"
     "CREATE INDEX volumes_with_settings ON volumes (tenant_id, node_id, pool)"
     "  WHERE qos <> '{}' OR policy_id IS NOT NULL;"
-    "CREATE INDEX volumes_by_policy ON volumes (policy_id);"
+    "CREATE INDEX volumes_by_policy ON volumes (policy_id) WHERE policy_id IS NOT NULL;"
+    "CREATE INDEX snapshots_by_volume ON volumes (source_id, name) WHERE kind = 'snapshot';"
+    "CREATE INDEX volumes_by_fill ON volumes (fill_from) WHERE fill_from IS NOT NULL;"
+    "CREATE INDEX copies ON volumes (tenant_id) WHERE percent IS NOT NULL;"
+    "CREATE INDEX failed_creates ON volumes (tenant_id) WHERE NOT is_charged;"
+    "CREATE INDEX deleted_volumes ON volumes (tenant_id, id) WHERE state = 'deleted';"
+    "CREATE INDEX volumes_by_purge ON volumes (purge_at) WHERE state = 'deleted';"
+
+    /* What a growing volume goes back to if its node refuses. */
+    "CREATE TABLE growths ("
+    "  id TEXT PRIMARY KEY REFERENCES volumes ON DELETE CASCADE,"
+    "  name TEXT NOT NULL,"
+    "  size_bytes BIGINT NOT NULL,"
+    "  qos TEXT NOT NULL,"
+    "  policy_id TEXT REFERENCES qos_policies ON DELETE SET NULL,"
+    "  labels TEXT NOT NULL);"
 
     /* `ended_by` is the last attachment, whose detach is complete only once the session is gone. */
     "CREATE TABLE sessions ("
@@ -147,7 +214,39 @@ static const char version_1[] =
     "  UNIQUE (volume_id, host_id),"
     "  UNIQUE (volume_id, name),"
     "  UNIQUE (session_id, device_id));"
-    "CREATE INDEX attachments_by_host ON attachments (host_id, id);";
+    "CREATE INDEX attachments_by_host ON attachments (host_id, id);"
+
+    /* See audit.h. `position` sorts by time, and `number` counts a tenant's events. IDs are empty
+     * where there is none. */
+    "CREATE TABLE audit ("
+    "  position TEXT PRIMARY KEY,"
+    "  tenant_id TEXT NOT NULL,"
+    "  number BIGINT NOT NULL,"
+    "  at BIGINT NOT NULL,"
+    "  request_id TEXT NOT NULL,"
+    "  token_id TEXT NOT NULL,"
+    "  role TEXT NOT NULL,"
+    "  address TEXT NOT NULL,"
+    "  action TEXT NOT NULL,"
+    "  host_id TEXT NOT NULL,"
+    "  volume_id TEXT NOT NULL,"
+    "  object_id TEXT NOT NULL,"
+    "  outcome TEXT NOT NULL,"
+    "  status BIGINT NOT NULL,"
+    "  code TEXT NOT NULL,"
+    "  body TEXT);"
+    "CREATE INDEX audit_by_tenant ON audit (tenant_id, position);"
+
+    /* Filled only during an adoption; see adoption_script.c. */
+    "CREATE TABLE node_objects ("
+    "  id TEXT PRIMARY KEY,"
+    "  kind TEXT NOT NULL,"
+    "  generation BIGINT NOT NULL,"
+    "  message JSONB NOT NULL,"
+    "  scope TEXT NOT NULL,"
+    "  name TEXT);"
+    "CREATE INDEX node_objects_by_name ON node_objects (kind, scope, name);"
+    "CREATE TABLE node_data (id TEXT PRIMARY KEY, size_bytes BIGINT NOT NULL);";
 
 static const char *const migrations[] = {version_1};
 

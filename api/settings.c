@@ -101,13 +101,13 @@ int settings_follow_volume(sqlite3 *db, const char *tenant_id, const char *node_
     int r = record_moved(
         db, "UPDATE qos_policies SET node_id = $1 WHERE node_id <> $1 RETURNING id", node_id, NULL);
 
-    if (r == 0)
-        r = record_moved(
-            db, "UPDATE tenants SET node_id = $1 WHERE node_id <> $1 AND id = $2 RETURNING id",
-            node_id, tenant_id);
-    return r < 0 ? r
-                 : sql_run(db, "UPDATE tenants SET node_id = $1 WHERE id = $2 AND node_id IS NULL",
-                           SQL_TEXT(node_id), SQL_TEXT(tenant_id));
+    if (r < 0)
+        return r;
+    return record_moved(
+        db,
+        "UPDATE tenants SET node_id = $1 WHERE id = $2 AND coalesce(node_id, '') <> $1"
+        " RETURNING id",
+        node_id, tenant_id);
 }
 
 int settings_warn_of_sharing(struct request *request, const char *id)

@@ -46,7 +46,7 @@ int settings_record_change(struct request *request, const char *id);
  * failure the reconciler goes on. */
 int settings_push(struct request *request, const char *policy_id, const char *id);
 
-/* For a tenant's new volume: a node that has replaced another has yet to hear of settings. */
+/* For a tenant's new volume: its node may have yet to hear of the tenant, or of the policies. */
 int settings_follow_volume(sqlite3 *db, const char *tenant_id, const char *node_id);
 
 /* Adds a warning to the reply if this volume, or one with this policy, has a limit and is on a

@@ -1,55 +1,66 @@
 #include "api/tenants.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <time.h>
 
 #include "api/admission.h"
 #include "api/changes.h"
+#include "api/charges.h"
+#include "api/labels.h"
+#include "api/push.h"
 #include "api/reply.h"
 #include "api/settings.h"
+#include "common/units.h"
 #include "quota/limits_json.h"
 
-/* In the order of `enum quota_key`. */
-#define QUOTA_COLUMNS                                                                              \
-    "quota_capacity_bytes, quota_volumes, quota_snapshots, quota_sessions, quota_queue_pairs,"     \
-    " quota_memory_regions, quota_pinned_bytes"
-#define USAGE_COLUMNS "used_capacity_bytes, used_volumes, used_snapshots"
-
 #define SELECT_TENANTS                                                                             \
-    "SELECT id, created_at, " QUOTA_COLUMNS "," TENANT_SETTINGS ", name FROM tenants t"
+    "SELECT id, created_at, state, labels, requests_per_second, "                                  \
+    "keep_deleted_seconds, " QUOTA_COLUMNS "," TENANT_SETTINGS ", name FROM tenants t"
 
 enum column {
     ID,
     CREATED_AT,
+    STATE,
+    LABELS,
+    REQUESTS_PER_SECOND,
+    KEEP_DELETED_SECONDS,
     QUOTAS,
     SETTINGS = QUOTAS + QUOTA_KEY_COUNT,
 };
+
+/* Leaves a setting to the server's option. */
+#define UNSET UINT64_MAX
 
 struct tenant_spec {
     const char *name; /* NULL to keep it */
     struct quota_amounts limits;
     struct settings settings;
+    char labels[LABELS_TEXT_SIZE];
+    uint64_t requests_per_second, keep_deleted_seconds;
+    bool suspended;
 };
 
-static struct quota_amounts read_amounts(sqlite3_stmt *row, int first_column, int count)
+static struct quota_amounts read_limits(sqlite3_stmt *row)
 {
-    struct quota_amounts amounts = quota_unlimited();
+    struct quota_amounts limits;
 
-    for (int key = 0; key < count; key++)
-        amounts.of[key] = sqlite3_column_int64(row, first_column + key);
-    return amounts;
+    for (int key = 0; key < QUOTA_KEY_COUNT; key++)
+        limits.of[key] = sqlite3_column_int64(row, QUOTAS + key);
+    return limits;
 }
 
 static json_t *render_tenant(sqlite3_stmt *row)
 {
-    const struct quota_amounts limits = read_amounts(row, QUOTAS, QUOTA_KEY_COUNT);
+    const struct quota_amounts limits = read_limits(row);
+    json_t *tenant = json_pack(
+        "{ss ss ss so so so so so}", "id", sql_text(row, ID), "name",
+        sql_text(row, sqlite3_column_count(row) - 1), "state", sql_text(row, STATE), "quota",
+        quota_to_json(&limits, 0), "labels", json_loads(sql_text(row, LABELS), 0, NULL),
+        "requests_per_second", render_optional_count(row, REQUESTS_PER_SECOND),
+        "keep_deleted_seconds", render_optional_count(row, KEEP_DELETED_SECONDS), "created_at",
+        render_time(sqlite3_column_int64(row, CREATED_AT)));
 
-    return settings_render(json_pack("{ss ss so so}", "id", sql_text(row, ID), "name",
-                                     sql_text(row, sqlite3_column_count(row) - 1), "quota",
-                                     quota_to_json(&limits, 0), "created_at",
-                                     render_time(sqlite3_column_int64(row, CREATED_AT))),
-                           row, SETTINGS);
+    return settings_render(tenant, row, SETTINGS);
 }
 
 static int reply_tenant(struct request *request, unsigned status)
@@ -60,38 +71,22 @@ static int reply_tenant(struct request *request, unsigned status)
     return r == -ENOENT ? refuse_missing(request, "tenant", request->tenant_id) : r;
 }
 
-int tenants_load_amounts(struct request *request, struct quota_amounts *limits,
-                         struct quota_amounts *used)
+static uint64_t setting_at(sqlite3_stmt *row, int column)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(request->db, &row,
-                    "SELECT " QUOTA_COLUMNS ", " USAGE_COLUMNS " FROM tenants WHERE id = $1",
-                    SQL_TEXT(request->tenant_id));
-
-    if (r < 0)
-        return r;
-    *limits = read_amounts(row, 0, QUOTA_KEY_COUNT);
-    *used = read_amounts(row, QUOTA_KEY_COUNT, QUOTA_FIRST_OF_NODE);
-    return 0;
+    return optional_text(row, column) ? (uint64_t)sqlite3_column_int64(row, column) : UNSET;
 }
 
-int tenants_charge(struct request *request, const struct quota_amounts *needed)
+static struct sql_value sql_setting(uint64_t value)
 {
-    struct quota_amounts limits, used;
-    struct quota_shortfall shortfall;
-    int r = tenants_load_amounts(request, &limits, &used);
+    return value == UNSET ? SQL_NULL : SQL_INT(value);
+}
 
-    if (r < 0)
-        return r;
-    if (!quota_admits(&limits, &used, needed, &shortfall))
-        return refuse(request, 409, "quota_exceeded",
-                      "The tenant's quota '%s' has %" PRIu64 " left, and this needs %" PRIu64 ".",
-                      quota_key_name(shortfall.key), shortfall.left, shortfall.needed);
-    return sql_run(request->db,
-                   "UPDATE tenants SET used_capacity_bytes = used_capacity_bytes + $2,"
-                   " used_volumes = used_volumes + $3 WHERE id = $1",
-                   SQL_TEXT(request->tenant_id), SQL_INT(needed->of[QUOTA_CAPACITY_BYTES]),
-                   SQL_INT(needed->of[QUOTA_VOLUMES]));
+static void read_setting(struct json_fields *fields, const char *name, uint64_t least,
+                         uint64_t most, uint64_t *value)
+{
+    json_field_count(fields, name, JSON_OPTIONAL, least, most, value);
+    if (json_field_is_null(fields, name))
+        *value = UNSET;
 }
 
 static int load_spec(struct request *request, struct tenant_spec *spec)
@@ -102,7 +97,13 @@ static int load_spec(struct request *request, struct tenant_spec *spec)
 
     if (r < 0)
         return r;
-    *spec = (struct tenant_spec){.limits = read_amounts(row, QUOTAS, QUOTA_KEY_COUNT)};
+    *spec = (struct tenant_spec){
+        .limits = read_limits(row),
+        .requests_per_second = setting_at(row, REQUESTS_PER_SECOND),
+        .keep_deleted_seconds = setting_at(row, KEEP_DELETED_SECONDS),
+        .suspended = strcmp(sql_text(row, STATE), "active") != 0,
+    };
+    sql_copy_text(row, LABELS, spec->labels, sizeof(spec->labels));
     return settings_from_row(row, SETTINGS, &spec->settings);
 }
 
@@ -116,29 +117,45 @@ static int read_spec(struct request *request, enum json_presence name_presence,
         return r;
     read_name(&fields, "name", name_presence, &spec->name);
     quota_read(&fields, "quota", &spec->limits);
-    r = settings_read(request, &fields, &spec->settings);
+    read_setting(&fields, "requests_per_second", 1, REQUESTS_PER_SECOND_MAX,
+                 &spec->requests_per_second);
+    read_setting(&fields, "keep_deleted_seconds", 0, DURATION_MAX_SECONDS,
+                 &spec->keep_deleted_seconds);
+    if (name_presence == JSON_OPTIONAL)
+        json_field_bool(&fields, "suspended", JSON_OPTIONAL, &spec->suspended);
+    r = labels_read(&fields, spec->labels);
+    if (r == 0)
+        r = settings_read(request, &fields, &spec->settings);
     return r < 0 ? r : http_fields_finish(request->http, &fields);
 }
 
+#define SET_COLUMNS                                                                                \
+    "qos, policy_id, " QUOTA_COLUMNS ", state, labels, requests_per_second, keep_deleted_seconds"
+#define SET_VALUES "$4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16"
+
 static int store(struct request *request, const struct tenant_spec *spec)
 {
+    static const char *const steps[] = {
+        ("INSERT INTO tenants (id, name, created_at, " SET_COLUMNS ")"
+         " VALUES ($1, coalesce($2, $1), $3, " SET_VALUES ") ON CONFLICT (id) DO UPDATE"
+         " SET name = coalesce($2, tenants.name), (" SET_COLUMNS ") = (" SET_VALUES ")"),
+        "INSERT INTO metering (tenant_id) VALUES ($1) ON CONFLICT DO NOTHING",
+        NULL,
+    };
     const uint64_t *limits = spec->limits.of;
     char qos[QOS_TEXT_SIZE];
     int r = qos_format(qos, qos_to_json(&spec->settings.own));
 
     if (r < 0)
         return r;
-    return sql_run(request->db,
-                   "INSERT INTO tenants (id, name, created_at, qos, policy_id, " QUOTA_COLUMNS ")"
-                   " VALUES ($1, coalesce($2, $1), $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
-                   " ON CONFLICT (id) DO UPDATE SET name = coalesce($2, tenants.name),"
-                   " (qos, policy_id, " QUOTA_COLUMNS ") = ($4, $5, $6, $7, $8, $9, $10, $11, $12)",
-                   SQL_TEXT(request->tenant_id), SQL_TEXT(spec->name), SQL_INT(time(NULL)),
-                   SQL_TEXT(qos), sql_policy(&spec->settings),
-                   SQL_INT(limits[QUOTA_CAPACITY_BYTES]), SQL_INT(limits[QUOTA_VOLUMES]),
-                   SQL_INT(limits[QUOTA_SNAPSHOTS]), SQL_INT(limits[QUOTA_SESSIONS]),
-                   SQL_INT(limits[QUOTA_QUEUE_PAIRS]), SQL_INT(limits[QUOTA_MEMORY_REGIONS]),
-                   SQL_INT(limits[QUOTA_PINNED_BYTES]));
+    return sql_run_each(
+        request->db, steps, SQL_TEXT(request->tenant_id), SQL_TEXT(spec->name), SQL_INT(time(NULL)),
+        SQL_TEXT(qos), sql_policy(&spec->settings), SQL_INT(limits[QUOTA_CAPACITY_BYTES]),
+        SQL_INT(limits[QUOTA_VOLUMES]), SQL_INT(limits[QUOTA_SNAPSHOTS]),
+        SQL_INT(limits[QUOTA_SESSIONS]), SQL_INT(limits[QUOTA_QUEUE_PAIRS]),
+        SQL_INT(limits[QUOTA_MEMORY_REGIONS]), SQL_INT(limits[QUOTA_PINNED_BYTES]),
+        SQL_TEXT(spec->suspended ? "suspended" : "active"), SQL_TEXT(spec->labels),
+        sql_setting(spec->requests_per_second), sql_setting(spec->keep_deleted_seconds));
 }
 
 /* Rates per GiB go by the quota of capacity. */
@@ -167,19 +184,60 @@ static int tell_node(struct request *request)
                            SQL_TEXT(request->tenant_id), SQL_TEXT(request->visit.status.id));
 }
 
+/* Whether an earlier request for what the node enforces may still be unconfirmed. */
+static int may_repeat_failure(struct request *request)
+{
+    const json_t *body = request->http->body;
+
+    if (!json_object_get(body, "quota") && !json_object_get(body, "qos") &&
+        !json_object_get(body, "qos_policy"))
+        return 0;
+    return catalog_has_row(request->db, "SELECT 1 FROM changes WHERE object_id = $1",
+                           SQL_TEXT(request->tenant_id));
+}
+
+/* The node only keeps the rest for a restore, so that can wait for the reconciler. */
+static int describe_to_node(struct request *request)
+{
+    char node_id[ID_SIZE] = "";
+    int r = catalog_get_id(request->db, node_id, "SELECT node_id FROM tenants WHERE id = $1",
+                           SQL_TEXT(request->tenant_id));
+
+    if (r < 0 || !*node_id)
+        return r;
+    r = change_record(request->db, node_id, request->tenant_id);
+    if (r == 0)
+        r = request_commit(request);
+    if (r < 0)
+        return r;
+    request->visit.is_hurried = true;
+    push_object(request->catalog, &request->visit, request->tenant_id);
+    request->http->problem = (struct problem){0};
+    return request_begin(request);
+}
+
+static int enforce(struct request *request, const struct tenant_spec *old,
+                   const struct tenant_spec *new, bool *volumes_reserve_more)
+{
+    int r = tell_node(request);
+
+    if (r == 0 && qos_differs(old, new))
+        r = admission_check_tenant(request);
+    *volumes_reserve_more = r > 0;
+    return r < 0 ? r : settings_push(request, new->settings.policy_id, request->tenant_id);
+}
+
 /* Only a change that concerns the node needs it to be there. */
 static int apply(struct request *request, const struct tenant_spec *old,
                  const struct tenant_spec *new, unsigned status)
 {
+    bool volumes_reserve_more = false;
     int r = store(request, new);
 
-    if (r == 0 && concerns_node(old, new))
-        r = tell_node(request);
-    if (r == 0 && qos_differs(old, new))
-        r = admission_check_tenant(request);
-    bool volumes_reserve_more = r > 0;
+    if (r == 0)
+        r = concerns_node(old, new) ? 1 : may_repeat_failure(request);
     if (r >= 0)
-        r = settings_push(request, new->settings.policy_id, request->tenant_id);
+        r = r ? enforce(request, old, new, &volumes_reserve_more) : describe_to_node(request);
     if (r == 0)
         r = reply_tenant(request, status);
     if (r < 0 || !volumes_reserve_more)
@@ -191,21 +249,33 @@ static int apply(struct request *request, const struct tenant_spec *old,
 
 static int repeat_create(struct request *request, const struct tenant_spec *wanted)
 {
-    struct tenant_spec found;
-    int r = load_spec(request, &found);
+    struct tenant_spec found = {0};
+    int r = tenants_require_staying(request);
 
+    if (r == 0)
+        r = load_spec(request, &found);
     if (r < 0)
         return r;
     if (memcmp(&found.limits, &wanted->limits, sizeof(found.limits)) != 0 ||
-        !settings_are_equal(&found.settings, &wanted->settings))
+        !settings_are_equal(&found.settings, &wanted->settings) ||
+        strcmp(found.labels, wanted->labels) != 0 ||
+        found.requests_per_second != wanted->requests_per_second ||
+        found.keep_deleted_seconds != wanted->keep_deleted_seconds)
         return refuse(request, 409, "name_taken",
-                      "The tenant '%s' exists with another quota or QoS.", wanted->name);
-    return apply(request, &found, wanted, 200);
+                      "The tenant '%s' exists with another quota, QoS or other settings.",
+                      wanted->name);
+    r = may_repeat_failure(request);
+    if (r > 0)
+        r = settings_push(request, found.settings.policy_id, request->tenant_id);
+    return r < 0 ? r : reply_tenant(request, 200);
 }
 
 int tenants_create(struct request *request)
 {
-    const struct tenant_spec plain = {.limits = quota_unlimited()};
+    const struct tenant_spec plain = {.limits = quota_unlimited(),
+                                      .labels = NO_LABELS,
+                                      .requests_per_second = UNSET,
+                                      .keep_deleted_seconds = UNSET};
     struct tenant_spec spec = plain;
     int r = read_spec(request, JSON_REQUIRED, &spec);
 
@@ -219,10 +289,17 @@ int tenants_create(struct request *request)
     return apply(request, &plain, &spec, 201);
 }
 
+static bool keeps(const struct request *request, sqlite3_stmt *row)
+{
+    return query_allows(request, "state", sql_text(row, STATE)) &&
+           labels_match(request, sql_text(row, LABELS));
+}
+
 int tenants_list(struct request *request)
 {
-    return reply_page(request, render_tenant,
-                      SELECT_TENANTS " WHERE name > $1 ORDER BY name LIMIT $2", NULL);
+    return reply_listing(request, &(struct listing){render_tenant, keeps,
+                                                    .sql = SELECT_TENANTS
+                                                    " WHERE name > $1 ORDER BY name LIMIT $2"});
 }
 
 int tenants_get(struct request *request)
@@ -232,9 +309,11 @@ int tenants_get(struct request *request)
 
 int tenants_update(struct request *request)
 {
-    struct tenant_spec old;
-    int r = load_spec(request, &old);
+    struct tenant_spec old = {0};
+    int r = tenants_require_staying(request);
 
+    if (r == 0)
+        r = load_spec(request, &old);
     if (r < 0)
         return r;
     struct tenant_spec new = old;
@@ -245,39 +324,4 @@ int tenants_update(struct request *request)
     if (r > 0)
         return refuse(request, 409, "name_taken", "Another tenant has the name '%s'.", new.name);
     return r < 0 ? r : apply(request, &old, &new, 200);
-}
-
-/* Nothing depends on the tombstone, so it is left to the reconciler. */
-static int remove_tenant(struct request *request)
-{
-    char node_id[ID_SIZE] = "";
-    int r =
-        catalog_get_id(request->db, node_id, "DELETE FROM tenants WHERE id = $1 RETURNING node_id",
-                       SQL_TEXT(request->tenant_id));
-
-    if (r < 0 || !*node_id)
-        return r == -ENOENT ? 0 : r;
-    return change_record_tombstone(request->db, node_id, request->tenant_id);
-}
-
-int tenants_delete(struct request *request)
-{
-    struct sql_value id = SQL_TEXT(request->tenant_id);
-    int r = catalog_has_row(request->db, "SELECT 1 FROM tenants WHERE id = $1 AND used_volumes > 0",
-                            id);
-
-    if (r > 0)
-        return refuse(request, 409, "in_use", "The tenant has volumes. Delete them first.");
-    if (r == 0)
-        r = catalog_has_row(request->db,
-                            "SELECT 1 FROM volumes WHERE tenant_id = $1"
-                            " UNION ALL SELECT 1 FROM sessions WHERE tenant_id = $1",
-                            id);
-    if (r > 0)
-        return refuse(request, 409, "operation_in_progress",
-                      "A storage node has yet to confirm that the tenant's last objects are gone. "
-                      "Repeat the request later.");
-    if (r == 0)
-        r = remove_tenant(request);
-    return r < 0 ? r : reply_done(request);
 }

@@ -1,5 +1,6 @@
 #include "api/tokens.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -9,37 +10,39 @@
 #include "auth/token.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/units.h"
 
 enum {
     TOKENS_PER_OWNER_MAX = 100,
     TOKEN_FILE_SIZE = 256,
 };
 
-#define SELECT_TOKENS "SELECT role, created_at, id FROM tokens"
-/* A tenant's and a host's IDs are never equal. */
-#define OWNED_BY(parameter) "(tenant_id = " parameter " OR host_id = " parameter ")"
+#define SELECT_TOKENS "SELECT role, created_at, expires_at, id FROM tokens"
 
-static int add_token(sqlite3 *db, const struct caller *holder, const char *hash)
+static int add_token(sqlite3 *db, const struct caller *holder, const char *hash, bool is_from_file)
 {
     return sql_run(db,
-                   "INSERT INTO tokens (id, hash, role, tenant_id, host_id, created_at)"
-                   " VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), $6)",
+                   "INSERT INTO tokens (id, hash, role, owner_id, tenant_id, host_id, is_from_file,"
+                   " expires_at, created_at)"
+                   " VALUES ($1, $2, $3, coalesce($4, $5, ''), $4, $5, $6, nullif($7, 0), $8)",
                    SQL_TEXT(holder->token_id), SQL_TEXT(hash), SQL_TEXT(role_name(holder->role)),
-                   SQL_TEXT(holder->tenant_id), SQL_TEXT(holder->host_id), SQL_INT(time(NULL)));
+                   SQL_TEXT_IF_ANY(holder->tenant_id), SQL_TEXT_IF_ANY(holder->host_id),
+                   SQL_INT(is_from_file), SQL_INT(holder->expires_at), SQL_INT(time(NULL)));
 }
 
+/* Whoever had the old one may have issued more, so those go too. */
 static int replace_operator_token(sqlite3 *db, const char *hash)
 {
     struct caller holder = {.role = ROLE_OPERATOR};
-    struct sql_value role = SQL_TEXT(role_name(ROLE_OPERATOR));
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(db, &row, "SELECT role = $2 FROM tokens WHERE hash = $1", SQL_TEXT(hash), role);
+    uint64_t is_from_file;
+    int r = sql_get_count(db, &is_from_file, "SELECT is_from_file FROM tokens WHERE hash = $1",
+                          SQL_TEXT(hash));
 
     if (r != -ENOENT)
-        return r == 0 && !sqlite3_column_int(row, 0) ? -EPERM : r;
+        return r == 0 && !is_from_file ? -EPERM : r;
     id_generate(holder.token_id, "tok");
-    r = sql_run(db, "DELETE FROM tokens WHERE role = $1", role);
-    return r < 0 ? r : add_token(db, &holder, hash);
+    r = sql_run(db, "DELETE FROM tokens WHERE role = $1", SQL_TEXT(role_name(ROLE_OPERATOR)));
+    return r < 0 ? r : add_token(db, &holder, hash, true);
 }
 
 static int read_or_write_token(const char *path, char text[TOKEN_FILE_SIZE], struct error *error)
@@ -83,46 +86,92 @@ static const char *owner_id(const struct request *request)
 
 static json_t *render_token(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss so}", "id", sql_text(row, 2), "role", sql_text(row, 0), "created_at",
-                     render_time(sqlite3_column_int64(row, 1)));
+    return json_pack("{ss ss so so}", "id", sql_text(row, 3), "role", sql_text(row, 0),
+                     "created_at", render_time(sqlite3_column_int64(row, 1)), "expires_at",
+                     render_optional_time(row, 2));
 }
 
-static int check_new_token(struct request *request, enum role role)
+/* A tenant's is an admin's unless it says otherwise, but none is an operator's by accident. */
+static void read_role(struct json_fields *fields, struct caller *holder)
 {
-    struct json_fields fields;
-    unsigned choice;
-    uint64_t count;
-    int r = http_fields(request->http, &fields);
+    enum role roles[2] = {ROLE_MONITOR, ROLE_OPERATOR};
+    unsigned choice = 0;
 
-    if (r < 0)
-        return r;
-    json_field_choice(&fields, "role", JSON_OPTIONAL, (const char *[]){role_name(role), NULL},
-                      &choice);
-    r = http_fields_finish(request->http, &fields);
+    if (*holder->tenant_id)
+        memcpy(roles, (enum role[]){ROLE_ADMIN, ROLE_READER}, sizeof(roles));
+    if (*holder->host_id)
+        memcpy(roles, (enum role[]){ROLE_HOST, 0}, sizeof(roles));
+    json_field_choice(
+        fields, "role", roles[0] == ROLE_MONITOR ? JSON_REQUIRED : JSON_OPTIONAL,
+        (const char *[]){role_name(roles[0]), roles[1] ? role_name(roles[1]) : NULL, NULL},
+        &choice);
+    holder->role = roles[choice];
+}
+
+/* A token that could issue a longer-lived one would never expire. */
+static void read_expiry(const struct request *request, struct json_fields *fields,
+                        struct caller *holder)
+{
+    uint64_t most = request->api->options->token_lifetime_seconds;
+    int64_t now = time(NULL);
+
+    if (request->caller.expires_at)
+        most = MIN(most ?: UINT64_MAX, (uint64_t)MAX(request->caller.expires_at - now, 1));
+    uint64_t seconds = most;
+    json_field_count(fields, "expires_in_seconds", JSON_OPTIONAL, 1, DURATION_MAX_SECONDS,
+                     &seconds);
+    if (most && seconds > most)
+        json_field_refuse(fields, "expires_in_seconds",
+                          "must be at most %" PRIu64 ", by the server's limit or since a token "
+                          "cannot outlive the one that issues it",
+                          most);
+    holder->expires_at = seconds ? now + (int64_t)seconds : 0;
+}
+
+static int make_room(struct request *request)
+{
+    struct sql_value owner = SQL_TEXT(owner_id(request));
+    uint64_t count = 0;
+    int r = sql_run(request->db, "DELETE FROM tokens WHERE owner_id = $1 AND expires_at <= $2",
+                    owner, SQL_INT(time(NULL)));
+
     if (r == 0)
-        r = sql_get_count(request->db, &count, "SELECT count(*) FROM tokens WHERE " OWNED_BY("$1"),
-                          SQL_TEXT(owner_id(request)));
-    if (r == 0 && count >= TOKENS_PER_OWNER_MAX)
+        r = sql_get_count(request->db, &count, "SELECT count(*) FROM tokens WHERE owner_id = $1",
+                          owner);
+    if (count >= TOKENS_PER_OWNER_MAX)
         return refuse(request, 409, "limit_reached", "The limit is %d tokens. Revoke one first.",
                       TOKENS_PER_OWNER_MAX);
     return r;
 }
 
-int tokens_create(struct request *request)
+static int read_holder(struct request *request, struct caller *holder)
 {
-    struct caller holder = {.role = *request->host_id ? ROLE_HOST : ROLE_ADMIN};
-    char token[TOKEN_SIZE], hash[TOKEN_HASH_SIZE];
-    int r = check_new_token(request, holder.role);
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
 
     if (r < 0)
         return r;
-    id_generate(holder.token_id, "tok");
-    memcpy(holder.tenant_id, request->tenant_id, ID_SIZE);
-    memcpy(holder.host_id, request->host_id, ID_SIZE);
-    token_generate(token);
-    r = token_hash(hash, token);
+    id_generate(holder->token_id, "tok");
+    memcpy(holder->tenant_id, request->tenant_id, ID_SIZE);
+    memcpy(holder->host_id, request->host_id, ID_SIZE);
+    read_role(&fields, holder);
+    read_expiry(request, &fields, holder);
+    return http_fields_finish(request->http, &fields);
+}
+
+int tokens_create(struct request *request)
+{
+    struct caller holder = {0};
+    char token[TOKEN_SIZE], hash[TOKEN_HASH_SIZE];
+    int r = read_holder(request, &holder);
+
     if (r == 0)
-        r = add_token(request->db, &holder, hash);
+        r = make_room(request);
+    token_generate(token);
+    if (r == 0)
+        r = token_hash(hash, token);
+    if (r == 0)
+        r = add_token(request->db, &holder, hash, false);
     if (r == 0)
         r = reply_row(request, 201, render_token, SELECT_TOKENS " WHERE id = $1", holder.token_id);
     if (r == 0 && json_object_set_new(request->http->reply, "token", json_string(token)) < 0)
@@ -133,8 +182,19 @@ int tokens_create(struct request *request)
 int tokens_list(struct request *request)
 {
     return reply_page(request, render_token,
-                      SELECT_TOKENS " WHERE " OWNED_BY("$3") " AND id > $1 ORDER BY id LIMIT $2",
+                      SELECT_TOKENS " WHERE owner_id = $3 AND id > $1 ORDER BY id LIMIT $2",
                       owner_id(request));
+}
+
+static int check_revocable(struct request *request)
+{
+    int r = catalog_has_row(request->db, "SELECT 1 FROM tokens WHERE id = $1 AND is_from_file",
+                            SQL_TEXT(request->item));
+
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "This token is the one in the server's file. Remove that and restart.");
+    return r;
 }
 
 int tokens_revoke(struct request *request)
@@ -144,14 +204,18 @@ int tokens_revoke(struct request *request)
         return refuse(request, 400, "invalid_request",
                       "Name the token by its ID, which starts with tok_.");
 
+    /* A path without a parent is the operator's own; with one that is gone, it is nobody's. */
+    bool is_own = request->http->parameters[0] == request->item;
     int r = access_check_owner(
-        request, "token", owner_id(request),
-        "SELECT coalesce(t.id, h.id),"
+        request, "token", is_own ? "operator" : owner_id(request),
+        "SELECT coalesce(t.id, h.id, 'operator'),"
         " coalesce('the tenant ' || t.name, 'the host ' || h.name, 'the operator')"
         " FROM tokens k LEFT JOIN tenants t ON t.id = k.tenant_id"
         " LEFT JOIN hosts h ON h.id = k.host_id WHERE k.id = $1");
+    if (r == 0 && is_own)
+        r = check_revocable(request);
     if (r == 0)
-        r = sql_run(request->db, "DELETE FROM tokens WHERE id = $1 AND " OWNED_BY("$2"),
+        r = sql_run(request->db, "DELETE FROM tokens WHERE id = $1 AND owner_id = $2",
                     SQL_TEXT(request->item), SQL_TEXT(owner_id(request)));
     return r < 0 ? r : reply_done(request);
 }

@@ -2,7 +2,7 @@
 
 #include "api/request.h"
 
-/* Makes the token in the file the operator's only one. Writes a new one if there is no file. */
+/* Makes the token in the file an operator's. Without a file, writes a new one that replaces all. */
 int tokens_set_up_operator(struct catalog *catalog, const char *path, struct error *error);
 
 /* For the tenant or the host in the path. */

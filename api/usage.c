@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "api/charges.h"
 #include "api/reply.h"
-#include "api/tenants.h"
 #include "quota/limits_json.h"
 
 static int fetch(struct request *request, const char *collection, const char *id, json_t **usage)
@@ -28,7 +28,7 @@ int usage_get_tenant(struct request *request)
 {
     json_auto_t *of_node = NULL;
     struct quota_amounts limits, used;
-    int r = tenants_load_amounts(request, &limits, &used);
+    int r = charges_load(request, &limits, &used);
 
     if (r == 0)
         r = request_commit(request);

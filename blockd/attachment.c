@@ -183,6 +183,7 @@ static int check(const struct attachment *attachment, const struct io *io)
 {
     const struct store_io *request = &io->request;
     struct volume *volume = attachment->volume;
+    uint64_t size_bytes = RELAXED_LOAD(&volume->size_bytes);
 
     if (has_failed(volume))
         return -EREMOTEIO;
@@ -191,8 +192,7 @@ static int check(const struct attachment *attachment, const struct io *io)
     if (request->op == STORE_FLUSH)
         return 0;
     if (!request->bytes || ((request->offset | request->bytes) & (volume->block_bytes - 1)) ||
-        request->offset > volume->size_bytes ||
-        request->bytes > volume->size_bytes - request->offset)
+        request->offset > size_bytes || request->bytes > size_bytes - request->offset)
         return -EINVAL;
     return 0;
 }

@@ -20,7 +20,7 @@ enum access_mode {
 /* A volume that is in use. Its attachments may be on different workers. */
 struct volume {
     char id[ID_SIZE];
-    uint64_t size_bytes;
+    _Atomic uint64_t size_bytes; /* it only grows */
     uint32_t block_bytes;
     bool write_back; /* as its pool is configured now */
     struct store *store;
@@ -32,7 +32,7 @@ struct volume {
     struct list tenant_link;
     size_t pool_index;
     struct list attachments;
-    struct io_counts past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
+    struct io_totals past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
     unsigned users;
     bool lost_writes; /* it had failed when its store was closed */
 };

@@ -56,21 +56,35 @@ void io_stats_record(struct io_stats *stats, enum qos_lane lane, uint32_t bytes,
 {
     int64_t number = now_ns >> WINDOW_SHIFT;
     struct io_window *window = &stats->windows[number % STATS_WINDOWS];
-    uint32_t *latencies = &window->lanes[lane].latencies[class_of(latency_ns)];
+    struct io_totals *totals = &stats->totals[lane];
+    unsigned slot = class_of(latency_ns);
 
     if (window->number != number)
         reuse_window(window, number);
-    count(&stats->totals[lane], bytes, throttled_ns);
+    count(&totals->counts, bytes, throttled_ns);
+    ADD_SHARED(totals->latency_ns, MAX(latency_ns, 0));
+    ADD_SHARED(totals->latencies[slot >> CLASS_BITS], 1);
     count(&window->lanes[lane].counts, bytes, throttled_ns);
-    ADD_SHARED(*latencies, 1);
+    ADD_SHARED(window->lanes[lane].latencies[slot], 1);
 }
 
-void io_counts_add(struct io_counts *sum, const struct io_counts *counts)
+static void io_counts_add(struct io_counts *sum, const struct io_counts *counts)
 {
     sum->operations += READ_SHARED(counts->operations);
     sum->bytes += READ_SHARED(counts->bytes);
     sum->throttled_operations += READ_SHARED(counts->throttled_operations);
     sum->throttled_ns += READ_SHARED(counts->throttled_ns);
+}
+
+void io_totals_add(struct io_totals sums[QOS_LANE_COUNT],
+                   const struct io_totals totals[QOS_LANE_COUNT])
+{
+    for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++) {
+        io_counts_add(&sums[lane].counts, &totals[lane].counts);
+        sums[lane].latency_ns += READ_SHARED(totals[lane].latency_ns);
+        for (unsigned i = 0; i < LATENCY_DOUBLINGS; i++)
+            sums[lane].latencies[i] += READ_SHARED(totals[lane].latencies[i]);
+    }
 }
 
 static void add_tally(struct io_tally *sum, const struct io_tally *tally)
@@ -82,8 +96,8 @@ static void add_tally(struct io_tally *sum, const struct io_tally *tally)
 
 void io_report_add(struct io_report *report, const struct io_stats *stats, int64_t now_ns)
 {
+    io_totals_add(report->totals, stats->totals);
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++) {
-        io_counts_add(&report->totals[lane], &stats->totals[lane]);
         for (unsigned i = 0; i < STATS_WINDOWS; i++) {
             const struct io_window *window = &stats->windows[i];
             int64_t number = __atomic_load_n(&window->number, __ATOMIC_ACQUIRE);
@@ -112,4 +126,9 @@ int64_t io_tally_percentile_ns(const struct io_tally *tally, unsigned per_mille)
             return end_of_class_ns(slot);
     }
     return 0;
+}
+
+int64_t io_doubling_end_ns(unsigned doubling)
+{
+    return end_of_class_ns(((doubling + 1) << CLASS_BITS) - 1);
 }

@@ -7,6 +7,7 @@
 enum {
     /* Eight to each doubling, from a microsecond to two minutes. */
     LATENCY_CLASSES = 200,
+    LATENCY_DOUBLINGS = LATENCY_CLASSES / 8,
     STATS_WINDOWS = 3,
 };
 
@@ -19,9 +20,16 @@ struct io_tally {
     uint32_t latencies[LATENCY_CLASSES];
 };
 
+/* It starts zeroed, and only grows. */
+struct io_totals {
+    struct io_counts counts;
+    uint64_t latency_ns;
+    uint64_t latencies[LATENCY_DOUBLINGS];
+};
+
 /* It starts zeroed. Windows are reused as time passes, so an idle volume costs nothing. */
 struct io_stats {
-    struct io_counts totals[QOS_LANE_COUNT];
+    struct io_totals totals[QOS_LANE_COUNT];
     struct io_window {
         int64_t number;
         struct io_tally lanes[QOS_LANE_COUNT];
@@ -30,14 +38,15 @@ struct io_stats {
 
 /* It starts zeroed, and sums up any number of `io_stats`. */
 struct io_report {
-    struct io_counts totals[QOS_LANE_COUNT];
+    struct io_totals totals[QOS_LANE_COUNT];
     struct io_tally recent[QOS_LANE_COUNT];
 };
 
 void io_stats_record(struct io_stats *stats, enum qos_lane lane, uint32_t bytes,
                      int64_t throttled_ns, int64_t latency_ns, int64_t now_ns);
 
-void io_counts_add(struct io_counts *sum, const struct io_counts *counts);
+void io_totals_add(struct io_totals sums[QOS_LANE_COUNT],
+                   const struct io_totals totals[QOS_LANE_COUNT]);
 void io_report_add(struct io_report *report, const struct io_stats *stats, int64_t now_ns);
 
 /* How far back `recent` reaches: between four and seven seconds. */
@@ -45,3 +54,6 @@ int64_t io_recent_ns(int64_t now_ns);
 
 /* A latency that at least this many thousandths stayed under, or 0 without IO. */
 int64_t io_tally_percentile_ns(const struct io_tally *tally, unsigned per_mille);
+
+/* The latency that the IO in one of `io_totals.latencies` stayed under. The last has no bound. */
+int64_t io_doubling_end_ns(unsigned doubling);

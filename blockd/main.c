@@ -11,6 +11,7 @@ enum {
     EXIT_USAGE = 2,
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
     STOP_TIMEOUT_SECONDS = 60,
+    METERING_SECONDS = 10,
 };
 
 static void raise_to_hard_limit(int resource)
@@ -33,6 +34,7 @@ static void prepare_process(sigset_t *stop_signals)
     prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
     /* Lets libibverbs free the objects of a device that has been removed. */
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+    signal(SIGHUP, SIG_IGN); /* so that one meant for berth-api does no harm */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigemptyset(stop_signals);
@@ -69,14 +71,18 @@ static int serve(struct node *node, const sigset_t *stop_signals, struct error *
         .address.socket_path = node->options->control_socket,
         .handle = control_handle,
         .context = node,
+        .takes_request_ids = true,
     };
     struct http_server *control;
-    int signal_number, r = http_server_start(&config, &control, error);
+    int r = http_server_start(&config, &control, error);
 
     if (r < 0)
         return r;
     announce(node);
-    sigwait(stop_signals, &signal_number);
+    while (sigtimedwait(stop_signals, NULL, &(struct timespec){.tv_sec = METERING_SECONDS}) < 0) {
+        NODE_LOCKED(node);
+        metering_store(node, NULL);
+    }
     alarm(STOP_TIMEOUT_SECONDS);
     http_server_stop(control);
     return 0;
@@ -96,8 +102,10 @@ int main(int argc, char **argv)
         return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 
     prepare_process(&stop_signals);
-    r = node_start(&node, &options, &error);
-    if (r == 0)
+    r = (options.restore_file ? node_restore : node_start)(&node, &options, &error);
+    if (r == 0 && options.restore_file)
+        log_info("restored the node's keys; start it, and run `berthctl backup adopt`");
+    else if (r == 0)
         r = serve(&node, &stop_signals, &error);
     if (r < 0)
         log_error("%s", error.text);

@@ -38,6 +38,7 @@ static const char usage[] =
     "  --max-io-size SIZE    the largest request, a multiple of 4KiB up to 508KiB (128KiB)\n"
     "  --connect-rate N      RDMA paths that a tenant may connect in a second (20)\n"
     "  --credential-ttl N    seconds until an unused credential expires (600)\n"
+    "  --restore FILE        take the keys from a backup, and end; needs only --state-dir\n"
     "  --log-level LEVEL     error, warning, info or debug (info)\n"
     "  --help, --version\n";
 
@@ -51,6 +52,7 @@ static const struct option known_options[] = {
     {"max-io-size", required_argument, NULL, 'm'},
     {"credential-ttl", required_argument, NULL, 't'},
     {"connect-rate", required_argument, NULL, 'C'},
+    {"restore", required_argument, NULL, 'R'},
     {"log-level", required_argument, NULL, 'l'},
     {"help", no_argument, NULL, 'h'},
     {"nbd", required_argument, NULL, 'n'},
@@ -219,6 +221,9 @@ static int take_option(struct options *options, int letter, char *text, struct e
     case 'c':
         options->control_socket = text;
         return 0;
+    case 'R':
+        options->restore_file = text;
+        return 0;
     case 'p':
         return add_pool(options, text, error);
     case 'r':
@@ -272,6 +277,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     }
     if (optind < argc)
         return error_set(error, -EINVAL, "%s is not an option; see --help", argv[optind]);
+    if (options->state_directory && options->restore_file)
+        return 0;
     if (!options->state_directory || !options->control_socket || !options->pool_count)
         return error_set(error, -EINVAL,
                          "--state-dir, --control and --pool are needed; see --help");

@@ -19,6 +19,7 @@ struct listener_config {
 struct options {
     const char *state_directory;
     const char *control_socket;
+    const char *restore_file; /* or NULL */
     struct pool_config pools[MAX_POOLS];
     size_t pool_count;
     struct listener_config listeners[MAX_LISTENERS];

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <time.h>
 
+#define US_PER_SECOND INT64_C(1000000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
@@ -21,4 +22,11 @@ static inline uint64_t monotonic_ms(void)
 static inline struct timespec timespec_from_ms(uint64_t ms)
 {
     return (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * NS_PER_MS};
+}
+
+static inline int64_t unix_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * US_PER_SECOND + now.tv_nsec / 1000;
 }

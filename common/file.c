@@ -76,15 +76,22 @@ ssize_t read_small_file(const char *path, char *buffer, size_t size)
     return -EFBIG;
 }
 
-static int write_and_sync(int fd, const char *bytes, size_t count)
+int write_whole(int fd, const void *bytes, size_t count)
 {
     for (size_t done = 0; done < count;) {
-        ssize_t written = write(fd, bytes + done, count - done);
+        ssize_t written = write(fd, (const char *)bytes + done, count - done);
         if (written < 0)
             return -errno;
         done += written;
     }
-    return fsync(fd) < 0 ? -errno : 0;
+    return 0;
+}
+
+static int write_and_sync(int fd, const char *bytes, size_t count)
+{
+    int r = write_whole(fd, bytes, count);
+
+    return r == 0 && fsync(fd) < 0 ? -errno : r;
 }
 
 int write_private_file(const char *path, const void *bytes, size_t count)

@@ -18,6 +18,8 @@ int sync_parent_directory(const char *path);
 /* Reads a whole file and appends a NUL. Returns its length, or -EFBIG if that would not fit. */
 ssize_t read_small_file(const char *path, char *buffer, size_t size);
 
+int write_whole(int fd, const void *bytes, size_t count);
+
 /* Replaces the file atomically and durably. Only its owner can read it. */
 int write_private_file(const char *path, const void *bytes, size_t count);
 

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 
 #include "common/endpoint.h"
+#include "common/log.h"
 
 #define UNIX_PREFIX "unix:"
 
@@ -19,6 +20,7 @@ struct transfer {
     struct curl_slist *headers;
     char *reply;
     size_t reply_bytes;
+    FILE *download;
     bool connected;
     bool reply_too_long;
     char detail[CURL_ERROR_SIZE];
@@ -90,7 +92,11 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
     size_t length = size * count;
+    long status = 0;
 
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (transfer->download && status == 200)
+        return fwrite(bytes, 1, length, transfer->download);
     transfer->reply_too_long = length > HTTP_CLIENT_REPLY_LIMIT_BYTES - transfer->reply_bytes;
     if (transfer->reply_too_long || length == 0)
         return 0;
@@ -151,11 +157,28 @@ static bool set_body(struct transfer *transfer, const json_t *body)
     return ok;
 }
 
+static bool pass_on_request_id(struct transfer *transfer)
+{
+    char line[64];
+
+    if (!log_request())
+        return true;
+    snprintf(line, sizeof(line), "X-Request-Id: %s", log_request());
+    return add_header(transfer, line);
+}
+
+static bool set_authorities(CURL *curl, const char *ca_file)
+{
+    return !ca_file || (!curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file) &&
+                        !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL));
+}
+
 static bool set_options(struct transfer *transfer, const struct http_call *call)
 {
     CURL *curl = transfer->curl;
 
-    return !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method) &&
+    return pass_on_request_id(transfer) && set_authorities(curl, call->ca_file) &&
+           !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method) &&
            !curl_easy_setopt(curl, CURLOPT_HTTPAUTH, call->token ? CURLAUTH_BEARER : 0L) &&
            !curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, call->token) &&
            !curl_easy_setopt(curl, CURLOPT_USERAGENT, "berth/" BERTH_VERSION) &&
@@ -199,6 +222,7 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     enum http_route route = http_client_route(call->server);
+    curl_off_t retry_after = 0;
     long status = 0;
 
     assert(call->timeout_ms > 0 && call->path[0] == '/');
@@ -211,7 +235,8 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
         return error_set(error, -EINVAL, "the token holds a character that no token has");
 
     pthread_once(&once, start_curl);
-    AUTO(transfer_done) struct transfer transfer = {.curl = curl_easy_init()};
+    AUTO(transfer_done)
+    struct transfer transfer = {.curl = curl_easy_init(), .download = call->download};
     if (!transfer.curl || !set_destination(transfer.curl, call, route) ||
         !set_options(&transfer, call) || (call->body && !set_body(&transfer, call->body)))
         return error_set(error, -ENOMEM, "out of memory");
@@ -220,6 +245,8 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
     if (code != CURLE_OK)
         return explain_failure(&transfer, call, code, error);
     curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(transfer.curl, CURLINFO_RETRY_AFTER, &retry_after);
+    answer->retry_after_seconds = MIN(MAX(retry_after, 0), UINT16_MAX);
     answer->status = status;
     answer->body = json_loadb(transfer.reply, transfer.reply_bytes, 0, NULL);
     return 0;

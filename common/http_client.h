@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "common/error.h"
 #include "common/units.h"
@@ -16,11 +17,14 @@ struct http_call {
     const char *token;   /* a bearer token, or NULL */
     const json_t *body;  /* or NULL */
     unsigned timeout_ms; /* for the whole call; not 0 */
+    const char *ca_file; /* in place of the system's authorities, or NULL */
+    FILE *download;      /* takes the body of a 200, whatever its size; or NULL */
 };
 
 struct http_answer {
     int status;
     json_t *body; /* NULL if it was empty or not JSON */
+    unsigned retry_after_seconds;
 };
 
 /* Returns 0 for any HTTP status; release the answer with http_answer_done(). Otherwise:

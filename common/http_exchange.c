@@ -3,6 +3,9 @@
 #include <microhttpd.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+
+#include "common/file.h"
 
 int http_reply(struct http_exchange *exchange, unsigned status, json_t *body)
 {
@@ -12,6 +15,31 @@ int http_reply(struct http_exchange *exchange, unsigned status, json_t *body)
     exchange->status = status;
     exchange->reply = body;
     return 0;
+}
+
+int http_reply_file(struct http_exchange *exchange, const char *type, int fd)
+{
+    exchange->status = MHD_HTTP_OK;
+    exchange->document = (struct http_document){type, fd};
+    return 0;
+}
+
+int http_reply_bytes(struct http_exchange *exchange, const char *type, const void *bytes,
+                     size_t count)
+{
+    AUTO(close_fd) int fd = memfd_create("reply", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : write_whole(fd, bytes, count);
+
+    return r < 0 ? r : http_reply_file(exchange, type, move_fd(&fd));
+}
+
+void http_exchange_done(struct http_exchange *exchange)
+{
+    json_decref(exchange->body);
+    json_decref(exchange->reply);
+    free(exchange->body_bytes);
+    if (exchange->document.type)
+        close_fd(&exchange->document.fd);
 }
 
 int http_fields(struct http_exchange *exchange, struct json_fields *fields)
@@ -105,6 +133,8 @@ static int split_query(struct http_exchange *exchange, char *query)
         char *value = strchrnul(name, '=');
         if (*value)
             *value++ = '\0';
+        for (char *plus = value; (plus = strchr(plus, '+'));)
+            *plus = ' ';
         if (!decode(name) || !decode(value))
             return http_fail(exchange, 400, "invalid_request", "The query must not hold a NUL.");
         if (http_query(exchange, name))

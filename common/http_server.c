@@ -1,8 +1,9 @@
 #include "common/http_server.h"
 
-#include <microhttpd.h>
 #include <string.h>
 
+#include "common/certificate.h"
+#include "common/http_response.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "common/watchdog.h"
@@ -69,50 +70,9 @@ static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *con
 
     if (!transfer)
         return;
-    json_decref(transfer->exchange.body);
-    json_decref(transfer->exchange.reply);
-    free(transfer->exchange.body_bytes);
+    http_exchange_done(&transfer->exchange);
     free(transfer);
     *request_context = NULL;
-}
-
-static struct MHD_Response *make_response(const json_t *body, const char *content_type)
-{
-    if (!body)
-        return MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-
-    char *text = json_dumps(body, 0);
-    if (!text)
-        return NULL;
-    size_t length = strlen(text);
-    text[length] = '\n';
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_COPY);
-    free(text);
-    if (response)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
-    return response;
-}
-
-static enum MHD_Result answer(struct MHD_Connection *connection, struct http_exchange *exchange)
-{
-    const struct problem *problem = &exchange->problem;
-
-    if (problem->status && http_reply(exchange, problem->status, problem_to_json(problem)) < 0)
-        return MHD_NO;
-    struct MHD_Response *response = make_response(
-        exchange->reply, problem->status ? "application/problem+json" : "application/json");
-    if (!response)
-        return MHD_NO;
-
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
-    if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, exchange->allowed_methods);
-    if (exchange->status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-    enum MHD_Result queued = MHD_queue_response(connection, exchange->status, response);
-    MHD_destroy_response(response);
-    return queued;
 }
 
 static const char *header(struct MHD_Connection *connection, const char *name)
@@ -126,6 +86,21 @@ static void refuse_body(struct http_exchange *exchange)
                    "The body is larger than the limit of %d bytes.", HTTP_BODY_MAX_BYTES);
 }
 
+static void identify(const struct http_server *server, struct MHD_Connection *connection,
+                     struct http_exchange *exchange)
+{
+    const char *id = header(connection, HTTP_HEADER_REQUEST_ID);
+    const union MHD_ConnectionInfo *peer =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+
+    if (server->config.takes_request_ids && id && id_is_valid(id, "req"))
+        memcpy(exchange->id, id, ID_SIZE);
+    else
+        id_generate(exchange->id, "req");
+    if (!server->config.address.socket_path && peer)
+        endpoint_format(exchange->peer, (const union endpoint *)peer->client_addr);
+}
+
 static enum MHD_Result accept_headers(struct MHD_Connection *connection,
                                       struct http_exchange *exchange)
 {
@@ -134,10 +109,11 @@ static enum MHD_Result accept_headers(struct MHD_Connection *connection,
     uint64_t most = client_waits ? HTTP_BODY_MAX_BYTES : DRAINED_BODY_MAX_BYTES, count;
 
     exchange->authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
+    exchange->if_match = header(connection, MHD_HTTP_HEADER_IF_MATCH);
     if (!length || parse_count(length, 0, most, &count) != -ERANGE)
         return MHD_YES;
     refuse_body(exchange);
-    return answer(connection, exchange);
+    return http_respond(connection, exchange);
 }
 
 static enum MHD_Result accept_bytes(struct http_exchange *exchange, const char *bytes, size_t count)
@@ -158,6 +134,7 @@ static enum MHD_Result accept_bytes(struct http_exchange *exchange, const char *
 
 static void run_handler(const struct http_server *server, struct http_exchange *exchange)
 {
+    log_set_request(exchange->id);
     int r = server->config.handle(exchange);
 
     if (r >= 0 && exchange->status) {
@@ -167,6 +144,7 @@ static void run_handler(const struct http_server *server, struct http_exchange *
         problem_format(&exchange->problem, 500, "internal_error",
                        "The server failed. Its log has the cause.");
     }
+    log_set_request(NULL);
 }
 
 /* Called once with the headers, once for each piece of the body, and once at the end. */
@@ -184,6 +162,7 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
     if (!transfer->has_headers) {
         transfer->has_headers = true;
         exchange->method = method;
+        identify(server, connection, exchange);
         return accept_headers(connection, exchange);
     }
     if (*count) {
@@ -194,16 +173,23 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
     watchdog_disarm(&server->watchdog, socket_of(connection));
     if (!exchange->problem.status)
         run_handler(server, exchange);
-    watchdog_arm(&server->watchdog, socket_of(connection));
-    return answer(connection, exchange);
+    if (!exchange->is_download)
+        watchdog_arm(&server->watchdog, socket_of(connection));
+    else
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  (unsigned)HTTP_PEER_TIMEOUT_SECONDS);
+    return http_respond(connection, exchange);
 }
 
 /* The daemon owns the listener once it has started. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 {
+    bool is_local = listen_address_is_local(&server->config.address);
+    unsigned tls = server->config.has_tls ? MHD_USE_TLS : 0;
+
     // clang-format off
     return MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | tls,
         0, NULL, NULL, on_progress, server,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX,
@@ -211,6 +197,9 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_URI_LOG_CALLBACK, on_first_line, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, is_local ? 0U : HTTP_CONNECTIONS_PER_ADDRESS_MAX,
+        tls ? MHD_OPTION_HTTPS_CERT_CALLBACK2 : MHD_OPTION_END, certificate_retrieve,
+        MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA",
         MHD_OPTION_END);
     // clang-format on
 }

@@ -17,6 +17,7 @@ enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
     HTTP_HEADERS_MAX_BYTES = 32 * 1024,
     HTTP_CONNECTIONS_MAX = 256,
+    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 64, /* unless it listens on loopback or a Unix socket */
     /* For each of: a request's first line, the rest of it, and taking the answer. */
     HTTP_PEER_TIMEOUT_SECONDS = 10,
 };
@@ -25,6 +26,8 @@ struct http_server_config {
     struct listen_address address;
     http_handler *handle;
     void *context;
+    bool has_tls;           /* with what certificate_load() has read */
+    bool takes_request_ids; /* its clients are trusted to name their requests */
 };
 
 struct http_server;

@@ -27,3 +27,23 @@ static inline void index_remove(void **index, void *object)
 {
     tdelete(object, index, index_compare);
 }
+
+struct index_walk {
+    void (*visit)(void *object, void *context);
+    void *context;
+};
+
+static inline void index_step(const void *entry, VISIT stage, void *argument)
+{
+    const struct index_walk *walk = argument;
+
+    if (stage == postorder || stage == leaf)
+        walk->visit(*(void *const *)entry, walk->context);
+}
+
+/* In the order of their IDs. The visitor must not change the index. */
+static inline void index_for_each(void *const *index, void (*visit)(void *object, void *context),
+                                  void *context)
+{
+    twalk_r(*index, index_step, &(struct index_walk){visit, context});
+}

@@ -1,22 +1,31 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <syslog.h>
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
 
 #include "common/clock.h"
 
 enum {
     MESSAGE_BYTES = 1024,
-    PREFIX_BYTES = 64,
     ESCAPE_BYTES = 4,
+    ESCAPED_SIZE = MESSAGE_BYTES * ESCAPE_BYTES + 1,
+    FIELD_SIZE = 160,
     LIMIT_COUNT = 100,
     LIMIT_WINDOW_MS = 10000,
 };
 
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
 static enum log_level threshold = LOG_LEVEL_INFO;
+static _Thread_local const char *request_id;
+static bool has_journal;
 
 int log_set_level(const char *name)
 {
@@ -29,27 +38,101 @@ int log_set_level(const char *name)
     return -EINVAL;
 }
 
+void log_set_request(const char *id)
+{
+    request_id = id;
+}
+
+const char *log_request(void)
+{
+    return request_id;
+}
+
+static void escape(char escaped[ESCAPED_SIZE], const char *message)
+{
+    for (size_t i = 0; i < MESSAGE_BYTES && message[i]; i++) {
+        unsigned char c = message[i];
+        escaped += sprintf(escaped, c < ' ' || c == 0x7f ? "\\x%02x" : "%c", c);
+    }
+    *escaped = '\0';
+}
+
+/* The variable is inherited by programs whose output has been redirected since. */
+static void detect_journal(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    char own[64];
+    struct stat status;
+
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return;
+    snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    has_journal = strcmp(own, stream) == 0;
+}
+
+static struct iovec PRINTF_LIKE(3) format_field(char *text, size_t size, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return (struct iovec){text, strlen(text)};
+}
+
+static int send_entry(enum log_level level, const struct log_field *fields, const char *message)
+{
+    static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
+    char text[ESCAPED_SIZE + FIELD_SIZE], more[LOG_FIELDS_MAX + 3][FIELD_SIZE];
+    struct iovec entry[ARRAY_COUNT(more) + 1] = {
+        format_field(more[0], FIELD_SIZE, "PRIORITY=%d", priorities[level]),
+        format_field(more[1], FIELD_SIZE, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name),
+    };
+    int count = 2;
+
+    if (request_id) {
+        entry[count] = format_field(more[count], FIELD_SIZE, "BERTH_REQUEST_ID=%s", request_id);
+        count++;
+    }
+    for (size_t i = 0; fields && fields[i].name && i < LOG_FIELDS_MAX; i++) {
+        if (!fields[i].value || !*fields[i].value)
+            continue;
+        entry[count] =
+            format_field(more[count], FIELD_SIZE, "BERTH_%s=%s", fields[i].name, fields[i].value);
+        count++;
+    }
+    entry[count] = format_field(text, sizeof(text), "MESSAGE=%s", message);
+    return sd_journal_sendv(entry, count + 1);
+}
+
+/* One write, so that the lines of several threads and processes do not mix. */
 static void write_line(enum log_level level, const char *message)
 {
-    char line[PREFIX_BYTES + MESSAGE_BYTES * ESCAPE_BYTES];
-    size_t length = snprintf(line, PREFIX_BYTES, "%.40s: %s: ", program_invocation_short_name,
-                             level_names[level]);
-
-    for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
-        if (*c < ' ' || *c == 0x7f)
-            length += snprintf(line + length, ESCAPE_BYTES + 1, "\\x%02x", *c);
-        else
-            line[length++] = *c;
-    }
-    line[length++] = '\n';
-    /* One write, so that the lines of several threads and processes do not mix. */
+    char line[ESCAPED_SIZE + FIELD_SIZE];
+    int length = snprintf(line, sizeof(line), "%.40s: %s: %s%s%.40s%s\n",
+                          program_invocation_short_name, level_names[level], message,
+                          request_id ? " [" : "", request_id ?: "", request_id ? "]" : "");
     UNUSED ssize_t written = write(STDERR_FILENO, line, length);
+}
+
+void log_event(enum log_level level, const struct log_field *fields, const char *message)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char escaped[ESCAPED_SIZE];
+    int saved_errno = errno;
+
+    if (level > threshold)
+        return;
+    pthread_once(&once, detect_journal);
+    escape(escaped, message);
+    if (!has_journal || send_entry(level, fields, escaped) < 0)
+        write_line(level, escaped);
+    errno = saved_errno;
 }
 
 void log_message(enum log_level level, const char *format, ...)
 {
     char message[MESSAGE_BYTES];
-    int saved_errno = errno;
     va_list arguments;
 
     if (level > threshold)
@@ -57,8 +140,7 @@ void log_message(enum log_level level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
-    write_line(level, message);
-    errno = saved_errno;
+    log_event(level, NULL, message);
 }
 
 bool log_limit_allows(struct log_limit *limit)

@@ -1,5 +1,6 @@
-/* One line per message on standard error, from any thread. Control characters are escaped, so text
- * from a peer cannot forge a line. Never pass a token or a credential. */
+/* One line per message on standard error, from any thread, or an entry in the journal if that is
+ * where standard error goes. Control characters are escaped, so text from a peer cannot forge a
+ * line. Never pass a token or a credential. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +20,23 @@ int log_set_level(const char *name);
 
 /* Keeps errno, and the format may use %m. A message is cut at 1 KiB. */
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+
+enum {
+    LOG_FIELDS_MAX = 12
+};
+
+/* The journal gets it as BERTH_NAME=value. One without a value is left out. */
+struct log_field {
+    const char *name, *value;
+};
+
+/* `fields` ends with a NULL name. They repeat what the message says, for filtering. */
+void log_event(enum log_level level, const struct log_field *fields, const char *message);
+
+/* The ID of the request that this thread serves, or NULL. It marks the thread's messages and its
+ * HTTP calls. The text is not copied. */
+void log_set_request(const char *id);
+const char *log_request(void);
 
 /* For messages that a peer can provoke at will. It starts zeroed and belongs to one thread. */
 struct log_limit {

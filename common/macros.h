@@ -13,6 +13,11 @@
 /* Runs `function(&variable)` when the variable leaves its scope. */
 #define AUTO(function) __attribute__((cleanup(function)))
 
+static inline void free_text(char **text)
+{
+    free(*text);
+}
+
 static inline void close_fd(int *fd)
 {
     if (*fd >= 0)

@@ -100,6 +100,21 @@ int sql_run_values(sqlite3 *db, const char *sql, const struct sql_value *values)
     return r;
 }
 
+int sql_run_each_values(sqlite3 *db, const char *const *list, const struct sql_value *values)
+{
+    int r = 0;
+
+    for (; r == 0 && *list; list++)
+        r = sql_run_values(db, *list, values);
+    return r;
+}
+
+void sql_close(sqlite3 **db)
+{
+    sqlite3_close(*db);
+    *db = NULL;
+}
+
 int sql_get_values(sqlite3 *db, sqlite3_stmt **row, const char *sql, const struct sql_value *values)
 {
     int r = sql_query_values(db, row, sql, values);

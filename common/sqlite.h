@@ -37,6 +37,13 @@ struct sql_value {
 #define SQL_NULL SQL_TEXT(NULL)
 #define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__ __VA_OPT__(, ){0}})
 
+/* Makes SQL's NULL of an empty text. */
+#define SQL_TEXT_IF_ANY(text) SQL_TEXT(*(text) ? (text) : NULL)
+
+/* Runs each statement of a list that ends with NULL. All of them get the values. */
+#define sql_run_each(db, list, ...) sql_run_each_values(db, list, SQL_VALUES(__VA_ARGS__))
+int sql_run_each_values(sqlite3 *db, const char *const *list, const struct sql_value *values);
+
 /* Runs a statement and ignores its rows. */
 #define sql_run(db, sql, ...) sql_run_values(db, sql, SQL_VALUES(__VA_ARGS__))
 
@@ -62,6 +69,9 @@ int sql_get_count_values(sqlite3 *db, uint64_t *count, const char *sql,
 int sql_next(sqlite3_stmt *row);
 
 void sql_finish(sqlite3_stmt **row);
+
+/* For AUTO(). Accepts NULL. */
+void sql_close(sqlite3 **db);
 
 /* Columns count from 0; read numbers with sqlite3_column_int64(). NULL reads as "". The text lasts
  * until the statement moves on. */

@@ -76,3 +76,22 @@ const char *format_size(char text[SIZE_TEXT_SIZE], uint64_t bytes)
              *prefix);
     return text;
 }
+
+int parse_duration(const char *text, uint64_t *seconds)
+{
+    static const char units[] = "smhd";
+    static const uint64_t lengths[] = {1, 60, 3600, 86400};
+    uint64_t number;
+    char *unit;
+    int r = parse_leading_number(text, &number, &unit);
+
+    if (r < 0)
+        return r;
+    const char *known = strchr(units, *unit ?: 's');
+    if (!known || (*unit ? unit[1] != '\0' : number != 0))
+        return -EINVAL;
+    if (number > DURATION_MAX_SECONDS / lengths[known - units])
+        return -ERANGE;
+    *seconds = number * lengths[known - units];
+    return 0;
+}

@@ -18,3 +18,8 @@ int parse_size(const char *text, uint64_t *bytes);
 
 /* Writes "512 B", "10 GiB" or, rounded, "1.5 TiB", and returns `text`. */
 const char *format_size(char text[SIZE_TEXT_SIZE], uint64_t bytes);
+
+#define DURATION_MAX_SECONDS (UINT64_C(3650) * 24 * 60 * 60)
+
+/* A whole number with the unit s, m, h or d, or a bare 0. -ERANGE above ten years. */
+int parse_duration(const char *text, uint64_t *seconds);

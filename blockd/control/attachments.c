@@ -48,10 +48,8 @@ static void discard(struct node *node, struct attachment *attachment)
 {
     struct volume *volume = attachment->volume;
 
-    for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++) {
-        io_counts_add(&volume->past_io[lane], &attachment->stats.totals[lane]);
-        io_counts_add(&volume->tenant->past_io[lane], &attachment->stats.totals[lane]);
-    }
+    io_totals_add(volume->past_io, attachment->stats.totals);
+    io_totals_add(volume->tenant->past_io, attachment->stats.totals);
     list_remove(&attachment->volume_link);
     index_remove(&node->attachments, attachment);
     free(attachment);

@@ -42,15 +42,18 @@ static int check_order(struct node *node, const struct change *change)
     NODE_LOCKED(node);
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_get(node->db, &row,
-                    "SELECT epoch, horizon, changes.generation, deleted FROM node"
-                    " LEFT JOIN changes ON changes.id = $1",
-                    SQL_TEXT(change->id));
+                    "SELECT epoch, horizon, changes.generation, deleted, restored OR restores > $2"
+                    " FROM node LEFT JOIN changes ON changes.id = $1",
+                    SQL_TEXT(change->id), SQL_INT(change->restores));
 
     if (r < 0)
         return r;
     if (*sql_text(row, 0) && strcmp(sql_text(row, 0), change->epoch) != 0)
         return problem_set(change->problem, 409, "epoch_mismatch",
                            "This node belongs to another catalog.");
+    if (sqlite3_column_int(row, 4))
+        return problem_set(change->problem, 409, "not_adopted",
+                           "The catalog has yet to adopt this node's state.");
 
     uint64_t horizon = sqlite3_column_int64(row, 1), newest = sqlite3_column_int64(row, 2);
     bool was_deleted = sqlite3_column_int64(row, 3);
@@ -71,18 +74,18 @@ int change_begin(struct node *node, const struct change *change, struct claim *c
 
 static int record(sqlite3 *db, const struct change *change)
 {
-    int r = sql_run(db, "REPLACE INTO changes (id, generation, deleted) VALUES ($1, $2, $3)",
-                    SQL_TEXT(change->id), SQL_INT(change->generation), SQL_INT(change->deleted));
+    static const char *const steps[] = {
+        "REPLACE INTO changes (id, generation, deleted, message) VALUES ($1, $2, $3, $4)",
+        ("UPDATE node SET epoch = coalesce(epoch, $5), restores = max(restores, $6),"
+         " horizon = max(horizon, $7), generation = max(generation, $2)"),
+        "DELETE FROM changes WHERE deleted AND generation < (SELECT horizon FROM node)",
+        NULL,
+    };
 
-    if (r == 0)
-        r = sql_run(db,
-                    "UPDATE node SET epoch = coalesce(epoch, $1), horizon = max(horizon, $2),"
-                    " generation = max(generation, $3)",
-                    SQL_TEXT(change->epoch), SQL_INT(change->horizon), SQL_INT(change->generation));
-    if (r == 0)
-        r = sql_run(
-            db, "DELETE FROM changes WHERE deleted AND generation < (SELECT horizon FROM node)");
-    return r;
+    return sql_run_each(db, steps, SQL_TEXT(change->id), SQL_INT(change->generation),
+                        SQL_INT(change->deleted), SQL_TEXT(change->message),
+                        SQL_TEXT(change->epoch), SQL_INT(change->restores),
+                        SQL_INT(change->horizon));
 }
 
 int change_commit_values(struct node *node, const struct change *change, const char *sql,
@@ -113,15 +116,17 @@ int change_conflict(const struct change *change)
                        change->id);
 }
 
-int change_read_newest(struct node *node, char epoch[ID_SIZE], uint64_t *generation)
+int change_read_history(struct node *node, struct node_history *history)
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(node->db, &row, "SELECT epoch, generation FROM node");
+    int r = sql_get(node->db, &row, "SELECT epoch, restores, generation, restored FROM node");
 
     if (r < 0)
         return r;
-    sql_copy_text(row, 0, epoch, ID_SIZE);
-    *generation = sqlite3_column_int64(row, 1);
+    sql_copy_text(row, 0, history->epoch, ID_SIZE);
+    history->restores = sqlite3_column_int64(row, 1);
+    history->generation = sqlite3_column_int64(row, 2);
+    history->restored = sqlite3_column_int(row, 3);
     return 0;
 }

@@ -67,7 +67,10 @@ static int open_pools(struct node *node, struct error *error)
     for (; node->pool_count < node->options->pool_count; node->pool_count++) {
         const struct pool_config *config = &node->options->pools[node->pool_count];
         uint64_t found;
-        bool is_unused = sql_get_count(node->db, &found, "SELECT 1 FROM volumes WHERE pool = $1",
+        /* A restored node does not know which of its pools hold volumes. */
+        bool is_unused = sql_get_count(node->db, &found,
+                                       "SELECT 1 FROM volumes WHERE pool = $1"
+                                       " UNION ALL SELECT 1 FROM node WHERE restored",
                                        SQL_TEXT(config->name)) == -ENOENT;
         int r = file_pool_open(config, is_unused, &node->pools[node->pool_count], error);
         if (r < 0)
@@ -121,12 +124,11 @@ static int resume_serving(struct node *node, struct error *error)
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
 }
 
-int node_start(struct node *node, const struct options *options, struct error *error)
+typedef int start_step(struct node *node, struct error *error);
+
+static int take_steps(struct node *node, const struct options *options, start_step *const *steps,
+                      struct error *error)
 {
-    int (*const steps[])(struct node *, struct error *) = {
-        lock_state, open_transport,    node_listen_for_nbd, node_open_database,
-        open_pools, require_all_pools, start_workers,       resume_serving,
-    };
     int r = 0;
 
     *node = (struct node){
@@ -137,9 +139,26 @@ int node_start(struct node *node, const struct options *options, struct error *e
     };
     list_init(&node->claims);
     throttle_init(&node->throttle);
-    for (size_t i = 0; r == 0 && i < ARRAY_COUNT(steps); i++)
-        r = steps[i](node, error);
+    for (; r == 0 && *steps; steps++)
+        r = (*steps)(node, error);
     return r;
+}
+
+int node_start(struct node *node, const struct options *options, struct error *error)
+{
+    start_step *const steps[] = {
+        lock_state, open_transport,    node_listen_for_nbd, node_open_database, node_take_identity,
+        open_pools, require_all_pools, start_workers,       resume_serving,     NULL,
+    };
+
+    return take_steps(node, options, steps, error);
+}
+
+int node_restore(struct node *node, const struct options *options, struct error *error)
+{
+    start_step *const steps[] = {lock_state, node_open_database, node_read_backup, NULL};
+
+    return take_steps(node, options, steps, error);
 }
 
 void node_stop(struct node *node)
@@ -149,6 +168,8 @@ void node_stop(struct node *node)
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);
+    if (node->workers)
+        metering_store(node, NULL);
     free(node->workers);
     tdestroy(node->attachments, free);
     tdestroy(node->sessions, free);

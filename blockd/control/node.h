@@ -45,8 +45,9 @@ struct node {
 struct change {
     const char *id;
     const char *epoch;
-    uint64_t generation, horizon;
+    uint64_t restores, generation, horizon;
     bool deleted;
+    const char *message;     /* the object's fields, as JSON */
     uint64_t deadline_ms;    /* after which it answers `busy` */
     struct problem *problem; /* for the reason of a refusal */
 };
@@ -65,6 +66,23 @@ struct volume_spec {
     struct qos_spec qos;
     const char *pool;
     uint64_t size_bytes;
+    bool thick;
+    const char *source_id; /* what to fill it from, unless it has that revision; or NULL */
+    uint64_t revision;
+};
+
+struct volume_record {
+    struct volume_shape shape;
+    struct pool *pool; /* a node does not start without the pools of its volumes */
+    uint32_t block_bytes;
+    uint64_t revision;
+};
+
+/* How far the node has followed its catalog. */
+struct node_history {
+    char epoch[ID_SIZE]; /* empty until there has been a change */
+    uint64_t restores, generation;
+    bool restored; /* from a backup, and not yet adopted */
 };
 
 struct attachment_spec {
@@ -107,12 +125,22 @@ static inline void node_unlock(struct node **node)
 /* node.c. After a failed start, too, node_stop() frees what there is. */
 int node_start(struct node *node, const struct options *options, struct error *error);
 void node_stop(struct node *node);
+
+/* In place of node_start(): takes the identity in --restore, and serves nothing. */
+int node_restore(struct node *node, const struct options *options, struct error *error);
 struct pool *node_find_pool(const struct node *node, const char *name);
 int node_find_pool_index(const struct node *node, const char *name);
 
 /* schema.c */
 extern const char *const access_mode_names[]; /* as stored and as sent; ends with NULL */
 int node_open_database(struct node *node, struct error *error);
+int node_take_identity(struct node *node, struct error *error);
+
+/* backup.c */
+int node_read_backup(struct node *node, struct error *error);
+
+/* metering.c. With the lock held: stores the counts of IO of one tenant, or with NULL of all. */
+int metering_store(struct node *node, const char *only_id);
 
 /* listeners.c */
 int node_listen(struct node *node, struct error *error);
@@ -144,12 +172,16 @@ int change_commit_values(struct node *node, const struct change *change, const c
 int change_require_unused(struct node *node, const struct change *change, const char *sql);
 int change_conflict(const struct change *change);
 
-/* The epoch is empty until there has been a change. */
-int change_read_newest(struct node *node, char epoch[ID_SIZE], uint64_t *generation);
+int change_read_history(struct node *node, struct node_history *history);
 
-/* volumes.c. The functions for changes expect change_begin() to have succeeded. */
-int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec);
+/* volumes.c, for snapshots too. The functions for changes expect change_begin() to have succeeded.
+ * While a copy goes on, the first gives -EINPROGRESS and a percentage. */
+int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
+               unsigned *percent);
 int volume_delete(struct node *node, const struct change *change);
+int volume_load_record(struct node *node, const char *id, struct volume_record *record);
+
+/* open_volumes.c */
 
 /* Opens the volume unless it is in use already. The caller has claimed it, or is alone. One that
  * cannot be opened comes out failed and without a store. -ENOENT means that there is no such one.

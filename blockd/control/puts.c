@@ -22,6 +22,7 @@ struct put {
     struct change change;
     enum json_presence spec; /* a tombstone needs none of the object's fields */
     struct claim claim;
+    unsigned percent; /* of a copy that goes on */
 };
 
 static int begin(struct put *put)
@@ -71,21 +72,31 @@ static int put_pool(struct put *put)
     return r < 0 ? r : pool_put(put->node, &put->change, name, &capacity);
 }
 
+static void read_source(struct put *put, struct volume_spec *spec)
+{
+    json_field_string(&put->fields, "source", JSON_OPTIONAL, ID_SIZE, &spec->source_id);
+    if (spec->source_id && !id_is_valid(spec->source_id, "vol") &&
+        !id_is_valid(spec->source_id, "snp"))
+        json_field_refuse(&put->fields, "source", "must be the ID of a volume or a snapshot");
+    json_field_count(&put->fields, "revision", JSON_OPTIONAL, 0, INT64_MAX, &spec->revision);
+}
+
 static int put_volume(struct put *put)
 {
     struct volume_spec spec = {0};
 
     read_qos(put, &spec.qos);
+    read_source(put, &spec);
     json_field_string(&put->fields, "pool", put->spec, NAME_MAX_BYTES, &spec.pool);
+    json_field_bool(&put->fields, "thick", JSON_OPTIONAL, &spec.thick);
     json_field_count(&put->fields, "size_bytes", put->spec, 1, INT64_MAX, &spec.size_bytes);
     if (spec.size_bytes % VOLUME_SIZE_UNIT)
-        json_field_refuse(&put->fields, "size_bytes", "must be a multiple of %d.",
-                          VOLUME_SIZE_UNIT);
+        json_field_refuse(&put->fields, "size_bytes", "must be a multiple of %d", VOLUME_SIZE_UNIT);
     int r = begin(put);
     if (r < 0)
         return r;
     return put->change.deleted ? volume_delete(put->node, &put->change)
-                               : volume_put(put->node, &put->change, &spec);
+                               : volume_put(put->node, &put->change, &spec, &put->percent);
 }
 
 static int put_session(struct put *put)
@@ -123,42 +134,61 @@ int control_report_failure(struct http_exchange *exchange, int status)
 {
     if (exchange->problem.status)
         return status;
-    log_error("cannot change %s: %s", exchange->parameters[0], strerror(-status));
+    log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
     if (status == -ENOSPC || status == -EDQUOT)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
     return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
                      strerror(-status));
 }
 
-static int handle_put(struct http_exchange *exchange, const char *kind, int (*apply)(struct put *))
+static void read_envelope(struct put *put)
 {
-    struct put put = {
-        .exchange = exchange,
-        .node = exchange->context,
-        .change = {.id = exchange->parameters[0], .problem = &exchange->problem},
-    };
-    struct change *change = &put.change;
+    struct json_fields *fields = &put->fields;
+    struct change *change = &put->change;
     bool wait = true;
 
-    if (!id_is_valid(change->id, kind))
+    json_field_id(fields, "epoch", JSON_REQUIRED, "epo", &change->epoch);
+    json_field_count(fields, "restores", JSON_OPTIONAL, 0, INT64_MAX, &change->restores);
+    json_field_count(fields, "generation", JSON_REQUIRED, 1, INT64_MAX, &change->generation);
+    json_field_count(fields, "horizon", JSON_REQUIRED, 0, change->generation, &change->horizon);
+    json_field_bool(fields, "deleted", JSON_OPTIONAL, &change->deleted);
+    json_field_bool(fields, "wait", JSON_OPTIONAL, &wait);
+    change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
+    put->spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
+}
+
+/* All but the fields that have been read so far. */
+static char *dump_rest(const struct json_fields *fields)
+{
+    json_auto_t *rest = json_copy(fields->object);
+
+    for (size_t i = 0; i < fields->known_count; i++)
+        json_object_del(rest, fields->known[i]);
+    return json_dumps(rest, JSON_COMPACT);
+}
+
+static int handle_put(struct http_exchange *exchange, const char *kind, int (*apply)(struct put *))
+{
+    const char *id = exchange->parameters[0];
+    struct put put = {exchange, exchange->context, .change = {id, .problem = &exchange->problem}};
+
+    if (!id_is_valid(id, kind))
         return http_fail(exchange, 400, "invalid_request", "The path needs an ID like %s_….", kind);
     int r = http_fields(exchange, &put.fields);
     if (r < 0)
         return r;
-    json_field_id(&put.fields, "epoch", JSON_REQUIRED, "epo", &change->epoch);
-    json_field_count(&put.fields, "generation", JSON_REQUIRED, 1, INT64_MAX, &change->generation);
-    json_field_count(&put.fields, "horizon", JSON_REQUIRED, 0, change->generation,
-                     &change->horizon);
-    json_field_bool(&put.fields, "deleted", JSON_OPTIONAL, &change->deleted);
-    json_field_bool(&put.fields, "wait", JSON_OPTIONAL, &wait);
-    change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
-    put.spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
+    read_envelope(&put);
+    AUTO(free_text) char *message = dump_rest(&put.fields);
+    put.change.message = message;
+    json_field_object(&put.fields, "about");
 
-    r = apply(&put);
+    r = message ? apply(&put) : -ENOMEM;
     claim_release(&put.claim);
+    if (r == -EINPROGRESS)
+        return http_reply(exchange, 202, json_pack("{si}", "percent", put.percent));
     if (r < 0)
         return control_report_failure(exchange, r);
-    log_info("%s %s", change->deleted ? "removed" : "stored", change->id);
+    log_info("%s %s", put.change.deleted ? "removed" : "stored", id);
     return http_reply(exchange, 200, json_object());
 }
 
@@ -171,6 +201,7 @@ int control_put(struct http_exchange *exchange)
         {"/v1/volumes/{id}", "vol", put_volume},         {"/v1/sessions/{id}", "ses", put_session},
         {"/v1/attachments/{id}", "att", put_attachment}, {"/v1/tenants/{id}", "ten", put_tenant},
         {"/v1/policies/{id}", "qos", put_policy},        {"/v1/pools/{id}", "pol", put_pool},
+        {"/v1/snapshots/{id}", "snp", put_volume},
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(collections); i++) {

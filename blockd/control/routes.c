@@ -68,17 +68,27 @@ static int post_measurement(struct http_exchange *exchange)
 
 int control_handle(struct http_exchange *exchange)
 {
-    if (http_route_matches(exchange, "GET", "/v1/node"))
-        return control_get_node(exchange);
-    if (http_route_matches(exchange, "GET", "/v1/tenants/{id}/usage"))
-        return control_get_tenant_usage(exchange);
-    if (http_route_matches(exchange, "GET", "/v1/volumes/{id}/usage"))
-        return control_get_volume_usage(exchange);
-    if (http_route_matches(exchange, "POST", "/v1/pools/{name}/measurement"))
-        return post_measurement(exchange);
-    if (http_route_matches(exchange, "POST", "/v1/sessions/{id}/credential"))
-        return post_credential(exchange);
-    if (http_route_matches(exchange, "GET", "/v1/attachments/{id}/export"))
-        return get_export(exchange);
+    static const struct {
+        const char *method, *pattern;
+        http_handler *handle;
+    } routes[] = {
+        {"GET", "/v1/node", control_get_node},
+        {"GET", "/v1/tenants/{id}/usage", control_get_tenant_usage},
+        {"GET", "/v1/volumes/{id}/usage", control_get_volume_usage},
+        {"GET", "/v1/activity", control_get_activity},
+        {"POST", "/v1/metering", control_post_metering},
+        {"POST", "/v1/pools/{name}/measurement", post_measurement},
+        {"POST", "/v1/sessions/{id}/credential", post_credential},
+        {"GET", "/v1/attachments/{id}/export", get_export},
+        {"GET", "/v1/backup", control_get_backup},
+        {"POST", "/v1/restores", control_post_restore},
+        {"GET", "/v1/objects", control_get_objects},
+        {"GET", "/v1/pools/{name}/data/{id}", control_get_data},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
+        if (http_route_matches(exchange, routes[i].method, routes[i].pattern))
+            return routes[i].handle(exchange);
+    }
     return control_put(exchange);
 }

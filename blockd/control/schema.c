@@ -8,14 +8,17 @@ const char *const access_mode_names[] = {"ro", "rw", "migration", NULL};
 
 static const char *const migrations[] = {
     "CREATE TABLE node (id TEXT NOT NULL, epoch TEXT, horizon INTEGER NOT NULL,"
-    "  generation INTEGER NOT NULL DEFAULT 0) STRICT;"
+    "  generation INTEGER NOT NULL DEFAULT 0, restores INTEGER NOT NULL DEFAULT 0,"
+    "  restored INTEGER NOT NULL DEFAULT 0) STRICT;"
     "CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;"
-    /* The newest change of every object, tombstones included. */
+    /* The newest change of every object, tombstones included, for a catalog that has lost it. */
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
-    "  deleted INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "  deleted INTEGER NOT NULL, message TEXT) STRICT;"
     "CREATE INDEX tombstones ON changes (generation) WHERE deleted;"
+    /* Snapshots too. `revision` counts the rollbacks. */
     "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
-    "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT) STRICT, WITHOUT ROWID;"
+    "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT, thick INTEGER NOT NULL,"
+    "  revision INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
     /* Settings are JSON, as in the node protocol. A policy may be named before it has arrived. */
     "CREATE TABLE pools (name TEXT PRIMARY KEY, capacity TEXT NOT NULL) STRICT, WITHOUT ROWID;"
     "CREATE TABLE policies (id TEXT PRIMARY KEY, qos TEXT NOT NULL) STRICT, WITHOUT ROWID;"
@@ -34,7 +37,11 @@ static const char *const migrations[] = {
     "  session TEXT NOT NULL REFERENCES sessions, volume TEXT NOT NULL REFERENCES volumes,"
     "  device_id INTEGER NOT NULL, mode TEXT NOT NULL, write_back INTEGER NOT NULL,"
     "  UNIQUE (session, device_id)) STRICT, WITHOUT ROWID;"
-    "CREATE INDEX attachments_by_volume ON attachments (volume);",
+    "CREATE INDEX attachments_by_volume ON attachments (volume);"
+    /* A row outlives its tenant, who may have yet to be billed. */
+    "CREATE TABLE metering (tenant TEXT PRIMARY KEY, read_operations INTEGER NOT NULL,"
+    "  read_bytes INTEGER NOT NULL, write_operations INTEGER NOT NULL,"
+    "  write_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;",
 };
 
 static const struct sql_schema schema = {
@@ -83,11 +90,17 @@ int node_open_database(struct node *node, struct error *error)
 
     if (r < 0)
         return error_set(error, r, "the path of --state-dir is too long");
-    r = sql_open(path, &schema, &node->db, error);
-    if (r < 0)
-        return r;
-    r = load_identity(node);
+    return sql_open(path, &schema, &node->db, error);
+}
+
+int node_take_identity(struct node *node, struct error *error)
+{
+    int r = load_identity(node);
+
     if (r == -ENOENT)
         r = create_identity(node);
-    return r < 0 ? error_set(error, r, "cannot set up the key in %s: %s", path, strerror(-r)) : 0;
+    if (r < 0)
+        return error_set(error, r, "cannot set up the key in %s/node.db: %s",
+                         node->options->state_directory, strerror(-r));
+    return 0;
 }

@@ -4,6 +4,11 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
+#include "common/index.h"
+
+enum {
+    FAILED_VOLUMES_MAX = 10000
+};
 
 static json_t *describe_path(const struct listener_config *path)
 {
@@ -43,20 +48,37 @@ static json_t *describe_pool(struct pool *pool)
 {
     struct pool_space space = {0};
 
-    pool->ops->space(pool, &space);
-    return json_pack("{s:s, s:s, s:i, s:I, s:I}", "name", pool->name, "cache",
+    bool is_full = pool->ops->space(pool, &space) == 0 && space.free_bytes < POOL_FULL_BYTES;
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I}", "name", pool->name, "cache",
                      cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
                      "total_bytes", (json_int_t)space.total_bytes, "free_bytes",
-                     (json_int_t)space.free_bytes);
+                     (json_int_t)space.free_bytes, "full", is_full, "reflinks", pool->has_reflinks,
+                     "max_volume_bytes", (json_int_t)pool->max_volume_bytes);
+}
+
+static void note_if_failed(void *object, void *failed)
+{
+    struct volume *volume = object;
+
+    if (atomic_load(&volume->failed) && json_array_size(failed) < FAILED_VOLUMES_MAX)
+        json_array_append_new(failed, json_string(volume->id));
+}
+
+static json_t *list_failed_volumes(struct node *node)
+{
+    json_t *failed = json_array();
+    NODE_LOCKED(node);
+
+    index_for_each(&node->volumes, note_if_failed, failed);
+    return failed;
 }
 
 int control_get_node(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
-    char epoch[ID_SIZE];
-    uint64_t generation;
+    struct node_history history;
     json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
-    int failed = 0, r = change_read_newest(node, epoch, &generation);
+    int failed = 0, r = change_read_history(node, &history);
 
     if (r < 0)
         return r;
@@ -70,7 +92,10 @@ int control_get_node(struct http_exchange *exchange)
     if (failed)
         return -ENOMEM;
     return http_reply(exchange, 200,
-                      json_pack("{s:s, s:s, s:s?, s:I, s:O, s:O, s:O}", "id", node->id, "version",
-                                BERTH_VERSION, "epoch", *epoch ? epoch : NULL, "generation",
-                                (json_int_t)generation, "rdma", paths, "nbd", nbd, "pools", pools));
+                      json_pack("{ss ss ss? sI sI sb sO sO sO so}", "id", node->id, "version",
+                                BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
+                                "restores", (json_int_t)history.restores, "generation",
+                                (json_int_t)history.generation, "restored", history.restored,
+                                "rdma", paths, "nbd", nbd, "pools", pools, "failed_volumes",
+                                list_failed_volumes(node)));
 }

@@ -13,8 +13,10 @@ struct tenant {
     struct ledger ledger;
     struct bucket connects;
     struct qos_tenant qos;
-    struct list volumes;                      /* in use */
-    struct io_counts past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
+    struct list volumes;                            /* in use */
+    struct io_totals past_io[QOS_LANE_COUNT];       /* of attachments that have gone */
+    struct io_counts metered[QOS_LANE_COUNT];       /* how much of its IO the database has */
+    struct io_counts being_metered[QOS_LANE_COUNT]; /* what it will have after a commit */
 
     struct {
         struct quota_shortfall shortfall;

@@ -93,6 +93,8 @@ int tenant_delete(struct node *node, const struct change *change)
     int r = change_require_unused(node, change, "SELECT 1 FROM sessions WHERE tenant = $1");
 
     if (r == 0)
+        r = metering_store(node, change->id);
+    if (r == 0)
         r = change_commit(node, change, "DELETE FROM tenants WHERE id = $1", SQL_TEXT(change->id));
     if (r == 0 && tenant) {
         tenant->is_deleted = true;

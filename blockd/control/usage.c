@@ -1,23 +1,25 @@
-/* The usage of a tenant and of a volume, as the REST API passes it on. */
+/* The usage of tenants and volumes, as the REST API passes it on. */
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
 #include "common/index.h"
 #include "quota/limits_json.h"
 
 enum {
-    NS_PER_US = 1000
+    NS_PER_US = 1000,
+    ACTIVITY_PAGE_MAX = 1000,
 };
-
-static void add_past(struct io_report *report, const struct io_counts past[QOS_LANE_COUNT])
-{
-    for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++)
-        io_counts_add(&report->totals[lane], &past[lane]);
-}
 
 static void add_attachments(struct io_report *report, const struct volume *volume, int64_t now_ns)
 {
     list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
         io_report_add(report, &attachment->stats, now_ns);
+}
+
+static void add_tenant(const struct tenant *tenant, struct io_report *report, int64_t now_ns)
+{
+    io_totals_add(report->totals, tenant->past_io);
+    list_for_each (struct volume, volume, &tenant->volumes, tenant_link)
+        add_attachments(report, volume, now_ns);
 }
 
 static json_int_t per_second(uint64_t count, int64_t now_ns)
@@ -44,7 +46,8 @@ static json_t *describe_latency(const struct io_tally *tally)
 
 static json_t *describe_lane(const struct io_report *report, enum qos_lane lane, int64_t now_ns)
 {
-    const struct io_counts *recent = &report->recent[lane].counts, *total = &report->totals[lane];
+    const struct io_counts *recent = &report->recent[lane].counts,
+                           *total = &report->totals[lane].counts;
 
     return json_pack("{sI sI sI so s{sI sI sI sI}}", "iops", per_second(recent->operations, now_ns),
                      "bytes_per_second", per_second(recent->bytes, now_ns), "mean_throttled_us",
@@ -88,36 +91,47 @@ static json_t *describe_refusal(const struct tenant *tenant)
                      (json_int_t)tenant->last_refusal.at);
 }
 
-static json_t *describe_tenant(struct node *node, const char *id)
+/* Pairs of a latency in nanoseconds and the count that stayed under it. The last has no bound. */
+static json_t *describe_histogram(const struct io_totals *totals)
+{
+    json_auto_t *buckets = json_array();
+    uint64_t count = 0;
+
+    for (unsigned i = 0; i < LATENCY_DOUBLINGS; i++) {
+        count += totals->latencies[i];
+        if (json_array_append_new(buckets, json_pack("[II]", (json_int_t)io_doubling_end_ns(i),
+                                                     (json_int_t)count)) < 0)
+            return NULL;
+    }
+    return json_pack("{sI sO}", "sum_ns", (json_int_t)totals->latency_ns, "buckets", buckets);
+}
+
+/* With the lock held, as is the next. Both take NULL for one that is not in use. */
+static json_t *describe_tenant(const struct tenant *tenant)
 {
     static const struct tenant unknown;
     struct io_report report = {0};
     int64_t now_ns = monotonic_ns();
-    NODE_LOCKED(node);
-    const struct tenant *tenant = index_find(&node->tenants, id);
 
-    if (tenant) {
-        list_for_each (struct volume, volume, &tenant->volumes, tenant_link)
-            add_attachments(&report, volume, now_ns);
-    }
+    if (tenant)
+        add_tenant(tenant, &report, now_ns);
     tenant = tenant ?: &unknown;
-    add_past(&report, tenant->past_io);
     return json_pack(
-        "{so so so so}", "used", quota_to_json(&tenant->ledger.used, QUOTA_FIRST_OF_NODE),
+        "{so so so so s{so so}}", "used", quota_to_json(&tenant->ledger.used, QUOTA_FIRST_OF_NODE),
         "granted", quota_to_json(&tenant->ledger.granted, QUOTA_FIRST_OF_NODE), "last_refusal",
-        describe_refusal(tenant), "io", describe_io(&report, &tenant->qos.limiter, now_ns));
+        describe_refusal(tenant), "io", describe_io(&report, &tenant->qos.limiter, now_ns),
+        "latencies", "read", describe_histogram(&report.totals[QOS_READ]), "write",
+        describe_histogram(&report.totals[QOS_WRITE]));
 }
 
-static json_t *describe_volume(struct node *node, const char *id)
+static json_t *describe_volume(const struct volume *volume)
 {
     struct io_report report = {0};
     int64_t now_ns = monotonic_ns();
-    NODE_LOCKED(node);
-    const struct volume *volume = index_find(&node->volumes, id);
     bool is_in_use = volume && volume->tenant;
 
     if (is_in_use) {
-        add_past(&report, volume->past_io);
+        io_totals_add(report.totals, volume->past_io);
         add_attachments(&report, volume, now_ns);
     }
     return json_pack("{so}", "io",
@@ -126,10 +140,76 @@ static json_t *describe_volume(struct node *node, const char *id)
 
 int control_get_tenant_usage(struct http_exchange *exchange)
 {
-    return http_reply(exchange, 200, describe_tenant(exchange->context, exchange->parameters[0]));
+    struct node *node = exchange->context;
+    NODE_LOCKED(node);
+
+    return http_reply(exchange, 200,
+                      describe_tenant(index_find(&node->tenants, exchange->parameters[0])));
 }
 
 int control_get_volume_usage(struct http_exchange *exchange)
 {
-    return http_reply(exchange, 200, describe_volume(exchange->context, exchange->parameters[0]));
+    struct node *node = exchange->context;
+    NODE_LOCKED(node);
+
+    return http_reply(exchange, 200,
+                      describe_volume(index_find(&node->volumes, exchange->parameters[0])));
+}
+
+struct activity_page {
+    const char *after, *tenant_id; /* the second may be NULL */
+    uint64_t size;
+    json_t *items;
+    bool has_more, has_failed;
+};
+
+static bool takes(struct activity_page *page, const char *id, const struct tenant *tenant)
+{
+    if (!tenant || strcmp(id, page->after) <= 0 ||
+        (page->tenant_id && strcmp(tenant->id, page->tenant_id) != 0))
+        return false;
+    page->has_more = json_array_size(page->items) == page->size;
+    return !page->has_more;
+}
+
+static void add_item(struct activity_page *page, const char *id, json_t *item)
+{
+    page->has_failed |= json_object_set_new(item, "id", json_string(id)) < 0;
+    page->has_failed |= json_array_append_new(page->items, item) < 0;
+}
+
+static void list_tenant(void *object, void *page)
+{
+    const struct tenant *tenant = object;
+    bool is_active = tenant->references || tenant->past_io[QOS_READ].counts.operations ||
+                     tenant->past_io[QOS_WRITE].counts.operations;
+
+    if (is_active && takes(page, tenant->id, tenant))
+        add_item(page, tenant->id, describe_tenant(tenant));
+}
+
+static void list_volume(void *object, void *page)
+{
+    const struct volume *volume = object;
+
+    if (takes(page, volume->id, volume->tenant))
+        add_item(page, volume->id, describe_volume(volume));
+}
+
+/* The IDs of tenants sort before those of volumes. */
+int control_get_activity(struct http_exchange *exchange)
+{
+    struct node *node = exchange->context;
+    json_auto_t *items = json_array();
+    struct activity_page page = {http_query(exchange, "after") ?: "",
+                                 http_query(exchange, "tenant"), .items = items};
+
+    if (parse_count(http_query(exchange, "size") ?: "", 1, ACTIVITY_PAGE_MAX, &page.size) < 0)
+        return http_fail(exchange, 400, "invalid_request", "The query needs a 'size'.");
+    NODE_LOCKED(node);
+    index_for_each(&node->tenants, list_tenant, &page);
+    index_for_each(&node->volumes, list_volume, &page);
+    if (page.has_failed)
+        return -ENOMEM;
+    return http_reply(exchange, 200, json_pack("{sO sb}", "items", items, "more", page.has_more));
 }

@@ -110,7 +110,8 @@ static int read_op(const struct rtrs_request *request, uint32_t op, struct store
     case RNBD_OP_DISCARD:
     case RNBD_OP_WRITE_ZEROES:
         io->op = STORE_ZERO;
-        io->keep_allocated = (op & RNBD_OP_MASK) == RNBD_OP_WRITE_ZEROES && op & RNBD_FLAG_NO_UNMAP;
+        io->is_discard = (op & RNBD_OP_MASK) == RNBD_OP_DISCARD;
+        io->keep_allocated = !io->is_discard && op & RNBD_FLAG_NO_UNMAP;
         if (request->kind != RTRS_WRITE)
             return MALFORMED;
         /* With data, this is the write-same of older clients, and must not pass for zeroing. */

@@ -1,5 +1,7 @@
 /* A pool that is a directory: a marker with the format's version, and a sparse raw file for each
- * volume, named by its ID. */
+ * volume and snapshot, named by its ID. */
+#include "blockd/store/file_pool.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
@@ -7,7 +9,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "blockd/store/file_store.h"
 #include "common/clock.h"
@@ -25,19 +26,6 @@ enum {
     LOCK_RETRY_MS = 10,
 };
 
-struct file_pool {
-    struct pool pool;
-    int directory_fd;
-    int marker_fd;         /* locked, which keeps a second server out */
-    uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
-    struct file_mapper *mapper;
-};
-
-static struct file_pool *file_pool_of(struct pool *pool)
-{
-    return CONTAINER_OF(pool, struct file_pool, pool);
-}
-
 static int destroy_volume(struct pool *pool, const char *volume_id)
 {
     int directory_fd = file_pool_of(pool)->directory_fd;
@@ -47,22 +35,33 @@ static int destroy_volume(struct pool *pool, const char *volume_id)
     return fsync(directory_fd) < 0 ? -errno : 0;
 }
 
-/* Never shortens a file, so that a repeat cannot destroy data. */
-static int create_volume(struct pool *pool, const char *volume_id, uint64_t size_bytes)
+static int create_volume(struct pool *pool, const struct volume_shape *volume)
 {
-    int directory_fd = file_pool_of(pool)->directory_fd;
-    AUTO(close_fd) int fd = openat(directory_fd, volume_id, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    struct file_pool *files = file_pool_of(pool);
+    AUTO(close_fd)
+    int fd = openat(files->directory_fd, volume->id, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
-    if ((uint64_t)status.st_size < size_bytes && ftruncate(fd, size_bytes) < 0) {
-        int r = -errno;
-        if (status.st_size == 0)
-            destroy_volume(pool, volume_id);
+    if (status.st_size == 0)
+        file_space_hint_extents(fd);
+    int r = file_space_extend(files, fd, volume);
+    if (r < 0 && status.st_size == 0)
+        destroy_volume(pool, volume->id);
+    if (r < 0)
         return r;
-    }
-    return fsync(fd) < 0 || fsync(directory_fd) < 0 ? -errno : 0;
+    return fsync(fd) < 0 || fsync(files->directory_fd) < 0 ? -errno : 0;
+}
+
+static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_bytes)
+{
+    struct stat status;
+
+    if (fstatat(file_pool_of(pool)->directory_fd, volume_id, &status, 0) < 0)
+        return -errno;
+    *size_bytes = status.st_size;
+    return 0;
 }
 
 /* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
@@ -78,13 +77,13 @@ static int lock_volume(int fd, uint64_t deadline_ms)
     return 0;
 }
 
-static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_bytes,
-                       uint32_t block_bytes, uint64_t deadline_ms, struct store **store)
+static int open_volume(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
+                       uint64_t deadline_ms, struct store **store)
 {
     const struct file_pool *files = file_pool_of(pool);
     bool direct = files->direct_bytes && files->direct_bytes <= block_bytes;
     AUTO(close_fd)
-    int fd = openat(files->directory_fd, volume_id, O_RDWR | O_CLOEXEC | (direct ? O_DIRECT : 0));
+    int fd = openat(files->directory_fd, volume->id, O_RDWR | O_CLOEXEC | (direct ? O_DIRECT : 0));
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -92,28 +91,18 @@ static int open_volume(struct pool *pool, const char *volume_id, uint64_t size_b
     int r = lock_volume(fd, deadline_ms);
     if (r < 0)
         return r;
-    if ((uint64_t)status.st_size < size_bytes)
+    if ((uint64_t)status.st_size < volume->size_bytes)
         return -ENODATA;
     /* Only the file's owner may skip access times; for others they merely cost a little. */
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
-    return file_store_new(move_fd(&fd), direct, files->mapper, store);
-}
-
-static int measure_space(struct pool *pool, struct pool_space *space)
-{
-    struct statvfs status;
-
-    if (fstatvfs(file_pool_of(pool)->directory_fd, &status) < 0)
-        return -errno;
-    space->total_bytes = (uint64_t)status.f_blocks * status.f_frsize;
-    space->free_bytes = (uint64_t)status.f_bavail * status.f_frsize;
-    return 0;
+    return file_store_new(move_fd(&fd), direct, volume->thick, files->mapper, store);
 }
 
 static void close_pool(struct pool *pool)
 {
     struct file_pool *files = file_pool_of(pool);
 
+    file_copier_free(files->copier);
     file_mapper_free(files->mapper);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
@@ -123,8 +112,11 @@ static void close_pool(struct pool *pool)
 static const struct pool_ops file_pool_ops = {
     .create = create_volume,
     .destroy = destroy_volume,
+    .fill = file_fill,
+    .abandon_fills = file_abandon_fills,
+    .find = find_volume,
     .open = open_volume,
-    .space = measure_space,
+    .space = file_space_measure,
     .close = close_pool,
 };
 
@@ -204,8 +196,11 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
         return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
     files->direct_bytes = probe_direct_bytes(marker_path);
     files->pool.block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
+    file_space_probe(files);
     r = file_mapper_new(&files->mapper);
-    return r < 0 ? error_set(error, r, "cannot start its thread: %s", strerror(-r)) : 0;
+    if (r == 0)
+        r = file_copier_new(&files->copier);
+    return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
 }
 
 int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
@@ -219,6 +214,7 @@ int file_pool_open(const struct pool_config *config, bool may_be_new, struct poo
         .pool = {.ops = &file_pool_ops, .name = config->name, .write_back = config->write_back},
         .directory_fd = -1,
         .marker_fd = -1,
+        .thick_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int r = take_directory(files, config->directory, may_be_new, error);
     if (r < 0) {

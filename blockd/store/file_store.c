@@ -29,15 +29,18 @@ static bool write_includes_sync(const struct store_io *io)
 
 static bool needs_step(const struct store_io *io, enum step step)
 {
+    bool thick = CONTAINER_OF(io->store, struct file_store, store)->thick;
+    bool zeroes = io->op == STORE_ZERO && !(thick && io->is_discard);
+
     switch (step) {
     case STEP_SYNC_FIRST:
         return io->op == STORE_FLUSH || io->flush_first;
     case STEP_TRANSFER:
         return io->op == STORE_READ || io->op == STORE_WRITE;
     case STEP_PUNCH:
-        return io->op == STORE_ZERO;
+        return zeroes;
     case STEP_ALLOCATE:
-        return io->op == STORE_ZERO && io->keep_allocated;
+        return zeroes && (io->keep_allocated || thick);
     case STEP_SYNC_LAST:
         return (io->op == STORE_ZERO || io->op == STORE_WRITE) && io->durable &&
                !write_includes_sync(io);
@@ -139,7 +142,8 @@ static void close_store(struct store *store)
     free(file);
 }
 
-int file_store_new(int fd, bool direct, struct file_mapper *mapper, struct store **store)
+int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
+                   struct store **store)
 {
     struct file_store *file = malloc(sizeof(*file));
 
@@ -150,6 +154,7 @@ int file_store_new(int fd, bool direct, struct file_mapper *mapper, struct store
     *file = (struct file_store){.store = {.submit = submit, .close = close_store},
                                 .fd = fd,
                                 .direct = direct,
+                                .thick = thick,
                                 .mapper = mapper};
     *store = &file->store;
     return 0;

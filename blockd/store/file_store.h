@@ -7,8 +7,10 @@ struct file_store {
     struct store store;
     int fd;
     bool direct;
+    bool thick;
     struct file_mapper *mapper;
 };
 
 /* Takes over the descriptor, even if it fails. */
-int file_store_new(int fd, bool direct, struct file_mapper *mapper, struct store **store);
+int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
+                   struct store **store);

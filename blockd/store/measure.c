@@ -125,10 +125,10 @@ int pool_measure(struct pool *pool, struct qos_capacity *capacity)
     load.extent_bytes = MIN(space.free_bytes / 4, GIB) / LARGE_BYTES * LARGE_BYTES;
     if (load.extent_bytes < BUFFER_BYTES)
         return -ENOSPC;
-    r = pool->ops->create(pool, MEASURE_VOLUME_ID, load.extent_bytes);
+    const struct volume_shape volume = {MEASURE_VOLUME_ID, .size_bytes = load.extent_bytes};
+    r = pool->ops->create(pool, &volume);
     if (r == 0)
-        r = pool->ops->open(pool, MEASURE_VOLUME_ID, load.extent_bytes, pool->block_bytes, 0,
-                            &load.store);
+        r = pool->ops->open(pool, &volume, pool->block_bytes, 0, &load.store);
     if (r == 0) {
         r = measure_store(&load, capacity);
         load.store->close(load.store);

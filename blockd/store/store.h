@@ -4,6 +4,7 @@
 
 #include "blockd/ring.h"
 #include "common/error.h"
+#include "common/units.h"
 
 enum store_op {
     STORE_READ,
@@ -36,6 +37,7 @@ struct store_io {
     bool flush_first;       /* as if a STORE_FLUSH came before it */
     bool durable;           /* complete only once it would survive a power cut */
     bool keep_allocated;    /* STORE_ZERO: do not free the space */
+    bool is_discard;        /* STORE_ZERO: a thick volume may keep the data */
     bool first_extent_only; /* STORE_MAP */
     bool sync_failed;       /* set by the store: earlier writes may have been lost */
     uint32_t extent_count;  /* set by the store */
@@ -63,6 +65,22 @@ struct pool_space {
     uint64_t total_bytes, free_bytes;
 };
 
+/* With less than this left, a write may find no room for the extent that it starts. */
+#define POOL_FULL_BYTES (32 * MIB)
+
+struct volume_shape {
+    const char *id; /* of a volume or a snapshot */
+    uint64_t size_bytes;
+    bool thick; /* all its space is taken at once, and is shared with nothing */
+};
+
+struct fill_order {
+    struct volume_shape target, source; /* the target is at least as large */
+    struct pool *source_pool;
+    bool source_may_change; /* then its pool has reflinks, or it has no writer until the end */
+    uint64_t revision;      /* tells one order for a target from the next */
+};
+
 struct pool_ops;
 
 struct pool {
@@ -70,16 +88,31 @@ struct pool {
     const char *name;
     bool write_back;      /* clients are told of a volatile cache, and have to flush */
     uint32_t block_bytes; /* the logical block size of new volumes */
+    bool has_reflinks;
+    uint64_t max_volume_bytes;
 };
 
 struct pool_ops {
-    /* Both are durable and safe to repeat. A new volume reads as zeros and takes no space. */
-    int (*create)(struct pool *pool, const char *volume_id, uint64_t size_bytes);
+    /* Both are durable and safe to repeat. The first also grows a volume; new space reads as zeros.
+     */
+    int (*create)(struct pool *pool, const struct volume_shape *volume);
     int (*destroy)(struct pool *pool, const char *volume_id);
+
+    /* Makes or replaces the target, whole or not at all, with the source as it was at one instant.
+     * If that is not done by the deadline, it goes on in the background: repeat the order until it
+     * no longer gives -EINPROGRESS and a percentage. One thread at a time for each target. */
+    int (*fill)(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
+                unsigned *percent);
+
+    /* Drops what unfinished fills of one target, or with NULL of all, have left in this pool. */
+    void (*abandon_fills)(struct pool *pool, const char *target_id);
+
+    /* -ENOENT if the pool has no data under that ID. */
+    int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
 
     /* Waits for IO that a dead process left in the kernel, and fails with -EBUSY at the deadline.
      */
-    int (*open)(struct pool *pool, const char *volume_id, uint64_t size_bytes, uint32_t block_bytes,
+    int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 uint64_t deadline_ms, struct store **store);
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);

@@ -11,6 +11,11 @@ MIB = 1 << 20
 TENANT = "/v1/tenants/acme"
 VOLUMES = f"{TENANT}/volumes"
 SESSIONS = f"{TENANT}/sessions"
+# For each placeholder of a path, something that does not exist.
+MISSING = {"tenant": "nobody", "volume": "nothing", "host": "nowhere",
+           "attachment": "att_" + "0" * 24, "session": "ses_" + "0" * 24,
+           "token": "tok_" + "0" * 24, "policy": "none", "pool": "dry",
+           "snapshot": "never", "id": "vol_" + "0" * 24}
 
 
 def attachments_of(volume):
@@ -46,8 +51,9 @@ class Cloud:
         self.operator = api.operator(contract.check)
         self.admin = self.add_tenant("acme")
 
-    def client_for(self, owner_path):
-        return self.operator.with_token(self.operator.create(f"{owner_path}/tokens")["token"])
+    def client_for(self, owner_path, **fields):
+        issued = self.operator.create(f"{owner_path}/tokens", **fields)
+        return self.operator.with_token(issued["token"])
 
     def add_tenant(self, name):
         """Returns a client with the tenant's token."""
@@ -64,6 +70,10 @@ class Cloud:
     def attach(self, volume="disk", host="one", tenant="acme", **fields):
         return self.operator.create(
             f"/v1/tenants/{tenant}/volumes/{volume}/attachments", host=host, **fields)
+
+    def restart_with(self, *arguments):
+        self.api.command += arguments
+        self.api.restart()
 
     def usage(self):
         usage = self.operator.get(f"{TENANT}/usage")

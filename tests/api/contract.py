@@ -16,7 +16,8 @@ OPERATIONS = {
 }
 
 FORMATS = jsonschema.FormatChecker(formats=())
-FORMATS.checks("date-time")(lambda text: re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", text))
+FORMATS.checks("date-time")(
+    lambda text: text is None or re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", text))
 
 
 def closed(part):
@@ -47,10 +48,12 @@ def check(method, path, response):
     else:
         operation = find_operation(method, path.partition("?")[0])
         described = operation["responses"][str(response.status)]
+    assert re.fullmatch("req_[0-9a-f]{24}", response.headers["X-Request-Id"])
+    assert ("ETag" in response.headers) == ("ETag" in described.get("headers", {}))
     if "content" not in described:
         assert response.body is None
         return
-    schema = described["content"][response.headers["Content-Type"]]["schema"]
+    schema = described["content"][response.headers.get_content_type()].get("schema", {})
     jsonschema.Draft202012Validator(
         {**closed(schema), "components": CLOSED_COMPONENTS}, format_checker=FORMATS
     ).validate(response.body)

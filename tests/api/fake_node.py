@@ -10,9 +10,9 @@ import threading
 
 from harness.daemons import PATIENCE_SECONDS
 
-ENVELOPE = {"epoch", "generation", "horizon", "deleted", "wait"}
-SETTINGS = {"qos", "policy"}
-KINDS = {"policies": "qos", "pools": "pol"}
+ENVELOPE = {"epoch", "restores", "generation", "horizon", "deleted", "wait", "about"}
+SETTINGS = {"qos", "policy", "thick", "revision", "source"}
+KINDS = {"policies": "qos", "pools": "pol", "snapshots": "snp"}
 FIELDS = {
     "volumes": {"pool", "size_bytes"},
     "sessions": {"tenant"},
@@ -149,6 +149,8 @@ class FakeNode:
     def serve(self, method, path, text):
         if (method, path) == ("GET", "/v1/node"):
             return self.status()
+        if path.startswith(("/v1/activity", "/v1/metering", "/v1/backup")):
+            raise Refusal("not_found")
         _, version, collection, object_id, *rest = path.split("/")
         assert version == "v1" and object_id[:4] == KINDS.get(collection, collection[:3]) + "_"
         if rest == ["usage"]:
@@ -162,6 +164,7 @@ class FakeNode:
             assert (collection, rest) == ("sessions", ["credential"])
             return self.take_step("credential", lambda: self.credential(object_id, message))
         assert method == "PUT" and not rest
+        collection = "volumes" if collection == "snapshots" else collection
         step = f"{'delete' if message.get('deleted') else 'create'} {collection}"
         return self.take_step(
             step, lambda: self.put(collection, object_id, message), message.get("wait", True))
@@ -179,8 +182,10 @@ class FakeNode:
 
     def status(self):
         pools = [{"name": name, "cache": "writethrough", "block_bytes": 512,
-                  "total_bytes": 1 << 40, "free_bytes": 1 << 39} for name in self.pools]
-        return {"id": self.id, "version": "0.1.0", "epoch": self.epoch,
+                  "total_bytes": 1 << 40, "free_bytes": 1 << 39, "max_volume_bytes": 1 << 60,
+                  "full": False, "reflinks": True} for name in self.pools]
+        return {"id": self.id, "version": "0.1.0", "epoch": self.epoch, "restores": 0,
+                "restored": False, "failed_volumes": [],
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
                 "nbd": self.nbd, "pools": pools}
 
@@ -211,6 +216,10 @@ class FakeNode:
     def create(self, collection, object_id, fields):
         objects = getattr(self, collection)
         if object_id in objects:
+            if collection == "volumes":
+                known = objects[object_id]
+                known["size_bytes"] = fields["size_bytes"] = max(
+                    known["size_bytes"], fields["size_bytes"])
             assert objects[object_id] == fields
             return
         assert object_id not in self.generations, "it has been deleted"

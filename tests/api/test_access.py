@@ -1,32 +1,39 @@
-"""Tokens, roles and the wall between tenants."""
+"""Roles, and the wall between tenants."""
 
 import json
 
 import pytest
 
-from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, attachments_of, path_of
+from api.cloud import MIB, MISSING, SESSIONS, TENANT, VOLUMES, attachments_of, path_of
 from api.contract import OPERATIONS
 
 GUARDED = {route: operation["x-roles"]
            for route, operation in OPERATIONS.items() if "x-roles" in operation}
-MISSING = {"tenant": "nobody", "volume": "nothing", "host": "nowhere",
-           "attachment": "att_" + "0" * 24, "session": "ses_" + "0" * 24,
-           "token": "tok_" + "0" * 24, "policy": "none", "pool": "dry"}
 
 
 def furnish(rig):
     """Gives acme one of everything, and returns the values for a path's placeholders."""
+    rig.operator.expect(200, "PATCH", TENANT, {"keep_deleted_seconds": 3600})
+    deleted = rig.add_volume("deleted")
+    rig.admin.delete(f"{VOLUMES}/deleted")
     rig.add_volume()
+    snapshot = rig.admin.create(f"{VOLUMES}/disk/snapshots", name="snap")
     attachment = rig.attach()
     return {"tenant": attachment["tenant_id"], "volume": attachment["volume_id"], "host": "one",
             "attachment": attachment["id"], "session": attachment["session_id"],
             "token": rig.admin.items(f"{TENANT}/tokens")[0]["id"], "pool": "default",
+            "snapshot": snapshot["id"], "id": deleted["id"],
             "policy": MISSING["policy"]}  # Policies belong to no tenant.
 
 
-def answer(client, method, pattern, values):
+def holdings(rig):
+    return [rig.admin.items(f"{TENANT}/{collection}")
+            for collection in ("volumes", "snapshots", "deleted-volumes", "sessions", "tokens")]
+
+
+def answer(client, method, pattern, values, body=None):
     """The response, without the caller's own words."""
-    response = client.request(method, pattern.format(**values))
+    response = client.request(method, pattern.format(**values), body)
     text = json.dumps(response.body)
     for name, value in values.items():
         text = text.replace(f"'{value}'", name)
@@ -43,20 +50,28 @@ def test_every_route_needs_a_valid_token(cloud, token):
 def test_every_route_admits_exactly_its_documented_roles(cloud):
     cloud.operator.create("/v1/hosts", name="one")
     clients = {"operator": cloud.operator, "admin": cloud.admin,
-               "host": cloud.client_for("/v1/hosts/one")}
+               "reader": cloud.client_for(TENANT, role="reader"),
+               "host": cloud.client_for("/v1/hosts/one"),
+               "monitor": cloud.client_for("/v1", role="monitor")}
+    assert {role for roles in GUARDED.values() for role in roles} == set(clients)
+    assert set(OPERATIONS) - set(GUARDED) == {("GET", "/readyz"), ("GET", "/openapi.yaml")}
     for (method, pattern), roles in GUARDED.items():
         for role, client in clients.items():
             status = client.request(method, pattern.format(**MISSING)).status
             assert (status == 403) == (role not in roles), (method, pattern, role)
+        assert method == "GET" or not {"reader", "monitor"} & set(roles)
 
 
-@pytest.mark.parametrize("stranger", ["tenant", "host", "allowed host"])
+@pytest.mark.parametrize("stranger", ["admin", "reader", "host", "allowed host"])
 def test_the_objects_of_others_look_exactly_like_missing_ones(rig, stranger):
     theirs = furnish(rig)
-    client = rig.add_tenant("rival")
+    rig.add_tenant("rival")
     rig.add_volume("mine", tenant="rival")
     rig.attach("mine", "two", "rival")
-    if stranger != "tenant":
+    before = holdings(rig)
+    if stranger in ("admin", "reader"):
+        client = rig.client_for("/v1/tenants/rival", role=stranger)
+    else:
         client = rig.client_for("/v1/hosts/two")
     if stranger == "allowed host":
         rig.operator.expect(204, "PUT", "/v1/hosts/two/tenants/acme")
@@ -70,7 +85,30 @@ def test_the_objects_of_others_look_exactly_like_missing_ones(rig, stranger):
                 continue
             assert answer(client, method, pattern, theirs | own) == answer(
                 client, method, pattern, MISSING | own), (method, pattern)
-    assert rig.admin.get(attachments_of("disk") + "/" + theirs["attachment"])["state"] == "attached"
+    assert holdings(rig) == before
+
+
+def test_the_objects_of_others_look_like_missing_ones_in_a_body_or_a_query_too(rig):
+    theirs = furnish(rig)
+    client = rig.add_tenant("rival")
+    rig.add_volume("mine", tenant="rival")
+    rival = "/v1/tenants/rival"
+
+    def answers(ids):
+        return [answer(client, method, pattern, ids, body) for method, pattern, body in [
+            ("POST", f"{rival}/volumes", {"name": "new", "source": {"volume": ids["volume"]}}),
+            ("POST", f"{rival}/volumes", {"name": "new", "source": {"volume": ids["id"]}}),
+            ("POST", f"{rival}/volumes", {"name": "new", "source": {"snapshot": ids["snapshot"]}}),
+            ("POST", f"{rival}/volumes/mine/rollback", {"snapshot": ids["snapshot"]}),
+            ("DELETE", rival + "/volumes/{id}?purge=true", None),
+            ("DELETE", rival + "/volumes/mine/attachments?host={host}", None),
+            ("GET", rival + "/snapshots?volume_id={volume}", None),
+            ("GET", rival + "/audit?id={tenant}", None),
+        ]]
+
+    before = holdings(rig)
+    assert answers(theirs) == answers(MISSING)
+    assert holdings(rig) == before
 
 
 @pytest.mark.parametrize("tenant", ["rival", "nobody"])
@@ -106,7 +144,7 @@ def test_the_operator_is_told_of_a_volume_or_token_under_the_wrong_owner(rig):
 def test_lists_and_usage_hold_only_the_tenants_own(rig):
     furnish(rig)
     rival = rig.add_tenant("rival")
-    for collection in ("volumes", "sessions", "hosts"):
+    for collection in ("volumes", "snapshots", "deleted-volumes", "sessions", "hosts"):
         assert rival.items(f"/v1/tenants/rival/{collection}") == []
     assert len(rival.items("/v1/tenants/rival/tokens")) == 1
     assert not any(rival.get("/v1/tenants/rival/usage").values())
@@ -151,35 +189,12 @@ def test_a_host_reads_only_its_own_attachments_and_credentials(rig):
     host.refused(404, "not_found", "POST", f"{SESSIONS}/{other['session_id']}/credentials")
 
 
-@pytest.mark.parametrize("owner, role, readable", [
-    (TENANT, "admin", VOLUMES), ("/v1/hosts/one", "host", "/v1/hosts/one/attachments")])
-def test_a_token_works_until_it_is_revoked_or_its_owner_goes(cloud, owner, role, readable):
-    cloud.operator.create("/v1/hosts", name="one")
-    issued = cloud.operator.create(f"{owner}/tokens", role=role)
-    revoked, kept = cloud.operator.with_token(issued.pop("token")), cloud.client_for(owner)
-    assert issued in cloud.operator.items(f"{owner}/tokens")
-    revoked.get(readable)
-
-    cloud.operator.refused(400, "invalid_request", "DELETE", f"{owner}/tokens/{revoked.token}")
-    for _ in range(2):
-        cloud.operator.delete(f"{owner}/tokens/{issued['id']}")
-    revoked.refused(401, "unauthenticated", "GET", readable)
-    kept.get(readable)
-
-    cloud.operator.delete(owner)
-    cloud.operator.delete(f"{owner}/tokens/{issued['id']}")
-    cloud.operator.create(owner.rpartition("/")[0], name=owner.rpartition("/")[2])
-    kept.refused(401, "unauthenticated", "GET", readable)
-
-
-def test_a_tenant_issues_only_its_own_role_and_only_so_many_tokens(cloud):
-    tokens = f"{TENANT}/tokens"
-    for role in ("operator", "host"):
-        detail = cloud.admin.refused(400, "invalid_request", "POST", tokens, {"role": role})
-        assert "'role'" in detail
-    for _ in range(99):
-        cloud.admin.create(tokens)
-    assert "100" in cloud.admin.refused(409, "limit_reached", "POST", tokens)
+@pytest.mark.parametrize("protocol", ["rnbd", "nbd"])
+def test_a_reader_gets_no_credential(rig, protocol):
+    rig.add_volume()
+    attachment = rig.attach(protocol=protocol)
+    seen = rig.client_for(TENANT, role="reader").get(path_of(attachment))
+    assert set(attachment) - set(seen) == {"credential", protocol} & set(attachment)
 
 
 def test_no_secret_reaches_the_catalog_or_the_log(rig):
@@ -188,6 +203,8 @@ def test_no_secret_reaches_the_catalog_or_the_log(rig):
     for secret in secrets:
         rig.admin.request("GET", f"{SESSIONS}/{secret}")
         rig.admin.request("POST", VOLUMES, {secret: secret})
+        rig.admin.request("DELETE", f"{TENANT}/tokens/{secret}")
+        rig.admin.with_token(f"{secret}x").request("GET", VOLUMES, headers={"X-Request-Id": secret})
     files = [rig.api.log_path, *rig.api.state_dir.glob("catalog.db*")]
     stored = b"".join(path.read_bytes() for path in files)
     assert b"acme" in stored

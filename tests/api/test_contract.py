@@ -26,6 +26,26 @@ def test_the_server_takes_exactly_the_documented_methods(cloud):
             method for method, path in OPERATIONS if path == pattern}
 
 
+def test_the_route_table_and_the_file_have_the_same_parameters():
+    table = (ROOT / "api/routes.c").read_text()
+    filters = re.search(r"#define AUDIT_FILTERS (.*)", table)[1]
+    for method, pattern, rest in re.findall(r'{"([A-Z]+)",\s+"(/[^"]*)",([^}]*)}', table):
+        served = set("".join(re.findall('"(.*)"', rest.replace("AUDIT_FILTERS", filters))).split())
+        if "PAGED" in rest:
+            served |= {"page_size", "page_token"}
+        if re.search("TAGGED|SETS", rest) and method != "POST":
+            served.add("If-Match")
+        operation = OPERATIONS[method, pattern]
+        assert served == {SPEC["components"]["parameters"][each["$ref"].split("/")[-1]]["name"]
+                          for each in operation.get("parameters", [])}, (method, pattern)
+        assert bool(re.search("BODY|SETS", rest)) == ("requestBody" in operation), pattern
+
+
+def test_the_server_serves_the_file_to_anyone(cloud):
+    served = cloud.operator.with_token(None).get("/openapi.yaml")
+    assert served == (ROOT / "openapi.yaml").read_bytes()
+
+
 def test_the_schemas_are_valid():
     for schema in SPEC["components"]["schemas"].values():
         jsonschema.Draft202012Validator.check_schema(schema)

@@ -94,11 +94,11 @@ def test_the_horizon_waits_for_a_slow_change(rig):
     fault = rig.node.fail("create volumes", "hold")
     create = start_until(rig, fault, "POST", VOLUMES, DISK)
     rig.attach("other")
-    assert rig.node.horizon == 2
+    assert rig.node.horizon == 3  # after the tenant and the other volume
     fault.clear()
     assert create.result().status == 201
     rig.add_volume("third")
-    assert rig.node.horizon == 5
+    assert rig.node.horizon == 6
 
 
 def test_an_unconfirmed_delete_keeps_name_and_charge_until_the_node_returns(rig):

@@ -77,8 +77,6 @@ def test_impossible_sizes(cloud):
 def test_unsupported_features_are_never_ignored(cloud):
     cloud.add_volume("there")
     assert_all_refused(cloud, 400, "not_supported", [
-        ("PATCH", f"{VOLUMES}/there", {"size_bytes": 2 * MIB}, "'size_bytes'"),
-        ("POST", VOLUMES, {"name": "disk", "source": {"snapshot": "x"}}, "'source'"),
         ("POST", attachments_of("there"), {"protocol": "iscsi"}, "'protocol'"),
         ("POST", attachments_of("there"), {"host": "one", "fused_reads": True}, "'fused_reads'"),
     ])

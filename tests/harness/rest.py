@@ -35,7 +35,8 @@ class Client:
         return Client(self.address, token, self.observer)
 
     def request(self, method, path, body=None, headers=None):
-        """Returns the Response, whatever its status. Bytes are sent as they are."""
+        """Returns the Response, whatever its status. Bytes are sent as they are, and a body that
+        is not JSON comes as bytes."""
         headers = dict(headers or {})
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
@@ -50,20 +51,21 @@ class Client:
             text = raw.read()
         finally:
             connection.close()
-        response = Response(raw.status, raw.headers, json.loads(text) if text else None)
+        is_json = raw.headers.get_content_type().endswith("json")
+        response = Response(raw.status, raw.headers, json.loads(text) if is_json else text or None)
         if self.observer:
             self.observer(method, path, response)
         return response
 
-    def expect(self, status, method, path, body=None):
+    def expect(self, status, method, path, body=None, headers=None):
         """Returns the body of a response that must have this status."""
-        response = self.request(method, path, body)
+        response = self.request(method, path, body, headers)
         assert response.status == status, f"{method} {path}: {response.status} {response.body}"
         return response.body
 
-    def refused(self, status, code, method, path, body=None):
+    def refused(self, status, code, method, path, body=None, headers=None):
         """Returns the detail of a problem that must have this status and code."""
-        problem = self.expect(status, method, path, body)
+        problem = self.expect(status, method, path, body, headers)
         assert problem["code"] == code, f"{method} {path}: {problem}"
         return problem["detail"]
 
@@ -78,9 +80,9 @@ class Client:
 
     def items(self, path, page_size=100):
         """Returns the items of all pages."""
-        items, token = [], ""
+        items, token, joint = [], "", "&" if "?" in path else "?"
         while token is not None:
-            page = self.get(f"{path}?page_size={page_size}&page_token={token}")
+            page = self.get(f"{path}{joint}page_size={page_size}&page_token={token}")
             items += page["items"]
             token = page["next_page_token"]
         return items

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
+import sqlite3
 
 from harness import daemons, kernel
 from harness.export import Export
@@ -71,9 +72,10 @@ class Attachment:
 class Service(contextlib.ExitStack):
     """Runs for the length of a `with` block. Every tenant may use the hosts h1, h2 and h3."""
 
-    def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings=""):
+    def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings="",
+                 observer=None):
         super().__init__()
-        self.folder = folder
+        self.folder, self.observer = folder, observer
         self.blockd = daemons.Blockd(folder, rdma, pool, arguments, pool_settings)
         self.api = daemons.Api(folder, self.blockd.socket)
         self.tenants = {}
@@ -89,7 +91,7 @@ class Service(contextlib.ExitStack):
         return self
 
     def _await_ready(self):
-        self.operator = self.api.operator()
+        self.operator = self.api.operator(self.observer)
         daemons.wait_until(lambda: self.operator.request("GET", "/readyz").status == 200, "ready")
 
     def restart(self):
@@ -97,6 +99,9 @@ class Service(contextlib.ExitStack):
         self.blockd.restart()
         self.api.start()
         self._await_ready()
+
+    def catalog(self):
+        return sqlite3.connect(self.api.state_dir / "catalog.db", 60)
 
     def tenant(self, name):
         """Returns a client with the tenant's own token."""

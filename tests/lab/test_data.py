@@ -109,9 +109,9 @@ def test_zeroing_keeps_its_space_only_when_asked_to(service):
     attachment = volume.attach()
     with probe.Probe.from_line(attachment.line) as client:
         device = client.open(attachment.id)
-        for flags, allocated in ((probe.NO_UNMAP, 65536), (0, 0)):
+        for flags, allocated in ((probe.NO_UNMAP, MIB), (0, 0)):
             assert client.io(device, probe.WRITE, 0, 65536, fill=7)[0] == 0
-            assert client.io(device, probe.WRITE_ZEROES | flags, 0, 65536)[0] == 0
+            assert client.io(device, probe.WRITE_ZEROES | flags, 0, MIB)[0] == 0
             assert volume.stored(65536) == bytes(65536)
             assert volume.allocated() == allocated
 

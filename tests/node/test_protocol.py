@@ -48,7 +48,8 @@ def test_a_repeat_keeps_the_data_and_a_difference_is_refused(node):
     with node.file.open("r+b") as file:
         file.write(b"data")
     assert node.put(VOLUME, 1, **VOLUME_FIELDS) is None
-    assert node.put(VOLUME, 3, pool="default", size_bytes=4096) == "conflict"
+    assert node.put(VOLUME, 3, pool="default", size_bytes=4096) is None
+    assert node.put(VOLUME, 3, **VOLUME_FIELDS, thick=True) == "conflict"
     assert node.put(SESSION, 3, tenant=make_id("ten", 1)) == "conflict"
     assert node.file.read_bytes() == b"data".ljust(1 << 20, b"\0")
 
@@ -123,3 +124,22 @@ def test_no_fence_is_confirmed_while_a_killed_server_may_still_write(node):
         assert node.attach(2, "ro") == "store_failed"
     assert node.detach(1) is None
     assert node.attach(2, "rw") is None
+
+
+def test_a_rollback_happens_once_and_never_under_an_attachment(node):
+    source = make_id("snp")
+    assert node.put(f"/v1/snapshots/{source}", 3, **VOLUME_FIELDS, source=make_id("vol")) is None
+    for generation, left in [(4, bytes(4)), (5, b"data")]:
+        with node.file.open("r+b") as file:
+            file.write(b"data")
+        assert node.put(VOLUME, generation, **VOLUME_FIELDS, source=source, revision=1) is None
+        assert node.file.read_bytes()[:4] == left
+    assert node.attach(1, "ro") is None
+    assert node.put(VOLUME, 12, **VOLUME_FIELDS, source=source, revision=2) == "in_use"
+    assert node.attach(2, "ro", volume=source) == "invalid_request"
+
+
+def test_a_catalog_from_before_an_adoption_is_shut_out(node):
+    node.client.expect(200, "POST", "/v1/restores", {"epoch": make_id("epo"), "restores": 1})
+    assert node.put(VOLUME, 99, deleted=True) == "not_adopted" and node.file.exists()
+    assert node.put(VOLUME, 5, restores=1, deleted=True) is None

@@ -22,7 +22,8 @@ static int set_up(UNUSED void **state)
     fd = memfd_create("volume", 0);
     for (size_t i = 0; i < BYTES; i++)
         data[i] = i % 251;
-    return ftruncate(fd, BYTES) || ring_init(&ring) || file_store_new(fd, true, NULL, &store);
+    return ftruncate(fd, BYTES) || ring_init(&ring) ||
+           file_store_new(fd, true, false, NULL, &store);
 }
 
 static int tear_down(UNUSED void **state)

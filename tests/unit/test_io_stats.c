@@ -38,8 +38,8 @@ TEST(rates_are_recent_and_totals_are_not)
     report = report_at(&stats, now_ns + 7 * NS_PER_SECOND);
     assert_int_equal(report.recent[QOS_WRITE].counts.operations, 0);
     assert_int_equal(io_tally_percentile_ns(&report.recent[QOS_WRITE], 500), 0);
-    assert_int_equal(report.totals[QOS_WRITE].bytes, 60000 * 512);
-    assert_int_equal(report.totals[QOS_WRITE].throttled_ns, 60000 * 7);
+    assert_int_equal(report.totals[QOS_WRITE].counts.bytes, 60000 * 512);
+    assert_int_equal(report.totals[QOS_WRITE].counts.throttled_ns, 60000 * 7);
 }
 
 int main(void)

@@ -84,6 +84,7 @@ static void submit(struct nbd_transmission *transmission, struct nbd_request *re
     request->io.request.op = commands[request->command].op;
     request->io.request.durable = request->flags & NBD_CMD_FLAG_FUA;
     request->io.request.keep_allocated = request->flags & NBD_CMD_FLAG_NO_HOLE;
+    request->io.request.is_discard = request->command == NBD_CMD_TRIM;
     request->io.done = io_done;
     transmission->in_store++;
     transmission->submitting = true;

@@ -1,0 +1,12 @@
+/* Brings an outdated catalog up to date from its node, which has the last word on every volume,
+ * snapshot, session and attachment. It deletes no data and lifts no fence, and it can be repeated
+ * after a failure at any point. */
+#pragma once
+
+#include "api/request.h"
+
+int adoption_run(struct request *request);
+
+/* adoption_script.c: rewrites the catalog from the tables `node_objects` and `node_data`, inside a
+ * transaction. */
+int adoption_apply(sqlite3 *db, const char *node_id, uint64_t restores, uint64_t generation);

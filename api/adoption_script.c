@@ -1,0 +1,152 @@
+/* The statements of an adoption. $1 is the node, $2 the new count of restores, and $3 the node's
+ * generation. They read the messages that messages.c has made. */
+#include "api/adoption.h"
+
+// clang-format off
+#define FIELD(name) "(message ->> '" name "')"
+#define ABOUT(name) "(message -> 'about' ->> '" name "')"
+#define NUMBER(text) "CAST(" text " AS BIGINT)"
+#define QUOTA(key) NUMBER("message -> 'quota' ->> '" key "'")
+#define QOS "coalesce(" FIELD("qos") ", '{}')"
+#define POLICY "(SELECT p.id FROM qos_policies p WHERE p.id = " FIELD("policy") ")"
+#define IS_ON_NODE "id IN (SELECT id FROM node_objects)"
+#define UNIQUE_NAME "substr(name, 1, 100) || '-' || substr(id, 5)"
+
+/* Of two objects with one name, the one that has had it last keeps it. */
+#define FREE_NAMES(table, kind, scope)                                                             \
+    ("UPDATE " table " SET name = " UNIQUE_NAME " WHERE EXISTS (SELECT 1 FROM node_objects o"      \
+     " WHERE o.kind = " kind " AND o.scope = " scope " AND o.name = " table ".name"                \
+     " AND o.id <> " table ".id)")
+
+/* Settings that the catalog has decided and the node has never heard of stay as they are. */
+static const char *const set_aside[] = {
+    ("DELETE FROM node_objects WHERE kind IN ('ten', 'qos', 'pol')"
+     " AND generation < (SELECT generation FROM changes WHERE object_id = node_objects.id)"
+     " AND (SELECT restores FROM catalog) = $2 - 1"),
+    "DELETE FROM changes WHERE node_id = $1",
+    ("UPDATE node_objects SET name = " UNIQUE_NAME " WHERE kind <> 'att' AND EXISTS ("
+     " SELECT 1 FROM node_objects o WHERE o.kind = node_objects.kind"
+     " AND o.scope = node_objects.scope AND o.name = node_objects.name"
+     " AND o.generation > node_objects.generation)"),
+
+    "DELETE FROM attachments WHERE session_id IN (SELECT id FROM sessions WHERE node_id = $1)",
+    "DELETE FROM sessions WHERE node_id = $1",
+    "DELETE FROM growths WHERE id IN (SELECT id FROM volumes WHERE node_id = $1)",
+    "UPDATE volumes SET fill_from = NULL, percent = NULL WHERE node_id = $1",
+    "DELETE FROM volumes WHERE node_id = $1 AND id NOT IN (SELECT id FROM node_data)",
+    NULL,
+};
+
+#define TENANT_COLUMNS                                                                             \
+    "name, qos, policy_id, node_id, state, labels, requests_per_second, keep_deleted_seconds,"     \
+    " quota_capacity_bytes, quota_volumes, quota_snapshots, quota_sessions, quota_queue_pairs,"    \
+    " quota_memory_regions, quota_pinned_bytes"
+#define TENANT_VALUES                                                                              \
+    "o.name, " QOS ", " POLICY ", $1, " ABOUT("state") ", " ABOUT("labels") ", "                   \
+    NUMBER(ABOUT("requests_per_second")) ", " NUMBER(ABOUT("keep_deleted_seconds")) ", "           \
+    QUOTA("capacity_bytes") ", " QUOTA("volumes") ", " QUOTA("snapshots") ", "                     \
+    QUOTA("sessions") ", " QUOTA("queue_pairs") ", " QUOTA("memory_regions") ", "                  \
+    QUOTA("pinned_bytes")
+
+/* The catalog's own are never removed, since the node may only have forgotten them. */
+static const char *const adopt_settings[] = {
+    FREE_NAMES("qos_policies", "'qos'", "''"),
+    ("INSERT INTO qos_policies (id, name, qos, node_id, created_at)"
+     " SELECT id, name, " QOS ", $1, " NUMBER(ABOUT("created_at")) " FROM node_objects"
+     " WHERE kind = 'qos' ON CONFLICT (id) DO UPDATE SET name = excluded.name, qos = excluded.qos"),
+
+    ("DELETE FROM pool_capacities WHERE node_id = $1"
+     " AND name IN (SELECT " FIELD("name") " FROM node_objects WHERE kind = 'pol')"),
+    ("INSERT INTO pool_capacities (id, node_id, name, capacity, overcommit_percent)"
+     " SELECT id, $1, " FIELD("name") ", " FIELD("capacity") ", " NUMBER(ABOUT("overcommit_percent"))
+     " FROM node_objects WHERE kind = 'pol' ORDER BY generation DESC ON CONFLICT DO NOTHING"),
+
+    FREE_NAMES("tenants", "'ten'", "''"),
+    ("UPDATE tenants SET (" TENANT_COLUMNS ") ="
+     " (SELECT " TENANT_VALUES " FROM node_objects o WHERE o.id = tenants.id) WHERE " IS_ON_NODE),
+    ("INSERT INTO tenants (id, created_at, " TENANT_COLUMNS ")"
+     " SELECT id, " NUMBER(ABOUT("created_at")) ", " TENANT_VALUES " FROM node_objects o"
+     " WHERE kind = 'ten' AND id NOT IN (SELECT id FROM tenants)"),
+    NULL,
+};
+
+static const char *const adopt_volumes[] = {
+    /* What is left has data, of which the node has no record. One that was deleted may have been
+     * restored since, so only a person may purge it. */
+    ("UPDATE volumes SET size_bytes = (SELECT size_bytes FROM node_data WHERE id = volumes.id),"
+     " state = CASE WHEN state IN ('deleted', 'deleting') THEN state ELSE 'available' END,"
+     " purge_at = NULL WHERE node_id = $1"),
+    FREE_NAMES("volumes", "substr(volumes.id, 1, 3)", "volumes.tenant_id"),
+
+    ("INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
+     " created_at, qos, policy_id, labels, source_id, revision, deleted_name, deleted_at, purge_at)"
+     " SELECT id, CASE kind WHEN 'vol' THEN 'volume' ELSE 'snapshot' END, scope, name, $1, "
+     FIELD("pool") ", " NUMBER(FIELD("size_bytes")) ", CAST(message -> 'thick' AS TEXT) = 'true',"
+     " CASE WHEN name IS NULL THEN 'deleted' ELSE 'available' END, " NUMBER(ABOUT("created_at")) ", "
+     QOS ", " POLICY ", " ABOUT("labels") ", " ABOUT("source_id") ", " NUMBER(FIELD("revision")) ", "
+     ABOUT("deleted_name") ", " NUMBER(ABOUT("deleted_at")) ", " NUMBER(ABOUT("purge_at"))
+     " FROM node_objects WHERE kind IN ('vol', 'snp')"),
+    NULL,
+};
+
+static const char *const adopt_attachments[] = {
+    ("INSERT INTO hosts (id, name, registered, created_at)"
+     " SELECT " ABOUT("host_id") ", " ABOUT("host") ", TRUE, " NUMBER(ABOUT("created_at"))
+     " FROM node_objects WHERE kind = 'ses' AND " ABOUT("host") " IS NOT NULL"
+     " ON CONFLICT DO NOTHING"),
+
+    /* The node has forgotten the device IDs of attachments that have gone, and a stale device may
+     * still have one. Each took a generation, so none is above the node's. */
+    ("INSERT INTO sessions (id, tenant_id, host_id, node_id, protocol, dedicated, state,"
+     " last_device_id, created_at) SELECT id, " FIELD("tenant") ","
+     " (SELECT h.id FROM hosts h WHERE h.name = " ABOUT("host") "), $1, " ABOUT("protocol") ", "
+     NUMBER(ABOUT("dedicated")) " = 1, CASE WHEN id IN (SELECT " FIELD("session")
+     "  FROM node_objects WHERE kind = 'att') THEN 'active' ELSE 'ending' END,"
+     " CASE WHEN $3 < 4294967295 THEN $3 ELSE 4294967295 END, " NUMBER(ABOUT("created_at"))
+     " FROM node_objects WHERE kind = 'ses' AND " FIELD("tenant") " IN (SELECT id FROM tenants)"),
+
+    ("INSERT INTO attachments (id, volume_id, host_id, name, session_id, device_id, protocol, mode,"
+     " state, created_at) SELECT o.id, " FIELD("volume") ", s.host_id, o.name, s.id, "
+     NUMBER(FIELD("device_id")) ", s.protocol, " FIELD("mode") ", 'attached', "
+     NUMBER(ABOUT("created_at")) " FROM node_objects o JOIN sessions s ON s.id = " FIELD("session")
+     " WHERE o.kind = 'att'"),
+
+    "UPDATE hosts SET registered = TRUE WHERE id IN (SELECT host_id FROM sessions)",
+    ("INSERT INTO host_tenants (host_id, tenant_id) SELECT host_id, tenant_id FROM sessions"
+     " WHERE host_id IS NOT NULL AND state = 'active' ON CONFLICT DO NOTHING"),
+    NULL,
+};
+
+#define UNKNOWN(table, rank, deleted)                                                              \
+    "SELECT " rank " AS rank, id, " deleted " AS deleted FROM " table                              \
+    " WHERE node_id = $1 AND NOT " IS_ON_NODE
+
+static const char *const resume[] = {
+    ("UPDATE catalog SET restores = $2, outdated = FALSE, unchecked_at = NULL,"
+     " generation = CASE WHEN generation < $3 THEN $3 ELSE generation END"),
+    ("INSERT INTO changes (generation, node_id, object_id, deleted)"
+     " SELECT (SELECT generation FROM catalog) + row_number() OVER (ORDER BY rank, id), $1, id,"
+     " deleted FROM ("
+     UNKNOWN("qos_policies", "1", "FALSE") " UNION ALL "
+     UNKNOWN("pool_capacities", "1", "FALSE") " UNION ALL "
+     UNKNOWN("tenants", "2", "FALSE") " UNION ALL "
+     UNKNOWN("volumes", "3", "state = 'deleting'") " UNION ALL"
+     " SELECT 0, id, TRUE FROM sessions WHERE node_id = $1 AND state = 'ending') AS unconfirmed"),
+    ("UPDATE catalog SET generation = (SELECT max(generation) FROM changes)"
+     " WHERE generation < (SELECT max(generation) FROM changes)"),
+    "DELETE FROM node_objects",
+    "DELETE FROM node_data",
+    NULL,
+};
+// clang-format on
+
+int adoption_apply(sqlite3 *db, const char *node_id, uint64_t restores, uint64_t generation)
+{
+    static const char *const *const parts[] = {set_aside, adopt_settings, adopt_volumes,
+                                               adopt_attachments, resume};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_COUNT(parts); i++)
+        r = sql_run_each(db, parts[i], SQL_TEXT(node_id), SQL_INT(restores), SQL_INT(generation));
+    return r;
+}

@@ -1,0 +1,24 @@
+/* How much more a pool takes. Thick volumes have their space to themselves, and thin ones and
+ * snapshots may add up to the rest times the overcommit ratio. */
+#pragma once
+
+#include "api/request.h"
+#include "common/units.h"
+
+#define VOLUME_UNIT_BYTES (4 * KIB)
+#define VOLUME_MAX_BYTES (1024 * TIB)
+
+struct pool_room {
+    char name[NODE_TEXT_MAX_BYTES + 1];
+    uint64_t thin_bytes, thick_bytes, max_volume_bytes;
+    bool is_full, has_reflinks;
+};
+
+/* Of the node that the request has seen. Without a name, it finds the default pool. */
+int capacity_find_pool(struct request *request, const char *name, struct pool_room *room);
+
+/* Refuses to give a volume `added_bytes` more, which would make it `size_bytes`. */
+int capacity_check(struct request *request, const struct pool_room *room, bool thick,
+                   uint64_t size_bytes, uint64_t added_bytes);
+
+int capacity_list(struct request *request);

@@ -1,0 +1,111 @@
+#include "api/charges.h"
+
+#include <inttypes.h>
+
+#include "common/clock.h"
+
+#define ACCRUE(now)                                                                                \
+    " volume_byte_hours = " BYTE_HOURS("volume", now) ", snapshot_byte_hours = " BYTE_HOURS(       \
+        "snapshot", now) ", accrued_at_us = CASE WHEN " now " > accrued_at_us THEN " now           \
+                         " ELSE accrued_at_us END"
+#define IF_KIND(kind, amount) "CASE v.kind WHEN '" kind "' THEN " amount " ELSE 0 END"
+#define IF_THIN(amount) "CASE WHEN thick THEN 0.0 ELSE " amount " END"
+#define IF_THICK(amount) "CASE WHEN thick THEN " amount " ELSE 0.0 END"
+
+int charges_load(struct request *request, struct quota_amounts *limits, struct quota_amounts *used)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(request->db, &row,
+                    "SELECT " QUOTA_COLUMNS ", " USAGE_COLUMNS " FROM tenants WHERE id = $1",
+                    SQL_TEXT(request->tenant_id));
+
+    *limits = *used = quota_unlimited();
+    for (int key = 0; r == 0 && key < QUOTA_KEY_COUNT; key++) {
+        limits->of[key] = sqlite3_column_int64(row, key);
+        if (key < QUOTA_FIRST_OF_NODE)
+            used->of[key] = sqlite3_column_int64(row, QUOTA_KEY_COUNT + key);
+    }
+    return r;
+}
+
+int charges_check_quota(struct request *request, const struct quota_amounts *needed)
+{
+    struct quota_amounts limits, used;
+    struct quota_shortfall shortfall;
+    int r = charges_load(request, &limits, &used);
+
+    if (r == 0 && !quota_admits(&limits, &used, needed, &shortfall))
+        return refuse(request, 409, "quota_exceeded",
+                      "The tenant's quota '%s' has %" PRIu64 " left, and this needs %" PRIu64 ".",
+                      quota_key_name(shortfall.key), shortfall.left, shortfall.needed);
+    return r;
+}
+
+int charges_add(sqlite3 *db, const char *id, int count, int64_t bytes)
+{
+    // clang-format off
+    static const char *const steps[] = {
+        ("UPDATE tenants SET used_capacity_bytes = used_capacity_bytes + $3,"
+         " used_volumes = used_volumes + " IF_KIND("volume", "$2") ","
+         " used_snapshots = used_snapshots + " IF_KIND("snapshot", "$2")
+         " FROM volumes AS v WHERE v.id = $1 AND tenants.id = v.tenant_id"),
+
+        ("UPDATE metering SET" ACCRUE("$4") ","
+         " volume_bytes = volume_bytes + " IF_KIND("volume", "$3") ","
+         " snapshot_bytes = snapshot_bytes + " IF_KIND("snapshot", "$3")
+         " FROM volumes AS v WHERE v.id = $1 AND metering.tenant_id = v.tenant_id"),
+
+        ("INSERT INTO pool_charges (node_id, name, thin_bytes, thick_bytes)"
+         " SELECT node_id, pool, " IF_THIN("$3") ", " IF_THICK("$3") " FROM volumes WHERE id = $1"
+         " ON CONFLICT (node_id, name) DO UPDATE"
+         " SET thin_bytes = pool_charges.thin_bytes + excluded.thin_bytes,"
+         " thick_bytes = pool_charges.thick_bytes + excluded.thick_bytes"),
+        NULL,
+    };
+    // clang-format on
+
+    return sql_run_each(db, steps, SQL_TEXT(id), SQL_INT(count), SQL_INT(bytes),
+                        SQL_INT(unix_us()));
+}
+
+int charges_release(sqlite3 *db, const char *id)
+{
+    uint64_t bytes;
+    int r = sql_get_count(db, &bytes,
+                          "UPDATE volumes SET is_charged = FALSE WHERE id = $1 AND is_charged"
+                          " RETURNING size_bytes",
+                          SQL_TEXT(id));
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return charges_add(db, id, -1, -(int64_t)bytes);
+}
+
+#define SUM(amount, tenant_id)                                                                     \
+    "(SELECT coalesce(sum(" amount "), 0) FROM volumes v WHERE v.tenant_id = " tenant_id           \
+    " AND is_charged)"
+
+int charges_recount(sqlite3 *db)
+{
+    // clang-format off
+    static const char *const steps[] = {
+        ("UPDATE tenants SET used_capacity_bytes = " SUM("size_bytes", "tenants.id") ","
+         " used_volumes = " SUM(IF_KIND("volume", "1"), "tenants.id") ","
+         " used_snapshots = " SUM(IF_KIND("snapshot", "1"), "tenants.id")),
+
+        ("INSERT INTO metering (tenant_id) SELECT id FROM tenants WHERE TRUE ON CONFLICT (tenant_id)"
+         " DO UPDATE SET deleted_at = NULL"),
+        ("UPDATE metering SET" ACCRUE("$1") ","
+         " volume_bytes = " SUM(IF_KIND("volume", "size_bytes"), "metering.tenant_id") ","
+         " snapshot_bytes = " SUM(IF_KIND("snapshot", "size_bytes"), "metering.tenant_id")),
+
+        "DELETE FROM pool_charges",
+        ("INSERT INTO pool_charges (node_id, name, thin_bytes, thick_bytes) SELECT node_id, pool,"
+         " sum(" IF_THIN("1.0 * size_bytes") "), sum(" IF_THICK("1.0 * size_bytes") ")"
+         " FROM volumes WHERE is_charged GROUP BY node_id, pool"),
+        NULL,
+    };
+    // clang-format on
+
+    return sql_run_each(db, steps, SQL_INT(unix_us()));
+}

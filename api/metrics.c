@@ -1,0 +1,207 @@
+#include "api/metrics.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "api/activity.h"
+#include "api/charges.h"
+#include "common/certificate.h"
+#include "common/clock.h"
+#include "quota/limits.h"
+
+enum {
+    ACTIVITY_PAGE_SIZE = 250,
+    LABELS_SIZE = 2 * NAME_MAX_BYTES + 64,
+};
+
+// clang-format off
+static const struct metric metrics[] = {
+    {"berth_build_info", "gauge", "Always 1."},
+    {"berth_api_requests_total", "counter", "Requests that had a route."},
+    {"berth_api_request_duration_seconds", "histogram", "The time from a whole request to its answer."},
+    {"berth_api_certificate_expiry_timestamp_seconds", "gauge", "When the HTTPS certificate expires."},
+    {"berth_catalog_mismatch", "gauge", "1 while the catalog is outdated, or is not the node's."},
+    {"berth_unconfirmed_changes", "gauge", "Changes that the node has yet to confirm, apart from copies."},
+    {"berth_copies", "gauge", "Snapshots, clones and rollbacks that are being copied."},
+    {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
+    {"berth_node_up", "gauge", "1 if the storage node answers."},
+    {"berth_pool_size_bytes", "gauge", "The size of the pool's filesystem."},
+    {"berth_pool_free_bytes", "gauge", "What is free in the pool's filesystem."},
+    {"berth_pool_provisioned_bytes", "gauge", "The sizes of all volumes and snapshots."},
+    {"berth_pool_full", "gauge", "1 while writes that need space can fail."},
+    {"berth_tenant_used", "gauge", "How much of a quota is in use."},
+    {"berth_tenant_quota", "gauge", "A quota, unless it is unlimited."},
+    {"berth_tenant_operations_total", "counter", "IO requests of the tenant."},
+    {"berth_tenant_bytes_total", "counter", "Bytes that the tenant has read or written."},
+    {"berth_tenant_throttled_seconds_total", "counter", "How long the tenant's IO has waited for QoS."},
+    {"berth_tenant_latency_seconds", "histogram", "The time of an IO in the node, with its wait for QoS."},
+    {"berth_volume_operations_total", "counter", "IO requests of an attached volume."},
+    {"berth_volume_bytes_total", "counter", "Bytes read from or written to an attached volume."},
+    {"berth_volume_throttled_seconds_total", "counter", "How long a volume's IO has waited for QoS."},
+    {0},
+};
+// clang-format on
+static_assert(ARRAY_COUNT(metrics) <= EXPOSITION_METRICS_MAX, "each has a family");
+
+/* The first column holds the labels, and the others are named as their metrics. */
+static int expose_rows(sqlite3 *db, struct exposition *to, const char *sql)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(db, &row, sql);
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        for (int i = 1; i < sqlite3_column_count(row); i++)
+            expose(to, sqlite3_column_name(row, i), sqlite3_column_double(row, i), "%s",
+                   sql_text(row, 0));
+    }
+    return r;
+}
+
+#define QUOTA_LABELS "tenant=\"%s\",quota=\"%s\""
+
+static int expose_quotas(sqlite3 *db, struct exposition *to)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(db, &row, "SELECT " QUOTA_COLUMNS ", " USAGE_COLUMNS ", name FROM tenants");
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        const char *name = sql_text(row, sqlite3_column_count(row) - 1);
+        for (enum quota_key key = 0; key < QUOTA_KEY_COUNT; key++) {
+            uint64_t limit = sqlite3_column_int64(row, key);
+            if (limit != QUOTA_UNLIMITED)
+                expose(to, "berth_tenant_quota", limit, QUOTA_LABELS, name, quota_key_name(key));
+            if (key < QUOTA_FIRST_OF_NODE)
+                expose(to, "berth_tenant_used", sqlite3_column_double(row, QUOTA_KEY_COUNT + key),
+                       QUOTA_LABELS, name, quota_key_name(key));
+        }
+    }
+    return r;
+}
+
+static int expose_catalog(sqlite3 *db, struct exposition *to)
+{
+    int r = expose_rows(
+        db, to,
+        "SELECT '', (SELECT count(*) FROM changes WHERE object_id NOT IN"
+        "  (SELECT id FROM volumes WHERE percent IS NOT NULL)) AS berth_unconfirmed_changes,"
+        " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
+        " (SELECT count(*) FROM failed_volumes) AS berth_failed_volumes");
+
+    if (r == 0)
+        r = expose_rows(
+            db, to,
+            "SELECT 'node=\"' || node_id || '\",pool=\"' || name || '\"',"
+            " total_bytes AS berth_pool_size_bytes, free_bytes AS berth_pool_free_bytes,"
+            " coalesce(thin_bytes + thick_bytes, 0) AS berth_pool_provisioned_bytes,"
+            " is_full AS berth_pool_full"
+            " FROM pools LEFT JOIN pool_charges USING (node_id, name)");
+    return r < 0 ? r : expose_quotas(db, to);
+}
+
+static void expose_server(struct request *request, struct exposition *to)
+{
+    const struct node_visit *visit = &request->visit;
+    int lineage = visit->status.id ? visit->lineage : lineage_read(request->db);
+
+    expose(to, "berth_build_info", 1, "version=\"%s\"", BERTH_VERSION);
+    expose(to, "berth_node_up", visit->status.id != NULL, "%s", "");
+    expose(to, "berth_catalog_mismatch", lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED,
+           "%s", "");
+    if (certificate_expiry())
+        expose(to, "berth_api_certificate_expiry_timestamp_seconds", certificate_expiry(), "%s",
+               "");
+    traffic_expose(&request->api->traffic, to);
+}
+
+static double number_of(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static void expose_totals(struct exposition *to, const char *kind, const json_t *total,
+                          const char *labels)
+{
+    static const struct {
+        const char *key, *suffix;
+        double per_unit;
+    } counters[] = {{"operations", "operations", 1},
+                    {"bytes", "bytes", 1},
+                    {"throttled_us", "throttled_seconds", US_PER_SECOND}};
+    char name[64];
+
+    for (size_t i = 0; i < ARRAY_COUNT(counters); i++) {
+        snprintf(name, sizeof(name), "berth_%s_%s_total", kind, counters[i].suffix);
+        expose(to, name, number_of(total, counters[i].key) / counters[i].per_unit, "%s", labels);
+    }
+}
+
+static void expose_latencies(struct exposition *to, const json_t *histogram, const char *labels)
+{
+    const json_t *buckets = json_object_get(histogram, "buckets");
+    double count = 0;
+
+    for (size_t i = 0; i < json_array_size(buckets); i++) {
+        const json_t *pair = json_array_get(buckets, i);
+        char bound[24] = "+Inf";
+        if (i + 1 < json_array_size(buckets))
+            snprintf(bound, sizeof(bound), "%.4g",
+                     json_number_value(json_array_get(pair, 0)) / NS_PER_SECOND);
+        count = json_number_value(json_array_get(pair, 1));
+        expose(to, "berth_tenant_latency_seconds_bucket", count, "%s,le=\"%s\"", labels, bound);
+    }
+    expose(to, "berth_tenant_latency_seconds_sum", number_of(histogram, "sum_ns") / NS_PER_SECOND,
+           "%s", labels);
+    expose(to, "berth_tenant_latency_seconds_count", count, "%s", labels);
+}
+
+static void expose_item(struct exposition *to, const json_t *item)
+{
+    static const char *const lanes[] = {"read", "write"};
+    const char *tenant = json_string_value(json_object_get(item, "tenant"));
+    const char *volume = json_string_value(json_object_get(item, "volume"));
+    bool is_tenant = json_is_null(json_object_get(item, "volume_id"));
+    char labels[LABELS_SIZE];
+
+    for (size_t i = 0; i < ARRAY_COUNT(lanes); i++) {
+        const json_t *figures = json_object_get(json_object_get(item, "io"), lanes[i]);
+        snprintf(labels, sizeof(labels), "tenant=\"%s%s%s\",direction=\"%s\"", tenant,
+                 is_tenant ? "" : "\",volume=\"", volume ?: "", lanes[i]);
+        expose_totals(to, is_tenant ? "tenant" : "volume", json_object_get(figures, "total"),
+                      labels);
+        if (is_tenant)
+            expose_latencies(to, json_object_get(json_object_get(item, "latencies"), lanes[i]),
+                             labels);
+    }
+    for (enum quota_key key = QUOTA_FIRST_OF_NODE; is_tenant && key < QUOTA_KEY_COUNT; key++)
+        expose(to, "berth_tenant_used",
+               number_of(json_object_get(item, "granted"), quota_key_name(key)), QUOTA_LABELS,
+               tenant, quota_key_name(key));
+}
+
+/* The scrape goes on without the node, since that is when it is needed most. */
+static void expose_activity(struct request *request, struct exposition *to)
+{
+    struct page page = {.size = ACTIVITY_PAGE_SIZE};
+
+    for (int more = 1; more > 0;) {
+        json_auto_t *items = NULL;
+        more = activity_fetch(request, &page, &items);
+        for (size_t i = 0; i < json_array_size(items); i++)
+            expose_item(to, json_array_get(items, i));
+    }
+    request->http->problem = (struct problem){0};
+}
+
+int metrics_get(struct request *request)
+{
+    struct exposition exposition = {.metrics = metrics};
+
+    expose_server(request, &exposition);
+    int r = request_end(request, expose_catalog(request->db, &exposition));
+    if (r == 0)
+        expose_activity(request, &exposition);
+    AUTO(close_fd) int fd = exposition_finish(&exposition);
+    if (r < 0 || fd < 0)
+        return r < 0 ? r : fd;
+    return http_reply_file(request->http, "text/plain; version=0.0.4", move_fd(&fd));
+}

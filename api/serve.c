@@ -1,0 +1,176 @@
+#include "api/serve.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "api/access.h"
+#include "api/etag.h"
+#include "api/nodes.h"
+#include "api/outcome.h"
+#include "api/routes.h"
+#include "common/clock.h"
+
+static bool is_change(const struct route *route)
+{
+    return strcmp(route->method, "GET") != 0;
+}
+
+static bool takes_parameter(const struct route *route, const char *name)
+{
+    char word[32];
+
+    if (strcmp(name, "page_size") == 0 || strcmp(name, "page_token") == 0)
+        return route->traits & PAGED;
+    return snprintf(word, sizeof(word), " %s ", name) < (int)sizeof(word) && !strchr(name, ' ') &&
+           route->parameters && strstr(route->parameters, word);
+}
+
+static bool takes_if_match(const struct route *route)
+{
+    return route->traits & TAGGED && strcmp(route->method, "POST") != 0;
+}
+
+/* A client that sends what we would ignore believes in an effect that it does not get. */
+static int refuse_extras(struct http_exchange *http, const struct route *route)
+{
+    struct json_fields fields;
+
+    for (size_t i = 0; i < http->query_count; i++) {
+        const char *name = http->query[i].name;
+        if (!takes_parameter(route, name))
+            return http_fail(http, 400, "invalid_request", "The parameter '%.64s' is unknown.",
+                             name);
+        /* An unset shell variable must not widen a request. */
+        if (!*http->query[i].value && strcmp(name, "page_token") != 0)
+            return http_fail(http, 400, "invalid_request", "The parameter '%s' is empty.", name);
+    }
+    if (http->if_match && !takes_if_match(route))
+        return http_fail(http, 400, "invalid_request", "This route does not take If-Match.");
+    if (route->traits & BODY)
+        return 0;
+    int r = http_fields(http, &fields);
+    return r < 0 ? r : http_fields_finish(http, &fields);
+}
+
+static enum absence absence_of(const struct route *route)
+{
+    if (route->traits & PARENTS_GONE_OK)
+        return ABSENT_PARENTS;
+    return route->traits & GONE_OK ? ABSENT_LAST : ABSENT_NONE;
+}
+
+static int limit_rate(struct request *request)
+{
+    const struct caller *caller = &request->caller;
+    const char *owner_id = *caller->tenant_id ? caller->tenant_id : caller->host_id;
+    uint64_t per_second = caller->requests_per_second ?: request->api->options->requests_per_second;
+
+    if (!*owner_id)
+        return 0;
+    unsigned seconds = rate_limit_take(&request->api->rate_limits, owner_id, per_second);
+    request->http->retry_after_seconds = seconds;
+    if (seconds)
+        return refuse(request, 429, "rate_limited",
+                      "The %s is over its limit of %ju requests a second. Repeat after %u s.",
+                      *caller->tenant_id ? "tenant" : "host", (uintmax_t)per_second, seconds);
+    return 0;
+}
+
+static int admit(struct request *request, const struct route *route, bool is_first_time)
+{
+    int r = request_begin(request);
+
+    if (r == 0)
+        r = access_authenticate(request);
+    if (r == 0 && is_first_time)
+        r = limit_rate(request);
+    if (r == 0)
+        r = access_authorize(request, route->roles,
+                             is_change(route) && !(route->traits & WHILE_SUSPENDED));
+    return r < 0 ? r : access_resolve(request, route->pattern, absence_of(route));
+}
+
+/* Anything may have changed while the node was asked, so the request is admitted afresh. */
+static int see_node(struct request *request, const struct route *route)
+{
+    int r = request_commit(request);
+
+    if (r < 0)
+        return r;
+    node_look(&request->visit);
+    r = admit(request, route, false);
+    return r < 0 ? r : nodes_record(request->db, &request->visit.status);
+}
+
+/* No change may slip in before a node that answers has had its say about the catalog. */
+static int prepare(struct request *request, const struct route *route)
+{
+    bool needs_current = is_change(route) && !(route->traits & WHILE_OUTDATED);
+    int lineage = needs_current ? lineage_read(request->db) : LINEAGE_CURRENT;
+
+    if (lineage < 0 || lineage == LINEAGE_OUTDATED)
+        return node_require_lineage(&request->visit, lineage);
+    if (lineage == LINEAGE_CURRENT && !(route->traits & NODE_SEEN))
+        return 0;
+    int r = see_node(request, route);
+    if (r == 0 && needs_current && request->visit.lineage == LINEAGE_OUTDATED)
+        return node_require_lineage(&request->visit, LINEAGE_OUTDATED);
+    return r;
+}
+
+static int check_precondition(struct request *request, const struct route *route)
+{
+    const struct route *reader = routes;
+
+    if (!request->http->if_match)
+        return 0;
+    while (is_change(reader) || strcmp(reader->pattern, route->pattern) != 0)
+        reader++;
+    return etag_check(request, reader->handle);
+}
+
+static int handle(struct request *request, const struct route *route)
+{
+    int r = route->roles ? admit(request, route, true) : 0;
+
+    if (r == 0)
+        r = refuse_extras(request->http, route);
+    if (r == 0)
+        r = prepare(request, route);
+    if (r == 0)
+        r = check_precondition(request, route);
+    request->audits_commit = is_change(route);
+    if (r == 0)
+        r = route->handle(request);
+    return r == 0 && route->traits & TAGGED && request->http->reply ? etag_set(request) : r;
+}
+
+static int serve(struct http_exchange *exchange, const struct route *route)
+{
+    struct api *api = exchange->context;
+    uint64_t started_ns = monotonic_ns();
+    struct request request = {
+        .api = api,
+        .http = exchange,
+        .catalog = &api->catalog,
+        .visit = node_visit_start(&api->node, &exchange->problem),
+        .ownership.owners = &api->owners,
+        .event = {.request_id = exchange->id, .address = exchange->peer},
+    };
+
+    snprintf(request.event.action, AUDIT_ACTION_SIZE, "%s %s", route->method, route->pattern);
+    int r = outcome_record(&request, handle(&request, route), is_change(route));
+    traffic_count(&api->traffic, route - routes, request.event.status, monotonic_ns() - started_ns);
+    ownership_release(&request.ownership);
+    node_visit_done(&request.visit);
+    return r;
+}
+
+int serve_request(struct http_exchange *exchange)
+{
+    for (size_t i = 0; i < route_count; i++) {
+        if (http_route_matches(exchange, routes[i].method, routes[i].pattern))
+            return serve(exchange, &routes[i]);
+    }
+    return http_fail_unrouted(exchange);
+}

@@ -1,0 +1,93 @@
+/* Deleting a tenant. One that is deleted by force is emptied by housekeeping.c. */
+#include <time.h>
+
+#include "api/changes.h"
+#include "api/reply.h"
+#include "api/tenants.h"
+
+static int has_state(struct request *request, const char *state)
+{
+    return catalog_has_row(request->db, "SELECT 1 FROM tenants WHERE id = $1 AND state = $2",
+                           SQL_TEXT(request->tenant_id), SQL_TEXT(state));
+}
+
+int tenants_require_staying(struct request *request)
+{
+    int r = has_state(request, "deleting");
+
+    return r > 0 ? refuse(request, 409, "operation_in_progress", "The tenant is being deleted.")
+                 : r;
+}
+
+/* Nothing depends on the tombstone, so it is left to the reconciler. */
+int tenants_remove(sqlite3 *db, const char *id)
+{
+    char node_id[ID_SIZE] = "";
+    int r = sql_run(db,
+                    "UPDATE metering SET deleted_at = $2,"
+                    " deleted_name = (SELECT name FROM tenants WHERE id = $1) WHERE tenant_id = $1",
+                    SQL_TEXT(id), SQL_INT(time(NULL)));
+
+    if (r == 0)
+        r = catalog_get_id(db, node_id, "DELETE FROM tenants WHERE id = $1 RETURNING node_id",
+                           SQL_TEXT(id));
+    if (r < 0 || !*node_id)
+        return r == -ENOENT ? 0 : r;
+    return change_record_tombstone(db, node_id, id);
+}
+
+static int delete_empty(struct request *request)
+{
+    struct sql_value id = SQL_TEXT(request->tenant_id);
+    int r = catalog_has_row(
+        request->db, "SELECT 1 FROM tenants WHERE id = $1 AND used_volumes + used_snapshots > 0",
+        id);
+
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "The tenant has volumes, deleted volumes or snapshots. Delete them first, or "
+                      "suspend it and delete it with 'force'.");
+    if (r == 0)
+        r = catalog_has_row(request->db,
+                            "SELECT 1 FROM volumes WHERE tenant_id = $1"
+                            " UNION ALL SELECT 1 FROM sessions WHERE tenant_id = $1",
+                            id);
+    if (r > 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "A storage node has yet to confirm that the tenant's last objects are gone. "
+                      "Repeat the request later.");
+    if (r == 0)
+        r = tenants_remove(request->db, request->tenant_id);
+    return r < 0 ? r : reply_done(request);
+}
+
+/* It takes two requests, so that no single slip destroys a customer's disks. */
+static int delete_by_force(struct request *request)
+{
+    static const char *const steps[] = {
+        "UPDATE tenants SET state = 'deleting' WHERE id = $1",
+        "DELETE FROM tokens WHERE tenant_id = $1",
+        NULL,
+    };
+    int r = has_state(request, "active");
+
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "Suspend the tenant before deleting it with 'force'.");
+    if (r == 0)
+        r = sql_run_each(request->db, steps, SQL_TEXT(request->tenant_id));
+    if (r == 0)
+        r = tenants_get(request);
+    request->http->status = 202;
+    return r;
+}
+
+int tenants_delete(struct request *request)
+{
+    bool force;
+    int r = read_flag(request, "force", &force);
+
+    if (r < 0)
+        return r;
+    return force && *request->tenant_id ? delete_by_force(request) : delete_empty(request);
+}

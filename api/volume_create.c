@@ -1,0 +1,313 @@
+/* Creating volumes, clones and snapshots. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "api/access.h"
+#include "api/admission.h"
+#include "api/capacity.h"
+#include "api/changes.h"
+#include "api/charges.h"
+#include "api/push.h"
+#include "api/tenants.h"
+#include "api/volumes.h"
+#include "common/clock.h"
+
+enum {
+    /* Failed creates cost no quota, so they need a bound of their own. */
+    UNDONE_PER_TENANT_MAX = 64,
+};
+
+struct spec {
+    bool is_snapshot;
+    char *id; /* the request's, of that kind */
+    const char *name;
+    const char *pool;    /* NULL for the source's, or else the default */
+    uint64_t size_bytes; /* 0 for the source's */
+    bool thick;
+    const char *source_kind, *source; /* as the client has named it; or NULL */
+    char source_id[ID_SIZE];          /* empty if that does not exist */
+    char labels[LABELS_TEXT_SIZE];
+    struct settings settings;
+};
+
+static const char *kind_of(const struct spec *spec)
+{
+    return spec->is_snapshot ? "snapshot" : "volume";
+}
+
+static int read_source(struct request *request, struct json_fields *fields, struct spec *spec)
+{
+    struct json_fields source = json_field_object(fields, "source");
+    const char *snapshot = NULL, *volume = NULL;
+
+    json_field_string(&source, "snapshot", JSON_OPTIONAL, NAME_MAX_BYTES, &snapshot);
+    json_field_string(&source, "volume", JSON_OPTIONAL, NAME_MAX_BYTES, &volume);
+    json_fields_finish_nested(fields, &source);
+    if (source.object && !snapshot == !volume)
+        json_field_refuse(fields, "source", "must have either 'snapshot' or 'volume'");
+    spec->source_kind = snapshot ? "snapshot" : "volume";
+    spec->source = snapshot ?: volume;
+    int r = spec->source
+                ? access_find_stored(request, spec->source_kind, spec->source, spec->source_id)
+                : 0;
+    return r == -ENOENT ? 0 : r;
+}
+
+static int read_volume_fields(struct request *request, struct json_fields *fields,
+                              struct spec *spec)
+{
+    json_field_string(fields, "pool", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->pool);
+    json_field_bool(fields, "thick", JSON_OPTIONAL, &spec->thick);
+    int r = settings_read(request, fields, &spec->settings);
+    if (r == 0)
+        r = read_source(request, fields, spec);
+    if (r < 0)
+        return r;
+    return volumes_read_size(request, fields, spec->source ? JSON_OPTIONAL : JSON_REQUIRED,
+                             &spec->size_bytes);
+}
+
+static int read_spec(struct request *request, struct spec *spec)
+{
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
+
+    if (r < 0)
+        return r;
+    read_name(&fields, "name", JSON_REQUIRED, &spec->name);
+    r = labels_read(&fields, spec->labels);
+    if (r == 0 && !spec->is_snapshot)
+        r = read_volume_fields(request, &fields, spec);
+    return r < 0 ? r : http_fields_finish(request->http, &fields);
+}
+
+/* A source may have been deleted since, and is then still known by its ID. */
+static const char *find_difference(const struct spec *spec, const struct stored *found)
+{
+    if (strcmp(found->source_id, *spec->source_id ? spec->source_id : spec->source ?: "") != 0)
+        return "another source";
+    if (found->thick != spec->thick)
+        return "another 'thick'";
+    if (strcmp(found->labels, spec->labels) != 0)
+        return "other labels";
+    return settings_are_equal(&found->settings, &spec->settings) ? NULL : "other QoS";
+}
+
+/* Checks that what has the name is what an earlier request for the same thing made. */
+static int check_repeat(struct request *request, const struct spec *spec, bool *is_copying)
+{
+    struct stored found;
+    int r = volumes_load(request, spec->id, &found);
+
+    if (r < 0)
+        return r;
+    *is_copying = found.is_copying;
+    if (strcmp(found.state, "deleting") == 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "A %s named '%s' is being deleted. Repeat the request later.", kind_of(spec),
+                      spec->name);
+    if ((spec->size_bytes && found.size_bytes != spec->size_bytes) ||
+        (spec->pool && strcmp(found.pool, spec->pool) != 0))
+        return refuse(request, 409, "name_taken",
+                      "The volume '%s' exists with %" PRIu64 " bytes in the pool '%s'.", spec->name,
+                      found.size_bytes, found.pool);
+    const char *difference = find_difference(spec, &found);
+    if (difference)
+        return refuse(request, 409, "name_taken", "The %s '%s' exists with %s.", kind_of(spec),
+                      spec->name, difference);
+    return 0;
+}
+
+/* Without reflinks, the copy would mix what was written before and after any instant. */
+static int require_steady(struct request *request, const struct stored *source)
+{
+    struct pool_room room;
+    int r = capacity_find_pool(request, source->pool, &room);
+
+    if (r == 0 && !room.has_reflinks)
+        r = catalog_has_row(request->db,
+                            "SELECT 1 FROM attachments WHERE volume_id = $1 AND mode <> 'ro'",
+                            SQL_TEXT(source->id));
+    if (r > 0)
+        return refuse(
+            request, 409, "in_use",
+            "The volume is attached for writing, and its pool '%s' has no reflinks. Detach "
+            "it first; only a pool on XFS can snapshot or clone a volume in use.",
+            source->pool);
+    return r;
+}
+
+static int take_from_source(struct request *request, struct spec *spec, struct stored *source)
+{
+    if (!*spec->source_id)
+        return refuse_missing(request, spec->source_kind, spec->source);
+    int r = volumes_load_available(request, spec->source_id, "copied", source);
+    if (r == 0)
+        r = node_require(&request->visit, source->node_id);
+    if (r < 0)
+        return r;
+    spec->pool = spec->pool ?: source->pool;
+    spec->size_bytes = spec->size_bytes ?: source->size_bytes;
+    if (spec->size_bytes < source->size_bytes)
+        return refuse(request, 422, "size_unsupported",
+                      "The field 'size_bytes' is below the source's %" PRIu64 ".",
+                      source->size_bytes);
+    return require_steady(request, source);
+}
+
+static int check_undone_count(struct request *request)
+{
+    uint64_t count;
+    int r = sql_get_count(request->db, &count,
+                          "SELECT count(*) FROM volumes WHERE tenant_id = $1 AND NOT is_charged",
+                          SQL_TEXT(request->tenant_id));
+
+    if (r == 0 && count >= UNDONE_PER_TENANT_MAX)
+        return refuse(request, 503, "node_unavailable",
+                      "The storage node has yet to clean up after %d failed creates. Repeat the "
+                      "request later.",
+                      UNDONE_PER_TENANT_MAX);
+    return r;
+}
+
+static int find_room(struct request *request, const struct spec *spec, struct pool_room *room)
+{
+    struct quota_amounts needed = {.of[QUOTA_CAPACITY_BYTES] = spec->size_bytes};
+    int r = tenants_require_staying(request);
+
+    needed.of[spec->is_snapshot ? QUOTA_SNAPSHOTS : QUOTA_VOLUMES] = 1;
+    if (r == 0)
+        r = charges_check_quota(request, &needed);
+    if (r == 0)
+        r = check_undone_count(request);
+    if (r == 0)
+        r = capacity_find_pool(request, spec->pool, room);
+    return r < 0 ? r
+                 : capacity_check(request, room, spec->thick, spec->size_bytes, spec->size_bytes);
+}
+
+static int insert(struct request *request, const struct spec *spec, const char *pool, bool is_copy)
+{
+    char qos[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&spec->settings.own));
+
+    if (r < 0)
+        return r;
+    id_generate(spec->id, spec->is_snapshot ? "snp" : "vol");
+    ownership_take(&request->ownership, spec->id);
+    return sql_run(
+        request->db,
+        "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick,"
+        " created_at, qos, policy_id, labels, source_id, fill_from, percent, state) VALUES"
+        " ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $14, 'creating')",
+        SQL_TEXT(spec->id), SQL_TEXT(kind_of(spec)), SQL_TEXT(request->tenant_id),
+        SQL_TEXT(spec->name), SQL_TEXT(request->visit.status.id), SQL_TEXT(pool),
+        SQL_INT(spec->size_bytes), SQL_INT(spec->thick), SQL_INT(time(NULL)), SQL_TEXT(qos),
+        sql_policy(&spec->settings), SQL_TEXT(spec->labels), SQL_TEXT_IF_ANY(spec->source_id),
+        is_copy ? SQL_INT(0) : SQL_NULL);
+}
+
+/* A volume without settings changes nothing in a pool where its tenant counts already. */
+static int admit_qos(struct request *request, const struct spec *spec, const char *pool)
+{
+    int r = 0;
+
+    if (spec->is_snapshot)
+        return 0;
+    if (settings_are_empty(&spec->settings))
+        r = catalog_has_row(request->db,
+                            "SELECT 1 FROM volumes WHERE tenant_id = $1 AND kind = 'volume'"
+                            " AND node_id = $2 AND pool = $3 AND id <> $4",
+                            SQL_TEXT(request->tenant_id), SQL_TEXT(request->visit.status.id),
+                            SQL_TEXT(pool), SQL_TEXT(spec->id));
+    if (r == 0)
+        r = admission_check_tenant(request);
+    return MIN(r, 0);
+}
+
+static int add(struct request *request, struct spec spec)
+{
+    const char *node_id = request->visit.status.id;
+    struct pool_room room = {0};
+    struct stored source = {0};
+    int r = spec.source ? take_from_source(request, &spec, &source) : 0;
+
+    if (r == 0)
+        r = find_room(request, &spec, &room);
+    if (r < 0)
+        return r;
+    bool is_copy = spec.source && (!room.has_reflinks || spec.thick || source.thick ||
+                                   strcmp(room.name, source.pool) != 0);
+    if (is_copy)
+        r = volumes_require_copy_slot(request);
+    if (r == 0)
+        r = insert(request, &spec, room.name, is_copy);
+    if (r == 0)
+        r = charges_add(request->db, spec.id, 1, spec.size_bytes);
+    if (r == 0)
+        r = admit_qos(request, &spec, room.name);
+    if (r == 0)
+        r = settings_follow_volume(request->db, request->tenant_id, node_id);
+    return r < 0 ? r : change_record(request->db, node_id, spec.id);
+}
+
+/* A repeat helps an unconfirmed one along, but only the request that added it takes it back. A
+ * reflink of very many extents can outlast the request, and goes on like a copy. */
+static int complete(struct request *request, const struct spec *spec, bool is_new)
+{
+    int r = push_object(request->catalog, &request->visit, spec->id);
+
+    if (r == -EINPROGRESS ||
+        (r < 0 && spec->source && monotonic_ms() >= request->visit.deadline_ms))
+        r = 0;
+    if (r < 0 && is_new)
+        push_undo(request->catalog, &request->visit, spec->id);
+    if (r == 0)
+        r = request_begin(request);
+    if (r < 0)
+        return r;
+    r = catalog_has_row(
+        request->db, "SELECT 1 FROM volumes WHERE id = $1 AND state NOT IN ('deleting', 'deleted')",
+        SQL_TEXT(spec->id));
+    if (r == 0)
+        return refuse(request, 409, "operation_in_progress",
+                      "The %s was deleted while it was being created. Repeat the request.",
+                      kind_of(spec));
+    return r < 0 ? r : volumes_reply(request, is_new ? 201 : 200, spec->id);
+}
+
+static int create(struct request *request, struct spec *spec)
+{
+    bool is_copying = false;
+    int r = read_spec(request, spec);
+
+    if (r < 0)
+        return r;
+    r = access_find_stored(request, kind_of(spec), spec->name, spec->id);
+    bool is_new = r == -ENOENT;
+    if (is_new)
+        r = add(request, *spec);
+    else if (r == 0)
+        r = check_repeat(request, spec, &is_copying);
+    if (r == 0 && is_copying)
+        return volumes_reply(request, 200, spec->id);
+    if (r == 0)
+        r = request_commit(request);
+    return r < 0 ? r : complete(request, spec, is_new);
+}
+
+int volumes_create(struct request *request)
+{
+    return create(request, &(struct spec){.id = request->volume_id, .labels = NO_LABELS});
+}
+
+int snapshots_create(struct request *request)
+{
+    struct spec spec = {true, request->snapshot_id, .source_kind = "volume",
+                        .source = request->volume_id, .labels = NO_LABELS};
+
+    memcpy(spec.source_id, request->volume_id, ID_SIZE);
+    return create(request, &spec);
+}

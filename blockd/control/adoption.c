@@ -1,0 +1,85 @@
+/* What a restored catalog needs in order to catch up with the node. */
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+
+enum {
+    OBJECTS_PER_PAGE = 500,
+    SETTLE_MS = 20000,
+};
+
+/* From here on, only a catalog that has adopted this node's state can change it. */
+static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64_t restores)
+{
+    const struct timespec deadline = timespec_from_ms(monotonic_ms() + SETTLE_MS);
+    struct node *node = exchange->context;
+    NODE_LOCKED(node);
+    int r = sql_run(node->db,
+                    "UPDATE node SET epoch = $1, restores = $2, restored = 0"
+                    " WHERE coalesce(epoch, $1) = $1 AND restores < $2",
+                    SQL_TEXT(epoch), SQL_INT(restores));
+
+    if (r == 0 && !sqlite3_changes(node->db))
+        return http_fail(exchange, 409, "busy", "Another catalog has taken this node.");
+    while (r == 0 && !list_is_empty(&node->claims)) {
+        if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
+            return http_fail(exchange, 503, "busy", "An earlier change is still running.");
+    }
+    return r;
+}
+
+int control_post_restore(struct http_exchange *exchange)
+{
+    struct node *node = exchange->context;
+    struct json_fields fields;
+    const char *epoch = NULL;
+    uint64_t restores = 0;
+    int r = http_fields(exchange, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_id(&fields, "epoch", JSON_REQUIRED, "epo", &epoch);
+    json_field_count(&fields, "restores", JSON_REQUIRED, 1, INT64_MAX, &restores);
+    r = http_fields_finish(exchange, &fields);
+    if (r == 0)
+        r = begin_epoch(exchange, epoch, restores);
+    if (r < 0)
+        return control_report_failure(exchange, r);
+    for (size_t i = 0; i < node->pool_count; i++)
+        node->pools[i]->ops->abandon_fills(node->pools[i], NULL);
+    return control_get_node(exchange);
+}
+
+int control_get_objects(struct http_exchange *exchange)
+{
+    struct node *node = exchange->context;
+    json_auto_t *items = json_array();
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(node->db, &row,
+                      "SELECT id, generation, message FROM changes WHERE id > $1 AND NOT deleted"
+                      " ORDER BY id LIMIT $2",
+                      SQL_TEXT(http_query(exchange, "after") ?: ""), SQL_INT(OBJECTS_PER_PAGE));
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        if (json_array_append_new(items, json_pack("{ss sI ss}", "id", sql_text(row, 0),
+                                                   "generation", sqlite3_column_int64(row, 1),
+                                                   "message", sql_text(row, 2))) < 0)
+            r = -ENOMEM;
+    }
+    return r < 0 ? r : http_reply(exchange, 200, json_pack("{sO}", "items", items));
+}
+
+int control_get_data(struct http_exchange *exchange)
+{
+    struct pool *pool = node_find_pool(exchange->context, exchange->parameters[0]);
+    const char *id = exchange->parameters[1];
+    uint64_t size_bytes = 0;
+
+    if (!pool || !id_is_valid(id, NULL))
+        return http_fail(exchange, 404, "not_found", "This node has no pool '%s'.",
+                         exchange->parameters[0]);
+    int r = pool->ops->find(pool, id, &size_bytes);
+    if (r < 0 && r != -ENOENT)
+        return control_report_failure(exchange, r);
+    return http_reply(exchange, 200, json_pack("{sI}", "size_bytes", (json_int_t)size_bytes));
+}

@@ -1,0 +1,102 @@
+/* The node's part of a backup: its identity, its keys and its counts for billing. Sessions and
+ * attachments are left out, since old ones would bring back spent credentials and lift fences. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+#include "common/backup_file.h"
+#include "common/hex.h"
+
+static int describe_keys(sqlite3 *db, json_t *keys)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(db, &row, "SELECT id, lower(hex(secret)) FROM keys");
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        if (json_array_append_new(
+                keys, json_pack("[Is]", sqlite3_column_int64(row, 0), sql_text(row, 1))) < 0)
+            r = -ENOMEM;
+    }
+    return r;
+}
+
+int control_get_backup(struct http_exchange *exchange)
+{
+    struct node *node = exchange->context;
+    json_auto_t *keys = json_array();
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = metering_store(node, NULL);
+
+    if (r == 0)
+        r = describe_keys(node->db, keys);
+    if (r == 0)
+        r = sql_get(node->db, &row,
+                    "SELECT json_group_array(json_array(tenant, read_operations, read_bytes,"
+                    " write_operations, write_bytes)) FROM metering");
+    if (r < 0)
+        return control_report_failure(exchange, r);
+    return http_reply(exchange, 200,
+                      json_pack("{ss sO so}", "id", node->id, "keys", keys, "metering",
+                                json_loads(sql_text(row, 0), 0, NULL)));
+}
+
+static int restore_keys(sqlite3 *db, const char *part)
+{
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct credential_key key;
+    int r = sql_query(db, &row, "SELECT value ->> 0, value ->> 1 FROM json_each($1, '$.keys')",
+                      SQL_TEXT(part));
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        r = hex_decode(key.secret, sizeof(key.secret), sql_text(row, 1));
+        if (r == 0)
+            r = sql_run(db, "INSERT INTO keys (id, secret) VALUES ($1, $2)",
+                        SQL_INT(sqlite3_column_int64(row, 0)),
+                        SQL_BLOB(key.secret, sizeof(key.secret)));
+    }
+    return r;
+}
+
+static int restore(sqlite3 *db, const char *part)
+{
+    static const char *const steps[] = {
+        "DELETE FROM node",
+        "DELETE FROM keys",
+        "DELETE FROM metering",
+        "INSERT INTO node (id, horizon, restored) VALUES ($1 ->> 'id', 0, 1)",
+        ("INSERT INTO metering SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3,"
+         " value ->> 4 FROM json_each($1, '$.metering')"),
+        NULL,
+    };
+    int r = sql_begin(db);
+
+    if (r < 0)
+        return r;
+    r = sql_run_each(db, steps, SQL_TEXT(part));
+    return sql_end(db, r < 0 ? r : restore_keys(db, part));
+}
+
+/* A node that was started once on an empty directory has an identity, but nothing to lose. */
+int node_read_backup(struct node *node, struct error *error)
+{
+    const struct options *options = node->options;
+    AUTO(sql_close) sqlite3 *backup = NULL;
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    uint64_t is_used;
+    int r = backup_file_open(options->restore_file, &backup, error);
+
+    if (r < 0)
+        return r;
+    r = sql_get_count(node->db, &is_used, "SELECT count(*) FROM node WHERE generation > 0");
+    if (r == 0 && is_used)
+        return error_set(error, -EEXIST,
+                         "%s/node.db is in use and is newer than any backup, so nothing was "
+                         "restored; if it is damaged, move it away first",
+                         options->state_directory);
+    if (r == 0)
+        r = sql_get(backup, &row, "SELECT node FROM backup");
+    if (r == 0)
+        r = restore(node->db, sql_text(row, 0));
+    return r < 0 ? error_set(error, r, "cannot restore the node: %s", strerror(-r)) : 0;
+}

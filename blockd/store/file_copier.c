@@ -1,0 +1,232 @@
+#include "blockd/store/file_copier.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/clock.h"
+#include "common/list.h"
+#include "common/macros.h"
+#include "common/pages.h"
+#include "common/units.h"
+
+#define SLICE_BYTES MIB
+
+enum {
+    COPIES_MAX = 256
+};
+
+struct copy {
+    struct copy_order order;
+    struct list link;
+    uint64_t offset;
+    int status; /* -EINPROGRESS until it has ended */
+};
+
+struct file_copier {
+    pthread_t thread;
+    char *buffer;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list copies; /* whose turn is next comes first */
+    unsigned count;
+    struct copy *running; /* the thread frees it if it has left the list meanwhile */
+    bool stopping;
+};
+
+static bool is_zeros(const char *bytes, size_t count)
+{
+    return !*bytes && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+static int transfer(const struct copy_order *order, char *buffer, uint64_t offset, size_t bytes)
+{
+    ssize_t moved = pread(order->from_fd, buffer, bytes, offset);
+
+    if (moved != (ssize_t)bytes)
+        return moved < 0 ? -errno : -ENODATA;
+    if (is_zeros(buffer, bytes))
+        return 0;
+    moved = pwrite(order->to_fd, buffer, bytes, offset);
+    if (moved != (ssize_t)bytes)
+        return moved < 0 ? -errno : -ENOSPC;
+    return 0;
+}
+
+/* Copies the next piece of data, and moves `*offset` past it. */
+static int copy_slice(const struct copy_order *order, char *buffer, uint64_t *offset)
+{
+    int64_t data = lseek(order->from_fd, *offset, SEEK_DATA);
+
+    if (data < 0 && errno != ENXIO)
+        return -errno;
+    if (data < 0 || (uint64_t)data >= order->bytes)
+        return fsync(order->to_fd) < 0 ? -errno : 0;
+    int64_t hole = lseek(order->from_fd, data, SEEK_HOLE);
+    if (hole < 0)
+        return -errno;
+    uint64_t start = data - data % PAGE_BYTES, end = roundup(MAX(hole, data + 1), PAGE_BYTES);
+    *offset = MIN(MIN(end, start + SLICE_BYTES), order->bytes);
+    int r = transfer(order, buffer, start, *offset - start);
+    return r < 0 ? r : -EINPROGRESS;
+}
+
+static void copy_free(struct copy *copy)
+{
+    close(copy->order.from_fd);
+    close(copy->order.to_fd);
+    free(copy);
+}
+
+static struct copy *next_in_turn(struct file_copier *copier)
+{
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (copy->status == -EINPROGRESS) {
+            list_remove(&copy->link);
+            list_append(&copier->copies, &copy->link);
+            return copy;
+        }
+    }
+    return NULL;
+}
+
+static void take_turn(struct file_copier *copier, struct copy *copy)
+{
+    uint64_t offset = copy->offset;
+
+    copier->running = copy;
+    pthread_mutex_unlock(&copier->lock);
+    int status = copy_slice(&copy->order, copier->buffer, &offset);
+    pthread_mutex_lock(&copier->lock);
+    copier->running = NULL;
+    copy->offset = offset;
+    copy->status = status;
+    if (list_is_empty(&copy->link))
+        copy_free(copy);
+    else if (status != -EINPROGRESS)
+        pthread_cond_broadcast(&copier->changed);
+}
+
+static void *copier_thread(void *argument)
+{
+    struct file_copier *copier = argument;
+
+    pthread_setname_np(pthread_self(), "berth-copier");
+    pthread_mutex_lock(&copier->lock);
+    while (!copier->stopping) {
+        struct copy *copy = next_in_turn(copier);
+        if (copy)
+            take_turn(copier, copy);
+        else
+            pthread_cond_wait(&copier->changed, &copier->lock);
+    }
+    pthread_mutex_unlock(&copier->lock);
+    return NULL;
+}
+
+static void forget(struct file_copier *copier, struct copy *copy)
+{
+    list_remove(&copy->link);
+    copier->count--;
+    if (copy != copier->running)
+        copy_free(copy);
+}
+
+int file_copier_start(struct file_copier *copier, const struct copy_order *order)
+{
+    struct copy *copy = malloc(sizeof(*copy));
+
+    if (!copy) {
+        close(order->from_fd);
+        close(order->to_fd);
+        return -ENOMEM;
+    }
+    *copy = (struct copy){*order, .status = -EINPROGRESS};
+    pthread_mutex_lock(&copier->lock);
+    list_append(&copier->copies, &copy->link);
+    int r = ++copier->count > COPIES_MAX ? -EBUSY : 0;
+    if (r < 0)
+        forget(copier, copy);
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    return r;
+}
+
+static int take_status(struct file_copier *copier, const char *id, uint64_t revision,
+                       unsigned *percent)
+{
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (strcmp(copy->order.id, id) != 0 || copy->order.revision != revision)
+            continue;
+        int status = copy->status;
+        *percent = MIN(copy->offset / PAGE_BYTES * 100 / (copy->order.bytes / PAGE_BYTES), 99);
+        if (status != -EINPROGRESS)
+            forget(copier, copy);
+        return status;
+    }
+    return -ESRCH;
+}
+
+int file_copier_await(struct file_copier *copier, const char *id, uint64_t revision,
+                      uint64_t deadline_ms, unsigned *percent)
+{
+    const struct timespec deadline = timespec_from_ms(deadline_ms);
+    int r, late = 0;
+
+    pthread_mutex_lock(&copier->lock);
+    while ((r = take_status(copier, id, revision, percent)) == -EINPROGRESS && !late)
+        late = pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &deadline);
+    pthread_mutex_unlock(&copier->lock);
+    return r;
+}
+
+void file_copier_cancel(struct file_copier *copier, const char *id)
+{
+    pthread_mutex_lock(&copier->lock);
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (!id || strcmp(copy->order.id, id) == 0)
+            forget(copier, copy);
+    }
+    pthread_mutex_unlock(&copier->lock);
+}
+
+static void release(struct file_copier *copier)
+{
+    if (copier->buffer)
+        munmap(copier->buffer, SLICE_BYTES);
+    free(copier);
+}
+
+int file_copier_new(struct file_copier **out)
+{
+    struct file_copier *copier = malloc(sizeof(*copier));
+
+    if (!copier)
+        return -ENOMEM;
+    *copier = (struct file_copier){.buffer = pages_map(SLICE_BYTES),
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .changed = PTHREAD_COND_INITIALIZER};
+    list_init(&copier->copies);
+    int r =
+        copier->buffer ? -pthread_create(&copier->thread, NULL, copier_thread, copier) : -ENOMEM;
+    if (r < 0)
+        release(copier);
+    else
+        *out = copier;
+    return r;
+}
+
+void file_copier_free(struct file_copier *copier)
+{
+    if (!copier)
+        return;
+    pthread_mutex_lock(&copier->lock);
+    copier->stopping = true;
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    pthread_join(copier->thread, NULL);
+    file_copier_cancel(copier, NULL);
+    release(copier);
+}

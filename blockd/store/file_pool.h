@@ -1,0 +1,37 @@
+/* What the parts of a pool of files share. */
+#pragma once
+
+#include "blockd/store/file_copier.h"
+#include "blockd/store/file_mapper.h"
+
+struct file_pool {
+    struct pool pool;
+    int directory_fd;
+    int marker_fd;         /* locked, which keeps a second server out */
+    uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
+    pthread_mutex_t thick_lock;
+    struct file_mapper *mapper;
+    struct file_copier *copier;
+};
+
+static inline struct file_pool *file_pool_of(struct pool *pool)
+{
+    return CONTAINER_OF(pool, struct file_pool, pool);
+}
+
+/* file_space.c */
+
+/* Finds out whether the filesystem has reflinks, and how large a file can be. */
+void file_space_probe(struct file_pool *files);
+int file_space_measure(struct pool *pool, struct pool_space *space);
+
+/* Works only on a file that is still empty. */
+void file_space_hint_extents(int fd);
+
+/* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
+int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
+
+/* file_fill.c: two of `struct pool_ops` */
+int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
+              unsigned *percent);
+void file_abandon_fills(struct pool *pool, const char *target_id);

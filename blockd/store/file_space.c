@@ -1,0 +1,92 @@
+/* How a pool's files take up their filesystem. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "blockd/store/file_pool.h"
+#include "common/pages.h"
+
+/* A reflink takes longer with every extent. Larger ones would make thin volumes less thin. */
+#define EXTENT_HINT_BYTES MIB
+
+/* A seek fails beyond the largest size that a file can have. */
+static uint64_t find_largest_size(int fd)
+{
+    uint64_t bytes = 0;
+
+    for (uint64_t step = UINT64_C(1) << 62; step >= PAGE_BYTES; step /= 2) {
+        if (lseek(fd, bytes + step, SEEK_SET) >= 0)
+            bytes += step;
+    }
+    return bytes;
+}
+
+/* Cloning a file onto itself needs no space, and only a filesystem that can clone gets far enough
+ * to call it invalid. */
+void file_space_probe(struct file_pool *files)
+{
+    int fd = files->marker_fd;
+
+    files->pool.has_reflinks = ioctl(fd, FICLONE, fd) == 0 || errno == EINVAL;
+    files->pool.max_volume_bytes = find_largest_size(fd);
+}
+
+int file_space_measure(struct pool *pool, struct pool_space *space)
+{
+    struct statvfs status;
+
+    if (fstatvfs(file_pool_of(pool)->directory_fd, &status) < 0)
+        return -errno;
+    space->total_bytes = (uint64_t)status.f_blocks * status.f_frsize;
+    space->free_bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    return 0;
+}
+
+/* Only XFS takes hints. One that the file has inherited from its directory is the operator's. */
+void file_space_hint_extents(int fd)
+{
+    struct fsxattr attributes = {0};
+
+    if (ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0 || attributes.fsx_extsize)
+        return;
+    attributes.fsx_xflags |= FS_XFLAG_EXTSIZE;
+    attributes.fsx_extsize = EXTENT_HINT_BYTES;
+    ioctl(fd, FS_IOC_FSSETXATTR, &attributes);
+}
+
+/* An allocation that does not fit would take all there is before it failed, and so fail the writes
+ * of other volumes. */
+static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t bytes)
+{
+    struct pool_space space = {0};
+
+    pthread_mutex_lock(&files->thick_lock);
+    int r = file_space_measure(&files->pool, &space);
+    if (r == 0 && space.free_bytes < bytes + POOL_FULL_BYTES)
+        r = -ENOSPC;
+    if (r == 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes) < 0)
+        r = -errno;
+    pthread_mutex_unlock(&files->thick_lock);
+    return r;
+}
+
+int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    uint64_t old_bytes = status.st_size;
+    if (old_bytes >= volume->size_bytes)
+        return 0;
+    int r = volume->thick ? allocate(files, fd, old_bytes, volume->size_bytes - old_bytes) : 0;
+    if (r == 0 && ftruncate(fd, volume->size_bytes) < 0)
+        r = -errno;
+    /* This frees what has been allocated beyond the end. */
+    if (r < 0 && ftruncate(fd, old_bytes) < 0)
+        return -errno;
+    return r;
+}

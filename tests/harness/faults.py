@@ -1,0 +1,44 @@
+"""Fails or holds up a running daemon's system calls, with strace."""
+
+import contextlib
+import pathlib
+import subprocess
+
+from harness.daemons import PATIENCE_SECONDS, wait_until
+
+
+def threads_of(daemon, name=None):
+    tasks = pathlib.Path(f"/proc/{daemon.process.pid}/task").iterdir()
+    found = []
+    for task in tasks:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if name in (None, (task / "comm").read_text().strip()):
+                found.append(task)
+    return found
+
+
+@contextlib.contextmanager
+def injected(daemon, call, effect, thread=None):
+    """`effect` is strace's, such as "error=EIO:when=2"; calls are counted for each thread. Yields a
+    function that tells whether an error has been injected."""
+    log = daemon.log_path.with_suffix(".trace")
+    log.write_text("")
+    target = ["-p", threads_of(daemon, thread)[0].name] if thread else [
+        "-f", "-p", str(daemon.process.pid)]
+    tracer = subprocess.Popen(
+        ["strace", "-o", log, *target, "-e", f"trace={call}", "-e", f"inject={call}:{effect}"],
+        stderr=subprocess.PIPE, text=True)
+    try:
+        assert "attached" in tracer.stderr.readline()
+        yield lambda: "(INJECTED)" in log.read_text()
+    finally:
+        tracer.terminate()
+        tracer.communicate(timeout=PATIENCE_SECONDS)
+        if daemon.process:
+            wait_until(lambda: "TracerPid:\t0\n" in pathlib.Path(
+                f"/proc/{daemon.process.pid}/status").read_text(), "strace to let go")
+
+
+def copies_held(daemon, slices):
+    """Holds the first pool's copier once it has written so many slices."""
+    return injected(daemon, "pwrite64", f"delay_enter=3600s:when={slices + 1}", "berth-copier")
