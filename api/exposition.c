@@ -37,10 +37,12 @@ void expose(struct exposition *exposition, const char *name, double value, const
     va_list arguments;
 
     va_start(arguments, labels);
-    vsnprintf(text, sizeof(text), labels, arguments);
+    size_t length = vsnprintf(text, sizeof(text), labels, arguments);
     va_end(arguments);
-    exposition->has_failed |= !stream || fprintf(stream, "%s%s%s%s %.17g\n", name, *text ? "{" : "",
-                                                 text, *text ? "}" : "", value) < 0;
+    if (!stream || length >= sizeof(text) ||
+        fprintf(stream, "%s%s%s%s %.17g\n", name, length ? "{" : "", text, length ? "}" : "",
+                value) < 0)
+        exposition->has_failed = true;
 }
 
 int exposition_finish(struct exposition *exposition)

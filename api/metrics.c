@@ -11,6 +11,7 @@
 
 enum {
     ACTIVITY_PAGE_SIZE = 250,
+    VOLUMES_MAX = 10000, /* bounds the memory of a scrape, and what Prometheus has to store */
     LABELS_SIZE = 2 * NAME_MAX_BYTES + 64,
 };
 
@@ -22,15 +23,18 @@ static const struct metric metrics[] = {
     {"berth_api_certificate_expiry_timestamp_seconds", "gauge", "When the HTTPS certificate expires."},
     {"berth_catalog_mismatch", "gauge", "1 while the catalog is outdated, or is not the node's."},
     {"berth_unconfirmed_changes", "gauge", "Changes that the node has yet to confirm, apart from copies."},
+    {"berth_oldest_unconfirmed_change", "gauge", "The serial number of the oldest of those, or 0."},
     {"berth_copies", "gauge", "Snapshots, clones and rollbacks that are being copied."},
     {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
     {"berth_node_up", "gauge", "1 if the storage node answers."},
+    {"berth_io_metrics_complete", "gauge", "1 if this scrape has the IO of all tenants and volumes."},
     {"berth_pool_size_bytes", "gauge", "The size of the pool's filesystem."},
     {"berth_pool_free_bytes", "gauge", "What is free in the pool's filesystem."},
     {"berth_pool_provisioned_bytes", "gauge", "The sizes of all volumes and snapshots."},
     {"berth_pool_full", "gauge", "1 while writes that need space can fail."},
     {"berth_tenant_used", "gauge", "How much of a quota is in use."},
     {"berth_tenant_quota", "gauge", "A quota, unless it is unlimited."},
+    {"berth_tenant_last_refusal_timestamp_seconds", "gauge", "When a quota last refused a connection."},
     {"berth_tenant_operations_total", "counter", "IO requests of the tenant."},
     {"berth_tenant_bytes_total", "counter", "Bytes that the tenant has read or written."},
     {"berth_tenant_throttled_seconds_total", "counter", "How long the tenant's IO has waited for QoS."},
@@ -82,19 +86,20 @@ static int expose_catalog(sqlite3 *db, struct exposition *to)
 {
     int r = expose_rows(
         db, to,
-        "SELECT '', (SELECT count(*) FROM changes WHERE object_id NOT IN"
-        "  (SELECT id FROM volumes WHERE percent IS NOT NULL)) AS berth_unconfirmed_changes,"
+        "SELECT '', count(*) AS berth_unconfirmed_changes,"
+        " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"
         " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
-        " (SELECT count(*) FROM failed_volumes) AS berth_failed_volumes");
+        " (SELECT count(*) FROM failed_volumes) AS berth_failed_volumes"
+        " FROM changes WHERE object_id NOT IN (SELECT id FROM volumes WHERE percent IS NOT NULL)");
 
     if (r == 0)
-        r = expose_rows(
-            db, to,
-            "SELECT 'node=\"' || node_id || '\",pool=\"' || name || '\"',"
-            " total_bytes AS berth_pool_size_bytes, free_bytes AS berth_pool_free_bytes,"
-            " coalesce(thin_bytes + thick_bytes, 0) AS berth_pool_provisioned_bytes,"
-            " is_full AS berth_pool_full"
-            " FROM pools LEFT JOIN pool_charges USING (node_id, name)");
+        r = expose_rows(db, to,
+                        "SELECT 'node=\"' || node_id || '\",pool=\"' || name || '\"',"
+                        " total_bytes AS berth_pool_size_bytes,"
+                        " free_bytes AS berth_pool_free_bytes,"
+                        " coalesce(thin_bytes + thick_bytes, 0) AS berth_pool_provisioned_bytes,"
+                        " is_full AS berth_pool_full"
+                        " FROM pools LEFT JOIN pool_charges USING (node_id, name)");
     return r < 0 ? r : expose_quotas(db, to);
 }
 
@@ -144,7 +149,7 @@ static void expose_latencies(struct exposition *to, const json_t *histogram, con
         const json_t *pair = json_array_get(buckets, i);
         char bound[24] = "+Inf";
         if (i + 1 < json_array_size(buckets))
-            snprintf(bound, sizeof(bound), "%.4g",
+            snprintf(bound, sizeof(bound), "%.12g",
                      json_number_value(json_array_get(pair, 0)) / NS_PER_SECOND);
         count = json_number_value(json_array_get(pair, 1));
         expose(to, "berth_tenant_latency_seconds_bucket", count, "%s,le=\"%s\"", labels, bound);
@@ -154,42 +159,65 @@ static void expose_latencies(struct exposition *to, const json_t *histogram, con
     expose(to, "berth_tenant_latency_seconds_count", count, "%s", labels);
 }
 
+static void expose_grants(struct exposition *to, const json_t *item, const char *tenant)
+{
+    const json_t *granted = json_object_get(item, "granted");
+    const json_t *refusal = json_object_get(item, "last_refusal");
+    const char *refused = json_string_value(json_object_get(refusal, "quota")) ?: "";
+
+    for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++) {
+        const char *name = quota_key_name(key);
+        expose(to, "berth_tenant_used", number_of(granted, name), QUOTA_LABELS, tenant, name);
+        if (strcmp(name, refused) == 0)
+            expose(to, "berth_tenant_last_refusal_timestamp_seconds", number_of(refusal, "at"),
+                   QUOTA_LABELS, tenant, name);
+    }
+}
+
+/* A volume that has given up its name goes by its ID. */
 static void expose_item(struct exposition *to, const json_t *item)
 {
     static const char *const lanes[] = {"read", "write"};
     const char *tenant = json_string_value(json_object_get(item, "tenant"));
     const char *volume = json_string_value(json_object_get(item, "volume"));
-    bool is_tenant = json_is_null(json_object_get(item, "volume_id"));
+    const char *volume_id = json_string_value(json_object_get(item, "volume_id"));
+    bool is_tenant = !volume_id;
     char labels[LABELS_SIZE];
 
     for (size_t i = 0; i < ARRAY_COUNT(lanes); i++) {
         const json_t *figures = json_object_get(json_object_get(item, "io"), lanes[i]);
         snprintf(labels, sizeof(labels), "tenant=\"%s%s%s\",direction=\"%s\"", tenant,
-                 is_tenant ? "" : "\",volume=\"", volume ?: "", lanes[i]);
+                 is_tenant ? "" : "\",volume=\"", volume ?: volume_id ?: "", lanes[i]);
         expose_totals(to, is_tenant ? "tenant" : "volume", json_object_get(figures, "total"),
                       labels);
         if (is_tenant)
             expose_latencies(to, json_object_get(json_object_get(item, "latencies"), lanes[i]),
                              labels);
     }
-    for (enum quota_key key = QUOTA_FIRST_OF_NODE; is_tenant && key < QUOTA_KEY_COUNT; key++)
-        expose(to, "berth_tenant_used",
-               number_of(json_object_get(item, "granted"), quota_key_name(key)), QUOTA_LABELS,
-               tenant, quota_key_name(key));
+    if (is_tenant)
+        expose_grants(to, item, tenant);
 }
 
-/* The scrape goes on without the node, since that is when it is needed most. */
-static void expose_activity(struct request *request, struct exposition *to)
+/* Returns whether that was all. Tenants come first, so the bound on volumes leaves out none. */
+static bool expose_activity(struct request *request, struct exposition *to)
 {
     struct page page = {.size = ACTIVITY_PAGE_SIZE};
+    size_t volumes = 0;
+    int more = 1;
 
-    for (int more = 1; more > 0;) {
+    while (more > 0) {
         json_auto_t *items = NULL;
         more = activity_fetch(request, &page, &items);
-        for (size_t i = 0; i < json_array_size(items); i++)
-            expose_item(to, json_array_get(items, i));
+        for (size_t i = 0; i < json_array_size(items); i++) {
+            const json_t *item = json_array_get(items, i);
+            if (json_is_string(json_object_get(item, "volume_id")) && ++volumes > VOLUMES_MAX)
+                return false;
+            expose_item(to, item);
+        }
     }
+    /* The scrape goes on without the node, since that is when it is needed most. */
     request->http->problem = (struct problem){0};
+    return more == 0;
 }
 
 int metrics_get(struct request *request)
@@ -199,7 +227,8 @@ int metrics_get(struct request *request)
     expose_server(request, &exposition);
     int r = request_end(request, expose_catalog(request->db, &exposition));
     if (r == 0)
-        expose_activity(request, &exposition);
+        expose(&exposition, "berth_io_metrics_complete", expose_activity(request, &exposition),
+               "%s", "");
     AUTO(close_fd) int fd = exposition_finish(&exposition);
     if (r < 0 || fd < 0)
         return r < 0 ? r : fd;

@@ -25,16 +25,23 @@ void traffic_count(struct traffic *traffic, size_t route, unsigned status, uint6
     counts->duration_ns += duration_ns;
 }
 
-static void expose_route(struct route_traffic *counts, const struct route *route,
-                         struct exposition *to)
+/* Failures are shown from 0, because rate() misses what a series has counted when it appears. */
+static void expose_statuses(struct route_traffic *counts, const struct route *route,
+                            struct exposition *to)
+{
+    for (size_t i = 0; i < TRAFFIC_STATUSES; i++) {
+        uint64_t count = counts->by_status[i];
+        if (count || statuses[i] >= 500)
+            expose(to, "berth_api_requests_total", count, ROUTE_LABELS ",status=\"%u\"",
+                   route->method, route->pattern, statuses[i]);
+    }
+}
+
+static void expose_durations(struct route_traffic *counts, const struct route *route,
+                             struct exposition *to)
 {
     uint64_t count = 0;
 
-    for (size_t i = 0; i < TRAFFIC_STATUSES; i++) {
-        if (counts->by_status[i])
-            expose(to, "berth_api_requests_total", counts->by_status[i],
-                   ROUTE_LABELS ",status=\"%u\"", route->method, route->pattern, statuses[i]);
-    }
     for (size_t i = 0; i < TRAFFIC_BUCKETS; i++) {
         char bound[16] = "+Inf";
         if (i < ARRAY_COUNT(bounds_ms))
@@ -53,7 +60,8 @@ static void expose_route(struct route_traffic *counts, const struct route *route
 void traffic_expose(struct traffic *traffic, struct exposition *exposition)
 {
     for (size_t i = 0; i < route_count; i++) {
+        expose_statuses(&traffic->routes[i], &routes[i], exposition);
         if (traffic->routes[i].duration_ns)
-            expose_route(&traffic->routes[i], &routes[i], exposition);
+            expose_durations(&traffic->routes[i], &routes[i], exposition);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "cli/table.h"
 #include "cli/terminal.h"
+#include "common/units.h"
 #include "host/export.h"
 #include "host/mapping.h"
 
@@ -14,7 +15,7 @@ static const char *host_of(const struct invocation *call)
     const char *host = option_value(call->line, OPTION_HOST);
 
     if (!host)
-        host = environment_value("BERTH_HOST");
+        host = environment_value("BERTH_HOST") ?: call->line->configured[OPTION_HOST];
     if (!host)
         uname(&system);
     return host ? host : system.nodename;
@@ -77,21 +78,57 @@ int attach_volume(struct invocation *call)
     return 0;
 }
 
+static void print_mapping(const struct invocation *call, const struct mapping *mapping)
+{
+    json_auto_t *result =
+        json_pack("{s:s, s:s, s:I}", "device", mapping->disk.node, "attachment_id",
+                  mapping->attachment_id, "size_bytes", (json_int_t)mapping->size_bytes);
+
+    if (call->json)
+        json_print(result);
+    else
+        terminal_line(mapping->disk.node);
+}
+
 int map_volume(struct invocation *call)
 {
     const struct mapping_request request = request_of(call);
-    struct mapping mapping;
+    struct mapping mapping = {0};
     int r = mapping_map(&request, &mapping, &call->error);
 
+    if (r == 0)
+        print_mapping(call, &mapping);
+    return r;
+}
+
+int refresh_volume(struct invocation *call)
+{
+    const struct mapping_request request = request_of(call);
+    struct mapping mapping;
+    int r = mapping_refresh(&request, &mapping, &call->error);
+
+    if (r == 0)
+        return client_fail(&call->error, -ENOENT, "%s is not mapped on this machine",
+                           call->operand);
+    if (r > 0)
+        print_mapping(call, &mapping);
+    return r;
+}
+
+int follow_growth(struct invocation *call)
+{
+    const struct mapping_request request = request_of(call);
+    char size[SIZE_TEXT_SIZE];
+    struct mapping mapping;
+    int r = mapping_refresh(&request, &mapping, &call->error);
+
     if (r < 0)
-        return r;
-    if (call->json) {
-        json_auto_t *result = json_pack("{s:s, s:s}", "device", mapping.disk.node, "attachment_id",
-                                        mapping.attachment_id);
-        json_print(result);
-    } else {
-        terminal_line(mapping.disk.node);
-    }
+        return client_add_context(
+            &call->error, r,
+            "the volume is resized, but a device here still needs `berthctl volume refresh %s`",
+            call->operand);
+    if (r > 0)
+        terminal_note("%s has %s", mapping.disk.node, format_size(size, mapping.size_bytes));
     return 0;
 }
 
@@ -137,9 +174,21 @@ static int release(struct invocation *call,
     return r;
 }
 
+static int detach_all(struct invocation *call)
+{
+    const struct mapping_request request = request_of(call);
+
+    if (call->line->given & (WITH(HOST) | WITH(NAME)))
+        return usage_error(call, "--all goes with neither --host nor --name");
+    int r = mapping_detach_all(&request, &call->error);
+    if (r == 0)
+        terminal_note("nothing to do: %s has no attachments", call->operand);
+    return r;
+}
+
 int detach_volume(struct invocation *call)
 {
-    return release(call, mapping_detach);
+    return switch_is_on(call, OPTION_ALL) ? detach_all(call) : release(call, mapping_detach);
 }
 
 int unmap_volume(struct invocation *call)

@@ -11,7 +11,7 @@
 
 /* One run of a command. */
 struct invocation {
-    const struct command_line *line;
+    struct command_line *line;
     const char *operand; /* the NAME or ID, if the command takes one */
     const char *tenant;  /* not NULL for a command that needs_tenant */
     bool json;
@@ -22,7 +22,7 @@ struct invocation {
 
 struct command {
     const char *verb;    /* NULL for the only command of its group */
-    const char *operand; /* as the help calls it, or NULL */
+    const char *operand; /* as the help calls it, in brackets if optional; or NULL */
     const char *summary;
     const char *details; /* or NULL */
     uint64_t required, optional;
@@ -41,8 +41,12 @@ struct command_group {
     size_t count;
 };
 
-extern const struct command_group dev_group, tenant_group, token_group, host_group, node_group,
-    policy_group, pool_group, session_group, volume_group;
+extern const struct command_group audit_group, backup_group, completion_group, dev_group,
+    host_group, manual_group, node_group, policy_group, pool_group, session_group, snapshot_group,
+    tenant_group, token_group, top_group, volume_group;
+
+/* In the order of the help, and ending with NULL. */
+extern const struct command_group *const command_groups[];
 
 #define usage_error(call, ...) client_fail(&(call)->error, -EINVAL, __VA_ARGS__)
 

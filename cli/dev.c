@@ -66,7 +66,7 @@ static int watch(struct dev *dev, unsigned ms, struct error *error)
     return 0;
 }
 
-/* Returns 1 for a yes, 0 for not yet, and fails if waiting cannot help. */
+/* Returns 1 once waiting is over, or 0. */
 static int ask(const char *server, const char *path)
 {
     const struct http_call call = {
@@ -77,9 +77,12 @@ static int ask(const char *server, const char *path)
     if (http_client_call(&call, &answer, &ignored) < 0)
         return 0;
     const char *code = json_string_value(json_object_get(answer.body, "code"));
-    /* berth-api has logged the cause. */
-    if (code && strcmp(code, "catalog_mismatch") == 0)
-        return -ECHILD;
+    /* An adoption needs both daemons, so this is no reason to stop them. */
+    if (code && strcmp(code, "catalog_mismatch") == 0) {
+        terminal_note("the catalog does not match the node, so nothing can change; if it was "
+                      "restored from a backup, run `berthctl backup adopt`");
+        return 1;
+    }
     return answer.status == 200;
 }
 
@@ -216,8 +219,9 @@ static int read_options(struct dev *dev, struct invocation *call)
         endpoint_port(&dev->api_endpoint) == 0)
         return usage_error(call, "for dev, --api takes IP:PORT, not '%s'", api);
     if (!endpoint_is_loopback(&dev->api_endpoint))
-        return usage_error(call, "for dev, --api takes a loopback address, since the API speaks "
-                                 "plain HTTP; put a TLS proxy in front to serve a network");
+        return usage_error(
+            call, "for dev, --api takes a loopback address, since dev speaks "
+                  "plain HTTP; to serve a network, run berth-api with --tls-cert and --tls-key");
     if (level && log_set_level(level) < 0)
         return usage_error(call, "--log-level takes error, warning, info or debug");
     for (size_t i = 0; dev->line->rest[i]; i++) {

@@ -3,40 +3,39 @@
 #include <stdio.h>
 
 enum {
-    HELP_COLUMN = 22
+    HELP_COLUMN = 28
 };
 
-static int print_option(enum option_id id)
+static int write_option(FILE *to, enum option_id id)
 {
     const struct option_spec *spec = &option_specs[id];
 
-    return spec->value_name ? printf("--%s %s", spec->name, spec->value_name)
-                            : printf("--%s", spec->name);
+    return spec->value_name ? fprintf(to, "--%s %s", spec->name, spec->value_name)
+                            : fprintf(to, "--%s", spec->name);
 }
 
-static void print_synopsis_options(uint64_t set, const char *before, const char *after)
+static void write_synopsis_options(FILE *to, uint64_t set, const char *before, const char *after)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (!options_include(set, id))
             continue;
-        printf(" %s", before);
-        print_option(id);
-        printf("%s%s", after, option_specs[id].repeats ? "..." : "");
+        fprintf(to, " %s", before);
+        write_option(to, id);
+        fprintf(to, "%s%s", after, option_specs[id].repeats ? "..." : "");
     }
 }
 
-static void print_synopsis(const struct command_group *group, const struct command *command)
+void help_write_synopsis(FILE *to, const struct command_group *group, const struct command *command)
 {
-    printf("berthctl %s", group->name);
+    fprintf(to, "berthctl %s", group->name);
     if (command->verb)
-        printf(" %s", command->verb);
+        fprintf(to, " %s", command->verb);
     if (command->operand)
-        printf(" %s", command->operand);
-    print_synopsis_options(command->required, "", "");
-    print_synopsis_options(command->optional, "[", "]");
+        fprintf(to, " %s", command->operand);
+    write_synopsis_options(to, command->required, "", "");
+    write_synopsis_options(to, command->optional, "[", "]");
     if (command->rest)
-        printf(" [-- %s]", command->rest);
-    putchar('\n');
+        fprintf(to, " [-- %s]", command->rest);
 }
 
 static void print_options(const char *title, uint64_t set)
@@ -47,7 +46,7 @@ static void print_options(const char *title, uint64_t set)
         if (!options_include(set, id))
             continue;
         int width = printf("  ");
-        width += print_option(id);
+        width += write_option(stdout, id);
         printf("%*s%s", MAX(HELP_COLUMN - width, 2), "", option_specs[id].help);
         if (option_specs[id].variable)
             printf(" ($%s)", option_specs[id].variable);
@@ -55,16 +54,13 @@ static void print_options(const char *title, uint64_t set)
     }
 }
 
-void help_for_program(const struct command_group *const *groups, size_t count)
+void help_for_program(void)
 {
-    puts("Usage: berthctl COMMAND [OPTION]...\n\n"
-         "Manages a Berth volume service, and maps its volumes on this host.\n\n"
-         "Commands:");
-    for (size_t i = 0; i < count; i++)
-        printf("  %-*s%s\n", HELP_COLUMN - 2, groups[i]->name, groups[i]->summary);
+    puts("Usage: berthctl COMMAND [OPTION]...\n\n" HELP_PURPOSE "\n\nCommands:");
+    for (const struct command_group *const *group = command_groups; *group; group++)
+        printf("  %-*s%s\n", HELP_COLUMN - 2, (*group)->name, (*group)->summary);
     print_options("Global options", GLOBAL_OPTIONS);
-    puts("\nExit codes: 0 done, 1 failed, 2 usage, 3 not found, 4 conflict, 5 refused, "
-         "6 unreachable.\n`berthctl COMMAND --help` says more.");
+    puts("\nExit codes: " HELP_EXIT_CODES "\n`berthctl COMMAND --help` says more.");
 }
 
 void help_for_group(const struct command_group *group)
@@ -72,8 +68,8 @@ void help_for_group(const struct command_group *group)
     puts("Usage:");
     for (size_t i = 0; i < group->count; i++) {
         printf("  ");
-        print_synopsis(group, &group->commands[i]);
-        printf("      %s\n", group->commands[i].summary);
+        help_write_synopsis(stdout, group, &group->commands[i]);
+        printf("\n      %s\n", group->commands[i].summary);
     }
     print_options("Global options", GLOBAL_OPTIONS);
 }
@@ -81,8 +77,8 @@ void help_for_group(const struct command_group *group)
 void help_for_command(const struct command_group *group, const struct command *command)
 {
     printf("Usage: ");
-    print_synopsis(group, command);
-    printf("\n%s\n", command->summary);
+    help_write_synopsis(stdout, group, command);
+    printf("\n\n%s\n", command->summary);
     if (command->details)
         puts(command->details);
     print_options("Options", command->required | command->optional);

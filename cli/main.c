@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/config.h"
 #include "cli/help.h"
 #include "cli/terminal.h"
 
@@ -18,9 +19,10 @@ enum exit_code {
     EXIT_UNREACHABLE = 6,
 };
 
-static const struct command_group *const groups[] = {
-    &volume_group, &tenant_group, &policy_group,  &token_group, &host_group,
-    &node_group,   &pool_group,   &session_group, &dev_group,
+const struct command_group *const command_groups[] = {
+    &volume_group, &snapshot_group,   &tenant_group,  &policy_group, &token_group, &host_group,
+    &node_group,   &pool_group,       &session_group, &top_group,    &audit_group, &backup_group,
+    &dev_group,    &completion_group, &manual_group,  NULL,
 };
 
 static enum exit_code exit_code_of(int result)
@@ -55,9 +57,9 @@ static enum exit_code exit_code_of(int result)
 
 static const struct command_group *find_group(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(groups); i++) {
-        if (strcmp(groups[i]->name, name) == 0)
-            return groups[i];
+    for (size_t i = 0; command_groups[i]; i++) {
+        if (strcmp(command_groups[i]->name, name) == 0)
+            return command_groups[i];
     }
     return NULL;
 }
@@ -92,7 +94,7 @@ static int take_operand(struct invocation *call, const struct command *command)
 
     if (command->operand)
         call->operand = *words++;
-    if (command->operand && !call->operand)
+    if (command->operand && *command->operand != '[' && !call->operand)
         return usage_error(call, "%s is missing; see --help", command->operand);
 
     const char *surplus = *words || command->rest ? *words : call->line->rest[0];
@@ -104,9 +106,13 @@ static int configure_client(struct invocation *call)
     const char *server = option_setting(call->line, OPTION_API);
     const char *file = option_setting(call->line, OPTION_TOKEN_FILE);
     const char *text = environment_value("BERTH_TOKEN");
+    const char *ca_file = option_setting(call->line, OPTION_CA_FILE);
 
-    call->client = (struct client){server ? server : "http://" DEFAULT_API_ADDRESS, call->token};
-    if (file)
+    call->client = (struct client){server ?: "http://" DEFAULT_API_ADDRESS, call->token, ca_file};
+    if (ca_file && access(ca_file, R_OK) < 0)
+        return usage_error(call, "cannot read the CA file %s: %m", ca_file);
+    /* $BERTH_TOKEN beats the config file, as every variable does. */
+    if (file && !(text && file == call->line->configured[OPTION_TOKEN_FILE]))
         return client_token_read(call->token, file, &call->error.message);
     if (text)
         return client_token_parse(call->token, text, "$BERTH_TOKEN", &call->error.message);
@@ -120,6 +126,8 @@ static int run_command(struct invocation *call, const struct command *command)
 
     if (r == 0)
         r = take_operand(call, command);
+    if (r == 0 && !command->offline)
+        r = config_load(call->line, &call->error.message);
     if (r < 0)
         return r;
     call->json = switch_is_on(call, OPTION_JSON);
@@ -160,7 +168,7 @@ static int run_line(struct invocation *call)
     if (!name && !switch_is_on(call, OPTION_HELP))
         return usage_error(call, "no command; see `berthctl --help`");
     if (!name) {
-        help_for_program(groups, ARRAY_COUNT(groups));
+        help_for_program();
         return 0;
     }
     const struct command_group *group = find_group(name);

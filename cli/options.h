@@ -9,21 +9,35 @@
 enum option_id {
     OPTION_API,
     OPTION_TOKEN_FILE,
+    OPTION_CA_FILE,
     OPTION_TENANT,
+    OPTION_CONFIG,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_SIZE,
     OPTION_POOL,
+    OPTION_VOLUME,
+    OPTION_SNAPSHOT,
+    OPTION_FROM_SNAPSHOT,
+    OPTION_FROM_VOLUME,
+    OPTION_THICK,
+    OPTION_RENAME,
     OPTION_CAPACITY,
     OPTION_VOLUMES,
+    OPTION_SNAPSHOTS,
     OPTION_SESSIONS,
     OPTION_QUEUE_PAIRS,
     OPTION_MEMORY_REGIONS,
     OPTION_PINNED,
+    OPTION_REQUEST_RATE,
+    OPTION_KEEP_DELETED,
     OPTION_QOS,
     OPTION_POLICY,
+    OPTION_LABEL,
+    OPTION_STATE,
     OPTION_RATES,
+    OPTION_OVERCOMMIT,
     OPTION_APPLY,
     OPTION_CPUS,
     OPTION_HOST,
@@ -31,6 +45,20 @@ enum option_id {
     OPTION_PROTOCOL,
     OPTION_MODE,
     OPTION_DEDICATED,
+    OPTION_OPERATOR,
+    OPTION_ROLE,
+    OPTION_EXPIRES_IN,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_ID,
+    OPTION_OUTCOME,
+    OPTION_INTERVAL,
+    OPTION_ROUNDS,
+    OPTION_ALL,
+    OPTION_DETACH,
+    OPTION_PURGE,
+    OPTION_KEEP_TOKENS,
+    OPTION_NO_WAIT,
     OPTION_FORCE,
     OPTION_FILE,
     OPTION_RAW,
@@ -45,7 +73,8 @@ enum option_id {
 /* A set of options is a uint64_t of these. */
 #define WITH(name) (UINT64_C(1) << OPTION_##name)
 #define GLOBAL_OPTIONS                                                                             \
-    (WITH(API) | WITH(TOKEN_FILE) | WITH(TENANT) | WITH(JSON) | WITH(HELP) | WITH(VERSION))
+    (WITH(API) | WITH(TOKEN_FILE) | WITH(CA_FILE) | WITH(TENANT) | WITH(CONFIG) | WITH(JSON) |     \
+     WITH(HELP) | WITH(VERSION))
 
 static inline bool options_include(uint64_t set, enum option_id id)
 {
@@ -57,6 +86,8 @@ struct option_spec {
     const char *value_name; /* NULL for a switch */
     const char *help;
     const char *variable; /* of the environment, which gives the default; or NULL */
+    const char *key;      /* of the config file, which gives it after that; or NULL */
+    const char *choices;  /* for completion, with spaces between them; or NULL */
     bool repeats;
 };
 
@@ -72,6 +103,7 @@ struct command_line {
     unsigned word_count;
     uint64_t given;
     const char *values[OPTION_COUNT][VALUE_LIMIT + 1]; /* each list ends with NULL */
+    const char *configured[OPTION_COUNT];              /* by the config file, or NULL */
     char **rest;                                       /* what follows "--"; ends with NULL */
 };
 
@@ -80,7 +112,7 @@ int command_line_parse(struct command_line *line, int argc, char **argv, struct 
 /* The value on the line, or NULL. */
 const char *option_value(const struct command_line *line, enum option_id id);
 
-/* The value on the line or else in the environment, or NULL. */
+/* The value on the line or else in the environment, or else in the config file, or NULL. */
 const char *option_setting(const struct command_line *line, enum option_id id);
 
 /* Treats an empty variable as unset. */

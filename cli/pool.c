@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "cli/qos.h"
 
 /* Queues have to form in the scheduler, and not in the disk, for it to have a say. */
@@ -12,6 +14,12 @@ static const struct column columns[] = {
     {"BLOCK", "block_bytes", .format = CELL_SIZE},
     {"TOTAL", "total_bytes", .format = CELL_SIZE},
     {"FREE", "free_bytes", .format = CELL_SIZE},
+    {"THIN", "thin_bytes", .format = CELL_SIZE},
+    {"THICK", "thick_bytes", .format = CELL_SIZE},
+    {"OVERCOMMIT", "overcommit_ratio", .absent = "unlimited"},
+    {"FULL", .key = "full"},
+    {"REFLINKS", .key = "reflinks"},
+    {"LARGEST", "max_volume_bytes", .format = CELL_SIZE},
     {"RESERVED%", .key = "reserved_percent"},
     {"RATES", "capacity", .format = CELL_SETTINGS},
     {0},
@@ -22,11 +30,28 @@ static int list_pools(struct invocation *call)
     return request_list(call, CLIENT_PATH("pools"), columns);
 }
 
+static int read_overcommit(struct invocation *call, json_t *body)
+{
+    const char *text = option_value(call->line, OPTION_OVERCOMMIT);
+
+    if (!text)
+        return 0;
+    bool unlimited = strcmp(text, "unlimited") == 0;
+    json_auto_t *ratio = unlimited ? json_null() : json_loads(text, JSON_DECODE_ANY, NULL);
+    if (!unlimited && !json_is_number(ratio))
+        return usage_error(
+            call, "--overcommit takes a number such as 1.5, or 'unlimited', not '%s'", text);
+    json_object_set(body, "overcommit_ratio", ratio);
+    return 0;
+}
+
 static int set_pool(struct invocation *call)
 {
     json_auto_t *body = json_object();
-    int r = settings_option(call, OPTION_RATES, body, "capacity");
+    int r = settings_option(call, OPTION_RATES, body, "capacity") ?: read_overcommit(call, body);
 
+    if (r == 0 && !json_object_size(body))
+        return usage_error(call, "nothing to set; pass --rates or --overcommit");
     return r < 0 ? r
                  : request_change(call, "PATCH", CLIENT_PATH("pools", call->operand),
                                   json_incref(body), columns);
@@ -65,8 +90,8 @@ static int measure_pool(struct invocation *call)
 
 static const struct command commands[] = {
     {"list", NULL, "Lists the pools, their space and their rates.", .run = list_pools},
-    {"set", "NAME", "Sets the rates that QoS shares out in a pool.", .required = WITH(RATES),
-     .run = set_pool},
+    {"set", "NAME", "Sets the rates that QoS shares out in a pool, and its overcommit ratio.",
+     .optional = WITH(RATES) | WITH(OVERCOMMIT), .run = set_pool},
     {"measure", "NAME", "Measures a pool's rates, in about 10 s.",
      "It refuses a pool with attached volumes, which it would slow; --force measures anyway.",
      .optional = WITH(APPLY) | WITH(FORCE), .run = measure_pool},

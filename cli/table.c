@@ -8,7 +8,7 @@
 
 enum {
     COLUMN_LIMIT = 16,
-    CELL_TEXT_SIZE = 1024, /* longer cells are cut */
+    CELL_TEXT_SIZE = 4096, /* holds all labels; longer cells are cut */
     GAP_COLUMNS = 2,
 };
 
@@ -17,7 +17,20 @@ static const char *format_integer(char text[SIZE_TEXT_SIZE], json_int_t number,
 {
     if (format == CELL_SIZE && number >= 0)
         return format_size(text, number);
-    snprintf(text, SIZE_TEXT_SIZE, "%" JSON_INTEGER_FORMAT, number);
+    snprintf(text, SIZE_TEXT_SIZE, "%" JSON_INTEGER_FORMAT "%s", number,
+             format == CELL_PERCENT ? "%" : "");
+    return text;
+}
+
+static const char *format_number(char text[SIZE_TEXT_SIZE], const json_t *value,
+                                 enum cell_format format)
+{
+    if (format == CELL_GIB)
+        snprintf(text, SIZE_TEXT_SIZE, "%.3f", json_number_value(value) / GIB);
+    else if (json_is_real(value))
+        snprintf(text, SIZE_TEXT_SIZE, "%g", json_real_value(value));
+    else
+        format_integer(text, json_integer_value(value), format);
     return text;
 }
 
@@ -29,8 +42,8 @@ static void append_scalar(char cell[CELL_TEXT_SIZE], const json_t *value, enum c
 
     if (json_is_boolean(value))
         text = json_is_true(value) ? "yes" : "no";
-    if (json_is_integer(value))
-        text = format_integer(number, json_integer_value(value), format);
+    if (json_is_number(value))
+        text = format_number(number, value, format);
     if (text)
         snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s", used ? "," : "", text);
 }
@@ -56,6 +69,30 @@ static void append_settings(char cell[CELL_TEXT_SIZE], json_t *object, const cha
     }
 }
 
+static void append_labels(char cell[CELL_TEXT_SIZE], json_t *labels)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (labels, key, value) {
+        size_t used = strlen(cell);
+        snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s=%s", used ? "," : "", key,
+                 json_string_value(value) ?: "");
+    }
+}
+
+const char *json_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+json_t *json_lookup(const json_t *object, const char *key)
+{
+    for (const char *dot; (dot = strchr(key, '.')); key = dot + 1)
+        object = json_object_getn(object, key, dot - key);
+    return json_object_get(object, key);
+}
+
 static const char *format_cell(char cell[CELL_TEXT_SIZE], const struct column *column,
                                const json_t *object)
 {
@@ -66,9 +103,14 @@ static const char *format_cell(char cell[CELL_TEXT_SIZE], const struct column *c
     cell[0] = '\0';
     if (column->format == CELL_SETTINGS)
         append_settings(cell, outer, "");
+    if (column->format == CELL_LABELS)
+        append_labels(cell, outer);
     for (size_t i = 0; i < count; i++) {
-        const json_t *value = json_is_array(outer) ? json_array_get(outer, i) : outer;
-        append_scalar(cell, *dot ? json_object_get(value, dot + 1) : value, column->format);
+        const json_t *item = json_is_array(outer) ? json_array_get(outer, i) : outer;
+        const json_t *value = *dot ? json_lookup(item, dot + 1) : item;
+        if (column->sibling && (!value || json_is_null(value)))
+            value = json_object_get(*dot ? item : object, column->sibling);
+        append_scalar(cell, value, column->format);
     }
     if (*cell)
         return cell;

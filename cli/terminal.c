@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 #include <wchar.h>
+#include <wctype.h>
 
 enum {
     ESCAPE_COLUMNS = 4,
@@ -19,9 +20,11 @@ static size_t visible_character(const char *text, int *columns)
 
     if (length > available)
         return 0;
-    /* Width 0 includes the characters that reverse the direction of text. */
+    /* Width 0 includes the characters that reverse the direction of text, but also the accents and
+     * vowel signs that many scripts need. */
     *columns = wcwidth(character);
-    return *columns > 0 ? length : 0;
+    bool is_mark = *columns == 0 && iswctype(character, wctype("combining"));
+    return *columns > 0 || is_mark ? length : 0;
 }
 
 int terminal_write(FILE *stream, const char *text)

@@ -1,18 +1,41 @@
 #include "cli/attach.h"
+#include "cli/background.h"
 #include "cli/image/image.h"
+#include "cli/labels.h"
 #include "cli/qos.h"
+#include "cli/terminal.h"
+#include "common/id.h"
 
 #define VOLUMES(call) "tenants", (call)->tenant, "volumes"
+#define DELETED(call) "tenants", (call)->tenant, "deleted-volumes"
 #define ATTACH_OPTIONS (WITH(HOST) | WITH(PROTOCOL) | WITH(MODE) | WITH(DEDICATED))
 
+/* Those that fit a line of a list. */
+#define MAIN_COLUMNS                                                                               \
+    {"NAME", .key = "name"}, {"ID", .key = "id"}, {"SIZE", "size_bytes", .format = CELL_SIZE},     \
+        {"POOL", .key = "pool"}, {"STATE", .key = "state"}, PROGRESS_COLUMN,                       \
+        {"HEALTH", .key = "health"}, {"ATTACHED", "attachments.host", .sibling = "name"},          \
+        QOS_COLUMNS, LABELS_COLUMN
+
+static const struct column list_columns[] = {MAIN_COLUMNS, {0}};
+
 static const struct column columns[] = {
+    MAIN_COLUMNS,
+    {"THICK", .key = "thick"},
+    {"SOURCE", "source.snapshot", .sibling = "volume"},
+    {"CREATED", .key = "created_at"},
+    {"LAST FAILURE", .key = "last_failure"},
+    {0},
+};
+
+static const struct column deleted_columns[] = {
     {"NAME", .key = "name"},
     {"ID", .key = "id"},
     {"SIZE", "size_bytes", .format = CELL_SIZE},
     {"POOL", .key = "pool"},
-    {"STATE", .key = "state"},
-    {"CREATED", .key = "created_at"},
-    QOS_COLUMNS,
+    {"DELETED", .key = "deleted_at"},
+    {"PURGE", .key = "purge_at"},
+    LABELS_COLUMN,
     {0},
 };
 
@@ -28,29 +51,82 @@ static const struct column attachment_columns[] = {
     {0},
 };
 
-static int create_volume(struct invocation *call)
+static int read_size(struct invocation *call, json_t *body)
 {
-    const char *pool = option_value(call->line, OPTION_POOL);
     uint64_t bytes;
+
+    if (!switch_is_on(call, OPTION_SIZE))
+        return 0;
     int r = size_option(call, OPTION_SIZE, &bytes);
+    if (r == 0)
+        json_object_set_new(body, "size_bytes", json_integer(bytes));
+    return r;
+}
+
+static int read_source(struct invocation *call, json_t *body)
+{
+    json_auto_t *source = json_object();
+    int r = text_option(call, OPTION_FROM_SNAPSHOT, source, "snapshot")
+                ?: text_option(call, OPTION_FROM_VOLUME, source, "volume");
 
     if (r < 0)
         return r;
-    json_auto_t *body = json_pack(pool ? "{s:s, s:I, s:s}" : "{s:s, s:I}", "name", call->operand,
-                                  "size_bytes", (json_int_t)bytes, "pool", pool);
-    r = qos_options(call, body);
+    if (json_object_size(source) > 1)
+        return usage_error(call, "pass either --from-snapshot or --from-volume");
+    if (json_object_size(source))
+        json_object_set(body, "source", source);
+    else if (!switch_is_on(call, OPTION_SIZE))
+        return usage_error(call,
+                           "--size SIZE is required without --from-snapshot or --from-volume");
+    return 0;
+}
+
+static int create_volume(struct invocation *call)
+{
+    json_auto_t *body = json_pack("{s:s, s:o*}", "name", call->operand, "thick",
+                                  switch_is_on(call, OPTION_THICK) ? json_true() : NULL);
+    int r = label_options(call, body);
+
+    if (r == 0)
+        r = read_source(call, body) ?: read_size(call, body);
+    if (r == 0)
+        r = text_option(call, OPTION_POOL, body, "pool") ?: qos_options(call, body);
     return r < 0 ? r
-                 : request_change(call, "POST", CLIENT_PATH(VOLUMES(call)), json_incref(body),
-                                  columns);
+                 : request_and_wait(call, "POST", CLIENT_PATH(VOLUMES(call)), body, "volumes",
+                                    columns);
+}
+
+static int resize_volume(struct invocation *call)
+{
+    json_auto_t *body = json_object();
+    int r = read_size(call, body);
+
+    if (r == 0)
+        r = request_and_wait(call, "PATCH", CLIENT_PATH(VOLUMES(call), call->operand), body,
+                             "volumes", columns);
+    return r < 0 ? r : follow_growth(call);
+}
+
+static int roll_back_volume(struct invocation *call)
+{
+    json_auto_t *body = json_object();
+    int r = text_option(call, OPTION_SNAPSHOT, body, "snapshot");
+
+    return r < 0 ? r
+                 : request_and_wait(call, "POST",
+                                    CLIENT_PATH(VOLUMES(call), call->operand, "rollback"), body,
+                                    "volumes", columns);
 }
 
 static int set_volume(struct invocation *call)
 {
     json_auto_t *body = json_object();
-    int r = qos_options(call, body);
+    int r = qos_options(call, body) ?: label_options(call, body);
 
+    if (r == 0)
+        r = text_option(call, OPTION_RENAME, body, "name");
     if (r == 0 && !json_object_size(body))
-        return usage_error(call, "nothing to set; pass --qos or --policy");
+        return usage_error(call, "nothing to set; pass --rename, --label, --qos or --policy");
     return r < 0 ? r
                  : request_change(call, "PATCH", CLIENT_PATH(VOLUMES(call), call->operand),
                                   json_incref(body), columns);
@@ -71,7 +147,7 @@ static int show_usage(struct invocation *call)
 
 static int list_volumes(struct invocation *call)
 {
-    return request_list(call, CLIENT_PATH(VOLUMES(call)), columns);
+    return request_filtered(call, CLIENT_PATH(VOLUMES(call)), list_columns);
 }
 
 static int show_volume(struct invocation *call)
@@ -79,9 +155,58 @@ static int show_volume(struct invocation *call)
     return request_show(call, CLIENT_PATH(VOLUMES(call), call->operand), columns);
 }
 
+/* A deleted volume has given up its name, so --purge misses it, and would pass for its end. */
+static int mention_kept(struct invocation *call)
+{
+    json_auto_t *deleted = NULL;
+    int r = client_list(&call->client, CLIENT_PATH(DELETED(call)), &deleted, &call->error);
+    const json_t *kept = client_find_item(deleted, "name", call->operand);
+
+    if (kept)
+        terminal_note("a deleted volume %s is still kept; `berthctl volume purge %s` removes it",
+                      call->operand, json_text(kept, "id"));
+    return r == -ENOENT ? 0 : r;
+}
+
 static int delete_volume(struct invocation *call)
 {
-    return request_delete(call, CLIENT_PATH(VOLUMES(call), call->operand));
+    struct client_path path = CLIENT_PATH(VOLUMES(call), call->operand);
+    bool purge = switch_is_on(call, OPTION_PURGE);
+    int r = request_delete(call, CLIENT_QUERY(path, "purge", purge ? "true" : NULL));
+
+    return r < 0 || !purge ? r : mention_kept(call);
+}
+
+static int list_deleted(struct invocation *call)
+{
+    return request_list(call, CLIENT_PATH(DELETED(call)), deleted_columns);
+}
+
+/* Several deleted volumes may have one name, and the API would call a name "purged already". */
+static int require_id(struct invocation *call)
+{
+    if (!id_is_valid(call->operand, NULL))
+        return usage_error(call, "'%s' is not an ID; `berthctl volume deleted` lists them",
+                           call->operand);
+    return 0;
+}
+
+static int restore_volume(struct invocation *call)
+{
+    json_auto_t *body = json_object();
+    int r = require_id(call) ?: text_option(call, OPTION_RENAME, body, "name");
+
+    return r < 0
+               ? r
+               : request_change(call, "POST", CLIENT_PATH(DELETED(call), call->operand, "restore"),
+                                json_incref(body), columns);
+}
+
+static int purge_volume(struct invocation *call)
+{
+    return require_id(call)
+               ?: client_call(&call->client, "DELETE", CLIENT_PATH(DELETED(call), call->operand),
+                              NULL, NULL, &call->error);
 }
 
 static int list_attachments(struct invocation *call)
@@ -91,16 +216,36 @@ static int list_attachments(struct invocation *call)
 }
 
 static const struct command commands[] = {
-    {"create", "NAME", "Creates a volume, which reads as zeros.", .required = WITH(SIZE),
-     .optional = WITH(POOL) | QOS_OPTIONS, .needs_tenant = true, .run = create_volume},
-    {"list", NULL, "Lists the tenant's volumes.", .needs_tenant = true, .run = list_volumes},
+    {"create", "NAME", "Creates a volume, which reads as zeros or as a copy of its source.",
+     "It needs --size or a source, whose size is then the default.",
+     .optional = WITH(SIZE) | WITH(POOL) | WITH(FROM_SNAPSHOT) | WITH(FROM_VOLUME) | WITH(THICK) |
+                 QOS_OPTIONS | WITH(LABEL) | WITH(NO_WAIT),
+     .needs_tenant = true, .run = create_volume},
+    {"list", NULL, "Lists the tenant's volumes.", .optional = WITH(POOL) | FILTER_OPTIONS,
+     .needs_tenant = true, .run = list_volumes},
     {"show", "NAME", "Shows a volume.", .needs_tenant = true, .run = show_volume},
-    {"set", "NAME", "Changes a volume's QoS.", .optional = QOS_OPTIONS, .needs_tenant = true,
-     .run = set_volume},
+    {"set", "NAME", "Changes a volume's name, labels and QoS.",
+     .optional = WITH(RENAME) | QOS_OPTIONS | WITH(LABEL), .needs_tenant = true, .run = set_volume},
     {"usage", "NAME", "Shows a volume's rates and latencies.", .needs_tenant = true,
      .run = show_usage},
-    {"delete", "NAME", "Deletes a volume that has no attachments, and its data.",
-     .needs_tenant = true, .run = delete_volume},
+    {"resize", "NAME", "Grows a volume, and its device if it is mapped on this machine.",
+     "On any other host, `berthctl volume refresh` grows the device.", .required = WITH(SIZE),
+     .optional = WITH(NO_WAIT), .needs_tenant = true, .run = resize_volume},
+    {"refresh", "NAME", "Grows a volume's device on this machine to the volume's size.",
+     "Needs root. It prints the device; grow the filesystem on it next.", .needs_tenant = true,
+     .run = refresh_volume},
+    {"rollback", "NAME", "Replaces the data of a detached volume with that of its snapshot.",
+     .required = WITH(SNAPSHOT), .optional = WITH(NO_WAIT), .needs_tenant = true,
+     .run = roll_back_volume},
+    {"delete", "NAME", "Deletes a volume that has no attachments.",
+     "If the tenant keeps deleted volumes, it can be restored for that long, unless purged.",
+     .optional = WITH(PURGE), .needs_tenant = true, .run = delete_volume},
+    {"deleted", NULL, "Lists the deleted volumes that can be restored.", .needs_tenant = true,
+     .run = list_deleted},
+    {"restore", "ID", "Brings a deleted volume back.", .optional = WITH(RENAME),
+     .needs_tenant = true, .run = restore_volume},
+    {"purge", "ID", "Removes a deleted volume's data now.", .needs_tenant = true,
+     .run = purge_volume},
     {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",
      "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
      "that session off instead, with all its volumes.",
@@ -113,8 +258,10 @@ static const struct command commands[] = {
      "Both hold a credential. Without --host, an NBD attachment has a name, by default its mode.",
      .optional = ATTACH_OPTIONS | WITH(NAME), .needs_tenant = true, .run = attach_volume},
     {"detach", "NAME", "Ends the attachment of a host, or a named one. Its further IO fails.",
-     "It refuses while that attachment is mapped on this machine; --force detaches anyway.",
-     .optional = WITH(HOST) | WITH(NAME) | WITH(FORCE), .needs_tenant = true, .run = detach_volume},
+     "--all ends every attachment of the volume. It refuses while one to be ended is mapped on\n"
+     "this machine; --force detaches anyway.",
+     .optional = WITH(HOST) | WITH(NAME) | WITH(ALL) | WITH(FORCE), .needs_tenant = true,
+     .run = detach_volume},
     {"import", "NAME", "Fills a volume from a raw image, and creates it if it is missing.",
      "A new volume is as large as the image, or as --size. It refuses a volume that holds data;\n"
      "--force replaces all of that.",

@@ -32,6 +32,15 @@ static bool could_change_route(const char *segment)
     return segment[strspn(segment, ".")] == '\0' || strchr(segment, '/');
 }
 
+static int append_parameter(char target[TARGET_SIZE], const char *key, const char *value,
+                            struct client_error *error)
+{
+    if (!value)
+        return 0;
+    int r = append_escaped(target, strchr(target, '?') ? "&" : "?", key, error);
+    return r < 0 ? r : append_escaped(target, "=", value, error);
+}
+
 static int format_target(char target[TARGET_SIZE], struct client_path path, const char *page_token,
                          struct client_error *error)
 {
@@ -45,7 +54,12 @@ static int format_target(char target[TARGET_SIZE], struct client_path path, cons
         if (r < 0)
             return r;
     }
-    return page_token ? append_escaped(target, "?page_token=", page_token, error) : 0;
+    for (const char *const *pair = path.query; pair && *pair; pair += 2) {
+        int r = append_parameter(target, pair[0], pair[1], error);
+        if (r < 0)
+            return r;
+    }
+    return append_parameter(target, "page_token", page_token, error);
 }
 
 static int errno_of_status(int status)
@@ -91,16 +105,26 @@ static int read_problem(const struct client *client, const struct http_answer *a
     return client_error_is(error, "quota_exceeded") ? -EDQUOT : errno_of_status(answer->status);
 }
 
-static int send_request(const struct client *client, const char *method, const char *target,
-                        const json_t *body, json_t **reply, struct client_error *error)
+/* A 429 has had no effect, so any request may be sent again. */
+static int call_patiently(const struct http_call *call, struct http_answer *answer,
+                          struct error *error)
 {
-    const struct http_call call = {.server = client->server,
-                                   .method = method,
-                                   .path = target,
-                                   .token = client->token,
-                                   .body = body,
-                                   .timeout_ms = CLIENT_TIMEOUT_MS};
-    AUTO(http_answer_done) struct http_answer answer = {0};
+    for (unsigned waited_seconds = 0;;) {
+        int r = http_client_call(call, answer, error);
+        if (r < 0 || answer->status != 429 || !answer->retry_after_seconds)
+            return r;
+        waited_seconds += answer->retry_after_seconds;
+        /* A signal ends the wait, since its handler wants the program to stop. */
+        if (waited_seconds > CLIENT_RETRY_SECONDS || sleep(answer->retry_after_seconds) != 0)
+            return 0;
+        http_answer_done(answer);
+    }
+}
+
+/* Fails unless the answer is a success. */
+static int exchange(const struct client *client, struct http_call call, struct http_answer *answer,
+                    struct client_error *error)
+{
     struct error cause;
 
     if (client->token && http_client_route(client->server) == HTTP_ROUTE_CLEAR)
@@ -108,11 +132,25 @@ static int send_request(const struct client *client, const char *method, const c
                            "the token would cross the network to %s in clear; use "
                            "https://, a loopback address or unix:PATH",
                            client->server);
-    int r = http_client_call(&call, &answer, &cause);
+    call.server = client->server;
+    call.token = client->token;
+    call.ca_file = client->ca_file;
+    int r = call_patiently(&call, answer, &cause);
     if (r < 0)
         return client_fail(error, r == -EIO ? -ECONNRESET : r, "%s", cause.text);
-    if (answer.status / 100 != 2)
-        return read_problem(client, &answer, error);
+    return answer->status / 100 == 2 ? 0 : read_problem(client, answer, error);
+}
+
+static int send_request(const struct client *client, const char *method, const char *target,
+                        const json_t *body, json_t **reply, struct client_error *error)
+{
+    const struct http_call call = {
+        .method = method, .path = target, .body = body, .timeout_ms = CLIENT_TIMEOUT_MS};
+    AUTO(http_answer_done) struct http_answer answer = {0};
+    int r = exchange(client, call, &answer, error);
+
+    if (r < 0)
+        return r;
     if (!json_is_object(answer.body) && (reply || answer.status != 204))
         return foreign_answer(client, answer.status, error);
     if (reply)
@@ -127,6 +165,22 @@ int client_call(const struct client *client, const char *method, struct client_p
     int r = format_target(target, path, NULL, error);
 
     return r < 0 ? r : send_request(client, method, target, body, reply, error);
+}
+
+int client_download(const struct client *client, const char *method, struct client_path path,
+                    FILE *file, struct client_error *error)
+{
+    char target[TARGET_SIZE];
+    const struct http_call call = {.method = method,
+                                   .path = target,
+                                   .timeout_ms = CLIENT_DOWNLOAD_TIMEOUT_MS,
+                                   .download = file};
+    AUTO(http_answer_done) struct http_answer answer = {0};
+    int r = format_target(target, path, NULL, error);
+
+    if (r == 0)
+        r = exchange(client, call, &answer, error);
+    return r < 0 || answer.status == 200 ? r : foreign_answer(client, answer.status, error);
 }
 
 /* The token of the page after `page`, or NULL. */

@@ -3,18 +3,23 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "common/error.h"
 
 enum {
     /* Longer than a detach, which waits for IO under way on the storage node. */
     CLIENT_TIMEOUT_MS = 60 * 1000,
+    CLIENT_DOWNLOAD_TIMEOUT_MS = 60 * 60 * 1000,
+    /* The most that one request waits in all when it is told to retry later. */
+    CLIENT_RETRY_SECONDS = 30,
     CLIENT_LIST_LIMIT_PAGES = 10 * 1000,
 };
 
 struct client {
     const char *server; /* as http_client_call() takes it */
     const char *token;
+    const char *ca_file; /* in place of the system's authorities, or NULL */
 };
 
 struct client_error {
@@ -36,12 +41,23 @@ struct client_error {
 struct client_path {
     const char *const *segments;
     size_t count;
+    const char *const *query; /* keys and values in turn, up to a NULL key; or NULL */
 };
 
 /* The path lives until the enclosing block ends. */
 #define CLIENT_PATH(...)                                                                           \
     ((struct client_path){(const char *const[]){__VA_ARGS__},                                      \
-                          sizeof((const char *const[]){__VA_ARGS__}) / sizeof(const char *)})
+                          sizeof((const char *const[]){__VA_ARGS__}) / sizeof(const char *),       \
+                          NULL})
+
+/* The path with a query of keys and values, not yet escaped. A NULL value leaves its key out. */
+#define CLIENT_QUERY(path, ...) client_path_with(path, (const char *const[]){__VA_ARGS__, NULL})
+
+static inline struct client_path client_path_with(struct client_path path, const char *const *query)
+{
+    path.query = query;
+    return path;
+}
 
 /* Returns the status of a success and, unless `reply` is NULL, a new reference to its JSON object.
  * Failures are those of http_client_call(), with -ECONNRESET for a broken connection, and:
@@ -52,11 +68,15 @@ struct client_path {
  *   -EDQUOT     a quota is in the way, whatever the status
  *   -ENOENT     404
  *   -EBUSY      409, 412
- *   -EAGAIN     429, 502, 503, 504
+ *   -EAGAIN     429 once waiting would pass CLIENT_RETRY_SECONDS; 502, 503, 504
  *   -EREMOTEIO  other 5xx
  *   -EPROTO     the answer does not come from Berth's API */
 int client_call(const struct client *client, const char *method, struct client_path path,
                 const json_t *body, json_t **reply, struct client_error *error);
+
+/* Like client_call() without a body, but writes the answer, of any size, to the file. */
+int client_download(const struct client *client, const char *method, struct client_path path,
+                    FILE *file, struct client_error *error);
 
 /* Gives a new array of the items of all pages. */
 int client_list(const struct client *client, struct client_path path, json_t **items,

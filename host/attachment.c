@@ -125,11 +125,36 @@ static int find_host_name(const struct attachment_key *key, json_t **name,
                : client_fail(error, -EPROTO, "the API gave a host without a name");
 }
 
+const char *attachment_id_of(const json_t *item)
+{
+    return json_string_value(json_object_get(item, "id")) ?: "";
+}
+
+uint64_t attachment_size_of(const json_t *item)
+{
+    return MAX(json_integer_value(json_object_get(item, "size_bytes")), 0);
+}
+
+int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error)
+{
+    json_auto_t *listed = NULL;
+    const json_t *item;
+    size_t index;
+    int r = client_list(key->client, CLIENT_PATH(ATTACHMENTS(key)), &listed, error);
+
+    json_array_foreach (listed, index, item) {
+        if (!id_is_valid(attachment_id_of(item), NULL))
+            return client_fail(error, -EPROTO, "the API lists an attachment without an ID");
+    }
+    *items = json_incref(listed);
+    return r;
+}
+
 static int find_listed(const struct attachment_key *key, char id[ID_SIZE],
                        struct client_error *error)
 {
     json_auto_t *attachments = NULL, *host = NULL;
-    int r = client_list(key->client, CLIENT_PATH(ATTACHMENTS(key)), &attachments, error);
+    int r = attachment_list(key, &attachments, error);
 
     if (r < 0)
         return r;
@@ -146,10 +171,7 @@ static int find_listed(const struct attachment_key *key, char id[ID_SIZE],
     }
     if (!found)
         return 0;
-    const char *found_id = json_string_value(json_object_get(found, "id"));
-    if (!found_id || !id_is_valid(found_id, NULL))
-        return client_fail(error, -EPROTO, "the API lists an attachment without an ID");
-    snprintf(id, ID_SIZE, "%s", found_id);
+    snprintf(id, ID_SIZE, "%s", attachment_id_of(found));
     return 1;
 }
 
@@ -170,8 +192,9 @@ int attachment_check_tenant(const struct attachment_key *key, struct client_erro
 
 int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error)
 {
-    int r =
-        client_call(key->client, "DELETE", CLIENT_PATH(ATTACHMENTS(key), id), NULL, NULL, error);
+    struct client_path path =
+        id ? CLIENT_PATH(ATTACHMENTS(key), id) : CLIENT_PATH(ATTACHMENTS(key));
+    int r = client_call(key->client, "DELETE", path, NULL, NULL, error);
 
     if (r < 0)
         return error_set(&error->message, r, "the detach is not confirmed: %s",

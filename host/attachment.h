@@ -1,6 +1,8 @@
 /* A volume's attachment, as the API keeps it. */
 #pragma once
 
+#include <stdint.h>
+
 #include "client/client.h"
 #include "common/id.h"
 
@@ -46,8 +48,15 @@ int attachment_renew(const struct attachment_key *key, struct attachment *attach
  * volume or the host is unknown. */
 int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct client_error *error);
 
+/* Gives a new array of all the volume's attachments, each with a valid "id". */
+int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error);
+
+/* Of a listed attachment, or of a document. The size is one that the storage node serves. */
+const char *attachment_id_of(const json_t *item);
+uint64_t attachment_size_of(const json_t *item);
+
 /* -ENOENT unless the tenant exists for this token. */
 int attachment_check_tenant(const struct attachment_key *key, struct client_error *error);
 
-/* Fences whatever device is still mapped. */
+/* Fences whatever device is still mapped. A NULL ID stands for all of the volume's. */
 int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error);

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "common/units.h"
 #include "host/patience.h"
 #include "host/sysfs.h"
 
@@ -50,6 +51,20 @@ int disk_wait_for_node(const struct disk *disk, struct error *error)
                      "the kernel has the device, but no node %s led to it within %d s; "
                      "/dev must be the host's devtmpfs",
                      disk->node, NODE_WAIT_SECONDS);
+}
+
+int disk_size(const struct disk *disk, uint64_t *bytes, struct error *error)
+{
+    char text[32];
+    uint64_t sectors;
+    int r = sysfs_read(disk->sysfs, "size", text, sizeof(text));
+
+    if (r == 0)
+        r = parse_count(text, 0, INT64_MAX / DISK_SECTOR_BYTES, &sectors);
+    if (r != 0)
+        return error_set(error, -EIO, "cannot read the size of %s: %s", disk->node, strerror(-r));
+    *bytes = sectors * DISK_SECTOR_BYTES;
+    return 0;
 }
 
 static bool is_on_disk(const char *source, const struct disk *disk)

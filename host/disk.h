@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -11,11 +12,14 @@ struct disk {
 };
 
 #define DISK_DIRECTORY "/sys/block"
+#define DISK_SECTOR_BYTES 512 /* the unit of sysfs, whatever the block size */
 
 void disk_init(struct disk *disk, const char *name);
 
 /* Waits up to 10 s until the node exists and leads to this disk. */
 int disk_wait_for_node(const struct disk *disk, struct error *error);
+
+int disk_size(const struct disk *disk, uint64_t *bytes, struct error *error);
 
 /* Makes what was written durable. -EBUSY if the disk or a partition is mounted or claimed. */
 int disk_flush_idle(const struct disk *disk, struct error *error);

@@ -143,6 +143,20 @@ int kernel_nbd_map(const struct attachment *attachment, struct disk *disk, struc
     return MIN(r, 0);
 }
 
+int kernel_nbd_resize(const struct disk *disk, const char *attachment_id, uint64_t bytes,
+                      struct error *error)
+{
+    AUTO(command_done) struct command command = {0};
+    int r = command_begin(&command, NBD_CMD_RECONFIGURE, error);
+
+    if (r < 0)
+        return r;
+    put_index(command.message, disk);
+    nla_put_string(command.message, NBD_ATTR_BACKEND_IDENTIFIER, attachment_id);
+    nla_put_u64(command.message, NBD_ATTR_SIZE_BYTES, bytes);
+    return command_run(&command, error);
+}
+
 int kernel_nbd_unmap(const struct disk *disk, bool force, struct error *error)
 {
     AUTO(command_done) struct command command = {0};

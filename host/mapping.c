@@ -31,7 +31,7 @@ struct device {
 static int take_turn(const struct mapping_request *request, struct client_error *error)
 {
     if (geteuid() != 0)
-        return client_fail(error, -EPERM, "only root can map and unmap devices; use sudo");
+        return client_fail(error, -EPERM, "only root can map, grow and unmap devices; use sudo");
 
     int r = run_state_lock(0, &error->message);
     if (r != -EBUSY)
@@ -99,6 +99,36 @@ static int unmap_attachment(const char *id, bool force, struct error *error)
     return error_set(error, -EIO, "devices of %s keep appearing", id);
 }
 
+/* Returns 1 and the attachment's device as it is, or 0. */
+static int inspect_device(const char *id, struct device *device, struct mapping *mapping,
+                          struct error *error)
+{
+    int r = find_device(id, device, error);
+
+    if (r <= 0)
+        return r;
+    snprintf(mapping->attachment_id, ID_SIZE, "%s", id);
+    mapping->disk = device->disk;
+    return disk_size(&device->disk, &mapping->size_bytes, error) ?: 1;
+}
+
+/* Needs the lock, or the device could become another volume's, or be given an older size. Returns
+ * as inspect_device() does. */
+static int grow_device(const json_t *attachment, struct mapping *mapping, struct error *error)
+{
+    const char *id = attachment_id_of(attachment);
+    uint64_t bytes = attachment_size_of(attachment);
+    struct device device;
+    int r = inspect_device(id, &device, mapping, error);
+
+    if (r <= 0 || mapping->size_bytes >= bytes)
+        return r;
+    mapping->size_bytes = bytes;
+    r = device.unmap == rnbd_unmap ? rnbd_resize(&device.disk, bytes, error)
+                                   : kernel_nbd_resize(&device.disk, id, bytes, error);
+    return r < 0 ? r : 1;
+}
+
 static int provide_device(const struct mapping_request *request, struct attachment *attachment,
                           struct disk *disk, struct client_error *error)
 {
@@ -149,12 +179,41 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
         return r;
 
     r = provide_device(request, &attachment, &mapping->disk, error);
+    if (r == 0)
+        r = grow_device(attachment.document, mapping, &error->message);
     if (r < 0 && attachment.created)
         undo_attach(request, attachment.id, error);
     if (r < 0)
         return client_add_context(error, r, "cannot map %s", request->key.volume);
     snprintf(mapping->attachment_id, ID_SIZE, "%s", attachment.id);
     return 0;
+}
+
+static int refresh_attachment(const struct mapping_request *request, const json_t *attachment,
+                              struct mapping *mapping, struct client_error *error)
+{
+    struct device device;
+    int r = inspect_device(attachment_id_of(attachment), &device, mapping, &error->message);
+
+    if (r <= 0 || mapping->size_bytes >= attachment_size_of(attachment))
+        return r;
+    AUTO(close_fd) int lock = take_turn(request, error);
+    return lock < 0 ? lock : grow_device(attachment, mapping, &error->message);
+}
+
+int mapping_refresh(const struct mapping_request *request, struct mapping *mapping,
+                    struct client_error *error)
+{
+    json_auto_t *attachments = NULL;
+    bool found = false;
+
+    *error = (struct client_error){0};
+    int r = attachment_list(&request->key, &attachments, error);
+    for (size_t i = 0; r >= 0 && i < json_array_size(attachments); i++) {
+        r = refresh_attachment(request, json_array_get(attachments, i), mapping, error);
+        found |= r > 0;
+    }
+    return r < 0 ? r : found;
 }
 
 /* Returns how many devices there were. */
@@ -225,22 +284,43 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
                  : 1;
 }
 
-int mapping_detach(const struct mapping_request *request, struct client_error *error)
+static int refuse_mapped(const struct mapping_request *request, const char *id,
+                         struct client_error *error)
 {
     struct device device;
+    int r = request->force ? 0 : find_device(id, &device, &error->message);
+
+    if (r > 0)
+        return client_fail(error, -EBUSY,
+                           "%s is mapped here as %s, whose IO a detach would fail; "
+                           "unmap it instead, or force the detach",
+                           request->key.volume, device.disk.node);
+    return r;
+}
+
+int mapping_detach(const struct mapping_request *request, struct client_error *error)
+{
     char id[ID_SIZE];
 
     *error = (struct client_error){0};
     int r = attachment_find(&request->key, id, error);
     if (r <= 0)
         return r;
-    r = request->force ? 0 : find_device(id, &device, &error->message);
-    if (r > 0)
-        return client_fail(error, -EBUSY,
-                           "%s is mapped here as %s, whose IO a detach would fail; "
-                           "unmap it instead, or force the detach",
-                           request->key.volume, device.disk.node);
+    r = refuse_mapped(request, id, error);
     if (r == 0)
         r = attachment_delete(&request->key, id, error);
     return r < 0 ? r : 1;
+}
+
+int mapping_detach_all(const struct mapping_request *request, struct client_error *error)
+{
+    json_auto_t *attachments = NULL;
+
+    *error = (struct client_error){0};
+    int r = attachment_list(&request->key, &attachments, error);
+    for (size_t i = 0; r == 0 && i < json_array_size(attachments); i++)
+        r = refuse_mapped(request, attachment_id_of(json_array_get(attachments, i)), error);
+    if (r == 0)
+        r = attachment_delete(&request->key, NULL, error);
+    return r < 0 ? r : json_array_size(attachments) > 0;
 }

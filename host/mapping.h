@@ -21,12 +21,19 @@ static inline void mapping_notify(const struct mapping_request *request, const c
 struct mapping {
     char attachment_id[ID_SIZE];
     struct disk disk;
+    uint64_t size_bytes;
 };
 
-/* Attaches and maps. If the map fails, an attachment that this call made is removed again. With
- * `force`, it starts a new session even if that cuts off the previous one. */
+/* Attaches and maps, or grows the device that there is. If the map fails, an attachment that this
+ * call made is removed again. With `force`, it starts a new session even if that cuts off the
+ * previous one. */
 int mapping_map(const struct mapping_request *request, struct mapping *mapping,
                 struct client_error *error);
+
+/* Gives the volume's devices on this machine its present size, but never shrinks one. It needs root
+ * only if one has to grow. Returns 1 and a device, or 0 if there is none. */
+int mapping_refresh(const struct mapping_request *request, struct mapping *mapping,
+                    struct client_error *error);
 
 /* Flushes, unmaps and detaches; devices left over from a detach elsewhere go too. Without `force`,
  * a device that is in use (-EBUSY) or cannot be flushed stays mapped and attached. Returns 1, or 0
@@ -36,3 +43,6 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
 /* Detaches only. Without `force` it is -EBUSY while the attachment is mapped on this machine.
  * Returns 1, or 0 if there was nothing to do. */
 int mapping_detach(const struct mapping_request *request, struct client_error *error);
+
+/* The same for every attachment of the volume. */
+int mapping_detach_all(const struct mapping_request *request, struct client_error *error);

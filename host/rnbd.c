@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -174,6 +175,18 @@ int rnbd_reopen(const struct rnbd_device *device, struct error *error)
     int r = sysfs_write(device->disk.sysfs, "rnbd/remap_device", "1");
 
     return r < 0 && r != -EALREADY ? rnbd_explain(r, error) : 0;
+}
+
+int rnbd_resize(const struct disk *disk, uint64_t bytes, struct error *error)
+{
+    char sectors[32];
+
+    snprintf(sectors, sizeof(sectors), "%" PRIu64, bytes / DISK_SECTOR_BYTES);
+    int r = sysfs_write(disk->sysfs, "rnbd/resize", sectors);
+    if (r == -ENOENT)
+        return error_set(error, -EAGAIN, "%s is closed; it takes the new size when it reconnects",
+                         disk->node);
+    return r < 0 ? error_set(error, -EIO, "cannot resize %s: %s", disk->node, strerror(-r)) : 0;
 }
 
 int rnbd_unmap(const struct disk *disk, bool force, struct error *error)

@@ -32,6 +32,8 @@ int rnbd_find_session(const char *session_id, struct rnbd_session *session, stru
 int rnbd_map(const char *map_device_line, struct error *error);
 int rnbd_reopen(const struct rnbd_device *device, struct error *error);
 
+int rnbd_resize(const struct disk *disk, uint64_t bytes, struct error *error);
+
 /* -EBUSY if a program keeps the device open and `force` is not set. */
 int rnbd_unmap(const struct disk *disk, bool force, struct error *error);
 

@@ -6,7 +6,7 @@
 
 #include "cli/image/image.h"
 #include "cli/image/transfer.h"
-#include "common/file.h"
+#include "cli/whole_file.h"
 #include "common/hex.h"
 
 struct export
@@ -15,8 +15,7 @@ struct export
     bool force;
     const char *path;
     int fd;
-    char whole_path[PATH_MAX];   /* of a file, with links resolved */
-    char partial_path[PATH_MAX]; /* empty for a pipe or a device, which gets the zeros too */
+    struct whole_file file; /* not begun for a pipe or a device, which gets the zeros too */
     uint64_t position;
 };
 
@@ -30,14 +29,7 @@ static int fail_to_write(struct export *export)
 
 static int open_file(struct export *export)
 {
-    if (!realpath(export->path, export->whole_path))
-        snprintf(export->whole_path, PATH_MAX, "%s", export->path);
-    errno = ENAMETOOLONG;
-    if (snprintf(export->partial_path, PATH_MAX, "%s.partial-XXXXXX", export->whole_path) <
-        PATH_MAX)
-        export->fd = mkostemp(export->partial_path, O_CLOEXEC);
-    if (export->fd < 0)
-        *export->partial_path = '\0';
+    export->fd = whole_file_begin(&export->file, export->path);
     return export->fd < 0 ? fail_to_write(export) : 0;
 }
 
@@ -98,7 +90,7 @@ static int skip_to(struct export *export, uint64_t offset)
     static uint8_t zeros[TRANSFER_CHUNK_BYTES];
     int r = 0;
 
-    if (*export->partial_path) {
+    if (*export->file.partial_path) {
         export->position = offset;
         return lseek(export->fd, offset, SEEK_SET) < 0 ? fail_to_write(export) : 0;
     }
@@ -173,26 +165,16 @@ static int refuse_writers(struct export *export)
     return 0;
 }
 
-/* Not every filesystem can refuse to replace, and NFS is a likely place for images. */
-static int rename_into_place(const struct export *export)
-{
-    int r = renameat2(AT_FDCWD, export->partial_path, AT_FDCWD, export->whole_path,
-                      export->force ? 0 : RENAME_NOREPLACE);
-
-    return r < 0 && errno == EINVAL ? rename(export->partial_path, export->whole_path) : r;
-}
-
 static int finish_target(struct export *export)
 {
     progress_show(&export->transfer.progress, export->position);
-    if (!*export->partial_path)
+    if (!*export->file.partial_path)
         return fsync(export->fd) < 0 && errno != EINVAL && errno != EROFS ? fail_to_write(export)
                                                                           : 0;
-    if (ftruncate(export->fd, export->position) < 0 || fsync(export->fd) < 0 ||
-        rename_into_place(export) < 0)
+    if (ftruncate(export->fd, export->position) < 0 ||
+        whole_file_finish(&export->file, export->fd, export->force) < 0)
         return fail_to_write(export);
-    errno = -sync_parent_directory(export->whole_path);
-    return errno ? fail_to_write(export) : 0;
+    return 0;
 }
 
 static int attach_to_read(struct export *export)
@@ -219,8 +201,8 @@ int export_volume(struct invocation *call)
     for (size_t i = 0; r == 0 && i < ARRAY_COUNT(steps); i++)
         r = steps[i](&export);
     close_fd(&export.fd);
-    if (r < 0 && *export.partial_path)
-        unlink(export.partial_path);
+    if (r < 0)
+        whole_file_abandon(&export.file);
     r = transfer_end(&export.transfer, r);
     if (r == 0)
         transfer_report(&export.transfer, "exported");

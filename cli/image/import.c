@@ -188,8 +188,9 @@ static void disown(struct import *import, bool may_delete)
     struct client_error ignored;
 
     if (may_delete &&
-        client_call(&call->client, "DELETE", CLIENT_PATH(VOLUMES(call), call->operand), NULL, NULL,
-                    &ignored) >= 0)
+        client_call(&call->client, "DELETE",
+                    CLIENT_QUERY(CLIENT_PATH(VOLUMES(call), call->operand), "purge", "true"), NULL,
+                    NULL, &ignored) >= 0)
         return;
     if (import->has_written)
         error_format(&call->error.message, "%s; %s may hold only part of the image",

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/image/progress.h"
+#include "cli/progress.h"
 #include "host/export.h"
 
 enum {

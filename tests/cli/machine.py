@@ -29,9 +29,11 @@ class Machine:
                        root / "run"):
             folder.mkdir(parents=True)
         self.map_device.touch()
+        (root / "empty.conf").touch()  # since there is no /dev/null
         self.enter = [*UNSHARE, "sh", "-c", ENTER, root]
         self.ctl = Berthctl(api.address, [*self.enter, program("berthctl")], BERTH_HOST="web1",
-                            BERTH_TOKEN_FILE=api.token_file, BERTH_TENANT="acme")
+                            BERTH_TOKEN_FILE=api.token_file, BERTH_TENANT="acme",
+                            BERTH_CONFIG=root / "empty.conf")
         self.attached_at_unmap = []
 
     def devices(self):
@@ -68,9 +70,12 @@ class Machine:
         device = f"rnbd{len(self.devices())}"
         (self.disks / device / "rnbd").mkdir(parents=True)
         (self.disks / device / "dev").write_text("0:0\n")
+        sectors = self.node.volumes[attachment["volume"]]["size_bytes"] // 512
+        (self.disks / device / "size").write_text(f"{sectors}\n")
         (self.root / "dev" / device).touch()
         for name, value in {"mapping_path": device_path, "session": session,
-                            "state": "open", "unmap_device": "", "remap_device": ""}.items():
+                            "state": "open", "unmap_device": "", "remap_device": "",
+                            "resize": ""}.items():
             self.attribute(device, name).write_text(value and value + "\n")
 
     def _unmap(self, device):

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 
+from cli.tables import rows
 from harness.daemons import PATIENCE_SECONDS, program, wait_until
 
 FAILED, USAGE, NOT_FOUND, CONFLICT, REFUSED, UNREACHABLE = range(1, 7)
@@ -34,9 +35,13 @@ class Berthctl:
     def using(self, **variables):
         return Berthctl(self.api, self.command, **{**self.variables, **variables})
 
+    def holding(self, token):
+        return self.using(BERTH_TOKEN_FILE=None, BERTH_TOKEN=token)
+
     def start(self, *arguments, **options):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BERTH_")}
-        variables = {**inherited, "BERTH_API": self.api, "LC_ALL": "C.UTF-8", **self.variables}
+        variables = {**inherited, "BERTH_API": self.api, "BERTH_CONFIG": os.devnull,
+                     "LC_ALL": "C.UTF-8", **self.variables}
         environment = {k: str(v) for k, v in variables.items() if v is not None}
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, **options}
@@ -51,6 +56,9 @@ class Berthctl:
 
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json"))
+
+    def names(self, *arguments):
+        return sorted(row["NAME"] for row in rows(self(*arguments)))
 
     def fails(self, status, *arguments):
         """Returns the message."""

@@ -1,52 +1,12 @@
 """berthctl against answers that the real API never gives: those of proxies and strangers."""
 
-import http.server
-import json
 import socketserver
-import threading
 
 import pytest
 
-from cli.runner import (CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, Berthctl,
-                        address_of, reserve_port)
-
-EMPTY_PAGE = {"items": [], "next_page_token": None}
-HANG_UP = (None, None)
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        status, body = self.server.answers.pop(0)
-        if status is None:
-            return
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
-
-
-def serve(server, url):
-    server.answers, server.requests = [], []
-    server.handle_error = lambda *_: None  # berthctl hangs up on a reply that is too long
-    server.ctl = Berthctl(url, BERTH_TOKEN="berth_test", BERTH_TENANT="acme")
-    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-    thread.start()
-    with server:
-        yield server
-        server.shutdown()
-    thread.join()
-
-
-@pytest.fixture
-def stranger():
-    server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
-    yield from serve(server, f"http://{address_of(server.socket)}/")
+from cli.runner import (CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, address_of,
+                        reserve_port)
+from cli.stranger import EMPTY_PAGE, HANG_UP, Handler, serve
 
 
 @pytest.fixture
@@ -94,7 +54,9 @@ def test_the_token_does_not_leave_the_machine_in_clear(stranger):
 @pytest.mark.parametrize("status, code, exit_code", [
     (400, "invalid_request", USAGE), (401, "unauthenticated", REFUSED),
     (403, "forbidden", REFUSED), (404, "not_found", NOT_FOUND), (409, "in_use", CONFLICT),
-    (409, "quota_exceeded", REFUSED), (500, "internal_error", FAILED),
+    (409, "quota_exceeded", REFUSED), (403, "tenant_suspended", REFUSED),
+    (412, "precondition_failed", CONFLICT), (422, "size_unsupported", USAGE),
+    (429, "rate_limited", UNREACHABLE), (500, "internal_error", FAILED),
     (503, "node_busy", UNREACHABLE), (507, "no_space", FAILED),
 ])
 def test_a_problem_decides_the_message_and_the_exit_code(stranger, status, code, exit_code):

@@ -1,41 +1,9 @@
 """The commands, against the real daemons on a node without RDMA."""
 
-import itertools
 import re
 
-import pytest
-
-from cli.runner import CONFLICT, NOT_FOUND, REFUSED, USAGE, Dev
+from cli.runner import CONFLICT, NOT_FOUND, REFUSED, USAGE
 from cli.tables import fields, rows
-
-NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("commands")
-    with Dev(scratch / "state", scratch) as dev:
-        yield dev.wait_until_ready().ctl
-
-
-@pytest.fixture
-def name():
-    return f"name{next(NUMBERS)}"
-
-
-@pytest.fixture
-def ctl(service, name):
-    """The operator, acting for a new tenant."""
-    service("tenant", "create", name)
-    return service.using(BERTH_TENANT=name)
-
-
-def holding(ctl, token):
-    return ctl.using(BERTH_TOKEN_FILE=None, BERTH_TOKEN=token)
-
-
-def names(ctl, *line):
-    return [row["NAME"] for row in rows(ctl(*line))]
 
 
 def test_a_tenants_life(service, name):
@@ -59,7 +27,9 @@ def test_a_volumes_life(ctl, name):
     assert "[name_taken]" in ctl.fails(CONFLICT, "volume", "create", "data", "--size", "1G")
     assert fields(ctl("volume", "show", "data")) == {
         "NAME": "data", "ID": volume["id"], "SIZE": "10 GiB", "POOL": "default",
-        "STATE": "available", "CREATED": volume["created_at"], "POLICY": "-", "QOS": "-"}
+        "STATE": "available", "CREATED": volume["created_at"], "POLICY": "-", "QOS": "-",
+        "PROGRESS": "-", "HEALTH": "ok", "ATTACHED": "-", "LABELS": "-", "THICK": "no",
+        "SOURCE": "-", "LAST FAILURE": "-"}
     assert "[in_use]" in ctl.fails(CONFLICT, "tenant", "delete", name)
     assert ctl("volume", "delete", "data") == ""
     assert ctl.json("volume", "list") == []
@@ -84,13 +54,13 @@ def test_a_list_has_the_items_of_all_pages(ctl):
     volumes = {f"v{number}" for number in range(101)}
     for volume in volumes:
         ctl("volume", "create", volume, "--size", "4KiB")
-    assert sorted(names(ctl, "volume", "list")) == sorted(volumes)
+    assert ctl.names("volume", "list") == sorted(volumes)
 
 
 def test_a_tenants_token_works_for_that_tenant_until_it_is_revoked(ctl, name):
     secret = ctl.using(BERTH_HOST="ignored")("token", "create")
     assert re.fullmatch(r"berth_[0-9a-f]{64}\n", secret)
-    tenant = holding(ctl, secret)
+    tenant = ctl.holding(secret)
     ctl("tenant", "create", name + "-other")
     assert tenant.json("volume", "list") == []
     assert "[not_found]" in tenant.fails(NOT_FOUND, "volume", "list", "--tenant", name + "-other")
@@ -105,14 +75,14 @@ def test_a_tenants_token_works_for_that_tenant_until_it_is_revoked(ctl, name):
 
 
 def test_a_hosts_life(ctl, name):
-    tenant = holding(ctl, ctl("token", "create"))
+    tenant = ctl.holding(ctl("token", "create"))
     assert fields(ctl("host", "add", "web1"))["NAME"] == "web1"
-    assert "web1" in names(ctl, "host", "list")
-    assert names(ctl, "host", "list", "--tenant", name) == []
+    assert "web1" in ctl.names("host", "list")
+    assert ctl.names("host", "list", "--tenant", name) == []
     ctl("host", "allow", "web1")
-    assert names(tenant, "host", "list") == ["web1"]
+    assert tenant.names("host", "list") == ["web1"]
     ctl("host", "deny", "web1")
-    assert names(tenant, "host", "list") == []
+    assert tenant.names("host", "list") == []
 
     token = ctl.json("token", "create", "--host", "web1")
     assert [(row["ID"], row["ROLE"]) for row in rows(ctl("token", "list", "--host", "web1"))] == [
@@ -120,7 +90,7 @@ def test_a_hosts_life(ctl, name):
     ctl("token", "revoke", token["id"], "--host", "web1")
     assert ctl.json("token", "list", "--host", "web1") == []
     ctl("host", "remove", "web1")
-    assert "web1" not in names(ctl, "host", "list")
+    assert "web1" not in ctl.names("host", "list")
 
 
 def test_the_node_and_its_pool_are_listed(service):

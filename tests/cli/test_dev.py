@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from cli.runner import CONFLICT, FAILED, USAGE, Berthctl, Dev, address_of, reserve_port
+from cli.runner import (CONFLICT, FAILED, UNREACHABLE, USAGE, Berthctl, Dev, address_of,
+                        reserve_port)
 from harness.daemons import program, wait_until
 
 
@@ -102,13 +103,15 @@ def test_another_berth_on_the_port_is_not_taken_for_ours(running, ctl, tmp_path)
     assert f"{running.address}: the port is in use" in line and "--api" in line
 
 
-def test_a_catalog_that_is_not_the_nodes_ends_dev_at_once(running, ctl, spare_address):
+def test_a_catalog_that_is_not_the_nodes_is_reported_and_changes_nothing(running, tmp_path):
     running.ctl("tenant", "create", "acme")
     running.ctl("volume", "create", "data", "--size", "1MiB", "--tenant", "acme")
     running.stop()
     shutil.rmtree(running.directory / "api")
-    message = ctl.fails(FAILED, "dev", "--dir", running.directory, "--api", spare_address)
-    assert "another catalog" in the_only_error(message)
+    with Dev(running.directory, tmp_path) as again:
+        assert "another catalog" in the_only_error(again.wait_until_ready().stderr.read_text())
+        assert "[catalog_mismatch]" in again.ctl.fails(UNREACHABLE, "backup", "adopt")
+    assert len(list(running.directory.glob("pool/vol_*"))) == 1
 
 
 @pytest.mark.parametrize("arguments, cause", [

@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import json
 import os
-import pty
 import random
 import resource
 import signal
@@ -14,6 +13,7 @@ import nbd
 import pytest
 
 from cli.runner import CONFLICT, FAILED, NOT_FOUND, UNREACHABLE, USAGE, Dev, finish
+from cli.terminal import on_terminal
 from harness.daemons import PATIENCE_SECONDS, free_port, wait_until
 from harness.kernel import run
 from harness.service import MIB
@@ -196,11 +196,7 @@ def test_another_server_at_the_nodes_address_is_sent_nothing(ctl, image, folder)
 
 
 def test_a_terminal_gets_a_progress_bar(ctl, image):
-    ours, theirs = pty.openpty()
-    result = ctl.run("volume", "import", "disk", "--file", image, "--json", stderr=theirs)
+    result, shown = on_terminal(ctl, "stderr", "volume", "import", "disk", "--file", image,
+                                "--json")
     assert json.loads(result.stdout)["size_bytes"] == SIZE
-    shown = bytearray()
-    wait_until(lambda: shown.extend(os.read(ours, 65536)) or shown.endswith(b"\n"), "the bar")
-    assert b"#] 100%" in shown
-    os.close(ours)
-    os.close(theirs)
+    assert "#] 100%" in shown

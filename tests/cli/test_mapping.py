@@ -36,6 +36,11 @@ def credential(machine):
     return machine.node.credentials[session]
 
 
+def as_user(machine):
+    command = [*machine.enter, "unshare", "--map-user=1000", program("berthctl")]
+    return Berthctl(machine.ctl.api, command, **machine.ctl.variables)
+
+
 def test_map_writes_the_line_that_attach_prints(machine):
     line = machine.ctl("volume", "attach", "data", "--mode", "ro", "--dedicated")
     result = machine.volume("map", "data", "--mode", "ro", "--dedicated")
@@ -52,7 +57,7 @@ def test_map_writes_the_line_that_attach_prints(machine):
 def test_mapping_again_reports_the_same_device(mapped):
     [attachment] = mapped.node.attachments
     assert json.loads(mapped.volume("map", "data", "--json").stdout) == {
-        "device": "/dev/rnbd0", "attachment_id": attachment}
+        "device": "/dev/rnbd0", "attachment_id": attachment, "size_bytes": 1 << 20}
     assert mapped.map_device.read_text() == ""
 
 
@@ -137,9 +142,37 @@ def test_without_the_client_module_nothing_is_attached(machine, folder):
 
 @pytest.mark.parametrize("verb", ["map", "unmap"])
 def test_only_root_maps_and_unmaps(mapped, verb):
-    as_user = [*mapped.enter, "unshare", "--map-user=1000", program("berthctl")]
-    ctl = Berthctl(mapped.ctl.api, as_user, **mapped.ctl.variables)
-    assert "only root" in ctl.fails(REFUSED, "volume", verb, "data")
+    assert "only root" in as_user(mapped).fails(REFUSED, "volume", verb, "data")
+
+
+def test_resize_grows_the_device_of_that_volume_only(mapped):
+    mapped.volume("map", "logs")
+    assert "/dev/rnbd0 has 3 MiB" in mapped.volume("resize", "data", "--size", "3MiB").stderr
+    assert [mapped.attribute(device, "resize").read_text() for device in mapped.devices()] == [
+        "6144", ""]
+
+
+def test_a_user_can_resize_but_leaves_the_device_to_root(mapped):
+    result = as_user(mapped).run("volume", "resize", "data", "--size", "2MiB", status=REFUSED)
+    assert "is resized" in result.stderr and "volume refresh data" in result.stderr
+    assert mapped.attribute("rnbd0", "resize").read_text() == ""
+    assert mapped.volume("refresh", "data").stdout == "/dev/rnbd0\n"
+    assert mapped.attribute("rnbd0", "resize").read_text() == "4096"
+
+
+def test_refresh_never_shrinks_a_device_and_needs_one(mapped):
+    (mapped.disks / "rnbd0/size").write_text("8192\n")
+    assert as_user(mapped).json("volume", "refresh", "data")["size_bytes"] == 4 << 20
+    assert mapped.attribute("rnbd0", "resize").read_text() == ""
+    assert "not mapped on this machine" in mapped.ctl.fails(NOT_FOUND, "volume", "refresh", "logs")
+
+
+def test_detaching_all_spares_a_device_of_this_machine_unless_forced(mapped):
+    mapped.ctl("volume", "attach", "data", "--host", "web2", "--mode", "ro")
+    assert "/dev/rnbd0" in mapped.ctl.fails(CONFLICT, "volume", "detach", "data", "--all")
+    assert len(mapped.node.attachments) == 2
+    mapped.ctl("volume", "detach", "data", "--all", "--force")
+    assert mapped.node.attachments == {}
 
 
 def test_maps_take_turns(mapped):

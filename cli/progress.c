@@ -1,4 +1,4 @@
-#include "cli/image/progress.h"
+#include "cli/progress.h"
 
 #include <stdio.h>
 #include <unistd.h>
