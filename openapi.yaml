@@ -1223,6 +1223,8 @@ components:
             - attachment_differs
             - writer_conflict
             - in_use
+            - volume_failed
+            - data_missing
             - operation_in_progress
             - quota_exceeded
             - reservation_exceeded
@@ -1611,6 +1613,7 @@ components:
       additionalProperties: false
       properties:
         keep_tokens: {type: boolean, default: false, description: Leaves the tokens of the backup valid.}
+        drop_missing: {type: boolean, default: false, description: Forgets volumes whose files a restored node lacks.}
 
     Adoption:
       type: object

@@ -45,8 +45,8 @@ static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
     if (r == 0)
         r = sql_get(db, &row,
                     "SELECT role, k.id, tenant_id, host_id, expires_at, requests_per_second,"
-                    " state <> 'active' FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id "
-                    "WHERE hash = $1",
+                    " state <> 'active', NOT is_from_file AND (SELECT outdated FROM catalog)"
+                    " FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id WHERE hash = $1",
                     SQL_TEXT(hash));
     if (r < 0)
         return r;
@@ -57,6 +57,7 @@ static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
     caller->expires_at = sqlite3_column_int64(row, 4);
     caller->requests_per_second = sqlite3_column_int64(row, 5);
     caller->is_suspended = sqlite3_column_int(row, 6);
+    caller->may_be_revoked = sqlite3_column_int(row, 7);
     return 0;
 }
 
@@ -73,6 +74,9 @@ int access_authenticate(struct request *request)
         return refuse(request, 401, "unauthenticated", "The token is wrong or has been revoked.");
     if (r == 0 && request->caller.expires_at && request->caller.expires_at <= time(NULL))
         return refuse(request, 401, "unauthenticated", "The token has expired.");
+    /* The metrics have to say that the catalog is outdated. */
+    if (r == 0 && request->caller.may_be_revoked && request->caller.role != ROLE_MONITOR)
+        return node_require_lineage(&request->visit, LINEAGE_OUTDATED);
     return r;
 }
 

@@ -126,8 +126,8 @@ static int review_pools(struct review *review)
         "  WHERE v.tenant_id = $1 AND v.kind = 'volume'"
         " AND v.node_id = p.node_id AND v.pool = p.name) AS is_used"
         " FROM pools p LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
-        " LEFT JOIN reservations r ON r.tenant_id = $1 AND r.node_id = p.node_id AND r.pool = "
-        "p.name"
+        " LEFT JOIN reservations r ON r.tenant_id = $1 AND r.node_id = p.node_id"
+        "  AND r.pool = p.name"
         " ORDER BY is_used DESC, p.node_id <> $2, p.name <> 'default', p.name",
         SQL_TEXT(review->tenant_id),
         SQL_TEXT(review->request ? review->request->visit.status.id : NULL));
@@ -236,10 +236,11 @@ int admission_release(sqlite3 *db, const char *tenant_id)
                  : r;
 }
 
-int admission_recount(sqlite3 *db)
+int admission_recount(sqlite3 *db, const char *tenant_id)
 {
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_query(db, &row, "SELECT id FROM tenants");
+    int r = sql_query(db, &row, "SELECT id FROM tenants WHERE id = coalesce($1, id)",
+                      SQL_TEXT(tenant_id));
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = review_tenant(&(struct review){db, .tenant_id = sql_text(row, 0)});

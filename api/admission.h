@@ -17,5 +17,5 @@ int admission_check_users(struct request *request, const char *policy_id);
 /* After a volume has gone. It refuses nothing, and only gives back. */
 int admission_release(sqlite3 *db, const char *tenant_id);
 
-/* Takes all settings as they are, and refuses nothing. */
-int admission_recount(sqlite3 *db);
+/* Takes the settings of one tenant, or with NULL of all, as they are, and refuses nothing. */
+int admission_recount(sqlite3 *db, const char *tenant_id);

@@ -11,7 +11,7 @@ struct adoption {
     struct request *request;
     const char *node_id;
     uint64_t restores, generation;
-    bool keeps_tokens;
+    bool keeps_tokens, drops_missing;
 };
 
 /* Each call has the full time, since a large node needs many. */
@@ -25,13 +25,10 @@ static int ask(struct adoption *adoption, const char *path, const json_t *body, 
 
 static int make_order(struct adoption *adoption, json_t **order)
 {
-    static const char *const steps[] = {"DELETE FROM node_objects", "DELETE FROM node_data", NULL};
     struct request *request = adoption->request;
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_run_each(request->db, steps);
+    int r = sql_get(request->db, &row, "SELECT epoch, restores FROM catalog");
 
-    if (r == 0)
-        r = sql_get(request->db, &row, "SELECT epoch, restores FROM catalog");
     if (r < 0)
         return r;
     adoption->restores =
@@ -45,8 +42,11 @@ static int make_order(struct adoption *adoption, json_t **order)
 static int begin_epoch(struct adoption *adoption)
 {
     json_auto_t *order = NULL, *status = NULL;
-    int r = make_order(adoption, &order);
+    static const char *const steps[] = {"DELETE FROM node_objects", "DELETE FROM node_data", NULL};
+    int r = sql_run_each(adoption->request->db, steps);
 
+    if (r == 0)
+        r = make_order(adoption, &order);
     if (r == 0)
         r = request_commit(adoption->request);
     if (r == 0)
@@ -134,6 +134,30 @@ static int look_for_data(struct adoption *adoption)
     return r;
 }
 
+/* A node without records cannot tell a deleted volume from a pool that is not where it was. */
+static int require_all_data(const struct adoption *adoption)
+{
+    struct request *request = adoption->request;
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+
+    if (adoption->generation > 0 || adoption->drops_missing)
+        return 0;
+    int r = sql_get(
+        request->db, &row,
+        "SELECT count(*), pool, min(id) FROM volumes WHERE node_id = $1"
+        " AND state NOT IN ('creating', 'deleting') AND id NOT IN (SELECT id FROM node_data)"
+        " GROUP BY pool ORDER BY count(*) DESC LIMIT 1",
+        SQL_TEXT(adoption->node_id));
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return refuse(
+        request, 409, "data_missing",
+        "The pool '%s' lacks the files of %s volumes or snapshots, such as %s. Check that "
+        "the node has all its pools, under their old names. If these have been deleted or "
+        "are lost, repeat with 'drop_missing'.",
+        sql_text(row, 1), sql_text(row, 0), sql_text(row, 2));
+}
+
 struct report {
     uint64_t added, removed, resent, revoked_tokens;
 };
@@ -168,7 +192,7 @@ static int finish(const struct adoption *adoption, sqlite3 *db, struct report *r
     if (r == 0)
         r = charges_recount(db);
     if (r == 0)
-        r = admission_recount(db);
+        r = admission_recount(db, NULL);
     if (r == 0)
         r = sql_get_count(db, &after, "SELECT count(*) FROM " COUNTED);
     report->removed = before + report->added - after;
@@ -188,6 +212,8 @@ static int adopt(struct adoption *adoption)
     if (r == 0)
         r = request_begin(request);
     if (r == 0)
+        r = require_all_data(adoption);
+    if (r == 0)
         r = request_end(request, finish(adoption, request->db, &report));
     return r < 0 ? r : reply_report(request, true, &report);
 }
@@ -201,6 +227,7 @@ int adoption_run(struct request *request)
     if (r < 0)
         return r;
     json_field_bool(&fields, "keep_tokens", JSON_OPTIONAL, &adoption.keeps_tokens);
+    json_field_bool(&fields, "drop_missing", JSON_OPTIONAL, &adoption.drops_missing);
     request->visit.is_adopting = true;
     r = http_fields_finish(request->http, &fields);
     if (r == 0)

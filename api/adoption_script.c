@@ -23,7 +23,11 @@ static const char *const set_aside[] = {
     ("DELETE FROM node_objects WHERE kind IN ('ten', 'qos', 'pol')"
      " AND generation < (SELECT generation FROM changes WHERE object_id = node_objects.id)"
      " AND (SELECT restores FROM catalog) = $2 - 1"),
-    "DELETE FROM changes WHERE node_id = $1",
+    /* They may have gone to a node that stood in for this one. */
+    "UPDATE qos_policies SET node_id = $1",
+    "UPDATE tenants SET node_id = $1 WHERE node_id IS NOT NULL",
+    ("DELETE FROM changes WHERE node_id = $1"
+     " OR object_id IN (SELECT id FROM tenants UNION ALL SELECT id FROM qos_policies)"),
     ("UPDATE node_objects SET name = " UNIQUE_NAME " WHERE kind <> 'att' AND EXISTS ("
      " SELECT 1 FROM node_objects o WHERE o.kind = node_objects.kind"
      " AND o.scope = node_objects.scope AND o.name = node_objects.name"
@@ -73,6 +77,8 @@ static const char *const adopt_settings[] = {
 static const char *const adopt_volumes[] = {
     /* What is left has data, of which the node has no record. One that was deleted may have been
      * restored since, so only a person may purge it. */
+    ("UPDATE volumes SET last_failure = 'node_failed' WHERE node_id = $1 AND (state = 'rolling_back'"
+     " OR size_bytes > (SELECT size_bytes FROM node_data WHERE id = volumes.id))"),
     ("UPDATE volumes SET size_bytes = (SELECT size_bytes FROM node_data WHERE id = volumes.id),"
      " state = CASE WHEN state IN ('deleted', 'deleting') THEN state ELSE 'available' END,"
      " purge_at = NULL WHERE node_id = $1"),

@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "api/catalog.h"
 #include "common/clock.h"
 
 enum {
-    /* For each tenant, so that none can push out another's events. */
-    EVENTS_MAX = 1000 * 1000,
+    /* For each series, so that nobody can push out the events of another, or changes with refusals.
+     */
+    CHANGES_MAX = 1000 * 1000,
+    REFUSALS_MAX = 100 * 1000,
+    BODY_MAX_BYTES = 2048,
     PRUNE_BATCH = 1000,
 };
 
@@ -30,33 +34,48 @@ const char *audit_position_at(char position[AUDIT_POSITION_SIZE], int64_t unix_s
     return position;
 }
 
-#define NEWEST_NUMBER                                                                              \
-    "(SELECT number FROM audit WHERE tenant_id = $2 ORDER BY position DESC LIMIT 1)"
+/* Of all that a request can hold, only labels come near the bound. */
+static char *dump_body(const json_t *body)
+{
+    json_auto_t *copy = json_deep_copy(body);
+
+    if (json_dumpb(copy, NULL, 0, JSON_COMPACT) > BODY_MAX_BYTES && json_object_get(copy, "labels"))
+        json_object_set_new(copy, "labels", json_string("omitted"));
+    return json_dumpb(copy, NULL, 0, JSON_COMPACT) > BODY_MAX_BYTES
+               ? NULL
+               : json_dumps(copy, JSON_COMPACT);
+}
+
+#define NEWEST_NUMBER "(SELECT max(number) FROM audit WHERE series = $16)"
 
 int audit_record(sqlite3 *db, struct audit_event *event)
 {
     static const char *const steps[] = {
-        ("INSERT INTO audit (position, tenant_id, number, at, request_id, token_id, role, address,"
-         " action, host_id, volume_id, object_id, outcome, status, code, body)"
-         " VALUES ($1, $2, coalesce(" NEWEST_NUMBER
-         ", 0) + 1, $3, $4, $5, $6, $7, $8, $9, $10, $11,"
-         " $12, $13, $14, $15) ON CONFLICT (position) DO UPDATE"
+        ("INSERT INTO audit (position, tenant_id, at, request_id, token_id, role, address, action,"
+         " host_id, volume_id, object_id, outcome, status, code, body, series, number)"
+         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,"
+         " coalesce(" NEWEST_NUMBER ", 0) + 1) ON CONFLICT (position) DO UPDATE"
          " SET (object_id, outcome, status, code) = ($11, $12, $13, $14)"),
-        ("DELETE FROM audit WHERE number <= " NEWEST_NUMBER " - $16"
-         " AND position = (SELECT min(position) FROM audit WHERE tenant_id = $2)"),
+        "DELETE FROM audit WHERE series = $16 AND number <= " NEWEST_NUMBER " - $17",
         NULL,
     };
-    AUTO(free_text) char *body = event->body ? json_dumps(event->body, JSON_COMPACT) : NULL;
+    AUTO(free_text) char *body = event->body ? dump_body(event->body) : NULL;
+    bool is_change =
+        strcmp(event->outcome, "done") == 0 || strcmp(event->outcome, "unfinished") == 0;
+    const char *role = event->role ?: "";
     int64_t now_us = unix_us();
+    char series[2 * ID_SIZE];
 
     if (!*event->position)
         choose_position(event->position, now_us);
+    snprintf(series, sizeof(series), "%s %s%s", event->tenant_id ?: "", role, is_change ? "" : "!");
     return sql_run_each(db, steps, SQL_TEXT(event->position), TEXT(event->tenant_id),
                         SQL_INT(now_us / US_PER_SECOND), TEXT(event->request_id),
-                        TEXT(event->token_id), TEXT(event->role), TEXT(event->address),
+                        TEXT(event->token_id), SQL_TEXT(role), TEXT(event->address),
                         SQL_TEXT(event->action), TEXT(event->host_id), TEXT(event->volume_id),
-                        TEXT(event->object_id), TEXT(event->outcome), SQL_INT(event->status),
-                        TEXT(event->code), SQL_TEXT(body), SQL_INT(EVENTS_MAX));
+                        TEXT(event->object_id), SQL_TEXT(event->outcome), SQL_INT(event->status),
+                        TEXT(event->code), SQL_TEXT(body), SQL_TEXT(series),
+                        SQL_INT(is_change ? CHANGES_MAX : REFUSALS_MAX));
 }
 
 int audit_record_own(sqlite3 *db, const char *action, const char *object_id, const char *code)

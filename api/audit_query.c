@@ -6,9 +6,8 @@
 #include "api/reply.h"
 
 #define SELECT_EVENTS                                                                              \
-    "SELECT request_id, token_id, tenant_id, host_id, volume_id, object_id, role, address, "       \
-    "action,"                                                                                      \
-    " outcome, code, at, status, body, position FROM audit"
+    "SELECT request_id, token_id, tenant_id, host_id, volume_id, object_id, role, address,"        \
+    " action, outcome, code, at, status, body, position FROM audit"
 
 enum column {
     REQUEST_ID,

@@ -112,20 +112,34 @@ static int prepare(const char *file, const char *path, struct error *error)
     return r;
 }
 
+static int ignore_missing(int result)
+{
+    return result < 0 && errno != ENOENT ? -errno : 0;
+}
+
+/* In an order that never parts the old catalog from its companions, wherever a crash falls. */
 static int move_aside(const char *path)
 {
     char unique[ID_SIZE], suffix[64];
+    int r = 0;
 
     id_generate(unique, "old");
-    for (size_t i = 0; i < ARRAY_COUNT(companions); i++) {
-        snprintf(suffix, sizeof(suffix), ".%.12s%s", unique, companions[i]);
-        if (rename(with_suffix(path, companions[i]).text, with_suffix(path, suffix).text) < 0) {
-            if (errno != ENOENT)
-                return -errno;
-        } else if (!*companions[i]) {
-            log_info("kept the old catalog as %s%s", path, suffix);
-        }
-    }
+    snprintf(suffix, sizeof(suffix), ".%.12s", unique);
+    const struct path aside = with_suffix(path, suffix);
+    for (const char *const *each = companions; r == 0 && **each; each++)
+        r = ignore_missing(
+            link(with_suffix(path, *each).text, with_suffix(aside.text, *each).text));
+    if (r == 0)
+        r = sync_parent_directory(path);
+    if (r == 0)
+        r = ignore_missing(rename(path, aside.text));
+    if (r == 0)
+        r = sync_parent_directory(path);
+    if (r < 0)
+        return r;
+    if (access(aside.text, F_OK) == 0)
+        log_info("kept the old catalog as %s", aside.text);
+    remove_database(path);
     return sync_parent_directory(path);
 }
 

@@ -71,9 +71,20 @@ int capacity_find_pool(struct request *request, const char *name, struct pool_ro
                 : refuse(request, 503, "node_unavailable", "The storage node has no pool.");
 }
 
+/* Exact figures would let a tenant watch the others at work, so it gets four bits of them, both in
+ * reports and in what is refused. */
+static uint64_t blur(uint64_t room_bytes)
+{
+    uint64_t step = UINT64_C(1) << (60 - __builtin_clzll(room_bytes | 8 * VOLUME_UNIT_BYTES));
+
+    return room_bytes / step * step;
+}
+
 int capacity_check(struct request *request, const struct pool_room *room, bool thick,
                    uint64_t size_bytes, uint64_t added_bytes)
 {
+    uint64_t room_bytes = thick ? room->thick_bytes : room->thin_bytes;
+
     if (size_bytes > room->max_volume_bytes)
         return refuse(request, 422, "size_unsupported",
                       "The field 'size_bytes' is more than the %" PRIu64
@@ -81,19 +92,16 @@ int capacity_check(struct request *request, const struct pool_room *room, bool t
                       room->max_volume_bytes);
     if (room->is_full)
         return refuse(request, 507, "no_space", "The pool '%s' is full.", room->name);
-    if (added_bytes > (thick ? room->thick_bytes : room->thin_bytes))
+    if (added_bytes > (request->caller.role == ROLE_OPERATOR ? room_bytes : blur(room_bytes)))
         return refuse(request, 507, "no_space",
                       "The pool '%s' has no room for %" PRIu64 " more %s.", room->name, added_bytes,
                       thick ? "bytes of thick volumes" : "bytes within its overcommit ratio");
     return 0;
 }
 
-/* Exact figures would let a tenant watch the others at work, so it gets four bits of them. */
-static json_int_t blur(uint64_t room_bytes, uint64_t quota_bytes)
+static json_int_t show(uint64_t room_bytes, uint64_t quota_bytes)
 {
-    uint64_t step = UINT64_C(1) << (60 - __builtin_clzll(room_bytes | 8 * VOLUME_UNIT_BYTES));
-
-    return MIN(room_bytes / step * step, quota_bytes / VOLUME_UNIT_BYTES * VOLUME_UNIT_BYTES);
+    return MIN(blur(room_bytes), quota_bytes / VOLUME_UNIT_BYTES * VOLUME_UNIT_BYTES);
 }
 
 static json_t *render_capacity(sqlite3_stmt *row)
@@ -102,8 +110,8 @@ static json_t *render_capacity(sqlite3_stmt *row)
     uint64_t quota_bytes = MAX(sqlite3_column_int64(row, QUOTA_LEFT), 0);
 
     return json_pack("{ss sb sI sI sI sI}", "pool", room.name, "reflinks", room.has_reflinks,
-                     "thin_bytes", blur(MIN(room.thin_bytes, VOLUME_MAX_BYTES), quota_bytes),
-                     "thick_bytes", blur(room.thick_bytes, quota_bytes), "min_volume_bytes",
+                     "thin_bytes", show(MIN(room.thin_bytes, VOLUME_MAX_BYTES), quota_bytes),
+                     "thick_bytes", show(room.thick_bytes, quota_bytes), "min_volume_bytes",
                      (json_int_t)VOLUME_UNIT_BYTES, "max_volume_bytes",
                      (json_int_t)room.max_volume_bytes);
 }
@@ -115,13 +123,12 @@ static bool keeps(const struct request *request, sqlite3_stmt *row)
 
 int capacity_list(struct request *request)
 {
-    const struct listing listing = {render_capacity, keeps,
-                                    "SELECT (SELECT CASE WHEN used_volumes < quota_volumes"
-                                    "  THEN quota_capacity_bytes - used_capacity_bytes ELSE 0 END "
-                                    "FROM tenants WHERE id = $3), " POOLS
-                                    " WHERE node_id IN (SELECT id FROM nodes WHERE reachable) AND "
-                                    "name > $1 ORDER BY name LIMIT $2",
-                                    .scope = request->tenant_id};
+    static const char sql[] =
+        "SELECT (SELECT CASE WHEN used_volumes < quota_volumes"
+        "  THEN quota_capacity_bytes - used_capacity_bytes ELSE 0 END FROM tenants WHERE id = $3),"
+        " " POOLS " WHERE node_id IN (SELECT id FROM nodes WHERE reachable) AND name > $1"
+        " ORDER BY name LIMIT $2";
+    const struct listing listing = {render_capacity, keeps, sql, .scope = request->tenant_id};
     int r = node_require(&request->visit, NULL);
 
     return r < 0 ? r : reply_listing(request, &listing);

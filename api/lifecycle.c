@@ -191,11 +191,12 @@ static int undo_growth(sqlite3 *db, const char *id)
         ("UPDATE volumes SET size_bytes = g.size_bytes, qos = g.qos, policy_id = g.policy_id,"
          " labels = g.labels, name = CASE WHEN EXISTS (SELECT 1 FROM volumes o"
          "  WHERE o.tenant_id = volumes.tenant_id AND o.kind = 'volume' AND o.name = g.name)"
-         " THEN volumes.name ELSE g.name END FROM growths AS g WHERE g.id = $1 AND volumes.id = "
-         "$1"),
+         " THEN volumes.name ELSE g.name END"
+         " FROM growths AS g WHERE g.id = $1 AND volumes.id = $1"),
         "DELETE FROM growths WHERE id = $1",
         NULL,
     };
+    char tenant_id[ID_SIZE];
     uint64_t added_bytes;
     int r =
         sql_get_count(db, &added_bytes,
@@ -206,7 +207,12 @@ static int undo_growth(sqlite3 *db, const char *id)
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     r = charges_add(db, id, 0, -(int64_t)added_bytes);
-    return r < 0 ? r : sql_run_each(db, steps, SQL_TEXT(id));
+    if (r == 0)
+        r = sql_run_each(db, steps, SQL_TEXT(id));
+    if (r == 0)
+        r = catalog_get_id(db, tenant_id, "SELECT tenant_id FROM volumes WHERE id = $1",
+                           SQL_TEXT(id));
+    return r < 0 ? r : admission_recount(db, tenant_id);
 }
 
 /* The state stays until the node has confirmed the undo, after which no late message can roll back

@@ -12,7 +12,8 @@
 // clang-format off
 #define SELECT_VOLUME                                                                              \
     "SELECT pool, size_bytes, thick, nullif(qos, '{}') AS qos, policy_id AS policy, revision,"     \
-    " fill_from AS source, " ABOUT("tenant_id") "," ABOUT("name") "," ABOUT("labels") ","          \
+    " fill_from AS source, state <> 'creating' AS has_data,"                                       \
+    ABOUT("tenant_id") "," ABOUT("name") "," ABOUT("labels") ","                                   \
     ABOUT("created_at") "," ABOUT("source_id") "," ABOUT("deleted_name") ","                       \
     ABOUT("deleted_at") "," ABOUT("purge_at") " FROM volumes WHERE id = $1"
 
@@ -62,7 +63,7 @@ static json_t *field_at(sqlite3_stmt *row, int column)
 {
     const char *name = sqlite3_column_name(row, column);
 
-    if (strcmp(name, "thick") == 0)
+    if (strcmp(name, "thick") == 0 || strcmp(name, "has_data") == 0)
         return json_boolean(sqlite3_column_int(row, column));
     if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
         return json_integer(sqlite3_column_int64(row, column));

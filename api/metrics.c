@@ -25,6 +25,7 @@ static const struct metric metrics[] = {
     {"berth_unconfirmed_changes", "gauge", "Changes that the node has yet to confirm, apart from copies."},
     {"berth_oldest_unconfirmed_change", "gauge", "The serial number of the oldest of those, or 0."},
     {"berth_copies", "gauge", "Snapshots, clones and rollbacks that are being copied."},
+    {"berth_copies_progress_percent", "gauge", "The sum of their percentages."},
     {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
     {"berth_node_up", "gauge", "1 if the storage node answers."},
     {"berth_io_metrics_complete", "gauge", "1 if this scrape has the IO of all tenants and volumes."},
@@ -89,6 +90,8 @@ static int expose_catalog(sqlite3 *db, struct exposition *to)
         "SELECT '', count(*) AS berth_unconfirmed_changes,"
         " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"
         " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
+        " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS "
+        "berth_copies_progress_percent,"
         " (SELECT count(*) FROM failed_volumes) AS berth_failed_volumes"
         " FROM changes WHERE object_id NOT IN (SELECT id FROM volumes WHERE percent IS NOT NULL)");
 

@@ -16,7 +16,8 @@ static const char foreign_catalog[] =
     "that the node was last used with.";
 static const char outdated_catalog[] =
     "The catalog is an older copy, or it or the storage node has been restored, so all changes are "
-    "refused. The operator must run `berthctl backup adopt`, or berth-api with the newest catalog.";
+    "refused. The operator must run `berthctl backup adopt` with the token in the server's file, "
+    "or berth-api with the newest catalog.";
 
 static const struct refusal {
     const char *node_code;

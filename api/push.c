@@ -75,6 +75,9 @@ int push_object(struct catalog *catalog, struct node_visit *visit, const char *i
             break;
         if (r == 0)
             r = push_patiently(catalog, visit, first_id);
+        /* That says nothing of a volume's own change, which the node may have begun. */
+        if (push_was_refused(r) && !id_is_valid(id, "att"))
+            return -EAGAIN;
         if (r < 0)
             return r;
     }

@@ -46,6 +46,7 @@ struct caller {
     int64_t expires_at;           /* 0 for never */
     uint64_t requests_per_second; /* 0 for the server's default */
     bool is_suspended;
+    bool may_be_revoked; /* by a newer catalog than this one */
 };
 
 struct request {

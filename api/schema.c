@@ -216,11 +216,12 @@ static const char version_1[] =
     "  UNIQUE (session_id, device_id));"
     "CREATE INDEX attachments_by_host ON attachments (host_id, id);"
 
-    /* See audit.h. `position` sorts by time, and `number` counts a tenant's events. IDs are empty
-     * where there is none. */
+    /* See audit.h. `position` sorts by time, and `number` counts the events of a `series`: one
+       role's changes, or its refusals, in one tenant. IDs are empty where there is none. */
     "CREATE TABLE audit ("
     "  position TEXT PRIMARY KEY,"
     "  tenant_id TEXT NOT NULL,"
+    "  series TEXT NOT NULL,"
     "  number BIGINT NOT NULL,"
     "  at BIGINT NOT NULL,"
     "  request_id TEXT NOT NULL,"
@@ -236,6 +237,7 @@ static const char version_1[] =
     "  code TEXT NOT NULL,"
     "  body TEXT);"
     "CREATE INDEX audit_by_tenant ON audit (tenant_id, position);"
+    "CREATE INDEX audit_by_series ON audit (series, number);"
 
     /* Filled only during an adoption; see adoption_script.c. */
     "CREATE TABLE node_objects ("

@@ -64,18 +64,21 @@ static int delete_empty(struct request *request)
 /* It takes two requests, so that no single slip destroys a customer's disks. */
 static int delete_by_force(struct request *request)
 {
-    static const char *const steps[] = {
-        "UPDATE tenants SET state = 'deleting' WHERE id = $1",
-        "DELETE FROM tokens WHERE tenant_id = $1",
-        NULL,
-    };
+    char node_id[ID_SIZE] = "";
     int r = has_state(request, "active");
 
     if (r > 0)
         return refuse(request, 409, "in_use",
                       "Suspend the tenant before deleting it with 'force'.");
     if (r == 0)
-        r = sql_run_each(request->db, steps, SQL_TEXT(request->tenant_id));
+        r = sql_run(request->db, "DELETE FROM tokens WHERE tenant_id = $1",
+                    SQL_TEXT(request->tenant_id));
+    if (r == 0)
+        r = catalog_get_id(request->db, node_id,
+                           "UPDATE tenants SET state = 'deleting' WHERE id = $1 RETURNING node_id",
+                           SQL_TEXT(request->tenant_id));
+    if (r == 0 && *node_id)
+        r = change_record(request->db, node_id, request->tenant_id);
     if (r == 0)
         r = tenants_get(request);
     request->http->status = 202;

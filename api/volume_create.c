@@ -148,6 +148,9 @@ static int take_from_source(struct request *request, struct spec *spec, struct s
         r = node_require(&request->visit, source->node_id);
     if (r < 0)
         return r;
+    if (source->has_lost_writes)
+        return refuse(request, 409, "volume_failed",
+                      "The volume has failed, and may have lost writes.");
     spec->pool = spec->pool ?: source->pool;
     spec->size_bytes = spec->size_bytes ?: source->size_bytes;
     if (spec->size_bytes < source->size_bytes)
@@ -253,16 +256,16 @@ static int add(struct request *request, struct spec spec)
     return r < 0 ? r : change_record(request->db, node_id, spec.id);
 }
 
-/* A repeat helps an unconfirmed one along, but only the request that added it takes it back. A
- * reflink of very many extents can outlast the request, and goes on like a copy. */
+/* A repeat helps an unconfirmed one along, but only the request that added it takes it back.
+ * Success says that the instant of a copy is fixed, so only the node's word gives it. A reflink of
+ * very many extents can outlast the request, and is left to go on. */
 static int complete(struct request *request, const struct spec *spec, bool is_new)
 {
     int r = push_object(request->catalog, &request->visit, spec->id);
 
-    if (r == -EINPROGRESS ||
-        (r < 0 && spec->source && monotonic_ms() >= request->visit.deadline_ms))
+    if (r == -EINPROGRESS)
         r = 0;
-    if (r < 0 && is_new)
+    if (r < 0 && is_new && !(spec->source && monotonic_ms() >= request->visit.deadline_ms))
         push_undo(request->catalog, &request->visit, spec->id);
     if (r == 0)
         r = request_begin(request);

@@ -102,7 +102,12 @@ int volumes_purge(struct request *request)
     if (!id_is_valid(request->item, "vol"))
         return refuse(request, 400, "invalid_request",
                       "Name the deleted volume by its ID, which starts with vol_.");
-    return purge_if_kept(request);
+    int r = catalog_has_row(
+        request->db, "SELECT 1 FROM volumes WHERE id = $1 AND tenant_id = $2 AND name IS NOT NULL",
+        SQL_TEXT(request->item), SQL_TEXT(request->tenant_id));
+    if (r > 0)
+        return refuse(request, 409, "in_use", "The volume is not a deleted one. Nothing was done.");
+    return r < 0 ? r : purge_if_kept(request);
 }
 
 static json_t *render_deleted(sqlite3_stmt *row)

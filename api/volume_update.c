@@ -11,18 +11,14 @@
 #include "api/push.h"
 #include "api/volumes.h"
 
-static int read_patch(struct request *request, struct stored *stored)
+static int read_patch(struct request *request, struct json_fields fields, struct stored *stored)
 {
-    struct json_fields fields;
     const char *name = NULL;
-    int r = http_fields(request->http, &fields);
 
-    if (r < 0)
-        return r;
     read_name(&fields, "name", JSON_OPTIONAL, &name);
     if (name)
         snprintf(stored->name, sizeof(stored->name), "%s", name);
-    r = labels_read(&fields, stored->labels);
+    int r = labels_read(&fields, stored->labels);
     if (r == 0 && !*request->snapshot_id)
         r = volumes_read_size(request, &fields, JSON_OPTIONAL, &stored->size_bytes);
     if (r == 0 && !*request->snapshot_id)
@@ -83,7 +79,7 @@ static int push_undoable(struct request *request, const struct stored *stored)
         push_undo(request->catalog, &request->visit, id);
     if (r == -EINPROGRESS)
         r = request_begin(request);
-    if (r == 0 && volumes_load(request, id, &now) == 0 && now.has_failed)
+    if (r == 0 && volumes_load(request, id, &now) == 0 && now.change_has_failed)
         return node_fail(&request->visit);
     return r;
 }
@@ -103,15 +99,35 @@ static int apply(struct request *request, const struct stored *old, const struct
                  : settings_push(request, new->settings.policy_id, new->id);
 }
 
+/* Whether the request asks for nothing but the growth that is under way. */
+static int repeats_growth(struct request *request, const char *id)
+{
+    const json_t *body = request->http->body;
+
+    if (json_object_size(body) != 1)
+        return 0;
+    return catalog_has_row(
+        request->db,
+        "SELECT 1 FROM volumes JOIN growths USING (id) WHERE id = $1 AND volumes.size_bytes = $2",
+        SQL_TEXT(id), SQL_INT(json_integer_value(json_object_get(body, "size_bytes"))));
+}
+
 int volumes_update(struct request *request)
 {
     struct stored old;
-    int r = volumes_load_available(request, volumes_subject(request), "changed", &old);
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
 
-    if (r < 0)
+    if (r == 0)
+        r = repeats_growth(request, volumes_subject(request));
+    if (r > 0)
+        return volumes_get(request);
+    if (r == 0)
+        r = volumes_load_available(request, volumes_subject(request), "changed", &old);
+    if (r != 0)
         return r;
     struct stored new = old;
-    r = read_patch(request, &new);
+    r = read_patch(request, fields, &new);
     if (r == 0)
         r = node_require(&request->visit, old.node_id);
     if (r == 0)

@@ -134,8 +134,9 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
     *stored = (struct stored){
         .size_bytes = sqlite3_column_int64(row, SIZE_BYTES),
         .thick = sqlite3_column_int(row, THICK),
-        .is_copying = optional_text(row, PERCENT),
-        .has_failed = optional_text(row, LAST_FAILURE),
+        .is_copying = sqlite3_column_int(row, PERCENT) > 0,
+        .change_has_failed = optional_text(row, LAST_FAILURE),
+        .has_lost_writes = strcmp(sql_text(row, HEALTH_STATE), "failed") == 0,
     };
     sql_copy_text(row, ID, stored->id, ID_SIZE);
     sql_copy_text(row, NODE_ID, stored->node_id, ID_SIZE);

@@ -10,7 +10,9 @@ struct stored {
     char name[NAME_MAX_BYTES + 1], pool[NODE_TEXT_MAX_BYTES + 1], state[16];
     char labels[LABELS_TEXT_SIZE];
     uint64_t size_bytes;
-    bool thick, is_copying, has_failed;
+    bool thick;
+    bool is_copying; /* the node has reported progress */
+    bool change_has_failed, has_lost_writes;
     struct settings settings;
 };
 

@@ -7,11 +7,17 @@ enum {
     TIME_TEXT_SIZE = 32
 };
 
+/* One tenant's events go without the first. */
 static const struct column columns[] = {
-    {"AT", .key = "at"},          {"ROLE", .key = "role"},
-    {"TOKEN", .key = "token_id"}, {"OUTCOME", .key = "outcome"},
-    {"CODE", .key = "code"},      {"OBJECT", "object_id", .sibling = "volume_id"},
-    {"ACTION", .key = "action"},  {0},
+    {"TENANT", .key = "tenant_id"},
+    {"AT", .key = "at"},
+    {"ROLE", .key = "role"},
+    {"TOKEN", .key = "token_id"},
+    {"OUTCOME", .key = "outcome"},
+    {"CODE", .key = "code"},
+    {"OBJECT", "object_id", .sibling = "volume_id"},
+    {"ACTION", .key = "action"},
+    {0},
 };
 
 /* Gives the option as RFC 3339, or NULL. The API checks the details of what looks like that. */
@@ -52,7 +58,7 @@ static int list_events(struct invocation *call)
                         CLIENT_QUERY(path, "since", since, "until", until, "id",
                                      option_value(call->line, OPTION_ID), "outcome",
                                      option_value(call->line, OPTION_OUTCOME)),
-                        columns);
+                        tenant ? columns + 1 : columns);
 }
 
 static const struct command command = {

@@ -102,7 +102,9 @@ static int adopt(struct invocation *call)
     };
 
     return request_change(call, "POST", CLIENT_PATH("adoptions"),
-                          json_pack("{s:b}", "keep_tokens", switch_is_on(call, OPTION_KEEP_TOKENS)),
+                          json_pack("{s:b, s:b}", "keep_tokens",
+                                    switch_is_on(call, OPTION_KEEP_TOKENS), "drop_missing",
+                                    switch_is_on(call, OPTION_DROP_MISSING)),
                           columns);
 }
 
@@ -113,7 +115,7 @@ static const struct command commands[] = {
      .required = WITH(FILE), .optional = WITH(FORCE), .run = create_backup},
     {"adopt", NULL, "Brings a restored catalog up to the storage node's newer state.",
      "It revokes all issued tokens, since some may have been revoked after the backup.",
-     .optional = WITH(KEEP_TOKENS), .run = adopt},
+     .optional = WITH(KEEP_TOKENS) | WITH(DROP_MISSING), .run = adopt},
 };
 
 const struct command_group backup_group = {

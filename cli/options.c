@@ -90,6 +90,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_DETACH] = {"detach", .help = "also end all its attachments"},
     [OPTION_PURGE] = {"purge", .help = "delete the data now, beyond restoring"},
     [OPTION_KEEP_TOKENS] = {"keep-tokens", .help = "leave the backup's tokens valid"},
+    [OPTION_DROP_MISSING] = {"drop-missing",
+                             .help = "forget volumes whose files a restored node lacks"},
     [OPTION_NO_WAIT] = {"no-wait", .help = "do not wait for work that goes on in the background"},
     [OPTION_FORCE] = {"force", .help = "override the safeguard described above"},
     [OPTION_FILE] = {"file", "FILE",

@@ -155,26 +155,32 @@ static int show_volume(struct invocation *call)
     return request_show(call, CLIENT_PATH(VOLUMES(call), call->operand), columns);
 }
 
-/* A deleted volume has given up its name, so --purge misses it, and would pass for its end. */
-static int mention_kept(struct invocation *call)
+/* Returns 1 and the ID of a deleted volume whose `key` is the operand, or 0. */
+static int find_deleted(struct invocation *call, const char *key, char id[ID_SIZE])
 {
     json_auto_t *deleted = NULL;
     int r = client_list(&call->client, CLIENT_PATH(DELETED(call)), &deleted, &call->error);
-    const json_t *kept = client_find_item(deleted, "name", call->operand);
+    const json_t *kept = client_find_item(deleted, key, call->operand);
 
-    if (kept)
-        terminal_note("a deleted volume %s is still kept; `berthctl volume purge %s` removes it",
-                      call->operand, json_text(kept, "id"));
-    return r == -ENOENT ? 0 : r;
+    snprintf(id, ID_SIZE, "%s", json_text(kept, "id"));
+    return r < 0 && r != -ENOENT ? r : kept != NULL;
 }
 
 static int delete_volume(struct invocation *call)
 {
     struct client_path path = CLIENT_PATH(VOLUMES(call), call->operand);
     bool purge = switch_is_on(call, OPTION_PURGE);
+    char id[ID_SIZE];
     int r = request_delete(call, CLIENT_QUERY(path, "purge", purge ? "true" : NULL));
 
-    return r < 0 || !purge ? r : mention_kept(call);
+    if (r < 0 || !purge)
+        return r;
+    /* A deleted volume has given up its name, so --purge misses it, and would pass for its end. */
+    r = find_deleted(call, "name", id);
+    if (r > 0)
+        terminal_note("a deleted volume %s is still kept; `berthctl volume purge %s` removes it",
+                      call->operand, id);
+    return r;
 }
 
 static int list_deleted(struct invocation *call)
@@ -182,7 +188,7 @@ static int list_deleted(struct invocation *call)
     return request_list(call, CLIENT_PATH(DELETED(call)), deleted_columns);
 }
 
-/* Several deleted volumes may have one name, and the API would call a name "purged already". */
+/* Several deleted volumes may have one name. */
 static int require_id(struct invocation *call)
 {
     if (!id_is_valid(call->operand, NULL))
@@ -204,9 +210,16 @@ static int restore_volume(struct invocation *call)
 
 static int purge_volume(struct invocation *call)
 {
-    return require_id(call)
-               ?: client_call(&call->client, "DELETE", CLIENT_PATH(DELETED(call), call->operand),
-                              NULL, NULL, &call->error);
+    char id[ID_SIZE];
+    int found = require_id(call) ?: find_deleted(call, "id", id);
+
+    if (found < 0)
+        return found;
+    int r = client_call(&call->client, "DELETE", CLIENT_PATH(DELETED(call), call->operand), NULL,
+                        NULL, &call->error);
+    if (r >= 0 && !found)
+        terminal_note("nothing to purge: no deleted volume has the ID %s", call->operand);
+    return r;
 }
 
 static int list_attachments(struct invocation *call)

@@ -12,7 +12,8 @@
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/="
 
 enum {
-    FILE_SIZE = 4096
+    FILE_SIZE = 4096,
+    SECRET_DIGITS = 32,
 };
 
 int client_token_parse(char token[CLIENT_TOKEN_SIZE], const char *text, const char *origin,
@@ -34,12 +35,23 @@ int client_token_parse(char token[CLIENT_TOKEN_SIZE], const char *text, const ch
     return 0;
 }
 
+static bool looks_like_token(const char *name)
+{
+    const char *start = strstr(name, "berth_");
+
+    return start && strspn(start + strlen("berth_"), "0123456789abcdef") >= SECRET_DIGITS;
+}
+
 int client_token_read(char token[CLIENT_TOKEN_SIZE], const char *path, struct error *error)
 {
     char text[FILE_SIZE], origin[sizeof(error->text) / 2];
     ssize_t length = read_small_file(path, text, sizeof(text));
 
     snprintf(origin, sizeof(origin), "the token file %s", path);
+    if (length < 0 && looks_like_token(path))
+        return error_set(
+            error, -EINVAL,
+            "the token file is given as a token; write that into a file, and name the file");
     if (length < 0)
         return error_set(error, -EINVAL, "cannot read %s: %s", origin, strerror(-length));
     if (strlen(text) != (size_t)length)

@@ -42,6 +42,8 @@ int control_post_restore(struct http_exchange *exchange)
     r = http_fields_finish(exchange, &fields);
     if (r == 0)
         r = begin_epoch(exchange, epoch, restores);
+    if (r == 0)
+        r = volumes_publish_all(node);
     if (r < 0)
         return control_report_failure(exchange, r);
     for (size_t i = 0; i < node->pool_count; i++)
@@ -75,10 +77,9 @@ int control_get_data(struct http_exchange *exchange)
     const char *id = exchange->parameters[1];
     uint64_t size_bytes = 0;
 
-    if (!pool || !id_is_valid(id, NULL))
-        return http_fail(exchange, 404, "not_found", "This node has no pool '%s'.",
-                         exchange->parameters[0]);
-    int r = pool->ops->find(pool, id, &size_bytes);
+    if (!id_is_valid(id, NULL))
+        return http_fail(exchange, 400, "invalid_request", "The path needs an ID.");
+    int r = pool ? pool->ops->find(pool, id, &size_bytes) : 0;
     if (r < 0 && r != -ENOENT)
         return control_report_failure(exchange, r);
     return http_reply(exchange, 200, json_pack("{sI}", "size_bytes", (json_int_t)size_bytes));

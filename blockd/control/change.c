@@ -35,6 +35,7 @@ void claim_release(struct claim *claim)
     NODE_LOCKED(claim->node);
     list_remove(&claim->link);
     pthread_cond_broadcast(&claim->node->claim_released);
+    claim->node = NULL;
 }
 
 static int check_order(struct node *node, const struct change *change)

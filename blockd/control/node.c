@@ -94,6 +94,26 @@ static int require_all_pools(struct node *node, struct error *error)
     return r < 0 ? error_set(error, r, "cannot read the node's volumes: %s", strerror(-r)) : 0;
 }
 
+/* It would serve as another node, beside volumes that nobody could reach. */
+static int refuse_strange_volumes(struct node *node, struct error *error)
+{
+    struct node_history history;
+    int r = change_read_history(node, &history);
+
+    if (r < 0)
+        return error_set(error, r, "cannot read the node's state: %s", strerror(-r));
+    if (*history.epoch || history.restored)
+        return 0;
+    for (size_t i = 0; i < node->pool_count; i++) {
+        if (node->pools[i]->ops->holds_volumes(node->pools[i]))
+            return error_set(error, -EEXIST,
+                             "pool %s holds volumes, but %s/node.db is new; check --state-dir, or "
+                             "bring back a lost one with --restore",
+                             node->pools[i]->name, node->options->state_directory);
+    }
+    return 0;
+}
+
 static int start_workers(struct node *node, struct error *error)
 {
     node->workers = calloc(node->options->worker_count, sizeof(*node->workers));
@@ -147,8 +167,17 @@ static int take_steps(struct node *node, const struct options *options, start_st
 int node_start(struct node *node, const struct options *options, struct error *error)
 {
     start_step *const steps[] = {
-        lock_state, open_transport,    node_listen_for_nbd, node_open_database, node_take_identity,
-        open_pools, require_all_pools, start_workers,       resume_serving,     NULL,
+        lock_state,
+        open_transport,
+        node_listen_for_nbd,
+        node_open_database,
+        node_take_identity,
+        open_pools,
+        require_all_pools,
+        refuse_strange_volumes,
+        start_workers,
+        resume_serving,
+        NULL,
     };
 
     return take_steps(node, options, steps, error);

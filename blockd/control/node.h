@@ -49,6 +49,7 @@ struct change {
     bool deleted;
     const char *message;     /* the object's fields, as JSON */
     uint64_t deadline_ms;    /* after which it answers `busy` */
+    bool may_wait;           /* for a copy */
     struct problem *problem; /* for the reason of a refusal */
 };
 
@@ -69,6 +70,7 @@ struct volume_spec {
     bool thick;
     const char *source_id; /* what to fill it from, unless it has that revision; or NULL */
     uint64_t revision;
+    bool has_data; /* the catalog has seen it whole, so it must not be made afresh */
 };
 
 struct volume_record {
@@ -76,6 +78,7 @@ struct volume_record {
     struct pool *pool; /* a node does not start without the pools of its volumes */
     uint32_t block_bytes;
     uint64_t revision;
+    bool is_unpublished; /* a rollback has been decided, and may have yet to take effect */
 };
 
 /* How far the node has followed its catalog. */
@@ -179,6 +182,7 @@ int change_read_history(struct node *node, struct node_history *history);
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
                unsigned *percent);
 int volume_delete(struct node *node, const struct change *change);
+int volumes_publish_all(struct node *node);
 int volume_load_record(struct node *node, const char *id, struct volume_record *record);
 
 /* open_volumes.c */

@@ -89,6 +89,7 @@ static int put_volume(struct put *put)
     read_source(put, &spec);
     json_field_string(&put->fields, "pool", put->spec, NAME_MAX_BYTES, &spec.pool);
     json_field_bool(&put->fields, "thick", JSON_OPTIONAL, &spec.thick);
+    json_field_bool(&put->fields, "has_data", JSON_OPTIONAL, &spec.has_data);
     json_field_count(&put->fields, "size_bytes", put->spec, 1, INT64_MAX, &spec.size_bytes);
     if (spec.size_bytes % VOLUME_SIZE_UNIT)
         json_field_refuse(&put->fields, "size_bytes", "must be a multiple of %d", VOLUME_SIZE_UNIT);
@@ -154,6 +155,7 @@ static void read_envelope(struct put *put)
     json_field_bool(fields, "deleted", JSON_OPTIONAL, &change->deleted);
     json_field_bool(fields, "wait", JSON_OPTIONAL, &wait);
     change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
+    change->may_wait = wait;
     put->spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
 }
 

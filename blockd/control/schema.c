@@ -15,10 +15,10 @@ static const char *const migrations[] = {
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
     "  deleted INTEGER NOT NULL, message TEXT) STRICT;"
     "CREATE INDEX tombstones ON changes (generation) WHERE deleted;"
-    /* Snapshots too. `revision` counts the rollbacks. */
+    /* Snapshots too. `revision` counts the rollbacks; see volumes.c for `is_unpublished`. */
     "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
     "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT, thick INTEGER NOT NULL,"
-    "  revision INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "  revision INTEGER NOT NULL, is_unpublished INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
     /* Settings are JSON, as in the node protocol. A policy may be named before it has arrived. */
     "CREATE TABLE pools (name TEXT PRIMARY KEY, capacity TEXT NOT NULL) STRICT, WITHOUT ROWID;"
     "CREATE TABLE policies (id TEXT PRIMARY KEY, qos TEXT NOT NULL) STRICT, WITHOUT ROWID;"

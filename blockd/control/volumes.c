@@ -1,11 +1,14 @@
 /* Creating, growing, filling and deleting volumes. A snapshot is one that nothing can attach.
  *
  * The file comes before its record. If a crash falls between the two, the change is still
- * unconfirmed, and the catalog either repeats it or sends a tombstone. */
+ * unconfirmed, and the catalog either repeats it or sends a tombstone. A rollback cannot be taken
+ * back like that, so its record decides it, between preparing the contents and publishing them. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "blockd/control/node.h"
 #include "common/index.h"
+#include "common/log.h"
 #include "quota/qos_json.h"
 
 enum {
@@ -17,10 +20,10 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r =
-        sql_get(node->db, &row,
-                "SELECT pool, size_bytes, thick, block_bytes, revision FROM volumes WHERE id = $1",
-                SQL_TEXT(id));
+    int r = sql_get(node->db, &row,
+                    "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished"
+                    " FROM volumes WHERE id = $1",
+                    SQL_TEXT(id));
 
     if (r < 0)
         return r;
@@ -29,6 +32,7 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         .pool = node_find_pool(node, sql_text(row, 0)),
         .block_bytes = sqlite3_column_int64(row, 3),
         .revision = sqlite3_column_int64(row, 4),
+        .is_unpublished = sqlite3_column_int(row, 5),
     };
     return 0;
 }
@@ -44,12 +48,14 @@ static int store_record(struct node *node, const struct change *change,
     if (r == 0)
         r = change_commit(
             node, change,
-            "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE"
-            " SET size_bytes = $3, qos = $5, policy = $6, revision = $8",
+            "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
+            " is_unpublished) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO "
+            "UPDATE"
+            " SET size_bytes = $3, qos = $5, policy = $6, revision = $8, is_unpublished = $9",
             SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
             SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
-            SQL_INT(record->shape.thick), SQL_INT(record->revision));
+            SQL_INT(record->shape.thick), SQL_INT(record->revision),
+            SQL_INT(record->is_unpublished));
     if (r == 0 && volume)
         volume->size_bytes = record->shape.size_bytes;
     return r < 0 ? r : volume_apply_qos(node, change->id);
@@ -103,8 +109,11 @@ static int fill(struct node *node, const struct change *change, const char *sour
 
     const struct fill_order order = {target->shape, source.shape, source.pool,
                                      id_is_valid(source_id, "vol"), target->revision};
-    r = target->pool->ops->fill(
-        target->pool, &order, MIN(change->deadline_ms, monotonic_ms() + COPY_PATIENCE_MS), percent);
+    r = target->pool->ops->fill(target->pool, &order, 0, percent);
+    claim_release(&claim);
+    if (r == -EINPROGRESS && change->may_wait)
+        r = target->pool->ops->fill(target->pool, &order, monotonic_ms() + COPY_PATIENCE_MS,
+                                    percent);
     if (r == -EBUSY)
         return problem_set(change->problem, 503, "busy", "The pool is making too many copies.");
     return r;
@@ -116,34 +125,90 @@ static void abandon_fills(struct node *node, const char *id)
         node->pools[i]->ops->abandon_fills(node->pools[i], id);
 }
 
-/* `old` is NULL for a new volume. */
-static int shape_file(struct node *node, const struct change *change, const char *source_id,
-                      const struct volume_record *old, struct volume_record *new, unsigned *percent)
+static int publish(struct node *node, const struct volume_record *record)
 {
+    int r = record->pool->ops->publish(record->pool, record->shape.id);
+
+    if (r < 0)
+        return r;
+    NODE_LOCKED(node);
+    return sql_run(node->db, "UPDATE volumes SET is_unpublished = 0 WHERE id = $1",
+                   SQL_TEXT(record->shape.id));
+}
+
+static int find_unpublished(struct node *node, char id[ID_SIZE])
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_get(node->db, &row, "SELECT id FROM volumes WHERE is_unpublished");
+
+    if (r == 0)
+        sql_copy_text(row, 0, id, ID_SIZE);
+    return r;
+}
+
+int volumes_publish_all(struct node *node)
+{
+    struct volume_record record;
+    char id[ID_SIZE];
+    int r;
+
+    while ((r = find_unpublished(node, id)) == 0) {
+        r = volume_load_record(node, id, &record);
+        if (r == 0)
+            r = publish(node, &record);
+        if (r < 0)
+            return r;
+    }
+    return r == -ENOENT ? 0 : r;
+}
+
+/* An empty file in its place would hide that the wrong filesystem is mounted. */
+static int require_data(const struct change *change, struct pool *pool)
+{
+    uint64_t bytes;
+    int r = pool->ops->find(pool, change->id, &bytes);
+
+    if (r == -ENOENT)
+        return problem_set(change->problem, 404, "not_found", "The pool '%s' has no file of %s.",
+                           pool->name, change->id);
+    return r;
+}
+
+/* `old` is NULL if the node has no record of it. */
+static int shape_file(struct node *node, const struct change *change,
+                      const struct volume_spec *spec, const struct volume_record *old,
+                      struct volume_record *new, unsigned *percent)
+{
+    const struct pool_ops *ops = new->pool->ops;
     int r = 0;
 
-    if (source_id && (!old || old->revision < new->revision))
-        r = fill(node, change, source_id, new, percent);
-    else if (!old || old->shape.size_bytes < new->shape.size_bytes)
-        r = new->pool->ops->create(new->pool, &new->shape);
-    if (r == -EFBIG || (r == -EINVAL && !source_id))
+    if (spec->source_id && (!old || old->revision < new->revision)) {
+        r = fill(node, change, spec->source_id, new, percent);
+        new->is_unpublished = old;
+        if (r == 0 && !old)
+            r = ops->publish(new->pool, change->id);
+    } else if (!old || old->shape.size_bytes < new->shape.size_bytes) {
+        r = spec->has_data ? require_data(change, new->pool) : 0;
+        if (r == 0)
+            r = ops->create(new->pool, &new->shape);
+    }
+    if (r == -EFBIG || (r == -EINVAL && !spec->source_id))
         return problem_set(change->problem, 422, "size_unsupported",
                            "The pool's filesystem cannot hold a file of %" PRIu64 " bytes.",
                            new->shape.size_bytes);
     return r;
 }
 
-int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
-               unsigned *percent)
+static int put(struct node *node, const struct change *change, const struct volume_spec *spec,
+               struct pool *pool, unsigned *percent)
 {
-    struct pool *pool = node_find_pool(node, spec->pool);
     struct volume_record old = {0};
-
-    if (!pool)
-        return problem_set(change->problem, 404, "not_found", "This node has no pool '%s'.",
-                           spec->pool);
     int r = volume_load_record(node, change->id, &old);
     bool is_new = r == -ENOENT;
+
+    if (old.is_unpublished)
+        r = publish(node, &old);
     if (r < 0 && !is_new)
         return r;
     if (!is_new && (old.pool != pool || old.shape.thick != spec->thick))
@@ -156,12 +221,38 @@ int volume_put(struct node *node, const struct change *change, const struct volu
         .block_bytes = old.block_bytes ?: pool->block_bytes,
         .revision = MAX(spec->revision, old.revision),
     };
-    r = shape_file(node, change, spec->source_id, is_new ? NULL : &old, &new, percent);
+    r = shape_file(node, change, spec, is_new ? NULL : &old, &new, percent);
     if (r == 0)
         r = store_record(node, change, &new, &spec->qos);
+    if (r == 0 && new.is_unpublished)
+        r = publish(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
         abandon_fills(node, change->id);
     return r;
+}
+
+static bool may_have_rolled_back(struct node *node, const char *id, const struct volume_spec *spec)
+{
+    struct volume_record record;
+
+    return spec->source_id && spec->revision > 0 &&
+           (volume_load_record(node, id, &record) < 0 || record.revision >= spec->revision);
+}
+
+int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
+               unsigned *percent)
+{
+    struct pool *pool = node_find_pool(node, spec->pool);
+
+    if (!pool)
+        return problem_set(change->problem, 404, "not_found", "This node has no pool '%s'.",
+                           spec->pool);
+    int r = put(node, change, spec, pool, percent);
+    if (r == 0 || change->problem->status || !may_have_rolled_back(node, change->id, spec))
+        return r;
+    /* Any other answer would say that the volume is as it was. */
+    log_error("cannot finish the rollback of %s: %s", change->id, strerror(-r));
+    return problem_set(change->problem, 503, "busy", "The rollback has yet to be finished.");
 }
 
 /* Without a record, any pool may hold the file of a creation that was cut short. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "blockd/store/file_pool.h"
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/macros.h"
@@ -49,6 +50,9 @@ static int transfer(const struct copy_order *order, char *buffer, uint64_t offse
         return moved < 0 ? -errno : -ENODATA;
     if (is_zeros(buffer, bytes))
         return 0;
+    int r = order->needs_space ? file_space_require(order->to_fd, SLICE_BYTES) : 0;
+    if (r < 0)
+        return r;
     moved = pwrite(order->to_fd, buffer, bytes, offset);
     if (moved != (ssize_t)bytes)
         return moved < 0 ? -errno : -ENOSPC;
@@ -99,6 +103,9 @@ static void take_turn(struct file_copier *copier, struct copy *copy)
     copier->running = copy;
     pthread_mutex_unlock(&copier->lock);
     int status = copy_slice(&copy->order, copier->buffer, &offset);
+    /* Its space is better used by the volumes than kept until someone asks for the outcome. */
+    if (status == -ENOSPC && ftruncate(copy->order.to_fd, 0) < 0)
+        status = -errno;
     pthread_mutex_lock(&copier->lock);
     copier->running = NULL;
     copy->offset = offset;

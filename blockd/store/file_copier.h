@@ -2,6 +2,7 @@
  * large one holds up neither the small ones nor the volumes. Any thread may call these. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/id.h"
@@ -13,6 +14,7 @@ struct copy_order {
     uint64_t revision;
     int from_fd, to_fd; /* the target reads as zeros, and is large enough */
     uint64_t bytes;     /* a multiple of a page */
+    bool needs_space;   /* the target is thin */
 };
 
 int file_copier_new(struct file_copier **copier);

@@ -1,20 +1,21 @@
-/* Snapshots, clones and rollbacks. The target is built as ID.part, and renamed once it is whole.
+/* Snapshots, clones and rollbacks. The target is built as ID.part, and is ID.next once it is whole.
  *
  * A reflink is atomic against concurrent writes, and waits for those under way, so a volume in use
  * needs no pause of ours that a failure could leave in place. Where the target must not share its
  * source's space, a reflink named ID.cut holds the instant while it is copied, also over a restart.
  */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "blockd/store/file_pool.h"
 
 #define PART ".part"
+#define NEXT ".next"
 #define CUT ".cut"
 
 struct name {
@@ -52,17 +53,18 @@ static int create_part(const struct file_pool *files, const char *id)
     return fd;
 }
 
-static int rename_part(const struct file_pool *files, const char *id, const char *suffix)
+static int rename_file(const struct file_pool *files, const char *id, const char *from,
+                       const char *to)
 {
     int directory = files->directory_fd;
 
-    if (renameat(directory, name_of(id, PART).text, directory, name_of(id, suffix).text) < 0)
+    if (renameat(directory, name_of(id, from).text, directory, name_of(id, to).text) < 0)
         return -errno;
     return fsync(directory) < 0 ? -errno : 0;
 }
 
 /* Within the source's pool. */
-static int reflink(const struct fill_order *order, const char *suffix)
+static int reflink(const struct fill_order *order, const char *suffix, uint64_t bytes)
 {
     const struct file_pool *files = file_pool_of(order->source_pool);
     AUTO(close_fd) int from = open_file(files, order->source.id, "", O_RDONLY);
@@ -72,10 +74,9 @@ static int reflink(const struct fill_order *order, const char *suffix)
     AUTO(close_fd) int to = create_part(files, order->target.id);
     if (to < 0)
         return to;
-    uint64_t bytes = *suffix ? order->source.size_bytes : order->target.size_bytes;
     if (ioctl(to, FICLONE, from) < 0 || ftruncate(to, bytes) < 0 || fsync(to) < 0)
         return -errno;
-    return rename_part(files, order->target.id, suffix);
+    return rename_file(files, order->target.id, PART, suffix);
 }
 
 static int open_steady_source(const struct fill_order *order)
@@ -87,20 +88,37 @@ static int open_steady_source(const struct fill_order *order)
     int fd = open_file(files, order->target.id, CUT, O_RDONLY);
     if (fd != -ENOENT)
         return fd;
-    int r = reflink(order, CUT);
+    int r = reflink(order, CUT, order->source.size_bytes);
     return r < 0 ? r : open_file(files, order->target.id, CUT, O_RDONLY);
+}
+
+/* A copy that cannot fit would take the space of other volumes' writes before it failed. How much
+ * of a thick source is data shows only on the way. */
+static int require_room(struct file_pool *files, const struct fill_order *order, int from)
+{
+    struct stat status;
+
+    if (order->source.thick || order->target.thick)
+        return 0;
+    if (fstat(from, &status) < 0)
+        return -errno;
+    return file_space_require(files->directory_fd, status.st_blocks * S_BLKSIZE);
 }
 
 static int start_copy(struct file_pool *files, const struct fill_order *order)
 {
-    struct copy_order copy = {.revision = order->revision, .bytes = order->source.size_bytes};
+    struct copy_order copy = {.revision = order->revision,
+                              .bytes = order->source.size_bytes,
+                              .needs_space = !order->target.thick};
 
     file_copier_cancel(files->copier, order->target.id);
     AUTO(close_fd) int from = open_steady_source(order);
     if (from < 0)
         return from;
     AUTO(close_fd) int to = create_part(files, order->target.id);
-    int r = to < 0 ? to : file_space_extend(files, to, &order->target);
+    int r = to < 0 ? to : require_room(files, order, from);
+    if (r == 0)
+        r = file_space_extend(files, to, &order->target);
     if (r < 0)
         return r;
     snprintf(copy.id, sizeof(copy.id), "%s", order->target.id);
@@ -117,7 +135,7 @@ static int copy(struct file_pool *files, const struct fill_order *order, uint64_
 
     if (r == -ESRCH && (r = start_copy(files, order)) == 0)
         r = file_copier_await(files->copier, id, order->revision, deadline_ms, percent);
-    return r < 0 ? r : rename_part(files, id, "");
+    return r < 0 ? r : rename_file(files, id, PART, NEXT);
 }
 
 /* A thick volume that shared its space would need more of it for the next write. */
@@ -126,7 +144,8 @@ int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
 {
     bool may_share = pool == order->source_pool && pool->has_reflinks && !order->source.thick &&
                      !order->target.thick;
-    int r = may_share ? reflink(order, "") : copy(file_pool_of(pool), order, deadline_ms, percent);
+    int r = may_share ? reflink(order, NEXT, order->target.size_bytes)
+                      : copy(file_pool_of(pool), order, deadline_ms, percent);
 
     if (r < 0 && r != -EINPROGRESS) {
         remove_file(file_pool_of(pool), order->target.id, PART);
@@ -135,23 +154,29 @@ int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
     return r;
 }
 
-static void remove_all_unfinished(const struct file_pool *files)
+int file_publish(struct pool *pool, const char *target_id)
 {
-    int fd = openat(files->directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    const struct dirent *entry;
+    const struct file_pool *files = file_pool_of(pool);
+    int r = rename_file(files, target_id, NEXT, "");
 
-    if (!directory) {
-        close_fd(&fd);
-        return;
-    }
-    while ((entry = readdir(directory))) {
-        const char *suffix = strchrnul(entry->d_name, '.');
-        if (suffix - entry->d_name == ID_SIZE - 1 &&
-            (strcmp(suffix, PART) == 0 || strcmp(suffix, CUT) == 0))
-            unlinkat(fd, entry->d_name, 0);
-    }
-    closedir(directory);
+    /* An earlier call may have failed after the rename. */
+    if (r == -ENOENT)
+        return fsync(files->directory_fd) < 0 ? -errno : 0;
+    return r;
+}
+
+static void remove_unpublished(const struct file_pool *files, const char *id)
+{
+    remove_file(files, id, PART);
+    remove_file(files, id, NEXT);
+    remove_file(files, id, CUT);
+}
+
+static bool remove_if_unpublished(const struct file_pool *files, const char *id, const char *suffix)
+{
+    if (*suffix)
+        remove_unpublished(files, id);
+    return false;
 }
 
 void file_abandon_fills(struct pool *pool, const char *target_id)
@@ -159,10 +184,8 @@ void file_abandon_fills(struct pool *pool, const char *target_id)
     const struct file_pool *files = file_pool_of(pool);
 
     file_copier_cancel(files->copier, target_id);
-    if (!target_id) {
-        remove_all_unfinished(files);
-        return;
-    }
-    remove_file(files, target_id, PART);
-    remove_file(files, target_id, CUT);
+    if (target_id)
+        remove_unpublished(files, target_id);
+    else
+        file_pool_search(files, remove_if_unpublished);
 }

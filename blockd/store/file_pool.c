@@ -2,6 +2,7 @@
  * volume and snapshot, named by its ID. */
 #include "blockd/store/file_pool.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
@@ -64,6 +65,40 @@ static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_
     return 0;
 }
 
+bool file_pool_search(const struct file_pool *files,
+                      bool (*matches)(const struct file_pool *files, const char *id,
+                                      const char *suffix))
+{
+    int fd = openat(files->directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    const struct dirent *entry;
+    bool found = false;
+    char id[ID_SIZE];
+
+    if (!directory) {
+        close_fd(&fd);
+        return false;
+    }
+    while (!found && (entry = readdir(directory))) {
+        snprintf(id, sizeof(id), "%.*s", ID_SIZE - 1, entry->d_name);
+        if (id_is_valid(id, "vol") || id_is_valid(id, "snp"))
+            found = matches(files, id, entry->d_name + strlen(id));
+    }
+    closedir(directory);
+    return found;
+}
+
+static bool is_published(UNUSED const struct file_pool *files, UNUSED const char *id,
+                         const char *suffix)
+{
+    return !*suffix;
+}
+
+static bool holds_volumes(struct pool *pool)
+{
+    return file_pool_search(file_pool_of(pool), is_published);
+}
+
 /* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
 static int lock_volume(int fd, uint64_t deadline_ms)
 {
@@ -113,8 +148,10 @@ static const struct pool_ops file_pool_ops = {
     .create = create_volume,
     .destroy = destroy_volume,
     .fill = file_fill,
+    .publish = file_publish,
     .abandon_fills = file_abandon_fills,
     .find = find_volume,
+    .holds_volumes = holds_volumes,
     .open = open_volume,
     .space = file_space_measure,
     .close = close_pool,

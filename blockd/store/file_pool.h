@@ -19,11 +19,19 @@ static inline struct file_pool *file_pool_of(struct pool *pool)
     return CONTAINER_OF(pool, struct file_pool, pool);
 }
 
+/* Calls `matches` for the files of volumes and snapshots, until it returns true. */
+bool file_pool_search(const struct file_pool *files,
+                      bool (*matches)(const struct file_pool *files, const char *id,
+                                      const char *suffix));
+
 /* file_space.c */
 
 /* Finds out whether the filesystem has reflinks, and how large a file can be. */
 void file_space_probe(struct file_pool *files);
 int file_space_measure(struct pool *pool, struct pool_space *space);
+
+/* -ENOSPC if so many more bytes would leave the file's pool full. */
+int file_space_require(int fd, uint64_t bytes);
 
 /* Works only on a file that is still empty. */
 void file_space_hint_extents(int fd);
@@ -31,7 +39,8 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
-/* file_fill.c: two of `struct pool_ops` */
+/* file_fill.c: part of `struct pool_ops` */
 int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
               unsigned *percent);
+int file_publish(struct pool *pool, const char *target_id);
 void file_abandon_fills(struct pool *pool, const char *target_id);

@@ -34,15 +34,28 @@ void file_space_probe(struct file_pool *files)
     files->pool.max_volume_bytes = find_largest_size(fd);
 }
 
-int file_space_measure(struct pool *pool, struct pool_space *space)
+static int measure(int fd, struct pool_space *space)
 {
     struct statvfs status;
 
-    if (fstatvfs(file_pool_of(pool)->directory_fd, &status) < 0)
+    if (fstatvfs(fd, &status) < 0)
         return -errno;
     space->total_bytes = (uint64_t)status.f_blocks * status.f_frsize;
     space->free_bytes = (uint64_t)status.f_bavail * status.f_frsize;
     return 0;
+}
+
+int file_space_measure(struct pool *pool, struct pool_space *space)
+{
+    return measure(file_pool_of(pool)->directory_fd, space);
+}
+
+int file_space_require(int fd, uint64_t bytes)
+{
+    struct pool_space space = {0};
+    int r = measure(fd, &space);
+
+    return r == 0 && space.free_bytes < bytes + POOL_FULL_BYTES ? -ENOSPC : r;
 }
 
 /* Only XFS takes hints. One that the file has inherited from its directory is the operator's. */
@@ -61,12 +74,8 @@ void file_space_hint_extents(int fd)
  * of other volumes. */
 static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t bytes)
 {
-    struct pool_space space = {0};
-
     pthread_mutex_lock(&files->thick_lock);
-    int r = file_space_measure(&files->pool, &space);
-    if (r == 0 && space.free_bytes < bytes + POOL_FULL_BYTES)
-        r = -ENOSPC;
+    int r = file_space_require(fd, bytes);
     if (r == 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes) < 0)
         r = -errno;
     pthread_mutex_unlock(&files->thick_lock);

@@ -98,17 +98,22 @@ struct pool_ops {
     int (*create)(struct pool *pool, const struct volume_shape *volume);
     int (*destroy)(struct pool *pool, const char *volume_id);
 
-    /* Makes or replaces the target, whole or not at all, with the source as it was at one instant.
-     * If that is not done by the deadline, it goes on in the background: repeat the order until it
-     * no longer gives -EINPROGRESS and a percentage. One thread at a time for each target. */
+    /* Durably prepares the target's next contents: the source as it was at one instant, which the
+     * first call fixes. What is not done by the deadline goes on in the background: repeat the
+     * order until it no longer gives -EINPROGRESS and a percentage. One thread at a time for each
+     * target. */
     int (*fill)(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
                 unsigned *percent);
 
-    /* Drops what unfinished fills of one target, or with NULL of all, have left in this pool. */
+    /* Makes the prepared contents, if there are any, the target's. It needs no space. */
+    int (*publish)(struct pool *pool, const char *target_id);
+
+    /* Drops what unpublished fills of one target, or with NULL of all, have left in this pool. */
     void (*abandon_fills)(struct pool *pool, const char *target_id);
 
     /* -ENOENT if the pool has no data under that ID. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
+    bool (*holds_volumes)(struct pool *pool);
 
     /* Waits for IO that a dead process left in the kernel, and fails with -EBUSY at the deadline.
      */

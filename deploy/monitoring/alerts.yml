@@ -41,6 +41,13 @@ groups:
         annotations:
           summary: "The storage node has left a change unconfirmed for 10 minutes."
 
+      - alert: BerthCopyStuck
+        expr: berth_copies > 0 and changes(berth_copies_progress_percent[30m]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "No snapshot, clone or rollback that is being copied makes progress."
+
       - alert: BerthMetricsIncomplete
         expr: berth_io_metrics_complete == 0 and berth_node_up == 1 and berth_catalog_mismatch == 0
         for: 15m

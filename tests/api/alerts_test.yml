@@ -38,6 +38,23 @@ tests:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations: {summary: "Volumes that fail all IO: 2."}
 
+  - name: copies
+    interval: 1m
+    input_series:
+      - {series: 'berth_copies{instance="a"}', values: 1x70}
+      - {series: 'berth_copies_progress_percent{instance="a"}', values: 40x70}
+      - {series: 'berth_copies{instance="slow"}', values: 1x70}
+      - {series: 'berth_copies_progress_percent{instance="slow"}', values: 1x24 2x24 3x24}
+      - {series: 'berth_copies{instance="idle"}', values: 0x70}
+      - {series: 'berth_copies_progress_percent{instance="idle"}', values: 0x70}
+    alert_rule_test:
+      - alertname: BerthCopyStuck
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: No snapshot, clone or rollback that is being copied makes progress.
+
   - name: what an outage explains is not reported again
     interval: 1m
     input_series:

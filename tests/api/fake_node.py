@@ -11,7 +11,7 @@ import threading
 from harness.daemons import PATIENCE_SECONDS
 
 ENVELOPE = {"epoch", "restores", "generation", "horizon", "deleted", "wait", "about"}
-SETTINGS = {"qos", "policy", "thick", "revision", "source"}
+SETTINGS = {"qos", "policy", "thick", "revision", "source", "has_data"}
 KINDS = {"policies": "qos", "pools": "pol", "snapshots": "snp"}
 FIELDS = {
     "volumes": {"pool", "size_bytes"},
@@ -107,6 +107,7 @@ class FakeNode:
         self.rdma = [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain"}]
         self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
         self.pools = ["default"]
+        self.failed_volumes = []
         self.volumes, self.sessions, self.attachments = {}, {}, {}
         self.settings = {}  # the newest message about each object
         self.credentials = {}
@@ -185,7 +186,7 @@ class FakeNode:
                   "total_bytes": 1 << 40, "free_bytes": 1 << 39, "max_volume_bytes": 1 << 60,
                   "full": False, "reflinks": True} for name in self.pools]
         return {"id": self.id, "version": "0.1.0", "epoch": self.epoch, "restores": 0,
-                "restored": False, "failed_volumes": [],
+                "restored": False, "failed_volumes": self.failed_volumes,
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
                 "nbd": self.nbd, "pools": pools}
 

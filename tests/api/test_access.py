@@ -107,7 +107,8 @@ def test_the_objects_of_others_look_like_missing_ones_in_a_body_or_a_query_too(r
         ]]
 
     before = holdings(rig)
-    assert answers(theirs) == answers(MISSING)
+    missing = MISSING | {"volume": "vol_" + "1" * 24, "tenant": "ten_" + "0" * 24}
+    assert answers(theirs) == answers(missing)
     assert holdings(rig) == before
 
 

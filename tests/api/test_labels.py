@@ -79,3 +79,10 @@ def test_an_etag_ignores_attachments_and_other_routes_refuse_if_match(rig):
     rig.attach()
     assert rig.admin.request("GET", DISK).headers["ETag"] == made.headers["ETag"]
     assert rig.admin.request("DELETE", f"{DISK}/attachments", None, {"If-Match": "*"}).status == 400
+
+
+def test_a_filter_that_nothing_could_match_is_refused(cloud):
+    for route, cause in [("volumes?state=deleted", "available"), ("audit?id=disk", "an ID"),
+                         ("snapshots?volume_id=disk", "an ID"), ("audit?outcome=ok", "done")]:
+        assert cause in cloud.admin.refused(
+            400, "invalid_request", "GET", f"/v1/tenants/acme/{route}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from api.cloud import MIB, TENANT, VOLUMES, at_once, attachments_of
+from api.cloud import MIB, TENANT, VOLUMES, at_once, attachments_of, in_background
 from harness.daemons import wait_until
 
 DISK, SNAPSHOTS = f"{VOLUMES}/disk", f"{TENANT}/snapshots"
@@ -74,11 +74,44 @@ def test_a_refused_growth_changes_nothing(rig):
     assert rig.usage() == (1, 2 * MIB)
 
 
+def test_a_refused_growth_gives_back_what_it_has_reserved(rig):
+    rig.operator.expect(200, "PATCH", "/v1/pools/default", {"capacity": {"iops": 1000}})
+    rig.add_volume()
+    rig.add_tenant("rival")
+    qos = {"iops": {"reservation": 900}}
+    fault = rig.node.fail("create volumes", "no_space")
+    rig.operator.expect(507, "PATCH", DISK, {"size_bytes": 4 * MIB, "qos": qos})
+    fault.clear()
+    rig.operator.expect(200, "PATCH", "/v1/tenants/rival", {"qos": qos})
+
+
+def test_a_failed_volume_is_not_copied(rig):
+    rig.node.failed_volumes = [rig.add_volume()["id"]]
+    rig.admin.refused(409, "volume_failed", "POST", f"{DISK}/snapshots", {"name": "s"})
+    rig.admin.refused(409, "volume_failed", "POST", VOLUMES,
+                      {"name": "copy", "source": {"volume": "disk"}})
+
+
+def test_a_repeat_says_that_a_snapshot_is_taken_only_once_the_node_has(rig):
+    rig.admin.create(VOLUMES, name="disk", size_bytes=MIB, thick=True)
+    fault = rig.node.fail("create volumes", "hold")
+    requests = []
+    for count in (1, 2):
+        requests.append(
+            in_background(rig.admin.request, "POST", f"{DISK}/snapshots", {"name": "s"}))
+        wait_until(lambda: rig.node.steps.count("create volumes") > count, "the message")
+    assert not any(request.done() for request in requests)
+    fault.clear()
+    assert [request.result().status for request in requests] == [201, 200]
+
+
 def test_a_growth_without_an_answer_is_finished_and_shows_only_then(rig):
     rig.add_volume()
     fault = rig.node.fail("create volumes", "lose_reply")
     rig.admin.refused(503, "node_unavailable", "PATCH", DISK, {"size_bytes": 4 * MIB})
     assert [rig.admin.get(DISK)[key] for key in ("state", "size_bytes")] == ["growing", MIB]
+    assert rig.admin.expect(200, "PATCH", DISK, {"size_bytes": 4 * MIB})["state"] == "growing"
+    rig.admin.refused(409, "operation_in_progress", "PATCH", DISK, {"size_bytes": 8 * MIB})
     fault.clear()
     rig.settle()
     assert [rig.admin.get(DISK)[key] for key in ("state", "size_bytes")] == ["available", 4 * MIB]

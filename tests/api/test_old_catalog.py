@@ -27,7 +27,7 @@ def test_it_refuses_every_change_until_the_newest_is_back(rig, forgotten, folder
         ("POST", attachments_of("disk"), {"host": "two"}), ("GET", "/readyz"),
     ]:
         assert "older copy" in rig.operator.refused(503, "catalog_mismatch", *request)
-    assert len(rig.admin.items(VOLUMES)) == len(rig.node.volumes) == 4
+    assert len(rig.operator.items(VOLUMES)) == len(rig.node.volumes) == 4
     assert rig.api.log().count("older copy") == 1
 
     rig.api.stop()

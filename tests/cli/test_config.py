@@ -120,3 +120,9 @@ def test_a_named_file_has_to_exist(ctl, configure, folder):
     configure()
     assert f"{folder}/none: No such file" in ctl.fails(USAGE, "volume", "list", "--config",
                                                        folder / "none")
+
+
+def test_a_token_in_place_of_its_file_is_not_printed(ctl):
+    secret = "0123abcd" * 8
+    message = ctl.fails(2, "tenant", "list", "--token-file", f"berth_{secret}")
+    assert "given as a token" in message and secret not in message

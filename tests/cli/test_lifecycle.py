@@ -108,5 +108,8 @@ def test_purging_says_what_it_has_missed(ctl, name, fill):
     ctl("volume", "delete", "db")
     [kept] = ctl.json("volume", "deleted")
     assert f"volume purge {kept['id']}" in ctl.run("volume", "delete", "db", "--purge").stderr
-    assert [ctl("volume", "purge", kept["id"]) for _ in range(2)] == ["", ""]
+    assert ["nothing to purge" in ctl.run("volume", "purge", kept["id"]).stderr
+            for _ in range(2)] == [False, True]
+    live = ctl.json("volume", "create", "live", "--size", "1MiB")
+    assert "not a deleted one" in ctl.fails(4, "volume", "purge", live["id"])
     assert "[not_found]" in ctl.fails(NOT_FOUND, "volume", "restore", kept["id"])

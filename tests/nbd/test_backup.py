@@ -1,7 +1,10 @@
 """Backing up, restoring and adopting, with clients that go on working or stay fenced."""
 
 import contextlib
+import itertools
+import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 
@@ -9,6 +12,8 @@ import pytest
 
 from api import contract
 from api.cloud import SESSIONS, TENANT, VOLUMES
+from harness import faults
+from harness.backups import adopt, back_up, restore, restore_catalog
 from harness.contents import clone, read, snapshot, write
 from harness.daemons import program, wait_until
 from harness.export import errno_of
@@ -18,28 +23,6 @@ from harness.service import MIB
 @pytest.fixture
 def service(start):
     return start(observer=contract.check)
-
-
-def back_up(service):
-    file = service.folder / "backup"
-    file.write_bytes(service.operator.expect(200, "POST", "/v1/backups"))
-    return file
-
-
-def restore(daemon, file):
-    return subprocess.run(
-        [program(daemon.name), "--state-dir", daemon.state_dir, "--restore", file],
-        capture_output=True, text=True)
-
-
-def restore_catalog(service, file):
-    service.api.stop()
-    assert restore(service.api, file).returncode == 0
-    service.api.start()
-
-
-def adopt(service, keep_tokens=True):
-    return service.operator.expect(200, "POST", "/v1/adoptions", {"keep_tokens": keep_tokens})
 
 
 def everything(service):
@@ -112,8 +95,14 @@ def test_all_that_the_node_knows_is_adopted_and_the_same_backup_works_twice(serv
 
 def test_tokens_are_revoked_unless_they_are_kept(service):
     client = service.tenant("acme")
+    operator, monitor = (
+        client.with_token(service.operator.create("/v1/tokens", role=role)["token"])
+        for role in ("operator", "monitor"))
     restore_catalog(service, back_up(service))
-    assert service.operator.expect(200, "POST", "/v1/adoptions")["revoked_tokens"] == 1
+    client.refused(503, "catalog_mismatch", "GET", TENANT)
+    operator.refused(503, "catalog_mismatch", "POST", "/v1/adoptions", {"keep_tokens": True})
+    assert b"berth_catalog_mismatch 1" in monitor.get("/metrics")
+    assert service.operator.expect(200, "POST", "/v1/adoptions")["revoked_tokens"] == 3
     client.refused(401, "unauthenticated", "GET", TENANT)
 
 
@@ -125,13 +114,13 @@ def test_a_restored_catalog_purges_nothing_before_it_has_adopted(service):
     volume.client.expect(200, "POST", f"{TENANT}/deleted-volumes/{volume.id}/restore")
     with contextlib.closing(sqlite3.connect(file)) as db, db:
         db.execute("UPDATE volumes SET purge_at = 1")
-        db.execute("UPDATE audit SET position = '0' WHERE number = 1 AND tenant_id = ''")
+        db.execute("UPDATE audit SET position = '0' WHERE rowid = 1")
 
     restore_catalog(service, file)
     with contextlib.closing(service.catalog()) as db:
         wait_until(lambda: not db.execute("SELECT 1 FROM audit WHERE position = '0'").fetchall(),
                    "the housekeeping")
-    assert len(volume.client.items(f"{TENANT}/deleted-volumes")) == 1
+    assert len(service.operator.items(f"{TENANT}/deleted-volumes")) == 1
     adopt(service)
     assert volume.client.get(volume.route)["state"] == "available" and volume.file.exists()
 
@@ -167,6 +156,122 @@ def test_a_node_that_has_lost_its_database_gets_its_keys_and_volumes_back(servic
     assert read(copy) == b"b" * MIB + bytes(MIB)
     assert read(clone(volume, "again", source={"snapshot": "snap"})) == b"a" * MIB
     assert volume.client.get(f"{TENANT}/metering")["write_bytes"] == 2 * MIB
+
+
+def lose_node_database(service, file):
+    if service.blockd.process:
+        service.blockd.stop()
+    shutil.rmtree(service.blockd.state_dir)
+    assert restore(service.blockd, file).returncode == 0
+
+
+def test_a_node_without_its_database_does_not_start_beside_volumes(service):
+    service.volume()
+    service.blockd.stop()
+    state_dir = service.blockd.state_dir
+    kept = state_dir.rename(service.folder / "kept")
+    for _ in range(2):
+        result = subprocess.run(service.blockd.command, capture_output=True, text=True)
+        assert result.returncode == 1 and "--restore" in result.stderr
+    shutil.rmtree(state_dir)
+    kept.rename(state_dir)
+    service.blockd.start()
+
+
+def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(service):
+    volume, lost = service.volume(size=MIB), service.volume("lost")
+    write(volume, b"a" * MIB)
+    lose_node_database(service, back_up(service))
+    lost.file.unlink()
+    elsewhere = volume.file.rename(service.folder / "elsewhere")
+    service.blockd.start()
+    for count in (2, 1):
+        assert f"'default' lacks the files of {count} " in service.operator.refused(
+            409, "data_missing", "POST", "/v1/adoptions")
+        assert len(service.operator.items(VOLUMES)) == 2
+        shutil.copy(elsewhere, volume.file)
+    assert adopt(service, drop_missing=True)["removed"] == 1
+    assert read(volume) == b"a" * MIB
+
+
+def test_a_volume_is_never_made_afresh_where_its_file_is_missing(service):
+    volume = service.volume(size=MIB)
+    volume.file.unlink()
+    volume.client.refused(503, "node_failed", "PATCH", volume.route, {"size_bytes": 2 * MIB})
+    assert not volume.file.exists()
+
+
+def test_settings_come_back_from_a_node_that_stood_in(service):
+    service.volume()
+    service.operator.create("/v1/qos-policies", name="slow", qos={"iops": {"limit": 100}})
+    file = back_up(service)
+    service.blockd.stop()
+    shutil.rmtree(service.blockd.state_dir)
+    pool = service.blockd.pool.rename(service.folder / "unmounted")
+    service.blockd.start()
+    service.volume("interim")
+    lose_node_database(service, file)
+    shutil.rmtree(service.blockd.pool)
+    pool.rename(service.blockd.pool)
+    service.blockd.start()
+    assert adopt(service)["resent"] == 3
+
+
+def test_a_pool_that_has_been_retired_since_does_not_stop_an_adoption(start, folder):
+    service = start(arguments=["--pool", f"old={folder}/old"])
+    volume = service.volume(pool="old")
+    file = back_up(service)
+    volume.client.delete(volume.route)
+    place = service.blockd.command.index(f"old={folder}/old")
+    del service.blockd.command[place - 1:place + 1]
+    service.blockd.restart()
+    restore_catalog(service, file)
+    assert adopt(service)["removed"] == 1
+
+
+def test_a_rollback_that_an_adoption_drops_shows_as_failed(service):
+    volume = service.volume(size=MIB)
+    snapshot(volume)
+    file = back_up(service)
+    with faults.injected(service.blockd, "renameat", "signal=KILL:error=EIO"):
+        volume.client.expect(503, "POST", f"{volume.route}/rollback", {"snapshot": "snap"})
+        service.blockd.kill()
+    lose_node_database(service, file)
+    service.blockd.start()
+    adopt(service)
+    assert volume.client.get(volume.route)["last_failure"] == "node_failed"
+
+
+def test_a_tenant_that_is_being_deleted_stays_so(service):
+    service.volume()
+    service.operator.expect(200, "PATCH", TENANT, {"suspended": True})
+    file = back_up(service)
+    with faults.injected(service.blockd, "unlinkat", "error=EIO") as was_injected:
+        service.operator.expect(202, "DELETE", f"{TENANT}?force=true")
+        wait_until(was_injected, "the deletion of its volume")
+        restore_catalog(service, file)
+    adopt(service)
+    wait_until(lambda: not service.operator.items("/v1/tenants"), "the tenant to go")
+
+
+def test_the_old_catalog_is_kept_whole_wherever_a_restore_is_cut_off(service, folder):
+    file = back_up(service)
+    service.volume()
+    service.api.kill()
+    for call in ("link", "rename", "unlink"):
+        for step in itertools.count(1):
+            state = shutil.copytree(service.api.state_dir, folder / f"{call}{step}")
+            result = subprocess.run(
+                ["strace", "-o", "/dev/null", "-e", f"inject=/^{call}:signal=KILL:when={step}",
+                 program("berth-api"), "--state-dir", state, "--restore", file],
+                capture_output=True, env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
+            whole = [path for path in state.glob("catalog.db.old*") if "-" not in path.name]
+            with contextlib.closing(sqlite3.connect((whole or [state / "catalog.db"])[0])) as db:
+                assert db.execute("SELECT name FROM volumes").fetchall() == [("disk",)]
+            if result.returncode != -signal.SIGKILL:
+                break
+        assert step > 1 and result.returncode == 0
+    service.api.start()
 
 
 def test_what_is_no_whole_backup_is_refused_and_nothing_is_lost(service, folder):

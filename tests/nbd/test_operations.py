@@ -47,7 +47,7 @@ def test_a_deleted_volume_can_be_restored_until_it_is_purged(service):
     client.delete(f"{successor.route}?purge=true")
     for _ in range(2):
         client.expect(200, "POST", restore)
-    client.delete(f"{DELETED}/{volume.id}")
+    client.refused(409, "in_use", "DELETE", f"{DELETED}/{volume.id}")
     assert read(volume) == b"a" * MIB and not successor.file.exists()
 
     service.operator.expect(200, "PATCH", TENANT, {"keep_deleted_seconds": 1})

@@ -10,6 +10,7 @@ import pytest
 
 from api.cloud import SESSIONS, TENANT, VOLUMES, in_background
 from harness import faults
+from harness.backups import adopt, back_up, restore_catalog
 from harness.contents import await_available, clone, opened, read, snapshot, write
 from harness.daemons import wait_until
 from harness.service import MIB
@@ -163,6 +164,64 @@ def test_a_copy_that_fails_later_is_undone(start):
     assert client.get(f"{TENANT}/usage")["capacity_bytes"] == 16 * MIB
     last = client.items(f"{TENANT}/audit?id={made['id']}")[-1]
     assert (last["role"], last["action"], last["code"]) == ("server", "undo", "no_space")
+
+
+@pytest.mark.parametrize("filesystem", ["xfs", "ext4"])
+@pytest.mark.parametrize("call", ["fsync", "renameat", "fdatasync"])
+def test_a_rollback_that_is_said_to_have_failed_has_changed_nothing(start, filesystem, call):
+    service = start(filesystem)
+    volume = service.volume(size=MIB)
+    client, outcomes = volume.client, set()
+    write(volume, b"o" * MIB)
+    snapshot(volume)
+    for step in itertools.count(1):
+        write(volume, b"n" * MIB)
+        with faults.injected(service.blockd, call, f"error=EIO:when={step}") as was_injected:
+            response = client.request("POST", f"{volume.route}/rollback", FROM_SNAPSHOT)
+            if not was_injected():
+                break
+        has_failed = await_available(client, volume.route)["last_failure"] is not None
+        assert read(volume) == (b"n" if has_failed else b"o") * MIB
+        assert not (has_failed and response.status == 200)
+        assert len(files_in(service.blockd.pool)) == 2
+        outcomes.add(has_failed)
+    assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize("ending", ["repeat", "adoption"])
+def test_a_rollback_that_has_been_decided_outlasts_a_crash(service, ending):
+    volume = service.volume(size=MIB)
+    write(volume, b"o" * MIB)
+    snapshot(volume)
+    write(volume, b"n" * MIB)
+    backup = back_up(service)
+    with faults.injected(service.blockd, "renameat", "signal=KILL:error=EIO:when=2"):
+        volume.client.expect(503, "POST", f"{volume.route}/rollback", FROM_SNAPSHOT)
+        service.blockd.kill()
+    assert volume.stored(1) == b"n"
+    if ending == "adoption":
+        restore_catalog(service, backup)
+    service.blockd.start()
+    if ending == "adoption":
+        adopt(service)
+    assert await_available(volume.client, volume.route)["last_failure"] is None
+    assert read(volume) == b"o" * MIB
+
+
+def test_a_copy_goes_on_while_the_node_refuses_a_change_of_its_source(service):
+    volume = service.volume(size=8 * MIB, thick=True)
+    client = volume.client
+    write(volume, DATA)
+    with faults.copies_held(service.blockd, 2):
+        client.create(f"{volume.route}/snapshots", name="snap")
+        with contextlib.closing(service.catalog()) as db:
+            with db:
+                db.execute("UPDATE volumes SET thick = FALSE WHERE id = ?", [volume.id])
+            client.expect(503, "PATCH", volume.route, {"labels": {"a": "b"}})
+            wait_until(lambda: service.api.log().count("409 conflict") >= 4, "two more rounds")
+            with db:
+                db.execute("UPDATE volumes SET thick = TRUE WHERE id = ?", [volume.id])
+    await_available(client, f"{TENANT}/snapshots/snap")
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import nbd
 import pytest
 
 from api.cloud import TENANT, VOLUMES
+from harness import faults
 from harness.contents import opened, snapshot
 from harness.daemons import wait_until
 from harness.export import errno_of
@@ -80,6 +81,24 @@ def test_a_thick_volume_keeps_its_space_through_zeroing_growth_and_snapshots(ser
     assert volume.client.get(f"{TENANT}/usage")["capacity_bytes"] == 128 * MIB
 
 
+@pytest.mark.parametrize("thick", [False, True])
+def test_a_copy_that_does_not_fit_never_fills_the_pool(start, thick):
+    service = start("ext4")
+    volume = service.volume(size=200 * MIB, thick=thick)
+    with opened(volume) as handle:
+        for offset in range(0, 200 * MIB, 8 * MIB):
+            handle.pwrite(BLOCK * 8, offset)
+    with faults.injected(service.blockd, "pwrite64", "delay_exit=1us", "berth-copier"):
+        volume.client.request("POST", f"{volume.route}/snapshots", {"name": "snap"})
+        wait_until(lambda: not volume.client.items(f"{TENANT}/snapshots"), "the undo")
+    assert volume.client.items(f"{TENANT}/audit")[-1]["code"] == "no_space"
+    trace = service.blockd.log_path.with_suffix(".trace").read_text()
+    wait_until(lambda: len(list(service.blockd.pool.glob("snp_*"))) == 0, "the clean-up")
+    free = service.operator.get("/v1/pools/default")["free_bytes"]
+    assert "ENOSPC" not in trace and ("pwrite64" in trace) == thick
+    assert trace.count("pwrite64") * MIB <= free - 31 * MIB
+
+
 def test_the_overcommit_ratio_bounds_thin_volumes_and_snapshots(service):
     pool = service.operator.expect(200, "PATCH", "/v1/pools/default", {"overcommit_ratio": 2.5})
     client = service.volume("thick", 100 * MIB, thick=True).client
@@ -87,7 +106,10 @@ def test_the_overcommit_ratio_bounds_thin_volumes_and_snapshots(service):
     [shown] = client.items(f"{TENANT}/capacity")
     assert room * 0.87 < shown["thin_bytes"] <= room and shown["reflinks"]
 
-    volume = service.volume("thin", room - MIB)
+    client.refused(507, "no_space", "POST", VOLUMES,
+                   {"name": "probe", "size_bytes": shown["thin_bytes"] + 4096})
+    service.operator.create(VOLUMES, name="probe", size_bytes=room - 3 * MIB)
+    volume = service.volume("thin", 2 * MIB)
     for route, body in [(VOLUMES, {"size_bytes": 2 * MIB}), (f"{volume.route}/snapshots", {}),
                         (VOLUMES, {"size_bytes": MIB, "thick": True})]:
         client.refused(507, "no_space", "POST", route, {"name": "more"} | body)
