@@ -4,6 +4,7 @@ project(berth VERSION 0.1.0 LANGUAGES C)
 set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 option(BERTH_WERROR "Treat compiler warnings as errors" OFF)
 option(BERTH_TESTS "Build the unit tests and the test tools" OFF)
+option(BERTH_FUZZ "Build the fuzzers, which needs clang and fuzzer-no-link in BERTH_SANITIZE" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)

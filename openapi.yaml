@@ -121,6 +121,33 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/Adoption'}}}
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/checks:
+    post:
+      operationId: check
+      summary: Compare the catalog with the node's records and its pools
+      description: It never deletes a volume's data.
+      x-roles: [operator]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/CheckRequest'}}}
+      responses:
+        '200':
+          description: The differences.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Check'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/orphans/{id}:
+    parameters:
+      - {name: id, in: path, required: true, description: From a check., schema: {type: string}}
+    delete:
+      operationId: deleteOrphan
+      summary: Delete the data of a volume or snapshot that the catalog does not know
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It is gone, or never existed.
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/tokens:
     post:
       operationId: createOperatorToken
@@ -641,6 +668,19 @@ paths:
           description: The volume, which is `rolling_back` while a copy runs.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/failure:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    delete:
+      operationId: clearVolumeFailure
+      summary: Let a detached volume that may have lost writes be used again
+      x-roles: [operator]
+      responses:
+        '204':
+          description: It has not failed, or no longer.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/deleted-volumes:
@@ -1279,18 +1319,20 @@ components:
 
     RdmaPath:
       type: object
-      required: [address, port, keys]
+      required: [address, port, keys, up]
       properties:
         address: {type: string, examples: ['ip:192.0.2.1']}
         port: {type: integer}
         keys: {type: string, description: The key mode of the listener.}
+        up: {type: boolean, description: 'The node listens there, on a port that is up.'}
 
     Pool:
       type: object
       description: As its node last reported it.
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
-        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio]
+        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health]
       properties:
+        health: {type: string, x-extensible-enum: [ok, stalled, failed, unknown]}
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
         cache: {type: string, examples: [writethrough]}
@@ -1608,6 +1650,38 @@ components:
         code: {type: [string, 'null']}
         body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: Of a request that was accepted.}
 
+    CheckRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        repair: {type: boolean, default: false}
+
+    Check:
+      type: object
+      required: [findings, more]
+      properties:
+        findings: {type: array, maxItems: 1000, items: {$ref: '#/components/schemas/Finding'}}
+        more: {type: boolean, description: There may be more than these.}
+
+    Finding:
+      type: object
+      required: [kind, id, pool, detail, repairable, repaired]
+      properties:
+        kind:
+          type: string
+          x-extensible-enum: [missing_data, short_data, misplaced_data, orphan, unfinished_copy,
+            stray_attachment, stray_session, lost_attachment, lost_record, wrong_usage]
+        id: {$ref: '#/components/schemas/Id'}
+        pool: {type: [string, 'null']}
+        detail: {type: string}
+        repairable: {type: boolean}
+        repaired: {type: boolean}
+
+    Health:
+      type: string
+      description: Of a volume.
+      x-extensible-enum: [ok, pool_full, stalled, pool_failed, failed, unknown]
+
     AdoptionRequest:
       type: object
       additionalProperties: false
@@ -1798,7 +1872,7 @@ components:
         labels: {$ref: '#/components/schemas/Labels'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
         last_failure: {type: [string, 'null'], description: The code with which the last growth or rollback failed.}
-        health: {type: string, x-extensible-enum: [ok, pool_full, failed, unknown]}
+        health: {$ref: '#/components/schemas/Health'}
         attachments: {type: array, items: {$ref: '#/components/schemas/Holder'}}
 
     SourceRequest:
@@ -1927,6 +2001,8 @@ components:
         session_id: {$ref: '#/components/schemas/Id'}
         created_at: {$ref: '#/components/schemas/Time'}
         size_bytes: {$ref: '#/components/schemas/Count', description: 'The volume''s, for a host that has to tell its client.'}
+        host_id: {$ref: '#/components/schemas/Id'}
+        health: {$ref: '#/components/schemas/Health'}
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
         nbd: {$ref: '#/components/schemas/Nbd'}

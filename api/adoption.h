@@ -7,6 +7,6 @@
 
 int adoption_run(struct request *request);
 
-/* adoption_script.c: rewrites the catalog from the tables `node_objects` and `node_data`, inside a
+/* adoption_script.c: rewrites the catalog from the inventory, inside a
  * transaction. */
 int adoption_apply(sqlite3 *db, const char *node_id, uint64_t restores, uint64_t generation);

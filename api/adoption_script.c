@@ -1,6 +1,7 @@
 /* The statements of an adoption. $1 is the node, $2 the new count of restores, and $3 the node's
  * generation. They read the messages that messages.c has made. */
 #include "api/adoption.h"
+#include "api/inventory.h"
 
 // clang-format off
 #define FIELD(name) "(message ->> '" name "')"
@@ -37,7 +38,9 @@ static const char *const set_aside[] = {
     "DELETE FROM sessions WHERE node_id = $1",
     "DELETE FROM growths WHERE id IN (SELECT id FROM volumes WHERE node_id = $1)",
     "UPDATE volumes SET fill_from = NULL, percent = NULL WHERE node_id = $1",
-    "DELETE FROM volumes WHERE node_id = $1 AND id NOT IN (SELECT id FROM node_data)",
+    /* One without a record has been deleted since, unless the node has lost its records. */
+    ("DELETE FROM volumes WHERE node_id = $1"
+     " AND (" IS_ON_NODE " OR " FILE_SIZE_OF("volumes") " IS NULL)"),
     NULL,
 };
 
@@ -78,8 +81,8 @@ static const char *const adopt_volumes[] = {
     /* What is left has data, of which the node has no record. One that was deleted may have been
      * restored since, so only a person may purge it. */
     ("UPDATE volumes SET last_failure = 'node_failed' WHERE node_id = $1 AND (state = 'rolling_back'"
-     " OR size_bytes > (SELECT size_bytes FROM node_data WHERE id = volumes.id))"),
-    ("UPDATE volumes SET size_bytes = (SELECT size_bytes FROM node_data WHERE id = volumes.id),"
+     " OR size_bytes > " FILE_SIZE_OF("volumes") ")"),
+    ("UPDATE volumes SET size_bytes = " FILE_SIZE_OF("volumes") ","
      " state = CASE WHEN state IN ('deleted', 'deleting') THEN state ELSE 'available' END,"
      " purge_at = NULL WHERE node_id = $1"),
     FREE_NAMES("volumes", "substr(volumes.id, 1, 3)", "volumes.tenant_id"),
@@ -140,8 +143,6 @@ static const char *const resume[] = {
      " SELECT 0, id, TRUE FROM sessions WHERE node_id = $1 AND state = 'ending') AS unconfirmed"),
     ("UPDATE catalog SET generation = (SELECT max(generation) FROM changes)"
      " WHERE generation < (SELECT max(generation) FROM changes)"),
-    "DELETE FROM node_objects",
-    "DELETE FROM node_data",
     NULL,
 };
 // clang-format on

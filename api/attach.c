@@ -258,6 +258,8 @@ int attach(struct request *request)
     r = find_repeat(request, &spec, &attachment);
     bool is_new = r == -ENOENT;
     if (is_new)
+        r = volumes_require_unfailed(request, request->volume_id);
+    if (is_new && r == 0)
         r = add_attachment(request, &spec, &attachment);
     if (r == 0)
         r = request_commit(request);

@@ -9,7 +9,8 @@
 
 #define SELECT_ATTACHMENTS                                                                         \
     "SELECT s.tenant_id, a.volume_id, h.name, a.protocol, a.mode, s.dedicated, a.state,"           \
-    " a.session_id, a.created_at, s.node_id, a.name, " CONFIRMED_SIZE ", a.id"                     \
+    " a.session_id, a.created_at, s.node_id, a.name, " CONFIRMED_SIZE                              \
+    ", a.host_id, " VOLUME_HEALTH ", a.id"                                                         \
     " FROM attachments a JOIN volumes v ON v.id = a.volume_id"                                     \
     " JOIN sessions s ON s.id = a.session_id LEFT JOIN hosts h ON h.id = a.host_id"
 
@@ -26,19 +27,22 @@ enum column {
     NODE_ID,
     NAME,
     SIZE_BYTES,
+    HOST_ID,
+    HEALTH,
     ID,
 };
 
 static json_t *render_attachment(sqlite3_stmt *row)
 {
-    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss sI so}", "id", sql_text(row, ID),
+    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss sI so ss* ss}", "id", sql_text(row, ID),
                      "tenant_id", sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID),
                      "host", optional_text(row, HOST), "name", optional_text(row, NAME), "protocol",
                      sql_text(row, PROTOCOL), "mode", sql_text(row, MODE), "dedicated",
                      sqlite3_column_int(row, DEDICATED), "state", sql_text(row, STATE),
                      "session_id", sql_text(row, SESSION_ID), "size_bytes",
                      sqlite3_column_int64(row, SIZE_BYTES), "created_at",
-                     render_time(sqlite3_column_int64(row, CREATED_AT)));
+                     render_time(sqlite3_column_int64(row, CREATED_AT)), "host_id",
+                     optional_text(row, HOST_ID), "health", sql_text(row, HEALTH));
 }
 
 json_t *attachments_summarise(sqlite3 *db, const char *volume_id)
@@ -100,8 +104,13 @@ int attachments_list(struct request *request)
                       request->volume_id);
 }
 
+/* An agent takes what the list lacks for detached, so a catalog that is in doubt gives none. */
 int attachments_list_of_host(struct request *request)
 {
+    int r = node_require_lineage(&request->visit, lineage_read(request->db));
+
+    if (r < 0)
+        return r;
     return reply_page(request, render_attachment,
                       SELECT_ATTACHMENTS " WHERE a.host_id = $3 AND a.id > $1"
                                          " ORDER BY a.id LIMIT $2",

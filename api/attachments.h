@@ -8,6 +8,15 @@
 /* SQL for the size of a volume `v`, as far as its node has confirmed it. */
 #define CONFIRMED_SIZE "coalesce((SELECT size_bytes FROM growths WHERE id = v.id), v.size_bytes)"
 
+// clang-format off
+#define VOLUME_HEALTH                                                                              \
+    "CASE WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN 'unknown'"              \
+    " ELSE coalesce((SELECT health FROM ailing_volumes WHERE id = v.id),"                          \
+    "  (SELECT CASE WHEN health = 'failed' THEN 'pool_failed'"                                     \
+    "   WHEN is_full AND NOT v.thick THEN 'pool_full' END"                                         \
+    "   FROM pools WHERE node_id = v.node_id AND name = v.pool), 'ok') END"
+// clang-format on
+
 /* A new array of who holds the volume, or NULL. */
 json_t *attachments_summarise(sqlite3 *db, const char *volume_id);
 

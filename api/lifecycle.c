@@ -152,8 +152,11 @@ int lifecycle_confirm(sqlite3 *db, const struct change *change)
 
     if (r <= 0 || !kind)
         return MIN(r, 0);
-    return change->deleted ? kind->remove(db, change->object_id)
-                           : sql_run_each(db, kind->after_confirmed, SQL_TEXT(change->object_id));
+    if (!change->deleted)
+        return sql_run_each(db, kind->after_confirmed, SQL_TEXT(change->object_id));
+    /* A check gives tombstones to what only the node has. */
+    r = kind->remove(db, change->object_id);
+    return r == -ENOENT ? 0 : r;
 }
 
 int lifecycle_delete(sqlite3 *db, const char *id)

@@ -27,12 +27,15 @@ static const struct metric metrics[] = {
     {"berth_copies", "gauge", "Snapshots, clones and rollbacks that are being copied."},
     {"berth_copies_progress_percent", "gauge", "The sum of their percentages."},
     {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
+    {"berth_stalled_volumes", "gauge", "Volumes whose pool has not answered for 5 s."},
+    {"berth_rdma_path_up", "gauge", "1 if the node listens there, on a port that is up."},
     {"berth_node_up", "gauge", "1 if the storage node answers."},
     {"berth_io_metrics_complete", "gauge", "1 if this scrape has the IO of all tenants and volumes."},
     {"berth_pool_size_bytes", "gauge", "The size of the pool's filesystem."},
     {"berth_pool_free_bytes", "gauge", "What is free in the pool's filesystem."},
     {"berth_pool_provisioned_bytes", "gauge", "The sizes of all volumes and snapshots."},
     {"berth_pool_full", "gauge", "1 while writes that need space can fail."},
+    {"berth_pool_healthy", "gauge", "1 unless the pool has stalled or failed."},
     {"berth_tenant_used", "gauge", "How much of a quota is in use."},
     {"berth_tenant_quota", "gauge", "A quota, unless it is unlimited."},
     {"berth_tenant_last_refusal_timestamp_seconds", "gauge", "When a quota last refused a connection."},
@@ -92,7 +95,8 @@ static int expose_catalog(sqlite3 *db, struct exposition *to)
         " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
         " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS "
         "berth_copies_progress_percent,"
-        " (SELECT count(*) FROM failed_volumes) AS berth_failed_volumes"
+        " (SELECT count(*) FROM ailing_volumes WHERE health = 'failed') AS berth_failed_volumes,"
+        " (SELECT count(*) FROM ailing_volumes WHERE health = 'stalled') AS berth_stalled_volumes"
         " FROM changes WHERE object_id NOT IN (SELECT id FROM volumes WHERE percent IS NOT NULL)");
 
     if (r == 0)
@@ -101,7 +105,7 @@ static int expose_catalog(sqlite3 *db, struct exposition *to)
                         " total_bytes AS berth_pool_size_bytes,"
                         " free_bytes AS berth_pool_free_bytes,"
                         " coalesce(thin_bytes + thick_bytes, 0) AS berth_pool_provisioned_bytes,"
-                        " is_full AS berth_pool_full"
+                        " is_full AS berth_pool_full, health = 'ok' AS berth_pool_healthy"
                         " FROM pools LEFT JOIN pool_charges USING (node_id, name)");
     return r < 0 ? r : expose_quotas(db, to);
 }
@@ -115,6 +119,12 @@ static void expose_server(struct request *request, struct exposition *to)
     expose(to, "berth_node_up", visit->status.id != NULL, "%s", "");
     expose(to, "berth_catalog_mismatch", lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED,
            "%s", "");
+    for (size_t i = 0; i < json_array_size(visit->status.rdma); i++) {
+        const json_t *path = json_array_get(visit->status.rdma, i);
+        expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
+               "node=\"%s\",address=\"%s\"", visit->status.id,
+               json_string_value(json_object_get(path, "address")));
+    }
     if (certificate_expiry())
         expose(to, "berth_api_certificate_expiry_timestamp_seconds", certificate_expiry(), "%s",
                "");

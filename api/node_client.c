@@ -103,12 +103,13 @@ bool node_text_is_word(const char *text)
 static json_t *copy_path(json_t *path)
 {
     const char *address, *keys;
-    int port;
+    int port, is_up = true;
 
-    if (json_unpack(path, "{ss si ss}", "address", &address, "port", &port, "keys", &keys) < 0 ||
+    if (json_unpack(path, "{ss si ss s?b}", "address", &address, "port", &port, "keys", &keys, "up",
+                    &is_up) < 0 ||
         !node_text_is_word(address))
         return NULL;
-    return json_pack("{ss si ss}", "address", address, "port", port, "keys", keys);
+    return json_pack("{ss si ss sb}", "address", address, "port", port, "keys", keys, "up", is_up);
 }
 
 static json_t *copy_nbd_listener(json_t *listener)
@@ -127,14 +128,14 @@ static json_t *copy_nbd_listener(json_t *listener)
 
 static json_t *copy_pool(json_t *pool)
 {
-    static const char format[] = "{ss ss sI sI sI sI sb sb}";
+    static const char format[] = "{ss ss sI sI sI sI sb sb ss}";
     json_int_t block, total, available, largest;
-    const char *name, *cache;
+    const char *name, *cache, *health;
     int is_full, has_reflinks;
 
     if (json_unpack(pool, format, "name", &name, "cache", &cache, "block_bytes", &block,
                     "total_bytes", &total, "free_bytes", &available, "max_volume_bytes", &largest,
-                    "full", &is_full, "reflinks", &has_reflinks) < 0 ||
+                    "full", &is_full, "reflinks", &has_reflinks, "health", &health) < 0 ||
         !node_text_is_word(name))
         return NULL;
     return json_incref(pool);
@@ -171,7 +172,7 @@ static int fetch_status(struct node_visit *visit, struct error *error)
                     "generation", &status->history.generation, "restored",
                     &status->history.restored);
     status->history.epoch = json_string_value(epoch);
-    status->failed_volumes = json_object_get(answer.body, "failed_volumes");
+    status->ailing_volumes = json_object_get(answer.body, "ailing_volumes");
     status->rdma = copy_array(json_object_get(answer.body, "rdma"), copy_path);
     status->nbd = copy_array(json_object_get(answer.body, "nbd"), copy_nbd_listener);
     status->pools = copy_array(json_object_get(answer.body, "pools"), copy_pool);

@@ -29,7 +29,7 @@ struct node_link {
 struct node_status {
     const char *id, *version;
     struct node_history history;
-    const json_t *failed_volumes;
+    json_t *ailing_volumes;
     json_t *rdma, *nbd, *pools; /* arrays, whose documented fields have been checked */
 };
 

@@ -14,8 +14,8 @@ static struct sql_value sql_field(const json_t *object, const char *name)
 }
 
 #define POOL_COLUMNS                                                                               \
-    "cache, block_bytes, total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks"
-#define POOL_VALUES "$3, $4, $5, $6, $7, $8, $9"
+    "cache, block_bytes, total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks, health"
+#define POOL_VALUES "$3, $4, $5, $6, $7, $8, $9, $10"
 
 static int record_pools(sqlite3 *db, const struct node_status *status)
 {
@@ -33,7 +33,7 @@ static int record_pools(sqlite3 *db, const struct node_status *status)
             SQL_TEXT(status->id), sql_field(pool, "name"), sql_field(pool, "cache"),
             sql_field(pool, "block_bytes"), sql_field(pool, "total_bytes"),
             sql_field(pool, "free_bytes"), sql_field(pool, "max_volume_bytes"),
-            sql_field(pool, "full"), sql_field(pool, "reflinks"));
+            sql_field(pool, "full"), sql_field(pool, "reflinks"), sql_field(pool, "health"));
     }
     if (r < 0)
         return r;
@@ -41,13 +41,17 @@ static int record_pools(sqlite3 *db, const struct node_status *status)
                    SQL_TEXT(status->id), SQL_TEXT(names));
 }
 
-static int record_failed_volumes(sqlite3 *db, const json_t *ids)
+static int record_ailing_volumes(sqlite3 *db, json_t *volumes)
 {
-    int r = sql_run(db, "DELETE FROM failed_volumes WHERE id <> ''");
+    int r = sql_run(db, "DELETE FROM ailing_volumes WHERE id <> ''");
+    const json_t *health;
+    const char *id;
 
-    for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
-        r = sql_run(db, "INSERT INTO failed_volumes (id) VALUES ($1) ON CONFLICT DO NOTHING",
-                    SQL_TEXT(json_string_value(json_array_get(ids, i)) ?: "?"));
+    json_object_foreach (volumes, id, health) {
+        if (r == 0)
+            r = sql_run(db, "INSERT INTO ailing_volumes (id, health) VALUES ($1, $2)", SQL_TEXT(id),
+                        SQL_TEXT(json_string_value(health) ?: "unknown"));
+    }
     return r;
 }
 
@@ -69,7 +73,7 @@ int nodes_record(sqlite3 *db, const struct node_status *status)
         SQL_TEXT(status->id), SQL_TEXT(status->version), SQL_TEXT(rdma), SQL_TEXT(nbd));
     if (r == 0)
         r = record_pools(db, status);
-    return r < 0 ? r : record_failed_volumes(db, status->failed_volumes);
+    return r < 0 ? r : record_ailing_volumes(db, status->ailing_volumes);
 }
 
 int nodes_get_readiness(struct request *request)

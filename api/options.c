@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "common/log.h"
+#include "common/daemon.h"
 #include "common/units.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7420"
@@ -71,15 +71,6 @@ static int parse_listen(const char *text, bool has_tls, struct listen_address *a
     return 0;
 }
 
-static int take_duration(const char *name, uint64_t least, uint64_t *seconds, struct error *error)
-{
-    if (parse_duration(optarg, seconds) < 0 || *seconds < least)
-        return error_set(error, -EINVAL,
-                         "%s takes a time from %ju to 3650d, such as 45m or 7d, not '%s'", name,
-                         (uintmax_t)least, optarg);
-    return 0;
-}
-
 static int apply(int option, const char *spelling, struct options *options, struct error *error)
 {
     switch (option) {
@@ -104,11 +95,13 @@ static int apply(int option, const char *spelling, struct options *options, stru
         options->restore_file = optarg;
         return 0;
     case 'T':
-        return take_duration("--token-lifetime", 1, &options->token_lifetime_seconds, error);
+        return read_duration_option("--token-lifetime", optarg, 1, &options->token_lifetime_seconds,
+                                    error);
     case 'd':
-        return take_duration("--keep-deleted", 0, &options->keep_deleted_seconds, error);
+        return read_duration_option("--keep-deleted", optarg, 0, &options->keep_deleted_seconds,
+                                    error);
     case 'a':
-        return take_duration("--keep-audit", 1, &options->keep_audit_seconds, error);
+        return read_duration_option("--keep-audit", optarg, 1, &options->keep_audit_seconds, error);
     case 'r':
         if (parse_count(optarg, 1, REQUESTS_PER_SECOND_MAX, &options->requests_per_second) < 0)
             return error_set(error, -EINVAL, "--request-rate takes a number from 1 to %d",
@@ -120,18 +113,8 @@ static int apply(int option, const char *spelling, struct options *options, stru
     case 't':
         options->admin_token_file = optarg;
         return 0;
-    case 'g':
-        if (log_set_level(optarg) < 0)
-            return error_set(error, -EINVAL, "--log-level takes error, warning, info or debug");
-        return 0;
-    case 'h':
-    case 'v':
-        fputs(option == 'h' ? usage : "berth-api " BERTH_VERSION "\n", stdout);
-        return 1;
-    case ':':
-        return error_set(error, -EINVAL, "%s needs a value", spelling);
     default:
-        return error_set(error, -EINVAL, "unknown argument '%s'", spelling);
+        return daemon_take_option(option, spelling, "berth-api", usage, error);
     }
 }
 

@@ -11,7 +11,10 @@
     "SELECT p.name, p.node_id, cache, block_bytes, total_bytes, free_bytes,"                       \
     " coalesce(c.capacity, '{}'), (SELECT sum(part) FROM reservations r"                           \
     "  WHERE r.node_id = p.node_id AND r.pool = p.name), c.id, overcommit_percent,"                \
-    " max_volume_bytes, is_full, has_reflinks, thin_bytes, thick_bytes, p.node_id || p.name"       \
+    " max_volume_bytes, is_full, has_reflinks, thin_bytes, thick_bytes,"                           \
+    " CASE WHEN (SELECT reachable FROM nodes WHERE id = p.node_id) THEN health ELSE 'unknown' "    \
+    "END,"                                                                                         \
+    " p.node_id || p.name"                                                                         \
     " FROM pools p LEFT JOIN pool_charges g ON g.node_id = p.node_id AND g.name = p.name"          \
     " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
 
@@ -31,6 +34,7 @@ enum column {
     HAS_REFLINKS,
     THIN_BYTES,
     THICK_BYTES,
+    HEALTH,
 };
 
 enum {
@@ -42,7 +46,7 @@ static json_t *render_pool(sqlite3_stmt *row)
     double ratio = sqlite3_column_double(row, OVERCOMMIT_PERCENT) / 100;
 
     return json_pack(
-        "{ss ss ss sI sI sI sb sb sI sI sI so so sI}", "name", sql_text(row, NAME), "node_id",
+        "{ss ss ss sI sI sI sb sb sI sI sI so so sI ss}", "name", sql_text(row, NAME), "node_id",
         sql_text(row, NODE_ID), "cache", sql_text(row, CACHE), "block_bytes",
         sqlite3_column_int64(row, BLOCK_BYTES), "total_bytes",
         sqlite3_column_int64(row, TOTAL_BYTES), "free_bytes", sqlite3_column_int64(row, FREE_BYTES),
@@ -53,7 +57,8 @@ static json_t *render_pool(sqlite3_stmt *row)
         sqlite3_column_int64(row, THICK_BYTES), "overcommit_ratio",
         ratio > 0 ? json_real(ratio) : json_null(), "capacity",
         json_loads(sql_text(row, CAPACITY), 0, NULL), "reserved_percent",
-        (json_int_t)howmany(sqlite3_column_int64(row, RESERVED_PART), QOS_WHOLE_POOL / 100));
+        (json_int_t)howmany(sqlite3_column_int64(row, RESERVED_PART), QOS_WHOLE_POOL / 100),
+        "health", sql_text(row, HEALTH));
 }
 
 int pools_list(struct request *request)

@@ -25,15 +25,26 @@ static int fetch_secret(struct request *request, const struct attachment *attach
                                      secret);
 }
 
-/* The kernel applies a dest_port only to the paths after it. */
+static bool is_up(const json_t *path)
+{
+    return json_is_true(json_object_get(path, "up"));
+}
+
+/* A map fails unless all its paths come up, so those that are down are left out if any is left. The
+ * kernel applies a dest_port only to the paths after it. */
 static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
 {
     const char *id = text_of(attachment, "id");
     json_auto_t *words = json_string("");
+    bool is_any_up = false;
     const json_t *path;
     size_t index;
 
+    json_array_foreach (paths, index, path)
+        is_any_up |= is_up(path);
     json_array_foreach (paths, index, path) {
+        if (is_any_up && !is_up(path))
+            continue;
         json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
                                       json_integer_value(json_object_get(path, "port")),
                                       text_of(path, "address"));

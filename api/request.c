@@ -105,6 +105,6 @@ int request_take_maintenance(struct request *request)
 {
     if (pthread_mutex_trylock(&request->api->maintenance) != 0)
         return refuse(request, 409, "operation_in_progress",
-                      "A backup or an adoption is running. Repeat the request later.");
+                      "A backup, an adoption or a check is running. Repeat the request later.");
     return 0;
 }

@@ -27,7 +27,7 @@ struct api {
     struct owners owners;
     struct rate_limits rate_limits;
     struct traffic traffic;
-    pthread_mutex_t maintenance; /* held by a backup or an adoption */
+    pthread_mutex_t maintenance; /* held by a backup, an adoption or a check */
 };
 
 enum role {
@@ -98,5 +98,5 @@ void read_name(struct json_fields *fields, const char *field, enum json_presence
 /* Reads a query parameter that is "true", "false" or absent. */
 int read_flag(struct request *request, const char *name, bool *flag);
 
-/* Takes the lock that keeps backups and adoptions apart, or refuses. */
+/* Takes the lock that keeps backups, adoptions and checks apart, or refuses. */
 int request_take_maintenance(struct request *request);

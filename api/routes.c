@@ -9,6 +9,7 @@
 #include "api/audit_query.h"
 #include "api/backup.h"
 #include "api/capacity.h"
+#include "api/check.h"
 #include "api/hosts.h"
 #include "api/metering.h"
 #include "api/metrics.h"
@@ -47,6 +48,8 @@ const struct route routes[] = {
     {"GET", "/v1/audit", OPERATOR, PAGED, audit_list, AUDIT_FILTERS},
     {"POST", "/v1/backups", OPERATOR, 0, backup_create, NULL},
     {"POST", "/v1/adoptions", OPERATOR, BODY | NODE_SEEN | WHILE_OUTDATED, adoption_run, NULL},
+    {"POST", "/v1/checks", OPERATOR, BODY | NODE_SEEN, check_run, NULL},
+    {"DELETE", "/v1/orphans/{id}", OPERATOR, NODE_SEEN, check_delete_orphan, NULL},
 
     {"POST", "/v1/tokens", OPERATOR, BODY, tokens_create, NULL},
     {"GET", "/v1/tokens", OPERATOR, PAGED, tokens_list, NULL},
@@ -88,6 +91,8 @@ const struct route routes[] = {
      ADMIN, GONE_OK | TAGGED, volumes_delete, " purge "},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/usage", READER, 0, usage_get_volume, NULL},
     {"POST", "/v1/tenants/{tenant}/volumes/{volume}/rollback", ADMIN, SETS, volumes_roll_back, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/failure",
+     OPERATOR, 0, volumes_clear_failure, NULL},
 
     {"GET", "/v1/tenants/{tenant}/deleted-volumes", READER, PAGED, volumes_list_deleted, NULL},
     {"POST", "/v1/tenants/{tenant}/deleted-volumes/{id}/restore", ADMIN, SETS, volumes_restore, NULL},
@@ -110,7 +115,7 @@ const struct route routes[] = {
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments",
      ADMIN, WHILE_SUSPENDED, attachments_delete_all, " host "},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}",
-     READER | HOST, 0, attachments_get, NULL},
+     READER | HOST, NODE_SEEN, attachments_get, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}",
      ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED, attachments_delete, NULL},
 

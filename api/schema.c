@@ -12,11 +12,11 @@ static const char version_1[] =
     "  unchecked_at BIGINT,"
     "  outdated BOOLEAN NOT NULL DEFAULT FALSE);"
 
-    /* The listeners, the pools and the failed volumes are as the node last reported them. */
+    /* The listeners, the pools and the ailing volumes are as the node last reported them. */
     "CREATE TABLE nodes ("
     "  id TEXT PRIMARY KEY, version TEXT NOT NULL, rdma TEXT NOT NULL, nbd TEXT NOT NULL,"
     "  reachable BOOLEAN NOT NULL);"
-    "CREATE TABLE failed_volumes (id TEXT PRIMARY KEY);"
+    "CREATE TABLE ailing_volumes (id TEXT PRIMARY KEY, health TEXT NOT NULL);"
     "CREATE TABLE pools ("
     "  node_id TEXT NOT NULL REFERENCES nodes,"
     "  name TEXT NOT NULL,"
@@ -27,6 +27,7 @@ static const char version_1[] =
     "  max_volume_bytes BIGINT NOT NULL,"
     "  is_full BOOLEAN NOT NULL,"
     "  has_reflinks BOOLEAN NOT NULL,"
+    "  health TEXT NOT NULL,"
     "  PRIMARY KEY (node_id, name));"
 
     /* The sizes of what the pool holds; see charges.h. Their sum can pass any BIGINT. */
@@ -239,7 +240,7 @@ static const char version_1[] =
     "CREATE INDEX audit_by_tenant ON audit (tenant_id, position);"
     "CREATE INDEX audit_by_series ON audit (series, number);"
 
-    /* Filled only during an adoption; see adoption_script.c. */
+    /* Filled only during an adoption or a check; see inventory.h. */
     "CREATE TABLE node_objects ("
     "  id TEXT PRIMARY KEY,"
     "  kind TEXT NOT NULL,"
@@ -248,7 +249,9 @@ static const char version_1[] =
     "  scope TEXT NOT NULL,"
     "  name TEXT);"
     "CREATE INDEX node_objects_by_name ON node_objects (kind, scope, name);"
-    "CREATE TABLE node_data (id TEXT PRIMARY KEY, size_bytes BIGINT NOT NULL);";
+    "CREATE TABLE node_files ("
+    "  id TEXT NOT NULL, pool TEXT NOT NULL, size_bytes BIGINT, has_unpublished BOOLEAN NOT NULL,"
+    "  PRIMARY KEY (id, pool));";
 
 static const char *const migrations[] = {version_1};
 

@@ -146,11 +146,10 @@ static int take_from_source(struct request *request, struct spec *spec, struct s
     int r = volumes_load_available(request, spec->source_id, "copied", source);
     if (r == 0)
         r = node_require(&request->visit, source->node_id);
+    if (r == 0)
+        r = volumes_require_unfailed(request, source->id);
     if (r < 0)
         return r;
-    if (source->has_lost_writes)
-        return refuse(request, 409, "volume_failed",
-                      "The volume has failed, and may have lost writes.");
     spec->pool = spec->pool ?: source->pool;
     spec->size_bytes = spec->size_bytes ?: source->size_bytes;
     if (spec->size_bytes < source->size_bytes)

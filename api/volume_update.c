@@ -1,4 +1,4 @@
-/* Changing, growing and rolling back. */
+/* Changing, growing, rolling back, and clearing a failure. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 #include "api/changes.h"
 #include "api/charges.h"
 #include "api/push.h"
+#include "api/reply.h"
 #include "api/volumes.h"
 
 static int read_patch(struct request *request, struct json_fields fields, struct stored *stored)
@@ -198,4 +199,26 @@ int volumes_roll_back(struct request *request)
             r = push_undoable(request, &volume);
     }
     return r < 0 ? r : volumes_reply(request, 200, request->volume_id);
+}
+
+/* It has to be detached, since what a host has cached of it may no longer be true. */
+int volumes_clear_failure(struct request *request)
+{
+    struct stored volume;
+    char path[64];
+    int r = volumes_require_detached(request);
+
+    if (r == 0)
+        r = volumes_load(request, request->volume_id, &volume);
+    if (r == 0)
+        r = request_commit(request);
+    if (r != 0)
+        return r;
+    snprintf(path, sizeof(path), "/v1/volumes/%s/failure", volume.id);
+    r = node_call(&request->visit, volume.node_id, "DELETE", path, NULL, NULL);
+    if (r == 0)
+        r = request_begin(request);
+    if (r == 0)
+        r = sql_run(request->db, "DELETE FROM ailing_volumes WHERE id = $1", SQL_TEXT(volume.id));
+    return r < 0 ? r : reply_done(request);
 }

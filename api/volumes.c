@@ -11,15 +11,9 @@ enum {
     COPIES_PER_TENANT_MAX = 16
 };
 
-#define HEALTH                                                                                     \
-    "CASE WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN 'unknown'"              \
-    " WHEN EXISTS (SELECT 1 FROM failed_volumes WHERE id = v.id) THEN 'failed'"                    \
-    " WHEN NOT thick AND (SELECT is_full FROM pools WHERE node_id = v.node_id AND name = v.pool)"  \
-    " THEN 'pool_full' ELSE 'ok' END"
-
 #define SELECT_VOLUMES                                                                             \
     "SELECT id, tenant_id, node_id, " CONFIRMED_SIZE ", pool, thick, state, created_at, labels,"   \
-    " source_id, fill_from, percent, last_failure, " HEALTH "," VOLUME_SETTINGS                    \
+    " source_id, fill_from, percent, last_failure, " VOLUME_HEALTH "," VOLUME_SETTINGS             \
     ", name FROM volumes v"
 
 enum column {
@@ -136,7 +130,6 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
         .thick = sqlite3_column_int(row, THICK),
         .is_copying = sqlite3_column_int(row, PERCENT) > 0,
         .change_has_failed = optional_text(row, LAST_FAILURE),
-        .has_lost_writes = strcmp(sql_text(row, HEALTH_STATE), "failed") == 0,
     };
     sql_copy_text(row, ID, stored->id, ID_SIZE);
     sql_copy_text(row, NODE_ID, stored->node_id, ID_SIZE);
@@ -158,6 +151,19 @@ int volumes_load_available(struct request *request, const char *id, const char *
         return refuse(request, 409, "operation_in_progress",
                       "The %s's state is '%s', so it cannot be %s.", volumes_kind_of(id),
                       stored->state, action);
+    return r;
+}
+
+int volumes_require_unfailed(struct request *request, const char *id)
+{
+    int r = catalog_has_row(request->db,
+                            "SELECT 1 FROM ailing_volumes WHERE id = $1 AND health = 'failed'",
+                            SQL_TEXT(id));
+
+    if (r > 0)
+        return refuse(request, 409, "volume_failed",
+                      "The volume has failed, and may have lost writes. The operator must clear "
+                      "the failure.");
     return r;
 }
 

@@ -12,7 +12,7 @@ struct stored {
     uint64_t size_bytes;
     bool thick;
     bool is_copying; /* the node has reported progress */
-    bool change_has_failed, has_lost_writes;
+    bool change_has_failed;
     struct settings settings;
 };
 
@@ -27,6 +27,8 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
 /* As volumes_load(), but refuses one that cannot be `action` ("attached") in its state. */
 int volumes_load_available(struct request *request, const char *id, const char *action,
                            struct stored *stored);
+
+int volumes_require_unfailed(struct request *request, const char *id);
 
 /* Refuses while a snapshot, a clone or a rollback has yet to read it. */
 int volumes_require_unread(struct request *request, const char *id, const char *action);
@@ -59,6 +61,7 @@ int snapshots_create(struct request *request);
 /* volume_update.c */
 int volumes_update(struct request *request);
 int volumes_roll_back(struct request *request);
+int volumes_clear_failure(struct request *request);
 
 /* volume_delete.c */
 int volumes_delete(struct request *request);

@@ -37,10 +37,23 @@ static bool has_failed(struct volume *volume)
     return atomic_load_explicit(&volume->failed, memory_order_relaxed);
 }
 
+/* Only the worker counts, so this needs no locked instruction. */
+static void count_one(_Atomic uint64_t *count)
+{
+    atomic_store_explicit(count, RELAXED_LOAD(count) + 1, memory_order_relaxed);
+}
+
+static void store_done(struct store_io *request, int status)
+{
+    count_one(&CONTAINER_OF(request, struct io, request)->attachment->back_from_store);
+    finish(request, status);
+}
+
 static void send_to_store(struct attachment *attachment, struct io *io)
 {
     struct store *store = attachment->volume->store;
 
+    count_one(&attachment->sent_to_store);
     store->submit(store, attachment->port->ring, &io->request);
 }
 
@@ -60,6 +73,7 @@ static void flush_done(struct store_io *request, int status)
     bool sync_failed = request->sync_failed;
     struct list covered;
 
+    count_one(&attachment->back_from_store);
     list_init(&covered);
     list_move_all(&covered, &attachment->running_flushes);
     start_flushes(attachment);
@@ -140,16 +154,24 @@ static void leave_order(struct attachment *attachment, struct io *io)
     }
 }
 
+/* The kernel reports a lost write once, so the next flush would succeed and lie. */
+void volume_fail(struct volume *volume, int status)
+{
+    if (atomic_exchange(&volume->failed, true))
+        return;
+    if (volume->alarm)
+        mailbox_wake(volume->alarm);
+    log_error("volume %s may have lost writes and has been stopped: %s; repair its pool, detach "
+              "it, and run `berthctl volume clear-failure`",
+              volume->id, strerror(-status));
+}
+
 static int translate_failure(struct attachment *attachment, const struct io *io, int status)
 {
     struct volume *volume = attachment->volume;
 
     if (io->request.sync_failed) {
-        /* The kernel reports a lost write once, so the next flush would succeed and lie. */
-        if (!atomic_exchange(&volume->failed, true))
-            log_error("volume %s may have lost writes and has been stopped: %s; repair its pool, "
-                      "then restart berth-blockd",
-                      volume->id, strerror(-status));
+        volume_fail(volume, status);
         return -EREMOTEIO;
     }
     if (!attachment->has_logged_failure)
@@ -210,7 +232,7 @@ static void prepare(struct attachment *attachment, struct io *io)
     io->throttled.resume = resume;
     io->throttled.request.lane = op == STORE_READ || op == STORE_MAP ? QOS_READ : QOS_WRITE;
     io->throttled.request.bytes = op == STORE_READ || op == STORE_WRITE ? io->request.bytes : 0;
-    io->request.done = finish;
+    io->request.done = store_done;
     io->request.durable |= !attachment->write_back;
 }
 

@@ -24,7 +24,8 @@ struct volume {
     uint32_t block_bytes;
     bool write_back; /* as its pool is configured now */
     struct store *store;
-    atomic_bool failed; /* it could not be opened, or may have lost writes */
+    atomic_bool failed;    /* it could not be opened, or may have lost writes */
+    struct mailbox *alarm; /* woken when it fails; or NULL */
     struct qos_volume qos;
 
     /* Under the node's lock. */
@@ -34,7 +35,8 @@ struct volume {
     struct list attachments;
     struct io_totals past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
     unsigned users;
-    bool lost_writes; /* it had failed when its store was closed */
+    bool lost_writes; /* it has failed with a store, now or before */
+    bool is_failure_recorded, is_stalled;
 };
 
 struct attachment {
@@ -55,6 +57,7 @@ struct attachment {
     unsigned unfinished;   /* IO of any kind */
     struct list throttled, running_flushes, next_flushes;
     struct io_stats stats;
+    _Atomic uint64_t sent_to_store, back_from_store; /* any thread may read these */
     unsigned opened_by; /* the number of the session's RNBD client, or 0 */
     bool fenced;
     bool has_logged_failure;
@@ -65,6 +68,7 @@ struct attachment {
 
     /* Under the node's lock. */
     bool fence_sent;
+    uint64_t seen_back, stuck_since_ms; /* see health.c */
     struct list volume_link;
 };
 
@@ -98,6 +102,9 @@ struct io {
     unsigned blockers;
     bool is_abandoned;
 };
+
+/* From any thread, after a sync has failed. */
+void volume_fail(struct volume *volume, int status);
 
 /* Before the worker hears of it. */
 void attachment_prepare(struct attachment *attachment, struct throttle_port *port);

@@ -1,9 +1,8 @@
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
+#include "common/daemon.h"
 #include "common/http_server.h"
 #include "common/log.h"
 
@@ -11,7 +10,7 @@ enum {
     EXIT_USAGE = 2,
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
     STOP_TIMEOUT_SECONDS = 60,
-    METERING_SECONDS = 10,
+    METERING_MS = 10000,
 };
 
 static void raise_to_hard_limit(int resource)
@@ -29,18 +28,10 @@ static void prepare_process(sigset_t *stop_signals)
 {
     raise_to_hard_limit(RLIMIT_MEMLOCK);
     raise_to_hard_limit(RLIMIT_NOFILE);
-    /* A volume may be mapped on this machine, so our allocations must not wait for its dirty pages.
-     * This takes CAP_SYS_RESOURCE. */
-    prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
     /* Lets libibverbs free the objects of a device that has been removed. */
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
-    signal(SIGHUP, SIG_IGN); /* so that one meant for berth-api does no harm */
-    signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    sigemptyset(stop_signals);
-    sigaddset(stop_signals, SIGINT);
-    sigaddset(stop_signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+    *stop_signals = daemon_prepare_for_io();
 }
 
 static void announce(const struct node *node)
@@ -65,6 +56,21 @@ static void announce(const struct node *node)
         log_warning("without --rdma or --nbd, volumes can be created but not attached");
 }
 
+static void supervise(struct node *node, const sigset_t *stop_signals)
+{
+    const struct timespec pause = timespec_from_ms(HEALTH_CHECK_MS);
+    uint64_t metered_ms = monotonic_ms();
+
+    while (sigtimedwait(stop_signals, NULL, &pause) < 0) {
+        health_check(node);
+        if (monotonic_ms() - metered_ms >= METERING_MS) {
+            NODE_LOCKED(node);
+            metering_store(node, NULL);
+            metered_ms = monotonic_ms();
+        }
+    }
+}
+
 static int serve(struct node *node, const sigset_t *stop_signals, struct error *error)
 {
     const struct http_server_config config = {
@@ -74,15 +80,13 @@ static int serve(struct node *node, const sigset_t *stop_signals, struct error *
         .takes_request_ids = true,
     };
     struct http_server *control;
-    int r = http_server_start(&config, &control, error);
 
+    health_check(node);
+    int r = http_server_start(&config, &control, error);
     if (r < 0)
         return r;
     announce(node);
-    while (sigtimedwait(stop_signals, NULL, &(struct timespec){.tv_sec = METERING_SECONDS}) < 0) {
-        NODE_LOCKED(node);
-        metering_store(node, NULL);
-    }
+    supervise(node, stop_signals);
     alarm(STOP_TIMEOUT_SECONDS);
     http_server_stop(control);
     return 0;

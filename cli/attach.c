@@ -81,13 +81,13 @@ int attach_volume(struct invocation *call)
 static void print_mapping(const struct invocation *call, const struct mapping *mapping)
 {
     json_auto_t *result =
-        json_pack("{s:s, s:s, s:I}", "device", mapping->disk.node, "attachment_id",
+        json_pack("{s:s, s:s, s:I}", "device", mapping->device, "attachment_id",
                   mapping->attachment_id, "size_bytes", (json_int_t)mapping->size_bytes);
 
     if (call->json)
         json_print(result);
     else
-        terminal_line(mapping->disk.node);
+        terminal_line(mapping->device);
 }
 
 int map_volume(struct invocation *call)
@@ -128,7 +128,7 @@ int follow_growth(struct invocation *call)
             "the volume is resized, but a device here still needs `berthctl volume refresh %s`",
             call->operand);
     if (r > 0)
-        terminal_note("%s has %s", mapping.disk.node, format_size(size, mapping.size_bytes));
+        terminal_note("%s has %s", mapping.device, format_size(size, mapping.size_bytes));
     return 0;
 }
 

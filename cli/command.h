@@ -41,9 +41,9 @@ struct command_group {
     size_t count;
 };
 
-extern const struct command_group audit_group, backup_group, completion_group, dev_group,
-    host_group, manual_group, node_group, policy_group, pool_group, session_group, snapshot_group,
-    tenant_group, token_group, top_group, volume_group;
+extern const struct command_group audit_group, backup_group, check_group, completion_group,
+    dev_group, host_group, manual_group, node_group, policy_group, pool_group, session_group,
+    snapshot_group, tenant_group, token_group, top_group, volume_group;
 
 /* In the order of the help, and ending with NULL. */
 extern const struct command_group *const command_groups[];

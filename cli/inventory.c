@@ -10,6 +10,7 @@ static int list_nodes(struct invocation *call)
         {"RDMA", .key = "rdma.address"},
         {"PORT", .key = "rdma.port"},
         {"KEYS", .key = "rdma.keys"},
+        {"UP", .key = "rdma.up"},
         {"NBD", .key = "nbd.host"},
         {"NBD-PORT", .key = "nbd.port"},
         {"NBD-SOCKET", .key = "nbd.path"},

@@ -20,9 +20,9 @@ enum exit_code {
 };
 
 const struct command_group *const command_groups[] = {
-    &volume_group, &snapshot_group,   &tenant_group,  &policy_group, &token_group, &host_group,
-    &node_group,   &pool_group,       &session_group, &top_group,    &audit_group, &backup_group,
-    &dev_group,    &completion_group, &manual_group,  NULL,
+    &volume_group, &snapshot_group, &tenant_group,     &policy_group, &token_group, &host_group,
+    &node_group,   &pool_group,     &session_group,    &top_group,    &audit_group, &backup_group,
+    &check_group,  &dev_group,      &completion_group, &manual_group, NULL,
 };
 
 static enum exit_code exit_code_of(int result)

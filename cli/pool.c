@@ -17,6 +17,7 @@ static const struct column columns[] = {
     {"THIN", "thin_bytes", .format = CELL_SIZE},
     {"THICK", "thick_bytes", .format = CELL_SIZE},
     {"OVERCOMMIT", "overcommit_ratio", .absent = "unlimited"},
+    {"HEALTH", .key = "health"},
     {"FULL", .key = "full"},
     {"REFLINKS", .key = "reflinks"},
     {"LARGEST", "max_volume_bytes", .format = CELL_SIZE},

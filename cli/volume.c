@@ -222,6 +222,13 @@ static int purge_volume(struct invocation *call)
     return r;
 }
 
+static int clear_failure(struct invocation *call)
+{
+    return client_call(&call->client, "DELETE",
+                       CLIENT_PATH(VOLUMES(call), call->operand, "failure"), NULL, NULL,
+                       &call->error);
+}
+
 static int list_attachments(struct invocation *call)
 {
     return request_list(call, CLIENT_PATH(VOLUMES(call), call->operand, "attachments"),
@@ -250,6 +257,9 @@ static const struct command commands[] = {
     {"rollback", "NAME", "Replaces the data of a detached volume with that of its snapshot.",
      .required = WITH(SNAPSHOT), .optional = WITH(NO_WAIT), .needs_tenant = true,
      .run = roll_back_volume},
+    {"clear-failure", "NAME", "Lets a failed volume be attached again.",
+     "It has to be detached. It may lack writes that were acknowledged, so check its contents.",
+     .needs_tenant = true, .run = clear_failure},
     {"delete", "NAME", "Deletes a volume that has no attachments.",
      "If the tenant keeps deleted volumes, it can be restored for that long, unless purged.",
      .optional = WITH(PURGE), .needs_tenant = true, .run = delete_volume},

@@ -1,5 +1,5 @@
-add_library(berth_common STATIC endpoint.c error.c file.c hex.c id.c listener.c log.c mailbox.c
-                                pages.c tournament.c units.c watch.c)
+add_library(berth_common STATIC daemon.c endpoint.c error.c file.c hex.c id.c listener.c log.c
+                                mailbox.c pages.c tournament.c units.c watch.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads PRIVATE PkgConfig::libsystemd)
 
 add_library(berth_http_client STATIC http_client.c)

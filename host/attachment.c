@@ -78,6 +78,17 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
                  error);
 }
 
+int attachment_fetch(const struct attachment_key *key, const char *id,
+                     struct attachment *attachment, struct client_error *error)
+{
+    json_t *reply;
+    int r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), id), NULL, &reply, error);
+
+    return r < 0 ? r
+                 : adopt(attachment, reply, json_object_get(reply, "nbd") ? read_nbd : read_rnbd,
+                         error);
+}
+
 void attachment_done(struct attachment *attachment)
 {
     json_decref(attachment->document);
@@ -90,14 +101,9 @@ int attachment_renew(const struct attachment_key *key, struct attachment *attach
     json_auto_t *body = json_pack("{s:I, s:b}", "replaces", attachment->generation, "force", force);
     struct client_path credentials =
         CLIENT_PATH("tenants", key->tenant, "sessions", attachment->session_id, "credentials");
-    json_t *reply;
-
     int r = client_call(key->client, "POST", credentials, body, NULL, error);
-    if (r < 0)
-        return r;
-    r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), attachment->id), NULL, &reply,
-                    error);
-    return r < 0 ? r : adopt(attachment, reply, read_rnbd, error);
+
+    return r < 0 ? r : attachment_fetch(key, attachment->id, attachment, error);
 }
 
 /* Gives a new reference to the host's name. The operator also knows hosts that the tenant may not
@@ -125,9 +131,14 @@ static int find_host_name(const struct attachment_key *key, json_t **name,
                : client_fail(error, -EPROTO, "the API gave a host without a name");
 }
 
+const char *attachment_text(const json_t *item, const char *key)
+{
+    return json_string_value(json_object_get(item, key)) ?: "";
+}
+
 const char *attachment_id_of(const json_t *item)
 {
-    return json_string_value(json_object_get(item, "id")) ?: "";
+    return attachment_text(item, "id");
 }
 
 uint64_t attachment_size_of(const json_t *item)

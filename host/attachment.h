@@ -38,6 +38,8 @@ bool attachment_settings_are_nbd(const struct attachment_settings *settings);
 /* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
                       struct attachment *attachment, struct client_error *error);
+int attachment_fetch(const struct attachment_key *key, const char *id,
+                     struct attachment *attachment, struct client_error *error);
 void attachment_done(struct attachment *attachment);
 
 /* Asks once for the credential after the present one, and updates the attachment. */
@@ -52,6 +54,7 @@ int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct c
 int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error);
 
 /* Of a listed attachment, or of a document. The size is one that the storage node serves. */
+const char *attachment_text(const json_t *item, const char *key); /* "" if it is absent */
 const char *attachment_id_of(const json_t *item);
 uint64_t attachment_size_of(const json_t *item);
 

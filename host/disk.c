@@ -27,16 +27,43 @@ void disk_init(struct disk *disk, const char *name)
     snprintf(disk->sysfs, sizeof(disk->sysfs), DISK_DIRECTORY "/%.32s", name);
 }
 
+int disk_init_by_number(struct disk *disk, dev_t number)
+{
+    char link[48], target[PATH_MAX] = "";
+
+    snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(number), minor(number));
+    if (readlink(link, target, sizeof(target) - 1) < 0)
+        return -errno;
+    disk_init(disk, basename(target));
+    return 0;
+}
+
+int disk_number(const struct disk *disk, dev_t *number, struct error *error)
+{
+    char text[32], *rest;
+    int r = sysfs_read(disk->sysfs, "dev", text, sizeof(text));
+
+    if (r < 0)
+        return error_set(error, -EIO, "cannot read the number of %s: %s", disk->node, strerror(-r));
+    unsigned major_number = strtoul(text, &rest, 10);
+    *number = makedev(major_number, strtoul(rest + (*rest == ':'), NULL, 10));
+    return 0;
+}
+
+static bool leads_to(const char *path, const struct disk *disk)
+{
+    struct error ignored;
+    struct stat status;
+    dev_t number = 0;
+
+    return disk_number(disk, &number, &ignored) == 0 && stat(path, &status) == 0 &&
+           status.st_rdev == number;
+}
+
 /* Where /dev is not the kernel's own, a node of that name may lead to another disk. */
 static bool node_is_right(const struct disk *disk)
 {
-    char wanted[32], found[32];
-    struct stat status;
-
-    if (sysfs_read(disk->sysfs, "dev", wanted, sizeof(wanted)) < 0 || stat(disk->node, &status) < 0)
-        return false;
-    snprintf(found, sizeof(found), "%u:%u", major(status.st_rdev), minor(status.st_rdev));
-    return strcmp(found, wanted) == 0;
+    return leads_to(disk->node, disk);
 }
 
 int disk_wait_for_node(const struct disk *disk, struct error *error)
@@ -87,18 +114,40 @@ static int explain_claim(const struct disk *disk, struct error *error)
     if (!mounts)
         return -EBUSY;
     while (getmntent_r(mounts, &mount, text, sizeof(text))) {
-        if (is_on_disk(mount.mnt_fsname, disk))
+        if (is_on_disk(mount.mnt_fsname, disk) ||
+            (strncmp(mount.mnt_fsname, "/dev/", strlen("/dev/")) == 0 &&
+             leads_to(mount.mnt_fsname, disk)))
             error_format(error, "%s is mounted on %s", mount.mnt_fsname, mount.mnt_dir);
     }
     endmntent(mounts);
     return -EBUSY;
 }
 
-static bool is_read_only(const struct disk *disk)
+bool disk_is_read_only(const struct disk *disk)
 {
     char flag[8];
 
     return sysfs_read(disk->sysfs, "ro", flag, sizeof(flag)) == 0 && strcmp(flag, "1") == 0;
+}
+
+bool disk_is_busy(const struct disk *disk, uint64_t *progress)
+{
+    enum {
+        READS = 0,
+        WRITES = 4,
+        IN_FLIGHT = 8,
+        DISCARDS = 11,
+        FLUSHES = 15,
+        FIELD_COUNT
+    };
+    uint64_t fields[FIELD_COUNT];
+    char text[512] = "", *rest = text;
+
+    sysfs_read(disk->sysfs, "stat", text, sizeof(text));
+    for (int i = 0; i < FIELD_COUNT; i++)
+        fields[i] = strtoull(rest, &rest, 10);
+    *progress = fields[READS] + fields[WRITES] + fields[DISCARDS] + fields[FLUSHES];
+    return fields[IN_FLIGHT] > 0;
 }
 
 int disk_flush_idle(const struct disk *disk, struct error *error)
@@ -110,7 +159,7 @@ int disk_flush_idle(const struct disk *disk, struct error *error)
     AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_EXCL | O_CLOEXEC);
     if (fd < 0 && errno == EBUSY)
         return explain_claim(disk, error);
-    if (fd < 0 || (!is_read_only(disk) && fsync(fd) < 0))
+    if (fd < 0 || (!disk_is_read_only(disk) && fsync(fd) < 0))
         return error_set(error, -EIO, "cannot flush %s, so writes may be lost: %m", disk->node);
     return 0;
 }

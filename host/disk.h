@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "common/error.h"
 
@@ -15,6 +16,12 @@ struct disk {
 #define DISK_SECTOR_BYTES 512 /* the unit of sysfs, whatever the block size */
 
 void disk_init(struct disk *disk, const char *name);
+int disk_init_by_number(struct disk *disk, dev_t number);
+int disk_number(const struct disk *disk, dev_t *number, struct error *error);
+bool disk_is_read_only(const struct disk *disk);
+
+/* Returns whether it has IO under way, and gives a number that changes whenever some ends. */
+bool disk_is_busy(const struct disk *disk, uint64_t *progress);
 
 /* Waits up to 10 s until the node exists and leads to this disk. */
 int disk_wait_for_node(const struct disk *disk, struct error *error);

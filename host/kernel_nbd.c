@@ -1,6 +1,7 @@
 #include "host/kernel_nbd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <linux/nbd-netlink.h>
 #include <linux/nbd.h>
@@ -94,7 +95,7 @@ int kernel_nbd_require(struct error *error)
         "the kernel's nbd driver is not loaded, and `modprobe nbd` failed; run it as root");
 }
 
-static bool has_backend(const struct disk *disk, const char *attachment_id)
+bool kernel_nbd_serves(const struct disk *disk, const char *attachment_id)
 {
     char backend[ID_SIZE + 2];
 
@@ -102,7 +103,8 @@ static bool has_backend(const struct disk *disk, const char *attachment_id)
            strcmp(backend, attachment_id) == 0;
 }
 
-int kernel_nbd_find(const char *attachment_id, struct disk *disk, struct error *error)
+static int find_other(const char *attachment_id, const struct disk *dead, struct disk *disk,
+                      struct error *error)
 {
     AUTO(globfree) glob_t devices = {0};
     int r = glob(DEVICE_PREFIX "*", GLOB_ERR, NULL, &devices);
@@ -111,17 +113,24 @@ int kernel_nbd_find(const char *attachment_id, struct disk *disk, struct error *
         return error_set(error, -EIO, "cannot tell from " DISK_DIRECTORY " what is mapped here");
     for (size_t i = 0; i < devices.gl_pathc; i++) {
         disk_init(disk, basename(devices.gl_pathv[i]));
-        if (has_backend(disk, attachment_id))
+        if (kernel_nbd_serves(disk, attachment_id) &&
+            (!dead || strcmp(disk->node, dead->node) != 0))
             return 1;
     }
     return 0;
 }
 
-int kernel_nbd_map(const struct attachment *attachment, struct disk *disk, struct error *error)
+int kernel_nbd_find(const char *attachment_id, struct disk *disk, struct error *error)
+{
+    return find_other(attachment_id, NULL, disk, error);
+}
+
+int kernel_nbd_map(const struct attachment *attachment, const struct disk *dead, struct disk *disk,
+                   struct error *error)
 {
     AUTO(export_close) struct nbd_handle *handle = NULL;
     AUTO(command_done) struct command command = {0};
-    int found = kernel_nbd_find(attachment->id, disk, error);
+    int found = find_other(attachment->id, dead, disk, error);
     int r = found < 0 ? found : export_connect(attachment, EXPORT_FOR_KERNEL, &handle, error);
 
     if (r == 0)
@@ -135,7 +144,7 @@ int kernel_nbd_map(const struct attachment *attachment, struct disk *disk, struc
         put_export(command.message, handle);
     r = command_run(&command, error);
     if (r == 0)
-        r = kernel_nbd_find(attachment->id, disk, error);
+        r = find_other(attachment->id, dead, disk, error);
     if (r == 0)
         return error_set(
             error, -EIO,
@@ -169,4 +178,46 @@ int kernel_nbd_unmap(const struct disk *disk, bool force, struct error *error)
         return r;
     put_index(command.message, disk);
     return command_run(&command, error);
+}
+
+int kernel_nbd_cut(const struct disk *disk, const char *attachment_id, struct error *error)
+{
+    /* While it is open, it cannot become another attachment's. */
+    AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_set(error, -EIO, "cannot open %s: %m", disk->node);
+    return kernel_nbd_serves(disk, attachment_id) ? kernel_nbd_unmap(disk, true, error) : 0;
+}
+
+int kernel_nbd_watch(struct nl_sock **out)
+{
+    struct nl_sock *socket = nl_socket_alloc();
+    int r = socket ? genl_connect(socket) : -NLE_NOMEM;
+
+    if (r == 0)
+        r = genl_ctrl_resolve_grp(socket, NBD_GENL_FAMILY_NAME, NBD_GENL_MCAST_GROUP_NAME);
+    if (r < 0 || nl_socket_add_membership(socket, r) < 0 || nl_socket_set_nonblocking(socket) < 0) {
+        nl_socket_free(socket);
+        return -ENODEV;
+    }
+    *out = socket;
+    return 0;
+}
+
+int kernel_nbd_next_loss(struct nl_sock *socket, struct disk *disk)
+{
+    AUTO(free_text) char *message = NULL;
+    struct sockaddr_nl sender;
+    char name[16];
+    int r = nl_recv(socket, &sender, (unsigned char **)&message, NULL);
+
+    if (r <= 0)
+        return r == 0 || r == -NLE_AGAIN ? 0 : -ENOBUFS;
+    struct nlattr *index = nlmsg_find_attr((struct nlmsghdr *)message, GENL_HDRLEN, NBD_ATTR_INDEX);
+    if (!index)
+        return -EPROTO;
+    snprintf(name, sizeof(name), "nbd%u", nla_get_u32(index));
+    disk_init(disk, name);
+    return 1;
 }

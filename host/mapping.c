@@ -4,27 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/devices.h"
 #include "host/kernel_nbd.h"
-#include "host/patience.h"
 #include "host/rnbd.h"
-#include "host/rnbd_mapping.h"
 #include "host/run_state.h"
 
 enum {
-    /* The holder may wait 45 s for a credential, and then 30 s on each path that does not answer.
-     */
+    /* The holder may wait 45 s for a credential, and then 30 s on each path that is silent. */
     LOCK_SECONDS = 300,
-    /* udev opens a disk for a moment after it appears and after each writer closes it. */
-    BUSY_SECONDS = 5,
-    BUSY_POLL_MS = 100,
-    /* One attachment has a device for each credential that it was mapped with. */
-    DEVICE_LIMIT = 16,
-};
-
-/* A device of either driver. */
-struct device {
-    struct disk disk;
-    int (*unmap)(const struct disk *disk, bool force, struct error *error);
 };
 
 /* Returns the descriptor of the lock. */
@@ -47,115 +34,42 @@ static const char *label_of(char label[RUN_STATE_LABEL_SIZE], const struct attac
     return label;
 }
 
-/* Returns 1 and a device of the attachment, or 0. */
-static int find_device(const char *id, struct device *device, struct error *error)
+static int require_driver(bool is_nbd, struct client_error *error)
 {
-    struct rnbd_device rnbd;
-    int r = rnbd_find(id, &rnbd, error);
-
-    if (r > 0)
-        *device = (struct device){rnbd.disk, rnbd_unmap};
-    if (r != 0)
-        return r;
-    device->unmap = kernel_nbd_unmap;
-    return kernel_nbd_find(id, &device->disk, error);
+    return is_nbd ? kernel_nbd_require(&error->message) : rnbd_require_client(&error->message);
 }
 
-static int unmap_device(const struct device *device, bool force, struct error *error)
+/* A device that has been handed out without a stack may be in use as it is. */
+static bool is_bare(const char *id)
 {
-    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
-    int r;
-
-    if (force) {
-        disk_flush_busy(&device->disk);
-        return device->unmap(&device->disk, true, error);
-    }
-    /* Each try flushes anew, since whoever had the device open may have written. */
-    do {
-        r = disk_flush_idle(&device->disk, error);
-        if (r < 0)
-            return r;
-        r = device->unmap(&device->disk, false, error);
-    } while (r == -EBUSY && patience_wait(&patience));
-    return r;
+    return run_state_has(NOTE_MAPPED, id, NULL) && !run_state_has(NOTE_STACKED, id, NULL);
 }
 
-/* Succeeds only when no device of the attachment is left. Returns how many there were. */
-static int unmap_attachment(const char *id, bool force, struct error *error)
+static int note_stacked(const struct attachment *attachment, struct client_error *error)
 {
-    for (int count = 0; count <= DEVICE_LIMIT; count++) {
-        struct device device;
-        int r = find_device(id, &device, error);
-        /* An attachment has one NBD device, which is found for as long as a program holds it. */
-        if (r == 0 || (r > 0 && count && device.unmap == kernel_nbd_unmap)) {
-            run_state_forget(id);
-            return count;
-        }
-        if (r > 0)
-            r = unmap_device(&device, force, error);
-        if (r < 0)
-            return r;
-    }
-    return error_set(error, -EIO, "devices of %s keep appearing", id);
+    return run_state_remember(NOTE_STACKED, attachment->id,
+                              attachment_text(attachment->document, "host_id"), &error->message);
 }
 
-/* Returns 1 and the attachment's device as it is, or 0. */
-static int inspect_device(const char *id, struct device *device, struct mapping *mapping,
-                          struct error *error)
+static int take_notes(const struct mapping_request *request, const struct attachment *attachment,
+                      struct client_error *error)
 {
-    int r = find_device(id, device, error);
-
-    if (r <= 0)
-        return r;
-    snprintf(mapping->attachment_id, ID_SIZE, "%s", id);
-    mapping->disk = device->disk;
-    return disk_size(&device->disk, &mapping->size_bytes, error) ?: 1;
-}
-
-/* Needs the lock, or the device could become another volume's, or be given an older size. Returns
- * as inspect_device() does. */
-static int grow_device(const json_t *attachment, struct mapping *mapping, struct error *error)
-{
-    const char *id = attachment_id_of(attachment);
-    uint64_t bytes = attachment_size_of(attachment);
-    struct device device;
-    int r = inspect_device(id, &device, mapping, error);
-
-    if (r <= 0 || mapping->size_bytes >= bytes)
-        return r;
-    mapping->size_bytes = bytes;
-    r = device.unmap == rnbd_unmap ? rnbd_resize(&device.disk, bytes, error)
-                                   : kernel_nbd_resize(&device.disk, id, bytes, error);
-    return r < 0 ? r : 1;
-}
-
-static int provide_device(const struct mapping_request *request, struct attachment *attachment,
-                          struct disk *disk, struct client_error *error)
-{
+    bool stacks = !is_bare(attachment->id) &&
+                  run_state_has_agent(attachment_text(attachment->document, "host_id"));
     char label[RUN_STATE_LABEL_SIZE];
-    int r = run_state_remember(attachment->id, label_of(label, &request->key), &error->message);
+    int r = stacks ? note_stacked(attachment, error) : 0;
 
-    if (r < 0)
-        return r;
-    r = attachment->uris ? kernel_nbd_map(attachment, disk, &error->message)
-                         : rnbd_provide_device(request, attachment, disk, error);
-    return r < 0 ? r : disk_wait_for_node(disk, &error->message);
+    return r < 0 ? r
+                 : run_state_remember(NOTE_MAPPED, attachment->id, label_of(label, &request->key),
+                                      &error->message);
 }
 
 static void undo_attach(const struct mapping_request *request, const char *id,
                         struct client_error *error)
 {
     struct client_error cause;
-    struct device device;
+    int r = devices_discard(id, &cause.message) ?: attachment_delete(&request->key, id, &cause);
 
-    /* Nobody was given the device, so there is nothing to flush, and it may have no node. */
-    int r = find_device(id, &device, &cause.message);
-    if (r > 0)
-        r = device.unmap(&device.disk, false, &cause.message);
-    if (r == 0) {
-        run_state_forget(id);
-        r = attachment_delete(&request->key, id, &cause);
-    }
     if (r < 0)
         error_format(&error->message, "%s; the volume may still be attached (%s)",
                      error->message.text, cause.message.text);
@@ -167,8 +81,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     AUTO(attachment_done) struct attachment attachment = {0};
 
     *error = (struct client_error){0};
-    int r = attachment_settings_are_nbd(&request->settings) ? kernel_nbd_require(&error->message)
-                                                            : rnbd_require_client(&error->message);
+    int r = require_driver(attachment_settings_are_nbd(&request->settings), error);
     if (r < 0)
         return r;
     AUTO(close_fd) int lock = take_turn(request, error);
@@ -178,27 +91,55 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     if (r < 0)
         return r;
 
-    r = provide_device(request, &attachment, &mapping->disk, error);
-    if (r == 0)
-        r = grow_device(attachment.document, mapping, &error->message);
+    r = take_notes(request, &attachment, error) ?: devices_provide(request, &attachment, error);
     if (r < 0 && attachment.created)
         undo_attach(request, attachment.id, error);
-    if (r < 0)
-        return client_add_context(error, r, "cannot map %s", request->key.volume);
-    snprintf(mapping->attachment_id, ID_SIZE, "%s", attachment.id);
-    return 0;
+    close_fd(&lock);
+    if (r == 0)
+        r = devices_activate(attachment.id, mapping, &error->message);
+    return r < 0 ? client_add_context(error, r, "cannot map %s", request->key.volume) : 0;
 }
 
+int mapping_keep(const struct mapping_request *request, const char *attachment_id,
+                 struct mapping *mapping, struct client_error *error)
+{
+    AUTO(attachment_done) struct attachment attachment = {0};
+
+    *error = (struct client_error){0};
+    AUTO(close_fd) int lock = take_turn(request, error);
+    if (lock < 0 || is_bare(attachment_id))
+        return MIN(lock, 0);
+    /* Under the lock, so that what has just been unmapped and detached stays so. */
+    int r = attachment_fetch(&request->key, attachment_id, &attachment, error);
+    if (r == 0)
+        r = require_driver(attachment.uris, error);
+    if (r == 0)
+        r = note_stacked(&attachment, error) ?: devices_provide(request, &attachment, error);
+    close_fd(&lock);
+    return r < 0 ? r : devices_activate(attachment_id, mapping, &error->message) ?: 1;
+}
+
+int mapping_retire(const char *attachment_id, struct client_error *error)
+{
+    *error = (struct client_error){0};
+    AUTO(close_fd) int lock = take_turn(&(struct mapping_request){0}, error);
+    return lock < 0 ? lock : devices_unmap(attachment_id, UNMAP_FENCED, &error->message);
+}
+
+/* Growing needs the lock, or the device could become another volume's, or be given an older size.
+ */
 static int refresh_attachment(const struct mapping_request *request, const json_t *attachment,
                               struct mapping *mapping, struct client_error *error)
 {
-    struct device device;
-    int r = inspect_device(attachment_id_of(attachment), &device, mapping, &error->message);
+    const char *id = attachment_id_of(attachment);
+    int r = devices_inspect(id, mapping, &error->message);
 
     if (r <= 0 || mapping->size_bytes >= attachment_size_of(attachment))
         return r;
     AUTO(close_fd) int lock = take_turn(request, error);
-    return lock < 0 ? lock : grow_device(attachment, mapping, &error->message);
+    r = lock < 0 ? lock : devices_grow(attachment, &error->message);
+    close_fd(&lock);
+    return r < 0 ? r : devices_activate(id, mapping, &error->message) ?: 1;
 }
 
 int mapping_refresh(const struct mapping_request *request, struct mapping *mapping,
@@ -216,15 +157,20 @@ int mapping_refresh(const struct mapping_request *request, struct mapping *mappi
     return r < 0 ? r : found;
 }
 
+static enum unmap_manner manner_of(const struct mapping_request *request)
+{
+    return request->force ? UNMAP_BY_FORCE : UNMAP_IF_IDLE;
+}
+
 /* Returns how many devices there were. */
 static int unmap_remembered(const struct mapping_request *request, struct error *error)
 {
-    char label[RUN_STATE_LABEL_SIZE], id[NAME_MAX + 1];
+    char label[RUN_STATE_LABEL_SIZE];
+    json_auto_t *ids = run_state_recall(NOTE_MAPPED, label_of(label, &request->key));
     int count = 0;
 
-    label_of(label, &request->key);
-    for (int round = 0; round < DEVICE_LIMIT && run_state_recall(label, id); round++) {
-        int r = unmap_attachment(id, request->force, error);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        int r = devices_unmap(json_string_value(json_array_get(ids, i)), manner_of(request), error);
         if (r < 0)
             return r;
         count += r;
@@ -237,7 +183,7 @@ static int unmap_devices(const struct mapping_request *request, const char *id,
                          struct client_error *error)
 {
     struct error cause;
-    int r = id ? unmap_attachment(id, request->force, &cause) : 0;
+    int r = id ? devices_unmap(id, manner_of(request), &cause) : 0;
 
     if (r >= 0)
         r = unmap_remembered(request, &cause);
@@ -264,8 +210,12 @@ static int unmap_unknown(const struct mapping_request *request, struct client_er
 
 int mapping_unmap(const struct mapping_request *request, struct client_error *error)
 {
+    json_auto_t *stacked = run_state_recall(NOTE_STACKED, NULL);
     char id[ID_SIZE];
 
+    if (!request->force && json_array_size(stacked) &&
+        attachment_find(&request->key, id, error) > 0)
+        devices_flush_ahead(id);
     *error = (struct client_error){0};
     AUTO(close_fd) int lock = take_turn(request, error);
     if (lock < 0)
@@ -287,14 +237,14 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
 static int refuse_mapped(const struct mapping_request *request, const char *id,
                          struct client_error *error)
 {
-    struct device device;
-    int r = request->force ? 0 : find_device(id, &device, &error->message);
+    struct mapping mapping;
+    int r = request->force ? 0 : devices_inspect(id, &mapping, &error->message);
 
     if (r > 0)
         return client_fail(error, -EBUSY,
                            "%s is mapped here as %s, whose IO a detach would fail; "
                            "unmap it instead, or force the detach",
-                           request->key.volume, device.disk.node);
+                           request->key.volume, mapping.device);
     return r;
 }
 

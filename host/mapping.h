@@ -3,12 +3,13 @@
 #pragma once
 
 #include "host/attachment.h"
-#include "host/disk.h"
+#include "host/stack.h"
 
 struct mapping_request {
     struct attachment_key key;
     struct attachment_settings settings; /* for a map */
     bool force;
+    bool is_repeated; /* by the caller, so it does not wait for an old session to end */
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
 };
 
@@ -20,13 +21,13 @@ static inline void mapping_notify(const struct mapping_request *request, const c
 
 struct mapping {
     char attachment_id[ID_SIZE];
-    struct disk disk;
+    char device[STACK_LINK_SIZE];
     uint64_t size_bytes;
 };
 
 /* Attaches and maps, or grows the device that there is. If the map fails, an attachment that this
  * call made is removed again. With `force`, it starts a new session even if that cuts off the
- * previous one. */
+ * previous one. Where the host's agent runs, a new device gets a stack and is left in its care. */
 int mapping_map(const struct mapping_request *request, struct mapping *mapping,
                 struct client_error *error);
 
@@ -46,3 +47,13 @@ int mapping_detach(const struct mapping_request *request, struct client_error *e
 
 /* The same for every attachment of the volume. */
 int mapping_detach_all(const struct mapping_request *request, struct client_error *error);
+
+/* For the agent. Neither changes the attachment. */
+
+/* Maps, stacks and grows it, as far as that is needed. Returns 1, or 0 if it has been mapped
+ * without a stack, and is left so. */
+int mapping_keep(const struct mapping_request *request, const char *attachment_id,
+                 struct mapping *mapping, struct client_error *error);
+
+/* Takes the devices of an attachment that has ended from whoever has them open. */
+int mapping_retire(const char *attachment_id, struct client_error *error);

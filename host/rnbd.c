@@ -64,13 +64,12 @@ int rnbd_require_client(struct error *error)
                      "protocol nbd");
 }
 
-/* Returns 1 if the disk is mapped with this path. */
-static int inspect(const char *name, const char *device_path, struct rnbd_device *device)
+int rnbd_inspect(const struct disk *disk, const char *device_path, struct rnbd_device *device)
 {
     char path[NAME_MAX + 2], state[16];
-    const char *directory = device->disk.sysfs;
+    const char *directory = disk->sysfs;
 
-    disk_init(&device->disk, name);
+    device->disk = *disk;
     int r = sysfs_read(directory, "rnbd/mapping_path", path, sizeof(path));
     if (r == 0 && strcmp(path, device_path) != 0)
         return 0;
@@ -91,9 +90,11 @@ static int search(DIR *disks, const char *device_path, struct rnbd_device *devic
 
     for (const struct dirent *entry; (entry = readdir(disks));) {
         struct rnbd_device candidate;
+        struct disk disk;
         if (strncmp(entry->d_name, "rnbd", strlen("rnbd")) != 0)
             continue;
-        int r = inspect(entry->d_name, device_path, &candidate);
+        disk_init(&disk, entry->d_name);
+        int r = rnbd_inspect(&disk, device_path, &candidate);
         if (r < 0)
             return r;
         if (r > 0 && (!found || candidate.open)) {
@@ -125,25 +126,41 @@ bool rnbd_session_exists(const char *session_name)
     return path_join(path, SESSION_DIRECTORY, session_name) == 0 && access(path, F_OK) == 0;
 }
 
-static bool is_connected(const char *session_name)
+static bool is_path_connected(const char *directory)
 {
-    char pattern[PATH_MAX], state[16];
-    bool connected = false;
-    glob_t paths = {0};
+    char state[16];
 
+    return sysfs_read(directory, "state", state, sizeof(state)) == 0 &&
+           strcmp(state, "connected") == 0;
+}
+
+void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths)
+{
+    AUTO(globfree) glob_t found = {0};
+    char pattern[PATH_MAX];
+
+    paths->connected_count = paths->lost_count = 0;
     snprintf(pattern, sizeof(pattern), SESSION_DIRECTORY "/%s/paths/*", session_name);
-    glob(pattern, 0, NULL, &paths);
-    for (size_t i = 0; !connected && i < paths.gl_pathc; i++)
-        connected = sysfs_read(paths.gl_pathv[i], "state", state, sizeof(state)) == 0 &&
-                    strcmp(state, "connected") == 0;
-    globfree(&paths);
-    return connected;
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (is_path_connected(found.gl_pathv[i]))
+            paths->connected_count++;
+        else if (paths->lost_count < ARRAY_COUNT(paths->lost))
+            snprintf(paths->lost[paths->lost_count++], RNBD_PATH_SIZE, "%s", found.gl_pathv[i]);
+    }
+}
+
+/* The kernel would take down a path that has come back by itself. */
+int rnbd_reconnect(const char *path)
+{
+    return is_path_connected(path) ? 0 : sysfs_write(path, "reconnect", "1");
 }
 
 int rnbd_find_session(const char *session_id, struct rnbd_session *session, struct error *error)
 {
     DIR *sessions = opendir(SESSION_DIRECTORY);
     struct rnbd_session found = {0};
+    struct rnbd_paths paths;
 
     if (!sessions)
         return error_set(error, -EIO,
@@ -153,7 +170,8 @@ int rnbd_find_session(const char *session_id, struct rnbd_session *session, stru
         if (!strstr(entry->d_name, session_id))
             continue;
         snprintf(found.name, sizeof(found.name), "%s", entry->d_name);
-        found.connected = is_connected(found.name);
+        rnbd_find_paths(found.name, &paths);
+        found.connected = paths.connected_count > 0;
     }
     closedir(sessions);
     *session = found;

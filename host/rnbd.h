@@ -17,7 +17,22 @@ int rnbd_require_client(struct error *error);
 /* Returns 1 and a device that is mapped with this path, an open one if possible, or 0. */
 int rnbd_find(const char *device_path, struct rnbd_device *device, struct error *error);
 
+/* Returns 1 and the device if that disk is mapped with this path, or 0. */
+int rnbd_inspect(const struct disk *disk, const char *device_path, struct rnbd_device *device);
+
 bool rnbd_session_exists(const char *session_name);
+
+#define RNBD_PATH_SIZE 512
+
+struct rnbd_paths {
+    unsigned connected_count, lost_count;
+    char lost[16][RNBD_PATH_SIZE]; /* their directories, which hold the session's name */
+};
+
+void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths);
+
+/* Tries a lost path now, and not in 30 s. It takes at least a second, and up to a minute. */
+int rnbd_reconnect(const char *path);
 
 struct rnbd_session {
     char name[NAME_MAX + 1];

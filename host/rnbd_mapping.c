@@ -16,7 +16,8 @@ enum {
 static int renew_credential(const struct mapping_request *request, struct attachment *attachment,
                             struct client_error *error)
 {
-    struct patience patience = patience_for(RENEW_SECONDS, RENEW_POLL_MS);
+    struct patience patience =
+        patience_for(request->is_repeated ? 0 : RENEW_SECONDS, RENEW_POLL_MS);
 
     for (bool first = true;; first = false) {
         struct client_error refusal;

@@ -6,74 +6,123 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "common/id.h"
 #include "host/patience.h"
 
-#define LOCK_PATH "/run/berth-host/lock"
-#define NOTE_DIRECTORY "/run/berth-host/mapped"
+#define DIRECTORY "/run/berth-host"
+#define LOCK_PATH DIRECTORY "/lock"
+#define AGENT_LOCK_PATH DIRECTORY "/agent.lock"
+#define AGENT_HOST_PATH DIRECTORY "/agent.host"
 
 enum {
     LOCK_POLL_MS = 50
 };
 
-int run_state_lock(unsigned seconds, struct error *error)
+static const char *const note_directories[] = {
+    [NOTE_MAPPED] = DIRECTORY "/mapped",
+    [NOTE_STACKED] = DIRECTORY "/stacked",
+};
+
+static int take_lock(const char *path, unsigned seconds, const char *holder, struct error *error)
 {
     struct patience patience = patience_for(seconds, LOCK_POLL_MS);
-    int r = make_directories(NOTE_DIRECTORY, 0700);
+    int r = make_directories(DIRECTORY, 0700);
 
     if (r == 0) {
         do
-            r = lock_file(LOCK_PATH);
+            r = lock_file(path);
         while (r == -EWOULDBLOCK && patience_wait(&patience));
     }
     if (r == -EWOULDBLOCK)
-        return error_set(error, -EBUSY, "another map or unmap still holds " LOCK_PATH);
-    return r < 0 ? error_set(error, -EIO, "cannot lock " LOCK_PATH ": %s", strerror(-r)) : r;
+        return error_set(error, -EBUSY, "another %s still holds %s", holder, path);
+    return r < 0 ? error_set(error, -EIO, "cannot lock %s: %s", path, strerror(-r)) : r;
 }
 
-static int note_path(char path[PATH_MAX], const char *device_path)
+int run_state_lock(unsigned seconds, struct error *error)
 {
-    return strchr(device_path, '/') ? -EINVAL : path_join(path, NOTE_DIRECTORY, device_path);
+    return take_lock(LOCK_PATH, seconds, "map or unmap", error);
 }
 
-int run_state_remember(const char *device_path, const char *label, struct error *error)
+static int write_text(const char *path, const char *text, struct error *error)
+{
+    int r = write_private_file(path, text, strlen(text));
+
+    return r < 0 ? error_set(error, -EIO, "cannot write %s: %s", path, strerror(-r)) : 0;
+}
+
+static bool holds_text(const char *path, const char *wanted)
+{
+    char text[RUN_STATE_LABEL_SIZE];
+
+    return read_small_file(path, text, sizeof(text)) >= 0 && (!wanted || strcmp(text, wanted) == 0);
+}
+
+static int note_path(char path[PATH_MAX], enum note_kind kind, const char *id)
+{
+    return id_is_valid(id, NULL) ? path_join(path, note_directories[kind], id) : -EINVAL;
+}
+
+int run_state_remember(enum note_kind kind, const char *id, const char *label, struct error *error)
 {
     char path[PATH_MAX];
-    int r = note_path(path, device_path);
+    int r = note_path(path, kind, id) ?: make_directories(note_directories[kind], 0700);
 
-    if (r == 0)
-        r = write_private_file(path, label, strlen(label));
     if (r < 0)
-        return error_set(error, -EIO, "cannot write to " NOTE_DIRECTORY ": %s", strerror(-r));
-    return 0;
+        return error_set(error, -EIO, "cannot write to %s: %s", note_directories[kind],
+                         strerror(-r));
+    return write_text(path, label, error);
 }
 
-void run_state_forget(const char *device_path)
+void run_state_forget(const char *id)
 {
     char path[PATH_MAX];
 
-    if (note_path(path, device_path) == 0)
-        unlink(path);
+    for (enum note_kind kind = 0; kind < ARRAY_COUNT(note_directories); kind++) {
+        if (note_path(path, kind, id) == 0)
+            unlink(path);
+    }
 }
 
-static bool has_label(const char *device_path, const char *label)
+bool run_state_has(enum note_kind kind, const char *id, const char *label)
 {
-    char path[PATH_MAX], text[RUN_STATE_LABEL_SIZE];
+    char path[PATH_MAX];
 
-    return note_path(path, device_path) == 0 && read_small_file(path, text, sizeof(text)) >= 0 &&
-           strcmp(text, label) == 0;
+    return note_path(path, kind, id) == 0 && holds_text(path, label);
 }
 
-int run_state_recall(const char *label, char device_path[NAME_MAX + 1])
+json_t *run_state_recall(enum note_kind kind, const char *label)
 {
-    DIR *notes = opendir(NOTE_DIRECTORY);
-    const struct dirent *entry;
+    DIR *notes = opendir(note_directories[kind]);
+    json_t *ids = json_array();
 
-    if (!notes)
-        return 0;
-    while ((entry = readdir(notes)) && !has_label(entry->d_name, label))
-        continue;
-    if (entry)
-        snprintf(device_path, NAME_MAX + 1, "%s", entry->d_name);
-    closedir(notes);
-    return entry != NULL;
+    for (const struct dirent *entry; notes && (entry = readdir(notes));) {
+        if (run_state_has(kind, entry->d_name, label))
+            json_array_append_new(ids, json_string(entry->d_name));
+    }
+    if (notes)
+        closedir(notes);
+    return ids;
+}
+
+/* It waits a moment, since run_state_has_agent() takes the lock to try it. */
+int run_state_become_agent(struct error *error)
+{
+    int fd = take_lock(AGENT_LOCK_PATH, 1, "berth-agent", error);
+
+    if (fd >= 0)
+        unlink(AGENT_HOST_PATH);
+    return fd;
+}
+
+int run_state_name_agents_host(const char *host_id, struct error *error)
+{
+    return write_text(AGENT_HOST_PATH, host_id, error);
+}
+
+bool run_state_has_agent(const char *host_id)
+{
+    if (!holds_text(AGENT_HOST_PATH, host_id))
+        return false;
+    AUTO(close_fd) int fd = lock_file(AGENT_LOCK_PATH);
+    return fd == -EWOULDBLOCK;
 }

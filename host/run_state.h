@@ -1,7 +1,8 @@
 /* What the mapping code keeps under /run, where it lasts as long as the kernel's devices do. */
 #pragma once
 
-#include <limits.h>
+#include <jansson.h>
+#include <stdbool.h>
 
 #include "common/error.h"
 
@@ -11,10 +12,24 @@
  * Waits up to `seconds` for it, then fails with -EBUSY. */
 int run_state_lock(unsigned seconds, struct error *error);
 
-/* After a detach from elsewhere the API no longer knows which device was the volume's, so each
- * mapped device path is noted under a label. Hold the lock for these. */
-int run_state_remember(const char *device_path, const char *label, struct error *error);
-void run_state_forget(const char *device_path);
+/* A note is a label under an attachment's ID. Hold the lock to change one. */
+enum note_kind {
+    /* After a detach from elsewhere, the API no longer knows which device was the volume's. */
+    NOTE_MAPPED,
+    /* The agent looks after the device. The label is the ID of the attachment's host. */
+    NOTE_STACKED,
+};
 
-/* Returns 1 and a device path with this label, or 0. */
-int run_state_recall(const char *label, char device_path[NAME_MAX + 1]);
+int run_state_remember(enum note_kind kind, const char *id, const char *label, struct error *error);
+void run_state_forget(const char *id);
+
+/* A NULL label stands for any. */
+bool run_state_has(enum note_kind kind, const char *id, const char *label);
+
+/* A new array of the IDs that have such a note, or NULL without memory. */
+json_t *run_state_recall(enum note_kind kind, const char *label);
+
+/* Returns a descriptor that makes this process the host's agent until it is closed. */
+int run_state_become_agent(struct error *error);
+int run_state_name_agents_host(const char *host_id, struct error *error);
+bool run_state_has_agent(const char *host_id);

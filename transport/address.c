@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <infiniband/ib.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -105,17 +106,77 @@ bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_addres
     return a->socket.ss_family == b->socket.ss_family && endpoint_is_same_host(&first, &second);
 }
 
-bool address_has_device(const struct rtrs_address *address)
+/* librdmacm does that only when it lists them, and with some drivers a removal waits for it. */
+static void close_removed_devices(void)
+{
+    struct ibv_context **devices = rdma_get_devices(NULL);
+
+    if (devices)
+        rdma_free_devices(devices);
+}
+
+/* Gives an ID on the address's device, or NULL. */
+static struct rdma_cm_id *bind_any_port(const struct rtrs_address *address)
 {
     struct rtrs_address any_port =
         from_endpoint(as_endpoint(address), 0, address->socket.ss_family == AF_IB);
     struct rdma_cm_id *id;
 
     if (cm_id_new(NULL, address, NULL, &id) < 0)
-        return false;
-    bool has_device = rdma_bind_addr(id, (struct sockaddr *)&any_port) == 0 && id->verbs;
+        return NULL;
+    if (rdma_bind_addr(id, (struct sockaddr *)&any_port) == 0 && id->verbs)
+        return id;
     cm_id_free(id);
-    return has_device;
+    close_removed_devices();
+    return NULL;
+}
+
+bool address_has_device(const struct rtrs_address *address)
+{
+    struct rdma_cm_id *id = bind_any_port(address);
+
+    cm_id_free(id);
+    return id != NULL;
+}
+
+/* False for an interface without an address of that family. */
+static bool read_interface(const struct ifaddrs *interface, sa_family_t family,
+                           union endpoint *endpoint)
+{
+    *endpoint = (union endpoint){.any.sa_family = family};
+    if (!interface->ifa_addr || interface->ifa_addr->sa_family != family)
+        return false;
+    memcpy(endpoint, interface->ifa_addr, endpoint_length(endpoint));
+    return true;
+}
+
+static bool has_carrier(const struct rtrs_address *address)
+{
+    union endpoint wanted = as_endpoint(address), found;
+    struct ifaddrs *interfaces;
+    bool is_running = false;
+
+    if (getifaddrs(&interfaces) < 0)
+        return false;
+    for (struct ifaddrs *i = interfaces; i; i = i->ifa_next)
+        is_running |= read_interface(i, wanted.any.sa_family, &found) &&
+                      endpoint_is_same_host(&found, &wanted) && i->ifa_flags & IFF_RUNNING;
+    freeifaddrs(interfaces);
+    return is_running;
+}
+
+/* Asking a RoCE port makes the kernel log a warning each time if its link has no known speed. */
+bool address_is_up(const struct rtrs_address *address)
+{
+    struct rdma_cm_id *id = bind_any_port(address);
+    struct ibv_port_attr port;
+    bool is_up = id && (address->socket.ss_family == AF_IB
+                            ? ibv_query_port(id->verbs, id->port_num, &port) == 0 &&
+                                  port.state == IBV_PORT_ACTIVE
+                            : has_carrier(address));
+
+    cm_id_free(id);
+    return is_up;
 }
 
 static bool is_routable(const union endpoint *endpoint)
@@ -139,10 +200,9 @@ int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address 
     if (getifaddrs(&interfaces) < 0)
         return -errno;
     for (struct ifaddrs *i = interfaces; i && count < capacity; i = i->ifa_next) {
-        if (!i->ifa_addr || i->ifa_addr->sa_family != address->socket.ss_family)
+        union endpoint endpoint;
+        if (!read_interface(i, address->socket.ss_family, &endpoint))
             continue;
-        union endpoint endpoint = {.any.sa_family = i->ifa_addr->sa_family};
-        memcpy(&endpoint, i->ifa_addr, endpoint_length(&endpoint));
         struct rtrs_address local = from_endpoint(endpoint, rtrs_address_port(address), false);
         if (is_routable(&endpoint) && address_has_device(&local))
             found[count++] = local;

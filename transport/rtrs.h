@@ -175,10 +175,19 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
 int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
                        enum rtrs_keys keys);
 
+/* In place of a call that has given -EADDRNOTAVAIL: listens once a device has the address. The
+ * server does the same by itself for a listener whose device is removed. */
+int rtrs_server_listen_later(struct rtrs_server *server, const struct rtrs_address *address,
+                             enum rtrs_keys keys);
+
+/* Any thread, until the server stops. Whether it listens there, on a port that is up. */
+bool rtrs_server_is_up_at(const struct rtrs_server *server, const struct rtrs_address *address);
+
 int rtrs_server_start(struct rtrs_server *server);
 
-/* Closes every path and waits until all requests have been answered, so the pollers must still be
- * running. Sessions that were told to end do so now. The others stay valid, without paths. */
+/* Delivers no more requests, and closes each path once its answers have left, or after 10 s. It
+ * waits until all requests have been answered, so the pollers must still be running. Sessions that
+ * were told to end do so now. The others stay valid, without paths. */
 void rtrs_server_stop(struct rtrs_server *server);
 
 /* Stops the server and frees it, with its remaining sessions. */

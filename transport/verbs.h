@@ -24,6 +24,7 @@ static inline int verbs_errno(void)
 
 bool address_is_wildcard(const struct rtrs_address *address);
 bool address_has_device(const struct rtrs_address *address);
+bool address_is_up(const struct rtrs_address *address);
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b);
 
 /* Fresh pages, registered. The memory lives as long as the returned region. */

@@ -1,6 +1,10 @@
-/* What a restored catalog needs in order to catch up with the node. */
+/* What a catalog needs in order to compare itself with the node, and to catch up after a restore.
+ */
+#include <string.h>
+
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
+#include "blockd/store/measure.h"
 
 enum {
     OBJECTS_PER_PAGE = 500,
@@ -71,16 +75,28 @@ int control_get_objects(struct http_exchange *exchange)
     return r < 0 ? r : http_reply(exchange, 200, json_pack("{sO}", "items", items));
 }
 
-int control_get_data(struct http_exchange *exchange)
+static json_t *describe_entry(const struct pool_entry *entry)
+{
+    return json_pack("{ss so sb}", "id", entry->id, "size_bytes",
+                     entry->has_data ? json_integer(entry->size_bytes) : json_null(),
+                     "has_unpublished", entry->has_unpublished);
+}
+
+int control_get_files(struct http_exchange *exchange)
 {
     struct pool *pool = node_find_pool(exchange->context, exchange->parameters[0]);
-    const char *id = exchange->parameters[1];
-    uint64_t size_bytes = 0;
+    struct pool_entry entries[POOL_LIST_PAGE];
+    json_auto_t *items = json_array();
 
-    if (!id_is_valid(id, NULL))
-        return http_fail(exchange, 400, "invalid_request", "The path needs an ID.");
-    int r = pool ? pool->ops->find(pool, id, &size_bytes) : 0;
-    if (r < 0 && r != -ENOENT)
-        return control_report_failure(exchange, r);
-    return http_reply(exchange, 200, json_pack("{sI}", "size_bytes", (json_int_t)size_bytes));
+    if (!pool)
+        return http_fail(exchange, 404, "not_found", "This node has no such pool.");
+    int count = pool->ops->list(pool, http_query(exchange, "after") ?: "", entries, POOL_LIST_PAGE);
+    if (count < 0)
+        return control_report_failure(exchange, count);
+    for (int i = 0; i < count; i++) {
+        if (strcmp(entries[i].id, MEASURE_VOLUME_ID) != 0 &&
+            json_array_append_new(items, describe_entry(&entries[i])) < 0)
+            return -ENOMEM;
+    }
+    return http_reply(exchange, 200, json_pack("{sO}", "items", items));
 }

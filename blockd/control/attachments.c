@@ -5,10 +5,6 @@
 #include "common/index.h"
 #include "common/log.h"
 
-enum {
-    DEAD_SERVER_TIMEOUT_MS = 10000
-};
-
 static struct attachment *find(struct node *node, const char *id)
 {
     NODE_LOCKED(node);
@@ -101,7 +97,7 @@ static int create(struct node *node, const struct change *change,
     int r = claim_take(&claim, node, spec->volume_id, change);
 
     if (r == 0)
-        r = volume_acquire(node, spec->volume_id, change->deadline_ms, &volume);
+        r = volume_acquire(node, spec->volume_id, &volume);
     if (r == 0)
         r = atomic_load(&volume->failed) ? -EREMOTEIO
                                          : record_and_enable(node, change, spec, volume);
@@ -154,7 +150,7 @@ static int forget(struct node *node, const struct change *change, struct attachm
 }
 
 /* The record goes only after the IO has ended. Until then the attachment counts as a writer, and a
- * restart opens its volume, which waits for whatever the old process left in the kernel. */
+ * restart opens its volume, whose IO waits for whatever the old process left in the kernel. */
 int attachment_delete(struct node *node, const struct change *change)
 {
     struct attachment *attachment = find(node, change->id);
@@ -166,17 +162,20 @@ int attachment_delete(struct node *node, const struct change *change)
     session_fence(attachment);
     node_unlock(&node);
     if (!session_await_fenced(attachment, change->deadline_ms) ||
-        (!volume->store && volume_is_held_elsewhere(node, volume)))
+        volume_is_held_elsewhere(node, volume))
         return problem_set(change->problem, 503, "busy",
                            "New IO is refused, but IO under way has not ended yet.");
 
+    /* A writer that has been fenced cannot flush any more. */
+    if (attachment->mode != ACCESS_READ_ONLY)
+        health_sync(volume);
     int r = forget(node, change, attachment);
     if (r == 0)
         volume_release(node, volume);
     return r;
 }
 
-static int load_attachment(struct node *node, sqlite3_stmt *row, uint64_t deadline_ms)
+static int load_attachment(struct node *node, sqlite3_stmt *row)
 {
     struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sqlite3_column_int64(row, 3),
                                    ACCESS_READ_ONLY};
@@ -188,7 +187,7 @@ static int load_attachment(struct node *node, sqlite3_stmt *row, uint64_t deadli
             spec.mode = mode;
     }
     /* A volume that cannot be opened fails its own attachments, and not the whole node. */
-    int r = volume_acquire(node, spec.volume_id, deadline_ms, &volume);
+    int r = volume_acquire(node, spec.volume_id, &volume);
     if (r == 0)
         r = add(node, sql_text(row, 0), &spec, volume, &attachment);
     if (!attachment)
@@ -217,7 +216,6 @@ static int end_write_back(struct node *node)
 
 int attachments_load(struct node *node)
 {
-    uint64_t deadline_ms = monotonic_ms() + DEAD_SERVER_TIMEOUT_MS;
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = end_write_back(node);
 
@@ -225,6 +223,6 @@ int attachments_load(struct node *node)
         r = sql_query(node->db, &row,
                       "SELECT id, session, volume, device_id, mode, write_back FROM attachments");
     while (r >= 0 && (r = sql_next(row)) > 0)
-        r = load_attachment(node, row, deadline_ms);
+        r = load_attachment(node, row);
     return r;
 }

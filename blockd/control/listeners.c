@@ -78,20 +78,37 @@ static int listen_for_rdma(struct node *node, const struct listener_config *list
     return count ? MIN(count, 0) : -EADDRNOTAVAIL;
 }
 
+static int describe_failure(const struct options *options, size_t index, int status,
+                            struct error *error)
+{
+    const struct rtrs_address *address = &options->listeners[index].address;
+    char text[RTRS_ADDRESS_TEXT_SIZE];
+
+    explain(options, address, status, error);
+    return error_set(error, status, "cannot listen for RDMA on %s, port %u: %s",
+                     rtrs_address_format(text, address), rtrs_address_port(address), error->text);
+}
+
+/* A card that is missing must not keep the node from serving over another. */
 int node_listen(struct node *node, struct error *error)
 {
     const struct options *options = node->options;
-    char text[RTRS_ADDRESS_TEXT_SIZE];
+    size_t missing = 0;
 
     for (size_t i = 0; i < options->listener_count; i++) {
-        const struct rtrs_address *address = &options->listeners[i].address;
-        int r = listen_for_rdma(node, &options->listeners[i]);
-        if (r < 0) {
-            explain(options, address, r, error);
-            return error_set(error, r, "cannot listen for RDMA on %s, port %u: %s",
-                             rtrs_address_format(text, address), rtrs_address_port(address),
-                             error->text);
+        const struct listener_config *listener = &options->listeners[i];
+        struct rtrs_address found;
+        int r = listen_for_rdma(node, listener);
+        if (r < 0)
+            describe_failure(options, i, r, error);
+        if (r == -EADDRNOTAVAIL && ++missing < options->listener_count &&
+            rtrs_address_expand(&listener->address, &found, 1) == 1) {
+            log_warning("%s; going on without it for now", error->text);
+            advertise(node, listener);
+            r = rtrs_server_listen_later(node->transport, &listener->address, listener->keys);
         }
+        if (r < 0)
+            return r;
     }
     return 0;
 }

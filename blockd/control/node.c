@@ -105,7 +105,8 @@ static int refuse_strange_volumes(struct node *node, struct error *error)
     if (*history.epoch || history.restored)
         return 0;
     for (size_t i = 0; i < node->pool_count; i++) {
-        if (node->pools[i]->ops->holds_volumes(node->pools[i]))
+        struct pool_entry first;
+        if (node->pools[i]->ops->list(node->pools[i], "", &first, 1) > 0)
             return error_set(error, -EEXIST,
                              "pool %s holds volumes, but %s/node.db is new; check --state-dir, or "
                              "bring back a lost one with --restore",
@@ -137,6 +138,8 @@ static int resume_serving(struct node *node, struct error *error)
         r = sessions_load(node);
     if (r == 0)
         r = attachments_load(node);
+    if (r == 0)
+        r = health_start(node);
     if (r == 0)
         r = rtrs_server_start(node->transport);
     if (r == 0 && node->nbd)
@@ -197,6 +200,7 @@ void node_stop(struct node *node)
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);
+    health_stop(node);
     if (node->workers)
         metering_store(node, NULL);
     free(node->workers);

@@ -29,6 +29,8 @@ struct node {
     struct rtrs_server *transport;
     struct listener_config advertised[MAX_ADVERTISED_PATHS];
     size_t advertised_count;
+    struct mailbox alarm; /* woken when a volume fails */
+    pthread_t recorder;
     struct nbd_server *nbd; /* NULL without a listener */
 
     pthread_mutex_t lock;
@@ -37,6 +39,8 @@ struct node {
     void *tenants, *sessions, *attachments,
         *volumes;              /* see common/index.h; volumes only while in use */
     struct log_limit refusals; /* the transport's thread only */
+    bool is_recording;
+    bool is_path_down[MAX_ADVERTISED_PATHS];
     struct list claims;
     pthread_cond_t claim_released;
 };
@@ -78,6 +82,7 @@ struct volume_record {
     struct pool *pool; /* a node does not start without the pools of its volumes */
     uint32_t block_bytes;
     uint64_t revision;
+    bool has_failed;
     bool is_unpublished; /* a rollback has been decided, and may have yet to take effect */
 };
 
@@ -182,6 +187,10 @@ int change_read_history(struct node *node, struct node_history *history);
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
                unsigned *percent);
 int volume_delete(struct node *node, const struct change *change);
+int volume_require_detached(struct node *node, const struct change *change);
+
+/* The caller has claimed the ID. */
+int volume_drop_unpublished(struct node *node, const struct change *change);
 int volumes_publish_all(struct node *node);
 int volume_load_record(struct node *node, const char *id, struct volume_record *record);
 
@@ -190,12 +199,31 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
 /* Opens the volume unless it is in use already. The caller has claimed it, or is alone. One that
  * cannot be opened comes out failed and without a store. -ENOENT means that there is no such one.
  */
-int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, struct volume **volume);
+int volume_acquire(struct node *node, const char *id, struct volume **volume);
 
-/* For a volume without a store: whether a killed server may still have IO under way on it. */
+/* Whether a killed server may still have IO under way on it. */
 bool volume_is_held_elsewhere(struct node *node, const struct volume *volume);
 void volume_release(struct node *node, struct volume *volume);
 void volumes_free_all(struct node *node);
+
+/* health.c */
+enum {
+    HEALTH_CHECK_MS = 2000
+};
+
+/* Looks at the paths and the volumes. Call it that often. */
+void health_check(struct node *node);
+
+/* With the lock held: makes a failure that may have lost writes outlast a restart. */
+void health_record_failure(struct node *node, struct volume *volume);
+int health_clear_failure(struct node *node, const struct change *change);
+
+/* Makes what a write-back volume has in its cache durable, or fails the volume. It blocks. */
+void health_sync(struct volume *volume);
+
+/* Failures are recorded between these two. The second syncs all, once the workers have stopped. */
+int health_start(struct node *node);
+void health_stop(struct node *node);
 
 /* sessions.c */
 int session_put(struct node *node, const struct change *change, const char *tenant_id);

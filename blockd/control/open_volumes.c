@@ -5,8 +5,8 @@
 #include "common/index.h"
 #include "common/log.h"
 
-/* A volume that may have lost writes is remembered even without users, so that it stays failed. One
- * that only could not be opened is tried afresh next time. */
+/* A volume that may have lost writes stays here for as long as that cannot be recorded. One that
+ * only could not be opened is tried afresh next time. */
 void volume_release(struct node *node, struct volume *volume)
 {
     struct store *store = NULL;
@@ -14,10 +14,10 @@ void volume_release(struct node *node, struct volume *volume)
     node_lock(node);
     if (--volume->users == 0) {
         volume_leave_scheduler(node, volume);
+        health_record_failure(node, volume);
         store = volume->store;
-        volume->lost_writes |= store && atomic_load(&volume->failed);
         volume->store = NULL;
-        if (!volume->lost_writes) {
+        if (!volume->lost_writes || volume->is_failure_recorded) {
             index_remove(&node->volumes, volume);
             free(volume);
         }
@@ -57,11 +57,10 @@ static struct volume *use_if_known(struct node *node, const char *id)
     return volume;
 }
 
-static void open_store(struct volume *volume, const struct volume_record *record,
-                       uint64_t deadline_ms)
+static void open_store(struct volume *volume, const struct volume_record *record)
 {
     struct pool *pool = record->pool;
-    int r = pool->ops->open(pool, &record->shape, record->block_bytes, deadline_ms, &volume->store);
+    int r = pool->ops->open(pool, &record->shape, record->block_bytes, &volume->store);
 
     if (r == 0)
         return;
@@ -75,15 +74,20 @@ bool volume_is_held_elsewhere(struct node *node, const struct volume *volume)
     struct volume_record record;
     struct store *store;
 
+    if (volume->store)
+        return volume->store->is_held(volume->store);
     if (volume_load_record(node, volume->id, &record) < 0)
         return true;
-    int r = record.pool->ops->open(record.pool, &record.shape, record.block_bytes, 0, &store);
-    if (r == 0)
-        store->close(store);
-    return r < 0 && r != -ENOENT && r != -ENODATA;
+    int r = record.pool->ops->open(record.pool, &record.shape, record.block_bytes, &store);
+    /* A file that is gone, or whose filesystem has shut down, is beyond the reach of old IO. */
+    if (r < 0)
+        return r != -ENOENT && r != -ENODATA && r != -EIO;
+    bool is_held = store->is_held(store);
+    store->close(store);
+    return is_held;
 }
 
-int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, struct volume **out)
+int volume_acquire(struct node *node, const char *id, struct volume **out)
 {
     struct volume *volume = use_if_known(node, id);
     struct volume_record record;
@@ -102,11 +106,14 @@ int volume_acquire(struct node *node, const char *id, uint64_t deadline_ms, stru
                               .block_bytes = record.block_bytes,
                               .write_back = record.pool->write_back,
                               .pool_index = node_find_pool_index(node, record.pool->name),
+                              .failed = record.has_failed,
+                              .alarm = &node->alarm,
                               .users = 1};
     list_init(&volume->attachments);
     snprintf(volume->id, sizeof(volume->id), "%s", id);
 
-    open_store(volume, &record, deadline_ms);
+    if (!record.has_failed)
+        open_store(volume, &record);
     node_lock(node);
     r = index_add(&node->volumes, volume);
     node_unlock(&node);

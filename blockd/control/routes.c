@@ -7,7 +7,8 @@
 #include "quota/qos_json.h"
 
 enum {
-    MAX_CONNECTIONS = 65535
+    MAX_CONNECTIONS = 65535,
+    CLAIM_PATIENCE_MS = 5000,
 };
 
 static int post_credential(struct http_exchange *exchange)
@@ -66,6 +67,32 @@ static int post_measurement(struct http_exchange *exchange)
     return http_reply(exchange, 200, qos_capacity_to_json(&capacity));
 }
 
+/* For an order that is no change of the desired state, and so has no generation. */
+static int act_on(struct http_exchange *exchange, int (*act)(struct node *, const struct change *))
+{
+    const struct change order = {exchange->parameters[0],
+                                 .deadline_ms = monotonic_ms() + CLAIM_PATIENCE_MS,
+                                 .problem = &exchange->problem};
+    AUTO(claim_release) struct claim claim = {0};
+
+    if (!id_is_valid(order.id, NULL))
+        return http_fail(exchange, 400, "invalid_request", "The path needs an ID.");
+    int r = claim_take(&claim, exchange->context, order.id, &order);
+    if (r == 0)
+        r = act(exchange->context, &order);
+    return r < 0 ? control_report_failure(exchange, r) : http_reply(exchange, 200, json_object());
+}
+
+static int delete_failure(struct http_exchange *exchange)
+{
+    return act_on(exchange, health_clear_failure);
+}
+
+static int delete_copy(struct http_exchange *exchange)
+{
+    return act_on(exchange, volume_drop_unpublished);
+}
+
 int control_handle(struct http_exchange *exchange)
 {
     static const struct {
@@ -83,7 +110,9 @@ int control_handle(struct http_exchange *exchange)
         {"GET", "/v1/backup", control_get_backup},
         {"POST", "/v1/restores", control_post_restore},
         {"GET", "/v1/objects", control_get_objects},
-        {"GET", "/v1/pools/{name}/data/{id}", control_get_data},
+        {"GET", "/v1/pools/{name}/files", control_get_files},
+        {"DELETE", "/v1/volumes/{id}/failure", delete_failure},
+        {"DELETE", "/v1/copies/{id}", delete_copy},
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {

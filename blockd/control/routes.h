@@ -17,7 +17,7 @@ int control_get_activity(struct http_exchange *exchange);
 /* adoption.c */
 int control_post_restore(struct http_exchange *exchange);
 int control_get_objects(struct http_exchange *exchange);
-int control_get_data(struct http_exchange *exchange);
+int control_get_files(struct http_exchange *exchange);
 
 /* Takes the PUT routes, and fails any other request as unrouted. */
 int control_put(struct http_exchange *exchange);

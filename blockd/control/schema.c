@@ -18,7 +18,9 @@ static const char *const migrations[] = {
     /* Snapshots too. `revision` counts the rollbacks; see volumes.c for `is_unpublished`. */
     "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
     "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT, thick INTEGER NOT NULL,"
-    "  revision INTEGER NOT NULL, is_unpublished INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "  revision INTEGER NOT NULL, is_unpublished INTEGER NOT NULL,"
+    "  has_failed INTEGER NOT NULL DEFAULT 0) STRICT, WITHOUT ROWID;"
+    "CREATE INDEX failed_volumes ON volumes (id) WHERE has_failed;"
     /* Settings are JSON, as in the node protocol. A policy may be named before it has arrived. */
     "CREATE TABLE pools (name TEXT PRIMARY KEY, capacity TEXT NOT NULL) STRICT, WITHOUT ROWID;"
     "CREATE TABLE policies (id TEXT PRIMARY KEY, qos TEXT NOT NULL) STRICT, WITHOUT ROWID;"

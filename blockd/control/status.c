@@ -7,15 +7,18 @@
 #include "common/index.h"
 
 enum {
-    FAILED_VOLUMES_MAX = 10000
+    AILING_VOLUMES_MAX = 10000
 };
 
-static json_t *describe_path(const struct listener_config *path)
+static json_t *describe_path(struct node *node, size_t index)
 {
+    const struct listener_config *path = &node->advertised[index];
     char text[RTRS_ADDRESS_TEXT_SIZE];
+    NODE_LOCKED(node);
 
-    return json_pack("{s:s, s:i, s:s}", "address", rtrs_address_format(text, &path->address),
-                     "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys));
+    return json_pack("{s:s, s:i, s:s, s:b}", "address", rtrs_address_format(text, &path->address),
+                     "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys),
+                     "up", !node->is_path_down[index]);
 }
 
 /* A wildcard is no address to connect to, so it is given as the machine's name. */
@@ -43,34 +46,53 @@ static json_t *describe_nbd_listener(const struct nbd_listener_config *listener)
                      (int)endpoint_port(&address->endpoint), "tls", tls);
 }
 
+struct ailments {
+    json_t *volumes; /* their health by their ID */
+    bool has_stalled[MAX_POOLS];
+};
+
 /* A pool that cannot be measured shows no space. */
-static json_t *describe_pool(struct pool *pool)
+static json_t *describe_pool(struct pool *pool, bool has_stalled)
 {
     struct pool_space space = {0};
+    bool has_failed = pool->ops->space(pool, &space) < 0;
+    const char *health = has_stalled ? "stalled" : "ok";
 
-    bool is_full = pool->ops->space(pool, &space) == 0 && space.free_bytes < POOL_FULL_BYTES;
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I}", "name", pool->name, "cache",
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I, s:s}", "name", pool->name, "cache",
                      cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
                      "total_bytes", (json_int_t)space.total_bytes, "free_bytes",
-                     (json_int_t)space.free_bytes, "full", is_full, "reflinks", pool->has_reflinks,
-                     "max_volume_bytes", (json_int_t)pool->max_volume_bytes);
+                     (json_int_t)space.free_bytes, "full",
+                     !has_failed && space.free_bytes < POOL_FULL_BYTES, "reflinks",
+                     pool->has_reflinks, "max_volume_bytes", (json_int_t)pool->max_volume_bytes,
+                     "health", has_failed ? "failed" : health);
 }
 
-static void note_if_failed(void *object, void *failed)
+static void add_ailment(struct ailments *ailments, const char *id, const char *health)
 {
+    if (json_object_size(ailments->volumes) < AILING_VOLUMES_MAX)
+        json_object_set_new(ailments->volumes, id, json_string(health));
+}
+
+static void note_if_ailing(void *object, void *context)
+{
+    struct ailments *ailments = context;
     struct volume *volume = object;
 
-    if (atomic_load(&volume->failed) && json_array_size(failed) < FAILED_VOLUMES_MAX)
-        json_array_append_new(failed, json_string(volume->id));
+    ailments->has_stalled[volume->pool_index] |= volume->is_stalled;
+    if (atomic_load(&volume->failed) || volume->is_stalled)
+        add_ailment(ailments, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
 }
 
-static json_t *list_failed_volumes(struct node *node)
+static int find_ailments(struct node *node, struct ailments *ailments)
 {
-    json_t *failed = json_array();
     NODE_LOCKED(node);
+    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    int r = sql_query(node->db, &row, "SELECT id FROM volumes WHERE has_failed");
 
-    index_for_each(&node->volumes, note_if_failed, failed);
-    return failed;
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        add_ailment(ailments, sql_text(row, 0), "failed");
+    index_for_each(&node->volumes, note_if_ailing, ailments);
+    return r;
 }
 
 int control_get_node(struct http_exchange *exchange)
@@ -78,24 +100,29 @@ int control_get_node(struct http_exchange *exchange)
     struct node *node = exchange->context;
     struct node_history history;
     json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
+    json_auto_t *ailing = json_object();
+    struct ailments ailments = {.volumes = ailing};
     int failed = 0, r = change_read_history(node, &history);
 
+    if (r == 0)
+        r = find_ailments(node, &ailments);
     if (r < 0)
         return r;
     for (size_t i = 0; i < node->advertised_count; i++)
-        failed |= json_array_append_new(paths, describe_path(&node->advertised[i]));
+        failed |= json_array_append_new(paths, describe_path(node, i));
     for (size_t i = 0; i < node->options->nbd_listener_count; i++)
         failed |=
             json_array_append_new(nbd, describe_nbd_listener(&node->options->nbd_listeners[i]));
     for (size_t i = 0; i < node->pool_count; i++)
-        failed |= json_array_append_new(pools, describe_pool(node->pools[i]));
+        failed |=
+            json_array_append_new(pools, describe_pool(node->pools[i], ailments.has_stalled[i]));
     if (failed)
         return -ENOMEM;
     return http_reply(exchange, 200,
-                      json_pack("{ss ss ss? sI sI sb sO sO sO so}", "id", node->id, "version",
+                      json_pack("{ss ss ss? sI sI sb sO sO sO sO}", "id", node->id, "version",
                                 BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
                                 "restores", (json_int_t)history.restores, "generation",
                                 (json_int_t)history.generation, "restored", history.restored,
-                                "rdma", paths, "nbd", nbd, "pools", pools, "failed_volumes",
-                                list_failed_volumes(node)));
+                                "rdma", paths, "nbd", nbd, "pools", pools, "ailing_volumes",
+                                ailing));
 }

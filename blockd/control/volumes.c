@@ -20,10 +20,11 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(node->db, &row,
-                    "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished"
-                    " FROM volumes WHERE id = $1",
-                    SQL_TEXT(id));
+    int r =
+        sql_get(node->db, &row,
+                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed"
+                " FROM volumes WHERE id = $1",
+                SQL_TEXT(id));
 
     if (r < 0)
         return r;
@@ -33,6 +34,7 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         .block_bytes = sqlite3_column_int64(row, 3),
         .revision = sqlite3_column_int64(row, 4),
         .is_unpublished = sqlite3_column_int(row, 5),
+        .has_failed = sqlite3_column_int(row, 6),
     };
     return 0;
 }
@@ -61,7 +63,7 @@ static int store_record(struct node *node, const struct change *change,
     return r < 0 ? r : volume_apply_qos(node, change->id);
 }
 
-static int require_detached(struct node *node, const struct change *change)
+int volume_require_detached(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
     return change_require_unused(node, change, "SELECT 1 FROM attachments WHERE volume = $1");
@@ -97,7 +99,7 @@ static int fill(struct node *node, const struct change *change, const char *sour
 {
     AUTO(claim_release) struct claim claim = {0};
     struct volume_record source = {0};
-    int r = require_detached(node, change);
+    int r = volume_require_detached(node, change);
 
     if (r == 0)
         r = take_source(node, change, source_id, &claim, &source);
@@ -255,6 +257,20 @@ int volume_put(struct node *node, const struct change *change, const struct volu
     return problem_set(change->problem, 503, "busy", "The rollback has yet to be finished.");
 }
 
+int volume_drop_unpublished(struct node *node, const struct change *change)
+{
+    const char *id = change->id;
+    struct volume_record record = {0};
+    int r = volume_load_record(node, id, &record);
+
+    if (record.is_unpublished)
+        r = publish(node, &record);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    abandon_fills(node, id);
+    return 0;
+}
+
 /* Without a record, any pool may hold the file of a creation that was cut short. */
 static int destroy_data(struct node *node, const char *id)
 {
@@ -272,7 +288,7 @@ static int destroy_data(struct node *node, const char *id)
 
 int volume_delete(struct node *node, const struct change *change)
 {
-    int r = require_detached(node, change);
+    int r = volume_require_detached(node, change);
 
     if (r == 0)
         r = destroy_data(node, change->id);

@@ -26,7 +26,7 @@ static struct name name_of(const char *id, const char *suffix)
 {
     struct name name;
 
-    snprintf(name.text, sizeof(name.text), "%s%s", id, suffix);
+    snprintf(name.text, sizeof(name.text), "%.*s%s", ID_SIZE - 1, id, suffix);
     return name;
 }
 
@@ -172,11 +172,24 @@ static void remove_unpublished(const struct file_pool *files, const char *id)
     remove_file(files, id, CUT);
 }
 
-static bool remove_if_unpublished(const struct file_pool *files, const char *id, const char *suffix)
+static void remove_all_unpublished(struct pool *pool)
 {
-    if (*suffix)
-        remove_unpublished(files, id);
-    return false;
+    struct pool_entry entries[POOL_LIST_PAGE];
+    char after_id[ID_SIZE] = "";
+    int count;
+
+    while ((count = file_list(pool, after_id, entries, POOL_LIST_PAGE)) > 0) {
+        for (int i = 0; i < count; i++) {
+            if (entries[i].has_unpublished)
+                remove_unpublished(file_pool_of(pool), entries[i].id);
+        }
+        memcpy(after_id, entries[count - 1].id, ID_SIZE);
+    }
+}
+
+bool file_fill_has_suffix(const char *suffix)
+{
+    return strcmp(suffix, PART) == 0 || strcmp(suffix, NEXT) == 0 || strcmp(suffix, CUT) == 0;
 }
 
 void file_abandon_fills(struct pool *pool, const char *target_id)
@@ -187,5 +200,5 @@ void file_abandon_fills(struct pool *pool, const char *target_id)
     if (target_id)
         remove_unpublished(files, target_id);
     else
-        file_pool_search(files, remove_if_unpublished);
+        remove_all_unpublished(pool);
 }

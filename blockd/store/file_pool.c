@@ -2,17 +2,14 @@
  * volume and snapshot, named by its ID. */
 #include "blockd/store/file_pool.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "blockd/store/file_store.h"
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/pages.h"
@@ -24,7 +21,6 @@
 enum {
     FORMAT_VERSION = 1,
     SECTOR_BYTES = 512,
-    LOCK_RETRY_MS = 10,
 };
 
 static int destroy_volume(struct pool *pool, const char *volume_id)
@@ -65,55 +61,8 @@ static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_
     return 0;
 }
 
-bool file_pool_search(const struct file_pool *files,
-                      bool (*matches)(const struct file_pool *files, const char *id,
-                                      const char *suffix))
-{
-    int fd = openat(files->directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    const struct dirent *entry;
-    bool found = false;
-    char id[ID_SIZE];
-
-    if (!directory) {
-        close_fd(&fd);
-        return false;
-    }
-    while (!found && (entry = readdir(directory))) {
-        snprintf(id, sizeof(id), "%.*s", ID_SIZE - 1, entry->d_name);
-        if (id_is_valid(id, "vol") || id_is_valid(id, "snp"))
-            found = matches(files, id, entry->d_name + strlen(id));
-    }
-    closedir(directory);
-    return found;
-}
-
-static bool is_published(UNUSED const struct file_pool *files, UNUSED const char *id,
-                         const char *suffix)
-{
-    return !*suffix;
-}
-
-static bool holds_volumes(struct pool *pool)
-{
-    return file_pool_search(file_pool_of(pool), is_published);
-}
-
-/* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
-static int lock_volume(int fd, uint64_t deadline_ms)
-{
-    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
-        if (errno != EWOULDBLOCK)
-            return -errno;
-        if (monotonic_ms() >= deadline_ms)
-            return -EBUSY;
-        usleep(LOCK_RETRY_MS * 1000);
-    }
-    return 0;
-}
-
 static int open_volume(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
-                       uint64_t deadline_ms, struct store **store)
+                       struct store **store)
 {
     const struct file_pool *files = file_pool_of(pool);
     bool direct = files->direct_bytes && files->direct_bytes <= block_bytes;
@@ -123,9 +72,6 @@ static int open_volume(struct pool *pool, const struct volume_shape *volume, uin
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
-    int r = lock_volume(fd, deadline_ms);
-    if (r < 0)
-        return r;
     if ((uint64_t)status.st_size < volume->size_bytes)
         return -ENODATA;
     /* Only the file's owner may skip access times; for others they merely cost a little. */
@@ -151,7 +97,7 @@ static const struct pool_ops file_pool_ops = {
     .publish = file_publish,
     .abandon_fills = file_abandon_fills,
     .find = find_volume,
-    .holds_volumes = holds_volumes,
+    .list = file_list,
     .open = open_volume,
     .space = file_space_measure,
     .close = close_pool,

@@ -19,10 +19,8 @@ static inline struct file_pool *file_pool_of(struct pool *pool)
     return CONTAINER_OF(pool, struct file_pool, pool);
 }
 
-/* Calls `matches` for the files of volumes and snapshots, until it returns true. */
-bool file_pool_search(const struct file_pool *files,
-                      bool (*matches)(const struct file_pool *files, const char *id,
-                                      const char *suffix));
+/* file_list.c */
+int file_list(struct pool *pool, const char *after_id, struct pool_entry *entries, size_t capacity);
 
 /* file_space.c */
 
@@ -39,8 +37,9 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
-/* file_fill.c: part of `struct pool_ops` */
+/* file_fill.c */
 int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
               unsigned *percent);
 int file_publish(struct pool *pool, const char *target_id);
 void file_abandon_fills(struct pool *pool, const char *target_id);
+bool file_fill_has_suffix(const char *suffix);

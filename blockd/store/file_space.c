@@ -47,7 +47,11 @@ static int measure(int fd, struct pool_space *space)
 
 int file_space_measure(struct pool *pool, struct pool_space *space)
 {
-    return measure(file_pool_of(pool)->directory_fd, space);
+    const struct file_pool *files = file_pool_of(pool);
+    struct stat status;
+
+    /* A filesystem that has shut down still tells its space, but not this. */
+    return fstat(files->marker_fd, &status) < 0 ? -errno : measure(files->directory_fd, space);
 }
 
 int file_space_require(int fd, uint64_t bytes)

@@ -3,7 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/uio.h>
+
+#include "common/clock.h"
 
 enum {
     MAX_RETRIES = 16
@@ -11,6 +14,7 @@ enum {
 
 /* An IO takes those of these steps that it needs, in this order. */
 enum step {
+    STEP_AWAIT_LOCK,
     STEP_SYNC_FIRST,
     STEP_TRANSFER,
     STEP_PUNCH,
@@ -18,6 +22,19 @@ enum step {
     STEP_SYNC_LAST,
     STEP_DONE,
 };
+
+/* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
+static bool is_held(struct store *store)
+{
+    struct file_store *file = CONTAINER_OF(store, struct file_store, store);
+
+    if (atomic_load(&file->is_locked))
+        return false;
+    if (flock(file->fd, LOCK_EX | LOCK_NB) < 0)
+        return true;
+    atomic_store(&file->is_locked, true);
+    return false;
+}
 
 /* Through the page cache, a sync can report an earlier write's ENOSPC, so there it has to be a step
  * of its own for the two to be told apart. */
@@ -33,6 +50,8 @@ static bool needs_step(const struct store_io *io, enum step step)
     bool zeroes = io->op == STORE_ZERO && !(thick && io->is_discard);
 
     switch (step) {
+    case STEP_AWAIT_LOCK:
+        return is_held(io->store);
     case STEP_SYNC_FIRST:
         return io->op == STORE_FLUSH || io->flush_first;
     case STEP_TRANSFER:
@@ -62,8 +81,12 @@ static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
 {
     const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
     int fd = CONTAINER_OF(io->store, struct file_store, store)->fd;
+    static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS};
 
     switch (io->step) {
+    case STEP_AWAIT_LOCK:
+        io_uring_prep_timeout(entry, &pause, 0, 0);
+        return;
     case STEP_TRANSFER:
         prepare_transfer(io, fd, entry);
         break;
@@ -107,7 +130,8 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
 
     /* io_uring first tries without blocking, and sometimes reports that this did not work instead
      * of trying again itself. A retry goes straight to one of its threads, which can block. */
-    if ((status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES) {
+    if (io->step == STEP_AWAIT_LOCK ||
+        ((status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES)) {
         go_on_from(io, io->step);
     } else if (status < 0) {
         io->sync_failed = may_be_failed_sync(io, status);
@@ -131,7 +155,12 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     }
     io->ring_op.prepare = prepare_step;
     io->ring_op.complete = step_completed;
-    go_on_from(io, STEP_SYNC_FIRST);
+    go_on_from(io, STEP_AWAIT_LOCK);
+}
+
+static int sync_store(struct store *store)
+{
+    return fdatasync(CONTAINER_OF(store, struct file_store, store)->fd) < 0 ? -errno : 0;
 }
 
 static void close_store(struct store *store)
@@ -151,11 +180,12 @@ int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
         close(fd);
         return -ENOMEM;
     }
-    *file = (struct file_store){.store = {.submit = submit, .close = close_store},
+    *file = (struct file_store){.store = {submit, is_held, sync_store, close_store},
                                 .fd = fd,
                                 .direct = direct,
                                 .thick = thick,
                                 .mapper = mapper};
     *store = &file->store;
+    is_held(*store);
     return 0;
 }

@@ -1,11 +1,14 @@
 /* One open file of a pool. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "blockd/store/file_mapper.h"
 
 struct file_store {
     struct store store;
     int fd;
+    atomic_bool is_locked;
     bool direct;
     bool thick;
     struct file_mapper *mapper;

@@ -128,7 +128,7 @@ int pool_measure(struct pool *pool, struct qos_capacity *capacity)
     const struct volume_shape volume = {MEASURE_VOLUME_ID, .size_bytes = load.extent_bytes};
     r = pool->ops->create(pool, &volume);
     if (r == 0)
-        r = pool->ops->open(pool, &volume, pool->block_bytes, 0, &load.store);
+        r = pool->ops->open(pool, &volume, pool->block_bytes, &load.store);
     if (r == 0) {
         r = measure_store(&load, capacity);
         load.store->close(load.store);

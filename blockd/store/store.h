@@ -4,6 +4,7 @@
 
 #include "blockd/ring.h"
 #include "common/error.h"
+#include "common/id.h"
 #include "common/units.h"
 
 enum store_op {
@@ -58,6 +59,10 @@ struct store_io {
 
 struct store {
     void (*submit)(struct store *store, struct ring *ring, struct store_io *io);
+    /* Whether a dead process may still have IO under way on it. Until that has ended, new IO waits.
+     */
+    bool (*is_held)(struct store *store);
+    int (*sync)(struct store *store); /* blocks */
     void (*close)(struct store *store);
 };
 
@@ -79,6 +84,17 @@ struct fill_order {
     struct pool *source_pool;
     bool source_may_change; /* then its pool has reflinks, or it has no writer until the end */
     uint64_t revision;      /* tells one order for a target from the next */
+};
+
+enum {
+    POOL_LIST_PAGE = 4000 /* each page may cost as much as all */
+};
+
+/* What a pool has under the ID of a volume or a snapshot. */
+struct pool_entry {
+    char id[ID_SIZE];
+    bool has_data, has_unpublished;
+    uint64_t size_bytes;
 };
 
 struct pool_ops;
@@ -113,12 +129,13 @@ struct pool_ops {
 
     /* -ENOENT if the pool has no data under that ID. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
-    bool (*holds_volumes)(struct pool *pool);
 
-    /* Waits for IO that a dead process left in the kernel, and fails with -EBUSY at the deadline.
-     */
+    /* Fills in the first that come after that ID, in order, and returns how many. */
+    int (*list)(struct pool *pool, const char *after_id, struct pool_entry *entries,
+                size_t capacity);
+
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
-                uint64_t deadline_ms, struct store **store);
+                struct store **store);
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);
 };

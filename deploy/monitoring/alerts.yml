@@ -70,6 +70,20 @@ groups:
         annotations:
           summary: "The pool {{ $labels.pool }} is full, so writes that need space fail."
 
+      - alert: BerthPoolUnhealthy
+        expr: berth_pool_healthy == 0 and on (job, instance) berth_node_up == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The pool {{ $labels.pool }} has stalled or failed."
+
+      - alert: BerthRdmaPathDown
+        expr: berth_rdma_path_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The RDMA path {{ $labels.address }} is down."
+
       # The histogram includes the wait for QoS, which is no fault. Only a mean can leave that out.
       - alert: BerthIoSlow
         expr: |
@@ -116,7 +130,7 @@ groups:
         expr: |
           histogram_quantile(0.9, sum by (job, instance, le) (rate(
             berth_api_request_duration_seconds_bucket{
-              route=~"/v1/.*", route!~".*/(backups|adoptions|measurements)"}[5m]))) > 2.5
+              route=~"/v1/.*", route!~".*/(backups|adoptions|checks|measurements)"}[5m]))) > 2.5
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -112,6 +112,26 @@ tests:
           - exp_labels: {severity: critical, pool: fast}
             exp_annotations: {summary: "The pool fast is full, so writes that need space fail."}
 
+  - name: health
+    interval: 1m
+    input_series:
+      - {series: 'berth_node_up{instance="a"}', values: 1x5}
+      - {series: 'berth_pool_healthy{instance="a", pool="fast"}', values: 1 0x4}
+      - {series: 'berth_pool_healthy{instance="a", pool="blip"}', values: 1 1 1 0 1}
+      - {series: 'berth_rdma_path_up{address="ip:192.0.2.1"}', values: 1 0x4}
+      - {series: 'berth_rdma_path_up{address="ip:192.0.2.2"}', values: 1x5}
+    alert_rule_test:
+      - alertname: BerthPoolUnhealthy
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, pool: fast}
+            exp_annotations: {summary: The pool fast has stalled or failed.}
+      - alertname: BerthRdmaPathDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, address: "ip:192.0.2.1"}
+            exp_annotations: {summary: "The RDMA path ip:192.0.2.1 is down."}
+
   - name: throttled IO is not slow
     interval: 1m
     input_series:

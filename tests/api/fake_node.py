@@ -82,7 +82,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_PUT = do_POST = answer
+    do_GET = do_PUT = do_POST = do_DELETE = answer
 
     def handle(self):
         try:
@@ -107,7 +107,7 @@ class FakeNode:
         self.rdma = [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain"}]
         self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
         self.pools = ["default"]
-        self.failed_volumes = []
+        self.ailing_volumes = {}
         self.volumes, self.sessions, self.attachments = {}, {}, {}
         self.settings = {}  # the newest message about each object
         self.credentials = {}
@@ -150,11 +150,11 @@ class FakeNode:
     def serve(self, method, path, text):
         if (method, path) == ("GET", "/v1/node"):
             return self.status()
-        if path.startswith(("/v1/activity", "/v1/metering", "/v1/backup")):
+        if path.startswith(("/v1/activity", "/v1/metering", "/v1/backup", "/v1/objects")):
             raise Refusal("not_found")
         _, version, collection, object_id, *rest = path.split("/")
         assert version == "v1" and object_id[:4] == KINDS.get(collection, collection[:3]) + "_"
-        if rest == ["usage"]:
+        if rest in (["usage"], ["failure"]):
             raise Refusal("not_found")
         if method == "GET":
             assert (collection, rest) == ("attachments", ["export"])
@@ -184,9 +184,9 @@ class FakeNode:
     def status(self):
         pools = [{"name": name, "cache": "writethrough", "block_bytes": 512,
                   "total_bytes": 1 << 40, "free_bytes": 1 << 39, "max_volume_bytes": 1 << 60,
-                  "full": False, "reflinks": True} for name in self.pools]
+                  "full": False, "reflinks": True, "health": "ok"} for name in self.pools]
         return {"id": self.id, "version": "0.1.0", "epoch": self.epoch, "restores": 0,
-                "restored": False, "failed_volumes": self.failed_volumes,
+                "restored": False, "ailing_volumes": self.ailing_volumes,
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
                 "nbd": self.nbd, "pools": pools}
 

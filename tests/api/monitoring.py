@@ -15,20 +15,9 @@ def promtool(*arguments, text=""):
     return done.stdout
 
 
-def make_certificate(folder, expiry="2099-01-02 03:04:05 UTC"):
-    """Returns the files of a self-signed certificate and of its key."""
-    chain, key, template = folder / "chain.pem", folder / "key.pem", folder / "template"
-    template.write_text(f'cn = localhost\nexpiration_date = "{expiry}"\n')
-    for words in (["--generate-privkey", "--key-type=ecdsa", "--outfile", key],
-                  ["--generate-self-signed", "--load-privkey", key, "--template", template,
-                   "--outfile", chain]):
-        subprocess.run(["certtool", *words], check=True, capture_output=True)
-    return chain, key
-
-
 class Scrape:
-    def __init__(self, client):
-        self.text = client.get("/metrics").decode()
+    def __init__(self, client, more=""):
+        self.text = client.get("/metrics").decode() + more
         self.types = dict(re.findall(r"^# TYPE (\S+) (\S+)$", self.text, re.MULTILINE))
         self.samples = {}
         for line in self.text.splitlines():

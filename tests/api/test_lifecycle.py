@@ -86,7 +86,7 @@ def test_a_refused_growth_gives_back_what_it_has_reserved(rig):
 
 
 def test_a_failed_volume_is_not_copied(rig):
-    rig.node.failed_volumes = [rig.add_volume()["id"]]
+    rig.node.ailing_volumes = {rig.add_volume()["id"]: "failed"}
     rig.admin.refused(409, "volume_failed", "POST", f"{DISK}/snapshots", {"name": "s"})
     rig.admin.refused(409, "volume_failed", "POST", VOLUMES,
                       {"name": "copy", "source": {"volume": "disk"}})

@@ -14,7 +14,8 @@ import yaml
 from api import contract
 from api.cloud import MIB, TENANT, VOLUMES, Cloud, copy_catalog, in_background
 from api.fake_node import FakeNode
-from api.monitoring import SHIPPED, Scrape, make_certificate, promtool
+from api.monitoring import SHIPPED, Scrape, promtool
+from harness import certificates
 from harness.daemons import Api, wait_until
 from harness.service import Service
 
@@ -26,7 +27,7 @@ RULE_TESTS = contract.ROOT / "tests/api/alerts_test.yml"
 @pytest.fixture
 def service(folder):
     """It has a certificate, although it listens on a Unix socket only."""
-    chain, key = make_certificate(folder)
+    chain, key = certificates.make(folder, "server", 'expiration_date = "2099-01-02 03:04:05 UTC"')
     service = Service(folder, folder / "pool", (), ["--nbd", f"unix:{folder}/nbd.sock"],
                       observer=contract.check)
     service.api.command += ["--tls-cert", str(chain), "--tls-key", str(key)]
@@ -59,12 +60,16 @@ def refuse_a_connection(service, export):
 
 
 @pytest.fixture
-def full_scrape(service):
-    """One in which every metric has a sample."""
+def full_scrape(service, folder):
+    """One in which every metric has a sample. Only a fake node has RDMA paths here."""
+    (folder / "fake").mkdir()
+    with FakeNode(folder / "fake") as node, Api(folder / "fake", node.socket) as api:
+        paths = re.findall(r"^.*berth_rdma_path_up.*\n", Scrape(api.operator()).text, re.MULTILINE)
     volume = service.volume()
     do_io(volume.export(), reads=1, writes=1)
     refuse_a_connection(service, volume.export(mode="ro"))
-    return scrape_after(service.operator, 2)
+    scrape_after(service.operator, 2)
+    return Scrape(service.operator, "".join(paths))
 
 
 def alerts():
@@ -217,7 +222,7 @@ class AilingNode(FakeNode):
     def status(self):
         status = super().status()
         status["pools"][0] |= {"full": bool(self.failed)}
-        return status | {"failed_volumes": self.failed}
+        return status | {"ailing_volumes": dict.fromkeys(self.failed, "failed")}
 
     def serve(self, method, path, text):
         if not path.startswith("/v1/activity"):
@@ -340,7 +345,7 @@ def test_only_operators_and_monitors_scrape(cloud):
 def test_promtool_accepts_the_configuration_and_its_rules(folder):
     shutil.copytree(SHIPPED, folder, dirs_exist_ok=True)
     (folder / "berth.token").write_text("token\n")
-    make_certificate(folder)[0].rename(folder / "berth-ca.pem")
+    certificates.make(folder, "berth-ca")
     found = f"SUCCESS: {len(alerts())} rules found"
     assert found in promtool("check", "config", "--lint-fatal", folder / "prometheus.yml")
     assert found in promtool("check", "rules", "--lint-fatal", SHIPPED / "alerts.yml")

@@ -85,9 +85,17 @@ class Machine:
         shutil.rmtree(self.disks / device)
         (self.root / "dev" / device).unlink()
 
+    def _resize(self, device):
+        device_path = self.attribute(device, "mapping_path").read_text().strip()
+        attachment = self.node.attachments[device_path]
+        sectors = self.node.volumes[attachment["volume"]]["size_bytes"] // 512
+        (self.disks / device / "size").write_text(f"{sectors}\n")
+
     def _lease_controls(self):
         actions = {self.attribute(device, "unmap_device"): lambda device=device: self._unmap(device)
                    for device in self.devices()}
+        actions |= {self.attribute(device, "resize"): lambda device=device: self._resize(device)
+                    for device in self.devices()}
         if self.map_device.is_file():
             self.map_device.write_text("")
             actions[self.map_device] = self._map

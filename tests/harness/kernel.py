@@ -163,14 +163,15 @@ def reads_done(device):
 
 
 @contextlib.contextmanager
-def verified_load(device):
-    """Writes and verifies without a pause, from before the block until after it."""
+def verified_load(device, file=None):
+    """Writes and verifies without a pause, from before the block until after it, on the device or
+    on a file in its filesystem. Yields a function that waits for it to go on."""
     with tempfile.TemporaryDirectory() as folder:
         stop = pathlib.Path(folder) / "stop"
         process = subprocess.Popen(
-            verify_command(device.node, "--bs=16k", "--size=4M", "--time_based", "--runtime=1h",
-                           "--verify_backlog=64", "--serialize_overlap=1", f"--aux-path={folder}",
-                           f"--trigger-file={stop}"),
+            verify_command(file or device.node, "--bs=16k", "--size=4M", "--time_based",
+                           "--runtime=1h", "--verify_backlog=64", "--serialize_overlap=1",
+                           f"--aux-path={folder}", f"--trigger-file={stop}"),
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
         def await_verification():
@@ -179,7 +180,7 @@ def verified_load(device):
 
         try:
             await_verification()
-            yield
+            yield await_verification
             await_verification()
             ran_throughout = process.poll() is None
         finally:
@@ -215,6 +216,29 @@ def stalled(name):
         yield
     finally:
         run("dmsetup", "resume", "--noudevsync", name)
+
+
+def dm_node(name):
+    return "/dev/dm-" + run("dmsetup", "info", "-c", "--noheadings", "-o", "minor", name).strip()
+
+
+def load_table(name, table):
+    run("dmsetup", "load", name, input=table)
+    run("dmsetup", "resume", "--nolockfs", "--noudevsync", name)
+
+
+@contextlib.contextmanager
+def broken_under(name, file):
+    """Fails all IO to the first 4 KiB of a file, whose XFS is on that linear device."""
+    table = run("dmsetup", "table", name)
+    _, sectors, _, disk, _ = table.split()
+    start = int(re.search(r"\]: (\d+)\.\.", run("xfs_bmap", file))[1])
+    load_table(name, f"0 {start} linear {disk} 0\n{start} 8 error\n"
+                     f"{start + 8} {int(sectors) - start - 8} linear {disk} {start + 8}\n")
+    try:
+        yield
+    finally:
+        load_table(name, table)
 
 
 @contextlib.contextmanager

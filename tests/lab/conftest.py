@@ -9,6 +9,7 @@ import tempfile
 import pytest
 
 from harness import kernel
+from harness.peer import Peer
 from harness.service import MIB, Service
 
 
@@ -75,7 +76,14 @@ def stallable_pool(loop_disk, make_pool, cleanup):
     table = f"0 {512 * 2048} linear {loop_disk()} 0"
     kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
     cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
-    return make_pool("/dev/dm-0")
+    return make_pool(kernel.dm_node("slow"))
+
+
+@pytest.fixture(scope="session")
+def peer(disk):
+    """The guest at the far end of the cables, which tests/lab/suite starts."""
+    kernel.run(pathlib.Path(__file__).parent / "guest/cables", 2)
+    return Peer()
 
 
 @pytest.fixture(autouse=True)
@@ -83,3 +91,9 @@ def kernel_log(disk):
     """The client's side of the story, which pytest shows for a test that fails."""
     yield
     print(kernel.run("dmesg", "--read-clear", "--level=err,warn"))
+
+
+def pytest_runtest_logreport(report):
+    """At once, since a guest that hangs later never gets to the summary."""
+    if report.failed:
+        print(f"\n{report.nodeid}: {report.longreprtext[-2000:]}", flush=True)

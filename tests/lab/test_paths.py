@@ -1,7 +1,6 @@
 """Losing one path of two costs no IO."""
 
 import os
-import pathlib
 
 import pytest
 
@@ -36,9 +35,7 @@ def test_each_path_is_dropped_with_io_under_way_and_comes_back(start, stallable_
             dropped.order("reconnect")
 
 
-def test_a_cable_to_another_machine_goes_silent_under_load(cleanup):
-    """The other machine is the guest that tests/lab/suite starts."""
-    kernel.run(pathlib.Path(__file__).parent / "guest/cables", 2)
+def test_a_cable_to_another_machine_goes_silent_under_load(cleanup, peer):
     cleanup.callback(kernel.unmap_all)
     device = kernel.map_device(os.environ["REMOTE_MAP_DEVICE"])
     kept, cut = device.paths()

@@ -182,7 +182,7 @@ def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(servic
     volume, lost = service.volume(size=MIB), service.volume("lost")
     write(volume, b"a" * MIB)
     lose_node_database(service, back_up(service))
-    lost.file.unlink()
+    lost.file.write_bytes(b"")
     elsewhere = volume.file.rename(service.folder / "elsewhere")
     service.blockd.start()
     for count in (2, 1):

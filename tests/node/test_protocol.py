@@ -121,7 +121,7 @@ def test_no_fence_is_confirmed_while_a_killed_server_may_still_write(node):
         fcntl.flock(leftover, fcntl.LOCK_EX)
         node.daemon.start()
         assert node.detach(1) == "busy"
-        assert node.attach(2, "ro") == "store_failed"
+        assert node.attach(2, "rw") == "conflict"
     assert node.detach(1) is None
     assert node.attach(2, "rw") is None
 

@@ -10,13 +10,28 @@ enum {
 };
 
 /* The last call's buffer, which a test that misbehaves does not get to. */
+static void *staging_area(struct rtrs_client *client)
+{
+    return client->calls[client->geometry.queue_depth - 1].call.data;
+}
+
 static struct ibv_sge stage(struct rtrs_client *client, const char *hex)
 {
-    void *bytes = client->calls[client->geometry.queue_depth - 1].call.data;
+    void *bytes = staging_area(client);
 
     return (struct ibv_sge){(uintptr_t)bytes,
                             probe_bytes(hex, bytes, client->geometry.max_io_bytes),
                             client->paths[0].link.buffers->lkey};
+}
+
+/* The server may have closed the path over an earlier command. */
+static bool is_down(const struct rtrs_client *client)
+{
+    bool is_up = rtrs_client_path_stats(client, 0).connected;
+
+    if (!is_up)
+        printf("{}\n");
+    return !is_up;
 }
 
 static void post(struct rtrs_client *client, struct ibv_send_wr *work)
@@ -29,6 +44,8 @@ static void post(struct rtrs_client *client, struct ibv_send_wr *work)
 /* raw TAG OFFSET HEX IMMEDIATE [KEY ADDRESS]: writes any bytes with any immediate. */
 void probe_raw(struct rtrs_client *client, char **words)
 {
+    if (is_down(client))
+        return;
     struct remote_chunk chunk = client->paths[0].link.chunks[probe_number(words[0])];
     struct ibv_sge buffer = stage(client, words[2]);
 
@@ -40,6 +57,34 @@ void probe_raw(struct rtrs_client *client, char **words)
                      .imm_data = htobe32(probe_number(words[3])),
                      .wr.rdma = {chunk.address + probe_number(words[1]), chunk.key},
                  });
+}
+
+/* place TAG OFFSET HEX [OTHER_HEX COUNT IMMEDIATE]: writes bytes without telling the server. With
+ * the rest it does tell, and then rewrites them so many times, with each of the two in turn. */
+void probe_place(struct rtrs_client *client, char **words)
+{
+    if (is_down(client))
+        return;
+    struct remote_chunk chunk = client->paths[0].link.chunks[probe_number(words[0])];
+    struct ibv_sge buffers[2] = {stage(client, words[2])};
+    uint64_t rewrites = words[3] ? probe_number(words[4]) : 0;
+
+    buffers[1] = buffers[0];
+    buffers[1].addr += buffers[0].length;
+    if (words[3])
+        probe_bytes(words[3], (char *)staging_area(client) + buffers[0].length, buffers[0].length);
+    for (uint64_t turn = 0; turn <= rewrites; turn++) {
+        bool tells = words[3] && turn == 0;
+        client_post_send(&client->paths[0].link.connections[1],
+                         &(struct ibv_send_wr){
+                             .opcode = tells ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE,
+                             .sg_list = &buffers[turn % 2],
+                             .num_sge = 1,
+                             .imm_data = tells ? htobe32(probe_number(words[5])) : 0,
+                             .wr.rdma = {chunk.address + probe_number(words[1]), chunk.key},
+                         });
+    }
+    printf("{}\n");
 }
 
 /* send HEX: a SEND where only RDMA writes belong. */

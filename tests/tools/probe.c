@@ -8,7 +8,8 @@
  *   finish                               wait for the started calls, and print their results
  *   stats                                the paths' counters
  *   cut PATH                             give up on a path, as after a failure
- *   load, raw, send, key, deaf           see load.c and misbehave.c */
+ *   withhold                             go on taking commands, but post no more receives
+ *   load, raw, place, send, key, deaf    see load.c and misbehave.c */
 #include "tests/tools/probe.h"
 
 #include <inttypes.h>
@@ -29,6 +30,7 @@ static struct result {
     char data[2 * SHOWN_BYTES + 1];
 } results[RTRS_MAX_QUEUE_DEPTH];
 static unsigned started, finished;
+static bool withholds;
 
 static _Noreturn void give_up(const char *what, const char *word)
 {
@@ -115,15 +117,22 @@ static void cut_path(struct rtrs_client *client, char **words)
     printf("{}\n");
 }
 
+static void withhold(UNUSED struct rtrs_client *client, UNUSED char **words)
+{
+    withholds = true;
+    printf("{}\n");
+}
+
 static void run_command(struct rtrs_client *client, char *line)
 {
     static const struct {
         const char *name;
         probe_command *run;
     } commands[] = {
-        {"start", start_call}, {"finish", finish_calls}, {"stats", print_stats},
-        {"cut", cut_path},     {"load", probe_load},     {"raw", probe_raw},
-        {"send", probe_send},  {"key", probe_key},       {"deaf", probe_stop_receiving},
+        {"start", start_call},  {"finish", finish_calls}, {"stats", print_stats},
+        {"cut", cut_path},      {"load", probe_load},     {"raw", probe_raw},
+        {"send", probe_send},   {"key", probe_key},       {"deaf", probe_stop_receiving},
+        {"place", probe_place}, {"withhold", withhold},
     };
     char *words[MAX_WORDS + 1] = {0}, *rest;
 
@@ -144,7 +153,8 @@ static void serve_commands(struct rtrs_client *client)
     char line[4096];
 
     for (;;) {
-        rtrs_client_run(client, 0);
+        if (!withholds)
+            rtrs_client_run(client, 0);
         if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, IDLE_POLL_MS) <= 0)
             continue;
         if (!fgets(line, sizeof(line), stdin))

@@ -19,6 +19,6 @@ size_t probe_bytes(const char *word, void *bytes, size_t capacity);
 probe_command probe_load;
 
 /* misbehave.c */
-probe_command probe_raw, probe_send, probe_stop_receiving, probe_key;
+probe_command probe_raw, probe_place, probe_send, probe_stop_receiving, probe_key;
 int probe_connect_raw(char **words);
 int probe_flood(char **words);

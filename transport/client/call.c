@@ -92,7 +92,8 @@ static void send_on(struct client_path *path, struct client_call *call)
     struct client_link *link = &path->link;
     size_t start = call->call.kind == RTRS_READ ? call->call.data_bytes : 0;
     uint32_t header_offset = call->call.data_bytes + call->message_bytes;
-    uint32_t tag_bits = (uint32_t)call->tag << immediate_offset_bits(link->server_depth);
+    uint32_t tag_bits = (uint32_t)call->tag
+                        << immediate_offset_bits(link->offer.geometry.queue_depth);
     struct ibv_sge buffer = {(uintptr_t)call->call.data + start, lay_out(path, call) - start,
                              link->buffers->lkey};
     struct ibv_send_wr work = {

@@ -92,28 +92,13 @@ static int route_resolved(struct client_path *path, struct rdma_cm_id *id)
 }
 
 /* Returns the errno in an accept or a reject, or -ECONNRESET if it is not RTRS's. */
-static int read_reply(const struct cm_event *event, struct wire_accept *reply)
-{
-    memcpy(reply, event->data, sizeof(*reply));
-    if (event->data_bytes < sizeof(*reply) || !wire_is_compatible(reply->magic, reply->version))
-        return -ECONNRESET;
-    return -abs((int16_t)le16toh(reply->status));
-}
-
 static int take_geometry(struct client_path *path, const struct wire_accept *reply)
 {
     struct client_link *link = &path->link;
-    struct rtrs_geometry offered = {le16toh(reply->queue_depth), le32toh(reply->max_io_bytes)};
-    uint64_t chunk_bytes = (uint64_t)offered.max_io_bytes + le32toh(reply->header_room);
+    int r = handshake_read_offer(reply, &link->offer);
 
-    if (!offered.queue_depth || offered.max_io_bytes < PAGE_BYTES ||
-        le32toh(reply->header_room) < RTRS_MAX_MESSAGE_BYTES + sizeof(struct wire_header) ||
-        chunk_bytes > UINT64_C(1) << immediate_offset_bits(offered.queue_depth))
-        return -EPROTO;
-    link->server_depth = offered.queue_depth;
-    link->chunk_bytes = chunk_bytes;
     link->keys_change = le32toh(reply->flags) & WIRE_FLAG_NEW_RKEY;
-    return client_adopt_geometry(path->client, offered);
+    return r < 0 ? r : client_adopt_geometry(path->client, link->offer.geometry);
 }
 
 static int register_buffers(struct client_path *path)
@@ -126,9 +111,10 @@ static int register_buffers(struct client_path *path)
         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING);
     if (!link->buffers)
         return verbs_errno();
-    return region_new(
-        link->pd, sizeof(struct wire_info_request) + wire_info_response_bytes(link->server_depth),
-        IBV_ACCESS_LOCAL_WRITE, &link->info);
+    return region_new(link->pd,
+                      sizeof(struct wire_info_request) +
+                          wire_info_response_bytes(link->offer.geometry.queue_depth),
+                      IBV_ACCESS_LOCAL_WRITE, &link->info);
 }
 
 /* The response takes the first receive of connection 0, in place of an ordinary one. */
@@ -156,7 +142,7 @@ static int send_name(struct client_path *path)
 static int established(struct client_path *path, const struct cm_event *event)
 {
     struct wire_accept reply;
-    int r = read_reply(event, &reply);
+    int r = handshake_read_reply(event->data, event->data_bytes, &reply);
 
     if (r == 0 && !path->link.established)
         r = take_geometry(path, &reply);
@@ -183,7 +169,7 @@ static int handle_event(struct client_path *path, const struct cm_event *event)
     case RDMA_CM_EVENT_REJECTED:
         if (event->status != WIRE_REJECT_BY_CONSUMER)
             return -ECONNREFUSED;
-        return read_reply(event, &reply) ?: -ECONNRESET;
+        return handshake_read_reply(event->data, event->data_bytes, &reply) ?: -ECONNRESET;
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
     case RDMA_CM_EVENT_UNREACHABLE:
@@ -201,33 +187,13 @@ void client_path_cm_event(const struct cm_event *event)
         client_path_fail(path, handle_event(path, event));
 }
 
-/* Each descriptor holds one or more chunks. Those beyond the client's own depth go unused. */
-static int cut_chunks(struct client_link *link, const struct wire_info_response *response,
-                      size_t response_bytes)
-{
-    unsigned count = le16toh(response->buffer_count);
-    uint64_t found = 0;
-
-    if (le16toh(response->type) != WIRE_INFO_RESPONSE ||
-        response_bytes < wire_info_response_bytes(count))
-        return -EPROTO;
-    for (const struct wire_buffer *buffer = response->buffers; count--; buffer++) {
-        uint32_t chunks = le32toh(buffer->bytes) / link->chunk_bytes;
-        for (uint64_t i = 0; i < chunks && found + i < RTRS_MAX_QUEUE_DEPTH; i++) {
-            link->chunks[found + i] = (struct remote_chunk){
-                le64toh(buffer->address) + i * link->chunk_bytes, le32toh(buffer->key)};
-        }
-        found += chunks;
-    }
-    return found == link->server_depth ? 0 : -EPROTO;
-}
-
 void client_path_take_chunks(struct client_path *path, const struct ibv_wc *completion)
 {
     const struct wire_info_request *request = path->link.info->addr;
 
     if (completion->opcode != IBV_WC_RECV ||
-        cut_chunks(&path->link, (const void *)(request + 1), completion->byte_len) < 0) {
+        handshake_cut_chunks(&path->link.offer, (const void *)(request + 1), completion->byte_len,
+                             path->link.chunks) < 0) {
         client_path_fail(path, -EPROTO);
         return;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/list.h"
+#include "transport/handshake.h"
 #include "transport/verbs.h"
 #include "transport/wire.h"
 
@@ -28,11 +29,6 @@ enum client_path_state {
     CLIENT_PATH_UP,
 };
 
-struct remote_chunk {
-    uint64_t address;
-    uint32_t key;
-};
-
 /* What one attempt to connect a path has built. */
 struct client_link {
     struct client_connection *connections;
@@ -42,7 +38,7 @@ struct client_link {
     struct ibv_mr *new_keys; /* a struct wire_new_key for each receive */
     struct ibv_mr *info;     /* the request, and then the response */
     struct ibv_mr *buffers;
-    uint32_t server_depth, chunk_bytes;
+    struct offer offer;
     bool keys_change;
     struct remote_chunk chunks[RTRS_MAX_QUEUE_DEPTH];
     uint64_t heartbeat_sent_ns; /* 0 once it is acknowledged */

@@ -87,24 +87,6 @@ static struct path *find_connecting_path(struct rtrs_server *server, struct rdma
     return NULL;
 }
 
-static int check_request(const struct rtrs_server *server, const struct cm_event *event,
-                         const struct wire_connect *request, const char **reason)
-{
-    const struct rtrs_server_config *config = &server->config;
-
-    *reason = "it does not speak RTRS 2";
-    if (event->data_bytes < sizeof(*request) ||
-        !wire_is_compatible(request->magic, request->version))
-        return -EPROTONOSUPPORT;
-    *reason = "its number is beyond its path's count of connections";
-    if (le16toh(request->connection) >= le16toh(request->connection_count))
-        return -EINVAL;
-    *reason = "its path asks for too many connections";
-    if (le16toh(request->connection_count) > config->max_connections_per_path)
-        return -E2BIG;
-    return 0;
-}
-
 static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
                        const struct wire_connect *request)
 {
@@ -143,8 +125,8 @@ static void connect_requested(struct rtrs_server *server, const struct cm_event 
     struct wire_connect request;
     const char *reason;
 
-    memcpy(&request, event->data, sizeof(request));
-    int r = check_request(server, event, &request, &reason);
+    int r = handshake_read_connect(event->data, event->data_bytes,
+                                   server->config.max_connections_per_path, &request, &reason);
     if (r < 0) {
         reject(server, event->id, r, reason);
         return;
@@ -166,24 +148,13 @@ static void connect_requested(struct rtrs_server *server, const struct cm_event 
     }
 }
 
-static void listener_event(struct listener *listener, const struct cm_event *event)
-{
-    char text[RTRS_ADDRESS_TEXT_SIZE];
-
-    if (event->type != RDMA_CM_EVENT_DEVICE_REMOVAL)
-        return;
-    log_error("stopped listening on %s: its RDMA device was removed",
-              rtrs_address_format(text, &listener->address));
-    cm_id_free(listener->id);
-    listener->id = NULL;
-}
-
 static void handle_event(struct rtrs_server *server, const struct cm_event *event)
 {
     if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
         connect_requested(server, event);
     } else if (!event->id->qp) {
-        listener_event(event->id->context, event);
+        if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL || event->type == RDMA_CM_EVENT_ADDR_CHANGE)
+            listener_lose(event->id->context);
     } else if (event->type != RDMA_CM_EVENT_ESTABLISHED) {
         const struct connection *connection = event->id->context;
         path_close(connection->path, event->type == RDMA_CM_EVENT_DISCONNECTED

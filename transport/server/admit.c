@@ -136,12 +136,8 @@ void admit_decide(struct path *path)
 
 static bool is_info_request(const struct path *path, const struct ibv_wc *completion)
 {
-    const struct wire_info_request *request = &path_messages(path)->info_request;
-
     return completion->status == IBV_WC_SUCCESS && completion->opcode == IBV_WC_RECV &&
-           completion->byte_len == sizeof(*request) &&
-           le16toh(request->type) == WIRE_INFO_REQUEST &&
-           memchr(request->name, '\0', sizeof(request->name));
+           handshake_is_info_request(&path_messages(path)->info_request, completion->byte_len);
 }
 
 /* Only the one receive for the session's name has been posted, so nothing else can complete. */

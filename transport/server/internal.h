@@ -5,6 +5,7 @@
  *
  *     server thread --adopt-->  poller     serve it
  *     server thread <--failed-- poller     please close it
+ *     server thread --finish--> poller     deliver nothing more, and fail it when all is answered
  *     server thread --retire--> poller     it is disconnected; deliver nothing more
  *     server thread <--return-- poller     the application has answered all its requests
  *
@@ -16,6 +17,7 @@
 #include "common/log.h"
 #include "common/mailbox.h"
 #include "common/watch.h"
+#include "transport/handshake.h"
 #include "transport/verbs.h"
 #include "transport/wire.h"
 
@@ -146,10 +148,11 @@ struct path {
     uint32_t silent_ms;
     bool heard;
     bool heartbeat_due, heartbeat_ack_due;
+    bool is_finishing;
     bool dead;    /* nothing more is delivered or sent */
     bool retired; /* the server thread wants it back */
 
-    struct letter adopt_letter, failed_letter, retire_letter, return_letter;
+    struct letter adopt_letter, failed_letter, finish_letter, retire_letter, return_letter;
     const char *failure; /* goes with failed_letter */
 };
 
@@ -192,7 +195,8 @@ struct rtrs_poller {
 
 struct listener {
     struct list link;
-    struct rdma_cm_id *id;
+    struct rdma_cm_id *id; /* NULL while no device has the address */
+    atomic_bool is_bound;
     struct rtrs_address address;
     enum rtrs_keys keys;
 };
@@ -212,7 +216,7 @@ struct rtrs_server {
     struct list listeners, devices, paths, open_sessions, ending_sessions;
     struct list unadmitted;          /* paths */
     struct rtrs_resources most_held; /* by the smallest device, and the memlock limit */
-    uint64_t next_retry_ms;
+    uint64_t next_retry_ms, next_bind_ms;
     struct log_limit strangers; /* for all that is said of paths without a session */
     bool stopping;
 };
@@ -221,6 +225,15 @@ static inline struct path_messages *path_messages(const struct path *path)
 {
     return path->messages->addr;
 }
+
+#define REASON_STOPPING "the server is stopping"
+
+/* listener.c */
+void listener_lose(struct listener *listener);
+
+/* Tries again those that have no device. Returns whether any is left. */
+bool listeners_rebind(struct rtrs_server *server, uint64_t now_ms);
+void listeners_free(struct rtrs_server *server);
 
 /* device.c: the asynchronous events of the devices that paths use */
 int device_check(struct rtrs_server *server, struct ibv_context *context, enum rtrs_keys keys);
@@ -275,6 +288,7 @@ void sessions_free_open(struct rtrs_server *server);
 
 /* poller.c */
 void poller_adopt(struct letter *letter);
+void poller_finish(struct letter *letter);
 void poller_retire(struct letter *letter);
 void path_fail(struct path *path, const char *reason);
 void path_mark_pending(struct path *path);
@@ -289,3 +303,4 @@ void connection_mark_pending(struct connection *connection);
 void slot_enqueue(struct slot *slot, enum slot_state state);
 void path_send_info_response(struct path *path);
 void path_flush(struct path *path);
+bool path_has_sent_all(struct path *path);

@@ -72,6 +72,14 @@ void poller_adopt(struct letter *letter)
         path_send_info_response(path);
 }
 
+void poller_finish(struct letter *letter)
+{
+    struct path *path = CONTAINER_OF(letter, struct path, finish_letter);
+
+    path->is_finishing = true;
+    path_mark_pending(path);
+}
+
 void poller_retire(struct letter *letter)
 {
     struct path *path = CONTAINER_OF(letter, struct path, retire_letter);
@@ -209,6 +217,8 @@ static void flush_pending(struct rtrs_poller *poller)
     list_move_all(&batch, &poller->pending);
     list_for_each (struct path, path, &batch, pending_link) {
         path_flush(path);
+        if (path->is_finishing && !path->dead && path_has_sent_all(path))
+            path_fail(path, REASON_STOPPING);
         list_remove(&path->pending_link);
         if (path->retired && !path->delivered)
             return_path(path);

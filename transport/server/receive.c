@@ -90,7 +90,8 @@ static void received(struct path *path, const struct ibv_wc *completion)
     path->heard = true;
     switch (immediate_type(completion->imm_data)) {
     case IMMEDIATE_REQUEST:
-        request_arrived(path, immediate_payload(completion->imm_data), completion->qp_num);
+        if (!path->is_finishing)
+            request_arrived(path, immediate_payload(completion->imm_data), completion->qp_num);
         break;
     case IMMEDIATE_HEARTBEAT:
         path->heartbeat_ack_due = true;
@@ -109,6 +110,8 @@ static void sent(struct path *path, union work_id work)
 
     connection->completed = work.position;
     connection->blocked_ms = 0;
+    if (path->is_finishing)
+        path_mark_pending(path);
     if (work.kind == WORK_REVOKE)
         deliver(path, &path->slots[work.tag]);
 }

@@ -67,8 +67,8 @@ static void chain_post(struct chain *chain)
     last->next = NULL;
     connection->posted += chain->count;
     chain->count = 0;
-    if ((uint16_t)(connection->posted - connection->signalled) >=
-        connection->path->send_queue_size / 4) {
+    if (connection->path->is_finishing || (uint16_t)(connection->posted - connection->signalled) >=
+                                              connection->path->send_queue_size / 4) {
         last->wr_id = signal_next(connection, WORK_SEND, 0);
         last->send_flags |= IBV_SEND_SIGNALED;
     }
@@ -236,6 +236,26 @@ void path_flush(struct path *path)
         look_for_copies(path->session);
     list_for_each (struct connection, connection, &path->pending_connections, link)
         flush_connection(path, connection);
+}
+
+/* Whether the client has all its answers. Where nothing would tell, it posts an empty write that
+ * does. */
+bool path_has_sent_all(struct path *path)
+{
+    bool has_all_left = true;
+
+    if (path->delivered || !list_is_empty(&path->pending_connections))
+        return false;
+    for (unsigned i = 0; i < path->connection_count; i++) {
+        struct connection *connection = &path->connections[i];
+        struct chain chain = {.connection = connection};
+        if (connection->signalled != connection->posted && chain_reserve(&chain)) {
+            chain_add(&chain, IBV_WR_RDMA_WRITE, NULL, NULL, 0);
+            chain_post(&chain);
+        }
+        has_all_left &= connection->completed == connection->posted;
+    }
+    return has_all_left;
 }
 
 /* One descriptor per chunk suits windows, plain keys and scratch chunks alike. */

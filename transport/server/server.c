@@ -1,4 +1,4 @@
-/* The server's life, its listeners and its thread. */
+/* The server's life and its thread. */
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -6,7 +6,7 @@
 #include "transport/server/internal.h"
 
 enum {
-    LISTEN_BACKLOG = 1024,
+    FINISH_MS = 10000,
     DRAIN_POLL_MS = 5,
     DEADLINE_POLL_MS = 250,
     MAX_CONNECTIONS_PER_PATH = 4096,
@@ -88,94 +88,6 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
     return 0;
 }
 
-/* On demand, so that a server without listeners needs no RDMA. */
-static int open_cm(struct rtrs_server *server)
-{
-    if (server->cm)
-        return 0;
-    int r = cm_channel_new(&server->cm);
-    if (r < 0)
-        return r;
-    return watch_add(server->epoll_fd, server->cm->fd, &server->cm_watch, accept_cm_events);
-}
-
-static int check_devices(struct rtrs_server *server, const struct listener *listener)
-{
-    if (listener->id->verbs)
-        return device_check(server, listener->id->verbs, listener->keys);
-    if (!address_is_wildcard(&listener->address))
-        return -EADDRNOTAVAIL; /* loopback binds without a device, but cannot be connected to */
-
-    struct ibv_context **devices = rdma_get_devices(NULL);
-    int r = -ENODEV;
-    if (!devices)
-        return r;
-    for (size_t i = 0; devices[i]; i++) {
-        int result = device_check(server, devices[i], listener->keys);
-        r = r < 0 ? result : 0;
-    }
-    rdma_free_devices(devices);
-    return r;
-}
-
-/* The CM also says EADDRNOTAVAIL when a listener on the wildcard address has the port. */
-static int explain_bind_failure(int status, const struct rtrs_address *address)
-{
-    if (status != -EADDRNOTAVAIL && status != -ENODEV && status != -ENOENT)
-        return status;
-    return address_is_wildcard(address) || address_has_device(address) ? -EADDRINUSE
-                                                                       : -EADDRNOTAVAIL;
-}
-
-static int bind_listener(struct rtrs_server *server, struct listener *listener)
-{
-    int only_own_family = 1;
-    int r = cm_id_new(server->cm, &listener->address, listener, &listener->id);
-
-    if (r < 0)
-        return r;
-    /* So that 0.0.0.0 and :: can both be listened on. */
-    rdma_set_option(listener->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only_own_family,
-                    sizeof(only_own_family));
-    if (rdma_bind_addr(listener->id, (struct sockaddr *)&listener->address) < 0)
-        return explain_bind_failure(verbs_errno(), &listener->address);
-    r = check_devices(server, listener);
-    if (r < 0)
-        return r;
-    return rdma_listen(listener->id, LISTEN_BACKLOG) < 0 ? verbs_errno() : 0;
-}
-
-static void listener_free(struct listener *listener)
-{
-    cm_id_free(listener->id);
-    list_remove(&listener->link);
-    free(listener);
-}
-
-int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
-                       enum rtrs_keys keys)
-{
-    int r = server->running ? -EBUSY : open_cm(server);
-
-    if (r < 0)
-        return r;
-    struct listener *listener = malloc(sizeof(*listener));
-    if (!listener)
-        return -ENOMEM;
-    *listener = (struct listener){.address = *address, .keys = keys};
-    list_append(&server->listeners, &listener->link);
-    r = bind_listener(server, listener);
-    if (r < 0)
-        listener_free(listener);
-    return r;
-}
-
-static void free_listeners(struct rtrs_server *server)
-{
-    list_for_each (struct listener, listener, &server->listeners, link)
-        listener_free(listener);
-}
-
 static void retry_deferred(struct rtrs_server *server, uint64_t now_ms)
 {
     if (now_ms < server->next_retry_ms)
@@ -191,12 +103,12 @@ static void retry_deferred(struct rtrs_server *server, uint64_t now_ms)
 static int sweep(struct rtrs_server *server)
 {
     uint64_t now_ms = monotonic_ms();
-    bool draining = false, has_deadlines = false;
+    bool draining = false, has_deadlines = listeners_rebind(server, now_ms);
 
     retry_deferred(server, now_ms);
     list_for_each (struct path, path, &server->paths, link) {
         if (path->deadline_ms && now_ms >= path->deadline_ms)
-            path_close(path, "its handshake took too long");
+            path_close(path, server->stopping ? REASON_STOPPING : "its handshake took too long");
         if (path->state == PATH_DRAINING && path_drain(path, now_ms)) {
             path_free(path);
             continue;
@@ -239,9 +151,15 @@ static void begin_stopping(struct letter *letter)
     struct rtrs_server *server = CONTAINER_OF(letter, struct rtrs_server, stop_letter);
 
     server->stopping = true;
-    free_listeners(server);
-    list_for_each (struct path, path, &server->paths, link)
-        path_close(path, "the server is stopping");
+    listeners_free(server);
+    list_for_each (struct path, path, &server->paths, link) {
+        if (path->session && path->state == PATH_SERVING) {
+            path->deadline_ms = monotonic_ms() + FINISH_MS;
+            mailbox_post(&path->poller->mailbox, &path->finish_letter, poller_finish);
+        } else {
+            path_close(path, REASON_STOPPING);
+        }
+    }
 }
 
 void rtrs_server_stop(struct rtrs_server *server)
@@ -261,7 +179,7 @@ void rtrs_server_free(struct rtrs_server *server)
         return;
     rtrs_server_stop(server);
     sessions_free_open(server);
-    free_listeners(server);
+    listeners_free(server);
     if (server->cm)
         rdma_destroy_event_channel(server->cm);
     rtrs_poller_free(server->refusals);

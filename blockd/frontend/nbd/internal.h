@@ -27,6 +27,7 @@ struct nbd_server {
     bool running;
     struct mailbox mailbox;
     struct letter stop_letter;
+    atomic_bool stopping;
 
     /* Owned by the thread while it runs. */
     int epoll_fd;
@@ -38,7 +39,7 @@ struct nbd_server {
     struct list closed; /* to be freed once no event can point to them */
     unsigned stranger_count;
     struct log_limit log_limit;
-    bool stopping;
+    uint64_t cut_all_ms;
 };
 
 struct nbd_connection {

@@ -15,6 +15,7 @@ enum {
     TENANTS_THAT_ALWAYS_FIT = 4,
     STALL_SECONDS = 30,
     TICK_MS = 1000,
+    FINISH_MS = 10000,
     KEEPALIVE_SECONDS = 10,
     UNIX_SEND_BUFFER_BYTES = 2 * 1024 * 1024,
 };
@@ -186,13 +187,17 @@ static void close_listeners(struct nbd_server *server)
     list_init(&server->listeners);
 }
 
+/* A connection ends by itself once it has answered what it has read. */
 static void close_all(struct nbd_server *server)
 {
     close_listeners(server);
     list_for_each (struct nbd_connection, connection, &server->strangers, link)
         nbd_connection_close(connection, "the server is stopping");
-    list_for_each (struct nbd_connection, connection, &server->admitted, link)
-        cut(connection, "the server is stopping");
+    list_for_each (struct nbd_connection, connection, &server->admitted, link) {
+        shutdown(connection->fd, SHUT_RD);
+        if (monotonic_ms() >= server->cut_all_ms)
+            cut(connection, "the server is stopping");
+    }
 }
 
 static void *server_thread(void *argument)
@@ -277,7 +282,10 @@ int nbd_server_start(struct nbd_server *server)
 
 static void begin_stopping(struct letter *letter)
 {
-    CONTAINER_OF(letter, struct nbd_server, stop_letter)->stopping = true;
+    struct nbd_server *server = CONTAINER_OF(letter, struct nbd_server, stop_letter);
+
+    server->stopping = true;
+    server->cut_all_ms = monotonic_ms() + FINISH_MS;
 }
 
 void nbd_server_free(struct nbd_server *server)

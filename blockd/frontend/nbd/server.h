@@ -44,5 +44,6 @@ int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_confi
 
 int nbd_server_start(struct nbd_server *server);
 
-/* Closes all connections and waits for their IO, so the workers must still be running. */
+/* Reads no more, closes each connection once its replies have left or after 10 s, and waits for
+ * their IO. So the workers must still be running. */
 void nbd_server_free(struct nbd_server *server);

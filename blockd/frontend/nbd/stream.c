@@ -36,6 +36,9 @@ static ssize_t decrypt(struct nbd_transmission *transmission)
     const struct iovec *into = &transmission->receive_into;
     size_t total = 0;
 
+    /* GnuTLS would take the end that a stopping server puts to its reading for a fatal error. */
+    if (transmission->connection->server->stopping)
+        return 0;
     for (int turn = 0; turn < RECORDS_PER_TURN && total < into->iov_len; turn++) {
         ssize_t got = nbd_try_receive(transmission->connection, (char *)into->iov_base + total,
                                       into->iov_len - total);
@@ -67,10 +70,9 @@ static void receive_completed(struct ring_op *op, const struct io_uring_cqe *res
     else if (got > 0)
         nbd_received(transmission, got);
     /* One that leaves without a word has died, and its waiting writes must not land much later. */
-    if (got == 0) {
-        transmission->ending = true;
+    if (got == 0 && !transmission->connection->server->stopping)
         nbd_abandon_requests(transmission);
-    }
+    transmission->ending |= got == 0;
     nbd_settle(transmission);
 }
 

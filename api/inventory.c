@@ -1,0 +1,100 @@
+#include "api/inventory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/clock.h"
+
+typedef int item_storer(sqlite3 *db, const char *pool, const char *id, json_t *item);
+
+int inventory_ask(struct request *request, const char *method, const char *path, const json_t *body,
+                  json_t **reply)
+{
+    request->visit.deadline_ms = monotonic_ms() + NODE_VISIT_TIMEOUT_MS;
+    return node_call(&request->visit, NULL, method, path, body, reply);
+}
+
+int inventory_forget(sqlite3 *db)
+{
+    static const char *const steps[] = {"DELETE FROM node_objects", "DELETE FROM node_files", NULL};
+
+    return sql_run_each(db, steps);
+}
+
+static int store_object(sqlite3 *db, UNUSED const char *pool, const char *id, json_t *item)
+{
+    const char *message;
+    json_int_t generation;
+
+    if (json_unpack(item, "{sI ss}", "generation", &generation, "message", &message) < 0)
+        return -EPROTO;
+    return sql_run(db,
+                   "INSERT INTO node_objects (id, kind, generation, message, scope, name)"
+                   " VALUES ($1, substr($1, 1, 3), $2, $3,"
+                   " coalesce($3 -> 'about' ->> 'tenant_id', ''), $3 -> 'about' ->> 'name')",
+                   SQL_TEXT(id), SQL_INT(generation), SQL_TEXT(message));
+}
+
+static int store_file(sqlite3 *db, const char *pool, const char *id, json_t *item)
+{
+    const json_t *size;
+    int has_unpublished;
+
+    if (json_unpack(item, "{so sb}", "size_bytes", &size, "has_unpublished", &has_unpublished) < 0)
+        return -EPROTO;
+    return sql_run(db, "INSERT INTO node_files VALUES ($1, $2, $3, $4)", SQL_TEXT(id),
+                   SQL_TEXT(pool),
+                   json_is_integer(size) ? SQL_INT(json_integer_value(size)) : SQL_NULL,
+                   SQL_INT(has_unpublished));
+}
+
+/* Returns how many there were. */
+static int store_page(sqlite3 *db, const char *pool, item_storer *store, const json_t *items,
+                      char last_id[ID_SIZE])
+{
+    int r = json_is_array(items) ? 0 : -EPROTO;
+
+    for (size_t i = 0; r == 0 && i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        const char *id = json_string_value(json_object_get(item, "id"));
+        if (!id || !id_is_valid(id, NULL))
+            return -EPROTO;
+        memcpy(last_id, id, ID_SIZE);
+        r = store(db, pool, id, item);
+    }
+    return r < 0 ? r : (int)json_array_size(items);
+}
+
+/* The files of that pool, or with NULL the objects. */
+static int fetch(struct request *request, const char *pool)
+{
+    struct catalog *catalog = request->catalog;
+    char last_id[ID_SIZE] = "", path[NODE_TEXT_MAX_BYTES + 64];
+    int r;
+
+    do {
+        json_auto_t *page = NULL;
+        if (pool)
+            snprintf(path, sizeof(path), "/v1/pools/%s/files?after=%s", pool, last_id);
+        else
+            snprintf(path, sizeof(path), "/v1/objects?after=%s", last_id);
+        r = inventory_ask(request, "GET", path, NULL, &page);
+        if (r == 0)
+            r = catalog_transact(catalog,
+                                 store_page(catalog->db, pool, pool ? store_file : store_object,
+                                            json_object_get(page, "items"), last_id));
+    } while (r > 0);
+    return r;
+}
+
+int inventory_take(struct request *request)
+{
+    const json_t *pools = request->visit.status.pools;
+    int r = catalog_transact(request->catalog, inventory_forget(request->catalog->db));
+
+    if (r == 0)
+        r = fetch(request, NULL);
+    for (size_t i = 0; r == 0 && i < json_array_size(pools); i++)
+        r = fetch(request, json_string_value(json_object_get(json_array_get(pools, i), "name")));
+    return r;
+}

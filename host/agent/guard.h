@@ -1,0 +1,35 @@
+/* Watches one stack: gets its path back, and decides whether IO queues meanwhile. It never blocks,
+ * and needs no API. All its state but the times can be read from the kernel again. */
+#pragma once
+
+#include "host/agent/job.h"
+#include "host/rnbd.h"
+#include "host/stack.h"
+
+/* It starts zeroed, but for the ID. */
+struct guard {
+    const char *attachment_id;
+    bool is_in_outage;
+    uint64_t outage_began_ms, last_trouble_ms;
+    bool is_refused; /* the node has said that it will not open the device */
+
+    /* An NBD device may have lost its connection while nobody was listening. */
+    bool is_in_doubt;
+    uint64_t progress, progress_ms;
+    bool has_cut;
+
+    struct job job;
+    struct rnbd_device device; /* the job's; for NBD, only its disk */
+};
+
+struct guard_order {
+    const char *volume; /* for the log */
+    uint64_t queue_limit_ms;
+    bool has_failed; /* as the API says */
+};
+
+/* Returns whether only mapping it anew can bring the path back. */
+bool guard_check(struct guard *guard, const struct stack *stack, const struct guard_order *order);
+
+/* Collects its job, and returns whether it has none left. */
+bool guard_is_idle(struct guard *guard);

@@ -1,0 +1,227 @@
+#include "host/devices.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "host/kernel_nbd.h"
+#include "host/patience.h"
+#include "host/rnbd.h"
+#include "host/rnbd_mapping.h"
+#include "host/run_state.h"
+
+enum {
+    /* udev opens a disk for a moment after it appears and after each writer closes it. */
+    BUSY_SECONDS = 5,
+    BUSY_POLL_MS = 100,
+    /* One attachment has a device for each credential that it was mapped with. */
+    DEVICE_LIMIT = 16,
+};
+
+enum driver {
+    DRIVER_STACK,
+    DRIVER_RNBD,
+    DRIVER_NBD,
+};
+
+struct device {
+    enum driver driver;
+    struct disk disk;
+    struct stack stack; /* for DRIVER_STACK */
+};
+
+static bool is_stacked(const char *id)
+{
+    return run_state_has(NOTE_STACKED, id, NULL);
+}
+
+static int find_stack(const char *id, struct stack *stack, struct error *error)
+{
+    return is_stacked(id) ? stack_find(id, stack, error) : 0;
+}
+
+/* Returns 1 and a device of a network driver, or 0. */
+static int find_lowest(const char *id, struct device *device, struct error *error)
+{
+    struct rnbd_device rnbd;
+    int r = rnbd_find(id, &rnbd, error);
+
+    if (r > 0)
+        *device = (struct device){DRIVER_RNBD, .disk = rnbd.disk};
+    if (r != 0)
+        return r;
+    device->driver = DRIVER_NBD;
+    return kernel_nbd_find(id, &device->disk, error);
+}
+
+static int find_topmost(const char *id, struct device *device, struct error *error)
+{
+    int r = find_stack(id, &device->stack, error);
+
+    if (r <= 0)
+        return r < 0 ? r : find_lowest(id, device, error);
+    device->driver = DRIVER_STACK;
+    device->disk = device->stack.disk;
+    return 1;
+}
+
+int devices_inspect(const char *id, struct mapping *mapping, struct error *error)
+{
+    struct device device;
+    int r = find_topmost(id, &device, error);
+
+    if (r <= 0)
+        return r;
+    bool has_link = device.driver == DRIVER_STACK && *device.stack.link;
+    snprintf(mapping->attachment_id, ID_SIZE, "%s", id);
+    snprintf(mapping->device, sizeof(mapping->device), "%s",
+             has_link ? device.stack.link : device.disk.node);
+    return disk_size(&device.disk, &mapping->size_bytes, error) ?: 1;
+}
+
+static int grow(const json_t *attachment, const struct device *device, struct error *error)
+{
+    const char *id = attachment_id_of(attachment);
+    uint64_t bytes = attachment_size_of(attachment), present = 0;
+    int r = disk_size(&device->disk, &present, error);
+
+    if (r == 0 && present < bytes)
+        r = device->driver == DRIVER_RNBD ? rnbd_resize(&device->disk, bytes, error)
+                                          : kernel_nbd_resize(&device->disk, id, bytes, error);
+    if (r < 0 || !is_stacked(id))
+        return r;
+    return stack_load(id, attachment_text(attachment, "volume_id"), &device->disk, error);
+}
+
+int devices_grow(const json_t *attachment, struct error *error)
+{
+    struct device device;
+    int r = find_lowest(attachment_id_of(attachment), &device, error);
+
+    return r > 0 ? grow(attachment, &device, error) : r;
+}
+
+/* Returns 1 and the NBD device under the stack if its path has failed, or 0. */
+static int find_failed_nbd(const char *id, struct disk *disk, struct error *error)
+{
+    struct stack stack;
+    int r = find_stack(id, &stack, error);
+
+    return r <= 0 ? r
+                  : !stack.is_path_active && disk_init_by_number(disk, stack.path) == 0 &&
+                        kernel_nbd_serves(disk, id);
+}
+
+/* A new connection alone would leave the old one's IO waiting for up to 30 s more. */
+static int provide_nbd(const struct attachment *attachment, struct disk *disk, struct error *error)
+{
+    struct disk dead;
+    int r = find_failed_nbd(attachment->id, &dead, error);
+    bool replaces = r > 0;
+
+    if (replaces)
+        r = kernel_nbd_unmap(&dead, true, error);
+    return r < 0 ? r : kernel_nbd_map(attachment, replaces ? &dead : NULL, disk, error);
+}
+
+int devices_provide(const struct mapping_request *request, struct attachment *attachment,
+                    struct client_error *error)
+{
+    struct device device = {.driver = attachment->uris ? DRIVER_NBD : DRIVER_RNBD};
+    int r = attachment->uris ? provide_nbd(attachment, &device.disk, &error->message)
+                             : rnbd_provide_device(request, attachment, &device.disk, error);
+
+    if (r == 0)
+        r = disk_wait_for_node(&device.disk, &error->message);
+    return r < 0 ? r : grow(attachment->document, &device, &error->message);
+}
+
+int devices_activate(const char *id, struct mapping *mapping, struct error *error)
+{
+    struct stack stack;
+    int r = is_stacked(id) ? stack_activate(id, &stack, error) : 0;
+
+    if (r == 0)
+        r = devices_inspect(id, mapping, error);
+    return r == 0 ? error_set(error, -ENOENT, "it has been unmapped meanwhile") : MIN(r, 0);
+}
+
+static int remove_device(const struct device *device, bool force, struct error *error)
+{
+    if (device->driver == DRIVER_STACK)
+        return stack_remove(&device->stack, force, error);
+    return (device->driver == DRIVER_RNBD ? rnbd_unmap : kernel_nbd_unmap)(&device->disk, force,
+                                                                           error);
+}
+
+void devices_flush_ahead(const char *id)
+{
+    struct error ignored;
+    struct stack stack;
+
+    if (find_stack(id, &stack, &ignored) > 0 && stack.bytes)
+        disk_flush_busy(&stack.disk);
+}
+
+static int take_by_force(struct device *device, bool flushes, struct error *error)
+{
+    /* Or the flush would queue. The name may be another stack's from then on. */
+    int r = device->driver == DRIVER_STACK ? stack_set_aside(&device->stack, error) : 0;
+
+    if (r < 0)
+        return r;
+    *device->stack.link = '\0';
+    if (flushes)
+        disk_flush_busy(&device->disk);
+    return remove_device(device, true, error);
+}
+
+static int unmap_device(struct device *device, enum unmap_manner manner, struct error *error)
+{
+    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
+    bool has_table = device->driver != DRIVER_STACK || device->stack.bytes;
+    int r;
+
+    if (manner != UNMAP_IF_IDLE)
+        return take_by_force(device, manner == UNMAP_BY_FORCE, error);
+    if (device->driver == DRIVER_STACK && has_table && !device->stack.is_path_active)
+        return error_set(error, -EAGAIN, "it has lost its storage node, so it cannot be flushed");
+    /* Each try flushes anew, since whoever had the device open may have written. */
+    do {
+        r = has_table ? disk_flush_idle(&device->disk, error) : 0;
+        if (r < 0)
+            return r;
+        r = remove_device(device, false, error);
+    } while (r == -EBUSY && patience_wait(&patience));
+    return r;
+}
+
+int devices_unmap(const char *id, enum unmap_manner manner, struct error *error)
+{
+    for (int count = 0; count <= DEVICE_LIMIT; count++) {
+        struct device device;
+        int found = find_topmost(id, &device, error);
+        int r = found > 0 ? unmap_device(&device, manner, error) : found;
+        if (r < 0)
+            return r;
+        /* An attachment has one NBD device, which is found for as long as a program holds it. */
+        if (!found || device.driver == DRIVER_NBD) {
+            run_state_forget(id);
+            return count + found;
+        }
+    }
+    return error_set(error, -EIO, "devices of %s keep appearing", id);
+}
+
+int devices_discard(const char *id, struct error *error)
+{
+    struct device device;
+    int r = find_topmost(id, &device, error);
+
+    if (r > 0 && device.driver == DRIVER_STACK)
+        r = remove_device(&device, false, error) ?: find_lowest(id, &device, error);
+    if (r > 0)
+        r = remove_device(&device, false, error);
+    if (r == 0)
+        run_state_forget(id);
+    return r;
+}

@@ -1,0 +1,35 @@
+/* An attachment's devices on this host, whatever their driver, and the stack on top of them. All
+ * changes need the host's lock. */
+#pragma once
+
+#include "host/mapping.h"
+
+/* Returns 1 and what the attachment's users open, or 0. */
+int devices_inspect(const char *id, struct mapping *mapping, struct error *error);
+
+/* Makes or revives the driver's device, and grows it. If the attachment is noted as stacked, it
+ * prepares the stack too. */
+int devices_provide(const struct mapping_request *request, struct attachment *attachment,
+                    struct client_error *error);
+
+/* Gives them the size that the attachment's document has, if that is more. */
+int devices_grow(const json_t *attachment, struct error *error);
+
+/* After either, without the lock. -ENOENT if no device is left. */
+int devices_activate(const char *id, struct mapping *mapping, struct error *error);
+
+/* Without the lock: flushes the stack, if there is one. That can wait for an outage to end, and
+ * ending it can take the lock. */
+void devices_flush_ahead(const char *id);
+
+enum unmap_manner {
+    UNMAP_IF_IDLE,
+    UNMAP_BY_FORCE, /* after flushing what can be */
+    UNMAP_FENCED,   /* nothing can be */
+};
+
+/* Succeeds only when no device of the attachment is left. Returns how many there were. */
+int devices_unmap(const char *id, enum unmap_manner manner, struct error *error);
+
+/* For devices that nobody has been given: there is nothing to flush, and they may have no node. */
+int devices_discard(const char *id, struct error *error);

@@ -1,0 +1,218 @@
+#include "host/stack.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "common/file.h"
+#include "host/dm.h"
+#include "host/module.h"
+
+/* deploy/host/ has the same. */
+#define UUID_PREFIX "BERTH-"
+#define NAME_PREFIX "berth-"
+#define LINK_DIRECTORY "/dev/disk/by-id"
+
+struct uuid {
+    char text[sizeof(UUID_PREFIX) + ID_SIZE];
+};
+
+static struct uuid uuid_of(const char *attachment_id)
+{
+    struct uuid uuid;
+
+    snprintf(uuid.text, sizeof(uuid.text), UUID_PREFIX "%s", attachment_id);
+    return uuid;
+}
+
+static int explain(int result, const char *action, struct error *error)
+{
+    return result < 0 ? error_set(error, -EIO, "cannot %s the dm-multipath device: %s; see dmesg",
+                                  action, strerror(-result))
+                      : result;
+}
+
+/* The one path is the only word with a colon, and its state follows it. */
+static void read_path(const char *status, struct stack *stack)
+{
+    const char *word = strchr(status, ':');
+    char *rest;
+
+    if (!word)
+        return;
+    while (word > status && word[-1] != ' ')
+        word--;
+    unsigned major_number = strtoul(word, &rest, 10);
+    stack->path = makedev(major_number, strtoul(rest + 1, &rest, 10));
+    stack->is_path_active = strncmp(rest, " A", 2) == 0;
+}
+
+static void describe(const struct dm_call *status, const struct dm_call *table, struct stack *stack)
+{
+    const char *name = status->header.name;
+    char kernel_name[32];
+
+    *stack = (struct stack){.bytes = status->target.spec.length * DISK_SECTOR_BYTES,
+                            .is_queueing = strstr(table->target.parameters, "queue_if_no_path")};
+    snprintf(stack->attachment_id, ID_SIZE, "%.*s", ID_SIZE - 1,
+             status->header.uuid + strlen(UUID_PREFIX));
+    if (id_is_valid(name + strlen(NAME_PREFIX), "vol"))
+        snprintf(stack->link, sizeof(stack->link), LINK_DIRECTORY "/%.40s", name);
+    snprintf(kernel_name, sizeof(kernel_name), "dm-%u", minor(status->header.dev));
+    disk_init(&stack->disk, kernel_name);
+    read_path(status->target.parameters, stack);
+}
+
+int stack_find(const char *attachment_id, struct stack *stack, struct error *error)
+{
+    struct dm_call status, table;
+
+    dm_prepare(&status, uuid_of(attachment_id).text, DM_NOFLUSH_FLAG);
+    dm_prepare(&table, uuid_of(attachment_id).text, DM_STATUS_TABLE_FLAG);
+    int r = dm_run(&status, DM_TABLE_STATUS) ?: dm_run(&table, DM_TABLE_STATUS);
+    if (r == -ENXIO || (r == 0 && status.header.flags & DM_DEFERRED_REMOVE))
+        return 0;
+    if (r < 0)
+        return explain(r, "look for", error);
+    describe(&status, &table, stack);
+    return 1;
+}
+
+/* A host has one attachment of a volume, so whichever has the name has been detached. */
+static int free_name(const char *name, struct error *error)
+{
+    struct dm_call call;
+    struct stack earlier;
+
+    dm_prepare(&call, NULL, 0);
+    snprintf(call.header.name, sizeof(call.header.name), "%s", name);
+    if (dm_run(&call, DM_DEV_STATUS) < 0 ||
+        strncmp(call.header.uuid, UUID_PREFIX, strlen(UUID_PREFIX)) != 0)
+        return 0;
+    int r = stack_find(call.header.uuid + strlen(UUID_PREFIX), &earlier, error);
+    return r > 0 ? stack_set_aside(&earlier, error) : r;
+}
+
+static int create(const char *attachment_id, const char *volume_id, struct error *error)
+{
+    struct dm_call call;
+
+    module_load("dm-multipath", "/sys/module/dm_multipath");
+    module_load("dm-round-robin", "/sys/module/dm_round_robin");
+    dm_prepare(&call, uuid_of(attachment_id).text, 0);
+    snprintf(call.header.name, sizeof(call.header.name), NAME_PREFIX "%s", volume_id);
+    return free_name(call.header.name, error)
+               ?: explain(dm_run(&call, DM_DEV_CREATE), "make", error);
+}
+
+/* In its default mode it would call the nbd driver, which sleeps, where nothing may sleep. */
+static int load_table(const char *attachment_id, const struct disk *path, dev_t number,
+                      uint64_t bytes, bool queues)
+{
+    struct dm_call call;
+
+    dm_prepare(&call, uuid_of(attachment_id).text, disk_is_read_only(path) ? DM_READONLY_FLAG : 0);
+    call.header.target_count = 1;
+    call.target.spec =
+        (struct dm_target_spec){.length = bytes / DISK_SECTOR_BYTES, .target_type = "multipath"};
+    snprintf(call.target.parameters, sizeof(call.target.parameters),
+             "%s queue_mode bio 0 1 1 round-robin 0 1 1 %u:%u 1",
+             queues ? "3 queue_if_no_path" : "2", major(number), minor(number));
+    return dm_run(&call, DM_TABLE_LOAD);
+}
+
+int stack_load(const char *attachment_id, const char *volume_id, const struct disk *path,
+               struct error *error)
+{
+    struct stack stack = {0};
+    uint64_t bytes = 0;
+    dev_t number = 0;
+    int r = disk_size(path, &bytes, error) ?: disk_number(path, &number, error);
+
+    if (r == 0)
+        r = stack_find(attachment_id, &stack, error);
+    if (r > 0 && !*stack.link)
+        return error_set(error, -EBUSY, "its dm-multipath device is being removed");
+    if (r == 0)
+        r = create(attachment_id, volume_id, error);
+    if (r < 0 || (stack.path == number && stack.bytes >= bytes))
+        return MIN(r, 0);
+    r = load_table(attachment_id, path, number, bytes, stack.is_queueing || !stack.bytes);
+    if (r == -EBUSY)
+        return error_set(error, r, "%s is mounted or claimed by something else", path->node);
+    return explain(r, "set up", error);
+}
+
+/* udev makes the same link, but later, and only where it runs. */
+static int make_link(const struct stack *stack, struct error *error)
+{
+    char target[64], temporary[STACK_LINK_SIZE + 32];
+    int r = make_directories(LINK_DIRECTORY, 0755);
+
+    snprintf(target, sizeof(target), "../../%s", basename(stack->disk.node));
+    snprintf(temporary, sizeof(temporary), "%s.%d", stack->link, gettid());
+    if (r == 0 && (symlink(target, temporary) < 0 || rename(temporary, stack->link) < 0))
+        r = -errno;
+    return r < 0 ? error_set(error, -EIO, "cannot make %s: %s", stack->link, strerror(-r)) : 0;
+}
+
+int stack_activate(const char *attachment_id, struct stack *stack, struct error *error)
+{
+    struct dm_call resume;
+
+    dm_prepare(&resume, uuid_of(attachment_id).text, DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG);
+    int r = explain(dm_run(&resume, DM_DEV_SUSPEND), "activate", error)
+                ?: stack_find(attachment_id, stack, error);
+    if (r == 0 || (r > 0 && !*stack->link))
+        return error_set(error, -ENOENT, "it has been unmapped meanwhile");
+    if (r > 0)
+        r = disk_wait_for_node(&stack->disk, error);
+    return r < 0 ? r : make_link(stack, error);
+}
+
+int stack_set_queueing(const struct stack *stack, bool queues)
+{
+    return dm_send(uuid_of(stack->attachment_id).text,
+                   queues ? "queue_if_no_path" : "fail_if_no_path");
+}
+
+int stack_set_path_active(const struct stack *stack, bool is_active)
+{
+    char message[64];
+
+    snprintf(message, sizeof(message), "%s %u:%u", is_active ? "reinstate_path" : "fail_path",
+             major(stack->path), minor(stack->path));
+    return dm_send(uuid_of(stack->attachment_id).text, message);
+}
+
+int stack_set_aside(const struct stack *stack, struct error *error)
+{
+    struct dm_call call;
+    int r = 0;
+
+    /* The kernel finds what it is to rename only by its name. */
+    dm_prepare(&call, NULL, 0);
+    snprintf(call.header.name, sizeof(call.header.name), "%s", basename(stack->link));
+    snprintf(call.new_name, sizeof(call.new_name), NAME_PREFIX "gone-%s", stack->attachment_id);
+    if (*stack->link) {
+        unlink(stack->link);
+        r = dm_run(&call, DM_DEV_RENAME);
+    }
+    if (r == 0 && stack->bytes)
+        r = stack_set_queueing(stack, false);
+    return explain(r, "set aside", error);
+}
+
+int stack_remove(const struct stack *stack, bool force, struct error *error)
+{
+    struct dm_call call;
+
+    dm_prepare(&call, uuid_of(stack->attachment_id).text, force ? DM_DEFERRED_REMOVE : 0);
+    int r = dm_run(&call, DM_DEV_REMOVE);
+    if (r == -EBUSY)
+        return disk_explain_open(&stack->disk, error);
+    if (r == 0 && *stack->link)
+        unlink(stack->link);
+    return explain(r, "remove", error);
+}

@@ -1,0 +1,43 @@
+/* The dm-multipath device on top of an attachment's own, which queues IO while that one fails it.
+ *
+ * It belongs to the attachment, and only borrows the volume's name, so a filesystem that was
+ * mounted before a fence never gets a way back to the volume. Its table always has a path: without
+ * one, the kernel would take it for a device without a cache, and let flushes succeed. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/id.h"
+#include "host/disk.h"
+
+#define STACK_LINK_SIZE 64
+
+struct stack {
+    char attachment_id[ID_SIZE];
+    char link[STACK_LINK_SIZE]; /* its stable name; empty once it has been set aside */
+    struct disk disk;
+    uint64_t bytes; /* 0 until it has been activated */
+    dev_t path;
+    bool is_path_active, is_queueing;
+};
+
+/* Returns 1 and the attachment's stack, or 0. One that only waits for its last close is none. */
+int stack_find(const char *attachment_id, struct stack *stack, struct error *error);
+
+/* Makes the stack if need be, and prepares it for that path at its present size. Hold the host's
+ * lock. An earlier attachment's stack that has the volume's name is set aside. */
+int stack_load(const char *attachment_id, const char *volume_id, const struct disk *path,
+               struct error *error);
+
+/* Puts what was prepared into effect. It waits for the IO that the path has, so hold no lock. */
+int stack_activate(const char *attachment_id, struct stack *stack, struct error *error);
+
+/* These never wait. */
+int stack_set_queueing(const struct stack *stack, bool queues);
+int stack_set_path_active(const struct stack *stack, bool is_active);
+
+/* Ends its queueing and takes its name away. Hold the host's lock. */
+int stack_set_aside(const struct stack *stack, struct error *error);
+
+/* -EBUSY if it is open. With `force`, it then goes with its last close. */
+int stack_remove(const struct stack *stack, bool force, struct error *error);

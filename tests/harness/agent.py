@@ -1,0 +1,70 @@
+"""berth-agent on this machine, as the host h1. Lab only."""
+
+import pathlib
+import shutil
+
+from harness import kernel
+from harness.daemons import Daemon, wait_until
+
+RUN_STATE = pathlib.Path("/run/berth-host")
+BY_ID = pathlib.Path("/dev/disk/by-id")
+
+
+def stacks():
+    return [name for path in kernel.SYS_BLOCK.glob("dm-*/dm/name")
+            if (name := path.read_text().strip()).startswith("berth-")]
+
+
+def forget_devices():
+    """As a reboot would."""
+    for name in stacks():
+        kernel.run("dmsetup", "message", name, 0, "fail_if_no_path")
+        kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
+    kernel.unmap_all()
+    for pid in kernel.SYS_BLOCK.glob("nbd*/pid"):
+        kernel.run("nbd-client", "-d", f"/dev/{pid.parent.name}")
+    for link in BY_ID.glob("berth-*"):
+        link.unlink(missing_ok=True)
+    shutil.rmtree(RUN_STATE, ignore_errors=True)
+
+
+class Agent(Daemon):
+    def __init__(self, service, *arguments):
+        service.tenant("acme")
+        token_file = service.folder / "h1.token"
+        token_file.write_text(service.operator.create("/v1/hosts/h1/tokens")["token"])
+        super().__init__("berth-agent", service.folder, None, [
+            "--api", service.api.address, "--token-file", token_file, "--host", "h1",
+            "--poll", "1s", *arguments])
+
+    def _listens(self):
+        assert self.process.poll() is None, f"{self.name} has exited:\n{self.log()}"
+        news = self.log()[self.old_log_length:]
+        return "keeping the volumes" in news or "cannot list" in news
+
+    def start(self):
+        self.old_log_length = len(self.log()) if self.log_path.exists() else 0
+        return super().start()
+
+    def __exit__(self, *failure):
+        try:
+            super().__exit__(*failure)
+        finally:
+            forget_devices()
+
+    def await_log(self, text, count=1):
+        wait_until(lambda: self.log().count(text) >= count, f"'{text}' in the agent's log")
+
+    @staticmethod
+    def link_of(volume):
+        return BY_ID / f"berth-{volume.id}"
+
+    def attach(self, volume, **fields):
+        """Returns the attachment's route and its device."""
+        route = f"{volume.route}/attachments"
+        attachment = volume.client.create(route, host="h1", **fields)
+        return f"{route}/{attachment['id']}", self.await_device(volume)
+
+    def await_device(self, volume):
+        wait_until(self.link_of(volume).exists, "the agent to map it")
+        return kernel.Device(self.link_of(volume).resolve().name)

@@ -1,0 +1,240 @@
+"""berth-agent, and what applications see through its dm-multipath devices."""
+
+import errno
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from api.cloud import in_background
+from harness import kernel, soak
+from harness.agent import Agent, forget_devices, stacks
+from harness.daemons import wait_until
+from harness.service import ADDRESSES, MIB
+
+DATA = b"d" * 4096
+BOTH = pytest.mark.parametrize("protocol", ["rnbd", "nbd"])
+
+
+@pytest.fixture
+def launch(start, cleanup):
+    def launch_both(*agent_arguments, **options):
+        service = start(arguments=["--nbd", "127.0.0.1"], **options)
+        return service, cleanup.enter_context(Agent(service, *agent_arguments))
+    return launch_both
+
+
+def test_devices_follow_the_attachments_also_after_a_reboot(launch):
+    service, agent = launch()
+    volume, shared, local = (service.volume(name, MIB) for name in ("disk", "shared", "local"))
+    route, device = agent.attach(volume)
+    assert agent.attach(shared, mode="ro")[1].attribute("ro") == "1"
+    agent.attach(local, protocol="nbd")
+    service.volume("elsewhere").attach("h2")
+    assert service.operator.get("/v1/hosts/h1")["cpus"] == os.cpu_count()
+    device.write(DATA)
+
+    for grown in (volume, local):
+        grown.client.expect(200, "PATCH", grown.route, {"size_bytes": 2 * MIB})
+        wait_until(lambda: agent.await_device(grown).attribute("size") == "4096", "the growth")
+        agent.await_device(grown).write(DATA, MIB)
+
+    agent.kill()
+    forget_devices()
+    agent.start()
+    assert agent.await_device(volume).read(4096) == DATA
+    assert agent.await_device(local).read(4096, MIB) == DATA
+    agent.await_device(shared)
+
+    volume.client.delete(route)
+    local.client.delete(f"{local.route}/attachments")
+    agent.await_log("is unmapped", 2)
+    assert stacks() == [f"berth-{shared.id}"] and len(kernel.devices()) == 1
+    assert not agent.link_of(volume).is_symlink()
+
+
+@BOTH
+def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder, protocol):
+    service, agent = launch(rdma=ADDRESSES)
+    _, device = agent.attach(service.volume(size=32 * MIB), protocol=protocol)
+    kernel.run("mkfs.ext4", "-q", device.node)
+    victims = [(service.blockd, signal.SIGKILL), (service.blockd, signal.SIGTERM),
+               (service.api, signal.SIGKILL), (agent, signal.SIGKILL)] * soak.rounds(1)
+    soak.dice().shuffle(victims)
+    with kernel.mounted(device.node, folder / "mnt", "-o", "errors=remount-ro") as mount:
+        (mount / "file").write_bytes(bytes(4 * MIB))
+        with kernel.verified_load(device, mount / "file") as await_progress:
+            for victim, number in [*victims, (service.blockd, signal.SIGKILL)]:
+                victim.kill() if number == signal.SIGKILL else victim.stop()
+                if victim is not service.blockd:
+                    await_progress()
+                victim.start()
+                await_progress()
+    kernel.run("e2fsck", "-fn", device.node)
+
+
+def test_an_outage_is_hidden_without_the_api_and_from_a_new_agent(launch):
+    service, agent = launch()
+    _, device = agent.attach(service.volume())
+    for daemon in (service.api, agent, service.blockd):
+        daemon.kill()
+    write = in_background(device.write, DATA)
+    service.blockd.start()
+    agent.start()
+    write.result(60)
+
+
+@BOTH
+def test_io_fails_at_the_queue_limit_and_works_again_afterwards(launch, protocol):
+    service, agent = launch("--queue-limit", "2s")
+    _, device = agent.attach(service.volume(), protocol=protocol)
+    service.blockd.kill()
+    assert kernel.errno_of(device.write, DATA) == errno.EIO
+    agent.await_log("--queue-limit")
+    service.blockd.start()
+    agent.await_log("is back")
+    device.write(DATA)
+    wait_until(lambda: "queue_if_no_path" in kernel.run("dmsetup", "table", *stacks()), "queueing")
+
+
+@BOTH
+def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
+        launch, stallable_pool, protocol):
+    service, agent = launch(pool=stallable_pool, pool_settings=",cache=writeback,io=buffered")
+    volume = service.volume()
+    route, device = agent.attach(volume, protocol=protocol)
+    device.write(DATA)
+    device.flush()
+    with kernel.broken_under("slow", volume.file):
+        device.write(bytes(4096))
+        assert kernel.errno_of(device.flush) == (
+            errno.EIO if protocol == "nbd" else errno.EREMOTEIO)
+    assert volume.client.get(volume.route)["health"] == "failed"
+
+    service.blockd.kill()
+    service.blockd.start()
+    assert kernel.errno_of(device.flush) and kernel.errno_of(device.read, 4096)
+    service.operator.refused(409, "in_use", "DELETE", f"{volume.route}/failure")
+    volume.client.delete(route)
+    agent.await_log("is unmapped")
+    volume.client.refused(409, "volume_failed", "POST", route.rpartition("/")[0], {"host": "h1"})
+    kernel.run(*service.berthctl("volume", "clear-failure", "disk"))
+    agent.attach(volume, protocol=protocol)[1].write(DATA)
+
+
+@BOTH
+def test_a_fence_reaches_the_application_and_its_device_never_comes_back(launch, protocol):
+    service, agent = launch()
+    volume = service.volume()
+    route, old = agent.attach(volume, protocol=protocol)
+    with open(old.node, "rb", buffering=0):
+        volume.client.delete(route)
+        assert kernel.errno_of(old.write, DATA) in (errno.EREMOTEIO, errno.EIO)
+        agent.await_log("is unmapped")
+        _, new = agent.attach(volume, protocol=protocol)
+        assert new.name != old.name and kernel.errno_of(old.write, DATA)
+        assert new.read(4096) == bytes(4096)
+    wait_until(lambda: len(stacks()) == 1, "the old device to go with its last close")
+
+
+def test_a_refused_reopen_gives_errors_without_the_api(launch):
+    service, agent = launch()
+    volumes = [service.volume(name) for name in "ab"]
+    (route, fenced), (_, kept) = map(agent.attach, volumes)
+    agent.process.send_signal(signal.SIGSTOP)
+    service.blockd.restart()
+    queued = in_background(kernel.errno_of, fenced.write, DATA)
+    wait_until(lambda: fenced.attribute("inflight").split()[1] != "0", "the write to queue")
+    service.operator.delete(route)
+    service.api.kill()
+    agent.process.send_signal(signal.SIGCONT)
+    kept.write(DATA)
+    assert queued.result(60) == errno.EIO and volumes[0].allocated() == 0
+    agent.await_log("refuses to open it")
+
+
+def test_nbd_io_that_was_under_way_with_no_agent_running_still_ends(launch):
+    service, agent = launch("--queue-limit", "1s")
+    _, device = agent.attach(service.volume(), protocol="nbd")
+    agent.kill()
+    service.blockd.process.send_signal(signal.SIGSTOP)
+    write = in_background(kernel.errno_of, device.write, DATA)
+    wait_until(lambda: device.attribute("inflight").split()[1] != "0", "the write")
+    service.blockd.kill()
+    service.api.kill()
+    agent.start()
+    assert write.result(60) == errno.EIO
+
+
+def test_a_new_agent_leaves_healthy_devices_alone(launch):
+    service, agent = launch("--queue-limit", "0")
+    _, device = agent.attach(service.volume(), protocol="nbd")
+    with kernel.verified_load(device):
+        agent.restart()
+        agent.attach(service.volume("later"))
+    assert "has lost" not in agent.log()
+
+
+def test_berthctl_hands_its_devices_to_a_running_agent_and_keeps_earlier_ones(
+        start, cleanup, folder):
+    service = start()
+    bare, volume = service.volume("bare"), service.volume()
+    bare_device = service.map_with_berthctl("bare")
+    agent = cleanup.enter_context(Agent(service))
+
+    def berthctl(verb, name, *options):
+        return subprocess.run(service.berthctl("volume", verb, name, *options), text=True,
+                              capture_output=True)
+
+    link = agent.link_of(volume)
+    assert berthctl("map", "disk").stdout == f"{link}\n"
+    assert berthctl("map", "bare").stdout == f"{bare_device.node}\n"
+    kernel.run("mkfs.ext4", "-q", link)
+    with kernel.mounted(link, folder / "mnt"):
+        assert "is mounted on" in berthctl("unmap", "disk").stderr
+        assert berthctl("resize", "disk", "--size", "128MiB").returncode == 0
+        assert agent.await_device(volume).attribute("size") == str(128 * 2048)
+    assert berthctl("unmap", "disk").returncode == 0
+    assert stacks() == [] and not agent.link_of(bare).exists()
+    assert "another berth-agent" in subprocess.run(
+        agent.command, capture_output=True, text=True).stderr
+
+
+@pytest.fixture
+def udev(cleanup):
+    rules = pathlib.Path("/run/udev/rules.d")
+    rules.mkdir(parents=True, exist_ok=True)
+    cleanup.callback(shutil.rmtree, "/run/udev")
+    shutil.copy("deploy/host/57-berth.rules", rules)
+    daemon = subprocess.Popen(["/lib/systemd/systemd-udevd", "--resolve-names=never"])
+    cleanup.callback(daemon.wait)
+    cleanup.callback(daemon.terminate)
+    wait_until(lambda: subprocess.run(["udevadm", "control", "--ping"]).returncode == 0, "udev")
+
+
+def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder, loop_disk):
+    service, agent = launch()
+    shutil.copy("deploy/host/lvmlocal.conf", folder)
+
+    def lvm(*command, filtered=False):
+        home = folder if filtered else folder / "none"
+        return kernel.run("lvm", *command, env=os.environ | {"LVM_SYSTEM_DIR": str(home)})
+
+    volumes = [service.volume(name, 16 * MIB) for name in ("rnbd", "nbd", "group")]
+    own = loop_disk()
+    for target, label in [(volumes[0].file, "theirs"), (volumes[1].file, "theirs"), (own, "ours")]:
+        kernel.run("mkfs.ext4", "-qF", "-L", label, target, "16M")
+    devices = [agent.attach(volume, protocol=protocol)[1]
+               for volume, protocol in zip(volumes, ["rnbd", "nbd", "rnbd"])]
+    lvm("vgcreate", "theirs", devices[2].node)
+    kernel.run("udevadm", "trigger", "--settle", "--subsystem-match=block", "--action=add",
+               "--sysname-match=dm-*", "--sysname-match=*nbd0", f"--sysname-match={own[5:]}")
+
+    assert os.listdir("/dev/disk/by-label") == ["ours"]
+    assert "ID_FS" not in kernel.run("udevadm", "info", *(device.node for device in devices))
+    assert agent.link_of(volumes[0]).name in kernel.run("udevadm", "info", "-q", "symlink",
+                                                        devices[0].node)
+    assert "theirs" in lvm("vgs") and "theirs" not in lvm("vgs", filtered=True)

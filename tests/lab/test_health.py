@@ -1,0 +1,100 @@
+"""A fault affects only what depends on it, and shows in the API."""
+
+import errno
+import subprocess
+
+import pytest
+
+from harness import kernel, probe
+from harness.daemons import PATIENCE_SECONDS, wait_until
+from harness.service import ADDRESSES
+
+SPARE = "203.0.113.1"
+ADD_DEVICE = ["rdma", "link", "add", "rxe9", "type", "rxe", "netdev", "spare"]
+
+
+@pytest.fixture
+def spare_link(cleanup):
+    """A link whose RDMA device comes and goes."""
+    kernel.run("ip", "link", "add", "spare", "up", "mtu", 9000, "type", "dummy")
+    cleanup.callback(kernel.run, "ip", "link", "delete", "spare")
+    kernel.run("ip", "address", "add", f"{SPARE}/24", "dev", "spare")
+
+
+def await_paths(service, *states):
+    wait_until(lambda: tuple(path["up"] for path in service.operator.items("/v1/nodes")[0]["rdma"])
+               == states, f"the paths to be {states}")
+
+
+def test_a_device_that_is_missing_flaps_and_is_removed_costs_only_its_path(spare_link, start):
+    service = start(rdma=[ADDRESSES[0], SPARE])
+    await_paths(service, True, False)
+    attachment = service.volume().attach()
+    assert SPARE not in attachment.line
+    with kernel.verified_load(attachment.map()) as await_progress:
+        for turn in range(2):
+            kernel.run(*ADD_DEVICE)
+            await_paths(service, True, True)
+            kernel.run("ip", "link", "set", "spare", "carrier", "off")
+            await_paths(service, True, False)
+            assert b'address="ip:203.0.113.1"} 0' in service.operator.get("/metrics")
+            kernel.run("ip", "link", "set", "spare", "carrier", "on")
+            await_paths(service, True, True)
+
+            # The kernel's client would wait a minute for the answers to its disconnects.
+            both = service.volume(f"both{turn}").attach("h2", dedicated=True)
+            with probe.Probe.from_line(both.line, f"policy={probe.ROUND_ROBIN}") as client:
+                device_id = client.open(both.id)
+                client.load(device_id, 20)
+                assert all(path["requests"] > 5 for path in client.stats())
+                removal = subprocess.Popen(["rdma", "link", "delete", "rxe9"])
+                await_paths(service, True, False)
+                client.load(device_id, 20)
+            assert removal.wait(PATIENCE_SECONDS) == 0
+            await_progress()
+
+
+def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stallable_pool):
+    service = start(arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
+    volume, idle = (service.volume(name, pool="slow") for name in ("disk", "idle"))
+    attachment = volume.attach()
+    neighbour = service.volume(tenant="neighbour")
+
+    def health():
+        return ([pool["health"] for pool in service.operator.items("/v1/pools")],
+                [each.client.get(each.route)["health"] for each in (volume, idle, neighbour)])
+
+    with (probe.Probe.from_line(attachment.line) as client,
+          kernel.verified_load(neighbour.attach().map()) as await_progress):
+        device_id = client.open(attachment.id)
+        with kernel.stalled("slow"):
+            client.start_io(device_id, probe.WRITE, 0, 4096)
+            wait_until(lambda: health() == (["ok", "stalled"], ["stalled", "ok", "ok"]), "a stall")
+            service.volume("new", tenant="neighbour").client.delete(
+                "/v1/tenants/neighbour/volumes/new")
+            await_progress()
+        assert client.finish()[0][0] == 0
+        wait_until(lambda: health() == (["ok", "ok"], ["ok"] * 3), "the recovery")
+
+        kernel.run("xfs_io", "-xc", "shutdown", stallable_pool)
+        assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
+        assert health() == (["ok", "failed"], ["failed", "pool_failed", "ok"])
+        attachment.detach()
+
+
+def test_a_stop_answers_what_it_has_begun(start, stallable_pool):
+    service = start(pool=stallable_pool)
+    attachment = service.volume().attach()
+    with probe.Probe.from_line(attachment.line) as client:
+        device_id = client.open(attachment.id)
+        with kernel.stalled("slow"):
+            for block in range(8):
+                client.start_io(device_id, probe.WRITE, 8 * block, 4096, fill=1)
+            client.start_io(0, probe.FLUSH, 0, 0)
+            wait_until(lambda: client.stats()[0]["inflight"] == 8, "the server to read them")
+            service.blockd.process.terminate()
+            wait_until(lambda: not service.blockd.socket.exists(), "the stop to begin")
+            with pytest.raises(AssertionError):
+                probe.Probe.from_line(attachment.line)
+        assert [status for status, _ in client.finish()[:8]] == [0] * 8
+        service.blockd.stop()

@@ -1,0 +1,123 @@
+"""A write that lingers below the server does not land after a newer one."""
+
+import concurrent.futures
+import contextlib
+import errno
+import os
+import pathlib
+
+import pytest
+
+from harness import kernel, soak
+from harness.daemons import wait_until
+from harness.service import ADDRESSES, MIB
+
+OLD, NEW = b"o" * 4096, b"n" * 4096
+
+
+class Holder:
+    """Holds one write between the filesystem and the disk, while later ones overtake it. The
+    write is charged to a cgroup that has no bandwidth, which the server then leaves."""
+
+    def __init__(self, root):
+        self.root, self.group = root, root / "held"
+        (root / "cgroup.subtree_control").write_text("+io")
+        self.group.mkdir(exist_ok=True)
+
+    def _limit(self, rate):
+        disk = os.stat("/dev/vda").st_rdev
+        (self.group / "io.max").write_text(f"{os.major(disk)}:{os.minor(disk)} wbps={rate}")
+
+    @contextlib.contextmanager
+    def holding(self, daemon, write):
+        """Yields the future of `write`."""
+        pid = daemon.process.pid
+
+        def written():
+            return pathlib.Path(f"/proc/{pid}/io").read_text().split("write_bytes:")[1].split()[0]
+
+        self._limit(2)
+        (self.group / "cgroup.procs").write_text(str(pid))
+        before = written()
+        with concurrent.futures.ThreadPoolExecutor() as self.threads:
+            try:
+                future = self.threads.submit(write)
+                wait_until(lambda: written() != before, "the write to leave the server")
+                (self.root / "cgroup.procs").write_text(str(pid))
+                yield future
+            finally:
+                self._limit("max")
+
+
+@pytest.fixture
+def holder(folder):
+    with kernel.mounted("none", folder / "cgroup", "-t", "cgroup2") as root:
+        yield Holder(root)
+
+
+def prepare(service):
+    """Overwrites need no lock in the filesystem, which would put them in order."""
+    volume = service.volume(size=MIB)
+    device = volume.attach().map()
+    device.write(bytes(MIB))
+    return volume, device, service.volume("other", MIB).attach("h2").map()
+
+
+def let_it_overtake(other):
+    """Gives a server without protection the time to answer the retry and a newer write."""
+    for _ in range(20):
+        other.write(NEW)
+
+
+def settled(volume, offset):
+    volume.client.delete(f"{volume.route}/attachments")
+    kernel.run("dd", "if=/dev/zero", f"of={volume.file}.barrier", "count=1", "conv=fsync")
+    return volume.stored(4096, offset)
+
+
+def test_after_a_failover(start, holder):
+    service, dice = start(rdma=ADDRESSES), soak.dice()
+    volume, device, other = prepare(service)
+    offsets = dice.choices(range(0, MIB, 4096), k=soak.rounds(2))
+    for offset in offsets:
+        def write_both():
+            device.write(OLD, offset)
+            device.write(NEW, offset)
+
+        before = {path: path.counters()["writes"] for path in device.paths()}
+        with holder.holding(service.blockd, write_both) as writes:
+            [lost] = [path for path, count in before.items() if path.counters()["writes"] > count]
+            lost.order("disconnect")
+            let_it_overtake(other)
+        writes.result()
+        lost.order("reconnect")
+    assert {settled(volume, offset) for offset in offsets} == {NEW}
+
+
+def test_after_a_reconnect(service, holder):
+    volume, device, other = prepare(service)
+    with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
+        device.paths()[0].order("disconnect")
+        assert old.exception().errno == errno.EIO
+        device.reconnect()
+        new = holder.threads.submit(device.write, NEW)
+        let_it_overtake(other)
+    new.result()
+    assert settled(volume, 0) == NEW
+
+
+def test_after_a_kill_and_only_that_volume_waits(service, holder):
+    volume, device, other = prepare(service)
+    with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
+        service.blockd.kill()
+        assert old.exception().errno == errno.EIO
+        service.blockd.start()
+        device.reconnect()
+        other.reconnect()
+        new = holder.threads.submit(device.write, NEW)
+        let_it_overtake(other)
+        wait_until(lambda: new.done() or volume.client.get(volume.route)["health"] == "stalled",
+                   "the stall to show")
+    new.result()
+    assert settled(volume, 0) == NEW
+    assert "an earlier berth-blockd" in service.blockd.log()
