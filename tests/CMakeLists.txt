@@ -28,3 +28,8 @@ target_link_libraries(rnbd-probe PRIVATE berth_common berth_transport PkgConfig:
 
 add_executable(qos-decisions bench/decisions.c)
 target_link_libraries(qos-decisions PRIVATE berth_quota)
+
+add_library(crash MODULE tools/crash.c)
+target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(fuzz)

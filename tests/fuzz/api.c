@@ -1,0 +1,75 @@
+/* berth-api's options, and its routes on a catalog that has one object of each kind. No node
+ * answers, but a request is read before that matters. */
+#include <stdio.h>
+
+#include "api/serve.h"
+#include "api/tokens.h"
+#include "common/file.h"
+#include "tests/fuzz/http.h"
+
+#define ZEROS "_000000000000000000000000'"
+
+static const char objects[] =
+    "UPDATE catalog SET unchecked_at = NULL;"
+    "INSERT INTO nodes VALUES ('nod" ZEROS ", '', '[]', '[]', 1);"
+    "INSERT INTO qos_policies VALUES ('qos" ZEROS ", 'x', '{}', 'nod" ZEROS ", 0);"
+    "INSERT INTO hosts VALUES ('hst" ZEROS ", 'x', 1, 1, 0);"
+    "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
+    " created_at, qos, labels, is_charged) SELECT column1, column2, id, 'x', 'nod" ZEROS
+    ", 'x', 4096, 0,"
+    " 'available', 0, '{}', '{\"a\":\"b\"}', 0"
+    " FROM (VALUES ('vol" ZEROS ", 'volume'), ('snp" ZEROS ", 'snapshot')), tenants;";
+
+static const struct options defaults = {.state_dir = ".", .requests_per_second = 1000000};
+static struct api api = {&defaults, .node = {"unix:no-node", .catalog = &api.catalog},
+                         .maintenance = PTHREAD_MUTEX_INITIALIZER};
+static char authorization[128] = "Bearer ";
+static sqlite3 *original;
+
+static void copy_database(sqlite3 *from, sqlite3 *to)
+{
+    sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+    int r = sqlite3_backup_step(backup, -1);
+
+    assert(r == SQLITE_DONE);
+    sqlite3_backup_finish(backup);
+}
+
+void fuzz_set_up(void)
+{
+    static const char tenant[] = "POST\n/v1/tenants\n\n{\"name\":\"x\"}";
+    struct error error;
+
+    owners_init(&api.owners);
+    rate_limits_init(&api.rate_limits);
+    int r = catalog_open(&api.catalog, "catalog.db", &error)
+                ?: tokens_set_up_operator(&api.catalog, "token", &error);
+    assert(r == 0);
+    read_small_file("token", strchr(authorization, '\0'), 100);
+    authorization[strcspn(authorization, "\n")] = '\0';
+    fuzz_http((struct input){(const uint8_t *)tenant, strlen(tenant)}, serve_request, &api,
+              authorization);
+    r = sqlite3_exec(api.catalog.db, objects, NULL, NULL, NULL)
+            ?: sqlite3_open(":memory:", &original);
+    assert(r == 0 && sqlite3_changes(api.catalog.db) == 2);
+    copy_database(api.catalog.db, original);
+}
+
+void fuzz_one(unsigned choice, struct input input)
+{
+    AUTO(free_text) char *text = input_text(input);
+    char *arguments[ARGUMENTS_MAX + 1];
+    struct options options;
+    struct error error;
+
+    if (choice == 0) {
+        options_parse(fuzz_arguments(text, arguments), arguments, &options, &error);
+        return;
+    }
+    int64_t changes = sqlite3_total_changes64(api.catalog.db);
+    fuzz_http(input, serve_request, &api, choice == 1 ? text : authorization);
+    /* One change is the audit event of a refusal. Now and then those go too. */
+    int64_t now = sqlite3_total_changes64(api.catalog.db);
+    if (now - changes > 1 || now / 1000 != changes / 1000)
+        copy_database(original, api.catalog.db);
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "common/http_exchange.h"
+#include "tests/fuzz/fuzz.h"
+
+/* The input has a line each for the method, the target and If-Match, and then the body. Bad input
+ * must get a problem that says so, and never a bare failure. */
+void fuzz_http(struct input input, http_handler *handle, void *context, const char *authorization);

@@ -1,0 +1,120 @@
+/* NBD's options, and its requests from a stream that arrives in pieces through to the store. */
+#include <errno.h>
+
+#include "blockd/frontend/nbd/internal.h"
+#include "tests/fuzz/fake_volume.h"
+#include "tests/fuzz/fuzz.h"
+
+static const struct nbd_export known_export = {"att", "ten", FAKE_VOLUME_BYTES, .block_bytes = 512};
+static struct nbd_server server;
+static bool has_returned;
+
+/* These stand in for stream.c and server.c. */
+void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into,
+                        UNUSED bool fills_it)
+{
+    assert(into.iov_len > 0);
+    transmission->receiving = true;
+    transmission->receive_into = into;
+}
+
+void nbd_stream_send(struct nbd_transmission *transmission)
+{
+    transmission->sending = true;
+}
+
+void nbd_connection_returned(UNUSED struct letter *letter)
+{
+    has_returned = true;
+}
+
+void fuzz_set_up(void)
+{
+    int r = mailbox_init(&server.mailbox);
+
+    assert(r == 0);
+    fake_volume_set_up();
+}
+
+static int find(struct nbd_negotiation *negotiation, const char *name)
+{
+    negotiation->export = known_export;
+    return strcmp(name, "disk") == 0 ? 0
+           : *name == 'q'            ? -EDQUOT
+           : *name == 'u'            ? -EUSERS
+                                     : -ENOENT;
+}
+
+/* Each option is its number, its length in two bytes, and its data. */
+static void take_options(unsigned choice, struct input input)
+{
+    struct nbd_negotiation negotiation = {.find = find, .tls_required = choice & 2};
+    uint8_t flags, option;
+    uint16_t length;
+
+    input_take(&input, &flags, 1);
+    nbd_greet(&negotiation);
+    enum nbd_next next = nbd_take_client_flags(&negotiation, flags);
+    while (next < NBD_NEXT_TRANSMISSION && input_take(&input, &option, 1)) {
+        negotiation.tls_active |= next == NBD_NEXT_TLS;
+        input_take(&input, &length, sizeof(length));
+        length %= NBD_MAX_OPTION_BYTES + 1;
+        AUTO(free_text) char *data = malloc(length ?: 1);
+        input_take(&input, data, length);
+        next = nbd_take_option(&negotiation, option, (uint8_t *)data, length);
+        assert(negotiation.reply_bytes <= sizeof(negotiation.reply));
+    }
+    assert(next != NBD_NEXT_TRANSMISSION || negotiation.tls_active || !negotiation.tls_required);
+}
+
+static void finish_send(struct nbd_transmission *transmission)
+{
+    size_t bytes = 0;
+
+    for (size_t count = nbd_gather_replies(transmission); count--;)
+        bytes += transmission->pieces[count].iov_len;
+    nbd_sent(transmission, bytes);
+    transmission->sending = false;
+}
+
+static void finish_receive(struct nbd_transmission *transmission, struct input *input, size_t most)
+{
+    size_t count = MIN(MIN(transmission->receive_into.iov_len, most), input->count);
+
+    input_take(input, transmission->receive_into.iov_base, count);
+    transmission->receiving = false;
+    transmission->ending |= !count;
+    nbd_received(transmission, count);
+}
+
+static void take_requests(unsigned choice, struct input input)
+{
+    const struct nbd_negotiation agreed = {.structured = choice & 2,
+                                           .allocation = (choice & 6) == 6};
+    struct nbd_connection connection = {.server = &server, .fd = -1, .export = known_export};
+
+    nbd_transmission_new(&connection, &agreed);
+    struct nbd_transmission *transmission = connection.transmission;
+    fake_attachment.mode = choice & 8 ? ACCESS_READ_ONLY : ACCESS_READ_WRITE;
+    transmission->user.attachment = &fake_attachment;
+    list_init(&transmission->user.link);
+    nbd_settle(transmission);
+    while (transmission->receiving || transmission->sending || transmission->in_store) {
+        if (transmission->receiving)
+            finish_receive(transmission, &input, (size_t)1 << (choice >> 4));
+        else if (fake_volume_run())
+            continue;
+        else
+            finish_send(transmission);
+        nbd_settle(transmission);
+    }
+    has_returned = false;
+    mailbox_open_all(&server.mailbox);
+    assert(has_returned && !fake_attachment.unfinished);
+    nbd_transmission_free(transmission);
+}
+
+void fuzz_one(unsigned choice, struct input input)
+{
+    (choice & 1 ? take_requests : take_options)(choice, input);
+}
