@@ -11,8 +11,8 @@ BY_ID = pathlib.Path("/dev/disk/by-id")
 
 
 def stacks():
-    return [name for path in kernel.SYS_BLOCK.glob("dm-*/dm/name")
-            if (name := path.read_text().strip()).startswith("berth-")]
+    """Asks device-mapper for the whole list, since a device may go while sysfs is walked."""
+    return [word for word in kernel.run("dmsetup", "ls").split() if word.startswith("berth-")]
 
 
 def forget_devices():
