@@ -135,7 +135,7 @@ const struct route routes[] = {
     {"GET", "/v1/hosts/{host}/tokens", OPERATOR, PAGED, tokens_list, NULL},
     {"DELETE", "/v1/hosts/{host}/tokens/{token}",
      OPERATOR, PARENTS_GONE_OK | WHILE_OUTDATED, tokens_revoke, NULL},
-    {"GET", "/v1/hosts/{host}/attachments", HOST, PAGED, attachments_list_of_host, NULL},
+    {"GET", "/v1/hosts/{host}/attachments", HOST, PAGED | VOUCHED, attachments_list_of_host, NULL},
 };
 // clang-format on
 

@@ -12,6 +12,7 @@ enum route_trait {
     TAGGED = 1 << 5,          /* the reply has an ETag; a PATCH or a DELETE takes If-Match */
     WHILE_SUSPENDED = 1 << 6, /* a change that a suspended tenant may still make */
     WHILE_OUTDATED = 1 << 7,  /* a change that an outdated catalog still takes */
+    VOUCHED = 1 << 8,         /* a read that, like a change, lets the node have its say first */
 };
 
 struct route {

@@ -131,7 +131,8 @@ static int see_node(struct request *request, const struct route *route)
 /* No change may slip in before a node that answers has had its say about the catalog. */
 static int prepare(struct request *request, const struct route *route)
 {
-    bool needs_current = is_change(route) && !(route->traits & WHILE_OUTDATED);
+    bool needs_current =
+        route->traits & VOUCHED || (is_change(route) && !(route->traits & WHILE_OUTDATED));
     int lineage = needs_current ? lineage_read(request->db) : LINEAGE_CURRENT;
 
     if (lineage < 0 || lineage == LINEAGE_OUTDATED)

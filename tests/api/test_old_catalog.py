@@ -55,3 +55,13 @@ def test_while_the_node_is_away_it_neither_claims_a_fence_nor_catches_up(rig, fo
     rig.node.start()
     rig.operator.refused(503, "catalog_mismatch", "GET", "/readyz")
     assert len(rig.node.volumes) == 4
+
+
+def test_a_host_gets_its_list_as_soon_as_the_node_is_back(cloud):
+    cloud.operator.create("/v1/hosts", name="one")
+    host = cloud.client_for("/v1/hosts/one")
+    cloud.node.stop()
+    cloud.api.restart()
+    host.refused(503, "node_unavailable", "GET", "/v1/hosts/one/attachments")
+    cloud.node.start()
+    assert host.items("/v1/hosts/one/attachments") == []
