@@ -66,8 +66,13 @@ def test_data_that_is_placed_in_reverse_order(scene):
     wait_until(lambda: scene.volume.stored(len(data), 4096) == data, "the write")
 
     # A payload that comes after its request is too late, and no other tenant's takes its place.
-    scene.client.ask("raw", 6, 512, scene.write_headers(8), 6 * TAG | 544)
-    wait_until(lambda: scene.volume.stored(512, 4096) == bytes(512), "the write")
+    def write_zeros():
+        # The answer to a request that it has not made causes the probe to connect anew.
+        scene.round_trip()
+        scene.client.ask("raw", 6, 512, scene.write_headers(8), 6 * TAG | 544)
+        return scene.volume.stored(512, 4096) == bytes(512)
+
+    wait_until(write_zeros, "the write")
 
 
 def test_receives_that_are_withheld(scene):
