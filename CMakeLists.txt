@@ -31,6 +31,22 @@ if(BERTH_SANITIZE)
   add_link_options(-fsanitize=${BERTH_SANITIZE})
 endif()
 
+# Where programs are installed is written into the units, so set the prefix when configuring.
+include(GNUInstallDirs)
+
+# berth_program(TARGET COMPONENT SECTION ARGUMENT) installs a program, and the man page that it
+# prints for that argument.
+function(berth_program target component section argument)
+  set(manuals ${PROJECT_BINARY_DIR}/share/man/man${section})
+  add_custom_command(TARGET ${target} POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${manuals}
+    COMMAND ${target} ${argument} > ${manuals}/${target}.${section}
+    BYPRODUCTS ${manuals}/${target}.${section})
+  install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT ${component})
+  install(FILES ${manuals}/${target}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section}
+          COMPONENT ${component})
+endfunction()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(library gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libnl-genl-3.0 librdmacm
@@ -38,7 +54,7 @@ foreach(library gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libn
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
-foreach(folder common auth quota transport blockd api client host cli)
+foreach(folder common auth quota transport blockd api client host cli deploy)
   add_subdirectory(${folder})
 endforeach()
 if(BERTH_TESTS)

@@ -145,6 +145,6 @@ int adoption_run(struct request *request)
     if (r < 0)
         return r;
     r = adopt(&adoption);
-    pthread_mutex_unlock(&request->api->maintenance);
+    request->api->is_in_maintenance = false;
     return r;
 }

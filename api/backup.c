@@ -80,7 +80,7 @@ int backup_create(struct request *request)
     r = request_commit(request);
     if (r == 0)
         r = reply_backup(request, catalog_path);
-    pthread_mutex_unlock(&request->api->maintenance);
+    request->api->is_in_maintenance = false;
     return r;
 }
 

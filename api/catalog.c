@@ -26,10 +26,10 @@ int catalog_find_path(const char *uri, const char **path, struct error *error)
     if (strncmp(uri, SQLITE_SCHEME, strlen(SQLITE_SCHEME)) == 0)
         *path += strlen(SQLITE_SCHEME);
     else if (uri[strcspn(uri, ":/")] == ':')
-        return error_set(error, -EINVAL, "--catalog takes a path or sqlite:PATH, and no other URI");
+        return error_set(error, -EINVAL, "it takes a path or sqlite:PATH, and no other URI");
     /* SQLite gives these names a meaning of their own, such as a database in memory. */
     if (!**path || **path == ':' || strncmp(*path, "file:", strlen("file:")) == 0)
-        return error_set(error, -EINVAL, "--catalog needs the path of a file");
+        return error_set(error, -EINVAL, "it needs the path of a file");
     return 0;
 }
 

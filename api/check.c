@@ -166,7 +166,7 @@ int check_run(struct request *request)
     if (r < 0)
         return r;
     r = check(request, repairs);
-    pthread_mutex_unlock(&request->api->maintenance);
+    request->api->is_in_maintenance = false;
     return r;
 }
 

@@ -1,24 +1,25 @@
-/* The command line of berth-api. */
+/* The settings of berth-api. */
 #pragma once
 
+#include "common/configuration.h"
 #include "common/listener.h"
 
+#define DEFAULT_LISTEN "127.0.0.1:7420"
+
 enum {
+    DEFAULT_PORT = 7420,
     LISTENERS_MAX = 4,
     REQUESTS_PER_SECOND_MAX = 1000 * 1000,
 };
 
 struct options {
-    const char *state_dir;
-    const char *listen[LISTENERS_MAX];
-    struct listen_address addresses[LISTENERS_MAX]; /* what `listen` means */
+    struct configuration config;
+    const char *state_dir, *node_socket;
+    struct listen_address addresses[LISTENERS_MAX];
     size_t listener_count;
-    const char *node_socket;
-    const char *catalog, *admin_token_file, *tls_cert, *tls_key, *restore_file; /* or NULL */
-    uint64_t requests_per_second;
-    uint64_t keep_deleted_seconds, keep_audit_seconds;
-    uint64_t token_lifetime_seconds; /* 0 for no limit */
+    const char *catalog_path, *admin_token_file, *tls_cert, *tls_key, *restore_file; /* or NULL */
+    setting_number requests_per_second, keep_deleted_seconds, keep_audit_seconds;
+    setting_number token_lifetime_seconds; /* 0 for no limit */
 };
 
-/* Returns 1 after it has answered --help or --version. */
-int options_parse(int argc, char **argv, struct options *options, struct error *error);
+extern const struct program api_program;

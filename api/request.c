@@ -103,7 +103,7 @@ int read_flag(struct request *request, const char *name, bool *flag)
 
 int request_take_maintenance(struct request *request)
 {
-    if (pthread_mutex_trylock(&request->api->maintenance) != 0)
+    if (atomic_exchange(&request->api->is_in_maintenance, true))
         return refuse(request, 409, "operation_in_progress",
                       "A backup, an adoption or a check is running. Repeat the request later.");
     return 0;

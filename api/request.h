@@ -27,7 +27,7 @@ struct api {
     struct owners owners;
     struct rate_limits rate_limits;
     struct traffic traffic;
-    pthread_mutex_t maintenance; /* held by a backup, an adoption or a check */
+    atomic_bool is_in_maintenance; /* during a backup, an adoption or a check */
 };
 
 enum role {

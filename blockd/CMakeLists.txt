@@ -12,10 +12,11 @@ add_library(berth_node STATIC
   options.c control/adoption.c control/attachments.c control/backup.c control/change.c
   control/credentials.c control/exports.c control/grants.c control/health.c control/listeners.c
   control/metering.c control/node.c control/open_volumes.c control/puts.c control/routes.c
-  control/schema.c control/sessions.c control/settings.c control/status.c control/tenants.c
-  control/usage.c control/volumes.c)
+  control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c
+  control/tenants.c control/usage.c control/volumes.c)
 target_link_libraries(berth_node PUBLIC
-  berth_datapath berth_auth berth_http_server berth_quota_json berth_sqlite)
+  berth_datapath berth_auth berth_daemon berth_http_server berth_quota_json berth_sqlite)
 
 add_executable(berth-blockd main.c)
 target_link_libraries(berth-blockd PRIVATE berth_node)
+berth_program(berth-blockd server 8 --manual)

@@ -1,4 +1,7 @@
+#include <grp.h>
+#include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
@@ -7,10 +10,8 @@
 #include "common/log.h"
 
 enum {
-    EXIT_USAGE = 2,
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
     STOP_TIMEOUT_SECONDS = 60,
-    METERING_MS = 10000,
 };
 
 static void raise_to_hard_limit(int resource)
@@ -24,14 +25,14 @@ static void raise_to_hard_limit(int resource)
 }
 
 /* Before any thread starts, so that all of them inherit it. */
-static void prepare_process(sigset_t *stop_signals)
+static void prepare_process(void)
 {
     raise_to_hard_limit(RLIMIT_MEMLOCK);
     raise_to_hard_limit(RLIMIT_NOFILE);
     /* Lets libibverbs free the objects of a device that has been removed. */
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
     signal(SIGXFSZ, SIG_IGN);
-    *stop_signals = daemon_prepare_for_io();
+    daemon_prepare_for_io();
 }
 
 static void announce(const struct node *node)
@@ -56,63 +57,56 @@ static void announce(const struct node *node)
         log_warning("without --rdma or --nbd, volumes can be created but not attached");
 }
 
-static void supervise(struct node *node, const sigset_t *stop_signals)
+static int share_socket(const struct options *options, struct error *error)
 {
-    const struct timespec pause = timespec_from_ms(HEALTH_CHECK_MS);
-    uint64_t metered_ms = monotonic_ms();
+    const char *path = options->control_socket;
+    const struct group *group = options->socket_group ? getgrnam(options->socket_group) : NULL;
 
-    while (sigtimedwait(stop_signals, NULL, &pause) < 0) {
-        health_check(node);
-        if (monotonic_ms() - metered_ms >= METERING_MS) {
-            NODE_LOCKED(node);
-            metering_store(node, NULL);
-            metered_ms = monotonic_ms();
-        }
-    }
+    if (group && (chown(path, -1, group->gr_gid) < 0 || chmod(path, 0660) < 0))
+        return error_set(error, -errno, "cannot give %s to the group %s: %m; is this user in it?",
+                         path, group->gr_name);
+    return 0;
 }
 
-static int serve(struct node *node, const sigset_t *stop_signals, struct error *error)
+static int serve(struct node *node, struct options *options, struct error *error)
 {
     const struct http_server_config config = {
-        .address.socket_path = node->options->control_socket,
+        .address.socket_path = options->control_socket,
         .handle = control_handle,
         .context = node,
         .takes_request_ids = true,
     };
-    struct http_server *control;
+    struct http_server *control = NULL;
 
     health_check(node);
-    int r = http_server_start(&config, &control, error);
-    if (r < 0)
-        return r;
-    announce(node);
-    supervise(node, stop_signals);
+    int r = http_server_start(&config, &control, error) ?: share_socket(options, error);
+    if (r == 0) {
+        announce(node);
+        r = node_supervise(node, &options->config, error);
+    }
     alarm(STOP_TIMEOUT_SECONDS);
     http_server_stop(control);
-    return 0;
+    return r;
+}
+
+static int run(void *context, struct error *error)
+{
+    struct options *options = context;
+    struct node node;
+
+    prepare_process();
+    int r = (options->restore_file ? node_restore : node_start)(&node, options, error);
+    if (r == 0 && options->restore_file)
+        log_info("restored the node's keys; start it, and run `berthctl backup adopt`");
+    else if (r == 0)
+        r = serve(&node, options, error);
+    node_stop(&node);
+    return r;
 }
 
 int main(int argc, char **argv)
 {
     struct options options;
-    struct error error;
-    struct node node;
-    sigset_t stop_signals;
-    int r = options_parse(argc, argv, &options, &error);
 
-    if (r < 0)
-        log_error("%s", error.text);
-    if (r)
-        return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
-
-    prepare_process(&stop_signals);
-    r = (options.restore_file ? node_restore : node_start)(&node, &options, &error);
-    if (r == 0 && options.restore_file)
-        log_info("restored the node's keys; start it, and run `berthctl backup adopt`");
-    else if (r == 0)
-        r = serve(&node, &stop_signals, &error);
-    if (r < 0)
-        log_error("%s", error.text);
-    node_stop(&node);
-    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return daemon_main(&blockd_program, &options.config, argc, argv, run);
 }

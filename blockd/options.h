@@ -1,9 +1,10 @@
-/* berth-blockd's command line. */
+/* berth-blockd's settings. */
 #pragma once
 
 #include "blockd/frontend/nbd/server.h"
 #include "blockd/store/store.h"
 #include "blockd/throttle.h"
+#include "common/configuration.h"
 #include "transport/rtrs.h"
 
 enum {
@@ -17,24 +18,22 @@ struct listener_config {
 };
 
 struct options {
+    struct configuration config;
     const char *state_directory;
     const char *control_socket;
-    const char *restore_file; /* or NULL */
+    const char *socket_group, *restore_file; /* or NULL */
     struct pool_config pools[MAX_POOLS];
     size_t pool_count;
     struct listener_config listeners[MAX_LISTENERS];
     size_t listener_count;
     struct nbd_listener_config nbd_listeners[MAX_LISTENERS];
     size_t nbd_listener_count;
-    uint32_t nbd_connections;
     struct rtrs_geometry geometry;
-    uint32_t worker_count;
-    uint32_t credential_seconds;
-    uint32_t connects_per_second;
+    setting_number nbd_connections, credential_seconds, connects_per_second;
+    setting_number worker_count; /* 0 to go by the CPUs */
 };
 
-/* Cuts up the arguments in place. Returns 1 if it has answered --help or --version. */
-int options_parse(int argc, char **argv, struct options *options, struct error *error);
+extern const struct program blockd_program;
 
 const char *keys_name(enum rtrs_keys keys);
 const char *cache_name(bool write_back);

@@ -29,7 +29,7 @@ static void *worker_thread(void *argument)
     struct worker *worker = argument;
     int r = ring_init(&worker->ring);
 
-    pthread_setname_np(pthread_self(), "berth-worker");
+    pthread_setname_np(pthread_self(), WORKER_THREAD_NAME);
     worker->start_result = r;
     latch_open(&worker->started);
     if (r == 0) {

@@ -7,6 +7,8 @@
 #include "common/latch.h"
 #include "transport/rtrs.h"
 
+#define WORKER_THREAD_NAME "berth-worker"
+
 struct worker {
     struct rtrs_poller *poller;
     struct ring ring;

@@ -1,25 +1,12 @@
 #include "cli/attach.h"
 
 #include <errno.h>
-#include <sys/utsname.h>
 
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "common/units.h"
 #include "host/export.h"
 #include "host/mapping.h"
-
-static const char *host_of(const struct invocation *call)
-{
-    static struct utsname system;
-    const char *host = option_value(call->line, OPTION_HOST);
-
-    if (!host)
-        host = environment_value("BERTH_HOST") ?: call->line->configured[OPTION_HOST];
-    if (!host)
-        uname(&system);
-    return host ? host : system.nodename;
-}
 
 static void print_progress(const char *sentence)
 {
@@ -31,7 +18,8 @@ static struct mapping_request request_of(const struct invocation *call)
     const char *name = option_value(call->line, OPTION_NAME);
 
     return (struct mapping_request){
-        .key = {&call->client, call->tenant, call->operand, name ? NULL : host_of(call), name},
+        .key = {&call->client, call->tenant, call->operand, name ? NULL : option_host(call->line),
+                name},
         .settings = {option_value(call->line, OPTION_PROTOCOL),
                      option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
         .force = switch_is_on(call, OPTION_FORCE),

@@ -25,7 +25,7 @@ struct command {
     const char *operand; /* as the help calls it, in brackets if optional; or NULL */
     const char *summary;
     const char *details; /* or NULL */
-    uint64_t required, optional;
+    option_set required, optional;
     bool needs_tenant;
     bool offline;     /* needs neither the API nor a token */
     const char *rest; /* what the help calls the arguments after "--", if it takes any */
@@ -42,8 +42,9 @@ struct command_group {
 };
 
 extern const struct command_group audit_group, backup_group, check_group, completion_group,
-    dev_group, host_group, manual_group, node_group, policy_group, pool_group, session_group,
-    snapshot_group, tenant_group, token_group, top_group, volume_group;
+    dev_group, doctor_group, host_group, init_group, join_group, manual_group, node_group,
+    policy_group, pool_group, session_group, snapshot_group, tenant_group, token_group, top_group,
+    volume_group;
 
 /* In the order of the help, and ending with NULL. */
 extern const struct command_group *const command_groups[];

@@ -29,7 +29,7 @@ static const char logic[] =
     "}\n"
     "complete -F _berthctl berthctl";
 
-static void print_names(uint64_t set)
+static void print_names(option_set set)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (options_include(set, id))

@@ -7,11 +7,6 @@
 
 #include "common/config_file.h"
 
-struct reading {
-    struct command_line *line;
-    const char *path;
-};
-
 static int find_key(const char *key)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
@@ -21,40 +16,22 @@ static int find_key(const char *key)
     return -1;
 }
 
-/* A file's name must mean the same from every working directory. Returns as snprintf() does. */
-static int resolve(char resolved[PATH_MAX], const char *name, const char *config_path)
+static int take_setting(void *context, const struct config_entry *entry, struct error *error)
 {
-    const char *home = environment_value("HOME"), *slash = strrchr(config_path, '/');
-    int folder_length = slash && *name != '/' ? slash + 1 - config_path : 0;
+    static char values[OPTION_COUNT][CONFIG_LINE_MAX_BYTES];
+    struct command_line *line = context;
+    int id = find_key(entry->key);
 
-    if (home && strncmp(name, "~/", 2) == 0)
-        return snprintf(resolved, PATH_MAX, "%s%s", home, name + 1);
-    return snprintf(resolved, PATH_MAX, "%.*s%s", folder_length, config_path, name);
-}
-
-static int take_setting(void *context, const char *section, const char *key, const char *value,
-                        struct error *error)
-{
-    static char values[OPTION_COUNT][PATH_MAX];
-    const struct reading *reading = context;
-    int id = find_key(key);
-
-    if (*section)
-        return error_set(error, -EINVAL, "this file has no sections; remove [%s]", section);
     if (id < 0)
         return error_set(error, -EINVAL,
                          "unknown key '%s'; the keys are api, token_file, ca_file, tenant and host",
-                         key);
-    if (reading->line->configured[id])
-        return error_set(error, -EINVAL, "%s is given twice", key);
-    if (!*value)
-        return error_set(error, -EINVAL, "%s needs a value", key);
-    int length = strcmp(option_specs[id].value_name, "FILE") == 0
-                     ? resolve(values[id], value, reading->path)
-                     : snprintf(values[id], PATH_MAX, "%s", value);
-    if (length >= PATH_MAX)
-        return error_set(error, -EINVAL, "the value of %s is too long", key);
-    reading->line->configured[id] = values[id];
+                         entry->key);
+    if (line->configured[id])
+        return error_set(error, -EINVAL, "%s is given twice", entry->key);
+    line->configured[id] = values[id];
+    if (strcmp(option_specs[id].value_name, "FILE") == 0)
+        return config_entry_path(entry, values[id], error);
+    snprintf(values[id], sizeof(values[id]), "%s", entry->value);
     return 0;
 }
 
@@ -75,10 +52,9 @@ static bool find_usual_file(char path[PATH_MAX])
 int config_load(struct command_line *line, struct error *error)
 {
     char usual[PATH_MAX];
-    struct reading reading = {line, option_setting(line, OPTION_CONFIG)};
+    const char *path = option_setting(line, OPTION_CONFIG);
 
-    if (!reading.path && !find_usual_file(usual))
+    if (!path && !find_usual_file(usual))
         return 0;
-    reading.path = reading.path ?: usual;
-    return config_file_read(reading.path, take_setting, &reading, error) < 0 ? -EINVAL : 0;
+    return config_file_read(path ?: usual, take_setting, line, error) < 0 ? -EINVAL : 0;
 }

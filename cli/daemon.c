@@ -1,15 +1,14 @@
 #include "cli/daemon.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/log.h"
+#include "common/process.h"
 
 enum {
     STOP_POLL_MS = 100,
@@ -47,16 +46,6 @@ bool daemon_pause(unsigned ms)
     return number == SIGINT || number == SIGTERM;
 }
 
-static const char *locate(char path[PATH_MAX], const char *name)
-{
-    char own[PATH_MAX];
-
-    if (realpath("/proc/self/exe", own) && path_join(path, dirname(own), name) == 0 &&
-        access(path, X_OK) == 0)
-        return path;
-    return name;
-}
-
 static _Noreturn void become(const char *program, const char *const *arguments, pid_t parent)
 {
     sigset_t signals = held_signals();
@@ -74,7 +63,7 @@ static _Noreturn void become(const char *program, const char *const *arguments, 
 int daemon_start(struct daemon *daemon, const char *const *arguments, struct error *error)
 {
     char path[PATH_MAX];
-    const char *program = locate(path, daemon->name);
+    const char *program = process_find_sibling(path, daemon->name);
     pid_t parent = getpid(), child = fork();
 
     if (child < 0)

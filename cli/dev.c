@@ -213,17 +213,17 @@ static int read_options(struct dev *dev, struct invocation *call)
 {
     /* Not $BERTH_API: that names a server to talk to, which may be a real one. */
     const char *api = option_value(dev->line, OPTION_API);
-    const char *level = option_value(dev->line, OPTION_LOG_LEVEL);
+    int level = log_level_named(option_value(dev->line, OPTION_LOG_LEVEL) ?: "info");
 
     if (endpoint_parse(api ? api : DEFAULT_API_ADDRESS, 0, &dev->api_endpoint) < 0 ||
         endpoint_port(&dev->api_endpoint) == 0)
         return usage_error(call, "for dev, --api takes IP:PORT, not '%s'", api);
     if (!endpoint_is_loopback(&dev->api_endpoint))
-        return usage_error(
-            call, "for dev, --api takes a loopback address, since dev speaks "
-                  "plain HTTP; to serve a network, run berth-api with --tls-cert and --tls-key");
-    if (level && log_set_level(level) < 0)
+        return usage_error(call, "for dev, --api takes a loopback address, since dev speaks "
+                                 "plain HTTP; to serve a network, see `berthctl init`");
+    if (level < 0)
         return usage_error(call, "--log-level takes error, warning, info or debug");
+    log_set_threshold(level);
     for (size_t i = 0; dev->line->rest[i]; i++) {
         if (i == REST_LIMIT)
             return usage_error(call, "at most %d arguments may follow --", REST_LIMIT);

@@ -14,7 +14,7 @@ static int write_option(FILE *to, enum option_id id)
                             : fprintf(to, "--%s", spec->name);
 }
 
-static void write_synopsis_options(FILE *to, uint64_t set, const char *before, const char *after)
+static void write_synopsis_options(FILE *to, option_set set, const char *before, const char *after)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (!options_include(set, id))
@@ -38,7 +38,7 @@ void help_write_synopsis(FILE *to, const struct command_group *group, const stru
         fprintf(to, " [-- %s]", command->rest);
 }
 
-static void print_options(const char *title, uint64_t set)
+static void print_options(const char *title, option_set set)
 {
     if (set)
         printf("\n%s:\n", title);

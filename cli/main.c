@@ -20,9 +20,10 @@ enum exit_code {
 };
 
 const struct command_group *const command_groups[] = {
-    &volume_group, &snapshot_group, &tenant_group,     &policy_group, &token_group, &host_group,
-    &node_group,   &pool_group,     &session_group,    &top_group,    &audit_group, &backup_group,
-    &check_group,  &dev_group,      &completion_group, &manual_group, NULL,
+    &volume_group, &snapshot_group, &tenant_group,     &policy_group,  &token_group,
+    &host_group,   &node_group,     &pool_group,       &session_group, &top_group,
+    &audit_group,  &backup_group,   &check_group,      &init_group,    &join_group,
+    &doctor_group, &dev_group,      &completion_group, &manual_group,  NULL,
 };
 
 static enum exit_code exit_code_of(int result)
@@ -76,7 +77,7 @@ static const struct command *find_command(const struct command_group *group, con
 
 static int check_options(struct invocation *call, const struct command *command)
 {
-    uint64_t allowed = GLOBAL_OPTIONS | command->required | command->optional;
+    option_set allowed = GLOBAL_OPTIONS | command->required | command->optional;
 
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (switch_is_on(call, id) && !options_include(allowed, id))

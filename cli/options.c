@@ -4,8 +4,9 @@
 #include <errno.h>
 #include <getopt.h>
 #include <string.h>
+#include <sys/utsname.h>
 
-static_assert(OPTION_COUNT <= 64, "a set of options fits 64 bits");
+static_assert(OPTION_COUNT <= 8 * sizeof(option_set), "a set has a bit for each option");
 
 const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_API] = {"api", "URL", "the API: https://HOST:PORT, http://LOOPBACK:PORT or unix:PATH",
@@ -107,6 +108,14 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_LOG_LEVEL] = {"log-level", "LEVEL",
                           .help = "error, warning, info (the default) or debug",
                           .choices = "error warning info debug"},
+    [OPTION_POOL_DIR] = {"pool-dir", "DIR",
+                         .help = "an empty directory for volumes; the default is /srv/berth"},
+    [OPTION_SERVER_NAME] = {"server-name", "NAME",
+                            "another DNS name or address by which hosts reach the API",
+                            .repeats = true},
+    [OPTION_CONFIG_DIR] = {"config-dir", "DIR",
+                           .help =
+                               "in place of /etc/berth; nothing else is then changed or started"},
 };
 
 /* What getopt_long() returns. */
@@ -137,7 +146,7 @@ static int add_option(struct command_line *line, enum option_id id, const char *
     const struct option_spec *spec = &option_specs[id];
     size_t count = 0;
 
-    line->given |= UINT64_C(1) << id;
+    line->given |= (option_set)1 << id;
     if (!spec->value_name)
         return 0;
     /* An unset shell variable must not fall back to a default, or swallow the next option. */
@@ -205,4 +214,12 @@ const char *option_setting(const struct command_line *line, enum option_id id)
     const char *value = option_value(line, id);
 
     return value ?: environment_value(option_specs[id].variable) ?: line->configured[id];
+}
+
+const char *option_host(const struct command_line *line)
+{
+    static struct utsname system;
+
+    uname(&system);
+    return option_value(line, OPTION_HOST) ?: environment_value("BERTH_HOST") ?: line->configured[OPTION_HOST] ?: system.nodename;
 }

@@ -70,16 +70,20 @@ enum option_id {
     OPTION_NBD,
     OPTION_CATALOG,
     OPTION_LOG_LEVEL,
+    OPTION_POOL_DIR,
+    OPTION_SERVER_NAME,
+    OPTION_CONFIG_DIR,
     OPTION_COUNT,
 };
 
-/* A set of options is a uint64_t of these. */
-#define WITH(name) (UINT64_C(1) << OPTION_##name)
+typedef unsigned __int128 option_set;
+
+#define WITH(name) ((option_set)1 << OPTION_##name)
 #define GLOBAL_OPTIONS                                                                             \
     (WITH(API) | WITH(TOKEN_FILE) | WITH(CA_FILE) | WITH(TENANT) | WITH(CONFIG) | WITH(JSON) |     \
      WITH(HELP) | WITH(VERSION))
 
-static inline bool options_include(uint64_t set, enum option_id id)
+static inline bool options_include(option_set set, enum option_id id)
 {
     return set >> id & 1;
 }
@@ -104,7 +108,7 @@ enum {
 struct command_line {
     const char *words[WORD_LIMIT];
     unsigned word_count;
-    uint64_t given;
+    option_set given;
     const char *values[OPTION_COUNT][VALUE_LIMIT + 1]; /* each list ends with NULL */
     const char *configured[OPTION_COUNT];              /* by the config file, or NULL */
     char **rest;                                       /* what follows "--"; ends with NULL */
@@ -117,6 +121,9 @@ const char *option_value(const struct command_line *line, enum option_id id);
 
 /* The value on the line or else in the environment, or else in the config file, or NULL. */
 const char *option_setting(const struct command_line *line, enum option_id id);
+
+/* The compute host that is meant, which is this machine by default. */
+const char *option_host(const struct command_line *line);
 
 /* Treats an empty variable as unset. */
 const char *environment_value(const char *variable);

@@ -121,17 +121,26 @@ static int call_patiently(const struct http_call *call, struct http_answer *answ
     }
 }
 
+int client_check_server(const char *server, struct error *error)
+{
+    int r = http_client_check_server(server, error);
+
+    if (r == 0 && http_client_route(server) == HTTP_ROUTE_CLEAR)
+        return error_set(error, -EINVAL,
+                         "the token would cross the network to %s in clear; use https://, a "
+                         "loopback address or unix:PATH",
+                         server);
+    return r;
+}
+
 /* Fails unless the answer is a success. */
 static int exchange(const struct client *client, struct http_call call, struct http_answer *answer,
                     struct client_error *error)
 {
     struct error cause;
 
-    if (client->token && http_client_route(client->server) == HTTP_ROUTE_CLEAR)
-        return client_fail(error, -EINVAL,
-                           "the token would cross the network to %s in clear; use "
-                           "https://, a loopback address or unix:PATH",
-                           client->server);
+    if (client_check_server(client->server, &cause) < 0)
+        return client_fail(error, -EINVAL, "%s", cause.text);
     call.server = client->server;
     call.token = client->token;
     call.ca_file = client->ca_file;
@@ -223,10 +232,17 @@ int client_list(const struct client *client, struct client_path path, json_t **i
                        CLIENT_LIST_LIMIT_PAGES);
 }
 
+int client_check_ready(const struct client *client, struct client_error *error)
+{
+    int r = send_request(client, "GET", "/readyz", NULL, NULL, error);
+
+    return MIN(r, 0);
+}
+
 int client_check_catalog(const struct client *client, struct client_error *error)
 {
     struct client_error refusal = {0};
-    int r = send_request(client, "GET", "/readyz", NULL, NULL, &refusal);
+    int r = client_check_ready(client, &refusal);
 
     if (!client_error_is(&refusal, "catalog_mismatch"))
         return 0;

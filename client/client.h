@@ -37,6 +37,9 @@ struct client_error {
 #define client_add_context(error, result, format, ...)                                             \
     error_set(&(error)->message, result, format ": %s", __VA_ARGS__, (error)->message.text)
 
+/* -EINVAL unless a token can be sent there. */
+int client_check_server(const char *server, struct error *error);
+
 /* The segments of a path after "/v1", not yet escaped. */
 struct client_path {
     const char *const *segments;
@@ -81,6 +84,9 @@ int client_download(const struct client *client, const char *method, struct clie
 /* Gives a new array of the items of all pages. */
 int client_list(const struct client *client, struct client_path path, json_t **items,
                 struct client_error *error);
+
+/* Fails unless volumes can be created and attached. */
+int client_check_ready(const struct client *client, struct client_error *error);
 
 /* Fails only if the API says that its catalog does not match the storage node. What its lists lack
  * may then exist all the same. */

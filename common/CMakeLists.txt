@@ -1,5 +1,5 @@
-add_library(berth_common STATIC daemon.c endpoint.c error.c file.c hex.c id.c listener.c log.c
-                                mailbox.c pages.c tournament.c units.c watch.c)
+add_library(berth_common STATIC endpoint.c error.c file.c hex.c id.c listener.c log.c mailbox.c
+                                pages.c process.c roff.c tournament.c units.c watch.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads PRIVATE PkgConfig::libsystemd)
 
 add_library(berth_http_client STATIC http_client.c)
@@ -9,7 +9,7 @@ add_library(berth_json STATIC json_fields.c)
 target_link_libraries(berth_json PUBLIC berth_common PkgConfig::jansson)
 
 add_library(berth_http_server STATIC certificate.c http_exchange.c http_response.c http_server.c
-                                     problem.c watchdog.c)
+                                     problem.c socket_timer.c)
 target_link_libraries(berth_http_server PUBLIC berth_json
                                         PRIVATE PkgConfig::gnutls PkgConfig::libmicrohttpd)
 
@@ -18,3 +18,7 @@ target_link_libraries(berth_sqlite PUBLIC berth_common PkgConfig::sqlite3)
 
 add_library(berth_config STATIC config_file.c)
 target_link_libraries(berth_config PUBLIC berth_common PRIVATE PkgConfig::inih)
+
+add_library(berth_daemon STATIC configuration.c configuration_help.c daemon.c setting_kinds.c
+                                watchdog.c)
+target_link_libraries(berth_daemon PUBLIC berth_config PRIVATE PkgConfig::libsystemd)

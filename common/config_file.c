@@ -10,7 +10,7 @@
 struct parse {
     config_setter *set;
     void *context;
-    const char *rest;
+    const char *file, *rest;
     int line, failed_line;
     struct error cause;
 };
@@ -44,7 +44,12 @@ static int take_setting(void *user, const char *section, const char *key, const 
     int quotes = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
 
     snprintf(bare, sizeof(bare), "%.*s", length - 2 * quotes, value + quotes);
-    if (parse->set(parse->context, section, key, bare, &parse->cause) < 0)
+    const struct config_entry entry = {parse->file, key, bare, parse->line};
+    int r = *section ? error_set(&parse->cause, -EINVAL, "this file has no sections; remove [%s]",
+                                 section)
+            : !*bare ? error_set(&parse->cause, -EINVAL, "%s needs a value", key)
+                     : parse->set(parse->context, &entry, &parse->cause);
+    if (r < 0)
         parse->failed_line = parse->line;
     return !parse->failed_line;
 }
@@ -76,5 +81,17 @@ int config_file_read(const char *path, config_setter *set, void *context, struct
                          strerror(-length));
     if (strlen(text) != (size_t)length)
         return error_set(error, -EINVAL, "%s holds a NUL byte; save it as UTF-8, not UTF-16", path);
-    return parse_text(path, &(struct parse){.set = set, .context = context, .rest = text}, error);
+    return parse_text(path, &(struct parse){set, context, .file = path, .rest = text}, error);
+}
+
+int config_entry_path(const struct config_entry *entry, char path[PATH_MAX], struct error *error)
+{
+    const char *name = entry->value, *home = getenv("HOME"), *slash = strrchr(entry->file, '/');
+    int folder_length = slash && *name != '/' ? slash + 1 - entry->file : 0;
+    int length = home && *home && strncmp(name, "~/", 2) == 0
+                     ? snprintf(path, PATH_MAX, "%s%s", home, name + 1)
+                     : snprintf(path, PATH_MAX, "%.*s%s", folder_length, entry->file, name);
+
+    return length < PATH_MAX ? 0
+                             : error_set(error, -EINVAL, "the value of %s is too long", entry->key);
 }

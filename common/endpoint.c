@@ -63,9 +63,11 @@ const char *endpoint_format(char text[ENDPOINT_TEXT_SIZE], const union endpoint 
 
     if (is_ipv4(endpoint))
         inet_ntop(AF_INET, &endpoint->ipv4.sin_addr, address, sizeof(address));
+    else if (IN6_IS_ADDR_V4MAPPED(&endpoint->ipv6.sin6_addr)) /* the peer of a dual-stack socket */
+        inet_ntop(AF_INET, &endpoint->ipv6.sin6_addr.s6_addr32[3], address, sizeof(address));
     else
         inet_ntop(AF_INET6, &endpoint->ipv6.sin6_addr, address, sizeof(address));
-    snprintf(text, ENDPOINT_TEXT_SIZE, is_ipv4(endpoint) ? "%s:%u" : "[%s]:%u", address,
+    snprintf(text, ENDPOINT_TEXT_SIZE, !strchr(address, ':') ? "%s:%u" : "[%s]:%u", address,
              endpoint_port(endpoint));
     return text;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -94,7 +95,7 @@ static int write_and_sync(int fd, const char *bytes, size_t count)
     return r == 0 && fsync(fd) < 0 ? -errno : r;
 }
 
-int write_private_file(const char *path, const void *bytes, size_t count)
+int write_file(const char *path, const void *bytes, size_t count, mode_t mode)
 {
     char temporary[PATH_MAX];
 
@@ -104,7 +105,7 @@ int write_private_file(const char *path, const void *bytes, size_t count)
     if (fd < 0)
         return -errno;
 
-    int r = write_and_sync(fd, bytes, count);
+    int r = mode != 0600 && fchmod(fd, mode) < 0 ? -errno : write_and_sync(fd, bytes, count);
     if (r == 0 && rename(temporary, path) < 0)
         r = -errno;
     if (r < 0) {
@@ -126,4 +127,11 @@ int lock_file(const char *path)
 int set_nonblocking(int fd, bool nonblocking)
 {
     return ioctl(fd, FIONBIO, &(int){nonblocking}) < 0 ? -errno : 0;
+}
+
+/* Cloning a file onto itself needs no space, and only a filesystem that can clone gets far enough
+ * to call it invalid. */
+bool file_can_clone(int fd)
+{
+    return ioctl(fd, FICLONE, fd) == 0 || errno == EINVAL;
 }

@@ -20,11 +20,19 @@ ssize_t read_small_file(const char *path, char *buffer, size_t size);
 
 int write_whole(int fd, const void *bytes, size_t count);
 
-/* Replaces the file atomically and durably. Only its owner can read it. */
-int write_private_file(const char *path, const void *bytes, size_t count);
+/* Replaces the file atomically and durably. */
+int write_file(const char *path, const void *bytes, size_t count, mode_t mode);
+
+static inline int write_private_file(const char *path, const void *bytes, size_t count)
+{
+    return write_file(path, bytes, count, 0600);
+}
 
 /* Returns a descriptor that holds `path`, created if missing, against other processes until it is
  * closed, or -EWOULDBLOCK. */
 int lock_file(const char *path);
 
 int set_nonblocking(int fd, bool nonblocking);
+
+/* Whether the filesystem of this file, which is open for writing, has reflinks. */
+bool file_can_clone(int fd);

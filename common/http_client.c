@@ -81,6 +81,17 @@ enum http_route http_client_route(const char *server)
     return route;
 }
 
+int http_client_check_server(const char *server, struct error *error)
+{
+    if (http_client_route(server) != HTTP_ROUTE_INVALID)
+        return 0;
+    return error_set(
+        error, -EINVAL,
+        "'%s' is not http://HOST:PORT, https://HOST:PORT or unix:PATH with a path of at "
+        "most 107 bytes",
+        server);
+}
+
 static void transfer_done(struct transfer *transfer)
 {
     curl_easy_cleanup(transfer->curl);
@@ -226,11 +237,8 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
     long status = 0;
 
     assert(call->timeout_ms > 0 && call->path[0] == '/');
-    if (route == HTTP_ROUTE_INVALID)
-        return error_set(error, -EINVAL,
-                         "'%s' is not http://HOST:PORT, https://HOST:PORT or "
-                         "unix:PATH with a path of at most 107 bytes",
-                         call->server);
+    if (http_client_check_server(call->server, error) < 0)
+        return -EINVAL;
     if (call->token && !fits_in_header(call->token))
         return error_set(error, -EINVAL, "the token holds a character that no token has");
 

@@ -49,3 +49,6 @@ enum http_route {
 
 /* Says how requests would travel to `server`. */
 enum http_route http_client_route(const char *server);
+
+/* -EINVAL for HTTP_ROUTE_INVALID. */
+int http_client_check_server(const char *server, struct error *error);

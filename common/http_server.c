@@ -5,8 +5,8 @@
 #include "common/certificate.h"
 #include "common/http_response.h"
 #include "common/log.h"
+#include "common/socket_timer.h"
 #include "common/units.h"
-#include "common/watchdog.h"
 
 /* An oversized body up to this size is read and dropped. Closing the connection on a client that
  * is still sending would reset it, and the client would never see the reason. */
@@ -15,7 +15,7 @@
 struct http_server {
     struct http_server_config config;
     struct MHD_Daemon *daemon;
-    struct watchdog watchdog;
+    struct socket_timer timer;
 };
 
 struct transfer {
@@ -36,7 +36,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         if (watched)
-            watchdog_disarm(&server->watchdog, watched);
+            socket_timer_disarm(&server->timer, watched);
         free(watched);
         return;
     }
@@ -46,7 +46,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     watched->fd =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     list_init(&watched->link);
-    watchdog_arm(&server->watchdog, watched);
+    socket_timer_arm(&server->timer, watched);
 }
 
 /* Only this callback sees the target before libmicrohttpd decodes it as a whole. */
@@ -57,7 +57,7 @@ static void *on_first_line(void *context, const char *target, struct MHD_Connect
 
     if (!transfer)
         return NULL;
-    watchdog_arm(&server->watchdog, socket_of(connection));
+    socket_timer_arm(&server->timer, socket_of(connection));
     transfer->exchange.context = server->config.context;
     http_exchange_set_target(&transfer->exchange, target ? target : "");
     return transfer;
@@ -170,11 +170,11 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
         *count = 0;
         return accepted;
     }
-    watchdog_disarm(&server->watchdog, socket_of(connection));
+    socket_timer_disarm(&server->timer, socket_of(connection));
     if (!exchange->problem.status)
         run_handler(server, exchange);
     if (!exchange->is_download)
-        watchdog_arm(&server->watchdog, socket_of(connection));
+        socket_timer_arm(&server->timer, socket_of(connection));
     else
         MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
                                   (unsigned)HTTP_PEER_TIMEOUT_SECONDS);
@@ -212,7 +212,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
     if (listener < 0)
         return listener;
     struct http_server *started = calloc(1, sizeof(*started));
-    if (started && watchdog_start(&started->watchdog, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
+    if (started && socket_timer_start(&started->timer, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
         started->config = *config;
         started->daemon = start_daemon(started, listener);
         if (started->daemon) {
@@ -220,7 +220,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
             *server = started;
             return 0;
         }
-        watchdog_stop(&started->watchdog);
+        socket_timer_stop(&started->timer);
     }
     free(started);
     return error_set(error, -ENOMEM,
@@ -231,9 +231,9 @@ void http_server_stop(struct http_server *server)
 {
     if (!server)
         return;
-    if (server->config.address.socket_path)
+    if (server->config.address.socket_path && !server->config.address.inherited_fd)
         unlink(server->config.address.socket_path);
     MHD_stop_daemon(server->daemon);
-    watchdog_stop(&server->watchdog);
+    socket_timer_stop(&server->timer);
     free(server);
 }

@@ -36,5 +36,6 @@ struct http_server;
 int http_server_start(const struct http_server_config *config, struct http_server **server,
                       struct error *error);
 
-/* Drops all connections, waits for running handlers, and removes a Unix socket. Accepts NULL. */
+/* Drops all connections, waits for running handlers, and removes its own Unix socket. Accepts NULL.
+ */
 void http_server_stop(struct http_server *server);

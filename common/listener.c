@@ -5,6 +5,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/file.h"
 
 #define UNIX_SCHEME "unix:"
 
@@ -12,8 +15,37 @@ int listen_address_parse(const char *text, uint16_t default_port, struct listen_
 {
     bool is_unix = strncmp(text, UNIX_SCHEME, strlen(UNIX_SCHEME)) == 0;
 
-    address->socket_path = is_unix ? text + strlen(UNIX_SCHEME) : NULL;
+    *address = (struct listen_address){.socket_path = is_unix ? text + strlen(UNIX_SCHEME) : NULL};
     return is_unix ? 0 : endpoint_parse(text, default_port, &address->endpoint);
+}
+
+static int inherit(int fd, struct listen_address *address, struct error *error)
+{
+    socklen_t length = sizeof(address->endpoint);
+
+    *address = (struct listen_address){.inherited_fd = fd};
+    if (sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) > 0)
+        address->socket_path = "";
+    else if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0 ||
+             getsockname(fd, &address->endpoint.any, &length) < 0)
+        return error_set(
+            error, -EINVAL,
+            "systemd has passed a socket that is not one of ListenStream= and Accept=no");
+    set_nonblocking(fd, true);
+    return 0;
+}
+
+int listen_addresses_inherit(struct listen_address *addresses, size_t capacity, struct error *error)
+{
+    int r = 0, count = sd_listen_fds(false);
+
+    if (count < 0)
+        return error_set(error, count, "cannot take systemd's sockets: %s", strerror(-count));
+    if ((size_t)count > capacity)
+        return error_set(error, -EINVAL, "systemd has passed over %zu sockets", capacity);
+    for (int i = 0; r == 0 && i < count; i++)
+        r = inherit(SD_LISTEN_FDS_START + i, &addresses[i], error);
+    return r ?: count;
 }
 
 bool listen_address_is_local(const struct listen_address *address)
@@ -91,6 +123,8 @@ static int listen_on_unix(const char *path, struct error *error)
 
 int listen_on(const struct listen_address *address, struct error *error)
 {
+    if (address->inherited_fd)
+        return address->inherited_fd;
     return address->socket_path ? listen_on_unix(address->socket_path, error)
                                 : listen_on_tcp(&address->endpoint, error);
 }

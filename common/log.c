@@ -23,19 +23,22 @@ enum {
 };
 
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
-static enum log_level threshold = LOG_LEVEL_INFO;
+static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
 static _Thread_local const char *request_id;
 static bool has_journal;
 
-int log_set_level(const char *name)
+int log_level_named(const char *name)
 {
     for (size_t level = 0; level < ARRAY_COUNT(level_names); level++) {
-        if (strcmp(name, level_names[level]) == 0) {
-            threshold = level;
-            return 0;
-        }
+        if (strcmp(name, level_names[level]) == 0)
+            return level;
     }
     return -EINVAL;
+}
+
+void log_set_threshold(enum log_level level)
+{
+    threshold = level;
 }
 
 void log_set_request(const char *id)

@@ -15,8 +15,11 @@ enum log_level {
     LOG_LEVEL_DEBUG,
 };
 
-/* Takes "error", "warning", "info" (the default) or "debug". Call it before starting threads. */
-int log_set_level(const char *name);
+/* Takes "error", "warning", "info" or "debug"; otherwise -EINVAL. */
+int log_level_named(const char *name);
+
+/* It starts as LOG_LEVEL_INFO. */
+void log_set_threshold(enum log_level level);
 
 /* Keeps errno, and the format may use %m. A message is cut at 1 KiB. */
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);

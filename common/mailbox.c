@@ -7,6 +7,7 @@ int mailbox_init(struct mailbox *mailbox)
 {
     pthread_mutex_init(&mailbox->lock, NULL);
     list_init(&mailbox->letters);
+    mailbox->openings = 0;
     mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return mailbox->fd < 0 ? -errno : 0;
 }
@@ -20,6 +21,14 @@ void mailbox_destroy(struct mailbox *mailbox)
 void mailbox_wake(struct mailbox *mailbox)
 {
     eventfd_write(mailbox->fd, 1);
+}
+
+uint64_t mailbox_knock(struct mailbox *mailbox)
+{
+    uint64_t openings = mailbox->openings;
+
+    mailbox_wake(mailbox);
+    return openings;
 }
 
 void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *))
@@ -41,6 +50,7 @@ void mailbox_open_all(struct mailbox *mailbox)
     pthread_mutex_lock(&mailbox->lock);
     eventfd_read(mailbox->fd, &count);
     list_move_all(&batch, &mailbox->letters);
+    mailbox->openings++;
     pthread_mutex_unlock(&mailbox->lock);
 
     list_for_each (struct letter, letter, &batch, link)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "common/list.h"
 
@@ -15,6 +16,7 @@ struct mailbox {
     int fd; /* readable while there are letters */
     pthread_mutex_t lock;
     struct list letters;
+    _Atomic uint64_t openings;
 };
 
 int mailbox_init(struct mailbox *mailbox);
@@ -25,6 +27,9 @@ void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(s
 
 /* From any thread. Wakes the owner as a letter would. */
 void mailbox_wake(struct mailbox *mailbox);
+
+/* From any thread. Wakes the owner, and returns a count that grows once it has looked. */
+uint64_t mailbox_knock(struct mailbox *mailbox);
 
 /* From the owning thread. */
 void mailbox_open_all(struct mailbox *mailbox);

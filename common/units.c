@@ -95,13 +95,3 @@ int parse_duration(const char *text, uint64_t *seconds)
     *seconds = number * lengths[known - units];
     return 0;
 }
-
-int read_duration_option(const char *name, const char *text, uint64_t least, uint64_t *seconds,
-                         struct error *error)
-{
-    if (parse_duration(text, seconds) < 0 || *seconds < least)
-        return error_set(error, -EINVAL,
-                         "%s takes a time from %ju to 3650d, such as 45m or 7d, not '%s'", name,
-                         (uintmax_t)least, text);
-    return 0;
-}

@@ -2,7 +2,7 @@
 
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/macros.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
@@ -25,7 +25,3 @@ const char *format_size(char text[SIZE_TEXT_SIZE], uint64_t bytes);
 
 /* A whole number with the unit s, m, h or d, or a bare 0. -ERANGE above ten years. */
 int parse_duration(const char *text, uint64_t *seconds);
-
-/* The same for a daemon's option, with a message. */
-int read_duration_option(const char *name, const char *text, uint64_t least, uint64_t *seconds,
-                         struct error *error);

@@ -1,30 +1,33 @@
-/* Shuts down sockets whose deadline has passed. An idle timeout alone cannot do that job, since a
- * peer that sends a byte now and then never trips it. */
+/* Feeds systemd's watchdog for as long as the process's threads make progress.
+ *
+ * A thread that is in uninterruptible sleep, as on a stalled disk, does not count as stuck. It
+ * cannot be killed, so a restart would only end what the other threads still serve. */
 #pragma once
 
-#include <pthread.h>
-#include <stdint.h>
+#include <stddef.h>
 
-#include "common/list.h"
+#include "common/latch.h"
 
-struct watched_socket {
-    struct list link; /* list_init() it first */
-    int fd;
-    uint64_t deadline_ms;
+struct pulse {
+    const char *name;
+    /* Prods the thread, and returns a count that grows once it has run. It must not block. */
+    uint64_t (*knock)(void *context);
+    void *context;
+    /* The name of the threads whose sleep excuses it; NULL for any, if it waits for others. */
+    const char *thread_name;
 };
 
 struct watchdog {
+    _Atomic uint64_t main_turns; /* the main thread counts these up every few seconds */
+
+    /* Private. */
+    struct watched_pulse *pulses;
+    size_t count;
+    uint64_t limit_ms;
+    struct latch stop;
     pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct list sockets; /* earliest deadline first */
-    uint64_t allowance_ms;
-    bool stopping;
 };
 
-int watchdog_start(struct watchdog *watchdog, uint64_t allowance_ms);
+/* Does nothing unless systemd has asked for it. */
+int watchdog_start(struct watchdog *watchdog, const struct pulse *pulses, size_t count);
 void watchdog_stop(struct watchdog *watchdog);
-
-/* Gives the socket the whole allowance, from now. Disarm it before closing it. */
-void watchdog_arm(struct watchdog *watchdog, struct watched_socket *socket);
-void watchdog_disarm(struct watchdog *watchdog, struct watched_socket *socket);

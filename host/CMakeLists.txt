@@ -5,7 +5,8 @@ target_link_libraries(berth_host PUBLIC berth_client PkgConfig::libnbd
 
 add_library(berth_agent STATIC
   agent/api.c agent/guard.c agent/job.c agent/keeper.c agent/options.c agent/reconnector.c)
-target_link_libraries(berth_agent PUBLIC berth_host)
+target_link_libraries(berth_agent PUBLIC berth_daemon berth_host)
 
 add_executable(berth-agent agent/main.c)
 target_link_libraries(berth-agent PRIVATE berth_agent)
+berth_program(berth-agent host 8 --manual)

@@ -59,9 +59,8 @@ int rnbd_require_client(struct error *error)
         return 0;
     return error_set(error, -ENODEV,
                      "the kernel's RNBD client is not loaded, and `modprobe "
-                     "rnbd-client` failed; run it as root, or install a kernel or module package "
-                     "built with CONFIG_BLK_DEV_RNBD_CLIENT (Debian's kernels lack it), or use the "
-                     "protocol nbd");
+                     "rnbd-client` failed; run it as root, or get CONFIG_BLK_DEV_RNBD_CLIENT (on "
+                     "Debian, from berth-rnbd-dkms), or use the protocol nbd");
 }
 
 int rnbd_inspect(const struct disk *disk, const char *device_path, struct rnbd_device *device)

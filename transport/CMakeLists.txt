@@ -4,3 +4,25 @@ add_library(berth_transport STATIC
   server/accept.c server/admit.c server/budget.c server/chunks.c server/device.c server/listener.c
   server/path.c server/poller.c server/receive.c server/send.c server/server.c server/session.c server/teardown.c)
 target_link_libraries(berth_transport PRIVATE berth_common PkgConfig::librdmacm PkgConfig::libibverbs)
+
+# For other projects: one object with what it needs of common/, in which only rtrs_* is visible.
+set(archive ${CMAKE_CURRENT_BINARY_DIR}/libberth-transport.a)
+add_custom_command(OUTPUT ${archive} DEPENDS berth_transport berth_common
+  COMMAND ${CMAKE_LINKER} -r -o rtrs.o --whole-archive $<TARGET_FILE:berth_transport>
+          --no-whole-archive $<TARGET_FILE:berth_common>
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=rtrs_* rtrs.o
+  COMMAND ${CMAKE_AR} rcs ${archive} rtrs.o
+  VERBATIM)
+add_custom_target(berth_transport_archive ALL DEPENDS ${archive})
+configure_file(berth-transport.pc.in berth-transport.pc @ONLY)
+
+install(FILES ${archive} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT dev)
+install(FILES rtrs.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth COMPONENT dev)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/berth-transport.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT dev)
+install(FILES example/echo.c DESTINATION ${CMAKE_INSTALL_DATADIR}/berth/examples COMPONENT dev)
+
+# Compiled so that it is linted and kept up to date.
+configure_file(rtrs.h include/berth/rtrs.h COPYONLY)
+add_library(berth_transport_example OBJECT example/echo.c)
+target_include_directories(berth_transport_example PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)

@@ -18,6 +18,10 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define RTRS_DEFAULT_PORT 1234
 #define RTRS_MAX_QUEUE_DEPTH 512
 #define RTRS_MAX_IO_BYTES (508 * 1024)
@@ -185,6 +189,10 @@ bool rtrs_server_is_up_at(const struct rtrs_server *server, const struct rtrs_ad
 
 int rtrs_server_start(struct rtrs_server *server);
 
+/* Any thread; for a watchdog. Wakes the server's thread, and returns a count that grows once that
+ * has run. */
+uint64_t rtrs_server_knock(struct rtrs_server *server);
+
 /* Delivers no more requests, and closes each path once its answers have left, or after 10 s. It
  * waits until all requests have been answered, so the pollers must still be running. Sessions that
  * were told to end do so now. The others stay valid, without paths. */
@@ -317,3 +325,7 @@ unsigned rtrs_client_run(struct rtrs_client *client, uint32_t timeout_ms);
 
 /* `path` counts as in the configuration. */
 struct rtrs_path_stats rtrs_client_path_stats(const struct rtrs_client *client, unsigned path);
+
+#ifdef __cplusplus
+}
+#endif

@@ -4,8 +4,13 @@
 #include "blockd/control/grants.h"
 #include "blockd/frontend/rnbd.h"
 #include "blockd/store/measure.h"
+#include "common/cpus.h"
 #include "common/file.h"
 #include "common/index.h"
+
+enum {
+    DEFAULT_MAX_WORKERS = 8
+};
 
 static const struct rtrs_server_ops transport_ops = {
     .connecting = node_recognise,
@@ -88,7 +93,8 @@ static int require_all_pools(struct node *node, struct error *error)
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
         if (!node_find_pool(node, sql_text(row, 0)))
-            return error_set(error, -ENOENT, "pool %s holds volumes; name it with --pool",
+            return error_set(error, -ENOENT,
+                             "pool %s holds volumes; name it with --pool or in the config file",
                              sql_text(row, 0));
     }
     return r < 0 ? error_set(error, r, "cannot read the node's volumes: %s", strerror(-r)) : 0;
@@ -117,10 +123,13 @@ static int refuse_strange_volumes(struct node *node, struct error *error)
 
 static int start_workers(struct node *node, struct error *error)
 {
-    node->workers = calloc(node->options->worker_count, sizeof(*node->workers));
+    size_t count = node->options->worker_count;
+
+    count = count ?: MIN(usable_cpus(), DEFAULT_MAX_WORKERS);
+    node->workers = calloc(count, sizeof(*node->workers));
     if (!node->workers)
         return error_set(error, -ENOMEM, "out of memory");
-    for (; node->worker_count < node->options->worker_count; node->worker_count++) {
+    for (; node->worker_count < count; node->worker_count++) {
         int r = worker_start(&node->workers[node->worker_count], &node->throttle, error);
         if (r < 0)
             return r;

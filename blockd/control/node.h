@@ -139,6 +139,9 @@ int node_restore(struct node *node, const struct options *options, struct error 
 struct pool *node_find_pool(const struct node *node, const char *name);
 int node_find_pool_index(const struct node *node, const char *name);
 
+/* supervision.c. Returns once the node is told to stop. */
+int node_supervise(struct node *node, struct configuration *config, struct error *error);
+
 /* schema.c */
 extern const char *const access_mode_names[]; /* as stored and as sent; ends with NULL */
 int node_open_database(struct node *node, struct error *error);

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 
 #include "blockd/store/file_pool.h"
+#include "common/file.h"
 #include "common/pages.h"
 
 /* A reflink takes longer with every extent. Larger ones would make thin volumes less thin. */
@@ -24,13 +25,11 @@ static uint64_t find_largest_size(int fd)
     return bytes;
 }
 
-/* Cloning a file onto itself needs no space, and only a filesystem that can clone gets far enough
- * to call it invalid. */
 void file_space_probe(struct file_pool *files)
 {
     int fd = files->marker_fd;
 
-    files->pool.has_reflinks = ioctl(fd, FICLONE, fd) == 0 || errno == EINVAL;
+    files->pool.has_reflinks = file_can_clone(fd);
     files->pool.max_volume_bytes = find_largest_size(fd);
 }
 

@@ -91,7 +91,7 @@ static void poll_api(struct keeper *keeper)
         if (job->result >= 0)
             take_news(keeper);
     }
-    if (job_is_due(job, keeper->options->poll_ms))
+    if (job_is_due(job, keeper->options->poll_seconds * 1000))
         job_start(job, api_poll_run);
 }
 
@@ -190,7 +190,7 @@ static void start_keeping(struct keeper *keeper, struct kept *kept)
 /* Returns whether the stack has to be made, grown or given another path. */
 static bool watch_stack(struct kept *kept)
 {
-    const struct guard_order order = {name_of(kept), kept->options->queue_limit_ms,
+    const struct guard_order order = {name_of(kept), kept->options->queue_limit_seconds * 1000,
                                       kept->has_failed};
     struct error ignored;
     struct stack stack;
@@ -240,4 +240,18 @@ void keeper_take_turn(struct keeper *keeper)
     reconnector_tidy();
     list_for_each (struct kept, kept, &keeper->kept, link)
         look_after(keeper, kept);
+}
+
+void keeper_describe(const struct keeper *keeper, char *text, size_t size)
+{
+    const char *trouble = keeper->poll.job.reported.text;
+    unsigned count = 0, in_outage = 0, troubled = 0;
+
+    list_for_each (struct kept, kept, &keeper->kept, link) {
+        count++;
+        in_outage += kept->guard.is_in_outage;
+        troubled += *kept->job.reported.text != '\0';
+    }
+    snprintf(text, size, "Volumes: %u (%u in an outage, %u in trouble)%s%s", count, in_outage,
+             troubled, *trouble ? "; " : "", trouble);
 }

@@ -17,3 +17,6 @@ void keeper_init(struct keeper *keeper, const struct options *options);
 
 /* Call it several times a second. */
 void keeper_take_turn(struct keeper *keeper);
+
+/* A line for the operator. */
+void keeper_describe(const struct keeper *keeper, char *text, size_t size);

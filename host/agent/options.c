@@ -1,86 +1,49 @@
 #include "host/agent/options.h"
 
 #include <errno.h>
-#include <getopt.h>
-#include <stdio.h>
 
-#include "common/daemon.h"
-#include "common/units.h"
+#include "client/client.h"
+#include "client/token.h"
 
-enum {
-    DEFAULT_QUEUE_LIMIT_MS = 10 * 60 * 1000,
-    DEFAULT_POLL_MS = 2000,
+static int take_api(void *options, const struct setting_value *value, struct error *error)
+{
+    return client_check_server(value->text, error) ?: setting_take_text(options, value, error);
+}
+
+static int load_files(const void *context, struct error *error)
+{
+    const struct options *options = context;
+    char token[CLIENT_TOKEN_SIZE];
+
+    if (options->ca_file && access(options->ca_file, R_OK) < 0)
+        return error_set(error, -EINVAL, "cannot read the CA file %s: %m", options->ca_file);
+    return client_token_read(token, options->token_file, error);
+}
+
+#define AT(field) .offset = offsetof(struct options, field)
+
+static const struct setting settings[] = {
+    {"api", "URL", "https://HOST:PORT, http://HOST:PORT on loopback, or unix:PATH", take_api,
+     AT(api), .traits = SETTING_REQUIRED},
+    {"token-file", "FILE", "the host's token; it is read anew for each request", setting_take_text,
+     AT(token_file), .traits = SETTING_REQUIRED_TO_SERVE | SETTING_CREDENTIAL},
+    {"ca-file", "FILE", "the authorities to trust, in place of the system's", setting_take_text,
+     AT(ca_file), .traits = SETTING_PATH},
+    {"host", "HOST", "this host's name in Berth (default the machine's)", setting_take_text,
+     AT(host)},
+    {"queue-limit", "TIME", "how long IO waits in an outage before it fails", setting_take_seconds,
+     AT(queue_limit_seconds), .fallback = "10m", .traits = SETTING_LIVE},
+    {"poll", "TIME", "how often to ask for the host's attachments", setting_take_seconds,
+     AT(poll_seconds), .least = 1, .fallback = "2s", .traits = SETTING_LIVE},
+    SETTINGS_END,
 };
 
-static const char usage[] =
-    "Usage: berth-agent --api URL --token-file FILE [OPTION]...\n"
-    "Keeps this compute host's volumes mapped, and hides outages from their users.\n"
-    "\n"
-    "  --api URL           https://HOST:PORT, http://HOST:PORT on loopback, or unix:PATH\n"
-    "  --token-file FILE   the host's token; it is read anew for each request\n"
-    "  --ca-file FILE      the authorities to trust, in place of the system's\n"
-    "  --host HOST         this host's name in Berth (default: the machine's)\n"
-    "  --queue-limit TIME  how long IO waits in an outage before it fails (default 10m)\n"
-    "  --poll TIME         how often to ask for the host's attachments (default 2s)\n"
-    "  --log-level LEVEL   error, warning, info (the default) or debug\n"
-    "  --help              show this text\n"
-    "  --version           show the version\n";
-
-static const struct option known_options[] = {
-    {"api", required_argument, NULL, 'a'},         {"token-file", required_argument, NULL, 't'},
-    {"ca-file", required_argument, NULL, 'c'},     {"host", required_argument, NULL, 'H'},
-    {"queue-limit", required_argument, NULL, 'q'}, {"poll", required_argument, NULL, 'p'},
-    {"log-level", required_argument, NULL, 'g'},   {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},           {0},
+const struct program agent_program = {
+    .name = "berth-agent",
+    .summary = "keep a compute host's Berth volumes mapped",
+    .description = "Keeps this compute host's volumes mapped, and hides outages from their users.",
+    .config_path = CONFIG_DIRECTORY "/agent.conf",
+    .settings = settings,
+    .options_bytes = sizeof(struct options),
+    .load_files = load_files,
 };
-
-static int take_duration(const char *name, uint64_t least_seconds, uint64_t *ms,
-                         struct error *error)
-{
-    uint64_t seconds = 0;
-    int r = read_duration_option(name, optarg, least_seconds, &seconds, error);
-
-    *ms = seconds * 1000;
-    return r;
-}
-
-static int apply(int option, const char *spelling, struct options *options, struct error *error)
-{
-    switch (option) {
-    case 'a':
-        options->api = optarg;
-        return 0;
-    case 't':
-        options->token_file = optarg;
-        return 0;
-    case 'c':
-        options->ca_file = optarg;
-        return 0;
-    case 'H':
-        options->host = optarg;
-        return 0;
-    case 'q':
-        return take_duration("--queue-limit", 0, &options->queue_limit_ms, error);
-    case 'p':
-        return take_duration("--poll", 1, &options->poll_ms, error);
-    default:
-        return daemon_take_option(option, spelling, "berth-agent", usage, error);
-    }
-}
-
-int options_parse(int argc, char **argv, struct options *options, struct error *error)
-{
-    *options = (struct options){.host = options->machine_name,
-                                .queue_limit_ms = DEFAULT_QUEUE_LIMIT_MS,
-                                .poll_ms = DEFAULT_POLL_MS};
-    gethostname(options->machine_name, sizeof(options->machine_name));
-    while (optind < argc) {
-        const char *spelling = argv[optind];
-        int r = apply(getopt_long(argc, argv, "+:", known_options, NULL), spelling, options, error);
-        if (r != 0)
-            return r;
-    }
-    if (!options->api || !options->token_file)
-        return error_set(error, -EINVAL, "%s is required", options->api ? "--token-file" : "--api");
-    return 0;
-}

@@ -1,15 +1,14 @@
+/* The settings of berth-agent. */
 #pragma once
 
-#include <limits.h>
-#include <stdint.h>
-
-#include "common/error.h"
+#include "common/configuration.h"
 
 struct options {
-    const char *api, *token_file, *ca_file, *host;
-    uint64_t queue_limit_ms, poll_ms;
-    char machine_name[HOST_NAME_MAX + 1];
+    struct configuration config;
+    const char *api, *token_file;
+    const char *ca_file; /* or NULL */
+    const char *host;    /* NULL until main() has put in the machine's name */
+    setting_number queue_limit_seconds, poll_seconds;
 };
 
-/* Returns 1 if it has printed what was asked for, and there is no more to do. */
-int options_parse(int argc, char **argv, struct options *options, struct error *error);
+extern const struct program agent_program;

@@ -42,10 +42,10 @@ def test_sighup_takes_a_new_certificate_and_keeps_the_old_one_over_a_broken_pair
         assert '"items"' in curl(api, first).stdout
         assert curl(api, second).returncode == UNTRUSTED
         shutil.copy(second, folder / "live.pem")
-        reload(api, "keeping the old certificate")
+        reload(api, "keeping the old settings")
         assert curl(api, first).returncode == 0
         shutil.copy(key, folder / "live.key")
-        reload(api, "read the certificate again")
+        reload(api, "read the settings again")
         assert [curl(api, each).returncode for each in (first, second)] == [UNTRUSTED, 0]
 
 

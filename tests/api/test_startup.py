@@ -122,15 +122,15 @@ def test_a_newer_foreign_or_damaged_catalog_is_left_alone(api):
 @pytest.mark.parametrize("arguments, status, words", [
     (["--listen", "192.0.2.1:7420"], 2, "plain HTTP"),
     (["--listen", "localhost:7420"], 2, "numeric IP:PORT"),
-    (["--log-level", "loud"], 2, "--log-level takes"),
+    (["--log-level", "loud"], 2, "--log-level: 'loud' is not"),
     (["--catalog"], 2, "--catalog needs a value"),
-    (["--colour"], 2, "'--colour'"),
-    (["stray"], 2, "'stray'"),
-    (["--node", ""], 2, "--node is required"),
+    (["--colour"], 2, "--colour is not an option"),
+    (["stray"], 2, "stray is not an option"),
+    (["--node", ""], 2, "--node needs a value"),
     (["--node", "x" * 108], 2, "107 bytes"),
     (["--listen", "unix:" + "x" * 108], 1, "107 bytes"),
-    (["--catalog", "postgresql:///berth"], 1, "a path or sqlite:PATH"),
-    (["--catalog", "sqlite::memory:"], 1, "the path of a file"),
+    (["--catalog", "postgresql:///berth"], 2, "a path or sqlite:PATH"),
+    (["--catalog", "sqlite::memory:"], 2, "the path of a file"),
 ])
 def test_wrong_arguments_are_explained(api, arguments, status, words):
     assert words in failure(api.command + arguments, status)

@@ -1,7 +1,7 @@
 # Every build compiles them, so that they are linted and kept up to date; only BERTH_FUZZ links them.
 function(berth_fuzzer name)
   add_library(fuzz_${name} OBJECT ${name}.c fuzz.c ${ARGN})
-  target_link_libraries(fuzz_${name} PUBLIC ${libraries})
+  target_link_libraries(fuzz_${name} PUBLIC berth_daemon ${libraries})
   if(BERTH_FUZZ)
     add_executable(fuzz-${name})
     target_link_libraries(fuzz-${name} PRIVATE fuzz_${name})

@@ -21,8 +21,7 @@ static const char objects[] =
     " FROM (VALUES ('vol" ZEROS ", 'volume'), ('snp" ZEROS ", 'snapshot')), tenants;";
 
 static const struct options defaults = {.state_dir = ".", .requests_per_second = 1000000};
-static struct api api = {&defaults, .node = {"unix:no-node", .catalog = &api.catalog},
-                         .maintenance = PTHREAD_MUTEX_INITIALIZER};
+static struct api api = {.options = &defaults, .node = {"unix:no-node", .catalog = &api.catalog}};
 static char authorization[128] = "Bearer ";
 static sqlite3 *original;
 
@@ -58,12 +57,9 @@ void fuzz_set_up(void)
 void fuzz_one(unsigned choice, struct input input)
 {
     AUTO(free_text) char *text = input_text(input);
-    char *arguments[ARGUMENTS_MAX + 1];
-    struct options options;
-    struct error error;
 
     if (choice == 0) {
-        options_parse(fuzz_arguments(text, arguments), arguments, &options, &error);
+        fuzz_settings(&api_program, input);
         return;
     }
     int64_t changes = sqlite3_total_changes64(api.catalog.db);

@@ -49,6 +49,22 @@ int fuzz_arguments(char *text, char *arguments[ARGUMENTS_MAX + 1])
     return count;
 }
 
+void fuzz_settings(const struct program *program, struct input input)
+{
+    AUTO(free_text) char *text = input_text(input);
+    struct configuration *config = malloc(program->options_bytes);
+    char *arguments[ARGUMENTS_MAX + 1];
+    char *from_file[] = {"program", "--config", (char *)input_file(input, "config"), NULL};
+    struct error error;
+
+    configuration_read(config, program, fuzz_arguments(text, arguments), arguments, &error);
+    configuration_done(config);
+    if (configuration_read(config, program, 3, from_file, &error) == 0)
+        configuration_reload(config);
+    configuration_done(config);
+    free(config);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static bool is_set_up;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "common/macros.h"
+#include "common/configuration.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -35,3 +35,6 @@ enum {
 
 /* Cuts the text into lines, for getopt, and returns their count with the program's name. */
 int fuzz_arguments(char *text, char *arguments[ARGUMENTS_MAX + 1]);
+
+/* Takes the input for a daemon's command line, and then for its config file. */
+void fuzz_settings(const struct program *program, struct input input);

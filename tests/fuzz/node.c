@@ -18,7 +18,8 @@ void fuzz_set_up(void)
     static struct pool_ops ops;
     char *arguments[ARGUMENTS_MAX + 1];
     struct error error;
-    int r = options_parse(fuzz_arguments(line, arguments), arguments, &options, &error)
+    int r = configuration_read(&options.config, &blockd_program, fuzz_arguments(line, arguments),
+                               arguments, &error)
                 ?: node_start(&node, &options, &error);
 
     assert(r == 0);
@@ -29,13 +30,8 @@ void fuzz_set_up(void)
 
 void fuzz_one(unsigned choice, struct input input)
 {
-    AUTO(free_text) char *text = input_text(input);
-    char *arguments[ARGUMENTS_MAX + 1];
-    struct options options;
-    struct error error;
-
     if (choice == 0) {
-        options_parse(fuzz_arguments(text, arguments), arguments, &options, &error);
+        fuzz_settings(&blockd_program, input);
         return;
     }
     fuzz_http(input, control_handle, &node, NULL);

@@ -78,10 +78,10 @@ static void take_qos(const char *text)
     qos_check(&qos, &error);
 }
 
-static int take_setting(UNUSED void *context, const char *section, const char *key,
-                        const char *value, UNUSED struct error *unused)
+static int take_setting(UNUSED void *context, const struct config_entry *entry,
+                        UNUSED struct error *unused)
 {
-    assert(strlen(section) + strlen(key) + strlen(value) <= 2 * CONFIG_LINE_MAX_BYTES);
+    assert(*entry->value && strlen(entry->key) + strlen(entry->value) <= CONFIG_LINE_MAX_BYTES);
     return 0;
 }
 
@@ -100,8 +100,6 @@ void fuzz_one(unsigned choice, struct input input)
     static void (*const parsers[])(const char *) = {take_numbers, take_addresses, take_secrets,
                                                     take_qos};
     AUTO(free_text) char *text = input_text(input);
-    char *arguments[ARGUMENTS_MAX + 1];
-    struct options options;
 
     if (choice < ARRAY_COUNT(parsers))
         parsers[choice](text);
@@ -110,5 +108,5 @@ void fuzz_one(unsigned choice, struct input input)
     else if (choice == 5)
         take_marker(input);
     else
-        options_parse(fuzz_arguments(text, arguments), arguments, &options, &error);
+        fuzz_settings(&agent_program, input);
 }

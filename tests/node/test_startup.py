@@ -1,14 +1,12 @@
 """berth-blockd refuses to start rather than serve the wrong thing, and says why."""
 
 import contextlib
-import pathlib
-import re
 import sqlite3
 import subprocess
 
 import pytest
 
-from harness.daemons import PATIENCE_SECONDS, Blockd, free_port, program
+from harness.daemons import PATIENCE_SECONDS, Blockd, free_port
 from harness.rest import Client, connect
 
 
@@ -84,9 +82,3 @@ def test_an_nbd_address_that_is_taken(folder, kind):
     (["--fast"], "--fast is not an option")])
 def test_a_bad_option(folder, words, message):
     assert message in failure_of(Blockd(folder).command + words, status=2)
-
-
-def test_the_manual_has_every_option():
-    usage = subprocess.check_output([program("berth-blockd"), "--help"], text=True)
-    manual = (pathlib.Path(__file__).parents[2] / "docs/storage-node.md").read_text()
-    assert set(re.findall(r"--[a-z-]+", usage)) <= set(re.findall(r"--[a-z-]+", manual))

@@ -146,6 +146,11 @@ int rtrs_server_start(struct rtrs_server *server)
     return r;
 }
 
+uint64_t rtrs_server_knock(struct rtrs_server *server)
+{
+    return mailbox_knock(&server->mailbox);
+}
+
 static void begin_stopping(struct letter *letter)
 {
     struct rtrs_server *server = CONTAINER_OF(letter, struct rtrs_server, stop_letter);

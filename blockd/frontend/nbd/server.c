@@ -280,6 +280,11 @@ int nbd_server_start(struct nbd_server *server)
     return r;
 }
 
+uint64_t nbd_server_knock(struct nbd_server *server)
+{
+    return mailbox_knock(&server->mailbox);
+}
+
 static void begin_stopping(struct letter *letter)
 {
     struct nbd_server *server = CONTAINER_OF(letter, struct nbd_server, stop_letter);

@@ -44,6 +44,9 @@ int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_confi
 
 int nbd_server_start(struct nbd_server *server);
 
+/* As mailbox_knock(), at its thread. */
+uint64_t nbd_server_knock(struct nbd_server *server);
+
 /* Reads no more, closes each connection once its replies have left or after 10 s, and waits for
  * their IO. So the workers must still be running. */
 void nbd_server_free(struct nbd_server *server);

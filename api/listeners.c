@@ -1,0 +1,48 @@
+#include "api/listeners.h"
+
+#include "api/serve.h"
+#include "common/http_server.h"
+#include "common/log.h"
+
+static int start_one(struct api *api, const struct listen_address *address,
+                     struct http_server **server, struct error *error)
+{
+    const struct http_server_config config = {
+        *address, serve_request, api, .has_tls = api->options->tls_cert && !address->socket_path};
+    char endpoint[ENDPOINT_TEXT_SIZE];
+    const char *place = address->socket_path ?: endpoint_format(endpoint, &address->endpoint);
+
+    if (!config.has_tls && !listen_address_is_local(address))
+        return error_set(error, -EINVAL,
+                         "systemd's socket on %s would carry tokens in plain HTTP; set tls_cert "
+                         "and tls_key",
+                         place);
+    int r = http_server_start(&config, server, error);
+    if (r == 0)
+        log_info("listening on %s%s%s%s", address->socket_path ? "unix:" : "", place,
+                 address->inherited_fd ? " (from systemd)" : "",
+                 config.has_tls ? " with HTTPS" : "");
+    return r;
+}
+
+int listeners_start(struct listeners *listeners, struct api *api, struct error *error)
+{
+    struct listen_address addresses[ARRAY_COUNT(listeners->servers)];
+    int r = 0, count = listen_addresses_inherit(addresses, LISTENERS_MAX, error);
+
+    if (count < 0)
+        return count;
+    for (size_t i = 0; i < api->options->listener_count; i++)
+        addresses[count++] = api->options->addresses[i];
+    if (!count)
+        listen_address_parse(DEFAULT_LISTEN, DEFAULT_PORT, &addresses[count++]);
+    for (int i = 0; r == 0 && i < count; i++)
+        r = start_one(api, &addresses[i], &listeners->servers[i], error);
+    return r;
+}
+
+void listeners_stop(struct listeners *listeners)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(listeners->servers); i++)
+        http_server_stop(listeners->servers[i]);
+}

@@ -1,0 +1,87 @@
+/* What the main thread does while the node serves. */
+#include <stdio.h>
+
+#include "blockd/control/node.h"
+#include "common/daemon.h"
+#include "common/index.h"
+
+enum {
+    METERING_MS = 10000
+};
+
+struct supervision {
+    struct node *node;
+    uint64_t metered_ms;
+};
+
+struct census {
+    unsigned volumes, stalled, failed;
+};
+
+static void count_volume(void *object, void *context)
+{
+    struct volume *volume = object;
+    struct census *census = context;
+
+    census->volumes++;
+    census->stalled += volume->is_stalled;
+    census->failed += atomic_load(&volume->failed);
+}
+
+static void describe(struct node *node, char status[DAEMON_STATUS_SIZE])
+{
+    struct census census = {0};
+    size_t paths_up = 0;
+
+    index_for_each(&node->volumes, count_volume, &census);
+    for (size_t i = 0; i < node->advertised_count; i++)
+        paths_up += !node->is_path_down[i];
+    snprintf(status, DAEMON_STATUS_SIZE,
+             "Volumes in use: %u (%u stalled, %u failed); RDMA paths up: %zu of %zu",
+             census.volumes, census.stalled, census.failed, paths_up, node->advertised_count);
+}
+
+static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
+{
+    struct supervision *supervision = context;
+
+    health_check(supervision->node);
+    NODE_LOCKED(supervision->node);
+    if (monotonic_ms() - supervision->metered_ms >= METERING_MS) {
+        metering_store(supervision->node, NULL);
+        supervision->metered_ms = monotonic_ms();
+    }
+    describe(supervision->node, status);
+}
+
+static uint64_t knock_at_worker(void *worker)
+{
+    return mailbox_knock(&((struct worker *)worker)->ring.mailbox);
+}
+
+static uint64_t knock_at_transport(void *server)
+{
+    return rtrs_server_knock(server);
+}
+
+static uint64_t knock_at_nbd(void *server)
+{
+    return nbd_server_knock(server);
+}
+
+int node_supervise(struct node *node, struct configuration *config, struct error *error)
+{
+    struct supervision supervision = {node, monotonic_ms()};
+    struct pulse pulses[MAX_WORKERS + 2];
+    size_t count = 0;
+
+    for (size_t i = 0; i < node->worker_count; i++)
+        pulses[count++] =
+            (struct pulse){"a worker", knock_at_worker, &node->workers[i], WORKER_THREAD_NAME};
+    pulses[count++] = (struct pulse){"the RDMA thread", knock_at_transport, node->transport, NULL};
+    if (node->nbd)
+        pulses[count++] = (struct pulse){"the NBD thread", knock_at_nbd, node->nbd, NULL};
+    return daemon_loop(
+        &(struct daemon_loop){config, HEALTH_CHECK_MS, take_turn, &supervision, pulses, count},
+        error);
+}

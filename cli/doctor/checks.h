@@ -1,0 +1,44 @@
+/* What `berthctl doctor` looks at. No check changes anything. */
+#pragma once
+
+#include "cli/command.h"
+#include "common/config_file.h"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARNING, /* it works, but slowly, riskily or only in part */
+    VERDICT_FAILURE,
+};
+
+struct examination {
+    struct invocation *call;
+    const char *directory; /* of the config files */
+    json_t *findings;
+    bool has_failed;
+};
+
+/* `fix` is NULL only with VERDICT_OK. */
+void report(struct examination *exam, enum verdict verdict, const char *check, const char *fix,
+            const char *format, ...) PRINTF_LIKE(5);
+
+/* rdma.c. Without RDMA, a machine that does not need it gets a warning. */
+bool has_rdma_device(void);
+void check_rdma(struct examination *exam, bool is_needed);
+void check_rdma_listeners(struct examination *exam, const json_t *listeners);
+
+/* system.c */
+void check_module(struct examination *exam, const char *name, enum verdict if_missing,
+                  const char *fix);
+void check_memlock(struct examination *exam);
+void check_io_uring(struct examination *exam);
+void check_unit(struct examination *exam, const char *unit);
+
+/* pool.c. Takes the value of a `pool` key. */
+void check_pool(struct examination *exam, const char *setting);
+
+/* api.c */
+void check_api_of_server(struct examination *exam);
+void check_api_of_host(struct examination *exam);
+
+/* isolation.c */
+void check_isolation(struct examination *exam);

@@ -1,0 +1,75 @@
+/* A pool's filesystem, tried out on a file without a name. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <pwd.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "cli/doctor/checks.h"
+#include "common/file.h"
+#include "common/pages.h"
+
+#define USE_XFS "put the pool on XFS, made with `mkfs.xfs -m reflink=1`"
+
+static void check_owner(struct examination *exam, const char *directory)
+{
+    const struct passwd *user = getpwnam("berth-blockd");
+    char fix[PATH_MAX + 64];
+    struct stat status;
+
+    snprintf(fix, sizeof(fix),
+             "if the right filesystem is mounted there: chown -R berth-blockd: %s", directory);
+    if (user && stat(directory, &status) == 0 && status.st_uid != user->pw_uid)
+        report(exam, VERDICT_FAILURE, "pool", fix, "%s does not belong to berth-blockd", directory);
+}
+
+static bool has_direct_io(int fd)
+{
+    alignas(PAGE_BYTES) char page[PAGE_BYTES];
+
+    return fcntl(fd, F_SETFL, O_DIRECT) == 0 && pread(fd, page, sizeof(page), 0) >= 0;
+}
+
+static void check_features(struct examination *exam, const char *directory, int fd)
+{
+    struct statfs filesystem;
+
+    if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC)
+        report(exam, VERDICT_WARNING, "pool", USE_XFS,
+               "%s is in memory, so its volumes end with a reboot", directory);
+    if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, PAGE_BYTES) < 0 &&
+        errno == EOPNOTSUPP)
+        report(exam, VERDICT_FAILURE, "pool", USE_XFS, "%s cannot punch holes", directory);
+    if (file_can_clone(fd))
+        report(exam, VERDICT_OK, "reflinks", NULL, "%s has reflinks", directory);
+    else
+        report(exam, VERDICT_WARNING, "reflinks", USE_XFS,
+               "%s has no reflinks, so clones are copies, and a volume in use has no snapshots",
+               directory);
+    if (has_direct_io(fd))
+        report(exam, VERDICT_OK, "o_direct", NULL, "%s has O_DIRECT", directory);
+    else
+        report(exam, VERDICT_WARNING, "o_direct", USE_XFS,
+               "%s has no O_DIRECT, so its data goes through the page cache", directory);
+}
+
+void check_pool(struct examination *exam, const char *setting)
+{
+    const char *start = strchr(setting, '=');
+    AUTO(free_text) char *directory = start ? strndup(start + 1, strcspn(start + 1, ",")) : NULL;
+
+    if (!directory)
+        return;
+    if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0)
+        check_owner(exam, directory);
+    AUTO(close_fd) int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        check_features(exam, directory, fd);
+    else
+        report(exam, errno == EOPNOTSUPP ? VERDICT_WARNING : VERDICT_FAILURE, "pool",
+               errno == EOPNOTSUPP ? USE_XFS
+                                   : "mount its filesystem with free space, and run this as root",
+               "cannot make a file in %s: %m", directory);
+}

@@ -1,0 +1,99 @@
+/* The kernel, and systemd. */
+#include <linux/io_uring.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <systemd/sd-daemon.h>
+
+#include "cli/doctor/checks.h"
+#include "common/file.h"
+#include "common/process.h"
+#include "common/units.h"
+#include "host/sysfs.h"
+
+enum {
+    OUTPUT_SIZE = 256
+};
+
+void check_module(struct examination *exam, const char *name, enum verdict if_missing,
+                  const char *fix)
+{
+    char path[PATH_MAX], output[OUTPUT_SIZE];
+
+    if (path_join(path, "/sys/module", name) == 0 && access(path, F_OK) == 0)
+        report(exam, VERDICT_OK, "module", NULL, "%s is loaded", name);
+    else if (process_run(LIST("modprobe", "--dry-run", name), output, sizeof(output)) == 0)
+        report(exam, VERDICT_OK, "module", NULL, "%s is installed", name);
+    else
+        report(exam, if_missing, "module", fix, "this kernel has no %s", name);
+}
+
+static bool read_property(const char *unit, const char *name, char value[OUTPUT_SIZE])
+{
+    return sd_booted() > 0 &&
+           process_run(LIST("systemctl", "show", "--value", "--property", name, unit), value,
+                       OUTPUT_SIZE) == 0;
+}
+
+static bool has_unit(const char *unit)
+{
+    char state[OUTPUT_SIZE];
+
+    return read_property(unit, "LoadState", state) && strcmp(state, "loaded") == 0;
+}
+
+void check_unit(struct examination *exam, const char *unit)
+{
+    char state[OUTPUT_SIZE], fix[OUTPUT_SIZE];
+
+    if (strcmp(exam->directory, CONFIG_DIRECTORY) != 0 || !has_unit(unit) ||
+        !read_property(unit, "ActiveState", state))
+        return;
+    bool is_active = strcmp(state, "active") == 0;
+    snprintf(fix, sizeof(fix), "read `journalctl -u %s`, and run `systemctl restart %s`", unit,
+             unit);
+    report(exam, is_active ? VERDICT_OK : VERDICT_FAILURE, "service", is_active ? NULL : fix,
+           "%s is %s", unit, state);
+}
+
+void check_memlock(struct examination *exam)
+{
+    char text[OUTPUT_SIZE];
+    bool is_unit = has_unit("berth-blockd") && read_property("berth-blockd", "LimitMEMLOCK", text);
+    struct rlimit limit = {.rlim_max = RLIM_INFINITY};
+    uint64_t bytes;
+
+    if (!is_unit)
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+    else if (parse_count(text, 0, INT64_MAX, &bytes) == 0)
+        limit.rlim_max = bytes;
+    const char *whose = is_unit ? "berth-blockd" : "a program started from here";
+    if (limit.rlim_max == RLIM_INFINITY)
+        report(exam, VERDICT_OK, "memlock", NULL, "%s may pin any amount of memory", whose);
+    else
+        report(exam, VERDICT_WARNING, "memlock",
+               is_unit ? "set LimitMEMLOCK=infinity with `systemctl edit berth-blockd`"
+                       : "run berth-blockd by its systemd unit, or after `ulimit -l unlimited`",
+               "%s may pin only %s, and an RDMA path takes 16.5 MiB by default", whose,
+               format_size(text, limit.rlim_max));
+}
+
+void check_io_uring(struct examination *exam)
+{
+    AUTO(close_fd) int ring = syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
+    char mode[OUTPUT_SIZE];
+
+    if (ring < 0)
+        report(
+            exam, VERDICT_FAILURE, "io_uring",
+            "run Linux 5.15 or later, with kernel.io_uring_disabled=0 in /etc/sysctl.d/, and in no "
+            "container that filters it out",
+            "io_uring cannot be set up: %m");
+    else if (sysfs_read("/proc/sys/kernel", "io_uring_disabled", mode, sizeof(mode)) == 0 &&
+             *mode == '1')
+        report(exam, VERDICT_WARNING, "io_uring",
+               "set kernel.io_uring_group to the ID of the group berth-blockd, in /etc/sysctl.d/",
+               "only root and one group may use io_uring");
+    else
+        report(exam, VERDICT_OK, "io_uring", NULL, "io_uring works");
+}

@@ -1,0 +1,140 @@
+/* `berthctl init`: makes this machine a storage server. */
+#include <dirent.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "auth/token.h"
+#include "cli/doctor/checks.h"
+#include "cli/setup/authority.h"
+#include "cli/terminal.h"
+#include "common/file.h"
+
+#define DEFAULT_POOL_DIRECTORY "/srv/berth"
+#define NODE_USER "berth-blockd"
+
+/* So that a slip of the hand cannot give away a directory such as /srv. */
+static bool holds_other_files(const char *directory)
+{
+    DIR *stream = opendir(directory);
+    bool has_marker = false, has_others = false;
+
+    for (const struct dirent *entry; stream && (entry = readdir(stream));) {
+        has_marker |= strcmp(entry->d_name, "berth-pool") == 0;
+        has_others |=
+            entry->d_name[strspn(entry->d_name, ".")] && strcmp(entry->d_name, "lost+found") != 0;
+    }
+    if (stream)
+        closedir(stream);
+    return has_others && !has_marker;
+}
+
+static int check_pool_directory(const char *directory, struct error *error)
+{
+    if (*directory != '/' || strchr(directory, ','))
+        return error_set(error, -EINVAL, "--pool-dir takes a full path without a comma");
+    if (holds_other_files(directory))
+        return error_set(error, -EEXIST, "%s holds other files; give --pool-dir an empty directory",
+                         directory);
+    return 0;
+}
+
+static int hand_over_pool(const char *directory, struct error *error)
+{
+    const struct passwd *user = getpwnam(NODE_USER);
+
+    if (!user)
+        return error_set(error, -EIO, "there is no user " NODE_USER "; run systemd-sysusers");
+    int r = make_directories(directory, 0755);
+    if (r == 0 && (chown(directory, user->pw_uid, user->pw_gid) < 0 || chmod(directory, 0700) < 0))
+        r = -errno;
+    return r < 0 ? error_set(error, -EIO, "cannot give %s to " NODE_USER ": %s", directory,
+                             strerror(-r))
+                 : 0;
+}
+
+static int configure_node(struct setup *setup, const struct command_line *line)
+{
+    const char *directory = option_value(line, OPTION_POOL_DIR) ?: DEFAULT_POOL_DIRECTORY;
+    const char *const *rdma = line->values[OPTION_RDMA], *const *nbd = line->values[OPTION_NBD];
+    bool is_chosen = *rdma || *nbd, has_rdma = has_rdma_device();
+    char pool[SETUP_TEXT_SIZE], text[SETUP_TEXT_SIZE];
+    const struct replacement replacements[] = {
+        {"pool", LIST(pool)},
+        {"rdma", !is_chosen && has_rdma ? LIST("0.0.0.0") : rdma},
+        {"nbd", !is_chosen && !has_rdma ? LIST("127.0.0.1") : nbd},
+        {0},
+    };
+
+    if (setup_has(setup, "blockd.conf") && !is_chosen && !option_value(line, OPTION_POOL_DIR))
+        return 0;
+    if (!is_chosen && !has_rdma)
+        terminal_note(
+            "there is no RDMA device, so it serves NBD on this machine; see `berthctl doctor`");
+    snprintf(pool, sizeof(pool), "default=%s", directory);
+    return check_pool_directory(directory, setup->error)
+        ?: setup_render(setup, text, template_blockd, replacements)
+        ?: setup_check_free(setup, "blockd.conf", text)
+        ?: (setup->is_live ? hand_over_pool(directory, setup->error) : 0)
+        ?: setup_write_config(setup, "blockd.conf", text, "berth-blockd");
+}
+
+static int provide_token(struct setup *setup)
+{
+    char token[TOKEN_SIZE], line[TOKEN_SIZE + 1];
+
+    if (setup_has(setup, "admin.token"))
+        return 0;
+    token_generate(token);
+    snprintf(line, sizeof(line), "%s\n", token);
+    return setup_write(setup, "admin.token", line, 0600);
+}
+
+static int configure_api(struct setup *setup, const struct command_line *line)
+{
+    int r = authority_provide(setup, line->values[OPTION_SERVER_NAME]) ?: provide_token(setup);
+
+    if (r == 0 && !setup_has(setup, "berthctl.conf"))
+        r = setup_write(setup, "berthctl.conf", template_berthctl, 0644);
+    if (r == 0 && !setup_has(setup, "api.conf"))
+        r = setup_write_config(setup, "api.conf", template_api, "berth-api");
+    return r;
+}
+
+static int init(struct invocation *call)
+{
+    struct setup setup;
+    int r = setup_begin(&setup, call) ?: configure_node(&setup, call->line);
+    unsigned for_node = setup.written;
+
+    if (r == 0)
+        r = configure_api(&setup, call->line);
+    /* The API first, so that it has its new secrets even if the node does not start. */
+    if (r == 0)
+        r = setup_start(&setup, "berth-api.socket", false);
+    if (r > 0)
+        r = setup_start(&setup, "berth-api.service", setup.written > for_node);
+    if (r > 0)
+        r = setup_start(&setup, "berth-blockd.service", for_node);
+    if (r > 0)
+        terminal_note("Berth is serving, with its API on port 7420. Next: `berthctl tenant create "
+                      "NAME` here, and `berthctl join` on each compute host");
+    else if (r == 0)
+        terminal_note("the files are in place; nothing has been started");
+    return r;
+}
+
+static const struct command command = {
+    .summary = "Makes this machine a storage server, and starts it under systemd.",
+    .details =
+        "It writes the config files, the operator's token, and a certificate with its keys.\n"
+        "Without --rdma or --nbd, it serves on every IPv4 address that has an RDMA device.\n"
+        "Run again, it keeps what is there, and renews a certificate that ends within 90 days.\n"
+        "With --force, the options replace those in blockd.conf, whose other edits are lost.",
+    .optional = WITH(POOL_DIR) | WITH(RDMA) | WITH(NBD) | WITH(SERVER_NAME) | WITH(CONFIG_DIR) |
+                WITH(FORCE),
+    .offline = true,
+    .run = init,
+};
+
+const struct command_group init_group = {"init", "set up a storage server", &command, 1};

@@ -1,0 +1,129 @@
+/* `berthctl join`: makes this machine a compute host. */
+#include <string.h>
+
+#include "cli/request.h"
+#include "cli/setup/lvm.h"
+#include "cli/terminal.h"
+#include "common/file.h"
+
+#define TOKEN_NAME "agent.token"
+#define CA_NAME "agent-ca.crt"
+
+static int check_hosts_token(const struct client *client, const char *host,
+                             struct client_error *error)
+{
+    int r =
+        client_call(client, "GET", CLIENT_PATH("hosts", host, "attachments"), NULL, NULL, error);
+
+    if (r == -ENOENT || client_error_is(error, "forbidden"))
+        return client_fail(error, -EACCES,
+                           "the token is neither the operator's nor that of the host %s", host);
+    return MIN(r, 0);
+}
+
+static bool has_good_token(const struct setup *setup, const struct invocation *call,
+                           const char *host, char token[CLIENT_TOKEN_SIZE])
+{
+    const struct client client = {call->client.server, token, call->client.ca_file};
+    struct client_error ignored = {0};
+
+    return client_token_read(token, setup_path(setup, TOKEN_NAME).text, &ignored.message) == 0 &&
+           check_hosts_token(&client, host, &ignored) == 0;
+}
+
+static int issue_token(struct invocation *call, const char *host, char token[CLIENT_TOKEN_SIZE])
+{
+    json_auto_t *body = json_object(), *reply = NULL;
+    int r = client_call(&call->client, "POST", CLIENT_PATH("hosts", host, "tokens"), body, &reply,
+                        &call->error);
+
+    return r < 0 ? r
+                 : client_token_parse(token, json_text(reply, "token"), "the API's answer",
+                                      &call->error.message);
+}
+
+/* The operator's token is never stored on a host. */
+static int provide_token(struct setup *setup, struct invocation *call, const char *host)
+{
+    json_auto_t *body = json_pack("{s:s}", "name", host);
+    char token[CLIENT_TOKEN_SIZE], line[CLIENT_TOKEN_SIZE + 1];
+
+    if (!body)
+        return usage_error(call, NOT_TEXT);
+    int r = client_call(&call->client, "GET", CLIENT_PATH("hosts", host), NULL, NULL, &call->error);
+    if (r == -ENOENT)
+        r = client_call(&call->client, "POST", CLIENT_PATH("hosts"), body, NULL, &call->error);
+    if (r >= 0) {
+        r = has_good_token(setup, call, host, token) ? 0 : issue_token(call, host, token);
+    } else if (client_error_is(&call->error, "forbidden")) {
+        r = check_hosts_token(&call->client, host, &call->error);
+        memcpy(token, call->token, sizeof(token));
+    }
+    if (r < 0)
+        return r;
+    snprintf(line, sizeof(line), "%s\n", token);
+    return setup_write(setup, TOKEN_NAME, line, 0600);
+}
+
+static int copy_authority(struct setup *setup, const char *ca_file)
+{
+    char text[SETUP_TEXT_SIZE];
+    ssize_t length = ca_file ? read_small_file(ca_file, text, sizeof(text)) : 0;
+
+    if (length < 0)
+        return error_set(setup->error, -EINVAL, "cannot copy the CA file %s: %s", ca_file,
+                         strerror(-length));
+    return ca_file ? setup_write(setup, CA_NAME, text, 0644) : 0;
+}
+
+static int configure(struct setup *setup, struct invocation *call, const char *host)
+{
+    char agent[SETUP_TEXT_SIZE], berthctl[SETUP_TEXT_SIZE];
+    const struct replacement replacements[] = {
+        {"api", LIST(call->client.server)},
+        {"token_file", LIST(TOKEN_NAME)},
+        {"ca_file", LIST(call->client.ca_file ? CA_NAME : NULL)},
+        {"host", LIST(host)},
+        {0},
+    };
+    int r = setup_render(setup, agent, template_agent, replacements)
+        ?: setup_render(setup, berthctl, template_berthctl, replacements)
+        ?: setup_check_free(setup, "agent.conf", agent)
+        ?: provide_token(setup, call, host)
+        ?: copy_authority(setup, call->client.ca_file)
+        ?: setup_write_config(setup, "agent.conf", agent, "berth-agent");
+
+    if (r == 0 && !setup_has(setup, "berthctl.conf"))
+        r = setup_write(setup, "berthctl.conf", berthctl, 0644);
+    return r;
+}
+
+static int join(struct invocation *call)
+{
+    const char *host = option_host(call->line);
+    struct setup setup;
+    int r = setup_begin(&setup, call) ?: configure(&setup, call, host);
+
+    if (r == 0 && setup.is_live)
+        r = lvm_add_filter(setup.error);
+    if (r == 0)
+        r = setup_start(&setup, "berth-agent.service", setup.written);
+    if (r > 0)
+        terminal_note("this is the host %s; `berthctl doctor` checks that it can map volumes",
+                      host);
+    else if (r == 0)
+        terminal_note("the files are in place; nothing has been started");
+    return r;
+}
+
+static const struct command command = {
+    .summary = "Makes this machine a compute host, and starts berth-agent under systemd.",
+    .details =
+        "It takes the host's token. Given the operator's, it registers the host and stores a\n"
+        "new token of the host's own. It also hides volumes from this machine's LVM.\n"
+        "With --force, it replaces an agent.conf that has other settings.",
+    .optional = WITH(HOST) | WITH(CONFIG_DIR) | WITH(FORCE),
+    .run = join,
+};
+
+const struct command_group join_group = {"join", "set up a compute host", &command, 1};

@@ -1,0 +1,41 @@
+#include "cli/setup/lvm.h"
+
+#include <string.h>
+
+#include "cli/terminal.h"
+#include "common/process.h"
+
+#define LOCAL_NAME "lvmlocal.conf"
+
+enum lvm_filter lvm_read_filter(void)
+{
+    char output[4096];
+    int status = process_run(LIST("lvmconfig", "devices/global_filter"), output, sizeof(output));
+
+    if (status < 0)
+        return LVM_ABSENT;
+    if (status > 0)
+        return LVM_UNFILTERED;
+    return strstr(output, "r|^/dev/rnbd|") && strstr(output, "r|^/dev/mapper/berth-|")
+               ? LVM_FILTERED
+               : LVM_FILTERED_OTHERWISE;
+}
+
+int lvm_add_filter(struct error *error)
+{
+    struct setup lvm = {"/etc/lvm", .error = error};
+    enum lvm_filter filter = lvm_read_filter();
+    char old[SETUP_TEXT_SIZE] = "";
+    AUTO(free_text) char *text = NULL;
+
+    if (filter == LVM_FILTERED_OTHERWISE)
+        terminal_note("LVM has a filter of its own; " LVM_PATTERNS_HINT);
+    if (filter != LVM_UNFILTERED)
+        return 0;
+    int r = setup_has(&lvm, LOCAL_NAME) ? setup_read(&lvm, LOCAL_NAME, old) : 0;
+    if (r < 0 || strstr(old, template_lvm))
+        return r;
+    if (asprintf(&text, "%s\n%s", old, template_lvm) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    return setup_write(&lvm, LOCAL_NAME, text, 0644);
+}

@@ -1,0 +1,59 @@
+#include "common/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "common/macros.h"
+
+const char *process_find_sibling(char path[PATH_MAX], const char *name)
+{
+    char own[PATH_MAX];
+
+    if (realpath("/proc/self/exe", own) && path_join(path, dirname(own), name) == 0 &&
+        access(path, X_OK) == 0)
+        return path;
+    return name;
+}
+
+static int spawn(pid_t *child, const char *const *arguments, int output_fd)
+{
+    posix_spawn_file_actions_t actions;
+    char path[PATH_MAX];
+
+    posix_spawn_file_actions_init(&actions);
+    if (output_fd >= 0) {
+        posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
+    }
+    int r = -posix_spawnp(child, *arguments, &actions, NULL, (char *const *)arguments, environ);
+    if (r == -ENOENT && path_join(path, "/sbin", *arguments) == 0)
+        r = -posix_spawn(child, path, &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return r;
+}
+
+static void read_output(int fd, char *output, size_t size)
+{
+    ssize_t length = pread(fd, output, size - 1, 0);
+
+    length = MAX(length, 0);
+    output[length - (length && output[length - 1] == '\n')] = '\0';
+}
+
+int process_run(const char *const *arguments, char *output, size_t size)
+{
+    AUTO(close_fd) int fd = output ? memfd_create("output", MFD_CLOEXEC) : -1;
+    pid_t child;
+    int status = 0, r = spawn(&child, arguments, fd);
+
+    if (r == 0 && waitpid(child, &status, 0) < 0)
+        r = -errno;
+    if (output)
+        read_output(fd, output, size);
+    return r ?: WIFEXITED(status) ? WEXITSTATUS(status) : -EINTR;
+}

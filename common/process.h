@@ -1,0 +1,15 @@
+/* Runs other programs. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+
+#include "common/macros.h"
+
+/* Berth's programs are installed side by side. Gives `name` if that one is not, for PATH to find.
+ */
+const char *process_find_sibling(char path[PATH_MAX], const char *name);
+
+/* Looks on PATH and then in /sbin. Waits, and returns the exit status or a negative errno. Unless
+ * `output` is NULL, it gets the start of all that the program prints, without the last newline. */
+int process_run(const char *const *arguments, char *output, size_t size);

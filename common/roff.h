@@ -1,0 +1,11 @@
+/* Writes man pages to standard output, so that roff takes no text for a request or for typography.
+ */
+#pragma once
+
+/* The title and the NAME section. */
+void roff_begin(const char *name, int section, const char *summary);
+
+void roff_paragraph(const char *text);
+
+/* Begins an item of a list. */
+void roff_tag(const char *text);

@@ -1,0 +1,30 @@
+/* Shuts down sockets whose deadline has passed. An idle timeout alone cannot do that job, since a
+ * peer that sends a byte now and then never trips it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "common/list.h"
+
+struct watched_socket {
+    struct list link; /* list_init() it first */
+    int fd;
+    uint64_t deadline_ms;
+};
+
+struct socket_timer {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list sockets; /* earliest deadline first */
+    uint64_t allowance_ms;
+    bool stopping;
+};
+
+int socket_timer_start(struct socket_timer *timer, uint64_t allowance_ms);
+void socket_timer_stop(struct socket_timer *timer);
+
+/* Gives the socket the whole allowance, from now. Disarm it before closing it. */
+void socket_timer_arm(struct socket_timer *timer, struct watched_socket *socket);
+void socket_timer_disarm(struct socket_timer *timer, struct watched_socket *socket);

@@ -1,0 +1,100 @@
+"""`berthctl doctor` on a machine whose /sys is made up. tests/packages/ has it on a real one."""
+
+import json
+import pathlib
+import tempfile
+
+import pytest
+
+from cli.packaged import as_packaged
+from cli.runner import FAILED, USAGE
+
+LINK_LOCAL, UNSET = "fe80:0000:0000:0000:0000:0000:0000:0002", ":".join(["0000"] * 8)
+IPV4 = "0000:0000:0000:0000:0000:ffff:c000:0201"
+
+
+class Machine:
+    def __init__(self, folder):
+        self.folder, self.ctl = folder, as_packaged(folder)
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(f"{text}\n")
+
+    def add_port(self, gids, state="4: ACTIVE", mtu=9000):
+        """Without an MTU, it is InfiniBand."""
+        port = "sys/class/infiniband/card0/ports/1"
+        self.write(f"{port}/state", state)
+        for index, gid in enumerate([*gids, UNSET]):
+            self.write(f"{port}/gids/{index}", gid)
+            if mtu and gid != UNSET:
+                self.write(f"{port}/gid_attrs/ndevs/{index}", "eth0")
+        self.write("sys/class/net/eth0/mtu", mtu)
+
+    def configure(self, pool=None, rdma="192.0.2.1"):
+        self.write("etc/blockd.conf", f"state_dir = a\ncontrol = b\nrdma = {rdma},keys=plain\n"
+                                      f"pool = default={pool or self.folder},io=buffered")
+
+    def examine(self, role, status):
+        """Returns the worst finding of each check."""
+        findings = json.loads(self.ctl.run("doctor", role, "--config-dir", self.folder / "etc",
+                                           "--json", status=status).stdout)["findings"]
+        assert all((each["result"] == "ok") == (each["fix"] is None) for each in findings)
+        findings.sort(key=lambda each: ["ok", "warning", "failure"].index(each["result"]))
+        return {each["check"]: "{result}: {detail}; {fix}".format(**each) for each in findings}
+
+
+@pytest.fixture
+def machine(folder):
+    machine = Machine(folder)
+    machine.write("sys/module/rdma_ucm/version", "")
+    machine.configure()
+    return machine
+
+
+def test_a_server_without_its_card_is_told_of_soft_roce(machine):
+    finding = machine.examine("server", FAILED)["rdma"]
+    assert finding.startswith("failure") and "berth-soft-roce@INTERFACE" in finding
+    assert "the roles are" in machine.ctl.fails(USAGE, "doctor", "client")
+
+
+def test_a_good_port(machine):
+    machine.add_port([LINK_LOCAL, IPV4])
+    found = machine.examine("server", 0)
+    assert [found[check] for check in ("link", "gid", "mtu", "io_uring")] == [
+        "ok: card0/1 is ACTIVE; None", "ok: card0/1 has 192.0.2.1; None",
+        "ok: eth0 has an MTU of 9000; None", "ok: io_uring works; None"]
+
+
+def test_a_port_that_is_down_small_and_without_an_address(machine):
+    machine.add_port([LINK_LOCAL], "1: DOWN", 1500)
+    found = machine.examine("server", FAILED)
+    assert "ip link set eth0 up" in found["link"] and "ip link set eth0 mtu 9000" in found["mtu"]
+    assert "ip address add ADDRESS/PREFIX dev eth0" in found["gid"]
+    assert "failure: no RDMA device has the address 192.0.2.1" in found["listener"]
+
+
+def test_infiniband_needs_no_address_in_its_gids(machine):
+    machine.add_port([LINK_LOCAL], mtu=None)
+    found = machine.examine("server", 0)
+    assert found["gid"].startswith("ok") and not {"mtu", "listener"} & set(found)
+
+
+def test_a_bad_config_and_bad_pools(machine):
+    machine.configure(machine.folder / "missing", rdma="server")
+    found = machine.examine("server", FAILED)
+    assert "blockd.conf:3: rdma" in found["config"] and "cannot make a file" in found["pool"]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as pool:
+        machine.configure(pool)
+        found = machine.examine("server", FAILED)
+        assert "is in memory" in found["pool"] and "mkfs.xfs" in found["reflinks"]
+        assert not list(pathlib.Path(pool).iterdir())
+
+
+def test_a_host_is_told_whether_its_token_works(machine, service, name):
+    service("join", "--config-dir", machine.folder / "etc", "--host", name)
+    machine.add_port([IPV4])
+    assert machine.examine("host", FAILED)["api"].startswith("ok")
+    assert "berth-rnbd-dkms" in machine.ctl.run("doctor", "host", status=FAILED).stdout
+    service("host", "remove", name)
+    assert "berthctl join" in machine.examine("host", FAILED)["api"]

@@ -1,0 +1,134 @@
+"""`berthctl init` and `join`, into a folder. tests/packages/ has them under systemd."""
+
+import datetime
+import re
+import socket
+import ssl
+import stat
+
+import pytest
+
+from cli.packaged import as_packaged, contents
+from cli.runner import CONFLICT, FAILED, REFUSED, UNREACHABLE, USAGE, Berthctl
+from harness import certificates
+from harness.daemons import Api, free_port
+from harness.kernel import run
+
+SECRETS = {"admin.token", "ca.key", "tls.key"}
+
+
+@pytest.fixture
+def init(folder):
+    ctl = as_packaged(folder)
+
+    def run_init(*arguments, status=0, pool=folder / "pool"):
+        return ctl.run("init", "--config-dir", folder / "etc", "--pool-dir", pool, "--nbd",
+                       "127.0.0.1", *arguments, status=status).stderr
+    return run_init
+
+
+def names_in(certificate):
+    return set(re.findall(r"(?:DNSname|IPAddress): (\S+)", run("certtool", "-i", "--infile", certificate)))
+
+
+def test_init_makes_what_the_api_serves_with_and_strict_clients_accept(folder, init):
+    init("--server-name", "berth.example.com", "--server-name", "2001:db8::7")
+    etc = folder / "etc"
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in etc.iterdir()}
+    assert modes == dict.fromkeys(SECRETS, 0o600) | dict.fromkeys(
+        ["api.conf", "berthctl.conf", "blockd.conf", "ca.crt", "tls.crt"], 0o644)
+    assert {"localhost", "127.0.0.1", "berth.example.com", "2001:db8::7"} <= names_in(etc / "tls.crt")
+
+    port = free_port()
+    with Api(folder, "none", f"127.0.0.1:{port}", ["--config", etc / "api.conf"]):
+        Berthctl(f"https://localhost:{port}", BERTH_CA_FILE=etc / "ca.crt",
+                 BERTH_TOKEN_FILE=etc / "admin.token")("tenant", "create", "acme")
+        openssl = ssl.create_default_context(cafile=etc / "ca.crt")
+        openssl.verify_flags |= ssl.VERIFY_X509_STRICT
+        with socket.create_connection(("127.0.0.1", port)) as plain:
+            openssl.wrap_socket(plain, server_hostname="berth.example.com").close()
+
+
+def test_init_again_changes_only_what_it_is_asked_to(folder, init):
+    init("--server-name", "first.example.com")
+    before = contents(folder / "etc")
+    assert "wrote" not in init("--server-name", "first.example.com")
+    assert "--force" in init("--rdma", "192.0.2.1", status=CONFLICT)
+    assert contents(folder / "etc") == before
+
+    init("--rdma", "192.0.2.1", "--force", "--server-name", "second.example.com")
+    after = contents(folder / "etc")
+    assert {name for name in before if before[name] != after[name]} == {"blockd.conf", "tls.crt"}
+    assert after["blockd.conf.old"] == before["blockd.conf"]
+    assert {"first.example.com", "second.example.com"} <= names_in(folder / "etc/tls.crt")
+
+
+def test_init_renews_its_own_certificate_and_no_other(folder, init):
+    init()
+    etc, template = folder / "etc", folder / "template"
+    template.write_text("cn = old\ndns_name = kept.example.com\nexpiration_days = 80\n")
+    run("certtool", "--generate-certificate", "--load-privkey", etc / "tls.key", "--template", template,
+        "--load-ca-certificate", etc / "ca.crt", "--load-ca-privkey", etc / "ca.key",
+        "--outfile", etc / "tls.crt")
+    assert init().count("wrote") == 1
+    assert "kept.example.com" in names_in(etc / "tls.crt")
+    year = re.search(r"Not After: .* (\d+)", run("certtool", "-i", "--infile", etc / "tls.crt"))[1]
+    assert int(year) >= datetime.date.today().year + 2
+
+    for made, name in zip(certificates.make(folder, "foreign"), ["tls.crt", "tls.key"]):
+        made.rename(etc / name)
+    assert "wrote" not in init()
+    assert "another authority" in init("--server-name", "new.example.com", status=CONFLICT)
+
+
+@pytest.mark.parametrize("arguments, words", [
+    (["--rdma", "server"], "'server' is not like"),
+    (["--rdma", "192.0.2.1\nworkers = 1"], "cannot hold"),
+    (["--rdma", "192.0.2.1 # x"], "cannot hold"),
+    (["--server-name", "a b"], "not a DNS name"),
+    (["--server-name", "192.0.2.1:7420"], "not a DNS name"),
+])
+def test_init_writes_no_config_that_would_mean_something_else(folder, init, arguments, words):
+    assert words in init(*arguments, status=USAGE)
+    assert "api.conf" not in contents(folder / "etc")
+    assert not any(name.endswith(".new") for name in contents(folder / "etc"))
+
+
+def test_init_takes_no_directory_that_is_in_use_and_replaces_no_damaged_key(folder, init):
+    assert "holds other files" in init(pool=folder, status=CONFLICT)
+    assert "full path" in init(pool="pool", status=USAGE)
+    init()
+    (folder / "etc/tls.crt").unlink()
+    (folder / "etc/ca.key").write_text("damaged")
+    assert "ca.key" in init(status=FAILED)
+    assert (folder / "etc/ca.key").read_text() == "damaged"
+
+
+def test_join_swaps_the_operators_token_for_the_hosts(service, name, folder):
+    join = ["join", "--config-dir", folder, "--host", name]
+    service(*join)
+    before = contents(folder)
+    assert before["agent.token"] != service.variables["BERTH_TOKEN_FILE"].read_text()
+    assert stat.S_IMODE((folder / "agent.token").stat().st_mode) == 0o600
+    assert f"\nhost = {name}\n" in before["agent.conf"]
+    service(*join)
+    assert contents(folder) == before
+    [token] = service.json("token", "list", "--host", name)
+
+    service("token", "revoke", token["id"], "--host", name)
+    service(*join)
+    assert contents(folder)["agent.token"] != before["agent.token"]
+    assert "--force" in service.fails(CONFLICT, *join[:-1], "other")
+    assert "other" not in service.names("host", "list")
+
+
+def test_join_takes_only_a_token_that_works(ctl, name, folder):
+    ctl("host", "add", name)
+    token = ctl.json("token", "create", "--host", name)["token"]
+    join = ["join", "--config-dir", folder, "--host"]
+    assert "neither the operator's nor" in ctl.holding(token).fails(REFUSED, *join, "other")
+    ctl.holding(ctl.json("token", "create")["token"]).fails(REFUSED, *join, name)
+    ctl.fails(UNREACHABLE, "--api", f"unix:{folder}/none", *join, name)
+    assert contents(folder) == {}
+    ctl.holding(token)(*join, name)
+    assert contents(folder)["agent.token"] == token + "\n"

@@ -1,0 +1,201 @@
+"""The life of one machine that is server and compute host, from installing to purging. The tests
+build on each other."""
+
+import contextlib
+import json
+import pathlib
+import re
+import shutil
+import tempfile
+
+import pytest
+
+from harness import kernel
+from packages.machine import HERE, SHARED, Machine
+
+NAMES = ["berth-cli", "berth-server", "berth-host"]
+UNITS = ["berth-api", "berth-blockd", "berth-agent"]
+INSTALL = "dpkg -i " + " ".join(f"{SHARED}/{name}.deb" for name in NAMES)
+CTL = "berthctl --tenant acme"
+INIT = "berthctl init --rdma 192.0.2.1"
+JOIN = "berthctl join --api https://192.0.2.1:7420 --ca-file /etc/berth/ca.crt"
+READS = "awk '{print $1}' /sys/block/$(basename $(realpath $(findmnt -no SOURCE /data)))/stat"
+
+
+@pytest.fixture(scope="module")
+def guest(packages):
+    with tempfile.TemporaryDirectory(prefix="berth-") as name:
+        for package in NAMES:
+            shutil.copy(packages[package], f"{name}/{package}.deb")
+        machine = Machine(pathlib.Path(name))
+        yield machine
+        machine.power_off()
+
+
+@pytest.fixture
+def machine(guest, request):
+    failures = request.session.testsfailed
+    yield guest
+    if request.session.testsfailed > failures:
+        print(guest("journalctl -n 80; systemctl --failed"))
+
+
+def attach(machine, name):
+    volume = json.loads(machine(f"{CTL} volume create {name} --size 256MiB --json"))
+    link = f"/dev/disk/by-id/berth-{volume['id']}"
+    machine(f"{CTL} volume attach {name} >/dev/null; udevadm wait --timeout 120 {link}")
+    return link
+
+
+@contextlib.contextmanager
+def verified_load(machine):
+    def await_verification():
+        machine.wait_for(f"! systemctl -q is-active load || (($({READS}) > {machine(READS)} + 128))")
+
+    fio = kernel.verify_command("/data/load", "--bs=16k", "--size=4M", "--time_based", "--rate_iops=40",
+                                "--runtime=1h", "--verify_backlog=64", "--serialize_overlap=1",
+                                "--aux-path=/run", "--trigger-file=/run/stop")
+    machine("fallocate -l 4M /data/load; systemd-run --unit load "
+            f"-p StandardOutput=truncate:/run/load {' '.join(map(str, fio))}")
+    await_verification()
+    try:
+        yield
+        await_verification()
+        machine("systemctl is-active load")
+    finally:
+        machine("touch /run/stop")
+        machine.wait_for("! systemctl -q is-active load")
+    assert "err= 0" in machine("cat /run/load")
+    machine("! systemctl -q is-failed load && mountpoint /data")
+
+
+def test_installing_starts_nothing(machine):
+    machine(INSTALL)
+    assert [machine.property(unit, "ActiveState") for unit in UNITS] == ["inactive"] * 3
+    assert "berthctl init" in machine("berthctl doctor")
+
+
+def test_one_command_sets_up_the_server_and_one_the_host(machine):
+    machine("mkfs.xfs -q /dev/vdb; echo '/dev/vdb /srv/berth xfs defaults 0 0' >>/etc/fstab;"
+            "systemctl daemon-reload; mount --mkdir /srv/berth")
+    assert "Berth is serving" in machine(INIT)
+    machine(f"{JOIN}; berthctl tenant create acme")
+    link = attach(machine, "data")
+    machine(f"mkfs.ext4 -q {link}; echo '{link} /data ext4 _netdev,nofail 0 2' >>/etc/fstab;"
+            "systemctl daemon-reload; systemctl start data.mount; echo precious >/data/file; sync")
+    findings = json.loads(machine("berthctl doctor --json"))["findings"]
+    assert [each for each in findings if each["result"] != "ok"] == []
+    assert {"api", "gid", "io_uring", "link", "lvm", "memlock", "module", "mtu", "o_direct",
+            "reflinks", "udev"} <= {each["check"] for each in findings}
+    assert machine.property("berth-agent", "StatusText").startswith("Volumes: 1 (0 in an outage")
+    assert '"192.0.2.1:' in machine("berthctl audit --json")
+
+
+def test_the_servers_are_confined(machine):
+    assert machine("systemd-analyze verify --man=no berth-api.socket berth-soft-roce@eth0.service "
+                   + " ".join(f"{unit}.service" for unit in UNITS)) == ""
+    for unit in UNITS[:2]:
+        print(machine(f"systemd-analyze security --threshold=20 {unit} | tail -1"))
+        pid = machine.property(unit, "MainPID")
+        assert machine(f"stat -c %U /proc/{pid}/") == unit
+        assert re.search(r"^CapPrm:\s+0+$", machine(f"cat /proc/{pid}/status"), re.MULTILINE)
+        machine.fails(f"runuser -u {unit} -- cat /etc/berth/tls.key")
+    for path in ("/var/lib/berth/node", "/srv/berth"):
+        machine.fails(f"runuser -u berth-api -G berth-blockd -g berth-api -- ls {path}")
+
+
+def test_what_a_tenant_writes_changes_nothing_on_the_host(machine):
+    uuid = machine("blkid -o value -s UUID /dev/vdb")
+    twin, physical = attach(machine, "twin"), attach(machine, "physical")
+    machine(f"""mkfs.ext4 -q -U {uuid} -L theirs {twin}
+        truncate -s 64M /run/image; loop=$(losetup --find --show /run/image)
+        vgcreate theirs $loop; lvcreate -an -Zn -L 8M theirs; losetup -d $loop
+        dd if=/run/image of={physical} bs=1M count=2 conv=fsync
+        udevadm trigger --settle --subsystem-match=block --action=add""")
+    assert machine(f"realpath /dev/disk/by-uuid/{uuid}") == "/dev/vdb"
+    assert "theirs" not in machine("vgs; dmsetup ls; ls -R /dev/disk")
+    assert "theirs" in machine("vgs --config 'devices/global_filter=[\"a|.*|\"]' --devices " + physical)
+
+
+def test_reinstalling_under_load_gives_no_error(machine):
+    before = [machine.property(unit, "MainPID") for unit in UNITS]
+    with verified_load(machine):
+        machine(INSTALL)
+        machine(f"{CTL} volume resize data --size 300MiB")
+        machine.wait_for("(($(blockdev --getsize64 $(findmnt -no SOURCE /data)) == 300 << 20))")
+    assert not {"0", *before} & {machine.property(unit, "MainPID") for unit in UNITS}
+
+
+def test_hung_daemons_are_restarted_by_the_watchdog(machine):
+    machine("mkdir /run/systemd/system/berth-.service.d -p; printf '[Service]\\nWatchdogSec=20s' "
+            ">/run/systemd/system/berth-.service.d/quick.conf; systemctl daemon-reload;"
+            f"systemctl restart {' '.join(UNITS)}")
+    api, node, agent = (machine.property(unit, "MainPID") for unit in UNITS)
+    shutil.copytree(HERE.parent / "harness", machine.folder / "harness")
+    with verified_load(machine):
+        machine(f"""kill -STOP {api} {agent}; cd {SHARED}; systemd-run -d /usr/bin/python3 -Bc '
+import os; from harness import supervisor
+with supervisor.stuck_thread({node}, "berth-worker"): os.waitpid(-1, supervisor.WAIT_FOR_THREADS)'""")
+        for unit in UNITS:
+            machine.wait_for(f"(($(systemctl show --value -p NRestarts {unit}))) && systemctl is-active {unit}")
+    journal = machine("journalctl -u 'berth-*'")
+    assert "a worker is stuck" in journal and journal.count("Watchdog timeout") == 3
+    machine("rm -r /run/systemd/system/berth-.service.d; systemctl daemon-reload")
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_bad_config_fails_a_start_but_no_running_daemon(machine, unit):
+    config = f"/etc/berth/{unit.removeprefix('berth-')}.conf"
+    pid = machine.property(unit, "MainPID")
+    machine(f"systemctl reload {unit}; sed -i '1i log_level = loud' {config}")
+    machine.fails(f"systemctl reload {unit}")
+    machine(f"kill -HUP {pid}")
+    machine.wait_for(f"journalctl -u {unit} -g 'keeping the old settings: {config}:1: log_level'")
+    assert machine.property(unit, "MainPID") == pid
+
+    machine.fails(f"systemctl restart {unit}")
+    machine.wait_for(f"journalctl -u {unit} -n 8 -o cat | grep \"^{config}:1: log_level: 'loud'\"")
+    machine(f"sed -i 1d {config}; systemctl reset-failed; systemctl restart {unit}")
+
+
+def test_a_request_starts_the_api_but_never_in_plain_http(machine):
+    machine("systemctl stop berth-api.service; berthctl tenant list")
+    assert "plain HTTP" in machine("""cp /etc/berth/api.conf /run; sed -i /^tls_/d /etc/berth/api.conf
+        ! systemctl restart berth-api; cp /run/api.conf /etc/berth; systemctl reset-failed
+        systemctl restart berth-api; journalctl -u berth-api -p err -n 3""")
+
+
+def test_the_operators_token_is_replaced_and_a_backup_restored_as_the_guide_says(machine):
+    machine("mv /etc/berth/admin.token /run/old; berthctl init; berthctl tenant list")
+    machine.fails("berthctl tenant list --token-file /run/old")
+    machine("""berthctl backup create --file berth.backup
+        systemctl stop berth-api.socket berth-api.service
+        install -o berth-api -m 600 berth.backup /var/lib/berth/api/
+        runuser -u berth-api -- berth-api --restore /var/lib/berth/api/berth.backup
+        systemctl start berth-api; berthctl backup adopt --keep-tokens; berthctl check""")
+
+
+def test_after_a_reboot_the_mount_is_back(machine):
+    machine("echo unsynced >/data/last")
+    machine.reboot()
+    machine.wait_for("mountpoint /data")
+    assert machine("cat /data/file /data/last") == "precious\nunsynced"
+    order = ["Unmounted data.mount", "Stopping berth-agent", "Stopping berth-blockd"]
+    assert re.findall("|".join(order), machine("journalctl -b -1 -o cat _PID=1"))[-3:] == order
+    order = ["Started berth-agent", "Mounted data.mount"]
+    assert re.findall("|".join(order), machine("journalctl -b -o cat _PID=1")) == order
+
+
+def test_soft_roce_is_set_up_by_a_unit(machine):
+    machine("ip link add my-link up type dummy; systemctl enable --now berth-soft-roce@my-link;"
+            "systemctl restart berth-soft-roce@my-link")
+    assert "ip link set my-link mtu 9000" in machine("berthctl doctor server")
+
+
+def test_purging_keeps_the_data(machine):
+    machine(f"systemctl stop data.mount; dpkg --purge {' '.join(NAMES)}")
+    machine.fails("pgrep ^berth- || command -v berthctl")
+    machine(INSTALL)
+    machine.wait_for("mountpoint /data || mount /data")
+    assert machine("cat /data/file") == "precious"
+    assert "data" in machine(f"{CTL} volume list")
