@@ -19,8 +19,7 @@ static int start_one(struct api *api, const struct listen_address *address,
                          place);
     int r = http_server_start(&config, server, error);
     if (r == 0)
-        log_info("listening on %s%s%s%s", address->socket_path ? "unix:" : "", place,
-                 address->inherited_fd ? " (from systemd)" : "",
+        log_info("listening on %s%s%s", address->socket_path ? "unix:" : "", place,
                  config.has_tls ? " with HTTPS" : "");
     return r;
 }

@@ -39,9 +39,7 @@ static int open_state(struct api *api, const char *catalog_path, struct error *e
     api->node.catalog = &api->catalog;
     snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
     snprintf(token_file, sizeof(token_file), "%s/admin.token", options->state_dir);
-    int r = api_program.load_files(options, error);
-    if (r == 0)
-        r = catalog_open(&api->catalog, catalog_path, error);
+    int r = catalog_open(&api->catalog, catalog_path, error);
     if (r < 0)
         return r;
     return tokens_set_up_operator(&api->catalog, options->admin_token_file ?: token_file, error);

@@ -4,7 +4,7 @@ add_library(berth_cli STATIC
   snapshot.c table.c tenant.c tenant_reports.c terminal.c token.c top.c volume.c whole_file.c
   doctor/api.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c doctor/system.c
   image/export.c image/import.c image/source.c image/transfer.c
-  setup/authority.c setup/files.c setup/init.c setup/join.c setup/lvm.c)
+  setup/authority.c setup/config_draft.c setup/files.c setup/init.c setup/join.c setup/lvm.c)
 target_link_libraries(berth_cli PUBLIC berth_config berth_host
                                 PRIVATE berth_auth PkgConfig::gnutls PkgConfig::libsystemd)
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "common/id.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
@@ -13,7 +14,6 @@
 
 enum {
     FILE_SIZE = 4096,
-    SECRET_DIGITS = 32,
 };
 
 int client_token_parse(char token[CLIENT_TOKEN_SIZE], const char *text, const char *origin,
@@ -35,20 +35,13 @@ int client_token_parse(char token[CLIENT_TOKEN_SIZE], const char *text, const ch
     return 0;
 }
 
-static bool looks_like_token(const char *name)
-{
-    const char *start = strstr(name, "berth_");
-
-    return start && strspn(start + strlen("berth_"), "0123456789abcdef") >= SECRET_DIGITS;
-}
-
 int client_token_read(char token[CLIENT_TOKEN_SIZE], const char *path, struct error *error)
 {
     char text[FILE_SIZE], origin[sizeof(error->text) / 2];
     ssize_t length = read_small_file(path, text, sizeof(text));
 
     snprintf(origin, sizeof(origin), "the token file %s", path);
-    if (length < 0 && looks_like_token(path))
+    if (length < 0 && text_holds_token(path))
         return error_set(
             error, -EINVAL,
             "the token file is given as a token; write that into a file, and name the file");

@@ -7,6 +7,7 @@
 
 #include "common/configuration_help.h"
 #include "common/file.h"
+#include "common/id.h"
 #include "common/log.h"
 
 enum {
@@ -172,6 +173,9 @@ static int take_value(struct configuration *config, const struct setting_value *
     const struct setting *setting = value->setting;
     char key[SETTING_KEY_SIZE];
 
+    if (text_holds_token(value->text))
+        return error_set(error, -EINVAL,
+                         "this is a token; write it into a file, and name the file");
     if (setting->repeats && count >= setting->repeats)
         return error_set(error, -EINVAL, "there can be at most %u", setting->repeats);
     if (!setting->partner || configuration_has(config, setting->partner))
@@ -250,12 +254,13 @@ int configuration_read(struct configuration *config, const struct program *progr
     if (r != 0)
         return r;
     log_set_threshold(config->log_level);
-    if (!configuration_has(config, "check-config"))
-        return 0;
-    r = load_files(config, error);
-    if (r == 0)
-        printf("%s is valid\n", config->path ?: "the command line");
-    return r ?: 1;
+    bool only_checks = configuration_has(config, "check-config");
+    if (only_checks || !have_any(config, SETTING_ACTION))
+        r = load_files(config, error);
+    if (r < 0 || !only_checks)
+        return r;
+    printf("%s is valid\n", config->path ?: "the command line");
+    return 1;
 }
 
 static bool differ(const struct configuration *old, const struct configuration *new,

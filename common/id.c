@@ -48,3 +48,16 @@ bool id_is_valid(const char *text, const char *kind)
         return false;
     return hex_decode(bits, sizeof(bits), text + KIND_LENGTH + 1) == 0;
 }
+
+bool text_holds_token(const char *text)
+{
+    enum {
+        SECRET_DIGITS = 32
+    };
+
+    for (const char *start = text; (start = strstr(start, "berth_")); start++) {
+        if (strspn(start + strlen("berth_"), "0123456789abcdef") >= SECRET_DIGITS)
+            return true;
+    }
+    return false;
+}

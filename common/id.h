@@ -12,5 +12,8 @@ void random_bytes(void *buffer, size_t count);
 
 void id_generate(char id[ID_SIZE], const char *kind);
 
+/* Whether an API token is part of the text, which then must not be quoted. */
+bool text_holds_token(const char *text);
+
 /* A NULL kind matches any. */
 bool id_is_valid(const char *text, const char *kind);

@@ -25,7 +25,7 @@ static int inherit(int fd, struct listen_address *address, struct error *error)
 
     *address = (struct listen_address){.inherited_fd = fd};
     if (sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) > 0)
-        address->socket_path = "";
+        address->socket_path = "(from systemd)";
     else if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0 ||
              getsockname(fd, &address->endpoint.any, &length) < 0)
         return error_set(

@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "host/dm.h"
 #include "host/module.h"
+#include "host/sysfs.h"
 
 /* deploy/host/ has the same. */
 #define UUID_PREFIX "BERTH-"
@@ -106,7 +107,16 @@ static int create(const char *attachment_id, const char *volume_id, struct error
                ?: explain(dm_run(&call, DM_DEV_CREATE), "make", error);
 }
 
-/* In its default mode it would call the nbd driver, which sleeps, where nothing may sleep. */
+/* In its default mode, dm-multipath would call the nbd driver, which sleeps, where nothing may
+ * sleep. In the other, the kernel warns when the path merges a read ahead with a plain read. */
+static const char *prepare_queue_mode(const struct disk *path)
+{
+    if (strncmp(basename(path->node), "nbd", strlen("nbd")) != 0)
+        return "mq";
+    sysfs_write(path->sysfs, "queue/nomerges", "2");
+    return "bio";
+}
+
 static int load_table(const char *attachment_id, const struct disk *path, dev_t number,
                       uint64_t bytes, bool queues)
 {
@@ -117,8 +127,9 @@ static int load_table(const char *attachment_id, const struct disk *path, dev_t 
     call.target.spec =
         (struct dm_target_spec){.length = bytes / DISK_SECTOR_BYTES, .target_type = "multipath"};
     snprintf(call.target.parameters, sizeof(call.target.parameters),
-             "%s queue_mode bio 0 1 1 round-robin 0 1 1 %u:%u 1",
-             queues ? "3 queue_if_no_path" : "2", major(number), minor(number));
+             "%s queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
+             queues ? "3 queue_if_no_path" : "2", prepare_queue_mode(path), major(number),
+             minor(number));
     return dm_run(&call, DM_TABLE_LOAD);
 }
 

@@ -33,7 +33,15 @@ void check_memlock(struct examination *exam);
 void check_io_uring(struct examination *exam);
 void check_unit(struct examination *exam, const char *unit);
 
-/* pool.c. Takes the value of a `pool` key. */
+/* pool.c */
+#define CHOOSE_ANOTHER_POOL                                                                        \
+    "put the pool outside /home, /root, /usr, /etc, /boot, /tmp and /var/tmp"
+#define MOVE_POOL "stop berth-blockd, move the pool's files to that, and mount it in their place"
+
+/* Whether the sandbox of the node's unit keeps it from writing there. */
+bool is_closed_to_node(const char *directory);
+
+/* Takes the value of a `pool` key. */
 void check_pool(struct examination *exam, const char *setting);
 
 /* api.c */

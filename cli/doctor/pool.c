@@ -11,7 +11,36 @@
 #include "common/file.h"
 #include "common/pages.h"
 
-#define USE_XFS "put the pool on XFS, made with `mkfs.xfs -m reflink=1`"
+#define NODE_SOCKET "/run/berth-blockd/node.sock"
+#define USE_XFS "make a filesystem with `mkfs.xfs -m reflink=1`, " MOVE_POOL
+
+bool is_closed_to_node(const char *directory)
+{
+    AUTO(free_text) char *resolved = realpath(directory, NULL);
+    const char *path = resolved ?: directory;
+
+    for (const char *const *top =
+             LIST("/home", "/root", "/usr", "/etc", "/boot", "/tmp", "/var/tmp");
+         *top; top++) {
+        size_t length = strlen(*top);
+        if (strncmp(path, *top, length) == 0 && (!path[length] || path[length] == '/'))
+            return true;
+    }
+    return false;
+}
+
+/* A running node has marked each of its pools, and goes on using one that is mounted over. */
+static void check_marker(struct examination *exam, const char *directory)
+{
+    char marker[PATH_MAX];
+
+    if (access(NODE_SOCKET, F_OK) == 0 && path_join(marker, directory, "berth-pool") == 0 &&
+        access(marker, F_OK) < 0 && errno == ENOENT)
+        report(exam, VERDICT_FAILURE, "pool",
+               "if the pool is new, restart berth-blockd; if a filesystem was mounted over it, "
+               "unmount that, " MOVE_POOL,
+               "%s is not a directory that berth-blockd is using", directory);
+}
 
 static void check_owner(struct examination *exam, const char *directory)
 {
@@ -62,8 +91,13 @@ void check_pool(struct examination *exam, const char *setting)
 
     if (!directory)
         return;
-    if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0)
+    if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0) {
+        if (is_closed_to_node(directory))
+            report(exam, VERDICT_FAILURE, "pool", CHOOSE_ANOTHER_POOL,
+                   "%s is closed to berth-blockd", directory);
         check_owner(exam, directory);
+        check_marker(exam, directory);
+    }
     AUTO(close_fd) int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd >= 0)
         check_features(exam, directory, fd);

@@ -9,7 +9,8 @@ extern const char template_agent[], template_api[], template_berthctl[], templat
     template_lvm[];
 
 enum {
-    SETUP_TEXT_SIZE = 64 * 1024
+    SETUP_NAME_SIZE = 64,
+    SETUP_TEXT_SIZE = 64 * 1024,
 };
 
 struct setup {
@@ -33,20 +34,8 @@ int setup_read(const struct setup *setup, const char *name, char text[SETUP_TEXT
 /* Does nothing if the file has that text already. */
 int setup_write(struct setup *setup, const char *name, const char *text, mode_t mode);
 
-/* The values take the place of the template's line for that key. */
-struct replacement {
-    const char *key;           /* NULL ends a list */
-    const char *const *values; /* ends with NULL; if it is empty, the line stays */
-};
-
-int setup_render(const struct setup *setup, char text[SETUP_TEXT_SIZE], const char *template,
-                 const struct replacement *replacements);
-
-/* Fails with -EEXIST if the file has another text and may not be replaced. */
-int setup_check_free(const struct setup *setup, const char *name, const char *text);
-
-/* Has the daemon check it first. A file that it replaces stays as NAME.old. */
-int setup_write_config(struct setup *setup, const char *name, const char *text, const char *daemon);
+/* Turns a negative result into an error about that file. */
+int setup_explain(const struct setup *setup, int result, const char *action, const char *name);
 
 /* Enables and starts the unit, where systemd runs. Returns 1 if it has. */
 int setup_start(const struct setup *setup, const char *unit, bool restart);

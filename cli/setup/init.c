@@ -7,6 +7,7 @@
 #include "auth/token.h"
 #include "cli/doctor/checks.h"
 #include "cli/setup/authority.h"
+#include "cli/setup/config_draft.h"
 #include "cli/terminal.h"
 #include "common/file.h"
 
@@ -29,14 +30,27 @@ static bool holds_other_files(const char *directory)
     return has_others && !has_marker;
 }
 
-static int check_pool_directory(const char *directory, struct error *error)
+static int check_pool_directory(const struct setup *setup, const char *directory)
 {
+    struct error *error = setup->error;
+
     if (*directory != '/' || strchr(directory, ','))
         return error_set(error, -EINVAL, "--pool-dir takes a full path without a comma");
+    if (setup->is_live && is_closed_to_node(directory))
+        return error_set(error, -EINVAL, "%s is closed to " NODE_USER "; " CHOOSE_ANOTHER_POOL,
+                         directory);
     if (holds_other_files(directory))
         return error_set(error, -EEXIST, "%s holds other files; give --pool-dir an empty directory",
                          directory);
     return 0;
+}
+
+static void warn_if_unmounted(const char *directory)
+{
+    struct stat root, pool;
+
+    if (stat("/", &root) == 0 && stat(directory, &pool) == 0 && root.st_dev == pool.st_dev)
+        terminal_note("%s is on the root filesystem; to give it its own, " MOVE_POOL, directory);
 }
 
 static int hand_over_pool(const char *directory, struct error *error)
@@ -48,6 +62,8 @@ static int hand_over_pool(const char *directory, struct error *error)
     int r = make_directories(directory, 0755);
     if (r == 0 && (chown(directory, user->pw_uid, user->pw_gid) < 0 || chmod(directory, 0700) < 0))
         r = -errno;
+    if (r == 0)
+        warn_if_unmounted(directory);
     return r < 0 ? error_set(error, -EIO, "cannot give %s to " NODE_USER ": %s", directory,
                              strerror(-r))
                  : 0;
@@ -55,28 +71,28 @@ static int hand_over_pool(const char *directory, struct error *error)
 
 static int configure_node(struct setup *setup, const struct command_line *line)
 {
-    const char *directory = option_value(line, OPTION_POOL_DIR) ?: DEFAULT_POOL_DIRECTORY;
     const char *const *rdma = line->values[OPTION_RDMA], *const *nbd = line->values[OPTION_NBD];
-    bool is_chosen = *rdma || *nbd, has_rdma = has_rdma_device();
-    char pool[SETUP_TEXT_SIZE], text[SETUP_TEXT_SIZE];
+    bool is_new = !setup_has(setup, "blockd.conf"), has_rdma = has_rdma_device();
+    bool chooses_listener = is_new && !*rdma && !*nbd;
+    const char *directory =
+        option_value(line, OPTION_POOL_DIR) ?: (is_new ? DEFAULT_POOL_DIRECTORY : NULL);
+    char pool[SETUP_TEXT_SIZE];
     const struct replacement replacements[] = {
-        {"pool", LIST(pool)},
-        {"rdma", !is_chosen && has_rdma ? LIST("0.0.0.0") : rdma},
-        {"nbd", !is_chosen && !has_rdma ? LIST("127.0.0.1") : nbd},
+        {"pool", LIST(directory ? pool : NULL), "default="},
+        {"rdma", .values = chooses_listener && has_rdma ? LIST("0.0.0.0") : rdma},
+        {"nbd", .values = chooses_listener && !has_rdma ? LIST("127.0.0.1") : nbd},
         {0},
     };
+    struct config_draft draft;
 
-    if (setup_has(setup, "blockd.conf") && !is_chosen && !option_value(line, OPTION_POOL_DIR))
-        return 0;
-    if (!is_chosen && !has_rdma)
+    if (chooses_listener && !has_rdma)
         terminal_note(
             "there is no RDMA device, so it serves NBD on this machine; see `berthctl doctor`");
-    snprintf(pool, sizeof(pool), "default=%s", directory);
-    return check_pool_directory(directory, setup->error)
-        ?: setup_render(setup, text, template_blockd, replacements)
-        ?: setup_check_free(setup, "blockd.conf", text)
-        ?: (setup->is_live ? hand_over_pool(directory, setup->error) : 0)
-        ?: setup_write_config(setup, "blockd.conf", text, "berth-blockd");
+    snprintf(pool, sizeof(pool), "default=%s", directory ?: "");
+    return (directory ? check_pool_directory(setup, directory) : 0)
+        ?: config_draft_make(&draft, setup, "blockd.conf", template_blockd, replacements)
+        ?: (directory && setup->is_live ? hand_over_pool(directory, setup->error) : 0)
+        ?: config_draft_write(&draft, setup, "berth-blockd");
 }
 
 static int provide_token(struct setup *setup)
@@ -92,12 +108,14 @@ static int provide_token(struct setup *setup)
 
 static int configure_api(struct setup *setup, const struct command_line *line)
 {
+    struct config_draft api;
     int r = authority_provide(setup, line->values[OPTION_SERVER_NAME]) ?: provide_token(setup);
 
     if (r == 0 && !setup_has(setup, "berthctl.conf"))
         r = setup_write(setup, "berthctl.conf", template_berthctl, 0644);
     if (r == 0 && !setup_has(setup, "api.conf"))
-        r = setup_write_config(setup, "api.conf", template_api, "berth-api");
+        r = config_draft_make(&api, setup, "api.conf", template_api, &(struct replacement){0})
+                ?: config_draft_write(&api, setup, "berth-api");
     return r;
 }
 
@@ -130,7 +148,7 @@ static const struct command command = {
         "It writes the config files, the operator's token, and a certificate with its keys.\n"
         "Without --rdma or --nbd, it serves on every IPv4 address that has an RDMA device.\n"
         "Run again, it keeps what is there, and renews a certificate that ends within 90 days.\n"
-        "With --force, the options replace those in blockd.conf, whose other edits are lost.",
+        "With --force, the options that are given replace their keys in blockd.conf.",
     .optional = WITH(POOL_DIR) | WITH(RDMA) | WITH(NBD) | WITH(SERVER_NAME) | WITH(CONFIG_DIR) |
                 WITH(FORCE),
     .offline = true,

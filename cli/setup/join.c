@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/request.h"
+#include "cli/setup/config_draft.h"
 #include "cli/setup/lvm.h"
 #include "cli/terminal.h"
 #include "common/file.h"
@@ -15,7 +16,7 @@ static int check_hosts_token(const struct client *client, const char *host,
     int r =
         client_call(client, "GET", CLIENT_PATH("hosts", host, "attachments"), NULL, NULL, error);
 
-    if (r == -ENOENT || client_error_is(error, "forbidden"))
+    if (r == -ENOENT || (r < 0 && client_error_is(error, "forbidden")))
         return client_fail(error, -EACCES,
                            "the token is neither the operator's nor that of the host %s", host);
     return MIN(r, 0);
@@ -37,9 +38,14 @@ static int issue_token(struct invocation *call, const char *host, char token[CLI
     int r = client_call(&call->client, "POST", CLIENT_PATH("hosts", host, "tokens"), body, &reply,
                         &call->error);
 
-    return r < 0 ? r
-                 : client_token_parse(token, json_text(reply, "token"), "the API's answer",
-                                      &call->error.message);
+    if (r < 0)
+        return r;
+    const char *end = json_string_value(json_object_get(reply, "expires_at"));
+    if (end)
+        terminal_note(
+            "the host's token expires at %s; renew it before with `berthctl join --force`", end);
+    return client_token_parse(token, json_text(reply, "token"), "the API's answer",
+                              &call->error.message);
 }
 
 /* The operator's token is never stored on a host. */
@@ -54,7 +60,8 @@ static int provide_token(struct setup *setup, struct invocation *call, const cha
     if (r == -ENOENT)
         r = client_call(&call->client, "POST", CLIENT_PATH("hosts"), body, NULL, &call->error);
     if (r >= 0) {
-        r = has_good_token(setup, call, host, token) ? 0 : issue_token(call, host, token);
+        bool keeps = !setup->may_replace && has_good_token(setup, call, host, token);
+        r = keeps ? 0 : issue_token(call, host, token);
     } else if (client_error_is(&call->error, "forbidden")) {
         r = check_hosts_token(&call->client, host, &call->error);
         memcpy(token, call->token, sizeof(token));
@@ -73,29 +80,31 @@ static int copy_authority(struct setup *setup, const char *ca_file)
     if (length < 0)
         return error_set(setup->error, -EINVAL, "cannot copy the CA file %s: %s", ca_file,
                          strerror(-length));
+    if (ca_file && strstr(text, "PRIVATE KEY"))
+        return error_set(setup->error, -EINVAL,
+                         "%s holds a private key; give --ca-file the certificate alone", ca_file);
     return ca_file ? setup_write(setup, CA_NAME, text, 0644) : 0;
 }
 
 static int configure(struct setup *setup, struct invocation *call, const char *host)
 {
-    char agent[SETUP_TEXT_SIZE], berthctl[SETUP_TEXT_SIZE];
     const struct replacement replacements[] = {
-        {"api", LIST(call->client.server)},
-        {"token_file", LIST(TOKEN_NAME)},
-        {"ca_file", LIST(call->client.ca_file ? CA_NAME : NULL)},
-        {"host", LIST(host)},
+        {"api", .values = LIST(call->client.server)},
+        {"token_file", .values = LIST(TOKEN_NAME)},
+        {"ca_file", .values = LIST(call->client.ca_file ? CA_NAME : NULL)},
+        {"host", .values = LIST(host)},
         {0},
     };
-    int r = setup_render(setup, agent, template_agent, replacements)
-        ?: setup_render(setup, berthctl, template_berthctl, replacements)
-        ?: setup_check_free(setup, "agent.conf", agent)
+    struct config_draft draft;
+    int r = config_draft_make(&draft, setup, "agent.conf", template_agent, replacements)
         ?: provide_token(setup, call, host)
         ?: copy_authority(setup, call->client.ca_file)
-        ?: setup_write_config(setup, "agent.conf", agent, "berth-agent");
+        ?: config_draft_write(&draft, setup, "berth-agent");
 
-    if (r == 0 && !setup_has(setup, "berthctl.conf"))
-        r = setup_write(setup, "berthctl.conf", berthctl, 0644);
-    return r;
+    if (r < 0 || setup_has(setup, "berthctl.conf"))
+        return r;
+    return config_draft_make(&draft, setup, "berthctl.conf", template_berthctl, replacements)
+               ?: setup_write(setup, draft.name, draft.text, 0644);
 }
 
 static int join(struct invocation *call)
@@ -121,7 +130,7 @@ static const struct command command = {
     .details =
         "It takes the host's token. Given the operator's, it registers the host and stores a\n"
         "new token of the host's own. It also hides volumes from this machine's LVM.\n"
-        "With --force, it replaces an agent.conf that has other settings.",
+        "With --force, it takes a new token, and replaces settings in agent.conf that differ.",
     .optional = WITH(HOST) | WITH(CONFIG_DIR) | WITH(FORCE),
     .run = join,
 };

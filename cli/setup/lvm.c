@@ -16,9 +16,18 @@ enum lvm_filter lvm_read_filter(void)
         return LVM_ABSENT;
     if (status > 0)
         return LVM_UNFILTERED;
-    return strstr(output, "r|^/dev/rnbd|") && strstr(output, "r|^/dev/mapper/berth-|")
-               ? LVM_FILTERED
-               : LVM_FILTERED_OTHERWISE;
+    /* The first pattern that matches decides, so none counts after one that accepts. */
+    char *accepting = strstr(output, "\"a");
+    if (accepting)
+        *accepting = '\0';
+    for (const char *const *name = LIST("rnbd", "nbd", "mapper/berth-", "disk/by-id/berth-"); *name;
+         name++) {
+        char pattern[64];
+        snprintf(pattern, sizeof(pattern), "\"r|^/dev/%s|\"", *name);
+        if (!strstr(output, pattern))
+            return LVM_FILTERED_OTHERWISE;
+    }
+    return LVM_FILTERED;
 }
 
 int lvm_add_filter(struct error *error)

@@ -9,13 +9,11 @@ enum {
 };
 
 /* The lock is held until the process ends. */
-static int take_host(const struct options *options, struct error *error)
+static int take_host(struct error *error)
 {
-    int r = agent_program.load_files(options, error);
-
-    if (r == 0 && geteuid() != 0)
+    if (geteuid() != 0)
         return error_set(error, -EPERM, "only root can map devices");
-    return r < 0 ? r : run_state_become_agent(error);
+    return run_state_become_agent(error);
 }
 
 static void take_turn(void *keeper, char status[DAEMON_STATUS_SIZE])
@@ -33,7 +31,7 @@ static int run(void *context, struct error *error)
     gethostname(machine_name, sizeof(machine_name));
     options->host = options->host ?: machine_name;
     daemon_prepare_for_io();
-    int r = take_host(options, error);
+    int r = take_host(error);
     if (r < 0)
         return r;
     keeper_init(&keeper, options);

@@ -1,14 +1,12 @@
 """openapi.yaml and docs/api.md agree with the server."""
 
 import re
-import subprocess
 
 import jsonschema
 import pytest
 
 from api.cloud import VOLUMES
 from api.contract import OPERATIONS, ROOT, SPEC, check
-from harness.daemons import program
 
 MANUAL = (ROOT / "docs/api.md").read_text()
 
@@ -88,9 +86,3 @@ def test_the_code_the_file_and_the_manual_have_the_same_error_codes():
     assert used == set(re.findall(r"^\| ([45]\d\d) \| `(\w+)` \|", MANUAL, re.MULTILINE))
     listed = SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["x-extensible-enum"]
     assert {code for _, code in used} == set(listed)
-
-
-def test_the_manual_has_every_option():
-    usage = subprocess.check_output([program("berth-api"), "--help"], text=True)
-    assert set(re.findall(r"^  (--[a-z-]+)", usage, re.MULTILINE)) == set(
-        re.findall(r"^\| `(--[a-z-]+)", MANUAL, re.MULTILINE))

@@ -84,4 +84,4 @@ def test_a_pair_as_windows_saves_it_works(api, folder):
 def test_a_bad_pair_stops_the_start_with_its_cause(api, folder, damage, words):
     damage(folder / "live.key")
     result = subprocess.run(api.command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
-    assert result.returncode == 1 and words in result.stderr
+    assert result.returncode == 2 and words in result.stderr

@@ -28,7 +28,8 @@ def init(folder):
 
 
 def names_in(certificate):
-    return set(re.findall(r"(?:DNSname|IPAddress): (\S+)", run("certtool", "-i", "--infile", certificate)))
+    text = run("certtool", "-i", "--infile", certificate)
+    return set(re.findall(r"(?:DNSname|IPAddress): (\S+)", text))
 
 
 def test_init_makes_what_the_api_serves_with_and_strict_clients_accept(folder, init):
@@ -37,7 +38,8 @@ def test_init_makes_what_the_api_serves_with_and_strict_clients_accept(folder, i
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in etc.iterdir()}
     assert modes == dict.fromkeys(SECRETS, 0o600) | dict.fromkeys(
         ["api.conf", "berthctl.conf", "blockd.conf", "ca.crt", "tls.crt"], 0o644)
-    assert {"localhost", "127.0.0.1", "berth.example.com", "2001:db8::7"} <= names_in(etc / "tls.crt")
+    assert names_in(etc / "tls.crt") >= {
+        "localhost", "127.0.0.1", "berth.example.com", "2001:db8::7"}
 
     port = free_port()
     with Api(folder, "none", f"127.0.0.1:{port}", ["--config", etc / "api.conf"]):
@@ -63,13 +65,28 @@ def test_init_again_changes_only_what_it_is_asked_to(folder, init):
     assert {"first.example.com", "second.example.com"} <= names_in(folder / "etc/tls.crt")
 
 
+def test_init_keeps_the_operators_edits_and_the_keys_that_it_is_not_given(folder, init):
+    init("--rdma", "192.0.2.1", "--rdma", "192.0.2.2")
+    config = folder / "etc/blockd.conf"
+    edited = config.read_text().replace("rdma = ", " rdma=") + "pool = fast=/fast\r\nworkers = 3"
+    config.write_text(edited)
+    assert "wrote" not in init("--rdma", "192.0.2.1", "--rdma", "192.0.2.2")
+    assert "another rdma" in init("--rdma", "192.0.2.1", status=CONFLICT)
+
+    init("--force", "--rdma", "192.0.2.3")
+    init("--force", pool="/elsewhere")
+    assert re.findall(r"^ *(?:pool|rdma|nbd|workers) ?=.*", config.read_text(), re.MULTILINE) == [
+        "pool = default=/elsewhere", "rdma = 192.0.2.3", "nbd = 127.0.0.1", "pool = fast=/fast",
+        "workers = 3"]
+
+
 def test_init_renews_its_own_certificate_and_no_other(folder, init):
     init()
     etc, template = folder / "etc", folder / "template"
     template.write_text("cn = old\ndns_name = kept.example.com\nexpiration_days = 80\n")
-    run("certtool", "--generate-certificate", "--load-privkey", etc / "tls.key", "--template", template,
+    run("certtool", "--generate-certificate", "--load-privkey", etc / "tls.key",
         "--load-ca-certificate", etc / "ca.crt", "--load-ca-privkey", etc / "ca.key",
-        "--outfile", etc / "tls.crt")
+        "--template", template, "--outfile", etc / "tls.crt")
     assert init().count("wrote") == 1
     assert "kept.example.com" in names_in(etc / "tls.crt")
     year = re.search(r"Not After: .* (\d+)", run("certtool", "-i", "--infile", etc / "tls.crt"))[1]
@@ -116,8 +133,12 @@ def test_join_swaps_the_operators_token_for_the_hosts(service, name, folder):
     [token] = service.json("token", "list", "--host", name)
 
     service("token", "revoke", token["id"], "--host", name)
+    (folder / "agent.conf").write_text(before["agent.conf"] + "queue_limit = 1h\n")
     service(*join)
-    assert contents(folder)["agent.token"] != before["agent.token"]
+    renewed = contents(folder)
+    service(*join, "--force")
+    assert len({each["agent.token"] for each in (before, renewed, contents(folder))}) == 3
+    assert contents(folder)["agent.conf"].endswith("queue_limit = 1h\n")
     assert "--force" in service.fails(CONFLICT, *join[:-1], "other")
     assert "other" not in service.names("host", "list")
 
@@ -132,3 +153,11 @@ def test_join_takes_only_a_token_that_works(ctl, name, folder):
     assert contents(folder) == {}
     ctl.holding(token)(*join, name)
     assert contents(folder)["agent.token"] == token + "\n"
+
+
+def test_join_makes_no_readable_copy_of_a_private_key(service, name, folder):
+    both = folder / "both.pem"
+    both.write_text("".join(path.read_text() for path in certificates.make(folder, "api")))
+    assert "private key" in service.fails(
+        USAGE, "join", "--config-dir", folder / "etc", "--host", name, "--ca-file", both)
+    assert "agent-ca.crt" not in contents(folder / "etc")

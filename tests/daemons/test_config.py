@@ -72,6 +72,8 @@ def test_what_is_missing_or_unsafe(folder):
     assert ":1: api: the token would cross" in check(
         folder, "agent", "api = http://192.0.2.1\ntoken_file = token", status=2)
     assert TOKEN not in check(folder, "agent", f"api = unix:/a\ntoken_file = {TOKEN}", status=2)
+    slip = check(folder, "api", MINIMAL["api"] + f"admin_token_file = {TOKEN}", status=2)
+    assert ":3: admin_token_file: this is a token" in slip and TOKEN not in slip
     assert "--check is not an option" in check(folder, "api", MINIMAL["api"], "--check", status=2)
 
 
@@ -132,7 +134,8 @@ def test_the_template_the_manuals_and_the_help_agree(name):
     options = set(re.findall(r"^  --([a-z-]+)", usage, re.MULTILINE))
     keys = {option.replace("-", "_") for option in options - ACTIONS}
     assert set(re.findall(r"Key in the config file: (\w+)", page.read_text())) == keys
-    assert options - ACTIONS <= set(re.findall(r"--([a-z-]+)", (ROOT / "docs" / DOCS[name]).read_text()))
+    guide = (ROOT / "docs" / DOCS[name]).read_text()
+    assert options - ACTIONS <= set(re.findall(r"--([a-z-]+)", guide))
 
     template = (ROOT / f"deploy/config/{name}.conf").read_text()
     assert set(re.findall(r"^#?(\w+) =", template, re.MULTILINE)) == keys

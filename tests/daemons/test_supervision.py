@@ -66,7 +66,8 @@ def test_a_passed_socket_outlives_the_server(folder, family):
                 assert b" 401 " in waiting.recv(100)
             finally:
                 server.terminate()
-            assert "7420" not in server.communicate(timeout=PATIENCE_SECONDS)[1].split(":")
+            log = server.communicate(timeout=PATIENCE_SECONDS)[1]
+            assert log.count("listening on") == 1
             assert server.returncode == 0
 
 

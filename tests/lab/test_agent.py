@@ -76,6 +76,18 @@ def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder
     kernel.run("e2fsck", "-fn", device.node)
 
 
+@BOTH
+def test_reading_ahead_beside_plain_reads_draws_no_kernel_warning(launch, folder, protocol):
+    """ext4 reads the bitmaps of its groups in both ways at once."""
+    service, agent = launch()
+    _, device = agent.attach(service.volume(size=256 * MIB), protocol=protocol)
+    kernel.run("mkfs.ext4", "-q", device.node)
+    with kernel.mounted(device.node, folder / "mnt") as mount:
+        (mount / "file").write_text("text")
+        os.sync()
+    assert "WARNING" not in kernel.run("dmesg")
+
+
 def test_an_outage_is_hidden_without_the_api_and_from_a_new_agent(launch):
     service, agent = launch()
     _, device = agent.attach(service.volume())

@@ -95,8 +95,14 @@ def test_busy_tags_and_the_keys_of_another_session(scene):
             scene.client.ask("raw", 0, 0, request, 544, *other.ask("key", tag % DEPTH))
             wait_until(lambda: scene.client.stats()[0]["reconnects"] == tag + 1, "a new path")
         scene.volume.set_qos({"iops": {"limit": 1}})
-        for _ in range(4):
-            scene.client.ask("raw", 9, 0, request, 9 * TAG | 544)
-        scene.service.await_log("a chunk that is in use")
+
+        def reuse_a_tag():
+            # The answer to the first of these can make the probe connect anew before the second.
+            scene.round_trip()
+            for _ in range(4):
+                scene.client.ask("raw", 9, 0, request, 9 * TAG | 544)
+            return "a chunk that is in use" in scene.service.blockd.log()
+
+        wait_until(reuse_a_tag, "the refusal")
         assert victim.volume.allocated() == 0
         other.load(device_id, 20)

@@ -37,8 +37,9 @@ def test_the_kernels_client_verifies_and_carries_a_filesystem(service, map_nbd, 
     device = map_nbd()
     assert map_nbd().node == device.node
     kernel.verify(device.node, "--bsrange=512-1m", "--size=16M")
+    kernel.run("blkdiscard", device.node)
+    assert volume.allocated() == 0
     kernel.run("mkfs.ext4", "-q", device.node)
-    assert volume.allocated() < 8 * MIB
     with kernel.mounted(device.node, folder / "mnt") as mount:
         (mount / "file").write_text("over NBD")
         for command in ("unmap", "detach"):

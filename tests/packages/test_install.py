@@ -22,7 +22,7 @@ install() { apt-get install -y -qq --no-install-recommends "$@" >&2; }
 export DEBIAN_FRONTEND=noninteractive
 install /run/packages/*.deb
 berthctl --version
-install linux-headers-6.12-amd64 || echo refused without source
+install linux-headers-6.12-amd64 2>&1 | grep 'apt install linux-source-6.12'
 install linux-source-6.12
 dkms status
 modinfo -F name /lib/modules/*/updates/dkms/rnbd-client.ko*
@@ -46,8 +46,8 @@ def test_apt_installs_all_and_dkms_follows_a_new_kernel(packages, folder):
 
 def test_the_packages_hold_no_kernel_code_and_have_their_manuals(packages):
     def files(name):
-        return {line.split()[-1] for line in kernel.run("dpkg-deb", "-c", packages[name]).splitlines()
-                if line.startswith("-")}
+        lines = kernel.run("dpkg-deb", "-c", packages[name]).splitlines()
+        return {line.split()[-1] for line in lines if line.startswith("-")}
 
     assert {pathlib.Path(name).name for name in files("berth-rnbd-dkms") if "/src/" in name} == {
         "Kbuild", "dkms.conf", "extract-source"}
@@ -84,7 +84,8 @@ def test_cmake_installs_from_a_clone_and_the_example_runs(folder):
     symbols = kernel.run("nm", "-gj", "--defined-only", prefix / "lib/libberth-transport.a").split()
     assert symbols and all(symbol.startswith("rtrs") for symbol in symbols)
     kernel.run("sh", "-c", "cc -Wall -Wextra -Werror $0/share/berth/examples/echo.c -o $0/echo "
-               "$(PKG_CONFIG_PATH=$0/lib/pkgconfig pkg-config --cflags --libs berth-transport)", prefix)
+               "$(PKG_CONFIG_PATH=$0/lib/pkgconfig pkg-config --cflags --libs berth-transport)",
+               prefix)
     assert kernel.run(ROOT / "tests/lab/run", "sh", "-c",
                       "$0 192.0.2.1:4000 & until $0 192.0.2.1:4000 hello 2>&-; do :; done",
                       prefix / "echo") == "hello\n"

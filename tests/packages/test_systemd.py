@@ -50,11 +50,13 @@ def attach(machine, name):
 @contextlib.contextmanager
 def verified_load(machine):
     def await_verification():
-        machine.wait_for(f"! systemctl -q is-active load || (($({READS}) > {machine(READS)} + 128))")
+        target = int(machine(READS)) + 128
+        machine.wait_for(f"! systemctl -q is-active load || (($({READS}) > {target}))")
 
-    fio = kernel.verify_command("/data/load", "--bs=16k", "--size=4M", "--time_based", "--rate_iops=40",
-                                "--runtime=1h", "--verify_backlog=64", "--serialize_overlap=1",
-                                "--aux-path=/run", "--trigger-file=/run/stop")
+    fio = kernel.verify_command(
+        "/data/load", "--bs=16k", "--size=4M", "--time_based", "--rate_iops=40", "--runtime=1h",
+        "--verify_backlog=64", "--serialize_overlap=1", "--aux-path=/run",
+        "--trigger-file=/run/stop")
     machine("fallocate -l 4M /data/load; systemd-run --unit load "
             f"-p StandardOutput=truncate:/run/load {' '.join(map(str, fio))}")
     await_verification()
@@ -109,12 +111,15 @@ def test_what_a_tenant_writes_changes_nothing_on_the_host(machine):
     twin, physical = attach(machine, "twin"), attach(machine, "physical")
     machine(f"""mkfs.ext4 -q -U {uuid} -L theirs {twin}
         truncate -s 64M /run/image; loop=$(losetup --find --show /run/image)
-        vgcreate theirs $loop; lvcreate -an -Zn -L 8M theirs; losetup -d $loop
+        vgcreate theirs $loop; lvcreate -an -Zn -L 8M theirs; udevadm settle
+        while systemctl -q is-active lvm-activate-theirs; do :; done
+        vgchange -an theirs; losetup -d $loop
         dd if=/run/image of={physical} bs=1M count=2 conv=fsync
         udevadm trigger --settle --subsystem-match=block --action=add""")
     assert machine(f"realpath /dev/disk/by-uuid/{uuid}") == "/dev/vdb"
     assert "theirs" not in machine("vgs; dmsetup ls; ls -R /dev/disk")
-    assert "theirs" in machine("vgs --config 'devices/global_filter=[\"a|.*|\"]' --devices " + physical)
+    assert "theirs" in machine(
+        f"vgs --config 'devices/global_filter=[\"a|.*|\"]' --devices {physical}")
 
 
 def test_reinstalling_under_load_gives_no_error(machine):
@@ -133,11 +138,14 @@ def test_hung_daemons_are_restarted_by_the_watchdog(machine):
     api, node, agent = (machine.property(unit, "MainPID") for unit in UNITS)
     shutil.copytree(HERE.parent / "harness", machine.folder / "harness")
     with verified_load(machine):
-        machine(f"""kill -STOP {api} {agent}; cd {SHARED}; systemd-run -d /usr/bin/python3 -Bc '
+        machine(f"""kill -STOP {api} {agent}; cd {SHARED}
+systemd-run --same-dir --collect --description=tracer /usr/bin/python3 -Bc '
 import os; from harness import supervisor
-with supervisor.stuck_thread({node}, "berth-worker"): os.waitpid(-1, supervisor.WAIT_FOR_THREADS)'""")
+with supervisor.stuck_thread({node}, "berth-worker"):
+    os.waitpid(-1, supervisor.WAIT_FOR_THREADS)'""")
         for unit in UNITS:
-            machine.wait_for(f"(($(systemctl show --value -p NRestarts {unit}))) && systemctl is-active {unit}")
+            machine.wait_for(f"(($(systemctl show --value -p NRestarts {unit}))) && "
+                             f"systemctl is-active {unit}")
     journal = machine("journalctl -u 'berth-*'")
     assert "a worker is stuck" in journal and journal.count("Watchdog timeout") == 3
     machine("rm -r /run/systemd/system/berth-.service.d; systemctl daemon-reload")
@@ -147,7 +155,9 @@ with supervisor.stuck_thread({node}, "berth-worker"): os.waitpid(-1, supervisor.
 def test_a_bad_config_fails_a_start_but_no_running_daemon(machine, unit):
     config = f"/etc/berth/{unit.removeprefix('berth-')}.conf"
     pid = machine.property(unit, "MainPID")
-    machine(f"systemctl reload {unit}; sed -i '1i log_level = loud' {config}")
+    machine(f"systemctl reload {unit}")
+    machine.wait_for(f"journalctl -u {unit} -g 'read the settings again'")
+    machine(f"sed -i '1i log_level = loud' {config}")
     machine.fails(f"systemctl reload {unit}")
     machine(f"kill -HUP {pid}")
     machine.wait_for(f"journalctl -u {unit} -g 'keeping the old settings: {config}:1: log_level'")
@@ -160,9 +170,10 @@ def test_a_bad_config_fails_a_start_but_no_running_daemon(machine, unit):
 
 def test_a_request_starts_the_api_but_never_in_plain_http(machine):
     machine("systemctl stop berth-api.service; berthctl tenant list")
-    assert "plain HTTP" in machine("""cp /etc/berth/api.conf /run; sed -i /^tls_/d /etc/berth/api.conf
-        ! systemctl restart berth-api; cp /run/api.conf /etc/berth; systemctl reset-failed
-        systemctl restart berth-api; journalctl -u berth-api -p err -n 3""")
+    machine("cp /etc/berth/api.conf /run; sed -i /^tls_/d /etc/berth/api.conf")
+    machine.fails("systemctl restart berth-api")
+    machine.wait_for("journalctl -u berth-api -p err -g 'plain HTTP'")
+    machine("cp /run/api.conf /etc/berth; systemctl reset-failed; systemctl restart berth-api")
 
 
 def test_the_operators_token_is_replaced_and_a_backup_restored_as_the_guide_says(machine):
@@ -190,6 +201,13 @@ def test_soft_roce_is_set_up_by_a_unit(machine):
     machine("ip link add my-link up type dummy; systemctl enable --now berth-soft-roce@my-link;"
             "systemctl restart berth-soft-roce@my-link")
     assert "ip link set my-link mtu 9000" in machine("berthctl doctor server")
+
+
+def test_a_pool_that_the_node_cannot_reach_is_pointed_out(machine):
+    assert "is closed to" in machine.fails("berthctl init --force --pool-dir /home/pool")
+    machine("mount -t tmpfs -o uid=berth-blockd none /srv/berth")
+    assert "mounted over" in machine.fails("berthctl doctor server")
+    machine("umount /srv/berth")
 
 
 def test_purging_keeps_the_data(machine):
