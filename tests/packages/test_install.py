@@ -22,7 +22,8 @@ install() { apt-get install -y -qq --no-install-recommends "$@" >&2; }
 export DEBIAN_FRONTEND=noninteractive
 install /run/packages/*.deb
 berthctl --version
-install linux-headers-6.12-amd64 2>&1 | grep 'apt install linux-source-6.12'
+refusal=$(install linux-headers-6.12-amd64 2>&1) && exit 1
+grep 'apt install linux-source-6.12' <<<"$refusal"
 install linux-source-6.12
 dkms status
 modinfo -F name /lib/modules/*/updates/dkms/rnbd-client.ko*
@@ -87,5 +88,5 @@ def test_cmake_installs_from_a_clone_and_the_example_runs(folder):
                "$(PKG_CONFIG_PATH=$0/lib/pkgconfig pkg-config --cflags --libs berth-transport)",
                prefix)
     assert kernel.run(ROOT / "tests/lab/run", "sh", "-c",
-                      "$0 192.0.2.1:4000 & until $0 192.0.2.1:4000 hello 2>&-; do :; done",
-                      prefix / "echo") == "hello\n"
+                      "$0 192.0.2.1:4000 2>/dev/null & until $0 192.0.2.1:4000 hello 2>/dev/null;"
+                      "do :; done", prefix / "echo") == "hello\n"
