@@ -67,7 +67,7 @@ static int add_argument(struct configuration *config, int got, const char *text,
     const struct setting *setting = &config->program->settings[MAX(index, 0)];
 
     /* No abbreviations: a new option would change what they mean. */
-    if (index < 0 || (size_t)length != strlen("--") + strlen(setting->name))
+    if (index < 0 || !setting->name || (size_t)length != strlen("--") + strlen(setting->name))
         return error_set(error, -EINVAL, "%.*s is not an option; see --help", length, text);
     if (got == '?')
         return error_set(error, -EINVAL, "--%s takes no value", setting->name);

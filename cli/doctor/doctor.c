@@ -7,12 +7,17 @@
 #include "common/file.h"
 #include "common/process.h"
 
+enum {
+    TEXT_SIZE = 1024
+};
+
 /* Text that is not UTF-8 still has to be reported. */
 static json_t *text_of(const char *text)
 {
-    AUTO(free_text) char *ascii = strdup(text);
+    char ascii[TEXT_SIZE];
 
-    for (char *c = ascii; c && *c; c++)
+    snprintf(ascii, sizeof(ascii), "%s", text);
+    for (char *c = ascii; *c; c++)
         *c = *c & 0x80 ? '?' : *c;
     return json_string(text) ?: json_string(ascii);
 }
@@ -21,7 +26,7 @@ void report(struct examination *exam, enum verdict verdict, const char *check, c
             const char *format, ...)
 {
     static const char *const names[] = {"ok", "warning", "failure"};
-    char detail[1024];
+    char detail[TEXT_SIZE];
     va_list arguments;
 
     va_start(arguments, format);

@@ -45,7 +45,7 @@ static void check_marker(struct examination *exam, const char *directory)
 static void check_owner(struct examination *exam, const char *directory)
 {
     const struct passwd *user = getpwnam("berth-blockd");
-    char fix[PATH_MAX + 64];
+    char fix[PATH_MAX + 128];
     struct stat status;
 
     snprintf(fix, sizeof(fix),
@@ -87,10 +87,11 @@ static void check_features(struct examination *exam, const char *directory, int 
 void check_pool(struct examination *exam, const char *setting)
 {
     const char *start = strchr(setting, '=');
-    AUTO(free_text) char *directory = start ? strndup(start + 1, strcspn(start + 1, ",")) : NULL;
+    char directory[PATH_MAX];
 
-    if (!directory)
+    if (!start)
         return;
+    snprintf(directory, sizeof(directory), "%.*s", (int)strcspn(start + 1, ","), start + 1);
     if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0) {
         if (is_closed_to_node(directory))
             report(exam, VERDICT_FAILURE, "pool", CHOOSE_ANOTHER_POOL,

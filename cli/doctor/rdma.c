@@ -188,10 +188,10 @@ void check_rdma_listeners(struct examination *exam, const json_t *listeners)
                "the node has no RDMA listener");
     json_array_foreach (listeners, index, listener) {
         const char *text = json_string_value(listener);
-        AUTO(free_text) char *address = strndup(text, strcspn(text, ","));
+        char address[CONFIG_LINE_MAX_BYTES];
         union endpoint endpoint;
-        if (address &&
-            endpoint_parse(address + (strncmp(text, "ip:", 3) ? 0 : 3), 1, &endpoint) == 0 &&
+        snprintf(address, sizeof(address), "%.*s", (int)strcspn(text, ","), text);
+        if (endpoint_parse(address + (strncmp(text, "ip:", 3) ? 0 : 3), 1, &endpoint) == 0 &&
             is_all_roce() && !is_a_gid(&endpoint))
             report(exam, VERDICT_FAILURE, "listener",
                    "in blockd.conf, use an address of an interface that `rdma link show` lists",
