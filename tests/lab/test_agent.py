@@ -159,7 +159,8 @@ def test_a_refused_reopen_gives_errors_without_the_api(launch):
     agent.process.send_signal(signal.SIGSTOP)
     service.blockd.restart()
     queued = in_background(kernel.errno_of, fenced.write, DATA)
-    wait_until(lambda: fenced.attribute("inflight").split()[1] != "0", "the write to queue")
+    wait_until(lambda: " F " in kernel.run("dmsetup", "status", f"berth-{volumes[0].id}"),
+               "the write to fail its path")
     service.operator.delete(route)
     service.api.kill()
     agent.process.send_signal(signal.SIGCONT)
