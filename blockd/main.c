@@ -1,4 +1,5 @@
 #include <grp.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -33,6 +34,9 @@ static void prepare_process(void)
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
     signal(SIGXFSZ, SIG_IGN);
     daemon_prepare_for_io();
+    /* librdmacm 44 sorts its devices by the low 32 bits of their addresses. If they come from the
+     * heaps of different threads, removing one device can make it lose another for good. */
+    mallopt(M_ARENA_MAX, 1);
 }
 
 static void announce(const struct node *node)

@@ -73,7 +73,9 @@ int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address 
  * them as repeats. So the server holds back the answer to a write until any copy of it that another
  * path of the session has received is answered too, or dropped.
  *
- * The server consumes the asynchronous events of the devices that it uses. */
+ * The server consumes the asynchronous events of the devices that it uses. Where devices come and
+ * go, call mallopt(M_ARENA_MAX, 1) before starting threads, or librdmacm 44 can lose a healthy one.
+ */
 
 struct rtrs_server;
 struct rtrs_poller;
