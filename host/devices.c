@@ -84,7 +84,8 @@ static int grow(const json_t *attachment, const struct device *device, struct er
     uint64_t bytes = attachment_size_of(attachment), present = 0;
     int r = disk_size(&device->disk, &present, error);
 
-    if (r == 0 && present < bytes)
+    /* An NBD device under a stack grows on activation. */
+    if (r == 0 && present < bytes && (device->driver == DRIVER_RNBD || !is_stacked(id)))
         r = device->driver == DRIVER_RNBD ? rnbd_resize(&device->disk, bytes, error)
                                           : kernel_nbd_resize(&device->disk, id, bytes, error);
     if (r < 0 || !is_stacked(id))
@@ -100,15 +101,19 @@ int devices_grow(const json_t *attachment, struct error *error)
     return r > 0 ? grow(attachment, &device, error) : r;
 }
 
+static bool is_on_nbd(const struct stack *stack, struct disk *path)
+{
+    return disk_init_by_number(path, stack->path) == 0 &&
+           kernel_nbd_serves(path, stack->attachment_id);
+}
+
 /* Returns 1 and the NBD device under the stack if its path has failed, or 0. */
 static int find_failed_nbd(const char *id, struct disk *disk, struct error *error)
 {
     struct stack stack;
     int r = find_stack(id, &stack, error);
 
-    return r <= 0 ? r
-                  : !stack.is_path_active && disk_init_by_number(disk, stack.path) == 0 &&
-                        kernel_nbd_serves(disk, id);
+    return r <= 0 ? r : !stack.is_path_active && is_on_nbd(&stack, disk);
 }
 
 /* A new connection alone would leave the old one's IO waiting for up to 30 s more. */
@@ -135,10 +140,33 @@ int devices_provide(const struct mapping_request *request, struct attachment *at
     return r < 0 ? r : grow(attachment->document, &device, &error->message);
 }
 
-int devices_activate(const char *id, struct mapping *mapping, struct error *error)
+static int grow_nbd_path(const struct stack *stack, uint64_t bytes, struct error *error)
 {
+    struct disk path;
+
+    if (!is_on_nbd(stack, &path))
+        return error_set(error, -EAGAIN, "its NBD device has gone");
+    return kernel_nbd_resize(&path, stack->attachment_id, bytes, error);
+}
+
+/* Newer nbd drivers wait for a device's IO before they resize it, and take no disconnect meanwhile.
+ * If the node died then, they would wait for ever, so the IO has to have ended before. */
+static int activate_stack(const json_t *attachment, struct error *error)
+{
+    uint64_t bytes = attachment_size_of(attachment);
     struct stack stack;
-    int r = is_stacked(id) ? stack_activate(id, &stack, error) : 0;
+    struct disk path;
+    int r = stack_activate(attachment_id_of(attachment), &stack, error);
+
+    if (r < 0 || stack.bytes >= bytes || !is_on_nbd(&stack, &path))
+        return r;
+    return stack_grow_drained(&stack, grow_nbd_path, bytes, error);
+}
+
+int devices_activate(const json_t *attachment, struct mapping *mapping, struct error *error)
+{
+    const char *id = attachment_id_of(attachment);
+    int r = is_stacked(id) ? activate_stack(attachment, error) : 0;
 
     if (r == 0)
         r = devices_inspect(id, mapping, error);

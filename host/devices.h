@@ -16,7 +16,7 @@ int devices_provide(const struct mapping_request *request, struct attachment *at
 int devices_grow(const json_t *attachment, struct error *error);
 
 /* After either, without the lock. -ENOENT if no device is left. */
-int devices_activate(const char *id, struct mapping *mapping, struct error *error);
+int devices_activate(const json_t *attachment, struct mapping *mapping, struct error *error);
 
 /* Without the lock: flushes the stack, if there is one. That can wait for an outage to end, and
  * ending it can take the lock. */

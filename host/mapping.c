@@ -96,7 +96,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
         undo_attach(request, attachment.id, error);
     close_fd(&lock);
     if (r == 0)
-        r = devices_activate(attachment.id, mapping, &error->message);
+        r = devices_activate(attachment.document, mapping, &error->message);
     return r < 0 ? client_add_context(error, r, "cannot map %s", request->key.volume) : 0;
 }
 
@@ -116,7 +116,7 @@ int mapping_keep(const struct mapping_request *request, const char *attachment_i
     if (r == 0)
         r = note_stacked(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);
-    return r < 0 ? r : devices_activate(attachment_id, mapping, &error->message) ?: 1;
+    return r < 0 ? r : devices_activate(attachment.document, mapping, &error->message) ?: 1;
 }
 
 int mapping_retire(const char *attachment_id, struct client_error *error)
@@ -139,7 +139,7 @@ static int refresh_attachment(const struct mapping_request *request, const json_
     AUTO(close_fd) int lock = take_turn(request, error);
     r = lock < 0 ? lock : devices_grow(attachment, &error->message);
     close_fd(&lock);
-    return r < 0 ? r : devices_activate(id, mapping, &error->message) ?: 1;
+    return r < 0 ? r : devices_activate(attachment, mapping, &error->message) ?: 1;
 }
 
 int mapping_refresh(const struct mapping_request *request, struct mapping *mapping,

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 
 #define DIRECTORY "/run/berth-host"
 #define LOCK_PATH DIRECTORY "/lock"
+#define TABLES_LOCK_PATH DIRECTORY "/tables.lock"
 #define AGENT_LOCK_PATH DIRECTORY "/agent.lock"
 #define AGENT_HOST_PATH DIRECTORY "/agent.host"
 
@@ -41,6 +43,16 @@ static int take_lock(const char *path, unsigned seconds, const char *holder, str
 int run_state_lock(unsigned seconds, struct error *error)
 {
     return take_lock(LOCK_PATH, seconds, "map or unmap", error);
+}
+
+int run_state_lock_table(unsigned minor_number, bool waits)
+{
+    struct flock byte = {.l_type = F_WRLCK, .l_start = minor_number, .l_len = 1};
+    AUTO(close_fd) int fd = open(TABLES_LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0 || fcntl(fd, waits ? F_OFD_SETLKW : F_OFD_SETLK, &byte) < 0)
+        return -errno;
+    return move_fd(&fd);
 }
 
 static int write_text(const char *path, const char *text, struct error *error)

@@ -12,6 +12,10 @@
  * Waits up to `seconds` for it, then fails with -EBUSY. */
 int run_state_lock(unsigned seconds, struct error *error);
 
+/* Returns a descriptor that holds the lock on the table of a dm device, given by its minor number.
+ * Unless it `waits`, a lock that is taken gives -EAGAIN. */
+int run_state_lock_table(unsigned minor_number, bool waits);
+
 /* A note is a label under an attachment's ID. Hold the lock to change one. */
 enum note_kind {
     /* After a detach from elsewhere, the API no longer knows which device was the volume's. */

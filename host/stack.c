@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "host/dm.h"
 #include "host/module.h"
+#include "host/run_state.h"
 #include "host/sysfs.h"
 
 /* deploy/host/ has the same. */
@@ -54,13 +55,15 @@ static void describe(const struct dm_call *status, const struct dm_call *table, 
     const char *name = status->header.name;
     char kernel_name[32];
 
-    *stack = (struct stack){.bytes = status->target.spec.length * DISK_SECTOR_BYTES,
-                            .is_queueing = strstr(table->target.parameters, "queue_if_no_path")};
+    *stack = (struct stack){.minor_number = minor(status->header.dev),
+                            .bytes = status->target.spec.length * DISK_SECTOR_BYTES,
+                            .is_queueing = strstr(table->target.parameters, "queue_if_no_path"),
+                            .is_suspended = status->header.flags & DM_SUSPEND_FLAG};
     snprintf(stack->attachment_id, ID_SIZE, "%.*s", ID_SIZE - 1,
              status->header.uuid + strlen(UUID_PREFIX));
     if (id_is_valid(name + strlen(NAME_PREFIX), "vol"))
         snprintf(stack->link, sizeof(stack->link), LINK_DIRECTORY "/%.40s", name);
-    snprintf(kernel_name, sizeof(kernel_name), "dm-%u", minor(status->header.dev));
+    snprintf(kernel_name, sizeof(kernel_name), "dm-%u", stack->minor_number);
     disk_init(&stack->disk, kernel_name);
     read_path(status->target.parameters, stack);
 }
@@ -117,8 +120,9 @@ static const char *prepare_queue_mode(const struct disk *path)
     return "bio";
 }
 
+/* It always queues, until the agent sees a reason not to. */
 static int load_table(const char *attachment_id, const struct disk *path, dev_t number,
-                      uint64_t bytes, bool queues)
+                      uint64_t bytes)
 {
     struct dm_call call;
 
@@ -127,9 +131,8 @@ static int load_table(const char *attachment_id, const struct disk *path, dev_t 
     call.target.spec =
         (struct dm_target_spec){.length = bytes / DISK_SECTOR_BYTES, .target_type = "multipath"};
     snprintf(call.target.parameters, sizeof(call.target.parameters),
-             "%s queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
-             queues ? "3 queue_if_no_path" : "2", prepare_queue_mode(path), major(number),
-             minor(number));
+             "3 queue_if_no_path queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
+             prepare_queue_mode(path), major(number), minor(number));
     return dm_run(&call, DM_TABLE_LOAD);
 }
 
@@ -149,7 +152,7 @@ int stack_load(const char *attachment_id, const char *volume_id, const struct di
         r = create(attachment_id, volume_id, error);
     if (r < 0 || (stack.path == number && stack.bytes >= bytes))
         return MIN(r, 0);
-    r = load_table(attachment_id, path, number, bytes, stack.is_queueing || !stack.bytes);
+    r = load_table(attachment_id, path, number, bytes);
     if (r == -EBUSY)
         return error_set(error, r, "%s is mounted or claimed by something else", path->node);
     return explain(r, "set up", error);
@@ -168,13 +171,80 @@ static int make_link(const struct stack *stack, struct error *error)
     return r < 0 ? error_set(error, -EIO, "cannot make %s: %s", stack->link, strerror(-r)) : 0;
 }
 
+static int set_suspended(const struct stack *stack, bool is_suspended)
+{
+    struct dm_call call;
+
+    dm_prepare(&call, uuid_of(stack->attachment_id).text,
+               DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG | (is_suspended ? DM_SUSPEND_FLAG : 0));
+    return dm_run(&call, DM_DEV_SUSPEND);
+}
+
+/* Hold the table's lock. The stack may have been set aside meanwhile, and must not queue then. */
+static int resume_with_new_table(const struct stack *stack, struct error *error)
+{
+    struct error ignored;
+    struct stack now;
+    int r = explain(set_suspended(stack, false), "activate", error);
+    int found = stack_find(stack->attachment_id, &now, &ignored);
+
+    if (found == 0 || (found > 0 && !*now.link))
+        stack_set_queueing(stack, false);
+    return r;
+}
+
+static int swap_table(const struct stack *stack, struct error *error)
+{
+    AUTO(close_fd) int lock = run_state_lock_table(stack->minor_number, true);
+
+    return lock < 0 ? explain(lock, "lock", error) : resume_with_new_table(stack, error);
+}
+
+static int load_grown(const struct stack *stack, struct error *error)
+{
+    struct disk path;
+    uint64_t bytes = 0;
+
+    return explain(disk_init_by_number(&path, stack->path), "inspect", error)
+               ?: disk_size(&path, &bytes, error)
+               ?: explain(load_table(stack->attachment_id, &path, stack->path, bytes), "grow", error);
+}
+
+int stack_grow_drained(const struct stack *stack,
+                       int (*grow_path)(const struct stack *, uint64_t bytes, struct error *),
+                       uint64_t bytes, struct error *error)
+{
+    AUTO(close_fd) int lock = run_state_lock_table(stack->minor_number, true);
+    struct error ignored;
+    struct stack now;
+    int r = explain(lock < 0 ? lock : set_suspended(stack, true), "suspend", error);
+
+    if (r < 0)
+        return r;
+    r = stack_find(stack->attachment_id, &now, error);
+    if (r > 0 && now.bytes < bytes)
+        r = grow_path(&now, bytes, error) ?: load_grown(&now, error);
+    int resumed = resume_with_new_table(stack, r < 0 ? &ignored : error);
+    return r < 0 ? r : resumed;
+}
+
+void stack_resume_abandoned(const struct stack *stack)
+{
+    AUTO(close_fd) int lock = run_state_lock_table(stack->minor_number, false);
+    struct error ignored;
+    struct stack now;
+
+    /* One that runs again could have a table prepared, and would wait for its IO. */
+    if (lock >= 0 && stack_find(stack->attachment_id, &now, &ignored) > 0 && now.is_suspended)
+        set_suspended(stack, false);
+}
+
 int stack_activate(const char *attachment_id, struct stack *stack, struct error *error)
 {
-    struct dm_call resume;
+    int r = stack_find(attachment_id, stack, error);
 
-    dm_prepare(&resume, uuid_of(attachment_id).text, DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG);
-    int r = explain(dm_run(&resume, DM_DEV_SUSPEND), "activate", error)
-                ?: stack_find(attachment_id, stack, error);
+    if (r > 0)
+        r = swap_table(stack, error) ?: stack_find(attachment_id, stack, error);
     if (r == 0 || (r > 0 && !*stack->link))
         return error_set(error, -ENOENT, "it has been unmapped meanwhile");
     if (r > 0)
@@ -182,10 +252,14 @@ int stack_activate(const char *attachment_id, struct stack *stack, struct error 
     return r < 0 ? r : make_link(stack, error);
 }
 
+/* To swap the table of a bio-based stack, the kernel switches queueing off and waits for all IO to
+ * come back. Switched on again meanwhile, it would keep that IO, and the swap would never end. */
 int stack_set_queueing(const struct stack *stack, bool queues)
 {
-    return dm_send(uuid_of(stack->attachment_id).text,
-                   queues ? "queue_if_no_path" : "fail_if_no_path");
+    if (!queues)
+        return dm_send(uuid_of(stack->attachment_id).text, "fail_if_no_path");
+    AUTO(close_fd) int lock = run_state_lock_table(stack->minor_number, false);
+    return lock < 0 ? lock : dm_send(uuid_of(stack->attachment_id).text, "queue_if_no_path");
 }
 
 int stack_set_path_active(const struct stack *stack, bool is_active)

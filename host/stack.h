@@ -16,9 +16,10 @@ struct stack {
     char attachment_id[ID_SIZE];
     char link[STACK_LINK_SIZE]; /* its stable name; empty once it has been set aside */
     struct disk disk;
+    unsigned minor_number;
     uint64_t bytes; /* 0 until it has been activated */
     dev_t path;
-    bool is_path_active, is_queueing;
+    bool is_path_active, is_queueing, is_suspended;
 };
 
 /* Returns 1 and the attachment's stack, or 0. One that only waits for its last close is none. */
@@ -32,7 +33,16 @@ int stack_load(const char *attachment_id, const char *volume_id, const struct di
 /* Puts what was prepared into effect. It waits for the IO that the path has, so hold no lock. */
 int stack_activate(const char *attachment_id, struct stack *stack, struct error *error);
 
-/* These never wait. */
+/* Holds new IO back, waits for what the path has, calls `grow_path`, and takes on the path's size.
+ * Hold no lock. */
+int stack_grow_drained(const struct stack *stack,
+                       int (*grow_path)(const struct stack *, uint64_t bytes, struct error *),
+                       uint64_t bytes, struct error *error);
+
+/* Lets IO go on if whoever held it back has died. It never waits. */
+void stack_resume_abandoned(const struct stack *stack);
+
+/* These never wait. Queueing cannot be switched on during an activation, which gives -EAGAIN. */
 int stack_set_queueing(const struct stack *stack, bool queues);
 int stack_set_path_active(const struct stack *stack, bool is_active);
 

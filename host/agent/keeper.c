@@ -197,6 +197,8 @@ static bool watch_stack(struct kept *kept)
 
     if (stack_find(kept->id, &stack, &ignored) <= 0 || !stack.bytes)
         return true;
+    if (stack.is_suspended)
+        stack_resume_abandoned(&stack);
     /* The job that removes it may have to wait for the lock, and its users must not. */
     if (kept->is_gone || !*stack.link) {
         stack_set_queueing(&stack, false);

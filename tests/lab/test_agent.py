@@ -113,6 +113,47 @@ def test_io_fails_at_the_queue_limit_and_works_again_afterwards(launch, protocol
 
 
 @BOTH
+def test_an_outage_is_hidden_while_a_new_table_waits_for_io(launch, protocol):
+    service, agent = launch()
+    volume = service.volume(size=MIB)
+    _, device = agent.attach(volume, protocol=protocol)
+
+    def change(**fields):
+        volume.client.expect(200, "PATCH", volume.route, fields)
+
+    def is_swapping():
+        tasks = pathlib.Path(f"/proc/{agent.process.pid}/task")
+        return subprocess.run(["grep", "-qs", "dm_suspend", *tasks.glob("*/stack")]).returncode == 0
+
+    change(qos={"iops": {"limit": 1}})
+    reads = in_background(kernel.run, *kernel.fio_command(
+        device.node, "--rw=read:4k", "--bs=4k", "--iodepth=100", "--number_ios=100"))
+    wait_until(lambda: volume.io()["read"]["total"]["throttled_operations"], "reads to wait")
+    change(size_bytes=2 * MIB)
+    wait_until(is_swapping, "the agent to wait for the reads")
+    # Meanwhile the agent looks at the first device several times.
+    agent.attach(service.volume("other", MIB), protocol=protocol)
+    assert is_swapping()
+    service.blockd.kill()
+    service.blockd.start()
+    change(qos=None)
+    reads.result(60)
+    wait_until(lambda: device.attribute("size") == "4096", "the growth")
+
+
+def test_a_stack_that_was_left_suspended_goes_on(launch):
+    service, agent = launch()
+    volume = service.volume(size=MIB)
+    _, device = agent.attach(volume, protocol="nbd")
+    agent.kill()
+    kernel.run("dmsetup", "suspend", "--nolockfs", "--noflush", "--noudevsync", *stacks())
+    write = in_background(device.write, DATA)
+    agent.start()
+    write.result(60)
+    assert volume.stored(4096) == DATA
+
+
+@BOTH
 def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
         launch, stallable_pool, protocol):
     service, agent = launch(pool=stallable_pool, pool_settings=",cache=writeback,io=buffered")
