@@ -83,18 +83,20 @@ def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stalla
 
 
 def test_a_stop_answers_what_it_has_begun(start, stallable_pool):
+    """The client hears of the end while it has more answers unread than it reads at once."""
     service = start(pool=stallable_pool)
     attachment = service.volume().attach()
     with probe.Probe.from_line(attachment.line) as client:
         device_id = client.open(attachment.id)
         with kernel.stalled("slow"):
-            for block in range(8):
+            for block in range(40):
                 client.start_io(device_id, probe.WRITE, 8 * block, 4096, fill=1)
             client.start_io(0, probe.FLUSH, 0, 0)
-            wait_until(lambda: client.stats()[0]["inflight"] == 8, "the server to read them")
+            wait_until(lambda: client.stats()[0]["inflight"] == 40, "the server to read them")
+            client.ask("withhold")
             service.blockd.process.terminate()
             wait_until(lambda: not service.blockd.socket.exists(), "the stop to begin")
             with pytest.raises(AssertionError):
                 probe.Probe.from_line(attachment.line)
-        assert [status for status, _ in client.finish()[:8]] == [0] * 8
         service.blockd.stop()
+        assert [status for status, _ in client.finish()[:40]] == [0] * 40

@@ -183,6 +183,9 @@ void client_path_cm_event(const struct cm_event *event)
 {
     struct client_path *path = ((struct client_connection *)event->id->context)->path;
 
+    /* A server that stops sends its last answers first. */
+    while (event->type == RDMA_CM_EVENT_DISCONNECTED && client_path_poll(path))
+        continue;
     if (!path->error)
         client_path_fail(path, handle_event(path, event));
 }
