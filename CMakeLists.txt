@@ -31,6 +31,13 @@ if(BERTH_SANITIZE)
   add_link_options(-fsanitize=${BERTH_SANITIZE})
 endif()
 
+# An IO passes through three libraries, so they are optimised as one where that counts. The objects
+# keep their ordinary code, for every other program and for the installed library.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT BERTH_SANITIZE)
+  set(whole_program_compile -flto -ffat-lto-objects)
+  add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:WHOLE_PROGRAM>>,-flto=auto,-fno-lto>)
+endif()
+
 # Where programs are installed is written into the units, so set the prefix when configuring.
 include(GNUInstallDirs)
 
@@ -57,6 +64,10 @@ endforeach()
 foreach(folder common auth quota transport blockd api client host cli deploy)
   add_subdirectory(${folder})
 endforeach()
+foreach(library berth_datapath berth_quota berth_transport)
+  target_compile_options(${library} PRIVATE ${whole_program_compile})
+endforeach()
+set_property(TARGET berth-blockd PROPERTY WHOLE_PROGRAM ON)
 if(BERTH_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1982,7 +1982,13 @@ components:
             Gives the attachment a session of its own. Without it, only a volume with a limit or a
             reservation of its own gets one. Every NBD
             attachment has one, whatever this says.
-        fused_reads: {type: boolean, enum: [false], default: false}
+        fused_reads:
+          type: boolean
+          default: false
+          description: |
+            For RNBD on Linux 6.12 or later; an earlier kernel hangs. It asks for a `map_device` line
+            that starts its session with fused reads. It is not stored, and changes nothing once the
+            credential is spent.
 
     Attachment:
       type: object
@@ -2005,6 +2011,7 @@ components:
         health: {$ref: '#/components/schemas/Health'}
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
+        fused_reads: {type: boolean, description: 'Comes with `rnbd`: whether that line has fused reads.'}
         nbd: {$ref: '#/components/schemas/Nbd'}
         warnings: {$ref: '#/components/schemas/Warnings'}
 

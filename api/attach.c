@@ -27,7 +27,7 @@ struct attach_spec {
     const char *host, *name; /* it has one of the two */
     const struct protocol *protocol;
     unsigned mode;
-    bool dedicated, chooses_session;
+    bool dedicated, chooses_session, fused_reads;
 };
 
 static void read_holder(struct json_fields *fields, struct attach_spec *spec)
@@ -50,7 +50,6 @@ static int read_spec(struct request *request, struct attach_spec *spec)
 {
     const char *protocol = rnbd_protocol.name;
     struct json_fields fields;
-    bool fused_reads = false;
     int r = http_fields(request->http, &fields);
 
     if (r < 0)
@@ -61,10 +60,9 @@ static int read_spec(struct request *request, struct attach_spec *spec)
         return refuse(request, 400, "not_supported",
                       "The field 'protocol' is '%s', and this server supports 'rnbd' and 'nbd'.",
                       protocol);
-    json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &fused_reads);
-    if (fused_reads)
-        return refuse(request, 400, "not_supported",
-                      "This server does not support the field 'fused_reads'.");
+    json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &spec->fused_reads);
+    if (spec->fused_reads && spec->protocol != &rnbd_protocol)
+        json_field_refuse(&fields, "fused_reads", "is only for the protocol 'rnbd'");
     json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
     read_holder(&fields, spec);
     json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
@@ -244,7 +242,7 @@ int attach(struct request *request)
     struct attach_spec spec = {.mode = MODE_RW};
     struct stored volume = {0};
     int r = read_spec(request, &spec);
-    struct attachment attachment = {.protocol = spec.protocol};
+    struct attachment attachment = {.protocol = spec.protocol, .fused_reads = spec.fused_reads};
 
     if (r == 0 && spec.host)
         r = hosts_find_for_attach(request, spec.host);

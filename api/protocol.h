@@ -9,6 +9,7 @@ struct attachment {
     char id[ID_SIZE], session_id[ID_SIZE], node_id[ID_SIZE];
     const struct protocol *protocol;
     uint64_t host_cpus; /* of a new one whose quotas are to be checked in advance, or 0 */
+    bool fused_reads;   /* asked for by this request */
 };
 
 struct protocol {

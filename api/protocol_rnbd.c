@@ -1,6 +1,9 @@
 /* RNBD: the session's credential, in a line for the kernel's map_device. */
+#include <string.h>
+
 #include "api/protocol.h"
 #include "api/sessions.h"
+#include "common/session_name.h"
 
 static int require_listener(struct request *request)
 {
@@ -17,10 +20,12 @@ static int fetch_secret(struct request *request, const struct attachment *attach
                         json_t **secret)
 {
     /* The client opens a connection for each CPU, and one more. */
-    json_auto_t *order = attachment->host_cpus ? json_pack("{sI}", "connections",
-                                                           (json_int_t)attachment->host_cpus + 1)
-                                               : NULL;
+    json_auto_t *order = json_pack(
+        "{so* so*}", "fused_reads", attachment->fused_reads ? json_true() : NULL, "connections",
+        attachment->host_cpus ? json_integer((json_int_t)attachment->host_cpus + 1) : NULL);
 
+    if (!order)
+        return -ENOMEM;
     return sessions_fetch_credential(request, attachment->node_id, attachment->session_id, order,
                                      secret);
 }
@@ -63,9 +68,10 @@ static json_t *render_access(const json_t *attachment, json_t *secret,
                              const struct node_status *node)
 {
     json_t *rnbd = render_rnbd(attachment, text_of(secret, "session_name"), node->rdma);
+    bool is_fused = strstr(text_of(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
 
     json_object_del(secret, "session_name");
-    return json_pack("{sO so}", "credential", secret, "rnbd", rnbd);
+    return json_pack("{sO so sb}", "credential", secret, "rnbd", rnbd, "fused_reads", is_fused);
 }
 
 const struct protocol rnbd_protocol = {

@@ -8,6 +8,7 @@
 
 #include "common/hex.h"
 #include "common/log.h"
+#include "common/session_name.h"
 #include "common/units.h"
 
 enum {
@@ -37,22 +38,24 @@ bool credential_names_match(const char *name, const char *expected)
     return strlen(name) == strlen(expected) && gnutls_memcmp(name, expected, strlen(expected)) == 0;
 }
 
-/* "berth-KEY-SESSION-GENERATION-PROOF", where the proof is an HMAC of all before it. Mapped clients
- * send their name again at every reconnect, so this form is a stored format. The mapping code
- * finds a host's sessions by the ID in it. */
+/* "berth-KEY-SESSION-GENERATION-PROOF[-fused]", where the proof is an HMAC of all before it. Mapped
+ * clients send their name again at every reconnect, so this form is a stored format. The mapping
+ * code finds a host's sessions by the ID in it. */
 void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
                      const struct credential_claim *claim)
 {
     snprintf(name, CREDENTIAL_NAME_SIZE, "berth-%" PRIu32 "-%s-%" PRIu64 "-", key->id,
              claim->session_id, claim->generation);
     credential_append_proof(key, name);
+    if (claim->fuses_reads)
+        memcpy(name + strlen(name), SESSION_NAME_FUSED_SUFFIX, sizeof(SESSION_NAME_FUSED_SUFFIX));
 }
 
 int credential_verify(const struct credential_key *key, const char *name,
                       struct credential_claim *claim)
 {
     char generation[21], expected[CREDENTIAL_NAME_SIZE];
-    struct credential_claim parsed;
+    struct credential_claim parsed = {.fuses_reads = strstr(name, SESSION_NAME_FUSED_SUFFIX)};
 
     if (sscanf(name, "berth-%*[0-9]-%28[^-]-%20[0-9]", parsed.session_id, generation) != 2 ||
         parse_count(generation, 1, INT64_MAX, &parsed.generation) < 0)

@@ -7,7 +7,7 @@
 
 #include "common/id.h"
 
-#define CREDENTIAL_NAME_SIZE 112
+#define CREDENTIAL_NAME_SIZE 120
 #define CREDENTIAL_CLIENT_BYTES 16
 #define CREDENTIAL_SIGNATURE_BYTES 32
 
@@ -26,6 +26,7 @@ bool credential_names_match(const char *name, const char *expected); /* in const
 struct credential_claim {
     char session_id[ID_SIZE];
     uint64_t generation;
+    bool fuses_reads;
 };
 
 /* All that is stored of a session's credentials. No name can be derived from it without the key. */
@@ -34,6 +35,7 @@ struct credential_state {
     int64_t expires_at;
     uint64_t bound_generation; /* the newest used, or 0 */
     uint8_t bound_client[CREDENTIAL_CLIENT_BYTES];
+    bool bound_fuses_reads; /* what that client's name asks for */
 };
 
 void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,

@@ -24,7 +24,7 @@ static bool is_ordered(const struct io *io)
  * its writes again, or gives up on them and writes newer data, while the old ones may still be in
  * the store. Maps take turns too, and so do zeroings: each costs one operation however long it
  * takes, so a flood of them must not fill the disk's queue. */
-static bool take_turns(const struct store_io *a, const struct store_io *b)
+static inline bool take_turns(const struct store_io *a, const struct store_io *b)
 {
     if (a->op == STORE_MAP || b->op == STORE_MAP)
         return a->op == b->op;
@@ -43,7 +43,7 @@ static void count_one(_Atomic uint64_t *count)
     atomic_store_explicit(count, RELAXED_LOAD(count) + 1, memory_order_relaxed);
 }
 
-static void store_done(struct store_io *request, int status)
+FLATTENED static void store_done(struct store_io *request, int status)
 {
     count_one(&CONTAINER_OF(request, struct io, request)->attachment->back_from_store);
     finish(request, status);
@@ -134,8 +134,10 @@ static void unblock(struct attachment *attachment, struct io *io)
 
 static void enter_order(struct attachment *attachment, struct io *io)
 {
-    list_for_each (struct io, earlier, &attachment->ordered, link)
-        io->blockers += take_turns(&earlier->request, &io->request);
+    if (overlap_filter_count(&attachment->overlaps, &io->request, 1)) {
+        list_for_each (struct io, earlier, &attachment->ordered, link)
+            io->blockers += take_turns(&earlier->request, &io->request);
+    }
     list_append(&attachment->ordered, &io->link);
     attachment->waiting += io->blockers > 0;
 }
@@ -144,6 +146,7 @@ static void enter_order(struct attachment *attachment, struct io *io)
 static void leave_order(struct attachment *attachment, struct io *io)
 {
     list_remove(&io->link);
+    overlap_filter_count(&attachment->overlaps, &io->request, -1);
     if (!attachment->waiting)
         return;
     list_for_each (struct io, later, &attachment->ordered, link) {
@@ -166,7 +169,8 @@ void volume_fail(struct volume *volume, int status)
               volume->id, strerror(-status));
 }
 
-static int translate_failure(struct attachment *attachment, const struct io *io, int status)
+RARELY_CALLED static int translate_failure(struct attachment *attachment, const struct io *io,
+                                           int status)
 {
     struct volume *volume = attachment->volume;
 
@@ -236,7 +240,7 @@ static void prepare(struct attachment *attachment, struct io *io)
     io->request.durable |= !attachment->write_back;
 }
 
-void attachment_submit(struct attachment *attachment, struct io *io)
+FLATTENED void attachment_submit(struct attachment *attachment, struct io *io)
 {
     int status = check(attachment, io);
 

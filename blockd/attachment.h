@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "blockd/io_stats.h"
+#include "blockd/overlap_filter.h"
 #include "blockd/store/store.h"
 #include "blockd/throttle.h"
 #include "common/id.h"
@@ -56,6 +57,7 @@ struct attachment {
     unsigned waiting;      /* those that have not started */
     unsigned unfinished;   /* IO of any kind */
     struct list throttled, running_flushes, next_flushes;
+    struct overlap_filter overlaps; /* of `ordered` */
     struct io_stats stats;
     _Atomic uint64_t sent_to_store, back_from_store; /* any thread may read these */
     unsigned opened_by; /* the number of the session's RNBD client, or 0 */

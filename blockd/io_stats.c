@@ -14,7 +14,7 @@ enum {
 
 static unsigned class_of(int64_t latency_ns)
 {
-    uint64_t ticks = MAX(latency_ns, 0) >> TICK_SHIFT;
+    uint64_t ticks = latency_ns >> TICK_SHIFT;
     unsigned shift = 63 - __builtin_clzll(ticks | 1 << CLASS_BITS) - CLASS_BITS;
 
     return MIN((shift << CLASS_BITS) + (ticks >> shift), LATENCY_CLASSES - 1);
@@ -27,7 +27,7 @@ static int64_t end_of_class_ns(unsigned slot)
     return (int64_t)(slot - (shift << CLASS_BITS) + 1) << (shift + TICK_SHIFT);
 }
 
-static void reuse_window(struct io_window *window, int64_t number)
+RARELY_CALLED static void reuse_window(struct io_window *window, int64_t number)
 {
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++) {
         struct io_tally *tally = &window->lanes[lane];
@@ -41,7 +41,7 @@ static void reuse_window(struct io_window *window, int64_t number)
     __atomic_store_n(&window->number, number, __ATOMIC_RELEASE);
 }
 
-static void count(struct io_counts *counts, uint32_t bytes, int64_t throttled_ns)
+static inline void count(struct io_counts *counts, uint32_t bytes, int64_t throttled_ns)
 {
     ADD_SHARED(counts->operations, 1);
     ADD_SHARED(counts->bytes, bytes);
@@ -55,14 +55,15 @@ void io_stats_record(struct io_stats *stats, enum qos_lane lane, uint32_t bytes,
                      int64_t throttled_ns, int64_t latency_ns, int64_t now_ns)
 {
     int64_t number = now_ns >> WINDOW_SHIFT;
-    struct io_window *window = &stats->windows[number % STATS_WINDOWS];
+    struct io_window *window = &stats->windows[(uint32_t)number % STATS_WINDOWS];
     struct io_totals *totals = &stats->totals[lane];
-    unsigned slot = class_of(latency_ns);
 
+    latency_ns = MAX(latency_ns, 0);
+    unsigned slot = class_of(latency_ns);
     if (window->number != number)
         reuse_window(window, number);
     count(&totals->counts, bytes, throttled_ns);
-    ADD_SHARED(totals->latency_ns, MAX(latency_ns, 0));
+    ADD_SHARED(totals->latency_ns, latency_ns);
     ADD_SHARED(totals->latencies[slot >> CLASS_BITS], 1);
     count(&window->lanes[lane].counts, bytes, throttled_ns);
     ADD_SHARED(window->lanes[lane].latencies[slot], 1);

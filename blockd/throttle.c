@@ -79,8 +79,8 @@ void throttle_lift(struct throttle *throttle)
         withdraw(throttled, NULL, monotonic_ns());
 }
 
-static void enter(struct throttle_port *port, struct qos_volume *volume,
-                  struct throttled *throttled)
+__attribute__((noinline)) static void enter(struct throttle_port *port, struct qos_volume *volume,
+                                            struct throttled *throttled)
 {
     struct throttle *throttle = port->throttle;
 

@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "host/export.h"
 #include "host/mapping.h"
+#include "host/rnbd.h"
 
 static void print_progress(const char *sentence)
 {
@@ -21,7 +22,9 @@ static struct mapping_request request_of(const struct invocation *call)
         .key = {&call->client, call->tenant, call->operand, name ? NULL : option_host(call->line),
                 name},
         .settings = {option_value(call->line, OPTION_PROTOCOL),
-                     option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
+                     option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED),
+                     switch_is_on(call, OPTION_FUSED_READS)},
+        .forbids_fused_reads = switch_is_on(call, OPTION_NO_FUSED_READS),
         .force = switch_is_on(call, OPTION_FORCE),
         .notify = print_progress,
     };
@@ -45,6 +48,10 @@ int attach_volume(struct invocation *call)
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
     }
+    if (r == 0 && request.settings.fused_reads && !switch_is_on(call, OPTION_HOST) &&
+        !rnbd_takes_fused_reads())
+        r = usage_error(call, "fused reads would hang this machine, whose Linux is older than "
+                              "6.12; name another with --host");
     if (r == 0)
         r = attachment_create(&request.key, &request.settings, &attachment, &call->error);
     if (r < 0)

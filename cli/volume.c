@@ -272,14 +272,16 @@ static const struct command commands[] = {
     {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",
      "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
      "that session off instead, with all its volumes.",
-     .optional = ATTACH_OPTIONS | WITH(FORCE), .needs_tenant = true, .run = map_volume},
+     .optional = ATTACH_OPTIONS | WITH(NO_FUSED_READS) | WITH(FORCE), .needs_tenant = true,
+     .run = map_volume},
     {"unmap", "NAME", "Flushes and unmaps a volume on this machine, then detaches it.",
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"
      "anyway, which can lose writes.",
      .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = unmap_volume},
     {"attach", "NAME", "Attaches a volume and prints the line for map_device, or the NBD URI.",
      "Both hold a credential. Without --host, an NBD attachment has a name, by default its mode.",
-     .optional = ATTACH_OPTIONS | WITH(NAME), .needs_tenant = true, .run = attach_volume},
+     .optional = ATTACH_OPTIONS | WITH(FUSED_READS) | WITH(NAME), .needs_tenant = true,
+     .run = attach_volume},
     {"detach", "NAME", "Ends the attachment of a host, or a named one. Its further IO fails.",
      "--all ends every attachment of the volume. It refuses while one to be ended is mapped on\n"
      "this machine; --force detaches anyway.",

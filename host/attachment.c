@@ -62,9 +62,10 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
 {
     /* An absent field leaves the choice to the API. */
     json_auto_t *body =
-        json_pack("{s:s, s:s, s:s*, s:o*}", key->host ? "host" : "name", key->host ?: key->name,
-                  "protocol", settings->protocol ?: "rnbd", "mode", settings->mode, "dedicated",
-                  settings->dedicated ? json_true() : NULL);
+        json_pack("{s:s, s:s, s:s*, s:o*, s:o*}", key->host ? "host" : "name",
+                  key->host ?: key->name, "protocol", settings->protocol ?: "rnbd", "mode",
+                  settings->mode, "dedicated", settings->dedicated ? json_true() : NULL,
+                  "fused_reads", settings->fused_reads ? json_true() : NULL);
     json_t *reply;
 
     if (!body || (settings->mode && !json_object_get(body, "mode")))

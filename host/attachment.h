@@ -16,6 +16,7 @@ struct attachment_key {
 struct attachment_settings {
     const char *protocol, *mode; /* NULL for the API's default */
     bool dedicated;
+    bool fused_reads; /* for a line that is handed on; a map decides by itself */
 };
 
 struct attachment {

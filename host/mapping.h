@@ -9,7 +9,8 @@ struct mapping_request {
     struct attachment_key key;
     struct attachment_settings settings; /* for a map */
     bool force;
-    bool is_repeated; /* by the caller, so it does not wait for an old session to end */
+    bool forbids_fused_reads; /* which a new session gets where the kernel can take them */
+    bool is_repeated;         /* by the caller, so it does not wait for an old session to end */
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
 };
 

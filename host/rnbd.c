@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "common/file.h"
 #include "host/module.h"
@@ -213,4 +214,22 @@ int rnbd_unmap(const struct disk *disk, bool force, struct error *error)
     if (r == -EBUSY)
         return disk_explain_open(disk, error);
     return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", disk->node, strerror(-r)) : 0;
+}
+
+/* The client has to invalidate its own buffer after a fused read. That warned and leaked the
+ * request until Linux's commit 8c8dd4e13bd5, in 6.12. Since bab9f8db4295, in the same, every write
+ * does it. */
+bool rnbd_release_takes_fused_reads(const char *release)
+{
+    char *rest;
+    unsigned long major = strtoul(release, &rest, 10);
+
+    return *rest == '.' && (major > 6 || (major == 6 && strtoul(rest + 1, NULL, 10) >= 12));
+}
+
+bool rnbd_takes_fused_reads(void)
+{
+    struct utsname system;
+
+    return uname(&system) == 0 && rnbd_release_takes_fused_reads(system.release);
 }

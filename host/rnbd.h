@@ -54,3 +54,7 @@ int rnbd_unmap(const struct disk *disk, bool force, struct error *error);
 
 /* Words the errno of a failed map, and returns it as rnbd_map() does. */
 int rnbd_explain(int result, struct error *error);
+
+/* Whether the client of a kernel, such as "6.12.9-amd64", can take fused reads. */
+bool rnbd_release_takes_fused_reads(const char *release);
+bool rnbd_takes_fused_reads(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/session_name.h"
 #include "host/patience.h"
 #include "host/rnbd.h"
 
@@ -41,15 +42,15 @@ static int renew_credential(const struct mapping_request *request, struct attach
     }
 }
 
-static int map_through(const struct rnbd_session *session, const struct attachment *attachment,
-                       struct error *error)
+static int map_under_name(const char *session_name, const struct attachment *attachment,
+                          struct error *error)
 {
     const char *line = attachment->map_device, *name = strstr(line, attachment->session_name);
     char *changed;
 
     if (!name)
         return error_set(error, -EPROTO, "the API's map_device lacks the session's name");
-    if (asprintf(&changed, "%.*s%s%s", (int)(name - line), line, session->name,
+    if (asprintf(&changed, "%.*s%s%s", (int)(name - line), line, session_name,
                  name + strlen(attachment->session_name)) < 0)
         return error_set(error, -ENOMEM, "out of memory");
     int r = rnbd_map(changed, error);
@@ -62,11 +63,17 @@ static int map_through(const struct rnbd_session *session, const struct attachme
 static int map_in_new_session(const struct mapping_request *request, struct attachment *attachment,
                               struct client_error *error)
 {
+    char name[NAME_MAX + 1];
     int r = 0;
 
     if (attachment->spent || (attachment->generation > 1 && !request->force))
         r = renew_credential(request, attachment, error);
-    return r < 0 ? r : rnbd_map(attachment->map_device, &error->message);
+    if (r < 0)
+        return r;
+    bool fuses = !request->forbids_fused_reads && rnbd_takes_fused_reads();
+    snprintf(name, sizeof(name), "%s%s", attachment->session_name,
+             fuses ? SESSION_NAME_FUSED_SUFFIX : "");
+    return map_under_name(name, attachment, &error->message);
 }
 
 static int map_in_best_session(const struct mapping_request *request, struct attachment *attachment,
@@ -84,7 +91,7 @@ static int map_in_best_session(const struct mapping_request *request, struct att
     if (r < 0)
         return r;
     if (r > 0 && older.connected)
-        return map_through(&older, attachment, &error->message);
+        return map_under_name(older.name, attachment, &error->message);
     if (r > 0 && !request->force)
         return client_fail(error, -EBUSY,
                            "this host's session is not connected, and a new one would cut off the "

@@ -24,7 +24,9 @@ static unsigned mask_of(unsigned scope)
 
 static unsigned used_by(const struct limiter *limiter, enum qos_lane lane)
 {
-    return RELAXED_LOAD(&limiter->in_use) & (mask_of(lane) | mask_of(QOS_ALL_LANES));
+    unsigned own = lane == QOS_READ ? mask_of(QOS_READ) : mask_of(QOS_WRITE);
+
+    return RELAXED_LOAD(&limiter->in_use) & (own | mask_of(QOS_ALL_LANES));
 }
 
 /* The limit's bucket holds what a burst takes beyond the limit. The peak's bounds its rate. */

@@ -48,7 +48,8 @@ static int64_t pool_cost_ns(const struct qos_pool *pool, const struct qos_reques
     return cost_at(RELAXED_LOAD(&paces[QOS_OPERATIONS]), RELAXED_LOAD(&paces[QOS_BYTES]), request);
 }
 
-bool qos_admit(struct qos_volume *volume, const struct qos_request *request, int64_t now_ns)
+FLATTENED bool qos_admit(struct qos_volume *volume, const struct qos_request *request,
+                         int64_t now_ns)
 {
     struct qos_share *share = volume->share;
 

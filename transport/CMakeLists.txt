@@ -10,7 +10,8 @@ set(archive ${CMAKE_CURRENT_BINARY_DIR}/libberth-transport.a)
 add_custom_command(OUTPUT ${archive} DEPENDS berth_transport berth_common
   COMMAND ${CMAKE_LINKER} -r -o rtrs.o --whole-archive $<TARGET_FILE:berth_transport>
           --no-whole-archive $<TARGET_FILE:berth_common>
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=rtrs_* rtrs.o
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=rtrs_*
+          --remove-section=.gnu.lto_* --remove-section=.gnu.debuglto_* rtrs.o
   COMMAND ${CMAKE_AR} rcs ${archive} rtrs.o
   VERBATIM)
 add_custom_target(berth_transport_archive ALL DEPENDS ${archive})

@@ -4,6 +4,20 @@
 
 #include "common/macros.h"
 
+enum {
+    SHORT_MESSAGE_BYTES = 32
+};
+
+/* A copy of a fixed size takes a few instructions, and any other some fifty. */
+static inline void copy_out(void *copy, const uint8_t *source, size_t bytes, size_t room,
+                            size_t usual_bytes)
+{
+    if (bytes <= usual_bytes && usual_bytes <= room)
+        memcpy(copy, source, usual_bytes);
+    else
+        memcpy(copy, source, MIN(bytes, room));
+}
+
 static const char *parse_read_buffer(const struct wire_header *header,
                                      struct parsed_request *request)
 {
@@ -28,7 +42,7 @@ const char *request_parse(const uint8_t *chunk, uint32_t chunk_bytes, uint32_t m
     if (header_offset >= chunk_bytes)
         return "a request lies outside its chunk";
     size_t room = chunk_bytes - header_offset;
-    memcpy(&header, chunk + header_offset, MIN(room, sizeof(header)));
+    copy_out(&header, chunk + header_offset, sizeof(header), room, sizeof(header));
     /* Without this, the compiler may drop the copy and read the chunk again at each use. */
     __asm__ volatile("" : : "r"(&header) : "memory");
 
@@ -44,7 +58,8 @@ const char *request_parse(const uint8_t *chunk, uint32_t chunk_bytes, uint32_t m
     request->data_bytes = header_offset - request->message_bytes;
     if (request->data_bytes > max_io_bytes)
         return "a request's data is too long";
-    memcpy(request->message, chunk + request->data_bytes, request->message_bytes);
+    copy_out(request->message, chunk + request->data_bytes, request->message_bytes,
+             chunk_bytes - request->data_bytes, SHORT_MESSAGE_BYTES);
 
     request->invalidate = false;
     request->buffer_address = request->buffer_key = 0;

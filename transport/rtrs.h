@@ -215,6 +215,11 @@ struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server);
 int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, void *user,
                      struct rtrs_session **session);
 
+/* Within `admit`, for the paths that are admitted from then on. A fused read sends its payload and
+ * its answer as one, and leaves it to the client to invalidate its buffer. Linux's client can from
+ * 6.12; an earlier one hangs. It is off by default. */
+void rtrs_session_fuse_reads(struct rtrs_session *session, bool fuses);
+
 /* Any thread. Counts the admitted paths that have not begun to close. */
 unsigned rtrs_session_live_paths(const struct rtrs_session *session);
 

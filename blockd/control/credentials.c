@@ -17,10 +17,11 @@ static int store(struct node *node, struct session *session, const struct creden
     int r = sql_run(
         node->db,
         "UPDATE sessions SET generation = $1, expires_at = $2, bound_generation = $3,"
-        " bound_client = $4, queue_depth = $5, max_io_bytes = $6 WHERE id = $7",
+        " bound_client = $4, queue_depth = $5, max_io_bytes = $6, fuses_reads = $7"
+        " WHERE id = $8",
         SQL_INT(state->generation), SQL_INT(state->expires_at), SQL_INT(state->bound_generation),
         SQL_BLOB(state->bound_client, sizeof(state->bound_client)), SQL_INT(geometry.queue_depth),
-        SQL_INT(geometry.max_io_bytes), SQL_TEXT(session->id));
+        SQL_INT(geometry.max_io_bytes), SQL_INT(state->bound_fuses_reads), SQL_TEXT(session->id));
 
     if (r == 0) {
         session->credential = *state;
@@ -78,7 +79,12 @@ int session_issue_credential(struct node *node, const char *session_id,
     if (r < 0)
         return r;
 
-    struct credential_claim claim = {.generation = session->credential.generation};
+    /* The kernel joins a device to a session by its whole name. */
+    bool fuses_reads = credential_is_spent(&session->credential)
+                           ? session->credential.bound_fuses_reads
+                           : request->fuses_reads;
+    struct credential_claim claim = {.generation = session->credential.generation,
+                                     .fuses_reads = fuses_reads};
     memcpy(claim.session_id, session->id, sizeof(claim.session_id));
     credential_name(issued->name, &node->key, &claim);
     issued->state = session->credential;
@@ -161,6 +167,8 @@ static int redeem(struct node *node, const struct credential_claim *claim,
         return is_new;
     if (!take_connect(node, session, peer))
         return -EINPROGRESS;
+    if (is_new)
+        state.bound_fuses_reads = claim->fuses_reads;
 
     struct quota_amounts wanted = grant_for_path(node, session, peer, is_new);
     int r = grant_check(node, session, &wanted, shortfall);
@@ -170,9 +178,11 @@ static int redeem(struct node *node, const struct credential_claim *claim,
         session_note_new_client(session);
     if (r == 0)
         r = grant_set(node, session, &wanted);
-    if (r == 0)
-        *paths = session->paths;
-    return r;
+    if (r < 0)
+        return r;
+    rtrs_session_fuse_reads(session->paths, claim->fuses_reads);
+    *paths = session->paths;
+    return 0;
 }
 
 static const char *refusal_reason(int status)

@@ -102,6 +102,7 @@ struct attachment_spec {
 struct credential_request {
     uint64_t replaces; /* 0 to leave a usable or spent one as it is */
     bool force;
+    bool fuses_reads;     /* for a name that no client has used yet */
     uint64_t connections; /* of each path, if the quotas are to be checked for a map */
 };
 

@@ -22,6 +22,7 @@ static int post_credential(struct http_exchange *exchange)
         return r;
     json_field_count(&fields, "replaces", JSON_OPTIONAL, 1, INT64_MAX, &request.replaces);
     json_field_bool(&fields, "force", JSON_OPTIONAL, &request.force);
+    json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &request.fuses_reads);
     json_field_count(&fields, "connections", JSON_OPTIONAL, 1, MAX_CONNECTIONS,
                      &request.connections);
     r = http_fields_finish(exchange, &fields);

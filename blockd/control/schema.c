@@ -27,13 +27,13 @@ static const char *const migrations[] = {
     "CREATE TABLE tenants (id TEXT PRIMARY KEY, qos TEXT NOT NULL, policy TEXT,"
     "  size_bytes INTEGER NOT NULL, sessions INTEGER NOT NULL, queue_pairs INTEGER NOT NULL,"
     "  memory_regions INTEGER NOT NULL, pinned_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
-    /* A session's last three columns are its grant. */
+    /* A session's queue pairs, memory regions and pinned bytes are its grant. */
     "CREATE TABLE sessions (id TEXT PRIMARY KEY, tenant TEXT NOT NULL,"
     "  generation INTEGER NOT NULL DEFAULT 0, expires_at INTEGER NOT NULL DEFAULT 0,"
     "  bound_generation INTEGER NOT NULL DEFAULT 0, bound_client BLOB,"
     "  queue_depth INTEGER NOT NULL DEFAULT 0, max_io_bytes INTEGER NOT NULL DEFAULT 0,"
     "  queue_pairs INTEGER NOT NULL DEFAULT 0, memory_regions INTEGER NOT NULL DEFAULT 0,"
-    "  pinned_bytes INTEGER NOT NULL DEFAULT 0"
+    "  pinned_bytes INTEGER NOT NULL DEFAULT 0, fuses_reads INTEGER NOT NULL DEFAULT 0"
     ") STRICT, WITHOUT ROWID;"
     "CREATE TABLE attachments (id TEXT PRIMARY KEY,"
     "  session TEXT NOT NULL REFERENCES sessions, volume TEXT NOT NULL REFERENCES volumes,"

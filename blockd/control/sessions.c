@@ -119,6 +119,7 @@ static int load_session(struct node *node, sqlite3_stmt *row)
     credential->bound_generation = sqlite3_column_int64(row, 4);
     if (sqlite3_column_bytes(row, 5) == CREDENTIAL_CLIENT_BYTES)
         memcpy(credential->bound_client, sqlite3_column_blob(row, 5), CREDENTIAL_CLIENT_BYTES);
+    credential->bound_fuses_reads = sqlite3_column_int(row, 11);
     session->geometry.queue_depth = sqlite3_column_int64(row, 6);
     session->geometry.max_io_bytes = sqlite3_column_int64(row, 7);
 
@@ -136,8 +137,8 @@ int sessions_load(struct node *node)
     AUTO(sql_finish) sqlite3_stmt *row = NULL;
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
-                      " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes"
-                      " FROM sessions");
+                      " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes,"
+                      " fuses_reads FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = load_session(node, row);

@@ -24,8 +24,8 @@ static bool can_take(const struct rtrs_request *request, size_t response_bytes)
     return request->kind == RTRS_READ && request->data_bytes == response_bytes;
 }
 
-static int handle_session_info(struct rtrs_request *request,
-                               const struct rnbd_session_info *message)
+RARELY_CALLED static int handle_session_info(struct rtrs_request *request,
+                                             const struct rnbd_session_info *message)
 {
     struct rnbd_session_info response = {
         .header.type = htole16(RNBD_SESSION_INFO_RESPONSE),
@@ -64,8 +64,8 @@ static int refuse_open(struct session *session, int status, const char *reason)
     return status;
 }
 
-static int handle_open(struct session *session, struct rtrs_request *request,
-                       const struct rnbd_open *message)
+RARELY_CALLED static int handle_open(struct session *session, struct rtrs_request *request,
+                                     const struct rnbd_open *message)
 {
     if (!can_take(request, sizeof(struct rnbd_open_response)) ||
         !memchr(message->path, '\0', sizeof(message->path)) ||
@@ -86,8 +86,8 @@ static int handle_open(struct session *session, struct rtrs_request *request,
     return 0;
 }
 
-static int handle_close(struct session *session, const struct rtrs_request *request,
-                        const struct rnbd_close *message)
+RARELY_CALLED static int handle_close(struct session *session, const struct rtrs_request *request,
+                                      const struct rnbd_close *message)
 {
     if (request->kind != RTRS_WRITE)
         return MALFORMED;
@@ -121,7 +121,7 @@ static int read_op(const struct rtrs_request *request, uint32_t op, struct store
     }
 }
 
-static void io_done(struct io *io, int status)
+FLATTENED static void io_done(struct io *io, int status)
 {
     rtrs_answer(CONTAINER_OF(io, struct rnbd_request_state, io)->request, status);
 }

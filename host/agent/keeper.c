@@ -144,6 +144,7 @@ static int keep(struct job *job)
     struct api_client api;
     const struct mapping_request request = {
         .key = {&api.client, kept->tenant_id, kept->volume_id, .host = kept->options->host},
+        .forbids_fused_reads = kept->options->forbids_fused_reads,
         .is_repeated = true};
 
     return api_connect(kept->options, &api, &job->error)

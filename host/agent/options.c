@@ -1,6 +1,7 @@
 #include "host/agent/options.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "client/client.h"
 #include "client/token.h"
@@ -8,6 +9,16 @@
 static int take_api(void *options, const struct setting_value *value, struct error *error)
 {
     return client_check_server(value->text, error) ?: setting_take_text(options, value, error);
+}
+
+static int take_fused_reads(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+
+    options->forbids_fused_reads = strcmp(value->text, "never") == 0;
+    if (options->forbids_fused_reads || strcmp(value->text, "auto") == 0)
+        return 0;
+    return error_set(error, -EINVAL, "'%s' is not auto or never", value->text);
 }
 
 static int load_files(const void *context, struct error *error)
@@ -35,6 +46,8 @@ static const struct setting settings[] = {
      AT(queue_limit_seconds), .fallback = "10m", .traits = SETTING_LIVE},
     {"poll", "TIME", "how often to ask for the host's attachments", setting_take_seconds,
      AT(poll_seconds), .least = 1, .fallback = "2s", .traits = SETTING_LIVE},
+    {"fused-reads", "WHEN", "auto, on Linux 6.12 and later, or never", take_fused_reads,
+     .fallback = "auto"},
     SETTINGS_END,
 };
 

@@ -9,6 +9,7 @@ struct options {
     const char *ca_file; /* or NULL */
     const char *host;    /* NULL until main() has put in the machine's name */
     setting_number queue_limit_seconds, poll_seconds;
+    bool forbids_fused_reads;
 };
 
 extern const struct program agent_program;

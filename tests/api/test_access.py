@@ -195,7 +195,7 @@ def test_a_reader_gets_no_credential(rig, protocol):
     rig.add_volume()
     attachment = rig.attach(protocol=protocol)
     seen = rig.client_for(TENANT, role="reader").get(path_of(attachment))
-    assert set(attachment) - set(seen) == {"credential", protocol} & set(attachment)
+    assert set(attachment) - set(seen) == {"credential", "fused_reads", protocol} & set(attachment)
 
 
 def test_no_secret_reaches_the_catalog_or_the_log(rig):

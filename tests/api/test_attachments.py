@@ -30,6 +30,7 @@ def test_an_attachment_says_how_to_map_it(rig, disk):
         attachment["id"]: {"session": session, "volume": disk["id"], "mode": "rw", "device_id": 1}}
 
     assert rig.admin.get(path_of(attachment)) == attachment
+    assert attachment.pop("fused_reads") is False
     del attachment["rnbd"], attachment["credential"]
     assert rig.admin.items(ATTACHMENTS) == [attachment]
 

@@ -78,7 +78,10 @@ def test_unsupported_features_are_never_ignored(cloud):
     cloud.add_volume("there")
     assert_all_refused(cloud, 400, "not_supported", [
         ("POST", attachments_of("there"), {"protocol": "iscsi"}, "'protocol'"),
-        ("POST", attachments_of("there"), {"host": "one", "fused_reads": True}, "'fused_reads'"),
+    ])
+    assert_all_refused(cloud, 400, "invalid_request", [
+        ("POST", attachments_of("there"), {"protocol": "nbd", "fused_reads": True},
+         "'fused_reads'"),
     ])
 
 

@@ -30,7 +30,8 @@ class Machine:
             folder.mkdir(parents=True)
         self.map_device.touch()
         (root / "empty.conf").touch()  # since there is no /dev/null
-        self.enter = [*UNSHARE, "sh", "-c", ENTER, root]
+        # As an old kernel, so that this machine's does not decide about fused reads.
+        self.enter = ["setarch", "--uname-2.6", *UNSHARE, "sh", "-c", ENTER, root]
         self.ctl = Berthctl(api.address, [*self.enter, program("berthctl")], BERTH_HOST="web1",
                             BERTH_TOKEN_FILE=api.token_file, BERTH_TENANT="acme",
                             BERTH_CONFIG=root / "empty.conf")

@@ -139,7 +139,7 @@ def test_the_template_the_manuals_and_the_help_agree(name):
 
     template = (ROOT / f"deploy/config/{name}.conf").read_text()
     assert set(re.findall(r"^#?(\w+) =", template, re.MULTILINE)) == keys
-    defaults = re.findall(r"^  --([a-z-]+) .*\(default (\d\w*|info)\)$", usage, re.MULTILINE)
+    defaults = re.findall(r"^  --([a-z-]+) .*\(default (\d\w*|info|auto)\)$", usage, re.MULTILINE)
     assert ({(option.replace("-", "_"), value) for option, value in defaults}
             == set(re.findall(r"^#(\w+) = (.+)", template, re.MULTILINE)))
     assert (set(re.findall(r"\[live\]\n#?(\w+) =", template))

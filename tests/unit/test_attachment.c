@@ -121,6 +121,37 @@ TEST(overlapping_changes_run_in_the_order_of_arrival)
     assert_int_equal(complete(&newest, 0), 0);
 }
 
+static bool overlap(const struct store_io *a, const struct store_io *b)
+{
+    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+/* Most are small, which the overlap filter takes a short cut for. */
+TEST(a_random_write_starts_at_once_exactly_if_it_overlaps_none)
+{
+    struct tracked writes[24] = {0};
+    unsigned seed = 1, waited = 0;
+
+    volume.size_bytes = (uint64_t)4 * SIZE;
+    for (int turn = 0; turn < 100000; turn++) {
+        struct tracked *write = &writes[rand_r(&seed) % ARRAY_COUNT(writes)];
+        if (write->status == PENDING) {
+            if (write->started)
+                write->io.request.done(&write->io.request, 0);
+            continue;
+        }
+        uint32_t bytes = 512 * (1 + rand_r(&seed) % (turn % 50 ? 32 : 256));
+        submit(write, STORE_WRITE, (uint64_t)512 * (rand_r(&seed) % 7000), bytes);
+        bool has_to_wait = false;
+        for (struct tracked *other = writes; other < writes + ARRAY_COUNT(writes); other++)
+            has_to_wait |= other != write && other->status == PENDING &&
+                           overlap(&other->io.request, &write->io.request);
+        assert_int_equal(write->started, !has_to_wait);
+        waited += has_to_wait;
+    }
+    assert_true(waited > 1000);
+}
+
 TEST(maps_take_turns_only_with_each_other)
 {
     static struct tracked first, second, write;
@@ -247,6 +278,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(overlapping_changes_run_in_the_order_of_arrival, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_random_write_starts_at_once_exactly_if_it_overlaps_none,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(maps_take_turns_only_with_each_other, set_up, tear_down),
         cmocka_unit_test_setup_teardown(zeroings_take_turns_wherever_they_are, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_flush_stands_only_for_those_that_came_before_it_began,

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "auth/export.h"
@@ -6,7 +7,7 @@
 #include "tests/unit/unit.h"
 
 static const struct credential_key key = {.id = 1, .secret = "0123456789abcdef0123456789abcdef"};
-static const struct credential_claim claim = {"ses_0123456789abcdef01234567", 3};
+static const struct credential_claim claim = {"ses_0123456789abcdef01234567", .generation = 3};
 static const uint8_t first[CREDENTIAL_CLIENT_BYTES] = {1}, second[CREDENTIAL_CLIENT_BYTES] = {2};
 
 /* Mapped clients repeat their name after an upgrade. The proof is from Python's hmac module. */
@@ -21,6 +22,24 @@ TEST(a_name_keeps_its_form)
     assert_int_equal(credential_verify(&key, name, &parsed), 0);
     assert_string_equal(parsed.session_id, claim.session_id);
     assert_int_equal(parsed.generation, 3);
+}
+
+TEST(a_suffix_asks_for_fused_reads)
+{
+    const char *fused =
+        "berth-1-ses_0123456789abcdef01234567-3-5aa7cb0dcf930f3067a2cf0e738560f0-fused";
+    char name[CREDENTIAL_NAME_SIZE];
+    struct credential_claim parsed;
+
+    assert_int_equal(credential_verify(&key, fused, &parsed), 0);
+    assert_true(parsed.fuses_reads);
+    credential_name(name, &key, &parsed);
+    assert_string_equal(name, fused);
+    snprintf(name, sizeof(name), "%s-fused", fused);
+    assert_int_equal(credential_verify(&key, name, &parsed), -EACCES);
+    credential_name(name, &key, &claim);
+    assert_int_equal(credential_verify(&key, name, &parsed), 0);
+    assert_false(parsed.fuses_reads);
 }
 
 TEST(any_change_to_a_name_or_the_key_is_noticed)
@@ -101,6 +120,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_keeps_its_form),
+        cmocka_unit_test(a_suffix_asks_for_fused_reads),
         cmocka_unit_test(any_change_to_a_name_or_the_key_is_noticed),
         cmocka_unit_test(an_exports_secrets_keep_their_form),
         cmocka_unit_test(the_first_client_keeps_a_credential_past_its_expiry),

@@ -91,6 +91,7 @@ static int join_session(struct path *path, struct rtrs_session *session)
     resources_add(&session->held, path_resources(path), 1);
     atomic_fetch_add(&session->live_paths, 1);
     path->session = session;
+    path->fuses_reads = session->fuses_reads;
     path->deadline_ms = 0;
     lend_to_poller(path, session->poller);
     return 0;

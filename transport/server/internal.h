@@ -109,6 +109,7 @@ struct path {
     struct rtrs_poller *poller;
     int refusal; /* the answer to every request of a refused path */
     enum rtrs_keys keys;
+    bool fuses_reads;
     struct rtrs_geometry geometry;
     uint32_t chunk_bytes;
     unsigned offset_bits;
@@ -175,6 +176,7 @@ struct rtrs_session {
     /* Owned by the server thread. */
     struct list link; /* in the server's open or ending sessions */
     struct rtrs_resources held;
+    bool fuses_reads;
     bool is_admitting; /* a path that it replaces must not look like its last */
     uint64_t deadline_ms;
 
@@ -258,6 +260,7 @@ void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int s
 /* path.c: a path's resources */
 int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wire_connect *identity,
              const struct rtrs_geometry *geometry, struct path **path);
+void path_init_links(struct path *path);
 int path_create_queue_pair(struct path *path, struct rdma_cm_id *id);
 void path_add_connection(struct path *path, struct rdma_cm_id *id);
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
@@ -290,7 +293,8 @@ void sessions_free_open(struct rtrs_server *server);
 void poller_adopt(struct letter *letter);
 void poller_finish(struct letter *letter);
 void poller_retire(struct letter *letter);
-void path_fail(struct path *path, const char *reason);
+RARELY_CALLED void path_fail(struct path *path, const char *reason);
+void path_mark_busy(struct path *path);
 void path_mark_pending(struct path *path);
 
 /* receive.c */

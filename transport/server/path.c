@@ -39,7 +39,7 @@ static int create_queues(struct path *path, struct ibv_context *context)
                       IBV_ACCESS_LOCAL_WRITE, &path->messages);
 }
 
-static void init_links(struct path *path)
+void path_init_links(struct path *path)
 {
     list_init(&path->poller_link);
     list_init(&path->busy_link);
@@ -56,7 +56,7 @@ int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wir
 
     if (!path)
         return -ENOMEM;
-    init_links(path);
+    path_init_links(path);
     list_append(&server->paths, &path->link);
     list_append(&server->unadmitted, &path->unadmitted_link);
     *out = path;

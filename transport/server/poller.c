@@ -10,7 +10,7 @@ enum {
     MAX_EMPTY_POLLS = 256
 };
 
-static void mark_busy(struct path *path)
+void path_mark_busy(struct path *path)
 {
     path->empty_polls = 0;
     if (list_is_empty(&path->busy_link))
@@ -38,7 +38,7 @@ static void completions_arrived(struct watch *watch)
     struct path *path = CONTAINER_OF(watch, struct path, watch);
 
     completions_take_event(&path->completions);
-    mark_busy(path);
+    path_mark_busy(path);
     if (path->dead)
         watch_remove(path->poller->epoll_fd, path->completions.channel->fd);
 }
@@ -64,7 +64,7 @@ void poller_adopt(struct letter *letter)
         list_append(&path->session->siblings, &path->sibling_link);
     }
     path->heard = true;
-    mark_busy(path);
+    path_mark_busy(path);
     if (watch_add(poller->epoll_fd, path->completions.channel->fd, &path->watch,
                   completions_arrived) < 0)
         path_fail(path, "it could not be watched");

@@ -48,7 +48,7 @@ static void deliver(struct path *path, struct slot *slot)
     slot->request.data_bytes = parsed.data_bytes;
     slot->buffer_address = parsed.buffer_address;
     slot->buffer_key = parsed.buffer_key;
-    slot->invalidate = parsed.invalidate;
+    slot->invalidate = parsed.invalidate && !path->fuses_reads;
     slot->state = SLOT_DELIVERED;
     path->delivered++;
 
@@ -117,7 +117,7 @@ static void sent(struct path *path, union work_id work)
 }
 
 /* Handles one batch, and returns its size. */
-int path_poll(struct path *path)
+FLATTENED int path_poll(struct path *path)
 {
     struct ibv_wc completions[VERBS_POLL_BATCH];
     unsigned control = 0, shared = 0;

@@ -95,12 +95,16 @@ static struct ibv_send_wr *chain_add(struct chain *chain, enum ibv_wr_opcode opc
     struct ibv_send_wr *work = &chain->work[chain->count];
     struct ibv_sge *buffer = &chain->buffers[chain->count++];
 
-    *work = (struct ibv_send_wr){.next = work + 1, .opcode = opcode};
-    if (count) {
+    /* Most of the structure is for other operations, and not worth clearing. */
+    work->wr_id = WORK_UNSIGNALLED;
+    work->next = work + 1;
+    work->sg_list = buffer;
+    work->num_sge = count > 0;
+    work->opcode = opcode;
+    work->send_flags = work->imm_data = 0;
+    work->wr.rdma.remote_addr = work->wr.rdma.rkey = 0;
+    if (count)
         *buffer = (struct ibv_sge){(uintptr_t)bytes, count, region->lkey};
-        work->sg_list = buffer;
-        work->num_sge = 1;
-    }
     return work;
 }
 
@@ -109,40 +113,51 @@ static void chain_add_immediate(struct chain *chain, uint32_t immediate)
     chain_add(chain, IBV_WR_RDMA_WRITE_WITH_IMM, NULL, NULL, 0)->imm_data = immediate;
 }
 
-static void add_status(struct chain *chain, struct path *path, const struct slot *slot)
+static void add_status(struct chain *chain, struct path *path, const struct slot *slot,
+                       uint32_t status)
 {
-    uint32_t immediate =
-        immediate_make(slot->invalidate ? IMMEDIATE_ANSWER_INVALIDATED : IMMEDIATE_ANSWER,
-                       (uint32_t)slot->error << IMMEDIATE_ANSWER_TAG_BITS | slot->tag);
-
     if (path->keys == RTRS_KEYS_PLAIN) {
-        chain_add_immediate(chain, immediate);
+        chain_add_immediate(chain, status);
         return;
     }
     struct wire_new_key *body = &path_messages(path)->new_keys[slot->tag];
     *body = (struct wire_new_key){htole16(WIRE_NEW_KEY), htole16(slot->tag),
                                   htole32(chunk_key(path, slot))};
-    chain_add(chain, IBV_WR_SEND_WITH_IMM, path->messages, body, sizeof(*body))->imm_data =
-        immediate;
+    chain_add(chain, IBV_WR_SEND_WITH_IMM, path->messages, body, sizeof(*body))->imm_data = status;
+}
+
+static struct ibv_send_wr *add_payload(struct chain *chain, const struct path *path,
+                                       const struct slot *slot, enum ibv_wr_opcode opcode)
+{
+    struct ibv_send_wr *work =
+        chain_add(chain, opcode, path->chunks, slot->request.data, slot->request.data_bytes);
+
+    work->wr.rdma.remote_addr = slot->buffer_address;
+    work->wr.rdma.rkey = slot->buffer_key;
+    return work;
 }
 
 static void add_answer(struct chain *chain, struct path *path, struct slot *slot)
 {
-    const struct rtrs_request *request = &slot->request;
+    bool has_payload = slot->request.kind == RTRS_READ && slot->request.data_bytes && !slot->error;
+    uint32_t status =
+        immediate_make(slot->invalidate ? IMMEDIATE_ANSWER_INVALIDATED : IMMEDIATE_ANSWER,
+                       (uint32_t)slot->error << IMMEDIATE_ANSWER_TAG_BITS | slot->tag);
 
-    if (slot->window && chunk_bind(slot, chain->connection) < 0)
-        path_fail(path, "a key could not be renewed");
-    if (request->kind == RTRS_READ && request->data_bytes && !slot->error) {
-        struct ibv_send_wr *data =
-            chain_add(chain, IBV_WR_RDMA_WRITE, path->chunks, request->data, request->data_bytes);
-        data->wr.rdma.remote_addr = slot->buffer_address;
-        data->wr.rdma.rkey = slot->buffer_key;
-    }
-    if (slot->invalidate)
-        chain_add(chain, IBV_WR_SEND_WITH_INV, NULL, NULL, 0)->invalidate_rkey = slot->buffer_key;
-    add_status(chain, path, slot);
     /* Now, because the chunk's next request can arrive before this send completes. */
     slot->state = SLOT_IDLE;
+    if (slot->window && chunk_bind(slot, chain->connection) < 0)
+        path_fail(path, "a key could not be renewed");
+    /* A new key needs a message of its own. */
+    if (has_payload && path->fuses_reads && !slot->window) {
+        add_payload(chain, path, slot, IBV_WR_RDMA_WRITE_WITH_IMM)->imm_data = status;
+        return;
+    }
+    if (has_payload)
+        add_payload(chain, path, slot, IBV_WR_RDMA_WRITE);
+    if (slot->invalidate)
+        chain_add(chain, IBV_WR_SEND_WITH_INV, NULL, NULL, 0)->invalidate_rkey = slot->buffer_key;
+    add_status(chain, path, slot, status);
 }
 
 /* Binding to no memory closes the window. The request is read once that has completed. */
@@ -190,7 +205,7 @@ static void add_heartbeats(struct chain *chain, struct path *path)
     path->heartbeat_ack_due = path->heartbeat_due = false;
 }
 
-static void flush_connection(struct path *path, struct connection *connection)
+FLATTENED static void flush_connection(struct path *path, struct connection *connection)
 {
     struct chain chain; /* too large to clear */
 

@@ -24,6 +24,11 @@ int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, voi
     return 0;
 }
 
+void rtrs_session_fuse_reads(struct rtrs_session *session, bool fuses)
+{
+    session->fuses_reads = fuses;
+}
+
 unsigned rtrs_session_live_paths(const struct rtrs_session *session)
 {
     return atomic_load(&session->live_paths);
