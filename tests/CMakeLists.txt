@@ -29,6 +29,18 @@ target_link_libraries(rnbd-probe PRIVATE berth_common berth_transport PkgConfig:
 add_executable(qos-decisions bench/decisions.c)
 target_link_libraries(qos-decisions PRIVATE berth_quota)
 
+add_library(null_client STATIC bench/null_client.c bench/null_device.c)
+target_link_libraries(null_client PUBLIC berth_datapath PkgConfig::librdmacm)
+foreach(name request file)
+  add_executable(${name}-path bench/${name}_path.c)
+  target_link_libraries(${name}-path PRIVATE null_client)
+  set_property(TARGET ${name}-path PROPERTY WHOLE_PROGRAM ON)
+endforeach()
+
+# Not optimised as a whole program, where --wrap has no effect.
+add_executable(blockd-without-store bench/no_store.c ../blockd/main.c)
+target_link_libraries(blockd-without-store PRIVATE berth_node -Wl,--wrap=file_store_new)
+
 add_library(crash MODULE tools/crash.c)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
 

@@ -5,8 +5,7 @@ import pathlib
 import sys
 from typing import Any
 
-import matplotlib  # type: ignore[import]
-from matplotlib.figure import Figure  # type: ignore[import]
+from bench.plots import new_figure, save
 
 
 def draw_errors(axes: Any, title: str, ratios: dict[str, float], allowed_percent: int) -> None:
@@ -35,8 +34,7 @@ def draw_servers(axes: Any, title: str, servers: dict[str, dict[str, float]],
 
 def main(source: str, target: str) -> None:
     figures = json.loads(pathlib.Path(source).read_text())
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "berth", "font.size": 9})
-    figure = Figure(figsize=(10, 6), layout="constrained")
+    figure = new_figure(10, 6)
     (limits, shares), (rates, latencies) = figure.subplots(2, 2)
     draw_errors(limits, "Limits", figures["limits"], 3)
     draw_errors(shares, "Weights, and one tenant's use of the capacity", figures["shares"], 5)
@@ -44,7 +42,7 @@ def main(source: str, target: str) -> None:
                                    (latencies, "p99 beside a flood / p99 alone", "p99", 2)]:
         draw_servers(axes, title, {name: each[key] for name, each in figures["isolation"].items()},
                      goal)
-    figure.savefig(target, metadata={"Date": None})
+    save(figure, target)
 
 
 if __name__ == "__main__":

@@ -80,8 +80,7 @@ def berth() -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="berth-") as name, contextlib.ExitStack() as stack:
         folder = pathlib.Path(name)
         if IN_LAB:
-            rounds.mount_ram_disk(folder / "pool")
-            stack.callback(kernel.run, "umount", folder / "pool")
+            stack.enter_context(rounds.ram_disk(folder / "pool"))
             service = Service(folder, folder / "pool")
         else:
             service = Service(folder, folder / "pool", (), ["--nbd", f"127.0.0.1:{free_port()}"],
@@ -93,8 +92,7 @@ def berth() -> Iterator[Rig]:
 def kernel_rnbd() -> Iterator[list[list[str]]]:
     """Two files of a like disk, each in a session of its own."""
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        rounds.mount_ram_disk(pathlib.Path(name))
-        stack.callback(kernel.run, "umount", name)
+        stack.enter_context(rounds.ram_disk(pathlib.Path(name)))
         loops = []
         for tenant in TENANTS[:2]:
             fill(pathlib.Path(name, tenant))

@@ -1,25 +1,32 @@
-"""IOPS over RDMA: Berth beside the kernel's servers, in turns, on one file of an XFS RAM disk.
+"""IOPS over RDMA: Berth beside the kernel's servers, in turns, from the compute host's side.
 
-Runs in the lab with a counted clock, where IOPS means IOs per 10^9 instructions of client, fabric
-and server together.
+On the lab's counted clock, IOPS means IOs per 10^9 instructions of client, fabric and
+server together.
+Usage: rdma.py FIGURES.json COMMAND...    (which runs rdma_servers.py, here or elsewhere)
 """
 
 import contextlib
 import functools
 import os
 import pathlib
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench import rounds
+from bench.rdma_servers import FUSED, KEEPING, NVME, NVME_NAME, PER_IO, SETTINGS, SHIPPED
 from harness import kernel
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, Service
 
-SHIPPED = "kernel RNBD as shipped"
-ADDRESS = ADDRESSES[0]
+IN_LAB = bool(os.environ.get("IN_LAB"))
+GOALS = [
+    rounds.Goal("fused / shipped RNBD's best", FUSED, [SHIPPED], [1.05, 1.3, 1.05, 1, 1]),
+    rounds.Goal("fused / the best peer's best", FUSED, [SHIPPED, KEEPING, NVME],
+                [0.97, 1.2, 0.97, 0.97, 0.97]),
+    rounds.Goal("keys=per-io / shipped RNBD's best", PER_IO, [SHIPPED], [0, 0.95, 0.95, 0, 0]),
+]
 
 
 class Load(NamedTuple):
@@ -40,59 +47,47 @@ LOADS = [
 
 
 @contextlib.contextmanager
-def berth(folder: pathlib.Path, keys: str) -> Iterator[str]:
-    with Service(folder, folder / "pool", [f"{ADDRESS},keys={keys}"]) as service:
-        yield service.map_with_berthctl("disk").node
-        kernel.run(*service.berthctl("volume", "unmap", "disk"))
-
-
-@contextlib.contextmanager
-def kernel_rnbd(file: pathlib.Path, new_keys: bool) -> Iterator[str]:
-    with kernel.loop_device(file, "--direct-io=on") as loop, kernel.rnbd_server(new_keys):
-        device = kernel.map_device(f"sessname=peer path=ip:{ADDRESS} device_path={loop}")
+def over_rnbd(line: str) -> Iterator[str]:
+    device = kernel.map_device(line)
+    try:
         yield device.node
+    finally:
         device.unmap()
 
 
-def export_over_nvme(file: pathlib.Path) -> None:
-    kernel.run("modprobe", "-a", "nvmet-rdma", "nvme-rdma")
-    kernel.run("mount", "-t", "configfs", "none", "/sys/kernel/config")
-    root = pathlib.Path("/sys/kernel/config/nvmet")
-    for name, value in {
-        "subsystems/peer/attr_allow_any_host": "1",
-        "subsystems/peer/namespaces/1/device_path": str(file),
-        "subsystems/peer/namespaces/1/enable": "1",
-        "ports/1/addr_trtype": "rdma",
-        "ports/1/addr_adrfam": "ipv4",
-        "ports/1/addr_traddr": ADDRESS,
-        "ports/1/addr_trsvcid": "4420",
-    }.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(value)
-    (root / "ports/1/subsystems/peer").symlink_to(root / "subsystems/peer")
+def find_namespace() -> str | None:
+    for name in pathlib.Path("/sys/block").glob("nvme*/device/subsysnqn"):
+        node = pathlib.Path("/dev", name.parts[3])
+        if name.read_text().strip() == NVME_NAME and node.exists():
+            return str(node)
+    return None
 
 
 @contextlib.contextmanager
-def kernel_nvme() -> Iterator[str]:
-    kernel.run("nvme", "connect", "-t", "rdma", "-a", ADDRESS, "-s", "4420", "-n", "peer")
-    yield str(wait_until(lambda: next(pathlib.Path("/dev").glob("nvme*n1"), None), "the device"))
-    kernel.run("nvme", "disconnect", "-n", "peer")
+def over_nvme(options: str) -> Iterator[str]:
+    kernel.run("nvme", "connect", *options.split())
+    try:
+        yield wait_until(find_namespace, "the device")
+    finally:
+        kernel.run("nvme", "disconnect", "-n", NVME_NAME)
 
 
-def create_volume(folder: pathlib.Path) -> pathlib.Path:
-    """Returns its file, fully written, so that no server pays for allocation."""
-    rounds.mount_ram_disk(folder / "pool")
-    with Service(folder, folder / "pool") as service:
-        file = pathlib.Path(service.volume().file)
-    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",
-               "conv=notrunc")
-    return file
+@contextlib.contextmanager
+def connected(servers: "subprocess.Popen[str]", name: str) -> Iterator[str]:
+    assert servers.stdin and servers.stdout
+    print(name, file=servers.stdin, flush=True)
+    way_in = servers.stdout.readline().strip()
+    assert way_in, f"{name} has not started"
+    with (over_nvme if name == NVME else over_rnbd)(way_in) as node:
+        yield node
+    print(file=servers.stdin, flush=True)
 
 
 def iops(node: str, load: Load) -> float:
+    length = [f"--number_ios={load.ios}"] if IN_LAB else ["--time_based", "--runtime=5"]
     return rounds.fio_iops(kernel.fio_command(
-        node, f"--rw={load.pattern}", f"--bs={load.size}", f"--iodepth={load.depth}",
-        f"--number_ios={load.ios}", "--size=60M", "--clocksource=clock_gettime"))
+        node, f"--rw={load.pattern}", f"--bs={load.size}", f"--iodepth={load.depth}", *length,
+        "--size=60M", "--clocksource=clock_gettime"))
 
 
 def measure(node: str) -> list[float]:
@@ -102,20 +97,20 @@ def measure(node: str) -> list[float]:
     return [iops(node, load) for load in LOADS]
 
 
-def main() -> int:
-    folder = pathlib.Path(os.environ["TMPDIR"])
-    file = create_volume(folder)
-    export_over_nvme(file)
-    servers: dict[str, rounds.Server] = {
-        rounds.BERTH: functools.partial(berth, folder, "plain"),
-        "Berth, keys=per-io": functools.partial(berth, folder, "per-io"),
-        SHIPPED: functools.partial(kernel_rnbd, file, True),
-        "kernel RNBD, always_invalidate=N": functools.partial(kernel_rnbd, file, False),
-        "kernel NVMe-oF target": kernel_nvme,
-    }
-    results = rounds.take_turns(servers, measure)
-    return 0 if rounds.report(results, [load.name for load in LOADS], [SHIPPED], max) else 1
+def main(figures: str, *command: str) -> int:
+    if tuple(map(int, os.uname().release.split("-")[0].split(".")[:2])) < (6, 12):
+        sys.exit("Fused reads need Linux 6.12 or later on the compute host.")
+    kernel.run("modprobe", "-a", "rnbd-client", "nvme-rdma")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as servers:
+        results = rounds.take_turns(
+            {name: functools.partial(connected, servers, name) for name in SETTINGS}, measure)
+    for name, settings in SETTINGS.items():
+        print(f"{name}: {settings}")
+    loads = [load.name for load in LOADS]
+    rounds.save_for_plot(figures, "IOs per 10⁹ instructions" if IN_LAB else "IOPS", loads, results)
+    return 0 if rounds.report(results, loads, GOALS, max) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))

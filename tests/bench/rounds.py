@@ -1,30 +1,57 @@
-"""Measures servers in turns, and judges Berth against the fastest of its peers."""
+"""Measures servers in turns, and judges Berth against its peers."""
 
 import contextlib
 import json
 import os
 import pathlib
 import statistics
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from harness import kernel
 
-ROUNDS = 5
-TARGET = 0.95
+ROUNDS = int(os.environ.get("BERTH_ROUNDS") or 5)
 BERTH = "Berth"
+# High enough never to bind, so that only its cost is measured.
+GENEROUS_QOS = {"iops": {"limit": 10_000_000}}
+GENEROUS_QUOTA = {"sessions": 1000, "queue_pairs": 100_000, "pinned_bytes": 1 << 40}
 
 # Serves the file for the length of a `with` block, and yields what the client opens.
-Server = Callable[[], contextlib.AbstractContextManager[str]]
-# For each server, the IOPS of every round on every load.
+Server = Callable[[], contextlib.AbstractContextManager[Any]]
+# For each server, the figure of every round on every load.
 Results = dict[str, list[list[float]]]
 
 
-def mount_ram_disk(folder: pathlib.Path) -> None:
+class Goal(NamedTuple):
+    """The median of `ours`, over the best of the peers. A load whose target is 0 has none."""
+    title: str
+    ours: str
+    peers: Sequence[str]
+    targets: Sequence[float]
+
+
+@contextlib.contextmanager
+def xfs_on_loop(folder: pathlib.Path, size: int) -> Iterator[pathlib.Path]:
+    image = folder / "image"
+    image.touch()
+    os.truncate(image, size)
+    with kernel.loop_device(image, "--direct-io=on") as node:
+        kernel.run("mkfs.xfs", "-q", node)
+        with kernel.mounted(node, folder / "pool") as pool:
+            yield pool
+
+
+@contextlib.contextmanager
+def ram_disk(folder: pathlib.Path) -> Iterator[None]:
+    """It will not format a RAM disk that was there before."""
     kernel.run("modprobe", "-a", "xfs", "loop")
-    kernel.run("modprobe", "brd", "rd_nr=1", "rd_size=1048576")
-    kernel.run("mkfs.xfs", "-qf", "/dev/ram0")
-    kernel.run("mount", "--mkdir", "-o", "noatime", "/dev/ram0", folder)
+    kernel.run("modprobe", "--first-time", "brd", "rd_nr=1", "rd_size=1048576")
+    try:
+        kernel.run("mkfs.xfs", "-qf", "/dev/ram0")
+        with kernel.mounted("/dev/ram0", folder, "-o", "noatime"):
+            yield
+    finally:
+        kernel.run("rmmod", "brd")
 
 
 def fio_jobs(command: list[str]) -> Any:
@@ -37,7 +64,7 @@ def fio_iops(command: list[str]) -> float:
     return float(job["read"]["iops"] + job["write"]["iops"])
 
 
-def take_turns(servers: dict[str, Server], measure: Callable[[str], list[float]]) -> Results:
+def take_turns(servers: dict[str, Server], measure: Callable[[Any], list[float]]) -> Results:
     results: Results = {name: [] for name in servers}
     for turn in range(1, ROUNDS + 1):
         print(f"round {turn} of {ROUNDS} on Linux {os.uname().release}", flush=True)
@@ -48,21 +75,34 @@ def take_turns(servers: dict[str, Server], measure: Callable[[str], list[float]]
 
 
 def print_row(title: str, cells: Iterable[str]) -> None:
-    print(f"{title:<36}" + "".join(f"{cell:>17}" for cell in cells))
+    print(f"{title:<46}" + "".join(f"{cell:>17}" for cell in cells))
 
 
-def report(results: Results, loads: list[str], peers: list[str],
+def judge(results: Results, goal: Goal, standard: Callable[[Iterable[float]], float]) -> bool:
+    theirs = zip(*(map(standard, zip(*results[peer])) for peer in goal.peers))
+    ratios = [statistics.median(ours) / max(figures)
+              for ours, figures in zip(zip(*results[goal.ours]), theirs)]
+    print_row(goal.title, (
+        f"{ratio:.3f}" + (f" {'≥' if ratio >= target else '<'} {target:.2f}" if target else "")
+        for ratio, target in zip(ratios, goal.targets)))
+    return all(ratio >= target for ratio, target in zip(ratios, goal.targets))
+
+
+def report(results: Results, loads: list[str], goals: list[Goal],
            standard: Callable[[Iterable[float]], float]) -> bool:
-    """`standard` turns a peer's rounds into the figure to reach. Returns whether that is met."""
-    print_row(f"median IOPS of {ROUNDS} (range)", loads)
+    """`standard` turns a peer's rounds into the figure to reach. Returns whether all is met."""
+    print_row(f"median of {ROUNDS} (range)", loads)
     for name, rounds in results.items():
         print_row(name, (
             f"{statistics.median(runs):,.0f} ({(max(runs) - min(runs)) / max(runs):.1%})"
             for runs in zip(*rounds)))
-    theirs = zip(*(map(standard, zip(*results[peer])) for peer in peers))
-    ratios = [statistics.median(ours) / max(figures)
-              for ours, figures in zip(zip(*results[BERTH]), theirs)]
-    print_row(f"Berth's median / peer's {standard.__name__}", (f"{each:.3f}" for each in ratios))
-    met = all(ratio >= TARGET for ratio in ratios)
-    print(f"The target of {TARGET} against {' and '.join(peers)} is {'met' if met else 'MISSED'}.")
+    return conclude(all([judge(results, goal, standard) for goal in goals]))
+
+
+def conclude(met: bool) -> bool:
+    print("The targets are met." if met else "A target is MISSED.")
     return met
+
+
+def save_for_plot(path: str, unit: str, loads: list[str], results: Results) -> None:
+    pathlib.Path(path).write_text(json.dumps({"unit": unit, "loads": loads, "results": results}))

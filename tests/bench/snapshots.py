@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import os
 import pathlib
 import statistics
 import sys
@@ -12,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from bench.rounds import ROUNDS, print_row
+from bench.rounds import ROUNDS, print_row, xfs_on_loop
 from harness import kernel
 from harness.service import MIB, Service, Volume
 
@@ -76,11 +75,7 @@ def measure(service: Service, neighbour: Any, load: list[str]) -> list[float]:
 def main() -> int:
     with contextlib.ExitStack() as stack:
         folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-        (folder / "image").touch()
-        os.truncate(folder / "image", 4 * SIZE)
-        device = stack.enter_context(kernel.loop_device(folder / "image", "--direct-io=on"))
-        kernel.run("mkfs.xfs", "-q", device)
-        pool = stack.enter_context(kernel.mounted(device, folder / "pool"))
+        pool = stack.enter_context(xfs_on_loop(folder, 4 * SIZE))
         service = stack.enter_context(
             Service(folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock", "--workers", 1]))
         neighbour = service.volume("neighbour", tenant="other").export().connect()

@@ -1,0 +1,116 @@
+"""The storage host's side of rdma.py: Berth and the kernel's servers, on a file of an XFS RAM disk.
+
+For each server's name that it reads, it prints how to connect, and serves until the next line.
+Usage: rdma_servers.py ADDRESS
+"""
+
+import contextlib
+import functools
+import os
+import pathlib
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from bench import rounds
+from harness import kernel
+from harness.daemons import program
+from harness.service import Service
+
+FUSED, UNFUSED = "Berth, fused reads", "Berth"
+PER_IO, PER_IO_FUSED = "Berth, keys=per-io", "Berth, keys=per-io, fused reads"
+SHIPPED, KEEPING = "kernel RNBD as shipped", "kernel RNBD, always_invalidate=N"
+NVME, CEILING = "kernel NVMe-oF target", "Berth, fused reads, no storage"
+NVME_NAME = "berth-bench"
+SETTINGS = {
+    FUSED: "lasting keys, O_DIRECT with a sync for each write, queue depth 128",
+    UNFUSED: "the same",
+    PER_IO: "a new key per IO, O_DIRECT with a sync for each write, queue depth 128",
+    PER_IO_FUSED: "the same",
+    CEILING: "lasting keys, a no-op in place of each file operation, queue depth 128",
+    SHIPPED: "a new key per IO, O_DIRECT without syncs, queue depth 512",
+    KEEPING: "lasting keys, O_DIRECT without syncs, queue depth 512",
+    NVME: "no keys given to the client, O_DIRECT without syncs, queue depth 128",
+}
+
+
+@contextlib.contextmanager
+def berth(folder: pathlib.Path, listener: str, fused_reads: bool,
+          blockd: str = "berth-blockd") -> Iterator[str]:
+    service = Service(folder, folder / "pool", [listener])
+    service.blockd.command[0] = str(program(blockd))
+    with service:
+        attachments = "/v1/tenants/acme/volumes/disk/attachments"
+        attachment = service.operator.create(attachments, host="h1", fused_reads=fused_reads)
+        yield attachment["rnbd"]["map_device"]
+        service.operator.delete(attachments)
+
+
+@contextlib.contextmanager
+def kernel_rnbd(address: str, file: pathlib.Path, new_keys: bool) -> Iterator[str]:
+    with kernel.loop_device(file, "--direct-io=on") as loop, kernel.rnbd_server(new_keys):
+        yield f"sessname=peer path=ip:{address} device_path={loop}"
+
+
+@contextlib.contextmanager
+def kernel_nvme(address: str, file: pathlib.Path) -> Iterator[str]:
+    kernel.run("modprobe", "nvmet-rdma")
+    if not os.path.ismount("/sys/kernel/config"):
+        kernel.run("mount", "-t", "configfs", "none", "/sys/kernel/config")
+    subsystem = pathlib.Path("/sys/kernel/config/nvmet/subsystems", NVME_NAME)
+    port = pathlib.Path("/sys/kernel/config/nvmet/ports/4420")
+    with contextlib.ExitStack() as stack:
+        for folder, settings in {
+            subsystem: {"attr_allow_any_host": "1"},
+            subsystem / "namespaces/1": {"device_path": str(file), "enable": "1"},
+            port: {"addr_trtype": "rdma", "addr_adrfam": "ipv4", "addr_traddr": address,
+                   "addr_trsvcid": "4420"},
+        }.items():
+            folder.mkdir()
+            stack.callback(folder.rmdir)
+            for name, value in settings.items():
+                (folder / name).write_text(value)
+        (port / "subsystems" / NVME_NAME).symlink_to(subsystem)
+        stack.callback((port / "subsystems" / NVME_NAME).unlink)
+        yield f"--transport=rdma --traddr={address} --trsvcid=4420 --nqn={NVME_NAME}"
+
+
+def create_volume(folder: pathlib.Path) -> pathlib.Path:
+    """Returns its file, fully written, so that no server pays for allocation."""
+    with Service(folder, folder / "pool", ()) as service:
+        file = pathlib.Path(service.volume(qos=rounds.GENEROUS_QOS).file)
+        service.operator.expect(200, "PATCH", "/v1/tenants/acme",
+                                {"qos": rounds.GENEROUS_QOS, "quota": rounds.GENEROUS_QUOTA})
+    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",
+               "conv=notrunc")
+    return file
+
+
+def serve(folder: pathlib.Path, address: str) -> None:
+    file = create_volume(folder)
+    servers: dict[str, rounds.Server] = {
+        FUSED: functools.partial(berth, folder, address, True),
+        UNFUSED: functools.partial(berth, folder, address, False),
+        PER_IO: functools.partial(berth, folder, f"{address},keys=per-io", False),
+        PER_IO_FUSED: functools.partial(berth, folder, f"{address},keys=per-io", True),
+        CEILING: functools.partial(berth, folder, address, True, "../tests/blockd-without-store"),
+        SHIPPED: functools.partial(kernel_rnbd, address, file, True),
+        KEEPING: functools.partial(kernel_rnbd, address, file, False),
+        NVME: functools.partial(kernel_nvme, address, file),
+    }
+    # A daemon that fails prints its log.
+    answers, sys.stdout = sys.stdout, sys.stderr
+    while name := sys.stdin.readline().strip():
+        with servers[name]() as way_in:
+            print(way_in, file=answers, flush=True)
+            sys.stdin.readline()
+
+
+def main(address: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="berth-") as name:
+        with rounds.ram_disk(pathlib.Path(name, "pool")):
+            serve(pathlib.Path(name), address)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
