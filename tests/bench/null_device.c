@@ -91,7 +91,8 @@ static void add_connections(struct null_path *null)
 {
     for (unsigned i = 0; i < CONNECTIONS; i++) {
         struct connection *connection = &null->connections[i];
-        *connection = (struct connection){.path = &null->path, .index = i};
+        *connection =
+            (struct connection){.path = &null->path, .index = i, .max_sends = 4 * NULL_DEPTH};
         list_init(&connection->queue);
         list_init(&connection->link);
         null->queue_pairs[i] = (struct ibv_qp){&device, .qp_context = null, .qp_num = i};
@@ -131,7 +132,6 @@ struct null_path *null_path_new(struct rtrs_poller *poller, const struct rtrs_se
         .geometry = {NULL_DEPTH, NULL_IO_BYTES},
         .chunk_bytes = CHUNK_BYTES,
         .offset_bits = immediate_offset_bits(NULL_DEPTH),
-        .send_queue_size = 4 * NULL_DEPTH,
         .connection_count = CONNECTIONS,
         .connections = null->connections,
         .slots = null->slots,

@@ -85,6 +85,8 @@ struct connection {
     struct connection *bucket,
         *next_in_bucket; /* the path's connections are their own hash table */
     uint16_t index;
+    uint16_t max_sends;
+    bool sends_keys_inline;
     atomic_bool last_receive_reached;
 
     /* Owned by whichever thread holds the path. */
@@ -113,7 +115,6 @@ struct path {
     struct rtrs_geometry geometry;
     uint32_t chunk_bytes;
     unsigned offset_bits;
-    uint16_t send_queue_size;
     uint16_t connection_count;
     struct connection *connections;
     struct slot *slots;

@@ -4,8 +4,20 @@
 #include "transport/server/internal.h"
 
 enum {
-    SEND_QUEUE_SLACK = 64
+    SMALLEST_SEND_QUEUE = 32
 };
+
+/* Less than a full queue of reads needs, to spare hosts with many CPUs: answers can wait.
+ * Connection 0 carries no IO, but binds all windows at the start. Devices round up to a power of
+ * two, and Soft-RoCE adds an entry before that. */
+static unsigned send_queue_entries(const struct path *path, unsigned index)
+{
+    unsigned depth = path->geometry.queue_depth;
+
+    if (index == 0)
+        return (path->keys == RTRS_KEYS_PLAIN ? 0 : depth) + SMALLEST_SEND_QUEUE - 1;
+    return MAX(2 * depth, SMALLEST_SEND_QUEUE) - 1;
+}
 
 /* Room for all receives, and for the sends that an honest client can leave to be flushed. One that
  * makes the queue overflow loses only its own completions. */
@@ -14,8 +26,10 @@ static int completion_queue_size(const struct path *path)
     int receives = 2 * (path->geometry.queue_depth + RECEIVE_SLACK);
     int sends = 2 * (MAX_WORK_PER_ANSWER + 1) * path->geometry.queue_depth;
     int signalled_per_connection = 6;
+    int all_sends =
+        send_queue_entries(path, 0) + (path->connection_count - 1) * send_queue_entries(path, 1);
 
-    return receives + sends + signalled_per_connection * path->connection_count;
+    return receives + MIN(sends + signalled_per_connection * path->connection_count, all_sends);
 }
 
 static int create_queues(struct path *path, struct ibv_context *context)
@@ -68,8 +82,6 @@ int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wir
     rtrs_address_format(path->peer_text, &path->peer);
     path->geometry = *geometry;
     path->offset_bits = immediate_offset_bits(path->geometry.queue_depth);
-    /* Less than a full queue of reads needs, to spare hosts with many CPUs. Answers can wait. */
-    path->send_queue_size = 2 * path->geometry.queue_depth + SEND_QUEUE_SLACK;
 
     path->connections = calloc(le16toh(identity->connection_count), sizeof(*path->connections));
     if (!path->connections)
@@ -89,8 +101,7 @@ int path_create_queue_pair(struct path *path, struct rdma_cm_id *id)
         .send_cq = path->completions.cq,
         .recv_cq = path->completions.cq,
         .srq = index ? path->srq : NULL,
-        /* One send more, for the mark that ends the draining. */
-        .cap = {.max_send_wr = path->send_queue_size + 1, .max_send_sge = 1},
+        .cap = {.max_send_wr = send_queue_entries(path, index), .max_send_sge = 1},
     };
 
     if (index == 0) {
@@ -101,7 +112,13 @@ int path_create_queue_pair(struct path *path, struct rdma_cm_id *id)
     connection->index = index;
     list_init(&connection->queue);
     list_init(&connection->link);
-    return rdma_create_qp(id, path->pd, &attributes) < 0 ? verbs_errno() : 0;
+    /* One is kept for the mark that ends the draining. */
+    connection->max_sends = attributes.cap.max_send_wr - 1;
+    if (rdma_create_qp(id, path->pd, &attributes) < 0)
+        return verbs_errno();
+    /* Asking for this could fail, but a device tells what it gives unasked. */
+    connection->sends_keys_inline = attributes.cap.max_inline_data >= sizeof(struct wire_new_key);
+    return 0;
 }
 
 void path_add_connection(struct path *path, struct rdma_cm_id *id)

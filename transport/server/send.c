@@ -67,8 +67,8 @@ static void chain_post(struct chain *chain)
     last->next = NULL;
     connection->posted += chain->count;
     chain->count = 0;
-    if (connection->path->is_finishing || (uint16_t)(connection->posted - connection->signalled) >=
-                                              connection->path->send_queue_size / 4) {
+    if (connection->path->is_finishing ||
+        (uint16_t)(connection->posted - connection->signalled) >= connection->max_sends / 4) {
         last->wr_id = signal_next(connection, WORK_SEND, 0);
         last->send_flags |= IBV_SEND_SIGNALED;
     }
@@ -84,7 +84,7 @@ static bool chain_reserve(struct chain *chain)
     if (chain->count + MAX_WORK_PER_ANSWER > CHAIN_LENGTH)
         chain_post(chain);
     unsigned used = (uint16_t)(connection->posted - connection->completed) + chain->count;
-    connection->blocked = used + MAX_WORK_PER_ANSWER > connection->path->send_queue_size;
+    connection->blocked = used + MAX_WORK_PER_ANSWER > connection->max_sends;
     return !connection->blocked && !connection->path->dead;
 }
 
@@ -123,7 +123,10 @@ static void add_status(struct chain *chain, struct path *path, const struct slot
     struct wire_new_key *body = &path_messages(path)->new_keys[slot->tag];
     *body = (struct wire_new_key){htole16(WIRE_NEW_KEY), htole16(slot->tag),
                                   htole32(chunk_key(path, slot))};
-    chain_add(chain, IBV_WR_SEND_WITH_IMM, path->messages, body, sizeof(*body))->imm_data = status;
+    struct ibv_send_wr *work =
+        chain_add(chain, IBV_WR_SEND_WITH_IMM, path->messages, body, sizeof(*body));
+    work->imm_data = status;
+    work->send_flags = chain->connection->sends_keys_inline ? IBV_SEND_INLINE : 0;
 }
 
 static struct ibv_send_wr *add_payload(struct chain *chain, const struct path *path,
