@@ -37,6 +37,17 @@ static int check_holder(struct invocation *call)
     return 0;
 }
 
+static int check_fused_reads(struct invocation *call)
+{
+    if (!option_host_is_this_machine(call->line))
+        terminal_note("fused reads hang Linux before 6.12, so check the kernel of %s",
+                      option_host(call->line));
+    else if (!rnbd_takes_fused_reads())
+        return usage_error(call, "fused reads would hang this machine, whose Linux is older than "
+                                 "6.12; name another with --host");
+    return 0;
+}
+
 int attach_volume(struct invocation *call)
 {
     struct mapping_request request = request_of(call);
@@ -48,10 +59,8 @@ int attach_volume(struct invocation *call)
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
     }
-    if (r == 0 && request.settings.fused_reads && !switch_is_on(call, OPTION_HOST) &&
-        !rnbd_takes_fused_reads())
-        r = usage_error(call, "fused reads would hang this machine, whose Linux is older than "
-                              "6.12; name another with --host");
+    if (r == 0 && request.settings.fused_reads)
+        r = check_fused_reads(call);
     if (r == 0)
         r = attachment_create(&request.key, &request.settings, &attachment, &call->error);
     if (r < 0)

@@ -219,10 +219,27 @@ const char *option_setting(const struct command_line *line, enum option_id id)
     return value ?: environment_value(option_specs[id].variable) ?: line->configured[id];
 }
 
-const char *option_host(const struct command_line *line)
+static const char *node_name(void)
 {
     static struct utsname system;
 
     uname(&system);
-    return option_value(line, OPTION_HOST) ?: environment_value("BERTH_HOST") ?: line->configured[OPTION_HOST] ?: system.nodename;
+    return system.nodename;
+}
+
+static const char *default_host(const struct command_line *line)
+{
+    return environment_value("BERTH_HOST") ?: line->configured[OPTION_HOST] ?: node_name();
+}
+
+const char *option_host(const struct command_line *line)
+{
+    return option_value(line, OPTION_HOST) ?: default_host(line);
+}
+
+bool option_host_is_this_machine(const struct command_line *line)
+{
+    const char *host = option_host(line);
+
+    return strcmp(host, default_host(line)) == 0 || strcmp(host, node_name()) == 0;
 }

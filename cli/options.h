@@ -126,6 +126,7 @@ const char *option_setting(const struct command_line *line, enum option_id id);
 
 /* The compute host that is meant, which is this machine by default. */
 const char *option_host(const struct command_line *line);
+bool option_host_is_this_machine(const struct command_line *line);
 
 /* Treats an empty variable as unset. */
 const char *environment_value(const char *variable);

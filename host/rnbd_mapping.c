@@ -70,7 +70,8 @@ static int map_in_new_session(const struct mapping_request *request, struct atta
         r = renew_credential(request, attachment, error);
     if (r < 0)
         return r;
-    bool fuses = !request->forbids_fused_reads && rnbd_takes_fused_reads();
+    /* If another machine has spent it meanwhile, the name is complete, and will be refused. */
+    bool fuses = !attachment->spent && !request->forbids_fused_reads && rnbd_takes_fused_reads();
     snprintf(name, sizeof(name), "%s%s", attachment->session_name,
              fuses ? SESSION_NAME_FUSED_SUFFIX : "");
     return map_under_name(name, attachment, &error->message);

@@ -45,11 +45,18 @@ def test_berthctl_and_the_agent_ask_only_on_a_kernel_that_takes_them(service):
 
 
 def test_berthctl_hands_out_no_line_that_would_hang_this_machine(service):
-    service.volume()
-    result = subprocess.run(service.berthctl("volume", "attach", "disk", "--fused-reads"),
-                            capture_output=True, text=True)
-    assert ("-fused " in result.stdout) == KERNEL_TAKES_THEM
-    assert ("would hang" in result.stderr) != KERNEL_TAKES_THEM
+    def attach(volume, *host):
+        service.volume(volume)
+        return subprocess.run(service.berthctl("volume", "attach", volume, "--fused-reads", *host),
+                              capture_output=True, text=True)
+
+    for result in (attach("a"), attach("b", "--host", "h1"),
+                   attach("c", "--host", os.uname().nodename)):
+        assert ("-fused " in result.stdout) == KERNEL_TAKES_THEM
+        assert ("would hang" in result.stderr) != KERNEL_TAKES_THEM
+    result = attach("d", "--host", "elsewhere")
+    assert "-fused " in result.stdout
+    assert "check the kernel of elsewhere" in result.stderr
 
 
 @pytest.mark.parametrize("keys", ["plain", "per-io"])
