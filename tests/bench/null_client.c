@@ -26,6 +26,7 @@ static void attach_volume(const struct null_client *client, struct session *sess
     int r =
         qos_volume_add(&volume->qos, client->port->throttle->pools, client->tenant, monotonic_ns());
     assert(r == 0);
+    qos_volume_configure(&volume->qos, &generous, monotonic_ns());
     *attachment = (struct attachment){.session = session,
                                       .volume = volume,
                                       .device_id = device_id,

@@ -37,12 +37,13 @@ class Load(NamedTuple):
     ios: int
 
 
+# fio counts whole milliseconds, so each load lasts over 400.
 LOADS = [
-    Load("read 4k q1", "randread", "4k", 1, 1500),
-    Load("read 4k q32", "randread", "4k", 32, 4000),
-    Load("write 4k q32", "randwrite", "4k", 32, 4000),
-    Load("read 64k q8", "read", "64k", 8, 500),
-    Load("write 64k q8", "write", "64k", 8, 500),
+    Load("read 4k q1", "randread", "4k", 1, 3000),
+    Load("read 4k q32", "randread", "4k", 32, 8000),
+    Load("write 4k q32", "randwrite", "4k", 32, 8000),
+    Load("read 64k q8", "read", "64k", 8, 900),
+    Load("write 64k q8", "write", "64k", 8, 900),
 ]
 
 

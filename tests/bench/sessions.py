@@ -62,7 +62,10 @@ class Fleet:
         kernel.write_once("/sys/class/rnbd-client/ctl/map_device", attachment["rnbd"]["map_device"])
         self.map_seconds += time.monotonic() - started
         # The kernel counts them up, and listing thousands for each map would take longer than it.
-        self.sessions[session].append(kernel.Device(f"rnbd{sum(map(len, self.sessions))}"))
+        number = sum(map(len, self.sessions))
+        self.sessions[session].append(kernel.Device(f"rnbd{number}"))
+        if number % 100 == 99:
+            print(f"    {number + 1} mapped in {self.map_seconds:.1f} s", flush=True)
 
     def grow_sessions(self, size: Size) -> None:
         for session in range(len(self.sessions), size.sessions):
@@ -82,10 +85,12 @@ class Fleet:
         assert self.service.blockd.process
         return pathlib.Path(f"/proc/{self.service.blockd.process.pid}")
 
+    def status_kib(self, field: str) -> int:
+        return int((self.proc() / "status").read_text().split(f"{field}:")[1].split()[0])
+
     def unpinned_kib(self) -> int:
         """What is resident but for the chunks, with the queues that the device shares with it."""
-        resident = int((self.proc() / "status").read_text().split("VmRSS:")[1].split()[0])
-        return resident - CHUNKS_KIB * len(self.sessions)
+        return self.status_kib("VmRSS") - CHUNKS_KIB * len(self.sessions)
 
     def worker_ns(self) -> int:
         tasks = (self.proc() / "task").iterdir()
@@ -96,9 +101,10 @@ class Fleet:
         """The worker's time, with each session's first volume in turn under reads at depth 32."""
         nodes = ":".join(devices[0].node for devices in self.sessions)
         before = self.worker_ns()
+        # For its disk statistics, fio would search all of /sys/block once for each device.
         [job] = rounds.fio_jobs(kernel.fio_command(
             nodes, "--rw=randread", "--bs=4k", "--iodepth=32", "--file_service_type=roundrobin:32",
-            f"--io_size={4 * IOS}k", f"--number_ios={IOS}", "--norandommap"))
+            f"--io_size={4 * IOS}k", f"--number_ios={IOS}", "--norandommap", "--disk_util=0"))
         return float((self.worker_ns() - before) / job["read"]["total_ios"])
 
     def restart(self) -> tuple[float, float]:
@@ -121,17 +127,18 @@ def main() -> int:
         fleet, costs, memory = Fleet(service), [], []
         for size in SIZES:
             sessions, volumes = len(fleet.sessions), sum(map(len, fleet.sessions))
-            before = fleet.unpinned_kib()
+            before, shared = fleet.unpinned_kib(), fleet.status_kib("RssFile")
             fleet.grow_sessions(size)
-            between = fleet.unpinned_kib()
+            between, shared = fleet.unpinned_kib(), fleet.status_kib("RssFile") - shared
             fleet.grow_volumes(size)
             added = size.sessions - sessions
             memory = [(between - before) / added,
                       (fleet.unpinned_kib() - between) / max(size.volumes - volumes - added, 1)]
             costs.append(statistics.median(fleet.cost_per_io() for _ in range(3)))
             print(f"{size}: {costs[-1]:,.0f} ns per IO ({costs[-1] / costs[0]:.2f}); "
-                  f"{memory[0]:.0f} KiB per session with its first volume, {memory[1]:.1f} per "
-                  f"further volume; {fleet.map_seconds:.1f} s to attach and map", flush=True)
+                  f"{memory[0]:.0f} KiB per session with its first volume "
+                  f"({shared / added:.0f} in the device's queues), {memory[1]:.1f} per further "
+                  f"volume; {fleet.map_seconds:.1f} s to attach and map", flush=True)
             print("    after a restart, ready in %.2f s and all open in %.1f s" % fleet.restart(),
                   flush=True)
     return 0 if rounds.conclude(

@@ -16,7 +16,7 @@ static unsigned send_queue_entries(const struct path *path, unsigned index)
 
     if (index == 0)
         return (path->keys == RTRS_KEYS_PLAIN ? 0 : depth) + SMALLEST_SEND_QUEUE - 1;
-    return MAX(2 * depth, SMALLEST_SEND_QUEUE) - 1;
+    return MAX(depth, SMALLEST_SEND_QUEUE) - 1;
 }
 
 /* Room for all receives, and for the sends that an honest client can leave to be flushed. One that
