@@ -4,21 +4,12 @@ import json
 import os
 import pathlib
 import signal
-import socket
 import subprocess
 
 from cli.tables import rows
-from harness.daemons import PATIENCE_SECONDS, program, wait_until
+from harness.daemons import PATIENCE_SECONDS, program, reserve_port, wait_until
 
 FAILED, USAGE, NOT_FOUND, CONFLICT, REFUSED, UNREACHABLE = range(1, 7)
-
-
-def reserve_port():
-    """A socket that keeps others off its port, but lets a server with SO_REUSEADDR have it."""
-    holder = socket.socket()
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(("127.0.0.1", 0))
-    return holder
 
 
 def address_of(holder):

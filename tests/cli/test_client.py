@@ -4,9 +4,9 @@ import socketserver
 
 import pytest
 
-from cli.runner import (CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, address_of,
-                        reserve_port)
+from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, address_of
 from cli.stranger import EMPTY_PAGE, HANG_UP, Handler, serve
+from harness.daemons import reserve_port
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ import subprocess
 
 import pytest
 
-from cli.runner import (CONFLICT, FAILED, UNREACHABLE, USAGE, Berthctl, Dev, address_of,
-                        reserve_port)
-from harness.daemons import program, wait_until
+from cli.runner import CONFLICT, FAILED, UNREACHABLE, USAGE, Berthctl, Dev, address_of
+from harness.daemons import program, reserve_port, wait_until
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cli.runner import UNREACHABLE, Berthctl, address_of, reserve_port
-from harness.daemons import Api
+from cli.runner import UNREACHABLE, Berthctl, address_of
+from harness.daemons import Api, reserve_port
 from harness.kernel import run
 
 

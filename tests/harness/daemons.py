@@ -12,6 +12,8 @@ from harness import rest
 # Generous, because the lab is emulated and CI is shared. A passing test never waits this long.
 PATIENCE_SECONDS = 120
 
+_reservations = []
+
 
 def program(name):
     build = os.environ.get("BERTH_BUILD")
@@ -28,10 +30,19 @@ def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     return result
 
 
+def reserve_port():
+    """A socket that keeps others off its port, but lets a server with SO_REUSEADDR have it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays reserved until the tests end: another process could take a port that was let go
+    before its server has started, or while it restarts."""
+    _reservations.append(reserve_port())
+    return _reservations[-1].getsockname()[1]
 
 
 class Daemon:
