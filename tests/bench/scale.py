@@ -63,9 +63,7 @@ def sample(service: Service, tenant: int) -> list[float]:
 
 
 def peak_mib(service: Service) -> float:
-    assert service.api.process
-    status = pathlib.Path(f"/proc/{service.api.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return float(service.api.memory_kib("VmHWM") / 1024)
 
 
 def back_up_and_adopt(service: Service) -> float:

@@ -81,19 +81,13 @@ class Fleet:
         for _ in range(sum(map(len, self.sessions)), size.volumes):
             self.add_volume(min(range(size.sessions), key=lambda each: len(self.sessions[each])))
 
-    def proc(self) -> pathlib.Path:
-        assert self.service.blockd.process
-        return pathlib.Path(f"/proc/{self.service.blockd.process.pid}")
-
-    def status_kib(self, field: str) -> int:
-        return int((self.proc() / "status").read_text().split(f"{field}:")[1].split()[0])
-
     def unpinned_kib(self) -> int:
         """What is resident but for the chunks, with the queues that the device shares with it."""
-        return self.status_kib("VmRSS") - CHUNKS_KIB * len(self.sessions)
+        return int(self.service.blockd.memory_kib("VmRSS")) - CHUNKS_KIB * len(self.sessions)
 
     def worker_ns(self) -> int:
-        tasks = (self.proc() / "task").iterdir()
+        assert self.service.blockd.process
+        tasks = pathlib.Path(f"/proc/{self.service.blockd.process.pid}/task").iterdir()
         return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks
                    if (task / "comm").read_text().startswith("berth-worker"))
 
@@ -127,9 +121,10 @@ def main() -> int:
         fleet, costs, memory = Fleet(service), [], []
         for size in SIZES:
             sessions, volumes = len(fleet.sessions), sum(map(len, fleet.sessions))
-            before, shared = fleet.unpinned_kib(), fleet.status_kib("RssFile")
+            before, shared_before = fleet.unpinned_kib(), service.blockd.memory_kib("RssFile")
             fleet.grow_sessions(size)
-            between, shared = fleet.unpinned_kib(), fleet.status_kib("RssFile") - shared
+            between = fleet.unpinned_kib()
+            shared = service.blockd.memory_kib("RssFile") - shared_before
             fleet.grow_volumes(size)
             added = size.sessions - sessions
             memory = [(between - before) / added,

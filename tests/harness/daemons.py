@@ -60,6 +60,11 @@ class Daemon:
         """The output of all its runs."""
         return self.log_path.read_text(errors="replace")
 
+    def memory_kib(self, field):
+        """A field of its status in /proc, such as VmRSS."""
+        status = pathlib.Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0])
+
     def _listens(self):
         assert self.process.poll() is None, f"{self.name} has exited:\n{self.log()}"
         try:

@@ -137,8 +137,7 @@ class Service(contextlib.ExitStack):
         for kind in ("qp", "mr", "pd", "cq", "srq", "cm_id"):
             listed = json.loads(kernel.run("rdma", "-j", "resource", "show", kind))
             counts[kind] = len([item for item in listed if item.get("pid") in threads])
-        status = pathlib.Path(f"/proc/{pid}/status").read_text()
-        counts["pinned_kib"] = int(status.split("VmPin:")[1].split()[0])
+        counts["pinned_kib"] = self.blockd.memory_kib("VmPin")
         links = [os.path.realpath(path) for path in pathlib.Path(f"/proc/{pid}/fd").iterdir()]
         # The API's connections come and go.
         counts["descriptors"] = len([link for link in links if "socket:" not in link])

@@ -15,16 +15,12 @@ from harness.raw_nbd import READ, WRITE, RawClient, option, request, transmittin
 from harness.service import MIB
 
 
-def process_folder(service):
-    return pathlib.Path(f"/proc/{service.blockd.process.pid}")
-
-
 def resident_mib(service):
-    return int((process_folder(service) / "statm").read_text().split()[1]) * 4096 // MIB
+    return service.blockd.memory_kib("VmRSS") // 1024
 
 
 def descriptors(service):
-    return len(list((process_folder(service) / "fd").iterdir()))
+    return len(list(pathlib.Path(f"/proc/{service.blockd.process.pid}/fd").iterdir()))
 
 
 @pytest.fixture
