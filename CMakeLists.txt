@@ -56,8 +56,8 @@ endfunction()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libnl-genl-3.0 librdmacm
-                libsystemd liburing sqlite3)
+foreach(library blkid gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libnghttp2
+                libnl-genl-3.0 libpq libprotobuf-c librdmacm libsystemd liburing mount sqlite3)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 

@@ -143,6 +143,8 @@ paths:
       operationId: deleteOrphan
       summary: Delete the data of a volume or snapshot that the catalog does not know
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/on_node'
       responses:
         '204':
           description: It is gone, or never existed.
@@ -151,7 +153,7 @@ paths:
   /v1/tokens:
     post:
       operationId: createOperatorToken
-      summary: Issue a token for an operator or for monitoring
+      summary: Issue a token for an operator, for monitoring or for joining nodes
       x-roles: [operator]
       requestBody:
         required: true
@@ -199,6 +201,76 @@ paths:
           description: One page.
           content: {application/json: {schema: {$ref: '#/components/schemas/NodePage'}}}
         default: {$ref: '#/components/responses/Problem'}
+    post:
+      operationId: joinNode
+      summary: Add a storage node to the cluster, or give one a new address
+      description: |
+        The node has to trust the key of an offer first. `berthctl node join` does all of it.
+      x-roles: [operator, join]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/NodeRequest'}}}
+      responses:
+        '200':
+          description: It was known already.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Node'}}}
+        '201':
+          description: The node.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Node'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/join-offers:
+    post:
+      operationId: offerJoin
+      summary: Get what a node needs in order to trust this API
+      x-roles: [operator, join]
+      responses:
+        '200':
+          description: It holds no secret.
+          content: {application/json: {schema: {$ref: '#/components/schemas/JoinOffer'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/nodes/{node}:
+    parameters:
+      - $ref: '#/components/parameters/node'
+    get:
+      operationId: getNode
+      summary: Read a storage node
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      responses:
+        '200':
+          description: The node.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Node'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateNode
+      summary: Rename, cordon or drain a node, or set its zone
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/NodePatch'}}}
+      responses:
+        '200':
+          description: The node.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Node'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: retireNode
+      summary: Retire a node that is empty or dead
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+        - $ref: '#/components/parameters/give_up'
+      responses:
+        '204':
+          description: It is retired, and stays in the list.
+        default: {$ref: '#/components/responses/Problem'}
 
   /v1/pools:
     get:
@@ -222,6 +294,7 @@ paths:
       summary: Read a pool
       x-roles: [operator]
       parameters:
+        - $ref: '#/components/parameters/on_node'
         - $ref: '#/components/parameters/if_match'
       responses:
         '200':
@@ -236,6 +309,7 @@ paths:
         What is absent stays as it is, and `null` removes.
       x-roles: [operator]
       parameters:
+        - $ref: '#/components/parameters/on_node'
         - $ref: '#/components/parameters/if_match'
       requestBody:
         required: true
@@ -256,6 +330,8 @@ paths:
       description: |
         Takes about 10 s.
       x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/on_node'
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/MeasurementRequest'}}}
@@ -445,6 +521,7 @@ paths:
         - $ref: '#/components/parameters/page_size'
         - $ref: '#/components/parameters/page_token'
         - $ref: '#/components/parameters/in_pool'
+        - $ref: '#/components/parameters/in_zone'
       responses:
         '200':
           description: One page.
@@ -587,6 +664,7 @@ paths:
         - $ref: '#/components/parameters/label'
         - $ref: '#/components/parameters/state'
         - $ref: '#/components/parameters/in_pool'
+        - $ref: '#/components/parameters/node_id'
       responses:
         '200':
           description: One page.
@@ -668,6 +746,36 @@ paths:
           description: The volume, which is `rolling_back` while a copy runs.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/tenants/{tenant}/volumes/{volume}/move:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/volume'
+    post:
+      operationId: moveVolume
+      summary: Move a detached volume into another pool, zone or node
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}
+      responses:
+        '200':
+          description: It is there, or on its way, already.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        '202':
+          description: It is `moving` while its data is copied.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: cancelVolumeMove
+      summary: Leave a volume that is being moved where it was
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: It is not being moved, or no longer.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/failure:
@@ -829,6 +937,36 @@ paths:
           description: It is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/tenants/{tenant}/snapshots/{snapshot}/move:
+    parameters:
+      - $ref: '#/components/parameters/tenant'
+      - $ref: '#/components/parameters/snapshot'
+    post:
+      operationId: moveSnapshot
+      summary: Move a snapshot into another pool, zone or node
+      x-roles: [operator, admin]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}
+      responses:
+        '200':
+          description: It is there, or on its way, already.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        '202':
+          description: It is `moving` while its data is copied.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: cancelSnapshotMove
+      summary: Leave a snapshot that is being moved where it was
+      x-roles: [operator, admin]
+      responses:
+        '204':
+          description: It is not being moved, or no longer.
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/tenants/{tenant}/volumes/{volume}/attachments:
     parameters:
       - $ref: '#/components/parameters/tenant'
@@ -837,7 +975,7 @@ paths:
       operationId: createAttachment
       summary: Attach a volume
       description: |
-        The reply has `credential` and `rnbd`, or else `nbd`. With the operator's token, a successful
+        The reply has `credential` and `rnbd`, or `nvme`, or `nbd`. With the operator's token, a successful
         attach also registers the host and allows the tenant on it.
       x-roles: [operator, admin]
       requestBody:
@@ -885,7 +1023,7 @@ paths:
       operationId: getAttachment
       summary: Read an attachment with its credential
       description: |
-        If the state is `attached`, the reply has `credential` and `rnbd`, or else `nbd`. A host's
+        If the state is `attached`, the reply has `credential` and `rnbd`, or `nvme`, or `nbd`. A host's
         token sees only that host's attachments. A reader, or a suspended tenant, gets no credential.
       x-roles: [operator, admin, reader, host]
       responses:
@@ -1035,6 +1173,9 @@ paths:
       operationId: allowTenant
       summary: Let a tenant attach to the host
       x-roles: [operator]
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: '#/components/schemas/AllowanceRequest'}}}
       responses:
         '204':
           description: The tenant may attach.
@@ -1116,6 +1257,7 @@ components:
     snapshot: {name: snapshot, in: path, required: true, description: A name or an ID., schema: {type: string}}
     policy: {name: policy, in: path, required: true, description: A name or an ID., schema: {type: string}}
     pool: {name: pool, in: path, required: true, description: A name., schema: {type: string}}
+    node: {name: node, in: path, required: true, description: A name or an ID., schema: {type: string}}
     attachment: {name: attachment, in: path, required: true, description: An ID., schema: {type: string}}
     session: {name: session, in: path, required: true, description: An ID., schema: {type: string}}
     token: {name: token, in: path, required: true, description: An ID., schema: {type: string}}
@@ -1144,6 +1286,26 @@ components:
       in: query
       description: Keeps what is in the pool of this name.
       schema: {type: string}
+    in_zone:
+      name: zone
+      in: query
+      description: Counts only the nodes in this zone.
+      schema: {type: string}
+    on_node:
+      name: node
+      in: query
+      description: A name or an ID. Required where several nodes could be meant.
+      schema: {type: string}
+    node_id:
+      name: node_id
+      in: query
+      description: Keeps what this node serves.
+      schema: {type: string}
+    give_up:
+      name: force
+      in: query
+      description: Gives up a dead node's volumes for lost.
+      schema: {type: boolean, default: false}
     volume_id:
       name: volume_id
       in: query
@@ -1271,9 +1433,11 @@ components:
             - qos_unenforceable
             - limit_reached
             - no_rdma_listener
+            - no_nvme_listener
             - no_nbd_listener
             - session_live
             - unknown_generation
+            - no_secrets
             - precondition_failed
             - body_too_large
             - uri_too_long
@@ -1281,7 +1445,10 @@ components:
             - rate_limited
             - internal_error
             - catalog_mismatch
+            - catalog_unavailable
             - node_unavailable
+            - node_retired
+            - volume_lost
             - node_busy
             - node_failed
             - no_space
@@ -1295,17 +1462,55 @@ components:
 
     Node:
       type: object
-      required: [id, version, reachable, rdma, nbd]
+      required: [id, version, reachable, rdma, nvme, nbd, name, zone, address, state, health, protocol, volumes]
       properties:
         id: {$ref: '#/components/schemas/Id'}
+        name: {type: [string, 'null']}
+        zone: {type: [string, 'null']}
+        address: {type: [string, 'null'], description: '`null` for the node on the local socket, until it joins.'}
+        state: {type: string, x-extensible-enum: [active, cordoned, draining, retired]}
+        health: {type: string, x-extensible-enum: [ok, unreachable, catalog_mismatch, incompatible]}
+        protocol: {$ref: '#/components/schemas/Count', description: 'The version of the node protocol in use, or 0.'}
+        volumes: {$ref: '#/components/schemas/Count', description: 'With snapshots and deleted volumes.'}
         version: {type: string}
         reachable: {type: boolean}
         rdma:
           type: array
           items: {$ref: '#/components/schemas/RdmaPath'}
+        nvme:
+          type: array
+          items: {$ref: '#/components/schemas/NvmeListener'}
         nbd:
           type: array
           items: {$ref: '#/components/schemas/NbdListener'}
+
+    NodeRequest:
+      type: object
+      additionalProperties: false
+      required: [id, pin, address, name]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        pin: {$ref: '#/components/schemas/Pin'}
+        address: {type: string, examples: ['192.0.2.1:7421']}
+        name: {$ref: '#/components/schemas/Name'}
+        zone: {$ref: '#/components/schemas/Name'}
+
+    NodePatch:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {$ref: '#/components/schemas/Name'}
+        zone: {oneOf: [{$ref: '#/components/schemas/Name'}, {type: 'null'}]}
+        state: {type: string, enum: [active, cordoned, draining]}
+
+    Pin: {type: string, description: 'The SHA-256 of a public key, in base64.'}
+
+    JoinOffer:
+      type: object
+      required: [epoch, pin]
+      properties:
+        epoch: {$ref: '#/components/schemas/Id'}
+        pin: {$ref: '#/components/schemas/Pin'}
 
     NbdListener:
       type: object
@@ -1316,6 +1521,16 @@ components:
         port: {type: integer}
         path: {type: string}
         tls: {type: string, x-extensible-enum: [optional, required]}
+
+    NvmeListener:
+      type: object
+      required: [address, port, up, max_io_bytes, max_commands]
+      properties:
+        address: {type: string, examples: ['192.0.2.1']}
+        port: {type: integer}
+        up: {type: boolean}
+        max_io_bytes: {$ref: '#/components/schemas/Count', description: 'Of one command.'}
+        max_commands: {$ref: '#/components/schemas/Count', description: 'That one controller can be allowed at a time.'}
 
     RdmaPath:
       type: object
@@ -1330,8 +1545,10 @@ components:
       type: object
       description: As its node last reported it.
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
-        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health]
+        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, type, zone]
       properties:
+        type: {type: string, x-extensible-enum: [files, rbd]}
+        zone: {type: [string, 'null']}
         health: {type: string, x-extensible-enum: [ok, stalled, failed, unknown]}
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
@@ -1467,7 +1684,7 @@ components:
         type: object
         required: [code, detail]
         properties:
-          code: {type: string, x-extensible-enum: [shared_session, volume_reservations]}
+          code: {type: string, x-extensible-enum: [shared_session, volume_reservations, node_unreachable, nvme_wait]}
           detail: {type: string}
 
     PolicyRequest:
@@ -1638,7 +1855,7 @@ components:
         at: {$ref: '#/components/schemas/Time'}
         request_id: {$ref: '#/components/schemas/OptionalId'}
         token_id: {$ref: '#/components/schemas/OptionalId'}
-        role: {type: [string, 'null'], x-extensible-enum: [operator, monitor, admin, reader, host, server, null]}
+        role: {type: [string, 'null'], x-extensible-enum: [operator, monitor, join, admin, reader, host, server, null]}
         address: {type: [string, 'null']}
         action: {type: string, examples: ['POST /v1/tenants/{tenant}/volumes', purge]}
         tenant_id: {$ref: '#/components/schemas/OptionalId'}
@@ -1658,19 +1875,21 @@ components:
 
     Check:
       type: object
-      required: [findings, more]
+      required: [findings, more, skipped_nodes]
       properties:
-        findings: {type: array, maxItems: 1000, items: {$ref: '#/components/schemas/Finding'}}
+        skipped_nodes: {type: array, items: {$ref: '#/components/schemas/Id'}, description: They do not answer.}
+        findings: {type: array, maxItems: 2000, items: {$ref: '#/components/schemas/Finding'}}
         more: {type: boolean, description: There may be more than these.}
 
     Finding:
       type: object
-      required: [kind, id, pool, detail, repairable, repaired]
+      required: [kind, id, pool, detail, repairable, repaired, node_id]
       properties:
+        node_id: {$ref: '#/components/schemas/Id'}
         kind:
           type: string
           x-extensible-enum: [missing_data, short_data, misplaced_data, orphan, unfinished_copy,
-            stray_attachment, stray_session, lost_attachment, lost_record, wrong_usage]
+            stray_attachment, stray_session, stray_move, stray_record, lost_attachment, lost_record, wrong_usage]
         id: {$ref: '#/components/schemas/Id'}
         pool: {type: [string, 'null']}
         detail: {type: string}
@@ -1680,7 +1899,7 @@ components:
     Health:
       type: string
       description: Of a volume.
-      x-extensible-enum: [ok, pool_full, stalled, pool_failed, failed, unknown]
+      x-extensible-enum: [ok, pool_full, stalled, pool_failed, failed, unknown, lost]
 
     AdoptionRequest:
       type: object
@@ -1691,8 +1910,9 @@ components:
 
     Adoption:
       type: object
-      required: [adopted, added, removed, resent, revoked_tokens]
+      required: [adopted, added, removed, resent, revoked_tokens, pending_nodes]
       properties:
+        pending_nodes: {$ref: '#/components/schemas/Count', description: 'They do not answer, and have yet to be adopted.'}
         adopted: {type: boolean, description: False if the catalog was current.}
         added: {$ref: '#/components/schemas/Count', description: 'Volumes, snapshots and attachments.'}
         removed: {$ref: '#/components/schemas/Count', description: 'Likewise.'}
@@ -1774,7 +1994,7 @@ components:
       additionalProperties: false
       required: [role]
       properties:
-        role: {type: string, enum: [operator, monitor]}
+        role: {type: string, enum: [operator, monitor, join]}
         expires_in_seconds: {$ref: '#/components/schemas/Lifetime'}
 
     Token:
@@ -1782,7 +2002,7 @@ components:
       required: [id, role, created_at, expires_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, x-extensible-enum: [operator, monitor, admin, reader, host]}
+        role: {type: string, x-extensible-enum: [operator, monitor, join, admin, reader, host]}
         created_at: {$ref: '#/components/schemas/Time'}
         expires_at: {$ref: '#/components/schemas/OptionalTime'}
 
@@ -1791,7 +2011,7 @@ components:
       required: [id, role, created_at, token, expires_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        role: {type: string, x-extensible-enum: [operator, monitor, admin, reader, host]}
+        role: {type: string, x-extensible-enum: [operator, monitor, join, admin, reader, host]}
         created_at: {$ref: '#/components/schemas/Time'}
         token: {type: string, pattern: '^berth_[0-9a-f]{64}$'}
         expires_at: {$ref: '#/components/schemas/OptionalTime'}
@@ -1824,6 +2044,37 @@ components:
         name: {$ref: '#/components/schemas/Name'}
         created_at: {$ref: '#/components/schemas/Time'}
         cpus: {$ref: '#/components/schemas/Cpus'}
+        nvme_access:
+          type: [object, 'null']
+          description: Only in a tenant's list of hosts. `null` where the host has to authenticate.
+          required: [addresses]
+          properties:
+            addresses: {type: array, items: {type: string}}
+            host_nqn: {type: string}
+
+    AllowanceRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        nvme_access:
+          type: [object, 'null']
+          description: |
+            Lets the host use the tenant's NVMe sessions without a secret. `null` ends that, and without
+            the field it stays as it is. It cannot change while the tenant has NVMe attachments there.
+          additionalProperties: false
+          required: [addresses]
+          properties:
+            addresses:
+              type: array
+              description: The IP addresses from which the host connects.
+              items: {type: string}
+              minItems: 1
+              maxItems: 8
+            host_nqn:
+              type: string
+              description: The host's own NQN. Without it, each attachment names one.
+              pattern: '^nqn\.[A-Za-z0-9._:-]*$'
+              maxLength: 223
 
     VolumeRequest:
       type: object
@@ -1835,6 +2086,8 @@ components:
         pool:
           type: string
           description: Without it, the source's pool, or the one named `default`, or else the first by name.
+        zone: {type: string}
+        node: {type: string, description: A name or an ID. Only for the operator.}
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         source: {$ref: '#/components/schemas/SourceRequest'}
@@ -1854,14 +2107,17 @@ components:
     Volume:
       type: object
       required: [id, name, tenant_id, size_bytes, pool, state, created_at, qos, qos_policy,
-        effective_qos, thick, source, labels, progress_percent, last_failure, health, attachments]
+        effective_qos, thick, source, labels, progress_percent, last_failure, health, attachments,
+        node_id, zone]
       properties:
+        node_id: {$ref: '#/components/schemas/Id'}
+        zone: {type: [string, 'null']}
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, x-extensible-enum: [creating, available, growing, rolling_back, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, growing, rolling_back, moving, deleting]}
         created_at: {$ref: '#/components/schemas/Time'}
         qos: {$ref: '#/components/schemas/Qos'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
@@ -1871,7 +2127,7 @@ components:
         source: {$ref: '#/components/schemas/Source'}
         labels: {$ref: '#/components/schemas/Labels'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
-        last_failure: {type: [string, 'null'], description: The code with which the last growth or rollback failed.}
+        last_failure: {type: [string, 'null'], description: 'The code with which the last growth or rollback failed, `move_failed` or `move_cancelled`.'}
         health: {$ref: '#/components/schemas/Health'}
         attachments: {type: array, items: {$ref: '#/components/schemas/Holder'}}
 
@@ -1907,6 +2163,15 @@ components:
       required: [snapshot]
       properties:
         snapshot: {type: string, description: A name or an ID.}
+
+    MoveRequest:
+      type: object
+      description: What is absent stays as it is, if it can. With none of them, a snapshot goes to its volume.
+      additionalProperties: false
+      properties:
+        pool: {type: string}
+        zone: {type: string}
+        node: {type: string, description: A name or an ID. Only for the operator.}
 
     RestoreRequest:
       type: object
@@ -1945,15 +2210,18 @@ components:
     Snapshot:
       type: object
       required: [id, name, tenant_id, volume_id, size_bytes, pool, state, progress_percent, labels,
-        created_at]
+        created_at, node_id, zone, last_failure]
       properties:
+        node_id: {$ref: '#/components/schemas/Id'}
+        zone: {type: [string, 'null']}
+        last_failure: {type: [string, 'null'], description: Of its last move.}
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         volume_id: {$ref: '#/components/schemas/Id', description: 'It may have been deleted since.'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, x-extensible-enum: [creating, available, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, moving, deleting]}
         progress_percent: {$ref: '#/components/schemas/Progress'}
         labels: {$ref: '#/components/schemas/Labels'}
         created_at: {$ref: '#/components/schemas/Time'}
@@ -1968,7 +2236,7 @@ components:
           description: |
             Only without `host`. It tells the volume's attachments apart, so that a request can be
             repeated. The default is the `mode`.
-        protocol: {type: string, enum: [rnbd, nbd], default: rnbd}
+        protocol: {type: string, enum: [rnbd, nvme-rdma, nbd], default: rnbd}
         mode:
           type: string
           description: |
@@ -2000,11 +2268,12 @@ components:
         volume_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
         name: {$ref: '#/components/schemas/Name'}
-        protocol: {type: string, x-extensible-enum: [rnbd, nbd]}
+        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nbd]}
         mode: {type: string, x-extensible-enum: [ro, rw, migration]}
         dedicated: {type: boolean}
         state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
-        session_id: {$ref: '#/components/schemas/Id'}
+        session_id: {$ref: '#/components/schemas/Id', description: 'It changes when another node takes the volume over.'}
+        node_id: {$ref: '#/components/schemas/Id'}
         created_at: {$ref: '#/components/schemas/Time'}
         size_bytes: {$ref: '#/components/schemas/Count', description: 'The volume''s, for a host that has to tell its client.'}
         host_id: {$ref: '#/components/schemas/Id'}
@@ -2012,6 +2281,10 @@ components:
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
         fused_reads: {type: boolean, description: 'Comes with `rnbd`: whether that line has fused reads.'}
+        nvme: {$ref: '#/components/schemas/Nvme'}
+        secret_generation:
+          $ref: '#/components/schemas/Count'
+          description: For NVMe, in lists too. When it changes, the session's secrets may have.
         nbd: {$ref: '#/components/schemas/Nbd'}
         warnings: {$ref: '#/components/schemas/Warnings'}
 
@@ -2038,6 +2311,37 @@ components:
           type: string
           description: The RNBD `sessname`. A secret until it is spent.
         device_path: {$ref: '#/components/schemas/Id'}
+
+    Nvme:
+      type: object
+      description: |
+        All of it is secret. With `nvme_access`, it has neither the two secrets nor their `generation`
+        and `spent`.
+      required: [connect_args, paths, namespace_uuid, subsystem_nqn, host_nqn]
+      properties:
+        connect_args:
+          type: array
+          items: {type: string}
+          description: The arguments of `nvme connect` for the first of `paths`.
+        paths:
+          type: array
+          description: Connect them all for multipath. Those that are up come first.
+          items:
+            type: object
+            required: [address, port, up, connect_args]
+            properties:
+              address: {type: string}
+              port: {type: integer}
+              up: {type: boolean}
+              connect_args: {type: array, items: {type: string}}
+        namespace_uuid: {type: string, description: It changes only with the session.}
+        subsystem_nqn: {type: string}
+        host_nqn: {type: string}
+        host_id: {type: string, description: Absent if `host_nqn` is the host's own.}
+        host_secret: {type: string, description: 'For DH-HMAC-CHAP, as `DHHC-1:00:…`.'}
+        controller_secret: {type: string}
+        generation: {$ref: '#/components/schemas/Count'}
+        spent: {type: boolean, description: 'A host has shown these secrets, so earlier ones are revoked.'}
 
     Nbd:
       type: object
@@ -2067,7 +2371,7 @@ components:
       type: object
       required: [id, tenant_id, node_id, protocol, dedicated, state, created_at]
       properties:
-        protocol: {type: string, x-extensible-enum: [rnbd, nbd]}
+        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nbd]}
         id: {$ref: '#/components/schemas/Id'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
@@ -2086,13 +2390,22 @@ components:
           minimum: 1
         force:
           type: boolean
-          description: Replaces it even while the session has connected paths. Needs `replaces`.
+          description: |
+            Needs `replaces`. For RNBD, it replaces it even while the session has connected paths. For
+            NVMe, it revokes the old secrets at once, and cuts off whoever has used them.
           default: false
 
     SessionCredential:
       type: object
-      required: [generation, spent, expires_at, session_name]
+      description: |
+        For RNBD it has `generation`, `spent`, `expires_at` and `session_name`. For NVMe, its fields are
+        as in an attachment's `nvme`.
       properties:
+        subsystem_nqn: {type: string}
+        host_nqn: {type: string}
+        host_id: {type: string, description: Absent if `host_nqn` is the host's own.}
+        host_secret: {type: string, description: 'For DH-HMAC-CHAP, as `DHHC-1:00:…`.'}
+        controller_secret: {type: string}
         generation: {$ref: '#/components/schemas/Count'}
         spent:
           type: boolean

@@ -11,11 +11,8 @@
 static const struct {
     enum role role;
     const char *name;
-} roles_by_name[] = {{ROLE_OPERATOR, "operator"},
-                     {ROLE_ADMIN, "admin"},
-                     {ROLE_HOST, "host"},
-                     {ROLE_READER, "reader"},
-                     {ROLE_MONITOR, "monitor"}};
+} roles_by_name[] = {{ROLE_OPERATOR, "operator"}, {ROLE_ADMIN, "admin"},     {ROLE_HOST, "host"},
+                     {ROLE_READER, "reader"},     {ROLE_MONITOR, "monitor"}, {ROLE_JOIN, "join"}};
 
 const char *role_name(enum role role)
 {
@@ -36,9 +33,9 @@ static enum role role_from_name(const char *name)
     return 0;
 }
 
-static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
+static int find_caller(struct sql_db *db, const char *token, struct caller *caller)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     char hash[TOKEN_HASH_SIZE];
     int r = token_hash(hash, token);
 
@@ -54,10 +51,10 @@ static int find_caller(sqlite3 *db, const char *token, struct caller *caller)
     sql_copy_text(row, 1, caller->token_id, ID_SIZE);
     sql_copy_text(row, 2, caller->tenant_id, ID_SIZE);
     sql_copy_text(row, 3, caller->host_id, ID_SIZE);
-    caller->expires_at = sqlite3_column_int64(row, 4);
-    caller->requests_per_second = sqlite3_column_int64(row, 5);
-    caller->is_suspended = sqlite3_column_int(row, 6);
-    caller->may_be_revoked = sqlite3_column_int(row, 7);
+    caller->expires_at = sql_int(row, 4);
+    caller->requests_per_second = sql_int(row, 5);
+    caller->is_suspended = sql_bool(row, 6);
+    caller->may_be_revoked = sql_bool(row, 7);
     return 0;
 }
 
@@ -101,7 +98,7 @@ static int find_tenant(struct request *request, const char *name)
         request->db, request->tenant_id,
         "SELECT id FROM tenants t WHERE (id = $1 OR name = $1) AND ($2 OR id = $3"
         " OR EXISTS (SELECT 1 FROM host_tenants WHERE host_id = $4 AND tenant_id = t.id))",
-        SQL_TEXT(name), SQL_INT(caller->role == ROLE_OPERATOR), SQL_TEXT(caller->tenant_id),
+        SQL_TEXT(name), SQL_BOOL(caller->role == ROLE_OPERATOR), SQL_TEXT(caller->tenant_id),
         SQL_TEXT(caller->host_id));
 }
 
@@ -110,7 +107,7 @@ static int find_host(struct request *request, const char *name)
     return catalog_get_id(
         request->db, request->host_id,
         "SELECT id FROM hosts WHERE (id = $1 OR name = $1) AND registered AND ($2 OR id = $3)",
-        SQL_TEXT(name), SQL_INT(request->caller.role == ROLE_OPERATOR),
+        SQL_TEXT(name), SQL_BOOL(request->caller.role == ROLE_OPERATOR),
         SQL_TEXT(request->caller.host_id));
 }
 
@@ -188,7 +185,7 @@ int access_resolve(struct request *request, const char *pattern, enum absence ab
 int access_check_owner(struct request *request, const char *kind, const char *owner_id,
                        const char *sql)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
 
     if (request->caller.role != ROLE_OPERATOR)
         return 0;

@@ -2,14 +2,17 @@
 
 #include <inttypes.h>
 
+#include "api/nodes.h"
+#include "api/placement.h"
 #include "api/settings.h"
 #include "quota/limits.h"
 
 /* One tenant that is being looked at. */
 struct review {
-    sqlite3 *db;
+    struct sql_db *db;
     struct request *request; /* NULL if nothing is to be refused */
     const char *tenant_id;
+    const char *only_volume_id; /* whose pool is all that can have changed; or NULL */
     char tenant[NAME_MAX_BYTES + 1];
     struct qos qos;
     uint64_t reserved_by_volumes[QOS_UNIT_COUNT];
@@ -60,7 +63,7 @@ static int review_object(const struct review *review, const struct pool *pool, c
 
 static int review_volumes(struct review *review, const struct pool *pool, int64_t *part)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(review->db, &row,
                       "SELECT coalesce(v.name, v.id)," VOLUME_SETTINGS
                       "FROM volumes v WHERE tenant_id = $1"
@@ -88,10 +91,12 @@ static int record_part(struct review *review, const struct pool *pool, int64_t p
     if (part == pool->recorded_part)
         return 0;
     return sql_run(
-        review->db,
-        "INSERT INTO reservations (tenant_id, node_id, pool, part) VALUES ($1, $2, $3, $4)"
-        " ON CONFLICT (tenant_id, node_id, pool) DO UPDATE SET part = $4",
-        SQL_TEXT(review->tenant_id), SQL_TEXT(pool->node_id), SQL_TEXT(pool->name), SQL_INT(part));
+               review->db,
+               "INSERT INTO reservations (tenant_id, node_id, pool, part) VALUES ($1, $2, $3, $4)"
+               " ON CONFLICT (tenant_id, node_id, pool) DO UPDATE SET part = $4",
+               SQL_TEXT(review->tenant_id), SQL_TEXT(pool->node_id), SQL_TEXT(pool->name),
+               SQL_INT(part))
+               ?: placement_rank(review->db, pool->node_id, pool->name);
 }
 
 /* A tenant shares out what it has been given. Only the operator gives more. */
@@ -115,27 +120,44 @@ static int review_pool(struct review *review, const struct pool *pool)
     return record_part(review, pool, MAX(own, of_volumes));
 }
 
+#define POOLS_AMONG(places)                                                                        \
+    "SELECT p.node_id, p.name, c.capacity, r.part, EXISTS (SELECT 1 FROM volumes v"                \
+    "  WHERE v.tenant_id = $1 AND v.kind = 'volume' AND v.node_id = p.node_id AND v.pool = "       \
+    "p.name) AS is_used"                                                                           \
+    " FROM (" places ") AS places CROSS JOIN pools p"                                              \
+    " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"                    \
+    " LEFT JOIN reservations r ON r.tenant_id = $1 AND r.node_id = p.node_id AND r.pool = p.name"  \
+    " WHERE p.node_id = places.node_id AND p.name = places.pool"                                   \
+    " ORDER BY is_used DESC, places.rank, p.node_id, p.name"
+
+/* Those with its volumes come first, and then the default pool, on the node where it has reserved
+ * that before if there is one. */
+#define DEFAULT_POOL                                                                               \
+    "SELECT q.node_id, q.name AS pool, 0 AS rank FROM pools q JOIN nodes n ON n.id = q.node_id"    \
+    " LEFT JOIN reservations o ON o.tenant_id = $1 AND o.node_id = q.node_id AND o.pool = q.name"  \
+    " WHERE NOT EXISTS (SELECT 1 FROM volumes WHERE tenant_id = $1 AND kind = 'volume')"           \
+    " ORDER BY NOT (" NODE_TAKES_VOLUMES                                                           \
+    "), q.name <> 'default', q.name, coalesce(o.part, 0) DESC, q.headroom DESC LIMIT 1"
+#define ALL_OF_TENANT                                                                              \
+    "SELECT node_id, pool, min(rank) AS rank FROM (SELECT node_id, pool, 1 AS rank FROM "          \
+    "reservations WHERE tenant_id = $1"                                                            \
+    " UNION ALL SELECT * FROM (" DEFAULT_POOL ") AS usual) AS each GROUP BY node_id, pool"
+
 static int review_pools(struct review *review)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     bool is_anywhere = false;
-    /* Those with its volumes come first, and then the default pool. */
-    int r = sql_query(
-        review->db, &row,
-        "SELECT p.node_id, p.name, c.capacity, r.part, EXISTS (SELECT 1 FROM volumes v"
-        "  WHERE v.tenant_id = $1 AND v.kind = 'volume'"
-        " AND v.node_id = p.node_id AND v.pool = p.name) AS is_used"
-        " FROM pools p LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
-        " LEFT JOIN reservations r ON r.tenant_id = $1 AND r.node_id = p.node_id"
-        "  AND r.pool = p.name"
-        " ORDER BY is_used DESC, p.node_id <> $2, p.name <> 'default', p.name",
-        SQL_TEXT(review->tenant_id),
-        SQL_TEXT(review->request ? review->request->visit.status.id : NULL));
+    int r =
+        sql_query(review->db, &row,
+                  review->only_volume_id
+                      ? POOLS_AMONG("SELECT node_id, pool, 0 AS rank FROM volumes WHERE id = $2")
+                      : POOLS_AMONG(ALL_OF_TENANT),
+                  SQL_TEXT(review->tenant_id), SQL_TEXT(review->only_volume_id));
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
-        struct pool pool = {sql_text(row, 0), sql_text(row, 1),
-                            .recorded_part = sqlite3_column_int64(row, 3)};
-        bool counts = sqlite3_column_int(row, 4) || !is_anywhere;
+        struct pool pool = {sql_text(row, 0), sql_text(row, 1), .recorded_part = sql_int(row, 3)};
+        bool counts = sql_bool(row, 4) || !is_anywhere;
+
         is_anywhere = true;
         r = qos_parse_capacity(sql_text(row, 2), &pool.capacity);
         if (r == 0)
@@ -166,7 +188,7 @@ static int check_tenant_limits(const struct review *review)
 
 static int review_tenant(struct review *review)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(review->db, &row,
                 "SELECT name, quota_capacity_bytes," TENANT_SETTINGS "FROM tenants t WHERE id = $1",
@@ -176,7 +198,7 @@ static int review_tenant(struct review *review)
         return r;
     sql_copy_text(row, 0, review->tenant, sizeof(review->tenant));
     r = settings_resolve(row, 2, &review->qos);
-    if (r > 0 && (uint64_t)sqlite3_column_int64(row, 1) == QUOTA_UNLIMITED)
+    if (r > 0 && (uint64_t)sql_int(row, 1) == QUOTA_UNLIMITED)
         r = cannot_enforce(review, "tenant", review->tenant,
                            "a rate per GiB needs the quota 'capacity_bytes'");
     if (r >= 0)
@@ -184,14 +206,19 @@ static int review_tenant(struct review *review)
     return r < 0 ? r : check_tenant_limits(review);
 }
 
+#define OVERFULL(condition)                                                                        \
+    "SELECT pool, sum(part) FROM reservations WHERE part > 0" condition                            \
+    " GROUP BY node_id, pool HAVING sum(part) > $1"
+
 /* How much the others have reserved is for the operator alone. */
-static int check_totals(struct request *request)
+static int check_totals(struct request *request, const char *tenant_id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row,
-                    "SELECT pool, sum(part) FROM reservations GROUP BY node_id, pool"
-                    " HAVING sum(part) > $1",
-                    SQL_INT(QOS_WHOLE_POOL));
+                    tenant_id ? OVERFULL(" AND (node_id, pool) IN (SELECT node_id, pool FROM "
+                                         "reservations WHERE tenant_id = $2 AND part > 0)")
+                              : OVERFULL(""),
+                    SQL_INT(QOS_WHOLE_POOL), SQL_TEXT(tenant_id));
 
     if (r < 0)
         return r == -ENOENT ? 0 : r;
@@ -200,22 +227,58 @@ static int check_totals(struct request *request)
                       "The pool '%s' has no room for the tenant's reservation.", sql_text(row, 0));
     return refuse(request, 409, "reservation_exceeded",
                   "Reservations would take %.6g%% of the capacity of the pool '%s'.",
-                  100.0 * sqlite3_column_int64(row, 1) / QOS_WHOLE_POOL, sql_text(row, 0));
+                  100.0 * sql_int(row, 1) / QOS_WHOLE_POOL, sql_text(row, 0));
+}
+
+static int check_tenant(struct request *request, const char *only_volume_id)
+{
+    struct review review = {request->db, request, request->tenant_id,
+                            .only_volume_id = only_volume_id};
+    int r = review_tenant(&review);
+
+    if (r == 0 && review.has_grown)
+        r = check_totals(request, request->tenant_id);
+    return r < 0 ? r : review.volumes_reserve_more;
 }
 
 int admission_check_tenant(struct request *request)
 {
-    struct review review = {request->db, request, .tenant_id = request->tenant_id};
-    int r = review_tenant(&review);
+    return check_tenant(request, NULL);
+}
 
-    if (r == 0 && review.has_grown)
-        r = check_totals(request);
-    return r < 0 ? r : review.volumes_reserve_more;
+/* Every pool that has had a volume of the tenant has a row, so that no review goes through all. */
+#define NOTE_POOLS(condition)                                                                      \
+    "INSERT INTO reservations (tenant_id, node_id, pool, part) SELECT DISTINCT tenant_id, "        \
+    "node_id, pool, 0"                                                                             \
+    " FROM volumes WHERE kind = 'volume' AND " condition " ON CONFLICT DO NOTHING"
+
+int admission_check_arrival(struct request *request, const char *volume_id)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r =
+        sql_run(request->db, NOTE_POOLS("id = $1"), SQL_TEXT(volume_id))
+            ?: sql_get(request->db, &row,
+                       "SELECT NOT " VOLUME_HAS_SETTINGS
+                       " AND EXISTS (SELECT 1 FROM volumes o WHERE o.tenant_id = $2"
+                       "  AND o.kind = 'volume' AND o.node_id = v.node_id AND o.pool = v.pool AND "
+                       "o.id <> $1),"
+                       " " VOLUME_HAS_SETTINGS
+                       " OR EXISTS (SELECT 1 FROM reservations WHERE tenant_id = $2 AND part > 0)"
+                       " FROM volumes v WHERE id = $1 AND kind = 'volume'",
+                       SQL_TEXT(volume_id), SQL_TEXT(request->tenant_id));
+
+    /* A volume without settings changes nothing in a pool where its tenant counts already. */
+    if (r < 0 || sql_bool(row, 0))
+        return r == -ENOENT ? 0 : r;
+    bool concerns_other_pools = sql_bool(row, 1);
+    sql_finish(&row);
+    r = check_tenant(request, concerns_other_pools ? NULL : volume_id);
+    return MIN(r, 0);
 }
 
 int admission_check_users(struct request *request, const char *policy_id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(request->db, &row,
                       "SELECT id FROM tenants WHERE $1 IS NULL OR policy_id = $1"
                       " UNION SELECT tenant_id FROM volumes WHERE policy_id = $1",
@@ -223,10 +286,10 @@ int admission_check_users(struct request *request, const char *policy_id)
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = review_tenant(&(struct review){request->db, request, .tenant_id = sql_text(row, 0)});
-    return r < 0 ? r : check_totals(request);
+    return r < 0 ? r : check_totals(request, NULL);
 }
 
-int admission_release(sqlite3 *db, const char *tenant_id)
+int admission_release(struct sql_db *db, const char *tenant_id)
 {
     int r = catalog_has_row(db, "SELECT 1 FROM reservations WHERE tenant_id = $1 AND part > 0",
                             SQL_TEXT(tenant_id));
@@ -236,11 +299,13 @@ int admission_release(sqlite3 *db, const char *tenant_id)
                  : r;
 }
 
-int admission_recount(sqlite3 *db, const char *tenant_id)
+int admission_recount(struct sql_db *db, const char *tenant_id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_query(db, &row, "SELECT id FROM tenants WHERE id = coalesce($1, id)",
-                      SQL_TEXT(tenant_id));
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_run(db, tenant_id ? NOTE_POOLS("tenant_id = $1") : NOTE_POOLS("TRUE"),
+                    SQL_TEXT(tenant_id))
+                ?: sql_query(db, &row, tenant_id ? "SELECT $1" : "SELECT id FROM tenants",
+                             SQL_TEXT(tenant_id));
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = review_tenant(&(struct review){db, .tenant_id = sql_text(row, 0)});

@@ -11,11 +11,14 @@
  * more than the tenant itself. */
 int admission_check_tenant(struct request *request);
 
+/* After a volume or a snapshot of the request's tenant has come into its pool. */
+int admission_check_arrival(struct request *request, const char *volume_id);
+
 /* After a change to a policy or, with NULL, to a pool. */
 int admission_check_users(struct request *request, const char *policy_id);
 
 /* After a volume has gone. It refuses nothing, and only gives back. */
-int admission_release(sqlite3 *db, const char *tenant_id);
+int admission_release(struct sql_db *db, const char *tenant_id);
 
 /* Takes the settings of one tenant, or with NULL of all, as they are, and refuses nothing. */
-int admission_recount(sqlite3 *db, const char *tenant_id);
+int admission_recount(struct sql_db *db, const char *tenant_id);

@@ -6,9 +6,11 @@
 #include "api/attachments.h"
 #include "api/changes.h"
 #include "api/hosts.h"
+#include "api/nvme_wait.h"
 #include "api/push.h"
 #include "api/sessions.h"
 #include "api/settings.h"
+#include "api/shares.h"
 #include "api/tenants.h"
 #include "api/volumes.h"
 
@@ -57,9 +59,10 @@ static int read_spec(struct request *request, struct attach_spec *spec)
     json_field_string(&fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &protocol);
     spec->protocol = protocol_named(protocol);
     if (!spec->protocol)
-        return refuse(request, 400, "not_supported",
-                      "The field 'protocol' is '%s', and this server supports 'rnbd' and 'nbd'.",
-                      protocol);
+        return refuse(
+            request, 400, "not_supported",
+            "The field 'protocol' is '%s', and this server supports 'rnbd', 'nvme-rdma' and 'nbd'.",
+            protocol);
     json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &spec->fused_reads);
     if (spec->fused_reads && spec->protocol != &rnbd_protocol)
         json_field_refuse(&fields, "fused_reads", "is only for the protocol 'rnbd'");
@@ -75,7 +78,7 @@ static int read_spec(struct request *request, struct attach_spec *spec)
 static int find_repeat(struct request *request, const struct attach_spec *spec,
                        struct attachment *attachment)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(
         request->db, &row,
         "SELECT a.id, a.session_id, a.state, a.mode, s.dedicated, a.protocol, " ATTACHMENT_HOLDER
@@ -87,7 +90,7 @@ static int find_repeat(struct request *request, const struct attach_spec *spec,
     if (r < 0)
         return r;
     const char *mode = sql_text(row, 3), *protocol = sql_text(row, 5), *holder = sql_text(row, 6);
-    bool dedicated = sqlite3_column_int(row, 4);
+    bool dedicated = sql_bool(row, 4);
     if (strcmp(sql_text(row, 2), "detaching") == 0)
         return refuse(request, 409, "operation_in_progress",
                       "The volume is being detached from %s. Repeat the request later.", holder);
@@ -107,7 +110,7 @@ static int find_repeat(struct request *request, const struct attach_spec *spec,
 /* A writer counts in every state: its row stays until the node has confirmed the fence. */
 static int check_writers(struct request *request, enum mode mode)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
 
     if (mode == MODE_RO)
         return 0;
@@ -118,7 +121,7 @@ static int check_writers(struct request *request, enum mode mode)
                     SQL_TEXT(request->volume_id));
     if (r < 0)
         return r;
-    int writers = sqlite3_column_int(row, 0);
+    int writers = sql_int(row, 0);
     if (writers >= 2)
         return refuse(request, 409, "writer_conflict",
                       "The volume is being written by %s and %s. Detach one first.",
@@ -150,7 +153,7 @@ static int check_count(struct request *request)
 static int choose_dedicated(struct request *request, const struct attach_spec *spec,
                             bool *dedicated)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     struct qos qos;
 
     *dedicated = spec->dedicated;
@@ -215,24 +218,31 @@ static int add_attachment(struct request *request, const struct attach_spec *spe
 }
 
 /* The attachment goes last, so that nothing can fail once it has taken effect. */
-static int complete(struct request *request, const struct attachment *attachment, bool is_new)
+static int complete(struct request *request, const struct attachment *attachment)
 {
     json_auto_t *secret = NULL;
-    int r = push_object(request->catalog, &request->visit, attachment->session_id);
+    bool is_new = attachment->is_new;
+
+    if (request->is_cluster && is_new)
+        shares_settle(&request->visit, request->tenant_id);
+    int r = push_object(&request->visit, attachment->session_id);
 
     if (r == 0)
         r = attachment->protocol->fetch_secret(request, attachment, &secret);
     if (r == 0)
-        r = push_object(request->catalog, &request->visit, attachment->id);
+        r = push_object(&request->visit, attachment->id);
     if (r < 0 && is_new)
-        push_undo(request->catalog, &request->visit, attachment->id);
+        push_undo(&request->visit, attachment->id);
     if (r < 0)
         return r;
     r = attachments_reply_with_access(request, is_new ? 201 : 200, attachment, secret);
     if (r == -ENOENT)
         return refuse(request, 409, "operation_in_progress",
                       "The volume was detached while it was being attached. Repeat the request.");
-    if (r < 0 || json_is_true(json_object_get(request->http->reply, "dedicated")))
+    bool is_dedicated = json_is_true(json_object_get(request->http->reply, "dedicated"));
+    if (r == 0 && attachment->protocol == &nvme_rdma_protocol)
+        r = nvme_wait_check_attach(request, request->volume_id, is_dedicated);
+    if (r < 0 || is_dedicated)
         return r;
     return settings_warn_of_sharing(request, request->volume_id);
 }
@@ -254,12 +264,12 @@ int attach(struct request *request)
     if (r < 0)
         return r;
     r = find_repeat(request, &spec, &attachment);
-    bool is_new = r == -ENOENT;
-    if (is_new)
+    attachment.is_new = r == -ENOENT;
+    if (attachment.is_new)
         r = volumes_require_unfailed(request, request->volume_id);
-    if (is_new && r == 0)
+    if (attachment.is_new && r == 0)
         r = add_attachment(request, &spec, &attachment);
     if (r == 0)
         r = request_commit(request);
-    return r < 0 ? r : complete(request, &attachment, is_new);
+    return r < 0 ? r : complete(request, &attachment);
 }

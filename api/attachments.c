@@ -4,13 +4,14 @@
 
 #include "api/access.h"
 #include "api/lifecycle.h"
+#include "api/nodes.h"
 #include "api/push.h"
 #include "api/reply.h"
 
 #define SELECT_ATTACHMENTS                                                                         \
     "SELECT s.tenant_id, a.volume_id, h.name, a.protocol, a.mode, s.dedicated, a.state,"           \
     " a.session_id, a.created_at, s.node_id, a.name, " CONFIRMED_SIZE                              \
-    ", a.host_id, " VOLUME_HEALTH ", a.id"                                                         \
+    ", a.host_id, " VOLUME_HEALTH ", s.secret_generation, a.id"                                    \
     " FROM attachments a JOIN volumes v ON v.id = a.volume_id"                                     \
     " JOIN sessions s ON s.id = a.session_id LEFT JOIN hosts h ON h.id = a.host_id"
 
@@ -29,25 +30,29 @@ enum column {
     SIZE_BYTES,
     HOST_ID,
     HEALTH,
+    SECRET_GENERATION,
     ID,
 };
 
-static json_t *render_attachment(sqlite3_stmt *row)
+static json_t *render_attachment(struct sql_row *row)
 {
-    return json_pack("{ss ss ss ss* ss* ss ss sb ss ss sI so ss* ss}", "id", sql_text(row, ID),
-                     "tenant_id", sql_text(row, TENANT_ID), "volume_id", sql_text(row, VOLUME_ID),
-                     "host", optional_text(row, HOST), "name", optional_text(row, NAME), "protocol",
-                     sql_text(row, PROTOCOL), "mode", sql_text(row, MODE), "dedicated",
-                     sqlite3_column_int(row, DEDICATED), "state", sql_text(row, STATE),
-                     "session_id", sql_text(row, SESSION_ID), "size_bytes",
-                     sqlite3_column_int64(row, SIZE_BYTES), "created_at",
-                     render_time(sqlite3_column_int64(row, CREATED_AT)), "host_id",
-                     optional_text(row, HOST_ID), "health", sql_text(row, HEALTH));
+    bool is_nvme = protocol_named(sql_text(row, PROTOCOL)) == &nvme_rdma_protocol;
+
+    return json_pack(
+        "{ss ss ss ss ss* ss* ss ss sb ss ss sI so ss* ss so*}", "id", sql_text(row, ID), "node_id",
+        sql_text(row, NODE_ID), "tenant_id", sql_text(row, TENANT_ID), "volume_id",
+        sql_text(row, VOLUME_ID), "host", sql_optional_text(row, HOST), "name",
+        sql_optional_text(row, NAME), "protocol", sql_text(row, PROTOCOL), "mode",
+        sql_text(row, MODE), "dedicated", sql_bool(row, DEDICATED), "state", sql_text(row, STATE),
+        "session_id", sql_text(row, SESSION_ID), "size_bytes", sql_int(row, SIZE_BYTES),
+        "created_at", render_time(sql_int(row, CREATED_AT)), "host_id",
+        sql_optional_text(row, HOST_ID), "health", sql_text(row, HEALTH), "secret_generation",
+        is_nvme ? json_integer(sql_int(row, SECRET_GENERATION)) : NULL);
 }
 
-json_t *attachments_summarise(sqlite3 *db, const char *volume_id)
+json_t *attachments_summarise(struct sql_db *db, const char *volume_id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     json_auto_t *holders = json_array();
     int r = sql_query(db, &row,
                       "SELECT a.id, h.name, a.name, mode, state FROM attachments a"
@@ -55,16 +60,17 @@ json_t *attachments_summarise(sqlite3 *db, const char *volume_id)
                       SQL_TEXT(volume_id));
 
     while (r >= 0 && (r = sql_next(row)) > 0)
-        r = json_array_append_new(holders,
-                                  json_pack("{ss ss? ss? ss ss}", "id", sql_text(row, 0), "host",
-                                            optional_text(row, 1), "name", optional_text(row, 2),
-                                            "mode", sql_text(row, 3), "state", sql_text(row, 4)));
+        r = json_array_append_new(holders, json_pack("{ss ss? ss? ss ss}", "id", sql_text(row, 0),
+                                                     "host", sql_optional_text(row, 1), "name",
+                                                     sql_optional_text(row, 2), "mode",
+                                                     sql_text(row, 3), "state", sql_text(row, 4)));
     return r < 0 ? NULL : json_incref(holders);
 }
 
 const struct protocol *protocol_named(const char *name)
 {
-    static const struct protocol *const protocols[] = {&rnbd_protocol, &nbd_protocol};
+    static const struct protocol *const protocols[] = {&rnbd_protocol, &nbd_protocol,
+                                                       &nvme_rdma_protocol};
 
     for (size_t i = 0; i < ARRAY_COUNT(protocols); i++) {
         if (strcmp(protocols[i]->name, name) == 0)
@@ -75,25 +81,34 @@ const struct protocol *protocol_named(const char *name)
 
 int attachments_require_listener(struct request *request, const struct attachment *attachment)
 {
-    int r = node_require(&request->visit, attachment->node_id);
+    json_auto_t *node = NULL;
 
-    return r < 0 ? r : attachment->protocol->require_listener(request);
+    int r = nodes_require(request, attachment->node_id);
+    r = r ?: nodes_load_listeners(request->db, attachment->node_id, &node);
+    return r ?: attachment->protocol->require_listener(request, node);
 }
 
 int attachments_reply_with_access(struct request *request, unsigned status,
                                   const struct attachment *attachment, json_t *secret)
 {
+    json_auto_t *node = NULL;
     int r = request_begin(request);
+    r = r
+            ?: reply_row(request, status, render_attachment,
+                         SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.state = 'attached'",
+                         attachment->id);
+    r = r ?: nodes_load_listeners(request->db, attachment->node_id, &node);
+    r = r ?: attachment->protocol->require_listener(request, node);
+    json_t *reply = request->http->reply;
 
-    if (r == 0)
-        r = reply_row(request, status, render_attachment,
-                      SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.state = 'attached'",
-                      attachment->id);
     if (r < 0)
         return r;
-    json_t *reply = request->http->reply;
-    json_t *access = attachment->protocol->render_access(reply, secret, &request->visit.status);
-    return json_object_update_new(reply, access) ? -ENOMEM : 0;
+    if (strcmp(text_of(reply, "session_id"), attachment->session_id) != 0)
+        return refuse(request, 503, "node_busy",
+                      "The volume has just gone to another node. Repeat the request.");
+    return json_object_update_new(reply, attachment->protocol->render_access(reply, secret, node))
+               ? -ENOMEM
+               : 0;
 }
 
 int attachments_list(struct request *request)
@@ -121,7 +136,7 @@ int attachments_list_of_host(struct request *request)
  * request. */
 static int find_mappable(struct request *request, struct attachment *attachment)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row,
                     SELECT_ATTACHMENTS " WHERE a.id = $1 AND a.volume_id = $2"
                                        " AND ($3 IS NULL OR a.host_id = $3)",
@@ -148,11 +163,9 @@ int attachments_get(struct request *request)
 
     if (!attachment.protocol)
         return r;
-    r = request_commit(request);
-    if (r == 0)
-        r = attachment.protocol->fetch_secret(request, &attachment, &secret);
-    if (r == 0)
-        r = attachments_require_listener(request, &attachment);
+    /* After a handover, the new node may have yet to hear of it. */
+    r = request_commit(request) ?: push_object(&request->visit, attachment.id);
+    r = r ?: attachment.protocol->fetch_secret(request, &attachment, &secret);
     if (r < 0)
         return r;
     r = attachments_reply_with_access(request, 200, &attachment, secret);
@@ -203,10 +216,10 @@ static int check_detach_target(struct request *request)
 
 static int await_detach(struct request *request, const char *id)
 {
-    int r = push_object(request->catalog, &request->visit, id);
+    int r = push_object(&request->visit, id);
 
     if (r == 0)
-        r = push_session_end(request->catalog, &request->visit, id);
+        r = push_session_end(&request->visit, id);
     if (r < 0 && request->http->problem.status)
         return refuse(request, 503, request->http->problem.code,
                       "The detach is not confirmed yet, and goes on in the background. %.300s",
@@ -230,7 +243,7 @@ int attachments_delete(struct request *request)
 
 static int start_detaches(struct request *request, json_t *ids)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(request->db, &row,
                       "SELECT a.id FROM attachments a LEFT JOIN hosts h ON h.id = host_id"
                       " WHERE volume_id = $1 AND ($2 IS NULL OR $2 IN (h.id, h.name))",

@@ -10,18 +10,18 @@
 
 // clang-format off
 #define VOLUME_HEALTH                                                                              \
-    "CASE WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN 'unknown'"              \
-    " ELSE coalesce((SELECT health FROM ailing_volumes WHERE id = v.id),"                          \
+    "CASE WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN (SELECT"                \
+    "  CASE state WHEN 'retired' THEN 'lost' ELSE 'unknown' END FROM nodes WHERE id = v.node_id)"  \
+    " ELSE coalesce((SELECT health FROM ailing_volumes WHERE id = v.id AND node_id = v.node_id),"  \
     "  (SELECT CASE WHEN health = 'failed' THEN 'pool_failed'"                                     \
     "   WHEN is_full AND NOT v.thick THEN 'pool_full' END"                                         \
     "   FROM pools WHERE node_id = v.node_id AND name = v.pool), 'ok') END"
 // clang-format on
 
 /* A new array of who holds the volume, or NULL. */
-json_t *attachments_summarise(sqlite3 *db, const char *volume_id);
+json_t *attachments_summarise(struct sql_db *db, const char *volume_id);
 
-/* Refuses unless the visit has found the node, and it listens for the protocol. It makes no call.
- */
+/* Inside the transaction. Refuses unless the node is there, and listens for the protocol. */
 int attachments_require_listener(struct request *request, const struct attachment *attachment);
 
 /* Answers with the attachment and how to reach it, or returns -ENOENT unless it is attached. Call

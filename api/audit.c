@@ -48,7 +48,7 @@ static char *dump_body(const json_t *body)
 
 #define NEWEST_NUMBER "(SELECT max(number) FROM audit WHERE series = $16)"
 
-int audit_record(sqlite3 *db, struct audit_event *event)
+int audit_record(struct sql_db *db, struct audit_event *event)
 {
     static const char *const steps[] = {
         ("INSERT INTO audit (position, tenant_id, at, request_id, token_id, role, address, action,"
@@ -78,7 +78,7 @@ int audit_record(sqlite3 *db, struct audit_event *event)
                         SQL_INT(is_change ? CHANGES_MAX : REFUSALS_MAX));
 }
 
-int audit_record_own(sqlite3 *db, const char *action, const char *object_id, const char *code)
+int audit_record_own(struct sql_db *db, const char *action, const char *object_id, const char *code)
 {
     char tenant_id[ID_SIZE];
     struct audit_event event = {.role = "server",
@@ -96,7 +96,7 @@ int audit_record_own(sqlite3 *db, const char *action, const char *object_id, con
     return r < 0 ? r : audit_record(db, &event);
 }
 
-int audit_prune(sqlite3 *db, int64_t unix_seconds)
+int audit_prune(struct sql_db *db, int64_t unix_seconds)
 {
     char position[AUDIT_POSITION_SIZE];
     int r = sql_run(db,
@@ -104,5 +104,5 @@ int audit_prune(sqlite3 *db, int64_t unix_seconds)
                     " (SELECT position FROM audit WHERE position < $1 ORDER BY position LIMIT $2)",
                     SQL_TEXT(audit_position_at(position, unix_seconds)), SQL_INT(PRUNE_BATCH));
 
-    return r < 0 ? r : sqlite3_changes(db) == PRUNE_BATCH;
+    return r < 0 ? r : sql_changes(db) == PRUNE_BATCH;
 }

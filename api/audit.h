@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "common/id.h"
-#include "common/sqlite.h"
+#include "common/sql.h"
 
 enum {
     AUDIT_POSITION_SIZE = 16 + ID_SIZE,
@@ -25,14 +25,15 @@ struct audit_event {
 };
 
 /* Adds the event, or completes it if it has been added before. */
-int audit_record(sqlite3 *db, struct audit_event *event);
+int audit_record(struct sql_db *db, struct audit_event *event);
 
 /* Records what the server does by itself to a tenant, a volume, a snapshot or an attachment that
  * still exists. `code` is the cause of an undo, or NULL. */
-int audit_record_own(sqlite3 *db, const char *action, const char *object_id, const char *code);
+int audit_record_own(struct sql_db *db, const char *action, const char *object_id,
+                     const char *code);
 
 /* Sorts before all events from that time on. */
 const char *audit_position_at(char position[AUDIT_POSITION_SIZE], int64_t unix_seconds);
 
 /* Removes a batch of those from before that time, and returns whether more may be left. */
-int audit_prune(sqlite3 *db, int64_t unix_seconds);
+int audit_prune(struct sql_db *db, int64_t unix_seconds);

@@ -22,16 +22,16 @@ enum column {
     BODY,
 };
 
-static json_t *render_event(sqlite3_stmt *row)
+static json_t *render_event(struct sql_row *row)
 {
-    json_int_t status = sqlite3_column_int64(row, STATUS);
-    json_auto_t *event = json_pack("{so so so?}", "at", render_time(sqlite3_column_int64(row, AT)),
-                                   "status", status ? json_integer(status) : json_null(), "body",
+    json_int_t status = sql_int(row, STATUS);
+    json_auto_t *event = json_pack("{so so so?}", "at", render_time(sql_int(row, AT)), "status",
+                                   status ? json_integer(status) : json_null(), "body",
                                    json_loads(sql_text(row, BODY), 0, NULL));
 
     for (int column = 0; column <= CODE; column++) {
         const char *text = sql_text(row, column);
-        if (json_object_set_new(event, sqlite3_column_name(row, column),
+        if (json_object_set_new(event, sql_column_name(row, column),
                                 *text ? json_string(text) : json_null()) < 0)
             return NULL;
     }
@@ -40,7 +40,7 @@ static json_t *render_event(sqlite3_stmt *row)
 
 /* Where the operator and the hosts connect from is not a tenant's business, and what they were
  * refused may have named another's objects. */
-static json_t *render_for_tenant(sqlite3_stmt *row)
+static json_t *render_for_tenant(struct sql_row *row)
 {
     json_t *event = render_event(row);
 
@@ -52,7 +52,7 @@ static json_t *render_for_tenant(sqlite3_stmt *row)
     return event;
 }
 
-static bool keeps(const struct request *request, sqlite3_stmt *row)
+static bool keeps(const struct request *request, struct sql_row *row)
 {
     bool has_id = false;
 

@@ -5,5 +5,7 @@
 
 int backup_create(struct request *request);
 
-/* While no server runs. The catalog that it replaces is kept beside it. */
-int backup_restore(const char *file, const char *catalog_path, struct error *error);
+/* While no server runs. A file that it replaces is kept beside it, and a database in PostgreSQL has
+ * to be empty. */
+int backup_restore(const struct options *options, const char *place, const char *key_file,
+                   struct error *error);

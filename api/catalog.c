@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "api/lineage.h"
+#include "common/postgres.h"
+#include "common/sqlite.h"
 
 #define SQLITE_SCHEME "sqlite:"
 
-static int prepare(sqlite3 *db)
+static int prepare(struct sql_db *db)
 {
     char epoch[ID_SIZE];
 
@@ -19,41 +21,66 @@ static int prepare(sqlite3 *db)
     return r < 0 ? r : lineage_doubt(db);
 }
 
-int catalog_find_path(const char *uri, const char **path, struct error *error)
+int catalog_find_place(const char *uri, const char **place, struct error *error)
 {
-    /* The message leaves the URI out, since another database's may hold a password. */
-    *path = uri;
+    /* The messages leave the URI out, since it may hold a password. */
+    *place = uri;
+    if (postgres_is_uri(uri))
+        return postgres_check_uri(uri, error);
     if (strncmp(uri, SQLITE_SCHEME, strlen(SQLITE_SCHEME)) == 0)
-        *path += strlen(SQLITE_SCHEME);
-    else if (uri[strcspn(uri, ":/")] == ':')
-        return error_set(error, -EINVAL, "it takes a path or sqlite:PATH, and no other URI");
+        *place += strlen(SQLITE_SCHEME);
+    else if (uri[strcspn(uri, ":/")] == ':' || strstr(uri, "password="))
+        return error_set(error, -EINVAL, "it takes a path, sqlite:PATH or a postgresql:// URI");
     /* SQLite gives these names a meaning of their own, such as a database in memory. */
-    if (!**path || **path == ':' || strncmp(*path, "file:", strlen("file:")) == 0)
+    if (!**place || **place == ':' || strncmp(*place, "file:", strlen("file:")) == 0)
         return error_set(error, -EINVAL, "it needs the path of a file");
     return 0;
 }
 
-int catalog_open(struct catalog *catalog, const char *path, struct error *error)
+int catalog_open_tables(const char *place, struct sql_db **db, struct error *error)
 {
-    *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER};
-    int r = sql_open(path, &catalog_schema, &catalog->db, error);
+    return (postgres_is_uri(place) ? postgres_open : sqlite_open)(place, &catalog_schema, db,
+                                                                  error);
+}
+
+int catalog_open(struct catalog *catalog, const char *place, struct error *error)
+{
+    *catalog = (struct catalog){
+        .place = place, .is_shared = postgres_is_uri(place), .lock = PTHREAD_MUTEX_INITIALIZER};
+    int r = catalog_open_tables(place, &catalog->db, error);
     if (r < 0)
         return r;
+    catalog->doubted_session = catalog->db->session;
     r = catalog_transact(catalog, prepare(catalog->db));
-    return r < 0 ? error_set(error, r, "cannot write to the catalog %s: %s", path, strerror(-r))
+    return r < 0 ? error_set(error, r, "cannot write to the catalog %s: %s",
+                             catalog->is_shared ? "in PostgreSQL" : place, strerror(-r))
                  : 0;
 }
 
 void catalog_close(struct catalog *catalog)
 {
-    sqlite3_close(catalog->db);
-    catalog->db = NULL;
+    sql_close(&catalog->db);
+}
+
+/* A new connection may lead to a restored database, or to a standby that had fallen behind. */
+static int begin(struct catalog *catalog)
+{
+    struct sql_db *db = catalog->db;
+    int r;
+
+    while ((r = sql_begin(db)) == 0 && db->session != catalog->doubted_session) {
+        r = sql_end(db, lineage_doubt(db));
+        if (r < 0)
+            break;
+        catalog->doubted_session = db->session;
+    }
+    return r;
 }
 
 int catalog_begin(struct catalog *catalog)
 {
     pthread_mutex_lock(&catalog->lock);
-    int r = sql_begin(catalog->db);
+    int r = begin(catalog);
     if (r < 0)
         pthread_mutex_unlock(&catalog->lock);
     return r;
@@ -67,10 +94,10 @@ int catalog_end(struct catalog *catalog, int result)
     return r;
 }
 
-int catalog_get_id_values(sqlite3 *db, char id[ID_SIZE], const char *sql,
+int catalog_get_id_values(struct sql_db *db, char id[ID_SIZE], const char *sql,
                           const struct sql_value *values)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get_values(db, &row, sql, values);
 
     if (r == 0)
@@ -78,10 +105,60 @@ int catalog_get_id_values(sqlite3 *db, char id[ID_SIZE], const char *sql,
     return r;
 }
 
-int catalog_has_row_values(sqlite3 *db, const char *sql, const struct sql_value *values)
+int catalog_get_ids_values(struct sql_db *db, json_t **ids, const char *sql,
+                           const struct sql_value *values)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_query_values(db, &row, sql, values);
+
+    *ids = json_array();
+    while (r >= 0 && (r = sql_next(row)) > 0)
+        r = json_array_append_new(*ids, json_string(sql_text(row, 0))) < 0 ? -ENOMEM : 0;
+    return r;
+}
+
+int catalog_apply_values(struct sql_db *db, int (*apply)(struct sql_db *db, const char *id),
+                         const char *sql, const struct sql_value *values)
+{
+    json_auto_t *ids = NULL;
+    int r = catalog_get_ids_values(db, &ids, sql, values);
+
+    for_each_id (id, ids)
+        r = r < 0 ? r : apply(db, id);
+    return r < 0 ? r : 0;
+}
+
+int catalog_end_try(struct sql_db *db, bool keeps, int result)
+{
+    int r = result < 0 || !keeps ? sql_run(db, "ROLLBACK TO SAVEPOINT attempt") : 0;
+
+    return r ?: sql_run(db, "RELEASE SAVEPOINT attempt") ?: result;
+}
+
+int catalog_has_row_values(struct sql_db *db, const char *sql, const struct sql_value *values)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query_values(db, &row, sql, values);
 
     return r < 0 ? r : sql_next(row);
+}
+
+int catalog_has_other_instance(struct catalog *catalog, uint32_t session)
+{
+    return catalog->is_shared ? postgres_has_session(catalog->db, session) : 0;
+}
+
+int catalog_try_role(struct catalog *catalog, enum catalog_role role)
+{
+    return catalog->is_shared ? postgres_try_hold(catalog->db, role) : 1;
+}
+
+bool catalog_has_role(struct catalog *catalog, enum catalog_role role)
+{
+    return !catalog->is_shared || postgres_has_hold(catalog->db, role);
+}
+
+int catalog_leave_role(struct catalog *catalog, enum catalog_role role)
+{
+    return catalog->is_shared ? postgres_let_go(catalog->db, role) : 0;
 }

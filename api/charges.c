@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/placement.h"
 #include "common/clock.h"
 
 #define ACCRUE(now)                                                                                \
@@ -14,16 +15,16 @@
 
 int charges_load(struct request *request, struct quota_amounts *limits, struct quota_amounts *used)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row,
                     "SELECT " QUOTA_COLUMNS ", " USAGE_COLUMNS " FROM tenants WHERE id = $1",
                     SQL_TEXT(request->tenant_id));
 
     *limits = *used = quota_unlimited();
     for (int key = 0; r == 0 && key < QUOTA_KEY_COUNT; key++) {
-        limits->of[key] = sqlite3_column_int64(row, key);
+        limits->of[key] = sql_int(row, key);
         if (key < QUOTA_FIRST_OF_NODE)
-            used->of[key] = sqlite3_column_int64(row, QUOTA_KEY_COUNT + key);
+            used->of[key] = sql_int(row, QUOTA_KEY_COUNT + key);
     }
     return r;
 }
@@ -41,7 +42,62 @@ int charges_check_quota(struct request *request, const struct quota_amounts *nee
     return r;
 }
 
-int charges_add(sqlite3 *db, const char *id, int count, int64_t bytes)
+/* `rows` gives a node, a pool, and thin and thick bytes, or nothing. */
+#define CHARGE_POOL(rows)                                                                          \
+    "INSERT INTO pool_charges (node_id, name, thin_bytes, thick_bytes) " rows                      \
+    " ON CONFLICT (node_id, name) DO UPDATE SET thin_bytes = pool_charges.thin_bytes + "           \
+    "excluded.thin_bytes,"                                                                         \
+    " thick_bytes = pool_charges.thick_bytes + excluded.thick_bytes RETURNING node_id, name"
+#define COPYING " FROM moves m JOIN volumes v ON v.id = volume_id WHERE NOT is_copied"
+
+static int charge_and_rank(struct sql_db *db, const char *sql, const char *id, int64_t amount)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    char node_id[ID_SIZE], pool[NODE_TEXT_MAX_BYTES + 1];
+    int r = sql_get(db, &row, sql, SQL_TEXT(id), SQL_INT(amount));
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    sql_copy_text(row, 0, node_id, sizeof(node_id));
+    sql_copy_text(row, 1, pool, sizeof(pool));
+    sql_finish(&row);
+    return placement_rank(db, node_id, pool);
+}
+
+static int charge_pool(struct sql_db *db, const char *id, int64_t bytes)
+{
+    return charge_and_rank(db,
+                           CHARGE_POOL("SELECT node_id, pool, " IF_THIN("$2") ", " IF_THICK(
+                               "$2") " FROM volumes WHERE id = $1"),
+                           id, bytes);
+}
+
+int charges_book_move(struct sql_db *db, const char *id, int sign)
+{
+    return charge_and_rank(
+        db,
+        CHARGE_POOL("SELECT to_node_id, to_pool, " IF_THIN("$2 * size_bytes") ", " IF_THICK(
+            "$2 * size_bytes") COPYING " AND v.id = $1"),
+        id, sign);
+}
+
+int charges_relocate(struct sql_db *db, const char *id, const char *node_id, const char *pool)
+{
+    uint64_t bytes = 0;
+
+    int r = sql_get_count(
+        db, &bytes, "SELECT CASE WHEN is_charged THEN size_bytes END FROM volumes WHERE id = $1",
+        SQL_TEXT(id));
+    r = r ?: charge_pool(db, id, -(int64_t)bytes);
+    r = r
+            ?: sql_run(db,
+                       "UPDATE volumes SET node_id = $2, pool = $3,"
+                       " term = (SELECT generation + 1 FROM catalog) WHERE id = $1",
+                       SQL_TEXT(id), SQL_TEXT(node_id), SQL_TEXT(pool));
+    return r ?: charge_pool(db, id, bytes);
+}
+
+int charges_add(struct sql_db *db, const char *id, int count, int64_t bytes)
 {
     // clang-format off
     static const char *const steps[] = {
@@ -55,20 +111,15 @@ int charges_add(sqlite3 *db, const char *id, int count, int64_t bytes)
          " snapshot_bytes = snapshot_bytes + " IF_KIND("snapshot", "$3")
          " FROM volumes AS v WHERE v.id = $1 AND metering.tenant_id = v.tenant_id"),
 
-        ("INSERT INTO pool_charges (node_id, name, thin_bytes, thick_bytes)"
-         " SELECT node_id, pool, " IF_THIN("$3") ", " IF_THICK("$3") " FROM volumes WHERE id = $1"
-         " ON CONFLICT (node_id, name) DO UPDATE"
-         " SET thin_bytes = pool_charges.thin_bytes + excluded.thin_bytes,"
-         " thick_bytes = pool_charges.thick_bytes + excluded.thick_bytes"),
         NULL,
     };
     // clang-format on
 
-    return sql_run_each(db, steps, SQL_TEXT(id), SQL_INT(count), SQL_INT(bytes),
-                        SQL_INT(unix_us()));
+    return sql_run_each(db, steps, SQL_TEXT(id), SQL_INT(count), SQL_INT(bytes), SQL_INT(unix_us()))
+               ?: charge_pool(db, id, bytes);
 }
 
-int charges_release(sqlite3 *db, const char *id)
+int charges_release(struct sql_db *db, const char *id)
 {
     uint64_t bytes;
     int r = sql_get_count(db, &bytes,
@@ -85,7 +136,7 @@ int charges_release(sqlite3 *db, const char *id)
     "(SELECT coalesce(sum(" amount "), 0) FROM volumes v WHERE v.tenant_id = " tenant_id           \
     " AND is_charged)"
 
-int charges_recount(sqlite3 *db)
+int charges_recount(struct sql_db *db)
 {
     // clang-format off
     static const char *const steps[] = {
@@ -102,7 +153,8 @@ int charges_recount(sqlite3 *db)
         "DELETE FROM pool_charges",
         ("INSERT INTO pool_charges (node_id, name, thin_bytes, thick_bytes) SELECT node_id, pool,"
          " sum(" IF_THIN("1.0 * size_bytes") "), sum(" IF_THICK("1.0 * size_bytes") ")"
-         " FROM volumes WHERE is_charged GROUP BY node_id, pool"),
+         " FROM (SELECT node_id, pool, thick, size_bytes FROM volumes WHERE is_charged UNION ALL"
+         "  SELECT to_node_id, to_pool, thick, size_bytes" COPYING ") AS held GROUP BY node_id, pool"),
         NULL,
     };
     // clang-format on

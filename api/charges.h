@@ -24,10 +24,16 @@ int charges_load(struct request *request, struct quota_amounts *limits, struct q
 int charges_check_quota(struct request *request, const struct quota_amounts *needed);
 
 /* Adds to what a volume or snapshot is charged, or takes away. `count` is 1, 0 or -1. */
-int charges_add(sqlite3 *db, const char *id, int count, int64_t bytes);
+int charges_add(struct sql_db *db, const char *id, int count, int64_t bytes);
+
+/* Puts it into another pool, or onto another node, with a new term. It tells no node. */
+int charges_relocate(struct sql_db *db, const char *id, const char *node_id, const char *pool);
+
+/* Charges the target of a move that is being copied, or with -1 gives that back. */
+int charges_book_move(struct sql_db *db, const char *id, int sign);
 
 /* Gives back all that it is charged, once. */
-int charges_release(sqlite3 *db, const char *id);
+int charges_release(struct sql_db *db, const char *id);
 
 /* Counts everything afresh. */
-int charges_recount(sqlite3 *db);
+int charges_recount(struct sql_db *db);

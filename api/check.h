@@ -1,4 +1,4 @@
-/* Compares the catalog with the node's records and its pools, while the service runs. */
+/* Compares the catalog with the nodes' records and pools, while the service runs. */
 #pragma once
 
 #include "api/request.h"
@@ -15,6 +15,7 @@ enum remedy {
     REMEDY_RESEND,
     REMEDY_DETACH,
     REMEDY_TOMBSTONE,
+    REMEDY_RELEASE,
     REMEDY_DROP_COPY,
     REMEDY_RECOUNT,
 };

@@ -25,7 +25,8 @@ const struct check_rule check_rules[] = {
     {"misplaced_data", "The catalog has it elsewhere. Move or remove this file by hand.",
      REMEDY_NONE,
      "SELECT f.id, f.pool, 0 FROM node_files f JOIN volumes v USING (id)"
-     " WHERE f.size_bytes IS NOT NULL AND (f.pool <> v.pool OR v.node_id <> $1)"},
+     " WHERE f.size_bytes IS NOT NULL AND " IS_SETTLED("id") " AND (f.pool <> v.pool OR (v.node_id <> $1"
+     "  AND f.pool NOT IN (SELECT name FROM pools WHERE node_id = $1 AND shared_id IS NOT NULL)))"},
 
     {"orphan", "The catalog does not know it. Save its file if you need it, and delete the orphan.",
      REMEDY_NONE,
@@ -37,10 +38,15 @@ const struct check_rule check_rules[] = {
      "SELECT id, pool, 0 FROM node_files WHERE has_unpublished AND " IS_SETTLED("id")},
 
     {"stray_attachment", "Only the node has it. A repair fences it.", REMEDY_TOMBSTONE,
-     STRAYS("att", "attachments")},
+     STRAYS("att", "attachments WHERE session_id IN (SELECT id FROM sessions WHERE node_id = $1)")},
 
     {"stray_session", "Only the node has it. A repair ends it.", REMEDY_TOMBSTONE,
      STRAYS("ses", "sessions")},
+    {"stray_move", "The copy of a move that has ended. A repair deletes it.", REMEDY_TOMBSTONE,
+     STRAYS("mov", "moves")},
+    {"stray_record", "It has gone to another node. A repair makes this one forget it, and keeps all data.",
+     REMEDY_RELEASE,
+     "SELECT id, NULL, 0 FROM node_objects JOIN volumes USING (id) WHERE node_id <> $1 AND " IS_SETTLED("id")},
 
     /* Sending it again could bring back a credential that has been spent. */
     {"lost_attachment", "The node does not know it. A repair detaches it.", REMEDY_DETACH,
@@ -49,8 +55,8 @@ const struct check_rule check_rules[] = {
 
     {"lost_record", "The node's record of it is missing or old. A repair sends it again.",
      REMEDY_RESEND,
-     "SELECT id, NULL, 0 FROM (SELECT id, node_id FROM qos_policies"
-     "  UNION ALL SELECT id, node_id FROM pool_capacities UNION ALL SELECT id, node_id FROM tenants"
+     "SELECT id, NULL, 0 FROM (SELECT object_id AS id, node_id FROM holders"
+     "  UNION ALL SELECT id, node_id FROM pool_capacities"
      " ) AS settings WHERE node_id = $1 AND " HAS_NO_RECORD
      " UNION ALL SELECT id, pool, size_bytes + revision FROM volumes v WHERE node_id = $1"
      " AND " IS_SETTLED("id") " AND " FILE_SIZE_OF("v") " >= size_bytes"

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "api/reply.h"
+#include "common/nvme_access.h"
 
 #define SELECT_HOSTS "SELECT id, created_at, cpus, name FROM hosts"
 
@@ -11,13 +12,13 @@ enum {
     CPUS_MAX = 1024
 };
 
-static json_t *render_host(sqlite3_stmt *row)
+static json_t *render_host(struct sql_row *row)
 {
-    json_int_t cpus = sqlite3_column_int64(row, 2);
+    json_int_t cpus = sql_int(row, 2);
 
     return json_pack("{ss ss so so}", "id", sql_text(row, 0), "name", sql_text(row, 3), "cpus",
                      cpus ? json_integer(cpus) : json_null(), "created_at",
-                     render_time(sqlite3_column_int64(row, 1)));
+                     render_time(sql_int(row, 1)));
 }
 
 static int reply_host(struct request *request, unsigned status)
@@ -35,7 +36,7 @@ static int add_host(struct request *request, const char *name, bool registered)
                           "INSERT INTO hosts (id, name, registered, created_at)"
                           " VALUES ($1, $2, $3, $4)"
                           " ON CONFLICT (name) DO UPDATE SET registered = $3 RETURNING id",
-                          SQL_TEXT(id), SQL_TEXT(name), SQL_INT(registered), SQL_INT(time(NULL)));
+                          SQL_TEXT(id), SQL_TEXT(name), SQL_BOOL(registered), SQL_INT(time(NULL)));
 }
 
 int hosts_find_for_attach(struct request *request, const char *name)
@@ -45,7 +46,7 @@ int hosts_find_for_attach(struct request *request, const char *name)
         request->db, request->host_id,
         "SELECT id FROM hosts h WHERE (id = $1 OR name = $1) AND ($2"
         " OR EXISTS (SELECT 1 FROM host_tenants WHERE host_id = h.id AND tenant_id = $3))",
-        SQL_TEXT(name), SQL_INT(is_operator), SQL_TEXT(request->tenant_id));
+        SQL_TEXT(name), SQL_BOOL(is_operator), SQL_TEXT(request->tenant_id));
 
     if (r != -ENOENT)
         return r;
@@ -117,14 +118,22 @@ int hosts_list(struct request *request)
                       SELECT_HOSTS " WHERE registered AND name > $1 ORDER BY name LIMIT $2", NULL);
 }
 
+static json_t *render_allowed_host(struct sql_row *row)
+{
+    json_auto_t *host = render_host(row);
+    json_t *access = json_loads(sql_text(row, 4), 0, NULL) ?: json_null();
+
+    return json_object_set_new(host, "nvme_access", access) < 0 ? NULL : json_incref(host);
+}
+
 /* In the order of their IDs, which the index of a tenant's hosts has. */
 int hosts_list_of_tenant(struct request *request)
 {
-    return reply_page(
-        request, render_host,
-        "SELECT id, created_at, cpus, name, id FROM host_tenants JOIN hosts ON id = host_id"
-        " WHERE tenant_id = $3 AND host_id > $1 ORDER BY host_id LIMIT $2",
-        request->tenant_id);
+    return reply_page(request, render_allowed_host,
+                      "SELECT id, created_at, cpus, name, nvme_access, host_id"
+                      " FROM host_tenants JOIN hosts ON id = host_id"
+                      " WHERE tenant_id = $3 AND host_id > $1 ORDER BY host_id LIMIT $2",
+                      request->tenant_id);
 }
 
 int hosts_get(struct request *request)
@@ -144,13 +153,54 @@ int hosts_delete(struct request *request)
     return r < 0 ? r : reply_done(request);
 }
 
+/* A session is let in on the terms that it was made with. */
+static int set_nvme_access(struct request *request, const struct nvme_access *wanted)
+{
+    struct sql_value host = SQL_TEXT(request->host_id), tenant = SQL_TEXT(request->tenant_id);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    AUTO(free_text) char *text = NULL;
+    struct nvme_access present;
+    int r = sql_get(request->db, &row,
+                    "SELECT nvme_access FROM host_tenants WHERE host_id = $1 AND tenant_id = $2",
+                    host, tenant);
+
+    r = r ?: nvme_access_parse(sql_text(row, 0), &present);
+    sql_finish(&row);
+    if (r < 0 || nvme_access_equals(&present, wanted))
+        return r;
+    r = catalog_has_row(request->db,
+                        "SELECT 1 FROM sessions WHERE host_id = $1 AND tenant_id = $2"
+                        " AND protocol = '" NVME_PROTOCOL_NAME "'",
+                        host, tenant);
+    if (r > 0)
+        return refuse(request, 409, "in_use",
+                      "The tenant has NVMe attachments on the host. Detach them before you change "
+                      "'nvme_access'.");
+    r = r ?: nvme_access_format(wanted, &text);
+    return r
+               ?: sql_run(request->db,
+                          "UPDATE host_tenants SET nvme_access = $3 WHERE host_id = $1 AND "
+                          "tenant_id = $2",
+                          host, tenant, SQL_TEXT(text));
+}
+
 int hosts_allow_tenant(struct request *request)
 {
-    int r = sql_run(request->db,
-                    "INSERT INTO host_tenants (host_id, tenant_id) VALUES ($1, $2)"
-                    " ON CONFLICT DO NOTHING",
-                    SQL_TEXT(request->host_id), SQL_TEXT(request->tenant_id));
+    struct nvme_access access;
+    struct json_fields fields;
+    int r = http_fields(request->http, &fields);
 
+    if (r < 0)
+        return r;
+    nvme_access_read(&fields, &access);
+    r = http_fields_finish(request->http, &fields);
+    r = r
+            ?: sql_run(request->db,
+                       "INSERT INTO host_tenants (host_id, tenant_id) VALUES ($1, $2)"
+                       " ON CONFLICT DO NOTHING",
+                       SQL_TEXT(request->host_id), SQL_TEXT(request->tenant_id));
+    if (r == 0 && json_object_get(fields.object, "nvme_access"))
+        r = set_nvme_access(request, &access);
     return r < 0 ? r : reply_done(request);
 }
 

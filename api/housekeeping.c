@@ -15,7 +15,7 @@ enum {
 /* Each selects up to $1 objects that are due at the time $2. */
 static const struct chore {
     const char *action, *select;
-    int (*apply)(sqlite3 *db, const char *id);
+    int (*apply)(struct sql_db *db, const char *id);
 } chores[] = {
     {"purge", "SELECT id FROM volumes WHERE state = 'deleted' AND purge_at <= $2 LIMIT $1",
      lifecycle_delete},
@@ -36,9 +36,9 @@ static const struct chore {
 };
 
 /* Returns how many it has selected. */
-static int select_due(sqlite3 *db, const struct chore *chore, char ids[BATCH][ID_SIZE])
+static int select_due(struct sql_db *db, const struct chore *chore, char ids[BATCH][ID_SIZE])
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int count = 0, r = sql_query(db, &row, chore->select, SQL_INT(BATCH), SQL_INT(time(NULL)));
 
     while (r >= 0 && (r = sql_next(row)) > 0)
@@ -46,7 +46,7 @@ static int select_due(sqlite3 *db, const struct chore *chore, char ids[BATCH][ID
     return r < 0 ? r : count;
 }
 
-static int do_chore(sqlite3 *db, const struct chore *chore)
+static int do_chore(struct sql_db *db, const struct chore *chore)
 {
     char ids[BATCH][ID_SIZE];
     int r = 0, count = select_due(db, chore, ids);
@@ -60,7 +60,7 @@ static int do_chore(sqlite3 *db, const struct chore *chore)
 }
 
 /* An old copy of the catalog would purge volumes that have been restored since. */
-static int do_chores(sqlite3 *db)
+static int do_chores(struct sql_db *db)
 {
     int total = 0, r = lineage_read(db);
 

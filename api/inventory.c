@@ -5,37 +5,45 @@
 
 #include "common/clock.h"
 
-typedef int item_storer(sqlite3 *db, const char *pool, const char *id, json_t *item);
+typedef int item_storer(struct sql_db *db, const char *pool, const char *id, json_t *item);
 
-int inventory_ask(struct request *request, const char *method, const char *path, const json_t *body,
-                  json_t **reply)
+int inventory_ask(struct request *request, const char *node_id, const char *method,
+                  const char *path, const json_t *body, json_t **reply)
 {
-    request->visit.deadline_ms = monotonic_ms() + NODE_VISIT_TIMEOUT_MS;
-    return node_call(&request->visit, NULL, method, path, body, reply);
+    node_visit_renew(&request->visit);
+    return node_call(&request->visit, node_id, method, path, body, reply);
 }
 
-int inventory_forget(sqlite3 *db)
+int inventory_require_whole(struct request *request)
+{
+    return catalog_has_role(request->catalog, CATALOG_MAINTAINER) ? 0 : -ENOLINK;
+}
+
+int inventory_forget(struct sql_db *db)
 {
     static const char *const steps[] = {"DELETE FROM node_objects", "DELETE FROM node_files", NULL};
 
     return sql_run_each(db, steps);
 }
 
-static int store_object(sqlite3 *db, UNUSED const char *pool, const char *id, json_t *item)
+static int store_object(struct sql_db *db, UNUSED const char *pool, const char *id, json_t *item)
 {
     const char *message;
     json_int_t generation;
 
     if (json_unpack(item, "{sI ss}", "generation", &generation, "message", &message) < 0)
         return -EPROTO;
+    json_auto_t *fields = json_loads(message, 0, NULL);
+    const json_t *about = json_object_get(fields, "about");
     return sql_run(db,
                    "INSERT INTO node_objects (id, kind, generation, message, scope, name)"
-                   " VALUES ($1, substr($1, 1, 3), $2, $3,"
-                   " coalesce($3 -> 'about' ->> 'tenant_id', ''), $3 -> 'about' ->> 'name')",
-                   SQL_TEXT(id), SQL_INT(generation), SQL_TEXT(message));
+                   " VALUES ($1, substr($1, 1, 3), $2, $3, coalesce($4, ''), $5)",
+                   SQL_TEXT(id), SQL_INT(generation), SQL_ANY(message),
+                   SQL_TEXT(json_string_value(json_object_get(about, "tenant_id"))),
+                   SQL_TEXT(json_string_value(json_object_get(about, "name"))));
 }
 
-static int store_file(sqlite3 *db, const char *pool, const char *id, json_t *item)
+static int store_file(struct sql_db *db, const char *pool, const char *id, json_t *item)
 {
     const json_t *size;
     int has_unpublished;
@@ -43,13 +51,12 @@ static int store_file(sqlite3 *db, const char *pool, const char *id, json_t *ite
     if (json_unpack(item, "{so sb}", "size_bytes", &size, "has_unpublished", &has_unpublished) < 0)
         return -EPROTO;
     return sql_run(db, "INSERT INTO node_files VALUES ($1, $2, $3, $4)", SQL_TEXT(id),
-                   SQL_TEXT(pool),
-                   json_is_integer(size) ? SQL_INT(json_integer_value(size)) : SQL_NULL,
-                   SQL_INT(has_unpublished));
+                   SQL_TEXT(pool), SQL_INT_IF(json_is_integer(size), json_integer_value(size)),
+                   SQL_BOOL(has_unpublished));
 }
 
 /* Returns how many there were. */
-static int store_page(sqlite3 *db, const char *pool, item_storer *store, const json_t *items,
+static int store_page(struct sql_db *db, const char *pool, item_storer *store, const json_t *items,
                       char last_id[ID_SIZE])
 {
     int r = json_is_array(items) ? 0 : -EPROTO;
@@ -66,7 +73,7 @@ static int store_page(sqlite3 *db, const char *pool, item_storer *store, const j
 }
 
 /* The files of that pool, or with NULL the objects. */
-static int fetch(struct request *request, const char *pool)
+static int fetch(struct request *request, const char *node_id, const char *pool)
 {
     struct catalog *catalog = request->catalog;
     char last_id[ID_SIZE] = "", path[NODE_TEXT_MAX_BYTES + 64];
@@ -78,7 +85,7 @@ static int fetch(struct request *request, const char *pool)
             snprintf(path, sizeof(path), "/v1/pools/%s/files?after=%s", pool, last_id);
         else
             snprintf(path, sizeof(path), "/v1/objects?after=%s", last_id);
-        r = inventory_ask(request, "GET", path, NULL, &page);
+        r = inventory_ask(request, node_id, "GET", path, NULL, &page);
         if (r == 0)
             r = catalog_transact(catalog,
                                  store_page(catalog->db, pool, pool ? store_file : store_object,
@@ -87,14 +94,27 @@ static int fetch(struct request *request, const char *pool)
     return r;
 }
 
-int inventory_take(struct request *request)
+int inventory_take(struct request *request, const char *node_id)
 {
-    const json_t *pools = request->visit.status.pools;
-    int r = catalog_transact(request->catalog, inventory_forget(request->catalog->db));
+    struct catalog *catalog = request->catalog;
+    json_auto_t *pools = NULL;
+    int r = catalog_transact(catalog,
+                             inventory_forget(catalog->db)
+                                 ?: catalog_get_ids(catalog->db, &pools,
+                                                    "SELECT name FROM pools WHERE node_id = $1",
+                                                    SQL_TEXT(node_id)))
+                ?: fetch(request, node_id, NULL);
 
-    if (r == 0)
-        r = fetch(request, NULL);
-    for (size_t i = 0; r == 0 && i < json_array_size(pools); i++)
-        r = fetch(request, json_string_value(json_object_get(json_array_get(pools, i), "name")));
+    for_each_id (pool, pools)
+        r = r ?: fetch(request, node_id, pool);
     return r;
+}
+
+int inventory_select_nodes(struct request *request, const char *in_cluster, json_t **nodes)
+{
+    if (request->is_cluster)
+        return catalog_get_ids(request->db, nodes, in_cluster);
+    return node_require_local(&request->visit, NULL)
+               ?: catalog_get_ids(request->db, nodes, "SELECT $1",
+                                  SQL_TEXT(request->visit.status.id));
 }

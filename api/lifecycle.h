@@ -8,30 +8,30 @@
  * The node's confirmation makes the first move and the last. An undo skips the second state, since
  * a creation that was never confirmed may still have reached the node. A volume also leaves
  * `available` for `growing` and `rolling_back`, until the node has confirmed that change or its
- * undo, and for `deleted`. Tenants, policies and pool capacities go to the node too, but have no
- * such states. All of this runs inside a transaction. */
+ * undo, for `moving` and for `deleted`. Tenants, policies and pool capacities go to the node too,
+ * but have no such states. All of this runs inside a transaction. */
 #pragma once
 
 #include "api/changes.h"
 
-/* Gives an unconfirmed object that the node must have before this one, or -ENOENT. */
-int lifecycle_prerequisite(sqlite3 *db, const char *id, char prerequisite_id[ID_SIZE]);
+/* Gives a change that has to be confirmed before this one is sent, or -ENOENT. */
+int lifecycle_prerequisite(struct sql_db *db, const struct change *change, struct change *first);
 
 /* Gives the session that is ending because this attachment has gone, or -ENOENT. */
-int lifecycle_ended_session(sqlite3 *db, const char *attachment_id, char session_id[ID_SIZE]);
+int lifecycle_ended_session(struct sql_db *db, const char *attachment_id, char session_id[ID_SIZE]);
 
 /* For a change that the node is still copying. */
-int lifecycle_note_progress(sqlite3 *db, const char *id, int percent);
+int lifecycle_note_progress(struct sql_db *db, const char *id, int percent);
 
 /* Does nothing if the change has been confirmed or replaced meanwhile. */
-int lifecycle_confirm(sqlite3 *db, const struct change *change);
+int lifecycle_confirm(struct sql_db *db, const struct change *change, const json_t *reply);
 
 /* Gives a volume, a snapshot or an attachment its tombstone, unless it has one or is gone. */
-int lifecycle_delete(sqlite3 *db, const char *id);
+int lifecycle_delete(struct sql_db *db, const char *id);
 
 /* The same, but only if its creation is still unconfirmed. A volume gives up its name and its
  * charge at once. Returns 1 if there was something to undo. */
-int lifecycle_undo_creation(sqlite3 *db, const char *id);
+int lifecycle_undo_creation(struct sql_db *db, const char *id);
 
 /* Takes back a growth or a rollback that the node has refused with `code`, and returns the same. */
-int lifecycle_undo_change(sqlite3 *db, const char *id, const char *code);
+int lifecycle_undo_change(struct sql_db *db, const char *id, const char *code);

@@ -4,47 +4,80 @@
 
 #include "common/macros.h"
 
-/* Nothing is sent before the check, so changes recorded until then must not count towards it: they
- * would let an old copy catch up with the node. */
-int lineage_doubt(sqlite3 *db)
+/* Nothing is sent to a node before its check, so changes recorded until then must not count towards
+ * it: they would let an old copy catch up with the node. */
+int lineage_doubt(struct sql_db *db)
 {
-    return sql_run(db, "UPDATE catalog SET unchecked_at = coalesce(unchecked_at, generation)");
+    return sql_run_each(db,
+                        LIST("UPDATE catalog SET unchecked_at = coalesce(unchecked_at, generation)",
+                             "UPDATE nodes SET unchecked_at = (SELECT generation FROM catalog)"
+                             " WHERE unchecked_at IS NULL"));
 }
 
-int lineage_read(sqlite3 *db)
+int lineage_condemn(struct sql_db *db)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(db, &row, "SELECT outdated, unchecked_at IS NOT NULL FROM catalog");
+    return sql_run_each(db, LIST("UPDATE catalog SET outdated = TRUE WHERE NOT outdated",
+                                 "UPDATE nodes SET unadopted = TRUE WHERE state <> 'retired'"));
+}
+
+int lineage_read(struct sql_db *db)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(
+        db, &row,
+        "SELECT outdated, unchecked_at IS NOT NULL OR " LINEAGE_AWAITS_NODES
+        " OR EXISTS (SELECT 1 FROM nodes WHERE unadopted AND address IS NOT NULL) FROM catalog");
 
     if (r < 0)
         return r;
-    if (sqlite3_column_int(row, 0))
+    if (sql_bool(row, 0))
         return LINEAGE_OUTDATED;
-    return sqlite3_column_int(row, 1) ? LINEAGE_UNCHECKED : LINEAGE_CURRENT;
+    return sql_bool(row, 1) ? LINEAGE_UNCHECKED : LINEAGE_CURRENT;
 }
 
-static int compare(sqlite3 *db, const struct node_history *history)
-{
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get(db, &row,
-                    "SELECT epoch, outdated OR coalesce(unchecked_at, generation) < $1"
-                    " OR restores < $2 FROM catalog",
-                    SQL_INT(history->generation), SQL_INT(history->restores));
+struct comparison {
+    bool is_foreign, is_known_to_differ, is_behind;
+};
 
-    if (r < 0)
-        return r;
-    if (history->epoch && strcmp(history->epoch, sql_text(row, 0)) != 0)
-        return LINEAGE_FOREIGN;
-    return sqlite3_column_int(row, 1) || history->restored ? LINEAGE_OUTDATED : LINEAGE_CURRENT;
+static int compare(struct sql_db *db, const char *node_id, const struct node_history *history,
+                   bool is_alone, struct comparison *comparison)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(
+        db, &row,
+        "SELECT epoch, coalesce(unadopted, outdated) OR (outdated AND $4), restores < $3 OR "
+        "coalesce("
+        " CASE WHEN n.id IS NULL THEN c.unchecked_at ELSE n.unchecked_at END, generation) < $2"
+        " FROM catalog c LEFT JOIN nodes n ON n.id = $1",
+        SQL_TEXT(node_id), SQL_INT(history->generation), SQL_INT(history->restores),
+        SQL_BOOL(is_alone));
+
+    if (r == 0)
+        *comparison =
+            (struct comparison){history->epoch && strcmp(history->epoch, sql_text(row, 0)) != 0,
+                                sql_bool(row, 1), sql_bool(row, 2)};
+    return r;
 }
 
-int lineage_check(sqlite3 *db, const struct node_history *history)
+int lineage_check(struct sql_db *db, const char *node_id, const struct node_history *history,
+                  bool is_alone)
 {
-    int r = 0, verdict = compare(db, history);
+    static const char *const vouch[] = {
+        "UPDATE catalog SET unchecked_at = NULL WHERE unchecked_at IS NOT NULL",
+        "UPDATE nodes SET unchecked_at = NULL WHERE id = $1 AND unchecked_at IS NOT NULL",
+        NULL,
+    };
+    struct comparison found = {0};
+    int r = compare(db, node_id, history, is_alone, &found);
 
-    if (verdict == LINEAGE_OUTDATED)
-        r = sql_run(db, "UPDATE catalog SET outdated = TRUE WHERE NOT outdated");
-    else if (verdict == LINEAGE_CURRENT)
-        r = sql_run(db, "UPDATE catalog SET unchecked_at = NULL WHERE unchecked_at IS NOT NULL");
-    return r < 0 ? r : verdict;
+    if (r < 0 || found.is_foreign)
+        return r ?: LINEAGE_FOREIGN;
+    if (!found.is_known_to_differ && !found.is_behind && !history->restored)
+        return sql_run_each(db, vouch, SQL_TEXT(node_id)) ?: LINEAGE_CURRENT;
+    /* A node that only waits for its own adoption leaves the others their changes. */
+    if (is_alone || (found.is_behind && !found.is_known_to_differ))
+        return lineage_condemn(db) ?: LINEAGE_OUTDATED;
+    return sql_run(db, "UPDATE nodes SET unadopted = TRUE WHERE id = $1 AND NOT unadopted",
+                   SQL_TEXT(node_id))
+               ?: LINEAGE_OUTDATED;
 }

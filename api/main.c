@@ -3,8 +3,10 @@
 #include <time.h>
 
 #include "api/backup.h"
+#include "api/catalog_copy.h"
+#include "api/cluster_key.h"
+#include "api/duties.h"
 #include "api/listeners.h"
-#include "api/reconciler.h"
 #include "api/tokens.h"
 #include "common/daemon.h"
 #include "common/file.h"
@@ -31,18 +33,31 @@ static int lock_state_dir(const char *directory, struct error *error)
                  : r;
 }
 
+static int require_cluster_key(struct api *api, struct error *error)
+{
+    char pem[PEER_PEM_SIZE];
+
+    error_format(error, "cannot read the catalog");
+    int r = catalog_transact(&api->catalog,
+                             cluster_key_read(api->catalog.db, api->node.key_file, pem, error));
+    explicit_bzero(pem, sizeof(pem));
+    return MIN(r, 0);
+}
+
 static int open_state(struct api *api, const char *catalog_path, struct error *error)
 {
     const struct options *options = api->options;
     char token_file[PATH_MAX + 32];
 
     api->node.catalog = &api->catalog;
-    snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
+    if (options->node_socket)
+        snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
     snprintf(token_file, sizeof(token_file), "%s/admin.token", options->state_dir);
     int r = catalog_open(&api->catalog, catalog_path, error);
     if (r < 0)
         return r;
-    return tokens_set_up_operator(&api->catalog, options->admin_token_file ?: token_file, error);
+    return tokens_set_up_operator(&api->catalog, options->admin_token_file ?: token_file, error)
+               ?: require_cluster_key(api, error);
 }
 
 /* Every request needs the catalog, so the watchdog is to notice if it is never let go. Only
@@ -75,18 +90,19 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
 static int serve(struct api *api, struct configuration *config, struct error *error)
 {
     struct listeners listeners = {0};
-    struct reconciler reconciler;
+    struct duties duties;
     int r = listeners_start(&listeners, api, error);
 
-    if (r == 0 && (r = reconciler_start(&reconciler, api)) < 0)
-        error_format(error, "cannot start the reconciler: %s", strerror(-r));
-    bool is_reconciling = r == 0;
+    if (r == 0 && (r = duties_start(&duties, api)) < 0)
+        error_format(error, "cannot start a thread: %s", strerror(-r));
+    bool has_duties = r == 0;
     if (r == 0)
         r = daemon_loop(&(struct daemon_loop){config, TURN_MS, take_turn, .context = api}, error);
     api->node.is_closing = true;
+    latch_open(&api->closing);
     listeners_stop(&listeners);
-    if (is_reconciling)
-        reconciler_stop(&reconciler);
+    if (has_duties)
+        duties_stop(&duties);
     return r;
 }
 
@@ -96,13 +112,20 @@ static int run(void *context, struct error *error)
     AUTO(close_fd) int lock = lock_state_dir(options->state_dir, error);
     struct api api = {.options = options};
     char usual_path[PATH_MAX + 32];
-    const char *path = options->catalog_path ?: usual_path;
+    const char *path = options->catalog_place ?: usual_path;
 
     if (lock < 0)
         return lock;
     snprintf(usual_path, sizeof(usual_path), "%s/catalog.db", options->state_dir);
+    if (options->cluster_key_file)
+        snprintf(api.node.key_file, PATH_MAX, "%s", options->cluster_key_file);
+    else
+        snprintf(api.node.key_file, PATH_MAX, "%s/cluster.pem", options->state_dir);
     if (options->restore_file)
-        return backup_restore(options->restore_file, path, error);
+        return backup_restore(options, path, api.node.key_file, error);
+    if (options->moved_file)
+        return catalog_move(options->moved_file, path, error);
+    latch_init(&api.closing);
     owners_init(&api.owners);
     rate_limits_init(&api.rate_limits);
     int r = open_state(&api, path, error) ?: serve(&api, &options->config, error);

@@ -8,5 +8,5 @@
 /* The collection in the node protocol that an object belongs to: "volumes" and so on. */
 const char *message_collection(const char *id);
 
-/* Gives the object's unconfirmed change and its message, or -ENOENT. Call it in a transaction. */
-int message_for(sqlite3 *db, const char *id, struct change *change, json_t **message);
+/* In a transaction. The caller releases the message even after a failure. */
+int message_for(struct sql_db *db, const struct change *change, json_t **message);

@@ -5,6 +5,8 @@
 
 #include "api/activity.h"
 #include "api/charges.h"
+#include "api/fanout.h"
+#include "api/node_records.h"
 #include "common/certificate.h"
 #include "common/clock.h"
 #include "quota/limits.h"
@@ -12,7 +14,7 @@
 enum {
     ACTIVITY_PAGE_SIZE = 250,
     VOLUMES_MAX = 10000, /* bounds the memory of a scrape, and what Prometheus has to store */
-    LABELS_SIZE = 2 * NAME_MAX_BYTES + 64,
+    LABELS_SIZE = 2 * NAME_MAX_BYTES + 128,
 };
 
 // clang-format off
@@ -22,14 +24,15 @@ static const struct metric metrics[] = {
     {"berth_api_request_duration_seconds", "histogram", "The time from a whole request to its answer."},
     {"berth_api_certificate_expiry_timestamp_seconds", "gauge", "When the HTTPS certificate expires."},
     {"berth_catalog_mismatch", "gauge", "1 while the catalog is outdated, or is not the node's."},
-    {"berth_unconfirmed_changes", "gauge", "Changes that the node has yet to confirm, apart from copies."},
+    {"berth_unconfirmed_changes", "gauge", "Changes that a node has yet to confirm, apart from copies."},
     {"berth_oldest_unconfirmed_change", "gauge", "The serial number of the oldest of those, or 0."},
-    {"berth_copies", "gauge", "Snapshots, clones and rollbacks that are being copied."},
+    {"berth_copies", "gauge", "Snapshots, clones, rollbacks and moves that are being copied."},
     {"berth_copies_progress_percent", "gauge", "The sum of their percentages."},
     {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
     {"berth_stalled_volumes", "gauge", "Volumes whose pool has not answered for 5 s."},
     {"berth_rdma_path_up", "gauge", "1 if the node listens there, on a port that is up."},
-    {"berth_node_up", "gauge", "1 if the storage node answers."},
+    {"berth_node_up", "gauge", "1 if all storage nodes answer."},
+    {"berth_node_reachable", "gauge", "1 if that node answers and is in service."},
     {"berth_io_metrics_complete", "gauge", "1 if this scrape has the IO of all tenants and volumes."},
     {"berth_pool_size_bytes", "gauge", "The size of the pool's filesystem."},
     {"berth_pool_free_bytes", "gauge", "What is free in the pool's filesystem."},
@@ -52,41 +55,40 @@ static const struct metric metrics[] = {
 static_assert(ARRAY_COUNT(metrics) <= EXPOSITION_METRICS_MAX, "each has a family");
 
 /* The first column holds the labels, and the others are named as their metrics. */
-static int expose_rows(sqlite3 *db, struct exposition *to, const char *sql)
+static int expose_rows(struct sql_db *db, struct exposition *to, const char *sql)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(db, &row, sql);
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
-        for (int i = 1; i < sqlite3_column_count(row); i++)
-            expose(to, sqlite3_column_name(row, i), sqlite3_column_double(row, i), "%s",
-                   sql_text(row, 0));
+        for (int i = 1; i < sql_column_count(row); i++)
+            expose(to, sql_column_name(row, i), sql_real(row, i), "%s", sql_text(row, 0));
     }
     return r;
 }
 
 #define QUOTA_LABELS "tenant=\"%s\",quota=\"%s\""
 
-static int expose_quotas(sqlite3 *db, struct exposition *to)
+static int expose_quotas(struct sql_db *db, struct exposition *to)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(db, &row, "SELECT " QUOTA_COLUMNS ", " USAGE_COLUMNS ", name FROM tenants");
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
-        const char *name = sql_text(row, sqlite3_column_count(row) - 1);
+        const char *name = sql_text(row, sql_column_count(row) - 1);
         for (enum quota_key key = 0; key < QUOTA_KEY_COUNT; key++) {
-            uint64_t limit = sqlite3_column_int64(row, key);
+            uint64_t limit = sql_int(row, key);
             if (limit != QUOTA_UNLIMITED)
                 expose(to, "berth_tenant_quota", limit, QUOTA_LABELS, name, quota_key_name(key));
             if (key < QUOTA_FIRST_OF_NODE)
-                expose(to, "berth_tenant_used", sqlite3_column_double(row, QUOTA_KEY_COUNT + key),
-                       QUOTA_LABELS, name, quota_key_name(key));
+                expose(to, "berth_tenant_used", sql_real(row, QUOTA_KEY_COUNT + key), QUOTA_LABELS,
+                       name, quota_key_name(key));
         }
     }
     return r;
 }
 
-static int expose_catalog(sqlite3 *db, struct exposition *to)
+static int expose_catalog(struct sql_db *db, struct exposition *to)
 {
     int r = expose_rows(
         db, to,
@@ -110,25 +112,56 @@ static int expose_catalog(sqlite3 *db, struct exposition *to)
     return r < 0 ? r : expose_quotas(db, to);
 }
 
-static void expose_server(struct request *request, struct exposition *to)
+static void expose_paths(struct exposition *to, const char *node_id, const char *text)
+{
+    json_auto_t *paths = json_loads(text, 0, NULL);
+
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+
+        expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
+               "node=\"%s\",address=\"%s\"", node_id,
+               json_string_value(json_object_get(path, "address")));
+    }
+}
+
+/* Returns 1 if all answer. */
+static int expose_nodes(struct request *request, struct exposition *to, bool *has_mismatch)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_query(request->db, &row,
+                      "SELECT id, reachable, rdma, unadopted OR trouble = '" NODE_MISMATCHED
+                      "' FROM nodes"
+                      " WHERE state <> 'retired' AND (reachable OR $1)",
+                      SQL_BOOL(request->is_cluster));
+    size_t count = 0, reachable = 0;
+
+    for (; r >= 0 && (r = sql_next(row)) > 0; count++) {
+        reachable += sql_bool(row, 1);
+        *has_mismatch |= sql_bool(row, 3);
+        expose(to, "berth_node_reachable", sql_bool(row, 1), "node=\"%s\"", sql_text(row, 0));
+        if (sql_bool(row, 1))
+            expose_paths(to, sql_text(row, 0), sql_text(row, 2));
+    }
+    return r ?: count && count == reachable;
+}
+
+/* Returns what expose_nodes() does. */
+static int expose_server(struct request *request, struct exposition *to)
 {
     const struct node_visit *visit = &request->visit;
     int lineage = visit->status.id ? visit->lineage : lineage_read(request->db);
+    bool has_mismatch = lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED;
+    int all_answer = expose_nodes(request, to, &has_mismatch);
 
     expose(to, "berth_build_info", 1, "version=\"%s\"", BERTH_VERSION);
-    expose(to, "berth_node_up", visit->status.id != NULL, "%s", "");
-    expose(to, "berth_catalog_mismatch", lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED,
-           "%s", "");
-    for (size_t i = 0; i < json_array_size(visit->status.rdma); i++) {
-        const json_t *path = json_array_get(visit->status.rdma, i);
-        expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
-               "node=\"%s\",address=\"%s\"", visit->status.id,
-               json_string_value(json_object_get(path, "address")));
-    }
+    expose(to, "berth_node_up", all_answer > 0, "%s", "");
+    expose(to, "berth_catalog_mismatch", has_mismatch, "%s", "");
     if (certificate_expiry())
         expose(to, "berth_api_certificate_expiry_timestamp_seconds", certificate_expiry(), "%s",
                "");
     traffic_expose(&request->api->traffic, to);
+    return all_answer;
 }
 
 static double number_of(const json_t *object, const char *key)
@@ -188,7 +221,7 @@ static void expose_grants(struct exposition *to, const json_t *item, const char 
 }
 
 /* A volume that has given up its name goes by its ID. */
-static void expose_item(struct exposition *to, const json_t *item)
+static void expose_item(struct exposition *to, const json_t *item, const char *node_id)
 {
     static const char *const lanes[] = {"read", "write"};
     const char *tenant = json_string_value(json_object_get(item, "tenant"));
@@ -199,49 +232,84 @@ static void expose_item(struct exposition *to, const json_t *item)
 
     for (size_t i = 0; i < ARRAY_COUNT(lanes); i++) {
         const json_t *figures = json_object_get(json_object_get(item, "io"), lanes[i]);
-        snprintf(labels, sizeof(labels), "tenant=\"%s%s%s\",direction=\"%s\"", tenant,
-                 is_tenant ? "" : "\",volume=\"", volume ?: volume_id ?: "", lanes[i]);
+        snprintf(labels, sizeof(labels), "tenant=\"%s%s%s\",direction=\"%s%s%s\"", tenant,
+                 is_tenant ? "" : "\",volume=\"", volume ?: volume_id ?: "", lanes[i], node_id ? "\",node=\"" : "", node_id ?: "");
         expose_totals(to, is_tenant ? "tenant" : "volume", json_object_get(figures, "total"),
                       labels);
         if (is_tenant)
             expose_latencies(to, json_object_get(json_object_get(item, "latencies"), lanes[i]),
                              labels);
     }
-    if (is_tenant)
-        expose_grants(to, item, tenant);
+}
+
+struct scrape {
+    struct request *request;
+    struct exposition *to;
+    json_t *tenants; /* their figures from all nodes, by name */
+    size_t volumes;
+};
+
+/* Counters stay apart by node, since their sum would fall whenever one is away. */
+static void take_item(struct scrape *scrape, const char *node_id, json_t *item)
+{
+    const char *tenant = json_string_value(json_object_get(item, "tenant"));
+    bool is_volume = json_is_string(json_object_get(item, "volume_id"));
+
+    if (is_volume && ++scrape->volumes > VOLUMES_MAX)
+        return;
+    expose_item(scrape->to, item, node_id);
+    if (!is_volume && json_object_get(scrape->tenants, tenant))
+        fanout_add_usage(json_object_get(scrape->tenants, tenant), item);
+    else if (!is_volume)
+        json_object_set(scrape->tenants, tenant, item);
 }
 
 /* Returns whether that was all. Tenants come first, so the bound on volumes leaves out none. */
-static bool expose_activity(struct request *request, struct exposition *to)
+static bool scrape_node(struct scrape *scrape, const char *node_id)
 {
     struct page page = {.size = ACTIVITY_PAGE_SIZE};
-    size_t volumes = 0;
     int more = 1;
 
-    while (more > 0) {
+    while (more > 0 && (scrape->volumes <= VOLUMES_MAX || !id_is_valid(page.key, "vol"))) {
         json_auto_t *items = NULL;
-        more = activity_fetch(request, &page, &items);
-        for (size_t i = 0; i < json_array_size(items); i++) {
-            const json_t *item = json_array_get(items, i);
-            if (json_is_string(json_object_get(item, "volume_id")) && ++volumes > VOLUMES_MAX)
-                return false;
-            expose_item(to, item);
-        }
+
+        more = activity_fetch(scrape->request, node_id, &page, &items);
+        if (!items)
+            return false;
+        for (size_t i = 0; i < json_array_size(items); i++)
+            take_item(scrape, node_id, json_array_get(items, i));
     }
-    /* The scrape goes on without the node, since that is when it is needed most. */
+    return more == 0 && scrape->volumes <= VOLUMES_MAX;
+}
+
+static bool expose_activity(struct request *request, const json_t *nodes, struct exposition *to)
+{
+    json_auto_t *tenants = json_object();
+    struct scrape scrape = {request, to, .tenants = tenants};
+    bool is_complete = true;
+    const char *tenant;
+    const json_t *item;
+
+    for_each_id (node_id, nodes)
+        is_complete &= scrape_node(&scrape, node_id);
+    json_object_foreach (tenants, tenant, item)
+        expose_grants(to, item, tenant);
+    /* The scrape goes on without a node, since that is when it is needed most. */
     request->http->problem = (struct problem){0};
-    return more == 0;
+    return is_complete;
 }
 
 int metrics_get(struct request *request)
 {
     struct exposition exposition = {.metrics = metrics};
+    json_auto_t *nodes = NULL;
+    int all_answer = expose_server(request, &exposition);
+    int r = MIN(all_answer, 0) ?: expose_catalog(request->db, &exposition);
 
-    expose_server(request, &exposition);
-    int r = request_end(request, expose_catalog(request->db, &exposition));
+    r = request_end(request, r ?: fanout_select(request, &nodes));
     if (r == 0)
-        expose(&exposition, "berth_io_metrics_complete", expose_activity(request, &exposition),
-               "%s", "");
+        expose(&exposition, "berth_io_metrics_complete",
+               expose_activity(request, nodes, &exposition) && all_answer, "%s", "");
     AUTO(close_fd) int fd = exposition_finish(&exposition);
     if (r < 0 || fd < 0)
         return r < 0 ? r : fd;

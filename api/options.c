@@ -4,6 +4,7 @@
 
 #include "api/catalog.h"
 #include "common/certificate.h"
+#include "common/postgres.h"
 
 static int add_listener(void *context, const struct setting_value *value, struct error *error)
 {
@@ -23,11 +24,20 @@ static int add_listener(void *context, const struct setting_value *value, struct
 static int take_catalog(void *context, const struct setting_value *value, struct error *error)
 {
     struct options *options = context;
-    int r = catalog_find_path(value->text, &options->catalog_path, error);
+    int r = catalog_find_place(value->text, &options->catalog_place, error);
 
-    if (r == 0 && value->line && *options->catalog_path != '/')
+    if (r == 0 && value->line && *options->catalog_place != '/' && !postgres_is_uri(value->text))
         return error_set(error, -EINVAL, "the path has to start with a /");
     return r;
+}
+
+static int take_moved_file(void *context, const struct setting_value *value, struct error *error)
+{
+    const struct options *options = context;
+
+    if (!postgres_is_uri(options->catalog_place ?: ""))
+        return error_set(error, -EINVAL, "it needs a postgresql:// URI as the catalog");
+    return setting_take_text(context, value, error);
 }
 
 static int load_files(const void *context, struct error *error)
@@ -42,8 +52,8 @@ static int load_files(const void *context, struct error *error)
 static const struct setting settings[] = {
     {"state-dir", "DIR", "where to keep the state; made if it is missing", setting_take_text,
      AT(state_dir), .traits = SETTING_REQUIRED | SETTING_PATH},
-    {"node", "SOCKET", "the control socket of berth-blockd", setting_take_socket, AT(node_socket),
-     .traits = SETTING_REQUIRED_TO_SERVE | SETTING_PATH},
+    {"node", "SOCKET", "the control socket of berth-blockd; without it, nodes have to join",
+     setting_take_socket, AT(node_socket), .traits = SETTING_PATH},
     {"tls-cert", "FILE", "a certificate chain, with which every IP:PORT serves HTTPS",
      setting_take_text, AT(tls_cert), .partner = "tls-key",
      .traits = SETTING_CREDENTIAL | SETTING_LIVE},
@@ -52,9 +62,16 @@ static const struct setting settings[] = {
     {"listen", "ADDRESS",
      "IP:PORT or unix:PATH, beside systemd's sockets; with neither, " DEFAULT_LISTEN, add_listener,
      .repeats = LISTENERS_MAX},
-    {"catalog", "URI", "a path or sqlite:PATH (default DIR/catalog.db)", .take = take_catalog},
+    {"catalog", "URI", "a path, sqlite:PATH or a postgresql:// URI (default DIR/catalog.db)",
+     .take = take_catalog},
     {"admin-token-file", "FILE", "the operator's token, made if missing (default DIR/admin.token)",
      setting_take_text, AT(admin_token_file), .traits = SETTING_CREDENTIAL},
+    {"cluster-key", "FILE",
+     "what nodes know it by, made at the first join (default DIR/cluster.pem)", setting_take_text,
+     AT(cluster_key_file), .traits = SETTING_PATH},
+    {"node-timeout", "TIME", "after how long a silent node counts as unreachable, and fails over",
+     setting_take_seconds, AT(node_timeout_seconds), .least = 1, .fallback = "5s",
+     .traits = SETTING_LIVE},
     {"token-lifetime", "TIME", "the longest that an issued token lasts, such as 90d",
      setting_take_seconds, AT(token_lifetime_seconds), .least = 1, .traits = SETTING_LIVE},
     {"request-rate", "N", "requests in a second for each tenant and host", setting_take_count,
@@ -64,8 +81,10 @@ static const struct setting settings[] = {
      AT(keep_deleted_seconds), .fallback = "0", .traits = SETTING_LIVE},
     {"keep-audit", "TIME", "how long the audit trail keeps an event", setting_take_seconds,
      AT(keep_audit_seconds), .least = 1, .fallback = "90d", .traits = SETTING_LIVE},
-    {"restore", "FILE", "replace the catalog with a backup, and end; needs no --node",
-     setting_take_text, AT(restore_file), .traits = SETTING_ACTION},
+    {"restore", "FILE", "replace the catalog with a backup, and end", setting_take_text,
+     AT(restore_file), .traits = SETTING_ACTION},
+    {"move-catalog", "FILE", "move this SQLite catalog into the one in PostgreSQL, and end",
+     take_moved_file, AT(moved_file), .traits = SETTING_ACTION},
     SETTINGS_END,
 };
 

@@ -14,11 +14,14 @@ enum {
 
 struct options {
     struct configuration config;
-    const char *state_dir, *node_socket;
+    const char *state_dir;
     struct listen_address addresses[LISTENERS_MAX];
     size_t listener_count;
-    const char *catalog_path, *admin_token_file, *tls_cert, *tls_key, *restore_file; /* or NULL */
-    setting_number requests_per_second, keep_deleted_seconds, keep_audit_seconds;
+    /* Each of these may be NULL. */
+    const char *node_socket, *cluster_key_file, *catalog_place, *admin_token_file, *tls_cert,
+        *tls_key, *restore_file, *moved_file;
+    setting_number node_timeout_seconds, requests_per_second, keep_deleted_seconds,
+        keep_audit_seconds;
     setting_number token_lifetime_seconds; /* 0 for no limit */
 };
 

@@ -72,6 +72,9 @@ int outcome_record(struct request *request, int result, bool is_change)
 
     describe(request, result);
     result = request_end(request, is_recorded ? audit_record(request->db, event) : result);
+    if (result == -ENOLINK)
+        problem_format(&request->http->problem, 503, "catalog_unavailable",
+                       "The catalog's database does not answer. Repeat the request later.");
     describe(request, result);
 
     bool counts = (is_change || event->status / 100 == 4) && !is_flood(request);

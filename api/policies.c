@@ -4,7 +4,8 @@
 #include <time.h>
 
 #include "api/admission.h"
-#include "api/changes.h"
+#include "api/holders.h"
+#include "api/nvme_wait.h"
 #include "api/reply.h"
 #include "api/settings.h"
 
@@ -19,11 +20,11 @@ struct policy {
     struct qos qos;
 };
 
-static json_t *render_policy(sqlite3_stmt *row)
+static json_t *render_policy(struct sql_row *row)
 {
     return json_pack("{ss ss so so}", "id", sql_text(row, 0), "name", sql_text(row, 3), "qos",
                      json_loads(sql_text(row, 1), 0, NULL), "created_at",
-                     render_time(sqlite3_column_int64(row, 2)));
+                     render_time(sql_int(row, 2)));
 }
 
 static int reply_policy(struct request *request, unsigned status, const char *id)
@@ -35,7 +36,7 @@ static int reply_policy(struct request *request, unsigned status, const char *id
 
 static int find(struct request *request, const char *name, struct policy *policy)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(request->db, &row, SELECT_POLICIES " WHERE id = $1 OR name = $1", SQL_TEXT(name));
 
@@ -93,11 +94,10 @@ static int store(struct request *request, const struct policy *policy, const cha
     if (r < 0)
         return r;
     return sql_run(request->db,
-                   "INSERT INTO qos_policies (id, name, qos, node_id, created_at)"
-                   " VALUES ($1, coalesce($2, $1), $3, $4, $5) ON CONFLICT (id) DO UPDATE"
-                   " SET name = coalesce($2, qos_policies.name), qos = $3, node_id = $4",
-                   SQL_TEXT(policy->id), SQL_TEXT(name), SQL_TEXT(text),
-                   SQL_TEXT(request->visit.status.id), SQL_INT(time(NULL)));
+                   "INSERT INTO qos_policies (id, name, qos, created_at)"
+                   " VALUES ($1, coalesce($2, $1), $3, $4) ON CONFLICT (id) DO UPDATE"
+                   " SET name = coalesce($2, qos_policies.name), qos = $3",
+                   SQL_TEXT(policy->id), SQL_TEXT(name), SQL_TEXT(text), SQL_INT(time(NULL)));
 }
 
 static int add(struct request *request, struct policy *policy, const char *name)
@@ -125,7 +125,7 @@ int policies_create(struct request *request)
         r = add(request, &wanted, name);
     const char *id = is_new ? wanted.id : found.id;
     if (r == 0)
-        r = settings_push(request, NULL, id);
+        r = settings_push(request, id);
     return r < 0 ? r : reply_policy(request, is_new ? 201 : 200, id);
 }
 
@@ -167,16 +167,16 @@ int policies_update(struct request *request)
     if (r == 0)
         r = admission_check_users(request, policy.id);
     if (r == 0)
-        r = settings_push(request, NULL, policy.id);
+        r = settings_push(request, policy.id);
     if (r == 0)
-        r = reply_policy(request, 200, policy.id);
+        r = reply_policy(request, 200, policy.id) ?: settings_warn_of_absence(request, policy.id);
+    r = r ?: nvme_wait_check_change(request, policy.id);
     return r < 0 ? r : settings_warn_of_sharing(request, policy.id);
 }
 
 /* Nothing depends on the tombstone, so it is left to the reconciler. */
 int policies_delete(struct request *request)
 {
-    char node_id[ID_SIZE];
     struct policy policy;
     int r = find(request, request->item, &policy);
 
@@ -189,10 +189,7 @@ int policies_delete(struct request *request)
     if (r > 0)
         return refuse(request, 409, "in_use", "A tenant or a volume has this policy.");
     if (r == 0)
-        r = catalog_get_id(request->db, node_id,
-                           "DELETE FROM qos_policies WHERE id = $1 RETURNING node_id",
-                           SQL_TEXT(policy.id));
-    if (r == 0)
-        r = change_record_tombstone(request->db, node_id, policy.id);
+        r = sql_run(request->db, "DELETE FROM qos_policies WHERE id = $1", SQL_TEXT(policy.id))
+                ?: holders_dismiss(request->db, policy.id);
     return r < 0 ? r : reply_done(request);
 }

@@ -11,9 +11,9 @@ enum {
     ESCAPED_SIZE = 3 * NODE_TEXT_MAX_BYTES + 1
 };
 
-static int require_listener(struct request *request)
+static int require_listener(struct request *request, const json_t *node)
 {
-    if (json_array_size(request->visit.status.nbd))
+    if (json_array_size(json_object_get(node, "nbd")))
         return 0;
     return refuse(request, 409, "no_nbd_listener",
                   "The storage node does not listen for NBD. The operator must start it with "
@@ -110,19 +110,19 @@ static json_t *render_tls(const json_t *listeners, const json_t *secret)
                      text_of(secret, "name"), identity));
 }
 
-static json_t *render_access(UNUSED const json_t *attachment, json_t *secret,
-                             const struct node_status *node)
+static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, const json_t *node)
 {
+    const json_t *listeners = json_object_get(node, "nbd");
     json_auto_t *uris = json_array();
     const json_t *listener;
     size_t index;
 
-    json_array_foreach (node->nbd, index, listener) {
+    json_array_foreach (listeners, index, listener) {
         if (json_array_append_new(uris, render_uri(listener, secret)) < 0)
             return NULL;
     }
     return json_pack("{s{sO sO ss so}}", "nbd", "uri", json_array_get(uris, 0), "uris", uris,
-                     "export_name", text_of(secret, "name"), "tls", render_tls(node->nbd, secret));
+                     "export_name", text_of(secret, "name"), "tls", render_tls(listeners, secret));
 }
 
 const struct protocol nbd_protocol = {

@@ -2,18 +2,21 @@
 #include <string.h>
 
 #include "api/protocol.h"
+#include "api/reply.h"
 #include "api/sessions.h"
 #include "common/session_name.h"
 
-static int require_listener(struct request *request)
+static int require_listener(struct request *request, const json_t *node)
 {
-    if (json_array_size(request->visit.status.rdma))
+    if (json_array_size(json_object_get(node, "rdma")))
         return 0;
-    return refuse(request, 409, "no_rdma_listener",
-                  "The storage node does not listen for RDMA. The operator must start it with "
-                  "--rdma IP:PORT.%s",
-                  json_array_size(request->visit.status.nbd) ? " It does serve the protocol 'nbd'."
-                                                             : "");
+    return refuse(
+        request, 409, "no_rdma_listener",
+        "The storage node does not listen for RDMA. The operator must start it with "
+        "--rdma IP:PORT.%s%s",
+        json_array_size(json_object_get(node, "nvme")) ? " It does serve the protocol 'nvme-rdma'."
+                                                       : "",
+        json_array_size(json_object_get(node, "nbd")) ? " It does serve the protocol 'nbd'." : "");
 }
 
 static int fetch_secret(struct request *request, const struct attachment *attachment,
@@ -26,8 +29,21 @@ static int fetch_secret(struct request *request, const struct attachment *attach
 
     if (!order)
         return -ENOMEM;
-    return sessions_fetch_credential(request, attachment->node_id, attachment->session_id, order,
-                                     secret);
+    return sessions_fetch_credential(request, attachment, order, secret);
+}
+
+static json_t *read_credential(json_t *reply)
+{
+    json_int_t generation, expires_at;
+    const char *name;
+    int spent;
+
+    if (json_unpack(reply, "{sI ss sb sI}", "generation", &generation, "name", &name, "spent",
+                    &spent, "expires_at", &expires_at) < 0 ||
+        !node_text_is_word(name))
+        return NULL;
+    return json_pack("{sI sb so ss}", "generation", generation, "spent", spent, "expires_at",
+                     render_time(expires_at), "session_name", name);
 }
 
 static bool is_up(const json_t *path)
@@ -64,10 +80,10 @@ static json_t *render_rnbd(const json_t *attachment, const char *session_name, c
                      "session_name", session_name, "device_path", id);
 }
 
-static json_t *render_access(const json_t *attachment, json_t *secret,
-                             const struct node_status *node)
+static json_t *render_access(const json_t *attachment, json_t *secret, const json_t *node)
 {
-    json_t *rnbd = render_rnbd(attachment, text_of(secret, "session_name"), node->rdma);
+    json_t *rnbd =
+        render_rnbd(attachment, text_of(secret, "session_name"), json_object_get(node, "rdma"));
     bool is_fused = strstr(text_of(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
 
     json_object_del(secret, "session_name");
@@ -80,5 +96,6 @@ const struct protocol rnbd_protocol = {
     .shares_sessions = true,
     .require_listener = require_listener,
     .fetch_secret = fetch_secret,
+    .read_credential = read_credential,
     .render_access = render_access,
 };

@@ -1,18 +1,12 @@
-/* A thread that finishes the changes which a crash, an unreachable node or a long copy left
- * unconfirmed, undoes those that the node refuses, and does the housekeeping. */
+/* Finishes the changes which a crash, an unreachable node or a long copy left unconfirmed, and
+ * undoes those that a node refuses. */
 #pragma once
-
-#include <semaphore.h>
 
 #include "api/request.h"
 
-struct reconciler {
-    struct api *api;
-    pthread_t thread;
-    sem_t stop;
-};
+/* Takes the changes above `after` and up to `until`, of one node or with NULL of all, oldest first
+ * and past any that fail. Returns whether a node refused one. */
+bool reconcile(struct api *api, const char *node_id, uint64_t after, uint64_t until);
 
-int reconciler_start(struct reconciler *reconciler, struct api *api);
-
-/* Set the link's `is_closing` first. Waits for a call that is under way. */
-void reconciler_stop(struct reconciler *reconciler);
+/* A job for a crew. It leaves requests the time to push their own changes. */
+void reconcile_node(void *api, const char *node_id);

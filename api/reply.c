@@ -23,18 +23,18 @@ json_t *render_time(int64_t unix_seconds)
     return json_string(text);
 }
 
-json_t *render_optional_count(sqlite3_stmt *row, int column)
+json_t *render_optional_count(struct sql_row *row, int column)
 {
-    bool is_null = sqlite3_column_type(row, column) == SQLITE_NULL;
+    bool is_null = sql_column_type(row, column) == SQL_TYPE_NULL;
 
-    return is_null ? json_null() : json_integer(sqlite3_column_int64(row, column));
+    return is_null ? json_null() : json_integer(sql_int(row, column));
 }
 
-json_t *render_optional_time(sqlite3_stmt *row, int column)
+json_t *render_optional_time(struct sql_row *row, int column)
 {
-    bool is_null = sqlite3_column_type(row, column) == SQLITE_NULL;
+    bool is_null = sql_column_type(row, column) == SQL_TYPE_NULL;
 
-    return is_null ? json_null() : render_time(sqlite3_column_int64(row, column));
+    return is_null ? json_null() : render_time(sql_int(row, column));
 }
 
 int reply_done(struct request *request)
@@ -44,9 +44,14 @@ int reply_done(struct request *request)
 
 int reply_warning(struct request *request, const char *code, json_t *detail)
 {
-    json_t *warnings = json_pack("[{ss so}]", "code", code, "detail", detail);
+    json_t *reply = request->http->reply;
 
-    return json_object_set_new(request->http->reply, "warnings", warnings) < 0 ? -ENOMEM : 0;
+    if (!json_object_get(reply, "warnings"))
+        json_object_set_new(reply, "warnings", json_array());
+    return json_array_append_new(json_object_get(reply, "warnings"),
+                                 json_pack("{ss so}", "code", code, "detail", detail)) < 0
+               ? -ENOMEM
+               : 0;
 }
 
 int reply_gone(struct request *request)
@@ -61,7 +66,7 @@ int reply_gone(struct request *request)
 int reply_row(struct request *request, unsigned status, row_renderer *render, const char *sql,
               const char *id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row, sql, SQL_TEXT(id));
 
     return r < 0 ? r : http_reply(request->http, status, render(row));
@@ -105,7 +110,7 @@ bool query_allows(const struct request *request, const char *name, const char *v
 
 int reply_listing(struct request *request, const struct listing *listing)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     json_auto_t *items = json_array();
     struct page page;
     int r = page_read(request, &page);
@@ -122,7 +127,7 @@ int reply_listing(struct request *request, const struct listing *listing)
         if ((!listing->keeps || listing->keeps(request, row)) &&
             json_array_append_new(items, listing->render(row)) < 0)
             return -ENOMEM;
-        sql_copy_text(row, sqlite3_column_count(row) - 1, page.key, PAGE_KEY_SIZE);
+        sql_copy_text(row, sql_column_count(row) - 1, page.key, PAGE_KEY_SIZE);
     }
     return r < 0 ? r : reply_items(request, items, r ? page.key : NULL);
 }

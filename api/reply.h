@@ -8,20 +8,14 @@ enum {
 };
 
 /* Returns a new object, or NULL without memory. */
-typedef json_t *row_renderer(sqlite3_stmt *row);
+typedef json_t *row_renderer(struct sql_row *row);
 
 /* RFC 3339, in UTC. */
 json_t *render_time(int64_t unix_seconds);
 
-/* NULL for SQL's NULL, which json_pack() leaves out with "s*". */
-static inline const char *optional_text(sqlite3_stmt *row, int column)
-{
-    return (const char *)sqlite3_column_text(row, column);
-}
-
 /* Both give JSON's null for SQL's. */
-json_t *render_optional_count(sqlite3_stmt *row, int column);
-json_t *render_optional_time(sqlite3_stmt *row, int column);
+json_t *render_optional_count(struct sql_row *row, int column);
+json_t *render_optional_time(struct sql_row *row, int column);
 
 int reply_done(struct request *request);
 
@@ -43,8 +37,8 @@ int reply_page(struct request *request, row_renderer *render, const char *sql, c
  * a bounded number of rows. */
 struct listing {
     row_renderer *render;
-    bool (*keeps)(const struct request *request, sqlite3_stmt *row); /* NULL for all */
-    const char *sql, *scope;                                         /* as for reply_page() */
+    bool (*keeps)(const struct request *request, struct sql_row *row); /* NULL for all */
+    const char *sql, *scope;                                           /* as for reply_page() */
     const char *after;  /* where the first page starts, or NULL */
     const char *before; /* $4 */
 };

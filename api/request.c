@@ -11,6 +11,18 @@ int refuse_missing(struct request *request, const char *kind, const char *name)
                   name);
 }
 
+struct request request_of_server(struct api *api, struct http_exchange *exchange)
+{
+    return (struct request){
+        .api = api,
+        .http = exchange,
+        .catalog = &api->catalog,
+        .is_cluster = true,
+        .visit = node_visit_start(&api->node, &exchange->problem),
+        .caller.role = ROLE_OPERATOR,
+    };
+}
+
 int request_begin(struct request *request)
 {
     int r = catalog_begin(request->catalog);
@@ -80,7 +92,7 @@ void read_name(struct json_fields *fields, const char *field, enum json_presence
     json_field_string(fields, field, presence, NAME_MAX_BYTES, &text);
     if (!text)
         return;
-    if (!strchr(ALPHANUMERIC, *text) || text[strspn(text, ALPHANUMERIC "._-")])
+    if (!name_is_well_spelt(text))
         json_field_refuse(fields, field,
                           "must start with an ASCII letter or digit, and go on with only those, "
                           "'.', '_' and '-'");
@@ -101,10 +113,19 @@ int read_flag(struct request *request, const char *name, bool *flag)
     return 0;
 }
 
-int request_take_maintenance(struct request *request)
+int request_maintain(struct request *request, int (*work)(struct request *, void *), void *context)
 {
-    if (atomic_exchange(&request->api->is_in_maintenance, true))
-        return refuse(request, 409, "operation_in_progress",
-                      "A backup, an adoption or a check is running. Repeat the request later.");
-    return 0;
+    struct catalog *catalog = request->catalog;
+    bool was_idle = !atomic_exchange(&request->api->is_in_maintenance, true);
+    int r = was_idle ? catalog_try_role(catalog, CATALOG_MAINTAINER) : 0;
+
+    if (r == 0)
+        r = refuse(request, 409, "operation_in_progress",
+                   "A backup, an adoption or a check is running. Repeat the request later.");
+    if (!was_idle)
+        return r;
+    r = request_end(request, r < 0 ? r : work(request, context));
+    catalog_transact(catalog, catalog_leave_role(catalog, CATALOG_MAINTAINER));
+    request->api->is_in_maintenance = false;
+    return r;
 }

@@ -13,12 +13,8 @@
 #include "api/rate_limit.h"
 #include "api/traffic.h"
 #include "common/http_exchange.h"
-
-#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-
-enum {
-    NAME_MAX_BYTES = 128,
-};
+#include "common/latch.h"
+#include "common/name.h"
 
 struct api {
     const struct options *options;
@@ -27,7 +23,11 @@ struct api {
     struct owners owners;
     struct rate_limits rate_limits;
     struct traffic traffic;
-    atomic_bool is_in_maintenance; /* during a backup, an adoption or a check */
+    struct latch closing;             /* ends the pauses of background work */
+    _Atomic uint64_t aged_generation; /* what is newer is left to its request */
+    atomic_bool is_leader;            /* of the instances, it watches the nodes and moves volumes */
+    atomic_uint roll_calls;           /* grows when nodes must vouch again, or one has moved */
+    atomic_bool is_in_maintenance;    /* during a backup, an adoption or a check */
 };
 
 enum role {
@@ -36,6 +36,7 @@ enum role {
     ROLE_HOST = 1 << 2,
     ROLE_READER = 1 << 3, /* of one tenant */
     ROLE_MONITOR = 1 << 4,
+    ROLE_JOIN = 1 << 5,
 };
 
 struct caller {
@@ -53,7 +54,8 @@ struct request {
     struct api *api;
     struct http_exchange *http;
     struct catalog *catalog;
-    sqlite3 *db; /* NULL outside the transaction */
+    struct sql_db *db; /* NULL outside the transaction */
+    bool is_cluster;   /* see node_client.h */
     struct node_visit visit;
     struct ownership ownership; /* of what it creates, until it has ended */
     struct caller caller;
@@ -70,6 +72,10 @@ struct request {
 
 /* The same words for what does not exist and for what the caller may not see. */
 int refuse_missing(struct request *request, const char *kind, const char *name);
+
+/* For work that the server does by itself, with an operator's rights. The exchange only takes the
+ * problem. Release its visit afterwards. */
+struct request request_of_server(struct api *api, struct http_exchange *exchange);
 
 int request_begin(struct request *request);
 
@@ -98,5 +104,5 @@ void read_name(struct json_fields *fields, const char *field, enum json_presence
 /* Reads a query parameter that is "true", "false" or absent. */
 int read_flag(struct request *request, const char *name, bool *flag);
 
-/* Takes the lock that keeps backups, adoptions and checks apart, or refuses. */
-int request_take_maintenance(struct request *request);
+/* Does the work, which backups, adoptions and checks do one at a time, and ends the transaction. */
+int request_maintain(struct request *request, int (*work)(struct request *, void *), void *context);

@@ -13,6 +13,7 @@
 #include "api/hosts.h"
 #include "api/metering.h"
 #include "api/metrics.h"
+#include "api/moves.h"
 #include "api/nodes.h"
 #include "api/openapi.h"
 #include "api/policies.h"
@@ -30,6 +31,7 @@ enum {
     ADMIN = ROLE_OPERATOR | ROLE_ADMIN,
     READER = ADMIN | ROLE_READER,
     HOST = ROLE_OPERATOR | ROLE_HOST,
+    JOIN = ROLE_OPERATOR | ROLE_JOIN,
 };
 
 enum {
@@ -49,17 +51,22 @@ const struct route routes[] = {
     {"POST", "/v1/backups", OPERATOR, 0, backup_create, NULL},
     {"POST", "/v1/adoptions", OPERATOR, BODY | NODE_SEEN | WHILE_OUTDATED, adoption_run, NULL},
     {"POST", "/v1/checks", OPERATOR, BODY | NODE_SEEN, check_run, NULL},
-    {"DELETE", "/v1/orphans/{id}", OPERATOR, NODE_SEEN, check_delete_orphan, NULL},
+    {"DELETE", "/v1/orphans/{id}", OPERATOR, NODE_SEEN, check_delete_orphan, " node "},
 
     {"POST", "/v1/tokens", OPERATOR, BODY, tokens_create, NULL},
     {"GET", "/v1/tokens", OPERATOR, PAGED, tokens_list, NULL},
     {"DELETE", "/v1/tokens/{token}", OPERATOR, WHILE_OUTDATED, tokens_revoke, NULL},
 
     {"GET", "/v1/nodes", OPERATOR, PAGED | NODE_SEEN, nodes_list, NULL},
+    {"POST", "/v1/join-offers", JOIN, NODE_SEEN | WHILE_OUTDATED, nodes_offer_join, NULL},
+    {"POST", "/v1/nodes", JOIN, BODY | WHILE_OUTDATED, nodes_join, NULL},
+    {"GET", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, nodes_get, NULL},
+    {"PATCH", "/v1/nodes/{node}", OPERATOR, SETS, nodes_update, NULL},
+    {"DELETE", "/v1/nodes/{node}", OPERATOR, TAGGED, nodes_retire, " force "},
     {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, pools_list, NULL},
-    {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN | TAGGED, pools_get, NULL},
-    {"PATCH", "/v1/pools/{pool}", OPERATOR, SETS, pools_update, NULL},
-    {"POST", "/v1/pools/{pool}/measurements", OPERATOR, BODY | NODE_SEEN, pools_measure, NULL},
+    {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN | TAGGED, pools_get, " node "},
+    {"PATCH", "/v1/pools/{pool}", OPERATOR, SETS, pools_update, " node "},
+    {"POST", "/v1/pools/{pool}/measurements", OPERATOR, BODY | NODE_SEEN, pools_measure, " node "},
 
     {"POST", "/v1/qos-policies", OPERATOR, SETS, policies_create, NULL},
     {"GET", "/v1/qos-policies", READER, PAGED, policies_list, NULL},
@@ -73,7 +80,7 @@ const struct route routes[] = {
     {"PATCH", "/v1/tenants/{tenant}", OPERATOR, SETS, tenants_update, NULL},
     {"DELETE", "/v1/tenants/{tenant}", OPERATOR, GONE_OK | TAGGED, tenants_delete, " force "},
     {"GET", "/v1/tenants/{tenant}/usage", READER, 0, usage_get_tenant, NULL},
-    {"GET", "/v1/tenants/{tenant}/capacity", READER, PAGED | NODE_SEEN, capacity_list, " pool "},
+    {"GET", "/v1/tenants/{tenant}/capacity", READER, PAGED | NODE_SEEN, capacity_list, " pool zone "},
     {"GET", "/v1/tenants/{tenant}/activity", READER, PAGED, activity_list, NULL},
     {"GET", "/v1/tenants/{tenant}/metering", READER, 0, metering_get, NULL},
     {"GET", "/v1/tenants/{tenant}/audit", READER, PAGED, audit_list, AUDIT_FILTERS},
@@ -84,13 +91,15 @@ const struct route routes[] = {
      ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED | WHILE_OUTDATED, tokens_revoke, NULL},
 
     {"POST", "/v1/tenants/{tenant}/volumes", ADMIN, SETS, volumes_create, NULL},
-    {"GET", "/v1/tenants/{tenant}/volumes", READER, PAGED, volumes_list, " label state pool "},
+    {"GET", "/v1/tenants/{tenant}/volumes", READER, PAGED, volumes_list, " label state pool node_id "},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}", READER, NODE_SEEN | TAGGED, volumes_get, NULL},
     {"PATCH", "/v1/tenants/{tenant}/volumes/{volume}", ADMIN, SETS, volumes_update, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}",
      ADMIN, GONE_OK | TAGGED, volumes_delete, " purge "},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/usage", READER, 0, usage_get_volume, NULL},
     {"POST", "/v1/tenants/{tenant}/volumes/{volume}/rollback", ADMIN, SETS, volumes_roll_back, NULL},
+    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, SETS, moves_create, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, 0, moves_cancel, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/failure",
      OPERATOR, 0, volumes_clear_failure, NULL},
 
@@ -107,6 +116,8 @@ const struct route routes[] = {
     {"PATCH", "/v1/tenants/{tenant}/snapshots/{snapshot}", ADMIN, SETS, volumes_update, NULL},
     {"DELETE", "/v1/tenants/{tenant}/snapshots/{snapshot}",
      ADMIN, GONE_OK | TAGGED, snapshots_delete, NULL},
+    {"POST", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, SETS, moves_create, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, 0, moves_cancel, NULL},
 
     {"POST", "/v1/tenants/{tenant}/volumes/{volume}/attachments",
      ADMIN, BODY | NODE_SEEN, attach, NULL},
@@ -129,7 +140,7 @@ const struct route routes[] = {
     {"GET", "/v1/hosts/{host}", OPERATOR, TAGGED, hosts_get, NULL},
     {"PATCH", "/v1/hosts/{host}", HOST, BODY | TAGGED, hosts_update, NULL},
     {"DELETE", "/v1/hosts/{host}", OPERATOR, GONE_OK | TAGGED, hosts_delete, NULL},
-    {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_allow_tenant, NULL},
+    {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, BODY, hosts_allow_tenant, NULL},
     {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_disallow_tenant, NULL},
     {"POST", "/v1/hosts/{host}/tokens", OPERATOR, BODY, tokens_create, NULL},
     {"GET", "/v1/hosts/{host}/tokens", OPERATOR, PAGED, tokens_list, NULL},

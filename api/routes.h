@@ -7,7 +7,7 @@ enum route_trait {
     BODY = 1 << 0,            /* the handler reads fields; all others refuse any */
     PAGED = 1 << 1,           /* takes page_size and page_token */
     GONE_OK = 1 << 2,         /* the object at the end of the path may be missing */
-    NODE_SEEN = 1 << 3,       /* the node's status is fetched before the transaction */
+    NODE_SEEN = 1 << 3,       /* outside a cluster, the node's status is fetched first */
     PARENTS_GONE_OK = 1 << 4, /* the path ends in an ID, whose parents may have gone with it */
     TAGGED = 1 << 5,          /* the reply has an ETag; a PATCH or a DELETE takes If-Match */
     WHILE_SUSPENDED = 1 << 6, /* a change that a suspended tenant may still make */

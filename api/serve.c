@@ -5,10 +5,15 @@
 
 #include "api/access.h"
 #include "api/etag.h"
-#include "api/nodes.h"
+#include "api/node_records.h"
 #include "api/outcome.h"
 #include "api/routes.h"
 #include "common/clock.h"
+
+enum {
+    VOUCHING_MS = 3000,
+    VOUCHING_PAUSE_MS = 50,
+};
 
 static bool is_change(const struct route *route)
 {
@@ -36,10 +41,10 @@ static int check_filter(struct http_exchange *http, const char *name, const char
 {
     const char *choices = NULL;
 
-    if (is_among(name, " id volume_id ") && !id_is_valid(value, NULL))
+    if (is_among(name, " id volume_id node_id ") && !id_is_valid(value, NULL))
         return http_fail(http, 400, "invalid_request", "The parameter '%s' must be an ID.", name);
     if (strcmp(name, "state") == 0)
-        choices = " creating available growing rolling_back deleting active suspended ";
+        choices = " creating available growing rolling_back moving deleting active suspended ";
     if (strcmp(name, "outcome") == 0)
         choices = " done refused failed unfinished ";
     if (choices && !is_among(value, choices))
@@ -124,8 +129,26 @@ static int see_node(struct request *request, const struct route *route)
     if (r < 0)
         return r;
     node_look(&request->visit);
-    r = admit(request, route, false);
-    return r < 0 ? r : nodes_record(request->db, &request->visit.status);
+    return admit(request, route, false) ?: node_record_local(request->db, &request->visit.status);
+}
+
+/* Their next heartbeats do it. Whoever is too late is met by lineage_read(). */
+static int await_vouching(struct request *request, const struct route *route)
+{
+    const struct timespec pause = timespec_from_ms(VOUCHING_PAUSE_MS);
+    uint64_t until_ms = monotonic_ms() + VOUCHING_MS;
+    int r;
+
+    while ((r = catalog_has_row(request->db, "SELECT 1 WHERE " LINEAGE_AWAITS_NODES)) > 0 &&
+           monotonic_ms() < until_ms) {
+        r = request_commit(request);
+        nanosleep(&pause, NULL);
+        r = r ?: admit(request, route, false);
+        if (r < 0)
+            return r;
+    }
+    r = MIN(r, 0) ?: lineage_read(request->db);
+    return r == LINEAGE_UNCHECKED ? 0 : node_require_lineage(&request->visit, r);
 }
 
 /* No change may slip in before a node that answers has had its say about the catalog. */
@@ -137,9 +160,14 @@ static int prepare(struct request *request, const struct route *route)
 
     if (lineage < 0 || lineage == LINEAGE_OUTDATED)
         return node_require_lineage(&request->visit, lineage);
-    if (lineage == LINEAGE_CURRENT && !(route->traits & NODE_SEEN))
-        return 0;
-    int r = see_node(request, route);
+    int r = route->roles ? node_link_is_cluster(&request->api->node, request->db) : 0;
+    request->is_cluster = r > 0;
+    if (r < 0 ||
+        (lineage == LINEAGE_CURRENT && (request->is_cluster || !(route->traits & NODE_SEEN))))
+        return MIN(r, 0);
+    if (request->is_cluster)
+        return await_vouching(request, route);
+    r = see_node(request, route);
     if (r == 0 && needs_current && request->visit.lineage == LINEAGE_OUTDATED)
         return node_require_lineage(&request->visit, LINEAGE_OUTDATED);
     return r;

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "api/changes.h"
+#include "api/holders.h"
 #include "api/push.h"
 #include "api/reply.h"
+#include "api/shares.h"
 
 enum column {
     OWN,
@@ -40,19 +42,19 @@ int settings_read(struct request *request, struct json_fields *fields, struct se
     return r == -ENOENT ? refuse_missing(request, "QoS policy", policy) : r;
 }
 
-int settings_from_row(sqlite3_stmt *row, int column, struct settings *settings)
+int settings_from_row(struct sql_row *row, int column, struct settings *settings)
 {
     sql_copy_text(row, column + POLICY_ID, settings->policy_id, ID_SIZE);
     return qos_parse(sql_text(row, column + OWN), &settings->own);
 }
 
-int settings_resolve(sqlite3_stmt *row, int column, struct qos *qos)
+int settings_resolve(struct sql_row *row, int column, struct qos *qos)
 {
     return qos_resolve_stored(sql_text(row, column + POLICY), sql_text(row, column + OWN),
-                              sqlite3_column_int64(row, column + SIZE), qos);
+                              sql_int(row, column + SIZE), qos);
 }
 
-json_t *settings_render(json_t *object, sqlite3_stmt *row, int column)
+json_t *settings_render(json_t *object, struct sql_row *row, int column)
 {
     json_auto_t *owned = object;
     struct qos effective;
@@ -61,7 +63,7 @@ json_t *settings_render(json_t *object, sqlite3_stmt *row, int column)
         json_object_update_new(object,
                                json_pack("{so ss? so}", "qos",
                                          json_loads(sql_text(row, column + OWN), 0, NULL),
-                                         "qos_policy", optional_text(row, column + POLICY_NAME),
+                                         "qos_policy", sql_optional_text(row, column + POLICY_NAME),
                                          "effective_qos", qos_to_json(&effective))) < 0)
         return NULL;
     return json_incref(owned);
@@ -69,50 +71,44 @@ json_t *settings_render(json_t *object, sqlite3_stmt *row, int column)
 
 int settings_record_change(struct request *request, const char *id)
 {
-    int r = node_require(&request->visit, NULL);
+    int r = request->is_cluster ? 0 : node_require_local(&request->visit, NULL);
 
-    return r < 0 ? r : change_record(request->db, request->visit.status.id, id);
+    if (r == 0 && !request->is_cluster)
+        r = holders_add(request->db, request->visit.status.id, id);
+    return r ?: holders_tell(request->db, id) ?: shares_reconsider(request->db, id);
 }
 
-int settings_push(struct request *request, const char *policy_id, const char *id)
+int settings_push(struct request *request, const char *id)
 {
+    bool has_holders = id_is_valid(id, "ten") || id_is_valid(id, "qos");
     int r = request_commit(request);
 
-    if (r == 0 && policy_id && *policy_id)
-        r = push_object(request->catalog, &request->visit, policy_id);
     if (r == 0)
-        r = push_object(request->catalog, &request->visit, id);
+        r = has_holders ? push_to_holders(&request->visit, id) : push_object(&request->visit, id);
+    if (r >= 0 && request->is_cluster && id_is_valid(id, "ten"))
+        shares_settle(&request->visit, id);
     return r < 0 ? r : request_begin(request);
 }
 
-/* `sql` gives the objects that it has moved to the node $1. */
-static int record_moved(sqlite3 *db, const char *sql, const char *node_id, const char *tenant_id)
+int settings_warn_of_absence(struct request *request, const char *id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_query(db, &row, sql, SQL_TEXT(node_id), SQL_TEXT(tenant_id));
-
-    while (r >= 0 && (r = sql_next(row)) > 0)
-        r = change_record(db, node_id, sql_text(row, 0));
-    return r;
-}
-
-int settings_follow_volume(sqlite3 *db, const char *tenant_id, const char *node_id)
-{
-    int r = record_moved(
-        db, "UPDATE qos_policies SET node_id = $1 WHERE node_id <> $1 RETURNING id", node_id, NULL);
+    char node_id[ID_SIZE];
+    int r = catalog_get_id(request->db, node_id,
+                           "SELECT node_id FROM changes JOIN nodes n ON n.id = node_id"
+                           " WHERE object_id = $1 AND NOT reachable AND $2",
+                           SQL_TEXT(id), SQL_BOOL(request->is_cluster));
 
     if (r < 0)
-        return r;
-    return record_moved(
-        db,
-        "UPDATE tenants SET node_id = $1 WHERE id = $2 AND coalesce(node_id, '') <> $1"
-        " RETURNING id",
-        node_id, tenant_id);
+        return r == -ENOENT ? 0 : r;
+    return reply_warning(
+        request, "node_unreachable",
+        json_sprintf("The node %s does not answer, and goes by the old settings until it does.",
+                     node_id));
 }
 
 int settings_warn_of_sharing(struct request *request, const char *id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     struct qos qos = {0};
     int r = sql_query(request->db, &row,
                       "SELECT v.name," VOLUME_SETTINGS "FROM volumes v"

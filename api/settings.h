@@ -7,7 +7,8 @@
 /* Columns for the functions below, from a table whose size for rates per GiB is `size`. */
 #define SETTINGS_COLUMNS(table, size)                                                              \
     " " table ".qos, " table ".policy_id, (SELECT p.qos FROM qos_policies p WHERE p.id = " table   \
-    ".policy_id), " size ", (SELECT p.name FROM qos_policies p WHERE p.id = " table ".policy_id) "
+    ".policy_id), " size ", (SELECT p.name AS policy_name FROM qos_policies p WHERE p.id = " table \
+    ".policy_id) "
 #define VOLUME_SETTINGS SETTINGS_COLUMNS("v", "v.size_bytes")
 #define TENANT_SETTINGS SETTINGS_COLUMNS("t", "t.quota_capacity_bytes")
 
@@ -31,23 +32,24 @@ static inline struct sql_value sql_policy(const struct settings *settings)
 /* Applies the fields `qos` and `qos_policy` as a merge patch. */
 int settings_read(struct request *request, struct json_fields *fields, struct settings *settings);
 
-int settings_from_row(sqlite3_stmt *row, int column, struct settings *settings);
+int settings_from_row(struct sql_row *row, int column, struct settings *settings);
 
 /* Gives what is in force, and returns 1 if it depends on the size. */
-int settings_resolve(sqlite3_stmt *row, int column, struct qos *qos);
+int settings_resolve(struct sql_row *row, int column, struct qos *qos);
 
 /* Takes over the object, and returns it with `qos`, `qos_policy` and `effective_qos`, or NULL. */
-json_t *settings_render(json_t *object, sqlite3_stmt *row, int column);
+json_t *settings_render(json_t *object, struct sql_row *row, int column);
 
-/* Records that the node, which has to be there, must be told of the object's settings. */
+/* Records that its holders must be told of a tenant or a policy. Outside a cluster, the node is
+ * always one, and has to be there. */
 int settings_record_change(struct request *request, const char *id);
 
-/* Commits, has the node confirm the policy and the object, and begins a new transaction. After a
- * failure the reconciler goes on. */
-int settings_push(struct request *request, const char *policy_id, const char *id);
+/* Commits, has the nodes confirm the object, and begins a new transaction. After a failure the
+ * reconciler goes on. */
+int settings_push(struct request *request, const char *id);
 
-/* For a tenant's new volume: its node may have yet to hear of the tenant, or of the policies. */
-int settings_follow_volume(sqlite3 *db, const char *tenant_id, const char *node_id);
+/* Adds a warning to the reply if a holder of this tenant or policy could not be told. */
+int settings_warn_of_absence(struct request *request, const char *id);
 
 /* Adds a warning to the reply if this volume, or one with this policy, has a limit and is on a
  * shared session. */

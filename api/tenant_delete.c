@@ -1,7 +1,7 @@
 /* Deleting a tenant. One that is deleted by force is emptied by housekeeping.c. */
 #include <time.h>
 
-#include "api/changes.h"
+#include "api/holders.h"
 #include "api/reply.h"
 #include "api/tenants.h"
 
@@ -20,20 +20,15 @@ int tenants_require_staying(struct request *request)
 }
 
 /* Nothing depends on the tombstone, so it is left to the reconciler. */
-int tenants_remove(sqlite3 *db, const char *id)
+int tenants_remove(struct sql_db *db, const char *id)
 {
-    char node_id[ID_SIZE] = "";
     int r = sql_run(db,
                     "UPDATE metering SET deleted_at = $2,"
                     " deleted_name = (SELECT name FROM tenants WHERE id = $1) WHERE tenant_id = $1",
                     SQL_TEXT(id), SQL_INT(time(NULL)));
 
-    if (r == 0)
-        r = catalog_get_id(db, node_id, "DELETE FROM tenants WHERE id = $1 RETURNING node_id",
-                           SQL_TEXT(id));
-    if (r < 0 || !*node_id)
-        return r == -ENOENT ? 0 : r;
-    return change_record_tombstone(db, node_id, id);
+    r = r ?: sql_run(db, "DELETE FROM tenants WHERE id = $1", SQL_TEXT(id));
+    return r ?: holders_dismiss(db, id);
 }
 
 static int delete_empty(struct request *request)
@@ -64,7 +59,6 @@ static int delete_empty(struct request *request)
 /* It takes two requests, so that no single slip destroys a customer's disks. */
 static int delete_by_force(struct request *request)
 {
-    char node_id[ID_SIZE] = "";
     int r = has_state(request, "active");
 
     if (r > 0)
@@ -74,11 +68,9 @@ static int delete_by_force(struct request *request)
         r = sql_run(request->db, "DELETE FROM tokens WHERE tenant_id = $1",
                     SQL_TEXT(request->tenant_id));
     if (r == 0)
-        r = catalog_get_id(request->db, node_id,
-                           "UPDATE tenants SET state = 'deleting' WHERE id = $1 RETURNING node_id",
-                           SQL_TEXT(request->tenant_id));
-    if (r == 0 && *node_id)
-        r = change_record(request->db, node_id, request->tenant_id);
+        r = sql_run(request->db, "UPDATE tenants SET state = 'deleting' WHERE id = $1",
+                    SQL_TEXT(request->tenant_id))
+                ?: holders_tell(request->db, request->tenant_id);
     if (r == 0)
         r = tenants_get(request);
     request->http->status = 202;

@@ -6,7 +6,9 @@
 #include "api/admission.h"
 #include "api/changes.h"
 #include "api/charges.h"
+#include "api/holders.h"
 #include "api/labels.h"
+#include "api/nvme_wait.h"
 #include "api/push.h"
 #include "api/reply.h"
 #include "api/settings.h"
@@ -40,25 +42,25 @@ struct tenant_spec {
     bool suspended;
 };
 
-static struct quota_amounts read_limits(sqlite3_stmt *row)
+static struct quota_amounts read_limits(struct sql_row *row)
 {
     struct quota_amounts limits;
 
     for (int key = 0; key < QUOTA_KEY_COUNT; key++)
-        limits.of[key] = sqlite3_column_int64(row, QUOTAS + key);
+        limits.of[key] = sql_int(row, QUOTAS + key);
     return limits;
 }
 
-static json_t *render_tenant(sqlite3_stmt *row)
+static json_t *render_tenant(struct sql_row *row)
 {
     const struct quota_amounts limits = read_limits(row);
-    json_t *tenant = json_pack(
-        "{ss ss ss so so so so so}", "id", sql_text(row, ID), "name",
-        sql_text(row, sqlite3_column_count(row) - 1), "state", sql_text(row, STATE), "quota",
-        quota_to_json(&limits, 0), "labels", json_loads(sql_text(row, LABELS), 0, NULL),
-        "requests_per_second", render_optional_count(row, REQUESTS_PER_SECOND),
-        "keep_deleted_seconds", render_optional_count(row, KEEP_DELETED_SECONDS), "created_at",
-        render_time(sqlite3_column_int64(row, CREATED_AT)));
+    json_t *tenant =
+        json_pack("{ss ss ss so so so so so}", "id", sql_text(row, ID), "name",
+                  sql_text(row, sql_column_count(row) - 1), "state", sql_text(row, STATE), "quota",
+                  quota_to_json(&limits, 0), "labels", json_loads(sql_text(row, LABELS), 0, NULL),
+                  "requests_per_second", render_optional_count(row, REQUESTS_PER_SECOND),
+                  "keep_deleted_seconds", render_optional_count(row, KEEP_DELETED_SECONDS),
+                  "created_at", render_time(sql_int(row, CREATED_AT)));
 
     return settings_render(tenant, row, SETTINGS);
 }
@@ -71,14 +73,14 @@ static int reply_tenant(struct request *request, unsigned status)
     return r == -ENOENT ? refuse_missing(request, "tenant", request->tenant_id) : r;
 }
 
-static uint64_t setting_at(sqlite3_stmt *row, int column)
+static uint64_t setting_at(struct sql_row *row, int column)
 {
-    return optional_text(row, column) ? (uint64_t)sqlite3_column_int64(row, column) : UNSET;
+    return sql_optional_text(row, column) ? (uint64_t)sql_int(row, column) : UNSET;
 }
 
 static struct sql_value sql_setting(uint64_t value)
 {
-    return value == UNSET ? SQL_NULL : SQL_INT(value);
+    return SQL_INT_IF(value != UNSET, value);
 }
 
 static void read_setting(struct json_fields *fields, const char *name, uint64_t least,
@@ -91,7 +93,7 @@ static void read_setting(struct json_fields *fields, const char *name, uint64_t 
 
 static int load_spec(struct request *request, struct tenant_spec *spec)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(request->db, &row, SELECT_TENANTS " WHERE id = $1", SQL_TEXT(request->tenant_id));
 
@@ -175,15 +177,6 @@ static bool concerns_node(const struct tenant_spec *old, const struct tenant_spe
     return qos_differs(old, new);
 }
 
-static int tell_node(struct request *request)
-{
-    int r = settings_record_change(request, request->tenant_id);
-
-    return r < 0 ? r
-                 : sql_run(request->db, "UPDATE tenants SET node_id = $2 WHERE id = $1",
-                           SQL_TEXT(request->tenant_id), SQL_TEXT(request->visit.status.id));
-}
-
 /* Whether an earlier request for what the node enforces may still be unconfirmed. */
 static int may_repeat_failure(struct request *request)
 {
@@ -199,19 +192,16 @@ static int may_repeat_failure(struct request *request)
 /* The node only keeps the rest for a restore, so that can wait for the reconciler. */
 static int describe_to_node(struct request *request)
 {
-    char node_id[ID_SIZE] = "";
-    int r = catalog_get_id(request->db, node_id, "SELECT node_id FROM tenants WHERE id = $1",
-                           SQL_TEXT(request->tenant_id));
+    int r = catalog_has_row(request->db, "SELECT 1 FROM holders WHERE object_id = $1",
+                            SQL_TEXT(request->tenant_id));
 
-    if (r < 0 || !*node_id)
+    if (r <= 0)
         return r;
-    r = change_record(request->db, node_id, request->tenant_id);
-    if (r == 0)
-        r = request_commit(request);
+    r = holders_tell(request->db, request->tenant_id) ?: request_commit(request);
     if (r < 0)
         return r;
     request->visit.is_hurried = true;
-    push_object(request->catalog, &request->visit, request->tenant_id);
+    push_to_holders(&request->visit, request->tenant_id);
     request->http->problem = (struct problem){0};
     return request_begin(request);
 }
@@ -219,12 +209,12 @@ static int describe_to_node(struct request *request)
 static int enforce(struct request *request, const struct tenant_spec *old,
                    const struct tenant_spec *new, bool *volumes_reserve_more)
 {
-    int r = tell_node(request);
+    int r = settings_record_change(request, request->tenant_id);
 
     if (r == 0 && qos_differs(old, new))
         r = admission_check_tenant(request);
     *volumes_reserve_more = r > 0;
-    return r < 0 ? r : settings_push(request, new->settings.policy_id, request->tenant_id);
+    return r < 0 ? r : settings_push(request, request->tenant_id);
 }
 
 /* Only a change that concerns the node needs it to be there. */
@@ -239,7 +229,9 @@ static int apply(struct request *request, const struct tenant_spec *old,
     if (r >= 0)
         r = r ? enforce(request, old, new, &volumes_reserve_more) : describe_to_node(request);
     if (r == 0)
-        r = reply_tenant(request, status);
+        r = reply_tenant(request, status) ?: settings_warn_of_absence(request, request->tenant_id);
+    if (r == 0 && qos_differs(old, new))
+        r = nvme_wait_check_change(request, request->tenant_id);
     if (r < 0 || !volumes_reserve_more)
         return r;
     return reply_warning(request, "volume_reservations",
@@ -266,7 +258,7 @@ static int repeat_create(struct request *request, const struct tenant_spec *want
                       wanted->name);
     r = may_repeat_failure(request);
     if (r > 0)
-        r = settings_push(request, found.settings.policy_id, request->tenant_id);
+        r = settings_push(request, request->tenant_id);
     return r < 0 ? r : reply_tenant(request, 200);
 }
 
@@ -289,7 +281,7 @@ int tenants_create(struct request *request)
     return apply(request, &plain, &spec, 201);
 }
 
-static bool keeps(const struct request *request, sqlite3_stmt *row)
+static bool keeps(const struct request *request, struct sql_row *row)
 {
     return query_allows(request, "state", sql_text(row, STATE)) &&
            labels_match(request, sql_text(row, LABELS));

@@ -14,4 +14,4 @@ int tenants_delete(struct request *request);
 int tenants_require_staying(struct request *request);
 
 /* For one that has no volumes or sessions left. */
-int tenants_remove(sqlite3 *db, const char *id);
+int tenants_remove(struct sql_db *db, const char *id);

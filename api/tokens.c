@@ -15,11 +15,13 @@
 enum {
     TOKENS_PER_OWNER_MAX = 100,
     TOKEN_FILE_SIZE = 256,
+    JOIN_TOKEN_SECONDS = 60 * 60,
 };
 
 #define SELECT_TOKENS "SELECT role, created_at, expires_at, id FROM tokens"
 
-static int add_token(sqlite3 *db, const struct caller *holder, const char *hash, bool is_from_file)
+static int add_token(struct sql_db *db, const struct caller *holder, const char *hash,
+                     bool is_from_file)
 {
     return sql_run(db,
                    "INSERT INTO tokens (id, hash, role, owner_id, tenant_id, host_id, is_from_file,"
@@ -27,12 +29,13 @@ static int add_token(sqlite3 *db, const struct caller *holder, const char *hash,
                    " VALUES ($1, $2, $3, coalesce($4, $5, ''), $4, $5, $6, nullif($7, 0), $8)",
                    SQL_TEXT(holder->token_id), SQL_TEXT(hash), SQL_TEXT(role_name(holder->role)),
                    SQL_TEXT_IF_ANY(holder->tenant_id), SQL_TEXT_IF_ANY(holder->host_id),
-                   SQL_INT(is_from_file), SQL_INT(holder->expires_at), SQL_INT(time(NULL)));
+                   SQL_BOOL(is_from_file), SQL_INT(holder->expires_at), SQL_INT(time(NULL)));
 }
 
 /* Whoever had the old one may have issued more, so those go too. */
-static int replace_operator_token(sqlite3 *db, const char *hash)
+static int replace_operator_token(struct catalog *catalog, const char *hash)
 {
+    struct sql_db *db = catalog->db;
     struct caller holder = {.role = ROLE_OPERATOR};
     uint64_t is_from_file;
     int r = sql_get_count(db, &is_from_file, "SELECT is_from_file FROM tokens WHERE hash = $1",
@@ -40,6 +43,11 @@ static int replace_operator_token(sqlite3 *db, const char *hash)
 
     if (r != -ENOENT)
         return r == 0 && !is_from_file ? -EPERM : r;
+    r = catalog_has_row(db, "SELECT 1 FROM tokens WHERE is_from_file");
+    if (r > 0)
+        r = catalog_has_other_instance(catalog, 0);
+    if (r)
+        return r < 0 ? r : -EBUSY;
     id_generate(holder.token_id, "tok");
     r = sql_run(db, "DELETE FROM tokens WHERE role = $1", SQL_TEXT(role_name(ROLE_OPERATOR)));
     return r < 0 ? r : add_token(db, &holder, hash, true);
@@ -72,7 +80,12 @@ int tokens_set_up_operator(struct catalog *catalog, const char *path, struct err
     text[strcspn(text, " \r\n")] = '\0';
     r = token_hash(hash, text);
     if (r == 0)
-        r = catalog_transact(catalog, replace_operator_token(catalog->db, hash));
+        r = catalog_transact(catalog, replace_operator_token(catalog, hash));
+    if (r == -EBUSY)
+        return error_set(error, r,
+                         "another berth-api on this catalog has another operator's token; copy its "
+                         "file to %s, or stop all others to replace the token",
+                         path);
     if (r == -EINVAL || r == -EPERM)
         return error_set(error, r, "%s holds no operator's token; remove it to get a new one",
                          path);
@@ -84,27 +97,28 @@ static const char *owner_id(const struct request *request)
     return *request->host_id ? request->host_id : request->tenant_id;
 }
 
-static json_t *render_token(sqlite3_stmt *row)
+static json_t *render_token(struct sql_row *row)
 {
     return json_pack("{ss ss so so}", "id", sql_text(row, 3), "role", sql_text(row, 0),
-                     "created_at", render_time(sqlite3_column_int64(row, 1)), "expires_at",
+                     "created_at", render_time(sql_int(row, 1)), "expires_at",
                      render_optional_time(row, 2));
 }
 
 /* A tenant's is an admin's unless it says otherwise, but none is an operator's by accident. */
 static void read_role(struct json_fields *fields, struct caller *holder)
 {
-    enum role roles[2] = {ROLE_MONITOR, ROLE_OPERATOR};
+    const enum role of_operator[] = {ROLE_MONITOR, ROLE_OPERATOR, ROLE_JOIN, 0};
+    const enum role of_tenant[] = {ROLE_ADMIN, ROLE_READER, 0}, of_host[] = {ROLE_HOST, 0};
+    const enum role *roles = *holder->tenant_id ? of_tenant : of_operator;
+    const char *names[ARRAY_COUNT(of_operator)] = {NULL};
     unsigned choice = 0;
 
-    if (*holder->tenant_id)
-        memcpy(roles, (enum role[]){ROLE_ADMIN, ROLE_READER}, sizeof(roles));
     if (*holder->host_id)
-        memcpy(roles, (enum role[]){ROLE_HOST, 0}, sizeof(roles));
-    json_field_choice(
-        fields, "role", roles[0] == ROLE_MONITOR ? JSON_REQUIRED : JSON_OPTIONAL,
-        (const char *[]){role_name(roles[0]), roles[1] ? role_name(roles[1]) : NULL, NULL},
-        &choice);
+        roles = of_host;
+    for (size_t i = 0; roles[i]; i++)
+        names[i] = role_name(roles[i]);
+    json_field_choice(fields, "role", roles == of_operator ? JSON_REQUIRED : JSON_OPTIONAL, names,
+                      &choice);
     holder->role = roles[choice];
 }
 
@@ -117,7 +131,8 @@ static void read_expiry(const struct request *request, struct json_fields *field
 
     if (request->caller.expires_at)
         most = MIN(most ?: UINT64_MAX, (uint64_t)MAX(request->caller.expires_at - now, 1));
-    uint64_t seconds = most;
+    uint64_t seconds =
+        holder->role == ROLE_JOIN ? MIN(most ?: UINT64_MAX, JOIN_TOKEN_SECONDS) : most;
     json_field_count(fields, "expires_in_seconds", JSON_OPTIONAL, 1, DURATION_MAX_SECONDS,
                      &seconds);
     if (most && seconds > most)

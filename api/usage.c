@@ -3,16 +3,9 @@
 #include <stdio.h>
 
 #include "api/charges.h"
+#include "api/fanout.h"
 #include "api/reply.h"
 #include "quota/limits_json.h"
-
-static int fetch(struct request *request, const char *collection, const char *id, json_t **usage)
-{
-    char path[64];
-
-    snprintf(path, sizeof(path), "/v1/%s/%s/usage", collection, id);
-    return node_call(&request->visit, NULL, "GET", path, NULL, usage);
-}
 
 static json_t *render_refusal(json_t *refusal)
 {
@@ -23,20 +16,39 @@ static json_t *render_refusal(json_t *refusal)
     return json_incref(refusal);
 }
 
-/* While the node does not answer, what only it knows is null. */
+static void ask_nodes(struct request *request, const json_t *nodes, json_t *sum)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "/v1/tenants/%s/usage", request->tenant_id);
+    for_each_id (node_id, nodes) {
+        json_auto_t *usage = NULL;
+
+        fanout_get(request, node_id, path, &usage);
+        fanout_add_usage(sum, usage);
+    }
+    request->http->problem = (struct problem){0};
+}
+
+/* While no node answers, what only they know is null. */
 int usage_get_tenant(struct request *request)
 {
-    json_auto_t *of_node = NULL;
+    json_auto_t *of_node = json_object(), *nodes = NULL;
     struct quota_amounts limits, used;
-    int r = charges_load(request, &limits, &used);
+    int r = charges_load(request, &limits, &used) ?: fanout_select(request, &nodes);
 
-    if (r == 0)
-        r = request_commit(request);
+    /* Any node says that a tenant without volumes uses nothing. */
+    if (r == 0 && !json_array_size(nodes)) {
+        json_decref(nodes);
+        r = catalog_get_ids(request->db, &nodes,
+                            "SELECT id FROM nodes WHERE reachable AND NOT EXISTS"
+                            " (SELECT 1 FROM holders WHERE object_id = $1) LIMIT 1",
+                            SQL_TEXT(request->tenant_id));
+    }
+    r = r ?: request_commit(request);
     if (r < 0)
         return r;
-    if (fetch(request, "tenants", request->tenant_id, &of_node) < 0)
-        request->http->problem = (struct problem){0};
-
+    ask_nodes(request, nodes, of_node);
     json_auto_t *usage = quota_to_json(&used, 0);
     json_t *rest =
         json_pack("{sO? so sO?}", "granted", json_object_get(of_node, "granted"), "last_refusal",
@@ -50,10 +62,13 @@ int usage_get_tenant(struct request *request)
 
 int usage_get_volume(struct request *request)
 {
+    char node_id[ID_SIZE], path[64];
     json_t *usage = NULL;
-    int r = request_commit(request);
 
-    if (r == 0)
-        r = fetch(request, "volumes", request->volume_id, &usage);
-    return r < 0 ? r : http_reply(request->http, 200, usage);
+    snprintf(path, sizeof(path), "/v1/volumes/%s/usage", request->volume_id);
+    int r = catalog_get_id(request->db, node_id, "SELECT node_id FROM volumes WHERE id = $1",
+                           SQL_TEXT(request->volume_id));
+    r = r ?: request_commit(request);
+    r = r ?: node_call(&request->visit, node_id, "GET", path, NULL, &usage);
+    return r ?: http_reply(request->http, 200, usage);
 }

@@ -9,6 +9,9 @@
 #include "api/capacity.h"
 #include "api/changes.h"
 #include "api/charges.h"
+#include "api/holders.h"
+#include "api/nodes.h"
+#include "api/placement.h"
 #include "api/push.h"
 #include "api/tenants.h"
 #include "api/volumes.h"
@@ -23,9 +26,11 @@ struct spec {
     bool is_snapshot;
     char *id; /* the request's, of that kind */
     const char *name;
-    const char *pool;    /* NULL for the source's, or else the default */
-    uint64_t size_bytes; /* 0 for the source's */
+    struct wish wish;
+    char node_id[ID_SIZE]; /* for the wish */
+    uint64_t size_bytes;   /* 0 for the source's */
     bool thick;
+    bool is_copy;                     /* of the source's data, which takes time */
     const char *source_kind, *source; /* as the client has named it; or NULL */
     char source_id[ID_SIZE];          /* empty if that does not exist */
     char labels[LABELS_TEXT_SIZE];
@@ -58,9 +63,9 @@ static int read_source(struct request *request, struct json_fields *fields, stru
 static int read_volume_fields(struct request *request, struct json_fields *fields,
                               struct spec *spec)
 {
-    json_field_string(fields, "pool", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->pool);
     json_field_bool(fields, "thick", JSON_OPTIONAL, &spec->thick);
-    int r = settings_read(request, fields, &spec->settings);
+    int r = placement_read(request, fields, &spec->wish, spec->node_id)
+                ?: settings_read(request, fields, &spec->settings);
     if (r == 0)
         r = read_source(request, fields, spec);
     if (r < 0)
@@ -83,11 +88,19 @@ static int read_spec(struct request *request, struct spec *spec)
     return r < 0 ? r : http_fields_finish(request->http, &fields);
 }
 
+static bool is_where_wished(const struct wish *wish, const struct stored *stored)
+{
+    return (!wish->zone || strcmp(wish->zone, stored->zone) == 0) &&
+           (!wish->node_id || strcmp(wish->node_id, stored->node_id) == 0);
+}
+
 /* A source may have been deleted since, and is then still known by its ID. */
 static const char *find_difference(const struct spec *spec, const struct stored *found)
 {
     if (strcmp(found->source_id, *spec->source_id ? spec->source_id : spec->source ?: "") != 0)
         return "another source";
+    if (!is_where_wished(&spec->wish, found))
+        return "another zone or node";
     if (found->thick != spec->thick)
         return "another 'thick'";
     if (strcmp(found->labels, spec->labels) != 0)
@@ -109,7 +122,7 @@ static int check_repeat(struct request *request, const struct spec *spec, bool *
                       "A %s named '%s' is being deleted. Repeat the request later.", kind_of(spec),
                       spec->name);
     if ((spec->size_bytes && found.size_bytes != spec->size_bytes) ||
-        (spec->pool && strcmp(found.pool, spec->pool) != 0))
+        (spec->wish.pool && strcmp(found.pool, spec->wish.pool) != 0))
         return refuse(request, 409, "name_taken",
                       "The volume '%s' exists with %" PRIu64 " bytes in the pool '%s'.", spec->name,
                       found.size_bytes, found.pool);
@@ -124,7 +137,7 @@ static int check_repeat(struct request *request, const struct spec *spec, bool *
 static int require_steady(struct request *request, const struct stored *source)
 {
     struct pool_room room;
-    int r = capacity_find_pool(request, source->pool, &room);
+    int r = capacity_find_pool(request, source->node_id, source->pool, &room);
 
     if (r == 0 && !room.has_reflinks)
         r = catalog_has_row(request->db,
@@ -145,12 +158,16 @@ static int take_from_source(struct request *request, struct spec *spec, struct s
         return refuse_missing(request, spec->source_kind, spec->source);
     int r = volumes_load_available(request, spec->source_id, "copied", source);
     if (r == 0)
-        r = node_require(&request->visit, source->node_id);
+        r = nodes_require(request, source->node_id);
     if (r == 0)
         r = volumes_require_unfailed(request, source->id);
     if (r < 0)
         return r;
-    spec->pool = spec->pool ?: source->pool;
+    if (!is_where_wished(&spec->wish, source))
+        return refuse(request, 400, "not_supported",
+                      "A clone is made on its source's node, which is not the one or in the zone "
+                      "that is asked for. Move it afterwards.");
+    spec->wish.pool = spec->wish.pool ?: source->pool;
     spec->size_bytes = spec->size_bytes ?: source->size_bytes;
     if (spec->size_bytes < source->size_bytes)
         return refuse(request, 422, "size_unsupported",
@@ -174,85 +191,83 @@ static int check_undone_count(struct request *request)
     return r;
 }
 
-static int find_room(struct request *request, const struct spec *spec, struct pool_room *room)
+static int check_allowance(struct request *request, const struct spec *spec)
 {
     struct quota_amounts needed = {.of[QUOTA_CAPACITY_BYTES] = spec->size_bytes};
-    int r = tenants_require_staying(request);
 
     needed.of[spec->is_snapshot ? QUOTA_SNAPSHOTS : QUOTA_VOLUMES] = 1;
-    if (r == 0)
-        r = charges_check_quota(request, &needed);
-    if (r == 0)
-        r = check_undone_count(request);
-    if (r == 0)
-        r = capacity_find_pool(request, spec->pool, room);
-    return r < 0 ? r
-                 : capacity_check(request, room, spec->thick, spec->size_bytes, spec->size_bytes);
+    int r = tenants_require_staying(request) ?: charges_check_quota(request, &needed);
+    return r ?: check_undone_count(request);
 }
 
-static int insert(struct request *request, const struct spec *spec, const char *pool, bool is_copy)
+static int insert(struct request *request, const struct spec *spec, const struct pool_room *room)
 {
     char qos[QOS_TEXT_SIZE];
-    int r = qos_format(qos, qos_to_json(&spec->settings.own));
 
-    if (r < 0)
-        return r;
-    id_generate(spec->id, spec->is_snapshot ? "snp" : "vol");
-    ownership_take(&request->ownership, spec->id);
-    return sql_run(
-        request->db,
-        "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick,"
-        " created_at, qos, policy_id, labels, source_id, fill_from, percent, state) VALUES"
-        " ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $14, 'creating')",
-        SQL_TEXT(spec->id), SQL_TEXT(kind_of(spec)), SQL_TEXT(request->tenant_id),
-        SQL_TEXT(spec->name), SQL_TEXT(request->visit.status.id), SQL_TEXT(pool),
-        SQL_INT(spec->size_bytes), SQL_INT(spec->thick), SQL_INT(time(NULL)), SQL_TEXT(qos),
-        sql_policy(&spec->settings), SQL_TEXT(spec->labels), SQL_TEXT_IF_ANY(spec->source_id),
-        is_copy ? SQL_INT(0) : SQL_NULL);
+    return qos_format(qos, qos_to_json(&spec->settings.own))
+               ?: sql_run(request->db,
+                          "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, "
+                          "size_bytes, thick,"
+                          " created_at, qos, policy_id, labels, source_id, fill_from, percent, "
+                          "block_bytes, state) VALUES"
+                          " ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $14,"
+                          " coalesce((SELECT block_bytes FROM volumes WHERE id = $13), $15), "
+                          "'creating')",
+                          SQL_TEXT(spec->id), SQL_TEXT(kind_of(spec)), SQL_TEXT(request->tenant_id),
+                          SQL_TEXT(spec->name), SQL_TEXT(room->node_id), SQL_TEXT(room->name),
+                          SQL_INT(spec->size_bytes), SQL_BOOL(spec->thick), SQL_INT(time(NULL)),
+                          SQL_TEXT(qos), sql_policy(&spec->settings), SQL_TEXT(spec->labels),
+                          SQL_TEXT_IF_ANY(spec->source_id), SQL_INT_IF(spec->is_copy, 0),
+                          SQL_INT(room->block_bytes));
 }
 
-/* A volume without settings changes nothing in a pool where its tenant counts already. */
-static int admit_qos(struct request *request, const struct spec *spec, const char *pool)
+static int settle(struct request *request, const struct pool_room *room, void *context)
 {
-    int r = 0;
+    const struct spec *spec = context;
 
-    if (spec->is_snapshot)
-        return 0;
-    if (settings_are_empty(&spec->settings))
-        r = catalog_has_row(request->db,
-                            "SELECT 1 FROM volumes WHERE tenant_id = $1 AND kind = 'volume'"
-                            " AND node_id = $2 AND pool = $3 AND id <> $4",
-                            SQL_TEXT(request->tenant_id), SQL_TEXT(request->visit.status.id),
-                            SQL_TEXT(pool), SQL_TEXT(spec->id));
-    if (r == 0)
-        r = admission_check_tenant(request);
-    return MIN(r, 0);
+    int r = capacity_check(request, room, spec->thick, spec->size_bytes, spec->size_bytes);
+    r = r ?: insert(request, spec, room);
+    r = r ?: charges_add(request->db, spec->id, 1, spec->size_bytes);
+    r = r ?: admission_check_arrival(request, spec->id);
+    r = r ?: holders_follow_volume(request->db, spec->id);
+    return r ?: change_record(request->db, room->node_id, spec->id);
+}
+
+/* Even a cordoned node takes the snapshots and clones of what it has. */
+static int settle_beside(struct request *request, struct spec *spec, const struct stored *source)
+{
+    struct pool_room room = {0}, of_source = {0};
+    int r = capacity_find_pool(request, source->node_id, spec->wish.pool, &room)
+                ?: capacity_find_pool(request, source->node_id, source->pool, &of_source);
+    bool changes_pool = strcmp(room.name, source->pool) != 0;
+
+    if (r == 0 && changes_pool && (*room.shared_id || *of_source.shared_id))
+        return refuse(request, 400, "not_supported",
+                      "Ceph clones only within a pool. Make the clone in '%s', and move it.",
+                      source->pool);
+    spec->is_copy = changes_pool || !room.has_reflinks || spec->thick || source->thick;
+    if (r == 0 && spec->is_copy)
+        r = volumes_require_copy_slot(request);
+    return r ?: settle(request, &room, spec);
 }
 
 static int add(struct request *request, struct spec spec)
 {
-    const char *node_id = request->visit.status.id;
-    struct pool_room room = {0};
     struct stored source = {0};
-    int r = spec.source ? take_from_source(request, &spec, &source) : 0;
+    char id[ID_SIZE], *kept_id = spec.id;
+    int r = (spec.source ? take_from_source(request, &spec, &source) : 0)
+                ?: check_allowance(request, &spec);
 
+    id_generate(id, spec.is_snapshot ? "snp" : "vol");
+    spec.id = id;
     if (r == 0)
-        r = find_room(request, &spec, &room);
+        r = spec.source ? settle_beside(request, &spec, &source)
+                        : placement_try(request, spec.wish, settle, &spec);
     if (r < 0)
         return r;
-    bool is_copy = spec.source && (!room.has_reflinks || spec.thick || source.thick ||
-                                   strcmp(room.name, source.pool) != 0);
-    if (is_copy)
-        r = volumes_require_copy_slot(request);
-    if (r == 0)
-        r = insert(request, &spec, room.name, is_copy);
-    if (r == 0)
-        r = charges_add(request->db, spec.id, 1, spec.size_bytes);
-    if (r == 0)
-        r = admit_qos(request, &spec, room.name);
-    if (r == 0)
-        r = settings_follow_volume(request->db, request->tenant_id, node_id);
-    return r < 0 ? r : change_record(request->db, node_id, spec.id);
+    memcpy(kept_id, id, ID_SIZE);
+    ownership_take(&request->ownership, id);
+    return 0;
 }
 
 /* A repeat helps an unconfirmed one along, but only the request that added it takes it back.
@@ -260,12 +275,12 @@ static int add(struct request *request, struct spec spec)
  * very many extents can outlast the request, and is left to go on. */
 static int complete(struct request *request, const struct spec *spec, bool is_new)
 {
-    int r = push_object(request->catalog, &request->visit, spec->id);
+    int r = push_object(&request->visit, spec->id);
 
     if (r == -EINPROGRESS)
         r = 0;
     if (r < 0 && is_new && !(spec->source && monotonic_ms() >= request->visit.deadline_ms))
-        push_undo(request->catalog, &request->visit, spec->id);
+        push_undo(&request->visit, spec->id);
     if (r == 0)
         r = request_begin(request);
     if (r < 0)

@@ -6,6 +6,7 @@
 #include "api/access.h"
 #include "api/changes.h"
 #include "api/lifecycle.h"
+#include "api/nodes.h"
 #include "api/push.h"
 #include "api/reply.h"
 #include "api/volumes.h"
@@ -15,7 +16,7 @@ static int push_and_reply(struct request *request, const char *id)
     int r = request_commit(request);
 
     if (r == 0)
-        r = push_object(request->catalog, &request->visit, id);
+        r = push_object(&request->visit, id);
     return r < 0 ? r : reply_done(request);
 }
 
@@ -110,11 +111,11 @@ int volumes_purge(struct request *request)
     return r < 0 ? r : purge_if_kept(request);
 }
 
-static json_t *render_deleted(sqlite3_stmt *row)
+static json_t *render_deleted(struct sql_row *row)
 {
     return json_pack("{ss ss ss sI ss so so so}", "id", sql_text(row, 7), "name", sql_text(row, 0),
-                     "tenant_id", sql_text(row, 1), "size_bytes", sqlite3_column_int64(row, 2),
-                     "pool", sql_text(row, 3), "labels", json_loads(sql_text(row, 4), 0, NULL),
+                     "tenant_id", sql_text(row, 1), "size_bytes", sql_int(row, 2), "pool",
+                     sql_text(row, 3), "labels", json_loads(sql_text(row, 4), 0, NULL),
                      "deleted_at", render_optional_time(row, 5), "purge_at",
                      render_optional_time(row, 6));
 }
@@ -133,7 +134,7 @@ int volumes_list_deleted(struct request *request)
 static int find_restorable(struct request *request, const char *wanted,
                            char name[NAME_MAX_BYTES + 1], char node_id[ID_SIZE])
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(request->db, &row,
                 "SELECT id, node_id, coalesce($3, deleted_name, name) FROM volumes"
@@ -165,15 +166,17 @@ int volumes_restore(struct request *request)
     if (r == 0)
         r = volumes_require_free_name(request, id, name);
     if (r == 0)
-        r = node_require(&request->visit, node_id);
+        r = nodes_require(request, node_id);
     if (r == 0)
-        r = sql_run(request->db,
-                    "UPDATE volumes SET state = 'available', name = $2, deleted_name = NULL,"
-                    " deleted_at = NULL, purge_at = NULL WHERE id = $1",
-                    SQL_TEXT(id), SQL_TEXT(name));
+        r = sql_run(
+            request->db,
+            "UPDATE volumes SET state = CASE WHEN id IN (SELECT volume_id FROM moves) THEN 'moving'"
+            " ELSE 'available' END, name = $2, deleted_name = NULL,"
+            " deleted_at = NULL, purge_at = NULL WHERE id = $1",
+            SQL_TEXT(id), SQL_TEXT(name));
     if (r == 0)
         r = change_record(request->db, node_id, id);
     if (r == 0)
-        r = settings_push(request, NULL, id);
+        r = settings_push(request, id);
     return r < 0 ? r : volumes_reply(request, 200, id);
 }

@@ -8,6 +8,9 @@
 #include "api/capacity.h"
 #include "api/changes.h"
 #include "api/charges.h"
+#include "api/holders.h"
+#include "api/nodes.h"
+#include "api/nvme_wait.h"
 #include "api/push.h"
 #include "api/reply.h"
 #include "api/volumes.h"
@@ -44,7 +47,7 @@ static int begin_growth(struct request *request, const struct stored *old, uint6
     int r = charges_check_quota(request,
                                 &(struct quota_amounts){.of[QUOTA_CAPACITY_BYTES] = added_bytes});
     if (r == 0)
-        r = capacity_find_pool(request, old->pool, &room);
+        r = capacity_find_pool(request, old->node_id, old->pool, &room);
     if (r == 0)
         r = capacity_check(request, &room, old->thick, size_bytes, added_bytes);
     if (r == 0)
@@ -65,7 +68,8 @@ static int store(struct request *request, const struct stored *stored)
             "UPDATE volumes SET name = $2, labels = $3, qos = $4, policy_id = $5 WHERE id = $1",
             SQL_TEXT(stored->id), SQL_TEXT(stored->name), SQL_TEXT(stored->labels), SQL_TEXT(qos),
             sql_policy(&stored->settings));
-    return r < 0 ? r : settings_record_change(request, stored->id);
+    r = r < 0 ? r : holders_follow_volume(request->db, stored->id);
+    return r ?: change_record(request->db, stored->node_id, stored->id);
 }
 
 /* Without an answer the change may have taken effect, so only a refusal takes it back. */
@@ -75,9 +79,9 @@ static int push_undoable(struct request *request, const struct stored *stored)
     struct stored now;
 
     ownership_take(&request->ownership, id);
-    int r = settings_push(request, stored->settings.policy_id, id);
+    int r = settings_push(request, id);
     if (push_was_refused(r))
-        push_undo(request->catalog, &request->visit, id);
+        push_undo(&request->visit, id);
     if (r == -EINPROGRESS)
         r = request_begin(request);
     if (r == 0 && volumes_load(request, id, &now) == 0 && now.change_has_failed)
@@ -96,8 +100,7 @@ static int apply(struct request *request, const struct stored *old, const struct
         r = admission_check_tenant(request);
     if (r < 0)
         return r;
-    return grows ? push_undoable(request, new)
-                 : settings_push(request, new->settings.policy_id, new->id);
+    return grows ? push_undoable(request, new) : settings_push(request, new->id);
 }
 
 /* Whether the request asks for nothing but the growth that is under way. */
@@ -130,11 +133,13 @@ int volumes_update(struct request *request)
     struct stored new = old;
     r = read_patch(request, fields, &new);
     if (r == 0)
-        r = node_require(&request->visit, old.node_id);
+        r = nodes_require(request, old.node_id);
     if (r == 0)
         r = apply(request, &old, &new);
     if (r == 0)
         r = volumes_get(request);
+    if (r == 0 && !settings_are_equal(&old.settings, &new.settings))
+        r = nvme_wait_check_change(request, old.id);
     return r < 0 ? r : settings_warn_of_sharing(request, old.id);
 }
 
@@ -161,6 +166,23 @@ static int read_snapshot(struct request *request, struct stored *snapshot)
     return r;
 }
 
+static int require_together(struct request *request, const struct stored *snapshot,
+                            const struct pool_room *room)
+{
+    int r = catalog_has_row(request->db,
+                            "SELECT 1 FROM pools WHERE node_id = $1 AND name = $2 AND node_id = $3"
+                            " AND coalesce(shared_id, '') = $4",
+                            SQL_TEXT(snapshot->node_id), SQL_TEXT(snapshot->pool),
+                            SQL_TEXT(room->node_id), SQL_TEXT(room->shared_id));
+
+    if (r == 0)
+        return refuse(
+            request, 400, "not_supported",
+            "The volume has moved away from the snapshot '%s'. Move that too, with no target.",
+            snapshot->name);
+    return MIN(r, 0);
+}
+
 static int begin_rollback(struct request *request, const struct stored *snapshot,
                           struct stored *volume)
 {
@@ -172,17 +194,17 @@ static int begin_rollback(struct request *request, const struct stored *snapshot
     if (r == 0)
         r = volumes_require_unread(request, volume->id, "rolled back");
     if (r == 0)
-        r = node_require(&request->visit, volume->node_id);
+        r = capacity_find_pool(request, volume->node_id, volume->pool, &room);
     if (r == 0)
-        r = capacity_find_pool(request, volume->pool, &room);
-    bool is_copy = !room.has_reflinks || volume->thick;
+        r = require_together(request, snapshot, &room);
+    bool is_copy = !room.has_reflinks || volume->thick || strcmp(snapshot->pool, volume->pool) != 0;
     if (r == 0 && is_copy)
         r = volumes_require_copy_slot(request);
     if (r == 0)
         r = sql_run(request->db,
                     "UPDATE volumes SET state = 'rolling_back', fill_from = $2, percent = $3,"
                     " revision = revision + 1, last_failure = NULL WHERE id = $1",
-                    SQL_TEXT(volume->id), SQL_TEXT(snapshot->id), is_copy ? SQL_INT(0) : SQL_NULL);
+                    SQL_TEXT(volume->id), SQL_TEXT(snapshot->id), SQL_INT_IF(is_copy, 0));
     return r < 0 ? r : change_record(request->db, volume->node_id, volume->id);
 }
 

@@ -13,8 +13,8 @@ enum {
 
 #define SELECT_VOLUMES                                                                             \
     "SELECT id, tenant_id, node_id, " CONFIRMED_SIZE ", pool, thick, state, created_at, labels,"   \
-    " source_id, fill_from, percent, last_failure, " VOLUME_HEALTH "," VOLUME_SETTINGS             \
-    ", name FROM volumes v"
+    " source_id, fill_from, percent, last_failure, (SELECT zone FROM nodes WHERE id = "            \
+    "node_id), " VOLUME_HEALTH "," VOLUME_SETTINGS ", name FROM volumes v"
 
 enum column {
     ID,
@@ -30,13 +30,14 @@ enum column {
     FILL_FROM,
     PERCENT,
     LAST_FAILURE,
+    ZONE,
     HEALTH_STATE,
     SETTINGS,
 };
 
-static const char *name_in(sqlite3_stmt *row)
+static const char *name_in(struct sql_row *row)
 {
-    return sql_text(row, sqlite3_column_count(row) - 1);
+    return sql_text(row, sql_column_count(row) - 1);
 }
 
 const char *volumes_kind_of(const char *id)
@@ -49,29 +50,32 @@ const char *volumes_subject(const struct request *request)
     return *request->snapshot_id ? request->snapshot_id : request->volume_id;
 }
 
-static json_t *render_particulars(sqlite3_stmt *row)
+static json_t *render_particulars(struct sql_row *row)
 {
-    const char *source_id = optional_text(row, SOURCE_ID);
+    const char *source_id = sql_optional_text(row, SOURCE_ID);
 
     if (id_is_valid(sql_text(row, ID), "snp"))
-        return json_pack("{ss?}", "volume_id", source_id);
-    return settings_render(
-        json_pack(
-            "{sb so ss? ss so}", "thick", sqlite3_column_int(row, THICK), "source",
-            source_id ? json_pack("{ss}", volumes_kind_of(source_id), source_id) : json_null(),
-            "last_failure", optional_text(row, LAST_FAILURE), "health", sql_text(row, HEALTH_STATE),
-            "attachments", attachments_summarise(sqlite3_db_handle(row), sql_text(row, ID))),
-        row, SETTINGS);
+        return json_pack("{ss? ss?}", "volume_id", source_id, "last_failure",
+                         sql_optional_text(row, LAST_FAILURE));
+    return settings_render(json_pack("{sb so ss? ss so}", "thick", sql_bool(row, THICK), "source",
+                                     source_id
+                                         ? json_pack("{ss}", volumes_kind_of(source_id), source_id)
+                                         : json_null(),
+                                     "last_failure", sql_optional_text(row, LAST_FAILURE), "health",
+                                     sql_text(row, HEALTH_STATE), "attachments",
+                                     attachments_summarise(row->db, sql_text(row, ID))),
+                           row, SETTINGS);
 }
 
-static json_t *render(sqlite3_stmt *row)
+static json_t *render(struct sql_row *row)
 {
     json_auto_t *object = json_pack(
-        "{ss ss ss sI ss ss so so so}", "id", sql_text(row, ID), "name", name_in(row), "tenant_id",
-        sql_text(row, TENANT_ID), "size_bytes", sqlite3_column_int64(row, SIZE_BYTES), "pool",
+        "{ss ss ss? ss ss sI ss ss so so so}", "id", sql_text(row, ID), "node_id",
+        sql_text(row, NODE_ID), "zone", sql_optional_text(row, ZONE), "name", name_in(row),
+        "tenant_id", sql_text(row, TENANT_ID), "size_bytes", sql_int(row, SIZE_BYTES), "pool",
         sql_text(row, POOL), "state", sql_text(row, STATE), "progress_percent",
         render_optional_count(row, PERCENT), "labels", json_loads(sql_text(row, LABELS), 0, NULL),
-        "created_at", render_time(sqlite3_column_int64(row, CREATED_AT)));
+        "created_at", render_time(sql_int(row, CREATED_AT)));
 
     return json_object_update_new(object, render_particulars(row)) < 0 ? NULL : json_incref(object);
 }
@@ -89,10 +93,11 @@ int volumes_get(struct request *request)
     return volumes_reply(request, 200, volumes_subject(request));
 }
 
-static bool keeps(const struct request *request, sqlite3_stmt *row)
+static bool keeps(const struct request *request, struct sql_row *row)
 {
     return query_allows(request, "state", sql_text(row, STATE)) &&
            query_allows(request, "pool", sql_text(row, POOL)) &&
+           query_allows(request, "node_id", sql_text(row, NODE_ID)) &&
            query_allows(request, "volume_id", sql_text(row, SOURCE_ID)) &&
            labels_match(request, sql_text(row, LABELS));
 }
@@ -120,23 +125,24 @@ int snapshots_list(struct request *request)
 
 int volumes_load(struct request *request, const char *id, struct stored *stored)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row, SELECT_VOLUMES " WHERE id = $1", SQL_TEXT(id));
 
     if (r < 0)
         return r;
     *stored = (struct stored){
-        .size_bytes = sqlite3_column_int64(row, SIZE_BYTES),
-        .thick = sqlite3_column_int(row, THICK),
-        .is_copying = sqlite3_column_int(row, PERCENT) > 0,
-        .change_has_failed = optional_text(row, LAST_FAILURE),
+        .size_bytes = sql_int(row, SIZE_BYTES),
+        .thick = sql_bool(row, THICK),
+        .is_copying = sql_int(row, PERCENT) > 0,
+        .change_has_failed = sql_optional_text(row, LAST_FAILURE),
     };
     sql_copy_text(row, ID, stored->id, ID_SIZE);
     sql_copy_text(row, NODE_ID, stored->node_id, ID_SIZE);
     sql_copy_text(row, SOURCE_ID, stored->source_id, ID_SIZE);
     sql_copy_text(row, FILL_FROM, stored->fill_from, ID_SIZE);
-    sql_copy_text(row, sqlite3_column_count(row) - 1, stored->name, sizeof(stored->name));
+    sql_copy_text(row, sql_column_count(row) - 1, stored->name, sizeof(stored->name));
     sql_copy_text(row, POOL, stored->pool, sizeof(stored->pool));
+    sql_copy_text(row, ZONE, stored->zone, sizeof(stored->zone));
     sql_copy_text(row, STATE, stored->state, sizeof(stored->state));
     sql_copy_text(row, LABELS, stored->labels, sizeof(stored->labels));
     return settings_from_row(row, SETTINGS, &stored->settings);
@@ -157,7 +163,8 @@ int volumes_load_available(struct request *request, const char *id, const char *
 int volumes_require_unfailed(struct request *request, const char *id)
 {
     int r = catalog_has_row(request->db,
-                            "SELECT 1 FROM ailing_volumes WHERE id = $1 AND health = 'failed'",
+                            "SELECT 1 FROM ailing_volumes JOIN volumes USING (id, node_id) WHERE "
+                            "id = $1 AND health = 'failed'",
                             SQL_TEXT(id));
 
     if (r > 0)
@@ -169,7 +176,7 @@ int volumes_require_unfailed(struct request *request, const char *id)
 
 int volumes_require_unread(struct request *request, const char *id, const char *action)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row, "SELECT kind, name FROM volumes WHERE fill_from = $1",
                     SQL_TEXT(id));
 
@@ -183,7 +190,7 @@ int volumes_require_unread(struct request *request, const char *id, const char *
 
 int volumes_require_detached(struct request *request)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(request->db, &row,
                     "SELECT " ATTACHMENT_HOLDER
                     " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"

@@ -7,7 +7,8 @@
 /* A row, as far as changes go by it. */
 struct stored {
     char id[ID_SIZE], node_id[ID_SIZE], source_id[ID_SIZE], fill_from[ID_SIZE];
-    char name[NAME_MAX_BYTES + 1], pool[NODE_TEXT_MAX_BYTES + 1], state[16];
+    char name[NAME_MAX_BYTES + 1], zone[NAME_MAX_BYTES + 1], pool[NODE_TEXT_MAX_BYTES + 1],
+        state[16];
     char labels[LABELS_TEXT_SIZE];
     uint64_t size_bytes;
     bool thick;

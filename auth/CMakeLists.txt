@@ -1,3 +1,2 @@
-add_library(berth_auth STATIC token.c)
+add_library(berth_auth STATIC credential.c dhchap.c export.c subsystem.c token.c)
 target_link_libraries(berth_auth PUBLIC berth_common PRIVATE PkgConfig::gnutls)
-target_sources(berth_auth PRIVATE credential.c export.c)

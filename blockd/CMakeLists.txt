@@ -3,17 +3,34 @@ add_library(berth_datapath STATIC attachment.c io_stats.c ring.c session.c throt
   frontend/rnbd.c
   frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
   frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
-  store/file_copier.c store/file_fill.c store/file_list.c store/file_mapper.c store/file_pool.c
+  frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/events.c frontend/nvme/features.c
+  frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c frontend/nvme/properties.c
+  frontend/nvme/target.c
+  store/blocking.c store/entries.c store/file_copier.c store/file_fill.c store/file_list.c store/mapper.c store/file_pool.c
   store/file_space.c store/file_store.c store/measure.c)
 target_link_libraries(berth_datapath PUBLIC berth_quota berth_transport PkgConfig::liburing
-                                     PRIVATE PkgConfig::gnutls)
+                                     PRIVATE berth_auth PkgConfig::gnutls)
+
+# Only the headers are needed: the libraries are loaded once a pool asks for them.
+find_path(LIBRBD_INCLUDE_DIR rbd/librbd.h)
+if(LIBRBD_INCLUDE_DIR)
+  target_sources(berth_datapath PRIVATE store/ceph/fill.c store/ceph/image.c store/ceph/library.c
+    store/ceph/link.c store/ceph/pool.c store/ceph/tenure.c store/ceph/volume.c)
+  target_link_libraries(berth_datapath PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
+  # Linked nowhere, so that the compiler and the linter see it.
+  add_library(berth_without_ceph OBJECT store/ceph/absent.c)
+  target_link_libraries(berth_without_ceph PRIVATE berth_common)
+else()
+  target_sources(berth_datapath PRIVATE store/ceph/absent.c)
+endif()
 
 add_library(berth_node STATIC
   options.c control/adoption.c control/attachments.c control/backup.c control/change.c
   control/credentials.c control/exports.c control/grants.c control/health.c control/listeners.c
+  control/demand.c control/membership.c control/parcels.c control/releases.c
   control/metering.c control/node.c control/open_volumes.c control/puts.c control/routes.c
   control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c
-  control/tenants.c control/usage.c control/volumes.c)
+  control/queue_grants.c control/subsystems.c control/tenants.c control/usage.c control/volumes.c)
 target_link_libraries(berth_node PUBLIC
   berth_datapath berth_auth berth_daemon berth_http_server berth_quota_json berth_sqlite)
 

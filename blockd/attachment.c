@@ -174,6 +174,8 @@ RARELY_CALLED static int translate_failure(struct attachment *attachment, const 
 {
     struct volume *volume = attachment->volume;
 
+    if (status == STORE_TAKEN_OVER)
+        return -EIO;
     if (io->request.sync_failed) {
         volume_fail(volume, status);
         return -EREMOTEIO;
@@ -196,7 +198,7 @@ static void finish(struct store_io *request, int status)
     if (status < 0)
         status = translate_failure(attachment, io, status);
     else if (status == DROPPED || has_failed(attachment->volume))
-        status = -EREMOTEIO;
+        status = atomic_load(&attachment->has_moved) ? -EIO : -EREMOTEIO;
     if (is_ordered(io))
         leave_order(attachment, io);
     io->attachment = NULL;

@@ -65,8 +65,10 @@ struct attachment {
     bool has_logged_failure;
 
     /* Between a control thread and that worker. */
-    struct letter enable_letter, fence_letter;
+    struct letter enable_letter, growth_letter, fence_letter;
+    atomic_bool is_growth_posted;
     struct latch enabled, quiet;
+    atomic_bool has_moved; /* its fence is no detach */
 
     /* Under the node's lock. */
     bool fence_sent;
@@ -93,7 +95,8 @@ struct io {
     /* The front end sets `op`, the range, `data` and the flags. */
     struct store_io request;
     /* May run inside attachment_submit(). The status is 0, -EINVAL (a bad range), -EROFS, -ENOSPC,
-     * or -EREMOTEIO for any failure of the store: dm-multipath would retry -EIO. */
+     * or -EREMOTEIO for any failure of the store: dm-multipath would retry -EIO. That is only
+     * for a volume which another node serves now. */
     void (*done)(struct io *io, int status);
 
     /* For the attachment. */

@@ -9,6 +9,7 @@
 #include "common/daemon.h"
 #include "common/http_server.h"
 #include "common/log.h"
+#include "common/node_protocol.h"
 
 enum {
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
@@ -44,11 +45,16 @@ static void announce(const struct node *node)
     const struct options *options = node->options;
     char text[RTRS_ADDRESS_TEXT_SIZE], endpoint[ENDPOINT_TEXT_SIZE];
 
-    for (size_t i = 0; i < options->listener_count; i++) {
-        const struct listener_config *listener = &options->listeners[i];
+    for (size_t i = 0; i < options->listener_counts[FABRIC_RNBD]; i++) {
+        const struct listener_config *listener = &options->listeners[FABRIC_RNBD][i];
         log_info("serving RNBD on %s, port %u, with %s keys",
                  rtrs_address_format(text, &listener->address),
                  rtrs_address_port(&listener->address), keys_name(listener->keys));
+    }
+    for (size_t i = 0; i < options->listener_counts[FABRIC_NVME]; i++) {
+        const struct rtrs_address *address = &options->listeners[FABRIC_NVME][i].address;
+        log_info("serving NVMe on %s, port %u", nvme_address_format(text, address),
+                 rtrs_address_port(address));
     }
     for (size_t i = 0; i < options->nbd_listener_count; i++) {
         const struct nbd_listener_config *listener = &options->nbd_listeners[i];
@@ -57,8 +63,10 @@ static void announce(const struct node *node)
                      ?: endpoint_format(endpoint, &listener->address.endpoint),
                  tls_name(listener->tls_required));
     }
-    if (!options->listener_count && !options->nbd_listener_count)
-        log_warning("without --rdma or --nbd, volumes can be created but not attached");
+    if (!options->listener_counts[FABRIC_RNBD] && !options->listener_counts[FABRIC_NVME] &&
+        !options->nbd_listener_count)
+        log_warning(
+            "without --rdma, --nvme-rdma or --nbd, volumes can be created but not attached");
 }
 
 static int share_socket(const struct options *options, struct error *error)
@@ -79,17 +87,20 @@ static int serve(struct node *node, struct options *options, struct error *error
         .handle = control_handle,
         .context = node,
         .takes_request_ids = true,
+        .body_max_bytes = PARCEL_MAX_BYTES,
     };
     struct http_server *control = NULL;
 
     health_check(node);
     int r = http_server_start(&config, &control, error) ?: share_socket(options, error);
     if (r == 0) {
+        membership_keep_up(node);
         announce(node);
         r = node_supervise(node, &options->config, error);
     }
     alarm(STOP_TIMEOUT_SECONDS);
     http_server_stop(control);
+    membership_stop(node);
     return r;
 }
 

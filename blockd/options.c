@@ -8,6 +8,9 @@
 #include "blockd/frontend/nbd/wire.h"
 #include "common/json_fields.h"
 #include "common/units.h"
+#include "transport/nvme.h"
+
+#define CEPH_PREFIX "rbd:"
 
 enum {
     POOL_NAME_MAX_BYTES = 63,
@@ -70,33 +73,66 @@ static int take_suffixes(char *text, struct suffix *suffixes, size_t count, stru
     return r;
 }
 
-static int add_pool(void *context, const struct setting_value *value, struct error *error)
+/* Takes "POOL[,user=NAME][,conf=FILE]". */
+static int read_ceph_place(char *text, bool is_in_file, struct pool_config *config,
+                           struct error *error)
 {
-    struct options *options = context;
-    char *text = value->text;
-    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    config->ceph_pool = strsep(&text, ",");
+    for (char *value; (value = strsep(&text, ","));) {
+        const char *key = strsep(&value, "=");
+        bool is_user = strcmp(key, "user") == 0;
+
+        if ((!is_user && strcmp(key, "conf") != 0) || !value || !*value)
+            return error_set(error, -EINVAL,
+                             "after rbd:POOL comes ,user=NAME or ,conf=FILE, not '%s'", key);
+        *(is_user ? &config->ceph_user : &config->ceph_conf) = value;
+    }
+    if (is_in_file && config->ceph_conf && *config->ceph_conf != '/')
+        return error_set(error, -EINVAL, "the path after conf= has to start with a /");
+    return *config->ceph_pool
+               ? 0
+               : error_set(error, -EINVAL, "write NAME=rbd:POOL, with a pool of Ceph");
+}
+
+static int read_directory(char *text, bool is_in_file, struct pool_config *config,
+                          struct error *error)
+{
     struct suffix suffixes[] = {
         {.name = "cache", .values = {cache_name(false), cache_name(true)}},
         {.name = "io", .values = {"direct", "buffered"}},
     };
     int r = take_suffixes(text, suffixes, ARRAY_COUNT(suffixes), error);
 
-    if (r < 0)
-        return r;
-    if (!length || length > POOL_NAME_MAX_BYTES || text[length] != '=' || !text[length + 1])
+    if (r == 0 && is_in_file && *text != '/')
+        return error_set(error, -EINVAL, "the directory has to start with a /");
+    config->directory = text;
+    config->write_back = suffixes[0].is_second;
+    config->buffered = suffixes[1].is_second;
+    return r;
+}
+
+static int add_pool(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+    char *name = value->text;
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+
+    if (!length || length > POOL_NAME_MAX_BYTES || name[length] != '=' || !name[length + 1] ||
+        name[length + 1] == ',')
         return error_set(error, -EINVAL,
                          "write NAME=DIR, with a name of up to %d small letters, digits and dashes",
                          POOL_NAME_MAX_BYTES);
-    if (value->line && text[length + 1] != '/')
-        return error_set(error, -EINVAL, "the directory has to start with a /");
-    text[length] = '\0';
+    name[length] = '\0';
     for (size_t i = 0; i < options->pool_count; i++) {
-        if (strcmp(options->pools[i].name, text) == 0)
-            return error_set(error, -EINVAL, "there are two pools named %s", text);
+        if (strcmp(options->pools[i].name, name) == 0)
+            return error_set(error, -EINVAL, "there are two pools named %s", name);
     }
-    options->pools[options->pool_count++] =
-        (struct pool_config){text, text + length + 1, suffixes[0].is_second, suffixes[1].is_second};
-    return 0;
+    struct pool_config *config = &options->pools[options->pool_count++];
+    char *place = name + length + 1;
+    *config = (struct pool_config){.name = name};
+    if (strncmp(place, CEPH_PREFIX, strlen(CEPH_PREFIX)) == 0)
+        return read_ceph_place(place + strlen(CEPH_PREFIX), value->line, config, error);
+    return read_directory(place, value->line, config, error);
 }
 
 static int add_listener(void *context, const struct setting_value *value, struct error *error)
@@ -115,7 +151,19 @@ static int add_listener(void *context, const struct setting_value *value, struct
                          "'%s' is not like 192.0.2.1:1234, [2001:db8::1]:1234 or "
                          "gid:[fe80::2]:1234 (where the port is below 32768)",
                          text);
-    options->listeners[options->listener_count++] = listener;
+    options->listeners[FABRIC_RNBD][options->listener_counts[FABRIC_RNBD]++] = listener;
+    return 0;
+}
+
+static int add_nvme_listener(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+    struct listener_config listener = {0};
+
+    if (nvme_address_parse(value->text, &listener.address) < 0)
+        return error_set(error, -EINVAL, "'%s' is not like 192.0.2.1:4420 or [2001:db8::1]:4420",
+                         value->text);
+    options->listeners[FABRIC_NVME][options->listener_counts[FABRIC_NVME]++] = listener;
     return 0;
 }
 
@@ -190,11 +238,15 @@ static const struct setting settings[] = {
     {"socket-group", "GROUP", "who may use that socket, beside this daemon's user", take_group,
      AT(socket_group)},
     {"pool", "NAME=DIR",
-     "a directory for volumes, optionally with ,cache=writeback and ,io=buffered", add_pool,
-     .repeats = MAX_POOLS, .traits = SETTING_REQUIRED_TO_SERVE},
+     "a directory for volumes, optionally with ,cache=writeback and ,io=buffered; or rbd:POOL",
+     add_pool, .repeats = MAX_POOLS, .traits = SETTING_REQUIRED_TO_SERVE},
     {"rdma", "ADDRESS[:PORT]",
      "listen on an IP address or a gid:GID (port 1234), optionally with ,keys=per-io", add_listener,
      .repeats = MAX_LISTENERS},
+    {"nvme-rdma", "ADDRESS[:PORT]", "listen for NVMe over RDMA on an IP address (port 4420)",
+     add_nvme_listener, .repeats = MAX_LISTENERS},
+    {"nvme-queues", "N", "the most IO queues that an NVMe host gets on each path, up to 64",
+     setting_take_count, AT(nvme_queues), .most = NVME_MAX_IO_QUEUES, .fallback = "8"},
     {"nbd", "ADDRESS[:PORT]|unix:PATH",
      "listen for NBD (port 10809), with TLS off this machine or after ,tls=required",
      add_nbd_listener, .repeats = MAX_LISTENERS},
@@ -213,13 +265,15 @@ static const struct setting settings[] = {
      .traits = SETTING_LIVE},
     {"restore", "FILE", "take the keys from a backup, and end; needs only --state-dir",
      setting_take_text, AT(restore_file), .traits = SETTING_ACTION},
+    {"restore-node", "NAME", "whose keys to take, by name or ID, if the backup has several nodes",
+     setting_take_text, AT(restored_node), .partner = "restore", .traits = SETTING_ACTION},
     SETTINGS_END,
 };
 
 const struct program blockd_program = {
     .name = "berth-blockd",
     .summary = "serve Berth's volumes",
-    .description = "Serves Berth volumes to RNBD clients over RDMA, and to NBD clients.",
+    .description = "Serves Berth volumes to RNBD and NVMe clients over RDMA, and to NBD clients.",
     .config_path = CONFIG_DIRECTORY "/blockd.conf",
     .settings = settings,
     .options_bytes = sizeof(struct options),

@@ -12,6 +12,13 @@ enum {
     MAX_WORKERS = 256,
 };
 
+/* The protocols that run over RDMA. */
+enum fabric {
+    FABRIC_RNBD,
+    FABRIC_NVME,
+    FABRIC_COUNT,
+};
+
 struct listener_config {
     struct rtrs_address address;
     enum rtrs_keys keys;
@@ -21,15 +28,15 @@ struct options {
     struct configuration config;
     const char *state_directory;
     const char *control_socket;
-    const char *socket_group, *restore_file; /* or NULL */
+    const char *socket_group, *restore_file, *restored_node; /* or NULL */
     struct pool_config pools[MAX_POOLS];
     size_t pool_count;
-    struct listener_config listeners[MAX_LISTENERS];
-    size_t listener_count;
+    struct listener_config listeners[FABRIC_COUNT][MAX_LISTENERS];
+    size_t listener_counts[FABRIC_COUNT];
     struct nbd_listener_config nbd_listeners[MAX_LISTENERS];
     size_t nbd_listener_count;
     struct rtrs_geometry geometry;
-    setting_number nbd_connections, credential_seconds, connects_per_second;
+    setting_number nbd_connections, credential_seconds, connects_per_second, nvme_queues;
     setting_number worker_count; /* 0 to go by the CPUs */
 };
 

@@ -8,12 +8,21 @@ static struct attachment **bucket_of(const struct attachment *attachment)
     return &attachment->session->buckets[attachment->device_id % SESSION_BUCKETS];
 }
 
+static void tell_watchers(const struct attachment *attachment)
+{
+    list_for_each (struct session_watcher, watcher, &attachment->session->watchers, link)
+        watcher->changed(watcher, attachment->device_id);
+}
+
 static void enable_on_worker(struct letter *letter)
 {
     struct attachment *attachment = CONTAINER_OF(letter, struct attachment, enable_letter);
+    struct session *session = attachment->session;
 
     attachment->next_in_bucket = *bucket_of(attachment);
     *bucket_of(attachment) = attachment;
+    session->highest_device_id = MAX(session->highest_device_id, attachment->device_id);
+    tell_watchers(attachment);
     latch_open(&attachment->enabled);
 }
 
@@ -46,6 +55,20 @@ void session_join(struct attachment *attachment, struct attachment_user *user)
     mailbox_post(&attachment->port->ring->mailbox, &user->letter, join_on_worker);
 }
 
+static void grow_on_worker(struct letter *letter)
+{
+    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, growth_letter);
+
+    atomic_store(&attachment->is_growth_posted, false);
+    tell_watchers(attachment);
+}
+
+void session_announce_growth(struct attachment *attachment)
+{
+    if (!attachment->fence_sent && !atomic_exchange(&attachment->is_growth_posted, true))
+        mailbox_post(&attachment->port->ring->mailbox, &attachment->growth_letter, grow_on_worker);
+}
+
 static void fence_on_worker(struct letter *letter)
 {
     struct attachment *attachment = CONTAINER_OF(letter, struct attachment, fence_letter);
@@ -54,6 +77,7 @@ static void fence_on_worker(struct letter *letter)
     while (*place != attachment)
         place = &(*place)->next_in_bucket;
     *place = attachment->next_in_bucket;
+    tell_watchers(attachment);
     attachment_fence(attachment);
 }
 
@@ -71,11 +95,9 @@ bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms)
 
 struct attachment *session_find_by_id(const struct session *session, const char *attachment_id)
 {
-    for (size_t i = 0; i < SESSION_BUCKETS; i++) {
-        for (struct attachment *a = session->buckets[i]; a; a = a->next_in_bucket) {
-            if (strcmp(a->id, attachment_id) == 0)
-                return a;
-        }
+    session_for_each_attachment (attachment, session) {
+        if (strcmp(attachment->id, attachment_id) == 0)
+            return attachment;
     }
     return NULL;
 }
@@ -93,9 +115,7 @@ void session_note_open(struct session *session, struct attachment *attachment, b
 
     if (attachment)
         attachment->opened_by = is_open ? client : 0;
-    for (size_t i = 0; !has_any && i < SESSION_BUCKETS; i++) {
-        for (const struct attachment *a = session->buckets[i]; a; a = a->next_in_bucket)
-            has_any |= a->opened_by == client;
-    }
+    session_for_each_attachment (other, session)
+        has_any |= other->opened_by == client;
     atomic_store(&session->has_open_devices, has_any);
 }

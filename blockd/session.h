@@ -5,11 +5,18 @@
 #include "blockd/attachment.h"
 #include "blockd/worker.h"
 #include "common/log.h"
+#include "common/nvme_access.h"
 #include "quota/limits.h"
 
 enum {
     SESSION_BUCKETS = 64
 }; /* device IDs count up, so they spread evenly */
+
+/* Hears on the worker of attachments that come, go or grow. */
+struct session_watcher {
+    struct list link;
+    void (*changed)(struct session_watcher *watcher, uint32_t device_id);
+};
 
 struct session {
     char id[ID_SIZE];
@@ -25,14 +32,36 @@ struct session {
     unsigned nbd_connections;
     bool has_ended;
 
+    atomic_bool has_moved; /* see releases.c */
+
+    struct {
+        char host_nqn[NQN_SIZE]; /* empty in a session of another protocol */
+        struct nvme_access access;
+        /* Secrets below the first are being replaced, and those below the second are revoked. */
+        _Atomic uint64_t used_generation, least_generation;
+    } nvme;
+
     /* So that a client which has left can be told from one that will reconnect. */
     atomic_bool has_open_devices;
     atomic_uint past_clients;
 
     /* Owned by the worker. */
     struct attachment *buckets[SESSION_BUCKETS];
+    uint32_t highest_device_id; /* that it has had since the node started */
+    struct list watchers;
     struct log_limit refused_opens;
 };
+
+static inline bool session_is_nvme(const struct session *session)
+{
+    return *session->nvme.host_nqn;
+}
+
+/* Of an NVMe session. One that needs none lets its host in by address. */
+static inline bool session_needs_secrets(const struct session *session)
+{
+    return !session->nvme.access.address_count;
+}
 
 /* With the node's lock held. */
 
@@ -41,6 +70,9 @@ void session_enable(struct attachment *attachment);
 
 /* Hands a connection to the attachment's worker. Only before the fence. */
 void session_join(struct attachment *attachment, struct attachment_user *user);
+
+/* After its volume has grown. */
+void session_announce_growth(struct attachment *attachment);
 
 /* What the last client had open does not count for the new one. */
 void session_note_new_client(struct session *session);
@@ -57,6 +89,14 @@ bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms);
 
 /* From the worker. The attachment is NULL if the client closes one that has been detached. */
 void session_note_open(struct session *session, struct attachment *attachment, bool is_open);
+
+/* From the worker. Declares `each`; a `break` does not end it. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define session_for_each_attachment(each, session)                                                 \
+    for (size_t bucket = 0; bucket < SESSION_BUCKETS; bucket++)                                    \
+        for (struct attachment *each = (session)->buckets[bucket]; each;                           \
+             each = each->next_in_bucket)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* From the worker. Both return NULL for what is not, or no longer, the session's. */
 

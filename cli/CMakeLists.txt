@@ -1,7 +1,7 @@
 add_library(berth_cli STATIC
   attach.c audit.c background.c backup.c check.c completion.c config.c daemon.c dev.c dev_layout.c
-  help.c host.c inventory.c labels.c manual.c options.c policy.c pool.c progress.c qos.c request.c
-  snapshot.c table.c tenant.c tenant_reports.c terminal.c token.c top.c volume.c whole_file.c
+  help.c host.c labels.c manual.c move.c node.c options.c policy.c pool.c progress.c qos.c request.c
+  session.c snapshot.c table.c tenant.c tenant_reports.c terminal.c token.c top.c volume.c whole_file.c
   doctor/api.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c doctor/system.c
   image/export.c image/import.c image/source.c image/transfer.c
   setup/authority.c setup/config_draft.c setup/files.c setup/init.c setup/join.c setup/lvm.c)

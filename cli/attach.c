@@ -1,6 +1,8 @@
 #include "cli/attach.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "cli/table.h"
 #include "cli/terminal.h"
@@ -48,6 +50,22 @@ static int check_fused_reads(struct invocation *call)
     return 0;
 }
 
+static void print_connect_arguments(const json_t *nvme)
+{
+    const json_t *path, *argument;
+    size_t index, place;
+
+    json_array_foreach (json_object_get(nvme, "paths"), index, path) {
+        char line[1024] = "";
+        json_array_foreach (json_object_get(path, "connect_args"), place, argument) {
+            size_t used = strlen(line);
+            snprintf(line + used, sizeof(line) - used, "%s%s", place ? " " : "",
+                     json_string_value(argument) ?: "");
+        }
+        terminal_line(line);
+    }
+}
+
 int attach_volume(struct invocation *call)
 {
     struct mapping_request request = request_of(call);
@@ -55,7 +73,8 @@ int attach_volume(struct invocation *call)
     int r = check_holder(call);
 
     /* Whoever gets a URI may use it anywhere, so it is this machine's only if that is asked for. */
-    if (attachment_settings_are_nbd(&request.settings) && !switch_is_on(call, OPTION_HOST)) {
+    if (attachment_protocol_named(request.settings.protocol) == PROTOCOL_NBD &&
+        !switch_is_on(call, OPTION_HOST)) {
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
     }
@@ -78,7 +97,10 @@ int attach_volume(struct invocation *call)
                       request.key.name);
     if (attachment.uri && export_needs_tls(attachment.uri))
         terminal_note("this URI needs the attachment's TLS key, which --json shows");
-    terminal_line(attachment.uri ?: attachment.map_device);
+    if (attachment.nvme)
+        print_connect_arguments(attachment.nvme);
+    else
+        terminal_line(attachment.uri ?: attachment.map_device);
     return 0;
 }
 

@@ -12,13 +12,13 @@ enum {
 
 static bool is_in_state(const json_t *object, const char *state)
 {
-    return strcmp(json_text(object, "state"), state) == 0;
+    return json_text_is(object, "state", state);
 }
 
 static bool is_busy(const json_t *object)
 {
     return is_in_state(object, "creating") || is_in_state(object, "growing") ||
-           is_in_state(object, "rolling_back");
+           is_in_state(object, "rolling_back") || is_in_state(object, "moving");
 }
 
 /* Pauses, longer each time, and replaces the object with its present state. */

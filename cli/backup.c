@@ -98,6 +98,7 @@ static int adopt(struct invocation *call)
         {"REMOVED", .key = "removed"},
         {"RESENT", .key = "resent"},
         {"REVOKED TOKENS", .key = "revoked_tokens"},
+        {"PENDING NODES", .key = "pending_nodes"},
         {0},
     };
 

@@ -2,8 +2,13 @@
 #include "cli/terminal.h"
 
 static const struct column columns[] = {
-    {"KIND", .key = "kind"},         {"ID", .key = "id"},         {"POOL", .key = "pool"},
-    {"REPAIRED", .key = "repaired"}, {"DETAIL", .key = "detail"}, {0},
+    {"KIND", .key = "kind"},
+    {"ID", .key = "id"},
+    {"NODE", .key = "node_id"},
+    {"POOL", .key = "pool"},
+    {"REPAIRED", .key = "repaired"},
+    {"DETAIL", .key = "detail"},
+    {0},
 };
 
 static int judge(struct invocation *call, const json_t *report)
@@ -19,6 +24,10 @@ static int judge(struct invocation *call, const json_t *report)
     if (json_is_true(json_object_get(report, "more")))
         return client_fail(&call->error, -EBUSY,
                            "there are more differences than these; mend some, and check again");
+    if (!left && json_array_size(json_object_get(report, "skipped_nodes")))
+        return client_fail(&call->error, -EAGAIN,
+                           "nodes that do not answer, and were not checked: %zu",
+                           json_array_size(json_object_get(report, "skipped_nodes")));
     if (left)
         return client_fail(&call->error, -EBUSY,
                            "differences left: %zu, of which --repair mends %zu", left, repairable);
@@ -30,8 +39,10 @@ static int delete_orphans(struct invocation *call)
     int r = 0;
 
     for (const char *const *id = call->line->values[OPTION_DELETE_ORPHAN]; r >= 0 && *id; id++)
-        r = client_call(&call->client, "DELETE", CLIENT_PATH("orphans", *id), NULL, NULL,
-                        &call->error);
+        r = client_call(&call->client, "DELETE",
+                        CLIENT_QUERY(CLIENT_PATH("orphans", *id), "node",
+                                     option_value(call->line, OPTION_NODE)),
+                        NULL, NULL, &call->error);
     return r;
 }
 
@@ -55,9 +66,9 @@ static int check(struct invocation *call)
 }
 
 static const struct command command = {
-    .summary = "Compares the catalog with the storage node and its pools.",
+    .summary = "Compares the catalog with the storage nodes and their pools.",
     .details = "It exits with 4 if differences are left. Only --delete-orphan deletes data.",
-    .optional = WITH(REPAIR) | WITH(DELETE_ORPHAN),
+    .optional = WITH(REPAIR) | WITH(DELETE_ORPHAN) | WITH(NODE),
     .run = check,
 };
 

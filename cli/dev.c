@@ -20,7 +20,7 @@ enum {
     PROBE_TIMEOUT_MS = 2000,
     IDLE_PAUSE_MS = 3600 * 1000,
     REST_LIMIT = 64,
-    ARGUMENT_LIMIT = 32 + 4 * VALUE_LIMIT + REST_LIMIT,
+    ARGUMENT_LIMIT = 32 + 6 * VALUE_LIMIT + REST_LIMIT,
 };
 
 struct dev {
@@ -110,6 +110,7 @@ static int start_blockd(struct dev *dev, struct error *error)
     char server[DEV_PATH_SIZE + 8];
 
     pass_on(arguments, "--rdma", dev->line->values[OPTION_RDMA]);
+    pass_on(arguments, "--nvme-rdma", dev->line->values[OPTION_NVME_RDMA]);
     pass_on(arguments, "--nbd", dev->line->values[OPTION_NBD]);
     pass_on(arguments, "--log-level", dev->line->values[OPTION_LOG_LEVEL]);
     append(arguments, (const char *const *)dev->line->rest);
@@ -258,7 +259,7 @@ static const struct command command = {
                "The operator's token is in DIR/admin.token. Without --nbd, NBD is served on\n"
                "DIR/nbd.sock.",
     .required = WITH(DIR),
-    .optional = WITH(RDMA) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
+    .optional = WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
     .offline = true,
     .rest = "BLOCKD-OPTION...",
     .run = run_dev,

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <string.h>
 
 #include "cli/request.h"
 
@@ -47,21 +48,42 @@ static int list_hosts(struct invocation *call)
     return request_list(call, CLIENT_PATH("tenants", call->tenant, "hosts"), columns);
 }
 
-static int set_permission(struct invocation *call, const char *method)
+static int set_permission(struct invocation *call, const char *method, const json_t *body)
 {
     return client_call(&call->client, method,
-                       CLIENT_PATH("hosts", call->operand, "tenants", call->tenant), NULL, NULL,
+                       CLIENT_PATH("hosts", call->operand, "tenants", call->tenant), body, NULL,
                        &call->error);
+}
+
+static json_t *describe_nvme_access(const struct command_line *line)
+{
+    const char *const *address = line->values[OPTION_NVME_ADDRESS];
+    const char *nqn = option_value(line, OPTION_NVME_HOST_NQN);
+    json_auto_t *addresses = json_array();
+
+    if (strcmp(*address, "none") == 0 && !address[1] && !nqn)
+        return json_null();
+    for (; *address; address++) {
+        if (json_array_append_new(addresses, json_string(*address)) < 0)
+            return NULL;
+    }
+    return nqn ? json_pack("{sO ss}", "addresses", addresses, "host_nqn", nqn)
+               : json_pack("{sO}", "addresses", addresses);
 }
 
 static int allow_tenant(struct invocation *call)
 {
-    return set_permission(call, "PUT");
+    if (!switch_is_on(call, OPTION_NVME_ADDRESS))
+        return switch_is_on(call, OPTION_NVME_HOST_NQN)
+                   ? usage_error(call, "--nvme-host-nqn needs --nvme-address")
+                   : set_permission(call, "PUT", NULL);
+    json_auto_t *body = json_pack("{so}", "nvme_access", describe_nvme_access(call->line));
+    return body ? set_permission(call, "PUT", body) : usage_error(call, NOT_TEXT);
 }
 
 static int deny_tenant(struct invocation *call)
 {
-    return set_permission(call, "DELETE");
+    return set_permission(call, "DELETE", NULL);
 }
 
 static int remove_host(struct invocation *call)
@@ -74,7 +96,11 @@ static const struct command commands[] = {
     {"set", "NAME", "Records how many CPUs a host has.", .required = WITH(CPUS), .run = set_host},
     {"list", NULL, "Lists the hosts; with --tenant, those that the tenant may attach to.",
      .run = list_hosts},
-    {"allow", "NAME", "Lets the tenant attach volumes to the host.", .needs_tenant = true,
+    {"allow", "NAME", "Lets the tenant attach volumes to the host.",
+     "With --nvme-address, the host's NVMe sessions of that tenant need no secret. That is for "
+     "hosts\n"
+     "that cannot authenticate, and is only as safe as the addresses on your fabric are.",
+     .optional = WITH(NVME_ADDRESS) | WITH(NVME_HOST_NQN), .needs_tenant = true,
      .run = allow_tenant},
     {"deny", "NAME", "Withdraws that, once the tenant has no attachments there.",
      .needs_tenant = true, .run = deny_tenant},

@@ -7,9 +7,13 @@ enum {
     USABLE_PERCENT = 80
 };
 
+#define POOL_PATH(...)                                                                             \
+    CLIENT_QUERY(CLIENT_PATH("pools", __VA_ARGS__), "node", option_value(call->line, OPTION_NODE))
+
 static const struct column columns[] = {
     {"NAME", .key = "name"},
     {"NODE", .key = "node_id"},
+    {"TYPE", .key = "type"},
     {"CACHE", .key = "cache"},
     {"BLOCK", "block_bytes", .format = CELL_SIZE},
     {"TOTAL", "total_bytes", .format = CELL_SIZE},
@@ -54,8 +58,8 @@ static int set_pool(struct invocation *call)
     if (r == 0 && !json_object_size(body))
         return usage_error(call, "nothing to set; pass --rates or --overcommit");
     return r < 0 ? r
-                 : request_change(call, "PATCH", CLIENT_PATH("pools", call->operand),
-                                  json_incref(body), columns);
+                 : request_change(call, "PATCH", POOL_PATH(call->operand), json_incref(body),
+                                  columns);
 }
 
 static int apply_measured(struct invocation *call, json_t *measured)
@@ -66,7 +70,7 @@ static int apply_measured(struct invocation *call, json_t *measured)
     json_object_foreach (capacity, key, rate)
         json_integer_set(rate, howmany(json_integer_value(rate) * USABLE_PERCENT, 100));
     json_object_update_new(capacity, json_pack("{sn sn}", "iops", "bytes_per_second"));
-    return request_change(call, "PATCH", CLIENT_PATH("pools", call->operand),
+    return request_change(call, "PATCH", POOL_PATH(call->operand),
                           json_pack("{s:O}", "capacity", capacity), columns);
 }
 
@@ -79,7 +83,7 @@ static int measure_pool(struct invocation *call)
         {"WRITE PER SECOND", "capacity.write_bytes_per_second", .format = CELL_SIZE},
         {0},
     };
-    struct client_path path = CLIENT_PATH("pools", call->operand, "measurements");
+    struct client_path path = POOL_PATH(call->operand, "measurements");
     json_auto_t *body = json_pack("{s:b}", "force", switch_is_on(call, OPTION_FORCE));
     json_auto_t *measured = NULL;
 
@@ -92,10 +96,10 @@ static int measure_pool(struct invocation *call)
 static const struct command commands[] = {
     {"list", NULL, "Lists the pools, their space and their rates.", .run = list_pools},
     {"set", "NAME", "Sets the rates that QoS shares out in a pool, and its overcommit ratio.",
-     .optional = WITH(RATES) | WITH(OVERCOMMIT), .run = set_pool},
+     .optional = WITH(RATES) | WITH(OVERCOMMIT) | WITH(NODE), .run = set_pool},
     {"measure", "NAME", "Measures a pool's rates, in about 10 s.",
      "It refuses a pool with attached volumes, which it would slow; --force measures anyway.",
-     .optional = WITH(APPLY) | WITH(FORCE), .run = measure_pool},
+     .optional = WITH(APPLY) | WITH(FORCE) | WITH(NODE), .run = measure_pool},
 };
 
 const struct command_group pool_group = {"pool", "pools of storage", commands,

@@ -1,5 +1,6 @@
 #include "cli/background.h"
 #include "cli/labels.h"
+#include "cli/move.h"
 
 #define SNAPSHOTS(call) "tenants", (call)->tenant, "snapshots"
 #define SNAPSHOTS_OF(call, volume) "tenants", (call)->tenant, "volumes", volume, "snapshots"
@@ -54,6 +55,16 @@ static int set_snapshot(struct invocation *call)
                                   json_incref(body), columns);
 }
 
+static int move_snapshot(struct invocation *call)
+{
+    return request_move(call, "snapshots", columns);
+}
+
+static int cancel_snapshot_move(struct invocation *call)
+{
+    return cancel_move(call, "snapshots");
+}
+
 static int delete_snapshot(struct invocation *call)
 {
     return request_delete(call, CLIENT_PATH(SNAPSHOTS(call), call->operand));
@@ -67,6 +78,10 @@ static const struct command commands[] = {
     {"show", "NAME", "Shows a snapshot.", .needs_tenant = true, .run = show_snapshot},
     {"set", "NAME", "Changes a snapshot's name and labels.", .optional = WITH(RENAME) | WITH(LABEL),
      .needs_tenant = true, .run = set_snapshot},
+    {"move", "NAME", "Moves a snapshot, by default to where its volume is.",
+     .optional = PLACE_OPTIONS | WITH(NO_WAIT), .needs_tenant = true, .run = move_snapshot},
+    {"cancel-move", "NAME", "Leaves a snapshot that is being moved where it was.",
+     .needs_tenant = true, .run = cancel_snapshot_move},
     {"delete", "NAME", "Deletes a snapshot. Its clones are not harmed.", .needs_tenant = true,
      .run = delete_snapshot},
 };

@@ -7,7 +7,7 @@
 #include "common/units.h"
 
 enum {
-    COLUMN_LIMIT = 16,
+    COLUMN_LIMIT = 24,
     CELL_TEXT_SIZE = 4096, /* holds all labels; longer cells are cut */
     GAP_COLUMNS = 2,
 };
@@ -79,11 +79,6 @@ static void append_labels(char cell[CELL_TEXT_SIZE], json_t *labels)
         snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s=%s", used ? "," : "", key,
                  json_string_value(value) ?: "");
     }
-}
-
-const char *json_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 json_t *json_lookup(const json_t *object, const char *key)

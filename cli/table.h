@@ -1,7 +1,7 @@
 /* JSON objects as aligned text on standard output. */
 #pragma once
 
-#include <jansson.h>
+#include "client/client.h"
 
 enum cell_format {
     CELL_PLAIN, /* text, a number, yes or no, or a list of these */
@@ -30,9 +30,6 @@ void table_print_one(const struct column *columns, const json_t *object);
 
 /* Indented, and in ASCII so that it holds no control characters. */
 void json_print(const json_t *value);
-
-/* The text under the key, or "". */
-const char *json_text(const json_t *object, const char *key);
 
 /* The value under a key such as "a.b.c", or NULL. */
 json_t *json_lookup(const json_t *object, const char *key);

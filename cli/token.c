@@ -27,7 +27,7 @@ static bool means_operator(const struct invocation *call)
     const char *role = option_value(call->line, OPTION_ROLE) ?: "";
 
     return switch_is_on(call, OPTION_OPERATOR) || strcmp(role, "operator") == 0 ||
-           strcmp(role, "monitor") == 0;
+           strcmp(role, "monitor") == 0 || strcmp(role, "join") == 0;
 }
 
 /* Not $BERTH_HOST: on a compute host it would turn every tenant's token into a host's. */
@@ -117,7 +117,7 @@ static int revoke_token(struct invocation *call)
 
 static const struct command commands[] = {
     {"create", NULL, "Issues a token for the tenant or a host, and prints its secret.",
-     "With the role monitor or operator, the token is the operator's own.",
+     "With the role monitor, join or operator, the token is the operator's own.",
      .optional = WITH(HOST) | WITH(ROLE) | WITH(EXPIRES_IN), .run = create_token},
     {"list", NULL, "Lists the tokens of the tenant, a host or the operator.",
      .optional = OWNER_OPTIONS, .run = list_tokens},

@@ -2,6 +2,7 @@
 #include "cli/background.h"
 #include "cli/image/image.h"
 #include "cli/labels.h"
+#include "cli/move.h"
 #include "cli/qos.h"
 #include "cli/terminal.h"
 #include "common/id.h"
@@ -21,6 +22,8 @@ static const struct column list_columns[] = {MAIN_COLUMNS, {0}};
 
 static const struct column columns[] = {
     MAIN_COLUMNS,
+    {"NODE", .key = "node_id"},
+    {"ZONE", .key = "zone"},
     {"THICK", .key = "thick"},
     {"SOURCE", "source.snapshot", .sibling = "volume"},
     {"CREATED", .key = "created_at"},
@@ -90,7 +93,7 @@ static int create_volume(struct invocation *call)
     if (r == 0)
         r = read_source(call, body) ?: read_size(call, body);
     if (r == 0)
-        r = text_option(call, OPTION_POOL, body, "pool") ?: qos_options(call, body);
+        r = place_options(call, body) ?: qos_options(call, body);
     return r < 0 ? r
                  : request_and_wait(call, "POST", CLIENT_PATH(VOLUMES(call)), body, "volumes",
                                     columns);
@@ -116,6 +119,16 @@ static int roll_back_volume(struct invocation *call)
                  : request_and_wait(call, "POST",
                                     CLIENT_PATH(VOLUMES(call), call->operand, "rollback"), body,
                                     "volumes", columns);
+}
+
+static int move_volume(struct invocation *call)
+{
+    return request_move(call, "volumes", columns);
+}
+
+static int cancel_volume_move(struct invocation *call)
+{
+    return cancel_move(call, "volumes");
 }
 
 static int set_volume(struct invocation *call)
@@ -238,8 +251,8 @@ static int list_attachments(struct invocation *call)
 static const struct command commands[] = {
     {"create", "NAME", "Creates a volume, which reads as zeros or as a copy of its source.",
      "It needs --size or a source, whose size is then the default.",
-     .optional = WITH(SIZE) | WITH(POOL) | WITH(FROM_SNAPSHOT) | WITH(FROM_VOLUME) | WITH(THICK) |
-                 QOS_OPTIONS | WITH(LABEL) | WITH(NO_WAIT),
+     .optional = WITH(SIZE) | PLACE_OPTIONS | WITH(FROM_SNAPSHOT) | WITH(FROM_VOLUME) |
+                 WITH(THICK) | QOS_OPTIONS | WITH(LABEL) | WITH(NO_WAIT),
      .needs_tenant = true, .run = create_volume},
     {"list", NULL, "Lists the tenant's volumes.", .optional = WITH(POOL) | FILTER_OPTIONS,
      .needs_tenant = true, .run = list_volumes},
@@ -257,6 +270,11 @@ static const struct command commands[] = {
     {"rollback", "NAME", "Replaces the data of a detached volume with that of its snapshot.",
      .required = WITH(SNAPSHOT), .optional = WITH(NO_WAIT), .needs_tenant = true,
      .run = roll_back_volume},
+    {"move", "NAME", "Moves a detached volume into another pool, zone or node.",
+     "Its snapshots stay where they are, unless it stays in its Ceph pool.",
+     .optional = PLACE_OPTIONS | WITH(NO_WAIT), .needs_tenant = true, .run = move_volume},
+    {"cancel-move", "NAME", "Leaves a volume that is being moved where it was.",
+     .needs_tenant = true, .run = cancel_volume_move},
     {"clear-failure", "NAME", "Lets a failed volume be attached again.",
      "It has to be detached. It may lack writes that were acknowledged, so check its contents.",
      .needs_tenant = true, .run = clear_failure},
@@ -278,8 +296,10 @@ static const struct command commands[] = {
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"
      "anyway, which can lose writes.",
      .optional = WITH(HOST) | WITH(FORCE), .needs_tenant = true, .run = unmap_volume},
-    {"attach", "NAME", "Attaches a volume and prints the line for map_device, or the NBD URI.",
-     "Both hold a credential. Without --host, an NBD attachment has a name, by default its mode.",
+    {"attach", "NAME", "Attaches a volume and prints how to reach it.",
+     "That is the line for map_device, the arguments of `nvme connect` for each path, or the NBD\n"
+     "URI. All hold a credential. Without --host, an NBD attachment has a name, by default its "
+     "mode.",
      .optional = ATTACH_OPTIONS | WITH(FUSED_READS) | WITH(NAME), .needs_tenant = true,
      .run = attach_volume},
     {"detach", "NAME", "Ends the attachment of a host, or a named one. Its further IO fails.",

@@ -250,6 +250,21 @@ int client_check_catalog(const struct client *client, struct client_error *error
     return r;
 }
 
+const char *json_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+bool json_text_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(json_text(object, key), text) == 0;
+}
+
+uint64_t json_count(const json_t *object, const char *key)
+{
+    return MAX(json_integer_value(json_object_get(object, key)), 0);
+}
+
 const json_t *client_find_item(const json_t *items, const char *key, const char *text)
 {
     const json_t *item;

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #include "common/error.h"
@@ -91,6 +92,13 @@ int client_check_ready(const struct client *client, struct client_error *error);
 /* Fails only if the API says that its catalog does not match the storage node. What its lists lack
  * may then exist all the same. */
 int client_check_catalog(const struct client *client, struct client_error *error);
+
+/* The text under the key, or "". */
+const char *json_text(const json_t *object, const char *key);
+bool json_text_is(const json_t *object, const char *key, const char *text);
+
+/* The number under the key, or 0. */
+uint64_t json_count(const json_t *object, const char *key);
 
 /* The first item whose `key` is this text, or NULL. */
 const json_t *client_find_item(const json_t *items, const char *key, const char *text);

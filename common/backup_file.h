@@ -1,15 +1,16 @@
-/* A backup is a copy of the catalog under another application ID, with one more table:
+/* A backup is a copy of the catalog under another application ID, with two more tables:
  *
- *     backup (format, created_at, node)
+ *     backup (format, created_at, cluster_key)
+ *     backup_nodes (id, name, part)
  *
- * `node` is the storage node's own part, as JSON. `user_version` stays the catalog's. */
+ * `part` is a storage node's own, as JSON. `user_version` stays the catalog's. */
 #pragma once
 
-#include "common/sqlite.h"
+#include "common/sql.h"
 
-/* Turns a private copy of the catalog into a backup. */
-int backup_file_seal(sqlite3 *copy, const char *node);
+/* Turns a private copy of the catalog into a backup without nodes. The key may be NULL. */
+int backup_file_seal(struct sql_db *copy, const char *cluster_key);
 
 /* Opens it for reading, and refuses one that is damaged, newer or something else. Close `*db` even
  * after a failure. */
-int backup_file_open(const char *path, sqlite3 **db, struct error *error);
+int backup_file_open(const char *path, struct sql_db **db, struct error *error);

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <gnutls/x509.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "common/file.h"
+#include "common/peer_key.h"
 
 enum {
     PEM_MAX_BYTES = 64 * 1024,
@@ -16,6 +18,7 @@ static struct {
     pthread_mutex_t lock;
     gnutls_certificate_credentials_t credentials;
     int64_t expires_at;
+    char client_pin[PEER_PIN_SIZE];
 } current = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void pem_done(gnutls_datum_t *pem)
@@ -62,28 +65,73 @@ static gnutls_certificate_credentials_t install(gnutls_certificate_credentials_t
     return old;
 }
 
-int certificate_load(const char *chain_path, const char *key_path, struct error *error)
+/* Returns GnuTLS's code. */
+static int take_pem(const gnutls_datum_t *chain, const gnutls_datum_t *key)
 {
-    AUTO(pem_done) gnutls_datum_t chain = {0}, key = {0};
     gnutls_certificate_credentials_t credentials = NULL;
-    int r = read_pem(chain_path, &chain, error);
-
-    if (r == 0)
-        r = read_pem(key_path, &key, error);
-    if (r < 0)
-        return r;
     int code = gnutls_certificate_allocate_credentials(&credentials);
+
     if (code >= 0)
-        code = gnutls_certificate_set_x509_key_mem(credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
+        code = gnutls_certificate_set_x509_key_mem(credentials, chain, key, GNUTLS_X509_FMT_PEM);
     if (code >= 0)
         credentials = install(credentials);
     if (credentials)
         gnutls_certificate_free_credentials(credentials);
+    return code;
+}
+
+int certificate_load(const char *chain_path, const char *key_path, struct error *error)
+{
+    AUTO(pem_done) gnutls_datum_t chain = {0}, key = {0};
+    int r = read_pem(chain_path, &chain, error) ?: read_pem(key_path, &key, error);
+
+    if (r < 0)
+        return r;
+    int code = take_pem(&chain, &key);
     if (code < 0)
         return error_set(error, -EINVAL,
                          "%s and %s are not a certificate and its unencrypted key, in PEM: %s",
                          chain_path, key_path, gnutls_strerror(code));
     return 0;
+}
+
+int certificate_use(const char *pem)
+{
+    const gnutls_datum_t both = {(uint8_t *)pem, strlen(pem)};
+
+    return take_pem(&both, &both) < 0 ? -EINVAL : 0;
+}
+
+void certificate_trust_client(const char *pin)
+{
+    pthread_mutex_lock(&current.lock);
+    snprintf(current.client_pin, PEER_PIN_SIZE, "%s", pin);
+    pthread_mutex_unlock(&current.lock);
+}
+
+static int verify_client(gnutls_session_t session)
+{
+    unsigned count = 0;
+    const gnutls_datum_t *chain = gnutls_certificate_get_peers(session, &count);
+    char pin[PEER_PIN_SIZE];
+
+    if (!count || peer_pin_of_der(chain, pin) < 0)
+        return GNUTLS_E_CERTIFICATE_ERROR;
+    pthread_mutex_lock(&current.lock);
+    bool is_trusted = strcmp(pin, current.client_pin) == 0;
+    pthread_mutex_unlock(&current.lock);
+    return is_trusted ? 0 : GNUTLS_E_CERTIFICATE_ERROR;
+}
+
+void certificate_demand_of_client(gnutls_session_t session)
+{
+    gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
+    gnutls_session_set_verify_function(session, verify_client);
+}
+
+bool certificate_client_is_trusted(gnutls_session_t session)
+{
+    return verify_client(session) == 0;
 }
 
 int64_t certificate_expiry(void)

@@ -57,16 +57,22 @@ static bool is_ipv4(const union endpoint *endpoint)
     return endpoint->any.sa_family == AF_INET;
 }
 
+const char *endpoint_format_host(char text[INET6_ADDRSTRLEN], const union endpoint *endpoint)
+{
+    if (is_ipv4(endpoint))
+        return inet_ntop(AF_INET, &endpoint->ipv4.sin_addr, text, INET6_ADDRSTRLEN);
+    return inet_ntop(AF_INET6, &endpoint->ipv6.sin6_addr, text, INET6_ADDRSTRLEN);
+}
+
 const char *endpoint_format(char text[ENDPOINT_TEXT_SIZE], const union endpoint *endpoint)
 {
     char address[INET6_ADDRSTRLEN];
 
-    if (is_ipv4(endpoint))
-        inet_ntop(AF_INET, &endpoint->ipv4.sin_addr, address, sizeof(address));
-    else if (IN6_IS_ADDR_V4MAPPED(&endpoint->ipv6.sin6_addr)) /* the peer of a dual-stack socket */
+    /* The peer of a dual-stack socket. */
+    if (!is_ipv4(endpoint) && IN6_IS_ADDR_V4MAPPED(&endpoint->ipv6.sin6_addr))
         inet_ntop(AF_INET, &endpoint->ipv6.sin6_addr.s6_addr32[3], address, sizeof(address));
     else
-        inet_ntop(AF_INET6, &endpoint->ipv6.sin6_addr, address, sizeof(address));
+        endpoint_format_host(address, endpoint);
     snprintf(text, ENDPOINT_TEXT_SIZE, !strchr(address, ':') ? "%s:%u" : "[%s]:%u", address,
              endpoint_port(endpoint));
     return text;

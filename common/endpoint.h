@@ -19,6 +19,9 @@ int endpoint_parse(const char *text, uint16_t default_port, union endpoint *endp
 /* Writes the form with a port that endpoint_parse() takes, and returns `text`. */
 const char *endpoint_format(char text[ENDPOINT_TEXT_SIZE], const union endpoint *endpoint);
 
+/* The address alone. */
+const char *endpoint_format_host(char text[INET6_ADDRSTRLEN], const union endpoint *endpoint);
+
 uint16_t endpoint_port(const union endpoint *endpoint);
 socklen_t endpoint_length(const union endpoint *endpoint);
 bool endpoint_is_loopback(const union endpoint *endpoint);

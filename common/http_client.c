@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "common/bytes.h"
 #include "common/endpoint.h"
 #include "common/log.h"
 
@@ -17,6 +18,7 @@
 
 struct transfer {
     CURL *curl;
+    bool is_kept;
     struct curl_slist *headers;
     char *reply;
     size_t reply_bytes;
@@ -94,7 +96,10 @@ int http_client_check_server(const char *server, struct error *error)
 
 static void transfer_done(struct transfer *transfer)
 {
-    curl_easy_cleanup(transfer->curl);
+    if (!transfer->is_kept)
+        curl_easy_cleanup(transfer->curl);
+    else if (transfer->curl)
+        curl_easy_reset(transfer->curl);
     curl_slist_free_all(transfer->headers);
     free(transfer->reply);
 }
@@ -111,13 +116,7 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
     transfer->reply_too_long = length > HTTP_CLIENT_REPLY_LIMIT_BYTES - transfer->reply_bytes;
     if (transfer->reply_too_long || length == 0)
         return 0;
-    char *grown = realloc(transfer->reply, transfer->reply_bytes + length);
-    if (!grown)
-        return 0;
-    memcpy(grown + transfer->reply_bytes, bytes, length);
-    transfer->reply = grown;
-    transfer->reply_bytes += length;
-    return length;
+    return bytes_append(&transfer->reply, &transfer->reply_bytes, bytes, length) ? length : 0;
 }
 
 /* libcurl calls this after the TLS handshake and before the first byte of the request. */
@@ -139,10 +138,11 @@ static bool set_destination(CURL *curl, const struct http_call *call, enum http_
         length--;
     if (asprintf(&url, "%.*s%s", length, base, call->path) < 0)
         return false;
-    bool ok = !curl_easy_setopt(curl, CURLOPT_URL, url) &&
-              !curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) &&
-              !curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, path) &&
-              !curl_easy_setopt(curl, CURLOPT_PROXY, route == HTTP_ROUTE_LOCAL ? "" : NULL);
+    bool ok =
+        !curl_easy_setopt(curl, CURLOPT_URL, url) &&
+        !curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) &&
+        !curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, path) &&
+        !curl_easy_setopt(curl, CURLOPT_PROXY, route == HTTP_ROUTE_LOCAL || call->pin ? "" : NULL);
     free(url);
     return ok;
 }
@@ -168,6 +168,29 @@ static bool set_body(struct transfer *transfer, const json_t *body)
     return ok;
 }
 
+static bool set_upload(struct transfer *transfer, const struct http_call *call)
+{
+    return !curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDSIZE, (long)call->upload_bytes) &&
+           !curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDS, call->upload) &&
+           add_header(transfer, "Content-Type: application/octet-stream") &&
+           add_header(transfer, "Expect:");
+}
+
+/* libcurl checks a pin even where it checks no chain and no name. */
+static bool set_keys(CURL *curl, const struct http_call *call)
+{
+    char pin[64];
+
+    snprintf(pin, sizeof(pin), "sha256//%s", call->pin);
+    return !curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pin) &&
+           !curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L) &&
+           !curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L) &&
+           !curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) &&
+           !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) &&
+           !curl_easy_setopt(curl, CURLOPT_SSL_SESSIONID_CACHE, 0L) &&
+           !curl_easy_setopt(curl, CURLOPT_SSLCERT, call->own_key_file);
+}
+
 static bool pass_on_request_id(struct transfer *transfer)
 {
     char line[64];
@@ -189,6 +212,8 @@ static bool set_options(struct transfer *transfer, const struct http_call *call)
     CURL *curl = transfer->curl;
 
     return pass_on_request_id(transfer) && set_authorities(curl, call->ca_file) &&
+           (!call->pin || set_keys(curl, call)) && (!call->upload || set_upload(transfer, call)) &&
+           !curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)call->connect_timeout_ms) &&
            !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method) &&
            !curl_easy_setopt(curl, CURLOPT_HTTPAUTH, call->token ? CURLAUTH_BEARER : 0L) &&
            !curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, call->token) &&
@@ -229,6 +254,19 @@ static bool fits_in_header(const char *token)
     return *token == '\0';
 }
 
+static CURL *take_handle(struct http_line *line)
+{
+    if (line && !line->curl)
+        line->curl = curl_easy_init();
+    return line ? line->curl : curl_easy_init();
+}
+
+void http_line_close(struct http_line *line)
+{
+    curl_easy_cleanup(line->curl);
+    line->curl = NULL;
+}
+
 int http_client_call(const struct http_call *call, struct http_answer *answer, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -244,7 +282,8 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
 
     pthread_once(&once, start_curl);
     AUTO(transfer_done)
-    struct transfer transfer = {.curl = curl_easy_init(), .download = call->download};
+    struct transfer transfer = {take_handle(call->line), .is_kept = call->line,
+                                .download = call->download};
     if (!transfer.curl || !set_destination(transfer.curl, call, route) ||
         !set_options(&transfer, call) || (call->body && !set_body(&transfer, call->body)))
         return error_set(error, -ENOMEM, "out of memory");

@@ -19,7 +19,21 @@ struct http_call {
     unsigned timeout_ms; /* for the whole call; not 0 */
     const char *ca_file; /* in place of the system's authorities, or NULL */
     FILE *download;      /* takes the body of a 200, whatever its size; or NULL */
+    const void *upload;  /* bytes in place of `body`, or NULL */
+    size_t upload_bytes;
+
+    /* With a pin (see peer_key.h), that alone identifies the server, and no proxy is used. */
+    const char *pin, *own_key_file;
+    unsigned connect_timeout_ms; /* with the handshake; 0 for none of its own */
+    struct http_line *line;      /* or NULL */
 };
+
+/* Keeps a connection open between the calls of one thread. It starts zeroed. */
+struct http_line {
+    void *curl;
+};
+
+void http_line_close(struct http_line *line);
 
 struct http_answer {
     int status;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/bytes.h"
 #include "common/certificate.h"
 #include "common/http_response.h"
 #include "common/log.h"
@@ -28,6 +29,11 @@ static struct watched_socket *socket_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
+static gnutls_session_t tls_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
                           enum MHD_ConnectionNotificationCode event)
 {
@@ -40,6 +46,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         free(watched);
         return;
     }
+    if (server->config.has_one_client)
+        certificate_demand_of_client(tls_of(connection));
     watched = *socket_context = calloc(1, sizeof(*watched));
     if (!watched)
         return;
@@ -53,7 +61,10 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 static void *on_first_line(void *context, const char *target, struct MHD_Connection *connection)
 {
     struct http_server *server = context;
-    struct transfer *transfer = socket_of(connection) ? calloc(1, sizeof(*transfer)) : NULL;
+    /* A connection can outlast the trust in its key. */
+    bool is_let_in = socket_of(connection) && (!server->config.has_one_client ||
+                                               certificate_client_is_trusted(tls_of(connection)));
+    struct transfer *transfer = is_let_in ? calloc(1, sizeof(*transfer)) : NULL;
 
     if (!transfer)
         return NULL;
@@ -80,10 +91,10 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-static void refuse_body(struct http_exchange *exchange)
+static void refuse_body(struct http_exchange *exchange, size_t limit)
 {
     problem_format(&exchange->problem, 413, "body_too_large",
-                   "The body is larger than the limit of %d bytes.", HTTP_BODY_MAX_BYTES);
+                   "The body is larger than the limit of %zu bytes.", limit);
 }
 
 static void identify(const struct http_server *server, struct MHD_Connection *connection,
@@ -102,34 +113,29 @@ static void identify(const struct http_server *server, struct MHD_Connection *co
 }
 
 static enum MHD_Result accept_headers(struct MHD_Connection *connection,
-                                      struct http_exchange *exchange)
+                                      struct http_exchange *exchange, size_t limit)
 {
     const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
     bool client_waits = header(connection, MHD_HTTP_HEADER_EXPECT);
-    uint64_t most = client_waits ? HTTP_BODY_MAX_BYTES : DRAINED_BODY_MAX_BYTES, count;
+    uint64_t most = client_waits ? limit : DRAINED_BODY_MAX_BYTES, count;
 
     exchange->authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
     exchange->if_match = header(connection, MHD_HTTP_HEADER_IF_MATCH);
     if (!length || parse_count(length, 0, most, &count) != -ERANGE)
         return MHD_YES;
-    refuse_body(exchange);
+    refuse_body(exchange, limit);
     return http_respond(connection, exchange);
 }
 
-static enum MHD_Result accept_bytes(struct http_exchange *exchange, const char *bytes, size_t count)
+static enum MHD_Result accept_bytes(struct http_exchange *exchange, const char *bytes, size_t count,
+                                    size_t limit)
 {
-    if (count > HTTP_BODY_MAX_BYTES - exchange->body_count)
-        refuse_body(exchange);
+    if (count > limit - exchange->body_count)
+        refuse_body(exchange, limit);
     if (exchange->problem.status)
         return MHD_YES;
-
-    char *grown = realloc(exchange->body_bytes, exchange->body_count + count);
-    if (!grown)
-        return MHD_NO;
-    memcpy(grown + exchange->body_count, bytes, count);
-    exchange->body_bytes = grown;
-    exchange->body_count += count;
-    return MHD_YES;
+    return bytes_append(&exchange->body_bytes, &exchange->body_count, bytes, count) ? MHD_YES
+                                                                                    : MHD_NO;
 }
 
 static void run_handler(const struct http_server *server, struct http_exchange *exchange)
@@ -163,10 +169,11 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
         transfer->has_headers = true;
         exchange->method = method;
         identify(server, connection, exchange);
-        return accept_headers(connection, exchange);
+        return accept_headers(connection, exchange, server->config.body_max_bytes);
     }
     if (*count) {
-        enum MHD_Result accepted = accept_bytes(exchange, bytes, *count);
+        enum MHD_Result accepted =
+            accept_bytes(exchange, bytes, *count, server->config.body_max_bytes);
         *count = 0;
         return accepted;
     }
@@ -184,7 +191,8 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
 /* The daemon owns the listener once it has started. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
 {
-    bool is_local = listen_address_is_local(&server->config.address);
+    bool is_for_one =
+        server->config.has_one_client || listen_address_is_local(&server->config.address);
     unsigned tls = server->config.has_tls ? MHD_USE_TLS : 0;
 
     // clang-format off
@@ -197,7 +205,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_URI_LOG_CALLBACK, on_first_line, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
-        MHD_OPTION_PER_IP_CONNECTION_LIMIT, is_local ? 0U : HTTP_CONNECTIONS_PER_ADDRESS_MAX,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, is_for_one ? 0U : HTTP_CONNECTIONS_PER_ADDRESS_MAX,
         tls ? MHD_OPTION_HTTPS_CERT_CALLBACK2 : MHD_OPTION_END, certificate_retrieve,
         MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA",
         MHD_OPTION_END);
@@ -214,6 +222,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
     struct http_server *started = calloc(1, sizeof(*started));
     if (started && socket_timer_start(&started->timer, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
         started->config = *config;
+        started->config.body_max_bytes = config->body_max_bytes ?: HTTP_BODY_MAX_BYTES;
         started->daemon = start_daemon(started, listener);
         if (started->daemon) {
             move_fd(&listener);

@@ -17,7 +17,7 @@ enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
     HTTP_HEADERS_MAX_BYTES = 32 * 1024,
     HTTP_CONNECTIONS_MAX = 256,
-    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 64, /* unless it listens on loopback or a Unix socket */
+    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 64, /* unless it is local, or has one client */
     /* For each of: a request's first line, the rest of it, and taking the answer. */
     HTTP_PEER_TIMEOUT_SECONDS = 10,
 };
@@ -27,6 +27,8 @@ struct http_server_config {
     http_handler *handle;
     void *context;
     bool has_tls;           /* with what certificate_load() has read */
+    bool has_one_client;    /* the one of certificate_trust_client() */
+    size_t body_max_bytes;  /* 0 for HTTP_BODY_MAX_BYTES */
     bool takes_request_ids; /* its clients are trusted to name their requests */
 };
 

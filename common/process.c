@@ -20,7 +20,7 @@ const char *process_find_sibling(char path[PATH_MAX], const char *name)
     return name;
 }
 
-static int spawn(pid_t *child, const char *const *arguments, int output_fd)
+static int spawn(pid_t *child, const char *const *arguments, int output_fd, int held_fd)
 {
     posix_spawn_file_actions_t actions;
     char path[PATH_MAX];
@@ -30,6 +30,9 @@ static int spawn(pid_t *child, const char *const *arguments, int output_fd)
         posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
         posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
     }
+    /* Onto itself, which only lets it outlast the exec. */
+    if (held_fd >= 0)
+        posix_spawn_file_actions_adddup2(&actions, held_fd, held_fd);
     int r = -posix_spawnp(child, *arguments, &actions, NULL, (char *const *)arguments, environ);
     if (r == -ENOENT && path_join(path, "/sbin", *arguments) == 0)
         r = -posix_spawn(child, path, &actions, NULL, (char *const *)arguments, environ);
@@ -45,15 +48,20 @@ static void read_output(int fd, char *output, size_t size)
     output[length - (length && output[length - 1] == '\n')] = '\0';
 }
 
-int process_run(const char *const *arguments, char *output, size_t size)
+int process_run_holding(int held_fd, const char *const *arguments, char *output, size_t size)
 {
     AUTO(close_fd) int fd = output ? memfd_create("output", MFD_CLOEXEC) : -1;
     pid_t child;
-    int status = 0, r = spawn(&child, arguments, fd);
+    int status = 0, r = spawn(&child, arguments, fd, held_fd);
 
     if (r == 0 && waitpid(child, &status, 0) < 0)
         r = -errno;
     if (output)
         read_output(fd, output, size);
     return r ?: WIFEXITED(status) ? WEXITSTATUS(status) : -EINTR;
+}
+
+int process_run(const char *const *arguments, char *output, size_t size)
+{
+    return process_run_holding(-1, arguments, output, size);
 }

@@ -13,3 +13,6 @@ const char *process_find_sibling(char path[PATH_MAX], const char *name);
 /* Looks on PATH and then in /sbin. Waits, and returns the exit status or a negative errno. Unless
  * `output` is NULL, it gets the start of all that the program prints, without the last newline. */
 int process_run(const char *const *arguments, char *output, size_t size);
+
+/* The same, and the program has the descriptor, with its locks, even if this process dies. */
+int process_run_holding(int held_fd, const char *const *arguments, char *output, size_t size);

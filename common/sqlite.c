@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/file.h"
 #include "common/log.h"
@@ -12,6 +13,26 @@
 enum {
     BUSY_TIMEOUT_MS = 5000,
 };
+
+struct connection {
+    struct sql_db db;
+    sqlite3 *handle;
+};
+
+struct cursor {
+    struct sql_row row;
+    sqlite3_stmt *statement;
+};
+
+sqlite3 *sqlite_handle(struct sql_db *db)
+{
+    return CONTAINER_OF(db, struct connection, db)->handle;
+}
+
+static sqlite3_stmt *statement_of(struct sql_row *row)
+{
+    return CONTAINER_OF(row, struct cursor, row)->statement;
+}
 
 static int errno_of(int code)
 {
@@ -30,17 +51,19 @@ static int errno_of(int code)
 }
 
 /* Logs the statement without its values, which may be secret. */
-static int report(sqlite3 *db, int code, const char *sql)
+static int report(struct sql_db *db, int code, const char *sql)
 {
-    log_error("database: %s, in: %.200s", sqlite3_errmsg(db), sql);
+    log_error("database: %s, in: %.200s", sqlite3_errmsg(sqlite_handle(db)), sql);
     return errno_of(code);
 }
 
 static int bind_value(sqlite3_stmt *statement, int slot, const struct sql_value *value)
 {
-    if (value->type == SQLITE_INTEGER)
+    if (value->is_null)
+        return sqlite3_bind_null(statement, slot);
+    if (value->type == SQL_TYPE_INT || value->type == SQL_TYPE_BOOL)
         return sqlite3_bind_int64(statement, slot, value->integer);
-    if (value->type == SQLITE_BLOB)
+    if (value->type == SQL_TYPE_BLOB)
         return sqlite3_bind_blob64(statement, slot, value->bytes, value->integer, SQLITE_TRANSIENT);
     return sqlite3_bind_text(statement, slot, value->bytes, -1, SQLITE_TRANSIENT);
 }
@@ -62,141 +85,166 @@ static int bind_values(sqlite3_stmt *statement, const struct sql_value *values)
     return code;
 }
 
-int sql_query_values(sqlite3 *db, sqlite3_stmt **row, const char *sql,
-                     const struct sql_value *values)
+static int prepare(struct sql_db *db, const char *sql, struct sql_row **row)
 {
-    sql_finish(row);
-    int code = sqlite3_prepare_v2(db, sql, -1, row, NULL);
+    struct cursor *cursor = calloc(1, sizeof(*cursor));
+
+    if (!cursor)
+        return SQLITE_NOMEM;
+    cursor->row.db = db;
+    *row = &cursor->row;
+    return sqlite3_prepare_v2(sqlite_handle(db), sql, -1, &cursor->statement, NULL);
+}
+
+static int query(struct sql_db *db, const char *sql, const struct sql_value *values,
+                 struct sql_row **row)
+{
+    int code = prepare(db, sql, row);
+
     if (code == SQLITE_OK)
-        code = bind_values(*row, values);
+        code = bind_values(statement_of(*row), values);
     return code == SQLITE_OK ? 0 : report(db, code, sql);
 }
 
-int sql_next(sqlite3_stmt *row)
+static int next(struct sql_row *row)
 {
-    int code = sqlite3_step(row);
+    int code = sqlite3_step(statement_of(row));
 
     if (code == SQLITE_ROW || code == SQLITE_DONE)
         return code == SQLITE_ROW;
-    return report(sqlite3_db_handle(row), code, sqlite3_sql(row));
+    return report(row->db, code, sqlite3_sql(statement_of(row)));
 }
 
-void sql_finish(sqlite3_stmt **row)
+static void finish(struct sql_row *row)
 {
-    sqlite3_finalize(*row);
-    *row = NULL;
+    sqlite3_finalize(statement_of(row));
+    free(row);
 }
 
-int sql_run_values(sqlite3 *db, const char *sql, const struct sql_value *values)
+static int column_count(struct sql_row *row)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_query_values(db, &row, sql, values);
-
-    if (r < 0)
-        return r;
-    do
-        r = sql_next(row);
-    while (r > 0);
-    return r;
+    return sqlite3_column_count(statement_of(row));
 }
 
-int sql_run_each_values(sqlite3 *db, const char *const *list, const struct sql_value *values)
+static const char *column_name(struct sql_row *row, int column)
 {
-    int r = 0;
-
-    for (; r == 0 && *list; list++)
-        r = sql_run_values(db, *list, values);
-    return r;
+    return sqlite3_column_name(statement_of(row), column);
 }
 
-void sql_close(sqlite3 **db)
+static enum sql_type column_type(struct sql_row *row, int column)
 {
-    sqlite3_close(*db);
-    *db = NULL;
+    static const enum sql_type types[] = {
+        [SQLITE_INTEGER] = SQL_TYPE_INT, [SQLITE_FLOAT] = SQL_TYPE_REAL,
+        [SQLITE_TEXT] = SQL_TYPE_TEXT,   [SQLITE_BLOB] = SQL_TYPE_BLOB,
+        [SQLITE_NULL] = SQL_TYPE_NULL,
+    };
+
+    return types[sqlite3_column_type(statement_of(row), column)];
 }
 
-int sql_get_values(sqlite3 *db, sqlite3_stmt **row, const char *sql, const struct sql_value *values)
+static const char *text_at(struct sql_row *row, int column)
 {
-    int r = sql_query_values(db, row, sql, values);
-
-    if (r == 0)
-        r = sql_next(*row);
-    return r == 0 ? -ENOENT : MIN(r, 0);
+    return (const char *)sqlite3_column_text(statement_of(row), column);
 }
 
-int sql_get_count_values(sqlite3 *db, uint64_t *count, const char *sql,
-                         const struct sql_value *values)
+static int64_t integer_at(struct sql_row *row, int column)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
-    int r = sql_get_values(db, &row, sql, values);
-
-    if (r == 0)
-        *count = sqlite3_column_int64(row, 0);
-    return r;
+    return sqlite3_column_int64(statement_of(row), column);
 }
 
-const char *sql_text(sqlite3_stmt *row, int column)
+static double real_at(struct sql_row *row, int column)
 {
-    const char *text = (const char *)sqlite3_column_text(row, column);
-
-    return text ? text : "";
+    return sqlite3_column_double(statement_of(row), column);
 }
 
-void sql_copy_text(sqlite3_stmt *row, int column, char *text, size_t size)
+int sqlite_copy_blob(struct sql_row *row, int column, void *bytes, size_t count)
 {
-    snprintf(text, size, "%s", sql_text(row, column));
+    if ((size_t)sqlite3_column_bytes(statement_of(row), column) != count)
+        return -EBADMSG;
+    memcpy(bytes, sqlite3_column_blob(statement_of(row), column), count);
+    return 0;
 }
 
-int sql_begin(sqlite3 *db)
+static int changes(struct sql_db *db)
+{
+    return sqlite3_changes(sqlite_handle(db));
+}
+
+static int begin(struct sql_db *db)
 {
     return sql_run(db, "BEGIN IMMEDIATE");
 }
 
-int sql_end(sqlite3 *db, int result)
+/* After some errors SQLite has rolled back already. */
+static void roll_back(struct sql_db *db)
 {
-    int r = result < 0 ? result : sql_run(db, "COMMIT");
-
-    if (r >= 0)
-        return result;
-    /* After some errors SQLite has rolled back already. */
-    if (!sqlite3_get_autocommit(db))
+    if (!sqlite3_get_autocommit(sqlite_handle(db)))
         sql_run(db, "ROLLBACK");
-    return r;
 }
 
-static int run_script(sqlite3 *db, const char *script, struct error *error)
+static void close_connection(struct sql_db *db)
 {
-    int code = sqlite3_exec(db, script, NULL, NULL, NULL);
-
-    return code == SQLITE_OK ? 0 : error_set(error, errno_of(code), "%s", sqlite3_errmsg(db));
+    sqlite3_close(sqlite_handle(db));
+    free(db);
 }
 
-static int read_version(sqlite3 *db, const struct sql_schema *schema, size_t *version,
-                        struct error *error)
+static const struct sql_row_reader rows = {
+    next, finish, column_count, column_name, column_type, text_at, integer_at, real_at,
+};
+
+static const struct sql_driver driver = {query, changes, begin, roll_back, close_connection, &rows};
+
+int sqlite_open_as_is(const char *path, int flags, struct sql_db **db, struct error *error)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    struct connection *connection = malloc(sizeof(*connection));
 
-    /* Not sql_get(), whose log line would be a second message about a file that is no database. */
-    sqlite3_prepare_v2(db,
-                       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-                       " FROM pragma_application_id, pragma_user_version",
-                       -1, &row, NULL);
-    if (!row || sqlite3_step(row) != SQLITE_ROW)
-        return error_set(error, -EIO, "%s", sqlite3_errmsg(db));
-
-    int32_t application_id = sqlite3_column_int(row, 0);
-    *version = (uint32_t)sqlite3_column_int(row, 1);
-    bool is_empty = application_id == 0 && *version == 0 && sqlite3_column_int(row, 2) == 0;
-    if (!is_empty && application_id != schema->application_id)
-        return error_set(error, -EINVAL, "it holds something else; name another file");
-    if (*version > schema->migration_count)
-        return error_set(error, -EPROTO,
-                         "it has version %zu and this program knows up to %zu; run a newer Berth",
-                         *version, schema->migration_count);
+    if (!connection)
+        return error_set(error, -ENOMEM, "out of memory");
+    connection->db = (struct sql_db){.driver = &driver};
+    if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK) {
+        error_format(error, "%s", sqlite3_errmsg(connection->handle));
+        close_connection(&connection->db);
+        return -EIO;
+    }
+    sqlite3_busy_timeout(connection->handle, BUSY_TIMEOUT_MS);
+    *db = &connection->db;
     return 0;
 }
 
-static int migrate(sqlite3 *db, const struct sql_schema *schema, struct error *error)
+int sqlite_probe(struct sql_db *db, struct sql_row **row, const char *sql, struct error *error)
+{
+    sql_finish(row);
+    if (prepare(db, sql, row) != SQLITE_OK || sqlite3_step(statement_of(*row)) != SQLITE_ROW)
+        return error_set(error, -EIO, "%s", sqlite3_errmsg(sqlite_handle(db)));
+    return 0;
+}
+
+static int run_script(struct sql_db *db, const char *script, struct error *error)
+{
+    int code = sqlite3_exec(sqlite_handle(db), script, NULL, NULL, NULL);
+
+    return code == SQLITE_OK
+               ? 0
+               : error_set(error, errno_of(code), "%s", sqlite3_errmsg(sqlite_handle(db)));
+}
+
+static int read_version(struct sql_db *db, const struct sql_schema *schema, size_t *version,
+                        struct error *error)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sqlite_probe(db, &row,
+                         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                         " FROM pragma_application_id, pragma_user_version",
+                         error);
+
+    if (r < 0)
+        return r;
+    *version = (uint32_t)sql_int(row, 1);
+    bool is_empty = !sql_int(row, 0) && !*version && !sql_int(row, 2);
+    return sql_check_version(schema, is_empty, sql_int(row, 0), *version, error);
+}
+
+static int migrate(struct sql_db *db, const struct sql_schema *schema, struct error *error)
 {
     char stamp[96];
     size_t version;
@@ -212,13 +260,12 @@ static int migrate(sqlite3 *db, const struct sql_schema *schema, struct error *e
 }
 
 /* On failure, closing the connection rolls back. */
-static int set_up(sqlite3 *db, const struct sql_schema *schema, struct error *error)
+static int set_up(struct sql_db *db, const struct sql_schema *schema, struct error *error)
 {
     size_t version;
-
-    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
     /* Changing the journal mode writes to the file, so first make sure that it is ours. */
     int r = read_version(db, schema, &version, error);
+
     if (r == 0)
         r = run_script(db,
                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -241,17 +288,18 @@ static int create_privately(const char *path, struct error *error)
     return r < 0 ? error_set(error, r, "its folder cannot be synced") : 0;
 }
 
-int sql_open(const char *path, const struct sql_schema *schema, sqlite3 **db, struct error *error)
+int sqlite_open(const char *path, const struct sql_schema *schema, struct sql_db **db,
+                struct error *error)
 {
-    sqlite3 *opened = NULL;
+    struct sql_db *opened = NULL;
     int r = create_privately(path, error);
 
-    if (r == 0 && sqlite3_open_v2(path, &opened, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        r = error_set(error, -EIO, "%s", sqlite3_errmsg(opened));
+    if (r == 0)
+        r = sqlite_open_as_is(path, SQLITE_OPEN_READWRITE, &opened, error);
     if (r == 0)
         r = set_up(opened, schema, error);
     if (r < 0) {
-        sqlite3_close(opened);
+        sql_close(&opened);
         return error_set(error, r, "cannot open %s as %s: %s", path, schema->description,
                          error->text);
     }

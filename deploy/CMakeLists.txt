@@ -27,3 +27,5 @@ install(DIRECTORY monitoring DESTINATION ${data} COMPONENT server)
 install(FILES ${made}/berth-agent.service DESTINATION ${units} COMPONENT host)
 install(FILES host/57-berth.rules DESTINATION ${BERTH_SYSTEM_LIBDIR}/udev/rules.d COMPONENT host)
 install(FILES host/lvmlocal.conf DESTINATION ${data} COMPONENT host)
+
+install(DIRECTORY kubernetes nomad DESTINATION ${data} COMPONENT csi)

@@ -4,15 +4,24 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/nvme_names.h"
+
 #define ATTACHMENTS(key) "tenants", (key)->tenant, "volumes", (key)->volume, "attachments"
 
 enum {
     STATUS_CREATED = 201
 };
 
-bool attachment_settings_are_nbd(const struct attachment_settings *settings)
+enum attachment_protocol attachment_protocol_named(const char *name)
 {
-    return settings->protocol && strcmp(settings->protocol, "nbd") == 0;
+    if (name && strcmp(name, NVME_PROTOCOL_NAME) == 0)
+        return PROTOCOL_NVME;
+    return name && strcmp(name, "nbd") == 0 ? PROTOCOL_NBD : PROTOCOL_RNBD;
+}
+
+enum attachment_protocol attachment_protocol_of(const json_t *item)
+{
+    return attachment_protocol_named(json_text(item, "protocol"));
 }
 
 static bool read_rnbd(struct attachment *attachment)
@@ -39,14 +48,41 @@ static bool read_nbd(struct attachment *attachment)
            *attachment->export_name;
 }
 
-/* Takes over the document. A failure leaves the attachment as it was. */
-static int adopt(struct attachment *attachment, json_t *document,
-                 bool (*read_access)(struct attachment *), struct client_error *error)
+static bool has_no_comma(json_t *object)
 {
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        if (strpbrk(json_string_value(value) ?: "", ",\n"))
+            return false;
+    }
+    return true;
+}
+
+static bool read_nvme(struct attachment *attachment)
+{
+    json_t *nvme = json_object_get(attachment->document, "nvme");
+    const json_t *paths = json_object_get(nvme, "paths");
+    bool is_usable = json_array_size(paths) && has_no_comma(nvme);
+
+    attachment->nvme = nvme;
+    attachment->session_id = json_text(attachment->document, "session_id");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        is_usable &= has_no_comma(json_array_get(paths, i));
+    return is_usable && id_is_valid(attachment->session_id, NULL);
+}
+
+/* Takes over the document. A failure leaves the attachment as it was. */
+static int adopt(struct attachment *attachment, json_t *document, enum attachment_protocol protocol,
+                 struct client_error *error)
+{
+    static bool (*const readers[])(struct attachment *) = {
+        [PROTOCOL_RNBD] = read_rnbd, [PROTOCOL_NVME] = read_nvme, [PROTOCOL_NBD] = read_nbd};
     struct attachment next = {.document = document, .created = attachment->created};
 
     if (json_unpack(document, "{s:s}", "id", &next.id) < 0 || !id_is_valid(next.id, NULL) ||
-        !read_access(&next)) {
+        !readers[protocol](&next)) {
         json_decref(document);
         return client_fail(error, -EPROTO,
                            "the API gave no usable details for the "
@@ -75,8 +111,7 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
     if (r < 0)
         return r;
     attachment->created = r == STATUS_CREATED;
-    return adopt(attachment, reply, attachment_settings_are_nbd(settings) ? read_nbd : read_rnbd,
-                 error);
+    return adopt(attachment, reply, attachment_protocol_named(settings->protocol), error);
 }
 
 int attachment_fetch(const struct attachment_key *key, const char *id,
@@ -85,9 +120,7 @@ int attachment_fetch(const struct attachment_key *key, const char *id,
     json_t *reply;
     int r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), id), NULL, &reply, error);
 
-    return r < 0 ? r
-                 : adopt(attachment, reply, json_object_get(reply, "nbd") ? read_nbd : read_rnbd,
-                         error);
+    return r < 0 ? r : adopt(attachment, reply, attachment_protocol_of(reply), error);
 }
 
 void attachment_done(struct attachment *attachment)
@@ -132,19 +165,14 @@ static int find_host_name(const struct attachment_key *key, json_t **name,
                : client_fail(error, -EPROTO, "the API gave a host without a name");
 }
 
-const char *attachment_text(const json_t *item, const char *key)
-{
-    return json_string_value(json_object_get(item, key)) ?: "";
-}
-
 const char *attachment_id_of(const json_t *item)
 {
-    return attachment_text(item, "id");
+    return json_text(item, "id");
 }
 
 uint64_t attachment_size_of(const json_t *item)
 {
-    return MAX(json_integer_value(json_object_get(item, "size_bytes")), 0);
+    return json_count(item, "size_bytes");
 }
 
 int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error)
@@ -193,6 +221,13 @@ int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct c
     int r = found == 0 || found == -ENOENT ? client_check_catalog(key->client, error) : 0;
 
     return r < 0 ? r : found;
+}
+
+int attachment_check_host(const struct attachment_key *key, struct client_error *error)
+{
+    json_auto_t *name = NULL;
+
+    return find_host_name(key, &name, error);
 }
 
 int attachment_check_tenant(const struct attachment_key *key, struct client_error *error)

@@ -29,12 +29,25 @@ struct attachment {
     json_int_t generation;
     bool spent;
 
+    /* For NVMe, with `session_id`: the API's object, whose texts are safe among options. */
+    const json_t *nvme;
+
     /* For NBD. */
     const json_t *uris;
     const char *uri, *export_name, *tls_username, *tls_key;
 };
 
-bool attachment_settings_are_nbd(const struct attachment_settings *settings);
+enum attachment_protocol {
+    PROTOCOL_RNBD,
+    PROTOCOL_NVME,
+    PROTOCOL_NBD,
+};
+
+/* NULL, and a name that only the API can refuse, stand for RNBD. */
+enum attachment_protocol attachment_protocol_named(const char *name);
+
+/* Of a listed attachment, or of a document. */
+enum attachment_protocol attachment_protocol_of(const json_t *item);
 
 /* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
@@ -55,9 +68,11 @@ int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct c
 int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error);
 
 /* Of a listed attachment, or of a document. The size is one that the storage node serves. */
-const char *attachment_text(const json_t *item, const char *key); /* "" if it is absent */
 const char *attachment_id_of(const json_t *item);
 uint64_t attachment_size_of(const json_t *item);
+
+/* -ENOENT unless the host exists for this token. */
+int attachment_check_host(const struct attachment_key *key, struct client_error *error);
 
 /* -ENOENT unless the tenant exists for this token. */
 int attachment_check_tenant(const struct attachment_key *key, struct client_error *error);

@@ -1,5 +1,5 @@
 /* An attachment's devices on this host, whatever their driver, and the stack on top of them. All
- * changes need the host's lock. */
+ * changes need its group's lock. */
 #pragma once
 
 #include "host/mapping.h"
@@ -22,10 +22,22 @@ int devices_activate(const json_t *attachment, struct mapping *mapping, struct e
  * ending it can take the lock. */
 void devices_flush_ahead(const char *id);
 
+/* Whether it has a stack, and nothing says that the way to its node is lost. Needs no lock. */
+bool devices_are_connected(const char *id);
+
+/* Whether its path is an RDMA device of another session, as it is after a handover. Needs no lock.
+ */
+bool devices_are_superseded(const struct stack *stack, const char *session_id);
+
+/* Once the stack is on that session, unmaps the devices of others. That can wait for a dead node,
+ * so hold no lock. */
+int devices_drop_superseded(const char *id, const char *session_id, struct error *error);
+
 enum unmap_manner {
     UNMAP_IF_IDLE,
-    UNMAP_BY_FORCE, /* after flushing what can be */
-    UNMAP_FENCED,   /* nothing can be */
+    UNMAP_IF_CLOSED, /* without a flush: this host caches nothing of a closed device */
+    UNMAP_BY_FORCE,  /* after flushing what can be */
+    UNMAP_FENCED,    /* nothing can be */
 };
 
 /* Succeeds only when no device of the attachment is left. Returns how many there were. */

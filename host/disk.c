@@ -27,6 +27,14 @@ void disk_init(struct disk *disk, const char *name)
     snprintf(disk->sysfs, sizeof(disk->sysfs), DISK_DIRECTORY "/%.32s", name);
 }
 
+void disk_init_dm(struct disk *disk, unsigned minor_number)
+{
+    char name[16];
+
+    snprintf(name, sizeof(name), "dm-%u", minor_number);
+    disk_init(disk, name);
+}
+
 int disk_init_by_number(struct disk *disk, dev_t number)
 {
     char link[48], target[PATH_MAX] = "";
@@ -128,6 +136,15 @@ bool disk_is_read_only(const struct disk *disk)
     char flag[8];
 
     return sysfs_read(disk->sysfs, "ro", flag, sizeof(flag)) == 0 && strcmp(flag, "1") == 0;
+}
+
+/* Writing it waits for the disk's IO. */
+void disk_forbid_merges(const char *sysfs)
+{
+    char level[8];
+
+    if (sysfs_read(sysfs, "queue/nomerges", level, sizeof(level)) == 0 && strcmp(level, "2") != 0)
+        sysfs_write(sysfs, "queue/nomerges", "2");
 }
 
 bool disk_is_busy(const struct disk *disk, uint64_t *progress)

@@ -16,9 +16,14 @@ struct disk {
 #define DISK_SECTOR_BYTES 512 /* the unit of sysfs, whatever the block size */
 
 void disk_init(struct disk *disk, const char *name);
+void disk_init_dm(struct disk *disk, unsigned minor_number);
 int disk_init_by_number(struct disk *disk, dev_t number);
 int disk_number(const struct disk *disk, dev_t *number, struct error *error);
 bool disk_is_read_only(const struct disk *disk);
+
+/* Takes its directory in sysfs. Under a stack in bio mode, the kernel warns when a path merges a
+ * read ahead with a plain read. */
+void disk_forbid_merges(const char *sysfs);
 
 /* Returns whether it has IO under way, and gives a number that changes whenever some ends. */
 bool disk_is_busy(const struct disk *disk, uint64_t *progress);

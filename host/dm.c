@@ -1,10 +1,13 @@
 #include "host/dm.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "common/macros.h"
+#include "host/disk.h"
 
 /* The flags of an event's cookie, as the device-mapper's own udev rules read them. */
 enum {
@@ -21,7 +24,24 @@ void dm_prepare(struct dm_call *call, const char *uuid, uint32_t flags)
                                         .flags = flags,
                                         .event_nr = (UDEV_PRIMARY_SOURCE | UDEV_DISABLE_DISK_RULES)
                                                     << UDEV_FLAGS_SHIFT}};
+    memset(call->table, 0, sizeof(call->table));
     snprintf(call->header.uuid, sizeof(call->header.uuid), "%s", uuid ?: "");
+}
+
+void dm_add_target(struct dm_call *call, const char *type, uint64_t bytes, const char *format, ...)
+{
+    assert(call->header.target_count < ARRAY_COUNT(call->table));
+    struct dm_target *target = &call->table[call->header.target_count++];
+    va_list arguments;
+
+    if (target > call->table)
+        target->spec.sector_start = target[-1].spec.sector_start + target[-1].spec.length;
+    target->spec.length = bytes / DISK_SECTOR_BYTES;
+    target->spec.next = sizeof(*target);
+    snprintf(target->spec.target_type, sizeof(target->spec.target_type), "%s", type);
+    va_start(arguments, format);
+    vsnprintf(target->parameters, sizeof(target->parameters), format, arguments);
+    va_end(arguments);
 }
 
 int dm_run(struct dm_call *call, unsigned long command)

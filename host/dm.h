@@ -1,5 +1,6 @@
-/* The device-mapper's ioctls, for devices with one target, named by their UUID. libdevmapper is not
- * thread-safe, and under one lock a table swap that waits for stalled IO would hold up all devices.
+/* The device-mapper's ioctls, for devices with few targets, named by their UUID. libdevmapper is
+ * not thread-safe, and under one lock a table swap that waits for stalled IO would hold up all
+ * devices.
  */
 #pragma once
 
@@ -7,13 +8,18 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 
+#include "common/macros.h"
+
+struct dm_target {
+    struct dm_target_spec spec;
+    char parameters[512];
+};
+
 struct dm_call {
     struct dm_ioctl header;
     union {
-        struct {
-            struct dm_target_spec spec;
-            char parameters[512];
-        } target;
+        struct dm_target target; /* in an answer, which packs further ones more tightly */
+        struct dm_target table[2];
         struct {
             uint64_t sector;
             char text[128];
@@ -24,6 +30,10 @@ struct dm_call {
 
 /* With a NULL UUID, the caller names the device in the header. */
 void dm_prepare(struct dm_call *call, const char *uuid, uint32_t flags);
+
+/* Appends it to the table. The format gives its parameters. */
+void dm_add_target(struct dm_call *call, const char *type, uint64_t bytes, const char *format, ...)
+    PRINTF_LIKE(4);
 
 /* -ENXIO if there is no such device. The answer replaces the call. */
 int dm_run(struct dm_call *call, unsigned long command);

@@ -205,6 +205,12 @@ int kernel_nbd_watch(struct nl_sock **out)
     return 0;
 }
 
+void kernel_nbd_unwatch(struct nl_sock **socket)
+{
+    nl_socket_free(*socket);
+    *socket = NULL;
+}
+
 int kernel_nbd_next_loss(struct nl_sock *socket, struct disk *disk)
 {
     AUTO(free_text) char *message = NULL;

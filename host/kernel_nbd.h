@@ -31,6 +31,7 @@ int kernel_nbd_cut(const struct disk *disk, const char *attachment_id, struct er
  * listen. This fails until the module is loaded. */
 struct nl_sock;
 int kernel_nbd_watch(struct nl_sock **socket);
+void kernel_nbd_unwatch(struct nl_sock **socket); /* accepts a pointer to NULL */
 
 /* Returns 1 and a device that has lost its connection, 0, or an error if news may have been lost.
  */

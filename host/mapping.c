@@ -6,6 +6,8 @@
 
 #include "host/devices.h"
 #include "host/kernel_nbd.h"
+#include "host/nvme.h"
+#include "host/nvme_mapping.h"
 #include "host/rnbd.h"
 #include "host/run_state.h"
 
@@ -14,17 +16,26 @@ enum {
     LOCK_SECONDS = 300,
 };
 
+/* Those of a session share its credential. NBD's share the driver's device numbers. */
+const char *mapping_group_of(const json_t *attachment)
+{
+    const char *session_id = json_text(attachment, "session_id");
+    bool is_nbd = attachment_protocol_of(attachment) == PROTOCOL_NBD;
+
+    return is_nbd || !id_is_valid(session_id, NULL) ? MAPPING_GROUP_OF_NBD : session_id;
+}
+
 /* Returns the descriptor of the lock. */
 static int take_turn(const struct mapping_request *request, struct client_error *error)
 {
     if (geteuid() != 0)
         return client_fail(error, -EPERM, "only root can map, grow and unmap devices; use sudo");
 
-    int r = run_state_lock(0, &error->message);
+    int r = run_state_lock(request->group, 0, &error->message);
     if (r != -EBUSY)
         return r;
     mapping_notify(request, "waiting for another map or unmap on this host");
-    return run_state_lock(LOCK_SECONDS, &error->message);
+    return run_state_lock(request->group, LOCK_SECONDS, &error->message);
 }
 
 static const char *label_of(char label[RUN_STATE_LABEL_SIZE], const struct attachment_key *key)
@@ -34,9 +45,13 @@ static const char *label_of(char label[RUN_STATE_LABEL_SIZE], const struct attac
     return label;
 }
 
-static int require_driver(bool is_nbd, struct client_error *error)
+static int require_driver(enum attachment_protocol protocol, struct client_error *error)
 {
-    return is_nbd ? kernel_nbd_require(&error->message) : rnbd_require_client(&error->message);
+    static int (*const require[])(struct error *) = {[PROTOCOL_RNBD] = rnbd_require_client,
+                                                     [PROTOCOL_NVME] = nvme_require_driver,
+                                                     [PROTOCOL_NBD] = kernel_nbd_require};
+
+    return require[protocol](&error->message);
 }
 
 /* A device that has been handed out without a stack may be in use as it is. */
@@ -47,15 +62,20 @@ static bool is_bare(const char *id)
 
 static int note_stacked(const struct attachment *attachment, struct client_error *error)
 {
-    return run_state_remember(NOTE_STACKED, attachment->id,
-                              attachment_text(attachment->document, "host_id"), &error->message);
+    const json_t *document = attachment->document;
+    int r = run_state_remember(NOTE_GROUPED, attachment->id, mapping_group_of(document),
+                               &error->message);
+
+    return r < 0 ? r
+                 : run_state_remember(NOTE_STACKED, attachment->id, json_text(document, "host_id"),
+                                      &error->message);
 }
 
 static int take_notes(const struct mapping_request *request, const struct attachment *attachment,
                       struct client_error *error)
 {
-    bool stacks = !is_bare(attachment->id) &&
-                  run_state_has_agent(attachment_text(attachment->document, "host_id"));
+    bool stacks =
+        !is_bare(attachment->id) && run_state_has_agent(json_text(attachment->document, "host_id"));
     char label[RUN_STATE_LABEL_SIZE];
     int r = stacks ? note_stacked(attachment, error) : 0;
 
@@ -81,7 +101,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     AUTO(attachment_done) struct attachment attachment = {0};
 
     *error = (struct client_error){0};
-    int r = require_driver(attachment_settings_are_nbd(&request->settings), error);
+    int r = require_driver(attachment_protocol_named(request->settings.protocol), error);
     if (r < 0)
         return r;
     AUTO(close_fd) int lock = take_turn(request, error);
@@ -100,8 +120,9 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     return r < 0 ? client_add_context(error, r, "cannot map %s", request->key.volume) : 0;
 }
 
-int mapping_keep(const struct mapping_request *request, const char *attachment_id,
-                 struct mapping *mapping, struct client_error *error)
+/* Gives -EXDEV and its group if a handover has put it into another than the request's. */
+static int keep_in_group(const struct mapping_request *request, const char *attachment_id,
+                         struct mapping *mapping, char group[ID_SIZE], struct client_error *error)
 {
     AUTO(attachment_done) struct attachment attachment = {0};
 
@@ -109,21 +130,62 @@ int mapping_keep(const struct mapping_request *request, const char *attachment_i
     AUTO(close_fd) int lock = take_turn(request, error);
     if (lock < 0 || is_bare(attachment_id))
         return MIN(lock, 0);
+    if (request->needs_stack && !run_state_has(NOTE_STACKED, attachment_id, NULL))
+        return 0;
     /* Under the lock, so that what has just been unmapped and detached stays so. */
     int r = attachment_fetch(&request->key, attachment_id, &attachment, error);
+    if (r == 0 && request->group &&
+        strcmp(request->group, mapping_group_of(attachment.document)) != 0) {
+        snprintf(group, ID_SIZE, "%s", mapping_group_of(attachment.document));
+        return client_fail(error, -EXDEV, "it has just gone to another storage node");
+    }
     if (r == 0)
-        r = require_driver(attachment.uris, error);
+        r = require_driver(attachment_protocol_of(attachment.document), error);
     if (r == 0)
         r = note_stacked(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);
+    mapping->nvme_paths =
+        nvme_has_multipath() ? json_array_size(json_object_get(attachment.nvme, "paths")) : 0;
     return r < 0 ? r : devices_activate(attachment.document, mapping, &error->message) ?: 1;
+}
+
+int mapping_keep(const struct mapping_request *request, const char *attachment_id,
+                 struct mapping *mapping, struct client_error *error)
+{
+    char group[ID_SIZE], ignored[ID_SIZE];
+    struct mapping_request regrouped = *request;
+    int r = keep_in_group(request, attachment_id, mapping, group, error);
+
+    regrouped.group = group;
+    return r == -EXDEV ? keep_in_group(&regrouped, attachment_id, mapping, ignored, error) : r;
 }
 
 int mapping_retire(const char *attachment_id, struct client_error *error)
 {
+    char noted[RUN_STATE_LABEL_SIZE];
+    const char *group = run_state_read(NOTE_GROUPED, attachment_id, noted) ? noted : NULL;
+
     *error = (struct client_error){0};
-    AUTO(close_fd) int lock = take_turn(&(struct mapping_request){0}, error);
+    AUTO(close_fd) int lock = take_turn(&(struct mapping_request){.group = group}, error);
     return lock < 0 ? lock : devices_unmap(attachment_id, UNMAP_FENCED, &error->message);
+}
+
+int mapping_release(const struct mapping_request *request, const char *attachment_id,
+                    struct client_error *error)
+{
+    struct mapping_request regrouped = *request;
+    char noted[RUN_STATE_LABEL_SIZE];
+
+    *error = (struct client_error){0};
+    if (devices_are_connected(attachment_id))
+        devices_flush_ahead(attachment_id);
+    if (run_state_read(NOTE_GROUPED, attachment_id, noted))
+        regrouped.group = noted;
+    AUTO(close_fd) int lock = take_turn(&regrouped, error);
+    if (lock < 0 || is_bare(attachment_id))
+        return MIN(lock, 0);
+    int r = devices_unmap(attachment_id, UNMAP_IF_CLOSED, &error->message);
+    return MIN(r, 0);
 }
 
 /* Growing needs the lock, or the device could become another volume's, or be given an older size.
@@ -230,8 +292,10 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
     if (r < 0)
         return r;
     r = attachment_delete(&request->key, id, error);
-    return r < 0 ? client_add_context(error, r, "%s has no device here now", request->key.volume)
-                 : 1;
+    if (r < 0)
+        return client_add_context(error, r, "%s has no device here now", request->key.volume);
+    nvme_await_removal(id);
+    return 1;
 }
 
 static int refuse_mapped(const struct mapping_request *request, const char *id,

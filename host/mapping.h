@@ -2,6 +2,8 @@
  * and take turns across processes and threads. */
 #pragma once
 
+#include <errno.h>
+
 #include "host/attachment.h"
 #include "host/stack.h"
 
@@ -11,6 +13,8 @@ struct mapping_request {
     bool force;
     bool forbids_fused_reads; /* which a new session gets where the kernel can take them */
     bool is_repeated;         /* by the caller, so it does not wait for an old session to end */
+    bool needs_stack;         /* so that what has been released is not kept again */
+    const char *group;        /* from mapping_group_of(); without it, a call waits for all others */
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
 };
 
@@ -20,10 +24,24 @@ static inline void mapping_notify(const struct mapping_request *request, const c
         request->notify(sentence);
 }
 
+/* For a device without a stack, after a handover. */
+static inline int mapping_refuse_superseded(const struct disk *old, struct error *error)
+{
+    return error_set(error, -EBUSY,
+                     "it is mapped as %s through a node that no longer serves it; unmap it first",
+                     old->node);
+}
+
+#define MAPPING_GROUP_OF_NBD "nbd"
+
+/* Attachments take turns only with those of their group. It is shorter than ID_SIZE. */
+const char *mapping_group_of(const json_t *attachment);
+
 struct mapping {
     char attachment_id[ID_SIZE];
     char device[STACK_LINK_SIZE];
     uint64_t size_bytes;
+    unsigned nvme_paths; /* that it should have */
 };
 
 /* Attaches and maps, or grows the device that there is. If the map fails, an attachment that this
@@ -49,12 +67,16 @@ int mapping_detach(const struct mapping_request *request, struct client_error *e
 /* The same for every attachment of the volume. */
 int mapping_detach_all(const struct mapping_request *request, struct client_error *error);
 
-/* For the agent. Neither changes the attachment. */
+/* For the agent and the CSI driver. None changes the attachment. */
 
-/* Maps, stacks and grows it, as far as that is needed. Returns 1, or 0 if it has been mapped
- * without a stack, and is left so. */
+/* Maps, stacks and grows it, as far as that is needed. Returns 1, or 0 if it is left alone:
+ * it has been mapped without a stack, or the request needs a stack and there is none. */
 int mapping_keep(const struct mapping_request *request, const char *attachment_id,
                  struct mapping *mapping, struct client_error *error);
 
 /* Takes the devices of an attachment that has ended from whoever has them open. */
 int mapping_retire(const char *attachment_id, struct client_error *error);
+
+/* Unmaps it unless it is open (-EBUSY), even if it has failed or its node is out of reach. */
+int mapping_release(const struct mapping_request *request, const char *attachment_id,
+                    struct client_error *error);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -84,7 +85,20 @@ int rnbd_inspect(const struct disk *disk, const char *device_path, struct rnbd_d
     return 1;
 }
 
-static int search(DIR *disks, const char *device_path, struct rnbd_device *device)
+/* Every credential spells out the ID of its session. */
+bool rnbd_is_in_session(const struct rnbd_device *device, const char *session_id)
+{
+    return strstr(device->session_name, session_id);
+}
+
+static bool passes(const struct rnbd_device *device, struct session_filter filter)
+{
+    return (!filter.in_session || rnbd_is_in_session(device, filter.in_session)) &&
+           (!filter.not_in_session || !rnbd_is_in_session(device, filter.not_in_session));
+}
+
+static int search(DIR *disks, const char *device_path, struct session_filter filter,
+                  struct rnbd_device *device)
 {
     int found = 0;
 
@@ -97,7 +111,7 @@ static int search(DIR *disks, const char *device_path, struct rnbd_device *devic
         int r = rnbd_inspect(&disk, device_path, &candidate);
         if (r < 0)
             return r;
-        if (r > 0 && (!found || candidate.open)) {
+        if (r > 0 && passes(&candidate, filter) && (!found || candidate.open)) {
             *device = candidate;
             found = 1;
         }
@@ -105,10 +119,11 @@ static int search(DIR *disks, const char *device_path, struct rnbd_device *devic
     return found;
 }
 
-int rnbd_find(const char *device_path, struct rnbd_device *device, struct error *error)
+int rnbd_find(const char *device_path, struct session_filter filter, struct rnbd_device *device,
+              struct error *error)
 {
     DIR *disks = opendir(DISK_DIRECTORY);
-    int r = disks ? search(disks, device_path, device) : -errno;
+    int r = disks ? search(disks, device_path, filter, device) : -errno;
 
     if (disks)
         closedir(disks);
@@ -134,14 +149,51 @@ static bool is_path_connected(const char *directory)
            strcmp(state, "connected") == 0;
 }
 
+static void list_paths(const char *session_name, glob_t *found)
+{
+    char pattern[PATH_MAX];
+
+    snprintf(pattern, sizeof(pattern), SESSION_DIRECTORY "/%s/paths/*", session_name);
+    glob(pattern, 0, NULL, found);
+}
+
+static void *disconnect(void *path)
+{
+    sysfs_write(path, "disconnect", "1");
+    free(path);
+    return NULL;
+}
+
+/* The IO comes back at once, but the write waits up to 30 s for a frozen node to acknowledge. */
+static void disconnect_in_background(const char *path)
+{
+    char *copy = strdup(path);
+    pthread_t thread;
+
+    if (copy && pthread_create(&thread, NULL, disconnect, copy) == 0)
+        pthread_detach(thread);
+    else
+        free(copy);
+}
+
+/* A lost one has given its IO back already. */
+void rnbd_disconnect(const char *session_name)
+{
+    AUTO(globfree) glob_t found = {0};
+
+    list_paths(session_name, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (is_path_connected(found.gl_pathv[i]))
+            disconnect_in_background(found.gl_pathv[i]);
+    }
+}
+
 void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths)
 {
     AUTO(globfree) glob_t found = {0};
-    char pattern[PATH_MAX];
 
     paths->connected_count = paths->lost_count = 0;
-    snprintf(pattern, sizeof(pattern), SESSION_DIRECTORY "/%s/paths/*", session_name);
-    glob(pattern, 0, NULL, &found);
+    list_paths(session_name, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         if (is_path_connected(found.gl_pathv[i]))
             paths->connected_count++;
@@ -166,7 +218,6 @@ int rnbd_find_session(const char *session_id, struct rnbd_session *session, stru
         return error_set(error, -EIO,
                          "cannot tell from " SESSION_DIRECTORY " what is connected here: %m");
     for (const struct dirent *entry; !found.connected && (entry = readdir(sessions));) {
-        /* Every credential spells out the ID of its session. */
         if (!strstr(entry->d_name, session_id))
             continue;
         snprintf(found.name, sizeof(found.name), "%s", entry->d_name);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "host/disk.h"
+#include "host/session_filter.h"
 
 struct rnbd_device {
     struct disk disk;
@@ -14,8 +15,11 @@ struct rnbd_device {
 /* Loads the module if need be. */
 int rnbd_require_client(struct error *error);
 
+bool rnbd_is_in_session(const struct rnbd_device *device, const char *session_id);
+
 /* Returns 1 and a device that is mapped with this path, an open one if possible, or 0. */
-int rnbd_find(const char *device_path, struct rnbd_device *device, struct error *error);
+int rnbd_find(const char *device_path, struct session_filter filter, struct rnbd_device *device,
+              struct error *error);
 
 /* Returns 1 and the device if that disk is mapped with this path, or 0. */
 int rnbd_inspect(const struct disk *disk, const char *device_path, struct rnbd_device *device);
@@ -30,6 +34,9 @@ struct rnbd_paths {
 };
 
 void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths);
+
+/* Ends its connections, so that their IO fails now and not when the heartbeats time out. */
+void rnbd_disconnect(const char *session_name);
 
 /* Tries a lost path now, and not in 30 s. It takes at least a second, and up to a minute. */
 int rnbd_reconnect(const char *path);

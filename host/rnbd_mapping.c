@@ -7,6 +7,7 @@
 #include "common/session_name.h"
 #include "host/patience.h"
 #include "host/rnbd.h"
+#include "host/run_state.h"
 
 enum {
     /* The server needs up to 35 s to notice that a host has rebooted. */
@@ -119,6 +120,29 @@ static void name_quota(const struct attachment_key *key, const struct attachment
                      quota, left, needed);
 }
 
+static int find_current(const struct attachment *attachment, struct rnbd_device *device,
+                        struct error *error)
+{
+    return rnbd_find(attachment->id, (struct session_filter){.in_session = attachment->session_id},
+                     device, error);
+}
+
+/* Another node serves the volume now. Only a stack lets its users go on with another device. */
+static int cut_off_superseded(const struct attachment *attachment, struct client_error *error)
+{
+    struct rnbd_device old;
+    int r =
+        rnbd_find(attachment->id, (struct session_filter){.not_in_session = attachment->session_id},
+                  &old, &error->message);
+
+    if (r <= 0)
+        return r;
+    if (!run_state_has(NOTE_STACKED, attachment->id, NULL))
+        return mapping_refuse_superseded(&old.disk, &error->message);
+    rnbd_disconnect(old.session_name);
+    return 0;
+}
+
 static int map_device(const struct mapping_request *request, struct attachment *attachment,
                       struct rnbd_device *device, struct client_error *error)
 {
@@ -127,7 +151,7 @@ static int map_device(const struct mapping_request *request, struct attachment *
     if (r == -EDQUOT)
         name_quota(&request->key, attachment, &error->message);
     if (r == 0)
-        r = rnbd_find(attachment->id, device, &error->message);
+        r = find_current(attachment, device, &error->message);
     if (r == 0)
         return client_fail(error, -EIO, "the device vanished as soon as it was mapped");
     return MIN(r, 0);
@@ -152,7 +176,8 @@ int rnbd_provide_device(const struct mapping_request *request, struct attachment
                         struct disk *disk, struct client_error *error)
 {
     struct rnbd_device device;
-    int r = rnbd_find(attachment->id, &device, &error->message);
+    int r =
+        cut_off_superseded(attachment, error) ?: find_current(attachment, &device, &error->message);
 
     if (r == 0)
         r = map_device(request, attachment, &device, error);

@@ -3,6 +3,6 @@
 
 #include "host/mapping.h"
 
-/* Finds, reopens or makes the device. Hold the host's lock. */
+/* Finds, reopens or makes the device. Hold its group's lock. */
 int rnbd_provide_device(const struct mapping_request *request, struct attachment *attachment,
                         struct disk *disk, struct client_error *error);

@@ -5,12 +5,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "common/file.h"
 #include "common/id.h"
 #include "host/patience.h"
 
-#define DIRECTORY "/run/berth-host"
+#define DIRECTORY RUN_STATE_DIRECTORY
 #define LOCK_PATH DIRECTORY "/lock"
 #define TABLES_LOCK_PATH DIRECTORY "/tables.lock"
 #define AGENT_LOCK_PATH DIRECTORY "/agent.lock"
@@ -23,26 +24,51 @@ enum {
 static const char *const note_directories[] = {
     [NOTE_MAPPED] = DIRECTORY "/mapped",
     [NOTE_STACKED] = DIRECTORY "/stacked",
+    [NOTE_GROUPED] = DIRECTORY "/grouped",
 };
 
-static int take_lock(const char *path, unsigned seconds, const char *holder, struct error *error)
+/* A lock on everything is a flock(). A group shares that, and takes one byte of the file with the
+ * other kind of lock. Byte 0 says that someone waits for everything, whom groups would starve. */
+static bool try_all(int fd)
+{
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1});
+    return flock(fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+static bool try_group(int fd, const char *group)
+{
+    struct flock waiter = {.l_type = F_WRLCK, .l_len = 1}, byte = waiter;
+    uint64_t hash = 0;
+
+    while (*group)
+        hash = hash * 131 + (unsigned char)*group++;
+    byte.l_start = 1 + hash % (INT64_MAX - 1);
+    if (fcntl(fd, F_OFD_GETLK, &waiter) == 0 && waiter.l_type == F_UNLCK &&
+        flock(fd, LOCK_SH | LOCK_NB) == 0 && fcntl(fd, F_OFD_SETLK, &byte) == 0)
+        return true;
+    flock(fd, LOCK_UN);
+    return false;
+}
+
+static int take_lock(const char *path, const char *group, unsigned seconds, const char *holder,
+                     struct error *error)
 {
     struct patience patience = patience_for(seconds, LOCK_POLL_MS);
     int r = make_directories(DIRECTORY, 0700);
+    AUTO(close_fd) int fd = r < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    if (r == 0) {
-        do
-            r = lock_file(path);
-        while (r == -EWOULDBLOCK && patience_wait(&patience));
-    }
-    if (r == -EWOULDBLOCK)
-        return error_set(error, -EBUSY, "another %s still holds %s", holder, path);
-    return r < 0 ? error_set(error, -EIO, "cannot lock %s: %s", path, strerror(-r)) : r;
+    if (fd < 0)
+        return error_set(error, -EIO, "cannot lock %s: %s", path, strerror(r < 0 ? -r : errno));
+    do {
+        if (group ? try_group(fd, group) : try_all(fd))
+            return move_fd(&fd);
+    } while (patience_wait(&patience));
+    return error_set(error, -EBUSY, "another %s still holds %s", holder, path);
 }
 
-int run_state_lock(unsigned seconds, struct error *error)
+int run_state_lock(const char *group, unsigned seconds, struct error *error)
 {
-    return take_lock(LOCK_PATH, seconds, "map or unmap", error);
+    return take_lock(LOCK_PATH, group, seconds, "map or unmap", error);
 }
 
 int run_state_lock_table(unsigned minor_number, bool waits)
@@ -95,6 +121,14 @@ void run_state_forget(const char *id)
     }
 }
 
+bool run_state_read(enum note_kind kind, const char *id, char label[RUN_STATE_LABEL_SIZE])
+{
+    char path[PATH_MAX];
+
+    return note_path(path, kind, id) == 0 &&
+           read_small_file(path, label, RUN_STATE_LABEL_SIZE) >= 0;
+}
+
 bool run_state_has(enum note_kind kind, const char *id, const char *label)
 {
     char path[PATH_MAX];
@@ -119,7 +153,7 @@ json_t *run_state_recall(enum note_kind kind, const char *label)
 /* It waits a moment, since run_state_has_agent() takes the lock to try it. */
 int run_state_become_agent(struct error *error)
 {
-    int fd = take_lock(AGENT_LOCK_PATH, 1, "berth-agent", error);
+    int fd = take_lock(AGENT_LOCK_PATH, NULL, 1, "berth-agent", error);
 
     if (fd >= 0)
         unlink(AGENT_HOST_PATH);
@@ -133,8 +167,9 @@ int run_state_name_agents_host(const char *host_id, struct error *error)
 
 bool run_state_has_agent(const char *host_id)
 {
-    if (!holds_text(AGENT_HOST_PATH, host_id))
+    if (host_id && !holds_text(AGENT_HOST_PATH, host_id))
         return false;
-    AUTO(close_fd) int fd = lock_file(AGENT_LOCK_PATH);
-    return fd == -EWOULDBLOCK;
+    AUTO(close_fd) int fd = open(AGENT_LOCK_PATH, O_RDONLY | O_CLOEXEC);
+    /* Shared, or two that ask at once would take each other for the agent. */
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }

@@ -1,8 +1,10 @@
 #include "host/stack.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
@@ -11,20 +13,17 @@
 #include "host/run_state.h"
 #include "host/sysfs.h"
 
-/* deploy/host/ has the same. */
-#define UUID_PREFIX "BERTH-"
-#define NAME_PREFIX "berth-"
 #define LINK_DIRECTORY "/dev/disk/by-id"
 
 struct uuid {
-    char text[sizeof(UUID_PREFIX) + ID_SIZE];
+    char text[sizeof(STACK_UUID_PREFIX) + ID_SIZE];
 };
 
 static struct uuid uuid_of(const char *attachment_id)
 {
     struct uuid uuid;
 
-    snprintf(uuid.text, sizeof(uuid.text), UUID_PREFIX "%s", attachment_id);
+    snprintf(uuid.text, sizeof(uuid.text), STACK_UUID_PREFIX "%s", attachment_id);
     return uuid;
 }
 
@@ -53,18 +52,16 @@ static void read_path(const char *status, struct stack *stack)
 static void describe(const struct dm_call *status, const struct dm_call *table, struct stack *stack)
 {
     const char *name = status->header.name;
-    char kernel_name[32];
 
     *stack = (struct stack){.minor_number = minor(status->header.dev),
                             .bytes = status->target.spec.length * DISK_SECTOR_BYTES,
                             .is_queueing = strstr(table->target.parameters, "queue_if_no_path"),
                             .is_suspended = status->header.flags & DM_SUSPEND_FLAG};
     snprintf(stack->attachment_id, ID_SIZE, "%.*s", ID_SIZE - 1,
-             status->header.uuid + strlen(UUID_PREFIX));
-    if (id_is_valid(name + strlen(NAME_PREFIX), "vol"))
+             status->header.uuid + strlen(STACK_UUID_PREFIX));
+    if (id_is_valid(name + strlen(STACK_NAME_PREFIX), "vol"))
         snprintf(stack->link, sizeof(stack->link), LINK_DIRECTORY "/%.40s", name);
-    snprintf(kernel_name, sizeof(kernel_name), "dm-%u", stack->minor_number);
-    disk_init(&stack->disk, kernel_name);
+    disk_init_dm(&stack->disk, stack->minor_number);
     read_path(status->target.parameters, stack);
 }
 
@@ -83,6 +80,34 @@ int stack_find(const char *attachment_id, struct stack *stack, struct error *err
     return 1;
 }
 
+bool stack_owns(const char *attachment_id, dev_t number)
+{
+    char uuid[DM_UUID_LEN + 1];
+    struct disk disk;
+
+    return disk_init_by_number(&disk, number) == 0 &&
+           sysfs_read(disk.sysfs, "dm/uuid", uuid, sizeof(uuid)) == 0 &&
+           strncmp(uuid, STACK_UUID_PREFIX, strlen(STACK_UUID_PREFIX)) == 0 &&
+           strcmp(strrchr(uuid, '-') + 1, attachment_id) == 0;
+}
+
+int stack_open(const char *attachment_id, struct stack *stack, struct error *error)
+{
+    struct stat status;
+    int r = stack_find(attachment_id, stack, error);
+
+    if (r < 0)
+        return r;
+    if (r == 0 || !*stack->link)
+        return error_set(error, -ENOENT, "it has been detached from this host");
+    AUTO(close_fd) int fd = open(stack->disk.node, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_set(error, -EIO, "cannot open %s: %m", stack->disk.node);
+    if (!stack_owns(attachment_id, status.st_rdev))
+        return error_set(error, -EIO, "%s leads to another disk", stack->disk.node);
+    return move_fd(&fd);
+}
+
 /* A host has one attachment of a volume, so whichever has the name has been detached. */
 static int free_name(const char *name, struct error *error)
 {
@@ -92,9 +117,9 @@ static int free_name(const char *name, struct error *error)
     dm_prepare(&call, NULL, 0);
     snprintf(call.header.name, sizeof(call.header.name), "%s", name);
     if (dm_run(&call, DM_DEV_STATUS) < 0 ||
-        strncmp(call.header.uuid, UUID_PREFIX, strlen(UUID_PREFIX)) != 0)
+        strncmp(call.header.uuid, STACK_UUID_PREFIX, strlen(STACK_UUID_PREFIX)) != 0)
         return 0;
-    int r = stack_find(call.header.uuid + strlen(UUID_PREFIX), &earlier, error);
+    int r = stack_find(call.header.uuid + strlen(STACK_UUID_PREFIX), &earlier, error);
     return r > 0 ? stack_set_aside(&earlier, error) : r;
 }
 
@@ -105,18 +130,19 @@ static int create(const char *attachment_id, const char *volume_id, struct error
     module_load("dm-multipath", "/sys/module/dm_multipath");
     module_load("dm-round-robin", "/sys/module/dm_round_robin");
     dm_prepare(&call, uuid_of(attachment_id).text, 0);
-    snprintf(call.header.name, sizeof(call.header.name), NAME_PREFIX "%s", volume_id);
+    snprintf(call.header.name, sizeof(call.header.name), STACK_NAME_PREFIX "%s", volume_id);
     return free_name(call.header.name, error)
                ?: explain(dm_run(&call, DM_DEV_CREATE), "make", error);
 }
 
 /* In its default mode, dm-multipath would call the nbd driver, which sleeps, where nothing may
- * sleep. In the other, the kernel warns when the path merges a read ahead with a plain read. */
+ * sleep. NVMe's native multipath does not take that mode at all. */
 static const char *prepare_queue_mode(const struct disk *path)
 {
-    if (strncmp(basename(path->node), "nbd", strlen("nbd")) != 0)
+    if (strncmp(basename(path->node), "rnbd", strlen("rnbd")) == 0)
         return "mq";
-    sysfs_write(path->sysfs, "queue/nomerges", "2");
+    if (strncmp(basename(path->node), "nbd", strlen("nbd")) == 0)
+        disk_forbid_merges(path->sysfs);
     return "bio";
 }
 
@@ -127,12 +153,9 @@ static int load_table(const char *attachment_id, const struct disk *path, dev_t 
     struct dm_call call;
 
     dm_prepare(&call, uuid_of(attachment_id).text, disk_is_read_only(path) ? DM_READONLY_FLAG : 0);
-    call.header.target_count = 1;
-    call.target.spec =
-        (struct dm_target_spec){.length = bytes / DISK_SECTOR_BYTES, .target_type = "multipath"};
-    snprintf(call.target.parameters, sizeof(call.target.parameters),
-             "3 queue_if_no_path queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
-             prepare_queue_mode(path), major(number), minor(number));
+    dm_add_target(&call, "multipath", bytes,
+                  "3 queue_if_no_path queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
+                  prepare_queue_mode(path), major(number), minor(number));
     return dm_run(&call, DM_TABLE_LOAD);
 }
 
@@ -204,10 +227,12 @@ static int load_grown(const struct stack *stack, struct error *error)
 {
     struct disk path;
     uint64_t bytes = 0;
+    int r = explain(disk_init_by_number(&path, stack->path), "inspect", error)
+                ?: disk_size(&path, &bytes, error);
 
-    return explain(disk_init_by_number(&path, stack->path), "inspect", error)
-               ?: disk_size(&path, &bytes, error)
-               ?: explain(load_table(stack->attachment_id, &path, stack->path, bytes), "grow", error);
+    return r < 0 ? r
+                 : explain(load_table(stack->attachment_id, &path, stack->path, bytes), "grow",
+                           error);
 }
 
 int stack_grow_drained(const struct stack *stack,
@@ -279,7 +304,8 @@ int stack_set_aside(const struct stack *stack, struct error *error)
     /* The kernel finds what it is to rename only by its name. */
     dm_prepare(&call, NULL, 0);
     snprintf(call.header.name, sizeof(call.header.name), "%s", basename(stack->link));
-    snprintf(call.new_name, sizeof(call.new_name), NAME_PREFIX "gone-%s", stack->attachment_id);
+    snprintf(call.new_name, sizeof(call.new_name), STACK_NAME_PREFIX "gone-%s",
+             stack->attachment_id);
     if (*stack->link) {
         unlink(stack->link);
         r = dm_run(&call, DM_DEV_RENAME);

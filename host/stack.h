@@ -10,6 +10,9 @@
 #include "common/id.h"
 #include "host/disk.h"
 
+/* deploy/host/ has the same prefixes. */
+#define STACK_UUID_PREFIX "BERTH-"
+#define STACK_NAME_PREFIX "berth-"
 #define STACK_LINK_SIZE 64
 
 struct stack {
@@ -25,7 +28,15 @@ struct stack {
 /* Returns 1 and the attachment's stack, or 0. One that only waits for its last close is none. */
 int stack_find(const char *attachment_id, struct stack *stack, struct error *error);
 
-/* Makes the stack if need be, and prepares it for that path at its present size. Hold the host's
+/* Returns a descriptor for reading. While that is open, the stack's node cannot come to lead to
+ * another volume, as it can once a stack has been removed. -ENOENT if there is none. */
+int stack_open(const char *attachment_id, struct stack *stack, struct error *error);
+
+/* Whether the device is the attachment's stack, even one that waits for its last close, or a
+ * device-mapper device whose UUID starts and ends like that one's. */
+bool stack_owns(const char *attachment_id, dev_t number);
+
+/* Makes the stack if need be, and prepares it for that path at its present size. Hold its group's
  * lock. An earlier attachment's stack that has the volume's name is set aside. */
 int stack_load(const char *attachment_id, const char *volume_id, const struct disk *path,
                struct error *error);
@@ -46,7 +57,7 @@ void stack_resume_abandoned(const struct stack *stack);
 int stack_set_queueing(const struct stack *stack, bool queues);
 int stack_set_path_active(const struct stack *stack, bool is_active);
 
-/* Ends its queueing and takes its name away. Hold the host's lock. */
+/* Ends its queueing and takes its name away. Hold its group's lock. */
 int stack_set_aside(const struct stack *stack, struct error *error);
 
 /* -EBUSY if it is open. With `force`, it then goes with its last close. */

@@ -1,6 +1,6 @@
 add_library(berth_quota STATIC bucket.c hierarchy.c ledger.c limiter.c limits.c placement.c qos.c
-                               scheduler.c)
+                               scheduler.c shares.c)
 target_link_libraries(berth_quota PUBLIC berth_common)
 
-add_library(berth_quota_json STATIC limits_json.c qos_json.c)
+add_library(berth_quota_json STATIC limits_json.c qos_json.c shares_json.c)
 target_link_libraries(berth_quota_json PUBLIC berth_quota berth_json)

@@ -60,6 +60,18 @@ int64_t limiter_opens_at(const struct limiter *limiter, unsigned scope)
     return at_ns;
 }
 
+bool limiter_is_drained(const struct limiter *limiter, unsigned scope, enum qos_unit unit,
+                        int64_t now_ns)
+{
+    unsigned of_meter = 1U << index_of(scope, unit, false) | 1U << index_of(scope, unit, true);
+
+    for_each_bucket (i, RELAXED_LOAD(&limiter->in_use) & of_meter) {
+        if (!bucket_is_open(&limiter->buckets[i], now_ns - LIMITER_SLACK_NS / 4))
+            return true;
+    }
+    return false;
+}
+
 bool limiter_is_open(const struct limiter *limiter, enum qos_lane lane, int64_t now_ns)
 {
     for_each_bucket (i, used_by(limiter, lane)) {

@@ -23,6 +23,10 @@ void limiter_configure(struct limiter *limiter, const struct qos *qos, int64_t n
 /* When the meters of this scope let the next IO pass. */
 int64_t limiter_opens_at(const struct limiter *limiter, unsigned scope);
 
+/* Whether this meter has next to nothing saved up, as it has while it holds IO back. */
+bool limiter_is_drained(const struct limiter *limiter, unsigned scope, enum qos_unit unit,
+                        int64_t now_ns);
+
 bool limiter_is_open(const struct limiter *limiter, enum qos_lane lane, int64_t now_ns);
 void limiter_charge(struct limiter *limiter, enum qos_lane lane, uint32_t bytes, int64_t now_ns);
 

@@ -12,6 +12,7 @@ berth_unit_test(common berth_common)
 berth_unit_test(http_client berth_http_client)
 berth_unit_test(rnbd_errors berth_host)
 berth_unit_test(quota berth_quota)
+berth_unit_test(shares berth_quota)
 add_library(berth_world STATIC unit/world.c)
 target_link_libraries(berth_world PUBLIC berth_quota PkgConfig::cmocka m)
 berth_unit_test(scheduler berth_world)
@@ -25,6 +26,9 @@ berth_unit_test(transport berth_transport)
 
 add_executable(rnbd-probe tools/load.c tools/misbehave.c tools/probe.c)
 target_link_libraries(rnbd-probe PRIVATE berth_common berth_transport PkgConfig::librdmacm)
+
+add_executable(nvme-probe tools/nvme_probe.c)
+target_link_libraries(nvme-probe PRIVATE berth_common berth_transport PkgConfig::librdmacm)
 
 add_executable(qos-decisions bench/decisions.c)
 target_link_libraries(qos-decisions PRIVATE berth_quota)
@@ -43,5 +47,10 @@ target_link_libraries(blockd-without-store PRIVATE berth_node -Wl,--wrap=file_st
 
 add_library(crash MODULE tools/crash.c)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
+
+# For the tests' own gRPC client.
+add_custom_command(OUTPUT csi.descriptors DEPENDS ../host/csi/csi.proto
+  COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/host/csi -ocsi.descriptors csi.proto)
+add_custom_target(csi_descriptors ALL DEPENDS csi.descriptors)
 
 add_subdirectory(fuzz)

@@ -1,8 +1,13 @@
 add_library(berth_transport STATIC
   address.c handshake.c request.c verbs.c
   client/call.c client/client.c client/connect.c client/queues.c
-  server/accept.c server/admit.c server/budget.c server/chunks.c server/device.c server/listener.c
-  server/path.c server/poller.c server/receive.c server/send.c server/server.c server/session.c server/teardown.c)
+  nvme_capsule.c
+  server/budget.c server/chain.c server/cm.c server/device.c server/listener.c server/path.c
+  server/poller.c server/server.c server/session.c server/teardown.c
+  server/nvme/accept.c server/nvme/admit.c server/nvme/protocol.c server/nvme/receive.c
+  server/nvme/send.c server/nvme/slots.c
+  server/rtrs/accept.c server/rtrs/admit.c server/rtrs/chunks.c server/rtrs/protocol.c
+  server/rtrs/queues.c server/rtrs/receive.c server/rtrs/send.c)
 target_link_libraries(berth_transport PRIVATE berth_common PkgConfig::librdmacm PkgConfig::libibverbs)
 
 # For other projects: one object with what it needs of common/, in which only rtrs_* is visible.

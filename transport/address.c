@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/endpoint.h"
+#include "transport/nvme.h"
 #include "transport/verbs.h"
 
 static struct sockaddr_ib gid_address(const union endpoint *endpoint)
@@ -36,20 +37,30 @@ static struct rtrs_address from_endpoint(union endpoint endpoint, uint16_t port,
     return address;
 }
 
-int rtrs_address_parse(const char *text, struct rtrs_address *address)
+static int parse(const char *text, uint16_t default_port, struct rtrs_address *address)
 {
     bool is_gid = strncmp(text, "gid:", 4) == 0;
     union endpoint endpoint;
 
     if (is_gid || strncmp(text, "ip:", 3) == 0)
         text = strchr(text, ':') + 1;
-    if (endpoint_parse(text, RTRS_DEFAULT_PORT, &endpoint) < 0)
+    if (endpoint_parse(text, default_port, &endpoint) < 0)
         return -EINVAL;
     if (is_gid && (endpoint.any.sa_family != AF_INET6 || endpoint_port(&endpoint) > INT16_MAX))
         return -EINVAL;
 
     *address = from_endpoint(endpoint, endpoint_port(&endpoint), is_gid);
     return 0;
+}
+
+int rtrs_address_parse(const char *text, struct rtrs_address *address)
+{
+    return parse(text, RTRS_DEFAULT_PORT, address);
+}
+
+int nvme_address_parse(const char *text, struct rtrs_address *address)
+{
+    return strncmp(text, "gid:", 4) == 0 ? -EINVAL : parse(text, NVME_RDMA_IP_PORT, address);
 }
 
 /* A GID comes out as the IPv6 address with the same bits. */
@@ -74,13 +85,18 @@ const char *rtrs_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
     union endpoint endpoint = as_endpoint(address);
     char host[INET6_ADDRSTRLEN];
 
-    if (endpoint.any.sa_family == AF_INET)
-        inet_ntop(AF_INET, &endpoint.ipv4.sin_addr, host, sizeof(host));
-    else
-        inet_ntop(AF_INET6, &endpoint.ipv6.sin6_addr, host, sizeof(host));
     snprintf(text, RTRS_ADDRESS_TEXT_SIZE, "%s:%s",
-             address->socket.ss_family == AF_IB ? "gid" : "ip", host);
+             address->socket.ss_family == AF_IB ? "gid" : "ip",
+             endpoint_format_host(host, &endpoint));
     return text;
+}
+
+const char *nvme_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
+                                const struct rtrs_address *address)
+{
+    union endpoint endpoint = as_endpoint(address);
+
+    return endpoint_format_host(text, &endpoint);
 }
 
 uint16_t rtrs_address_port(const struct rtrs_address *address)

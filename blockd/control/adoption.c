@@ -22,7 +22,7 @@ static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64
                     " WHERE coalesce(epoch, $1) = $1 AND restores < $2",
                     SQL_TEXT(epoch), SQL_INT(restores));
 
-    if (r == 0 && !sqlite3_changes(node->db))
+    if (r == 0 && !sql_changes(node->db))
         return http_fail(exchange, 409, "busy", "Another catalog has taken this node.");
     while (r == 0 && !list_is_empty(&node->claims)) {
         if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
@@ -60,16 +60,16 @@ int control_get_objects(struct http_exchange *exchange)
     struct node *node = exchange->context;
     json_auto_t *items = json_array();
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row,
                       "SELECT id, generation, message FROM changes WHERE id > $1 AND NOT deleted"
                       " ORDER BY id LIMIT $2",
                       SQL_TEXT(http_query(exchange, "after") ?: ""), SQL_INT(OBJECTS_PER_PAGE));
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
-        if (json_array_append_new(items, json_pack("{ss sI ss}", "id", sql_text(row, 0),
-                                                   "generation", sqlite3_column_int64(row, 1),
-                                                   "message", sql_text(row, 2))) < 0)
+        if (json_array_append_new(items,
+                                  json_pack("{ss sI ss}", "id", sql_text(row, 0), "generation",
+                                            sql_int(row, 1), "message", sql_text(row, 2))) < 0)
             r = -ENOMEM;
     }
     return r < 0 ? r : http_reply(exchange, 200, json_pack("{sO}", "items", items));

@@ -175,9 +175,9 @@ int attachment_delete(struct node *node, const struct change *change)
     return r;
 }
 
-static int load_attachment(struct node *node, sqlite3_stmt *row)
+static int load_attachment(struct node *node, struct sql_row *row)
 {
-    struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sqlite3_column_int64(row, 3),
+    struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sql_int(row, 3),
                                    ACCESS_READ_ONLY};
     struct attachment *attachment = NULL;
     struct volume *volume;
@@ -192,7 +192,7 @@ static int load_attachment(struct node *node, sqlite3_stmt *row)
         r = add(node, sql_text(row, 0), &spec, volume, &attachment);
     if (!attachment)
         return r;
-    attachment->write_back = sqlite3_column_int64(row, 5) != 0;
+    attachment->write_back = sql_int(row, 5) != 0;
     session_enable(attachment);
     session_await_enabled(attachment, LATCH_FOREVER);
     return 0;
@@ -216,7 +216,7 @@ static int end_write_back(struct node *node)
 
 int attachments_load(struct node *node)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = end_write_back(node);
 
     if (r == 0)

@@ -41,7 +41,7 @@ void claim_release(struct claim *claim)
 static int check_order(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row,
                     "SELECT epoch, horizon, changes.generation, deleted, restored OR restores > $2"
                     " FROM node LEFT JOIN changes ON changes.id = $1",
@@ -52,14 +52,15 @@ static int check_order(struct node *node, const struct change *change)
     if (*sql_text(row, 0) && strcmp(sql_text(row, 0), change->epoch) != 0)
         return problem_set(change->problem, 409, "epoch_mismatch",
                            "This node belongs to another catalog.");
-    if (sqlite3_column_int(row, 4))
+    if (sql_bool(row, 4))
         return problem_set(change->problem, 409, "not_adopted",
                            "The catalog has yet to adopt this node's state.");
 
-    uint64_t horizon = sqlite3_column_int64(row, 1), newest = sqlite3_column_int64(row, 2);
-    bool was_deleted = sqlite3_column_int64(row, 3);
+    uint64_t horizon = sql_int(row, 1), newest = sql_int(row, 2);
+    bool was_deleted = sql_int(row, 3);
     /* Below the horizon, an unknown object may be one whose tombstone has been dropped. */
-    bool may_be_gone = was_deleted || (!newest && change->generation < horizon);
+    bool may_be_gone =
+        (was_deleted && !change->may_return) || (!newest && change->generation < horizon);
     if (change->generation < newest || (may_be_gone && !change->deleted))
         return problem_set(change->problem, 409, "stale_generation",
                            "A newer change of %s has overtaken this one.", change->id);
@@ -73,7 +74,7 @@ int change_begin(struct node *node, const struct change *change, struct claim *c
     return r < 0 ? r : check_order(node, change);
 }
 
-static int record(sqlite3 *db, const struct change *change)
+static int record(struct sql_db *db, const struct change *change)
 {
     static const char *const steps[] = {
         "REPLACE INTO changes (id, generation, deleted, message) VALUES ($1, $2, $3, $4)",
@@ -120,14 +121,14 @@ int change_conflict(const struct change *change)
 int change_read_history(struct node *node, struct node_history *history)
 {
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row, "SELECT epoch, restores, generation, restored FROM node");
 
     if (r < 0)
         return r;
     sql_copy_text(row, 0, history->epoch, ID_SIZE);
-    history->restores = sqlite3_column_int64(row, 1);
-    history->generation = sqlite3_column_int64(row, 2);
-    history->restored = sqlite3_column_int(row, 3);
+    history->restores = sql_int(row, 1);
+    history->generation = sql_int(row, 2);
+    history->restored = sql_bool(row, 3);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "blockd/control/grants.h"
+#include "blockd/control/subsystems.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -11,8 +12,8 @@
 static_assert(sizeof(struct rtrs_client_id) == CREDENTIAL_CLIENT_BYTES, "credentials bind to it");
 
 /* Memory follows the disk, so that nothing is promised that a crash could take back. */
-static int store(struct node *node, struct session *session, const struct credential_state *state,
-                 struct rtrs_geometry geometry)
+int session_store_credential(struct node *node, struct session *session,
+                             const struct credential_state *state, struct rtrs_geometry geometry)
 {
     int r = sql_run(
         node->db,
@@ -37,16 +38,12 @@ static int issue_if_due(struct node *node, struct session *session,
     bool replacing = request->replaces && request->replaces == state.generation;
     int64_t now = time(NULL);
 
-    if (request->replaces > state.generation)
-        return problem_set(problem, 409, "unknown_generation",
-                           "The session's newest credential has generation %" PRIu64 ".",
-                           state.generation);
     if (replacing && !request->force && rtrs_session_live_paths(session->paths))
         return problem_set(problem, 409, "session_live", "The session has connected paths.");
     if (!replacing && !credential_needs_renewal(&state, now))
         return 0;
     credential_issue(&state, now + node->options->credential_seconds);
-    return store(node, session, &state, session->geometry);
+    return session_store_credential(node, session, &state, session->geometry);
 }
 
 /* Tells in advance what the map would find. The node's own shortfalls are not the tenant's to know.
@@ -64,32 +61,49 @@ static int check_quotas(struct node *node, struct session *session, uint32_t con
     return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
 }
 
-int session_issue_credential(struct node *node, const char *session_id,
-                             const struct credential_request *request,
-                             struct issued_credential *issued, struct problem *problem)
+static int issue_for_rnbd(struct node *node, struct session *session,
+                          const struct credential_request *request, json_t **reply,
+                          struct problem *problem)
 {
-    NODE_LOCKED(node);
-    struct session *session = index_find(&node->sessions, session_id);
-
-    if (!session)
-        return problem_set(problem, 404, "not_found", "There is no such session.");
+    const struct credential_state *state = &session->credential;
+    char name[CREDENTIAL_NAME_SIZE];
     int r = check_quotas(node, session, request->connections, problem);
+
     if (r == 0)
         r = issue_if_due(node, session, request, problem);
     if (r < 0)
         return r;
 
     /* The kernel joins a device to a session by its whole name. */
-    bool fuses_reads = credential_is_spent(&session->credential)
-                           ? session->credential.bound_fuses_reads
-                           : request->fuses_reads;
-    struct credential_claim claim = {.generation = session->credential.generation,
-                                     .fuses_reads = fuses_reads};
+    bool fuses_reads = credential_is_spent(state) ? state->bound_fuses_reads : request->fuses_reads;
+    struct credential_claim claim = {.generation = state->generation, .fuses_reads = fuses_reads};
     memcpy(claim.session_id, session->id, sizeof(claim.session_id));
-    credential_name(issued->name, &node->key, &claim);
-    issued->state = session->credential;
-    issued->live_paths = rtrs_session_live_paths(session->paths);
-    return 0;
+    credential_name(name, &node->key, &claim);
+    *reply =
+        json_pack("{sI ss sb sI si}", "generation", (json_int_t)state->generation, "name", name,
+                  "spent", credential_is_spent(state), "expires_at", (json_int_t)state->expires_at,
+                  "live_paths", (int)rtrs_session_live_paths(session->paths));
+    return *reply ? 0 : -ENOMEM;
+}
+
+int session_issue_credential(struct node *node, const char *session_id,
+                             const struct credential_request *request, json_t **reply,
+                             struct problem *problem)
+{
+    NODE_LOCKED(node);
+    struct session *session = index_find(&node->sessions, session_id);
+
+    if (!session)
+        return problem_set(problem, 404, "not_found", "There is no such session.");
+    if (session_is_nvme(session) && !session_needs_secrets(session) && request->replaces)
+        return problem_set(problem, 409, "no_secrets",
+                           "The host does not authenticate, so the session has no secrets.");
+    if (request->replaces > session->credential.generation)
+        return problem_set(problem, 409, "unknown_generation",
+                           "The session's newest credential has generation %" PRIu64 ".",
+                           session->credential.generation);
+    return (session_is_nvme(session) ? subsystem_issue_credential
+                                     : issue_for_rnbd)(node, session, request, reply, problem);
 }
 
 struct client_search {
@@ -103,6 +117,7 @@ static void match_client(const void *entry, VISIT visit, void *argument)
     struct client_search *search = argument;
 
     if ((visit == postorder || visit == leaf) && session->credential.bound_generation &&
+        !session_is_nvme(session) &&
         memcmp(session->credential.bound_client, search->client, CREDENTIAL_CLIENT_BYTES) == 0)
         search->found = session;
 }
@@ -124,10 +139,10 @@ static bool take_from(struct bucket *bucket, int64_t cost_ns)
 
 /* Each path costs the transport's thread its queues and a registration. Reconnects at the kernel's
  * own pace are free, so that all of a large tenant's sessions can come back at once. */
-static bool take_connect(struct node *node, struct session *session, const struct rtrs_peer *peer)
+bool session_take_connect(struct node *node, struct session *session, bool is_known)
 {
     RELAXED_STORE(&session->reconnects.depth_ns, RECONNECT_PAUSE_NS);
-    if (peer->is_known &&
+    if (is_known &&
         take_from(&session->reconnects, RECONNECT_PAUSE_NS / MAX(granted_paths(session), 1)))
         return true;
     return take_from(&session->tenant->connects,
@@ -159,13 +174,13 @@ static int redeem(struct node *node, const struct credential_claim *claim,
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, claim->session_id);
 
-    if (!session)
+    if (!session || session_is_nvme(session))
         return -EKEYREVOKED;
     struct credential_state state = session->credential;
     int is_new = credential_redeem(&state, claim->generation, peer->client.bytes, time(NULL));
     if (is_new < 0)
         return is_new;
-    if (!take_connect(node, session, peer))
+    if (!session_take_connect(node, session, peer->is_known))
         return -EINPROGRESS;
     if (is_new)
         state.bound_fuses_reads = claim->fuses_reads;
@@ -173,7 +188,7 @@ static int redeem(struct node *node, const struct credential_claim *claim,
     struct quota_amounts wanted = grant_for_path(node, session, peer, is_new);
     int r = grant_check(node, session, &wanted, shortfall);
     if (r == 0 && is_new)
-        r = store(node, session, &state, peer->geometry);
+        r = session_store_credential(node, session, &state, peer->geometry);
     if (r == 0 && is_new)
         session_note_new_client(session);
     if (r == 0)

@@ -27,7 +27,7 @@ void grants_init(struct node *node)
 struct quota_amounts grant_for_all_paths(const struct node *node,
                                          const struct rtrs_resources *each_path)
 {
-    return amounts_of(each_path, node->advertised_count);
+    return amounts_of(each_path, node->advertised[FABRIC_RNBD].count);
 }
 
 struct quota_amounts grant_for_path(const struct node *node, const struct session *session,
@@ -44,6 +44,25 @@ struct quota_amounts grant_for_path(const struct node *node, const struct sessio
     return wanted;
 }
 
+struct quota_amounts grant_covering(const struct session *session,
+                                    const struct rtrs_resources *resources)
+{
+    struct quota_amounts wanted = amounts_of(resources, 1);
+
+    for (enum quota_key key = QUOTA_SESSIONS; key < QUOTA_KEY_COUNT; key++)
+        wanted.of[key] = MAX(wanted.of[key], session->granted.of[key]);
+    return wanted;
+}
+
+bool grant_fits(const struct node *node, const struct session *session,
+                const struct quota_amounts *wanted)
+{
+    struct quota_shortfall ignored;
+
+    return ledger_admits(&session->tenant->ledger, &session->granted, wanted, &ignored) &&
+           ledger_admits(&node->ledger, &session->granted, wanted, &ignored);
+}
+
 int grant_check(struct node *node, struct session *session, const struct quota_amounts *wanted,
                 struct error *error)
 {
@@ -51,6 +70,7 @@ int grant_check(struct node *node, struct session *session, const struct quota_a
     struct quota_shortfall shortfall;
 
     if (!ledger_admits(&tenant->ledger, &session->granted, wanted, &shortfall)) {
+        tenant->refusals++;
         tenant->last_refusal.shortfall = shortfall;
         tenant->last_refusal.at = time(NULL);
         memcpy(tenant->last_refusal.session_id, session->id, ID_SIZE);

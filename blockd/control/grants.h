@@ -17,6 +17,13 @@ struct quota_amounts grant_for_all_paths(const struct node *node,
 struct quota_amounts grant_for_path(const struct node *node, const struct session *session,
                                     const struct rtrs_peer *peer, bool is_new_client);
 
+/* The session's grant, raised where that is not enough for these. */
+struct quota_amounts grant_covering(const struct session *session,
+                                    const struct rtrs_resources *resources);
+
+bool grant_fits(const struct node *node, const struct session *session,
+                const struct quota_amounts *wanted);
+
 /* -EDQUOT, which the tenant's usage then shows, or -ENOMEM if it is the node that falls short. */
 int grant_check(struct node *node, struct session *session, const struct quota_amounts *wanted,
                 struct error *error);

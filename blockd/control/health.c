@@ -69,17 +69,17 @@ static void check_volume(void *object, void *node)
     volume->is_stalled = stalled;
 }
 
-static void check_path(struct node *node, size_t index)
+static void check_path(struct node *node, struct advertised *advertised, size_t index)
 {
-    const struct rtrs_address *address = &node->advertised[index].address;
+    const struct rtrs_address *address = &advertised->paths[index].address;
     bool is_down = !rtrs_server_is_up_at(node->transport, address);
     char text[RTRS_ADDRESS_TEXT_SIZE];
     NODE_LOCKED(node);
 
-    if (is_down != node->is_path_down[index])
+    if (is_down != advertised->is_down[index])
         log_message(is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "the RDMA path %s is %s",
                     rtrs_address_format(text, address), is_down ? "down" : "up");
-    node->is_path_down[index] = is_down;
+    advertised->is_down[index] = is_down;
 }
 
 void health_check(struct node *node)
@@ -87,8 +87,10 @@ void health_check(struct node *node)
     node_lock(node);
     index_for_each(&node->volumes, check_volume, node);
     node_unlock(&node);
-    for (size_t i = 0; i < node->advertised_count; i++)
-        check_path(node, i);
+    for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
+        for (size_t i = 0; i < node->advertised[fabric].count; i++)
+            check_path(node, &node->advertised[fabric], i);
+    }
 }
 
 static void record(void *volume, void *node)

@@ -41,7 +41,7 @@ static int explain(const struct options *options, const struct rtrs_address *add
         return error_set(
             error, status,
             "the port is taken; stop the server that has it, which may be the kernel's "
-            "rnbd_server module, or choose another port");
+            "rnbd_server or nvmet_rdma module, or choose another port");
     case -ENOMEM:
         return explain_memlock(options, error);
     case -EOPNOTSUPP:
@@ -54,34 +54,43 @@ static int explain(const struct options *options, const struct rtrs_address *add
 }
 
 /* The client names a path by its addresses alone, so two ports of one address would collide. */
-static void advertise(struct node *node, const struct listener_config *path)
+static void advertise(struct advertised *advertised, const struct listener_config *path)
 {
     char text[RTRS_ADDRESS_TEXT_SIZE], other[RTRS_ADDRESS_TEXT_SIZE];
 
     rtrs_address_format(text, &path->address);
-    for (size_t i = 0; i < node->advertised_count; i++) {
-        if (strcmp(text, rtrs_address_format(other, &node->advertised[i].address)) == 0)
+    for (size_t i = 0; i < advertised->count; i++) {
+        if (strcmp(text, rtrs_address_format(other, &advertised->paths[i].address)) == 0)
             return;
     }
-    if (node->advertised_count < MAX_ADVERTISED_PATHS)
-        node->advertised[node->advertised_count++] = *path;
+    if (advertised->count < MAX_ADVERTISED_PATHS)
+        advertised->paths[advertised->count++] = *path;
 }
 
-static int listen_for_rdma(struct node *node, const struct listener_config *listener)
+static int add_listener(struct node *node, enum fabric fabric,
+                        const struct listener_config *listener, bool binds)
+{
+    if (fabric == FABRIC_NVME)
+        return nvme_listen(node->transport, &listener->address, binds);
+    return (binds ? rtrs_server_listen
+                  : rtrs_server_listen_later)(node->transport, &listener->address, listener->keys);
+}
+
+static int listen_for_rdma(struct node *node, enum fabric fabric,
+                           const struct listener_config *listener)
 {
     struct rtrs_address found[MAX_ADVERTISED_PATHS];
-    int r = rtrs_server_listen(node->transport, &listener->address, listener->keys);
+    int r = add_listener(node, fabric, listener, true);
     int count = r < 0 ? r : rtrs_address_expand(&listener->address, found, ARRAY_COUNT(found));
 
     for (int i = 0; i < count; i++)
-        advertise(node, &(struct listener_config){found[i], listener->keys});
+        advertise(&node->advertised[fabric], &(struct listener_config){found[i], listener->keys});
     return count ? MIN(count, 0) : -EADDRNOTAVAIL;
 }
 
-static int describe_failure(const struct options *options, size_t index, int status,
-                            struct error *error)
+static int describe_failure(const struct options *options, const struct rtrs_address *address,
+                            int status, struct error *error)
 {
-    const struct rtrs_address *address = &options->listeners[index].address;
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
     explain(options, address, status, error);
@@ -90,25 +99,31 @@ static int describe_failure(const struct options *options, size_t index, int sta
 }
 
 /* A card that is missing must not keep the node from serving over another. */
-int node_listen(struct node *node, struct error *error)
+static int listen_for_fabric(struct node *node, enum fabric fabric, struct error *error)
 {
     const struct options *options = node->options;
-    size_t missing = 0;
+    size_t count = options->listener_counts[fabric], missing = 0;
 
-    for (size_t i = 0; i < options->listener_count; i++) {
-        const struct listener_config *listener = &options->listeners[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct listener_config *listener = &options->listeners[fabric][i];
         struct rtrs_address found;
-        int r = listen_for_rdma(node, listener);
+        int r = listen_for_rdma(node, fabric, listener);
         if (r < 0)
-            describe_failure(options, i, r, error);
-        if (r == -EADDRNOTAVAIL && ++missing < options->listener_count &&
+            describe_failure(options, &listener->address, r, error);
+        if (r == -EADDRNOTAVAIL && ++missing < count &&
             rtrs_address_expand(&listener->address, &found, 1) == 1) {
             log_warning("%s; going on without it for now", error->text);
-            advertise(node, listener);
-            r = rtrs_server_listen_later(node->transport, &listener->address, listener->keys);
+            advertise(&node->advertised[fabric], listener);
+            r = add_listener(node, fabric, listener, false);
         }
         if (r < 0)
             return r;
     }
     return 0;
+}
+
+int node_listen(struct node *node, struct error *error)
+{
+    return listen_for_fabric(node, FABRIC_RNBD, error)
+               ?: listen_for_fabric(node, FABRIC_NVME, error);
 }

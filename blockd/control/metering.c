@@ -4,7 +4,7 @@
 #include "blockd/control/routes.h"
 #include "common/index.h"
 
-static int add_to_row(sqlite3 *db, const struct tenant *tenant, const struct io_totals *now)
+static int add_to_row(struct sql_db *db, const struct tenant *tenant, const struct io_totals *now)
 {
     const struct io_counts *read = &now[QOS_READ].counts, *write = &now[QOS_WRITE].counts;
     const struct io_counts *old_read = &tenant->metered[QOS_READ];
@@ -23,7 +23,7 @@ static int add_to_row(sqlite3 *db, const struct tenant *tenant, const struct io_
 }
 
 struct round {
-    sqlite3 *db;
+    struct sql_db *db;
     const char *only_id;
     int result;
 };
@@ -36,11 +36,7 @@ static void store_tenant(void *object, void *context)
 
     if (round->result < 0 || (round->only_id && strcmp(tenant->id, round->only_id) != 0))
         return;
-    io_totals_add(totals, tenant->past_io);
-    list_for_each (struct volume, volume, &tenant->volumes, tenant_link) {
-        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
-            io_totals_add(totals, attachment->stats.totals);
-    }
+    tenant_add_up_io(tenant, totals);
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++)
         tenant->being_metered[lane] = totals[lane].counts;
     round->result = add_to_row(round->db, tenant, totals);
@@ -71,16 +67,15 @@ int metering_store(struct node *node, const char *only_id)
 
 static int add_counts(struct node *node, const char *id, json_t *reply)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row,
                     "SELECT read_operations, read_bytes, write_operations, write_bytes"
                     " FROM (SELECT 1) LEFT JOIN metering ON tenant = $1",
                     SQL_TEXT(id));
     json_auto_t *counts = json_object();
 
-    for (int i = 0; r == 0 && i < sqlite3_column_count(row); i++) {
-        if (json_object_set_new(counts, sqlite3_column_name(row, i),
-                                json_integer(sqlite3_column_int64(row, i))) < 0)
+    for (int i = 0; r == 0 && i < sql_column_count(row); i++) {
+        if (json_object_set_new(counts, sql_column_name(row, i), json_integer(sql_int(row, i))) < 0)
             r = -ENOMEM;
     }
     return r == 0 && json_object_set(reply, id, counts) < 0 ? -ENOMEM : r;

@@ -2,6 +2,7 @@
 #include "blockd/control/node.h"
 
 #include "blockd/control/grants.h"
+#include "blockd/control/subsystems.h"
 #include "blockd/frontend/rnbd.h"
 #include "blockd/store/measure.h"
 #include "common/cpus.h"
@@ -64,6 +65,11 @@ static int open_transport(struct node *node, struct error *error)
 
     if (r < 0)
         return error_set(error, r, "cannot set up the transport: %s", strerror(-r));
+    node->nvme = (struct nvme_target){&subsystem_ops, .node = node};
+    for (size_t i = 0; i < node->options->pool_count; i++)
+        node->nvme.has_cache |= node->options->pools[i].write_back;
+    const struct nvme_config nvme = nvme_target_config(&node->nvme);
+    nvme_configure(node->transport, &nvme);
     return node_listen(node, error);
 }
 
@@ -77,18 +83,21 @@ static int open_pools(struct node *node, struct error *error)
                                        "SELECT 1 FROM volumes WHERE pool = $1"
                                        " UNION ALL SELECT 1 FROM node WHERE restored",
                                        SQL_TEXT(config->name)) == -ENOENT;
-        int r = file_pool_open(config, is_unused, &node->pools[node->pool_count], error);
+        struct pool **slot = &node->pools[node->pool_count];
+        int r = config->directory ? file_pool_open(config, is_unused, slot, error)
+                                  : ceph_pool_open(config, node->id, slot, error);
         if (r < 0)
             return r;
-        struct pool *pool = node->pools[node->pool_count];
-        pool->ops->destroy(pool, MEASURE_VOLUME_ID);
+        /* Ceph could keep the node waiting. There the next measurement does it. */
+        if (config->directory)
+            (*slot)->ops->destroy(*slot, MEASURE_VOLUME_ID);
     }
     return 0;
 }
 
 static int require_all_pools(struct node *node, struct error *error)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
@@ -112,7 +121,8 @@ static int refuse_strange_volumes(struct node *node, struct error *error)
         return 0;
     for (size_t i = 0; i < node->pool_count; i++) {
         struct pool_entry first;
-        if (node->pools[i]->ops->list(node->pools[i], "", &first, 1) > 0)
+        if (!node->pools[i]->ops->take_over &&
+            node->pools[i]->ops->list(node->pools[i], "", &first, 1) > 0)
             return error_set(error, -EEXIST,
                              "pool %s holds volumes, but %s/node.db is new; check --state-dir, or "
                              "bring back a lost one with --restore",
@@ -166,6 +176,7 @@ static int take_steps(struct node *node, const struct options *options, start_st
     *node = (struct node){
         .options = options,
         .lock_fd = -1,
+        .membership_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .claim_released = PTHREAD_COND_INITIALIZER,
     };
@@ -179,17 +190,10 @@ static int take_steps(struct node *node, const struct options *options, start_st
 int node_start(struct node *node, const struct options *options, struct error *error)
 {
     start_step *const steps[] = {
-        lock_state,
-        open_transport,
-        node_listen_for_nbd,
-        node_open_database,
-        node_take_identity,
-        open_pools,
-        require_all_pools,
-        refuse_strange_volumes,
-        start_workers,
-        resume_serving,
-        NULL,
+        lock_state,         open_transport,     node_listen_for_nbd,
+        node_open_database, node_take_identity, membership_make_key,
+        open_pools,         require_all_pools,  refuse_strange_volumes,
+        start_workers,      resume_serving,     NULL,
     };
 
     return take_steps(node, options, steps, error);
@@ -219,7 +223,7 @@ void node_stop(struct node *node)
     tdestroy(node->tenants, free);
     for (size_t i = 0; i < node->pool_count; i++)
         node->pools[i]->ops->close(node->pools[i]);
-    sqlite3_close(node->db);
+    sql_close(&node->db);
     close_fd(&node->lock_fd);
     explicit_bzero(&node->key, sizeof(node->key));
 }

@@ -6,13 +6,23 @@
 #pragma once
 
 #include "blockd/control/tenant.h"
+#include "blockd/frontend/nvme/target.h"
 #include "blockd/options.h"
 #include "blockd/session.h"
+#include "common/http_server.h"
+#include "common/peer_key.h"
 #include "common/problem.h"
 #include "common/sqlite.h"
 
 enum {
     MAX_ADVERTISED_PATHS = 6, /* as many as map_device takes */
+};
+
+/* The paths that clients are given. */
+struct advertised {
+    struct listener_config paths[MAX_ADVERTISED_PATHS];
+    size_t count;
+    bool is_down[MAX_ADVERTISED_PATHS]; /* under the node's lock */
 };
 
 struct node {
@@ -27,20 +37,26 @@ struct node {
     struct worker *workers;
     size_t worker_count;
     struct rtrs_server *transport;
-    struct listener_config advertised[MAX_ADVERTISED_PATHS];
-    size_t advertised_count;
+    struct nvme_target nvme;
+    struct advertised advertised[FABRIC_COUNT];
     struct mailbox alarm; /* woken when a volume fails */
     pthread_t recorder;
     struct nbd_server *nbd; /* NULL without a listener */
 
+    char pin[PEER_PIN_SIZE];
+
+    pthread_mutex_t membership_lock;    /* comes before `lock` */
+    struct http_server *cluster_server; /* NULL unless it listens for berth-api over TLS */
+    char cluster_address[ENDPOINT_TEXT_SIZE];
+    struct log_limit cluster_failures;
+
     pthread_mutex_t lock;
-    sqlite3 *db;
+    struct sql_db *db;
     struct ledger ledger; /* of the RDMA devices and of pinned memory */
     void *tenants, *sessions, *attachments,
         *volumes;              /* see common/index.h; volumes only while in use */
     struct log_limit refusals; /* the transport's thread only */
     bool is_recording;
-    bool is_path_down[MAX_ADVERTISED_PATHS];
     struct list claims;
     pthread_cond_t claim_released;
 };
@@ -51,8 +67,10 @@ struct change {
     const char *epoch;
     uint64_t restores, generation, horizon;
     bool deleted;
+    bool has_moved;          /* of a tombstone: another node serves it now */
     const char *message;     /* the object's fields, as JSON */
     uint64_t deadline_ms;    /* after which it answers `busy` */
+    bool may_return;         /* it has been on other nodes, and so may follow its tombstone */
     bool may_wait;           /* for a copy */
     struct problem *problem; /* for the reason of a refusal */
 };
@@ -65,6 +83,7 @@ struct qos_spec {
 struct tenant_spec {
     struct quota_amounts limits; /* its capacity is only what rates per GiB go by */
     struct qos_spec qos;
+    const json_t *share; /* or NULL for all */
 };
 
 struct volume_spec {
@@ -74,7 +93,11 @@ struct volume_spec {
     bool thick;
     const char *source_id; /* what to fill it from, unless it has that revision; or NULL */
     uint64_t revision;
-    bool has_data; /* the catalog has seen it whole, so it must not be made afresh */
+    bool has_data;             /* the catalog has seen it whole, so it must not be made afresh */
+    uint64_t block_bytes;      /* 0 for its source's or its pool's */
+    uint64_t term;             /* grows each time that it changes its node or pool */
+    const char *move_id;       /* the copy that is to become it, or NULL */
+    const char *previous_pool; /* where that leaves old data on this node, or NULL */
 };
 
 struct volume_record {
@@ -93,6 +116,12 @@ struct node_history {
     bool restored; /* from a backup, and not yet adopted */
 };
 
+struct session_spec {
+    const char *tenant_id;
+    const char *nvme_host_id; /* NULL unless it is for NVMe */
+    struct nvme_access nvme_access;
+};
+
 struct attachment_spec {
     const char *session_id, *volume_id;
     uint32_t device_id;
@@ -104,12 +133,6 @@ struct credential_request {
     bool force;
     bool fuses_reads;     /* for a name that no client has used yet */
     uint64_t connections; /* of each path, if the quotas are to be checked for a map */
-};
-
-struct issued_credential {
-    struct credential_state state;
-    char name[CREDENTIAL_NAME_SIZE];
-    unsigned live_paths;
 };
 
 struct issued_export {
@@ -151,6 +174,19 @@ int node_take_identity(struct node *node, struct error *error);
 /* backup.c */
 int node_read_backup(struct node *node, struct error *error);
 
+/* membership.c. Once the node has joined a cluster, it listens for berth-api over TLS. The second
+ * starts that unless it runs, and logs a failure. */
+int membership_make_key(struct node *node, struct error *error);
+void membership_keep_up(struct node *node);
+void membership_stop(struct node *node);
+
+/* releases.c. Both take a tombstone with `has_moved`, and keep all data. */
+int session_hand_over(struct node *node, const struct change *change);
+int volume_hand_over(struct node *node, const struct change *change);
+
+/* demand.c. With the lock held. Gives a new object, or NULL. */
+json_t *demand_describe(const struct tenant *tenant);
+
 /* metering.c. With the lock held: stores the counts of IO of one tenant, or with NULL of all. */
 int metering_store(struct node *node, const char *only_id);
 
@@ -190,7 +226,7 @@ int change_read_history(struct node *node, struct node_history *history);
  * While a copy goes on, the first gives -EINPROGRESS and a percentage. */
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
                unsigned *percent);
-int volume_delete(struct node *node, const struct change *change);
+int volume_delete(struct node *node, const struct change *change, uint64_t term);
 int volume_require_detached(struct node *node, const struct change *change);
 
 /* The caller has claimed the ID. */
@@ -230,7 +266,7 @@ int health_start(struct node *node);
 void health_stop(struct node *node);
 
 /* sessions.c */
-int session_put(struct node *node, const struct change *change, const char *tenant_id);
+int session_put(struct node *node, const struct change *change, const struct session_spec *spec);
 int session_delete(struct node *node, const struct change *change);
 int sessions_load(struct node *node);
 void node_session_ended(void *node, void *session);
@@ -238,10 +274,15 @@ void node_session_ended(void *node, void *session);
 /* With the lock held: frees a session that has neither paths nor NBD connections any more. */
 void session_free_if_gone(struct node *node, struct session *session);
 
-/* credentials.c */
+/* credentials.c. The first gives a new object, and the next two need the lock. */
 int session_issue_credential(struct node *node, const char *session_id,
-                             const struct credential_request *request,
-                             struct issued_credential *issued, struct problem *problem);
+                             const struct credential_request *request, json_t **reply,
+                             struct problem *problem);
+int session_store_credential(struct node *node, struct session *session,
+                             const struct credential_state *state, struct rtrs_geometry geometry);
+
+/* Whether it is the turn of one more path. One that `is_known` has been granted before. */
+bool session_take_connect(struct node *node, struct session *session, bool is_known);
 unsigned node_recognise(void *node, const struct rtrs_client_id *client, uint32_t connections,
                         struct rtrs_geometry *geometry);
 int node_admit(void *node, const struct rtrs_peer *peer, struct rtrs_session **paths);
@@ -252,12 +293,13 @@ int attachment_put(struct node *node, const struct change *change,
 int attachment_delete(struct node *node, const struct change *change);
 int attachments_load(struct node *node);
 
-/* tenants.c. The last three need the lock. */
+/* tenants.c. The last four need the lock. */
 int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec);
 int tenant_delete(struct node *node, const struct change *change);
 struct tenant *tenant_get(struct node *node, const char *id); /* NULL without memory */
 void tenant_release(struct node *node, struct tenant *tenant);
 int tenant_apply(struct node *node, const char *id);
+void tenant_add_up_io(const struct tenant *tenant, struct io_totals totals[QOS_LANE_COUNT]);
 
 /* settings.c. All but the first two need the lock. */
 int policy_put(struct node *node, const struct change *change, const struct qos *qos);
@@ -267,7 +309,7 @@ int settings_load(struct node *node);
 int volume_apply_qos(struct node *node, const char *id);
 
 /* Takes a row that starts with a policy's settings, an object's own, and its size. */
-int settings_resolve_row(sqlite3_stmt *row, struct qos *qos);
+int settings_resolve_row(struct sql_row *row, struct qos *qos);
 
 /* -EXDEV if the volume is in use by another tenant. */
 int volume_enter_scheduler(struct node *node, struct volume *volume, struct tenant *tenant);

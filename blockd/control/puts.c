@@ -1,5 +1,6 @@
 /* Reads the catalog's changes, and hands them to the code for their kind of object. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
@@ -8,6 +9,7 @@
 #include "quota/qos_json.h"
 
 enum {
+    SECTOR_BYTES = 512,
     VOLUME_SIZE_UNIT = 4096,
     NAME_MAX_BYTES = 128,
     PATIENT_MS = 20000,
@@ -23,6 +25,8 @@ struct put {
     enum json_presence spec; /* a tombstone needs none of the object's fields */
     struct claim claim;
     unsigned percent; /* of a copy that goes on */
+    uint64_t term;
+    json_t *demand; /* of a tenant that has a share */
 };
 
 static int begin(struct put *put)
@@ -44,11 +48,16 @@ static int put_tenant(struct put *put)
 
     quota_read(&put->fields, "quota", &spec.limits);
     read_qos(put, &spec.qos);
+    spec.share = json_field_object(&put->fields, "share").object;
     int r = begin(put);
-    if (r < 0)
+    if (r < 0 || put->change.deleted)
+        return r ?: tenant_delete(put->node, &put->change);
+    r = tenant_put(put->node, &put->change, &spec);
+    if (r < 0 || !spec.share)
         return r;
-    return put->change.deleted ? tenant_delete(put->node, &put->change)
-                               : tenant_put(put->node, &put->change, &spec);
+    NODE_LOCKED(put->node);
+    put->demand = demand_describe(tenant_get(put->node, put->change.id));
+    return put->demand ? 0 : -ENOMEM;
 }
 
 static int put_policy(struct put *put)
@@ -81,12 +90,26 @@ static void read_source(struct put *put, struct volume_spec *spec)
     json_field_count(&put->fields, "revision", JSON_OPTIONAL, 0, INT64_MAX, &spec->revision);
 }
 
+static void read_arrival(struct put *put, struct volume_spec *spec)
+{
+    struct json_fields *fields = &put->fields;
+
+    spec->term = put->term;
+    json_field_id(fields, "move", JSON_OPTIONAL, "mov", &spec->move_id);
+    json_field_string(fields, "previous_pool", JSON_OPTIONAL, NAME_MAX_BYTES, &spec->previous_pool);
+    json_field_count(fields, "block_bytes", JSON_OPTIONAL, SECTOR_BYTES, VOLUME_SIZE_UNIT,
+                     &spec->block_bytes);
+    if (!powerof2(spec->block_bytes))
+        json_field_refuse(fields, "block_bytes", "must be a power of two");
+}
+
 static int put_volume(struct put *put)
 {
     struct volume_spec spec = {0};
 
     read_qos(put, &spec.qos);
     read_source(put, &spec);
+    read_arrival(put, &spec);
     json_field_string(&put->fields, "pool", put->spec, NAME_MAX_BYTES, &spec.pool);
     json_field_bool(&put->fields, "thick", JSON_OPTIONAL, &spec.thick);
     json_field_bool(&put->fields, "has_data", JSON_OPTIONAL, &spec.has_data);
@@ -96,20 +119,28 @@ static int put_volume(struct put *put)
     int r = begin(put);
     if (r < 0)
         return r;
-    return put->change.deleted ? volume_delete(put->node, &put->change)
+    if (put->change.has_moved)
+        return volume_hand_over(put->node, &put->change);
+    return put->change.deleted ? volume_delete(put->node, &put->change, put->term)
                                : volume_put(put->node, &put->change, &spec, &put->percent);
 }
 
 static int put_session(struct put *put)
 {
-    const char *tenant_id = NULL;
+    struct session_spec spec = {0};
 
-    json_field_id(&put->fields, "tenant", put->spec, "ten", &tenant_id);
+    json_field_id(&put->fields, "tenant", put->spec, "ten", &spec.tenant_id);
+    json_field_id(&put->fields, "nvme_host", JSON_OPTIONAL, "hst", &spec.nvme_host_id);
+    nvme_access_read(&put->fields, &spec.nvme_access);
+    if (spec.nvme_access.address_count && !spec.nvme_host_id)
+        json_field_refuse(&put->fields, "nvme_access", "needs 'nvme_host'");
     int r = begin(put);
     if (r < 0)
         return r;
+    if (put->change.has_moved)
+        return session_hand_over(put->node, &put->change);
     return put->change.deleted ? session_delete(put->node, &put->change)
-                               : session_put(put->node, &put->change, tenant_id);
+                               : session_put(put->node, &put->change, &spec);
 }
 
 static int put_attachment(struct put *put)
@@ -135,6 +166,10 @@ int control_report_failure(struct http_exchange *exchange, int status)
 {
     if (exchange->problem.status)
         return status;
+    if (status == STORE_TAKEN_OVER)
+        return http_fail(exchange, 409, "conflict", "Another node has taken the volume over.");
+    if (status == -ENOLINK || status == -ESHUTDOWN)
+        return http_fail(exchange, 503, "pool_unavailable", "Ceph does not answer.");
     log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
     if (status == -ENOSPC || status == -EDQUOT)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
@@ -153,6 +188,9 @@ static void read_envelope(struct put *put)
     json_field_count(fields, "generation", JSON_REQUIRED, 1, INT64_MAX, &change->generation);
     json_field_count(fields, "horizon", JSON_REQUIRED, 0, change->generation, &change->horizon);
     json_field_bool(fields, "deleted", JSON_OPTIONAL, &change->deleted);
+    json_field_bool(fields, "moved", JSON_OPTIONAL, &change->has_moved);
+    if (change->has_moved && !change->deleted)
+        json_field_refuse(fields, "moved", "is only for a tombstone");
     json_field_bool(fields, "wait", JSON_OPTIONAL, &wait);
     change->deadline_ms = monotonic_ms() + (wait ? PATIENT_MS : IMPATIENT_MS);
     change->may_wait = wait;
@@ -183,6 +221,8 @@ static int handle_put(struct http_exchange *exchange, const char *kind, int (*ap
     AUTO(free_text) char *message = dump_rest(&put.fields);
     put.change.message = message;
     json_field_object(&put.fields, "about");
+    json_field_count(&put.fields, "term", JSON_OPTIONAL, 0, INT64_MAX, &put.term);
+    put.change.may_return = put.term > 0;
 
     r = message ? apply(&put) : -ENOMEM;
     claim_release(&put.claim);
@@ -190,8 +230,10 @@ static int handle_put(struct http_exchange *exchange, const char *kind, int (*ap
         return http_reply(exchange, 202, json_pack("{si}", "percent", put.percent));
     if (r < 0)
         return control_report_failure(exchange, r);
-    log_info("%s %s", put.change.deleted ? "removed" : "stored", id);
-    return http_reply(exchange, 200, json_object());
+    /* Shares change all the time. */
+    log_message(put.demand ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "%s %s",
+                put.change.deleted ? "removed" : "stored", id);
+    return http_reply(exchange, 200, json_pack("{so*}", "demand", put.demand));
 }
 
 int control_put(struct http_exchange *exchange)
@@ -203,7 +245,7 @@ int control_put(struct http_exchange *exchange)
         {"/v1/volumes/{id}", "vol", put_volume},         {"/v1/sessions/{id}", "ses", put_session},
         {"/v1/attachments/{id}", "att", put_attachment}, {"/v1/tenants/{id}", "ten", put_tenant},
         {"/v1/policies/{id}", "qos", put_policy},        {"/v1/pools/{id}", "pol", put_pool},
-        {"/v1/snapshots/{id}", "snp", put_volume},
+        {"/v1/snapshots/{id}", "snp", put_volume},       {"/v1/moves/{id}", "mov", put_volume},
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(collections); i++) {

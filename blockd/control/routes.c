@@ -14,7 +14,7 @@ enum {
 static int post_credential(struct http_exchange *exchange)
 {
     struct credential_request request = {0};
-    struct issued_credential issued = {0};
+    json_t *reply = NULL;
     struct json_fields fields;
     int r = http_fields(exchange, &fields);
 
@@ -27,15 +27,9 @@ static int post_credential(struct http_exchange *exchange)
                      &request.connections);
     r = http_fields_finish(exchange, &fields);
     if (r == 0)
-        r = session_issue_credential(exchange->context, exchange->parameters[0], &request, &issued,
+        r = session_issue_credential(exchange->context, exchange->parameters[0], &request, &reply,
                                      &exchange->problem);
-    if (r < 0)
-        return control_report_failure(exchange, r);
-    return http_reply(
-        exchange, 200,
-        json_pack("{s:I, s:s, s:b, s:I, s:i}", "generation", (json_int_t)issued.state.generation,
-                  "name", issued.name, "spent", credential_is_spent(&issued.state), "expires_at",
-                  (json_int_t)issued.state.expires_at, "live_paths", (int)issued.live_paths));
+    return r < 0 ? control_report_failure(exchange, r) : http_reply(exchange, 200, reply);
 }
 
 static int get_export(struct http_exchange *exchange)
@@ -101,6 +95,10 @@ int control_handle(struct http_exchange *exchange)
         http_handler *handle;
     } routes[] = {
         {"GET", "/v1/node", control_get_node},
+        {"POST", "/v1/heartbeat", control_post_heartbeat},
+        {"PUT", "/v1/membership", control_put_membership},
+        {"GET", "/v1/parcels/{id}", control_get_parcel},
+        {"PUT", "/v1/parcels/{id}", control_put_parcel},
         {"GET", "/v1/tenants/{id}/usage", control_get_tenant_usage},
         {"GET", "/v1/volumes/{id}/usage", control_get_volume_usage},
         {"GET", "/v1/activity", control_get_activity},

@@ -9,6 +9,13 @@ int control_get_node(struct http_exchange *exchange);      /* status.c */
 int control_get_backup(struct http_exchange *exchange);    /* backup.c */
 int control_post_metering(struct http_exchange *exchange); /* metering.c */
 
+int control_post_heartbeat(struct http_exchange *exchange); /* demand.c */
+int control_put_membership(struct http_exchange *exchange); /* membership.c */
+
+/* parcels.c */
+int control_get_parcel(struct http_exchange *exchange);
+int control_put_parcel(struct http_exchange *exchange);
+
 /* usage.c */
 int control_get_tenant_usage(struct http_exchange *exchange);
 int control_get_volume_usage(struct http_exchange *exchange);

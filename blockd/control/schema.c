@@ -9,7 +9,7 @@ const char *const access_mode_names[] = {"ro", "rw", "migration", NULL};
 static const char *const migrations[] = {
     "CREATE TABLE node (id TEXT NOT NULL, epoch TEXT, horizon INTEGER NOT NULL,"
     "  generation INTEGER NOT NULL DEFAULT 0, restores INTEGER NOT NULL DEFAULT 0,"
-    "  restored INTEGER NOT NULL DEFAULT 0) STRICT;"
+    "  restored INTEGER NOT NULL DEFAULT 0, address TEXT, api_pin TEXT) STRICT;"
     "CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;"
     /* The newest change of every object, tombstones included, for a catalog that has lost it. */
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
@@ -26,14 +26,16 @@ static const char *const migrations[] = {
     "CREATE TABLE policies (id TEXT PRIMARY KEY, qos TEXT NOT NULL) STRICT, WITHOUT ROWID;"
     "CREATE TABLE tenants (id TEXT PRIMARY KEY, qos TEXT NOT NULL, policy TEXT,"
     "  size_bytes INTEGER NOT NULL, sessions INTEGER NOT NULL, queue_pairs INTEGER NOT NULL,"
-    "  memory_regions INTEGER NOT NULL, pinned_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "  memory_regions INTEGER NOT NULL, pinned_bytes INTEGER NOT NULL, share TEXT"
+    ") STRICT, WITHOUT ROWID;"
     /* A session's queue pairs, memory regions and pinned bytes are its grant. */
     "CREATE TABLE sessions (id TEXT PRIMARY KEY, tenant TEXT NOT NULL,"
     "  generation INTEGER NOT NULL DEFAULT 0, expires_at INTEGER NOT NULL DEFAULT 0,"
     "  bound_generation INTEGER NOT NULL DEFAULT 0, bound_client BLOB,"
     "  queue_depth INTEGER NOT NULL DEFAULT 0, max_io_bytes INTEGER NOT NULL DEFAULT 0,"
     "  queue_pairs INTEGER NOT NULL DEFAULT 0, memory_regions INTEGER NOT NULL DEFAULT 0,"
-    "  pinned_bytes INTEGER NOT NULL DEFAULT 0, fuses_reads INTEGER NOT NULL DEFAULT 0"
+    "  pinned_bytes INTEGER NOT NULL DEFAULT 0, fuses_reads INTEGER NOT NULL DEFAULT 0,"
+    "  nvme_host TEXT, nvme_access TEXT"
     ") STRICT, WITHOUT ROWID;"
     "CREATE TABLE attachments (id TEXT PRIMARY KEY,"
     "  session TEXT NOT NULL REFERENCES sessions, volume TEXT NOT NULL REFERENCES volumes,"
@@ -71,18 +73,15 @@ static int create_identity(struct node *node)
 
 static int load_identity(struct node *node)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row,
                     "SELECT node.id, keys.id, secret FROM node, keys ORDER BY keys.id DESC");
 
     if (r < 0)
         return r;
-    if (sqlite3_column_bytes(row, 2) != sizeof(node->key.secret))
-        return -EBADMSG;
     sql_copy_text(row, 0, node->id, sizeof(node->id));
-    node->key.id = sqlite3_column_int64(row, 1);
-    memcpy(node->key.secret, sqlite3_column_blob(row, 2), sizeof(node->key.secret));
-    return 0;
+    node->key.id = sql_int(row, 1);
+    return sqlite_copy_blob(row, 2, node->key.secret, sizeof(node->key.secret));
 }
 
 int node_open_database(struct node *node, struct error *error)
@@ -92,7 +91,7 @@ int node_open_database(struct node *node, struct error *error)
 
     if (r < 0)
         return error_set(error, r, "the path of --state-dir is too long");
-    return sql_open(path, &schema, &node->db, error);
+    return sqlite_open(path, &schema, &node->db, error);
 }
 
 int node_take_identity(struct node *node, struct error *error)

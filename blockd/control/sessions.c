@@ -1,6 +1,7 @@
 /* Creating and ending sessions. */
 #include <stdio.h>
 
+#include "auth/subsystem.h"
 #include "blockd/control/grants.h"
 #include "common/index.h"
 #include "common/log.h"
@@ -22,7 +23,16 @@ static struct worker *least_loaded_worker(struct node *node)
     return best;
 }
 
-static int session_add(struct node *node, const char *id, const char *tenant_id,
+static void prepare_for_nvme(const struct node *node, struct session *session,
+                             const struct session_spec *spec)
+{
+    session->nvme.access = spec->nvme_access;
+    memcpy(session->nvme.host_nqn, spec->nvme_access.host_nqn, NQN_SIZE);
+    if (!*session->nvme.host_nqn)
+        subsystem_host_nqn(session->nvme.host_nqn, &node->key, spec->tenant_id, spec->nvme_host_id);
+}
+
+static int session_add(struct node *node, const char *id, const struct session_spec *spec,
                        struct session **out)
 {
     struct session *session = calloc(1, sizeof(*session));
@@ -30,7 +40,10 @@ static int session_add(struct node *node, const char *id, const char *tenant_id,
     if (!session)
         return -ENOMEM;
     snprintf(session->id, sizeof(session->id), "%s", id);
-    session->tenant = tenant_get(node, tenant_id);
+    list_init(&session->watchers);
+    if (spec->nvme_host_id)
+        prepare_for_nvme(node, session, spec);
+    session->tenant = tenant_get(node, spec->tenant_id);
     session->worker = least_loaded_worker(node);
     int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
@@ -52,7 +65,7 @@ static void session_remove(struct node *node, struct session *session)
     index_remove(&node->sessions, session);
     session->worker->session_count--;
     grant_end(node, session);
-    rtrs_session_end(session->paths, LINGER_MS);
+    rtrs_session_end(session->paths, atomic_load(&session->has_moved) ? 0 : LINGER_MS);
 }
 
 void session_free_if_gone(struct node *node, struct session *session)
@@ -73,21 +86,31 @@ void node_session_ended(void *context, void *user)
     session_free_if_gone(node, session);
 }
 
-int session_put(struct node *node, const struct change *change, const char *tenant_id)
+static bool is_as_specified(const struct session *session, const struct session_spec *spec)
 {
+    return strcmp(session->tenant->id, spec->tenant_id) == 0 &&
+           session_is_nvme(session) == !!spec->nvme_host_id &&
+           nvme_access_equals(&session->nvme.access, &spec->nvme_access);
+}
+
+int session_put(struct node *node, const struct change *change, const struct session_spec *spec)
+{
+    AUTO(free_text) char *access = NULL;
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, change->id);
 
-    if (session && strcmp(session->tenant->id, tenant_id) != 0)
-        return change_conflict(change);
     if (session)
-        return change_commit(node, change, NULL);
-
-    int r = session_add(node, change->id, tenant_id, &session);
+        return is_as_specified(session, spec) ? change_commit(node, change, NULL)
+                                              : change_conflict(change);
+    int r = nvme_access_format(&spec->nvme_access, &access)
+                ?: session_add(node, change->id, spec, &session);
     if (r < 0)
         return r;
-    r = change_commit(node, change, "INSERT INTO sessions (id, tenant) VALUES ($1, $2)",
-                      SQL_TEXT(change->id), SQL_TEXT(tenant_id));
+    r = change_commit(
+        node, change,
+        "INSERT INTO sessions (id, tenant, nvme_host, nvme_access) VALUES ($1, $2, $3, $4)",
+        SQL_TEXT(change->id), SQL_TEXT(spec->tenant_id), SQL_TEXT(spec->nvme_host_id),
+        SQL_TEXT(access));
     if (r < 0)
         session_remove(node, session);
     return r;
@@ -106,26 +129,27 @@ int session_delete(struct node *node, const struct change *change)
     return r;
 }
 
-static int load_session(struct node *node, sqlite3_stmt *row)
+static int load_session(struct node *node, struct sql_row *row)
 {
-    struct session *session;
-    int r = session_add(node, sql_text(row, 0), sql_text(row, 1), &session);
+    struct session_spec spec = {sql_text(row, 1), .nvme_host_id = sql_optional_text(row, 12)};
+    struct session *session = NULL;
+    int r = nvme_access_parse(sql_text(row, 13), &spec.nvme_access)
+                ?: session_add(node, sql_text(row, 0), &spec, &session);
 
-    if (r < 0)
+    if (!session)
         return r;
     struct credential_state *credential = &session->credential;
-    credential->generation = sqlite3_column_int64(row, 2);
-    credential->expires_at = sqlite3_column_int64(row, 3);
-    credential->bound_generation = sqlite3_column_int64(row, 4);
-    if (sqlite3_column_bytes(row, 5) == CREDENTIAL_CLIENT_BYTES)
-        memcpy(credential->bound_client, sqlite3_column_blob(row, 5), CREDENTIAL_CLIENT_BYTES);
-    credential->bound_fuses_reads = sqlite3_column_int(row, 11);
-    session->geometry.queue_depth = sqlite3_column_int64(row, 6);
-    session->geometry.max_io_bytes = sqlite3_column_int64(row, 7);
+    credential->generation = sql_int(row, 2);
+    credential->expires_at = sql_int(row, 3);
+    credential->bound_generation = sql_int(row, 4);
+    sqlite_copy_blob(row, 5, credential->bound_client, CREDENTIAL_CLIENT_BYTES);
+    credential->bound_fuses_reads = sql_bool(row, 11);
+    session->geometry.queue_depth = sql_int(row, 6);
+    session->geometry.max_io_bytes = sql_int(row, 7);
 
     struct quota_amounts granted = {0};
     for (int key = QUOTA_QUEUE_PAIRS; key < QUOTA_KEY_COUNT; key++)
-        granted.of[key] = sqlite3_column_int64(row, 8 + key - QUOTA_QUEUE_PAIRS);
+        granted.of[key] = sql_int(row, 8 + key - QUOTA_QUEUE_PAIRS);
     granted.of[QUOTA_SESSIONS] = granted.of[QUOTA_QUEUE_PAIRS] > 0;
     session->has_open_devices = granted.of[QUOTA_SESSIONS];
     grant_restore(node, session, &granted);
@@ -134,11 +158,11 @@ static int load_session(struct node *node, sqlite3_stmt *row)
 
 int sessions_load(struct node *node)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
                       " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes,"
-                      " fuses_reads FROM sessions");
+                      " fuses_reads, nvme_host, nvme_access FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = load_session(node, row);

@@ -4,17 +4,16 @@
 #include "common/index.h"
 #include "quota/qos_json.h"
 
-int settings_resolve_row(sqlite3_stmt *row, struct qos *qos)
+int settings_resolve_row(struct sql_row *row, struct qos *qos)
 {
-    int r =
-        qos_resolve_stored(sql_text(row, 0), sql_text(row, 1), sqlite3_column_int64(row, 2), qos);
+    int r = qos_resolve_stored(sql_text(row, 0), sql_text(row, 1), sql_int(row, 2), qos);
 
     return MIN(r, 0);
 }
 
 int volume_apply_qos(struct node *node, const char *id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     struct volume *volume = index_find(&node->volumes, id);
     struct qos qos;
 
@@ -62,7 +61,7 @@ void volume_leave_scheduler(struct node *node, struct volume *volume)
 
 static int pool_apply(struct node *node, const char *name)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int index = node_find_pool_index(node, name);
     struct qos_capacity capacity;
     int r = sql_get(node->db, &row, "SELECT capacity FROM pools WHERE name = $1", SQL_TEXT(name));
@@ -80,7 +79,7 @@ static int pool_apply(struct node *node, const char *name)
 static int apply_each(struct node *node, int (*apply)(struct node *, const char *), const char *sql,
                       const char *value)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, sql, SQL_TEXT(value));
 
     while (r >= 0 && (r = sql_next(row)) > 0)

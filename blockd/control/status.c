@@ -4,7 +4,9 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
+#include "blockd/control/subsystems.h"
 #include "common/index.h"
+#include "common/node_protocol.h"
 
 enum {
     AILING_VOLUMES_MAX = 10000
@@ -12,13 +14,27 @@ enum {
 
 static json_t *describe_path(struct node *node, size_t index)
 {
-    const struct listener_config *path = &node->advertised[index];
+    const struct listener_config *path = &node->advertised[FABRIC_RNBD].paths[index];
     char text[RTRS_ADDRESS_TEXT_SIZE];
     NODE_LOCKED(node);
 
     return json_pack("{s:s, s:i, s:s, s:b}", "address", rtrs_address_format(text, &path->address),
                      "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys),
-                     "up", !node->is_path_down[index]);
+                     "up", !node->advertised[FABRIC_RNBD].is_down[index]);
+}
+
+static json_t *describe_nvme_path(struct node *node, size_t index)
+{
+    const struct advertised *advertised = &node->advertised[FABRIC_NVME];
+    const struct rtrs_address *address = &advertised->paths[index].address;
+    const struct rtrs_geometry geometry = queues_largest_geometry(node->options);
+    char text[RTRS_ADDRESS_TEXT_SIZE];
+    NODE_LOCKED(node);
+
+    return json_pack("{ss si sb si si}", "address", nvme_address_format(text, address), "port",
+                     (int)rtrs_address_port(address), "up", !advertised->is_down[index],
+                     "max_io_bytes", (int)geometry.max_io_bytes, "max_commands",
+                     (int)(geometry.queue_depth * node->options->nvme_queues));
 }
 
 /* A wildcard is no address to connect to, so it is given as the machine's name. */
@@ -29,9 +45,7 @@ static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint 
     if (is_ipv4 ? endpoint->ipv4.sin_addr.s_addr == INADDR_ANY
                 : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ipv6.sin6_addr))
         return gethostname(text, HOST_NAME_MAX + 1) == 0 ? text : NULL;
-    return inet_ntop(endpoint->any.sa_family,
-                     is_ipv4 ? (const void *)&endpoint->ipv4.sin_addr : &endpoint->ipv6.sin6_addr,
-                     text, HOST_NAME_MAX + 1);
+    return endpoint_format_host(text, endpoint);
 }
 
 static json_t *describe_nbd_listener(const struct nbd_listener_config *listener)
@@ -58,13 +72,14 @@ static json_t *describe_pool(struct pool *pool, bool has_stalled)
     bool has_failed = pool->ops->space(pool, &space) < 0;
     const char *health = has_stalled ? "stalled" : "ok";
 
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I, s:s}", "name", pool->name, "cache",
-                     cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I, s:s, s:s, s:s?}", "name", pool->name,
+                     "cache", cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
                      "total_bytes", (json_int_t)space.total_bytes, "free_bytes",
                      (json_int_t)space.free_bytes, "full",
                      !has_failed && space.free_bytes < POOL_FULL_BYTES, "reflinks",
                      pool->has_reflinks, "max_volume_bytes", (json_int_t)pool->max_volume_bytes,
-                     "health", has_failed ? "failed" : health);
+                     "health", has_failed ? "failed" : health, "type", pool->ops->type, "shared_id",
+                     *space.shared_id ? space.shared_id : NULL);
 }
 
 static void add_ailment(struct ailments *ailments, const char *id, const char *health)
@@ -86,7 +101,7 @@ static void note_if_ailing(void *object, void *context)
 static int find_ailments(struct node *node, struct ailments *ailments)
 {
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, "SELECT id FROM volumes WHERE has_failed");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
@@ -100,7 +115,7 @@ int control_get_node(struct http_exchange *exchange)
     struct node *node = exchange->context;
     struct node_history history;
     json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
-    json_auto_t *ailing = json_object();
+    json_auto_t *nvme = json_array(), *ailing = json_object();
     struct ailments ailments = {.volumes = ailing};
     int failed = 0, r = change_read_history(node, &history);
 
@@ -108,8 +123,10 @@ int control_get_node(struct http_exchange *exchange)
         r = find_ailments(node, &ailments);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < node->advertised_count; i++)
+    for (size_t i = 0; i < node->advertised[FABRIC_RNBD].count; i++)
         failed |= json_array_append_new(paths, describe_path(node, i));
+    for (size_t i = 0; i < node->advertised[FABRIC_NVME].count; i++)
+        failed |= json_array_append_new(nvme, describe_nvme_path(node, i));
     for (size_t i = 0; i < node->options->nbd_listener_count; i++)
         failed |=
             json_array_append_new(nbd, describe_nbd_listener(&node->options->nbd_listeners[i]));
@@ -118,11 +135,12 @@ int control_get_node(struct http_exchange *exchange)
             json_array_append_new(pools, describe_pool(node->pools[i], ailments.has_stalled[i]));
     if (failed)
         return -ENOMEM;
-    return http_reply(exchange, 200,
-                      json_pack("{ss ss ss? sI sI sb sO sO sO sO}", "id", node->id, "version",
-                                BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
-                                "restores", (json_int_t)history.restores, "generation",
-                                (json_int_t)history.generation, "restored", history.restored,
-                                "rdma", paths, "nbd", nbd, "pools", pools, "ailing_volumes",
-                                ailing));
+    return http_reply(
+        exchange, 200,
+        json_pack("{ss ss si si ss ss? sI sI sb sO sO sO sO sO}", "id", node->id, "pin", node->pin,
+                  "oldest_protocol", NODE_PROTOCOL_OLDEST, "protocol", NODE_PROTOCOL_NEWEST,
+                  "version", BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
+                  "restores", (json_int_t)history.restores, "generation",
+                  (json_int_t)history.generation, "restored", history.restored, "rdma", paths,
+                  "nvme", nvme, "nbd", nbd, "pools", pools, "ailing_volumes", ailing));
 }

@@ -31,14 +31,16 @@ static void count_volume(void *object, void *context)
 static void describe(struct node *node, char status[DAEMON_STATUS_SIZE])
 {
     struct census census = {0};
-    size_t paths_up = 0;
+    size_t paths = 0, paths_up = 0;
 
     index_for_each(&node->volumes, count_volume, &census);
-    for (size_t i = 0; i < node->advertised_count; i++)
-        paths_up += !node->is_path_down[i];
+    for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
+        for (size_t i = 0; i < node->advertised[fabric].count; i++, paths++)
+            paths_up += !node->advertised[fabric].is_down[i];
+    }
     snprintf(status, DAEMON_STATUS_SIZE,
              "Volumes in use: %u (%u stalled, %u failed); RDMA paths up: %zu of %zu",
-             census.volumes, census.stalled, census.failed, paths_up, node->advertised_count);
+             census.volumes, census.stalled, census.failed, paths_up, paths);
 }
 
 static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
@@ -46,6 +48,7 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
     struct supervision *supervision = context;
 
     health_check(supervision->node);
+    membership_keep_up(supervision->node);
     NODE_LOCKED(supervision->node);
     if (monotonic_ms() - supervision->metered_ms >= METERING_MS) {
         metering_store(supervision->node, NULL);

@@ -5,6 +5,7 @@
 #include "common/id.h"
 #include "quota/ledger.h"
 #include "quota/scheduler.h"
+#include "quota/shares.h"
 
 struct tenant {
     char id[ID_SIZE];
@@ -18,6 +19,16 @@ struct tenant {
     struct io_counts metered[QOS_LANE_COUNT];       /* how much of its IO the database has */
     struct io_counts being_metered[QOS_LANE_COUNT]; /* what it will have after a commit */
 
+    /* See demand.c. */
+    bool has_share;
+    struct qos whole_qos;
+    struct {
+        int64_t at_ns;
+        struct io_counts counts[QOS_LANE_COUNT];
+        struct share use; /* before it */
+    } sample;
+
+    uint64_t refusals;
     struct {
         struct quota_shortfall shortfall;
         char session_id[ID_SIZE]; /* empty if there has been none */

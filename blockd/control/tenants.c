@@ -4,6 +4,7 @@
 #include "blockd/control/node.h"
 #include "common/index.h"
 #include "quota/qos_json.h"
+#include "quota/shares_json.h"
 
 /* A tenant can connect this many seconds' worth of paths at once. */
 enum {
@@ -47,12 +48,12 @@ void tenant_release(struct node *node, struct tenant *tenant)
 
 int tenant_apply(struct node *node, const char *id)
 {
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     struct tenant *tenant = tenant_get(node, id);
     struct qos qos;
     int r = sql_get(node->db, &row,
                     "SELECT p.qos, t.qos, size_bytes, sessions, queue_pairs, memory_regions,"
-                    " pinned_bytes FROM tenants t LEFT JOIN policies p ON p.id = policy"
+                    " pinned_bytes, share FROM tenants t LEFT JOIN policies p ON p.id = policy"
                     " WHERE t.id = $1",
                     SQL_TEXT(id));
 
@@ -60,29 +61,46 @@ int tenant_apply(struct node *node, const char *id)
         r = tenant ? settings_resolve_row(row, &qos) : -ENOMEM;
     if (r < 0)
         return r;
+
+    const struct share share = share_parse(sql_text(row, 7));
     for (int key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++)
-        tenant->ledger.limits.of[key] = sqlite3_column_int64(row, 3 + key - QUOTA_FIRST_OF_NODE);
+        tenant->ledger.limits.of[key] =
+            MIN((uint64_t)sql_int(row, 3 + key - QUOTA_FIRST_OF_NODE), share.quota.of[key]);
+    tenant->has_share = *sql_text(row, 7);
+    tenant->whole_qos = qos;
+    share_apply(&share, &qos);
     THROTTLE_LOCKED(&node->throttle);
     qos_tenant_configure(&tenant->qos, &qos, monotonic_ns());
     return 0;
 }
 
+void tenant_add_up_io(const struct tenant *tenant, struct io_totals totals[QOS_LANE_COUNT])
+{
+    io_totals_add(totals, tenant->past_io);
+    list_for_each (struct volume, volume, &tenant->volumes, tenant_link) {
+        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
+            io_totals_add(totals, attachment->stats.totals);
+    }
+}
+
 int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec)
 {
     const uint64_t *limits = spec->limits.of;
-    char qos[QOS_TEXT_SIZE];
-    int r = qos_format(qos, qos_to_json(&spec->qos.own));
+    const struct share share = share_from_json(spec->share);
+    char qos[QOS_TEXT_SIZE], share_text[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&spec->qos.own))
+                ?: qos_format(share_text, share_to_json(&share));
     NODE_LOCKED(node);
 
     if (r == 0)
         r = change_commit(
             node, change,
             "REPLACE INTO tenants (id, qos, policy, size_bytes, sessions, queue_pairs,"
-            " memory_regions, pinned_bytes) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            " memory_regions, pinned_bytes, share) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             SQL_TEXT(change->id), SQL_TEXT(qos), SQL_TEXT(spec->qos.policy_id),
             SQL_INT(limits[QUOTA_CAPACITY_BYTES]), SQL_INT(limits[QUOTA_SESSIONS]),
             SQL_INT(limits[QUOTA_QUEUE_PAIRS]), SQL_INT(limits[QUOTA_MEMORY_REGIONS]),
-            SQL_INT(limits[QUOTA_PINNED_BYTES]));
+            SQL_INT(limits[QUOTA_PINNED_BYTES]), SQL_TEXT(spec->share ? share_text : NULL));
     return r < 0 ? r : tenant_apply(node, change->id);
 }
 

@@ -19,7 +19,7 @@ enum {
 int volume_load_record(struct node *node, const char *id, struct volume_record *record)
 {
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(node->db, &row,
                 "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed"
@@ -29,12 +29,12 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
     if (r < 0)
         return r;
     *record = (struct volume_record){
-        .shape = {id, sqlite3_column_int64(row, 1), sqlite3_column_int(row, 2)},
+        .shape = {id, sql_int(row, 1), sql_bool(row, 2)},
         .pool = node_find_pool(node, sql_text(row, 0)),
-        .block_bytes = sqlite3_column_int64(row, 3),
-        .revision = sqlite3_column_int64(row, 4),
-        .is_unpublished = sqlite3_column_int(row, 5),
-        .has_failed = sqlite3_column_int(row, 6),
+        .block_bytes = sql_int(row, 3),
+        .revision = sql_int(row, 4),
+        .is_unpublished = sql_bool(row, 5),
+        .has_failed = sql_bool(row, 6),
     };
     return 0;
 }
@@ -51,15 +51,18 @@ static int store_record(struct node *node, const struct change *change,
         r = change_commit(
             node, change,
             "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
-            " is_unpublished) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO "
-            "UPDATE"
-            " SET size_bytes = $3, qos = $5, policy = $6, revision = $8, is_unpublished = $9",
+            " is_unpublished) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+            " ON CONFLICT (id) DO UPDATE SET pool = $2, size_bytes = $3, qos = $5, policy = $6,"
+            " revision = $8, is_unpublished = $9",
             SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
             SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
             SQL_INT(record->shape.thick), SQL_INT(record->revision),
             SQL_INT(record->is_unpublished));
-    if (r == 0 && volume)
+    if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
         volume->size_bytes = record->shape.size_bytes;
+        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
+            session_announce_growth(attachment);
+    }
     return r < 0 ? r : volume_apply_qos(node, change->id);
 }
 
@@ -98,13 +101,16 @@ static int fill(struct node *node, const struct change *change, const char *sour
                 struct volume_record *target, unsigned *percent)
 {
     AUTO(claim_release) struct claim claim = {0};
-    struct volume_record source = {0};
+    struct volume_record source = {.pool = target->pool};
     int r = volume_require_detached(node, change);
 
     if (r == 0)
         r = take_source(node, change, source_id, &claim, &source);
     if (r < 0)
         return r;
+    if (source.pool != target->pool &&
+        (source.pool->ops->take_over || target->pool->ops->take_over))
+        return problem_set(change->problem, 409, "conflict", "Ceph clones only within a pool.");
     /* A partition table, and some filesystems, work only with the blocks that they were made on. */
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);
@@ -121,10 +127,15 @@ static int fill(struct node *node, const struct change *change, const char *sour
     return r;
 }
 
-static void abandon_fills(struct node *node, const char *id)
+/* A fill into a local pool can leave something in its source's. No other pool waits for Ceph. */
+static void abandon_fills(struct node *node, const char *id, const struct pool *own)
 {
-    for (size_t i = 0; i < node->pool_count; i++)
-        node->pools[i]->ops->abandon_fills(node->pools[i], id);
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i];
+
+        if (!pool->ops->take_over || pool == own)
+            pool->ops->abandon_fills(pool, id);
+    }
 }
 
 static int publish(struct node *node, const struct volume_record *record)
@@ -141,7 +152,7 @@ static int publish(struct node *node, const struct volume_record *record)
 static int find_unpublished(struct node *node, char id[ID_SIZE])
 {
     NODE_LOCKED(node);
-    AUTO(sql_finish) sqlite3_stmt *row = NULL;
+    AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row, "SELECT id FROM volumes WHERE is_unpublished");
 
     if (r == 0)
@@ -202,16 +213,54 @@ static int shape_file(struct node *node, const struct change *change,
     return r;
 }
 
+static int take_over(struct pool *pool, const char *id, uint64_t term)
+{
+    return pool->ops->take_over ? pool->ops->take_over(pool, id, term) : 0;
+}
+
+/* What is another node's in a shared pool stays, unless the term says otherwise. */
+static int destroy_in(struct pool *pool, const char *id, uint64_t term)
+{
+    int r = term ? take_over(pool, id, term) : 0;
+
+    if (r == 0)
+        pool->ops->abandon_fills(pool, id);
+    r = r ?: pool->ops->destroy(pool, id);
+    return r == STORE_TAKEN_OVER ? 0 : r;
+}
+
+/* From here on the copy is the volume, whatever this node has known under that ID. */
+static int take_copy(struct node *node, const struct change *change, const char *move_id,
+                     struct pool *pool)
+{
+    AUTO(claim_release) struct claim claim = {0};
+
+    return volume_require_detached(node, change) ?: claim_take(&claim, node, move_id, change)
+               ?: pool->ops->rename(pool, move_id, change->id) ?: require_data(change, pool);
+}
+
+static int drop_previous(struct node *node, const char *id, const char *name, struct pool *current)
+{
+    struct pool *pool = node_find_pool(node, name);
+
+    return pool && pool != current ? destroy_in(pool, id, 0) : 0;
+}
+
 static int put(struct node *node, const struct change *change, const struct volume_spec *spec,
                struct pool *pool, unsigned *percent)
 {
     struct volume_record old = {0};
     int r = volume_load_record(node, change->id, &old);
-    bool is_new = r == -ENOENT;
+    bool is_new = r == -ENOENT || (r == 0 && spec->move_id);
 
     if (old.is_unpublished)
         r = publish(node, &old);
     if (r < 0 && !is_new)
+        return r;
+    r = is_new || spec->term ? take_over(pool, change->id, spec->term) : 0;
+    if (r == 0 && spec->move_id)
+        r = take_copy(node, change, spec->move_id, pool);
+    if (r < 0)
         return r;
     if (!is_new && (old.pool != pool || old.shape.thick != spec->thick))
         return change_conflict(change);
@@ -220,7 +269,7 @@ static int put(struct node *node, const struct change *change, const struct volu
     struct volume_record new = {
         .shape = {change->id, MAX(spec->size_bytes, old.shape.size_bytes), spec->thick},
         .pool = pool,
-        .block_bytes = old.block_bytes ?: pool->block_bytes,
+        .block_bytes = old.block_bytes ?: spec->block_bytes ?: pool->block_bytes,
         .revision = MAX(spec->revision, old.revision),
     };
     r = shape_file(node, change, spec, is_new ? NULL : &old, &new, percent);
@@ -229,7 +278,9 @@ static int put(struct node *node, const struct change *change, const struct volu
     if (r == 0 && new.is_unpublished)
         r = publish(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
-        abandon_fills(node, change->id);
+        abandon_fills(node, change->id, pool);
+    if (r == 0 && spec->previous_pool)
+        r = drop_previous(node, change->id, spec->previous_pool, pool);
     return r;
 }
 
@@ -267,31 +318,32 @@ int volume_drop_unpublished(struct node *node, const struct change *change)
         r = publish(node, &record);
     if (r < 0 && r != -ENOENT)
         return r;
-    abandon_fills(node, id);
+    for (size_t i = 0; i < node->pool_count; i++)
+        node->pools[i]->ops->abandon_fills(node->pools[i], id);
     return 0;
 }
 
 /* Without a record, any pool may hold the file of a creation that was cut short. */
-static int destroy_data(struct node *node, const char *id)
+static int destroy_data(struct node *node, const char *id, uint64_t term)
 {
-    struct volume_record record;
+    struct volume_record record = {0};
     int r = volume_load_record(node, id, &record);
 
-    abandon_fills(node, id);
+    abandon_fills(node, id, NULL);
     if (r != -ENOENT)
-        return r < 0 ? r : record.pool->ops->destroy(record.pool, id);
+        return r < 0 ? r : destroy_in(record.pool, id, term);
     r = 0;
     for (size_t i = 0; r == 0 && i < node->pool_count; i++)
-        r = node->pools[i]->ops->destroy(node->pools[i], id);
+        r = destroy_in(node->pools[i], id, term);
     return r;
 }
 
-int volume_delete(struct node *node, const struct change *change)
+int volume_delete(struct node *node, const struct change *change, uint64_t term)
 {
     int r = volume_require_detached(node, change);
 
     if (r == 0)
-        r = destroy_data(node, change->id);
+        r = destroy_data(node, change->id, term);
     if (r < 0)
         return r;
     NODE_LOCKED(node);

@@ -73,6 +73,8 @@ RARELY_CALLED static int handle_open(struct session *session, struct rtrs_reques
         return MALFORMED;
 
     struct attachment *attachment = session_find_by_id(session, message->path);
+    if (atomic_load(&session->has_moved))
+        return -EAGAIN;
     if (!attachment)
         return refuse_open(session, -ENOENT, "it has no such attachment");
     if (attachment->mode == ACCESS_READ_ONLY && message->access != RNBD_ACCESS_READ_ONLY)
@@ -145,8 +147,8 @@ static int handle_io(struct session *session, struct rtrs_request *request,
         return r;
 
     struct attachment *attachment = session_find_device(session, le32toh(message->device_id));
-    if (!attachment)
-        return -EREMOTEIO; /* fenced, as far as an honest client can be concerned */
+    if (!attachment) /* fenced, as far as an honest client can be concerned */
+        return atomic_load(&session->has_moved) ? -EIO : -EREMOTEIO;
     state->request = request;
     state->io.done = io_done;
     attachment_submit(attachment, &state->io);

@@ -7,20 +7,12 @@
 
 #include "blockd/store/file_pool.h"
 
-/* Returns the rest of the name. */
-static const char *split_name(const char *name, char id[ID_SIZE])
-{
-    snprintf(id, ID_SIZE, "%.*s", ID_SIZE - 1, name);
-    return name + strlen(id);
-}
-
 static int is_ours(const struct dirent *file)
 {
     char id[ID_SIZE];
-    const char *suffix = split_name(file->d_name, id);
+    const char *suffix = pool_split_name(file->d_name, id);
 
-    return (id_is_valid(id, "vol") || id_is_valid(id, "snp")) &&
-           (!*suffix || file_fill_has_suffix(suffix));
+    return suffix && (!*suffix || file_fill_has_suffix(suffix));
 }
 
 static int compare_names(const struct dirent **a, const struct dirent **b)
@@ -32,7 +24,7 @@ static int describe(const struct file_pool *files, const char *name, struct pool
 {
     struct stat status;
 
-    if (*split_name(name, entry->id)) {
+    if (name[ID_SIZE - 1]) {
         entry->has_unpublished = true;
         return 0;
     }
@@ -54,14 +46,15 @@ int file_list(struct pool *pool, const char *after_id, struct pool_entry *entrie
         return -errno;
     for (int i = 0; r == 0 && i < total; i++) {
         const char *name = found[i]->d_name;
-        if (strncmp(name, after_id, ID_SIZE - 1) <= 0)
+        char id[ID_SIZE];
+
+        pool_split_name(name, id);
+        if (strcmp(id, after_id) <= 0)
             continue;
-        bool is_next = !count || strncmp(name, entries[count - 1].id, ID_SIZE - 1) != 0;
-        if (is_next && count == capacity)
+        struct pool_entry *entry = pool_entry_for(id, entries, &count, capacity);
+        if (!entry)
             break;
-        if (is_next)
-            entries[count++] = (struct pool_entry){0};
-        r = describe(files, name, &entries[count - 1]);
+        r = describe(files, name, entry);
     }
     while (total)
         free(found[--total]);

@@ -51,6 +51,15 @@ static int create_volume(struct pool *pool, const struct volume_shape *volume)
     return fsync(fd) < 0 || fsync(files->directory_fd) < 0 ? -errno : 0;
 }
 
+static int rename_volume(struct pool *pool, const char *from_id, const char *to_id)
+{
+    int directory_fd = file_pool_of(pool)->directory_fd;
+
+    if (renameat(directory_fd, from_id, directory_fd, to_id) < 0 && errno != ENOENT)
+        return -errno;
+    return fsync(directory_fd) < 0 ? -errno : 0;
+}
+
 static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_bytes)
 {
     struct stat status;
@@ -84,14 +93,16 @@ static void close_pool(struct pool *pool)
     struct file_pool *files = file_pool_of(pool);
 
     file_copier_free(files->copier);
-    file_mapper_free(files->mapper);
+    mapper_free(files->mapper);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
     free(files);
 }
 
 static const struct pool_ops file_pool_ops = {
+    .type = "files",
     .create = create_volume,
+    .rename = rename_volume,
     .destroy = destroy_volume,
     .fill = file_fill,
     .publish = file_publish,
@@ -180,7 +191,7 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
     files->direct_bytes = probe_direct_bytes(marker_path);
     files->pool.block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
     file_space_probe(files);
-    r = file_mapper_new(&files->mapper);
+    r = mapper_new(&files->mapper);
     if (r == 0)
         r = file_copier_new(&files->copier);
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;

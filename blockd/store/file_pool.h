@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blockd/store/file_copier.h"
-#include "blockd/store/file_mapper.h"
+#include "blockd/store/mapper.h"
 
 struct file_pool {
     struct pool pool;
@@ -10,7 +10,7 @@ struct file_pool {
     int marker_fd;         /* locked, which keeps a second server out */
     uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
     pthread_mutex_t thick_lock;
-    struct file_mapper *mapper;
+    struct mapper *mapper;
     struct file_copier *copier;
 };
 

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "common/clock.h"
+#include "common/pages.h"
 
 enum {
     MAX_RETRIES = 16
@@ -150,12 +151,46 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->transferred = io->retries = 0;
     io->sync_failed = false;
     if (io->op == STORE_MAP) {
-        file_mapper_submit(CONTAINER_OF(store, struct file_store, store)->mapper, io);
+        mapper_submit(CONTAINER_OF(store, struct file_store, store)->mapper, io);
         return;
     }
     io->ring_op.prepare = prepare_step;
     io->ring_op.complete = step_completed;
     go_on_from(io, STEP_AWAIT_LOCK);
+}
+
+/* Returns where the extent at `start` ends. Data grows to whole pages, so that extents stay aligned
+ * to the volume's blocks, and are not empty even if a hole is punched between the two seeks. */
+static int64_t find_extent(int fd, int64_t start, bool *is_hole)
+{
+    int64_t data = lseek(fd, start, SEEK_DATA);
+
+    if (data < 0 && errno != ENXIO)
+        return -errno;
+    int64_t hole_end = data < 0 ? INT64_MAX : data - data % PAGE_BYTES;
+    *is_hole = hole_end > start;
+    if (*is_hole)
+        return hole_end;
+    int64_t hole = lseek(fd, data, SEEK_HOLE);
+    return hole < 0 ? -errno : roundup(MAX(hole, data + 1), PAGE_BYTES);
+}
+
+static int map_extents(struct store_io *io)
+{
+    int fd = CONTAINER_OF(io->store, struct file_store, store)->fd;
+    int64_t start = io->offset, end = io->offset + io->bytes;
+    struct store_extent *extents = io->data;
+    uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS;
+
+    for (io->extent_count = 0; start < end && io->extent_count < most;) {
+        struct store_extent *extent = &extents[io->extent_count++];
+        int64_t next = find_extent(fd, start, &extent->is_hole);
+        if (next < 0)
+            return next;
+        extent->bytes = MIN(next, end) - start;
+        start = next;
+    }
+    return 0;
 }
 
 static int sync_store(struct store *store)
@@ -171,8 +206,7 @@ static void close_store(struct store *store)
     free(file);
 }
 
-int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
-                   struct store **store)
+int file_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store)
 {
     struct file_store *file = malloc(sizeof(*file));
 
@@ -180,7 +214,7 @@ int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
         close(fd);
         return -ENOMEM;
     }
-    *file = (struct file_store){.store = {submit, is_held, sync_store, close_store},
+    *file = (struct file_store){.store = {submit, is_held, sync_store, close_store, map_extents},
                                 .fd = fd,
                                 .direct = direct,
                                 .thick = thick,

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "blockd/store/file_mapper.h"
+#include "blockd/store/mapper.h"
 
 struct file_store {
     struct store store;
@@ -11,9 +11,8 @@ struct file_store {
     atomic_bool is_locked;
     bool direct;
     bool thick;
-    struct file_mapper *mapper;
+    struct mapper *mapper;
 };
 
 /* Takes over the descriptor, even if it fails. */
-int file_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
-                   struct store **store);
+int file_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store);

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/id.h"
 #include "common/units.h"
+#include <errno.h>
 
 enum store_op {
     STORE_READ,
@@ -19,6 +20,9 @@ static inline bool store_op_changes(enum store_op op)
 {
     return op == STORE_WRITE || op == STORE_ZERO;
 }
+
+/* The status of whatever is tried on a volume of a shared pool that another node has taken. */
+#define STORE_TAKEN_OVER (-EOWNERDEAD)
 
 enum {
     STORE_MAX_EXTENTS = 512
@@ -64,10 +68,15 @@ struct store {
     bool (*is_held)(struct store *store);
     int (*sync)(struct store *store); /* blocks */
     void (*close)(struct store *store);
+    int (*map)(struct store_io *io); /* blocks; see mapper.h */
 };
+
+/* blocking.c. Runs one IO to its end, on a ring of the calling thread that has no other. */
+int store_run(struct store *store, struct ring *ring, struct store_io *io);
 
 struct pool_space {
     uint64_t total_bytes, free_bytes;
+    char shared_id[64]; /* the same on all nodes that have this pool; empty if it is not shared */
 };
 
 /* With less than this left, a write may find no room for the extent that it starts. */
@@ -97,6 +106,12 @@ struct pool_entry {
     uint64_t size_bytes;
 };
 
+/* entries.c. The first gives the rest of a name that starts with such an ID, or else NULL. The
+ * second gives the last entry, or adds one unless there is no room. */
+const char *pool_split_name(const char *name, char id[ID_SIZE]);
+struct pool_entry *pool_entry_for(const char *id, struct pool_entry *entries, size_t *count,
+                                  size_t capacity);
+
 struct pool_ops;
 
 struct pool {
@@ -109,6 +124,8 @@ struct pool {
 };
 
 struct pool_ops {
+    const char *type;
+
     /* Both are durable and safe to repeat. The first also grows a volume; new space reads as zeros.
      */
     int (*create)(struct pool *pool, const struct volume_shape *volume);
@@ -127,6 +144,16 @@ struct pool_ops {
     /* Drops what unpublished fills of one target, or with NULL of all, have left in this pool. */
     void (*abandon_fills)(struct pool *pool, const char *target_id);
 
+    /* Does nothing if there is no such source, and otherwise replaces the target. */
+    int (*rename)(struct pool *pool, const char *from_id, const char *to_id);
+
+    /* NULL unless nodes share the pool. Makes an ID this node's, unless it is another's with at
+     * least that term. Nothing that its previous node does takes effect afterwards. */
+    int (*take_over)(struct pool *pool, const char *volume_id, uint64_t term);
+
+    /* Likewise. Stops the work on a target, and leaves what there is for its next node. */
+    void (*pause_fills)(struct pool *pool, const char *target_id);
+
     /* -ENOENT if the pool has no data under that ID. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
 
@@ -142,12 +169,19 @@ struct pool_ops {
 
 struct pool_config {
     const char *name;
-    const char *directory;
+    const char *directory; /* NULL for a pool in Ceph */
     bool write_back;
     bool buffered; /* use the page cache even where O_DIRECT would work */
+    const char *ceph_pool;
+    const char *ceph_user, *ceph_conf; /* NULL for Ceph's defaults */
 };
 
 /* A directory of sparse files. Unless `may_be_new`, it has to be a pool already. The configuration
  * must outlive it. */
 int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
+                   struct error *error);
+
+/* RBD images in a Ceph pool, which other nodes may have too. A Ceph that does not answer is waited
+ * for in the background. Both arguments must outlive it. */
+int ceph_pool_open(const struct pool_config *config, const char *node_id, struct pool **pool,
                    struct error *error);

@@ -82,9 +82,13 @@ static void examine_server(struct examination *exam)
 {
     json_auto_t *node = read_daemons_config(exam, "blockd.conf", "berth-blockd");
     json_auto_t *api = read_daemons_config(exam, "api.conf", "berth-api");
-    const json_t *listeners = json_object_get(node, "rdma"), *pool;
+    json_auto_t *both = json_array();
+    const json_t *pool;
     size_t index;
 
+    json_array_extend(both, json_object_get(node, "rdma"));
+    json_array_extend(both, json_object_get(node, "nvme_rdma"));
+    const json_t *listeners = json_array_size(both) ? both : NULL;
     check_rdma(exam, listeners);
     check_rdma_listeners(exam, listeners);
     if (listeners)
@@ -107,9 +111,11 @@ static void examine_host(struct examination *exam, bool has_seen_rdma)
     if (!has_seen_rdma)
         check_rdma(exam, false);
     check_module(
-        exam, "rnbd_client", has_rdma_device() ? VERDICT_FAILURE : VERDICT_WARNING,
+        exam, "rnbd_client", VERDICT_WARNING,
         "on Debian, install berth-rnbd-dkms and this kernel's linux-headers and linux-source "
-        "packages; on Ubuntu, linux-modules-extra-$(uname -r); or attach with --protocol nbd");
+        "packages; on Ubuntu, linux-modules-extra-$(uname -r); or attach with --protocol nvme-rdma "
+        "or nbd");
+    check_module(exam, "nvme_rdma", VERDICT_WARNING, general_kernel);
     check_module(exam, "nbd", VERDICT_WARNING, general_kernel);
     check_module(exam, "dm_multipath", VERDICT_FAILURE, general_kernel);
     check_module(exam, "dm_round_robin", VERDICT_FAILURE, general_kernel);

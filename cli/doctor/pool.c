@@ -89,7 +89,8 @@ void check_pool(struct examination *exam, const char *setting)
     const char *start = strchr(setting, '=');
     char directory[PATH_MAX];
 
-    if (!start)
+    /* berth-blockd says at its start what is wrong with one in Ceph. */
+    if (!start || strncmp(start, "=rbd:", strlen("=rbd:")) == 0)
         return;
     snprintf(directory, sizeof(directory), "%.*s", (int)strcspn(start + 1, ","), start + 1);
     if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0) {

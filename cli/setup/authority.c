@@ -59,8 +59,12 @@ static int provide_key(struct setup *setup, const char *name, gnutls_x509_privke
                           gnutls_x509_privkey_import2(*key, &text, GNUTLS_X509_FMT_PEM, NULL, 0),
                           name);
     }
-    code = code ?: gnutls_x509_privkey_generate(*key, GNUTLS_PK_ECDSA, GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), 0)
-                ?: gnutls_x509_privkey_export_pkcs8(*key, GNUTLS_X509_FMT_PEM, NULL, GNUTLS_PKCS_PLAIN, pem, &size);
+    code = code
+               ?: gnutls_x509_privkey_generate(*key, GNUTLS_PK_ECDSA,
+                                               GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), 0);
+    code = code
+               ?: gnutls_x509_privkey_export_pkcs8(*key, GNUTLS_X509_FMT_PEM, NULL,
+                                                   GNUTLS_PKCS_PLAIN, pem, &size);
     return explain(setup, code, name) ?: setup_write(setup, name, pem, 0600);
 }
 
@@ -93,14 +97,16 @@ static int begin_certificate(struct pair *pair, const char *role, time_t days)
     serial[0] = (serial[0] & 0x3f) | 0x40; /* positive, and of the full length */
     snprintf(subject, sizeof(subject), "Berth %s", role);
     /* It starts a day ago, for hosts whose clock is behind. */
-    return code ?: gnutls_x509_crt_set_version(made, 3)
-                ?: gnutls_x509_crt_set_serial(made, serial, sizeof(serial))
-                ?: gnutls_x509_crt_set_dn_by_oid(made, GNUTLS_OID_X520_COMMON_NAME, 0, subject, strlen(subject))
-                ?: gnutls_x509_crt_set_activation_time(made, time(NULL) - DAY_SECONDS)
-                ?: gnutls_x509_crt_set_expiration_time(made, time(NULL) + (days - 1) * DAY_SECONDS)
-                ?: gnutls_x509_crt_set_key(made, pair->key)
-                ?: gnutls_x509_crt_get_key_id(made, 0, key_id, &key_id_bytes)
-                ?: gnutls_x509_crt_set_subject_key_id(made, key_id, key_id_bytes);
+    int r = code ?: gnutls_x509_crt_set_version(made, 3);
+    r = r ?: gnutls_x509_crt_set_serial(made, serial, sizeof(serial));
+    r = r
+            ?: gnutls_x509_crt_set_dn_by_oid(made, GNUTLS_OID_X520_COMMON_NAME, 0, subject,
+                                             strlen(subject));
+    r = r ?: gnutls_x509_crt_set_activation_time(made, time(NULL) - DAY_SECONDS);
+    r = r ?: gnutls_x509_crt_set_expiration_time(made, time(NULL) + (days - 1) * DAY_SECONDS);
+    r = r ?: gnutls_x509_crt_set_key(made, pair->key);
+    r = r ?: gnutls_x509_crt_get_key_id(made, 0, key_id, &key_id_bytes);
+    return r ?: gnutls_x509_crt_set_subject_key_id(made, key_id, key_id_bytes);
 }
 
 static int sign(gnutls_x509_crt_t certificate, const struct pair *issuer, char pem[SETUP_TEXT_SIZE])
@@ -108,10 +114,12 @@ static int sign(gnutls_x509_crt_t certificate, const struct pair *issuer, char p
     uint8_t key_id[64];
     size_t key_id_bytes = sizeof(key_id), size = SETUP_TEXT_SIZE;
 
-    return gnutls_x509_crt_get_subject_key_id(issuer->certificate, key_id, &key_id_bytes, NULL)
-        ?: gnutls_x509_crt_set_authority_key_id(certificate, key_id, key_id_bytes)
-        ?: gnutls_x509_crt_sign2(certificate, issuer->certificate, issuer->key, GNUTLS_DIG_SHA256, 0)
-        ?: gnutls_x509_crt_export(certificate, GNUTLS_X509_FMT_PEM, pem, &size);
+    int r = gnutls_x509_crt_get_subject_key_id(issuer->certificate, key_id, &key_id_bytes, NULL);
+    r = r ?: gnutls_x509_crt_set_authority_key_id(certificate, key_id, key_id_bytes);
+    r = r
+            ?: gnutls_x509_crt_sign2(certificate, issuer->certificate, issuer->key,
+                                     GNUTLS_DIG_SHA256, 0);
+    return r ?: gnutls_x509_crt_export(certificate, GNUTLS_X509_FMT_PEM, pem, &size);
 }
 
 static int add_address(gnutls_x509_crt_t certificate, const union endpoint *endpoint)

@@ -72,14 +72,16 @@ static int hand_over_pool(const char *directory, struct error *error)
 static int configure_node(struct setup *setup, const struct command_line *line)
 {
     const char *const *rdma = line->values[OPTION_RDMA], *const *nbd = line->values[OPTION_NBD];
+    const char *const *nvme = line->values[OPTION_NVME_RDMA];
     bool is_new = !setup_has(setup, "blockd.conf"), has_rdma = has_rdma_device();
-    bool chooses_listener = is_new && !*rdma && !*nbd;
+    bool chooses_listener = is_new && !*rdma && !*nvme && !*nbd;
     const char *directory =
         option_value(line, OPTION_POOL_DIR) ?: (is_new ? DEFAULT_POOL_DIRECTORY : NULL);
     char pool[SETUP_TEXT_SIZE];
     const struct replacement replacements[] = {
         {"pool", LIST(directory ? pool : NULL), "default="},
         {"rdma", .values = chooses_listener && has_rdma ? LIST("0.0.0.0") : rdma},
+        {"nvme_rdma", .values = nvme},
         {"nbd", .values = chooses_listener && !has_rdma ? LIST("127.0.0.1") : nbd},
         {0},
     };
@@ -119,12 +121,24 @@ static int configure_api(struct setup *setup, const struct command_line *line)
     return r;
 }
 
+static int init_node_only(struct setup *setup)
+{
+    int r = setup_start(setup, "berth-blockd.service", setup->written);
+
+    if (r >= 0)
+        terminal_note(r ? "the storage node is running. Next: `berthctl node join` here"
+                        : "the files are in place; nothing has been started");
+    return r;
+}
+
 static int init(struct invocation *call)
 {
     struct setup setup;
     int r = setup_begin(&setup, call) ?: configure_node(&setup, call->line);
     unsigned for_node = setup.written;
 
+    if (r == 0 && switch_is_on(call, OPTION_NODE_ONLY))
+        return init_node_only(&setup);
     if (r == 0)
         r = configure_api(&setup, call->line);
     /* The API first, so that it has its new secrets even if the node does not start. */
@@ -146,11 +160,11 @@ static const struct command command = {
     .summary = "Makes this machine a storage server, and starts it under systemd.",
     .details =
         "It writes the config files, the operator's token, and a certificate with its keys.\n"
-        "Without --rdma or --nbd, it serves on every IPv4 address that has an RDMA device.\n"
+        "Without a listener, it serves RNBD on every IPv4 address that has an RDMA device.\n"
         "Run again, it keeps what is there, and renews a certificate that ends within 90 days.\n"
         "With --force, the options that are given replace their keys in blockd.conf.",
-    .optional = WITH(POOL_DIR) | WITH(RDMA) | WITH(NBD) | WITH(SERVER_NAME) | WITH(CONFIG_DIR) |
-                WITH(FORCE),
+    .optional = WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) | WITH(SERVER_NAME) |
+                WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
     .offline = true,
     .run = init,
 };

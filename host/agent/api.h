@@ -11,8 +11,13 @@ struct api_client {
     char token[CLIENT_TOKEN_SIZE];
 };
 
-/* Reads the token, so that a new one needs no restart. */
-int api_connect(const struct options *options, struct api_client *api, struct client_error *error);
+/* Reads the token, so that a new one needs no restart. Without a file, the caller fills it in. */
+int api_connect(const struct options *options, const char *token_file, struct api_client *api,
+                struct client_error *error);
+
+/* Records the host's CPUs, and gives its ID. */
+int api_introduce(const struct client *client, const char *name, char id[ID_SIZE],
+                  struct client_error *error);
 
 struct api_poll {
     struct job job;
@@ -26,4 +31,8 @@ struct api_poll {
     json_t *stacked;
 };
 
+/* Drops the last run's results, and connects. */
+int api_poll_begin(struct api_poll *poll, struct api_client *api);
+
+/* Asks for all of the host's attachments. */
 int api_poll_run(struct job *job);

@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "host/agent/reconnector.h"
 #include "host/kernel_nbd.h"
+#include "host/nvme.h"
 
 enum {
     /* A path that fails again at once has not come back, or its IO could wait for ever. */
@@ -97,6 +98,18 @@ static void mend_rnbd(struct guard *guard, const struct stack *stack,
     }
 }
 
+/* The kernel reconnects by itself. Returns whether it has a way to the node. */
+static bool mend_nvme(struct guard *guard, const struct stack *stack,
+                      const struct nvme_device *device, const struct guard_order *order)
+{
+    struct nvme_paths paths = nvme_count_paths(device);
+
+    guard->nvme_paths = paths.count;
+    if (paths.live_count && !stack->is_path_active && !order->is_superseded)
+        stack_set_path_active(stack, true);
+    return paths.live_count;
+}
+
 static void time_outage(struct guard *guard, bool is_sound, bool is_nbd, const char *volume)
 {
     uint64_t now_ms = monotonic_ms(), calm_ms = now_ms - guard->last_trouble_ms;
@@ -130,15 +143,18 @@ static const char *reason_to_fail(const struct guard *guard, const struct guard_
 
 bool guard_check(struct guard *guard, const struct stack *stack, const struct guard_order *order)
 {
+    struct nvme_device namespace;
     struct rnbd_device device;
     struct disk path;
     bool has_path = disk_init_by_number(&path, stack->path) == 0;
     bool is_rnbd = has_path && rnbd_inspect(&path, stack->attachment_id, &device) > 0;
     bool is_nbd = has_path && !is_rnbd && kernel_nbd_serves(&path, stack->attachment_id);
-    bool is_sound = stack->is_path_active && (is_nbd || (is_rnbd && device.open));
+    bool is_nvme = has_path && nvme_inspect(&path, stack->attachment_id, &namespace);
+    bool has_live_nvme = is_nvme && mend_nvme(guard, stack, &namespace, order);
+    bool is_sound = stack->is_path_active && (is_nbd || has_live_nvme || (is_rnbd && device.open));
 
     guard_is_idle(guard);
-    if (is_rnbd)
+    if (is_rnbd && !order->is_superseded)
         mend_rnbd(guard, stack, &device);
     if (is_nbd)
         mend_nbd(guard, stack, &path);
@@ -146,5 +162,11 @@ bool guard_check(struct guard *guard, const struct stack *stack, const struct gu
     const char *reason = reason_to_fail(guard, order);
     if (stack->is_queueing != !reason && stack_set_queueing(stack, !reason) == 0 && reason)
         log_warning("%s does not queue IO any more: %s", order->volume, reason);
-    return !is_rnbd && !is_sound;
+    return !is_rnbd && !is_nvme && !is_sound;
+}
+
+void guard_forget(struct guard *guard)
+{
+    if (guard_is_idle(guard))
+        *guard = (struct guard){guard->attachment_id, .is_in_doubt = true};
 }

@@ -18,6 +18,8 @@ struct guard {
     uint64_t progress, progress_ms;
     bool has_cut;
 
+    unsigned nvme_paths; /* its controllers, connected or not */
+
     struct job job;
     struct rnbd_device device; /* the job's; for NBD, only its disk */
 };
@@ -25,7 +27,8 @@ struct guard {
 struct guard_order {
     const char *volume; /* for the log */
     uint64_t queue_limit_ms;
-    bool has_failed; /* as the API says */
+    bool has_failed;    /* as the API says */
+    bool is_superseded; /* its path leads to a node that no longer serves it */
 };
 
 /* Returns whether only mapping it anew can bring the path back. */
@@ -33,3 +36,6 @@ bool guard_check(struct guard *guard, const struct stack *stack, const struct gu
 
 /* Collects its job, and returns whether it has none left. */
 bool guard_is_idle(struct guard *guard);
+
+/* For a time in which it is not checked. */
+void guard_forget(struct guard *guard);

@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "host/agent/guard.h"
 #include "host/agent/reconnector.h"
+#include "host/devices.h"
 #include "host/kernel_nbd.h"
 #include "host/mapping.h"
 #include "host/run_state.h"
@@ -17,21 +18,30 @@ enum {
     RETRY_MS = 1000,
     LEFT_ALONE_MS = 10000,
     RECALL_MS = 1000,
-    /* They take turns at the host's lock, but one may wait for stalled IO without it. */
+    MISSING_PATH_MS = 30000,
+    /* Those of a group take turns, but one may wait for stalled IO without its lock. */
     MAPPINGS_MAX = 4,
 };
 
 /* An attachment that the API lists, or that has a stack here. */
 struct kept {
     struct list link;
-    const struct options *options;
+    const struct keeper *keeper;
     char id[ID_SIZE];
-    char tenant_id[ID_SIZE], volume_id[ID_SIZE]; /* empty until it has been listed */
+    /* Empty until it has been listed. */
+    char tenant_id[ID_SIZE], volume_id[ID_SIZE];
+    char session_id[ID_SIZE]; /* as last listed */
+    char job_session_id[ID_SIZE];
     uint64_t size_bytes;
-    bool is_listed, is_gone, has_failed;
+    uint64_t secret_generation, job_generation, applied_generation; /* of NVMe */
+    bool is_nbd, is_listed, is_gone, has_failed;
     struct guard guard;
     struct job job;
     struct mapping mapping;
+
+    /* It can wait for a dead node, and so must not stand in the way of the next handover. */
+    struct job tidying;
+    char tidy_session_id[ID_SIZE]; /* no device of another is left, once the job has succeeded */
 };
 
 static struct kept *find_or_add(struct keeper *keeper, const char *id)
@@ -42,7 +52,7 @@ static struct kept *find_or_add(struct keeper *keeper, const char *id)
     }
     struct kept *added = id_is_valid(id, NULL) ? calloc(1, sizeof(*added)) : NULL;
     if (added) {
-        added->options = keeper->options;
+        added->keeper = keeper;
         memcpy(added->id, id, ID_SIZE);
         added->guard.attachment_id = added->id;
         list_append(&keeper->kept, &added->link);
@@ -50,15 +60,32 @@ static struct kept *find_or_add(struct keeper *keeper, const char *id)
     return added;
 }
 
+/* An NBD device does not show its session, and would wait for a node that has only frozen. */
+static void take_session(struct kept *kept, const char *session_id)
+{
+    struct error ignored;
+    struct stack stack;
+
+    if (*kept->session_id && kept->is_nbd && stack_find(kept->id, &stack, &ignored) > 0)
+        stack_set_path_active(&stack, false);
+    if (*kept->session_id)
+        log_info("%s has gone to another storage node", kept->volume_id);
+    snprintf(kept->session_id, ID_SIZE, "%s", session_id);
+}
+
 static void take_listed(struct kept *kept, const json_t *item)
 {
     if (!*kept->volume_id) {
-        snprintf(kept->tenant_id, ID_SIZE, "%s", attachment_text(item, "tenant_id"));
-        snprintf(kept->volume_id, ID_SIZE, "%s", attachment_text(item, "volume_id"));
+        snprintf(kept->tenant_id, ID_SIZE, "%s", json_text(item, "tenant_id"));
+        snprintf(kept->volume_id, ID_SIZE, "%s", json_text(item, "volume_id"));
+        kept->is_nbd = attachment_protocol_of(item) == PROTOCOL_NBD;
     }
+    if (!json_text_is(item, "session_id", kept->session_id))
+        take_session(kept, json_text(item, "session_id"));
     kept->is_listed = true;
     kept->size_bytes = attachment_size_of(item);
-    kept->has_failed = strcmp(attachment_text(item, "health"), "failed") == 0;
+    kept->secret_generation = json_count(item, "secret_generation");
+    kept->has_failed = json_text_is(item, "health", "failed");
 }
 
 static void take_news(struct keeper *keeper)
@@ -69,7 +96,7 @@ static void take_news(struct keeper *keeper)
     list_for_each (struct kept, kept, &keeper->kept, link)
         kept->is_listed = false;
     json_array_foreach (attachments, index, item) {
-        bool is_attached = strcmp(attachment_text(item, "state"), "attached") == 0;
+        bool is_attached = json_text_is(item, "state", "attached");
         struct kept *kept = is_attached ? find_or_add(keeper, attachment_id_of(item)) : NULL;
         if (kept)
             take_listed(kept, item);
@@ -77,7 +104,7 @@ static void take_news(struct keeper *keeper)
     json_array_foreach (keeper->poll.stacked, index, item) {
         const json_t *listed = client_find_item(attachments, "id", json_string_value(item));
         struct kept *kept = find_or_add(keeper, json_string_value(item));
-        if (kept && (!listed || strcmp(attachment_text(listed, "state"), "detaching") == 0))
+        if (kept && (!listed || json_text_is(listed, "state", "detaching")))
             kept->is_gone = true;
     }
 }
@@ -92,17 +119,22 @@ static void poll_api(struct keeper *keeper)
             take_news(keeper);
     }
     if (job_is_due(job, keeper->options->poll_seconds * 1000))
-        job_start(job, api_poll_run);
+        job_start(job, keeper->charge->poll);
 }
 
-/* Those that berthctl or an earlier agent has made are guarded whether or not the API answers. */
 static void recall_stacks(struct keeper *keeper)
 {
-    json_auto_t *ids = run_state_recall(NOTE_STACKED, NULL);
+    json_auto_t *ids = keeper->charge->recall(keeper->options);
 
     for (size_t i = 0; i < json_array_size(ids); i++)
         find_or_add(keeper, json_string_value(json_array_get(ids, i)));
     keeper->recalled_ms = monotonic_ms();
+}
+
+static void recall_if_due(struct keeper *keeper)
+{
+    if (monotonic_ms() - keeper->recalled_ms >= RECALL_MS)
+        recall_stacks(keeper);
 }
 
 static void doubt_nbd(struct keeper *keeper)
@@ -141,14 +173,24 @@ static void hear_of_nbd(struct keeper *keeper)
 static int keep(struct job *job)
 {
     struct kept *kept = CONTAINER_OF(job, struct kept, job);
+    const struct options *options = kept->keeper->options;
     struct api_client api;
     const struct mapping_request request = {
-        .key = {&api.client, kept->tenant_id, kept->volume_id, .host = kept->options->host},
-        .forbids_fused_reads = kept->options->forbids_fused_reads,
-        .is_repeated = true};
+        .key = {&api.client, kept->tenant_id, kept->volume_id, .host = options->host},
+        .forbids_fused_reads = options->forbids_fused_reads,
+        .is_repeated = true,
+        .needs_stack = kept->keeper->charge->needs_stack,
+        .group = kept->is_nbd ? MAPPING_GROUP_OF_NBD : kept->job_session_id};
 
-    return api_connect(kept->options, &api, &job->error)
+    return api_connect(options, options->token_file, &api, &job->error)
                ?: mapping_keep(&request, kept->id, &kept->mapping, &job->error);
+}
+
+static int tidy(struct job *job)
+{
+    const struct kept *kept = CONTAINER_OF(job, struct kept, tidying);
+
+    return devices_drop_superseded(kept->id, kept->tidy_session_id, &job->error.message);
 }
 
 static int retire(struct job *job)
@@ -166,10 +208,14 @@ static void collect_job(struct keeper *keeper, struct kept *kept)
     struct job *job = &kept->job;
     char size[SIZE_TEXT_SIZE];
 
+    if (job_has_ended(&kept->tidying))
+        job_report(&kept->tidying, "unmap the old device of", name_of(kept));
     if (!job_has_ended(job))
         return;
     keeper->mapping_count -= job->run == keep;
     job_report(job, job->run == keep ? "map" : "unmap", name_of(kept));
+    if (job->result >= 0 && job->run == keep)
+        kept->applied_generation = kept->job_generation;
     if (job->result > 0 && job->run == keep)
         log_info("%s is %s, with %s", name_of(kept), kept->mapping.device,
                  format_size(size, kept->mapping.size_bytes));
@@ -184,15 +230,35 @@ static void start_keeping(struct keeper *keeper, struct kept *kept)
     if (!kept->is_listed || keeper->mapping_count == MAPPINGS_MAX || job->is_running ||
         !job_is_due(job, job->result == 0 ? LEFT_ALONE_MS : RETRY_MS))
         return;
+    memcpy(kept->job_session_id, kept->session_id, ID_SIZE);
+    kept->job_generation = kept->secret_generation;
     job_start(job, keep);
     keeper->mapping_count += job->is_running;
+}
+
+static void start_tidying(struct kept *kept)
+{
+    struct job *job = &kept->tidying;
+
+    if (!kept->is_listed || kept->is_nbd || !job_is_due(job, RETRY_MS) ||
+        (job->result == 0 && strcmp(kept->tidy_session_id, kept->session_id) == 0))
+        return;
+    memcpy(kept->tidy_session_id, kept->session_id, ID_SIZE);
+    job_start(job, tidy);
+}
+
+static bool has_outdated_controllers(const struct kept *kept)
+{
+    return kept->secret_generation != kept->applied_generation ||
+           (job_is_due(&kept->job, MISSING_PATH_MS) &&
+            kept->guard.nvme_paths < kept->mapping.nvme_paths);
 }
 
 /* Returns whether the stack has to be made, grown or given another path. */
 static bool watch_stack(struct kept *kept)
 {
-    const struct guard_order order = {name_of(kept), kept->options->queue_limit_seconds * 1000,
-                                      kept->has_failed};
+    struct guard_order order = {name_of(kept), kept->keeper->options->queue_limit_seconds * 1000,
+                                .has_failed = kept->has_failed};
     struct error ignored;
     struct stack stack;
 
@@ -205,30 +271,46 @@ static bool watch_stack(struct kept *kept)
         stack_set_queueing(&stack, false);
         return false;
     }
+    /* An old list may be behind the device. */
+    order.is_superseded = kept->is_listed && !*kept->keeper->poll.job.reported.text &&
+                          devices_are_superseded(&stack, kept->session_id);
     bool needs_path = guard_check(&kept->guard, &stack, &order);
     return (needs_path && !kept->has_failed) || stack.bytes < kept->size_bytes ||
-           access(stack.link, F_OK) < 0;
+           order.is_superseded || has_outdated_controllers(kept) || access(stack.link, F_OK) < 0;
+}
+
+static bool is_idle(struct kept *kept)
+{
+    return !kept->job.is_running && !kept->tidying.is_running && guard_is_idle(&kept->guard);
+}
+
+static void drop_if_done(struct kept *kept)
+{
+    if (!kept->is_listed && !run_state_has(NOTE_STACKED, kept->id, NULL) && is_idle(kept)) {
+        list_remove(&kept->link);
+        free(kept);
+    }
 }
 
 static void look_after(struct keeper *keeper, struct kept *kept)
 {
     collect_job(keeper, kept);
     bool needs_keeping = watch_stack(kept);
-    bool is_stacked = run_state_has(NOTE_STACKED, kept->id, NULL);
 
-    if (kept->is_gone && is_stacked && job_is_due(&kept->job, RETRY_MS))
+    if (kept->is_gone && run_state_has(NOTE_STACKED, kept->id, NULL) &&
+        job_is_due(&kept->job, RETRY_MS))
         job_start(&kept->job, retire);
     else if (!kept->is_gone && needs_keeping)
         start_keeping(keeper, kept);
-    if (!kept->is_listed && !is_stacked && !kept->job.is_running && guard_is_idle(&kept->guard)) {
-        list_remove(&kept->link);
-        free(kept);
-    }
+    else if (!kept->is_gone)
+        start_tidying(kept);
+    drop_if_done(kept);
 }
 
-void keeper_init(struct keeper *keeper, const struct options *options)
+void keeper_init(struct keeper *keeper, const struct options *options,
+                 const struct keeper_charge *charge)
 {
-    *keeper = (struct keeper){.options = options, .poll.options = options};
+    *keeper = (struct keeper){.options = options, .charge = charge, .poll.options = options};
     list_init(&keeper->kept);
     recall_stacks(keeper);
     doubt_nbd(keeper);
@@ -236,13 +318,36 @@ void keeper_init(struct keeper *keeper, const struct options *options)
 
 void keeper_take_turn(struct keeper *keeper)
 {
-    if (monotonic_ms() - keeper->recalled_ms >= RECALL_MS)
-        recall_stacks(keeper);
+    recall_if_due(keeper);
     poll_api(keeper);
     hear_of_nbd(keeper);
     reconnector_tidy();
     list_for_each (struct kept, kept, &keeper->kept, link)
         look_after(keeper, kept);
+}
+
+/* What it has seen and heard will be stale when it takes over again. */
+void keeper_stand_by(struct keeper *keeper)
+{
+    kernel_nbd_unwatch(&keeper->nbd_losses);
+    recall_if_due(keeper);
+    list_for_each (struct kept, kept, &keeper->kept, link) {
+        collect_job(keeper, kept);
+        guard_forget(&kept->guard);
+        kept->is_listed = false;
+        drop_if_done(kept);
+    }
+}
+
+bool keeper_stop(struct keeper *keeper)
+{
+    bool all_idle = job_has_ended(&keeper->poll.job) || !keeper->poll.job.is_running;
+
+    list_for_each (struct kept, kept, &keeper->kept, link) {
+        collect_job(keeper, kept);
+        all_idle &= is_idle(kept);
+    }
+    return all_idle;
 }
 
 void keeper_describe(const struct keeper *keeper, char *text, size_t size)

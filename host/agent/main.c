@@ -4,10 +4,6 @@
 #include "host/agent/keeper.h"
 #include "host/run_state.h"
 
-enum {
-    TURN_MS = 200
-};
-
 /* The lock is held until the process ends. */
 static int take_host(struct error *error)
 {
@@ -15,6 +11,14 @@ static int take_host(struct error *error)
         return error_set(error, -EPERM, "only root can map devices");
     return run_state_become_agent(error);
 }
+
+/* Also those that berthctl, an earlier agent or the CSI driver has made. */
+static json_t *recall_all(UNUSED const struct options *options)
+{
+    return run_state_recall(NOTE_STACKED, NULL);
+}
+
+static const struct keeper_charge whole_host = {api_poll_run, recall_all, .needs_stack = false};
 
 static void take_turn(void *keeper, char status[DAEMON_STATUS_SIZE])
 {
@@ -34,9 +38,10 @@ static int run(void *context, struct error *error)
     int r = take_host(error);
     if (r < 0)
         return r;
-    keeper_init(&keeper, options);
-    r = daemon_loop(&(struct daemon_loop){&options->config, TURN_MS, take_turn, .context = &keeper},
-                    error);
+    keeper_init(&keeper, options, &whole_host);
+    r = daemon_loop(
+        &(struct daemon_loop){&options->config, KEEPER_TURN_MS, take_turn, .context = &keeper},
+        error);
     /* The devices stay. A job may be blocked for minutes, and the next agent finishes its work. */
     if (r == 0)
         _exit(EXIT_SUCCESS);

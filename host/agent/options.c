@@ -6,12 +6,12 @@
 #include "client/client.h"
 #include "client/token.h"
 
-static int take_api(void *options, const struct setting_value *value, struct error *error)
+int options_take_api(void *options, const struct setting_value *value, struct error *error)
 {
     return client_check_server(value->text, error) ?: setting_take_text(options, value, error);
 }
 
-static int take_fused_reads(void *context, const struct setting_value *value, struct error *error)
+int options_take_fused_reads(void *context, const struct setting_value *value, struct error *error)
 {
     struct options *options = context;
 
@@ -21,7 +21,7 @@ static int take_fused_reads(void *context, const struct setting_value *value, st
     return error_set(error, -EINVAL, "'%s' is not auto or never", value->text);
 }
 
-static int load_files(const void *context, struct error *error)
+int options_load_files(const void *context, struct error *error)
 {
     const struct options *options = context;
     char token[CLIENT_TOKEN_SIZE];
@@ -34,20 +34,13 @@ static int load_files(const void *context, struct error *error)
 #define AT(field) .offset = offsetof(struct options, field)
 
 static const struct setting settings[] = {
-    {"api", "URL", "https://HOST:PORT, http://HOST:PORT on loopback, or unix:PATH", take_api,
-     AT(api), .traits = SETTING_REQUIRED},
+    SETTING_API,
     {"token-file", "FILE", "the host's token; it is read anew for each request", setting_take_text,
      AT(token_file), .traits = SETTING_REQUIRED_TO_SERVE | SETTING_CREDENTIAL},
-    {"ca-file", "FILE", "the authorities to trust, in place of the system's", setting_take_text,
-     AT(ca_file), .traits = SETTING_PATH},
+    SETTING_CA_FILE,
     {"host", "HOST", "this host's name in Berth (default the machine's)", setting_take_text,
      AT(host)},
-    {"queue-limit", "TIME", "how long IO waits in an outage before it fails", setting_take_seconds,
-     AT(queue_limit_seconds), .fallback = "10m", .traits = SETTING_LIVE},
-    {"poll", "TIME", "how often to ask for the host's attachments", setting_take_seconds,
-     AT(poll_seconds), .least = 1, .fallback = "2s", .traits = SETTING_LIVE},
-    {"fused-reads", "WHEN", "auto, on Linux 6.12 and later, or never", take_fused_reads,
-     .fallback = "auto"},
+    SETTINGS_OF_KEEPER,
     SETTINGS_END,
 };
 
@@ -58,5 +51,5 @@ const struct program agent_program = {
     .config_path = CONFIG_DIRECTORY "/agent.conf",
     .settings = settings,
     .options_bytes = sizeof(struct options),
-    .load_files = load_files,
+    .load_files = options_load_files,
 };

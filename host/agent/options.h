@@ -13,3 +13,25 @@ struct options {
 };
 
 extern const struct program agent_program;
+
+/* For a program whose options begin with these. */
+setting_taker options_take_api, options_take_fused_reads;
+int options_load_files(const void *options, struct error *error);
+
+// clang-format off
+#define SETTING_API \
+    {"api", "URL", "https://HOST:PORT, http://HOST:PORT on loopback, or unix:PATH", \
+     options_take_api, offsetof(struct options, api), .traits = SETTING_REQUIRED}
+#define SETTING_CA_FILE \
+    {"ca-file", "FILE", "the authorities to trust, in place of the system's", setting_take_text, \
+     offsetof(struct options, ca_file), .traits = SETTING_PATH}
+#define SETTINGS_OF_KEEPER \
+    {"queue-limit", "TIME", "how long IO waits in an outage before it fails", \
+     setting_take_seconds, offsetof(struct options, queue_limit_seconds), .fallback = "10m", \
+     .traits = SETTING_LIVE}, \
+    {"poll", "TIME", "how often to ask for the host's attachments", setting_take_seconds, \
+     offsetof(struct options, poll_seconds), .least = 1, .fallback = "2s", \
+     .traits = SETTING_LIVE}, \
+    {"fused-reads", "WHEN", "auto, on Linux 6.12 and later, or never", options_take_fused_reads, \
+     .fallback = "auto"}
+// clang-format on

@@ -1,8 +1,6 @@
 """A running Berth with one tenant, and shorthands for what most tests do to it."""
 
 import concurrent.futures
-import contextlib
-import sqlite3
 
 from api import contract
 from harness.daemons import wait_until
@@ -15,7 +13,7 @@ SESSIONS = f"{TENANT}/sessions"
 MISSING = {"tenant": "nobody", "volume": "nothing", "host": "nowhere",
            "attachment": "att_" + "0" * 24, "session": "ses_" + "0" * 24,
            "token": "tok_" + "0" * 24, "policy": "none", "pool": "dry",
-           "snapshot": "never", "id": "vol_" + "0" * 24}
+           "snapshot": "never", "node": "far", "id": "vol_" + "0" * 24}
 
 
 def attachments_of(volume):
@@ -37,12 +35,6 @@ def in_background(function, *arguments):
     future = threads.submit(function, *arguments)
     threads.shutdown(wait=False)
     return future
-
-
-def copy_catalog(source, target):
-    with contextlib.closing(sqlite3.connect(source)) as old:
-        with contextlib.closing(sqlite3.connect(target)) as new:
-            old.backup(new)
 
 
 class Cloud:
@@ -80,8 +72,7 @@ class Cloud:
         return usage["volumes"], usage["capacity_bytes"]
 
     def sql(self, statement, *values):
-        with contextlib.closing(sqlite3.connect(self.api.state_dir / "catalog.db", 60)) as db, db:
-            return db.execute(statement, values).fetchall()
+        return self.api.catalog.sql(statement, *values)
 
     def settle(self):
         """Waits for the reconciler, and checks that the catalog and the fake node then agree."""

@@ -9,9 +9,10 @@ import socketserver
 import threading
 
 from harness.daemons import PATIENCE_SECONDS
+from harness.rest import Client
 
-ENVELOPE = {"epoch", "restores", "generation", "horizon", "deleted", "wait", "about"}
-SETTINGS = {"qos", "policy", "thick", "revision", "source", "has_data"}
+ENVELOPE = {"epoch", "restores", "generation", "horizon", "deleted", "wait", "about", "term"}
+SETTINGS = {"qos", "policy", "thick", "revision", "source", "has_data", "block_bytes"}
 KINDS = {"policies": "qos", "pools": "pol", "snapshots": "snp"}
 FIELDS = {
     "volumes": {"pool", "size_bytes"},
@@ -106,7 +107,7 @@ class FakeNode:
         self.id = "nod_" + secrets.token_hex(12)
         self.rdma = [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain"}]
         self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
-        self.pools = ["default"]
+        self.nvme, self.pools = [], ["default"]
         self.ailing_volumes = {}
         self.volumes, self.sessions, self.attachments = {}, {}, {}
         self.settings = {}  # the newest message about each object
@@ -150,7 +151,9 @@ class FakeNode:
     def serve(self, method, path, text):
         if (method, path) == ("GET", "/v1/node"):
             return self.status()
-        if path.startswith(("/v1/activity", "/v1/metering", "/v1/backup", "/v1/objects")):
+        if path == "/v1/backup":
+            return self.take_step("backup", lambda: {"id": self.id, "keys": [], "metering": []})
+        if path.startswith(("/v1/activity", "/v1/metering", "/v1/objects")):
             raise Refusal("not_found")
         _, version, collection, object_id, *rest = path.split("/")
         assert version == "v1" and object_id[:4] == KINDS.get(collection, collection[:3]) + "_"
@@ -188,7 +191,7 @@ class FakeNode:
         return {"id": self.id, "version": "0.1.0", "epoch": self.epoch, "restores": 0,
                 "restored": False, "ailing_volumes": self.ailing_volumes,
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
-                "nbd": self.nbd, "pools": pools}
+                "nvme": self.nvme, "nbd": self.nbd, "pools": pools}
 
     def put(self, collection, object_id, message):
         generation = message["generation"]
@@ -259,3 +262,18 @@ class FakeNode:
                 raise Refusal("session_live")
             self.issue(session_id, replaces + 1)
         return self.credentials[session_id]
+
+
+class Relay(FakeNode):
+    """Passes everything on to a real node, but claims its own RDMA listeners."""
+
+    def __init__(self, folder, blockd):
+        super().__init__(folder)
+        self.blockd = Client(blockd.address)
+
+    def serve(self, method, path, text):
+        response = self.blockd.request(method, path, text)
+        if response.status != 200:
+            raise Refusal(response.body["code"])
+        listeners = {"rdma": self.rdma, "nvme": self.nvme}
+        return response.body | listeners if path == "/v1/node" else response.body

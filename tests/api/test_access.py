@@ -22,7 +22,7 @@ def furnish(rig):
     return {"tenant": attachment["tenant_id"], "volume": attachment["volume_id"], "host": "one",
             "attachment": attachment["id"], "session": attachment["session_id"],
             "token": rig.admin.items(f"{TENANT}/tokens")[0]["id"], "pool": "default",
-            "snapshot": snapshot["id"], "id": deleted["id"],
+            "snapshot": snapshot["id"], "id": deleted["id"], "node": attachment["node_id"],
             "policy": MISSING["policy"]}  # Policies belong to no tenant.
 
 
@@ -52,7 +52,8 @@ def test_every_route_admits_exactly_its_documented_roles(cloud):
     clients = {"operator": cloud.operator, "admin": cloud.admin,
                "reader": cloud.client_for(TENANT, role="reader"),
                "host": cloud.client_for("/v1/hosts/one"),
-               "monitor": cloud.client_for("/v1", role="monitor")}
+               "monitor": cloud.client_for("/v1", role="monitor"),
+               "join": cloud.client_for("/v1", role="join")}
     assert {role for roles in GUARDED.values() for role in roles} == set(clients)
     assert set(OPERATIONS) - set(GUARDED) == {("GET", "/readyz"), ("GET", "/openapi.yaml")}
     for (method, pattern), roles in GUARDED.items():
@@ -166,7 +167,7 @@ def test_a_tenant_attaches_only_to_hosts_that_allow_it(rig):
     grant = "/v1/hosts/one/tenants/acme"
     rig.operator.expect(204, "PUT", grant)
     rig.operator.expect(204, "PUT", grant)
-    assert rig.admin.items(f"{TENANT}/hosts") == [host]
+    assert rig.admin.items(f"{TENANT}/hosts") == [host | {"nvme_access": None}]
     attachment = rig.admin.create(attachments_of("disk"), host=host["id"])
     rig.operator.refused(409, "in_use", "DELETE", grant)
     rig.operator.refused(409, "in_use", "DELETE", "/v1/hosts/one")
@@ -206,7 +207,6 @@ def test_no_secret_reaches_the_catalog_or_the_log(rig):
         rig.admin.request("POST", VOLUMES, {secret: secret})
         rig.admin.request("DELETE", f"{TENANT}/tokens/{secret}")
         rig.admin.with_token(f"{secret}x").request("GET", VOLUMES, headers={"X-Request-Id": secret})
-    files = [rig.api.log_path, *rig.api.state_dir.glob("catalog.db*")]
-    stored = b"".join(path.read_bytes() for path in files)
+    stored = rig.api.log_path.read_bytes() + rig.api.catalog.stored_bytes()
     assert b"acme" in stored
     assert not [secret for secret in secrets if secret.encode() in stored]

@@ -188,7 +188,7 @@ def test_the_reconciler_asks_a_stalled_object_once_a_round_and_goes_on(rig):
     rig.node.fail("delete attachments", "stall")
     rig.node.start()
     wait_until(lambda: len(rig.node.volumes) == 1, "the other volume to go")
-    wait_until(lambda: "503 busy" in rig.api.log(), "the reconciler to decline to wait")
+    rig.api.await_log("503 busy")
     assert rig.node.steps.index("delete volumes") <= 1 and rig.node.attachments
 
 
@@ -206,7 +206,7 @@ def test_the_reconciler_leaves_a_running_request_its_object(rig, step, path, bod
     fault = rig.node.fail("delete volumes", "lose")
     rig.admin.expect(503, "DELETE", f"{VOLUMES}/marker")
     fault.clear()
-    wait_until(lambda: "completed the deletion" in rig.api.log(), "the reconciler")
+    rig.api.await_log("completed the deletion")
 
     hold.clear()
     assert request.result().status == 503 and loss.reached.is_set()
@@ -284,7 +284,7 @@ def test_stopping_in_the_middle_of_a_request_is_clean(rig):
     fault = rig.node.fail("delete attachments", "hold")
     start_until(rig, fault, "DELETE", path_of(rig.attach()))
     stop = in_background(rig.api.stop)
-    wait_until(lambda: "stopping" in rig.api.log(), "the signal to arrive")
+    rig.api.await_log("stopping")
     fault.clear()
     stop.result()
     rig.api.start()

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import certificates
-from harness.daemons import PATIENCE_SECONDS, Api, free_port, wait_until
+from harness.daemons import PATIENCE_SECONDS, Api, free_port
 
 UNTRUSTED = 60  # curl's exit status
 
@@ -33,7 +33,7 @@ def curl(api, trusted, scheme="https"):
 def reload(api, words):
     count = api.log().count(words)
     api.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: api.log().count(words) > count, f"'{words}' in the log")
+    api.await_log(words, count + 1)
 
 
 def test_sighup_takes_a_new_certificate_and_keeps_the_old_one_over_a_broken_pair(api, folder):

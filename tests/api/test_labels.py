@@ -42,10 +42,10 @@ def test_bad_labels_are_refused(rig, labels):
 
 def test_a_filter_looks_at_only_so_many_rows_for_a_page(rig):
     rig.admin.create(VOLUMES, name="z", size_bytes=MIB, labels={"a": "b"})
-    rig.sql("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2500)"
+    rig.sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2500)"
             " INSERT INTO volumes (id, name, kind, tenant_id, node_id, pool, size_bytes, thick,"
-            " state, created_at, qos, labels) SELECT i, i, kind, tenant_id, node_id, pool, 0, 0,"
-            " state, 0, qos, '{}' FROM n, volumes")
+            " state, created_at, qos, labels) SELECT i, i, kind, tenant_id, node_id, pool, 0,"
+            " thick, state, 0, qos, '{}' FROM n, volumes")
     first = rig.admin.get(f"{VOLUMES}?label=a")
     assert first["items"] == [] and first["next_page_token"]
     assert names(rig.admin, VOLUMES, label="a") == ["z"]

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from api import contract
-from api.cloud import MIB, TENANT, VOLUMES, Cloud, copy_catalog, in_background
+from api.cloud import MIB, TENANT, VOLUMES, Cloud, in_background
 from api.fake_node import FakeNode
 from api.monitoring import SHIPPED, Scrape, promtool
 from harness import certificates
@@ -254,13 +254,14 @@ def test_only_so_many_volumes_have_series(ailing):
     ailing.sql(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)"
         f" INSERT INTO volumes (id, name, {columns})"
-        f" SELECT printf('vol_%024x', i), iif(i > 2, 'v' || i, NULL), {columns} FROM volumes, n")
-    ailing.node.activity = [first["tenant_id"], *(f"vol_{i + 1:024x}" for i in range(10000))]
+        f" SELECT 'vol_0000000000000000000' || (10000 + i), CASE WHEN i > 2 THEN 'v' || i END,"
+        f" {columns} FROM volumes, n")
+    ailing.node.activity = [first["tenant_id"], *(f"vol_{i + 10001:024}" for i in range(10000))]
     for is_complete in (True, False):
         scrape = Scrape(ailing.operator)
         assert scrape.value("berth_io_metrics_complete") == is_complete
         assert len(scrape.select("berth_volume_bytes_total", direction="read")) == 10000
-        assert scrape.select("berth_volume_bytes_total", volume=f"vol_{1:024x}")
+        assert scrape.select("berth_volume_bytes_total", volume=f"vol_{10001:024}")
         assert scrape.select("berth_tenant_bytes_total", tenant="acme")
         ailing.node.activity.append(first["id"])
 
@@ -314,13 +315,12 @@ def test_a_scrape_goes_on_without_the_node(service):
     assert during.select("berth_tenant_operations_total") == []
 
 
-def test_an_outdated_catalog_is_reported_with_and_without_the_node(cloud, folder):
-    catalog = cloud.api.state_dir / "catalog.db"
-    copy_catalog(catalog, folder / "old.db")
+def test_an_outdated_catalog_is_reported_with_and_without_the_node(cloud):
+    old = cloud.api.catalog.save()
     cloud.add_volume()
     assert Scrape(cloud.operator).value("berth_catalog_mismatch") == 0
     cloud.api.stop()
-    copy_catalog(folder / "old.db", catalog)
+    cloud.api.catalog.put_back(old)
     cloud.api.start()
     assert Scrape(cloud.operator).value("berth_catalog_mismatch") == 1
     cloud.node.stop()

@@ -2,24 +2,24 @@
 
 import pytest
 
-from api.cloud import MIB, TENANT, VOLUMES, attachments_of, copy_catalog, path_of
+from api.cloud import MIB, TENANT, VOLUMES, attachments_of, path_of
 
 
 @pytest.fixture
-def forgotten(rig, folder):
-    """An attachment that the catalog lacks. berth-api is stopped."""
-    catalog = rig.api.state_dir / "catalog.db"
+def forgotten(rig):
+    """An attachment that the catalog lacks. berth-api is stopped, and `rig.newest` has it."""
+    catalog = rig.api.catalog
     for name in ("disk", "a", "b", "c"):
         rig.add_volume(name)
-    copy_catalog(catalog, folder / "old.db")
+    old = catalog.save()
     attachment = rig.attach()
     rig.api.stop()
-    copy_catalog(catalog, folder / "new.db")
-    copy_catalog(folder / "old.db", catalog)
+    rig.newest = catalog.save()
+    catalog.put_back(old)
     return attachment
 
 
-def test_it_refuses_every_change_until_the_newest_is_back(rig, forgotten, folder):
+def test_it_refuses_every_change_until_the_newest_is_back(rig, forgotten):
     rig.api.start()
     for request in [
         ("DELETE", path_of(forgotten)), ("POST", "/v1/tenants", {"name": "new"}),
@@ -31,7 +31,7 @@ def test_it_refuses_every_change_until_the_newest_is_back(rig, forgotten, folder
     assert rig.api.log().count("older copy") == 1
 
     rig.api.stop()
-    copy_catalog(folder / "new.db", rig.api.state_dir / "catalog.db")
+    rig.api.catalog.put_back(rig.newest)
     rig.api.start()
     rig.operator.get("/readyz")
     rig.admin.delete(path_of(forgotten))

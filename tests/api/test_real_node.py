@@ -4,21 +4,8 @@ RDMA listener that the real node lacks here."""
 import pytest
 
 from api.cloud import SESSIONS, VOLUMES, Cloud, at_once, attachments_of, path_of
-from api.fake_node import FakeNode, Refusal
+from api.fake_node import Relay
 from harness.daemons import Api, Blockd
-from harness.rest import Client
-
-
-class Relay(FakeNode):
-    def __init__(self, folder, blockd):
-        super().__init__(folder)
-        self.blockd = Client(blockd.address)
-
-    def serve(self, method, path, text):
-        response = self.blockd.request(method, path, text)
-        if response.status != 200:
-            raise Refusal(response.body["code"])
-        return response.body | {"rdma": self.rdma} if path == "/v1/node" else response.body
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from harness.catalog import SqliteCatalog
 from harness.daemons import PATIENCE_SECONDS, Api, Blockd, free_port, program
 
 
@@ -102,14 +103,15 @@ def test_a_file_is_not_replaced_by_the_socket(folder, api):
     assert (folder / "api.sock").read_text() == "precious"
 
 
-def test_a_newer_foreign_or_damaged_catalog_is_left_alone(api):
+def test_a_newer_foreign_or_damaged_catalog_is_left_alone(folder):
     def assert_refused(words):
         before = catalog.read_bytes()
         assert words in failure(api.command)
         assert catalog.read_bytes() == before
         catalog.unlink()
 
-    catalog = api.state_dir / "catalog.db"
+    api = Api(folder, "none", catalog=SqliteCatalog(folder / "api"))
+    catalog = api.catalog.path
     api.start().stop()
     run_sql(catalog, "PRAGMA user_version = 1000")
     assert_refused("run a newer Berth")
@@ -129,7 +131,9 @@ def test_a_newer_foreign_or_damaged_catalog_is_left_alone(api):
     (["--node", ""], 2, "--node needs a value"),
     (["--node", "x" * 108], 2, "107 bytes"),
     (["--listen", "unix:" + "x" * 108], 1, "107 bytes"),
-    (["--catalog", "postgresql:///berth"], 2, "a path or sqlite:PATH"),
+    (["--catalog", "mysql:///berth"], 2, "a path, sqlite:PATH or a postgresql:// URI"),
+    (["--catalog", "postgresql://berth:se@cret@db/berth"], 2, "write %40 for '@'"),
+    (["--catalog", "sqlite:a.db", "--move-catalog", "b.db"], 2, "needs a postgresql:// URI"),
     (["--catalog", "sqlite::memory:"], 2, "the path of a file"),
 ])
 def test_wrong_arguments_are_explained(api, arguments, status, words):

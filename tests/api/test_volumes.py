@@ -98,7 +98,8 @@ def test_status_follows_the_node(cloud):
 
     cloud.node.stop()
     cloud.operator.refused(503, "node_unavailable", "GET", "/readyz")
-    assert cloud.operator.items("/v1/nodes") == [node | {"reachable": False}]
+    assert cloud.operator.items("/v1/nodes") == [
+        node | {"reachable": False, "health": "unreachable"}]
     assert post(cloud, "disk").body["code"] == "node_unavailable"
     assert cloud.usage() == (0, 0)
     cloud.node.start()
@@ -108,7 +109,7 @@ def test_status_follows_the_node(cloud):
 def test_a_new_catalog_cannot_touch_the_nodes_data(cloud):
     volume = cloud.add_volume()
     cloud.api.stop()
-    (cloud.api.state_dir / "catalog.db").unlink()
+    cloud.api.catalog.erase()
     cloud.api.start()
     cloud.admin = cloud.add_tenant("acme")
     assert "another catalog" in post(cloud, "disk").body["detail"]

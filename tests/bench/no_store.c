@@ -27,8 +27,7 @@ static void submit(UNUSED struct store *store, struct ring *ring, struct store_i
     ring_queue(ring, &io->ring_op);
 }
 
-int empty_store_new(int fd, bool direct, bool thick, struct file_mapper *mapper,
-                    struct store **store)
+int empty_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store)
 {
     int r = real_store_new(fd, direct, thick, mapper, store);
 

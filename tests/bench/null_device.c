@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/pages.h"
-#include "transport/server/internal.h"
+#include "transport/server/rtrs/internal.h"
 
 enum {
     CHUNK_BYTES = NULL_IO_BYTES + WIRE_HEADER_ROOM,
@@ -91,8 +91,8 @@ static void add_connections(struct null_path *null)
 {
     for (unsigned i = 0; i < CONNECTIONS; i++) {
         struct connection *connection = &null->connections[i];
-        *connection =
-            (struct connection){.path = &null->path, .index = i, .max_sends = 4 * NULL_DEPTH};
+        *connection = (struct connection){
+            .path = &null->path, .id = &null->ids[i], .index = i, .max_sends = 4 * NULL_DEPTH};
         list_init(&connection->queue);
         list_init(&connection->link);
         null->queue_pairs[i] = (struct ibv_qp){&device, .qp_context = null, .qp_num = i};
@@ -128,13 +128,14 @@ struct null_path *null_path_new(struct rtrs_poller *poller, const struct rtrs_se
         .server = &null->server,
         .session = &null->session,
         .poller = poller,
-        .fuses_reads = true,
-        .geometry = {NULL_DEPTH, NULL_IO_BYTES},
-        .chunk_bytes = CHUNK_BYTES,
-        .offset_bits = immediate_offset_bits(NULL_DEPTH),
+        .protocol = &rtrs_protocol,
+        .rtrs = {.fuses_reads = true,
+                 .geometry = {NULL_DEPTH, NULL_IO_BYTES},
+                 .chunk_bytes = CHUNK_BYTES,
+                 .offset_bits = immediate_offset_bits(NULL_DEPTH),
+                 .slots = null->slots},
         .connection_count = CONNECTIONS,
         .connections = null->connections,
-        .slots = null->slots,
         .srq = &null->srq,
         .chunks = &null->chunks,
         .completions.cq = &null->cq,
@@ -166,7 +167,7 @@ void null_path_place(struct null_path *path, unsigned tag, enum rtrs_kind kind, 
         .wr_id = (union work_id){.kind = WORK_SHARED_RECEIVE}.value,
         .opcode = IBV_WC_RECV_RDMA_WITH_IMM,
         .imm_data =
-            immediate_make(IMMEDIATE_REQUEST, tag << path->path.offset_bits | header_offset),
+            immediate_make(IMMEDIATE_REQUEST, tag << path->path.rtrs.offset_bits | header_offset),
         .qp_num = 1,
     };
 }

@@ -2,7 +2,7 @@
 
 On the lab's counted clock, IOPS means IOs per 10^9 instructions of client, fabric and
 server together.
-Usage: rdma.py FIGURES.json COMMAND...    (which runs rdma_servers.py, here or elsewhere)
+Usage: rdma.py rdma|nvme FIGURES.json COMMAND...    (which runs rdma_servers.py, here or elsewhere)
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench import rounds
-from bench.rdma_servers import FUSED, KEEPING, NVME, NVME_NAME, PER_IO, SETTINGS, SHIPPED
+from bench.rdma_servers import FUSED, KEEPING, NVME, OVER_NVME, PER_IO, SETTINGS, SHIPPED
 from harness import kernel
 from harness.daemons import wait_until
 
@@ -27,6 +27,12 @@ GOALS = [
                 [0.97, 1.2, 0.97, 0.97, 0.97]),
     rounds.Goal("keys=per-io / shipped RNBD's best", PER_IO, [SHIPPED], [0, 0.95, 0.95, 0, 0]),
 ]
+# The servers and the goals of each benchmark.
+CONTESTS = {
+    "rdma": ([name for name in SETTINGS if name != OVER_NVME], GOALS),
+    "nvme": ([OVER_NVME, NVME],
+             [rounds.Goal("Berth / the kernel target's best", OVER_NVME, [NVME], [0.95] * 5)]),
+}
 
 
 class Load(NamedTuple):
@@ -56,21 +62,22 @@ def over_rnbd(line: str) -> Iterator[str]:
         device.unmap()
 
 
-def find_namespace() -> str | None:
+def find_namespace(subsystem: str) -> str | None:
     for name in pathlib.Path("/sys/block").glob("nvme*/device/subsysnqn"):
         node = pathlib.Path("/dev", name.parts[3])
-        if name.read_text().strip() == NVME_NAME and node.exists():
+        if name.read_text().strip() == subsystem and node.exists():
             return str(node)
     return None
 
 
 @contextlib.contextmanager
 def over_nvme(options: str) -> Iterator[str]:
+    subsystem = options.split("--nqn=")[1].split()[0]
     kernel.run("nvme", "connect", *options.split())
     try:
-        yield wait_until(find_namespace, "the device")
+        yield wait_until(lambda: find_namespace(subsystem), "the device")
     finally:
-        kernel.run("nvme", "disconnect", "-n", NVME_NAME)
+        kernel.run("nvme", "disconnect", "-n", subsystem)
 
 
 @contextlib.contextmanager
@@ -79,7 +86,7 @@ def connected(servers: "subprocess.Popen[str]", name: str) -> Iterator[str]:
     print(name, file=servers.stdin, flush=True)
     way_in = servers.stdout.readline().strip()
     assert way_in, f"{name} has not started"
-    with (over_nvme if name == NVME else over_rnbd)(way_in) as node:
+    with (over_nvme if name in (NVME, OVER_NVME) else over_rnbd)(way_in) as node:
         yield node
     print(file=servers.stdin, flush=True)
 
@@ -98,19 +105,20 @@ def measure(node: str) -> list[float]:
     return [iops(node, load) for load in LOADS]
 
 
-def main(figures: str, *command: str) -> int:
+def main(contest: str, figures: str, *command: str) -> int:
+    names, goals = CONTESTS[contest]
     if tuple(map(int, os.uname().release.split("-")[0].split(".")[:2])) < (6, 12):
-        sys.exit("Fused reads need Linux 6.12 or later on the compute host.")
+        sys.exit("Fused reads and NVMe's secrets need Linux 6.12 or later on the compute host.")
     kernel.run("modprobe", "-a", "rnbd-client", "nvme-rdma")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           text=True) as servers:
         results = rounds.take_turns(
-            {name: functools.partial(connected, servers, name) for name in SETTINGS}, measure)
-    for name, settings in SETTINGS.items():
-        print(f"{name}: {settings}")
+            {name: functools.partial(connected, servers, name) for name in names}, measure)
+    for name in names:
+        print(f"{name}: {SETTINGS[name]}")
     loads = [load.name for load in LOADS]
     rounds.save_for_plot(figures, "IOs per 10⁹ instructions" if IN_LAB else "IOPS", loads, results)
-    return 0 if rounds.report(results, loads, GOALS, max) else 1
+    return 0 if rounds.report(results, loads, goals, max) else 1
 
 
 if __name__ == "__main__":

@@ -21,13 +21,14 @@ FUSED, UNFUSED = "Berth, fused reads", "Berth"
 PER_IO, PER_IO_FUSED = "Berth, keys=per-io", "Berth, keys=per-io, fused reads"
 SHIPPED, KEEPING = "kernel RNBD as shipped", "kernel RNBD, always_invalidate=N"
 NVME, CEILING = "kernel NVMe-oF target", "Berth, fused reads, no storage"
-NVME_NAME = "berth-bench"
+OVER_NVME, NVME_NAME = "Berth, NVMe", "berth-bench"
 SETTINGS = {
     FUSED: "lasting keys, O_DIRECT with a sync for each write, queue depth 128",
     UNFUSED: "the same",
     PER_IO: "a new key per IO, O_DIRECT with a sync for each write, queue depth 128",
     PER_IO_FUSED: "the same",
     CEILING: "lasting keys, a no-op in place of each file operation, queue depth 128",
+    OVER_NVME: "no keys given to the client, O_DIRECT with a sync for each write, queue depth 128",
     SHIPPED: "a new key per IO, O_DIRECT without syncs, queue depth 512",
     KEEPING: "lasting keys, O_DIRECT without syncs, queue depth 512",
     NVME: "no keys given to the client, O_DIRECT without syncs, queue depth 128",
@@ -43,6 +44,15 @@ def berth(folder: pathlib.Path, listener: str, fused_reads: bool,
         attachments = "/v1/tenants/acme/volumes/disk/attachments"
         attachment = service.operator.create(attachments, host="h1", fused_reads=fused_reads)
         yield attachment["rnbd"]["map_device"]
+        service.operator.delete(attachments)
+
+
+@contextlib.contextmanager
+def berth_over_nvme(folder: pathlib.Path, address: str) -> Iterator[str]:
+    with Service(folder, folder / "pool", (), ["--nvme-rdma", address]) as service:
+        attachments = "/v1/tenants/acme/volumes/disk/attachments"
+        attachment = service.operator.create(attachments, host="h1", protocol="nvme-rdma")
+        yield " ".join(attachment["nvme"]["connect_args"])
         service.operator.delete(attachments)
 
 
@@ -94,6 +104,7 @@ def serve(folder: pathlib.Path, address: str) -> None:
         PER_IO: functools.partial(berth, folder, f"{address},keys=per-io", False),
         PER_IO_FUSED: functools.partial(berth, folder, f"{address},keys=per-io", True),
         CEILING: functools.partial(berth, folder, address, True, "../tests/blockd-without-store"),
+        OVER_NVME: functools.partial(berth_over_nvme, folder, address),
         SHIPPED: functools.partial(kernel_rnbd, address, file, True),
         KEEPING: functools.partial(kernel_rnbd, address, file, False),
         NVME: functools.partial(kernel_nvme, address, file),

@@ -51,6 +51,11 @@ def test_init_makes_what_the_api_serves_with_and_strict_clients_accept(folder, i
             openssl.wrap_socket(plain, server_hostname="berth.example.com").close()
 
 
+def test_init_can_leave_the_api_out(folder, init):
+    init("--node-only")
+    assert [path.name for path in folder.glob("**/*.conf")] == ["blockd.conf"]
+
+
 def test_init_again_changes_only_what_it_is_asked_to(folder, init):
     init("--server-name", "first.example.com")
     before = contents(folder / "etc")

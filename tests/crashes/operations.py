@@ -1,12 +1,10 @@
 """Each operation makes what it needs, and can tell whether it has happened. Telling fails if it has
 happened in part."""
 
-import contextlib
 import http.client
 
 from api.cloud import TENANT, VOLUMES
 from harness.contents import read, write
-from harness.daemons import wait_until
 from harness.export import Export, errno_of
 from harness.service import MIB
 
@@ -127,8 +125,7 @@ OPERATIONS = [Create, Snapshot, Clone, Grow, RollBack, Attach, Detach, Delete]
 def settle(service):
     """Waits for the reconciler, and checks the quotas and that nothing is left over."""
     operator = service.operator
-    with contextlib.closing(service.catalog()) as db:
-        wait_until(lambda: not db.execute("SELECT 1 FROM changes").fetchall(), "the reconciler")
+    service.await_reconciler()
     volumes, snapshots = operator.items(VOLUMES), operator.items(f"{TENANT}/snapshots")
     usage = operator.get(f"{TENANT}/usage")
     assert (usage["volumes"], usage["snapshots"], usage["capacity_bytes"]) == (

@@ -1,13 +1,12 @@
 """Either daemon is killed at each step of each operation."""
 
 import itertools
-import os
-import sys
 
 import pytest
 
 from crashes.operations import OPERATIONS, verify_whole_or_absent
-from harness.daemons import program, wait_until
+from harness.daemons import wait_until
+from harness.faults import Crasher
 from harness.service import Service
 
 
@@ -15,24 +14,14 @@ from harness.service import Service
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_an_operation_is_whole_or_absent(folder, cleanup, make_pool, kind, victim):
     service = Service(folder, make_pool("xfs"), (), ["--nbd", f"unix:{folder}/nbd.sock"])
-    daemon, counter = getattr(service, victim), folder / "counter"
-    counter.write_bytes(bytes(4))
-    daemon.environment |= {"LD_PRELOAD": str(program("../tests/libcrash.so")),
-                           "CRASH_COUNTER": str(counter),
-                           "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    daemon = getattr(service, victim)
+    crasher = Crasher(daemon)
     cleanup.enter_context(service)
-    file = cleanup.enter_context(counter.open("r+b", buffering=0))
-
-    def swap_counter(steps):
-        left = int.from_bytes(os.pread(file.fileno(), 4, 0), sys.byteorder, signed=True)
-        os.pwrite(file.fileno(), steps.to_bytes(4, sys.byteorder), 0)
-        return left
-
     for step in itertools.count(1):
         operation = kind(service, step)
-        swap_counter(step)
+        crasher.swap(step)
         has_succeeded = operation.attempt()
-        left = swap_counter(0)
+        left = crasher.swap(0)
         if left > 0 and has_succeeded:
             break
         wait_until(lambda: daemon.process.poll() is not None, "the kill")

@@ -18,9 +18,11 @@ MINIMAL = {
     "blockd": "state_dir = node\ncontrol = node.sock\npool = default=/srv/pool\n",
     "api": "state_dir = api\nnode = node.sock\n",
     "agent": "api = unix:/run/api.sock\ntoken_file = token\n",
+    "csi": "endpoint = unix:///a.sock\napi = unix:/a\ntoken_file = token\ntenant = acme\n",
 }
-DOCS = {"blockd": "storage-node.md", "api": "api.md", "agent": "agent.md"}
-ACTIONS = {"config", "check-config", "help", "manual", "version", "restore"}
+DOCS = {"blockd": "storage-node.md", "api": "api.md", "agent": "agent.md", "csi": "csi.md"}
+ACTIONS = {"config", "check-config", "help", "manual", "version", "restore", "restore-node",
+           "move-catalog"}
 
 
 def check(folder, name, text, *arguments, status=0, **variables):
@@ -56,10 +58,13 @@ def test_a_check_changes_nothing(folder, name):
     ("api", "listen = 192.0.2.1", ":3: listen: 192.0.2.1 would send tokens"),
     ("api", "tls_cert = token", ":3: tls_cert: it needs tls_key as well"),
     ("api", "tls_cert = token\ntls_key = token", "are not a certificate"),
-    ("api", "catalog = postgresql://a:secret@b/c", ":3: catalog: it takes a path"),
+    ("api", "catalog = mysql://a:secret@b/c", ":3: catalog: it takes a path"),
     ("api", "catalog = here.db", ":3: catalog: the path has to start with a /"),
     ("api", "keep_audit = 90", ":3: keep_audit: '90' is not a time"),
     ("agent", "ca_file = none", "cannot read the CA file none"),
+    ("csi", "node = web 1", ":5: node: 'web 1' is not a name"),
+    ("csi", "host_token_file = token", ":5: host_token_file: it needs node as well"),
+    ("csi", "node = a\nhost_token_file = none", "token file none"),
     ("agent", "log_level = loud", ":3: log_level: 'loud' is not"),
 ])
 def test_a_mistake_is_named_with_its_line(folder, name, line, words):
@@ -68,12 +73,15 @@ def test_a_mistake_is_named_with_its_line(folder, name, line, words):
 
 
 def test_what_is_missing_or_unsafe(folder):
-    assert "a.conf: node is required" in check(folder, "api", "state_dir = x", status=2)
+    assert "a.conf: state_dir is required" in check(folder, "api", "node = x", status=2)
     assert ":1: api: the token would cross" in check(
         folder, "agent", "api = http://192.0.2.1\ntoken_file = token", status=2)
     assert TOKEN not in check(folder, "agent", f"api = unix:/a\ntoken_file = {TOKEN}", status=2)
     slip = check(folder, "api", MINIMAL["api"] + f"admin_token_file = {TOKEN}", status=2)
     assert ":3: admin_token_file: this is a token" in slip and TOKEN not in slip
+    assert "give --tenant for a controller, --node" in check(
+        folder, "csi", MINIMAL["csi"].replace("tenant = acme", ""), status=2)
+    assert "is not unix://PATH" in check(folder, "csi", MINIMAL["csi"], "--endpoint=/a", status=2)
     assert "--check is not an option" in check(folder, "api", MINIMAL["api"], "--check", status=2)
 
 

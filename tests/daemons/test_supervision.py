@@ -40,7 +40,7 @@ def test_one_stuck_thread_starves_the_watchdog(folder, thread, name):
         supervisor.await_feeding()
         with stuck_thread(node.process.pid, thread):
             fed = supervisor.count("WATCHDOG=1")
-            wait_until(lambda: f"{name} is stuck" in node.log(), "the complaint")
+            node.await_log(f"{name} is stuck")
             # It may have been seen alive once more than had been reported.
             assert supervisor.count("WATCHDOG=1") <= fed + 2
         supervisor.await_feeding()

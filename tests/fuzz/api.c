@@ -5,14 +5,15 @@
 #include "api/serve.h"
 #include "api/tokens.h"
 #include "common/file.h"
+#include "common/sqlite.h"
 #include "tests/fuzz/http.h"
 
 #define ZEROS "_000000000000000000000000'"
 
 static const char objects[] =
     "UPDATE catalog SET unchecked_at = NULL;"
-    "INSERT INTO nodes VALUES ('nod" ZEROS ", '', '[]', '[]', 1);"
-    "INSERT INTO qos_policies VALUES ('qos" ZEROS ", 'x', '{}', 'nod" ZEROS ", 0);"
+    "INSERT INTO nodes (id, name, reachable) VALUES ('nod" ZEROS ", 'x', 1);"
+    "INSERT INTO qos_policies VALUES ('qos" ZEROS ", 'x', '{}', 0);"
     "INSERT INTO hosts VALUES ('hst" ZEROS ", 'x', 1, 1, 0);"
     "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
     " created_at, qos, labels, is_charged) SELECT column1, column2, id, 'x', 'nod" ZEROS
@@ -21,7 +22,9 @@ static const char objects[] =
     " FROM (VALUES ('vol" ZEROS ", 'volume'), ('snp" ZEROS ", 'snapshot')), tenants;";
 
 static const struct options defaults = {.state_dir = ".", .requests_per_second = 1000000};
-static struct api api = {.options = &defaults, .node = {"unix:no-node", .catalog = &api.catalog}};
+static struct api api = {
+    .options = &defaults,
+    .node = {.server = "unix:no-node", .key_file = "cluster.pem", .catalog = &api.catalog}};
 static char authorization[128] = "Bearer ";
 static sqlite3 *original;
 
@@ -39,6 +42,8 @@ void fuzz_set_up(void)
     static const char tenant[] = "POST\n/v1/tenants\n\n{\"name\":\"x\"}";
     struct error error;
 
+    /* Or a join would call whatever address the input names. */
+    api.node.is_closing = true;
     owners_init(&api.owners);
     rate_limits_init(&api.rate_limits);
     int r = catalog_open(&api.catalog, "catalog.db", &error)
@@ -48,10 +53,10 @@ void fuzz_set_up(void)
     authorization[strcspn(authorization, "\n")] = '\0';
     fuzz_http((struct input){(const uint8_t *)tenant, strlen(tenant)}, serve_request, &api,
               authorization);
-    r = sqlite3_exec(api.catalog.db, objects, NULL, NULL, NULL)
+    r = sqlite3_exec(sqlite_handle(api.catalog.db), objects, NULL, NULL, NULL)
             ?: sqlite3_open(":memory:", &original);
-    assert(r == 0 && sqlite3_changes(api.catalog.db) == 2);
-    copy_database(api.catalog.db, original);
+    assert(r == 0 && sql_changes(api.catalog.db) == 2);
+    copy_database(sqlite_handle(api.catalog.db), original);
 }
 
 void fuzz_one(unsigned choice, struct input input)
@@ -62,10 +67,10 @@ void fuzz_one(unsigned choice, struct input input)
         fuzz_settings(&api_program, input);
         return;
     }
-    int64_t changes = sqlite3_total_changes64(api.catalog.db);
+    int64_t changes = sqlite3_total_changes64(sqlite_handle(api.catalog.db));
     fuzz_http(input, serve_request, &api, choice == 1 ? text : authorization);
     /* One change is the audit event of a refusal. Now and then those go too. */
-    int64_t now = sqlite3_total_changes64(api.catalog.db);
+    int64_t now = sqlite3_total_changes64(sqlite_handle(api.catalog.db));
     if (now - changes > 1 || now / 1000 != changes / 1000)
-        copy_database(original, api.catalog.db);
+        copy_database(original, sqlite_handle(api.catalog.db));
 }

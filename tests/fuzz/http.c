@@ -19,6 +19,7 @@ void fuzz_http(struct input input, http_handler *handle, void *context, const ch
     AUTO(http_exchange_done)
     struct http_exchange exchange = {.context = context,
                                      .method = method,
+                                     .peer = "127.0.0.1:1", /* or it could make a node listen */
                                      .authorization = authorization,
                                      .if_match = *tag ? tag : NULL,
                                      .body_bytes = input_copy(input),

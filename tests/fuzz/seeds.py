@@ -3,6 +3,7 @@
 import json
 import struct
 
+import harness.csi
 from api.contract import OPERATIONS
 from harness import probe, raw_nbd
 
@@ -32,6 +33,36 @@ def rtrs():
     yield b"\2" + struct.pack("<H270s", 0, b"name")
     yield b"\3" + struct.pack("<HHHHIII20xHH4xQII", 0x1BBD, 0x200, 0, 2, 4096, 4096, 0,
                               1, 1, 0, 0, 16384)
+
+
+def nvme():
+    def command(opcode, nsid, *words, size=0, data=b""):
+        sgl = struct.pack("<QI3xB", 0, size or len(data), 0x01 if data else 0x40)
+        return struct.pack("<BBHI16x16s6IHH", opcode, 0x40, 0, nsid, sgl, *[*words, *[0] * 6][:6],
+                           len(data), len(data)) + data
+
+    def queue(choice, number, subsystem=b"subsystem"):
+        names = struct.pack("<16xH238x256s256s256x", 0xFFFF, subsystem, b"host")
+        return (struct.pack("<BHHHH24x", choice, 0, number, 16, 15)
+                + command(0x7F, 1, number << 16, 15, data=names))
+
+    def tell(message):
+        return (command(0x7F, 5, 0xE9010100, len(message), data=message)
+                + command(0x7F, 6, 0xE9010100, 128, size=128))
+
+    enable = command(0x7F, 0, 0, 0x14, 1) + command(0x7F, 4, 1, 0)
+    yield (queue(0, 0) + tell(struct.pack("<7xBBxBBB59x", 1, 1, 1, 1, 1))
+           + tell(struct.pack("<BB4xBxB71x", 1, 2, 32, 1)))
+    yield (queue(0, 0, b"nqn.2014-08.org.nvmexpress.discovery") + enable
+           + command(2, 0, 1023 << 16 | 0x70, 0, 2048, size=4096))
+    admin = queue(1, 0) + enable
+    yield admin + b"".join(command(6, 1, kind, size=4096) for kind in (0, 1, 2, 3, 6))
+    yield admin + b"".join(command(2, 1, 127 << 16 | n, size=512) for n in range(1, 6))
+    yield (admin + command(9, 0, 7, 0x10001) + command(9, 0, 11, 256) + command(12, 0)
+           + command(10, 0, 0x81, 1, size=16) + command(0x7F, 0, 0, 0x14, 0x4001))
+    yield (queue(1, 1) + command(1, 1, 0, 0, 0, data=bytes(512)) + command(2, 1, 8, 0, 7, size=4096)
+           + command(8, 1, 0, 0, 7) + command(0, 1)
+           + command(9, 1, 0, 4, data=struct.pack("<IIQ", 0, 8, 0)))
 
 
 def nbd():
@@ -70,7 +101,7 @@ def api():
 def node():
     envelope = {"epoch": f"epo_{ZEROS}", "generation": 2, "horizon": 1, "about": {"name": "x"}}
     yield lines(0, "--state-dir", "d", "--control", "c",
-                "--pool", "a=b,cache=writeback,io=buffered",
+                "--pool", "a=b,cache=writeback,io=buffered", "--pool", "c=rbd:d,user=e,conf=f",
                 "--rdma", "gid:[fe80::1]:9,keys=per-io", "--nbd", "unix:s,tls=required",
                 "--max-io-size", "8KiB")
     for target, fields in {
@@ -79,15 +110,19 @@ def node():
         "sessions/ses": {"tenant": f"ten_{ZEROS}"},
         "attachments/att": {"session": f"ses_{ZEROS}", "volume": f"vol_{ZEROS}", "device_id": 1,
                             "mode": "rw"},
-        "tenants/ten": {"quota": QUOTA, "qos": QOS}, "policies/qos": {"qos": QOS},
+        "moves/mov": {"pool": "x", "size_bytes": 4096, "block_bytes": 512, "term": 2},
+        "tenants/ten": {"quota": QUOTA, "qos": QOS, "share": {"quota": QUOTA, "qos": {"iops": 9}}},
+        "policies/qos": {"qos": QOS},
         "pools/pol": {"name": "x", "capacity": {"iops": 10}},
     }.items():
-        for body in (fields, {"deleted": True}):
+        for body in (fields, {"deleted": True}, {"deleted": True, "moved": True}):
             yield lines(1, "PUT", f"/v1/{target}_{ZEROS}", "", json.dumps(envelope | body))
     for target in ("node", "activity?size=5&after=a", "objects?after=a", "pools/x/files", "backup",
                    f"tenants/ten_{ZEROS}/usage", f"attachments/att_{ZEROS}/export"):
         yield lines(1, "GET", f"/v1/{target}")
     yield lines(1, "POST", f"/v1/sessions/ses_{ZEROS}/credential", "", '{"replaces": 1}')
+    yield lines(1, "POST", "/v1/heartbeat")
+    yield lines(1, "PUT", f"/v1/parcels/mov_{ZEROS}", "", "x" * 32)
     yield lines(1, "POST", "/v1/metering", "", json.dumps({"tenants": [f"ten_{ZEROS}"]}))
     yield lines(1, "POST", "/v1/restores", "", json.dumps({"epoch": f"epo_{ZEROS}", "restores": 1}))
 
@@ -112,3 +147,27 @@ def text():
         ["--api\nunix:a\n--token-file=t\n--queue-limit\n5m"],
     ]):
         yield from (lines(choice, sample) for sample in samples)
+
+
+def csi():
+    handle, use = f"ten_{ZEROS}/vol_{ZEROS}", harness.csi.filesystem("xfs", flags=["noatime"])
+    volume = {"volume_id": handle, "secrets": {"tenant": "t", "token": "berth_" + "0" * 64}}
+    settings = {"qos": "iops.limit=5,bytes_per_second.limit=1M", "qos_policy": "none"}
+    size = {"capacity_range": {"required_bytes": 5, "limit_bytes": 1 << 30}}
+    for choice, (method, fields) in enumerate({
+        "CreateVolume": {"name": "a b", "volume_capabilities": [use], "parameters": settings,
+                         "volume_content_source": {"volume": {"id": handle}}, **size},
+        "ControllerPublishVolume": {"node_id": "h", "volume_capability": use, **volume,
+                                    "volume_context": {"protocol": "nbd"}},
+        "ControllerUnpublishVolume": {"node_id": "h", **volume},
+        "ControllerModifyVolume": {"mutable_parameters": settings, **volume},
+        "ControllerExpandVolume": volume | size,
+        "ValidateVolumeCapabilities": {"volume_capabilities": [use], **volume},
+        "GetCapacity": {"parameters": {"thick": "true"}},
+        "CreateSnapshot": {"name": "s", "source_volume_id": handle},
+        "ListSnapshots": {"source_volume_id": handle, "starting_token": "00"},
+        "DeleteVolume": volume,
+    }.items()):
+        yield bytes([choice]) + harness.csi.make_request(method, fields).SerializeToString()
+    yield lines(10, '/a/../b,ro,context="x,y"')
+    yield lines(11, "--endpoint\nunix:///a\n--api=unix:a\n--token-file=t\n--node\nn")

@@ -13,7 +13,7 @@ from harness.daemons import program
 SECONDS = int(os.environ.get("BERTH_FUZZ_SECONDS") or 8)
 
 
-@pytest.mark.parametrize("target", ["rtrs", "nbd", "api", "node", "cli", "text"])
+@pytest.mark.parametrize("target", ["rtrs", "nbd", "nvme", "api", "node", "cli", "text", "csi"])
 def test_no_input_breaks_it(target):
     fuzzer = os.path.abspath(program(f"../tests/fuzz-{target}"))
     with tempfile.TemporaryDirectory(dir="/dev/shm") as corpus, \

@@ -5,6 +5,7 @@ import shutil
 
 from harness import kernel
 from harness.daemons import Daemon, wait_until
+from harness.service import unmap_all
 
 RUN_STATE = pathlib.Path("/run/berth-host")
 BY_ID = pathlib.Path("/dev/disk/by-id")
@@ -18,9 +19,12 @@ def stacks():
 def forget_devices():
     """As a reboot would."""
     for name in stacks():
+        if name.startswith(("berth-rw-", "berth-ro-", "berth-mkfs-")):
+            kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
+    for name in stacks():
         kernel.run("dmsetup", "message", name, 0, "fail_if_no_path")
         kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
-    kernel.unmap_all()
+    unmap_all()
     for pid in kernel.SYS_BLOCK.glob("nbd*/pid"):
         kernel.run("nbd-client", "-d", f"/dev/{pid.parent.name}")
     for link in BY_ID.glob("berth-*"):
@@ -29,13 +33,13 @@ def forget_devices():
 
 
 class Agent(Daemon):
-    def __init__(self, service, *arguments):
+    def __init__(self, service, *arguments, poll="1s"):
         service.tenant("acme")
         token_file = service.folder / "h1.token"
         token_file.write_text(service.operator.create("/v1/hosts/h1/tokens")["token"])
         super().__init__("berth-agent", service.folder, None, [
             "--api", service.api.address, "--token-file", token_file, "--host", "h1",
-            "--poll", "1s", *arguments])
+            "--poll", poll, *arguments])
 
     def _listens(self):
         assert self.process.poll() is None, f"{self.name} has exited:\n{self.log()}"
@@ -51,9 +55,6 @@ class Agent(Daemon):
             super().__exit__(*failure)
         finally:
             forget_devices()
-
-    def await_log(self, text, count=1):
-        wait_until(lambda: self.log().count(text) >= count, f"'{text}' in the agent's log")
 
     @staticmethod
     def link_of(volume):

@@ -11,15 +11,16 @@ def back_up(service):
     return file
 
 
-def restore(daemon, file):
+def restore(daemon, file, *arguments):
     return subprocess.run(
-        [program(daemon.name), "--state-dir", daemon.state_dir, "--restore", file],
+        [program(daemon.name), "--state-dir", daemon.state_dir, "--restore", file, *arguments],
         capture_output=True, text=True)
 
 
 def restore_catalog(service, file):
     service.api.stop()
-    assert restore(service.api, file).returncode == 0
+    service.api.catalog.make_way_for_restore()
+    assert restore(service.api, file, *service.api.catalog.arguments).returncode == 0
     service.api.start()
 
 

@@ -1,7 +1,9 @@
 """A volume's data, as an NBD client sees it."""
 
 import contextlib
+import threading
 
+from api.cloud import in_background
 from harness.daemons import wait_until
 from harness.service import MIB, Volume
 
@@ -27,6 +29,31 @@ def read(volume):
         size = handle.get_size()
         return b"".join(handle.pread(min(8 * MIB, size - start), start)
                         for start in range(0, size, 8 * MIB))
+
+
+@contextlib.contextmanager
+def counting(volume):
+    """Writes 1, 2, 3 and so on round sixteen places, each after the last was acknowledged. Yields a
+    function that waits for further writes, and returns the last."""
+    handle, stop, done = volume.export().connect(), threading.Event(), [0]
+
+    def count():
+        while not stop.is_set():
+            number = done[0] + 1
+            handle.pwrite(number.to_bytes(8, "big") * 512, number % 16 * MIB)
+            done[0] = number
+
+    def advance():
+        target = done[0] + 16
+        wait_until(lambda: done[0] >= target or writer.done() and writer.result(), "writes")
+        return done[0]
+
+    writer = in_background(count)
+    try:
+        yield advance
+    finally:
+        stop.set()
+        writer.result()
 
 
 def await_available(client, route):

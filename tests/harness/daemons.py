@@ -8,6 +8,7 @@ import subprocess
 import time
 
 from harness import rest
+from harness.catalog import new_catalog
 
 # Generous, because the lab is emulated and CI is shared. A passing test never waits this long.
 PATIENCE_SECONDS = 120
@@ -23,11 +24,23 @@ def program(name):
 
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     """Returns the first true result of `condition`."""
-    deadline = time.monotonic() + seconds
+    asked_at = time.monotonic()
+    deadline = asked_at + seconds
+    # In the lab, asking without a rest takes the CPU from what is being waited for. Benchmarks
+    # take times here, and so need a steady pace.
+    longest_rest = 0.25 if "PYTEST_CURRENT_TEST" in os.environ else 0.02
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        now = time.monotonic()
+        assert now < deadline, f"timed out waiting for {what}"
+        time.sleep(min(max(0.02, 2 * (now - asked_at)), longest_rest))
+        asked_at = time.monotonic()
     return result
+
+
+def freeze(process):
+    """Returns once all its threads have stopped: some run on after the signal has been sent."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def reserve_port():
@@ -95,6 +108,9 @@ class Daemon:
             self.kill()
         assert status == 0, f"{self.name} exited with {status}:\n{self.log()}"
 
+    def await_log(self, text, count=1):
+        wait_until(lambda: self.log().count(text) >= count, f"'{text}' in the log")
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -116,29 +132,33 @@ class Daemon:
 
 
 class Blockd(Daemon):
-    """`rdma` holds "IP:PORT" strings. The pool is FOLDER/pool unless it is given."""
+    """`rdma` holds "IP:PORT" strings. The pool is in Ceph or a directory: FOLDER/pool."""
 
     def __init__(self, folder, rdma=(), pool=None, arguments=(), pool_settings=""):
         folder = pathlib.Path(folder)
         self.state_dir, self.socket = folder / "blockd", folder / "blockd.sock"
-        self.pool = pathlib.Path(pool or folder / "pool")
+        is_in_ceph = hasattr(pool, "place")
+        self.pool = pathlib.Path(folder / "pool" if is_in_ceph or not pool else pool)
         self.pool.mkdir(parents=True, exist_ok=True)
         listeners = [word for address in rdma for word in ("--rdma", address)]
         super().__init__("berth-blockd", folder, f"unix:{self.socket}", [
             "--state-dir", self.state_dir, "--control", self.socket,
-            "--pool", f"default={self.pool}{pool_settings}", *listeners, *arguments])
+            "--pool", f"default={pool.place if is_in_ceph else self.pool}{pool_settings}",
+            *listeners, *arguments])
 
 
 class Api(Daemon):
     """It listens on a Unix socket in the folder unless `listen` is given."""
 
-    def __init__(self, folder, node_socket, listen=None, arguments=()):
+    def __init__(self, folder, node_socket, listen=None, arguments=(), catalog=None):
         folder = pathlib.Path(folder)
         self.state_dir = folder / "api"
         self.token_file = self.state_dir / "admin.token"
+        self.catalog = catalog or new_catalog(self.state_dir)
         address = listen or f"unix:{folder}/api.sock"
         super().__init__("berth-api", folder, address, [
-            "--state-dir", self.state_dir, "--node", node_socket, "--listen", address, *arguments])
+            "--state-dir", self.state_dir, *(["--node", node_socket] if node_socket else []),
+            "--listen", address, *self.catalog.arguments, *arguments])
 
     def operator(self, observer=None):
         return rest.Client(self.address, self.token_file.read_text().strip(), observer)

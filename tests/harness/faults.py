@@ -1,10 +1,12 @@
-"""Fails or holds up a running daemon's system calls, with strace."""
+"""Fails or holds up a running daemon's system calls, or kills it at one of them."""
 
 import contextlib
+import os
 import pathlib
 import subprocess
+import sys
 
-from harness.daemons import PATIENCE_SECONDS, wait_until
+from harness.daemons import PATIENCE_SECONDS, program, wait_until
 
 
 def threads_of(daemon, name=None):
@@ -42,3 +44,21 @@ def injected(daemon, call, effect, thread=None):
 def copies_held(daemon, slices):
     """Holds the first pool's copier once it has written so many slices."""
     return injected(daemon, "pwrite64", f"delay_enter=3600s:when={slices + 1}", "berth-copier")
+
+
+class Crasher:
+    """Has a daemon kill itself after so many steps. Make it before the daemon starts."""
+
+    def __init__(self, daemon, **variables):
+        self.counter = daemon.log_path.with_suffix(".counter")
+        self.counter.write_bytes(bytes(4))
+        daemon.environment |= {"LD_PRELOAD": str(program("../tests/libcrash.so")),
+                               "CRASH_COUNTER": str(self.counter),
+                               "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
+
+    def swap(self, steps):
+        """Returns how many were left."""
+        with self.counter.open("r+b", buffering=0) as file:
+            left = int.from_bytes(os.pread(file.fileno(), 4, 0), sys.byteorder, signed=True)
+            os.pwrite(file.fileno(), steps.to_bytes(4, sys.byteorder), 0)
+        return left

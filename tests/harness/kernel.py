@@ -61,8 +61,27 @@ class Path:
         """Takes "disconnect", "reconnect" or "remove_path", and returns when it is done."""
         write_once(self.folder / action, "1")
 
+    def writes_begun(self):
+        return self.counters()["writes"]
+
+    def drop(self):
+        self.order("disconnect")
+
+    def restore(self):
+        """The client goes on counting IO that failed over as in flight here, and would avoid the
+        path for that. So this clears its counters."""
+        self.order("stats/reset_all")
+        self.order("reconnect")
+
+    def _reconnects(self):
+        """Those that succeeded, and those that failed."""
+        return [int(count) for count in (self.folder / "stats/reconnects").read_text().split()]
+
+    def has_stayed_connected(self):
+        return self.is_connected() and self._reconnects() == [0, 0]
+
     def failed_reconnects(self):
-        return int((self.folder / "stats/reconnects").read_text().split()[1])
+        return self._reconnects()[1]
 
     def try_to_reconnect(self):
         """False if the client is still taking the old connections down, and so made no attempt."""
@@ -87,6 +106,12 @@ class Device:
         """In the order of their addresses."""
         folder = SYS_SESSIONS / self.attribute("rnbd/session") / "paths"
         return [Path(path) for path in sorted(folder.iterdir(), key=lambda p: (len(p.name), p))]
+
+    def reads_done(self):
+        return int(self.attribute("stat").split()[0])
+
+    def session_name(self):
+        return self.attribute("rnbd/session")
 
     def add_path(self, address):
         write_once(SYS_SESSIONS / self.attribute("rnbd/session") / "add_path", f"ip:{address}")
@@ -158,25 +183,23 @@ def verify(node, *options):
     run(*verify_command(node, *options))
 
 
-def reads_done(device):
-    return int(device.attribute("stat").split()[0])
-
-
 @contextlib.contextmanager
-def verified_load(device, file=None):
-    """Writes and verifies without a pause, from before the block until after it, on the device or
-    on a file in its filesystem. Yields a function that waits for it to go on."""
+def verified_load(device, file=None, iops=0, backlog=64):
+    """Writes and verifies from before the block until after it, on the device or on a file in its
+    filesystem. It reads back after each `backlog` writes, and `iops` limits both. Yields a function
+    that waits for it to go on."""
     with tempfile.TemporaryDirectory() as folder:
         stop = pathlib.Path(folder) / "stop"
         process = subprocess.Popen(
             verify_command(file or device.node, "--bs=16k", "--size=4M", "--time_based",
-                           "--runtime=1h", "--verify_backlog=64", "--serialize_overlap=1",
-                           f"--aux-path={folder}", f"--trigger-file={stop}"),
+                           "--runtime=1h", f"--verify_backlog={backlog}", f"--rate_iops={iops}",
+                           "--serialize_overlap=1", f"--aux-path={folder}",
+                           f"--trigger-file={stop}"),
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
         def await_verification():
-            target = reads_done(device) + 128
-            wait_until(lambda: process.poll() is not None or reads_done(device) > target, "reads")
+            target = device.reads_done() + 2 * backlog
+            wait_until(lambda: process.poll() is not None or device.reads_done() > target, "reads")
 
         try:
             await_verification()
@@ -188,6 +211,12 @@ def verified_load(device, file=None):
             output = process.communicate(timeout=PATIENCE_SECONDS)[0]
             print(output)
         assert ran_throughout and process.returncode == 0 and "err= 0" in output
+
+
+def light_load(device):
+    """For tests that need no IO to be under way at one certain moment. A full load would take most
+    of the emulated CPUs from them."""
+    return verified_load(device, iops=100)
 
 
 @contextlib.contextmanager

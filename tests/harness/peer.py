@@ -1,12 +1,12 @@
-"""The lab's second guest: a shell over the first cable, and QEMU's monitor on a serial port."""
+"""The lab's second guest: a shell over the first cable, and QEMU's monitor on a virtio port."""
 
 import contextlib
+import glob
 import os
 import select
 import socket
-import tty
 
-from harness.daemons import PATIENCE_SECONDS
+from harness.daemons import PATIENCE_SECONDS, wait_until
 
 SHELL = ("198.51.100.1", 7000)
 OWN_ADDRESS = "198.51.100.2"
@@ -14,8 +14,8 @@ OWN_ADDRESS = "198.51.100.2"
 
 class Peer:
     def __init__(self):
-        self.monitor = os.open("/dev/ttyS1", os.O_RDWR | os.O_NOCTTY)
-        tty.setraw(self.monitor)
+        port, = wait_until(lambda: glob.glob("/dev/vport*"), "the monitor's port")
+        self.monitor = os.open(port, os.O_RDWR)
 
     def start(self, script):
         """Returns a function that waits for the script's end, and gives its output."""
@@ -31,12 +31,13 @@ class Peer:
         return self.start(script)()
 
     def _order(self, command, status):
-        # The port has echoed the monitor's greeting back to it, before it was made raw.
-        os.write(self.monitor, f"\n{command}\ninfo status\n".encode())
+        os.write(self.monitor, f"{command}\ninfo status\n".encode())
         heard = b""
         while f"VM status: {status}".encode() not in heard:
             assert select.select([self.monitor], [], [], PATIENCE_SECONDS)[0], heard
-            heard += os.read(self.monitor, 4096)
+            more = os.read(self.monitor, 4096)
+            assert more, f"the monitor has gone after {heard}"
+            heard += more
 
     @contextlib.contextmanager
     def frozen(self):

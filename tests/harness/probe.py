@@ -26,24 +26,14 @@ def connect_request(connection=0, count=2, magic=0x1BBD, version=0x200, client=b
     return struct.pack("<xxHHHHH16s16sB11x", magic, version, connection, count, 1, path, client, 1)
 
 
-class Probe:
-    """`greeting` is the first thing that it printed."""
+class Tool:
+    """A program that answers lines with JSON. `greeting` is the first thing that it printed."""
 
-    def __init__(self, *arguments):
+    def __init__(self, name, *arguments):
         self.process = subprocess.Popen(
-            [program("../tests/rnbd-probe"), *map(str, arguments)],
+            [program(f"../tests/{name}"), *map(str, arguments)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
         self.greeting = self.reply()
-
-    @classmethod
-    def from_line(cls, line, *settings):
-        """Connects as the kernel would with this map_device line, and by default only once."""
-        paths = [f"path=[{address}]:{port}"
-                 for port, address in re.findall(r"dest_port=(\d+) path=ip:(\S+)", line)]
-        name = kernel.setting(line, "sessname")
-        probe = cls(f"name={name}", *paths, "reconnect_ms=1000000", *settings)
-        assert probe.greeting["errno"] == 0
-        return probe
 
     def reply(self):
         assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0], "no reply"
@@ -56,6 +46,30 @@ class Probe:
     def ask(self, *words):
         self.tell(*words)
         return self.reply()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            self.process.kill()
+        self.process.communicate(timeout=PATIENCE_SECONDS)
+        assert failure or self.process.returncode in (0, -9)
+
+
+class Probe(Tool):
+    def __init__(self, *arguments):
+        super().__init__("rnbd-probe", *arguments)
+
+    @classmethod
+    def from_line(cls, line, *settings):
+        """Connects as the kernel would with this map_device line, and by default only once."""
+        paths = [f"path=[{address}]:{port}"
+                 for port, address in re.findall(r"dest_port=(\d+) path=ip:(\S+)", line)]
+        name = kernel.setting(line, "sessname")
+        probe = cls(f"name={name}", *paths, "reconnect_ms=1000000", *settings)
+        assert probe.greeting["errno"] == 0
+        return probe
 
     def finish(self):
         """Returns (errno, first bytes of the data) for each call that was started."""
@@ -93,12 +107,3 @@ class Probe:
 
     def await_path_down(self):
         wait_until(lambda: not self.stats()[0]["connected"], "the server to close the path")
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, failure, *_):
-        if failure:
-            self.process.kill()
-        self.process.communicate(timeout=PATIENCE_SECONDS)
-        assert failure or self.process.returncode in (0, -9)

@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import pathlib
-import sqlite3
 
-from harness import daemons, kernel
+from harness import daemons, kernel, nvme
 from harness.export import Export
 
 ADDRESSES = ("192.0.2.1", "192.0.2.129")
+LAB_ADDRESSES = [*ADDRESSES, "2001:db8:1::1", "198.51.100.1", "198.51.100.2"]
 MIB = 1 << 20
+RNBD, NVME = "rnbd", "nvme-rdma"
 
 
 class Volume:
@@ -36,8 +37,10 @@ class Volume:
         return self.client.get(f"{self.route}/usage")["io"]
 
     def attach(self, host="h1", **fields):
+        if self.service.protocol != RNBD:
+            fields = {"protocol": self.service.protocol} | fields
         body = self.client.create(f"{self.route}/attachments", host=host, **fields)
-        return Attachment(self, body)
+        return (NvmeAttachment if "nvme" in body else Attachment)(self, body)
 
     def export(self, **fields):
         body = self.client.create(f"{self.route}/attachments", protocol="nbd", **fields)
@@ -49,35 +52,74 @@ class Attachment:
         self.volume, self.id, self.session_id = volume, body["id"], body["session_id"]
         self.route = f"{volume.route}/attachments/{self.id}"
         self.credentials = f"/v1/tenants/{volume.tenant}/sessions/{self.session_id}/credentials"
-        self.line = body["rnbd"]["map_device"]
+        self.body = body
+        self._take(body)
 
-    def refresh(self):
-        """Fetches the current credential."""
-        body = self.volume.client.get(self.route)
+    def _take(self, body):
         self.line = body["rnbd"]["map_device"]
         return body["credential"]
 
-    def replace_credential(self):
-        body = {"replaces": self.refresh()["generation"], "force": True}
+    def refresh(self):
+        """Fetches the current credential."""
+        return self._take(self.volume.client.get(self.route))
+
+    def replace_credential(self, force=True):
+        body = {"replaces": self.refresh()["generation"], "force": force}
         self.volume.client.expect(200, "POST", self.credentials, body)
         self.refresh()
 
     def map(self):
         return kernel.map_device(self.line)
 
+    def map_with_wrong_secret(self):
+        name = kernel.setting(self.line, "sessname")
+        return kernel.map_device(self.line.replace(name, altered(name)))
+
     def detach(self):
         self.volume.client.delete(self.route)
 
 
+class NvmeAttachment(Attachment):
+    def _take(self, body):
+        self.nvme = body["nvme"]
+        return self.nvme
+
+    def map(self):
+        return nvme.connect(self.nvme)
+
+    def map_with_wrong_secret(self):
+        """Without authentication, the subsystem's name is the secret."""
+        right = self.nvme.get("host_secret", self.nvme["subsystem_nqn"])
+        wrong = self.nvme.get("controller_secret", altered(right))
+        return nvme.connect(json.loads(json.dumps(self.nvme).replace(right, wrong)))
+
+
+def altered(secret):
+    return secret[:-1] + ("1" if secret.endswith("0") else "0")
+
+
+def unmap_all():
+    kernel.unmap_all()
+    nvme.disconnect_all()
+
+
 class Service(contextlib.ExitStack):
-    """Runs for the length of a `with` block. Every tenant may use the hosts h1, h2 and h3."""
+    """Runs for the length of a `with` block. Every tenant may use the hosts h1, h2 and h3.
+
+    With the `protocol` NVME, it serves that at the addresses in `rdma` too, and attaches
+    with it."""
+
+    protocol = RNBD
 
     def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings="",
-                 observer=None):
+                 observer=None, catalog=None, protocol=RNBD):
         super().__init__()
-        self.folder, self.observer = folder, observer
+        self.folder, self.observer, self.protocol = folder, observer, protocol
+        if protocol == NVME:
+            arguments = [*(f"--nvme-rdma={address}" for address in rdma), *arguments]
+            rdma = [address.replace(":4000", "") for address in rdma]  # one port takes one
         self.blockd = daemons.Blockd(folder, rdma, pool, arguments, pool_settings)
-        self.api = daemons.Api(folder, self.blockd.socket)
+        self.api = daemons.Api(folder, self.blockd.socket, catalog=catalog)
         self.tenants = {}
 
     def __enter__(self):
@@ -85,7 +127,7 @@ class Service(contextlib.ExitStack):
             stack.enter_context(self.blockd)
             stack.enter_context(self.api)
             if os.environ.get("IN_LAB"):
-                stack.callback(kernel.unmap_all)
+                stack.callback(unmap_all)
             self._await_ready()
             self.push(stack.pop_all())
         return self
@@ -94,22 +136,32 @@ class Service(contextlib.ExitStack):
         self.operator = self.api.operator(self.observer)
         daemons.wait_until(lambda: self.operator.request("GET", "/readyz").status == 200, "ready")
 
+    def await_pool(self, query=""):
+        """A node starts even if Ceph has yet to answer."""
+        daemons.wait_until(
+            lambda: self.operator.get(f"/v1/pools/default{query}")["health"] == "ok", "the pool")
+
     def restart(self):
         self.api.stop()
         self.blockd.restart()
         self.api.start()
         self._await_ready()
 
-    def catalog(self):
-        return sqlite3.connect(self.api.state_dir / "catalog.db", 60)
+    def sql(self, statement, *values):
+        return self.api.catalog.sql(statement, *values)
+
+    def await_reconciler(self):
+        daemons.wait_until(lambda: not self.sql("SELECT 1 FROM changes"), "the reconciler")
 
     def tenant(self, name):
         """Returns a client with the tenant's own token."""
         if name not in self.tenants:
             self.operator.create("/v1/tenants", name=name)
+            is_open = os.environ.get("IN_LAB") and not nvme.kernel_authenticates()
+            access = {"nvme_access": {"addresses": LAB_ADDRESSES}} if is_open else None
             for host in ("h1", "h2", "h3"):
                 self.operator.request("POST", "/v1/hosts", {"name": host})
-                self.operator.expect(204, "PUT", f"/v1/hosts/{host}/tenants/{name}")
+                self.operator.expect(204, "PUT", f"/v1/hosts/{host}/tenants/{name}", access)
             token = self.operator.create(f"/v1/tenants/{name}/tokens", role="admin")["token"]
             self.tenants[name] = self.operator.with_token(token)
         return self.tenants[name]
@@ -123,27 +175,42 @@ class Service(contextlib.ExitStack):
                 "--token-file", self.api.token_file, "--tenant", tenant, *words]
 
     def map_with_berthctl(self, name, *options):
-        node = kernel.run(*self.berthctl("volume", "map", name, *options)).strip()
-        return kernel.Device(pathlib.Path(node).name)
+        if self.protocol == NVME and "--protocol" not in options:
+            options = ("--protocol", NVME, *options)
+        node = pathlib.Path(kernel.run(*self.berthctl("volume", "map", name, *options)).strip())
+        return (nvme.Device if node.name.startswith("nvme") else kernel.Device)(node.name)
 
     def await_log(self, text, count=1):
-        daemons.wait_until(lambda: self.blockd.log().count(text) >= count, f"'{text}' in the log")
+        self.blockd.await_log(text, count)
+
+    def count_rdma_objects(self, kind):
+        threads = os.listdir(f"/proc/{self.blockd.process.pid}/task")
+        listed = json.loads(kernel.run("rdma", "-j", "resource", "show", kind))
+        return len([item for item in listed if str(item.get("pid")) in threads])
+
+    def descriptors(self):
+        """What each descriptor of berth-blockd stands for, by its number."""
+        targets = {}
+        for path in pathlib.Path(f"/proc/{self.blockd.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets[path.name] = os.readlink(path)
+        return targets
+
+    def count_descriptors(self):
+        """Leaves out sockets, since the API's connections come and go."""
+        return sum("socket:" not in target for target in self.descriptors().values())
 
     def resources(self):
         """What berth-blockd holds, as the kernel counts it."""
-        pid = self.blockd.process.pid
-        threads = [int(task.name) for task in pathlib.Path(f"/proc/{pid}/task").iterdir()]
-        counts = {}
-        for kind in ("qp", "mr", "pd", "cq", "srq", "cm_id"):
-            listed = json.loads(kernel.run("rdma", "-j", "resource", "show", kind))
-            counts[kind] = len([item for item in listed if item.get("pid") in threads])
+        counts = {kind: self.count_rdma_objects(kind) for kind in ("qp", "mr", "pd", "cq", "srq")}
         counts["pinned_kib"] = self.blockd.memory_kib("VmPin")
-        links = [os.path.realpath(path) for path in pathlib.Path(f"/proc/{pid}/fd").iterdir()]
-        # The API's connections come and go.
-        counts["descriptors"] = len([link for link in links if "socket:" not in link])
+        # Each check of the listeners' health holds an ID and a descriptor for a moment.
+        looks = [(self.count_rdma_objects("cm_id"), self.count_descriptors()) for _ in range(3)]
+        counts["cm_id"], counts["descriptors"] = map(min, zip(*looks))
         return counts
 
     def await_resources(self, expected):
-        with contextlib.suppress(AssertionError):
+        try:
             daemons.wait_until(lambda: self.resources() == expected, "resources to return")
-        assert self.resources() == expected
+        except AssertionError:
+            assert self.resources() == expected

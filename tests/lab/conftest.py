@@ -9,8 +9,9 @@ import tempfile
 import pytest
 
 from harness import kernel
+from harness.cluster import Cluster
 from harness.peer import Peer
-from harness.service import MIB, Service
+from harness.service import MIB, NVME, RNBD, Service
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,16 +39,28 @@ def cleanup(folder, scratch):
 
 
 @pytest.fixture
-def start(folder, scratch, cleanup):
+def protocol():
+    """A test that is for both of RDMA's has it as a parameter."""
+    return RNBD
+
+
+@pytest.fixture
+def start(folder, scratch, cleanup, protocol):
     """Starts a service. It has to stop cleanly, so a sanitizer's report fails the test."""
     def start_service(pool=scratch / "pool", **options):
-        return cleanup.enter_context(Service(folder, pool, **options))
+        return cleanup.enter_context(Service(
+            folder, pool, protocol=NVME if protocol == NVME else RNBD, **options))
     return start_service
 
 
 @pytest.fixture
 def service(start):
     return start()
+
+
+@pytest.fixture
+def cluster(start, cleanup):
+    return cleanup.enter_context(Cluster(start(arguments=["--nbd", "127.0.0.1"])))
 
 
 @pytest.fixture

@@ -1,24 +1,30 @@
 """Who may write, and until when."""
 
+import contextlib
 import errno
+import struct
 
 import pytest
 
-from harness import kernel, probe
+from harness import kernel, nvme_probe, probe
 from harness.daemons import wait_until
+from harness.service import NVME
+from lab.protocols import OVER_RDMA
 
 OLD, NEW, LATE = b"o" * 4096, b"n" * 4096, b"l" * 4096
+WRITE_PROTECTED = 0x20
 
 
-def test_a_reader_cannot_write_even_if_it_tries(service):
-    volume = service.volume()
-    volume.attach("h1").map().write(OLD)
-    reader = volume.attach("h2", mode="ro")
-    device = reader.map()
-    assert device.attribute("ro") == "1"
-    assert device.read(4096) == OLD
-    device.unmap()
+def try_writing_over_nvme(reader):
+    with contextlib.ExitStack() as stack:
+        _, queue = nvme_probe.open_controller(stack, reader.nvme)
+        for opcode, words, data in ((nvme_probe.WRITE, [0, 0, 7], NEW),
+                                    (nvme_probe.WRITE_ZEROES, [0, 0, 7], b""),
+                                    (nvme_probe.DISCARD, [0, 4], struct.pack("<IIQ", 0, 8, 0))):
+            assert queue.status(opcode, 1, words, data=data) == WRITE_PROTECTED
 
+
+def try_writing_over_rnbd(reader):
     for mode in ("rw", "migration"):
         reader.replace_credential()
         line = kernel.with_setting(reader.line, "access_mode", mode)
@@ -29,10 +35,23 @@ def test_a_reader_cannot_write_even_if_it_tries(service):
         device_id = client.open(reader.id, writable=False)
         for op in (probe.WRITE, probe.DISCARD, probe.WRITE_ZEROES):
             assert client.io(device_id, op, 0, 4096, fill=1)[0] == errno.EROFS
+
+
+@OVER_RDMA
+def test_a_reader_cannot_write_even_if_it_tries(service, protocol):
+    volume = service.volume()
+    volume.attach("h1").map().write(OLD)
+    reader = volume.attach("h2", mode="ro")
+    device = reader.map()
+    assert device.attribute("ro") == "1"
+    assert device.read(4096) == OLD
+    device.unmap()
+    (try_writing_over_nvme if protocol == NVME else try_writing_over_rnbd)(reader)
     assert volume.stored(4096) == OLD
 
 
-def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service):
+@OVER_RDMA
+def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service, protocol):
     volume = service.volume()
     route = f"{volume.route}/attachments"
     first = volume.attach("h1")
@@ -45,7 +64,8 @@ def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service):
     assert target.read(4096) == OLD
     first.detach()
     target.write(NEW)
-    assert kernel.errno_of(source.write, LATE) == errno.EREMOTEIO
+    refusal = kernel.errno_of(source.write, LATE)
+    assert refusal if protocol == NVME else refusal == errno.EREMOTEIO  # a namespace vanishes
     assert volume.stored(4096) == NEW
 
 

@@ -12,11 +12,11 @@ import pytest
 from api.cloud import in_background
 from harness import kernel, soak
 from harness.agent import Agent, forget_devices, stacks
-from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB
+from harness.daemons import freeze, wait_until
+from harness.service import ADDRESSES, MIB, NVME
+from lab.protocols import OVER_ALL
 
 DATA = b"d" * 4096
-BOTH = pytest.mark.parametrize("protocol", ["rnbd", "nbd"])
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_devices_follow_the_attachments_also_after_a_reboot(launch):
     assert not agent.link_of(volume).is_symlink()
 
 
-@BOTH
+@OVER_ALL
 def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder, protocol):
     service, agent = launch(rdma=ADDRESSES)
     _, device = agent.attach(service.volume(size=32 * MIB), protocol=protocol)
@@ -76,7 +76,7 @@ def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder
     kernel.run("e2fsck", "-fn", device.node)
 
 
-@BOTH
+@OVER_ALL
 def test_reading_ahead_beside_plain_reads_draws_no_kernel_warning(launch, folder, protocol):
     """ext4 reads the bitmaps of its groups in both ways at once."""
     service, agent = launch()
@@ -99,7 +99,7 @@ def test_an_outage_is_hidden_without_the_api_and_from_a_new_agent(launch):
     write.result(60)
 
 
-@BOTH
+@OVER_ALL
 def test_io_fails_at_the_queue_limit_and_works_again_afterwards(launch, protocol):
     service, agent = launch("--queue-limit", "2s")
     _, device = agent.attach(service.volume(), protocol=protocol)
@@ -112,7 +112,7 @@ def test_io_fails_at_the_queue_limit_and_works_again_afterwards(launch, protocol
     wait_until(lambda: "queue_if_no_path" in kernel.run("dmsetup", "table", *stacks()), "queueing")
 
 
-@BOTH
+@pytest.mark.parametrize("protocol", ["rnbd", "nbd"])  # NVMe waits in the kernel, before that
 def test_an_outage_is_hidden_while_a_new_table_waits_for_io(launch, protocol):
     service, agent = launch()
     volume = service.volume(size=MIB)
@@ -133,7 +133,8 @@ def test_an_outage_is_hidden_while_a_new_table_waits_for_io(launch, protocol):
     wait_until(is_swapping, "the agent to wait for the reads")
     # Meanwhile the agent looks at the first device several times.
     agent.attach(service.volume("other", MIB), protocol=protocol)
-    assert is_swapping()
+    # A thread that happens to be running shows no stack.
+    wait_until(is_swapping, "the agent to be still waiting")
     service.blockd.kill()
     service.blockd.start()
     change(qos=None)
@@ -153,7 +154,7 @@ def test_a_stack_that_was_left_suspended_goes_on(launch):
     assert volume.stored(4096) == DATA
 
 
-@BOTH
+@OVER_ALL
 def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
         launch, stallable_pool, protocol):
     service, agent = launch(pool=stallable_pool, pool_settings=",cache=writeback,io=buffered")
@@ -178,7 +179,7 @@ def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
     agent.attach(volume, protocol=protocol)[1].write(DATA)
 
 
-@BOTH
+@OVER_ALL
 def test_a_fence_reaches_the_application_and_its_device_never_comes_back(launch, protocol):
     service, agent = launch()
     volume = service.volume()
@@ -197,7 +198,7 @@ def test_a_refused_reopen_gives_errors_without_the_api(launch):
     service, agent = launch()
     volumes = [service.volume(name) for name in "ab"]
     (route, fenced), (_, kept) = map(agent.attach, volumes)
-    agent.process.send_signal(signal.SIGSTOP)
+    freeze(agent.process)
     service.blockd.restart()
     queued = in_background(kernel.errno_of, fenced.write, DATA)
     wait_until(lambda: " F " in kernel.run("dmsetup", "status", f"berth-{volumes[0].id}"),
@@ -214,7 +215,7 @@ def test_nbd_io_that_was_under_way_with_no_agent_running_still_ends(launch):
     service, agent = launch("--queue-limit", "1s")
     _, device = agent.attach(service.volume(), protocol="nbd")
     agent.kill()
-    service.blockd.process.send_signal(signal.SIGSTOP)
+    freeze(service.blockd.process)
     write = in_background(kernel.errno_of, device.write, DATA)
     wait_until(lambda: device.attribute("inflight").split()[1] != "0", "the write")
     service.blockd.kill()
@@ -226,7 +227,7 @@ def test_nbd_io_that_was_under_way_with_no_agent_running_still_ends(launch):
 def test_a_new_agent_leaves_healthy_devices_alone(launch):
     service, agent = launch("--queue-limit", "0")
     _, device = agent.attach(service.volume(), protocol="nbd")
-    with kernel.verified_load(device):
+    with kernel.light_load(device):
         agent.restart()
         agent.attach(service.volume("later"))
     assert "has lost" not in agent.log()
@@ -269,21 +270,20 @@ def udev(cleanup):
     wait_until(lambda: subprocess.run(["udevadm", "control", "--ping"]).returncode == 0, "udev")
 
 
+def lvm(settings_folder, *command):
+    return kernel.run("lvm", *command, env=os.environ | {"LVM_SYSTEM_DIR": str(settings_folder)})
+
+
 def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder, loop_disk):
     service, agent = launch()
     shutil.copy("deploy/host/lvmlocal.conf", folder)
-
-    def lvm(*command, filtered=False):
-        home = folder if filtered else folder / "none"
-        return kernel.run("lvm", *command, env=os.environ | {"LVM_SYSTEM_DIR": str(home)})
-
     volumes = [service.volume(name, 16 * MIB) for name in ("rnbd", "nbd", "group")]
     own = loop_disk()
     for target, label in [(volumes[0].file, "theirs"), (volumes[1].file, "theirs"), (own, "ours")]:
         kernel.run("mkfs.ext4", "-qF", "-L", label, target, "16M")
     devices = [agent.attach(volume, protocol=protocol)[1]
                for volume, protocol in zip(volumes, ["rnbd", "nbd", "rnbd"])]
-    lvm("vgcreate", "theirs", devices[2].node)
+    lvm(folder / "none", "vgcreate", "theirs", devices[2].node)
     kernel.run("udevadm", "trigger", "--settle", "--subsystem-match=block", "--action=add",
                "--sysname-match=dm-*", "--sysname-match=*nbd0", f"--sysname-match={own[5:]}")
 
@@ -291,4 +291,21 @@ def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder
     assert "ID_FS" not in kernel.run("udevadm", "info", *(device.node for device in devices))
     assert agent.link_of(volumes[0]).name in kernel.run("udevadm", "info", "-q", "symlink",
                                                         devices[0].node)
-    assert "theirs" in lvm("vgs") and "theirs" not in lvm("vgs", filtered=True)
+    assert "theirs" in lvm(folder / "none", "vgs") and "theirs" not in lvm(folder, "vgs")
+
+
+@pytest.mark.parametrize("protocol", [NVME])
+def test_the_host_does_not_act_on_a_namespace_that_is_connected_by_hand(udev, service, folder):
+    shutil.copy("deploy/host/lvmlocal.conf", folder)
+    labelled, group = service.volume("labelled", 16 * MIB), service.volume("group", 16 * MIB)
+    kernel.run("mkfs.ext4", "-qF", "-L", "theirs", labelled.file)
+    attachment = labelled.attach()
+    devices = [attachment.map(), group.attach().map()]
+    lvm(folder / "none", "vgcreate", "theirs", devices[1].node)
+    kernel.run("udevadm", "trigger", "--settle", "--action=add",
+               *(device.node for device in devices))
+
+    assert "ID_FS" not in kernel.run("udevadm", "info", *(device.node for device in devices))
+    link = pathlib.Path(f"/dev/disk/by-id/nvme-uuid.{attachment.nvme['namespace_uuid']}")
+    assert str(link.resolve()) == devices[0].node
+    assert "theirs" in lvm(folder / "none", "vgs") and "theirs" not in lvm(folder, "vgs")

@@ -8,7 +8,8 @@ import random
 import pytest
 
 from harness import kernel, probe
-from harness.service import MIB
+from harness.service import MIB, NVME, RNBD
+from lab.protocols import OVER_RDMA
 
 BLOCK = b"\xa5" * 4096
 
@@ -17,8 +18,9 @@ def disk_flushes():
     return int(pathlib.Path("/sys/block/vda/stat").read_text().split()[15])
 
 
-@pytest.mark.parametrize("listener", [
-    "192.0.2.1", "192.0.2.1:4000,keys=per-io", "[2001:db8:1::1]:4000", "0.0.0.0"])
+@pytest.mark.parametrize("protocol, listener", [
+    (RNBD, "192.0.2.1"), (RNBD, "192.0.2.1:4000,keys=per-io"), (RNBD, "[2001:db8:1::1]:4000"),
+    (RNBD, "0.0.0.0"), (NVME, "[2001:db8:1::1]:4000"), (NVME, "0.0.0.0")])
 def test_every_size_from_a_sector_to_a_mebibyte_verifies(start, listener):
     device = start(rdma=[listener]).volume().attach().map()
     kernel.verify(device.node, "--bsrange=512-1M", "--size=24M")
@@ -41,6 +43,7 @@ def test_the_largest_geometry_survives_a_full_queue(start, keys):
 @pytest.mark.parametrize("make, check", [
     (["mkfs.ext4", "-q"], ["e2fsck", "-fn"]), (["mkfs.xfs", "-q"], ["xfs_repair", "-n"])],
     ids=["ext4", "xfs"])
+@OVER_RDMA
 def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, check):
     volume = service.volume(size=320 * MIB)
     device = service.map_with_berthctl("disk")
@@ -84,6 +87,7 @@ def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(servi
     assert disk_flushes() > before
 
 
+@OVER_RDMA
 def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
     former = service.volume("former", tenant="other")
     attachment = former.attach()
@@ -116,6 +120,7 @@ def test_zeroing_keeps_its_space_only_when_asked_to(service):
             assert volume.allocated() == allocated
 
 
+@OVER_RDMA
 def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
     volume = service.volume()
     device = volume.attach().map()
@@ -126,11 +131,12 @@ def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
         assert disk_flushes() > before
 
     process = pathlib.Path(f"/proc/{service.blockd.process.pid}")
-    [fd] = [fd.name for fd in (process / "fd").iterdir() if fd.resolve() == volume.file]
+    [fd] = [fd for fd, target in service.descriptors().items() if target == str(volume.file)]
     assert int((process / "fdinfo" / fd).read_text().split()[3], 8) & os.O_DIRECT
 
 
-def test_a_write_back_pool_honours_flush_and_fua(start, scratch):
+@OVER_RDMA
+def test_a_write_back_pool_honours_flush_and_fua(start, scratch, protocol):
     service = start(arguments=["--pool", f"cached={scratch}/cached,cache=writeback"])
     volume = service.volume(pool="cached")
     attachment = volume.attach()
@@ -147,8 +153,10 @@ def test_a_write_back_pool_honours_flush_and_fua(start, scratch):
     assert flushes(lambda: [device.write(BLOCK) for _ in range(20)]) < 10
     assert flushes(device.flush) > 0
     assert flushes(lambda: device.write(BLOCK, flags=os.O_DSYNC)) > 0
-    device.unmap()
+    if protocol == NVME:
+        return
 
+    device.unmap()
     attachment.replace_credential()
     with probe.Probe.from_line(attachment.line) as client:
         device_id = client.open(attachment.id)
@@ -172,6 +180,7 @@ def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, scratc
     assert disk_flushes() >= before + 20
 
 
+@OVER_RDMA
 def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_disk, make_pool):
     device = start(pool=make_pool(loop_disk("--sector-size", 4096))).volume().attach().map()
     assert device.attribute("queue/logical_block_size") == "4096"

@@ -3,28 +3,46 @@
 from harness import kernel, soak
 from harness.daemons import wait_until
 from harness.peer import OWN_ADDRESS
-from harness.service import MIB
+from harness.service import MIB, NVME, RNBD
+from lab.protocols import OVER_RDMA
 
 SIZE = 2 * MIB
-WRITE = kernel.fio_command("/dev/rnbd0", "--rw=randwrite", "--bs=16k", "--iodepth=16",
-                           "--buffer_pattern=0xaa", "--time_based", "--runtime=60")
-TRY_AGAIN = """
+WRITE = " ".join(kernel.fio_command("$DEVICE", "--rw=randwrite", "--bs=16k", "--iodepth=16",
+                                    "--buffer_pattern=0xaa", "--time_based", "--runtime=60"))
+LATE_WRITE = "dd if=/dev/urandom of=$DEVICE bs=4k count=1 oflag=direct conv=nocreat && echo landed"
+TRY_AGAIN = {RNBD: f"""
 for path in /sys/class/rtrs-client/*/paths/*; do echo 1 >$path/reconnect; done
 echo 1 >/sys/block/rnbd0/rnbd/remap_device
-dd if=/dev/urandom of=/dev/rnbd0 bs=4k count=1 oflag=direct && echo landed
+{LATE_WRITE}
 echo force >/sys/block/rnbd0/rnbd/unmap_device
-"""
+""", NVME: f"""
+nvme reset /dev/nvme0
+{LATE_WRITE}
+echo 1 >/sys/class/nvme/nvme0/delete_controller
+"""}
 
 
-def test_no_late_write_of_a_frozen_host_lands(start, peer):
+def map_on(peer, attachment, protocol):
+    """Returns the start of a script that names the device."""
+    if protocol == RNBD:
+        assert peer.run(f"echo {attachment.line} >/sys/class/rnbd-client/ctl/map_device") == ""
+        return "DEVICE=/dev/rnbd0\n"
+    assert peer.run("modprobe -a nvme-rdma hmac sha256; nvme connect "
+                    + " ".join(attachment.nvme["connect_args"])) == ""
+    find = f"grep -ls {attachment.nvme['namespace_uuid']} /sys/block/nvme0n*/uuid"
+    return f"DEVICE=/dev/{wait_until(lambda: peer.run(find), 'the device').split('/')[3]}\n"
+
+
+@OVER_RDMA
+def test_no_late_write_of_a_frozen_host_lands(start, peer, protocol):
     service, dice = start(rdma=[OWN_ADDRESS]), soak.dice()
     for turn in range(soak.rounds(2)):
         volume = service.volume(f"disk{turn}", SIZE)
         # With another volume, the old host's session outlives the detach, and can reconnect.
         spare = service.volume(f"spare{turn}", SIZE).attach("h1")
         old = volume.attach("h1")
-        assert peer.run(f"echo {old.line} >/sys/class/rnbd-client/ctl/map_device") == ""
-        finish_writing = peer.start(" ".join(WRITE))
+        device = map_on(peer, old, protocol)
+        finish_writing = peer.start(device + WRITE)
         writes = dice.randrange(20, 100)
         wait_until(lambda: volume.io()["write"]["total"]["operations"] > writes, "its writes")
 
@@ -37,7 +55,7 @@ def test_no_late_write_of_a_frozen_host_lands(start, peer):
             new = volume.attach("h2").map()
             new.write(data)
         assert "error" in finish_writing()
-        assert "landed" not in peer.run(TRY_AGAIN)
+        assert "landed" not in peer.run(device + TRY_AGAIN[protocol])
         assert new.read(SIZE) == data
         new.unmap()
         volume.client.delete(f"{volume.route}/attachments")

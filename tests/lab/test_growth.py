@@ -1,18 +1,18 @@
-"""Online growth of a mounted volume, over both of the kernel's clients."""
+"""Online growth of a mounted volume, over each of the kernel's clients."""
 
 import os
 
-import pytest
-
 from harness import kernel
-from harness.service import MIB
+from harness.daemons import wait_until
+from harness.service import MIB, NVME
+from lab.protocols import OVER_ALL
 
 
 def size_of(device):
     return int(device.attribute("size")) * 512
 
 
-@pytest.mark.parametrize("protocol", ["rnbd", "nbd"])
+@OVER_ALL
 def test_a_mounted_volume_grows(start, cleanup, folder, protocol):
     service = start(arguments=["--nbd", "127.0.0.1"])
     volume, data = service.volume(size=16 * MIB), os.urandom(4096)
@@ -28,9 +28,12 @@ def test_a_mounted_volume_grows(start, cleanup, folder, protocol):
         berthctl("resize", "--size", "32MiB")
         assert size_of(device) == 32 * MIB
 
-        # Grown from elsewhere, the device knows nothing until it is refreshed.
+        # Grown from elsewhere, only an NVMe device hears of it.
         volume.client.expect(200, "PATCH", volume.route, {"size_bytes": 64 * MIB})
-        assert size_of(device) == 32 * MIB
+        if protocol == NVME:
+            wait_until(lambda: size_of(device) == 64 * MIB, "the notice")
+        else:
+            assert size_of(device) == 32 * MIB
         assert berthctl("refresh") == berthctl("refresh") == f"{device.node}\n"
         assert size_of(device) == 64 * MIB
         assert device.read(4096, 64 * MIB - 4096) == bytes(4096)

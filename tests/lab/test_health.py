@@ -31,7 +31,7 @@ def test_a_device_that_is_missing_flaps_and_is_removed_costs_only_its_path(spare
     await_paths(service, True, False)
     attachment = service.volume().attach()
     assert SPARE not in attachment.line
-    with kernel.verified_load(attachment.map()) as await_progress:
+    with kernel.light_load(attachment.map()) as await_progress:
         for turn in range(2):
             kernel.run(*ADD_DEVICE)
             await_paths(service, True, True)
@@ -65,7 +65,7 @@ def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stalla
                 [each.client.get(each.route)["health"] for each in (volume, idle, neighbour)])
 
     with (probe.Probe.from_line(attachment.line) as client,
-          kernel.verified_load(neighbour.attach().map()) as await_progress):
+          kernel.light_load(neighbour.attach().map()) as await_progress):
         device_id = client.open(attachment.id)
         with kernel.stalled("slow"):
             client.start_io(device_id, probe.WRITE, 0, 4096)
@@ -82,7 +82,7 @@ def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stalla
         attachment.detach()
 
 
-def test_a_stop_answers_what_it_has_begun(start, stallable_pool):
+def test_a_stop_answers_what_it_has_begun(start, stallable_pool, cleanup):
     """The client hears of the end while it has more answers unread than it reads at once."""
     service = start(pool=stallable_pool)
     attachment = service.volume().attach()
@@ -94,8 +94,11 @@ def test_a_stop_answers_what_it_has_begun(start, stallable_pool):
             client.start_io(0, probe.FLUSH, 0, 0)
             wait_until(lambda: client.stats()[0]["inflight"] == 40, "the server to read them")
             client.ask("withhold")
+            # The server closes this one as soon as it has stopped listening.
+            cleanup.enter_context(
+                probe.Probe("connect", ADDRESSES[0], probe.connect_request().hex()))
             service.blockd.process.terminate()
-            wait_until(lambda: not service.blockd.socket.exists(), "the stop to begin")
+            service.await_log("the server is stopping")
             with pytest.raises(AssertionError):
                 probe.Probe.from_line(attachment.line)
         service.blockd.stop()

@@ -51,7 +51,7 @@ def test_a_malformed_request_ends_only_its_path(start, keys):
     bystander = service.volume(tenant="bystander").attach().map()
     attachment = service.volume().attach()
     with (probe.Probe.from_line(attachment.line, "reconnect_ms=1") as client,
-          kernel.verified_load(bystander)):
+          kernel.light_load(bystander)):
         device_id = client.open(attachment.id)
         for count, (reason, command) in enumerate(attacks(device_id), 1):
             logged = service.blockd.log().count(reason)
@@ -61,7 +61,7 @@ def test_a_malformed_request_ends_only_its_path(start, keys):
         assert client.stats()[1]["connected"] and not client.stats()[1]["reconnects"]
         assert attachment.volume.allocated() == 0
         client.load(device_id, 10)
-    assert all(path.is_connected() and not path.counters()["failovers"]
+    assert all(path.has_stayed_connected() and not path.counters()["failovers"]
                for path in bystander.paths())
 
 

@@ -2,7 +2,8 @@
 
 import subprocess
 
-from harness import kernel
+from harness import kernel, nvme
+from lab.protocols import OVER_RDMA
 
 CONFLICT = 4
 
@@ -15,20 +16,22 @@ def attachments(volume):
     return volume.client.items(f"{volume.route}/attachments")
 
 
+@OVER_RDMA
 def test_map_and_unmap_are_safe_to_repeat_and_share_a_session(service):
     first, second = service.volume("first"), service.volume("second")
     device = service.map_with_berthctl("first")
     assert service.map_with_berthctl("first").node == device.node
     other = service.map_with_berthctl("second")
-    assert other.attribute("rnbd/session") == device.attribute("rnbd/session")
+    assert other.session_name() == device.session_name()
 
     for _ in range(2):
         assert attempt(service, "unmap", "first").returncode == 0
-    assert [device.name for device in kernel.devices()] == [other.name]
+    assert [device.name for device in kernel.devices() + nvme.devices()] == [other.name]
     assert attachments(first) == [] and len(attachments(second)) == 1
     other.write(bytes(512))
 
 
+@OVER_RDMA
 def test_unmap_refuses_a_mounted_device_and_flushes_an_idle_one(service, folder):
     volume = service.volume()
     device = service.map_with_berthctl("disk")
@@ -41,6 +44,7 @@ def test_unmap_refuses_a_mounted_device_and_flushes_an_idle_one(service, folder)
         cached.write(b"last words")
     assert attempt(service, "unmap", "disk").returncode == 0
     assert volume.stored(10) == b"last words"
+    assert kernel.devices() == nvme.controllers() == []
 
 
 def test_a_newer_unused_credential_does_not_fence_the_hosts_other_volumes(service):
@@ -73,10 +77,11 @@ def test_a_read_only_map(service):
     assert service.map_with_berthctl("disk", "--mode", "ro").attribute("ro") == "1"
 
 
+@OVER_RDMA
 def test_unmap_removes_a_device_that_was_detached_elsewhere(service):
     volume = service.volume()
     service.map_with_berthctl("disk")
     [attachment] = attachments(volume)
     volume.client.delete(f"{volume.route}/attachments/{attachment['id']}")
     assert attempt(service, "unmap", "disk").returncode == 0
-    assert kernel.devices() == []
+    assert kernel.devices() == nvme.controllers() == []

@@ -37,7 +37,7 @@ def scene(start):
     with (kernel.verified_load(bystander) as await_progress,
           probe.Probe.from_line(attachment.line, "reconnect_ms=1") as client):
         yield Scene(service, client, attachment, await_progress)
-    assert (bystander.paths()[0].folder / "stats/reconnects").read_text().split() == ["0", "0"]
+    assert bystander.paths()[0].has_stayed_connected()
     assert attachment.volume.file.stat().st_size == MIB
 
 

@@ -1,12 +1,16 @@
 """Losing one path of two costs no IO."""
 
+import contextlib
 import os
 
 import pytest
 
+from api.cloud import in_background
 from harness import kernel
 from harness.daemons import wait_until
-from harness.service import ADDRESSES
+from harness.service import ADDRESSES, MIB, NVME, RNBD
+
+PAST_THE_LOAD, BLOCK = 4 * MIB, 4096
 
 
 def await_writes(path, count=50):
@@ -14,25 +18,47 @@ def await_writes(path, count=50):
     wait_until(lambda: path.counters()["writes"] >= target, "writes on the path")
 
 
-@pytest.mark.parametrize("keys", ["plain", "per-io"])
-def test_each_path_is_dropped_with_io_under_way_and_comes_back(start, stallable_pool, keys):
-    service = start(pool=stallable_pool, rdma=[f"{address},keys={keys}" for address in ADDRESSES])
+@contextlib.contextmanager
+def write_held_on(path, device):
+    """Only a write that begins after the disk has stalled is sure to have no answer on its way.
+    The load may have none left to begin, so this adds its own until one takes that path."""
+    blocks, writes = [], []
+    with kernel.stalled("slow"):
+        before = path.writes_begun()
+
+        def add_write():
+            blocks.append(os.urandom(BLOCK))
+            writes.append(in_background(
+                device.write, blocks[-1], PAST_THE_LOAD + len(writes) * BLOCK))
+            return path.writes_begun() > before
+
+        wait_until(add_write, "a write on the path")
+        yield
+    for write in writes:
+        write.result()
+    assert device.read(len(blocks) * BLOCK, PAST_THE_LOAD) == b"".join(blocks)
+
+
+@pytest.mark.parametrize("protocol, keys", [(RNBD, ""), (RNBD, ",keys=per-io"), (NVME, "")])
+def test_each_path_is_dropped_with_io_under_way_and_comes_back(
+        start, stallable_pool, protocol, keys):
+    service = start(pool=stallable_pool, rdma=[address + keys for address in ADDRESSES])
     device = service.volume().attach().map()
     paths = device.paths()
 
     def failovers():
-        return sum(path.counters()["failovers"] for path in paths)
+        """Only RNBD counts them."""
+        return sum(path.counters().get("failovers", 0) for path in paths)
 
     with kernel.verified_load(device):
         for dropped, other in (paths, paths[::-1]) * 2:
             await_writes(dropped)
             before = failovers()
-            with kernel.stalled("slow"):
-                wait_until(lambda: dropped.counters()["inflight"], "IO on the path")
-                dropped.order("disconnect")
+            with write_held_on(dropped, device):
+                dropped.drop()
             await_writes(other)
-            assert failovers() > before
-            dropped.order("reconnect")
+            assert protocol == NVME or failovers() > before
+            dropped.restore()
 
 
 def test_a_cable_to_another_machine_goes_silent_under_load(cleanup, peer):

@@ -8,7 +8,6 @@ import sqlite3
 import pytest
 
 from harness import kernel, soak, write_log
-from harness.daemons import wait_until
 from harness.service import MIB, Service
 
 BLOCK, BLOCKS = 4096, 512
@@ -85,8 +84,8 @@ def verify(root, promise):
 
 
 def start_again(root):
-    with Service(root, root / "pool") as service, contextlib.closing(service.catalog()) as db:
-        wait_until(lambda: not db.execute("SELECT 1 FROM changes").fetchall(), "the reconciler")
+    with Service(root, root / "pool") as service:
+        service.await_reconciler()
         assert service.operator.expect(200, "POST", "/v1/checks")["findings"] == []
 
 

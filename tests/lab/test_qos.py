@@ -6,9 +6,12 @@ import errno
 import subprocess
 import time
 
+import pytest
+
 from harness import kernel
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB
+from harness.service import ADDRESSES, MIB, NVME, RNBD
+from lab.protocols import OVER_RDMA
 
 SLOW = {"iops": {"limit": 50}}
 # After one large write, the next has to wait for half a minute.
@@ -16,7 +19,7 @@ STANDSTILL = {"write_bytes_per_second": {"limit": 4096}}
 
 
 def in_flight(device):
-    return sum(map(int, device.attribute("inflight").split()))
+    return sum(path.counters()["inflight"] for path in device.paths())
 
 
 @contextlib.contextmanager
@@ -33,20 +36,37 @@ def deep_queue(device):
 
 def assert_held_to_50_iops(device, before, began):
     """The margin is for answers that were on their way."""
-    assert kernel.reads_done(device) - before < 50 * (time.monotonic() - began) + 25
+    assert device.reads_done() - before < 50 * (time.monotonic() - began) + 25
 
 
+@OVER_RDMA
 def test_a_throttled_volume_does_not_stall_its_sibling(service):
     slow = service.volume("slow", qos=SLOW).attach().map()
     sibling = service.volume("sibling").attach().map()
-    assert slow.attribute("rnbd/session") != sibling.attribute("rnbd/session")
+    assert slow.session_name() != sibling.session_name()
     with deep_queue(slow):
-        before, began = kernel.reads_done(slow), time.monotonic()
+        began, before = time.monotonic(), slow.reads_done()
         kernel.run(*kernel.fio_command(
             sibling.node, "--rw=randread", "--iodepth=8", "--number_ios=2000"))
         # In a shared session, the throttled one would have done many for each of these.
-        assert kernel.reads_done(slow) - before < 2000
+        assert slow.reads_done() - before < 2000
         assert_held_to_50_iops(slow, before, began)
+
+
+@pytest.mark.parametrize("protocol", [NVME])
+def test_a_tenants_limit_holds_over_both_protocols_at_once(service):
+    service.tenant("acme")
+    service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"qos": SLOW})
+    devices = [service.volume(name).attach(protocol=name).map() for name in (RNBD, NVME)]
+    with deep_queue(devices[0]), deep_queue(devices[1]):
+        began, before = time.monotonic(), [device.reads_done() for device in devices]
+
+        def reads():
+            return [device.reads_done() - count for device, count in zip(devices, before)]
+
+        wait_until(lambda: min(reads()) > 100, "both to get their share")
+        assert sum(reads()) < 50 * (time.monotonic() - began) + 25
+        service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"qos": None})
 
 
 def test_a_limit_on_a_shared_session_works_and_warns(service):
@@ -55,7 +75,7 @@ def test_a_limit_on_a_shared_session_works_and_warns(service):
     [warning] = volume.set_qos(SLOW)["warnings"]
     assert warning["code"] == "shared_session"
     with deep_queue(device):
-        before, began = kernel.reads_done(device), time.monotonic()
+        began, before = time.monotonic(), device.reads_done()
         wait_until(lambda: volume.io()["read"]["total"]["throttled_operations"] > 100, "throttling")
         assert_held_to_50_iops(device, before, began)
         assert "warnings" not in volume.set_qos(None)

@@ -8,14 +8,14 @@ import subprocess
 
 import pytest
 
-from harness import kernel, probe
+from harness import kernel, nvme_probe, probe
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, Volume
+from harness.service import ADDRESSES, NVME, RNBD, Volume
 
 SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 KEYS = ("sessions", "queue_pairs", "memory_regions", "pinned_bytes")
 NOTHING = dict.fromkeys(KEYS, 0)
-REFUSED = 5
+REFUSED, NO_RESOURCES = 5, 6
 
 
 @pytest.fixture
@@ -72,6 +72,51 @@ def test_each_quota_stops_a_map_until_an_unmap_makes_room(service):
         device.write(bytes(512))
         holder.replace_credential()
         holder, waiter = waiter, holder
+
+
+@pytest.mark.parametrize("protocol", [NVME])
+def test_nvme_gets_the_queues_that_rnbd_leaves_and_keeps_them(service):
+    baseline = service.resources()
+    service.volume("first").attach("h1", protocol=RNBD).map()
+    of_rnbd, least = used(service)["queue_pairs"], 2 * len(ADDRESSES)
+    volume, late = service.volume("second"), service.volume("late").attach("h3")
+    set_quota(service, queue_pairs=of_rnbd + least - 1)
+    assert f"has {least - 1} left, and this needs {least}" in volume.client.refused(
+        409, "quota_exceeded", "POST", f"{volume.route}/attachments",
+        {"host": "h1", "protocol": NVME})
+
+    set_quota(service, queue_pairs=of_rnbd + least + 1)
+    device = volume.attach().map()
+    assert [path.attribute("queue_count") for path in device.paths()] == ["2", "2"]
+    kernel.verify(device.node, "--bsrange=4k-128k", "--size=2M")
+    await_usage_as_the_kernel_counts(service, baseline, 2)
+    assert kernel.errno_of(late.map)
+    assert usage(service)["last_refusal"]["session_id"] == late.session_id
+    assert kernel.errno_of(service.volume("third").attach("h2", protocol=RNBD).map) == errno.EDQUOT
+
+    granted = usage(service)["granted"]
+    set_quota(service, **NOTHING)
+    service.blockd.command += ["--nvme-rdma", "[2001:db8:1::1]"]
+    service.restart()
+    device.reconnect()
+    assert usage(service)["granted"] == granted
+    del service.blockd.command[-2:]
+    service.restart()
+    device.reconnect()
+    device.unmap()
+    wait_until(lambda: usage(service)["granted"]["queue_pairs"] == of_rnbd, "the grant to end")
+    set_quota(service, **dict.fromkeys(KEYS))
+    assert [path.attribute("queue_count") for path in late.map().paths()] == ["3", "3"]
+
+
+@pytest.mark.parametrize("protocol", [NVME])
+def test_nvme_gets_shallower_queues_where_memory_is_short(start):
+    service = start()
+    service.tenant("acme")
+    set_quota(service, pinned_bytes=3 << 20)
+    [path] = service.volume().attach().map().paths()
+    assert (path.attribute("queue_count"), path.attribute("sqsize")) == ("2", "15")
+    assert 2 << 20 < used(service)["pinned_bytes"] <= 3 << 20
 
 
 def test_a_lowered_quota_stops_growth_but_neither_io_nor_reconnects(service):
@@ -155,6 +200,18 @@ def flood(address):
         assert flooder.process.poll() is None
 
 
+@pytest.mark.parametrize("protocol", [NVME])
+def test_half_open_paths_keep_out_new_controllers_but_not_granted_queues(service, cleanup):
+    nvme = service.volume().attach().nvme
+    admin = cleanup.enter_context(nvme_probe.Queue(nvme)).join().enable()
+    assert admin.ask_for_queues(1) == 1
+    with flood(ADDRESSES[0]):
+        cleanup.enter_context(nvme_probe.Queue(nvme, 1, 16)).join(admin.controller)
+        for number in (0, 2):
+            with nvme_probe.Queue(nvme, number) as refused:
+                assert refused.greeting == {"rejection": NO_RESOURCES}
+
+
 def map_for_new_tenant(service, tenant):
     service.operator.create("/v1/tenants", name=tenant)
     line = Volume(service, service.operator, tenant, "disk", 1 << 20).attach().line
@@ -166,7 +223,7 @@ def test_a_flood_of_half_open_paths_keeps_out_neither_maps_nor_reconnects(servic
     with flood(ADDRESSES[1]):
         kernel.verify(map_for_new_tenant(service, "late").node, "--bs=16k", "--size=1M")
 
-    service.restart()
+    service.blockd.restart()
     # From the hosts' own address, whose budget is then used up.
     with flood(ADDRESSES[0]), concurrent.futures.ThreadPoolExecutor(len(devices)) as threads:
         list(threads.map(kernel.Device.reconnect, devices))

@@ -2,9 +2,11 @@
 
 import signal
 
-from harness import kernel, probe
+import pytest
+
+from harness import kernel, nvme_probe, probe
 from harness.daemons import PATIENCE_SECONDS, wait_until
-from harness.service import ADDRESSES
+from harness.service import ADDRESSES, NVME, RNBD
 
 SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 
@@ -27,28 +29,39 @@ def test_200_clients_that_die_in_the_middle_of_io_leave_nothing(start):
     kernel.verify(attachment.map().node, "--bs=32k", "--size=1M")
 
 
-def test_200_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(start):
-    service = start(rdma=[ADDRESSES[0], f"{ADDRESSES[1]},keys=per-io"], arguments=SMALL)
+def replace_path(device, dropped, address, protocol):
+    if protocol == RNBD:
+        dropped.order("remove_path")
+        device.add_path(address)
+    else:
+        dropped.drop()
+
+
+@pytest.mark.parametrize("protocol, keys, turns", [(RNBD, ",keys=per-io", 200), (NVME, "", 40)])
+def test_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(
+        start, protocol, keys, turns):
+    service = start(rdma=[ADDRESSES[0], ADDRESSES[1] + keys], arguments=SMALL)
     attachment = service.volume().attach()
     before = service.resources()
     device = attachment.map()
     failovers = 0
     with kernel.verified_load(device):
-        for turn in range(200):
+        for turn in range(turns):
             dropped, kept = device.paths()[::1 if turn % 2 else -1]
             wait_until(lambda: dropped.counters()["inflight"], "IO on the path")
-            dropped.order("remove_path")
-            failovers += kept.counters()["failovers"]
-            device.add_path(ADDRESSES[1 - turn % 2])
-    assert failovers
+            replace_path(device, dropped, ADDRESSES[1 - turn % 2], protocol)
+            failovers += kept.counters().get("failovers", 0)
+    assert failovers or protocol == NVME
     device.unmap()
     service.await_resources(before)
 
 
 def test_peers_that_go_quiet_are_dropped_and_idle_ones_are_kept(start, cleanup):
     """One test, because each of these takes half a minute."""
-    service = start(arguments=SMALL)
+    service = start(arguments=[*SMALL, "--nvme-rdma", ADDRESSES[0]])
     idle = service.volume("idle").attach("h1").map()
+    idle_over_nvme = service.volume("idle-over-nvme").attach("h1", protocol=NVME).map()
+    silent = service.volume("silent").attach("h2", protocol=NVME).nvme
     frozen, ended = service.volume("frozen").attach("h2"), service.volume("ended")
     before = service.resources()
 
@@ -58,12 +71,17 @@ def test_peers_that_go_quiet_are_dropped_and_idle_ones_are_kept(start, cleanup):
     assert service.resources()["pinned_kib"] - before["pinned_kib"] < 64
 
     cleanup.enter_context(probe.Probe.from_line(frozen.line)).ask("deaf")
+    cleanup.enter_context(nvme_probe.Queue(silent))
+    cleanup.enter_context(nvme_probe.Queue(silent)).join(keep_alive_ms=1000)
     attachment = ended.attach("h3")
     cleanup.enter_context(probe.Probe.from_line(attachment.line))
     attachment.detach()
 
-    for reason in ("handshake took too long", "does not answer heartbeats", "session has ended"):
+    for reason in ("handshake took too long", "does not answer heartbeats", "session has ended",
+                   "sends no keep-alives"):
         service.await_log(reason)
     service.await_resources(before)
-    assert (idle.paths()[0].folder / "stats/reconnects").read_text().split() == ["0", "0"]
+    assert idle.paths()[0].has_stayed_connected()
     idle.write(bytes(512))
+    idle_over_nvme.write(bytes(512))
+    assert service.blockd.log().count("admitted a controller") == 2

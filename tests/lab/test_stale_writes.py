@@ -10,7 +10,8 @@ import pytest
 
 from harness import kernel, soak
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB
+from harness.service import ADDRESSES, MIB, NVME, RNBD
+from lab.protocols import OVER_RDMA
 
 OLD, NEW = b"o" * 4096, b"n" * 4096
 
@@ -75,6 +76,7 @@ def settled(volume, offset):
     return volume.stored(4096, offset)
 
 
+@OVER_RDMA
 def test_after_a_failover(start, holder):
     service, dice = start(rdma=ADDRESSES), soak.dice()
     volume, device, other = prepare(service)
@@ -84,13 +86,13 @@ def test_after_a_failover(start, holder):
             device.write(OLD, offset)
             device.write(NEW, offset)
 
-        before = {path: path.counters()["writes"] for path in device.paths()}
+        before = {path: path.writes_begun() for path in device.paths()}
         with holder.holding(service.blockd, write_both) as writes:
-            [lost] = [path for path, count in before.items() if path.counters()["writes"] > count]
-            lost.order("disconnect")
+            [lost] = [path for path, count in before.items() if path.writes_begun() > count]
+            lost.drop()
             let_it_overtake(other)
         writes.result()
-        lost.order("reconnect")
+        lost.restore()
     assert {settled(volume, offset) for offset in offsets} == {NEW}
 
 
@@ -106,15 +108,18 @@ def test_after_a_reconnect(service, holder):
     assert settled(volume, 0) == NEW
 
 
-def test_after_a_kill_and_only_that_volume_waits(service, holder):
+@OVER_RDMA
+def test_after_a_kill_and_only_that_volume_waits(service, holder, protocol):
     volume, device, other = prepare(service)
     with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
         service.blockd.kill()
-        assert old.exception().errno == errno.EIO
+        assert protocol == NVME or old.exception().errno == errno.EIO
         service.blockd.start()
-        device.reconnect()
+        if protocol == RNBD:
+            device.reconnect()
         other.reconnect()
-        new = holder.threads.submit(device.write, NEW)
+        # NVMe sends the old one again by itself.
+        new = holder.threads.submit(lambda: (old.exception(), device.write(NEW)))
         let_it_overtake(other)
         wait_until(lambda: new.done() or volume.client.get(volume.route)["health"] == "stalled",
                    "the stall to show")

@@ -4,20 +4,35 @@ import errno
 import struct
 
 from harness import kernel, probe
+from lab.protocols import OVER_RDMA
 
 SECRET = b"s" * 4096
 
 
+@OVER_RDMA
 def test_two_tenants_do_io_at_once(service):
     first = service.volume(tenant="first").attach().map()
     second = service.volume(tenant="second").attach().map()
-    assert first.attribute("rnbd/session") != second.attribute("rnbd/session")
+    assert first.session_name() != second.session_name()
     far = 32 << 20
     first.write(SECRET, far)
     with kernel.verified_load(first):
         kernel.verify(second.node, "--bsrange=512-128k", "--size=16M")
     assert first.read(4096, far) == SECRET
     assert second.read(4096, far) == bytes(4096)
+
+
+@OVER_RDMA
+def test_a_wrong_secret_gets_no_device_and_harms_no_right_one(service):
+    attachment = service.volume().attach()
+    before = service.resources()
+    assert kernel.errno_of(attachment.map_with_wrong_secret)
+    service.await_log("refused a")
+    service.await_resources(before)
+    device = attachment.map()
+    device.write(SECRET)
+    assert device.session_name()[-20:] not in service.blockd.log() + service.api.log()
+    assert "DHHC" not in service.blockd.log() + service.api.log()
 
 
 def test_naming_anothers_volume_is_refused_over_rest(service):

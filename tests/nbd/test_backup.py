@@ -14,6 +14,7 @@ from api import contract
 from api.cloud import SESSIONS, TENANT, VOLUMES
 from harness import faults
 from harness.backups import adopt, back_up, restore, restore_catalog
+from harness.catalog import SqliteCatalog
 from harness.contents import clone, read, snapshot, write
 from harness.daemons import program, wait_until
 from harness.export import errno_of
@@ -52,7 +53,8 @@ def test_a_new_volume_and_a_fence_both_survive_a_restore(service):
     for request in [("GET", "/readyz"), ("DELETE", fenced.volume.route), ("GET", fenced.route)]:
         assert "adopt" in service.operator.refused(503, "catalog_mismatch", *request)
     assert adopt(service) == {
-        "adopted": True, "added": 2, "removed": 1, "resent": 0, "revoked_tokens": 0}
+        "adopted": True, "added": 2, "removed": 1, "resent": 0, "revoked_tokens": 0,
+        "pending_nodes": 0}
     assert not adopt(service)["adopted"]
 
     assert live.pread(512, 0) == b"b" * 512
@@ -117,9 +119,7 @@ def test_a_restored_catalog_purges_nothing_before_it_has_adopted(service):
         db.execute("UPDATE audit SET position = '0' WHERE rowid = 1")
 
     restore_catalog(service, file)
-    with contextlib.closing(service.catalog()) as db:
-        wait_until(lambda: not db.execute("SELECT 1 FROM audit WHERE position = '0'").fetchall(),
-                   "the housekeeping")
+    wait_until(lambda: not service.sql("SELECT 1 FROM audit WHERE position = '0'"), "housekeeping")
     assert len(service.operator.items(f"{TENANT}/deleted-volumes")) == 1
     adopt(service)
     assert volume.client.get(volume.route)["state"] == "available" and volume.file.exists()
@@ -147,7 +147,7 @@ def test_a_node_that_has_lost_its_database_gets_its_keys_and_volumes_back(servic
     service.blockd.start()
     if catalog_is_lost:
         restore_catalog(service, file)
-        assert keys[0][1].hex().encode() not in (service.api.state_dir / "catalog.db").read_bytes()
+        assert keys[0][1].hex().encode() not in service.api.catalog.stored_bytes()
     service.operator.refused(503, "catalog_mismatch", "GET", "/readyz")
 
     assert adopt(service)["resent"] == 4
@@ -234,7 +234,10 @@ def test_a_rollback_that_an_adoption_drops_shows_as_failed(service):
     snapshot(volume)
     file = back_up(service)
     with faults.injected(service.blockd, "renameat", "signal=KILL:error=EIO"):
-        volume.client.expect(503, "POST", f"{volume.route}/rollback", {"snapshot": "snap"})
+        # A slow copy is answered before it gets to its rename.
+        answer = volume.client.request("POST", f"{volume.route}/rollback", {"snapshot": "snap"})
+        assert answer.status in (200, 503)
+        wait_until(lambda: service.blockd.process.poll() is not None, "the node to die")
         service.blockd.kill()
     lose_node_database(service, file)
     service.blockd.start()
@@ -254,7 +257,8 @@ def test_a_tenant_that_is_being_deleted_stays_so(service):
     wait_until(lambda: not service.operator.items("/v1/tenants"), "the tenant to go")
 
 
-def test_the_old_catalog_is_kept_whole_wherever_a_restore_is_cut_off(service, folder):
+def test_the_old_catalog_is_kept_whole_wherever_a_restore_is_cut_off(start, folder):
+    service = start(catalog=SqliteCatalog(folder / "api"))
     file = back_up(service)
     service.volume()
     service.api.kill()
@@ -288,7 +292,7 @@ def test_what_is_no_whole_backup_is_refused_and_nothing_is_lost(service, folder)
 
     for name, cause in {"cut": "malformed", "text": "not a database", "format": "newer Berth",
                         "version": "newer Berth", "missing": "No such file",
-                        "api/catalog.db": "backup create"}.items():
+                        "blockd/node.db": "backup create"}.items():
         result = restore(service.api, folder / name)
         assert result.returncode == 1 and cause in result.stderr
     service.api.start()

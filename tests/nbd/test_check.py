@@ -1,6 +1,5 @@
 """`berthctl check`, on a service whose pool and databases have been tampered with."""
 
-import contextlib
 import json
 import shutil
 import subprocess
@@ -32,14 +31,14 @@ def check(service, *options):
 def test_damage_to_the_pools_is_reported_and_no_data_is_deleted_unasked(service, folder):
     gone, short, doubled = (service.volume(name, MIB) for name in ("gone", "short", "doubled"))
     pool = service.blockd.pool
-    assert service.operator.expect(200, "POST", "/v1/checks") == {"findings": [], "more": False}
+    assert service.operator.expect(200, "POST", "/v1/checks") == {
+        "findings": [], "more": False, "skipped_nodes": []}
     gone.file.unlink()
     short.file.write_bytes(b"rest")
     shutil.copy(doubled.file, folder / "other")
     for name in (STRANGER, f"{doubled.id}.part", f"{doubled.id}.mine", "notes"):
         (pool / name).write_text("precious")
-    with contextlib.closing(service.catalog()) as db, db:
-        db.execute("UPDATE tenants SET used_volumes = 7")
+    service.sql("UPDATE tenants SET used_volumes = 7")
 
     lasting = {("missing_data", gone.id): False, ("short_data", short.id): False,
                ("misplaced_data", doubled.id): False, ("orphan", STRANGER): False}
@@ -87,8 +86,8 @@ def test_an_old_copy_of_the_nodes_database_is_brought_up_to_date(service, folder
 
 def test_an_orphan_whose_deletion_was_refused_stays(service):
     export = service.volume().export()
-    with contextlib.closing(service.catalog()) as db, db:
-        db.executescript("DELETE FROM attachments; DELETE FROM sessions; DELETE FROM volumes")
+    for table in ("attachments", "sessions", "volumes"):
+        service.sql(f"DELETE FROM {table}")
     service.operator.refused(409, "in_use", "DELETE", f"/v1/orphans/{export.volume.id}")
     check(service, "--repair")
     assert check(service) == (4, {("orphan", export.volume.id): False})

@@ -1,7 +1,6 @@
 """A client that breaks the protocol loses its own connection, and nothing else happens."""
 
 import os
-import pathlib
 import random
 import socket
 import struct
@@ -19,10 +18,6 @@ def resident_mib(service):
     return service.blockd.memory_kib("VmRSS") // 1024
 
 
-def descriptors(service):
-    return len(list(pathlib.Path(f"/proc/{service.blockd.process.pid}/fd").iterdir()))
-
-
 @pytest.fixture
 def service(start):
     """Over a Unix socket, a client learns of a hang-up without reading what came before it."""
@@ -34,10 +29,10 @@ def neighbour(service, export):
     """Is connected throughout. In the end, all that the others held has been given back."""
     handle = service.volume(tenant="neighbour").export().connect()
     handle.pwrite(b"n" * 512, 0)
-    before = descriptors(service)
+    before = len(service.descriptors())
     yield handle
     assert handle.pread(512, 0) == b"n" * 512
-    wait_until(lambda: descriptors(service) <= before, "descriptors to be closed")
+    wait_until(lambda: len(service.descriptors()) <= before, "descriptors to be closed")
 
 
 @pytest.mark.parametrize("data, reason", [

@@ -1,6 +1,5 @@
 """Growth, deleted volumes, suspension and billing, as NBD clients feel them."""
 
-import contextlib
 
 import pytest
 
@@ -104,8 +103,7 @@ def test_byte_hours_follow_the_sizes_over_time(service):
     volume = service.volume(size=100 * MIB)
 
     def pass_hours(hours):
-        with contextlib.closing(service.catalog()) as db, db:
-            db.execute("UPDATE metering SET accrued_at_us = accrued_at_us - ?", [hours * 3600e6])
+        service.sql("UPDATE metering SET accrued_at_us = accrued_at_us - ?", hours * 3600e6)
 
     pass_hours(1000)
     snapshot(volume)

@@ -4,7 +4,7 @@ import fcntl
 
 import pytest
 
-from harness.daemons import Blockd
+from harness.daemons import Blockd, wait_until
 from harness.rest import Client
 
 
@@ -22,9 +22,11 @@ class Node:
         self.file = daemon.pool / make_id("vol")
 
     def put(self, route, generation, **fields):
-        """Returns the problem's code, or None."""
+        """Returns the problem's code, or None. It sees a copy through, as the catalog does."""
         body = {"epoch": make_id("epo"), "generation": generation, "horizon": 1, **fields}
-        return self.client.request("PUT", route, body).body.get("code")
+        answer = wait_until(lambda: (got := self.client.request("PUT", route, body)).status != 202
+                            and got, "the copy")
+        return answer.body.get("code")
 
     def attach(self, number, mode, **fields):
         fields = {"session": make_id("ses"), "volume": make_id("vol"), "device_id": number} | fields

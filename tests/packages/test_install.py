@@ -52,7 +52,7 @@ def test_the_packages_hold_no_kernel_code_and_have_their_manuals(packages):
 
     assert {pathlib.Path(name).name for name in files("berth-rnbd-dkms") if "/src/" in name} == {
         "Kbuild", "dkms.conf", "extract-source"}
-    for name in ("berth-cli", "berth-server", "berth-host"):
+    for name in ("berth-cli", "berth-server", "berth-host", "berth-csi"):
         programs = {pathlib.Path(path).name for path in files(name) if "/bin/" in path}
         assert programs and programs == {
             pathlib.Path(path).name.split(".")[0] for path in files(name) if "/man/" in path}

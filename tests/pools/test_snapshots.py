@@ -1,17 +1,15 @@
 """Snapshots, clones and rollbacks, with and without reflinks."""
 
-import contextlib
 import itertools
 import random
 import subprocess
-import threading
 
 import pytest
 
-from api.cloud import SESSIONS, TENANT, VOLUMES, in_background
+from api.cloud import SESSIONS, TENANT, VOLUMES
 from harness import faults
 from harness.backups import adopt, back_up, restore_catalog
-from harness.contents import await_available, clone, opened, read, snapshot, write
+from harness.contents import await_available, clone, counting, opened, read, snapshot, write
 from harness.daemons import wait_until
 from harness.service import MIB
 
@@ -135,12 +133,10 @@ def test_copies_are_bounded_and_can_be_cancelled(start):
     snapshot(volume)
     with faults.copies_held(service.blockd, 0):
         assert request(0).status == 201
-        with contextlib.closing(service.catalog()) as db, db:
-            db.execute("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 15)"
-                       " INSERT INTO volumes (id, kind, tenant_id, node_id, pool, size_bytes,"
-                       " thick, state, created_at, qos, labels, percent) SELECT i, kind,"
-                       " tenant_id, node_id, pool, 0, 0, state, 0, qos, labels, 0 FROM n, volumes"
-                       " WHERE name = 's0'")
+        service.sql("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 15)"
+                    " INSERT INTO volumes (id, kind, tenant_id, node_id, pool, size_bytes, thick,"
+                    " state, created_at, qos, labels, percent) SELECT i, kind, tenant_id, node_id,"
+                    " pool, 0, 0, state, 0, qos, labels, 0 FROM n, volumes WHERE name = 's0'")
         assert request(1).body["code"] == "limit_reached"
         volume.client.delete(f"{TENANT}/snapshots/s0")
         assert len(files_in(service.blockd.pool)) == 2
@@ -214,39 +210,11 @@ def test_a_copy_goes_on_while_the_node_refuses_a_change_of_its_source(service):
     write(volume, DATA)
     with faults.copies_held(service.blockd, 2):
         client.create(f"{volume.route}/snapshots", name="snap")
-        with contextlib.closing(service.catalog()) as db:
-            with db:
-                db.execute("UPDATE volumes SET thick = FALSE WHERE id = ?", [volume.id])
-            client.expect(503, "PATCH", volume.route, {"labels": {"a": "b"}})
-            wait_until(lambda: service.api.log().count("409 conflict") >= 4, "two more rounds")
-            with db:
-                db.execute("UPDATE volumes SET thick = TRUE WHERE id = ?", [volume.id])
+        service.sql("UPDATE volumes SET thick = FALSE WHERE id = ?", volume.id)
+        client.expect(503, "PATCH", volume.route, {"labels": {"a": "b"}})
+        service.api.await_log("409 conflict", 4)  # two more rounds
+        service.sql("UPDATE volumes SET thick = TRUE WHERE id = ?", volume.id)
     await_available(client, f"{TENANT}/snapshots/snap")
-
-
-@contextlib.contextmanager
-def counting(volume):
-    """Writes 1, 2, 3 and so on round sixteen places, each after the last was acknowledged. Yields a
-    function that waits for further writes, and returns the last."""
-    handle, stop, done = volume.export().connect(), threading.Event(), [0]
-
-    def count():
-        while not stop.is_set():
-            number = done[0] + 1
-            handle.pwrite(number.to_bytes(8, "big") * 512, number % 16 * MIB)
-            done[0] = number
-
-    def advance():
-        target = done[0] + 16
-        wait_until(lambda: done[0] >= target or writer.done() and writer.result(), "writes")
-        return done[0]
-
-    writer = in_background(count)
-    try:
-        yield advance
-    finally:
-        stop.set()
-        writer.result()
 
 
 def numbers_in(volume):

@@ -1,14 +1,19 @@
 /* For LD_PRELOAD: kills the process at the Nth step that another could notice, whichever thread
  * takes it. The file $CRASH_COUNTER holds N as a native int, and may be set at any time; 0 is
- * never. */
+ * never. With $CRASH_OFFLINE, sending and receiving are no steps. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/dm-ioctl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static atomic_int *steps_left;
@@ -27,6 +32,12 @@ static void step(void)
 {
     if (*steps_left > 0 && atomic_fetch_sub(steps_left, 1) == 1)
         raise(SIGKILL);
+}
+
+static void network_step(void)
+{
+    if (!getenv("CRASH_OFFLINE"))
+        step();
 }
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
@@ -57,13 +68,13 @@ int renameat(int oldfd, const char *old, int newfd, const char *new)
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    step();
+    network_step();
     return REAL(sendmsg)(fd, message, flags);
 }
 
 ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
-    step();
+    network_step();
     return REAL(send)(fd, buf, n, flags);
 }
 
@@ -73,6 +84,52 @@ ssize_t recv(int fd, void *buf, size_t n, int flags)
     ssize_t count = REAL(recv)(fd, buf, n, flags);
 
     if (count > 0)
-        step();
+        network_step();
     return count;
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    if (request == DM_DEV_CREATE || request == DM_TABLE_LOAD || request == DM_DEV_SUSPEND ||
+        request == DM_DEV_REMOVE)
+        step();
+    int r = REAL(ioctl)(fd, request, argument);
+    if (request == DM_DEV_REMOVE)
+        step();
+    return r;
+}
+
+int mount(const char *special_file, const char *dir, const char *fstype, unsigned long rwflag,
+          const void *data)
+{
+    step();
+    return REAL(mount)(special_file, dir, fstype, rwflag, data);
+}
+
+int move_mount(int from_dfd, const char *from_pathname, int to_dfd, const char *to_pathname,
+               unsigned flags)
+{
+    step();
+    return REAL(move_mount)(from_dfd, from_pathname, to_dfd, to_pathname, flags);
+}
+
+/* Afterwards, since nothing else that is a step follows an unpublish. */
+int umount2(const char *special_file, int flags)
+{
+    int r = REAL(umount2)(special_file, flags);
+
+    step();
+    return r;
+}
+
+/* The child lives on. */
+pid_t waitpid(pid_t pid, int *stat_loc, int options)
+{
+    step();
+    return REAL(waitpid)(pid, stat_loc, options);
 }

@@ -12,16 +12,15 @@ static const char *const migrations[] = {
 };
 
 static char folder[PATH_MAX], path[PATH_MAX];
-static sqlite3 *db;
+static struct sql_db *db;
 static struct error error;
 
 static int reopen(size_t version)
 {
     const struct sql_schema schema = {"a fruit bowl", 7, migrations, version};
 
-    sqlite3_close(db);
-    db = NULL;
-    return sql_open(path, &schema, &db, &error);
+    sql_close(&db);
+    return sqlite_open(path, &schema, &db, &error);
 }
 
 static int set_up(UNUSED void **state)
@@ -32,8 +31,7 @@ static int set_up(UNUSED void **state)
 
 static int tear_down(UNUSED void **state)
 {
-    sqlite3_close(db);
-    db = NULL;
+    sql_close(&db);
     return unlink(path) < 0 ? -1 : rmdir(folder);
 }
 
@@ -75,8 +73,8 @@ TEST(parameters_bind_by_number_and_not_by_position)
     assert_int_equal(sql_run(db, "INSERT INTO fruit VALUES ($2, $1)", SQL_INT(INT64_MAX),
                              SQL_TEXT("it's a pear")),
                      0);
-    assert_int_equal(sql_get_count(db, &count, "SELECT count FROM fruit WHERE name = $2", SQL_NULL,
-                                   SQL_TEXT("it's a pear")),
+    assert_int_equal(sql_get_count(db, &count, "SELECT count FROM fruit WHERE name = $2",
+                                   SQL_TEXT(NULL), SQL_TEXT("it's a pear")),
                      0);
     assert_int_equal(count, INT64_MAX);
 }

@@ -1,7 +1,6 @@
 /* What the devices and the memlock limit can give, and the part of it that is for strangers. A path
  * counts with all the connections that it has announced, so one that is let in can finish. */
 #include <linux/capability.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -12,20 +11,6 @@ enum {
     SOURCE_DIVISOR = 4,
     LEAST_STRANGER_PATHS = SOURCE_DIVISOR,
 };
-
-static size_t message_bytes(void)
-{
-    return roundup(sizeof(struct path_messages), PAGE_BYTES);
-}
-
-struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
-                                          uint32_t connections)
-{
-    size_t chunk_bytes = geometry->max_io_bytes + WIRE_HEADER_ROOM;
-
-    return (struct rtrs_resources){1, connections, RTRS_REGIONS_PER_PATH,
-                                   message_bytes() + geometry->queue_depth * chunk_bytes};
-}
 
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign)
 {
@@ -60,7 +45,8 @@ void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr 
     struct rtrs_resources *most = &server->most_held;
 
     most->paths = MIN(most->paths, (uint64_t)MIN(limits->max_pd, limits->max_cq));
-    most->paths = MIN(most->paths, (uint64_t)limits->max_srq);
+    if (limits->max_srq)
+        most->paths = MIN(most->paths, (uint64_t)limits->max_srq);
     most->queue_pairs = MIN(most->queue_pairs, (uint64_t)limits->max_qp);
     most->memory_regions = MIN(most->memory_regions, (uint64_t)limits->max_mr);
     most->paths = MIN(most->paths, most->memory_regions / RTRS_REGIONS_PER_PATH);
@@ -70,7 +56,7 @@ static struct rtrs_resources room_for_strangers(const struct rtrs_server *server
 {
     const struct rtrs_server_config *config = &server->config;
     const struct rtrs_resources *most = &server->most_held;
-    size_t each_bytes = message_bytes() + config->geometry.queue_depth * SCRATCH_CHUNK_BYTES;
+    size_t each_bytes = MAX(rtrs_stranger_bytes(&config->geometry), NVME_HANDSHAKE_BYTES);
     uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / STRANGERS_DIVISOR;
 
     paths = MIN(MAX(paths, LEAST_STRANGER_PATHS), config->max_unadmitted_paths);
@@ -92,29 +78,18 @@ struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
     return left;
 }
 
-unsigned budget_count_known(struct rtrs_server *server, const struct wire_connect *request)
-{
-    unsigned count = 0;
-
-    list_for_each (struct path, path, &server->unadmitted, unadmitted_link)
-        count += path->is_known &&
-                 memcmp(&path->identity.client, &request->client, sizeof(request->client)) == 0;
-    return count;
-}
-
-/* Returns the reason, or NULL. */
 const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
-                                    const struct wire_connect *request)
+                                    uint32_t connections)
 {
     struct rtrs_resources room = room_for_strangers(server);
-    struct rtrs_resources all = {1, le16toh(request->connection_count), 0, 0}, own = all;
+    struct rtrs_resources all = {1, connections, 0, 0}, own = all;
 
     list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
         if (path->is_known)
             continue;
-        resources_add(&all, path_resources(path), 1);
+        resources_add(&all, path->needs, 1);
         if (address_is_same_host(&path->peer, source))
-            resources_add(&own, path_resources(path), 1);
+            resources_add(&own, path->needs, 1);
     }
     if (own.paths > 1 && (own.paths > room.paths / SOURCE_DIVISOR ||
                           own.queue_pairs > room.queue_pairs / SOURCE_DIVISOR))

@@ -24,7 +24,8 @@ static int try_pinning(struct ibv_context *context, size_t bytes)
     return r;
 }
 
-int device_check(struct rtrs_server *server, struct ibv_context *context, enum rtrs_keys keys)
+int device_check(struct rtrs_server *server, struct ibv_context *context,
+                 const struct listener *listener)
 {
     struct ibv_device_attr limits;
     int r = -ibv_query_device(context, &limits);
@@ -32,7 +33,8 @@ int device_check(struct rtrs_server *server, struct ibv_context *context, enum r
     if (r < 0)
         return r;
     bool has_windows = limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW;
-    if (!limits.max_srq || (keys == RTRS_KEYS_PER_IO && !has_windows))
+    if ((listener->protocol->shares_receives && !limits.max_srq) ||
+        (listener->keys == RTRS_KEYS_PER_IO && !has_windows))
         return -EOPNOTSUPP;
     budget_add_device(server, &limits);
     return try_pinning(context, rtrs_path_resources(&server->config.geometry, 1).pinned_bytes);

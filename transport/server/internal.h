@@ -1,4 +1,4 @@
-/* The server's parts.
+/* What the server's protocols share. Each has a folder, and a `struct protocol`.
  *
  * The server thread owns a path from its first connection until it is admitted, and then lends it
  * to a poller. From then on the two talk in letters, each of which is sent at most once:
@@ -9,7 +9,10 @@
  *     server thread --retire--> poller     it is disconnected; deliver nothing more
  *     server thread <--return-- poller     the application has answered all its requests
  *
- * Only after the last may the chunks be freed, since the application's IO still uses them. */
+ * Only after the last may the chunks be freed, since the application's IO still uses them.
+ *
+ * The server thread has a poller too, for strangers. An NVMe queue is lent to that one first, and
+ * taken back without a letter when it is admitted. */
 #pragma once
 
 #include <stdatomic.h>
@@ -17,20 +20,14 @@
 #include "common/log.h"
 #include "common/mailbox.h"
 #include "common/watch.h"
-#include "transport/handshake.h"
+#include "transport/server/nvme/state.h"
+#include "transport/server/rtrs/state.h"
 #include "transport/verbs.h"
-#include "transport/wire.h"
 
 enum {
-    /* Receives beyond one per chunk, for heartbeats and their acknowledgements. */
-    RECEIVE_SLACK = 8,
     /* The most work requests for one answer: bind, data, invalidate and the status. */
     MAX_WORK_PER_ANSWER = 4,
     HEARTBEAT_MS = 5000,
-    /* A refused client has only its first small requests answered, so its chunks can be this small.
-     * They are advertised at full size; a write that runs past the last one breaks only that path.
-     */
-    SCRATCH_CHUNK_BYTES = 512,
 };
 
 /* A work request's ID. Sends complete in order, so one that carries its position in the send queue
@@ -39,6 +36,7 @@ enum work_kind {
     WORK_UNSIGNALLED,
     WORK_SEND,
     WORK_REVOKE,
+    WORK_FETCH,
     WORK_DRAIN,
     WORK_INFO_RECEIVE,
     WORK_CONTROL_RECEIVE,
@@ -55,29 +53,6 @@ union work_id {
     };
 };
 
-enum slot_state {
-    SLOT_IDLE,
-    SLOT_ARRIVED,   /* per-IO keys: queued to have its key revoked */
-    SLOT_REVOKING,  /* per-IO keys: waiting for that to complete */
-    SLOT_DELIVERED, /* with the application */
-    SLOT_ANSWERED,  /* queued to be sent */
-};
-
-/* What is known of one chunk's request. None of it is in the chunk. */
-struct slot {
-    struct rtrs_request request;
-    struct list link; /* in its connection's queue */
-    struct connection *connection;
-    struct ibv_mw *window; /* per-IO keys only */
-    uint64_t buffer_address;
-    uint32_t buffer_key;
-    uint32_t header_offset;
-    enum slot_state state;
-    uint16_t tag;
-    uint16_t error; /* a positive errno */
-    bool invalidate;
-};
-
 struct connection {
     struct path *path;
     struct rdma_cm_id *id;
@@ -86,7 +61,7 @@ struct connection {
         *next_in_bucket; /* the path's connections are their own hash table */
     uint16_t index;
     uint16_t max_sends;
-    bool sends_keys_inline;
+    uint32_t max_inline_bytes;
     atomic_bool last_receive_reached;
 
     /* Owned by whichever thread holds the path. */
@@ -104,24 +79,41 @@ enum path_state {
     PATH_DRAINING, /* waiting for the device to let go */
 };
 
+struct path;
+
+struct protocol {
+    bool shares_receives; /* between all connections of a path but the first */
+
+    /* Server thread. */
+    void (*connect_requested)(struct rtrs_server *server, const struct cm_event *event);
+    void (*decide)(struct path *path);  /* on one that `is_deferred` */
+    void (*closing)(struct path *path); /* optional */
+    void (*release)(struct path *path); /* once nothing can reach its memory */
+
+    /* The poller that holds the path. */
+    void (*adopted)(struct path *path);
+    int (*poll)(struct path *path); /* handles one batch of completions, and returns its size */
+    void (*flush)(struct path *path);
+    void (*tick)(struct path *path); /* every HEARTBEAT_MS */
+    void (*retired)(struct path *path);
+};
+
+extern const struct protocol rtrs_protocol, nvme_protocol;
+
 struct path {
     /* Fixed before the path is lent. */
     struct rtrs_server *server;
+    const struct protocol *protocol;
     struct rtrs_session *session; /* NULL unless admitted */
     struct rtrs_poller *poller;
-    int refusal; /* the answer to every request of a refused path */
-    enum rtrs_keys keys;
-    bool fuses_reads;
-    struct rtrs_geometry geometry;
-    uint32_t chunk_bytes;
-    unsigned offset_bits;
+    int refusal;                 /* the answer to every request of a refused path */
+    struct rtrs_resources needs; /* once it is admitted */
     uint16_t connection_count;
     struct connection *connections;
-    struct slot *slots;
-    void *request_states;
     struct ibv_pd *pd;
-    struct ibv_srq *srq;
-    struct ibv_mr *messages; /* a struct path_messages; the client has no key for it */
+    struct ibv_srq *srq; /* or NULL */
+    struct ibv_mr
+        *messages; /* all that it has until it is admitted; the client has no key for it */
     struct ibv_mr *chunks;
     char peer_text[RTRS_ADDRESS_TEXT_SIZE];
 
@@ -133,7 +125,6 @@ struct path {
     struct list link; /* in the server's paths */
     struct list unadmitted_link;
     enum path_state state;
-    struct wire_connect identity;
     struct rtrs_address peer;
     struct device *device;
     bool is_known;        /* outside the budget for strangers */
@@ -149,21 +140,17 @@ struct path {
     unsigned empty_polls;
     uint32_t silent_ms;
     bool heard;
-    bool heartbeat_due, heartbeat_ack_due;
     bool is_finishing;
     bool dead;    /* nothing more is delivered or sent */
     bool retired; /* the server thread wants it back */
 
     struct letter adopt_letter, failed_letter, finish_letter, retire_letter, return_letter;
     const char *failure; /* goes with failed_letter */
-};
 
-/* The registered memory for what the server sends and receives outside the chunks. */
-struct path_messages {
-    struct wire_info_request info_request;
-    struct wire_new_key new_keys[RTRS_MAX_QUEUE_DEPTH];
-    uint8_t info_response[sizeof(struct wire_info_response) +
-                          RTRS_MAX_QUEUE_DEPTH * sizeof(struct wire_buffer)];
+    union {
+        struct rtrs_state rtrs;
+        struct nvme_state nvme;
+    };
 };
 
 struct rtrs_session {
@@ -201,11 +188,13 @@ struct listener {
     struct rdma_cm_id *id; /* NULL while no device has the address */
     atomic_bool is_bound;
     struct rtrs_address address;
+    const struct protocol *protocol;
     enum rtrs_keys keys;
 };
 
 struct rtrs_server {
     struct rtrs_server_config config;
+    struct nvme_config nvme;
     pthread_t thread;
     bool running;
     struct mailbox mailbox;
@@ -224,14 +213,11 @@ struct rtrs_server {
     bool stopping;
 };
 
-static inline struct path_messages *path_messages(const struct path *path)
-{
-    return path->messages->addr;
-}
-
 #define REASON_STOPPING "the server is stopping"
 
-/* listener.c */
+/* listener.c. Unless it `binds`, the new one waits for a device to have its address. */
+int listener_add(struct rtrs_server *server, const struct rtrs_address *address,
+                 const struct protocol *protocol, enum rtrs_keys keys, bool binds);
 void listener_lose(struct listener *listener);
 
 /* Tries again those that have no device. Returns whether any is left. */
@@ -239,45 +225,44 @@ bool listeners_rebind(struct rtrs_server *server, uint64_t now_ms);
 void listeners_free(struct rtrs_server *server);
 
 /* device.c: the asynchronous events of the devices that paths use */
-int device_check(struct rtrs_server *server, struct ibv_context *context, enum rtrs_keys keys);
+int device_check(struct rtrs_server *server, struct ibv_context *context,
+                 const struct listener *listener);
 int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device);
 void device_put(struct device *device);
 
 /* budget.c: how much may be given out, and to whom before admission */
 void budget_init(struct rtrs_server *server);
 void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits);
-unsigned budget_count_known(struct rtrs_server *server, const struct wire_connect *request);
-const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
-                                    const struct wire_connect *request);
 
-static inline struct rtrs_resources path_resources(const struct path *path)
-{
-    return rtrs_path_resources(&path->geometry, path->connection_count);
-}
+/* Returns the reason, or NULL. */
+const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
+                                    uint32_t connections);
 
 /* `sign` is 1 or -1. */
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign);
 
 /* path.c: a path's resources */
-int path_new(struct rtrs_server *server, struct rdma_cm_id *id, const struct wire_connect *identity,
-             const struct rtrs_geometry *geometry, struct path **path);
+
+/* Even if it fails, a path may come out; it is then the caller's to free. */
+int path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections,
+             struct path **path);
+int path_create_queues(struct path *path, struct ibv_context *context, int completions,
+                       size_t message_bytes);
 void path_init_links(struct path *path);
-int path_create_queue_pair(struct path *path, struct rdma_cm_id *id);
+
+/* Without `capacity.max_recv_wr`, it receives through the path's shared queue. */
+int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_qp_cap capacity);
 void path_add_connection(struct path *path, struct rdma_cm_id *id);
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
 void path_free(struct path *path);
 
-/* chunks.c */
-int chunks_lend(struct path *path);
-int chunks_lend_scratch(struct path *path);
-void chunks_free(struct path *path);
-int chunk_bind(struct slot *slot, struct connection *connection);
-uint32_t chunk_key(const struct path *path, const struct slot *slot);
+/* cm.c */
+void cm_handle_events(struct watch *watch);
+int cm_accept(struct path *path, struct rdma_cm_id *id, struct rdma_conn_param parameters);
 
-/* accept.c and admit.c: the handshake */
-void accept_cm_events(struct watch *watch);
-void admit_await(struct path *path);
-void admit_decide(struct path *path);
+/* Frees the ID, and the path if there is one, which must not have accepted a connection. */
+void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *path,
+               const void *reply, uint8_t reply_bytes, const char *reason);
 
 /* teardown.c */
 void path_close(struct path *path, const char *reason);
@@ -286,26 +271,24 @@ void path_failed(struct letter *letter);
 bool path_drain(struct path *path, uint64_t now_ms);
 
 /* session.c */
+void session_add_path(struct rtrs_session *session, struct path *path);
 void session_report_paths(const struct rtrs_session *session);
 void sessions_sweep(struct rtrs_server *server, uint64_t now_ms);
 void sessions_free_open(struct rtrs_server *server);
 
-/* poller.c */
-void poller_adopt(struct letter *letter);
+/* poller.c. The first two run on the server thread, the second for a path of its own poller. */
+void poller_lend(struct rtrs_poller *poller, struct path *path);
+void poller_take_back(struct path *path);
 void poller_finish(struct letter *letter);
 void poller_retire(struct letter *letter);
 RARELY_CALLED void path_fail(struct path *path, const char *reason);
 void path_mark_busy(struct path *path);
 void path_mark_pending(struct path *path);
+void connection_mark_pending(struct connection *connection);
 
-/* receive.c */
-int path_post_receives(struct path *path, unsigned control, unsigned shared);
-int path_poll(struct path *path);
+/* Handles all that the path, or each of the session's, had received when the call began. */
+void path_poll_dry(struct path *path);
 void session_poll_dry(struct rtrs_session *session);
 
-/* send.c */
-void connection_mark_pending(struct connection *connection);
-void slot_enqueue(struct slot *slot, enum slot_state state);
-void path_send_info_response(struct path *path);
-void path_flush(struct path *path);
+/* chain.c. Whether the client has all its answers. */
 bool path_has_sent_all(struct path *path);

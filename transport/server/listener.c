@@ -14,13 +14,13 @@ static int open_cm(struct rtrs_server *server)
     int r = cm_channel_new(&server->cm);
     if (r < 0)
         return r;
-    return watch_add(server->epoll_fd, server->cm->fd, &server->cm_watch, accept_cm_events);
+    return watch_add(server->epoll_fd, server->cm->fd, &server->cm_watch, cm_handle_events);
 }
 
 static int check_devices(struct rtrs_server *server, const struct listener *listener)
 {
     if (listener->id->verbs)
-        return device_check(server, listener->id->verbs, listener->keys);
+        return device_check(server, listener->id->verbs, listener);
     if (!address_is_wildcard(&listener->address))
         return -EADDRNOTAVAIL; /* loopback binds without a device, but cannot be connected to */
 
@@ -29,7 +29,7 @@ static int check_devices(struct rtrs_server *server, const struct listener *list
     if (!devices)
         return r;
     for (size_t i = 0; devices[i]; i++) {
-        int result = device_check(server, devices[i], listener->keys);
+        int result = device_check(server, devices[i], listener);
         r = r < 0 ? result : 0;
     }
     rdma_free_devices(devices);
@@ -88,8 +88,8 @@ static void listener_free(struct listener *listener)
     free(listener);
 }
 
-int rtrs_server_listen_later(struct rtrs_server *server, const struct rtrs_address *address,
-                             enum rtrs_keys keys)
+int listener_add(struct rtrs_server *server, const struct rtrs_address *address,
+                 const struct protocol *protocol, enum rtrs_keys keys, bool binds)
 {
     int r = server->running ? -EBUSY : open_cm(server);
 
@@ -98,22 +98,11 @@ int rtrs_server_listen_later(struct rtrs_server *server, const struct rtrs_addre
     struct listener *listener = malloc(sizeof(*listener));
     if (!listener)
         return -ENOMEM;
-    *listener = (struct listener){.address = *address, .keys = keys};
+    *listener = (struct listener){.address = *address, .protocol = protocol, .keys = keys};
     list_append(&server->listeners, &listener->link);
-    return 0;
-}
-
-int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
-                       enum rtrs_keys keys)
-{
-    int r = rtrs_server_listen_later(server, address, keys);
-
+    r = binds ? bind_listener(server, listener) : 0;
     if (r < 0)
-        return r;
-    struct listener *added = CONTAINER_OF(server->listeners.previous, struct listener, link);
-    r = bind_listener(server, added);
-    if (r < 0)
-        listener_free(added);
+        listener_free(listener);
     return r;
 }
 

@@ -23,6 +23,13 @@ void path_mark_pending(struct path *path)
         list_append(&path->poller->pending, &path->pending_link);
 }
 
+void connection_mark_pending(struct connection *connection)
+{
+    if (list_is_empty(&connection->link))
+        list_append(&connection->path->pending_connections, &connection->link);
+    path_mark_pending(connection->path);
+}
+
 /* Leaves every list as it is, so it is safe in the middle of any walk. */
 void path_fail(struct path *path, const char *reason)
 {
@@ -31,6 +38,20 @@ void path_fail(struct path *path, const char *reason)
     path->dead = true;
     path->failure = reason;
     mailbox_post(&path->server->mailbox, &path->failed_letter, path_failed);
+}
+
+void path_poll_dry(struct path *path)
+{
+    int unread = path->completions.cq->cqe;
+
+    while (path->protocol->poll(path) == VERBS_POLL_BATCH && unread > 0)
+        unread -= VERBS_POLL_BATCH;
+}
+
+void session_poll_dry(struct rtrs_session *session)
+{
+    list_for_each (struct path, path, &session->siblings, sibling_link)
+        path_poll_dry(path);
 }
 
 static void completions_arrived(struct watch *watch)
@@ -50,7 +71,7 @@ static void set_heartbeat_timer(struct rtrs_poller *poller, uint64_t interval_ms
     timerfd_settime(poller->timer_fd, 0, &timer, NULL);
 }
 
-void poller_adopt(struct letter *letter)
+static void adopt(struct letter *letter)
 {
     struct path *path = CONTAINER_OF(letter, struct path, adopt_letter);
     struct rtrs_poller *poller = path->poller;
@@ -68,8 +89,14 @@ void poller_adopt(struct letter *letter)
     if (watch_add(poller->epoll_fd, path->completions.channel->fd, &path->watch,
                   completions_arrived) < 0)
         path_fail(path, "it could not be watched");
-    else
-        path_send_info_response(path);
+    path->protocol->adopted(path);
+}
+
+void poller_lend(struct rtrs_poller *poller, struct path *path)
+{
+    path->state = PATH_SERVING;
+    path->poller = poller;
+    mailbox_post(&poller->mailbox, &path->adopt_letter, adopt);
 }
 
 void poller_finish(struct letter *letter)
@@ -83,25 +110,33 @@ void poller_finish(struct letter *letter)
 void poller_retire(struct letter *letter)
 {
     struct path *path = CONTAINER_OF(letter, struct path, retire_letter);
-    void (*abandoned)(struct rtrs_request *) = path->server->config.ops->abandoned;
 
     path->dead = path->retired = true;
-    for (uint32_t tag = 0; abandoned && tag < path->geometry.queue_depth; tag++) {
-        if (path->slots[tag].state == SLOT_DELIVERED)
-            abandoned(&path->slots[tag].request);
-    }
+    path->protocol->retired(path);
     watch_remove(path->poller->epoll_fd, path->completions.channel->fd);
     path_mark_pending(path);
 }
 
-static void return_path(struct path *path)
+static void forget_path(struct path *path)
 {
     list_remove(&path->busy_link);
     list_remove(&path->sibling_link);
     list_remove(&path->poller_link);
     if (list_is_empty(&path->poller->paths))
         set_heartbeat_timer(path->poller, 0);
+}
+
+static void return_path(struct path *path)
+{
+    forget_path(path);
     mailbox_post(&path->server->mailbox, &path->return_letter, path_returned);
+}
+
+void poller_take_back(struct path *path)
+{
+    watch_remove(path->poller->epoll_fd, path->completions.channel->fd);
+    list_remove(&path->pending_link);
+    forget_path(path);
 }
 
 /* Sends are retried without end while the client posts no receives, so they need a deadline. */
@@ -115,18 +150,11 @@ static void check_sends(struct path *path, uint32_t timeout_ms)
 }
 
 /* Counts ticks and not time, so that a server that was frozen does not blame its clients. */
-static void check_heartbeat(struct path *path)
+static void check_path(struct path *path)
 {
-    uint32_t timeout_ms = path->server->config.peer_timeout_ms;
-
-    check_sends(path, timeout_ms);
+    check_sends(path, path->server->config.peer_timeout_ms);
     path->silent_ms = path->heard ? 0 : path->silent_ms + HEARTBEAT_MS;
-    if (path->silent_ms >= timeout_ms)
-        path_fail(path, "the client does not answer heartbeats");
-    if (path->heard && !path->dead) {
-        path->heartbeat_due = true;
-        connection_mark_pending(&path->connections[0]);
-    }
+    path->protocol->tick(path);
     path->heard = false;
 }
 
@@ -138,7 +166,7 @@ static void tick(struct watch *watch)
     if (read(poller->timer_fd, &expirations, sizeof(expirations)) < 0)
         return;
     list_for_each (struct path, path, &poller->paths, poller_link)
-        check_heartbeat(path);
+        check_path(path);
 }
 
 static void open_letters(struct watch *watch)
@@ -203,7 +231,7 @@ static void arm_path(struct path *path)
 {
     if (!path->dead && completions_arm(&path->completions) < 0)
         path_fail(path, "its completion queue failed");
-    if (!path_poll(path))
+    if (!path->protocol->poll(path))
         list_remove(&path->busy_link);
 }
 
@@ -216,7 +244,7 @@ static void flush_pending(struct rtrs_poller *poller)
     list_init(&batch);
     list_move_all(&batch, &poller->pending);
     list_for_each (struct path, path, &batch, pending_link) {
-        path_flush(path);
+        path->protocol->flush(path);
         if (path->is_finishing && !path->dead && path_has_sent_all(path))
             path_fail(path, REASON_STOPPING);
         list_remove(&path->pending_link);
@@ -231,7 +259,7 @@ bool rtrs_poller_run(struct rtrs_poller *poller)
 {
     poller->progressed = false;
     list_for_each (struct path, path, &poller->busy, busy_link) {
-        if (!path_poll(path) && ++path->empty_polls > MAX_EMPTY_POLLS)
+        if (!path->protocol->poll(path) && ++path->empty_polls > MAX_EMPTY_POLLS)
             arm_path(path);
     }
     flush_pending(poller);

@@ -94,8 +94,8 @@ static void retry_deferred(struct rtrs_server *server, uint64_t now_ms)
         return;
     server->next_retry_ms = now_ms + DEADLINE_POLL_MS;
     list_for_each (struct path, path, &server->paths, link) {
-        if (path->is_deferred && path->state == PATH_CONNECTING)
-            admit_decide(path);
+        if (path->is_deferred && path->state <= PATH_SERVING)
+            path->protocol->decide(path);
     }
 }
 

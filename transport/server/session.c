@@ -34,6 +34,15 @@ unsigned rtrs_session_live_paths(const struct rtrs_session *session)
     return atomic_load(&session->live_paths);
 }
 
+void session_add_path(struct rtrs_session *session, struct path *path)
+{
+    list_remove(&path->unadmitted_link);
+    resources_add(&session->held, path->needs, 1);
+    atomic_fetch_add(&session->live_paths, 1);
+    path->session = session;
+    path->deadline_ms = 0;
+}
+
 void session_report_paths(const struct rtrs_session *session)
 {
     const struct rtrs_server_config *config = &session->server->config;

@@ -58,6 +58,8 @@ void path_close(struct path *path, const char *reason)
         watch_remove(path->server->epoll_fd, path->completions.channel->fd);
         start_draining(path);
     }
+    if (path->protocol->closing)
+        path->protocol->closing(path);
 }
 
 void path_failed(struct letter *letter)

@@ -1,0 +1,16 @@
+/* The key that all instances show to the nodes that have joined. It is a file, made at the first
+ * join, so that a copy of the catalog gives no power over them. The catalog has its pin. */
+#pragma once
+
+#include "common/error.h"
+#include "common/peer_key.h"
+#include "common/sql.h"
+
+/* In a transaction. Makes the key if the catalog has never had one, and otherwise checks that this
+ * is it. */
+int cluster_key_prepare(struct sql_db *db, const char *path, char pin[PEER_PIN_SIZE],
+                        struct error *error);
+
+/* In a transaction. Returns 1 with the key, or 0 if the catalog has never had one. */
+int cluster_key_read(struct sql_db *db, const char *path, char pem[PEER_PEM_SIZE],
+                     struct error *error);

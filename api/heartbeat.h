@@ -1,0 +1,6 @@
+/* The leader asks each node of a cluster for its status once a second. Only what has changed goes
+ * into the catalog, so a quiet node costs the database next to nothing. */
+#pragma once
+
+/* A job for a crew, which runs for as long as this instance leads. */
+void heartbeat_watch(void *api, const char *node_id);

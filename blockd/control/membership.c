@@ -1,0 +1,138 @@
+/* Being one of many nodes: the key that berth-api knows it by, and the listener for berth-api. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+#include "common/certificate.h"
+#include "common/node_protocol.h"
+
+/* It follows from the node's key, so a backup of that brings it back. */
+int membership_make_key(struct node *node, struct error *error)
+{
+    uint8_t seed[PEER_SEED_BYTES];
+    char pem[PEER_PEM_SIZE];
+
+    credential_sign(&node->key, "berth node tls", seed);
+    int r = peer_key_make(seed, pem) ?: peer_pin_of_pem(pem, node->pin) ?: certificate_use(pem);
+    explicit_bzero(seed, sizeof(seed));
+    explicit_bzero(pem, sizeof(pem));
+    return r < 0 ? error_set(error, r, "cannot make the node's TLS key: %s", strerror(-r)) : 0;
+}
+
+static int listen_at(struct node *node, const char *address, struct error *error)
+{
+    struct http_server_config config = {
+        .handle = control_handle,
+        .context = node,
+        .has_tls = true,
+        .has_one_client = true,
+        .takes_request_ids = true,
+        .body_max_bytes = PARCEL_MAX_BYTES,
+    };
+    struct http_server *server;
+
+    if (node->cluster_server && strcmp(address, node->cluster_address) == 0)
+        return 0;
+    if (endpoint_parse(address, PEER_DEFAULT_PORT, &config.address.endpoint) < 0)
+        return error_set(error, -EINVAL, "'%s' is not a numeric IP:PORT", address);
+    int r = http_server_start(&config, &server, error);
+    if (r < 0)
+        return r;
+    http_server_stop(node->cluster_server);
+    node->cluster_server = server;
+    snprintf(node->cluster_address, sizeof(node->cluster_address), "%s", address);
+    log_info("listening for berth-api on %s, with TLS", address);
+    return 0;
+}
+
+static int load(struct node *node, char address[ENDPOINT_TEXT_SIZE])
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(node->db, &row, "SELECT address, api_pin FROM node WHERE address IS NOT NULL");
+
+    if (r < 0)
+        return r;
+    sql_copy_text(row, 0, address, ENDPOINT_TEXT_SIZE);
+    certificate_trust_client(sql_text(row, 1));
+    return 0;
+}
+
+/* The address may come up after the node does, and its volumes must not wait for that. */
+void membership_keep_up(struct node *node)
+{
+    char address[ENDPOINT_TEXT_SIZE];
+    struct error error;
+
+    if (pthread_mutex_trylock(&node->membership_lock))
+        return;
+    if (!node->cluster_server && load(node, address) == 0 && listen_at(node, address, &error) < 0 &&
+        log_limit_allows(&node->cluster_failures))
+        log_error("berth-api cannot reach this node: %s; for a new address, run `berthctl node "
+                  "join` again",
+                  error.text);
+    pthread_mutex_unlock(&node->membership_lock);
+}
+
+void membership_stop(struct node *node)
+{
+    http_server_stop(node->cluster_server);
+    node->cluster_server = NULL;
+}
+
+static int store(struct node *node, const char *address, const char *pin)
+{
+    NODE_LOCKED(node);
+    int r = sql_run(node->db, "UPDATE node SET address = $1, api_pin = $2", SQL_TEXT(address),
+                    SQL_TEXT(pin));
+
+    if (r == 0)
+        certificate_trust_client(pin);
+    return r;
+}
+
+static int join(struct http_exchange *exchange, const char *epoch, const char *address,
+                const char *pin)
+{
+    struct node *node = exchange->context;
+    struct node_history history;
+    struct error error;
+    int r = change_read_history(node, &history);
+
+    if (r < 0)
+        return r;
+    if (*history.epoch && strcmp(history.epoch, epoch) != 0)
+        return http_fail(exchange, 409, "epoch_mismatch",
+                         "This node belongs to another catalog. To join this one, it needs an "
+                         "empty state directory and empty pools.");
+    if (listen_at(node, address, &error) < 0)
+        return http_fail(exchange, 400, "invalid_request", "The node %s.", error.text);
+    return store(node, address, pin);
+}
+
+int control_put_membership(struct http_exchange *exchange)
+{
+    const char *epoch = NULL, *address = NULL, *pin = NULL;
+    struct node *node = exchange->context;
+    struct json_fields fields;
+
+    if (*exchange->peer)
+        return http_fail(exchange, 403, "forbidden", "Only the node's own machine may do this.");
+    int r = http_fields(exchange, &fields);
+    if (r < 0)
+        return r;
+    json_field_id(&fields, "epoch", JSON_REQUIRED, "epo", &epoch);
+    json_field_string(&fields, "address", JSON_REQUIRED, ENDPOINT_TEXT_SIZE - 1, &address);
+    json_field_string(&fields, "pin", JSON_REQUIRED, PEER_PIN_SIZE, &pin);
+    if (pin && !peer_pin_is_valid(pin))
+        json_field_refuse(&fields, "pin", "must be a SHA-256 in base64");
+    r = http_fields_finish(exchange, &fields);
+    if (r < 0)
+        return r;
+    pthread_mutex_lock(&node->membership_lock);
+    r = join(exchange, epoch, address, pin);
+    pthread_mutex_unlock(&node->membership_lock);
+    return r < 0 ? control_report_failure(exchange, r) : control_get_node(exchange);
+}

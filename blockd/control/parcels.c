@@ -1,0 +1,174 @@
+/* The data of a move, which berth-api carries from one node to another. A parcel is the end of its
+ * range, and then each run that is not zeros: its offset, its length and its bytes. All numbers
+ * have 64 bits, little-endian. */
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "blockd/control/node.h"
+#include "blockd/control/routes.h"
+#include "common/clock.h"
+#include "common/node_protocol.h"
+#include "common/pages.h"
+
+enum {
+    GRAIN_BYTES = 64 * KIB,
+    CLAIM_PATIENCE_MS = 5000,
+    SEEK_MS = 2000,
+};
+
+struct run {
+    uint64_t offset, bytes;
+};
+
+struct porter {
+    struct http_exchange *exchange;
+    struct volume *volume;
+    struct ring ring;
+    uint8_t *buffer;
+};
+
+static int run_io(struct porter *porter, struct store_io io)
+{
+    io.data = porter->buffer;
+    return store_run(porter->volume->store, &porter->ring, &io);
+}
+
+/* Returns 1 at data, and 0 at the volume's end or when the time is up. */
+static int skip_holes(struct porter *porter, uint64_t *offset)
+{
+    const struct store_extent *extent = (const void *)porter->buffer;
+    uint64_t size_bytes = porter->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;
+
+    while (*offset < size_bytes && monotonic_ms() < until_ms) {
+        int r = run_io(porter, (struct store_io){STORE_MAP, MIN(size_bytes - *offset, GIB), *offset,
+                                                 .first_extent_only = true});
+        if (r < 0 || !extent->is_hole)
+            return r ?: 1;
+        *offset += extent->bytes;
+    }
+    return 0;
+}
+
+/* How many bytes at the start are grains of zeros, or of something else. */
+static size_t span_of(const uint8_t *bytes, size_t count, bool of_zeros)
+{
+    static const uint8_t zeros[GRAIN_BYTES];
+    size_t span = 0;
+
+    while (span < count &&
+           (memcmp(bytes + span, zeros, MIN(count - span, GRAIN_BYTES)) == 0) == of_zeros)
+        span += GRAIN_BYTES;
+    return MIN(span, count);
+}
+
+static int reply_parcel(struct porter *porter, uint64_t offset, size_t count)
+{
+    AUTO(free_text) char *parcel = malloc(PARCEL_MAX_BYTES);
+    const uint64_t range_end = htole64(offset + count);
+
+    if (!parcel)
+        return -ENOMEM;
+    char *end = mempcpy(parcel, &range_end, sizeof(range_end));
+    for (size_t at = 0; (at += span_of(porter->buffer + at, count - at, true)) < count;) {
+        size_t bytes = span_of(porter->buffer + at, count - at, false);
+
+        end = mempcpy(end, &(struct run){htole64(offset + at), htole64(bytes)}, sizeof(struct run));
+        end = mempcpy(end, porter->buffer + at, bytes);
+        at += bytes;
+    }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know AUTO
+    return http_reply_bytes(porter->exchange, "application/octet-stream", parcel, end - parcel);
+}
+
+static int pack(struct porter *porter)
+{
+    uint64_t offset, size_bytes = porter->volume->size_bytes;
+
+    if (parse_count(http_query(porter->exchange, "offset") ?: "", 0, size_bytes, &offset) < 0 ||
+        offset % porter->volume->block_bytes)
+        return http_fail(porter->exchange, 400, "invalid_request",
+                         "The query needs the 'offset' of a block of the volume.");
+    int r = skip_holes(porter, &offset);
+    size_t count = r > 0 ? MIN(size_bytes - offset, PARCEL_RANGE_BYTES) : 0;
+    if (count)
+        r = run_io(porter, (struct store_io){STORE_READ, count, .offset = offset});
+    return r < 0 ? r : reply_parcel(porter, offset, count);
+}
+
+static bool read_run(const struct volume *volume, const char *bytes, size_t count, struct run *run)
+{
+    if (count < sizeof(*run))
+        return false;
+    memcpy(run, bytes, sizeof(*run));
+    *run = (struct run){le64toh(run->offset), le64toh(run->bytes)};
+    return run->bytes && run->bytes <= MIN(count - sizeof(*run), PARCEL_RANGE_BYTES) &&
+           !((run->offset | run->bytes) % volume->block_bytes) &&
+           run->offset <= volume->size_bytes && run->bytes <= volume->size_bytes - run->offset;
+}
+
+static int unpack(struct porter *porter)
+{
+    struct http_exchange *exchange = porter->exchange;
+    struct run run;
+
+    for (size_t at = sizeof(uint64_t); at < exchange->body_count; at += sizeof(run) + run.bytes) {
+        if (!read_run(porter->volume, exchange->body_bytes + at, exchange->body_count - at, &run))
+            return http_fail(exchange, 400, "invalid_request", "The parcel is malformed.");
+        memcpy(porter->buffer, exchange->body_bytes + at + sizeof(run), run.bytes);
+        int r = run_io(porter, (struct store_io){STORE_WRITE, run.bytes, .offset = run.offset});
+        if (r < 0)
+            return r;
+    }
+    int r = porter->volume->store->sync(porter->volume->store);
+    return r < 0 ? r : http_reply(exchange, 200, json_object());
+}
+
+static int equip(struct porter *porter, int (*work)(struct porter *))
+{
+    int r = porter->volume->store ? ring_init(&porter->ring) : -EREMOTEIO;
+
+    if (r < 0)
+        return r;
+    porter->buffer = pages_map(PARCEL_RANGE_BYTES);
+    r = porter->buffer ? work(porter) : -ENOMEM;
+    if (porter->buffer)
+        munmap(porter->buffer, PARCEL_RANGE_BYTES);
+    ring_destroy(&porter->ring);
+    return r;
+}
+
+static int with_volume(struct http_exchange *exchange, int (*work)(struct porter *))
+{
+    struct node *node = exchange->context;
+    const struct change order = {exchange->parameters[0],
+                                 .deadline_ms = monotonic_ms() + CLAIM_PATIENCE_MS,
+                                 .problem = &exchange->problem};
+    AUTO(claim_release) struct claim claim = {0};
+    struct porter porter = {.exchange = exchange};
+    int r = claim_take(&claim, node, order.id, &order) ?: volume_require_detached(node, &order)
+                ?: volume_acquire(node, order.id, &porter.volume);
+
+    if (r == -ENOENT)
+        return http_fail(exchange, 404, "not_found", "There is no such volume.");
+    if (r == 0) {
+        r = equip(&porter, work);
+        volume_release(node, porter.volume);
+    }
+    return r < 0 ? control_report_failure(exchange, r) : 0;
+}
+
+int control_get_parcel(struct http_exchange *exchange)
+{
+    return with_volume(exchange, pack);
+}
+
+int control_put_parcel(struct http_exchange *exchange)
+{
+    if (!id_is_valid(exchange->parameters[0], "mov"))
+        return http_fail(exchange, 400, "invalid_request", "The path needs an ID like mov_….");
+    return with_volume(exchange, unpack);
+}

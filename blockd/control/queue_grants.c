@@ -1,0 +1,108 @@
+/* A session's depth is chosen with its grant, and stays as long as that does: Linux sizes its tags
+ * once, and would overrun a queue that came back shallower. The number of queues is chosen anew for
+ * each controller. */
+#include <string.h>
+
+#include "blockd/control/grants.h"
+#include "blockd/control/subsystems.h"
+#include "quota/nvme_wait.h"
+
+struct rtrs_geometry queues_largest_geometry(const struct options *options)
+{
+    uint32_t bytes = NVME_HANDSHAKE_DATA_BYTES; /* NVMe's least, and it has only powers of two */
+
+    while (2 * bytes <= options->geometry.max_io_bytes)
+        bytes *= 2;
+    return (struct rtrs_geometry){
+        MAX(MIN(options->geometry.queue_depth, NVME_MAX_ENTRIES), NVME_LEAST_DEPTH), bytes};
+}
+
+static unsigned path_count(const struct node *node)
+{
+    return MAX(node->advertised[FABRIC_NVME].count, 1);
+}
+
+/* By the tightest limit of the tenant and of the session's volumes. */
+static uint64_t commands_per_path(struct node *node, const struct session *session,
+                                  uint32_t max_io_bytes)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    uint64_t commands = nvme_commands_within_wait(&session->tenant->whole_qos, max_io_bytes);
+    struct qos qos;
+    int r = sql_query(node->db, &row,
+                      "SELECT p.qos, v.qos, size_bytes FROM attachments CROSS JOIN volumes v"
+                      " ON v.id = volume LEFT JOIN policies p ON p.id = policy WHERE session = $1",
+                      SQL_TEXT(session->id));
+
+    while (r >= 0 && (r = sql_next(row)) > 0 && settings_resolve_row(row, &qos) == 0)
+        commands = MIN(commands, nvme_commands_within_wait(&qos, max_io_bytes));
+    return commands / path_count(node);
+}
+
+/* Room for a controller with so many queues on each of `paths`, and for all that there are. */
+static struct quota_amounts wanted_for(const struct session *session,
+                                       const struct nvme_queue *admin,
+                                       struct rtrs_geometry geometry, unsigned paths,
+                                       unsigned io_queues)
+{
+    unsigned others = 0, their_queues = 0;
+
+    if (admin)
+        nvme_count_others(admin, session->paths, &others, &their_queues);
+    const struct rtrs_resources resources = nvme_resources(
+        &geometry, MAX(paths, others + 1), MAX(paths * io_queues, their_queues + io_queues));
+    return grant_covering(session, &resources);
+}
+
+static struct rtrs_geometry choose_geometry(struct node *node, const struct session *session)
+{
+    struct rtrs_geometry geometry = queues_largest_geometry(node->options);
+    uint64_t commands = commands_per_path(node, session, geometry.max_io_bytes);
+
+    geometry.queue_depth = MAX(MIN(geometry.queue_depth, commands), NVME_LEAST_DEPTH);
+    while (geometry.queue_depth > NVME_LEAST_DEPTH) {
+        const struct quota_amounts wanted =
+            wanted_for(session, NULL, geometry, path_count(node), 1);
+        if (grant_fits(node, session, &wanted))
+            break;
+        geometry.queue_depth = MAX(geometry.queue_depth / 2, NVME_LEAST_DEPTH);
+    }
+    return geometry;
+}
+
+int queues_grant_first(struct node *node, struct session *session, const struct nvme_queue *admin,
+                       struct rtrs_geometry *geometry, struct error *error)
+{
+    bool has_grant = session->granted.of[QUOTA_SESSIONS];
+
+    *geometry = has_grant ? session->geometry : choose_geometry(node, session);
+    /* A grant is enough for a reconnect, even if the node has more paths by now. */
+    const struct quota_amounts wanted =
+        wanted_for(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
+    int r = grant_check(node, session, &wanted, error);
+
+    if (r < 0 || !admin)
+        return r;
+    if (memcmp(geometry, &session->geometry, sizeof(*geometry)) != 0)
+        r = session_store_credential(node, session, &session->credential, *geometry);
+    return r ?: grant_set(node, session, &wanted);
+}
+
+static bool try_grant(struct node *node, struct session *session, struct quota_amounts amounts)
+{
+    return grant_fits(node, session, &amounts) && grant_set(node, session, &amounts) == 0;
+}
+
+unsigned queues_grant_more(struct node *node, struct session *session,
+                           const struct nvme_queue *admin, unsigned wanted)
+{
+    const struct rtrs_geometry geometry = session->geometry;
+    uint64_t within_wait =
+        commands_per_path(node, session, geometry.max_io_bytes) / geometry.queue_depth;
+    unsigned count = MIN(MIN(wanted, node->options->nvme_queues), MAX(within_wait, 1));
+
+    while (count &&
+           !try_grant(node, session, wanted_for(session, admin, geometry, path_count(node), count)))
+        count--;
+    return count ?: try_grant(node, session, wanted_for(session, admin, geometry, 1, 1));
+}

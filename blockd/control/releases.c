@@ -1,0 +1,80 @@
+/* Giving sessions and volumes up to another node. Their clients must not take that for a detach, so
+ * they lose their paths and get EIO, both of which dm-multipath waits out. */
+#include <errno.h>
+
+#include "blockd/control/node.h"
+#include "common/index.h"
+
+static void fence_if_moved(void *object, UNUSED void *context)
+{
+    struct attachment *attachment = object;
+
+    if (!atomic_load(&attachment->session->has_moved))
+        return;
+    atomic_store(&attachment->has_moved, true);
+    session_fence(attachment);
+}
+
+static void fence_all(struct node *node, const char *session_id)
+{
+    NODE_LOCKED(node);
+    struct session *session = index_find(&node->sessions, session_id);
+
+    if (!session)
+        return;
+    atomic_store(&session->has_moved, true);
+    index_for_each(&node->attachments, fence_if_moved, NULL);
+}
+
+static int find_attachment(struct node *node, const char *session_id, char id[ID_SIZE])
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(node->db, &row, "SELECT id FROM attachments WHERE session = $1",
+                    SQL_TEXT(session_id));
+
+    if (r == 0)
+        sql_copy_text(row, 0, id, ID_SIZE);
+    return r;
+}
+
+static int drop_attachment(struct node *node, const struct change *of_session, const char *id)
+{
+    AUTO(claim_release) struct claim claim = {0};
+    struct change change = *of_session;
+
+    change.id = id;
+    return claim_take(&claim, node, id, &change) ?: attachment_delete(node, &change);
+}
+
+int session_hand_over(struct node *node, const struct change *change)
+{
+    char id[ID_SIZE];
+    int r;
+
+    fence_all(node, change->id);
+    while ((r = find_attachment(node, change->id, id)) == 0) {
+        r = drop_attachment(node, change, id);
+        if (r < 0)
+            return r;
+    }
+    return r == -ENOENT ? session_delete(node, change) : r;
+}
+
+int volume_hand_over(struct node *node, const struct change *change)
+{
+    int r = volume_require_detached(node, change);
+
+    for (size_t i = 0; r == 0 && i < node->pool_count; i++) {
+        if (node->pools[i]->ops->pause_fills)
+            node->pools[i]->ops->pause_fills(node->pools[i], change->id);
+    }
+    NODE_LOCKED(node);
+    struct volume *volume = index_find(&node->volumes, change->id);
+
+    if (r == 0 && volume && volume->users)
+        return problem_set(change->problem, 503, "busy", "The volume is still being closed.");
+    return r
+               ?: change_commit(node, change, "DELETE FROM volumes WHERE id = $1",
+                                SQL_TEXT(change->id));
+}

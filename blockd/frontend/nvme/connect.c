@@ -1,0 +1,228 @@
+/* A queue says whose it is, proves that, and is admitted. All of this runs on the server thread.
+ * The names are never logged: where a host need not authenticate, they are what lets it in. */
+#include "blockd/frontend/nvme/internal.h"
+
+enum {
+    LAST_CONTROLLER_ID = 0xffef,
+    NEEDS_AUTHENTICATION = 1 << 17,
+    /* The transport needs keep-alives, so a host that asks for none gets this. */
+    DEFAULT_KEEP_ALIVE_MS = 120000,
+
+    /* Where a wrong parameter of Connect lies. */
+    AT_QUEUE_ID = 42,
+    AT_QUEUE_SIZE = 44,
+    IN_DATA = 1 << 16,
+    AT_CONTROLLER_ID = IN_DATA | offsetof(struct nvmf_connect_data, cntlid),
+    AT_SUBSYSTEM = IN_DATA | offsetof(struct nvmf_connect_data, subsysnqn),
+    AT_HOST = IN_DATA | offsetof(struct nvmf_connect_data, hostnqn),
+
+    /* The security protocol and its two parameters, above a reserved byte. */
+    DHCHAP_PROTOCOL = 0xe90101,
+};
+
+bool nvme_session_is_for(const struct session *session, const char *host_nqn,
+                         const struct rtrs_address *source)
+{
+    const struct nvme_access *access = &session->nvme.access;
+    bool is_there = !access->address_count;
+    union endpoint from;
+
+    memcpy(&from, source, sizeof(from));
+    for (size_t i = 0; i < access->address_count; i++)
+        is_there |= from.any.sa_family == access->addresses[i].any.sa_family &&
+                    endpoint_is_same_host(&from, &access->addresses[i]);
+    return session_is_nvme(session) && is_there &&
+           credential_names_match(host_nqn, session->nvme.host_nqn);
+}
+
+static void log_refusal(const struct nvme_request *request, const char *reason)
+{
+    if (log_limit_allows(&target_of(request)->refusals))
+        log_warning("refused an NVMe queue from %s: %s", request->queue->source_text, reason);
+}
+
+static uint16_t refuse_parameter(const struct nvme_request *request, uint32_t place,
+                                 const char *reason, uint64_t *result)
+{
+    log_refusal(request, reason);
+    *result = place;
+    return NVME_REFUSED(NVME_SPECIFIC(NVME_SC_CONNECT_INVALID_PARAM));
+}
+
+static bool copy_name(char name[NQN_SIZE], const char *field)
+{
+    size_t length = strnlen(field, NQN_SIZE);
+
+    memset(name, 0, NQN_SIZE);
+    memcpy(name, field, length % NQN_SIZE);
+    return *name;
+}
+
+static uint16_t read_parameters(struct nvme_request *request, uint64_t *result)
+{
+    const struct nvmf_connect_data *data = request->data;
+    const struct nvme_sqe *sqe = &request->sqe;
+    struct queue *queue = queue_of(request);
+
+    if ((uint16_t)le32toh(sqe->cdw10))
+        return NVME_REFUSED(NVME_SPECIFIC(NVME_SC_CONNECT_FORMAT));
+    if (request->data_bytes != sizeof(*data))
+        return INVALID_LENGTH;
+    if (le32toh(sqe->cdw10) >> 16 != request->queue->id)
+        return refuse_parameter(request, AT_QUEUE_ID, "its number has changed", result);
+    if ((uint16_t)le32toh(sqe->cdw11) != request->queue->entries - 1)
+        return refuse_parameter(request, AT_QUEUE_SIZE, "its size has changed", result);
+    if (!request->queue->id && le16toh(data->cntlid) != ANY_CONTROLLER)
+        return refuse_parameter(request, AT_CONTROLLER_ID, "it asks for a static controller",
+                                result);
+    if (!copy_name(queue->subsystem_nqn, data->subsysnqn))
+        return refuse_parameter(request, AT_SUBSYSTEM, "it names no subsystem", result);
+    if (!copy_name(queue->host_nqn, data->hostnqn))
+        return refuse_parameter(request, AT_HOST, "it names no host", result);
+    memcpy(queue->host_id, data->hostid, UUID_BYTES);
+    queue->controller.keep_alive_ms = le32toh(sqe->cdw12) ?: DEFAULT_KEEP_ALIVE_MS;
+    request->queue->controller_id = le16toh(data->cntlid);
+    return 0;
+}
+
+/* Random, since a count would tell of other tenants' connects, and would start anew with a restart
+ * while the host still has the old numbers. */
+static uint16_t random_controller_id(void)
+{
+    uint16_t number;
+
+    random_bytes(&number, sizeof(number));
+    return number % LAST_CONTROLLER_ID + 1;
+}
+
+static uint16_t find_place(struct nvme_request *request, const struct session *session,
+                           uint64_t *result)
+{
+    struct nvme_queue *queue = request->queue;
+    int r;
+
+    do {
+        queue->controller_id = queue->id ? queue->controller_id : random_controller_id();
+        r = nvme_check_place(queue, session->paths);
+    } while (r == -EEXIST && !queue->id);
+    if (r == -EEXIST)
+        return OUT_OF_SEQUENCE;
+    if (r == -ERANGE)
+        return refuse_parameter(request, AT_QUEUE_ID, "it has not been granted", result);
+    /* Its controller may have just closed, so the host should start over. */
+    if (r < 0)
+        return refuse_parameter(request, AT_CONTROLLER_ID, "it has no controller", result) &
+               ~NVME_SC_DNR;
+    if (queue->id && queue->entries > queue_of(request)->geometry.queue_depth)
+        return refuse_parameter(request, AT_QUEUE_SIZE, "it is too deep", result);
+    *result = queue->controller_id;
+    return 0;
+}
+
+static uint16_t apply(struct nvme_request *request, uint64_t result)
+{
+    queue_of(request)->stage = QUEUE_APPLYING;
+    nvme_answer_if_admitted(request, result);
+    return ANSWERED_LATER;
+}
+
+static uint16_t connect_to_discovery(struct nvme_request *request, uint64_t *result)
+{
+    struct queue *queue = queue_of(request);
+
+    if (request->queue->id)
+        return refuse_parameter(request, AT_QUEUE_ID, "discovery has no IO queues", result);
+    queue->stage = QUEUE_DISCOVERY;
+    queue->geometry = (struct rtrs_geometry){NVME_ADMIN_ENTRIES, NVME_HANDSHAKE_DATA_BYTES};
+    *result = request->queue->controller_id = random_controller_id();
+    return 0;
+}
+
+static struct session *find_session(const struct nvme_queue *of)
+{
+    const struct nvme_target *target = of->context;
+    struct queue *queue = of->state;
+
+    return target->ops->find(target->node, queue->subsystem_nqn, &queue->geometry);
+}
+
+uint16_t connect_queue(struct nvme_request *request, uint64_t *result)
+{
+    struct queue *queue = queue_of(request);
+    uint16_t status = read_parameters(request, result);
+
+    if (status)
+        return status;
+    if (strcmp(queue->subsystem_nqn, NVME_DISC_SUBSYS_NAME) == 0)
+        return connect_to_discovery(request, result);
+    const struct session *session = find_session(request->queue);
+    if (!session)
+        return refuse_parameter(request, AT_SUBSYSTEM, "there is no such subsystem", result);
+    if (!nvme_session_is_for(session, queue->host_nqn, &request->queue->source)) {
+        log_refusal(request, "its subsystem is for another host or address");
+        return NVME_REFUSED(NVME_SPECIFIC(NVME_SC_CONNECT_INVALID_HOST));
+    }
+    status = find_place(request, session, result);
+    if (status)
+        return status;
+    if (!session_needs_secrets(session))
+        return apply(request, *result);
+    queue->stage = QUEUE_AUTHENTICATING;
+    *result |= NEEDS_AUTHENTICATION;
+    return 0;
+}
+
+static enum dhchap_outcome exchange(struct nvme_request *request, struct session *session)
+{
+    const struct nvme_target *target = target_of(request);
+    struct queue *queue = queue_of(request);
+    struct dhchap_parties parties = {queue->host_nqn, .subsystem_nqn = queue->subsystem_nqn};
+
+    if (request->sqe.fabrics_type == nvme_fabrics_type_auth_receive)
+        return dhchap_give(&queue->chap, request->data, request->data_bytes);
+    target->ops->get_secrets(target->node, session, &parties);
+    enum dhchap_outcome outcome =
+        dhchap_take(&queue->chap, &parties, request->data, request->data_bytes);
+    explicit_bzero(&parties, sizeof(parties));
+    return outcome;
+}
+
+/* A queue that has been admitted and fails to show new secrets keeps what the old ones gave it. */
+uint16_t connect_authenticate(struct nvme_request *request, UNUSED uint64_t *result)
+{
+    const struct nvme_target *target = target_of(request);
+    struct session *session = session_of(request) ?: find_session(request->queue);
+    struct queue *queue = queue_of(request);
+
+    if (le32toh(request->sqe.cdw10) >> 8 != DHCHAP_PROTOCOL || !request->sqe.cdw11)
+        return INVALID_FIELD;
+    if (le32toh(request->sqe.cdw11) != request->data_bytes)
+        return INVALID_LENGTH;
+    if (!session)
+        return OUT_OF_SEQUENCE;
+    enum dhchap_outcome outcome = exchange(request, session);
+    if (outcome == DHCHAP_FAILED)
+        log_refusal(request, "its secret is wrong, or has been replaced");
+    if (outcome != DHCHAP_SUCCEEDED)
+        return outcome == DHCHAP_OUT_OF_TURN ? OUT_OF_SEQUENCE : 0;
+    if (target->ops->use_secret(target->node, session, queue->chap.generation) < 0) {
+        if (!session_of(request))
+            queue->stage = QUEUE_APPLYING;
+        return BUSY;
+    }
+    RELAXED_STORE(&queue->generation, queue->chap.generation);
+    return session_of(request) ? 0 : apply(request, 0);
+}
+
+int connect_admit(struct nvme_queue *applying, struct nvme_admission *admission)
+{
+    const struct nvme_target *target = applying->context;
+    struct session *session = find_session(applying);
+    struct queue *queue = applying->state;
+    int r =
+        session ? target->ops->admit(target->node, session, applying, &queue->geometry) : -ENOENT;
+
+    if (r == 0)
+        *admission = (struct nvme_admission){session->paths, queue->geometry.max_io_bytes};
+    return r;
+}

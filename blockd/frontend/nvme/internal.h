@@ -1,0 +1,140 @@
+#pragma once
+
+#include <endian.h>
+#include <string.h>
+
+#include "blockd/frontend/nvme/target.h"
+
+enum {
+    NVME_VERSION = 0x10400,
+    ANY_CONTROLLER = 0xffff,
+    MAX_EVENT_REQUESTS = 4,
+    MAX_NAMESPACES = NVME_ID_NS_LIST_MAX, /* as many as a session has attachments */
+    SPARE_NAMESPACES = 65536,
+    MAX_DISCARD_BLOCKS = 1 << 19,
+    /* In place of a status, from a handler that sees to the answer itself. */
+    ANSWERED_LATER = 0xffff,
+};
+
+#define INVALID_FIELD NVME_REFUSED(NVME_SC_INVALID_FIELD)
+#define INVALID_OPCODE NVME_REFUSED(NVME_SC_INVALID_OPCODE)
+#define INVALID_NAMESPACE NVME_REFUSED(NVME_SC_INVALID_NS)
+#define INVALID_LENGTH NVME_REFUSED(NVME_SC_SGL_INVALID_DATA)
+#define BUSY NVME_SPECIFIC(NVME_SC_CONNECT_CTRL_BUSY)
+#define OUT_OF_SEQUENCE NVME_REFUSED(NVME_SC_CMD_SEQ_ERROR)
+
+/* What an admin queue has beside that. */
+struct controller {
+    uint32_t configuration, status; /* the properties */
+    uint32_t keep_alive_ms, event_mask;
+    unsigned stops, discovery_reads; /* both cost the server thread time, and so are bounded */
+    struct session_watcher watcher;
+
+    struct nvme_request *event_requests[MAX_EVENT_REQUESTS];
+    unsigned event_request_count;
+    bool is_notice_masked;  /* the host has had one, and has yet to read the log */
+    unsigned changed_count; /* above MAX_NAMESPACES if the list has overflowed */
+    uint32_t changed[MAX_NAMESPACES];
+};
+
+/* The state of a queue. Until it is admitted, the server thread has all of it. */
+struct queue {
+    enum {
+        QUEUE_NEW,
+        QUEUE_AUTHENTICATING,
+        QUEUE_APPLYING,  /* for admission, or it has been refused for now */
+        QUEUE_DISCOVERY, /* it is never admitted */
+    } stage;
+    char subsystem_nqn[NQN_SIZE], host_nqn[NQN_SIZE];
+    uint8_t host_id[UUID_BYTES];
+    struct rtrs_geometry geometry;
+
+    /* Written by the server thread. */
+    struct dhchap chap;
+    _Atomic uint64_t generation; /* of the secret that it has shown last, or 0 if it needs none */
+
+    /* Owned by the worker. */
+    int64_t outdated_since_ns;
+    struct controller controller;
+};
+
+struct request_state {
+    struct io io;
+    struct nvme_request *request;
+};
+
+static inline struct queue *queue_of(const struct nvme_request *request)
+{
+    return request->queue->state;
+}
+
+static inline struct controller *controller_of(const struct nvme_request *request)
+{
+    return &queue_of(request)->controller;
+}
+
+static inline struct nvme_target *target_of(const struct nvme_request *request)
+{
+    return request->queue->context;
+}
+
+/* NULL for a discovery controller. */
+static inline struct session *session_of(const struct nvme_request *request)
+{
+    return request->queue->user;
+}
+
+/* Device IDs only grow. It is not simply the largest, since Linux may ask for each in turn. */
+static inline uint32_t last_valid_nsid(const struct session *session)
+{
+    return MIN((uint64_t)session->highest_device_id + SPARE_NAMESPACES, NVME_NSID_ALL - 1);
+}
+
+static inline bool is_valid_nsid(const struct session *session, uint32_t nsid)
+{
+    return nsid != NVME_NSID_NONE && nsid <= last_valid_nsid(session);
+}
+
+/* NVMe pads text with spaces. */
+static inline void pad_text(char *field, size_t size, const char *text)
+{
+    memset(field, ' ', size);
+    memcpy(field, text, strnlen(text, size));
+}
+
+/* The handlers are nvme_handlers, and may also return ANSWERED_LATER. */
+
+/* connect.c */
+uint16_t connect_queue(struct nvme_request *request, uint64_t *result);
+uint16_t connect_authenticate(struct nvme_request *request, uint64_t *result);
+int connect_admit(struct nvme_queue *queue, struct nvme_admission *admission);
+
+/* properties.c */
+uint16_t property_get(struct nvme_request *request, uint64_t *result);
+uint16_t property_set(struct nvme_request *request, uint64_t *result);
+bool controller_is_running(const struct controller *controller);
+
+/* admin.c */
+uint16_t admin_handle(struct nvme_request *request, uint64_t *result);
+void admin_list_effects(struct nvme_cmd_effects_log *log);
+
+/* features.c */
+uint16_t feature_get(struct nvme_request *request, uint64_t *result);
+uint16_t feature_set(struct nvme_request *request, uint64_t *result);
+
+/* identify.c and logs.c */
+uint16_t identify(struct nvme_request *request, uint64_t *result);
+uint16_t log_page_get(struct nvme_request *request, uint64_t *result);
+
+/* events.c */
+uint16_t events_await(struct nvme_request *request, uint64_t *result);
+void events_note_change(struct session_watcher *watcher, uint32_t device_id);
+void events_announce(struct controller *controller);
+
+/* Fills in the log of changed namespaces. Unless it `retains` them, the next change is announced.
+ */
+void events_read_changes(struct controller *controller, struct nvme_ns_list *log, bool retains);
+
+/* io.c */
+uint16_t io_handle(struct nvme_request *request);
+void io_list_effects(struct nvme_cmd_effects_log *log);

@@ -1,0 +1,147 @@
+/* Sends each command to its handler, by the stage of its queue, and follows the queue's life. */
+#include "blockd/frontend/nvme/internal.h"
+
+enum {
+    /* A host sends its keep-alives when they are almost due, and nothing rests on noticing soon. */
+    KEEP_ALIVE_SLACK_MS = 10000,
+    /* For the other queues of a host to follow the first one that has shown new secrets. */
+    ROTATION_SECONDS = 30,
+};
+
+#define REASON_REVOKED "its secret has been revoked"
+
+static uint16_t handle_fabrics(struct nvme_request *request, uint64_t *result)
+{
+    const struct queue *queue = queue_of(request);
+    bool is_ready = session_of(request) || queue->stage == QUEUE_DISCOVERY;
+
+    switch (request->sqe.fabrics_type) {
+    case nvme_fabrics_type_connect:
+        return queue->stage == QUEUE_NEW ? connect_queue(request, result) : OUT_OF_SEQUENCE;
+    case nvme_fabrics_type_auth_send:
+    case nvme_fabrics_type_auth_receive:
+        if (session_of(request) && RELAXED_LOAD(&queue->generation)) {
+            nvme_handle_on_server(request, connect_authenticate);
+            return ANSWERED_LATER;
+        }
+        return queue->stage == QUEUE_AUTHENTICATING ? connect_authenticate(request, result)
+                                                    : OUT_OF_SEQUENCE;
+    case nvme_fabrics_type_property_get:
+        return is_ready && !request->queue->id ? property_get(request, result) : INVALID_OPCODE;
+    case nvme_fabrics_type_property_set:
+        return is_ready && !request->queue->id ? property_set(request, result) : INVALID_OPCODE;
+    default:
+        return INVALID_OPCODE;
+    }
+}
+
+static bool belongs_to_handshake(const struct nvme_sqe *sqe)
+{
+    return sqe->opcode == nvme_admin_fabrics &&
+           (sqe->fabrics_type == nvme_fabrics_type_connect ||
+            sqe->fabrics_type == nvme_fabrics_type_auth_send ||
+            sqe->fabrics_type == nvme_fabrics_type_auth_receive);
+}
+
+RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_t *result)
+{
+    const struct queue *queue = queue_of(request);
+
+    /* Linux repeats the command, and gives its devices up if that is refused for good. */
+    if (!session_of(request) && queue->stage == QUEUE_APPLYING)
+        return BUSY;
+    if (!session_of(request) && queue->stage != QUEUE_DISCOVERY &&
+        !belongs_to_handshake(&request->sqe))
+        return queue->stage == QUEUE_AUTHENTICATING
+                   ? NVME_REFUSED(NVME_SPECIFIC(NVME_SC_AUTH_REQUIRED))
+                   : OUT_OF_SEQUENCE;
+    if (request->sqe.opcode == nvme_admin_fabrics)
+        return handle_fabrics(request, result);
+    return admin_handle(request, result);
+}
+
+static bool is_revoked(const struct queue *queue, const struct session *session)
+{
+    return RELAXED_LOAD(&queue->generation) < RELAXED_LOAD(&session->nvme.least_generation);
+}
+
+FLATTENED static void handle_request(struct nvme_request *request)
+{
+    const struct session *session = session_of(request);
+    uint64_t result = 0;
+    uint16_t status;
+
+    if (session && is_revoked(queue_of(request), session)) {
+        nvme_close(request->queue, REASON_REVOKED);
+        status = OUT_OF_SEQUENCE;
+    } else if (session && request->queue->id && request->sqe.opcode != nvme_admin_fabrics) {
+        status = io_handle(request);
+    } else {
+        status = handle_other(request, &result);
+    }
+    if (status != ANSWERED_LATER)
+        nvme_answer(request, status, result);
+}
+
+static void join_session(struct nvme_queue *joined)
+{
+    struct controller *controller = &((struct queue *)joined->state)->controller;
+    struct session *session = joined->user;
+
+    list_init(&controller->watcher.link);
+    controller->watcher.changed = events_note_change;
+    if (joined->id)
+        atomic_store(&session->has_open_devices, true);
+    else
+        list_append(&session->watchers, &controller->watcher.link);
+}
+
+static void leave_session(struct nvme_queue *left)
+{
+    list_remove(&((struct queue *)left->state)->controller.watcher.link);
+}
+
+static bool has_missed_rotation(struct queue *queue, const struct session *session)
+{
+    int64_t now_ns = monotonic_ns();
+
+    if (RELAXED_LOAD(&queue->generation) >= RELAXED_LOAD(&session->nvme.used_generation))
+        queue->outdated_since_ns = 0;
+    else if (!queue->outdated_since_ns)
+        queue->outdated_since_ns = now_ns;
+    return queue->outdated_since_ns &&
+           now_ns - queue->outdated_since_ns >= ROTATION_SECONDS * (int64_t)NS_PER_SECOND;
+}
+
+static const char *check_queue(struct nvme_queue *checked, uint32_t silent_ms)
+{
+    struct queue *queue = checked->state;
+
+    if (is_revoked(queue, checked->user))
+        return REASON_REVOKED;
+    if (has_missed_rotation(queue, checked->user))
+        return "its secret has been replaced";
+    if (!checked->id &&
+        silent_ms >= (uint64_t)queue->controller.keep_alive_ms + KEEP_ALIVE_SLACK_MS)
+        return "the host sends no keep-alives";
+    return NULL;
+}
+
+static void abandon_request(struct nvme_request *request)
+{
+    attachment_abandon(&((struct request_state *)request->state)->io);
+}
+
+struct nvme_config nvme_target_config(struct nvme_target *target)
+{
+    static const struct nvme_ops ops = {
+        .request = handle_request,
+        .admit = connect_admit,
+        .joined = join_session,
+        .check = check_queue,
+        .abandoned = abandon_request,
+        .left = leave_session,
+    };
+
+    return (struct nvme_config){&ops, target, sizeof(struct queue), sizeof(struct request_state)};
+}

@@ -1,0 +1,12 @@
+/* In place of the rest of this folder, where librbd's headers are missing. */
+#include "blockd/store/store.h"
+#include "common/macros.h"
+
+int ceph_pool_open(const struct pool_config *config, UNUSED const char *node_id,
+                   UNUSED struct pool **pool, struct error *error)
+{
+    return error_set(error, -ENOTSUP,
+                     "pool %s is in Ceph, and this berth-blockd was built without; "
+                     "install librbd-dev and build it again",
+                     config->name);
+}

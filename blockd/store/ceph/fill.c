@@ -1,0 +1,270 @@
+/* Snapshots, clones and rollbacks, all as RBD clones. The target is made as ID.part, is ID.cut once
+ * it has its instant and its size, and ID.next once it is whole. In between, a volume at the end of
+ * a long line of clones is flattened, since each ancestor slows its reads. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "blockd/store/ceph/internal.h"
+#include "common/clock.h"
+
+#define PART ".part"
+#define CUT ".cut"
+#define NEXT ".next"
+
+enum {
+    DEPTH_MAX = 8,
+    FLATTENINGS_MAX = 16,
+};
+
+struct flattening {
+    struct ceph_tenure *tenure;
+    char id[ID_SIZE];
+    uint64_t revision;
+    rbd_image_t image;
+    pthread_t thread;
+    atomic_uint percent;
+    atomic_bool is_cancelled;
+
+    /* Under the pool's lock. */
+    struct list member;
+    int result; /* -EINPROGRESS until it has ended */
+};
+
+static struct ceph_name name_of(const struct ceph_tenure *tenure, const char *suffix)
+{
+    return ceph_name_of(tenure->pool, tenure->id, suffix);
+}
+
+static int note_progress(uint64_t done, uint64_t total, void *context)
+{
+    struct flattening *flattening = context;
+
+    flattening->percent = total ? 99 * done / total : 0;
+    return flattening->is_cancelled ? -ECANCELED : 0;
+}
+
+static void *flatten(void *argument)
+{
+    struct flattening *flattening = argument;
+    struct ceph_pool *pool = flattening->tenure->pool;
+    int r = ceph.rbd_flatten_with_progress(flattening->image, note_progress, flattening);
+
+    ceph_image_close(&flattening->image);
+    ceph_tenure_end(&flattening->tenure);
+    CEPH_LOCKED(pool);
+    flattening->result = r;
+    pthread_cond_broadcast(&pool->changed);
+    return NULL;
+}
+
+static struct flattening *find_flattening(struct ceph_pool *pool, const char *id)
+{
+    list_for_each (struct flattening, each, &pool->flattenings, member) {
+        if (!id || strcmp(each->id, id) == 0)
+            return each;
+    }
+    return NULL;
+}
+
+/* Takes over the flattening, with its tenure and its image. */
+static int launch(struct ceph_pool *pool, struct flattening *flattening)
+{
+    CEPH_LOCKED(pool);
+    size_t count = 0;
+
+    list_for_each (struct flattening, each, &pool->flattenings, member)
+        count += each->result == -EINPROGRESS;
+    int r = count < FLATTENINGS_MAX
+                ? -pthread_create(&flattening->thread, NULL, flatten, flattening)
+                : -EBUSY;
+    if (r == 0)
+        list_append(&pool->flattenings, &flattening->member);
+    return r;
+}
+
+/* Returns 1 if it has begun, and then takes over the tenure. */
+static int flatten_if_deep(struct ceph_tenure **tenure, uint64_t revision)
+{
+    AUTO(ceph_image_close) rbd_image_t image = NULL;
+    struct ceph_link *link = (*tenure)->link;
+    int r = ceph.rbd_open(link->io, name_of(*tenure, CUT).text, &image, NULL)
+                ?: ceph_image_depth(link, image, DEPTH_MAX + 1);
+
+    if (r <= DEPTH_MAX)
+        return r < 0 ? r : 0;
+    struct flattening *flattening = malloc(sizeof(*flattening));
+    if (!flattening)
+        return -ENOMEM;
+    *flattening =
+        (struct flattening){*tenure, .revision = revision, .image = image, .result = -EINPROGRESS};
+    memcpy(flattening->id, (*tenure)->id, ID_SIZE);
+    r = launch((*tenure)->pool, flattening);
+    if (r < 0) {
+        free(flattening);
+        return r;
+    }
+    *tenure = image = NULL;
+    return 1;
+}
+
+/* -ESRCH if there is none for this order. One that has ended is forgotten. */
+static int await_flattening(struct ceph_pool *pool, const struct fill_order *order,
+                            uint64_t deadline_ms, unsigned *percent)
+{
+    const struct timespec deadline = timespec_from_ms(deadline_ms);
+    CEPH_LOCKED(pool);
+    struct flattening *flattening;
+    int late = 0;
+
+    while ((flattening = find_flattening(pool, order->target.id)) &&
+           flattening->result == -EINPROGRESS && !late)
+        late = pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &deadline);
+    if (!flattening || flattening->revision != order->revision)
+        return -ESRCH;
+    *percent = flattening->percent;
+    return flattening->result;
+}
+
+static struct flattening *take_flattening(struct ceph_pool *pool, const char *id)
+{
+    CEPH_LOCKED(pool);
+    struct flattening *flattening = find_flattening(pool, id);
+
+    if (flattening)
+        list_remove(&flattening->member);
+    return flattening;
+}
+
+void ceph_cancel_flattenings(struct pool *pool, const char *target_id)
+{
+    for (struct flattening *flattening;
+         (flattening = take_flattening(ceph_pool_of(pool), target_id));) {
+        flattening->is_cancelled = true;
+        pthread_join(flattening->thread, NULL);
+        free(flattening);
+    }
+}
+
+static int grow_part(struct ceph_tenure *target, uint64_t size_bytes)
+{
+    AUTO(ceph_image_close) rbd_image_t image = NULL;
+
+    return ceph.rbd_open(target->link->io, name_of(target, PART).text, &image, NULL)
+               ?: ceph_image_grow(image, size_bytes);
+}
+
+/* The instant of a volume is kept over a restart, since it may have been promised. */
+static int cut(struct ceph_tenure *target, const struct fill_order *order)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *source = NULL;
+    const struct ceph_name part = name_of(target, PART), whole = name_of(target, CUT);
+    struct ceph_link *link = target->link;
+    int r = order->source_may_change ? ceph_image_find(link, whole.text, NULL) : -ENOENT;
+
+    if (r != -ENOENT)
+        return r;
+    r = ceph_image_remove(link, part.text);
+    r = r ?: ceph_tenure_begin(target->pool, order->source.id, 0, &source);
+    r = r ?: ceph_tenure_open(source);
+    r = r ?: ceph_image_clone(link, source->image, name_of(source, "").text, part.text);
+    ceph_tenure_end(&source);
+    r = r ?: grow_part(target, order->target.size_bytes);
+    return r ?: ceph_image_replace(link, part.text, whole.text);
+}
+
+/* Returns 1 if it is being flattened. */
+static int begin(struct ceph_pool *pool, const struct fill_order *order)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *target = NULL;
+
+    ceph_cancel_flattenings(&pool->pool, order->target.id);
+    int r = ceph_tenure_begin(pool, order->target.id, 0, &target) ?: cut(target, order);
+    return r < 0 || !id_is_valid(order->target.id, "vol")
+               ? r
+               : flatten_if_deep(&target, order->revision);
+}
+
+static int promote(struct ceph_pool *pool, const char *id, const char *from, const char *to)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+
+    return ceph_tenure_begin(pool, id, 0, &tenure)
+               ?: ceph_image_replace(tenure->link, name_of(tenure, from).text,
+                                     name_of(tenure, to).text);
+}
+
+/* An order whose source may change is for a new image. If that is whole, an earlier try has made
+ * it, at the instant that may have been promised. */
+static int is_done(struct ceph_pool *pool, const struct fill_order *order)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+    int r = order->source_may_change ? ceph_link_get(pool, &link) : -ENOENT;
+
+    r = r ?: ceph_image_find(link, ceph_name_of(pool, order->target.id, NEXT).text, NULL);
+    if (r == -ENOENT && link)
+        r = ceph_image_find(link, order->target.id, NULL);
+    return r == -ENOENT ? 0 : r ?: 1;
+}
+
+int ceph_fill(struct pool *base, const struct fill_order *order, uint64_t deadline_ms,
+              unsigned *percent)
+{
+    struct ceph_pool *pool = ceph_pool_of(base);
+    int r = is_done(pool, order);
+
+    if (r != 0)
+        return r < 0 ? r : 0;
+    r = await_flattening(pool, order, deadline_ms, percent);
+    if (r == -ESRCH && (r = begin(pool, order)) > 0)
+        r = await_flattening(pool, order, deadline_ms, percent);
+    if (r == -EINPROGRESS)
+        return r;
+    ceph_cancel_flattenings(&pool->pool, order->target.id);
+    return r ?: promote(pool, order->target.id, CUT, NEXT);
+}
+
+int ceph_publish(struct pool *pool, const char *target_id)
+{
+    return promote(ceph_pool_of(pool), target_id, NEXT, "");
+}
+
+bool ceph_fill_has_suffix(const char *suffix)
+{
+    return strcmp(suffix, PART) == 0 || strcmp(suffix, CUT) == 0 || strcmp(suffix, NEXT) == 0;
+}
+
+/* Those of other nodes stay, since only their owner gets a tenure. */
+static void remove_unpublished(struct ceph_pool *pool, const char *id)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+
+    for (const char *const *suffix = LIST(PART, CUT, NEXT);
+         *suffix && (link || ceph_link_get(pool, &link) == 0); suffix++) {
+        const struct ceph_name name = ceph_name_of(pool, id, *suffix);
+
+        if (ceph_image_find(link, name.text, NULL) == 0 &&
+            (tenure || ceph_tenure_begin(pool, id, 0, &tenure) == 0))
+            ceph_image_remove(tenure->link, name.text);
+    }
+}
+
+void ceph_abandon_fills(struct pool *pool, const char *target_id)
+{
+    struct pool_entry entries[POOL_LIST_PAGE];
+    char after_id[ID_SIZE] = "";
+    int count;
+
+    ceph_cancel_flattenings(pool, target_id);
+    if (target_id)
+        remove_unpublished(ceph_pool_of(pool), target_id);
+    while (!target_id &&
+           (count = ceph_list_names(ceph_pool_of(pool), after_id, entries, POOL_LIST_PAGE)) > 0) {
+        for (int i = 0; i < count; i++) {
+            if (entries[i].has_unpublished)
+                remove_unpublished(ceph_pool_of(pool), entries[i].id);
+        }
+        memcpy(after_id, entries[count - 1].id, ID_SIZE);
+    }
+}

@@ -1,0 +1,137 @@
+/* RBD images by name. */
+#include <stdio.h>
+#include <string.h>
+
+#include "blockd/store/ceph/internal.h"
+#include "blockd/store/measure.h"
+
+/* It exists only while a clone is made from it. RBD then keeps it hidden for as long as it is
+ * needed.
+ */
+#define INSTANT "berth-instant"
+
+/* All nodes measure under one ID. */
+struct ceph_name ceph_name_of(const struct ceph_pool *pool, const char *id, const char *suffix)
+{
+    struct ceph_name name;
+
+    snprintf(name.text, sizeof(name.text), "%s%s",
+             strcmp(id, MEASURE_VOLUME_ID) == 0 ? pool->node_id : id, suffix);
+    return name;
+}
+
+void ceph_image_close(rbd_image_t *image)
+{
+    if (*image)
+        ceph.rbd_close(*image);
+    *image = NULL;
+}
+
+int ceph_image_find(struct ceph_link *link, const char *name, uint64_t *size_bytes)
+{
+    AUTO(ceph_image_close) rbd_image_t image = NULL;
+    int r = ceph.rbd_open_read_only(link->io, name, &image, NULL);
+
+    return r < 0 || !size_bytes ? r : ceph.rbd_get_size(image, size_bytes);
+}
+
+static void free_options(rbd_image_options_t *options)
+{
+    ceph.rbd_image_options_destroy(*options);
+}
+
+int ceph_image_create(struct ceph_link *link, const char *name, uint64_t size_bytes)
+{
+    AUTO(free_options) rbd_image_options_t options;
+
+    ceph.rbd_image_options_create(&options);
+    return ceph.rbd_create4(link->io, name, size_bytes, options);
+}
+
+static int ignore_progress(UNUSED uint64_t done, UNUSED uint64_t total, UNUSED void *context)
+{
+    return 0;
+}
+
+int ceph_image_grow(rbd_image_t image, uint64_t size_bytes)
+{
+    uint64_t present = 0;
+    int r = ceph.rbd_get_size(image, &present);
+
+    return r < 0 || present >= size_bytes
+               ? r
+               : ceph.rbd_resize2(image, size_bytes, false, ignore_progress, NULL);
+}
+
+static int drop_instant(rbd_image_t image)
+{
+    int r = ceph.rbd_snap_remove(image, INSTANT);
+
+    return r == -ENOENT ? 0 : r;
+}
+
+int ceph_image_clone(struct ceph_link *link, rbd_image_t source, const char *source_name,
+                     const char *name)
+{
+    AUTO(free_options) rbd_image_options_t options;
+
+    ceph.rbd_image_options_create(&options);
+    int r = drop_instant(source) ?: ceph.rbd_snap_create(source, INSTANT)
+                ?: ceph.rbd_clone3(link->io, source_name, INSTANT, link->io, name, options);
+    int dropped = drop_instant(source);
+    return r ?: dropped;
+}
+
+/* Replaces `*parent`, which may be the image itself. */
+static int open_parent(struct ceph_link *link, rbd_image_t image, rbd_image_t *parent)
+{
+    rbd_linked_image_spec_t found;
+    rbd_snap_spec_t snapshot;
+    int r = ceph.rbd_get_parent(image, &found, &snapshot);
+
+    if (r < 0)
+        return r;
+    ceph_image_close(parent);
+    r = ceph.rbd_open_by_id_read_only(link->io, found.image_id, parent, NULL);
+    ceph.rbd_linked_image_spec_cleanup(&found);
+    ceph.rbd_snap_spec_cleanup(&snapshot);
+    return r;
+}
+
+int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most)
+{
+    AUTO(ceph_image_close) rbd_image_t ancestor = NULL;
+    int depth = 0, r = 0;
+
+    while (depth < most && (r = open_parent(link, ancestor ?: image, &ancestor)) == 0)
+        depth++;
+    return r < 0 && r != -ENOENT ? r : depth;
+}
+
+/* One that has clones goes to RBD's trash, and from there with the last of them. */
+int ceph_image_remove(struct ceph_link *link, const char *name)
+{
+    int r = ceph.rbd_remove(link->urgent_io, name);
+
+    if (r == -ENOTEMPTY) { /* a crash may have left it */
+        rbd_image_t image = NULL;
+
+        r = ceph.rbd_open(link->urgent_io, name, &image, NULL) ?: drop_instant(image);
+        ceph_image_close(&image);
+        r = r ?: ceph.rbd_remove(link->urgent_io, name);
+    }
+    if (r != -ENOENT)
+        return r;
+    /* librbd 16 also says so of an image whose entry in the trash a full pool has refused. */
+    r = ceph_image_find(link, name, NULL);
+    return r == -ENOENT ? 0 : r ?: -ENOSPC;
+}
+
+int ceph_image_replace(struct ceph_link *link, const char *from, const char *to)
+{
+    int r = ceph_image_find(link, from, NULL);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return ceph_image_remove(link, to) ?: ceph.rbd_rename(link->io, from, to);
+}

@@ -1,0 +1,164 @@
+/* What the parts of a pool in Ceph share. Each volume and snapshot is an RBD image named by its ID.
+ *
+ * Beside each lies a record of which node owns it, with which term, and from which address that
+ * node is acting on it now. A node that takes it over blocklists that address first. RBD's own lock
+ * could not do this alone: it does not cover renames and removals, and says nothing of who may
+ * break it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "blockd/store/ceph/library.h"
+#include "blockd/store/mapper.h"
+#include "common/list.h"
+#include "common/macros.h"
+
+enum {
+    CEPH_ADDRESS_SIZE = 128,
+    CEPH_NAME_SIZE = 64,
+    CEPH_FENCED_REMEMBERED = 16,
+};
+
+/* What a blocklisted client gets for every request. */
+#define CEPH_BLOCKLISTED (-ESHUTDOWN)
+
+/* One connection to Ceph. Once it has been blocklisted, only a new one helps. */
+struct ceph_link {
+    atomic_uint references;
+    rados_t cluster;
+    rados_ioctx_t io;
+    rados_ioctx_t urgent_io; /* for what frees space, and so must not wait for any */
+    char address[CEPH_ADDRESS_SIZE];
+    atomic_bool is_blocklisted;
+};
+
+struct ceph_pool {
+    struct pool pool;
+    const struct pool_config *config;
+    const char *node_id;
+    struct mapper *mapper;
+    pthread_t keeper; /* looks at Ceph, reconnects, and opens the volumes that wait for that */
+    bool has_keeper;
+
+    pthread_mutex_t lock; /* never held across a call to Ceph */
+    pthread_cond_t changed;
+    bool is_closing;
+    struct ceph_link *link; /* NULL while there is none */
+    uint64_t answered_ms;
+    struct pool_space space;
+    char fenced[CEPH_FENCED_REMEMBERED][CEPH_ADDRESS_SIZE];
+    size_t fenced_count;
+    unsigned claim_count, opener_count; /* threads that may be waiting for Ceph */
+    uint64_t hurried_until_ms;          /* after an open has been slow, none is waited for */
+    struct list tenures, volumes, flattenings;
+};
+
+static inline struct ceph_pool *ceph_pool_of(struct pool *pool)
+{
+    return CONTAINER_OF(pool, struct ceph_pool, pool);
+}
+
+/* Holds the lock to the end of the scope. */
+#define CEPH_LOCKED(which) AUTO(ceph_unlock) UNUSED struct ceph_pool *locked_pool = ceph_lock(which)
+
+static inline struct ceph_pool *ceph_lock(struct ceph_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    return pool;
+}
+
+static inline void ceph_unlock(struct ceph_pool **pool)
+{
+    pthread_mutex_unlock(&(*pool)->lock);
+}
+
+/* link.c */
+
+/* It needs only the monitors, and gives up after 10 s. */
+int ceph_link_connect(struct ceph_pool *pool, struct error *error);
+
+/* Connects unless it has a good link, and takes the pool's measure. For one thread at a time. */
+int ceph_link_tend(struct ceph_pool *pool, struct error *error);
+
+/* With the lock held. Without an answer for some time, calls would only hang. */
+bool ceph_answers(const struct ceph_pool *pool);
+
+/* Gives a reference, or -ENOLINK. The second is for AUTO(), and accepts NULL. */
+int ceph_link_get(struct ceph_pool *pool, struct ceph_link **link);
+void ceph_link_put(struct ceph_link **link);
+
+/* Once this has returned, nothing that the address sends can overtake what this link does. */
+int ceph_link_fence(struct ceph_pool *pool, struct ceph_link *link, const char *address);
+
+/* image.c: images by name, whoever owns them. */
+
+struct ceph_name {
+    char text[CEPH_NAME_SIZE];
+};
+
+struct ceph_name ceph_name_of(const struct ceph_pool *pool, const char *id, const char *suffix);
+
+/* For AUTO(); accepts NULL. */
+void ceph_image_close(rbd_image_t *image);
+
+/* -ENOENT if there is none. The size may be NULL. */
+int ceph_image_find(struct ceph_link *link, const char *name, uint64_t *size_bytes);
+
+int ceph_image_create(struct ceph_link *link, const char *name, uint64_t size_bytes);
+int ceph_image_grow(rbd_image_t image, uint64_t size_bytes);
+
+/* The clone is the source at one instant, and stays whole whatever becomes of that. */
+int ceph_image_clone(struct ceph_link *link, rbd_image_t source, const char *source_name,
+                     const char *name);
+
+/* How many ancestors a read may have to go through, up to `most`. */
+int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most);
+
+/* Both succeed if the first image is missing. */
+int ceph_image_remove(struct ceph_link *link, const char *name);
+int ceph_image_replace(struct ceph_link *link, const char *from, const char *to);
+
+/* tenure.c: this node's acting on one ID, which all who do so at a time share. */
+
+struct ceph_tenure {
+    struct ceph_pool *pool;
+    char id[ID_SIZE];
+    struct ceph_link *link;
+    rbd_image_t image; /* NULL until ceph_tenure_open() */
+    bool is_gone;      /* the record is to go too */
+
+    struct list member;
+    unsigned references;
+    bool is_busy;
+};
+
+/* STORE_TAKEN_OVER unless the ID is this node's, nobody's, or another's with a lower term. */
+int ceph_tenure_begin(struct ceph_pool *pool, const char *id, uint64_t term,
+                      struct ceph_tenure **tenure);
+
+/* Opens the image, and takes its lock for good: a request for it is refused. -ENOTSUP if
+ * a setting in Ceph has given it a cache. */
+int ceph_tenure_open(struct ceph_tenure *tenure);
+
+/* For AUTO(); accepts NULL. The last gives up the lock, and the address in the record. */
+void ceph_tenure_end(struct ceph_tenure **tenure);
+
+/* volume.c */
+int ceph_volume_open(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
+                     struct store **store);
+
+/* Begins to open those that wait for it. */
+void ceph_volumes_reopen(struct ceph_pool *pool);
+
+/* fill.c */
+int ceph_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
+              unsigned *percent);
+int ceph_publish(struct pool *pool, const char *target_id);
+void ceph_abandon_fills(struct pool *pool, const char *target_id);
+void ceph_cancel_flattenings(struct pool *pool, const char *target_id);
+bool ceph_fill_has_suffix(const char *suffix);
+
+/* pool.c. As the pool's `list`, but without sizes, each of which takes a request. */
+int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_entry *entries,
+                    size_t capacity);

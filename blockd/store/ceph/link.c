@@ -1,0 +1,222 @@
+/* The connection to Ceph, and what is asked of its monitors. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "blockd/store/ceph/internal.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+enum {
+    SILENCE_MS = 10 * 1000,
+    /* A frozen node can wake at any time, and Ceph's default is an hour. */
+    BLOCKLIST_SECONDS = 5 * 365 * 24 * 60 * 60,
+};
+
+/* They overrule ceph.conf. IO has no timeout, since a write that has timed out can still land. */
+static const char *const settings[][2] = {
+    {"rbd_cache", "false"},
+    {"rbd_plugins", ""}, /* which are caches too */
+    {"rbd_non_blocking_aio", "true"},
+    {"rbd_io_scheduler", "none"}, /* the clients have merged what they could */
+    {"rbd_skip_partial_discard", "false"},
+    {"rbd_blocklist_on_break_lock", "false"}, /* done once here, and not for each image */
+    {"rbd_default_format", "2"},
+    {"rbd_default_features", "layering,exclusive-lock,object-map,fast-diff,deep-flatten"},
+    {"rbd_default_clone_format", "2"},
+    {"rbd_move_parent_to_trash_on_remove", "true"},
+    {"rados_osd_op_timeout", "0"},
+    {"rados_mon_op_timeout", "10"},
+    {"client_mount_timeout", "10"},
+};
+
+void ceph_link_put(struct ceph_link **link)
+{
+    if (*link && atomic_fetch_sub(&(*link)->references, 1) == 1) {
+        if ((*link)->urgent_io)
+            ceph.rados_ioctx_destroy((*link)->urgent_io);
+        if ((*link)->io)
+            ceph.rados_ioctx_destroy((*link)->io);
+        if ((*link)->cluster)
+            ceph.rados_shutdown((*link)->cluster);
+        free(*link);
+    }
+    *link = NULL;
+}
+
+static int configure(const struct pool_config *config, struct ceph_link *link, struct error *error)
+{
+    int r = ceph.rados_create(&link->cluster, config->ceph_user)
+                ?: ceph.rados_conf_read_file(link->cluster, config->ceph_conf);
+
+    if (r < 0)
+        return error_set(error, -EINVAL, "cannot read %s: %s",
+                         config->ceph_conf ?: "/etc/ceph/ceph.conf", strerror(-r));
+    for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
+        if (ceph.rados_conf_set(link->cluster, settings[i][0], settings[i][1]) < 0)
+            return error_set(error, -EINVAL, "this librbd does not take the setting %s",
+                             settings[i][0]);
+    }
+    return 0;
+}
+
+static int connect_link(const struct pool_config *config, struct ceph_link *link,
+                        struct error *error)
+{
+    AUTO(free_text) char *address = NULL;
+    int r = ceph.rados_connect(link->cluster);
+
+    if (r < 0)
+        return error_set(
+            error, r, "cannot connect to Ceph as client.%s: %s%s", config->ceph_user ?: "admin",
+            strerror(-r),
+            r == -ETIMEDOUT ? "" : "; can this user read its keyring, and is the key right?");
+    r = ceph.rados_ioctx_create(link->cluster, config->ceph_pool, &link->io);
+    r = r ?: ceph.rados_ioctx_create(link->cluster, config->ceph_pool, &link->urgent_io);
+    r = r ?: ceph.rados_getaddrs(link->cluster, &address);
+    if (r < 0)
+        return error_set(error, r, "cannot open Ceph's pool %s: %s", config->ceph_pool,
+                         strerror(-r));
+    ceph.rados_set_pool_full_try(link->urgent_io);
+    snprintf(link->address, sizeof(link->address), "%s", address);
+    return 0;
+}
+
+static struct ceph_link *current_link(struct ceph_pool *pool)
+{
+    if (!pool->link || pool->link->is_blocklisted)
+        return NULL;
+    pool->link->references++;
+    return pool->link;
+}
+
+static int reconnect(struct ceph_pool *pool, struct ceph_link **link, struct error *error)
+{
+    AUTO(ceph_link_put) struct ceph_link *old = NULL;
+
+    *link = calloc(1, sizeof(**link));
+    if (!*link)
+        return error_set(error, -ENOMEM, "out of memory");
+    (*link)->references = 1;
+    int r = configure(pool->config, *link, error) ?: connect_link(pool->config, *link, error);
+    if (r < 0)
+        return r;
+    CEPH_LOCKED(pool);
+    old = pool->link;
+    pool->link = *link;
+    pool->link->references++;
+    if (old)
+        log_warning(
+            "pool %s has been blocklisted by a node that took volumes over, and has connected anew",
+            pool->pool.name);
+    return 0;
+}
+
+/* The monitors have figures only from a manager. Until then, nothing speaks against any size. */
+static void read_space(struct ceph_link *link, const char *name, struct pool_space *space)
+{
+    const char *command = "{\"prefix\": \"df\", \"format\": \"json\"}", *each_name;
+    json_int_t stored, available;
+    size_t length = 0, index;
+    char *text = NULL;
+    int r = ceph.rados_mon_command(link->cluster, &command, 1, "", 0, &text, &length, NULL, NULL);
+    json_auto_t *report = r < 0 ? NULL : json_loadb(text, length, 0, NULL);
+    json_t *each;
+
+    ceph.rados_buffer_free(text);
+    if (!space->total_bytes)
+        space->total_bytes = space->free_bytes = 1024 * TIB;
+    json_array_foreach (json_object_get(report, "pools"), index, each) {
+        if (json_unpack(each, "{ss s{sI sI}}", "name", &each_name, "stats", "stored", &stored,
+                        "max_avail", &available) == 0 &&
+            strcmp(each_name, name) == 0 && stored + available > 0) {
+            space->total_bytes = stored + available;
+            space->free_bytes = available;
+        }
+    }
+}
+
+static int take_measure(struct ceph_pool *pool, struct ceph_link *link, struct error *error)
+{
+    struct pool_space space = pool->space; /* which no other thread changes */
+    char cluster_id[40] = "";
+    int r = ceph.rados_stat(link->io, "rbd_directory", NULL, NULL);
+
+    if (r == CEPH_BLOCKLISTED)
+        link->is_blocklisted = true;
+    if (r < 0 && r != -ENOENT)
+        return error_set(error, r, "Ceph's pool %s fails: %s", pool->config->ceph_pool,
+                         strerror(-r));
+    ceph.rados_cluster_fsid(link->cluster, cluster_id, sizeof(cluster_id));
+    snprintf(space.shared_id, sizeof(space.shared_id), "%s/%" PRId64, cluster_id,
+             ceph.rados_ioctx_get_id(link->io));
+    read_space(link, pool->config->ceph_pool, &space);
+
+    CEPH_LOCKED(pool);
+    pool->space = space;
+    pool->answered_ms = monotonic_ms();
+    pthread_cond_broadcast(&pool->changed);
+    return 0;
+}
+
+int ceph_link_connect(struct ceph_pool *pool, struct error *error)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+
+    return reconnect(pool, &link, error);
+}
+
+int ceph_link_tend(struct ceph_pool *pool, struct error *error)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+
+    ceph_lock(pool);
+    link = current_link(pool);
+    ceph_unlock(&pool);
+    return (link ? 0 : reconnect(pool, &link, error)) ?: take_measure(pool, link, error);
+}
+
+bool ceph_answers(const struct ceph_pool *pool)
+{
+    return pool->answered_ms && monotonic_ms() - pool->answered_ms < SILENCE_MS;
+}
+
+int ceph_link_get(struct ceph_pool *pool, struct ceph_link **link)
+{
+    CEPH_LOCKED(pool);
+
+    *link = ceph_answers(pool) ? current_link(pool) : NULL;
+    return *link ? 0 : -ENOLINK;
+}
+
+static bool is_fenced(struct ceph_pool *pool, const char *address)
+{
+    CEPH_LOCKED(pool);
+
+    for (size_t i = 0; i < CEPH_FENCED_REMEMBERED; i++) {
+        if (strcmp(pool->fenced[i], address) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* An OSD serves a request only once it has the map that the request was made with. */
+int ceph_link_fence(struct ceph_pool *pool, struct ceph_link *link, const char *address)
+{
+    if (is_fenced(pool, address))
+        return 0;
+    int r = ceph.rados_blocklist_add(link->cluster, (char *)address, BLOCKLIST_SECONDS)
+                ?: ceph.rados_wait_for_latest_osdmap(link->cluster);
+    if (r < 0) {
+        log_error("cannot blocklist %s: %s; Ceph's user needs the monitors' `profile rbd`", address,
+                  strerror(-r));
+        return r;
+    }
+    log_info("blocklisted %s in Ceph", address);
+    CEPH_LOCKED(pool);
+    snprintf(pool->fenced[pool->fenced_count++ % CEPH_FENCED_REMEMBERED], CEPH_ADDRESS_SIZE, "%s",
+             address);
+    return 0;
+}

@@ -1,0 +1,269 @@
+/* A pool of RBD images. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "blockd/store/ceph/internal.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+enum {
+    SECTOR_BYTES = 512,
+    KEEPER_MS = 1000,
+    FIRST_ANSWER_MS = 5000,
+    SIZES_PER_PAGE = 250,
+};
+
+static int create_volume(struct pool *base, const struct volume_shape *volume)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+    struct ceph_pool *pool = ceph_pool_of(base);
+    int r = volume->thick ? -EOPNOTSUPP : ceph_tenure_begin(pool, volume->id, 0, &tenure);
+
+    if (r < 0)
+        return r;
+    const struct ceph_name name = ceph_name_of(pool, volume->id, "");
+    r = ceph_image_find(tenure->link, name.text, NULL);
+    if (r != -ENOENT)
+        return r ?: ceph_tenure_open(tenure) ?: ceph_image_grow(tenure->image, volume->size_bytes);
+    /* A crash can leave half an image, which cannot be opened and blocks its name. */
+    return ceph_image_remove(tenure->link, name.text)
+               ?: ceph_image_create(tenure->link, name.text, volume->size_bytes);
+}
+
+static int destroy_volume(struct pool *base, const char *id)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+    struct ceph_pool *pool = ceph_pool_of(base);
+    int r = ceph_tenure_begin(pool, id, 0, &tenure)
+                ?: ceph_image_remove(tenure->link, ceph_name_of(pool, id, "").text);
+
+    if (r == 0)
+        tenure->is_gone = true;
+    return r;
+}
+
+static int rename_volume(struct pool *base, const char *from_id, const char *to_id)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *to = NULL;
+
+    return ceph_tenure_begin(ceph_pool_of(base), to_id, 0, &to)
+               ?: ceph_image_replace(to->link, from_id, to_id);
+}
+
+static int take_over(struct pool *base, const char *id, uint64_t term)
+{
+    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+
+    return ceph_tenure_begin(ceph_pool_of(base), id, term, &tenure);
+}
+
+static int find_volume(struct pool *base, const char *id, uint64_t *size_bytes)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+
+    return ceph_link_get(ceph_pool_of(base), &link) ?: ceph_image_find(link, id, size_bytes);
+}
+
+struct images {
+    rbd_image_spec_t *all;
+    size_t count;
+};
+
+static void images_done(struct images *images)
+{
+    ceph.rbd_image_spec_list_cleanup(images->all, images->count);
+    free(images->all);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const rbd_image_spec_t *)a)->name, ((const rbd_image_spec_t *)b)->name);
+}
+
+static int read_images(struct ceph_link *link, struct images *images)
+{
+    size_t count = 1024;
+    int r;
+
+    do {
+        free(images->all);
+        count += count / 8;
+        images->all = calloc(count, sizeof(*images->all));
+        r = images->all ? ceph.rbd_list2(link->io, images->all, &count) : -ENOMEM;
+    } while (r == -ERANGE);
+    if (r < 0)
+        return r;
+    images->count = count;
+    qsort(images->all, count, sizeof(*images->all), compare_names);
+    return 0;
+}
+
+int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_entry *entries,
+                    size_t capacity)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+    AUTO(images_done) struct images images = {0};
+    int r = ceph_link_get(pool, &link) ?: read_images(link, &images);
+    size_t count = 0;
+
+    for (size_t i = 0; i < images.count; i++) {
+        char id[ID_SIZE];
+        const char *suffix = pool_split_name(images.all[i].name, id);
+
+        if (!suffix || (*suffix && !ceph_fill_has_suffix(suffix)) || strcmp(id, after_id) <= 0)
+            continue;
+        struct pool_entry *entry = pool_entry_for(id, entries, &count, capacity);
+        if (!entry)
+            break;
+        *(*suffix ? &entry->has_unpublished : &entry->has_data) = true;
+    }
+    return r ?: (int)count;
+}
+
+static int list_volumes(struct pool *pool, const char *after_id, struct pool_entry *entries,
+                        size_t capacity)
+{
+    int count =
+        ceph_list_names(ceph_pool_of(pool), after_id, entries, MIN(capacity, SIZES_PER_PAGE));
+
+    for (int i = 0; i < count; i++) {
+        int r = entries[i].has_data ? find_volume(pool, entries[i].id, &entries[i].size_bytes) : 0;
+
+        if (r < 0 && r != -ENOENT)
+            return r;
+        entries[i].has_data &= r == 0;
+    }
+    return count;
+}
+
+static int read_space(struct pool *base, struct pool_space *space)
+{
+    struct ceph_pool *pool = ceph_pool_of(base);
+    CEPH_LOCKED(pool);
+
+    if (!ceph_answers(pool))
+        return -ENOLINK;
+    *space = pool->space;
+    return 0;
+}
+
+/* Returns false once it is time to stop. */
+static bool pause_keeper(struct ceph_pool *pool)
+{
+    const struct timespec deadline = timespec_from_ms(monotonic_ms() + KEEPER_MS);
+    CEPH_LOCKED(pool);
+
+    while (!pool->is_closing &&
+           !pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &deadline))
+        continue;
+    return !pool->is_closing;
+}
+
+static void *keep(void *argument)
+{
+    struct ceph_pool *pool = argument;
+    struct error error;
+    int last = 0;
+
+    pthread_setname_np(pthread_self(), "berth-ceph");
+    do {
+        int r = ceph_link_tend(pool, &error);
+
+        if (r == CEPH_BLOCKLISTED)
+            r = ceph_link_tend(pool, &error);
+        if (r < 0 && r != last)
+            log_error("pool %s: %s", pool->pool.name, error.text);
+        if (r == 0)
+            ceph_volumes_reopen(pool);
+        last = r;
+    } while (pause_keeper(pool));
+    return NULL;
+}
+
+static void close_pool(struct pool *base)
+{
+    struct ceph_pool *pool = ceph_lock(ceph_pool_of(base));
+
+    pool->is_closing = true;
+    pthread_cond_broadcast(&pool->changed);
+    ceph_unlock(&pool);
+    if (pool->has_keeper)
+        pthread_join(pool->keeper, NULL);
+    ceph_cancel_flattenings(base, NULL);
+    mapper_free(pool->mapper);
+    ceph_link_put(&pool->link);
+    free(pool);
+}
+
+static const struct pool_ops ceph_pool_ops = {
+    .type = "rbd",
+    .create = create_volume,
+    .destroy = destroy_volume,
+    .fill = ceph_fill,
+    .publish = ceph_publish,
+    .abandon_fills = ceph_abandon_fills,
+    .pause_fills = ceph_cancel_flattenings,
+    .rename = rename_volume,
+    .take_over = take_over,
+    .find = find_volume,
+    .list = list_volumes,
+    .open = ceph_volume_open,
+    .space = read_space,
+    .close = close_pool,
+};
+
+static bool await_answer(struct ceph_pool *pool)
+{
+    const struct timespec deadline = timespec_from_ms(monotonic_ms() + FIRST_ANSWER_MS);
+    CEPH_LOCKED(pool);
+
+    while (!ceph_answers(pool) &&
+           !pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &deadline))
+        continue;
+    return ceph_answers(pool);
+}
+
+/* A wrong setting ends the start, but a Ceph that is down must not keep other pools from serving.
+ */
+static int start(struct ceph_pool *pool, struct error *error)
+{
+    int r = ceph_library_load(error) ?: ceph_link_connect(pool, error);
+
+    if (r < 0 && r != -ETIMEDOUT)
+        return r;
+    r = mapper_new(&pool->mapper) ?: -pthread_create(&pool->keeper, NULL, keep, pool);
+    pool->has_keeper = r == 0;
+    if (r == 0 && !await_answer(pool))
+        log_warning("pool %s waits for Ceph, which does not answer", pool->pool.name);
+    return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
+}
+
+int ceph_pool_open(const struct pool_config *config, const char *node_id, struct pool **base,
+                   struct error *error)
+{
+    struct ceph_pool *pool = malloc(sizeof(*pool));
+
+    if (!pool)
+        return error_set(error, -ENOMEM, "out of memory");
+    *pool = (struct ceph_pool){
+        .pool = {&ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES, .has_reflinks = true,
+                 /* The most objects of 4 MiB that an object map has. */
+                 .max_volume_bytes = 256000000 * (4 * MIB)},
+        .config = config,
+        .node_id = node_id,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    list_init(&pool->tenures);
+    list_init(&pool->volumes);
+    list_init(&pool->flattenings);
+    int r = start(pool, error);
+    if (r < 0) {
+        close_pool(&pool->pool);
+        return error_set(error, r, "pool %s: %s", config->name, error->text);
+    }
+    *base = &pool->pool;
+    return 0;
+}

@@ -1,0 +1,64 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: berth-csi-node, namespace: berth}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: berth-csi-node}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: berth-csi-node}
+    spec:
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      # The kernel's nbd driver answers only there, and its connections outlast the pod.
+      hostNetwork: true
+      containers:
+        - name: berth-csi
+          image: berth-csi
+          imagePullPolicy: IfNotPresent
+          args:
+            - --endpoint=unix:///csi/csi.sock
+            - --api=$(API)
+            - --ca-file=/etc/berth-csi/ca.crt
+            - --token-file=/etc/berth/agent.token
+            - --node=$(NODE)
+          env:
+            - {name: API, valueFrom: {configMapKeyRef: {name: berth-csi, key: api}}}
+            - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          securityContext: {privileged: true}
+          resources: &small
+            requests: {cpu: 10m, memory: 32Mi}
+          volumeMounts:
+            - &socket {name: socket, mountPath: /csi}
+            - {name: settings, mountPath: /etc/berth-csi, readOnly: true}
+            - {name: identity, mountPath: /etc/berth, readOnly: true}
+            - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
+            - {name: state, mountPath: /run/berth-host}
+            - {name: dev, mountPath: /dev}
+            - {name: sys, mountPath: /sys}
+            - {name: modules, mountPath: /lib/modules, readOnly: true}
+        - name: registrar
+          image: registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0
+          args:
+            - --csi-address=/csi/csi.sock
+            - --kubelet-registration-path=/var/lib/kubelet/plugins/berth.csi/csi.sock
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          resources: *small
+          volumeMounts: [*socket, {name: registration, mountPath: /registration}]
+      volumes:
+        - {name: settings, configMap: {name: berth-csi}}
+        - {name: identity, hostPath: {path: /etc/berth, type: Directory}}
+        - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
+        - {name: registration, hostPath: {path: /var/lib/kubelet/plugins_registry, type: Directory}}
+        - {name: socket, hostPath: {path: /var/lib/kubelet/plugins/berth.csi, type: DirectoryOrCreate}}
+        # What is staged, and the locks that it shares with berth-agent and berthctl.
+        - {name: state, hostPath: {path: /run/berth-host, type: DirectoryOrCreate}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        - {name: sys, hostPath: {path: /sys, type: Directory}}
+        - {name: modules, hostPath: {path: /lib/modules, type: Directory}}

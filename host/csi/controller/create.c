@@ -1,0 +1,167 @@
+/* Creating volumes, also from snapshots and from other volumes. */
+#include <inttypes.h>
+
+#include "common/units.h"
+#include "host/csi/capability.h"
+#include "host/csi/controller/listing.h"
+#include "host/csi/controller/naming.h"
+#include "host/csi/controller/parameters.h"
+#include "host/csi/controller/tenant.h"
+#include "host/csi/methods.h"
+#include "host/patience.h"
+
+#define USUAL_SIZE_BYTES GIB
+
+enum {
+    COPY_WAIT_SECONDS = 600,
+    COPY_POLL_MS = 500,
+};
+
+struct order {
+    char name[NAME_MAX_BYTES + 1];
+    struct range range;
+    uint64_t least_bytes;          /* for its filesystem */
+    const char *source_collection; /* or NULL */
+    struct handle source;
+    json_t *body;
+};
+
+static int read_source(struct call *call, const Csi__Source *source, struct order *order)
+{
+    if (!source)
+        return 0;
+    if (!source->snapshot == !source->volume)
+        return call_refuse(call, GRPC_INVALID_ARGUMENT,
+                           "volume_content_source must have either a snapshot or a volume");
+    const char *text = (source->snapshot ?: source->volume)->id;
+    int r = call_require(call, "the ID in volume_content_source", *text)
+                ?: call_parse_handle(call, text, source->snapshot ? "snp" : "vol", &order->source);
+    if (r < 0)
+        return r;
+    order->source_collection = source->snapshot ? "snapshots" : "volumes";
+    return json_object_set_new(
+        order->body, "source",
+        json_pack("{ss}", source->snapshot ? "snapshot" : "volume", order->source.id));
+}
+
+static int read_order(struct call *call, struct order *order)
+{
+    const Csi__CreateVolumeRequest *request = call->request;
+    int r = naming_translate(call, request->name, order->name);
+
+    if (r < 0)
+        return r;
+    order->body =
+        json_pack("{ss s{ss}}", "name", order->name, "labels", PARAMETER_LABEL("protocol"), "rnbd");
+    r = call_require(call, "volume_capabilities", request->n_volume_capabilities);
+    if (r == 0)
+        r = capability_read_all(call, request->volume_capabilities, request->n_volume_capabilities,
+                                GRPC_INVALID_ARGUMENT, &order->least_bytes);
+    if (r == 0)
+        r = range_read(call, request->capacity_range, &order->range);
+    if (r == 0)
+        r = parameters_apply(call, MAP_OF(request, parameters), PARAMETERS_OF_CLASS, order->body);
+    if (r == 0)
+        r = parameters_apply(call, MAP_OF(request, mutable_parameters), PARAMETERS_MUTABLE,
+                             order->body);
+    return r < 0 ? r : read_source(call, request->volume_content_source, order);
+}
+
+static int choose_size(struct call *call, const struct order *order, uint64_t *bytes)
+{
+    json_auto_t *source = NULL;
+    int r = order->source_collection
+                ? tenant_get(call, order->source_collection, order->source.id, &source)
+                : 0;
+
+    if (r < 0)
+        return r;
+    uint64_t usual =
+        source ? json_count(source, "size_bytes") : MIN(USUAL_SIZE_BYTES, order->range.most);
+    *bytes = MAX(order->range.least ?: usual, order->least_bytes);
+    /* Without a limit, nobody has agreed to the size of a larger source. */
+    if (order->range.has_limit)
+        *bytes = MAX(*bytes, json_count(source, "size_bytes"));
+    if (*bytes > order->range.most)
+        return call_refuse(call, GRPC_OUT_OF_RANGE,
+                           "its %s needs %" PRIu64 " bytes, which is over limit_bytes",
+                           *bytes == order->least_bytes ? "filesystem" : "source", *bytes);
+    return 0;
+}
+
+/* The API compares the rest. Labels that others have added since make no difference. */
+static int match_existing(struct call *call, struct order *order, const json_t *volume,
+                          uint64_t *bytes)
+{
+    static const char *const own_labels[] = {PARAMETER_LABEL("protocol"),
+                                             PARAMETER_LABEL("dedicated")};
+
+    if (!parameters_label(volume, PARAMETER_LABEL("protocol")))
+        return call_refuse(call, GRPC_ALREADY_EXISTS,
+                           "the tenant has a volume of that name which berth-csi has not made");
+    for (size_t i = 0; i < ARRAY_COUNT(own_labels); i++) {
+        if (strcmp(parameters_label(volume, own_labels[i]) ?: "",
+                   parameters_label(order->body, own_labels[i]) ?: "") != 0)
+            return call_refuse(call, GRPC_ALREADY_EXISTS, "the volume exists with another '%s'",
+                               basename(own_labels[i]));
+    }
+    *bytes = json_count(volume, "size_bytes");
+    if (*bytes < MAX(order->range.least, order->least_bytes) || *bytes > order->range.most)
+        return call_refuse(call, GRPC_ALREADY_EXISTS, "the volume exists with %" PRIu64 " bytes",
+                           *bytes);
+    return json_object_set(order->body, "labels", json_object_get(volume, "labels"));
+}
+
+/* CSI has no volume that is not ready yet. */
+static int await_copy(struct call *call, json_t **volume)
+{
+    struct patience patience = patience_for(COPY_WAIT_SECONDS, COPY_POLL_MS);
+
+    while (json_text_is(*volume, "state", "creating")) {
+        if (call->grpc->is_abandoned || !patience_wait(&patience))
+            return call_refuse(call, GRPC_ABORTED,
+                               "it is still being copied, and is at %" PRIu64 "%%",
+                               json_count(*volume, "progress_percent"));
+        json_auto_t *before = *volume;
+        *volume = NULL;
+        int r = tenant_find(call, "volumes", json_text(before, "id"), volume);
+        if (r < 0)
+            return r;
+        if (r == 0 || json_text_is(*volume, "state", "deleting"))
+            return call_refuse(call, GRPC_ABORTED,
+                               "the copy has failed or was cancelled; the audit trail says why");
+    }
+    return 0;
+}
+
+static int carry_out(struct call *call, struct order *order)
+{
+    json_auto_t *existing = NULL, *volume = NULL;
+    uint64_t bytes = 0;
+    int r = tenant_find(call, "volumes", order->name, &existing);
+
+    if (r >= 0)
+        r = existing ? match_existing(call, order, existing, &bytes)
+                     : choose_size(call, order, &bytes);
+    if (r < 0)
+        return r;
+    r = json_object_set_new(order->body, "size_bytes", json_integer(bytes));
+    if (r == 0)
+        r = tenant_send_settings(call, "POST", TENANT_PATH(call, "volumes"), order->body, &volume);
+    if (r == 0)
+        r = await_copy(call, &volume);
+    return r < 0 ? r : listing_reply_volume(call, volume, false);
+}
+
+int create_volume(struct call *call)
+{
+    const Csi__CreateVolumeRequest *request = call->request;
+    struct order order = {0};
+    int r = read_order(call, &order)
+                ?: tenant_connect(call, MAP_OF(request, secrets))
+                ?: call_claim(call, "%s/volumes/%s", call->tenant, order.name)
+                ?: carry_out(call, &order);
+
+    json_decref(order.body);
+    return r;
+}

@@ -1,0 +1,175 @@
+#include "host/csi/node/mounts.h"
+
+#include <fcntl.h>
+#include <libmount/libmount.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "common/file.h"
+#include "host/patience.h"
+
+#define FORBIDDEN_FLAGS                                                                            \
+    (MS_BIND | MS_MOVE | MS_REMOUNT | MS_REC | MS_SHARED | MS_SLAVE | MS_PRIVATE | MS_UNBINDABLE)
+
+enum {
+    /* A call for its statistics holds a mount for a moment. */
+    BUSY_SECONDS = 2,
+    BUSY_POLL_MS = 100,
+};
+
+int mounts_resolve(const char *path, char resolved[PATH_MAX], struct error *error)
+{
+    char start[PATH_MAX];
+
+    if (*path != '/' || snprintf(start, PATH_MAX, "%s", path) >= PATH_MAX)
+        return error_set(error, -EINVAL, "'%.200s' is not an absolute path of under %d bytes", path,
+                         PATH_MAX);
+    while (!realpath(*start ? start : "/", resolved) && *start)
+        *strrchr(start, '/') = '\0';
+    size_t existing = strlen(start);
+    snprintf(start, PATH_MAX, "%s", path + existing);
+    for (char *rest = start, *name; (name = strsep(&rest, "/"));) {
+        size_t used = resolved[1] ? strlen(resolved) : 0, room = PATH_MAX - used;
+        if (!*name || strcmp(name, ".") == 0)
+            continue;
+        if (strcmp(name, "..") == 0 || (size_t)snprintf(resolved + used, room, "/%s", name) >= room)
+            return error_set(error, -EINVAL, "'%.200s' leads nowhere", path);
+    }
+    return 0;
+}
+
+static void describe(struct libmnt_fs *mount, const char *path, struct mount_point *point)
+{
+    const char *options = mnt_fs_get_fs_options(mount) ?: "";
+    struct stat status;
+
+    *point = (struct mount_point){
+        .device = mnt_fs_get_devno(mount),
+        .filesystem = filesystem_named(mnt_fs_get_fstype(mount) ?: ""),
+        .is_read_only = mnt_optstr_get_option(options, "ro", NULL, NULL) == 0 ||
+                        mnt_optstr_get_option(options, "emergency_ro", NULL, NULL) == 0,
+    };
+    if (!point->filesystem && stat(path, &status) == 0 && S_ISBLK(status.st_mode))
+        point->device = status.st_rdev;
+}
+
+/* By the table, since a filesystem that has shut down fails even stat(). */
+int mounts_find(const char *path, struct mount_point *point, struct error *error)
+{
+    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_fs *mount = table ? mnt_table_find_target(table, path, MNT_ITER_BACKWARD) : NULL;
+
+    if (!table)
+        return error_set(error, -EIO, "cannot read /proc/self/mountinfo");
+    if (mount)
+        describe(mount, path, point);
+    mnt_unref_table(table);
+    return mount != NULL;
+}
+
+int mounts_read_options(const struct capability *use, struct mount_options *options,
+                        struct error *error)
+{
+    *options = (struct mount_options){0};
+    for (size_t i = 0; use->mount && i < use->mount->n_mount_flags; i++) {
+        const char *text = use->mount->mount_flags[i];
+        size_t used = strlen(options->others), room = sizeof(options->others) - used;
+        AUTO(free_text) char *others = NULL;
+        if (mnt_optstr_get_flags(text, &options->flags, mnt_get_builtin_optmap(MNT_LINUX_MAP)) ||
+            mnt_split_optstr(text, NULL, NULL, &others, 0, 0))
+            return error_set(error, -EINVAL, "mount_flags[%zu] is malformed", i);
+        if (options->flags & FORBIDDEN_FLAGS)
+            return error_set(error, -EINVAL, "mount_flags[%zu] is no option of a filesystem", i);
+        if (others && (size_t)snprintf(options->others + used, room, ",%s", others) >= room)
+            return error_set(error, -EINVAL, "mount_flags has over %zu bytes",
+                             sizeof(options->others) - 1);
+    }
+    if (use->is_read_only)
+        options->flags |= MS_RDONLY;
+    return 0;
+}
+
+int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
+                 const struct mount_options *options, const char *path, struct error *error)
+{
+    char data[sizeof(options->others) + 64];
+    int r = make_directories(path, 0750);
+
+    if (r < 0)
+        return error_set(error, -EBUSY, "cannot make %s: %s", path, strerror(-r));
+    snprintf(data, sizeof(data), "%s%s", filesystem->mount_options, options->others);
+    if (mount(disk->node, path, filesystem->name, options->flags, data) == 0)
+        return 0;
+    if (errno == EROFS)
+        return error_set(
+            error, -EBUSY,
+            "its journal has to be replayed, which a read-only volume cannot; mount it "
+            "for writing once, or give the mount flag norecovery");
+    return error_set(error, errno == EINVAL ? -EBUSY : -EIO,
+                     "cannot mount its %s: %m; check the mount flags, and see dmesg",
+                     filesystem->name);
+}
+
+static int make_target(const char *path, bool is_node)
+{
+    int r = is_node ? mknod(path, S_IFREG | 0600, 0) : mkdir(path, 0750);
+
+    return r < 0 && errno == EEXIST ? 0 : r;
+}
+
+static struct mount_attr attributes_of(unsigned long flags)
+{
+    return (struct mount_attr){.attr_set = (flags & MS_RDONLY ? MOUNT_ATTR_RDONLY : 0) |
+                                           (flags & MS_NOSUID ? MOUNT_ATTR_NOSUID : 0) |
+                                           (flags & MS_NODEV ? MOUNT_ATTR_NODEV : 0) |
+                                           (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0)};
+}
+
+/* The flags are set before it is attached. A remount afterwards would not reach the copies in other
+ * namespaces, and would leave a read-only mount writable there. */
+int mounts_bind(const char *attachment_id, const char *source, const char *target,
+                unsigned long flags, struct error *error)
+{
+    AUTO(close_fd) int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    struct mount_attr attributes = attributes_of(flags);
+    struct stat status;
+
+    if (tree < 0 || fstat(tree, &status) < 0)
+        return error_set(error, -EIO, "cannot bind %s: %m", source);
+    bool is_node = S_ISBLK(status.st_mode);
+    if (!stack_owns(attachment_id, is_node ? status.st_rdev : status.st_dev))
+        return error_set(error, -EBUSY, "the volume is not at %s", source);
+    if (make_target(target, is_node) < 0)
+        return error_set(error, -EBUSY, "cannot make %s: %m", target);
+    if (mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0 ||
+        move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_set(error, -EIO, "cannot mount it at %s: %m", target);
+    return 0;
+}
+
+int mounts_unmount(const char *path, struct error *error)
+{
+    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
+    int r;
+
+    do
+        r = umount2(path, UMOUNT_NOFOLLOW) < 0 ? -errno : 0;
+    while (r == -EBUSY && patience_wait(&patience));
+    if (r == -EBUSY)
+        return error_set(error, r, "%s is in use (`fuser -vm` names by whom)", path);
+    return r < 0 ? error_set(error, -EIO, "cannot unmount %s: %s", path, strerror(-r)) : 0;
+}
+
+int mounts_remove_target(const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0 ||
+        !(S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && !status.st_size)))
+        return 0;
+    if (remove(path) < 0 && errno != ENOTEMPTY)
+        return error_set(error, -EIO, "cannot remove %s: %m", path);
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* Mounting, in steps that a kill leaves done or not done. No message holds a mount option, which
+ * CSI says may be a secret. */
+#pragma once
+
+#include <limits.h>
+
+#include "host/csi/capability.h"
+
+/* As the kernel's table of mounts would have it, even if it does not exist yet. */
+int mounts_resolve(const char *path, char resolved[PATH_MAX], struct error *error);
+
+struct mount_point {
+    dev_t device; /* the filesystem's, or the one whose node is bound there */
+    const struct filesystem *filesystem; /* or NULL */
+    bool is_read_only;                   /* the filesystem itself, and not only this mount */
+};
+
+/* Returns 1 and what is mounted on top at that resolved path, or 0. */
+int mounts_find(const char *path, struct mount_point *point, struct error *error);
+
+struct mount_options {
+    unsigned long flags;
+    char others[2048]; /* the filesystem's own */
+};
+
+/* -EINVAL for what would do more than mount a filesystem, such as "bind". */
+int mounts_read_options(const struct capability *use, struct mount_options *options,
+                        struct error *error);
+
+int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
+                 const struct mount_options *options, const char *path, struct error *error);
+
+/* Shows a mount of the attachment, or a node of it, at `target` too, and makes that if need be. */
+int mounts_bind(const char *attachment_id, const char *source, const char *target,
+                unsigned long flags, struct error *error);
+
+/* It waits until the filesystem has written everything. -EBUSY if it is in use. */
+int mounts_unmount(const char *path, struct error *error);
+
+/* Removes what mounts_bind() has made, but never anything that holds data. */
+int mounts_remove_target(const char *path, struct error *error);

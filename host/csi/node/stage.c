@@ -1,0 +1,219 @@
+/* Staging: mapping a volume, and mounting its filesystem once for all workloads on the node. */
+#include <sys/mount.h>
+
+#include "common/log.h"
+#include "host/csi/methods.h"
+#include "host/csi/node/request.h"
+#include "host/csi/node/view.h"
+#include "host/devices.h"
+
+struct stage_order {
+    const char *attachment_id;
+    struct capability use;
+    struct mount_options options;
+};
+
+/* It needs neither the API nor the storage node. */
+static int take_down(struct node_request *request)
+{
+    struct staging *staging = &request->staging;
+    struct call *call = request->call;
+    int r = staging_prune_targets(staging, request->error);
+
+    if (r == 0 && json_object_size(staging->targets))
+        return call_refuse(call, GRPC_FAILED_PRECONDITION, "the volume is still published at %s",
+                           json_object_iter_key(json_object_iter(staging->targets)));
+    staging->is_ready = false;
+    if (r == 0)
+        r = staging_store(request->node, staging, request->error);
+    if (r == 0)
+        r = view_remove_all(staging->attachment_id, request->error);
+    if (r == 0 && !staging->is_block)
+        r = staging_unmount(staging, staging->path, request->error);
+    if (r == 0)
+        r = mapping_release(&(struct mapping_request){.group = staging->group},
+                            staging->attachment_id, &call->error);
+    return call_check(call, r ?: staging_remove(request->node, staging, request->error));
+}
+
+int node_unstage(struct call *call)
+{
+    const Csi__NodeUnstageVolumeRequest *message = call->request;
+    AUTO(node_request_done) struct node_request request = node_request_of(call);
+    const struct staging *staging = &request.staging;
+    struct mount_point point;
+    int r = REQUIRE_TEXT(call, message, volume_id)
+                ?: REQUIRE_TEXT(call, message, staging_target_path)
+                ?: node_request_take(&request, message->volume_id, message->staging_target_path);
+
+    if (r < 0)
+        return r;
+    if (staging->document && strcmp(staging->path, request.path) == 0)
+        return take_down(&request);
+    /* Success would get a volume detached whose record has been lost. */
+    return call_check(
+        call, staging_find_mount(&(struct staging){0}, request.path, &point, request.error));
+}
+
+/* A clone may be larger than its source, and a volume may have grown while it was not staged. A
+ * failure here must not keep its users from their data. */
+static void fill_device(struct node_request *request, const struct filesystem *filesystem,
+                        const struct stack *stack, int fd)
+{
+    struct error cause;
+
+    if (filesystem_grow(filesystem, stack, fd, request->path, &cause) < 0)
+        log_warning("the filesystem on %s may be smaller than the volume: %s",
+                    request->staging.volume_id, cause.text);
+}
+
+static int mount_filesystem(struct node_request *request, struct stage_order *order,
+                            const struct stack *stack, int fd)
+{
+    const struct staging *staging = &request->staging;
+    struct mount_point point = {0};
+
+    if (!staging->writes)
+        order->options.flags |= MS_RDONLY;
+    const struct filesystem_order wanted = {stack, fd, staging->volume_id, order->use.filesystem,
+                                            .may_format = staging->writes};
+    int r = staging_find_mount(staging, request->path, &point, request->error);
+    if (r == 0)
+        r = filesystem_provide(&wanted, &point.filesystem, request->error)
+                ?: mounts_mount(&stack->disk, point.filesystem, &order->options, request->path,
+                                request->error);
+    if (r >= 0 && staging->writes)
+        fill_device(request, point.filesystem, stack, fd);
+    return call_check(request->call, r);
+}
+
+static int bring_up(struct node_request *request, struct stage_order *order)
+{
+    struct staging *staging = &request->staging;
+    struct call *call = request->call;
+    struct stack stack;
+    int r = call_check(call, staging_store(request->node, staging, request->error));
+    AUTO(close_fd) int fd = r < 0 ? r : node_request_map(request, &stack);
+
+    if (fd < 0)
+        return fd;
+    if (!devices_are_connected(staging->attachment_id))
+        return call_refuse(call, GRPC_UNAVAILABLE, "the volume has lost its storage node");
+    staging->writes = !(order->options.flags & MS_RDONLY) && !disk_is_read_only(&stack.disk);
+    r = staging->is_block ? 0 : mount_filesystem(request, order, &stack, fd);
+    staging->is_ready = true;
+    return r ?: call_check(call, staging_store(request->node, staging, request->error));
+}
+
+static int fetch_attachment(struct node_request *request, const char *id,
+                            struct attachment *attachment)
+{
+    struct call *call = request->call;
+    const struct attachment_key key = {&call->api.client, call->handle.tenant,
+                                       .volume = call->handle.id};
+    int r = call_connect(call, call->plugin->options->agent.token_file);
+
+    if (r < 0)
+        return r;
+    r = attachment_fetch(&key, id, attachment, &call->error);
+    if (r == -ENOENT)
+        return call_refuse(call, GRPC_NOT_FOUND,
+                           "the volume is not published to this node, or the node's token is not "
+                           "that of the host %s",
+                           request->node);
+    if (r == 0 && !json_text_is(attachment->document, "host", request->node))
+        return call_refuse(call, GRPC_FAILED_PRECONDITION,
+                           "the publish_context is for the node %s, and this is %s",
+                           json_text(attachment->document, "host"), request->node);
+    return call_check(call, r);
+}
+
+/* Returns 1 if the record is of that attachment, and all of it has been done. */
+static int is_up(struct node_request *request, const char *attachment_id)
+{
+    const struct staging *staging = &request->staging;
+    struct mount_point point;
+
+    if (!staging->is_ready || strcmp(staging->attachment_id, attachment_id) != 0)
+        return 0;
+    return staging->is_block ? 1
+                             : staging_find_mount(staging, staging->path, &point, request->error);
+}
+
+static int confirm(struct node_request *request, const json_t *use)
+{
+    const struct staging *staging = &request->staging;
+    struct stack stack;
+
+    if (strcmp(staging->path, request->path) != 0)
+        return call_refuse(request->call, GRPC_FAILED_PRECONDITION, "the volume is staged at %s",
+                           staging->path);
+    if (!json_equal(staging->use, use))
+        return call_refuse(request->call, GRPC_ALREADY_EXISTS,
+                           "the volume is staged there with another capability");
+    AUTO(close_fd) int fd = node_request_open(request, &stack);
+    return MIN(fd, 0);
+}
+
+/* After such a failure, an orchestrator need not unstage. */
+static void undo_if_final(struct node_request *request)
+{
+    struct grpc_call *grpc = request->call->grpc;
+    const enum grpc_status status = grpc->status;
+    const struct error message = grpc->message;
+
+    if (status == GRPC_UNAVAILABLE)
+        return;
+    take_down(request);
+    grpc->status = status;
+    grpc->message = message;
+}
+
+/* What an earlier attachment or another request has left goes only once this one is known to be
+ * current. What the same request has left is carried on. */
+static int stage(struct node_request *request, struct stage_order *order)
+{
+    AUTO(attachment_done) struct attachment attachment = {0};
+    json_auto_t *use = staging_describe_use(&order->use);
+    struct staging *staging = &request->staging;
+    int r = is_up(request, order->attachment_id);
+
+    if (r != 0)
+        return call_check(request->call, r) ?: confirm(request, use);
+    r = fetch_attachment(request, order->attachment_id, &attachment);
+    if (r == 0 && staging->document &&
+        (strcmp(staging->attachment_id, order->attachment_id) != 0 ||
+         strcmp(staging->path, request->path) != 0 || !json_equal(staging->use, use)))
+        r = take_down(request);
+    if (r == 0 && !staging->document)
+        r = call_check(request->call, staging_begin(staging, attachment.document, request->path,
+                                                    &order->use, request->error));
+    staging->is_ready = false;
+    if (r < 0)
+        return r;
+    r = bring_up(request, order);
+    if (r < 0)
+        undo_if_final(request);
+    return r;
+}
+
+int node_stage(struct call *call)
+{
+    const Csi__NodeStageVolumeRequest *message = call->request;
+    AUTO(node_request_done) struct node_request request = node_request_of(call);
+    struct stage_order order = {0};
+    int r = REQUIRE_TEXT(call, message, volume_id);
+
+    if (r == 0)
+        r = REQUIRE_TEXT(call, message, staging_target_path);
+    if (r == 0)
+        r = capability_read(call, message->volume_capability, GRPC_FAILED_PRECONDITION, &order.use);
+    if (r == 0)
+        r = call_check(call, mounts_read_options(&order.use, &order.options, request.error));
+    if (r == 0)
+        r = node_request_take(&request, message->volume_id, message->staging_target_path);
+    if (r == 0)
+        r = node_request_attachment(&request, MAP_OF(message, publish_context),
+                                    &order.attachment_id);
+    return r ?: stage(&request, &order);
+}

@@ -1,0 +1,165 @@
+/* A host's request for an NVMe queue, and then its capsules, through the front end to the store.
+ * The transport is played here, and admits at once. */
+#include "blockd/frontend/nvme/target.h"
+#include "tests/fuzz/fake_volume.h"
+#include "tests/fuzz/fuzz.h"
+
+enum {
+    MAX_IO_BYTES = 16384,
+    MAX_COMMANDS = 32,
+};
+
+static const struct rtrs_geometry geometry = {16, MAX_IO_BYTES};
+static struct session session = {.id = "ses", .nvme.host_nqn = "host"};
+static struct nvme_config config;
+static unsigned unanswered, io_queues;
+
+void nvme_answer(UNUSED struct nvme_request *request, uint16_t status, UNUSED uint64_t result)
+{
+    assert(unanswered && status < 1 << 15);
+    unanswered--;
+}
+
+/* No input can guess a challenge's response. */
+void nvme_answer_if_admitted(struct nvme_request *request, uint64_t result)
+{
+    struct nvme_admission admission;
+    int r = config.ops->admit(request->queue, &admission);
+
+    assert(r == 0 && session.nvme.access.address_count && !request->queue->user);
+    request->queue->user = &session;
+    config.ops->joined(request->queue);
+    nvme_answer(request, 0, result);
+}
+
+void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
+{
+    uint64_t result = 0;
+    uint16_t status = handle(request, &result);
+
+    nvme_answer(request, status, result);
+}
+
+void nvme_park(UNUSED struct nvme_request *request)
+{
+}
+
+void nvme_close(UNUSED struct nvme_queue *queue, UNUSED const char *reason)
+{
+}
+
+int nvme_check_place(UNUSED const struct nvme_queue *queue, UNUSED const struct rtrs_session *paths)
+{
+    return 0;
+}
+
+void nvme_allow_io_queues(UNUSED struct nvme_queue *admin, unsigned count)
+{
+    io_queues = count;
+}
+
+unsigned nvme_allowed_io_queues(UNUSED const struct nvme_queue *admin)
+{
+    return io_queues;
+}
+
+static struct session *find(UNUSED void *node, const char *name, struct rtrs_geometry *found)
+{
+    *found = geometry;
+    return strcmp(name, "subsystem") == 0 ? &session : NULL;
+}
+
+static void get_secrets(UNUSED void *node, UNUSED struct session *of,
+                        struct dhchap_parties *parties)
+{
+    parties->secrets[parties->secret_count++] = (struct dhchap_secrets){.generation = 1};
+}
+
+static int admit(UNUSED void *node, UNUSED struct session *to,
+                 UNUSED const struct nvme_queue *queue, UNUSED struct rtrs_geometry *given)
+{
+    return 0;
+}
+
+static unsigned grant(UNUSED void *node, UNUSED struct session *to,
+                      UNUSED const struct nvme_queue *admin, unsigned wanted)
+{
+    assert(wanted);
+    return 1;
+}
+
+static void discover(UNUSED void *node, UNUSED const char *host, const struct rtrs_address *source,
+                     struct nvme_discovery *discovery)
+{
+    for (uint16_t port = 1; port < 10; port++)
+        nvme_discovery_add(discovery, "subsystem", source, port);
+}
+
+void fuzz_set_up(void)
+{
+    static const struct nvme_target_ops ops = {find, get_secrets, NULL, admit, grant, discover};
+    static struct nvme_target target = {.ops = &ops};
+
+    config = nvme_target_config(&target);
+    fake_volume_set_up();
+    fake_attachment.session = &session;
+    list_init(&session.watchers);
+    session.buckets[fake_attachment.device_id] = &fake_attachment;
+    session.nvme.access.addresses[0].any.sa_family = AF_INET;
+}
+
+/* Each is a command, how many bytes are in its capsule, and how many of its data the input has. */
+static void take_command(struct input *input, struct nvme_request *request)
+{
+    uint32_t max_bytes = request->queue->user ? MAX_IO_BYTES : NVME_HANDSHAKE_DATA_BYTES;
+    struct nvme_transfer transfer;
+    uint16_t counts[2];
+
+    input_take(input, &request->sqe, sizeof(request->sqe));
+    input_take(input, counts, sizeof(counts));
+    uint32_t in_capsule = counts[0] % (NVME_IN_CAPSULE_BYTES + 1);
+    if (nvme_capsule_read(&request->sqe, in_capsule, max_bytes, &transfer))
+        return;
+    assert(transfer.bytes <= max_bytes && (transfer.kind != NVME_NO_DATA || !transfer.bytes));
+    assert(transfer.kind != NVME_IN_CAPSULE ||
+           (transfer.address <= in_capsule && transfer.address + transfer.bytes <= in_capsule));
+    request->data = calloc(1, transfer.bytes ?: 1);
+    request->data_bytes = transfer.bytes;
+    request->state = calloc(1, config.request_state_bytes);
+    input_take(input, request->data, MIN(counts[1], transfer.bytes));
+    unanswered++;
+    config.ops->request(request);
+    while (fake_volume_run())
+        continue;
+    assert(unanswered <= 4); /* requests for events */
+}
+
+void fuzz_one(unsigned choice, struct input input)
+{
+    struct nvme_queue queue = {
+        .source.socket.ss_family = AF_INET, .source_text = "", .context = config.context};
+    struct nvme_request requests[MAX_COMMANDS] = {0};
+    uint8_t wish[NVME_CM_DATA_BYTES];
+
+    if (nvme_capsule_read_request(wish, input_take(&input, wish, sizeof(wish)), &queue.id,
+                                  &queue.entries))
+        return;
+    assert(queue.entries >= NVME_LEAST_ENTRIES && queue.entries <= NVME_MAX_ENTRIES);
+    session.nvme.access.address_count = choice & 1;
+    fake_attachment.mode = choice & 2 ? ACCESS_READ_ONLY : ACCESS_READ_WRITE;
+    unanswered = io_queues = 0;
+    queue.state = calloc(1, config.queue_state_bytes);
+    for (size_t i = 0; i < MAX_COMMANDS && input.count; i++) {
+        requests[i].queue = &queue;
+        take_command(&input, &requests[i]);
+        list_for_each (struct session_watcher, watcher, &session.watchers, link)
+            watcher->changed(watcher, le32toh(requests[i].sqe.nsid));
+    }
+    if (queue.user)
+        config.ops->left(&queue);
+    for (size_t i = 0; i < MAX_COMMANDS; i++) {
+        free(requests[i].data);
+        free(requests[i].state);
+    }
+    free(queue.state);
+}

@@ -1,0 +1,131 @@
+"""The kernel's NVMe host, through nvme-cli. Lab only."""
+
+import functools
+import json
+import os
+import pathlib
+import subprocess
+
+from harness import kernel
+from harness.daemons import PATIENCE_SECONDS, wait_until
+
+CONTROLLERS = pathlib.Path("/sys/class/nvme")
+
+
+def kernel_authenticates():
+    """Debian's 6.1 is built without that."""
+    return not os.uname().release.startswith("6.1.")
+
+
+@functools.cache
+def load_driver():
+    kernel.run("modprobe", "-a", "nvme-rdma", "hmac", "sha256")
+
+
+def cli(*words):
+    return json.loads(kernel.run("nvme", *words, "--output-format=json"))
+
+
+class Controller:
+    """As a path of a device."""
+
+    def __init__(self, name, device=None):
+        self.folder, self.node, self.device = CONTROLLERS / name, f"/dev/{name}", device
+
+    def attribute(self, name):
+        return (self.folder / name).read_text().strip()
+
+    def is_connected(self):
+        return self.attribute("state") == "live"
+
+    def _numbers(self, name):
+        [file] = self.folder.glob(f"nvme*n{self.device.name.rpartition('n')[2]}/{name}")
+        return list(map(int, file.read_text().split()))
+
+    def counters(self):
+        done = self._numbers("stat")
+        return {"reads": done[0], "writes": done[4], "inflight": sum(self._numbers("inflight"))}
+
+    def writes_begun(self):
+        """One that ends between the looks at the two files would be in neither."""
+        while True:
+            done, waiting = self._numbers("stat")[4], self._numbers("inflight")[1]
+            if done == self._numbers("stat")[4]:
+                return done + waiting
+
+    def drop(self):
+        """Its IO goes to another path, and it comes back by itself."""
+        kernel.write_once(self.folder / "reset_controller", "1")
+
+    def restore(self):
+        wait_until(self.is_connected, "the controller to come back")
+
+
+def controllers():
+    return [Controller(path.name) for path in sorted(CONTROLLERS.glob("nvme*"))]
+
+
+class Device(kernel.Device):
+    def paths(self):
+        found = [Controller(path.name, self) for path in self.sysfs.glob("device/nvme*")
+                 if (path / "state").exists()]
+        return sorted(found, key=lambda path: (len(path.attribute("address")),
+                                               path.attribute("address")))
+
+    def reads_done(self):
+        """Linux 6.1 counts them only on the paths."""
+        return sum(path.counters()["reads"] for path in self.paths())
+
+    def session_name(self):
+        return self.attribute("device/subsysnqn")
+
+    def reconnect(self):
+        """A read waits for that."""
+        self.read(4096)
+        for path in self.paths():
+            path.restore()
+
+    def unmap(self):
+        """With all its session."""
+        kernel.run("nvme", "disconnect", "--nqn", self.session_name())
+        wait_until(lambda: not self.sysfs.exists(), "the device to go")
+
+
+def devices():
+    return [Device(path.name) for path in kernel.SYS_BLOCK.glob("nvme*") if "c" not in path.name]
+
+
+def find(uuid):
+    for device in devices():
+        try:
+            if device.attribute("uuid") == uuid and os.path.exists(device.node):
+                return device
+        except OSError:  # another that is going
+            continue
+    return None
+
+
+def try_to_connect(arguments):
+    load_driver()
+    return subprocess.run(["nvme", "connect", *arguments], capture_output=True, text=True,
+                          timeout=2 * PATIENCE_SECONDS)
+
+
+def connect(nvme):
+    """Takes that object of an attachment, and raises an OSError if a path is refused."""
+    if not any(each.attribute("subsysnqn") == nvme["subsystem_nqn"] for each in controllers()):
+        for path in nvme["paths"]:
+            result = try_to_connect(path["connect_args"])
+            if result.returncode:
+                raise OSError(result.returncode, result.stderr)
+    device = wait_until(lambda: find(nvme["namespace_uuid"]), "the namespace")
+    kernel.write_once(device.sysfs / "device/iopolicy", "round-robin")
+    hidden = f"device/nvme*/nvme*c*n{device.name.rpartition('n')[2]}"
+    wait_until(lambda: len(list(device.sysfs.glob(hidden))) == len(nvme["paths"]), "its paths")
+    return device
+
+
+def disconnect_all():
+    for controller in controllers():
+        kernel.errno_of(kernel.write_once, controller.folder / "delete_controller", "1")
+    wait_until(lambda: not controllers(), "the controllers to go")

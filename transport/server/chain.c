@@ -1,0 +1,20 @@
+#include "transport/server/chain.h"
+
+/* Where nothing would tell, it posts an empty write that does. */
+bool path_has_sent_all(struct path *path)
+{
+    bool has_all_left = true;
+
+    if (path->delivered || !list_is_empty(&path->pending_connections))
+        return false;
+    for (unsigned i = 0; i < path->connection_count; i++) {
+        struct connection *connection = &path->connections[i];
+        struct chain chain = {.connection = connection};
+        if (connection->signalled != connection->posted && chain_reserve(&chain)) {
+            chain_add(&chain, IBV_WR_RDMA_WRITE, NULL, NULL, 0);
+            chain_post(&chain);
+        }
+        has_all_left &= connection->completed == connection->posted;
+    }
+    return has_all_left;
+}

@@ -1,0 +1,88 @@
+/* The server's side of NVMe over RDMA. */
+#pragma once
+
+#include "transport/server/internal.h"
+
+enum nvme_stage {
+    STAGE_IDLE,      /* posted as a receive, or waiting for a buffer */
+    STAGE_FETCHING,  /* queued to have its data read from the host, or waiting for that */
+    STAGE_DELIVERED, /* with the application */
+    STAGE_PARKED,
+    STAGE_ON_SERVER,
+    STAGE_ANSWERED, /* queued to be sent, or leaving */
+};
+
+/* The registered memory of one slot, beside its page. */
+struct nvme_messages {
+    struct nvme_sqe sqe;
+    struct nvme_cqe cqe;
+};
+
+/* A receive, and the command that arrives in it. It is posted again only once its answer has left,
+ * since the answer is sent from it. */
+struct nvme_slot {
+    struct nvme_request request;
+    struct list link;
+    struct nvme_transfer transfer;
+    enum nvme_stage stage;
+    uint16_t tag;
+    uint16_t status;
+    uint16_t position; /* of its answer in the send queue */
+    uint64_t result;
+
+    struct ibv_mr *region;
+    struct nvme_messages *messages;
+    void *page; /* for data in the capsule, and any other that fits */
+    uint32_t page_bytes;
+
+    struct letter letter;
+    nvme_handler *handle;
+};
+
+static inline struct path *path_of(const struct nvme_queue *queue)
+{
+    return CONTAINER_OF(queue, struct path, nvme.queue);
+}
+
+static inline struct nvme_slot *slot_of(struct nvme_request *request)
+{
+    return CONTAINER_OF(request, struct nvme_slot, request);
+}
+
+static inline struct nvme_slot *slot_at(const struct path *path, unsigned tag)
+{
+    return tag < NVME_HANDSHAKE_SLOTS ? &path->nvme.banks[0].slots[tag]
+                                      : &path->nvme.banks[1].slots[tag - NVME_HANDSHAKE_SLOTS];
+}
+
+static inline bool slot_has_large_buffer(const struct nvme_slot *slot)
+{
+    return slot->request.data != slot->page;
+}
+
+/* Twice the host's entries, so that answers on their way out leave it enough receives. */
+static inline unsigned slots_of_admitted(unsigned entries)
+{
+    return 2 * entries;
+}
+
+/* slots.c. The first two also post their receives. */
+int slots_add_for_handshake(struct path *path);
+int slots_add_for_session(struct path *path, uint32_t max_io_bytes);
+void slots_free(struct path *path);
+int slot_post_receive(struct path *path, struct nvme_slot *slot);
+
+/* accept.c and admit.c */
+void queue_accept(struct rtrs_server *server, const struct cm_event *event);
+void queue_decide(struct path *path);
+void queue_closing(struct path *path);
+
+/* How many more IO queues the controllers at that address are about to connect. */
+int queues_expected_from(struct rtrs_server *server, const struct rtrs_address *source);
+
+/* receive.c */
+int queue_poll(struct path *path);
+
+/* send.c */
+void queue_enqueue(struct path *path, struct nvme_slot *slot, enum nvme_stage stage);
+void queue_flush(struct path *path);

@@ -1,0 +1,94 @@
+/* NVMe, as the rest of the server sees it, and requests that wait for something else. */
+#include "transport/server/nvme/internal.h"
+
+static void resume_answers(struct path *path)
+{
+    if (!path->session)
+        return;
+    path->server->nvme.ops->joined(&path->nvme.queue);
+    path_mark_pending(path);
+}
+
+static void check_queue(struct path *path)
+{
+    const struct nvme_ops *ops = path->server->nvme.ops;
+    const char *reason =
+        path->session && !path->dead ? ops->check(&path->nvme.queue, path->silent_ms) : NULL;
+
+    if (reason)
+        path_fail(path, reason);
+}
+
+static void abandon_requests(struct path *path)
+{
+    const struct nvme_ops *ops = path->server->nvme.ops;
+
+    if (!path->session)
+        return;
+    for (unsigned tag = 0; tag < NVME_HANDSHAKE_SLOTS + path->nvme.banks[1].count; tag++) {
+        if (slot_at(path, tag)->stage == STAGE_DELIVERED)
+            ops->abandoned(&slot_at(path, tag)->request);
+    }
+    ops->left(&path->nvme.queue);
+}
+
+const struct protocol nvme_protocol = {
+    .connect_requested = queue_accept,
+    .decide = queue_decide,
+    .closing = queue_closing,
+    .release = slots_free,
+    .adopted = resume_answers,
+    .poll = queue_poll,
+    .flush = queue_flush,
+    .tick = check_queue,
+    .retired = abandon_requests,
+};
+
+void nvme_configure(struct rtrs_server *server, const struct nvme_config *config)
+{
+    server->nvme = *config;
+}
+
+int nvme_listen(struct rtrs_server *server, const struct rtrs_address *address, bool binds)
+{
+    assert(server->nvme.ops);
+    return listener_add(server, address, &nvme_protocol, RTRS_KEYS_PLAIN, binds);
+}
+
+void nvme_close(struct nvme_queue *queue, const char *reason)
+{
+    path_fail(path_of(queue), reason);
+}
+
+void nvme_park(struct nvme_request *request)
+{
+    slot_of(request)->stage = STAGE_PARKED;
+    path_of(request->queue)->delivered--;
+}
+
+static void answer_handled(struct letter *letter)
+{
+    struct nvme_slot *slot = CONTAINER_OF(letter, struct nvme_slot, letter);
+
+    nvme_answer(&slot->request, slot->status, slot->result);
+}
+
+static void handle_now(struct letter *letter)
+{
+    struct nvme_slot *slot = CONTAINER_OF(letter, struct nvme_slot, letter);
+
+    slot->result = 0;
+    slot->status = slot->handle(&slot->request, &slot->result);
+    mailbox_post(&path_of(slot->request.queue)->poller->mailbox, letter, answer_handled);
+}
+
+void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
+{
+    struct path *path = path_of(request->queue);
+    struct nvme_slot *slot = slot_of(request);
+
+    assert(path->session);
+    slot->stage = STAGE_ON_SERVER;
+    slot->handle = handle;
+    mailbox_post(&path->server->mailbox, &slot->letter, handle_now);
+}

@@ -1,0 +1,98 @@
+/* Everything that a queue posts: answers, and reads of the host's data. */
+#include "transport/server/chain.h"
+#include "transport/server/nvme/internal.h"
+
+void queue_enqueue(struct path *path, struct nvme_slot *slot, enum nvme_stage stage)
+{
+    slot->stage = stage;
+    list_append(&path->connections[0].queue, &slot->link);
+    connection_mark_pending(&path->connections[0]);
+}
+
+void nvme_answer(struct nvme_request *request, uint16_t status, uint64_t result)
+{
+    struct path *path = path_of(request->queue);
+    struct nvme_slot *slot = slot_of(request);
+
+    assert(slot->stage >= STAGE_DELIVERED && slot->stage < STAGE_ANSWERED);
+    path->delivered -= slot->stage != STAGE_PARKED;
+    path->nvme.has_new_write_answers |= request->queue->id && slot->transfer.kind != NVME_TO_HOST;
+    slot->status = status;
+    slot->result = result;
+    queue_enqueue(path, slot, STAGE_ANSWERED);
+}
+
+static void add_transfer(struct chain *chain, const struct path *path, const struct nvme_slot *slot,
+                         enum ibv_wr_opcode opcode)
+{
+    const struct ibv_mr *region = slot_has_large_buffer(slot) ? path->chunks : slot->region;
+    struct ibv_send_wr *work =
+        chain_add(chain, opcode, region, slot->request.data, slot->transfer.bytes);
+
+    work->wr.rdma.remote_addr = slot->transfer.address;
+    work->wr.rdma.rkey = slot->transfer.key;
+}
+
+static void add_answer(struct chain *chain, struct path *path, struct nvme_slot *slot)
+{
+    struct nvme_state *state = &path->nvme;
+    struct nvme_cqe *cqe = &slot->messages->cqe;
+
+    if (slot->transfer.kind == NVME_TO_HOST && !slot->status)
+        add_transfer(chain, path, slot, IBV_WR_RDMA_WRITE);
+    *cqe = (struct nvme_cqe){htole64(slot->result), htole16(state->head), htole16(state->queue.id),
+                             slot->request.sqe.id, htole16(slot->status << 1)};
+    struct ibv_send_wr *work =
+        chain_add(chain, slot->transfer.invalidates ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+                  slot->region, cqe, sizeof(*cqe));
+    work->invalidate_rkey = slot->transfer.key;
+    work->send_flags = chain->connection->max_inline_bytes >= sizeof(*cqe) ? IBV_SEND_INLINE : 0;
+
+    slot->position = chain_position(chain);
+    list_append(&state->leaving, &slot->link);
+    if (!path->session || slot_has_large_buffer(slot) ||
+        ++state->unsignalled_answers >= state->queue.entries / 2U) {
+        chain->wants_signal = true;
+        state->unsignalled_answers = 0;
+    }
+}
+
+/* A host that gives a controller up sends its writes again through another. The original of one
+ * that is about to be answered may lie unread there, and has to take its place in the order first.
+ */
+static void look_for_copies(struct path *path)
+{
+    if (!path->nvme.has_new_write_answers)
+        return;
+    path->nvme.has_new_write_answers = false;
+    list_for_each (struct path, other, &path->session->siblings, sibling_link) {
+        if (other->nvme.queue.controller_id != path->nvme.queue.controller_id)
+            path_poll_dry(other);
+    }
+}
+
+FLATTENED void queue_flush(struct path *path)
+{
+    struct connection *connection = &path->connections[0];
+    struct chain chain;
+
+    if (path->dead || (!path->session && path->nvme.applicant))
+        return;
+    if (path->session)
+        look_for_copies(path);
+    chain_init(&chain, connection);
+    list_for_each (struct nvme_slot, slot, &connection->queue, link) {
+        if (!chain_reserve(&chain))
+            break;
+        list_remove(&slot->link);
+        if (slot->stage == STAGE_ANSWERED) {
+            add_answer(&chain, path, slot);
+        } else {
+            add_transfer(&chain, path, slot, IBV_WR_RDMA_READ);
+            chain_signal_last(&chain, WORK_FETCH, slot->tag);
+        }
+    }
+    chain_post(&chain);
+    if (list_is_empty(&connection->queue))
+        list_remove(&connection->link);
+}

@@ -1,0 +1,115 @@
+/* A queue's memory: a page for each command, and a few buffers that the large ones take turns in.
+ */
+#include <stdalign.h>
+
+#include "transport/server/nvme/internal.h"
+
+static unsigned large_buffers(bool is_admin, unsigned entries)
+{
+    return is_admin ? 1 : MIN(entries, NVME_MAX_LARGE_BUFFERS);
+}
+
+static size_t session_bytes(bool is_admin, unsigned entries, uint32_t max_io_bytes)
+{
+    size_t slots = slots_of_admitted(entries);
+
+    return slots * NVME_IN_CAPSULE_BYTES +
+           roundup(slots * sizeof(struct nvme_messages), PAGE_BYTES) +
+           (size_t)large_buffers(is_admin, entries) * max_io_bytes;
+}
+
+struct rtrs_resources nvme_resources(const struct rtrs_geometry *geometry, unsigned controllers,
+                                     unsigned io_queues)
+{
+    uint64_t queues = controllers + io_queues;
+
+    return (struct rtrs_resources){
+        queues, queues, queues * RTRS_REGIONS_PER_PATH,
+        queues * NVME_HANDSHAKE_BYTES +
+            controllers * session_bytes(true, NVME_ADMIN_ENTRIES, geometry->max_io_bytes) +
+            io_queues * session_bytes(false, geometry->queue_depth, geometry->max_io_bytes)};
+}
+
+int slot_post_receive(struct path *path, struct nvme_slot *slot)
+{
+    struct ibv_sge parts[] = {
+        {(uintptr_t)&slot->messages->sqe, sizeof(slot->messages->sqe), slot->region->lkey},
+        {(uintptr_t)slot->page, NVME_IN_CAPSULE_BYTES, slot->region->lkey},
+    };
+    struct ibv_recv_wr *rejected,
+        receive = {.wr_id = (union work_id){.kind = WORK_CONTROL_RECEIVE, .tag = slot->tag}.value,
+                   .sg_list = parts,
+                   .num_sge = ARRAY_COUNT(parts)};
+
+    slot->stage = STAGE_IDLE;
+    slot->request.data = slot->page;
+    return -ibv_post_recv(path->connections[0].id->qp, &receive, &rejected);
+}
+
+/* The region starts with their pages, and their messages follow. */
+static int add_bank(struct path *path, struct nvme_bank *bank, struct ibv_mr *region,
+                    unsigned count, uint32_t page_bytes)
+{
+    size_t state_bytes = roundup(path->server->nvme.request_state_bytes, alignof(max_align_t));
+    struct nvme_messages *messages = (void *)((char *)region->addr + (size_t)count * page_bytes);
+    unsigned first_tag = path->nvme.banks[0].count;
+    int r = 0;
+
+    bank->slots = calloc(count, sizeof(*bank->slots));
+    bank->request_states = calloc(count, MAX(state_bytes, 1));
+    if (!bank->slots || !bank->request_states)
+        return -ENOMEM;
+    for (; r == 0 && bank->count < count; bank->count++) {
+        size_t index = bank->count;
+        struct nvme_slot *slot = &bank->slots[index];
+        *slot = (struct nvme_slot){
+            .request = {.queue = &path->nvme.queue,
+                        .state = (char *)bank->request_states + index * state_bytes},
+            .tag = first_tag + index,
+            .region = region,
+            .messages = &messages[index],
+            .page = (char *)region->addr + index * page_bytes,
+            .page_bytes = page_bytes,
+        };
+        list_init(&slot->link);
+        r = slot_post_receive(path, slot);
+    }
+    return r;
+}
+
+int slots_add_for_handshake(struct path *path)
+{
+    path->nvme.max_bytes = NVME_HANDSHAKE_DATA_BYTES;
+    return add_bank(path, &path->nvme.banks[0], path->messages, NVME_HANDSHAKE_SLOTS,
+                    NVME_HANDSHAKE_DATA_BYTES);
+}
+
+int slots_add_for_session(struct path *path, uint32_t max_io_bytes)
+{
+    struct nvme_state *state = &path->nvme;
+    bool is_admin = !state->queue.id;
+    size_t bytes = session_bytes(is_admin, state->queue.entries, max_io_bytes);
+    /* Data is read only after its completion, so the order of placement does not matter. */
+    int r = region_new(path->pd, bytes, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING,
+                       &path->chunks);
+
+    if (r < 0)
+        return r;
+    path->needs.pinned_bytes += bytes;
+    state->max_bytes = max_io_bytes;
+    state->large_buffer_count = large_buffers(is_admin, state->queue.entries);
+    for (size_t i = 0; i < state->large_buffer_count; i++)
+        state->large_buffers[i] = (char *)path->chunks->addr + bytes - (i + 1) * max_io_bytes;
+    return add_bank(path, &state->banks[1], path->chunks, slots_of_admitted(state->queue.entries),
+                    NVME_IN_CAPSULE_BYTES);
+}
+
+void slots_free(struct path *path)
+{
+    region_free(path->chunks);
+    for (size_t i = 0; i < ARRAY_COUNT(path->nvme.banks); i++) {
+        free(path->nvme.banks[i].slots);
+        free(path->nvme.banks[i].request_states);
+    }
+    free(path->nvme.queue.state);
+}

@@ -1,0 +1,39 @@
+/* What a path keeps as a queue of NVMe. */
+#pragma once
+
+#include "common/list.h"
+#include "common/pages.h"
+#include "transport/nvme.h"
+
+enum {
+    NVME_HANDSHAKE_SLOTS = 2, /* a keep-alive may come beside another command */
+    NVME_HANDSHAKE_BYTES = NVME_HANDSHAKE_SLOTS * NVME_HANDSHAKE_DATA_BYTES + PAGE_BYTES,
+    NVME_MAX_LARGE_BUFFERS = 32,
+};
+
+/* Slots that share a memory region. */
+struct nvme_bank {
+    struct nvme_slot *slots;
+    void *request_states;
+    unsigned count;
+};
+
+struct nvme_state {
+    struct nvme_queue queue;
+    struct nvme_bank banks[2]; /* in the path's `messages`, and once it is admitted its `chunks` */
+    uint32_t max_bytes;
+
+    /* Owned by the server thread. */
+    struct rtrs_address destination;
+    struct nvme_slot *applicant; /* whose answer waits for the admission */
+    unsigned allowed_io_queues;
+
+    /* Owned by whichever thread holds the path. */
+    void *large_buffers[NVME_MAX_LARGE_BUFFERS]; /* that are free */
+    unsigned large_buffer_count;
+    struct list starved; /* slots that wait for one */
+    struct list leaving; /* slots whose answers have been posted, oldest first */
+    unsigned unsignalled_answers;
+    uint16_t head; /* of the host's submission queue */
+    bool has_new_write_answers;
+};

@@ -1,0 +1,22 @@
+/* What a path keeps for RTRS. */
+#pragma once
+
+#include "transport/wire.h"
+
+struct rtrs_state {
+    /* Fixed before the path is lent. */
+    struct wire_connect identity;
+    enum rtrs_keys keys;
+    bool fuses_reads;
+    struct rtrs_geometry geometry;
+    uint32_t chunk_bytes;
+    unsigned offset_bits;
+    struct slot *slots;
+    void *request_states;
+
+    /* Owned by the poller. */
+    bool heartbeat_due, heartbeat_ack_due;
+};
+
+/* The most that a path pins without being admitted. */
+size_t rtrs_stranger_bytes(const struct rtrs_geometry *geometry);
