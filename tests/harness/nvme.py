@@ -48,10 +48,11 @@ class Controller:
 
     def writes_begun(self):
         """One that ends between the looks at the two files would be in neither."""
-        while True:
+        def steady_counts():
             done, waiting = self._numbers("stat")[4], self._numbers("inflight")[1]
-            if done == self._numbers("stat")[4]:
-                return done + waiting
+            return done == self._numbers("stat")[4] and (done, waiting)
+
+        return sum(wait_until(steady_counts, "the path's writes to stop ending"))
 
     def drop(self):
         """Its IO goes to another path, and it comes back by itself."""
