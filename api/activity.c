@@ -30,8 +30,7 @@ static int name_all(struct sql_db *db, const json_t *unnamed, struct page *page,
 
     for (size_t i = 0; r == 0 && i < json_array_size(unnamed); i++) {
         json_t *item = json_array_get(unnamed, i);
-        snprintf(page->key, PAGE_KEY_SIZE, "%s",
-                 json_string_value(json_object_get(item, "id")) ?: "");
+        snprintf(page->key, PAGE_KEY_SIZE, "%s", json_optional_text(item, "id") ?: "");
         r = id_is_valid(page->key, NULL) ? add_named(db, item, page->key, items) : -EPROTO;
     }
     return r;
@@ -55,7 +54,7 @@ int activity_fetch(struct request *request, const char *node_id, struct page *pa
 
 static const char *id_at(const json_t *items, size_t index)
 {
-    return json_string_value(json_object_get(json_array_get(items, index), "id"));
+    return json_optional_text(json_array_get(items, index), "id");
 }
 
 /* Both are in the order of their IDs. */

@@ -35,7 +35,7 @@ struct attach_spec {
 static void read_holder(struct json_fields *fields, struct attach_spec *spec)
 {
     enum json_presence presence = spec->protocol->needs_host ? JSON_REQUIRED : JSON_OPTIONAL;
-    const char *text = text_of(fields->object, "host");
+    const char *text = json_optional_text(fields->object, "host");
 
     if (text && id_is_valid(text, "hst"))
         json_field_id(fields, "host", presence, "hst", &spec->host);

@@ -103,7 +103,7 @@ int attachments_reply_with_access(struct request *request, unsigned status,
 
     if (r < 0)
         return r;
-    if (strcmp(text_of(reply, "session_id"), attachment->session_id) != 0)
+    if (strcmp(json_optional_text(reply, "session_id"), attachment->session_id) != 0)
         return refuse(request, 503, "node_busy",
                       "The volume has just gone to another node. Repeat the request.");
     return json_object_update_new(reply, attachment->protocol->render_access(reply, secret, node))

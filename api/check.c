@@ -135,7 +135,7 @@ static enum remedy remedy_for(const json_t *finding)
 {
     const struct check_rule *rule = check_rules;
 
-    while (strcmp(rule->kind, json_string_value(json_object_get(finding, "kind"))) != 0)
+    while (strcmp(rule->kind, json_optional_text(finding, "kind")) != 0)
         rule++;
     return rule->remedy;
 }
@@ -152,7 +152,7 @@ static int conclude(struct request *request, const struct pass *pass, struct che
     json_t *finding;
 
     json_object_foreach (pass->findings, key, finding) {
-        const char *id = json_string_value(json_object_get(finding, "id"));
+        const char *id = json_optional_text(finding, "id");
         bool is_tried = check->repairs && remedy_for(finding) != REMEDY_NONE;
         int r = is_tried ? repair(request, pass->node_id, remedy_for(finding), id) : 0;
 

@@ -41,6 +41,15 @@ int cluster_key_read(struct sql_db *db, const char *path, char pem[PEER_PEM_SIZE
     return r ?: 1;
 }
 
+int cluster_key_check(struct sql_db *db, const char *path, struct error *error)
+{
+    char pem[PEER_PEM_SIZE];
+    int r = cluster_key_read(db, path, pem, error);
+
+    explicit_bzero(pem, sizeof(pem));
+    return r < 0 ? r : 0;
+}
+
 static int make_key(const char *path, char pem[PEER_PEM_SIZE], struct error *error)
 {
     uint8_t seed[PEER_SEED_BYTES];

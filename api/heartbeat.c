@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "api/cluster_key.h"
 #include "api/metering.h"
@@ -150,16 +149,14 @@ static int take_answer(struct watch *watch, const struct node_status *status, un
 static int record_silence(struct watch *watch, struct sql_db *db, bool is_overdue,
                           struct error *error)
 {
-    char pem[PEER_PEM_SIZE];
     int r = reload(watch, db);
 
     if (r < 0 || !is_overdue)
         return r;
-    r = cluster_key_read(db, watch->api->node.key_file, pem, error);
-    explicit_bzero(pem, sizeof(pem));
+    r = cluster_key_check(db, watch->api->node.key_file, error);
     if (r < 0 && log_limit_allows(&watch->complaints))
         log_error("%s", error->text);
-    return MIN(r, 0) ?: node_record_silence(db, watch->place.id);
+    return r ?: node_record_silence(db, watch->place.id);
 }
 
 static int take_silence(struct watch *watch, uint64_t began_ms, unsigned timeout_ms,

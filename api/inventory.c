@@ -39,8 +39,8 @@ static int store_object(struct sql_db *db, UNUSED const char *pool, const char *
                    "INSERT INTO node_objects (id, kind, generation, message, scope, name)"
                    " VALUES ($1, substr($1, 1, 3), $2, $3, coalesce($4, ''), $5)",
                    SQL_TEXT(id), SQL_INT(generation), SQL_ANY(message),
-                   SQL_TEXT(json_string_value(json_object_get(about, "tenant_id"))),
-                   SQL_TEXT(json_string_value(json_object_get(about, "name"))));
+                   SQL_TEXT(json_optional_text(about, "tenant_id")),
+                   SQL_TEXT(json_optional_text(about, "name")));
 }
 
 static int store_file(struct sql_db *db, const char *pool, const char *id, json_t *item)
@@ -63,7 +63,7 @@ static int store_page(struct sql_db *db, const char *pool, item_storer *store, c
 
     for (size_t i = 0; r == 0 && i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
-        const char *id = json_string_value(json_object_get(item, "id"));
+        const char *id = json_optional_text(item, "id");
         if (!id || !id_is_valid(id, NULL))
             return -EPROTO;
         memcpy(last_id, id, ID_SIZE);

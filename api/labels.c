@@ -78,7 +78,7 @@ bool labels_match(const struct request *request, const char *text)
     json_auto_t *labels = json_loads(text, 0, NULL);
     snprintf(terms, sizeof(terms), "%s", filter);
     for (char *rest = terms, *wanted; (wanted = strsep(&rest, ","));) {
-        const char *value = json_string_value(json_object_get(labels, strsep(&wanted, "=")));
+        const char *value = json_optional_text(labels, strsep(&wanted, "="));
         if (!value || (wanted && strcmp(wanted, value) != 0))
             return false;
     }

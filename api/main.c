@@ -35,13 +35,9 @@ static int lock_state_dir(const char *directory, struct error *error)
 
 static int require_cluster_key(struct api *api, struct error *error)
 {
-    char pem[PEER_PEM_SIZE];
-
     error_format(error, "cannot read the catalog");
-    int r = catalog_transact(&api->catalog,
-                             cluster_key_read(api->catalog.db, api->node.key_file, pem, error));
-    explicit_bzero(pem, sizeof(pem));
-    return MIN(r, 0);
+    return catalog_transact(&api->catalog,
+                            cluster_key_check(api->catalog.db, api->node.key_file, error));
 }
 
 static int open_state(struct api *api, const char *catalog_path, struct error *error)

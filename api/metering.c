@@ -79,7 +79,7 @@ static int add_counts(struct sql_db *db, json_t *item)
         db, &row,
         "SELECT " SUM("read_operations") ", " SUM("read_bytes") ", " SUM(
             "write_operations") ", " SUM("write_bytes") " FROM metered_io WHERE tenant_id = $1",
-        SQL_TEXT(json_string_value(json_object_get(item, "tenant_id"))));
+        SQL_TEXT(json_optional_text(item, "tenant_id")));
 
     for (int i = 0; r == 0 && i < sql_column_count(row); i++)
         r = json_object_set_new(item, sql_column_name(row, i), json_integer(sql_int(row, i))) < 0

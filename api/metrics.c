@@ -120,8 +120,7 @@ static void expose_paths(struct exposition *to, const char *node_id, const char 
         const json_t *path = json_array_get(paths, i);
 
         expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
-               "node=\"%s\",address=\"%s\"", node_id,
-               json_string_value(json_object_get(path, "address")));
+               "node=\"%s\",address=\"%s\"", node_id, json_optional_text(path, "address"));
     }
 }
 
@@ -209,7 +208,7 @@ static void expose_grants(struct exposition *to, const json_t *item, const char 
 {
     const json_t *granted = json_object_get(item, "granted");
     const json_t *refusal = json_object_get(item, "last_refusal");
-    const char *refused = json_string_value(json_object_get(refusal, "quota")) ?: "";
+    const char *refused = json_optional_text(refusal, "quota") ?: "";
 
     for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++) {
         const char *name = quota_key_name(key);
@@ -224,9 +223,9 @@ static void expose_grants(struct exposition *to, const json_t *item, const char 
 static void expose_item(struct exposition *to, const json_t *item, const char *node_id)
 {
     static const char *const lanes[] = {"read", "write"};
-    const char *tenant = json_string_value(json_object_get(item, "tenant"));
-    const char *volume = json_string_value(json_object_get(item, "volume"));
-    const char *volume_id = json_string_value(json_object_get(item, "volume_id"));
+    const char *tenant = json_optional_text(item, "tenant");
+    const char *volume = json_optional_text(item, "volume");
+    const char *volume_id = json_optional_text(item, "volume_id");
     bool is_tenant = !volume_id;
     char labels[LABELS_SIZE];
 
@@ -252,7 +251,7 @@ struct scrape {
 /* Counters stay apart by node, since their sum would fall whenever one is away. */
 static void take_item(struct scrape *scrape, const char *node_id, json_t *item)
 {
-    const char *tenant = json_string_value(json_object_get(item, "tenant"));
+    const char *tenant = json_optional_text(item, "tenant");
     bool is_volume = json_is_string(json_object_get(item, "volume_id"));
 
     if (is_volume && ++scrape->volumes > VOLUMES_MAX)

@@ -27,7 +27,7 @@ static struct sql_value sql_field(const json_t *object, const char *name)
 /* A node that cannot reach a shared pool does not know which it is. */
 static int record_pool(struct sql_db *db, const char *node_id, const json_t *pool)
 {
-    const char *name = json_string_value(json_object_get(pool, "name"));
+    const char *name = json_optional_text(pool, "name");
 
     return sql_run(db,
                    "INSERT INTO pools (node_id, name, shared_id, zone, " POOL_COLUMNS ")"
@@ -40,8 +40,8 @@ static int record_pool(struct sql_db *db, const char *node_id, const json_t *poo
                    sql_field(pool, "block_bytes"), sql_field(pool, "total_bytes"),
                    sql_field(pool, "free_bytes"), sql_field(pool, "max_volume_bytes"),
                    sql_field(pool, "full"), sql_field(pool, "reflinks"), sql_field(pool, "health"),
-                   SQL_TEXT(json_string_value(json_object_get(pool, "type"))),
-                   SQL_TEXT(json_string_value(json_object_get(pool, "shared_id"))))
+                   SQL_TEXT(json_optional_text(pool, "type")),
+                   SQL_TEXT(json_optional_text(pool, "shared_id")))
                ?: placement_rank(db, node_id, name);
 }
 

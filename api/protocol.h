@@ -39,8 +39,3 @@ extern const struct protocol rnbd_protocol, nbd_protocol, nvme_rdma_protocol;
 
 /* NULL if there is none of that name. */
 const struct protocol *protocol_named(const char *name);
-
-static inline const char *text_of(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
-}

@@ -53,7 +53,7 @@ static const char *escape_for_uri(char escaped[ESCAPED_SIZE], const char *text)
 
 static bool requires_tls(const json_t *listener)
 {
-    return strcmp(text_of(listener, "tls"), "required") == 0;
+    return strcmp(json_optional_text(listener, "tls"), "required") == 0;
 }
 
 static int port_of(const json_t *listener)
@@ -63,15 +63,16 @@ static int port_of(const json_t *listener)
 
 static json_t *render_uri(const json_t *listener, const json_t *secret)
 {
-    const char *host = text_of(listener, "host"), *name = text_of(secret, "name");
+    const char *host = json_optional_text(listener, "host"),
+               *name = json_optional_text(secret, "name");
     bool tls = requires_tls(listener);
     char start[16 + ID_SIZE], path[ESCAPED_SIZE];
 
     snprintf(start, sizeof(start), "%s%s://%s%s", tls ? "nbds" : "nbd", host ? "" : "+unix",
-             tls ? text_of(secret, "tls_identity") : "", tls ? "@" : "");
+             tls ? json_optional_text(secret, "tls_identity") : "", tls ? "@" : "");
     if (!host)
         return json_sprintf("%s/%s?socket=%s", start, name,
-                            escape_for_uri(path, text_of(listener, "path")));
+                            escape_for_uri(path, json_optional_text(listener, "path")));
     return json_sprintf(strchr(host, ':') ? "%s[%s]:%d/%s" : "%s%s:%d/%s", start, host,
                         port_of(listener), name);
 }
@@ -94,20 +95,21 @@ static const json_t *listener_for_tls(const json_t *listeners)
 static json_t *render_tls(const json_t *listeners, const json_t *secret)
 {
     const json_t *listener = listener_for_tls(listeners);
-    const char *identity = text_of(secret, "tls_identity"), *host = text_of(listener, "host");
+    const char *identity = json_optional_text(secret, "tls_identity"),
+               *host = json_optional_text(listener, "host");
     json_auto_t *server =
         host ? json_sprintf("inet,server.host=%s,server.port=%d", host, port_of(listener))
-             : json_sprintf("unix,server.path=%s", text_of(listener, "path"));
+             : json_sprintf("unix,server.path=%s", json_optional_text(listener, "path"));
 
     if (!server)
         return NULL;
     return json_pack(
         "{sb ss ss so so}", "required", requires_tls(json_array_get(listeners, 0)), "username",
-        identity, "key", text_of(secret, "tls_key"), "qemu_object",
+        identity, "key", json_optional_text(secret, "tls_key"), "qemu_object",
         json_sprintf("tls-creds-psk,id=%s,endpoint=client,username=%s", identity, identity),
         "qemu_image_opts",
         json_sprintf("driver=nbd,server.type=%s,export=%s,tls-creds=%s", json_string_value(server),
-                     text_of(secret, "name"), identity));
+                     json_optional_text(secret, "name"), identity));
 }
 
 static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, const json_t *node)
@@ -122,7 +124,8 @@ static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, co
             return NULL;
     }
     return json_pack("{s{sO sO ss so}}", "nbd", "uri", json_array_get(uris, 0), "uris", uris,
-                     "export_name", text_of(secret, "name"), "tls", render_tls(listeners, secret));
+                     "export_name", json_optional_text(secret, "name"), "tls",
+                     render_tls(listeners, secret));
 }
 
 const struct protocol nbd_protocol = {

@@ -31,7 +31,7 @@ static int fetch_secret(struct request *request, const struct attachment *attach
 static bool are_words(const json_t *object, const char *const *names)
 {
     for (; *names; names++) {
-        if (!node_text_is_word(text_of(object, *names) ?: ""))
+        if (!node_text_is_word(json_optional_text(object, *names) ?: ""))
             return false;
     }
     return true;
@@ -44,9 +44,9 @@ static json_t *read_credential(json_t *reply)
     if (!are_words(reply, LIST("subsystem_nqn", "host_nqn")) ||
         (!json_is_null(secrets) && !are_words(secrets, LIST("host_secret", "controller_secret"))))
         return NULL;
-    json_t *credential =
-        json_pack("{ss ss ss*}", "subsystem_nqn", text_of(reply, "subsystem_nqn"), "host_nqn",
-                  text_of(reply, "host_nqn"), "host_id", text_of(reply, "host_id"));
+    json_t *credential = json_pack(
+        "{ss ss ss*}", "subsystem_nqn", json_optional_text(reply, "subsystem_nqn"), "host_nqn",
+        json_optional_text(reply, "host_nqn"), "host_id", json_optional_text(reply, "host_id"));
     if (json_is_object(secrets))
         json_object_update(credential, secrets);
     return credential;
@@ -61,13 +61,14 @@ static json_t *render_arguments(const json_t *path, const json_t *credential)
         {"dhchap-secret", "host_secret"},
         {"dhchap-ctrl-secret", "controller_secret"},
     };
-    json_auto_t *arguments = json_pack(
-        "[s o o s]", "--transport=rdma", json_sprintf("--traddr=%s", text_of(path, "address")),
-        json_sprintf("--trsvcid=%lld", json_integer_value(json_object_get(path, "port"))),
-        RECONNECT_ARGUMENT);
+    json_auto_t *arguments =
+        json_pack("[s o o s]", "--transport=rdma",
+                  json_sprintf("--traddr=%s", json_optional_text(path, "address")),
+                  json_sprintf("--trsvcid=%lld", json_integer_value(json_object_get(path, "port"))),
+                  RECONNECT_ARGUMENT);
 
     for (size_t i = 0; i < ARRAY_COUNT(flags); i++) {
-        const char *value = text_of(credential, flags[i][1]);
+        const char *value = json_optional_text(credential, flags[i][1]);
         if (value &&
             json_array_append_new(arguments, json_sprintf("--%s=%s", flags[i][0], value)) < 0)
             return NULL;
@@ -99,7 +100,8 @@ static json_t *render_access(const json_t *attachment, json_t *credential, const
     char text[UUID_TEXT_SIZE];
     uint8_t uuid[UUID_BYTES];
 
-    namespace_uuid(uuid, text_of(attachment, "id"), text_of(attachment, "session_id"));
+    namespace_uuid(uuid, json_optional_text(attachment, "id"),
+                   json_optional_text(attachment, "session_id"));
     json_auto_t *nvme = json_pack("{sO sO ss}", "connect_args",
                                   json_object_get(json_array_get(paths, 0), "connect_args"),
                                   "paths", paths, "namespace_uuid", uuid_format(text, uuid));

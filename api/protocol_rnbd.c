@@ -55,7 +55,7 @@ static bool is_up(const json_t *path)
  * kernel applies a dest_port only to the paths after it. */
 static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
 {
-    const char *id = text_of(attachment, "id");
+    const char *id = json_optional_text(attachment, "id");
     json_auto_t *words = json_string("");
     bool is_any_up = false;
     const json_t *path;
@@ -68,7 +68,7 @@ static json_t *render_rnbd(const json_t *attachment, const char *session_name, c
             continue;
         json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
                                       json_integer_value(json_object_get(path, "port")),
-                                      text_of(path, "address"));
+                                      json_optional_text(path, "address"));
         json_decref(words);
         words = longer;
         if (!words)
@@ -76,15 +76,16 @@ static json_t *render_rnbd(const json_t *attachment, const char *session_name, c
     }
     return json_pack("{so ss ss}", "map_device",
                      json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
-                                  json_string_value(words), id, text_of(attachment, "mode")),
+                                  json_string_value(words), id,
+                                  json_optional_text(attachment, "mode")),
                      "session_name", session_name, "device_path", id);
 }
 
 static json_t *render_access(const json_t *attachment, json_t *secret, const json_t *node)
 {
-    json_t *rnbd =
-        render_rnbd(attachment, text_of(secret, "session_name"), json_object_get(node, "rdma"));
-    bool is_fused = strstr(text_of(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
+    json_t *rnbd = render_rnbd(attachment, json_optional_text(secret, "session_name"),
+                               json_object_get(node, "rdma"));
+    bool is_fused = strstr(json_optional_text(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
 
     json_object_del(secret, "session_name");
     return json_pack("{sO so sb}", "credential", secret, "rnbd", rnbd, "fused_reads", is_fused);

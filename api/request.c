@@ -43,7 +43,7 @@ int request_end(struct request *request, int result)
 /* Only checked IDs are kept: a client may paste a secret into any part of its request. */
 static const char *object_of(const struct request *request)
 {
-    const char *shown = json_string_value(json_object_get(request->http->reply, "id"));
+    const char *shown = json_optional_text(request->http->reply, "id");
 
     if (*request->snapshot_id)
         return request->snapshot_id;

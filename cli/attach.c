@@ -6,6 +6,7 @@
 
 #include "cli/table.h"
 #include "cli/terminal.h"
+#include "common/json_fields.h"
 #include "common/units.h"
 #include "host/export.h"
 #include "host/mapping.h"
@@ -170,7 +171,7 @@ static int refuse_named(struct invocation *call, const struct attachment_key *ke
                 CLIENT_PATH("tenants", key->tenant, "volumes", key->volume, "attachments"),
                 &attachments, &ignored);
     json_array_foreach (attachments, index, attachment) {
-        const char *name = json_string_value(json_object_get(attachment, "name"));
+        const char *name = json_optional_text(attachment, "name");
         if (name)
             return client_fail(&call->error, -ENOENT,
                                "%s is not attached to host %s, but has a named attachment; end "

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/endpoint.h"
 #include "common/http_client.h"
+#include "common/json_fields.h"
 #include "common/log.h"
 
 enum {
@@ -76,7 +77,7 @@ static int ask(const char *server, const char *path)
 
     if (http_client_call(&call, &answer, &ignored) < 0)
         return 0;
-    const char *code = json_string_value(json_object_get(answer.body, "code"));
+    const char *code = json_optional_text(answer.body, "code");
     /* An adoption needs both daemons, so this is no reason to stop them. */
     if (code && strcmp(code, "catalog_mismatch") == 0) {
         terminal_note("the catalog does not match the node, so nothing can change; if it was "

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/http_client.h"
+#include "common/json_fields.h"
 
 enum {
     TARGET_SIZE = 2048
@@ -195,7 +196,7 @@ int client_download(const struct client *client, const char *method, struct clie
 /* The token of the page after `page`, or NULL. */
 static const char *next_page_token(const json_t *page)
 {
-    const char *token = json_string_value(json_object_get(page, "next_page_token"));
+    const char *token = json_optional_text(page, "next_page_token");
 
     return token && *token ? token : NULL;
 }
@@ -252,7 +253,7 @@ int client_check_catalog(const struct client *client, struct client_error *error
 
 const char *json_text(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
+    return json_optional_text(object, key) ?: "";
 }
 
 bool json_text_is(const json_t *object, const char *key, const char *text)
@@ -271,7 +272,7 @@ const json_t *client_find_item(const json_t *items, const char *key, const char 
     size_t index;
 
     json_array_foreach (items, index, item) {
-        const char *value = json_string_value(json_object_get(item, key));
+        const char *value = json_optional_text(item, key);
         if (value && strcmp(value, text) == 0)
             return item;
     }

@@ -75,6 +75,12 @@ void json_field_choice(struct json_fields *fields, const char *name, enum json_p
  * field is absent or null, the reader has no fields. */
 struct json_fields json_field_object(struct json_fields *fields, const char *name);
 
+/* For JSON that needs no checking. NULL unless the field is a string. */
+static inline const char *json_optional_text(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
 /* In a merge patch, null removes what an absent field leaves alone. */
 static inline bool json_field_is_null(const struct json_fields *fields, const char *name)
 {

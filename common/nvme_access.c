@@ -58,8 +58,7 @@ bool nvme_access_equals(const struct nvme_access *a, const struct nvme_access *b
     bool is_equal = strcmp(a->host_nqn, b->host_nqn) == 0 && a->address_count == b->address_count;
 
     for (size_t i = 0; is_equal && i < a->address_count; i++)
-        is_equal = a->addresses[i].any.sa_family == b->addresses[i].any.sa_family &&
-                   endpoint_is_same_host(&a->addresses[i], &b->addresses[i]);
+        is_equal = endpoint_is_same_host(&a->addresses[i], &b->addresses[i]);
     return is_equal;
 }
 

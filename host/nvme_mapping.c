@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/json_fields.h"
 #include "host/nvme.h"
 #include "host/patience.h"
 #include "host/run_state.h"
@@ -20,9 +21,9 @@ static struct nvme_connection connection_of(const struct attachment *attachment)
     return (struct nvme_connection){
         .subsystem_nqn = json_text(nvme, "subsystem_nqn"),
         .host_nqn = json_text(nvme, "host_nqn"),
-        .host_id = json_string_value(json_object_get(nvme, "host_id")),
-        .host_secret = json_string_value(json_object_get(nvme, "host_secret")),
-        .controller_secret = json_string_value(json_object_get(nvme, "controller_secret")),
+        .host_id = json_optional_text(nvme, "host_id"),
+        .host_secret = json_optional_text(nvme, "host_secret"),
+        .controller_secret = json_optional_text(nvme, "controller_secret"),
         .fails_fast = run_state_has(NOTE_STACKED, attachment->id, NULL),
     };
 }

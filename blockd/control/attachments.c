@@ -158,9 +158,9 @@ int attachment_delete(struct node *node, const struct change *change)
     if (!attachment)
         return forget(node, change, NULL);
     struct volume *volume = attachment->volume;
-    node_lock(node);
+    pthread_mutex_lock(&node->lock);
     session_fence(attachment);
-    node_unlock(&node);
+    pthread_mutex_unlock(&node->lock);
     if (!session_await_fenced(attachment, change->deadline_ms) ||
         volume_is_held_elsewhere(node, volume))
         return problem_set(change->problem, 503, "busy",

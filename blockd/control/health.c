@@ -84,9 +84,9 @@ static void check_path(struct node *node, struct advertised *advertised, size_t 
 
 void health_check(struct node *node)
 {
-    node_lock(node);
+    pthread_mutex_lock(&node->lock);
     index_for_each(&node->volumes, check_volume, node);
-    node_unlock(&node);
+    pthread_mutex_unlock(&node->lock);
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
         for (size_t i = 0; i < node->advertised[fabric].count; i++)
             check_path(node, &node->advertised[fabric], i);
@@ -144,10 +144,10 @@ void health_stop(struct node *node)
     if (!node->is_recording)
         return;
     index_for_each(&node->volumes, sync_volume, NULL);
-    node_lock(node);
+    pthread_mutex_lock(&node->lock);
     node->is_recording = false;
     mailbox_wake(&node->alarm);
-    node_unlock(&node);
+    pthread_mutex_unlock(&node->lock);
     pthread_join(node->recorder, NULL);
     mailbox_destroy(&node->alarm);
 }

@@ -10,6 +10,7 @@
 #include "blockd/options.h"
 #include "blockd/session.h"
 #include "common/http_server.h"
+#include "common/lock.h"
 #include "common/peer_key.h"
 #include "common/problem.h"
 #include "common/sqlite.h"
@@ -141,18 +142,7 @@ struct issued_export {
 };
 
 /* Holds the lock to the end of the scope. */
-#define NODE_LOCKED(which) AUTO(node_unlock) UNUSED struct node *locked_node = node_lock(which)
-
-static inline struct node *node_lock(struct node *node)
-{
-    pthread_mutex_lock(&node->lock);
-    return node;
-}
-
-static inline void node_unlock(struct node **node)
-{
-    pthread_mutex_unlock(&(*node)->lock);
-}
+#define NODE_LOCKED(which) LOCKED(&(which)->lock)
 
 /* node.c. After a failed start, too, node_stop() frees what there is. */
 int node_start(struct node *node, const struct options *options, struct error *error);

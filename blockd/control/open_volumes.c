@@ -11,7 +11,7 @@ void volume_release(struct node *node, struct volume *volume)
 {
     struct store *store = NULL;
 
-    node_lock(node);
+    pthread_mutex_lock(&node->lock);
     if (--volume->users == 0) {
         volume_leave_scheduler(node, volume);
         health_record_failure(node, volume);
@@ -22,7 +22,7 @@ void volume_release(struct node *node, struct volume *volume)
             free(volume);
         }
     }
-    node_unlock(&node);
+    pthread_mutex_unlock(&node->lock);
     if (store)
         store->close(store);
 }
@@ -114,9 +114,9 @@ int volume_acquire(struct node *node, const char *id, struct volume **out)
 
     if (!record.has_failed)
         open_store(volume, &record);
-    node_lock(node);
+    pthread_mutex_lock(&node->lock);
     r = index_add(&node->volumes, volume);
-    node_unlock(&node);
+    pthread_mutex_unlock(&node->lock);
     if (r < 0) {
         volume_free(volume);
         return r;

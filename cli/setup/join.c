@@ -6,6 +6,7 @@
 #include "cli/setup/lvm.h"
 #include "cli/terminal.h"
 #include "common/file.h"
+#include "common/json_fields.h"
 
 #define TOKEN_NAME "agent.token"
 #define CA_NAME "agent-ca.crt"
@@ -40,7 +41,7 @@ static int issue_token(struct invocation *call, const char *host, char token[CLI
 
     if (r < 0)
         return r;
-    const char *end = json_string_value(json_object_get(reply, "expires_at"));
+    const char *end = json_optional_text(reply, "expires_at");
     if (end)
         terminal_note(
             "the host's token expires at %s; renew it before with `berthctl join --force`", end);

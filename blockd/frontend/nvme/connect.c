@@ -29,8 +29,7 @@ bool nvme_session_is_for(const struct session *session, const char *host_nqn,
 
     memcpy(&from, source, sizeof(from));
     for (size_t i = 0; i < access->address_count; i++)
-        is_there |= from.any.sa_family == access->addresses[i].any.sa_family &&
-                    endpoint_is_same_host(&from, &access->addresses[i]);
+        is_there |= endpoint_is_same_host(&from, &access->addresses[i]);
     return session_is_nvme(session) && is_there &&
            credential_names_match(host_nqn, session->nvme.host_nqn);
 }

@@ -12,7 +12,7 @@
 #include "blockd/store/ceph/library.h"
 #include "blockd/store/mapper.h"
 #include "common/list.h"
-#include "common/macros.h"
+#include "common/lock.h"
 
 enum {
     CEPH_ADDRESS_SIZE = 128,
@@ -60,18 +60,7 @@ static inline struct ceph_pool *ceph_pool_of(struct pool *pool)
 }
 
 /* Holds the lock to the end of the scope. */
-#define CEPH_LOCKED(which) AUTO(ceph_unlock) UNUSED struct ceph_pool *locked_pool = ceph_lock(which)
-
-static inline struct ceph_pool *ceph_lock(struct ceph_pool *pool)
-{
-    pthread_mutex_lock(&pool->lock);
-    return pool;
-}
-
-static inline void ceph_unlock(struct ceph_pool **pool)
-{
-    pthread_mutex_unlock(&(*pool)->lock);
-}
+#define CEPH_LOCKED(which) LOCKED(&(which)->lock)
 
 /* link.c */
 

@@ -172,9 +172,9 @@ int ceph_link_tend(struct ceph_pool *pool, struct error *error)
 {
     AUTO(ceph_link_put) struct ceph_link *link = NULL;
 
-    ceph_lock(pool);
+    pthread_mutex_lock(&pool->lock);
     link = current_link(pool);
-    ceph_unlock(&pool);
+    pthread_mutex_unlock(&pool->lock);
     return (link ? 0 : reconnect(pool, &link, error)) ?: take_measure(pool, link, error);
 }
 

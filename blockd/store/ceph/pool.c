@@ -184,11 +184,12 @@ static void *keep(void *argument)
 
 static void close_pool(struct pool *base)
 {
-    struct ceph_pool *pool = ceph_lock(ceph_pool_of(base));
+    struct ceph_pool *pool = ceph_pool_of(base);
 
+    pthread_mutex_lock(&pool->lock);
     pool->is_closing = true;
     pthread_cond_broadcast(&pool->changed);
-    ceph_unlock(&pool);
+    pthread_mutex_unlock(&pool->lock);
     if (pool->has_keeper)
         pthread_join(pool->keeper, NULL);
     ceph_cancel_flattenings(base, NULL);

@@ -309,10 +309,11 @@ void ceph_volumes_reopen(struct ceph_pool *pool)
 static void close_volume(struct store *store)
 {
     struct ceph_volume *volume = volume_of(store);
-    struct ceph_pool *pool = ceph_lock(volume->pool);
+    struct ceph_pool *pool = volume->pool;
 
+    pthread_mutex_lock(&pool->lock);
     list_remove(&volume->member);
-    ceph_unlock(&pool);
+    pthread_mutex_unlock(&pool->lock);
     join_opener(volume);
     ceph_tenure_end(&volume->tenure);
     free(volume);

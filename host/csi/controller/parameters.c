@@ -1,6 +1,7 @@
 #include "host/csi/controller/parameters.h"
 
 #include "client/settings_text.h"
+#include "common/json_fields.h"
 
 #define KUBERNETES_PREFIX "csi.storage.k8s.io/"
 
@@ -121,5 +122,5 @@ int parameters_apply(struct call *call, struct map map, enum parameter_use use, 
 
 const char *parameters_label(const json_t *object, const char *label)
 {
-    return json_string_value(json_object_get(json_object_get(object, "labels"), label));
+    return json_optional_text(json_object_get(object, "labels"), label);
 }
