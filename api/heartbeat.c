@@ -14,6 +14,7 @@
 enum {
     BEAT_MS = 1000,
     REFRESH_MS = 60 * 1000,
+    REFRESH_TIMEOUT_MS = 3 * 1000,
     FREE_SPACE_STEPS = 64,
 };
 
@@ -179,7 +180,7 @@ static void refresh(struct watch *watch)
     struct problem problem = {0};
     AUTO(node_visit_done) struct node_visit visit = node_visit_start(&watch->api->node, &problem);
 
-    visit.deadline_ms = monotonic_ms() + NODE_CONNECT_TIMEOUT_MS;
+    visit.deadline_ms = monotonic_ms() + REFRESH_TIMEOUT_MS;
     metering_collect_all(&visit, watch->place.id);
     forget(watch);
     watch->refresh_ms = monotonic_ms() + REFRESH_MS;
@@ -191,12 +192,8 @@ static int beat(struct watch *watch, uint64_t began_ms)
     AUTO(node_status_done) struct node_status status = {0};
     unsigned roll_call = api->roll_calls,
              timeout_ms = MIN(api->options->node_timeout_seconds, 3600) * 1000;
-    unsigned wait_ms = MIN(timeout_ms, NODE_STATUS_TIMEOUT_MS);
-    const struct http_call call = {"",
-                                   "POST",
-                                   "/v1/heartbeat",
-                                   .timeout_ms = wait_ms,
-                                   .connect_timeout_ms = wait_ms,
+    const struct http_call call = {"", "POST", "/v1/heartbeat",
+                                   .timeout_ms = api->node.connect_timeout_ms,
                                    .line = &watch->line};
     struct error error;
 

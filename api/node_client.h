@@ -16,18 +16,18 @@
 #include "common/problem.h"
 
 enum {
-    NODE_CONNECT_TIMEOUT_MS = 3 * 1000,
     NODE_STATUS_TIMEOUT_MS = 10 * 1000,
     NODE_VISIT_TIMEOUT_MS = 30 * 1000, /* longer than the node waits for a fence */
 };
 
 struct node_link {
-    char server[PATH_MAX];   /* the local socket, as http_client_call() takes it; or empty */
-    char key_file[PATH_MAX]; /* see cluster_key.h */
-    struct catalog *catalog; /* which every status is checked against */
-    atomic_int lineage;      /* so that a mismatch is logged once */
-    atomic_bool is_down;     /* so that an outage is logged once */
-    atomic_bool is_closing;  /* no further calls start */
+    char server[PATH_MAX];       /* the local socket, as http_client_call() takes it; or empty */
+    char key_file[PATH_MAX];     /* see cluster_key.h */
+    unsigned connect_timeout_ms; /* with the TLS handshake; as long as a heartbeat is waited for */
+    struct catalog *catalog;     /* which every status is checked against */
+    atomic_int lineage;          /* so that a mismatch is logged once */
+    atomic_bool is_down;         /* so that an outage is logged once */
+    atomic_bool is_closing;      /* no further calls start */
 };
 
 /* How to reach a node, and whether to try. */

@@ -67,6 +67,13 @@ def test_heartbeats_follow_a_node_to_its_new_address_while_the_old_one_still_ans
     assert old.pieces - before < 12
 
 
+def test_a_request_waits_for_a_slow_connection_as_a_heartbeat_does(fleet):
+    relay, volume = fleet.add_node().add_relay(), fleet.volume(size=MIB)
+    relay.connect_seconds = 4
+    volume.client.expect(200, "PATCH", volume.route, {"size_bytes": 2 * MIB})
+    assert volume.file.stat().st_size == 2 * MIB
+
+
 def test_a_create_that_meets_a_silent_node_is_undone(fleet):
     node = fleet.add_node()
     relay, admin = node.add_relay(), fleet.tenant("acme")

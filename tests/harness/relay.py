@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 
 class Relay:
@@ -12,6 +13,7 @@ class Relay:
         self.address = "127.0.0.1:%d" % self.listener.getsockname()[1]
         self.is_cut, self.carried, self.cut_after = False, 0, None
         self.sockets, self.pieces = set(), 0
+        self.connect_seconds = 0
 
     def cut(self):
         self.is_cut = True
@@ -39,6 +41,7 @@ class Relay:
             sink.shutdown(socket.SHUT_WR)
 
     def _carry(self, near):
+        time.sleep(self.connect_seconds)
         with near, contextlib.suppress(OSError), socket.create_connection(self.target) as far:
             for each in (near, far):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
