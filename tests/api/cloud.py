@@ -1,7 +1,5 @@
 """A running Berth with one tenant, and shorthands for what most tests do to it."""
 
-import concurrent.futures
-
 from api import contract
 from harness.daemons import wait_until
 
@@ -22,19 +20,6 @@ def attachments_of(volume):
 
 def path_of(attachment):
     return "/v1/tenants/{tenant_id}/volumes/{volume_id}/attachments/{id}".format(**attachment)
-
-
-def at_once(function, arguments):
-    with concurrent.futures.ThreadPoolExecutor(len(arguments)) as threads:
-        return list(threads.map(function, arguments))
-
-
-def in_background(function, *arguments):
-    """Returns a future."""
-    threads = concurrent.futures.ThreadPoolExecutor(1)
-    future = threads.submit(function, *arguments)
-    threads.shutdown(wait=False)
-    return future
 
 
 class Cloud:

@@ -8,7 +8,7 @@ import jsonschema
 import yaml
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-SPEC = yaml.safe_load((ROOT / "openapi.yaml").read_text())
+SPEC = yaml.load((ROOT / "openapi.yaml").read_text(), yaml.CSafeLoader)
 OPERATIONS = {
     (method.upper(), pattern): operation
     for pattern, item in SPEC["paths"].items()

@@ -63,6 +63,7 @@ def test_every_route_admits_exactly_its_documented_roles(cloud):
         assert method == "GET" or not {"reader", "monitor"} & set(roles)
 
 
+@pytest.mark.invariant(1)
 @pytest.mark.parametrize("stranger", ["admin", "reader", "host", "allowed host"])
 def test_the_objects_of_others_look_exactly_like_missing_ones(rig, stranger):
     theirs = furnish(rig)

@@ -4,7 +4,8 @@ import collections
 
 import pytest
 
-from api.cloud import SESSIONS, TENANT, VOLUMES, at_once, attachments_of, path_of
+from api.cloud import SESSIONS, TENANT, VOLUMES, attachments_of, path_of
+from harness.threads import at_once
 
 ATTACHMENTS = attachments_of("disk")
 

@@ -2,9 +2,10 @@
 
 import json
 
-from api.cloud import MIB, MISSING, TENANT, VOLUMES, at_once, in_background
+from api.cloud import MIB, MISSING, TENANT, VOLUMES
 from api.contract import OPERATIONS
 from harness.daemons import wait_until
+from harness.threads import at_once, in_background
 
 CREATE = "POST /v1/tenants/{tenant}/volumes"
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, attachments_of, in_background, path_of
+from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, attachments_of, path_of
 from api.fake_node import PRIVATE_DETAIL
 from harness.daemons import wait_until
+from harness.threads import in_background
 
 DISK = {"name": "disk", "size_bytes": MIB}
 ATTACHMENTS = attachments_of("disk")

@@ -4,7 +4,8 @@ import urllib.parse
 
 import pytest
 
-from api.cloud import MIB, TENANT, VOLUMES, at_once
+from api.cloud import MIB, TENANT, VOLUMES
+from harness.threads import at_once
 
 DISK = f"{VOLUMES}/disk"
 

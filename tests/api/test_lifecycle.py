@@ -2,8 +2,9 @@
 
 import pytest
 
-from api.cloud import MIB, TENANT, VOLUMES, at_once, attachments_of, in_background
+from api.cloud import MIB, TENANT, VOLUMES, attachments_of
 from harness.daemons import wait_until
+from harness.threads import at_once, in_background
 
 DISK, SNAPSHOTS = f"{VOLUMES}/disk", f"{TENANT}/snapshots"
 

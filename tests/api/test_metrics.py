@@ -12,12 +12,13 @@ import pytest
 import yaml
 
 from api import contract
-from api.cloud import MIB, TENANT, VOLUMES, Cloud, in_background
+from api.cloud import MIB, TENANT, VOLUMES, Cloud
 from api.fake_node import FakeNode
 from api.monitoring import SHIPPED, Scrape, promtool
 from harness import certificates
 from harness.daemons import Api, wait_until
 from harness.service import Service
+from harness.threads import in_background
 
 BLOCK = 4096
 MANUAL = contract.ROOT / "docs/monitoring.md"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from api.cloud import MIB, TENANT, VOLUMES, at_once, attachments_of
+from api.cloud import MIB, TENANT, VOLUMES, attachments_of
 from harness.daemons import wait_until
+from harness.threads import at_once
 
 GIB = 1024 * MIB
 DISK, POOL, POLICIES = f"{VOLUMES}/disk", "/v1/pools/default", "/v1/qos-policies"

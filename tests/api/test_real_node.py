@@ -3,9 +3,10 @@ RDMA listener that the real node lacks here."""
 
 import pytest
 
-from api.cloud import SESSIONS, VOLUMES, Cloud, at_once, attachments_of, path_of
+from api.cloud import SESSIONS, VOLUMES, Cloud, attachments_of, path_of
 from api.fake_node import Relay
 from harness.daemons import Api, Blockd
+from harness.threads import at_once
 
 
 @pytest.fixture

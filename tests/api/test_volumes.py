@@ -2,7 +2,8 @@
 
 import collections
 
-from api.cloud import MIB, VOLUMES, at_once, attachments_of
+from api.cloud import MIB, VOLUMES, attachments_of
+from harness.threads import at_once
 
 
 def files_of(cloud, volume):

@@ -39,7 +39,7 @@ class SimulatedNode:
     def __init__(self, context, pin, versions):
         self.id, self.pin, self.versions = "nod_" + secrets.token_hex(12), pin, versions
         self.route = f"/v1/nodes/{self.id}"
-        self.calls = collections.Counter()
+        self.calls, self.changes = collections.Counter(), set()
         self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.socket = context.wrap_socket(
             self.server.socket, server_side=True, do_handshake_on_connect=False)
@@ -55,8 +55,15 @@ class SimulatedNode:
         self.server.socket.shutdown(socket.SHUT_RDWR)
         self.server.socket.close()
 
+    def _count(self, path, body):
+        """Leaves out what the reconciler repeats, since that depends on how slow the answer was."""
+        change = (path, body.get("generation"))
+        if body.get("wait", True) or change not in self.changes:
+            self.calls[path.split("/")[2]] += 1
+        self.changes.add(change)
+
     def serve(self, path, body):
-        self.calls[path.split("/")[2]] += 1
+        self._count(path, body)
         if path.endswith("/export"):
             return {"name": "nbd-1", "tls_identity": path.split("/")[3], "tls_key": "6b"}
         if path not in ("/v1/node", "/v1/heartbeat"):

@@ -8,11 +8,13 @@ import subprocess
 import pytest
 
 from api import contract
-from api.cloud import VOLUMES, in_background
+from api.cloud import VOLUMES
 from harness.contents import await_available, clone, opened, read, snapshot, write
 from harness.daemons import Blockd, program, wait_until
+from harness.export import Export, errno_of
 from harness.load import VerifiedLoad
 from harness.service import MIB, Service
+from harness.threads import in_background
 
 
 @pytest.fixture
@@ -137,8 +139,19 @@ def test_a_newer_record_of_ownership_is_refused(service, ceph_pool):
 def test_a_cache_that_is_set_in_ceph_is_refused(service, ceph_pool):
     volume = service.volume()
     ceph_pool.ceph.run("rbd", "config", "pool", "set", ceph_pool.name, "rbd_cache", "true")
-    volume.client.refused(503, "node_failed", "POST", f"{volume.route}/attachments",
-                          {"protocol": "nbd"})
+
+    def attach_is_refused():
+        """An attach waits only 3 s for the image to open. After that, it is the IO that fails."""
+        answer = volume.client.request("POST", f"{volume.route}/attachments", {"protocol": "nbd"})
+        if answer.status == 201:
+            export = Export(volume, answer.body, service.folder)
+            assert errno_of(export.connect().pwrite, bytes(4096), 0) == "EIO"
+            export.detach()
+            return False
+        assert (answer.status, answer.body["code"]) == (503, "node_failed")
+        return True
+
+    wait_until(attach_is_refused, "an image that opens in time")
     assert "has rbd_cache set in Ceph" in service.blockd.log()
     ceph_pool.ceph.run("rbd", "config", "pool", "remove", ceph_pool.name, "rbd_cache")
     write(volume, bytes(4096))

@@ -11,12 +11,13 @@ import psycopg2
 import pytest
 
 from api import contract
-from api.cloud import TENANT, VOLUMES, Cloud, at_once, attachments_of, in_background
+from api.cloud import TENANT, VOLUMES, Cloud, attachments_of
 from api.fake_node import FakeNode
 from harness.daemons import Api, free_port, freeze, wait_until
 from harness.load import VerifiedLoad
 from harness.postgres import Postgres, shared_server
 from harness.service import MIB, Service
+from harness.threads import at_once, in_background
 
 
 def twin_of(api, folder, node_socket):

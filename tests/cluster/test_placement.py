@@ -84,4 +84,4 @@ def test_a_change_takes_as_many_messages_with_many_nodes_as_with_few(fleet):
         with_one = cost("first")
         for _ in range(40):
             simulated.add()
-        assert 0 < cost("second") <= with_one + 2  # The reconciler may repeat a slow one.
+        assert cost("second") == with_one > 0

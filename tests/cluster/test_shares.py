@@ -5,9 +5,10 @@ import json
 
 import nbd
 
-from api.cloud import TENANT, at_once
+from api.cloud import TENANT
 from harness.daemons import wait_until
 from harness.load import VerifiedLoad
+from harness.threads import at_once
 
 
 def try_connect(export):

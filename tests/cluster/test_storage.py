@@ -5,11 +5,11 @@ import random
 import pytest
 
 from api import contract
-from api.cloud import at_once
 from harness.contents import await_available, clone, counting, opened, read, snapshot, write
 from harness.export import extents
 from harness.model import SEED, SIZE, exercise
 from harness.service import MIB, Service
+from harness.threads import at_once
 
 DATA = random.Random(1).randbytes(6 * MIB)
 FROM_SNAPSHOT = {"snapshot": "snap"}

@@ -32,6 +32,7 @@ def filled(directory, pages_left):
         filler.unlink()
 
 
+@pytest.mark.invariant(8)
 @pytest.mark.parametrize("disk", ["api", "blockd"])
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_a_full_state_directory(folder, cleanup, make_pool, kind, disk):

@@ -10,6 +10,7 @@ from harness.faults import Crasher
 from harness.service import Service
 
 
+@pytest.mark.invariant(8)
 @pytest.mark.parametrize("victim", ["api", "blockd"])
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_an_operation_is_whole_or_absent(folder, cleanup, make_pool, kind, victim):

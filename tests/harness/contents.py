@@ -3,9 +3,9 @@
 import contextlib
 import threading
 
-from api.cloud import in_background
 from harness.daemons import wait_until
 from harness.service import MIB, Volume
+from harness.threads import in_background
 
 
 @contextlib.contextmanager

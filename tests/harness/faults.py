@@ -1,12 +1,14 @@
 """Fails or holds up a running daemon's system calls, or kills it at one of them."""
 
 import contextlib
-import os
+import ctypes
+import mmap
 import pathlib
 import subprocess
-import sys
 
 from harness.daemons import PATIENCE_SECONDS, program, wait_until
+
+_exchange, _SEQ_CST = ctypes.CDLL("libatomic.so.1")["__atomic_exchange_4"], 5
 
 
 def threads_of(daemon, name=None):
@@ -57,8 +59,6 @@ class Crasher:
                                "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
 
     def swap(self, steps):
-        """Returns how many were left."""
-        with self.counter.open("r+b", buffering=0) as file:
-            left = int.from_bytes(os.pread(file.fileno(), 4, 0), sys.byteorder, signed=True)
-            os.pwrite(file.fileno(), steps.to_bytes(4, sys.byteorder), 0)
-        return left
+        """Returns how many were left. It is atomic, as any thread may take a step meanwhile."""
+        with self.counter.open("r+b") as file, mmap.mmap(file.fileno(), 4) as shared:
+            return _exchange(ctypes.byref(ctypes.c_int.from_buffer(shared)), steps, _SEQ_CST)

@@ -47,6 +47,9 @@ def with_setting(line, key, value):
 
 
 class Path:
+    # For each path's folder, its count of reconnects when a test last dealt with it.
+    _known_reconnects = {}
+
     def __init__(self, folder):
         self.folder = folder
 
@@ -60,6 +63,8 @@ class Path:
     def order(self, action):
         """Takes "disconnect", "reconnect" or "remove_path", and returns when it is done."""
         write_once(self.folder / action, "1")
+        if action == "reconnect":
+            self._note_reconnects()
 
     def writes_begun(self):
         return self.counters()["writes"]
@@ -77,6 +82,12 @@ class Path:
         """Those that succeeded, and those that failed."""
         return [int(count) for count in (self.folder / "stats/reconnects").read_text().split()]
 
+    def _note_reconnects(self):
+        self._known_reconnects[self.folder] = self._reconnects()[0]
+
+    def has_come_back_by_itself(self):
+        return self._reconnects()[0] > self._known_reconnects.get(self.folder, 0)
+
     def has_stayed_connected(self):
         return self.is_connected() and self._reconnects() == [0, 0]
 
@@ -85,6 +96,9 @@ class Path:
 
     def try_to_reconnect(self):
         """False if the client is still taking the old connections down, and so made no attempt."""
+        if self.has_come_back_by_itself() and self.is_connected():
+            self._note_reconnects()
+            return True
         failures = self.failed_reconnects()
         try:
             self.order("reconnect")
@@ -117,9 +131,11 @@ class Device:
         write_once(SYS_SESSIONS / self.attribute("rnbd/session") / "add_path", f"ip:{address}")
 
     def reconnect(self):
-        """Spares the client's 31 s pause, and waits until the device is open again."""
-        wait_until(lambda: self.attribute("rnbd/state") == "closed", "the device to close")
-        for path in self.paths():
+        """Spares what is left of the client's 31 s pause, and waits for the device to reopen."""
+        paths = self.paths()
+        wait_until(lambda: self.attribute("rnbd/state") == "closed"
+                   or any(path.has_come_back_by_itself() for path in paths), "the device to close")
+        for path in paths:
             wait_until(path.try_to_reconnect, "an attempt to reconnect")
         wait_until(lambda: self.attribute("rnbd/state") == "open", "the device to reopen")
 

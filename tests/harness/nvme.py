@@ -1,9 +1,11 @@
 """The kernel's NVMe host, through nvme-cli. Lab only."""
 
+import contextlib
 import functools
 import json
 import os
 import pathlib
+import re
 import subprocess
 
 from harness import kernel
@@ -54,6 +56,10 @@ class Controller:
 
         return sum(wait_until(steady_counts, "the path's writes to stop ending"))
 
+    def set_keep_alive(self, seconds):
+        kernel.run("nvme", "set-feature", self.node, "--feature-id=15", f"--value={seconds * 1000}")
+        assert self.attribute("kato") == str(seconds)
+
     def drop(self):
         """Its IO goes to another path, and it comes back by itself."""
         kernel.write_once(self.folder / "reset_controller", "1")
@@ -90,6 +96,23 @@ class Device(kernel.Device):
         """With all its session."""
         kernel.run("nvme", "disconnect", "--nqn", self.session_name())
         wait_until(lambda: not self.sysfs.exists(), "the device to go")
+
+
+@contextlib.contextmanager
+def staying_connected(device, service, attachment, keep_alive_seconds=PATIENCE_SECONDS):
+    """Fails if a controller of the device connects anew. With its usual keep-alive timeout, the
+    kernel would do that whenever a busy machine holds the guest up for 5 s."""
+    def admissions():
+        return len(re.findall(f"admitted a controller from .* {attachment.session_id}",
+                              service.blockd.log()))
+
+    paths = device.paths()
+    for path in paths:
+        path.set_keep_alive(keep_alive_seconds)
+    before = admissions()
+    yield
+    assert admissions() == before >= len(paths) > 0
+    assert all(path.is_connected() for path in paths)
 
 
 def devices():

@@ -16,6 +16,11 @@ class Peer:
     def __init__(self):
         port, = wait_until(lambda: glob.glob("/dev/vport*"), "the monitor's port")
         self.monitor = os.open(port, os.O_RDWR)
+        wait_until(self._has_booted, "the second guest's shell")
+
+    def _has_booted(self):
+        with contextlib.suppress(OSError):
+            return self.run("echo yes") == "yes\n"
 
     def start(self, script):
         """Returns a function that waits for the script's end, and gives its output."""

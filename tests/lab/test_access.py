@@ -9,7 +9,7 @@ import pytest
 from harness import kernel, nvme_probe, probe
 from harness.daemons import wait_until
 from harness.service import NVME
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 OLD, NEW, LATE = b"o" * 4096, b"n" * 4096, b"l" * 4096
 WRITE_PROTECTED = 0x20
@@ -50,6 +50,7 @@ def test_a_reader_cannot_write_even_if_it_tries(service, protocol):
     assert volume.stored(4096) == OLD
 
 
+@pytest.mark.threads
 @OVER_RDMA
 def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service, protocol):
     volume = service.volume()

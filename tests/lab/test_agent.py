@@ -9,12 +9,14 @@ import subprocess
 
 import pytest
 
-from api.cloud import in_background
 from harness import kernel, soak
 from harness.agent import Agent, forget_devices, stacks
 from harness.daemons import freeze, wait_until
-from harness.service import ADDRESSES, MIB, NVME
-from lab.protocols import OVER_ALL
+from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.threads import in_background
+from lab.cases import OVER_ALL, in_gate
+
+pytestmark = pytest.mark.host
 
 DATA = b"d" * 4096
 
@@ -56,7 +58,8 @@ def test_devices_follow_the_attachments_also_after_a_reboot(launch):
     assert not agent.link_of(volume).is_symlink()
 
 
-@OVER_ALL
+@pytest.mark.seeded
+@pytest.mark.parametrize("protocol", [in_gate(RNBD), NVME, "nbd"])
 def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder, protocol):
     service, agent = launch(rdma=ADDRESSES)
     _, device = agent.attach(service.volume(size=32 * MIB), protocol=protocol)
@@ -224,8 +227,9 @@ def test_nbd_io_that_was_under_way_with_no_agent_running_still_ends(launch):
     assert write.result(60) == errno.EIO
 
 
-def test_a_new_agent_leaves_healthy_devices_alone(launch):
-    service, agent = launch("--queue-limit", "0")
+def test_a_new_agent_leaves_healthy_devices_alone(launch, folder):
+    """The pool is in memory, since a disk that holds IO up for 3 s does not count as healthy."""
+    service, agent = launch("--queue-limit", "0", pool=folder / "pool")
     _, device = agent.attach(service.volume(), protocol="nbd")
     with kernel.light_load(device):
         agent.restart()

@@ -10,7 +10,9 @@ from harness import csi, kernel, nvme
 from harness.agent import stacks
 from harness.cluster import mounts_under
 from harness.service import MIB
-from lab.protocols import OVER_ALL
+from lab.cases import OVER_ALL
+
+pytestmark = pytest.mark.host
 
 DATA = b"d" * 4096
 

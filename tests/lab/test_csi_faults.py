@@ -13,6 +13,8 @@ from harness.daemons import wait_until
 from harness.probe import Probe
 from harness.service import MIB
 
+pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
+
 DATA = b"d" * 4096
 
 

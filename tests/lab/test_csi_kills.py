@@ -10,6 +10,8 @@ from harness.cluster import forget_mounts, mounts_under
 from harness.faults import Crasher
 from harness.service import MIB
 
+pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
+
 DATA = b"d" * 4096
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import kernel, probe
 from harness.service import MIB, NVME, RNBD
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 BLOCK = b"\xa5" * 4096
 
@@ -41,8 +41,8 @@ def test_the_largest_geometry_survives_a_full_queue(start, keys):
 
 
 @pytest.mark.parametrize("make, check", [
-    (["mkfs.ext4", "-q"], ["e2fsck", "-fn"]), (["mkfs.xfs", "-q"], ["xfs_repair", "-n"])],
-    ids=["ext4", "xfs"])
+    pytest.param(["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4", marks=pytest.mark.gate),
+    pytest.param(["mkfs.xfs", "-q"], ["xfs_repair", "-n"], id="xfs")])
 @OVER_RDMA
 def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, check):
     volume = service.volume(size=320 * MIB)
@@ -87,6 +87,9 @@ def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(servi
     assert disk_flushes() > before
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(1)
+@pytest.mark.threads
 @OVER_RDMA
 def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
     former = service.volume("former", tenant="other")
@@ -120,6 +123,8 @@ def test_zeroing_keeps_its_space_only_when_asked_to(service):
             assert volume.allocated() == allocated
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(3)
 @OVER_RDMA
 def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
     volume = service.volume()
@@ -193,6 +198,7 @@ def test_a_pool_without_direct_io_works(start, folder):
     kernel.verify(device.node, "--bsrange=512-256k", "--size=4M")
 
 
+@pytest.mark.gate
 def test_a_volume_whose_file_is_lost_fails_alone(service):
     lost, kept = service.volume("lost"), service.volume("kept")
     attachments = lost.attach(dedicated=True), kept.attach(dedicated=True)

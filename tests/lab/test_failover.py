@@ -9,6 +9,8 @@ from harness.daemons import wait_until
 from harness.fleet import Fleet
 from harness.service import ADDRESSES, MIB, NVME, RNBD
 
+pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
+
 # An emulated Ceph manages some 40 IOs a second, and a full load leaves little CPU for a failover.
 PACE = {} if soak.FACTOR > 1 else {"iops": 4, "backlog": 8}
 
@@ -24,6 +26,7 @@ def add_nodes(fleet, **options):
             for n in range(2)]
 
 
+@pytest.mark.seeded
 def test_a_load_outlasts_a_node_that_is_killed_frozen_cut_off_or_drained(folder, cleanup):
     pool = cleanup.enter_context(Ceph(has_manager=False)).new_pool()
     fleet = cleanup.enter_context(Fleet(folder, timeout="10s"))

@@ -1,10 +1,12 @@
 """A compute host that is frozen in the middle of its writes, detached, and woken."""
 
+import pytest
+
 from harness import kernel, soak
 from harness.daemons import wait_until
 from harness.peer import OWN_ADDRESS
 from harness.service import MIB, NVME, RNBD
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 SIZE = 2 * MIB
 WRITE = " ".join(kernel.fio_command("$DEVICE", "--rw=randwrite", "--bs=16k", "--iodepth=16",
@@ -33,6 +35,9 @@ def map_on(peer, attachment, protocol):
     return f"DEVICE=/dev/{wait_until(lambda: peer.run(find), 'the device').split('/')[3]}\n"
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(5)
+@pytest.mark.seeded
 @OVER_RDMA
 def test_no_late_write_of_a_frozen_host_lands(start, peer, protocol):
     service, dice = start(rdma=[OWN_ADDRESS]), soak.dice()

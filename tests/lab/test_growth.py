@@ -5,7 +5,7 @@ import os
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import MIB, NVME
-from lab.protocols import OVER_ALL
+from lab.cases import OVER_ALL
 
 
 def size_of(device):

@@ -1,5 +1,6 @@
 """A fault affects only what depends on it, and shows in the API."""
 
+import contextlib
 import errno
 import subprocess
 
@@ -54,6 +55,8 @@ def test_a_device_that_is_missing_flaps_and_is_removed_costs_only_its_path(spare
             await_progress()
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(6)
 def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stallable_pool):
     service = start(arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
     volume, idle = (service.volume(name, pool="slow") for name in ("disk", "idle"))
@@ -82,24 +85,42 @@ def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stalla
         attachment.detach()
 
 
+@contextlib.contextmanager
+def stop_held_up(service, client, device_id, cleanup):
+    """Forty writes keep the server from ending. It answers them only if the block takes less than
+    10 s, which starting a program in the lab can take."""
+    with kernel.stalled("slow"):
+        for block in range(40):
+            client.start_io(device_id, probe.WRITE, 8 * block, 4096, fill=1)
+        client.start_io(0, probe.FLUSH, 0, 0)
+        wait_until(lambda: client.stats()[0]["inflight"] == 40, "the server to read them")
+        client.ask("withhold")
+        # The server closes this one as soon as it has stopped listening.
+        cleanup.enter_context(
+            probe.Probe("connect", ADDRESSES[0], probe.connect_request().hex()))
+        service.blockd.process.terminate()
+        service.await_log("the server is stopping")
+        yield
+
+
+@pytest.mark.threads
 def test_a_stop_answers_what_it_has_begun(start, stallable_pool, cleanup):
     """The client hears of the end while it has more answers unread than it reads at once."""
     service = start(pool=stallable_pool)
     attachment = service.volume().attach()
     with probe.Probe.from_line(attachment.line) as client:
         device_id = client.open(attachment.id)
-        with kernel.stalled("slow"):
-            for block in range(40):
-                client.start_io(device_id, probe.WRITE, 8 * block, 4096, fill=1)
-            client.start_io(0, probe.FLUSH, 0, 0)
-            wait_until(lambda: client.stats()[0]["inflight"] == 40, "the server to read them")
-            client.ask("withhold")
-            # The server closes this one as soon as it has stopped listening.
-            cleanup.enter_context(
-                probe.Probe("connect", ADDRESSES[0], probe.connect_request().hex()))
-            service.blockd.process.terminate()
-            service.await_log("the server is stopping")
-            with pytest.raises(AssertionError):
-                probe.Probe.from_line(attachment.line)
+        with stop_held_up(service, client, device_id, cleanup):
+            assert service.blockd.process.poll() is None
         service.blockd.stop()
         assert [status for status, _ in client.finish()[:40]] == [0] * 40
+
+
+def test_a_server_that_is_stopping_lets_nobody_in(start, stallable_pool, cleanup):
+    service = start(pool=stallable_pool)
+    attachment, unused = service.volume().attach(), service.volume("other").attach("h2")
+    with probe.Probe.from_line(attachment.line) as client:
+        device_id = client.open(attachment.id)
+        with stop_held_up(service, client, device_id, cleanup), pytest.raises(AssertionError):
+            probe.Probe.from_line(unused.line)
+        service.blockd.stop()

@@ -9,6 +9,9 @@ from harness import kernel, probe
 from harness.daemons import wait_until
 from harness.probe import connect_request, io_message
 from harness.service import ADDRESSES
+from lab.cases import in_gate
+
+pytestmark = pytest.mark.one_kernel
 
 TAG = 1 << 21  # a tag's weight in the immediate, at a queue depth of 128
 CHUNK = 132 * 1024
@@ -44,7 +47,8 @@ def attacks(device):
     yield "closed a path", read_request(read, 512)
 
 
-@pytest.mark.parametrize("keys", ["plain", "per-io"])
+@pytest.mark.invariant(2)
+@pytest.mark.parametrize("keys", [in_gate("plain"), "per-io"])
 def test_a_malformed_request_ends_only_its_path(start, keys):
     service = start(rdma=[f"{address},keys={keys}" for address in ADDRESSES],
                     arguments=["--workers", 1])

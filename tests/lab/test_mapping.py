@@ -2,8 +2,12 @@
 
 import subprocess
 
+import pytest
+
 from harness import kernel, nvme
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
+
+pytestmark = pytest.mark.host
 
 CONFLICT = 4
 

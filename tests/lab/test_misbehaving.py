@@ -10,6 +10,8 @@ from harness import kernel, probe, soak
 from harness.daemons import wait_until
 from harness.service import MIB
 
+pytestmark = [pytest.mark.one_kernel, pytest.mark.seeded]
+
 DEPTH = 32
 TAG = 1 << 23  # a tag's weight in the immediate, at that depth
 WRITE_HEADER = struct.pack("<HH", 2, 32)

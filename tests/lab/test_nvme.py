@@ -28,6 +28,8 @@ def allow(service, host, access, tenant="acme"):
                             {"nvme_access": access})
 
 
+@pytest.mark.gate
+@pytest.mark.threads
 def test_a_mounted_load_outlasts_a_kill_and_a_stop_without_an_agent(start, folder):
     service = start(rdma=ADDRESSES)
     service.volume(size=32 * MIB)
@@ -66,11 +68,12 @@ def test_the_agent_connects_a_path_that_is_missing(start, cleanup):
     wait_until(lambda: len(nvme.controllers()) == 2, "the path")
 
 
+@pytest.mark.threads
 def test_namespaces_come_grow_and_go_without_a_reconnect(start):
     service = start(rdma=ADDRESSES)
     first = service.volume("first").attach()
     device, volume = first.map(), service.volume("second", MIB)
-    with kernel.light_load(device):
+    with nvme.staying_connected(device, service, first), kernel.light_load(device):
         attachment = volume.attach()
         assert attachment.nvme["subsystem_nqn"] == first.nvme["subsystem_nqn"]
         second = attachment.map()
@@ -86,7 +89,6 @@ def test_namespaces_come_grow_and_go_without_a_reconnect(start):
         assert kernel.errno_of(os.pwrite, stale, b"l" * 4096, MIB)
         os.close(stale)
         assert again.read(4096, MIB) == DATA
-    assert service.blockd.log().count("admitted a controller") == len(ADDRESSES)
 
     service.restart()
     device.reconnect()
@@ -164,6 +166,8 @@ def test_a_host_that_has_no_secret_is_not_let_in_where_one_is_due(service):
     assert nvme.kernel_authenticates() or "--nvme-address" in mapping.stderr
 
 
+@pytest.mark.nvme_secrets
+@pytest.mark.threads
 def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, cleanup):
     service = start(rdma=ADDRESSES)
     attachment = service.volume().attach()
@@ -178,13 +182,13 @@ def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, clea
         wait_until(lambda: of.refresh()["spent"], "the host to show the new secret")
 
     with kernel.verified_load(device) as await_progress:
-        for _ in range(2):
-            rotate(attachment)
-            assert not attachment.refresh()["spent"]
-            service.map_with_berthctl("disk")
-            await_use(attachment)
-            await_progress()
-        assert service.blockd.log().count("admitted a controller") == len(ADDRESSES)
+        with nvme.staying_connected(device, service, attachment):
+            for _ in range(2):
+                rotate(attachment)
+                assert not attachment.refresh()["spent"]
+                service.map_with_berthctl("disk")
+                await_use(attachment)
+                await_progress()
         service.restart()
     assert nvme.try_to_connect([*first["connect_args"], "--duplicate-connect"]).returncode
     assert (device.paths()[0].folder / "dhchap_secret").stat().st_mode & 0o777 == 0o600

@@ -105,6 +105,7 @@ def test_malformed_admin_commands(service, attachment, cleanup):
     assert struct.unpack_from("<III", changes) == (2, 3, 0)
 
 
+@pytest.mark.one_kernel
 def test_a_malformed_handshake_reaches_nothing(service, attachment, cleanup):
     nvme, before = attachment.nvme, service.resources()
     for rejection, fields in ((2, (1, 0, 32, 31)), (3, (0, 65, 32, 31)), (4, (0, 0, 64, 63)),
@@ -147,6 +148,7 @@ def test_a_malformed_handshake_reaches_nothing(service, attachment, cleanup):
     service.await_resources(before)
 
 
+@pytest.mark.one_kernel
 def test_a_misbehaving_host_gets_only_the_queues_that_it_was_granted(service, attachment, cleanup):
     nvme, theirs = attachment.nvme, service.volume(tenant="victim").attach().nvme
     victim, _ = open_controller(cleanup, theirs)
@@ -171,6 +173,10 @@ def test_a_misbehaving_host_gets_only_the_queues_that_it_was_granted(service, at
     assert queue.finish() is None
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(2)
+@pytest.mark.threads
+@pytest.mark.one_kernel
 def test_a_misbehaving_host_loses_its_queue_and_nothing_else(service, attachment):
     device = service.volume(tenant="bystander").attach().map()
     before = service.resources()
@@ -187,6 +193,7 @@ def test_a_misbehaving_host_loses_its_queue_and_nothing_else(service, attachment
     service.await_resources(before)
 
 
+@pytest.mark.one_kernel
 def test_a_misbehaving_host_cannot_keep_a_replaced_secret(service, attachment, cleanup):
     old = attachment.nvme
     kept, queue = open_controller(cleanup, old)

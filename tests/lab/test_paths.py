@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from api.cloud import in_background
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.threads import in_background
 
 PAST_THE_LOAD, BLOCK = 4 * MIB, 4096
 
@@ -39,6 +39,7 @@ def write_held_on(path, device):
     assert device.read(len(blocks) * BLOCK, PAST_THE_LOAD) == b"".join(blocks)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("protocol, keys", [(RNBD, ""), (RNBD, ",keys=per-io"), (NVME, "")])
 def test_each_path_is_dropped_with_io_under_way_and_comes_back(
         start, stallable_pool, protocol, keys):
@@ -61,9 +62,21 @@ def test_each_path_is_dropped_with_io_under_way_and_comes_back(
             dropped.restore()
 
 
-def test_a_cable_to_another_machine_goes_silent_under_load(cleanup, peer):
-    cleanup.callback(kernel.unmap_all)
-    device = kernel.map_device(os.environ["REMOTE_MAP_DEVICE"])
+@pytest.fixture
+def remote_line(peer):
+    """Maps a volume that the second guest serves."""
+    finish = peer.start(f"tests/lab/guest/storage-host {os.environ['BERTH_BUILD']}")
+    try:
+        yield wait_until(lambda: peer.run("cat $TMPDIR/map 2>&-"), "the storage host").strip()
+    finally:
+        kernel.unmap_all()
+        peer.run("echo 1<>$TMPDIR/stop")
+        output = finish()
+        assert output.endswith("stopped cleanly\n"), output
+
+
+def test_a_cable_to_another_machine_goes_silent_under_load(remote_line):
+    device = kernel.map_device(remote_line)
     kept, cut = device.paths()
     with kernel.verified_load(device):
         await_writes(cut)

@@ -9,6 +9,9 @@ import pytest
 
 from harness import kernel, soak, write_log
 from harness.service import MIB, Service
+from lab.cases import in_gate
+
+pytestmark = [pytest.mark.one_kernel, pytest.mark.seeded]
 
 BLOCK, BLOCKS = 4096, 512
 # For each block what it may hold, and the volumes and snapshots that must exist.
@@ -95,7 +98,8 @@ def make_image(path, size):
     return path
 
 
-@pytest.mark.parametrize("cache", ["writethrough", "writeback"])
+@pytest.mark.invariant(3)
+@pytest.mark.parametrize("cache", [in_gate("writethrough"), "writeback"])
 def test_all_that_was_promised_is_there_wherever_the_power_goes(scratch, folder, cache):
     dice, root = soak.dice(), folder / "root"
     image, log = make_image(scratch / "image", 320 * MIB), make_image(scratch / "log", 2048 * MIB)

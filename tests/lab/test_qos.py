@@ -11,7 +11,7 @@ import pytest
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 SLOW = {"iops": {"limit": 50}}
 # After one large write, the next has to wait for half a minute.
@@ -34,25 +34,32 @@ def deep_queue(device):
             load.terminate()
 
 
-def assert_held_to_50_iops(device, before, began):
+def assert_held_to(iops, device, before, began):
     """The margin is for answers that were on their way."""
-    assert device.reads_done() - before < 50 * (time.monotonic() - began) + 25
+    assert device.reads_done() - before < iops * (time.monotonic() - began) + 25
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(6)
 @OVER_RDMA
 def test_a_throttled_volume_does_not_stall_its_sibling(service):
-    slow = service.volume("slow", qos=SLOW).attach().map()
+    volume = service.volume("slow", qos=SLOW)
+    slow = volume.attach().map()
     sibling = service.volume("sibling").attach().map()
     assert slow.session_name() != sibling.session_name()
     with deep_queue(slow):
+        # Only now, as NVMe would have been given a shallow queue. No machine is as slow as this.
+        volume.set_qos({"iops": {"limit": 5}})
         began, before = time.monotonic(), slow.reads_done()
         kernel.run(*kernel.fio_command(
             sibling.node, "--rw=randread", "--iodepth=8", "--number_ios=2000"))
         # In a shared session, the throttled one would have done many for each of these.
         assert slow.reads_done() - before < 2000
-        assert_held_to_50_iops(slow, before, began)
+        assert_held_to(5, slow, before, began)
+        volume.set_qos(None)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("protocol", [NVME])
 def test_a_tenants_limit_holds_over_both_protocols_at_once(service):
     service.tenant("acme")
@@ -77,10 +84,11 @@ def test_a_limit_on_a_shared_session_works_and_warns(service):
     with deep_queue(device):
         began, before = time.monotonic(), device.reads_done()
         wait_until(lambda: volume.io()["read"]["total"]["throttled_operations"] > 100, "throttling")
-        assert_held_to_50_iops(device, before, began)
+        assert_held_to(50, device, before, began)
         assert "warnings" not in volume.set_qos(None)
 
 
+@pytest.mark.threads
 def test_a_throttled_write_fails_over_and_a_detach_does_not_wait_for_one(start):
     service = start(rdma=ADDRESSES)
     volume = service.volume(qos=STANDSTILL)

@@ -46,6 +46,9 @@ def await_usage_as_the_kernel_counts(service, baseline, sessions):
     assert used(service) == counted()
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(7)
+@pytest.mark.threads
 def test_each_quota_stops_a_map_until_an_unmap_makes_room(service):
     baseline = service.resources()
     holder, waiter = service.volume("first").attach("h1"), service.volume("second").attach("h2")
@@ -74,6 +77,9 @@ def test_each_quota_stops_a_map_until_an_unmap_makes_room(service):
         holder, waiter = waiter, holder
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(7)
+@pytest.mark.threads
 @pytest.mark.parametrize("protocol", [NVME])
 def test_nvme_gets_the_queues_that_rnbd_leaves_and_keeps_them(service):
     baseline = service.resources()
@@ -200,16 +206,27 @@ def flood(address):
         assert flooder.process.poll() is None
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(7)
+@pytest.mark.threads
+@pytest.mark.one_kernel
 @pytest.mark.parametrize("protocol", [NVME])
 def test_half_open_paths_keep_out_new_controllers_but_not_granted_queues(service, cleanup):
     nvme = service.volume().attach().nvme
     admin = cleanup.enter_context(nvme_probe.Queue(nvme)).join().enable()
     assert admin.ask_for_queues(1) == 1
+
+    def is_refused(number):
+        """The flood's paths expire after 30 s, which makes room until it has replaced them."""
+        with nvme_probe.Queue(nvme, number) as queue:
+            was_refused = queue.greeting == {"rejection": NO_RESOURCES}
+        assert was_refused or "handshake took too long" in service.blockd.log()
+        return was_refused
+
     with flood(ADDRESSES[0]):
         cleanup.enter_context(nvme_probe.Queue(nvme, 1, 16)).join(admin.controller)
         for number in (0, 2):
-            with nvme_probe.Queue(nvme, number) as refused:
-                assert refused.greeting == {"rejection": NO_RESOURCES}
+            wait_until(lambda: is_refused(number), "the flood to fill the room again")
 
 
 def map_for_new_tenant(service, tenant):
@@ -218,6 +235,7 @@ def map_for_new_tenant(service, tenant):
     return kernel.map_device(line.replace(f" dest_port=1234 path=ip:{ADDRESSES[1]}", ""))
 
 
+@pytest.mark.one_kernel
 def test_a_flood_of_half_open_paths_keeps_out_neither_maps_nor_reconnects(service):
     devices = [map_for_new_tenant(service, f"tenant{number}") for number in range(50)]
     with flood(ADDRESSES[1]):

@@ -4,13 +4,14 @@ import signal
 
 import pytest
 
-from harness import kernel, nvme_probe, probe
+from harness import kernel, nvme, nvme_probe, probe
 from harness.daemons import PATIENCE_SECONDS, wait_until
 from harness.service import ADDRESSES, NVME, RNBD
 
 SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 
 
+@pytest.mark.one_kernel
 def test_200_clients_that_die_in_the_middle_of_io_leave_nothing(start):
     service = start(rdma=[ADDRESSES[0], f"{ADDRESSES[1]},keys=per-io"], arguments=SMALL)
     attachment = service.volume().attach()
@@ -56,11 +57,16 @@ def test_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(
     service.await_resources(before)
 
 
+@pytest.mark.one_kernel
 def test_peers_that_go_quiet_are_dropped_and_idle_ones_are_kept(start, cleanup):
     """One test, because each of these takes half a minute."""
     service = start(arguments=[*SMALL, "--nvme-rdma", ADDRESSES[0]])
     idle = service.volume("idle").attach("h1").map()
-    idle_over_nvme = service.volume("idle-over-nvme").attach("h1", protocol=NVME).map()
+    over_nvme = service.volume("idle-over-nvme").attach("h1", protocol=NVME)
+    idle_over_nvme = over_nvme.map()
+    # Without its keep-alives, the server would close it within the 30 s that this test lasts.
+    cleanup.enter_context(
+        nvme.staying_connected(idle_over_nvme, service, over_nvme, keep_alive_seconds=15))
     silent = service.volume("silent").attach("h2", protocol=NVME).nvme
     frozen, ended = service.volume("frozen").attach("h2"), service.volume("ended")
     before = service.resources()
@@ -84,4 +90,3 @@ def test_peers_that_go_quiet_are_dropped_and_idle_ones_are_kept(start, cleanup):
     assert idle.paths()[0].has_stayed_connected()
     idle.write(bytes(512))
     idle_over_nvme.write(bytes(512))
-    assert service.blockd.log().count("admitted a controller") == 2

@@ -11,7 +11,7 @@ import pytest
 from harness import kernel, soak
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 OLD, NEW = b"o" * 4096, b"n" * 4096
 
@@ -76,6 +76,10 @@ def settled(volume, offset):
     return volume.stored(4096, offset)
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(4)
+@pytest.mark.threads
+@pytest.mark.seeded
 @OVER_RDMA
 def test_after_a_failover(start, holder):
     service, dice = start(rdma=ADDRESSES), soak.dice()
@@ -96,6 +100,8 @@ def test_after_a_failover(start, holder):
     assert {settled(volume, offset) for offset in offsets} == {NEW}
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(4)
 def test_after_a_reconnect(service, holder):
     volume, device, other = prepare(service)
     with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
@@ -108,6 +114,8 @@ def test_after_a_reconnect(service, holder):
     assert settled(volume, 0) == NEW
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(4)
 @OVER_RDMA
 def test_after_a_kill_and_only_that_volume_waits(service, holder, protocol):
     volume, device, other = prepare(service)

@@ -3,12 +3,17 @@
 import errno
 import struct
 
+import pytest
+
 from harness import kernel, probe
-from lab.protocols import OVER_RDMA
+from lab.cases import OVER_RDMA
 
 SECRET = b"s" * 4096
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(1)
+@pytest.mark.threads
 @OVER_RDMA
 def test_two_tenants_do_io_at_once(service):
     first = service.volume(tenant="first").attach().map()
@@ -22,6 +27,8 @@ def test_two_tenants_do_io_at_once(service):
     assert second.read(4096, far) == bytes(4096)
 
 
+@pytest.mark.gate
+@pytest.mark.threads
 @OVER_RDMA
 def test_a_wrong_secret_gets_no_device_and_harms_no_right_one(service):
     attachment = service.volume().attach()
@@ -51,6 +58,8 @@ def test_naming_anothers_volume_is_refused_over_rest(service):
     attachment.map().write(SECRET)
 
 
+@pytest.mark.gate
+@pytest.mark.invariant(1)
 def test_naming_anothers_volume_is_refused_over_rdma(service):
     theirs = service.volume(tenant="victim")
     attachment = theirs.attach()

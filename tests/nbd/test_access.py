@@ -68,6 +68,7 @@ def test_a_detach_ends_the_connections_and_the_name_for_good(start, transport):
     assert new.connect().pread(512, 0) == bytes(512)
 
 
+@pytest.mark.invariant(5)
 def test_nothing_lands_after_a_detach_under_load(export):
     handle = export.connect()
     buffer = nbd.Buffer.from_bytearray(bytearray(b"x" * 4096))

@@ -20,6 +20,8 @@ from harness.daemons import program, wait_until
 from harness.export import errno_of
 from harness.service import MIB
 
+pytestmark = pytest.mark.any_catalog
+
 
 @pytest.fixture
 def service(start):
@@ -229,16 +231,27 @@ def test_a_pool_that_has_been_retired_since_does_not_stop_an_adoption(start, fol
     assert adopt(service)["removed"] == 1
 
 
-def test_a_rollback_that_an_adoption_drops_shows_as_failed(service):
-    volume = service.volume(size=MIB)
+def die_before_the_answer(service, *rollback):
+    with faults.injected(service.blockd, "ftruncate", "signal=KILL:error=EIO"):
+        service.operator.refused(503, "node_unavailable", *rollback)
+        service.blockd.kill()
+
+
+def die_during_the_copy(service, *rollback):
+    with faults.copies_held(service.blockd, 0):
+        assert service.operator.expect(200, *rollback)["state"] == "rolling_back"
+        service.blockd.process.kill()
+    service.blockd.kill()
+
+
+@pytest.mark.parametrize("die", [die_before_the_answer, die_during_the_copy])
+def test_a_rollback_that_an_adoption_drops_shows_as_failed(service, die):
+    # A thick volume is copied on any filesystem.
+    volume = service.volume(size=MIB, thick=True)
+    write(volume, b"d" * 4096)
     snapshot(volume)
     file = back_up(service)
-    with faults.injected(service.blockd, "renameat", "signal=KILL:error=EIO"):
-        # A slow copy is answered before it gets to its rename.
-        answer = volume.client.request("POST", f"{volume.route}/rollback", {"snapshot": "snap"})
-        assert answer.status in (200, 503)
-        wait_until(lambda: service.blockd.process.poll() is not None, "the node to die")
-        service.blockd.kill()
+    die(service, "POST", f"{volume.route}/rollback", {"snapshot": "snap"})
     lose_node_database(service, file)
     service.blockd.start()
     adopt(service)

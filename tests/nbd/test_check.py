@@ -8,10 +8,13 @@ import threading
 import pytest
 
 from api import contract
-from api.cloud import TENANT, in_background
+from api.cloud import TENANT
 from harness.contents import read, snapshot, write
 from harness.export import errno_of
 from harness.service import MIB
+from harness.threads import in_background
+
+pytestmark = pytest.mark.any_catalog
 
 STRANGER = "vol_" + "1" * 24
 

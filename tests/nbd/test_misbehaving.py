@@ -70,6 +70,7 @@ def test_a_huge_read_and_an_unknown_command_are_refused(export):
     client.socket.close()
 
 
+@pytest.mark.invariant(2)
 def test_damaged_conversations_end_without_harm(export):
     dice, name = random.Random(1), export.name.encode()
     conversation = b"".join([
@@ -103,6 +104,7 @@ def test_requests_before_a_disconnect_are_answered(export):
     client.await_hang_up()
 
 
+@pytest.mark.invariant(7)
 def test_those_that_stall_are_cut_off_within_bounded_memory(service, export, neighbour):
     """All in one test, since they share the wait."""
     idle, before = export.connect(), resident_mib(service)

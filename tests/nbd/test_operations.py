@@ -10,6 +10,8 @@ from harness.daemons import wait_until
 from harness.export import errno_of
 from harness.service import MIB
 
+pytestmark = pytest.mark.any_catalog
+
 DELETED = f"{TENANT}/deleted-volumes"
 
 

@@ -126,13 +126,19 @@ def test_a_weight_or_a_reservation_goes_ahead_of_a_rivals_queue(service, qos):
     ours, theirs = (service.volume(tenant=name) for name in ("acme", "rival"))
     patch(service, "/v1/pools/default", capacity={"iops": 100})
     patch(service, TENANT, qos=qos)
-    clients = [transmitting(volume.export()) for volume in (ours, theirs)]
-    for client, count in zip(clients, (100, 120)):
-        client.send(request(READ, 0, 512) * count)
-    wait_until(lambda: ours.io()["read"]["total"]["operations"] > 40, "the first reads")
-    served = [volume.io()["read"]["total"]["operations"] for volume in (theirs, ours)]
-    # Once ours are done, the rival has the pool.
-    assert served[0] < served[1] / 2 or served[1] == 100
+
+    def served(volume):
+        return volume.io()["read"]["total"]["operations"]
+
+    # The rival's queue is there first, and neither runs dry while the test looks.
+    clients = [transmitting(volume.export()) for volume in (theirs, ours)]
+    for client, volume in zip(clients, (theirs, ours)):
+        client.send(request(READ, 0, 512) * 3000)
+        wait_until(lambda: served(volume), "the first read")
+    theirs_before, ours_before = served(theirs), served(ours)
+    wait_until(lambda: served(ours) > ours_before + 40, "more reads")
+    ours_meanwhile = served(ours) - ours_before
+    assert served(theirs) - theirs_before < ours_meanwhile / 2
 
 
 def test_trims_and_flushes_cost_operations_and_no_bytes(service):

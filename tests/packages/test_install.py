@@ -32,6 +32,7 @@ find /lib/modules -name 'rnbd*' -o -name 'rtrs*'
 """
 
 
+@pytest.mark.dkms
 def test_apt_installs_all_and_dkms_follows_a_new_kernel(packages, folder):
     if os.geteuid() != 0:
         pytest.skip("needs root")

@@ -2,11 +2,11 @@
 
 import pytest
 
-from api.cloud import in_background
 from harness import kernel
 from harness.daemons import Api, Blockd
 from harness.service import MIB, Service
 from harness.supervisor import Supervisor
+from harness.threads import in_background
 
 
 @pytest.mark.parametrize("occasion", ["detach", "stop"])
