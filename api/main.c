@@ -46,7 +46,7 @@ static int open_state(struct api *api, const char *catalog_path, struct error *e
     char token_file[PATH_MAX + 32];
 
     api->node.catalog = &api->catalog;
-    api->node.connect_timeout_ms =
+    api->node.silence_max_ms =
         MIN(options->node_timeout_seconds, NODE_STATUS_TIMEOUT_MS / 1000) * 1000;
     if (options->node_socket)
         snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);

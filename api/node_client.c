@@ -139,7 +139,7 @@ static int send_call(struct node_link *link, const struct node_place *place, str
         call.server = url;
         call.pin = place->pin;
         call.own_key_file = link->key_file;
-        call.connect_timeout_ms = link->connect_timeout_ms;
+        call.connect_timeout_ms = link->silence_max_ms;
     }
     return http_client_call(&call, answer, error);
 }

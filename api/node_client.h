@@ -21,13 +21,13 @@ enum {
 };
 
 struct node_link {
-    char server[PATH_MAX];       /* the local socket, as http_client_call() takes it; or empty */
-    char key_file[PATH_MAX];     /* see cluster_key.h */
-    unsigned connect_timeout_ms; /* with the TLS handshake; as long as a heartbeat is waited for */
-    struct catalog *catalog;     /* which every status is checked against */
-    atomic_int lineage;          /* so that a mismatch is logged once */
-    atomic_bool is_down;         /* so that an outage is logged once */
-    atomic_bool is_closing;      /* no further calls start */
+    char server[PATH_MAX];   /* the local socket, as http_client_call() takes it; or empty */
+    char key_file[PATH_MAX]; /* see cluster_key.h */
+    unsigned silence_max_ms; /* to wait for a heartbeat's answer, or for a TLS connection */
+    struct catalog *catalog; /* which every status is checked against */
+    atomic_int lineage;      /* so that a mismatch is logged once */
+    atomic_bool is_down;     /* so that an outage is logged once */
+    atomic_bool is_closing;  /* no further calls start */
 };
 
 /* How to reach a node, and whether to try. */

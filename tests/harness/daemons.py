@@ -129,6 +129,8 @@ class Daemon:
             print(self.log())
         if self.process:
             self.stop()
+        # TSan goes on after a report, so a run that was killed has it only in the log.
+        assert "WARNING: ThreadSanitizer" not in self.log()
 
 
 class Blockd(Daemon):

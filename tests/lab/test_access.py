@@ -37,6 +37,7 @@ def try_writing_over_rnbd(reader):
             assert client.io(device_id, op, 0, 4096, fill=1)[0] == errno.EROFS
 
 
+@pytest.mark.gate
 @OVER_RDMA
 def test_a_reader_cannot_write_even_if_it_tries(service, protocol):
     volume = service.volume()

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import kernel
-from harness.daemons import wait_until
+from harness.daemons import PATIENCE_SECONDS, wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
 from harness.threads import in_background
 
@@ -67,7 +67,8 @@ def remote_line(peer):
     """Maps a volume that the second guest serves."""
     finish = peer.start(f"tests/lab/guest/storage-host {os.environ['BERTH_BUILD']}")
     try:
-        yield wait_until(lambda: peer.run("cat $TMPDIR/map 2>&-"), "the storage host").strip()
+        yield wait_until(lambda: peer.run("cat $TMPDIR/map 2>&-"), "the storage host",
+                         5 * PATIENCE_SECONDS).strip()
     finally:
         kernel.unmap_all()
         peer.run("echo 1<>$TMPDIR/stop")

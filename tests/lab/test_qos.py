@@ -48,14 +48,15 @@ def test_a_throttled_volume_does_not_stall_its_sibling(service):
     sibling = service.volume("sibling").attach().map()
     assert slow.session_name() != sibling.session_name()
     with deep_queue(slow):
-        # Only now, as NVMe would have been given a shallow queue. No machine is as slow as this.
-        volume.set_qos({"iops": {"limit": 5}})
+        # Far below what the slowest machine gives the sibling, while the whole queue still drains
+        # within NVMe's timeout. Set at the attach, it would have made the queue shallow.
+        volume.set_qos({"iops": {"limit": 10}})
         began, before = time.monotonic(), slow.reads_done()
         kernel.run(*kernel.fio_command(
             sibling.node, "--rw=randread", "--iodepth=8", "--number_ios=2000"))
         # In a shared session, the throttled one would have done many for each of these.
         assert slow.reads_done() - before < 2000
-        assert_held_to(5, slow, before, began)
+        assert_held_to(10, slow, before, began)
         volume.set_qos(None)
 
 
