@@ -8,7 +8,7 @@ from harness.fleet import Fleet
 from harness.postgres import shared_server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.second_catalog), "postgresql"])
 def start_fleet(request, folder):
     with contextlib.ExitStack() as stack:
         def start(**options):
