@@ -64,7 +64,7 @@ def test_each_path_is_dropped_with_io_under_way_and_comes_back(
 
 @pytest.fixture
 def remote_line(peer):
-    """Maps a volume that the second guest serves."""
+    """The map_device line of a volume that the second guest serves."""
     finish = peer.start(f"tests/lab/guest/storage-host {os.environ['BERTH_BUILD']}")
     try:
         yield wait_until(lambda: peer.run("cat $TMPDIR/map 2>&-"), "the storage host",
