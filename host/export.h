@@ -12,8 +12,8 @@ enum export_user {
 
 bool export_needs_tls(const char *uri);
 
-/* Tries the node's listeners in turn, each for 10 s. A listener has to prove with TLS that it knows
- * the attachment's key before it is sent the export name. */
+/* Tries the node's listeners in turn, each address for 10 s. A listener has to prove with TLS that
+ * it knows the attachment's key before it is sent the export name. */
 int export_connect(const struct attachment *attachment, enum export_user user,
                    struct nbd_handle **handle, struct error *error);
 

@@ -64,8 +64,10 @@ def stalled_import(ctl, *options):
         yield process
 
 
-@pytest.mark.parametrize("ctl", [(), ("--nbd", f"127.0.0.1:{free_port()},tls=required")],
-                         indirect=True, ids=["unix", "tls"])
+@pytest.mark.parametrize("ctl", [
+    (), ("--nbd", f"127.0.0.1:{free_port()},tls=required"), ("--nbd", f"[::1]:{free_port()}"),
+    ("--nbd", f"[::1]:{free_port()},tls=required"),
+], indirect=True, ids=["unix", "tls", "ipv6", "ipv6-tls"])
 def test_an_image_goes_in_and_out_sparsely(ctl, image, folder):
     report = {"size_bytes": SIZE, "data_bytes": DATA_BYTES}
     assert ctl.json("volume", "import", "disk", "--file", image) == report

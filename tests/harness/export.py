@@ -24,7 +24,7 @@ class Export:
     def address(self):
         parts = urllib.parse.urlsplit(self.uri)
         socket = urllib.parse.parse_qs(parts.query).get("socket")
-        return f"unix:{socket[0]}" if socket else f"{parts.hostname}:{parts.port}"
+        return f"unix:{socket[0]}" if socket else parts.netloc.rpartition("@")[2]
 
     def libnbd_uri(self):
         if not self.tls["required"]:

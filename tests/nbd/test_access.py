@@ -1,9 +1,17 @@
 """Who gets in, and for how long."""
 
+import struct
+import subprocess
+
 import nbd
 import pytest
 
+from harness.daemons import PATIENCE_SECONDS
 from harness.export import errno_of
+from harness.raw_nbd import ACK, OPTION_STARTTLS, RawClient, option
+
+STARTTLS = struct.pack(">I", 3) + option(OPTION_STARTTLS)
+STARTTLS_ACK = struct.pack(">III", OPTION_STARTTLS, ACK, 0)
 
 
 def negotiating(export):
@@ -108,7 +116,40 @@ def test_a_wrong_key_and_another_attachments_key_are_refused(start):
     service.await_log("its TLS key is another attachment's")
     ours.key_file.write_text(f"{ours.id}:{theirs.tls['key']}\n")
     assert errno_of(ours.connect)
-    service.await_log("its TLS handshake failed")
+    service.await_log("its TLS handshake failed: its key is wrong")
+
+
+def shake_hands(export, *options):
+    """With GnuTLS's own client, which can be told what to offer."""
+    host, port = export.address().split(":")
+    with subprocess.Popen(["gnutls-cli", "--starttls", "--port", port, host, *options],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        for line, answer in [(b"", b"IHAVEOPT"), (STARTTLS, STARTTLS_ACK)]:
+            client.stdin.write(line)
+            client.stdin.flush()
+            seen = b""
+            while answer not in seen:
+                assert (piece := client.stdout.read1())
+                seen += piece
+        client.communicate(timeout=PATIENCE_SECONDS)
+
+
+def test_the_log_blames_the_key_only_when_it_is_wrong(start):
+    service = start("tls")
+    export = service.volume().export()
+    right, wrong = f"--pskkey={export.tls['key']}", f"--pskkey={'00' * 32}"
+    user, old_tls = f"--pskusername={export.id}", "--priority=NORMAL:-VERS-TLS1.3:+ECDHE-PSK"
+    for options, cause in [
+            ((user, right, "--sni-hostname=node_1"), "it sent a server name that TLS forbids"),
+            (("--pskusername=qemu", right, old_tls), "its username is not an attachment's ID"),
+            ((), "it offered no pre-shared key")]:
+        shake_hands(export, *options)
+        service.await_log(f"its TLS handshake failed: {cause}")
+    RawClient(export).greet().send(option(OPTION_STARTTLS)).socket.close()
+    service.await_log("it left")
+    assert "key is wrong" not in service.blockd.log()
+    shake_hands(export, user, wrong, old_tls)
+    service.await_log("its key is wrong")
 
 
 def test_tls_can_be_used_where_it_is_optional(export):

@@ -1,5 +1,6 @@
 /* Moves a negotiation's bytes without blocking, and hands the connection to a worker at its end. It
  * never reads ahead, so nothing that was sent in the clear can pass for part of the TLS stream. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -27,6 +28,7 @@ struct nbd_handshake {
     size_t moved_bytes; /* in this stage */
     unsigned option_count;
     const char *ending; /* why it is closed once the reply has left */
+    char tls_failure[192];
     uint32_t client_flags;
     struct nbd_option_header header;
     uint8_t data[NBD_MAX_OPTION_BYTES];
@@ -132,6 +134,8 @@ static int shake_hands_over_tls(struct nbd_handshake *handshake)
         return -EAGAIN;
     if (r < 0) {
         gnutls_alert_send_appropriate(connection->tls, r);
+        snprintf(handshake->tls_failure, sizeof(handshake->tls_failure),
+                 "its TLS handshake failed: %s", nbd_tls_explain(connection, r));
         return -EKEYREJECTED;
     }
     enter(handshake, STAGE_OPTION_HEADER);
@@ -164,7 +168,7 @@ static int step(struct nbd_handshake *handshake)
     }
 }
 
-static const char *explain(int status)
+static const char *explain(const struct nbd_handshake *handshake, int status)
 {
     switch (status) {
     case -EPROTO:
@@ -172,7 +176,7 @@ static const char *explain(int status)
     case -EMSGSIZE:
         return "its options are too long or too many";
     case -EKEYREJECTED:
-        return "its TLS handshake failed, most likely for a wrong key";
+        return handshake->tls_failure;
     case -ECONNRESET:
     case -EPIPE:
         return "it left during the negotiation";
@@ -219,7 +223,7 @@ static void socket_ready(struct watch *watch)
         watch_for(connection->server->epoll_fd, connection->fd, watch,
                   writing ? EPOLLOUT : EPOLLIN);
     } else if (r < 0 || handshake->ending) {
-        nbd_connection_close(connection, handshake->ending ?: explain(r));
+        nbd_connection_close(connection, handshake->ending ?: explain(handshake, r));
     } else {
         admit(connection, &handshake->negotiation);
     }

@@ -42,12 +42,20 @@ struct nbd_server {
     uint64_t cut_all_ms;
 };
 
+/* What a client's TLS handshake has given as its username. */
+enum nbd_tls_user {
+    NBD_USER_NONE,
+    NBD_USER_ATTACHMENT,
+    NBD_USER_OTHER,
+};
+
 struct nbd_connection {
     struct nbd_server *server;
     struct list link;
     int fd;
     struct watch watch;
     gnutls_session_t tls; /* or NULL */
+    enum nbd_tls_user tls_user;
     union endpoint source;
     char peer[ENDPOINT_TEXT_SIZE];
     struct nbd_export export;
@@ -123,6 +131,9 @@ uint64_t nbd_handshake_deadline_ms(const struct nbd_connection *connection);
 int nbd_tls_init(struct nbd_server *server);
 int nbd_tls_begin(struct nbd_connection *connection);
 bool nbd_tls_is_for(const struct nbd_connection *connection, const char *attachment_id);
+
+/* Why the handshake has failed with this code of GnuTLS. */
+const char *nbd_tls_explain(const struct nbd_connection *connection, int code);
 
 /* Each returns a count of bytes, 0 at the end, -EAGAIN, or another negative errno. After -EAGAIN, a
  * send has to be repeated with the same bytes. */

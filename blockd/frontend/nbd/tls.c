@@ -9,10 +9,12 @@
 
 static int find_key(gnutls_session_t session, const char *identity, gnutls_datum_t *key)
 {
-    const struct nbd_server *server = gnutls_session_get_ptr(session);
+    struct nbd_connection *connection = gnutls_session_get_ptr(session);
+    const struct nbd_server *server = connection->server;
 
+    connection->tls_user = id_is_valid(identity, "att") ? NBD_USER_ATTACHMENT : NBD_USER_OTHER;
     key->size = EXPORT_KEY_BYTES;
-    key->data = id_is_valid(identity, "att") ? gnutls_malloc(key->size) : NULL;
+    key->data = connection->tls_user == NBD_USER_ATTACHMENT ? gnutls_malloc(key->size) : NULL;
     if (!key->data)
         return -1;
     server->ops->derive_key(server->context, identity, key->data);
@@ -37,13 +39,37 @@ int nbd_tls_begin(struct nbd_connection *connection)
         connection->tls = NULL;
         return -ENOMEM;
     }
-    gnutls_session_set_ptr(connection->tls, connection->server);
+    gnutls_session_set_ptr(connection->tls, connection);
     gnutls_transport_set_int(connection->tls, connection->fd);
     if (gnutls_priority_set_direct(connection->tls, PRIORITIES, NULL) < 0 ||
         gnutls_credentials_set(connection->tls, GNUTLS_CRD_PSK, connection->server->credentials) <
             0)
         return -ENOTSUP;
     return 0;
+}
+
+const char *nbd_tls_explain(const struct nbd_connection *connection, int code)
+{
+    if (connection->tls_user == NBD_USER_OTHER)
+        return "its username is not an attachment's ID";
+    switch (code) {
+    case GNUTLS_E_RECEIVED_DISALLOWED_NAME:
+        return "it sent a server name that TLS forbids, such as an IPv6 address; give that client "
+               "a host name";
+    case GNUTLS_E_RECEIVED_ILLEGAL_PARAMETER: /* how a wrong key shows in TLS 1.3 */
+    case GNUTLS_E_DECRYPTION_FAILED:          /* and in 1.2 */
+        return connection->tls_user == NBD_USER_ATTACHMENT ? "its key is wrong"
+                                                           : gnutls_strerror(code);
+    case GNUTLS_E_NO_CIPHER_SUITES:
+    case GNUTLS_E_INSUFFICIENT_CREDENTIALS:
+        return "it offered no pre-shared key with an ephemeral key exchange";
+    case GNUTLS_E_PREMATURE_TERMINATION:
+    case GNUTLS_E_PULL_ERROR:
+    case GNUTLS_E_PUSH_ERROR:
+        return "it left";
+    default:
+        return gnutls_strerror(code);
+    }
 }
 
 bool nbd_tls_is_for(const struct nbd_connection *connection, const char *attachment_id)
