@@ -8,7 +8,9 @@
 #define URI_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~/"
 
 enum {
-    ESCAPED_SIZE = 3 * NODE_TEXT_MAX_BYTES + 1
+    ESCAPED_SIZE = 3 * NODE_TEXT_MAX_BYTES + 1,
+    /* Without it, qemu fails IO while the node restarts. The agent queues IO for as long. */
+    QEMU_RECONNECT_SECONDS = 600,
 };
 
 static int require_listener(struct request *request, const json_t *node)
@@ -108,8 +110,9 @@ static json_t *render_tls(const json_t *listeners, const json_t *secret)
         identity, "key", json_optional_text(secret, "tls_key"), "qemu_object",
         json_sprintf("tls-creds-psk,id=%s,endpoint=client,username=%s", identity, identity),
         "qemu_image_opts",
-        json_sprintf("driver=nbd,server.type=%s,export=%s,tls-creds=%s", json_string_value(server),
-                     json_optional_text(secret, "name"), identity));
+        json_sprintf("driver=nbd,server.type=%s,export=%s,tls-creds=%s,reconnect-delay=%d",
+                     json_string_value(server), json_optional_text(secret, "name"), identity,
+                     QEMU_RECONNECT_SECONDS));
 }
 
 static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, const json_t *node)

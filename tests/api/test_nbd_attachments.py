@@ -66,6 +66,7 @@ def test_there_is_a_uri_for_each_listener(rig):
     rig.node.nbd.reverse()
     tls = rig.admin.get(path_of(attachment))["nbd"]["tls"]
     assert not tls["required"] and "server.host=2001:db8::1," in tls["qemu_image_opts"]
+    assert tls["qemu_image_opts"].endswith(",reconnect-delay=600")
 
 
 def test_a_node_without_a_listener_refuses_and_nothing_is_left(rig):
