@@ -2,7 +2,7 @@ add_library(berth_api STATIC
   access.c activity.c admission.c adoption.c adoption_script.c attach.c attachments.c audit.c
   audit_query.c backup.c capacity.c catalog.c catalog_copy.c changes.c charges.c check.c check_rules.c etag.c
   exposition.c hosts.c housekeeping.c inventory.c labels.c lifecycle.c lineage.c listeners.c
-  cluster_key.c crew.c drain.c duties.c fanout.c handover.c heartbeat.c holders.c messages.c mover.c moves.c
+  cluster_key.c crew.c drain.c duties.c fanout.c handover.c heartbeat.c heirs.c holders.c messages.c mover.c moves.c
   node_join.c node_records.c node_status.c placement.c shares.c
   metering.c metrics.c node_client.c nodes.c openapi.c options.c outcome.c owners.c policies.c
   pools.c protocol_nbd.c protocol_nvme.c nvme_wait.c

@@ -211,14 +211,10 @@ static int review_tenant(struct review *review)
     " GROUP BY node_id, pool HAVING sum(part) > $1"
 
 /* How much the others have reserved is for the operator alone. */
-static int check_totals(struct request *request, const char *tenant_id)
+static int check_totals(struct request *request, const char *overfull, const char *id)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(request->db, &row,
-                    tenant_id ? OVERFULL(" AND (node_id, pool) IN (SELECT node_id, pool FROM "
-                                         "reservations WHERE tenant_id = $2 AND part > 0)")
-                              : OVERFULL(""),
-                    SQL_INT(QOS_WHOLE_POOL), SQL_TEXT(tenant_id));
+    int r = sql_get(request->db, &row, overfull, SQL_INT(QOS_WHOLE_POOL), SQL_TEXT(id));
 
     if (r < 0)
         return r == -ENOENT ? 0 : r;
@@ -237,7 +233,10 @@ static int check_tenant(struct request *request, const char *only_volume_id)
     int r = review_tenant(&review);
 
     if (r == 0 && review.has_grown)
-        r = check_totals(request, request->tenant_id);
+        r = check_totals(request,
+                         OVERFULL(" AND (node_id, pool) IN (SELECT node_id, pool FROM "
+                                  "reservations WHERE tenant_id = $2 AND part > 0)"),
+                         request->tenant_id);
     return r < 0 ? r : review.volumes_reserve_more;
 }
 
@@ -276,6 +275,26 @@ int admission_check_arrival(struct request *request, const char *volume_id)
     return MIN(r, 0);
 }
 
+int admission_check_pool(struct request *request, const char *node_id, const char *pool)
+{
+    char volume_id[ID_SIZE];
+    struct review review = {request->db, request, request->tenant_id, .only_volume_id = volume_id};
+    int r = catalog_get_id(request->db, volume_id,
+                           "SELECT id FROM volumes WHERE tenant_id = $1 AND kind = 'volume'"
+                           " AND node_id = $2 AND pool = $3 LIMIT 1",
+                           SQL_TEXT(request->tenant_id), SQL_TEXT(node_id), SQL_TEXT(pool));
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    r = review_tenant(&review);
+    if (r < 0 || !review.has_grown)
+        return r;
+    return check_totals(
+        request,
+        OVERFULL(" AND (node_id, pool) IN (SELECT node_id, pool FROM volumes WHERE id = $2)"),
+        volume_id);
+}
+
 int admission_check_users(struct request *request, const char *policy_id)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
@@ -286,7 +305,7 @@ int admission_check_users(struct request *request, const char *policy_id)
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = review_tenant(&(struct review){request->db, request, .tenant_id = sql_text(row, 0)});
-    return r < 0 ? r : check_totals(request, NULL);
+    return r < 0 ? r : check_totals(request, OVERFULL(""), NULL);
 }
 
 int admission_release(struct sql_db *db, const char *tenant_id)

@@ -14,6 +14,10 @@ int admission_check_tenant(struct request *request);
 /* After a volume or a snapshot of the request's tenant has come into its pool. */
 int admission_check_arrival(struct request *request, const char *volume_id);
 
+/* After volumes of the request's tenant have come into that pool. No other pool can be the reason
+ * for a refusal, so an overbooked one can be left. */
+int admission_check_pool(struct request *request, const char *node_id, const char *pool);
+
 /* After a change to a policy or, with NULL, to a pool. */
 int admission_check_users(struct request *request, const char *policy_id);
 

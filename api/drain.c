@@ -14,7 +14,7 @@ enum {
 /* A snapshot waits for its volume, so that it can follow. */
 #define MOVABLE                                                                                    \
     "SELECT v.id FROM volumes v JOIN pools p ON p.node_id = v.node_id AND p.name = v.pool"         \
-    " WHERE v.node_id = $1 AND shared_id IS NULL AND state IN ('available', 'deleted')"            \
+    " WHERE v.node_id = $1 AND shared_id IS NULL AND v.state IN ('available', 'deleted')"          \
     " AND coalesce(last_failure, '') <> '" MOVE_FAILED "' AND percent IS NULL"                     \
     " AND NOT EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id)"                           \
     " AND NOT EXISTS (SELECT 1 FROM volumes o WHERE v.kind = 'snapshot' AND o.id = v.source_id "   \

@@ -77,6 +77,9 @@ static const struct duty {
      "SELECT id FROM nodes n WHERE " HANDOVER_IS_DUE " AND EXISTS (SELECT 1 FROM pools p"
      " JOIN volumes v ON v.node_id = p.node_id AND v.pool = p.name"
      " WHERE p.node_id = n.id AND shared_id IS NOT NULL) ORDER BY random()"},
+    {handover_strays, IN_CLUSTER | LEADING, 2 * ROUND_MS, 32,
+     "SELECT n.id FROM pools p JOIN nodes n ON n.id = p.node_id"
+     " WHERE shared_id IS NOT NULL AND " HANDOVER_IS_STRANDED " ORDER BY random()"},
     {drain_node, IN_CLUSTER | LEADING, ROUND_MS, 1, "SELECT id FROM nodes WHERE state = 'draining' AND reachable ORDER BY random()"},
     {mover_run, LEADING, TICK_MS, 4,
      "SELECT id FROM moves m WHERE NOT is_copied AND NOT EXISTS (SELECT 1 FROM nodes"

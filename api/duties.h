@@ -5,7 +5,7 @@
 #include "api/request.h"
 
 enum {
-    DUTIES_MAX = 8
+    DUTIES_MAX = 12
 };
 
 struct duties {

@@ -7,21 +7,18 @@
 #include "api/admission.h"
 #include "api/changes.h"
 #include "api/charges.h"
+#include "api/heirs.h"
 #include "api/holders.h"
-
 #include "api/nodes.h"
 #include "api/reconciler.h"
 #include "api/sessions.h"
 #include "api/shares.h"
+#include "common/lock.h"
 #include "common/log.h"
 
 enum {
     RETRY_MS = 1000
 };
-
-/* A node must have let go of all that has left it before anything comes back. */
-#define IS_TIDY(node_id)                                                                           \
-    "NOT EXISTS (SELECT 1 FROM changes WHERE node_id = " node_id " AND leftover > 0)"
 
 struct handover {
     struct request *request; /* whose tenant's volumes they are */
@@ -113,7 +110,7 @@ int handover_volume(struct request *request, const struct stored *volume, const 
     json_auto_t *ids = NULL;
     int r = catalog_has_row_values(
         request->db,
-        "SELECT 1 WHERE NOT " IS_TIDY(
+        "SELECT 1 WHERE NOT " NODE_IS_TIDY(
             "$4") " OR EXISTS (SELECT 1 FROM volumes WHERE fill_from IN (" FAMILY "))",
         values);
 
@@ -158,68 +155,165 @@ static int hand_over_tenant(const struct handover *handover)
     return r ?: audit_record_own(db, "handover", handover->request->tenant_id, NULL);
 }
 
-/* Fills in the next tenant and pool that have somewhere to go, in their zone if they can. Returns 1
- * if the old node answers. */
-static int find_next(struct handover *handover)
+/* One pass over a node's tenants. */
+struct round {
+    struct handover handover;
+    bool takes_strays; /* it is for HANDOVER_IS_STRANDED, and not for HANDOVER_IS_DUE */
+    bool only_looks;
+    bool old_node_answers;
+    struct heir heir;
+    uint64_t generation; /* after its last handover, or 0 */
+};
+
+/* Each is the tenant's ID, a space and the pool. Those that have sessions come first. */
+static int list_groups(struct sql_db *db, const char *node_id, json_t **groups)
 {
+    return catalog_get_ids(
+        db, groups,
+        "SELECT tenant_id || ' ' || pool FROM (SELECT DISTINCT pool, tenant_id FROM volumes"
+        " WHERE node_id = $1 AND pool IN (SELECT name FROM pools WHERE node_id = $1"
+        "  AND shared_id IS NOT NULL)) AS users ORDER BY NOT EXISTS (SELECT 1 FROM sessions s"
+        " WHERE s.node_id = $1 AND s.tenant_id = users.tenant_id AND s.shared_pool = users.pool)",
+        SQL_TEXT(node_id));
+}
+
+/* -ENOENT if the tenant's volumes have no reason to leave, or have left. */
+static int find_standard(struct round *round, enum heir_standard *standard)
+{
+    const struct handover *handover = &round->handover;
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(
-        handover->request->db, &row,
-        "SELECT tenant_id, pool, target, reachable FROM (SELECT p.name AS pool, reachable, (SELECT "
-        "q.node_id FROM pools q"
-        "   JOIN nodes n ON n.id = q.node_id WHERE q.name = p.name AND q.shared_id = p.shared_id"
-        "   AND q.node_id <> $1 AND q.health = 'ok' AND " NODE_TAKES_VOLUMES " AND " IS_TIDY(
-            "n.id") "   ORDER BY (SELECT coalesce(zone, '') FROM nodes WHERE id = $1) <> "
-                    "coalesce(q.zone, ''), q.headroom DESC LIMIT 1) AS target"
-                    "  FROM pools p JOIN nodes n ON n.id = p.node_id WHERE p.node_id = $1 "
-                    "AND " HANDOVER_IS_DUE " ) AS movable JOIN (SELECT DISTINCT pool, tenant_id "
-                    "FROM volumes WHERE node_id = $1) AS users USING (pool)"
-                    " WHERE target IS NOT NULL ORDER BY NOT EXISTS (SELECT 1 FROM sessions s"
-                    "  WHERE s.node_id = $1 AND s.tenant_id = users.tenant_id AND s.shared_pool = "
-                    "users.pool) LIMIT 1",
-        SQL_TEXT(handover->from_id));
+    int r = sql_get(handover->request->db, &row,
+                    "SELECT n.reachable, p.health = 'failed', " HANDOVER_IS_DUE
+                    ", n.reachable AND EXISTS (SELECT 1 FROM sessions s WHERE s.node_id = $1"
+                    "  AND s.tenant_id = $3 AND " HANDOVER_IS_UNSERVED ")"
+                    " FROM pools p JOIN nodes n ON n.id = p.node_id WHERE p.node_id = $1"
+                    " AND p.name = $2 AND EXISTS (SELECT 1 FROM volumes"
+                    "  WHERE node_id = $1 AND pool = $2 AND tenant_id = $3)",
+                    SQL_TEXT(handover->from_id), SQL_TEXT(handover->pool),
+                    SQL_TEXT(handover->request->tenant_id));
 
     if (r < 0)
         return r;
-    sql_copy_text(row, 0, handover->request->tenant_id, ID_SIZE);
-    sql_copy_text(row, 1, handover->pool, sizeof(handover->pool));
-    sql_copy_text(row, 2, handover->to_id, ID_SIZE);
-    return sql_bool(row, 3);
+    bool answers = sql_bool(row, 0), has_lost_pool = sql_bool(row, 1);
+    round->old_node_answers = answers;
+    if (!answers || has_lost_pool)
+        *standard = HEIR_ANY;
+    else
+        *standard = round->takes_strays ? HEIR_SERVES_MORE : HEIR_FLAWLESS;
+    if (round->takes_strays)
+        return (answers && has_lost_pool) || sql_bool(row, 3) ? 0 : -ENOENT;
+    return sql_bool(row, 2) ? 0 : -ENOENT;
 }
 
-/* Returns what find_next() does. An old copy of the catalog must not take volumes from anyone. */
-static int take_step(struct handover *handover, uint64_t *generation)
+/* Returns 1 if they have somewhere to go. An old copy of the catalog must not take volumes from
+ * anyone. */
+static int find_heir(struct round *round)
 {
+    struct handover *handover = &round->handover;
+    enum heir_standard standard = HEIR_FLAWLESS;
+    int r = lineage_read(handover->request->db) ? -ECANCELED : find_standard(round, &standard);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    r = heir_choose(handover->request, handover->from_id, handover->pool, standard, &round->heir);
+    memcpy(handover->to_id, round->heir.node_id, ID_SIZE);
+    return r;
+}
+
+static void report(const struct round *round, bool has_moved)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct log_limit complaints;
+    const struct handover *handover = &round->handover;
+    const char *tenant_id = handover->request->tenant_id, *flaw = round->heir.flaw.text;
+    LOCKED(&lock);
+
+    if (has_moved)
+        log_message(*flaw ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+                    "the node %s takes over the volumes of %s in the pool %s from %s%s%s",
+                    handover->to_id, tenant_id, handover->pool, handover->from_id,
+                    *flaw ? ", for want of a better one: " : "", flaw);
+    else if (*flaw && !round->takes_strays && log_limit_allows(&complaints))
+        log_warning("cannot move the volumes of %s in the pool %s off the node %s yet, not even to "
+                    "%s: %s",
+                    tenant_id, handover->pool, handover->from_id, handover->to_id, flaw);
+}
+
+/* Returns what find_heir() does. */
+static int take_step(struct round *round, const char *group)
+{
+    struct handover *handover = &round->handover;
     struct request *request = handover->request;
-    int r = request_begin(request) ?: lineage_read(request->db);
-    int answers = r ? -ECANCELED : find_next(handover);
+    size_t id_length = strcspn(group, " ");
 
-    r = MIN(answers, 0) ?: hand_over_tenant(handover);
-    r = request_end(request, r ?: change_last_generation(request->db, generation));
+    snprintf(request->tenant_id, ID_SIZE, "%.*s", (int)id_length, group);
+    snprintf(handover->pool, sizeof(handover->pool), "%s", group + id_length + 1);
+    round->heir = (struct heir){0};
+    int found = request_begin(request) ?: find_heir(round), r = MIN(found, 0);
+    bool moves = found > 0 && !round->only_looks;
+
+    if (moves)
+        r = hand_over_tenant(handover) ?: change_last_generation(request->db, &round->generation);
+    r = request_end(request, r);
     if (r == 0)
-        log_info("the node %s takes over the volumes of %s in the pool %s from %s", handover->to_id,
-                 request->tenant_id, handover->pool, handover->from_id);
-    return r ?: answers;
+        report(round, moves);
+    return r ?: found;
 }
 
-/* A node that answers pauses a tenant when it is told, so the next is not begun until then. */
-void handover_node(void *context, const char *node_id)
+static bool may_go_on(struct api *api)
 {
-    struct api *api = context;
+    return api->is_leader && !api->node.is_closing;
+}
+
+/* Returns whether any volumes have gone, or could. A node that answers pauses a tenant when it is
+ * told, so the next is not begun until then. */
+static bool run_round(struct api *api, const char *node_id, struct round round)
+{
+    struct catalog *catalog = &api->catalog;
     struct http_exchange exchange = {0};
     struct request request = request_of_server(api, &exchange);
-    struct handover handover = {&request, .from_id = node_id};
-    uint64_t pushed = 0, recorded = 0;
-    int r = catalog_transact(&api->catalog, change_last_generation(api->catalog.db, &pushed));
+    json_auto_t *groups = NULL;
+    uint64_t pushed = 0;
+    bool has_found = false;
+    int r = catalog_transact(catalog, change_last_generation(catalog->db, &pushed)
+                                          ?: list_groups(catalog->db, node_id, &groups));
 
-    while (r >= 0 && api->is_leader && !api->node.is_closing &&
-           (r = take_step(&handover, &recorded)) >= 0) {
-        if (r > 0) {
-            reconcile(api, NULL, pushed, recorded);
-            pushed = recorded;
+    round.handover = (struct handover){&request, .from_id = node_id};
+    for_each_id (group, groups) {
+        if (r < 0 || !may_go_on(api) || (has_found && round.only_looks))
+            continue;
+        r = take_step(&round, group);
+        has_found |= r > 0;
+        if (r > 0 && round.old_node_answers && !round.only_looks) {
+            reconcile(api, NULL, pushed, round.generation);
+            pushed = round.generation;
         }
     }
-    reconcile(api, NULL, pushed, recorded);
-    if (!recorded)
-        latch_wait(&api->closing, monotonic_ms() + RETRY_MS);
+    reconcile(api, NULL, pushed, round.generation);
+    return has_found;
+}
+
+static void pause_briefly(struct api *api)
+{
+    latch_wait(&api->closing, monotonic_ms() + RETRY_MS);
+}
+
+void handover_node(void *api, const char *node_id)
+{
+    if (!run_round(api, node_id, (struct round){0}))
+        pause_briefly(api);
+}
+
+/* When Ceph or a network fails or returns for all nodes, they do not notice at the same moment. So
+ * another node has to be better off for as long as a silent node is waited for. */
+void handover_strays(void *context, const char *node_id)
+{
+    struct api *api = context;
+    uint64_t due_ms = monotonic_ms() + MIN(api->options->node_timeout_seconds, 3600) * 1000;
+
+    for (; monotonic_ms() < due_ms; pause_briefly(api)) {
+        if (!run_round(api, node_id, (struct round){.takes_strays = true, .only_looks = true}))
+            return;
+    }
+    run_round(api, node_id, (struct round){.takes_strays = true});
 }

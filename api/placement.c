@@ -64,6 +64,10 @@ static int name_default_pool(struct request *request, const char *node_id,
     " FROM nodes n WHERE n.id = p.node_id) ORDER BY headroom DESC LIMIT $5"
 #define IN_ANY_ZONE " AND ($2 IS NULL OR p.zone = $2)"
 
+#define LISTENS_ALIKE                                                                              \
+    " AND (SELECT NOT " NODE_LACKS_ANY_LISTENER " FROM nodes n, nodes o"                           \
+    " WHERE n.id = p.node_id AND o.id = $4)"
+
 static const char *best_for(const struct wish *wish)
 {
     if (wish->node_id)
@@ -143,6 +147,9 @@ int placement_try(struct request *request, struct wish wish,
         r = name_default_pool(request, wish.node_id, pool);
     wish.pool = wish.pool ?: pool;
     struct search search = {request, wish, settle, .context = context};
+    /* Hosts will want to attach it as they did before. */
+    if (r == 0 && wish.leaves_node_id && !wish.node_id)
+        r = try_all(&search, CANDIDATES(IN_ANY_ZONE LISTENS_ALIKE));
     r = r ?: try_all(&search, best_for(&wish));
     /* Some QoS settings hold only where the tenant is already. */
     if (r == 0 && search.first_refusal.status && !wish.node_id)

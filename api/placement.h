@@ -5,10 +5,25 @@
 
 #include "api/capacity.h"
 
+// clang-format off
+/* SQL for a node `n` that is to stand in for a node `o`, which may be the same: whether hosts cannot
+ * reach it with a protocol. A Unix socket is no substitute for a TCP port. */
+#define NODE_LACKS_LISTENER(protocol)                                                              \
+    "CASE " protocol " WHEN 'rnbd' THEN n.rdma NOT LIKE '%\"up\":true%'"                           \
+    " WHEN 'nvme-rdma' THEN n.nvme NOT LIKE '%\"up\":true%'"                                       \
+    " WHEN 'nbd' THEN n.nbd = '[]' OR (o.nbd LIKE '%\"host\":%' AND n.nbd NOT LIKE '%\"host\":%') END"
+
+/* Likewise, for any protocol that `o` listens for. */
+#define NODE_LACKS_ANY_LISTENER                                                                    \
+    "((o.rdma <> '[]' AND " NODE_LACKS_LISTENER("'rnbd'") ")"                                      \
+    " OR (o.nvme <> '[]' AND " NODE_LACKS_LISTENER("'nvme-rdma'") ")"                              \
+    " OR (o.nbd <> '[]' AND " NODE_LACKS_LISTENER("'nbd'") "))"
+// clang-format on
+
 /* Each may be NULL. */
 struct wish {
     const char *pool, *zone, *node_id;
-    const char *leaves_node_id; /* which is then no candidate */
+    const char *leaves_node_id; /* which is no candidate; nodes with its listeners come first */
 };
 
 /* Reads the fields `pool`, `zone` and, from an operator, `node`. */
