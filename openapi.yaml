@@ -2092,6 +2092,10 @@ components:
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         source: {$ref: '#/components/schemas/SourceRequest'}
         thick: {type: boolean, default: false}
+        block_bytes:
+          type: integer
+          enum: [512, 4096]
+          description: The size of its logical blocks, which never changes. The default is its pool's. A clone has its source's.
         labels: {$ref: '#/components/schemas/LabelsRequest'}
 
     VolumePatch:
@@ -2107,7 +2111,7 @@ components:
     Volume:
       type: object
       required: [id, name, tenant_id, size_bytes, pool, state, created_at, qos, qos_policy,
-        effective_qos, thick, source, labels, progress_percent, last_failure, health, attachments,
+        effective_qos, thick, block_bytes, source, labels, progress_percent, last_failure, health, attachments,
         node_id, zone]
       properties:
         node_id: {$ref: '#/components/schemas/Id'}
@@ -2124,6 +2128,7 @@ components:
         effective_qos: {$ref: '#/components/schemas/Qos'}
         warnings: {$ref: '#/components/schemas/Warnings'}
         thick: {type: boolean}
+        block_bytes: {$ref: '#/components/schemas/Count'}
         source: {$ref: '#/components/schemas/Source'}
         labels: {$ref: '#/components/schemas/Labels'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
@@ -2210,8 +2215,9 @@ components:
     Snapshot:
       type: object
       required: [id, name, tenant_id, volume_id, size_bytes, pool, state, progress_percent, labels,
-        created_at, node_id, zone, last_failure]
+        created_at, node_id, zone, last_failure, block_bytes]
       properties:
+        block_bytes: {$ref: '#/components/schemas/Count'}
         node_id: {$ref: '#/components/schemas/Id'}
         zone: {type: [string, 'null']}
         last_failure: {type: [string, 'null'], description: Of its last move.}

@@ -29,6 +29,7 @@ struct spec {
     struct wish wish;
     char node_id[ID_SIZE]; /* for the wish */
     uint64_t size_bytes;   /* 0 for the source's */
+    uint64_t block_bytes;  /* 0 for the source's or the pool's */
     bool thick;
     bool is_copy;                     /* of the source's data, which takes time */
     const char *source_kind, *source; /* as the client has named it; or NULL */
@@ -60,10 +61,20 @@ static int read_source(struct request *request, struct json_fields *fields, stru
     return r == -ENOENT ? 0 : r;
 }
 
+static void read_block_bytes(struct json_fields *fields, uint64_t *bytes)
+{
+    const json_t *field = json_field_any(fields, "block_bytes");
+
+    *bytes = json_integer_value(field);
+    if (field && *bytes != 512 && *bytes != 4096)
+        json_field_refuse(fields, "block_bytes", "must be 512 or 4096");
+}
+
 static int read_volume_fields(struct request *request, struct json_fields *fields,
                               struct spec *spec)
 {
     json_field_bool(fields, "thick", JSON_OPTIONAL, &spec->thick);
+    read_block_bytes(fields, &spec->block_bytes);
     int r = placement_read(request, fields, &spec->wish, spec->node_id)
                 ?: settings_read(request, fields, &spec->settings);
     if (r == 0)
@@ -103,6 +114,8 @@ static const char *find_difference(const struct spec *spec, const struct stored 
         return "another zone or node";
     if (found->thick != spec->thick)
         return "another 'thick'";
+    if (spec->block_bytes && found->block_bytes != spec->block_bytes)
+        return "another 'block_bytes'";
     if (strcmp(found->labels, spec->labels) != 0)
         return "other labels";
     return settings_are_equal(&found->settings, &spec->settings) ? NULL : "other QoS";
@@ -167,6 +180,12 @@ static int take_from_source(struct request *request, struct spec *spec, struct s
         return refuse(request, 400, "not_supported",
                       "A clone is made on its source's node, which is not the one or in the zone "
                       "that is asked for. Move it afterwards.");
+    /* A partition table, and some filesystems, work only with the blocks that they were made on. */
+    if (spec->block_bytes && spec->block_bytes != source->block_bytes)
+        return refuse(request, 400, "not_supported",
+                      "A clone has its source's 'block_bytes', which is %" PRIu64 ".",
+                      source->block_bytes);
+    spec->block_bytes = source->block_bytes;
     spec->wish.pool = spec->wish.pool ?: source->pool;
     spec->size_bytes = spec->size_bytes ?: source->size_bytes;
     if (spec->size_bytes < source->size_bytes)
@@ -206,19 +225,16 @@ static int insert(struct request *request, const struct spec *spec, const struct
 
     return qos_format(qos, qos_to_json(&spec->settings.own))
                ?: sql_run(request->db,
-                          "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, "
-                          "size_bytes, thick,"
-                          " created_at, qos, policy_id, labels, source_id, fill_from, percent, "
-                          "block_bytes, state) VALUES"
-                          " ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $14,"
-                          " coalesce((SELECT block_bytes FROM volumes WHERE id = $13), $15), "
-                          "'creating')",
+                          "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool,"
+                          " size_bytes, thick, created_at, qos, policy_id, labels, source_id,"
+                          " fill_from, percent, block_bytes, state) VALUES ($1, $2, $3, $4, $5, $6,"
+                          " $7, $8, $9, $10, $11, $12, $13, $13, $14, $15, 'creating')",
                           SQL_TEXT(spec->id), SQL_TEXT(kind_of(spec)), SQL_TEXT(request->tenant_id),
                           SQL_TEXT(spec->name), SQL_TEXT(room->node_id), SQL_TEXT(room->name),
                           SQL_INT(spec->size_bytes), SQL_BOOL(spec->thick), SQL_INT(time(NULL)),
                           SQL_TEXT(qos), sql_policy(&spec->settings), SQL_TEXT(spec->labels),
                           SQL_TEXT_IF_ANY(spec->source_id), SQL_INT_IF(spec->is_copy, 0),
-                          SQL_INT(room->block_bytes));
+                          SQL_INT(spec->block_bytes ?: room->block_bytes));
 }
 
 static int settle(struct request *request, const struct pool_room *room, void *context)

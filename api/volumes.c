@@ -13,8 +13,9 @@ enum {
 
 #define SELECT_VOLUMES                                                                             \
     "SELECT id, tenant_id, node_id, " CONFIRMED_SIZE ", pool, thick, state, created_at, labels,"   \
-    " source_id, fill_from, percent, last_failure, (SELECT zone FROM nodes WHERE id = "            \
-    "node_id), " VOLUME_HEALTH "," VOLUME_SETTINGS ", name FROM volumes v"
+    " source_id, fill_from, percent, last_failure, block_bytes,"                                   \
+    " (SELECT zone FROM nodes WHERE id = node_id), " VOLUME_HEALTH "," VOLUME_SETTINGS             \
+    ", name FROM volumes v"
 
 enum column {
     ID,
@@ -30,6 +31,7 @@ enum column {
     FILL_FROM,
     PERCENT,
     LAST_FAILURE,
+    BLOCK_BYTES,
     ZONE,
     HEALTH_STATE,
     SETTINGS,
@@ -70,12 +72,13 @@ static json_t *render_particulars(struct sql_row *row)
 static json_t *render(struct sql_row *row)
 {
     json_auto_t *object = json_pack(
-        "{ss ss ss? ss ss sI ss ss so so so}", "id", sql_text(row, ID), "node_id",
+        "{ss ss ss? ss ss sI sI ss ss so so so}", "id", sql_text(row, ID), "node_id",
         sql_text(row, NODE_ID), "zone", sql_optional_text(row, ZONE), "name", name_in(row),
-        "tenant_id", sql_text(row, TENANT_ID), "size_bytes", sql_int(row, SIZE_BYTES), "pool",
-        sql_text(row, POOL), "state", sql_text(row, STATE), "progress_percent",
-        render_optional_count(row, PERCENT), "labels", json_loads(sql_text(row, LABELS), 0, NULL),
-        "created_at", render_time(sql_int(row, CREATED_AT)));
+        "tenant_id", sql_text(row, TENANT_ID), "size_bytes", sql_int(row, SIZE_BYTES),
+        "block_bytes", sql_int(row, BLOCK_BYTES), "pool", sql_text(row, POOL), "state",
+        sql_text(row, STATE), "progress_percent", render_optional_count(row, PERCENT), "labels",
+        json_loads(sql_text(row, LABELS), 0, NULL), "created_at",
+        render_time(sql_int(row, CREATED_AT)));
 
     return json_object_update_new(object, render_particulars(row)) < 0 ? NULL : json_incref(object);
 }
@@ -132,6 +135,7 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
         return r;
     *stored = (struct stored){
         .size_bytes = sql_int(row, SIZE_BYTES),
+        .block_bytes = sql_int(row, BLOCK_BYTES),
         .thick = sql_bool(row, THICK),
         .is_copying = sql_int(row, PERCENT) > 0,
         .change_has_failed = sql_optional_text(row, LAST_FAILURE),

@@ -10,7 +10,7 @@ struct stored {
     char name[NAME_MAX_BYTES + 1], zone[NAME_MAX_BYTES + 1], pool[NODE_TEXT_MAX_BYTES + 1],
         state[16];
     char labels[LABELS_TEXT_SIZE];
-    uint64_t size_bytes;
+    uint64_t size_bytes, block_bytes;
     bool thick;
     bool is_copying; /* the node has reported progress */
     bool change_has_failed;

@@ -37,6 +37,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                               .help = "start as a copy of this snapshot"},
     [OPTION_FROM_VOLUME] = {"from-volume", "VOLUME", .help = "start as a copy of this volume"},
     [OPTION_THICK] = {"thick", .help = "allocate all its space now"},
+    [OPTION_BLOCK_SIZE] = {"block-size", "BYTES", "the size of its logical blocks: 512 or 4096",
+                           .choices = "512 4096"},
     [OPTION_RENAME] = {"rename", "NAME", .help = "the new name"},
     [OPTION_CAPACITY] = {"capacity", "SIZE",
                          .help =

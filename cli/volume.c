@@ -25,6 +25,7 @@ static const struct column columns[] = {
     {"NODE", .key = "node_id"},
     {"ZONE", .key = "zone"},
     {"THICK", .key = "thick"},
+    {"BLOCK", "block_bytes", .format = CELL_SIZE},
     {"SOURCE", "source.snapshot", .sibling = "volume"},
     {"CREATED", .key = "created_at"},
     {"LAST FAILURE", .key = "last_failure"},
@@ -54,15 +55,15 @@ static const struct column attachment_columns[] = {
     {0},
 };
 
-static int read_size(struct invocation *call, json_t *body)
+static int read_bytes(struct invocation *call, enum option_id id, json_t *body, const char *field)
 {
     uint64_t bytes;
 
-    if (!switch_is_on(call, OPTION_SIZE))
+    if (!switch_is_on(call, id))
         return 0;
-    int r = size_option(call, OPTION_SIZE, &bytes);
+    int r = size_option(call, id, &bytes);
     if (r == 0)
-        json_object_set_new(body, "size_bytes", json_integer(bytes));
+        json_object_set_new(body, field, json_integer(bytes));
     return r;
 }
 
@@ -91,7 +92,9 @@ static int create_volume(struct invocation *call)
     int r = label_options(call, body);
 
     if (r == 0)
-        r = read_source(call, body) ?: read_size(call, body);
+        r = read_source(call, body) ?: read_bytes(call, OPTION_SIZE, body, "size_bytes");
+    if (r == 0)
+        r = read_bytes(call, OPTION_BLOCK_SIZE, body, "block_bytes");
     if (r == 0)
         r = place_options(call, body) ?: qos_options(call, body);
     return r < 0 ? r
@@ -102,7 +105,7 @@ static int create_volume(struct invocation *call)
 static int resize_volume(struct invocation *call)
 {
     json_auto_t *body = json_object();
-    int r = read_size(call, body);
+    int r = read_bytes(call, OPTION_SIZE, body, "size_bytes");
 
     if (r == 0)
         r = request_and_wait(call, "PATCH", CLIENT_PATH(VOLUMES(call), call->operand), body,
@@ -252,7 +255,7 @@ static const struct command commands[] = {
     {"create", "NAME", "Creates a volume, which reads as zeros or as a copy of its source.",
      "It needs --size or a source, whose size is then the default.",
      .optional = WITH(SIZE) | PLACE_OPTIONS | WITH(FROM_SNAPSHOT) | WITH(FROM_VOLUME) |
-                 WITH(THICK) | QOS_OPTIONS | WITH(LABEL) | WITH(NO_WAIT),
+                 WITH(THICK) | WITH(BLOCK_SIZE) | QOS_OPTIONS | WITH(LABEL) | WITH(NO_WAIT),
      .needs_tenant = true, .run = create_volume},
     {"list", NULL, "Lists the tenant's volumes.", .optional = WITH(POOL) | FILTER_OPTIONS,
      .needs_tenant = true, .run = list_volumes},
@@ -310,7 +313,8 @@ static const struct command commands[] = {
     {"import", "NAME", "Fills a volume from a raw image, and creates it if it is missing.",
      "A new volume is as large as the image, or as --size. It refuses a volume that holds data;\n"
      "--force replaces all of that.",
-     .required = WITH(FILE), .optional = WITH(SIZE) | WITH(POOL) | WITH(RAW) | WITH(FORCE),
+     .required = WITH(FILE),
+     .optional = WITH(SIZE) | WITH(POOL) | WITH(BLOCK_SIZE) | WITH(RAW) | WITH(FORCE),
      .needs_tenant = true, .run = import_volume},
     {"export", "NAME", "Copies a volume into a sparse raw image.",
      "It refuses a FILE that exists, and a volume that has a writer, whose image could be\n"

@@ -1,6 +1,6 @@
 """Growth, deleted volumes, suspension and billing, as NBD clients feel them."""
 
-
+import nbd
 import pytest
 
 from api import contract
@@ -117,3 +117,23 @@ def test_byte_hours_follow_the_sizes_over_time(service):
     bill = volume.client.get(f"{TENANT}/metering")
     assert bill["volume_byte_hours"] == pytest.approx(700_000 * MIB, rel=1e-4)
     assert bill["snapshot_byte_hours"] == pytest.approx(600_000 * MIB, rel=1e-4)
+
+
+@pytest.mark.parametrize("block_bytes", [512, 4096])
+def test_a_volume_and_its_copies_have_the_blocks_that_were_asked_for(service, block_bytes):
+    volume = service.volume(block_bytes=block_bytes)
+    client, volumes = volume.client, "/v1/tenants/acme/volumes"
+    snapshot = client.create(f"{volume.route}/snapshots", name="s")
+    clone = service.volume("clone", source={"snapshot": "s"})
+    assert snapshot["block_bytes"] == block_bytes
+    for each in (volume, clone):
+        assert client.get(each.route)["block_bytes"] == block_bytes
+        assert each.export().connect().get_block_size(nbd.SIZE_MINIMUM) == block_bytes
+
+    other = 512 + 4096 - block_bytes
+    for fields, code in [({"name": "disk", "block_bytes": other}, "name_taken"),
+                         ({"source": {"snapshot": "s"}, "block_bytes": other}, "not_supported"),
+                         ({"block_bytes": 1024}, "invalid_request"),
+                         ({"block_bytes": "512"}, "invalid_request")]:
+        body = client.request("POST", volumes, {"name": "x", "size_bytes": 64 << 20} | fields).body
+        assert body["code"] == code and "block_bytes" in body["detail"]
