@@ -3,10 +3,11 @@ add_library(berth_cli STATIC
   help.c host.c labels.c manual.c move.c node.c options.c policy.c pool.c progress.c qos.c request.c
   session.c snapshot.c table.c tenant.c tenant_reports.c terminal.c token.c top.c volume.c whole_file.c
   doctor/api.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c doctor/system.c
-  image/export.c image/import.c image/source.c image/transfer.c
+  image/blocks.c image/export.c image/format.c image/import.c image/qcow.c image/qemu.c
+  image/source.c image/transfer.c
   setup/authority.c setup/config_draft.c setup/files.c setup/init.c setup/join.c setup/lvm.c)
 target_link_libraries(berth_cli PUBLIC berth_config berth_host
-                                PRIVATE berth_auth PkgConfig::gnutls PkgConfig::libsystemd)
+                                PRIVATE berth_auth PkgConfig::blkid PkgConfig::gnutls PkgConfig::libsystemd)
 
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 file(GLOB templates ${deploy}/config/*.conf ${deploy}/host/*.conf)

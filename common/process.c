@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -20,7 +21,8 @@ const char *process_find_sibling(char path[PATH_MAX], const char *name)
     return name;
 }
 
-static int spawn(pid_t *child, const char *const *arguments, int output_fd, int held_fd)
+static int spawn(pid_t *child, const char *const *arguments, int output_fd, int error_fd,
+                 int held_fd)
 {
     posix_spawn_file_actions_t actions;
     char path[PATH_MAX];
@@ -28,7 +30,7 @@ static int spawn(pid_t *child, const char *const *arguments, int output_fd, int 
     posix_spawn_file_actions_init(&actions);
     if (output_fd >= 0) {
         posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-        posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, error_fd, STDERR_FILENO);
     }
     /* Onto itself, which only lets it outlast the exec. */
     if (held_fd >= 0)
@@ -48,20 +50,53 @@ static void read_output(int fd, char *output, size_t size)
     output[length - (length && output[length - 1] == '\n')] = '\0';
 }
 
+static int await(pid_t child)
+{
+    int status;
+
+    if (waitpid(child, &status, 0) < 0)
+        return -errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -EINTR;
+}
+
 int process_run_holding(int held_fd, const char *const *arguments, char *output, size_t size)
 {
     AUTO(close_fd) int fd = output ? memfd_create("output", MFD_CLOEXEC) : -1;
     pid_t child;
-    int status = 0, r = spawn(&child, arguments, fd, held_fd);
+    int r = spawn(&child, arguments, fd, fd, held_fd) ?: await(child);
 
-    if (r == 0 && waitpid(child, &status, 0) < 0)
-        r = -errno;
     if (output)
         read_output(fd, output, size);
-    return r ?: WIFEXITED(status) ? WEXITSTATUS(status) : -EINTR;
+    return r;
 }
 
 int process_run(const char *const *arguments, char *output, size_t size)
 {
     return process_run_holding(-1, arguments, output, size);
+}
+
+int process_read(const char *const *arguments, void (*reader)(FILE *, void *), void *context,
+                 char *complaint, size_t size)
+{
+    AUTO(close_fd) int error_fd = memfd_create("complaint", MFD_CLOEXEC);
+    int ends[2];
+    pid_t child;
+
+    if (error_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    FILE *output = fdopen(ends[0], "r");
+    int r = output ? spawn(&child, arguments, ends[1], error_fd, -1) : -ENOMEM;
+    close(ends[1]);
+    if (r == 0) {
+        reader(output, context);
+        if (!feof(output))
+            kill(child, SIGKILL);
+        r = await(child);
+    }
+    if (output)
+        fclose(output);
+    else
+        close(ends[0]);
+    read_output(error_fd, complaint, size);
+    return r;
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #include "common/macros.h"
 
@@ -16,3 +17,8 @@ int process_run(const char *const *arguments, char *output, size_t size);
 
 /* The same, and the program has the descriptor, with its locks, even if this process dies. */
 int process_run_holding(int held_fd, const char *const *arguments, char *output, size_t size);
+
+/* Like process_run(), but `reader` gets standard output as it comes, and `complaint` the start of
+ * standard error. The program is killed if the reader stops early, as it does after a signal. */
+int process_read(const char *const *arguments, void (*reader)(FILE *, void *), void *context,
+                 char *complaint, size_t size);

@@ -117,6 +117,11 @@ static int store_chunk(struct export *export, struct chunk *chunk)
     return r;
 }
 
+static int64_t request_read(struct nbd_handle *handle, struct chunk *chunk)
+{
+    return nbd_aio_pread(handle, chunk->data, chunk->bytes, chunk->offset, chunk_request(chunk), 0);
+}
+
 static int copy_data(struct export *export)
 {
     struct transfer *transfer = &export->transfer;
@@ -124,6 +129,7 @@ static int copy_data(struct export *export)
     size_t turn = 0;
     int r = 0;
 
+    transfer->request = request_read;
     while (r == 0) {
         if (start == end)
             r = transfer_find_data(transfer, &start, &end);
@@ -135,8 +141,7 @@ static int copy_data(struct export *export)
         chunk->bytes = MIN(end - start, sizeof(chunk->data));
         start += chunk->bytes;
         if (r == 0)
-            r = transfer_check(transfer, nbd_aio_pread(transfer->handle, chunk->data, chunk->bytes,
-                                                       chunk->offset, chunk_request(chunk), 0));
+            r = transfer_send(transfer, chunk);
     }
     for (size_t i = 0; r == 0 && i < TRANSFER_CHUNKS; i++)
         r = store_chunk(export, &transfer->chunks[turn++ % TRANSFER_CHUNKS]);

@@ -1,4 +1,4 @@
-/* The volume commands that move raw images, over NBD. */
+/* The volume commands that move disk images, over NBD. */
 #pragma once
 
 #include "cli/command.h"

@@ -1,9 +1,12 @@
 /* `volume import`: makes the volume all zeros, and then writes what is not. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "cli/image/blocks.h"
 #include "cli/image/image.h"
 #include "cli/image/source.h"
 #include "cli/request.h"
+#include "cli/terminal.h"
 #include "common/units.h"
 
 #define VOLUMES(call) "tenants", (call)->tenant, "volumes"
@@ -29,7 +32,8 @@ static int refuse_size(struct import *import, uint64_t volume_bytes)
                        import->source.name, format_size(size, volume_bytes));
 }
 
-static int create_volume(struct import *import, uint64_t bytes)
+/* Blocks of 0 bytes leave the choice to the API. */
+static int create_volume(struct import *import, uint64_t bytes, uint64_t block_bytes)
 {
     struct invocation *call = import->transfer.call;
     const char *pool = option_value(call->line, OPTION_POOL);
@@ -38,10 +42,64 @@ static int create_volume(struct import *import, uint64_t bytes)
 
     if (!body)
         return usage_error(call, "the name or the pool is not UTF-8 text");
+    if (block_bytes)
+        json_object_set_new(body, "block_bytes", json_integer(block_bytes));
     int r =
         client_call(&call->client, "POST", CLIENT_PATH(VOLUMES(call)), body, NULL, &call->error);
     import->has_created = r == STATUS_CREATED;
     return MIN(r, 0);
+}
+
+/* `*volume` stays NULL if there is none. */
+static int find_volume(struct invocation *call, json_t **volume)
+{
+    int r = client_call(&call->client, "GET", CLIENT_PATH(VOLUMES(call), call->operand), NULL,
+                        volume, &call->error);
+
+    if (r != -ENOENT)
+        return MIN(r, 0);
+    call->error = (struct client_error){0};
+    return 0;
+}
+
+static int read_chosen_blocks(struct invocation *call, uint64_t *bytes)
+{
+    if (!switch_is_on(call, OPTION_BLOCK_SIZE))
+        return 0;
+    int r = size_option(call, OPTION_BLOCK_SIZE, bytes);
+    if (r == 0 && *bytes != SMALL_BLOCK_BYTES && *bytes != LARGE_BLOCK_BYTES)
+        return usage_error(call, "--block-size is 512 or 4096");
+    return r;
+}
+
+/* Gives the blocks of the volume that exists, or those to ask for. The user has the last word. */
+static int settle_blocks(struct import *import, const json_t *volume, uint64_t *bytes)
+{
+    struct invocation *call = import->transfer.call;
+    uint64_t chosen = 0, present = json_count(volume, "block_bytes");
+    struct block_need need = {0};
+    struct error misfit;
+    int r = read_chosen_blocks(call, &chosen)
+                ?: blocks_find_need(&import->source, &need, &call->error.message);
+
+    if (r < 0)
+        return r;
+    if (chosen && present && chosen != present)
+        return client_fail(&call->error, -EEXIST,
+                           "%s has blocks of %" PRIu64 " bytes, which cannot be changed",
+                           call->operand, present);
+    *bytes = chosen ?: present ?: need.bytes;
+    if (!need.bytes || need.bytes == *bytes)
+        return 0;
+    error_format(&misfit, "%s holds %s, which %s blocks of %u bytes, but those of %s have %" PRIu64,
+                 import->source.name, need.cause, need.is_guess ? "may need" : "needs", need.bytes,
+                 call->operand, *bytes);
+    if (!chosen && !need.is_guess)
+        return client_fail(&call->error, -EEXIST,
+                           "%s; import into a new volume, or insist with --block-size %" PRIu64,
+                           misfit.text, present);
+    terminal_note("%s", misfit.text);
+    return 0;
 }
 
 /* With --size or --pool it is created in any case, so that the API checks them against one that
@@ -49,21 +107,18 @@ static int create_volume(struct import *import, uint64_t bytes)
 static int provide_volume(struct import *import)
 {
     struct invocation *call = import->transfer.call;
-    uint64_t bytes = roundup(import->source.size_bytes, TRANSFER_BLOCK_BYTES);
-    int r = -ENOENT;
+    uint64_t bytes = roundup(import->source.size_bytes, TRANSFER_BLOCK_BYTES), block_bytes = 0;
+    json_auto_t *volume = NULL;
+    int r = switch_is_on(call, OPTION_SIZE) ? size_option(call, OPTION_SIZE, &bytes) : 0;
 
-    if (switch_is_on(call, OPTION_SIZE) && (r = size_option(call, OPTION_SIZE, &bytes)) < 0)
+    if (r == 0)
+        r = find_volume(call, &volume) ?: settle_blocks(import, volume, &block_bytes);
+    if (r < 0 || (volume && !switch_is_on(call, OPTION_SIZE) && !switch_is_on(call, OPTION_POOL)))
         return r;
-    if (!switch_is_on(call, OPTION_SIZE) && !switch_is_on(call, OPTION_POOL)) {
-        r = client_call(&call->client, "GET", CLIENT_PATH(VOLUMES(call), call->operand), NULL, NULL,
-                        &call->error);
-        if (r != -ENOENT)
-            return MIN(r, 0);
-    }
     if (!switch_is_on(call, OPTION_SIZE) && import->source.is_pipe)
         return usage_error(call, "a pipe has no size, so a new volume needs --size");
     return bytes < import->source.size_bytes ? refuse_size(import, bytes)
-                                             : create_volume(import, bytes);
+                                             : create_volume(import, bytes, block_bytes);
 }
 
 /* Two imports that shared the attachment would mix their images. */
@@ -108,23 +163,38 @@ static int empty_volume(struct import *import)
     return r;
 }
 
+static int flush_volume(struct transfer *transfer)
+{
+    int r = transfer_check(transfer,
+                           nbd_aio_flush(transfer->handle, chunk_request(transfer->chunks), 0));
+
+    return r < 0 ? r : transfer_await(transfer, transfer->chunks);
+}
+
+/* With FUA, since the node may lose its cache before a reconnect, and the chunk is gone by then. */
+static int64_t request_writes(struct nbd_handle *handle, struct chunk *chunk)
+{
+    int64_t result = 0;
+
+    for (size_t start = 0, bytes; result >= 0 && (bytes = chunk_find_data(chunk, &start));
+         start += bytes)
+        result = nbd_aio_pwrite(handle, chunk->data + start, bytes, chunk->offset + start,
+                                chunk_request(chunk), LIBNBD_CMD_FLAG_FUA);
+    return result;
+}
+
 static int send_chunk(struct import *import, struct chunk *chunk)
 {
     struct transfer *transfer = &import->transfer;
-    size_t start = 0, bytes;
-    int r = 0;
 
     if (import->source.position > transfer->size_bytes)
         return refuse_size(import, transfer->size_bytes);
-    for (; r == 0 && (bytes = chunk_find_data(chunk, &start)); start += bytes) {
+    for (size_t start = 0, bytes; (bytes = chunk_find_data(chunk, &start)); start += bytes) {
         import->has_written = true;
         transfer->data_bytes += bytes;
-        r = transfer_check(transfer,
-                           nbd_aio_pwrite(transfer->handle, chunk->data + start, bytes,
-                                          chunk->offset + start, chunk_request(chunk), 0));
     }
     progress_show(&transfer->progress, import->source.position);
-    return r;
+    return transfer_send(transfer, chunk);
 }
 
 static int send_image(struct import *import)
@@ -132,6 +202,8 @@ static int send_image(struct import *import)
     struct transfer *transfer = &import->transfer;
     int r = 0;
 
+    /* Only now, because zeros that were held up on an old connection could land on the image. */
+    transfer->request = request_writes;
     for (size_t turn = 0; r == 0; turn++) {
         struct chunk *chunk = &transfer->chunks[turn % TRANSFER_CHUNKS];
         r = transfer_await(transfer, chunk);
@@ -144,10 +216,7 @@ static int send_image(struct import *import)
     }
     for (size_t i = 0; r == 0 && i < TRANSFER_CHUNKS; i++)
         r = transfer_await(transfer, &transfer->chunks[i]);
-    if (r == 0)
-        r = transfer_check(transfer,
-                           nbd_aio_flush(transfer->handle, chunk_request(transfer->chunks), 0));
-    return r < 0 ? r : transfer_await(transfer, transfer->chunks);
+    return r;
 }
 
 static int fill_volume(struct import *import)
@@ -158,7 +227,7 @@ static int fill_volume(struct import *import)
     if (r == 0 && import->source.size_bytes > transfer->size_bytes)
         r = refuse_size(import, transfer->size_bytes);
     if (r == 0)
-        r = empty_volume(import);
+        r = empty_volume(import) ?: flush_volume(transfer);
     if (!import->source.is_pipe)
         transfer->progress.total_bytes = import->source.size_bytes;
     if (r == 0)
@@ -208,6 +277,9 @@ int import_volume(struct invocation *call)
         r = provide_volume(&import);
     if (r == 0)
         r = fill_volume(&import);
+    /* A signal from the terminal ends qemu too, which is then not to blame. */
+    if (r < 0)
+        r = transfer_go_on(&import.transfer) ?: r;
     source_close(&import.source);
     bool may_delete = r < 0 && import.has_created && still_owns_volume(&import);
     int ended = transfer_end(&import.transfer, r);

@@ -4,28 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CONVERT                                                                                    \
-    "use `qemu-img convert -n` with the URI from `berthctl volume attach --protocol nbd`"
-#define UNPACK "unpack it, also through a pipe with `--file - --size SIZE`"
-#define MAGIC(offset, bytes) offset, sizeof(bytes) - 1, bytes
-
-static const struct {
-    size_t offset, length;
-    const char *magic, *format, *remedy;
-} other_formats[] = {
-    {MAGIC(0, "QFI\xfb"), "qcow2", CONVERT},
-    {MAGIC(0, "KDMV"), "VMDK", CONVERT},
-    {MAGIC(0, "# Disk DescriptorFile"), "VMDK", CONVERT},
-    {MAGIC(0, "vhdxfile"), "VHDX", CONVERT},
-    {MAGIC(0, "conectix"), "VHD", CONVERT},
-    {MAGIC(64, "\x7f\x10\xda\xbe"), "VDI", CONVERT},
-    {MAGIC(0, "\x1f\x8b\x08"), "gzip", UNPACK},
-    {MAGIC(0, "\3757zXZ"), "xz", UNPACK},
-    {MAGIC(0, "\x28\xb5\x2f\xfd"), "zstd", UNPACK},
-    {MAGIC(4, "1AY&SY"), "bzip2", UNPACK},
-    {MAGIC(0, "PK\3\4"), "zip", UNPACK},
-    {MAGIC(257, "ustar"), "tar", UNPACK},
-};
+#include "cli/image/qemu.h"
+#include "common/units.h"
 
 static int fail_to_read(const struct source *source, struct error *error)
 {
@@ -34,8 +14,15 @@ static int fail_to_read(const struct source *source, struct error *error)
     return error_set(error, errno == ENOENT ? -ENOENT : -EIO, "cannot read %s: %m", source->name);
 }
 
-/* Returns fewer bytes only at the end. */
-static ssize_t read_fully(const struct source *source, uint8_t *data, size_t count, uint64_t offset)
+static int fail_in_qemu(const struct source *source, struct error *error)
+{
+    return error_set(error, -EIO, "qemu cannot read %s, which may be damaged or cut short: %s",
+                     source->name, nbd_get_error());
+}
+
+/* Like the two below, it returns fewer bytes only at the end, or a negative errno. */
+static ssize_t read_file(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
+                         struct error *error)
 {
     size_t done = 0;
 
@@ -43,7 +30,7 @@ static ssize_t read_fully(const struct source *source, uint8_t *data, size_t cou
         ssize_t got = source->is_pipe ? read(source->fd, data + done, count - done)
                                       : pread(source->fd, data + done, count - done, offset + done);
         if (got < 0)
-            return -1;
+            return fail_to_read(source, error);
         if (got == 0)
             break;
         done += got;
@@ -51,46 +38,152 @@ static ssize_t read_fully(const struct source *source, uint8_t *data, size_t cou
     return done;
 }
 
-static int check_format(const struct source *source, struct error *error)
+static ssize_t read_qemu(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
+                         struct error *error)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(other_formats); i++) {
-        if (memcmp(source->head + other_formats[i].offset, other_formats[i].magic,
-                   other_formats[i].length) == 0)
-            return error_set(error, -EINVAL,
-                             "%s looks like %s, not like a raw image; %s, or pass --raw",
-                             source->name, other_formats[i].format, other_formats[i].remedy);
-    }
+    if (offset >= source->size_bytes)
+        return 0;
+    count = MIN(count, source->size_bytes - offset);
+    return nbd_pread(source->qemu, data, count, offset, 0) < 0 ? fail_in_qemu(source, error)
+                                                               : (ssize_t)count;
+}
+
+/* Of a pipe, it gives only what has been read ahead. */
+static ssize_t read_disk(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
+                         struct error *error)
+{
+    if (!source->is_pipe)
+        return (source->qemu ? read_qemu : read_file)(source, data, count, offset, error);
+    if (offset >= source->ahead_bytes)
+        return 0;
+    count = MIN(count, source->ahead_bytes - offset);
+    memcpy(data, source->ahead + offset, count);
+    return count;
+}
+
+int source_peek(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
+                struct error *error)
+{
+    ssize_t got = read_disk(source, data, count, offset, error);
+
+    if (got < 0)
+        return got;
+    memset(data + got, 0, count - got);
     return 0;
+}
+
+static int read_ends(struct source *source, struct error *error)
+{
+    struct file_ends *ends = &source->ends;
+    ssize_t got = source->is_pipe ? read_file(source, source->ahead, SOURCE_AHEAD_BYTES, 0, error)
+                                  : lseek(source->fd, 0, SEEK_END);
+
+    if (got < 0)
+        return source->is_pipe ? got : fail_to_read(source, error);
+    if (got == 0)
+        return error_set(error, -EINVAL, "%s is empty", source->name);
+    if (source->is_pipe)
+        source->ahead_bytes = got;
+    else
+        source->size_bytes = got;
+    ends->size_bytes = source->ahead_bytes == SOURCE_AHEAD_BYTES ? 0 : got;
+    int r = source_peek(source, ends->head, FORMAT_HEAD_BYTES, 0, error);
+    if (r < 0 || ends->size_bytes < FORMAT_TAIL_BYTES)
+        return r;
+    return source_peek(source, ends->tail, FORMAT_TAIL_BYTES, got - FORMAT_TAIL_BYTES, error);
+}
+
+static int refuse_format(const struct source *source, const struct format *format,
+                         struct error *error)
+{
+    return error_set(error, -EINVAL, "%s looks like %s, not like a raw image; %s, or pass --raw",
+                     source->name, format->name,
+                     format->remedy ?: "save it to a file, since qemu cannot read a pipe");
+}
+
+static bool has_suffix(const char *name, const char *suffix)
+{
+    return strcasecmp(strrchr(name, '.') ?: "", suffix) == 0;
+}
+
+/* A guest can write any header onto its disk. So where something else says "raw", it takes the
+ * format's own suffix to outweigh that. */
+static int refuse_doubtful(const struct source *source, const struct format *format,
+                           const char *doubt, struct error *error)
+{
+    if (has_suffix(source->name, format->suffix))
+        return 0;
+    return error_set(error, -EINVAL,
+                     "%s looks like %s, but %s; pass --raw to copy its bytes as they are, or "
+                     "name it (or a link to it) *%s to import the disk inside",
+                     source->name, format->name, doubt, format->suffix);
+}
+
+static int open_through_qemu(struct source *source, const struct format *format,
+                             struct error *error)
+{
+    struct qemu_image image = {source->name, format, source->fd, source->size_bytes,
+                               .is_device = source->is_device};
+    int r = 0;
+
+    if (source->is_device)
+        r = refuse_doubtful(source, format, "is a block device", error);
+    else if (has_suffix(source->name, ".raw"))
+        r = refuse_doubtful(source, format, "is named like a raw image", error);
+    if (r == 0)
+        r = qemu_open(&image, &source->qemu, error);
+    if (r == 0 && image.used_bytes && image.file_bytes >= image.used_bytes + MIB)
+        r = refuse_doubtful(source, format, "goes on beyond that image's end", error);
+    if (r == 0)
+        source->size_bytes = nbd_get_size(source->qemu);
+    return r;
+}
+
+static int open_file(struct source *source, const char *path, struct error *error)
+{
+    struct stat status;
+
+    source->fd = path ? open(path, O_RDONLY | O_CLOEXEC) : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (source->fd < 0 || fstat(source->fd, &status) < 0)
+        return fail_to_read(source, error);
+    if (isatty(source->fd))
+        return error_set(error, -EINVAL, "%s is a terminal, not an image", source->name);
+    source->is_device = S_ISBLK(status.st_mode);
+    /* What a script has read from its standard input already is not part of the image. */
+    source->is_pipe =
+        !(S_ISREG(status.st_mode) || source->is_device) || lseek(source->fd, 0, SEEK_CUR) != 0;
+    if (source->is_pipe && !(source->ahead = malloc(SOURCE_AHEAD_BYTES)))
+        return error_set(error, -ENOMEM, "out of memory");
+    return read_ends(source, error);
 }
 
 int source_open(struct source *source, const char *path, bool is_raw, struct error *error)
 {
     bool is_standard = strcmp(path, "-") == 0;
-    struct stat status;
 
-    *source = (struct source){.name = is_standard ? "standard input" : path};
-    source->fd = is_standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (source->fd < 0 || fstat(source->fd, &status) < 0)
-        return fail_to_read(source, error);
-    if (isatty(source->fd))
-        return error_set(error, -EINVAL, "%s is a terminal, not an image", source->name);
-    /* What a script has read from its standard input already is not part of the image. */
-    source->is_pipe = !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) ||
-                      lseek(source->fd, 0, SEEK_CUR) != 0;
-    off_t size = source->is_pipe ? 0 : lseek(source->fd, 0, SEEK_END);
-    ssize_t got = size < 0 ? -1 : read_fully(source, source->head, sizeof(source->head), 0);
-    if (got < 0)
-        return fail_to_read(source, error);
-    if (got == 0)
-        return error_set(error, -EINVAL, "%s is empty", source->name);
-    source->size_bytes = size;
-    source->head_bytes = got;
-    return is_raw ? 0 : check_format(source, error);
+    *source =
+        (struct source){.name = is_standard ? "standard input" : path, .is_declared_raw = is_raw};
+    int r = open_file(source, is_standard ? NULL : path, error);
+    const struct format *format = r < 0 || is_raw ? NULL : format_recognise(&source->ends);
+
+    if (!format)
+        return r;
+    return format->driver && !source->is_pipe ? open_through_qemu(source, format, error)
+                                              : refuse_format(source, format, error);
 }
 
 void source_close(struct source *source)
 {
+    export_close(&source->qemu);
+    free(source->ahead);
     close_fd(&source->fd);
+}
+
+static void skip_to(struct source *source, uint64_t data)
+{
+    if (data < source->size_bytes)
+        data -= data % TRANSFER_BLOCK_BYTES;
+    source->position = MAX(source->position, data);
 }
 
 /* Where holes cannot be found, all is read. */
@@ -98,30 +191,72 @@ static void skip_hole(struct source *source)
 {
     off_t data = lseek(source->fd, source->position, SEEK_DATA);
 
-    if (data >= 0)
-        source->position = MAX(source->position, (uint64_t)data - data % TRANSFER_BLOCK_BYTES);
-    else if (errno == ENXIO)
-        source->position = MAX(source->position, source->size_bytes);
+    if (data >= 0 || errno == ENXIO)
+        skip_to(source, data >= 0 ? (uint64_t)data : source->size_bytes);
+}
+
+static int skip_hole_in_qemu(struct source *source, struct error *error)
+{
+    uint64_t range[2] = {source->position, source->position};
+
+    if (source->position < source->data_end)
+        return 0;
+    while (range[0] == range[1] && range[0] < source->size_bytes) {
+        if (find_data_once(source->qemu, source->size_bytes, range) < 0)
+            return fail_in_qemu(source, error);
+    }
+    skip_to(source, range[0]);
+    source->data_end = range[1];
+    return 0;
+}
+
+static ssize_t read_next_of_file(struct source *source, uint8_t *data, struct error *error)
+{
+    if (!source->qemu)
+        skip_hole(source);
+    ssize_t got = source->qemu ? skip_hole_in_qemu(source, error) : 0;
+    if (got == 0)
+        got = read_disk(source, data, TRANSFER_CHUNK_BYTES, source->position, error);
+    if (got != 0 || (uint64_t)lseek(source->fd, 0, SEEK_END) == source->ends.size_bytes)
+        return got;
+    return error_set(error, -EIO, "%s changed its size while it was read", source->name);
+}
+
+static void keep_tail(struct file_ends *ends, const uint8_t *data, size_t count)
+{
+    size_t taken = MIN(count, FORMAT_TAIL_BYTES), kept = FORMAT_TAIL_BYTES - taken;
+
+    memmove(ends->tail, ends->tail + taken, kept);
+    memcpy(ends->tail + kept, data + count - taken, taken);
+}
+
+/* Only at its end does a pipe show that it has brought a fixed VHD, say. */
+static ssize_t read_next_of_pipe(struct source *source, uint8_t *data, struct error *error)
+{
+    bool is_ahead = source->position < SOURCE_AHEAD_BYTES;
+    ssize_t got = (is_ahead ? read_disk : read_file)(source, data, TRANSFER_CHUNK_BYTES,
+                                                     source->position, error);
+
+    if (got < 0 || source->is_declared_raw || source->ends.size_bytes)
+        return got;
+    keep_tail(&source->ends, data, got);
+    if (got == TRANSFER_CHUNK_BYTES)
+        return got;
+    source->ends.size_bytes = source->position + got;
+    const struct format *format = format_recognise(&source->ends);
+    return format ? refuse_format(source, format, error) : got;
 }
 
 int source_read(struct source *source, struct chunk *chunk, struct error *error)
 {
-    size_t kept = source->is_pipe && !source->position ? source->head_bytes : 0;
-
-    if (!source->is_pipe)
-        skip_hole(source);
-    memcpy(chunk->data, source->head, kept);
     ssize_t got =
-        read_fully(source, chunk->data + kept, sizeof(chunk->data) - kept, source->position);
-    if (got < 0)
-        return fail_to_read(source, error);
-    size_t bytes = kept + got;
-    chunk->offset = source->position;
-    chunk->bytes = roundup(bytes, TRANSFER_BLOCK_BYTES);
-    memset(chunk->data + bytes, 0, chunk->bytes - bytes);
-    source->position += bytes;
+        (source->is_pipe ? read_next_of_pipe : read_next_of_file)(source, chunk->data, error);
 
-    if (source->is_pipe || bytes || (uint64_t)lseek(source->fd, 0, SEEK_END) == source->size_bytes)
-        return 0;
-    return error_set(error, -EIO, "%s changed its size while it was read", source->name);
+    if (got < 0)
+        return got;
+    chunk->offset = source->position;
+    chunk->bytes = roundup(got, TRANSFER_BLOCK_BYTES);
+    memset(chunk->data + got, 0, chunk->bytes - got);
+    source->position += got;
+    return 0;
 }

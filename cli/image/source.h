@@ -1,21 +1,35 @@
-/* A raw image that is read from its start to its end: a file, a block device or a pipe. */
+/* The disk in a file, a block device or a pipe, which is read from its start to its end. */
 #pragma once
 
+#include "cli/image/format.h"
 #include "cli/image/transfer.h"
+
+enum {
+    /* Enough for the superblock of a partition at the usual 1 MiB. */
+    SOURCE_AHEAD_BYTES = 2 * TRANSFER_CHUNK_BYTES
+};
 
 struct source {
     const char *name;
     int fd;
-    bool is_pipe;
-    uint64_t size_bytes; /* unless it is a pipe */
+    bool is_pipe, is_device, is_declared_raw;
+    struct file_ends ends;
+    struct nbd_handle *qemu; /* serves the disk, unless the image is raw */
+    uint64_t size_bytes;     /* of the disk, unless it is a pipe */
     uint64_t position;
-    uint8_t head[TRANSFER_BLOCK_BYTES]; /* read ahead, to recognise other formats */
-    size_t head_bytes;
+    uint64_t data_end; /* up to which qemu is known to have no hole */
+    uint8_t *ahead;    /* the start of a pipe */
+    size_t ahead_bytes;
 };
 
-/* Unless `is_raw`, it refuses what looks like another format. Call source_close() either way. */
+/* Unless `is_raw`, it reads other formats through qemu, or refuses them. Call source_close() either
+ * way. */
 int source_open(struct source *source, const char *path, bool is_raw, struct error *error);
 void source_close(struct source *source);
+
+/* Gives zeros beyond the disk's end, and beyond a pipe's first SOURCE_AHEAD_BYTES. */
+int source_peek(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
+                struct error *error);
 
 /* Skips holes, and fills the chunk with whole blocks, padding the last. Its `bytes` are 0 at the
  * end. */

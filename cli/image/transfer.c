@@ -1,14 +1,18 @@
 #include "cli/image/transfer.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 
 #include "cli/table.h"
 #include "cli/terminal.h"
+#include "common/clock.h"
 #include "common/units.h"
 
 enum {
     POLL_MS = 200, /* libnbd sleeps on through a signal */
+    RETRY_MS = 500,
+    OUTAGE_MINUTES = 10, /* as long as the agent and qemu wait */
     STATUS_BYTES = GIB,
 };
 
@@ -102,24 +106,103 @@ nbd_completion_callback chunk_request(struct chunk *chunk)
     return (nbd_completion_callback){.callback = note_answer, .user_data = chunk};
 }
 
+static bool is_out_of_reach(int result)
+{
+    return result == -ENOTCONN || result == -ECONNRESET || result == -ETIMEDOUT ||
+           result == -EAGAIN;
+}
+
+/* The API tells a detach from an outage, and has the new URIs after a failover. */
+static int try_to_reconnect(struct transfer *transfer)
+{
+    struct client_error *error = &transfer->call->error;
+    int r = attachment_fetch(&transfer->key, transfer->attachment.id, &transfer->attachment, error);
+
+    if (r == -ENOENT || r == -EPROTO)
+        return client_fail(error, -ECANCELED, "its attachment to %s has been detached",
+                           transfer->key.volume);
+    if (r < 0 && !is_out_of_reach(r))
+        return r;
+    *error = (struct client_error){0};
+    return export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &transfer->handle,
+                          &error->message);
+}
+
+static int reconnect(struct transfer *transfer)
+{
+    bool is_told = false;
+    int r = -ENOTCONN;
+
+    export_close(&transfer->handle);
+    if (!transfer->give_up_ms)
+        transfer->give_up_ms = monotonic_ms() + OUTAGE_MINUTES * UINT64_C(60000);
+    while (is_out_of_reach(r)) {
+        if (monotonic_ms() >= transfer->give_up_ms)
+            return client_add_context(&transfer->call->error, r,
+                                      "the storage node has been away for %d minutes",
+                                      OUTAGE_MINUTES);
+        poll(NULL, 0, RETRY_MS);
+        r = transfer_go_on(transfer) ?: try_to_reconnect(transfer);
+        if (is_out_of_reach(r) && !is_told) {
+            progress_end(&transfer->progress);
+            terminal_note("waiting up to %d minutes for the storage node", OUTAGE_MINUTES);
+            is_told = true;
+        }
+    }
+    return r;
+}
+
+static int64_t request_again(struct transfer *transfer)
+{
+    int64_t result = 0;
+
+    for (size_t i = 0; result >= 0 && i < TRANSFER_CHUNKS; i++) {
+        struct chunk *chunk = &transfer->chunks[i];
+        chunk->unanswered = chunk->failure = 0;
+        if (chunk->is_pending)
+            result = transfer->request(transfer->handle, chunk);
+    }
+    return result;
+}
+
 int transfer_check(struct transfer *transfer, int64_t libnbd_result)
 {
-    if (libnbd_result >= 0)
-        return transfer_go_on(transfer);
-    return client_fail(&transfer->call->error, -ECONNRESET,
-                       "the connection to the storage node broke: %s", nbd_get_error());
+    struct client_error *error = &transfer->call->error;
+
+    for (; libnbd_result < 0; libnbd_result = request_again(transfer)) {
+        const char *cause = nbd_get_error();
+        if (!nbd_aio_is_dead(transfer->handle) && !nbd_aio_is_closed(transfer->handle))
+            return client_fail(error, -EIO, "IO on the volume failed: %s", cause);
+        int r =
+            client_fail(error, -ECONNRESET, "the connection to the storage node broke: %s", cause);
+        if (!transfer->request || (r = reconnect(transfer)) < 0)
+            return r;
+    }
+    return transfer_go_on(transfer);
+}
+
+int transfer_send(struct transfer *transfer, struct chunk *chunk)
+{
+    chunk->is_pending = true;
+    return transfer_check(transfer, transfer->request(transfer->handle, chunk));
 }
 
 int transfer_await(struct transfer *transfer, struct chunk *chunk)
 {
     int r = transfer_go_on(transfer);
 
-    while (r == 0 && chunk->unanswered)
+    /* libnbd gives ENOTCONN to the requests of a connection that has broken. */
+    while (r == 0 && (chunk->unanswered || chunk->failure == ENOTCONN))
         r = transfer_check(transfer, nbd_poll(transfer->handle, POLL_MS));
-    if (r < 0 || !chunk->failure)
+    if (r < 0)
         return r;
-    return client_fail(&transfer->call->error, chunk->failure == ENOTCONN ? -ECONNRESET : -EIO,
-                       "IO on the volume failed: %s", strerror(chunk->failure));
+    if (chunk->failure)
+        return client_fail(&transfer->call->error, -EIO, "IO on the volume failed: %s",
+                           strerror(chunk->failure));
+    if (chunk->is_pending)
+        transfer->give_up_ms = 0;
+    chunk->is_pending = false;
+    return 0;
 }
 
 /* Leaves the range's start at the first data, and its end behind that or at the start. */
@@ -138,17 +221,21 @@ static int note_extents(void *argument, UNUSED const char *context, UNUSED uint6
     return 0;
 }
 
+int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t range[2])
+{
+    nbd_extent_callback callback = {.callback = note_extents, .user_data = range};
+
+    return nbd_block_status(handle, MIN(size_bytes - range[0], STATUS_BYTES), range[0], callback,
+                            LIBNBD_CMD_FLAG_REQ_ONE);
+}
+
 int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end)
 {
     uint64_t range[2] = {*start, *start};
     int r = 0;
 
-    while (r == 0 && range[0] == range[1] && range[0] < transfer->size_bytes) {
-        uint64_t bytes = MIN(transfer->size_bytes - range[0], STATUS_BYTES);
-        nbd_extent_callback callback = {.callback = note_extents, .user_data = range};
-        r = transfer_check(transfer, nbd_block_status(transfer->handle, bytes, range[0], callback,
-                                                      LIBNBD_CMD_FLAG_REQ_ONE));
-    }
+    while (r == 0 && range[0] == range[1] && range[0] < transfer->size_bytes)
+        r = transfer_check(transfer, find_data_once(transfer->handle, transfer->size_bytes, range));
     *start = range[0];
     *end = range[1];
     return r;

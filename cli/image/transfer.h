@@ -1,5 +1,5 @@
 /* What import and export share: an NBD attachment of their own, which is removed again however they
- * end, and a window of requests on it. */
+ * end, and a window of requests on it, which outlasts a restart of the node. */
 #pragma once
 
 #include "cli/command.h"
@@ -15,6 +15,7 @@ enum {
 struct chunk {
     uint64_t offset;
     size_t bytes;
+    bool is_pending; /* sent, and not yet awaited */
     unsigned unanswered;
     int failure; /* an errno, or 0 */
     uint8_t data[TRANSFER_CHUNK_BYTES];
@@ -29,6 +30,10 @@ struct transfer {
     uint64_t size_bytes; /* of the volume */
     uint64_t data_bytes; /* moved so far */
     struct progress progress;
+    /* Makes a chunk's requests, which must be safe to repeat, and returns libnbd's result. Until it
+     * is set, a connection that breaks is a failure. */
+    int64_t (*request)(struct nbd_handle *handle, struct chunk *chunk);
+    uint64_t give_up_ms; /* during an outage, or 0 */
 };
 
 /* From here on, SIGINT, SIGTERM and SIGHUP make the steps below fail, and not the program end. */
@@ -44,11 +49,18 @@ int transfer_end(struct transfer *transfer, int result);
 nbd_completion_callback chunk_request(struct chunk *chunk);
 int transfer_check(struct transfer *transfer, int64_t libnbd_result);
 
+/* Has `request` make the chunk's requests, and again on each new connection until it is awaited. */
+int transfer_send(struct transfer *transfer, struct chunk *chunk);
+
 /* Waits until the chunk's requests have been answered. */
 int transfer_await(struct transfer *transfer, struct chunk *chunk);
 
 /* Finds the first run of data from `*start` on, which is the volume's size if there is none. */
 int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end);
+
+/* One step of that on any connection. It moves an empty range past holes, widens it over the data
+ * that follows if it meets any, and returns libnbd's result. */
+int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t range[2]);
 
 /* Fails after a signal. */
 int transfer_go_on(struct transfer *transfer);

@@ -1,7 +1,6 @@
 """`volume import` and `export`, against the real daemons."""
 
 import contextlib
-import gzip
 import json
 import os
 import random
@@ -12,11 +11,10 @@ import subprocess
 import nbd
 import pytest
 
-from cli.runner import CONFLICT, FAILED, NOT_FOUND, UNREACHABLE, USAGE, Dev, finish
+from cli.runner import CONFLICT, FAILED, NOT_FOUND, UNREACHABLE, USAGE, Berthctl, Dev, finish
 from cli.terminal import on_terminal
 from harness.daemons import PATIENCE_SECONDS, free_port, wait_until
-from harness.kernel import run
-from harness.service import MIB
+from harness.service import MIB, Service
 
 SIZE = 64 * MIB
 DATA = [(0, 3 * MIB), (16 * MIB + 8192, 4096), (SIZE - MIB, MIB)]
@@ -106,22 +104,6 @@ def test_an_image_that_is_too_large_is_refused(ctl, image):
     assert "larger than the volume" in ctl.fails(USAGE, *line, image)
 
 
-@pytest.mark.parametrize("kind, name", [
-    ("qcow2", "qcow2"), ("vmdk", "VMDK"), ("vhdx", "VHDX"), ("vpc", "VHD"), ("vdi", "VDI")])
-def test_other_disk_formats_are_pointed_to_qemu_img(ctl, folder, kind, name):
-    run("qemu-img", "create", "-f", kind, folder / "image", "8M")
-    message = ctl.fails(USAGE, "volume", "import", "disk", "--file", folder / "image")
-    assert f"like {name}," in message and "qemu-img convert" in message
-
-
-def test_an_archive_is_refused_unless_it_is_declared_raw(ctl, folder):
-    packed = folder / "packed"
-    packed.write_bytes(gzip.compress(b"disk"))
-    assert "unpack" in ctl.fails(USAGE, "volume", "import", "disk", "--file", packed)
-    ctl("volume", "import", "disk", "--file", packed, "--raw")
-    assert stored(ctl, folder).read_bytes() == packed.read_bytes().ljust(4096, b"\0")
-
-
 def test_a_file_that_is_no_image_creates_nothing(ctl, folder):
     (folder / "empty").touch()
     for status, path, cause in [(NOT_FOUND, folder / "missing", "No such file"),
@@ -202,3 +184,51 @@ def test_a_terminal_gets_a_progress_bar(ctl, image):
                                 "--json")
     assert json.loads(result.stdout)["size_bytes"] == SIZE
     assert "#] 100%" in shown
+
+
+@pytest.fixture
+def node(folder):
+    """A service whose node can be stopped by itself."""
+    with Service(folder, folder / "pool", (), ["--nbd", f"127.0.0.1:{free_port()}"]) as service:
+        service.tenant("acme")
+        yield service
+
+
+def ctl_of(node):
+    return Berthctl(node.api.address, BERTH_TOKEN_FILE=node.api.token_file, BERTH_TENANT="acme")
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_both_ride_out_a_restart_of_the_node(node, end):
+    """The QoS keeps requests under way when the node goes."""
+    def restart(process):
+        getattr(node.blockd, end)()
+        assert "waiting up to 10 minutes" in process.stderr.readline()
+        node.blockd.start()
+        volume.set_qos({"write_iops": None, "read_iops": None})
+
+    data, source = random.Random(1).randbytes(24 * MIB), node.folder / "in"
+    source.write_bytes(data)
+    volume = node.volume(size=len(data), qos={"write_iops": {"limit": 1}})
+    importing = ctl_of(node).start("volume", "import", "disk", "--file", source)
+    wait_until(lambda: any(volume.stored(4096)), "the first write")
+    restart(importing)
+    finish(importing, 0)
+    assert volume.stored(len(data)) == data
+
+    volume.set_qos({"read_iops": {"limit": 1}})
+    exporting = ctl_of(node).start("volume", "export", "disk", "--file", node.folder / "out")
+    wait_until(lambda: any(path.stat().st_size for path in node.folder.glob("out*")), "a read")
+    restart(exporting)
+    finish(exporting, 0)
+    assert (node.folder / "out").read_bytes() == data
+
+
+def test_a_signal_ends_the_wait_for_the_node(node):
+    node.volume()
+    with stalled_import(ctl_of(node)) as process:
+        node.blockd.kill()
+    assert "waiting up to" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    message = finish(process, FAILED).stderr
+    assert "interrupted" in message and "only part of the image" in message

@@ -2,17 +2,20 @@
 
 import errno
 import os
+import socket
 import subprocess
 
 import nbd
 import pytest
 
-from harness import kernel
+from cli import disks
+from harness import csi, kernel
+from harness.cluster import Cluster
 from harness.daemons import wait_until
 from harness.export import errno_of
 from harness.service import MIB
 
-FAILED, CONFLICT = 1, 4
+FAILED, USAGE, CONFLICT = 1, 2, 4
 
 
 @pytest.fixture
@@ -129,3 +132,68 @@ def test_flush_and_fua_reach_the_disk_and_a_full_pool_says_so(start, loop_disk, 
         make_durable()
         assert flushes_of(disk) > before
     assert errno_of(handle.zero, 1024 * MIB, 0, nbd.CMD_FLAG_NO_HOLE) == "ENOSPC"
+
+
+@pytest.mark.one_kernel
+def test_an_image_shows_its_partitions_in_a_pool_on_large_sectors(start, loop_disk, make_pool,
+                                                                  folder, cleanup):
+    service = start(pool=make_pool(loop_disk("--sector-size", 4096)), arguments=["--nbd", "[::1]"])
+    client = service.tenant("acme")
+    for label, block_bytes in ("gpt", 512), ("mbr", 512), ("gpt", 4096), (None, 4096):
+        name = f"{label}{block_bytes}"
+        image = disks.partitioned(folder / name, label, block_bytes) if label else \
+            disks.write_raw(folder / name)
+        kernel.run(*service.berthctl("volume", "import", name, "--file", image))
+        assert client.get(f"/v1/tenants/acme/volumes/{name}")["block_bytes"] == block_bytes
+        if label:
+            cleanup.callback(attempt, service, "unmap", name, "--force")
+            device = service.map_with_berthctl(name, "--protocol", "nbd")
+            kernel.run("blockdev", "--rereadpt", device.node)
+            with kernel.mounted(f"{device.node}p1", folder / "mnt") as mount:
+                assert (mount / "greeting").read_text() == "hello"
+
+
+def make_tmp_writable(folder, cleanup):
+    """libnbd puts qemu-nbd's socket there."""
+    for name in "upper", "work":
+        (folder / name).mkdir()
+    kernel.run("modprobe", "overlay")
+    kernel.run("mount", "-t", "overlay", "-o",
+               f"lowerdir=/tmp,upperdir={folder}/upper,workdir={folder}/work", "tmp", "/tmp")
+    cleanup.callback(kernel.run, "umount", "--lazy", "/tmp")
+
+
+@pytest.mark.one_kernel
+def test_a_block_device_with_an_images_header_is_not_guessed_at(service, folder, cleanup):
+    raw = disks.write_raw(folder / "raw")
+    image = disks.convert(raw, folder / "image", "qcow2")
+    device = cleanup.enter_context(kernel.loop_device(image))
+    volume = service.volume(size=disks.SIZE)
+    result = attempt(service, "import", "disk", "--file", device)
+    assert result.returncode == USAGE and "is a block device" in result.stderr
+    (folder / "link.qcow2").symlink_to(device)
+    make_tmp_writable(folder, cleanup)
+    kernel.run(*service.berthctl("volume", "import", "disk", "--file", folder / "link.qcow2"))
+    assert volume.stored(disks.SIZE) == raw.read_bytes()
+
+
+@pytest.mark.one_kernel
+def test_the_csi_driver_stages_over_ipv6(start, cleanup):
+    cluster = cleanup.enter_context(Cluster(start(arguments=["--nbd", "[::1]"])))
+    claim = cluster.claim("data", csi.filesystem(), parameters={"protocol": "nbd"})
+    (claim.use_on(cluster.node("h1")) / "file").write_text("over IPv6")
+    claim.leave()
+
+
+@pytest.mark.one_kernel
+def test_every_address_of_a_host_name_is_tried_and_any_name_will_do(start, folder, cleanup):
+    (folder / "hosts").write_text("::1 node_1\n192.0.2.1 node_1\n")
+    kernel.run("mount", "--bind", folder / "hosts", "/etc/hosts")
+    cleanup.callback(kernel.run, "umount", "/etc/hosts")
+    cleanup.callback(socket.sethostname, socket.gethostname())
+    socket.sethostname("node_1")
+    service = start(arguments=["--nbd", "0.0.0.0"])
+    volume, raw = service.volume(size=disks.SIZE), disks.write_raw(folder / "raw")
+    kernel.run(*service.berthctl("volume", "import", "disk", "--file", raw))
+    assert volume.stored(disks.SIZE) == raw.read_bytes()
+    assert "@node_1:" in volume.export().uri

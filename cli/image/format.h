@@ -1,0 +1,36 @@
+/* Tells from a file's first and last bytes that it is not a raw image. qemu is never asked to
+ * guess: it opens the files that an image names before it says what the image is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    FORMAT_HEAD_BYTES = 4096,
+    FORMAT_TAIL_BYTES = 512,
+};
+
+/* What a file is too short for, or a pipe has yet to bring, is zeros. */
+struct file_ends {
+    uint8_t head[FORMAT_HEAD_BYTES], tail[FORMAT_TAIL_BYTES];
+    uint64_t size_bytes; /* 0 until it is known */
+};
+
+struct format {
+    const char *name;
+    const char *driver, *suffix; /* qemu's, and that of such files; NULL if it is refused */
+    const char *remedy;          /* if it is refused */
+};
+
+/* NULL for a raw image. One that names a data file or extents comes without a driver. */
+const struct format *format_recognise(const struct file_ends *ends);
+
+static inline uint64_t big_endian(const uint8_t *bytes, size_t count)
+{
+    uint64_t number = 0;
+
+    while (count--)
+        number = number << 8 | *bytes++;
+    return number;
+}
