@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from harness.daemons import free_port
 from harness.kernel import run
-from harness.service import MIB
+from harness.service import MIB, Service
 
 SIZE = 64 * MIB
 DATA = [(0, 3 * MIB), (16 * MIB, 64 * 1024), (63 * MIB, MIB)]
@@ -61,3 +62,26 @@ def test_fio_verifies_every_size_over_several_connections(start, transport):
                  "--verify_state_save=0", "--group_reporting", "--output-format=terse")
     read_kib = int(output.splitlines()[-1].split(";")[5])
     assert read_kib > 32 * 1024
+
+
+@pytest.mark.parametrize("tls", ["optional", "required"])
+def test_the_tools_reach_an_ipv6_listener(folder, image, tls):
+    listener = f"[::1]:{free_port()},tls={tls}"
+    with Service(folder, folder / "pool", (), ["--nbd", listener]) as service:
+        export, qcow2 = service.volume().export(), folder / "image.qcow2"
+        run("qemu-img", "convert", "-O", "qcow2", image, qcow2)
+        run(*export.qemu_img("convert", qcow2, "-n"))
+        assert export.volume.stored(SIZE) == image.read_bytes()
+        if tls == "optional":
+            assert data_ranges(export) == DATA
+            run("fio", "--name=job", "--ioengine=nbd", f"--uri={export.uri}", "--size=1m")
+
+
+def test_the_options_for_qemu_do_not_let_it_guess_the_format(export, folder):
+    """A guest may write any header, and this one names a file on the host."""
+    (folder / "private").write_bytes(b"p" * MIB)
+    run("qemu-img", "create", "-f", "qcow2", "-b", folder / "private", "-F", "raw", folder / "head")
+    export.connect().pwrite((folder / "head").read_bytes().ljust(MIB, b"\0"), 0)
+    run("qemu-img", "convert", "--object", f"{export.tls['qemu_object']},dir={export.folder}",
+        "--image-opts", export.tls["qemu_image_opts"], folder / "copy")
+    assert (folder / "copy").read_bytes() == export.volume.stored(SIZE)
