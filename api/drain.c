@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "api/moves.h"
 #include "api/volumes.h"
@@ -14,11 +15,12 @@ enum {
 /* A snapshot waits for its volume, so that it can follow. */
 #define MOVABLE                                                                                    \
     "SELECT v.id FROM volumes v JOIN pools p ON p.node_id = v.node_id AND p.name = v.pool"         \
-    " WHERE v.node_id = $1 AND shared_id IS NULL AND v.state IN ('available', 'deleted')"          \
+    " WHERE v.node_id = $1 AND shared_id IS NULL AND NOT " POOL_IS_OUT_OF_REACH                    \
+    " AND v.state IN ('available', 'deleted')"                                                     \
     " AND coalesce(last_failure, '') <> '" MOVE_FAILED "' AND percent IS NULL"                     \
     " AND NOT EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id)"                           \
-    " AND NOT EXISTS (SELECT 1 FROM volumes o WHERE v.kind = 'snapshot' AND o.id = v.source_id "   \
-    "AND o.node_id = $1)"                                                                          \
+    " AND NOT EXISTS (SELECT 1 FROM volumes o WHERE v.kind = 'snapshot' AND o.id = v.source_id"    \
+    "  AND o.node_id = $1 AND o.state <> 'lost')"                                                  \
     " ORDER BY random() LIMIT (SELECT CASE WHEN count(*) < $2 THEN $2 - count(*) ELSE 0 END FROM " \
     "moves WHERE from_node_id = $1)"
 
@@ -32,6 +34,7 @@ static int begin_move(struct request *request, const char *id)
 
     if (r == 0 && id_is_valid(id, "snp") &&
         volumes_load(request, stored.source_id, &followed) == 0 &&
+        strcmp(followed.state, "lost") != 0 &&
         moves_begin(request, id, (struct wish){followed.pool, .node_id = followed.node_id}) == 0)
         return audit_record_own(request->db, "move", id, NULL);
     request->http->problem = (struct problem){0};

@@ -98,8 +98,8 @@ static int hand_over_all(const struct handover *handover, const json_t *ids)
 }
 
 #define FAMILY                                                                                     \
-    "SELECT id FROM volumes WHERE node_id = $2 AND pool = $3 AND (id = $1 OR (kind = 'snapshot' "  \
-    "AND source_id = $1))"
+    "SELECT id FROM volumes WHERE node_id = $2 AND pool = $3 AND state <> 'lost'"                  \
+    " AND (id = $1 OR (kind = 'snapshot' AND source_id = $1))"
 
 int handover_volume(struct request *request, const struct stored *volume, const char *to_id)
 {
@@ -129,7 +129,8 @@ static int remove_session(struct sql_db *db, const char *id)
     return shares_leave(db, id) ?: sql_run(db, "DELETE FROM sessions WHERE id = $1", SQL_TEXT(id));
 }
 
-/* What is attached goes first, since somebody waits for it. */
+/* What is attached goes first, since somebody waits for it. A lost volume stays, unless it has to
+ * follow its session. */
 static int hand_over_tenant(const struct handover *handover)
 {
     struct sql_db *db = handover->request->db;
@@ -144,6 +145,8 @@ static int hand_over_tenant(const struct handover *handover)
             ?: catalog_get_ids_values(
                    db, &volumes,
                    "SELECT id FROM volumes v WHERE node_id = $1 AND pool = $2 AND tenant_id = $3"
+                   " AND (state <> 'lost' OR EXISTS (SELECT 1 FROM attachments WHERE volume_id = "
+                   "v.id))"
                    " ORDER BY NOT EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id)",
                    values);
 
@@ -160,7 +163,7 @@ struct round {
     struct handover handover;
     bool takes_strays; /* it is for HANDOVER_IS_STRANDED, and not for HANDOVER_IS_DUE */
     bool only_looks;
-    bool old_node_answers;
+    bool old_node_serves;
     struct heir heir;
     uint64_t generation; /* after its last handover, or 0 */
 };
@@ -183,20 +186,20 @@ static int find_standard(struct round *round, enum heir_standard *standard)
     const struct handover *handover = &round->handover;
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(handover->request->db, &row,
-                    "SELECT n.reachable, p.health = 'failed', " HANDOVER_IS_DUE
+                    "SELECT n.reachable, " POOL_IS_OUT_OF_REACH ", " HANDOVER_IS_DUE
                     ", n.reachable AND EXISTS (SELECT 1 FROM sessions s WHERE s.node_id = $1"
                     "  AND s.tenant_id = $3 AND " HANDOVER_IS_UNSERVED ")"
                     " FROM pools p JOIN nodes n ON n.id = p.node_id WHERE p.node_id = $1"
                     " AND p.name = $2 AND EXISTS (SELECT 1 FROM volumes"
-                    "  WHERE node_id = $1 AND pool = $2 AND tenant_id = $3)",
+                    "  WHERE node_id = $1 AND pool = $2 AND tenant_id = $3 AND state <> 'lost')",
                     SQL_TEXT(handover->from_id), SQL_TEXT(handover->pool),
                     SQL_TEXT(handover->request->tenant_id));
 
     if (r < 0)
         return r;
     bool answers = sql_bool(row, 0), has_lost_pool = sql_bool(row, 1);
-    round->old_node_answers = answers;
-    if (!answers || has_lost_pool)
+    round->old_node_serves = answers && !has_lost_pool;
+    if (!round->old_node_serves)
         *standard = HEIR_ANY;
     else
         *standard = round->takes_strays ? HEIR_SERVES_MORE : HEIR_FLAWLESS;
@@ -265,8 +268,8 @@ static bool may_go_on(struct api *api)
     return api->is_leader && !api->node.is_closing;
 }
 
-/* Returns whether any volumes have gone, or could. A node that answers pauses a tenant when it is
- * told, so the next is not begun until then. */
+/* Returns whether any volumes have gone, or could. A node that still serves pauses a tenant when it
+ * is told, so the next is not begun until then. */
 static bool run_round(struct api *api, const char *node_id, struct round round)
 {
     struct catalog *catalog = &api->catalog;
@@ -284,7 +287,7 @@ static bool run_round(struct api *api, const char *node_id, struct round round)
             continue;
         r = take_step(&round, group);
         has_found |= r > 0;
-        if (r > 0 && round.old_node_answers && !round.only_looks) {
+        if (r > 0 && round.old_node_serves && !round.only_looks) {
             reconcile(api, NULL, pushed, round.generation);
             pushed = round.generation;
         }

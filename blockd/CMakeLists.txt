@@ -14,8 +14,9 @@ target_link_libraries(berth_datapath PUBLIC berth_quota berth_transport PkgConfi
 # Only the headers are needed: the libraries are loaded once a pool asks for them.
 find_path(LIBRBD_INCLUDE_DIR rbd/librbd.h)
 if(LIBRBD_INCLUDE_DIR)
-  target_sources(berth_datapath PRIVATE store/ceph/fill.c store/ceph/image.c store/ceph/library.c
-    store/ceph/link.c store/ceph/pool.c store/ceph/tenure.c store/ceph/volume.c)
+  target_sources(berth_datapath PRIVATE store/ceph/fill.c store/ceph/image.c store/ceph/io.c
+    store/ceph/library.c store/ceph/link.c store/ceph/pool.c store/ceph/settings.c
+    store/ceph/space.c store/ceph/tenure.c store/ceph/trash.c store/ceph/volume.c)
   target_link_libraries(berth_datapath PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
   # Linked nowhere, so that the compiler and the linter see it.
   add_library(berth_without_ceph OBJECT store/ceph/absent.c)

@@ -6,6 +6,11 @@ from api import contract
 from harness.ceph import shared_ceph
 from harness.fleet import Fleet
 from harness.postgres import shared_server
+from harness.service import Service
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long_tail: a slow test that the gate leaves out")
 
 
 @pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.second_catalog), "postgresql"])
@@ -31,3 +36,21 @@ def wary_fleet(start_fleet):
 @pytest.fixture
 def ceph_pool():
     return shared_ceph().new_pool()
+
+
+@pytest.fixture
+def start_service(folder):
+    """One node, with a pool in Ceph as its default and a pool of files called local."""
+    arguments = ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"local={folder}/local"]
+    with contextlib.ExitStack() as stack:
+        def start(pool):
+            started = stack.enter_context(
+                Service(folder, pool, (), arguments, observer=contract.check))
+            started.await_pool()
+            return started
+        yield start
+
+
+@pytest.fixture
+def service(start_service, ceph_pool):
+    return start_service(ceph_pool)

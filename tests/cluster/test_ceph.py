@@ -7,22 +7,12 @@ import subprocess
 
 import pytest
 
-from api import contract
 from api.cloud import VOLUMES
 from harness.contents import await_available, clone, opened, read, snapshot, write
 from harness.daemons import Blockd, program, wait_until
-from harness.export import Export, errno_of
 from harness.load import VerifiedLoad
-from harness.service import MIB, Service
+from harness.service import MIB
 from harness.threads import in_background
-
-
-@pytest.fixture
-def service(folder, ceph_pool):
-    arguments = ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"local={folder}/local"]
-    with Service(folder, ceph_pool, (), arguments, observer=contract.check) as started:
-        started.await_pool()
-        yield started
 
 
 def test_no_program_needs_ceph_to_start():
@@ -134,38 +124,6 @@ def test_a_newer_record_of_ownership_is_refused(service, ceph_pool):
                        "owner", "2 future")
     volume.client.refused(503, "node_failed", "DELETE", volume.route)
     assert "needs a newer Berth" in service.blockd.log() and ceph_pool.images() == {volume.id}
-
-
-def test_a_cache_that_is_set_in_ceph_is_refused(service, ceph_pool):
-    volume = service.volume()
-    ceph_pool.ceph.run("rbd", "config", "pool", "set", ceph_pool.name, "rbd_cache", "true")
-
-    def attach_is_refused():
-        """An attach waits only 3 s for the image to open. After that, it is the IO that fails."""
-        answer = volume.client.request("POST", f"{volume.route}/attachments", {"protocol": "nbd"})
-        if answer.status == 201:
-            export = Export(volume, answer.body, service.folder)
-            assert errno_of(export.connect().pwrite, bytes(4096), 0) == "EIO"
-            export.detach()
-            return False
-        assert (answer.status, answer.body["code"]) == (503, "node_failed")
-        return True
-
-    wait_until(attach_is_refused, "an image that opens in time")
-    assert "has rbd_cache set in Ceph" in service.blockd.log()
-    ceph_pool.ceph.run("rbd", "config", "pool", "remove", ceph_pool.name, "rbd_cache")
-    write(volume, bytes(4096))
-
-
-def test_a_full_pool_lets_the_node_start_and_leaves_no_deleted_image_behind(service, ceph_pool):
-    write(volume := service.volume(), b"d" * 8 * MIB)
-    ceph_pool.ceph.run("ceph", "osd", "pool", "set-quota", ceph_pool.name, "max_bytes", MIB)
-    wait_until(lambda: "full_quota" in ceph_pool.ceph.run("ceph", "osd", "pool", "ls", "detail"),
-               "the pool to be full")
-    service.restart()
-    volume.client.refused(507, "no_space", "DELETE", volume.route)
-    ceph_pool.ceph.run("ceph", "osd", "pool", "set-quota", ceph_pool.name, "max_bytes", 0)
-    ceph_pool.await_empty()
 
 
 def test_a_clone_keeps_the_image_that_an_earlier_try_has_made(service, ceph_pool):

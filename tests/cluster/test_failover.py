@@ -11,6 +11,7 @@ from harness.contents import await_available, clone, opened, read, snapshot, wri
 from harness.daemons import wait_until
 from harness.export import Export, errno_of
 from harness.service import MIB
+from harness.threads import in_background
 
 OLD, NEW = b"o" * 4096, b"n" * 4096
 
@@ -81,6 +82,42 @@ def test_a_node_that_was_only_frozen_can_write_nothing(wary_fleet, ceph_pool):
     heir.kill()
     await_node(fleet, disk, sleeper)
     assert follow(export).connect().pread(4096, 0) == NEW
+
+
+@pytest.mark.long_tail
+def test_a_node_that_answers_but_has_lost_ceph_fails_over(start_fleet, ceph_pool, folder):
+    fleet, pool = start_fleet(timeout="4s"), ceph_pool.with_settings(folder / "client")
+    cut_off = fleet.add_node(pool=pool, arguments=["--pool", f"own={folder}/own"])
+    heir = fleet.add_node(pool=ceph_pool)
+    disk, local = fleet.volume_on(cut_off, size=MIB), fleet.volume_on(cut_off, "local", pool="own")
+    idle = fleet.volume_on(cut_off, size=MIB, tenant="rival").export()
+    idle_session = fleet.operator.get(idle.route)["session_id"]
+    idle.connect().pwrite(NEW, 0)
+    export, near = disk.export(), local.export().connect()
+    (stale := export.connect()).pwrite(bytes(4096), 0)
+    address = ceph_pool.await_locker(disk)
+
+    pool.ask_client("config", "set", "ms_blackhole_osd", "true")
+    late = in_background(errno_of, stale.pwrite, OLD, 0)
+    await_node(fleet, disk, heir)
+    (fresh := follow(export).connect()).pwrite(NEW, 0)
+    assert address in ceph_pool.ceph.blocklisted()
+    await_node(fleet, idle.volume, heir)
+    assert follow(idle).connect().pread(4096, 0) == NEW
+    cut_off.await_log(f"removed {idle_session}")
+    near.pwrite(NEW, 0)
+
+    pool.ask_client("config", "set", "ms_blackhole_osd", "false")
+    ceph_pool.ceph.run("ceph", "osd", "down", 0)  # When it is back, clients repeat their requests.
+    assert late.result() is not None
+    fleet.await_pool(f"?node={cut_off.id}")
+    fleet.await_reconciler()
+    assert fresh.pread(4096, 0) == NEW
+    assert fleet.node_of(disk) is heir and fleet.check() == []
+
+    heir.set_state("draining")
+    await_node(fleet, idle.volume, cut_off)
+    assert follow(idle).connect().pread(4096, 0) == NEW
 
 
 def test_a_drain_releases_the_lock_and_blocklists_nobody(fleet, ceph_pool):

@@ -93,6 +93,7 @@ def test_each_tenant_fails_over_to_a_node_with_its_listener_and_room(cluster):
     assert {route: cluster.await_departure(route, dead) for route in routes} == routes
 
 
+@pytest.mark.long_tail
 def test_a_failover_takes_a_flawed_node_until_one_serves_all_attachments(cluster):
     first = cluster.add("rnbd", "nbd", iops=1000)
     partial, _ = cluster.add("nbd"), cluster.add()
@@ -121,6 +122,7 @@ def test_a_drain_leaves_what_no_node_could_serve_as_well(cluster):
     assert cluster.await_departure(mapped, old) == cluster.await_departure(reserved, old) == new.id
 
 
+@pytest.mark.long_tail
 @pytest.mark.parametrize("shared_id", ["ceph/1", None])
 def test_a_detached_volume_is_drained_to_a_node_with_the_same_listeners(cluster, shared_id):
     old, alike, _ = (cluster.add(*listeners, shared_id=shared_id)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import copy
 import functools
 import itertools
 import json
@@ -28,6 +29,8 @@ log_to_stderr = false
 mon_cluster_log_file = /dev/null
 mon_data = {folder}/mon
 mon_data_avail_crit = 0
+mon_allow_pool_delete = true
+mon_max_pg_per_osd = 1000
 mgr_data = {folder}/mgr
 mgr_module_path = {folder}/mgr
 mgr_stats_period = 1
@@ -41,7 +44,7 @@ osd_pool_default_pg_autoscale_mode = off
 osd_heartbeat_grace = 600
 """
 # Each change of the cluster's map otherwise takes a second.
-HURRIED = "paxos_propose_interval = 0.05\nmgr_tick_period = 1\n"
+HURRIED = "paxos_propose_interval = 0.05\nmgr_tick_period = 1\nmon_tick_interval = 1\n"
 KEYS = {
     "mon.": {"mon": "allow *"},
     "client.admin": {"mon": "allow *", "osd": "allow *", "mgr": "allow *"},
@@ -126,6 +129,59 @@ class CephPool:
 
     def rbd(self, *words):
         return self.ceph.run("rbd", "--pool", self.name, *words)
+
+    def with_settings(self, folder, **settings):
+        """The same pool, for a node with a ceph.conf of its own."""
+        twin, conf = copy.copy(self), folder / "ceph.conf"
+        folder.mkdir(exist_ok=True)
+        twin.socket = folder / "ceph.asok"
+        settings["admin_socket"] = twin.socket
+        conf.write_text(self.ceph.conf.read_text() + "[client]\n"
+                        + "".join(f"{name} = {value}\n" for name, value in settings.items()))
+        twin.place = f"rbd:{self.name},user=berth,conf={conf}"
+        return twin
+
+    def ask_client(self, *words):
+        """Asks the librados in the node that was given this result of with_settings()."""
+        return json.loads(self.ceph.run("ceph", "--admin-daemon", self.socket, *words))
+
+    def configure(self, **settings):
+        """In Ceph, where a setting overrules those of any client."""
+        for name, value in settings.items():
+            self.ceph.run("rbd", "config", "pool", "set", self.name, name, value)
+
+    def osd_pool(self, command, *words):
+        return self.ceph.run("ceph", "osd", "pool", command, self.name, *words)
+
+    def is_full(self):
+        pools = json.loads(self.ceph.run("ceph", "osd", "pool", "ls", "detail", "--format=json"))
+        return any(pool["pool_name"] == self.name and "full" in pool["flags_names"].split(",")
+                   for pool in pools)
+
+    @contextlib.contextmanager
+    def over_quota(self):
+        self.osd_pool("set-quota", "max_bytes", 1)
+        try:
+            wait_until(self.is_full, "the pool to be full")
+            yield
+        finally:
+            self.osd_pool("set-quota", "max_bytes", 0)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """Only this pool's IO waits, since it lacks a second copy."""
+        self.osd_pool("set", "size", 2)
+        self.osd_pool("set", "min_size", 2)
+        try:
+            yield
+        finally:
+            self.osd_pool("set", "min_size", 1)
+
+    def destroy(self):
+        self.osd_pool("rm", self.name, "--yes-i-really-really-mean-it")
+
+    def info(self, volume):
+        return json.loads(self.rbd("info", volume.id, "--format=json"))
 
     def images(self):
         return set(self.rbd("ls").split())

@@ -44,11 +44,32 @@ static int note_progress(uint64_t done, uint64_t total, void *context)
     return flattening->is_cancelled ? -ECANCELED : 0;
 }
 
+static int heed_cancel(UNUSED uint64_t done, UNUSED uint64_t total, void *flattening)
+{
+    return ((struct flattening *)flattening)->is_cancelled ? -ECANCELED : 0;
+}
+
+/* librbd enters each object in the object map before it copies it, and skips those that are in the
+ * map. After a try that was cut short, they would turn into zeros. A new map counts as invalid, and
+ * so skips nothing, until it has been rebuilt. */
+static int copy_from_ancestors(struct flattening *flattening)
+{
+    rbd_image_t image = flattening->image;
+    uint64_t features = 0;
+    int r = ceph.rbd_get_features(image, &features);
+
+    if (r == 0 && features & CEPH_OBJECT_MAP_FEATURES)
+        r = ceph.rbd_update_features(image, features & CEPH_OBJECT_MAP_FEATURES, false);
+    r = r ?: ceph.rbd_update_features(image, CEPH_OBJECT_MAP_FEATURES, true);
+    r = r ?: ceph.rbd_flatten_with_progress(image, note_progress, flattening);
+    return r ?: ceph.rbd_rebuild_object_map(image, heed_cancel, flattening);
+}
+
 static void *flatten(void *argument)
 {
     struct flattening *flattening = argument;
     struct ceph_pool *pool = flattening->tenure->pool;
-    int r = ceph.rbd_flatten_with_progress(flattening->image, note_progress, flattening);
+    int r = copy_from_ancestors(flattening);
 
     ceph_image_close(&flattening->image);
     ceph_tenure_end(&flattening->tenure);
@@ -146,12 +167,17 @@ void ceph_cancel_flattenings(struct pool *pool, const char *target_id)
     }
 }
 
-static int grow_part(struct ceph_tenure *target, uint64_t size_bytes)
+/* The clone has the size that its source had. Growing one that is too short would hide a loss. */
+static int grow_part(struct ceph_tenure *target, const struct fill_order *order)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
+    uint64_t size_bytes = 0;
+    int r = ceph.rbd_open(target->link->io, name_of(target, PART).text, &image, NULL)
+                ?: ceph.rbd_get_size(image, &size_bytes);
 
-    return ceph.rbd_open(target->link->io, name_of(target, PART).text, &image, NULL)
-               ?: ceph_image_grow(image, size_bytes);
+    if (r == 0 && size_bytes < order->source.size_bytes)
+        return -ENODATA;
+    return r ?: ceph_image_grow(image, order->target.size_bytes);
 }
 
 /* The instant of a volume is kept over a restart, since it may have been promised. */
@@ -169,7 +195,7 @@ static int cut(struct ceph_tenure *target, const struct fill_order *order)
     r = r ?: ceph_tenure_open(source);
     r = r ?: ceph_image_clone(link, source->image, name_of(source, "").text, part.text);
     ceph_tenure_end(&source);
-    r = r ?: grow_part(target, order->target.size_bytes);
+    r = r ?: grow_part(target, order);
     return r ?: ceph_image_replace(link, part.text, whole.text);
 }
 

@@ -32,6 +32,8 @@ int ceph_image_find(struct ceph_link *link, const char *name, uint64_t *size_byt
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     int r = ceph.rbd_open_read_only(link->io, name, &image, NULL);
 
+    if (r == -ENOENT)
+        return ceph_link_require_pool(link) ?: r;
     return r < 0 || !size_bytes ? r : ceph.rbd_get_size(image, size_bytes);
 }
 
@@ -42,9 +44,8 @@ static void free_options(rbd_image_options_t *options)
 
 int ceph_image_create(struct ceph_link *link, const char *name, uint64_t size_bytes)
 {
-    AUTO(free_options) rbd_image_options_t options;
+    AUTO(free_options) rbd_image_options_t options = ceph_settings_for_new_image();
 
-    ceph.rbd_image_options_create(&options);
     return ceph.rbd_create4(link->io, name, size_bytes, options);
 }
 
@@ -63,7 +64,7 @@ int ceph_image_grow(rbd_image_t image, uint64_t size_bytes)
                : ceph.rbd_resize2(image, size_bytes, false, ignore_progress, NULL);
 }
 
-static int drop_instant(rbd_image_t image)
+int ceph_image_drop_instant(rbd_image_t image)
 {
     int r = ceph.rbd_snap_remove(image, INSTANT);
 
@@ -73,13 +74,29 @@ static int drop_instant(rbd_image_t image)
 int ceph_image_clone(struct ceph_link *link, rbd_image_t source, const char *source_name,
                      const char *name)
 {
-    AUTO(free_options) rbd_image_options_t options;
+    AUTO(free_options) rbd_image_options_t options = ceph_settings_for_new_image();
 
-    ceph.rbd_image_options_create(&options);
-    int r = drop_instant(source) ?: ceph.rbd_snap_create(source, INSTANT)
+    /* With this format, a parent and its snapshot can be removed before their clones. */
+    ceph.rbd_image_options_set_uint64(options, RBD_IMAGE_OPTION_CLONE_FORMAT, 2);
+    int r = ceph_image_drop_instant(source) ?: ceph.rbd_snap_create(source, INSTANT)
                 ?: ceph.rbd_clone3(link->io, source_name, INSTANT, link->io, name, options);
-    int dropped = drop_instant(source);
+    int dropped = ceph_image_drop_instant(source);
     return r ?: dropped;
+}
+
+bool ceph_image_has_snapshots(rbd_image_t image)
+{
+    rbd_snap_info_t end_mark;
+    int capacity = 1;
+
+    return ceph.rbd_snap_list(image, &end_mark, &capacity) != 0;
+}
+
+int ceph_image_has_parent(rbd_image_t image)
+{
+    uint64_t shared_bytes = 0;
+
+    return ceph.rbd_get_overlap(image, &shared_bytes) ?: shared_bytes > 0;
 }
 
 /* Replaces `*parent`, which may be the image itself. */
@@ -106,32 +123,4 @@ int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most)
     while (depth < most && (r = open_parent(link, ancestor ?: image, &ancestor)) == 0)
         depth++;
     return r < 0 && r != -ENOENT ? r : depth;
-}
-
-/* One that has clones goes to RBD's trash, and from there with the last of them. */
-int ceph_image_remove(struct ceph_link *link, const char *name)
-{
-    int r = ceph.rbd_remove(link->urgent_io, name);
-
-    if (r == -ENOTEMPTY) { /* a crash may have left it */
-        rbd_image_t image = NULL;
-
-        r = ceph.rbd_open(link->urgent_io, name, &image, NULL) ?: drop_instant(image);
-        ceph_image_close(&image);
-        r = r ?: ceph.rbd_remove(link->urgent_io, name);
-    }
-    if (r != -ENOENT)
-        return r;
-    /* librbd 16 also says so of an image whose entry in the trash a full pool has refused. */
-    r = ceph_image_find(link, name, NULL);
-    return r == -ENOENT ? 0 : r ?: -ENOSPC;
-}
-
-int ceph_image_replace(struct ceph_link *link, const char *from, const char *to)
-{
-    int r = ceph_image_find(link, from, NULL);
-
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    return ceph_image_remove(link, to) ?: ceph.rbd_rename(link->io, from, to);
 }

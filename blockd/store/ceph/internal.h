@@ -17,7 +17,18 @@
 enum {
     CEPH_ADDRESS_SIZE = 128,
     CEPH_NAME_SIZE = 64,
+    CEPH_VALUE_SIZE = 256,
     CEPH_FENCED_REMEMBERED = 16,
+    CEPH_OBJECT_ORDER = 22,
+};
+
+#define CEPH_OBJECT_BYTES (UINT64_C(1) << CEPH_OBJECT_ORDER)
+#define CEPH_OBJECT_MAP_FEATURES (RBD_FEATURE_OBJECT_MAP | RBD_FEATURE_FAST_DIFF)
+
+enum ceph_fullness {
+    CEPH_HAS_ROOM,
+    CEPH_OVER_QUOTA,
+    CEPH_DISKS_FULL,
 };
 
 /* What a blocklisted client gets for every request. */
@@ -28,9 +39,9 @@ struct ceph_link {
     atomic_uint references;
     rados_t cluster;
     rados_ioctx_t io;
-    rados_ioctx_t urgent_io; /* for what frees space, and so must not wait for any */
     char address[CEPH_ADDRESS_SIZE];
     atomic_bool is_blocklisted;
+    bool has_trash; /* the keeper's */
 };
 
 struct ceph_pool {
@@ -40,12 +51,14 @@ struct ceph_pool {
     struct mapper *mapper;
     pthread_t keeper; /* looks at Ceph, reconnects, and opens the volumes that wait for that */
     bool has_keeper;
+    _Atomic enum ceph_fullness fullness; /* of the pool that has the data */
 
     pthread_mutex_t lock; /* never held across a call to Ceph */
     pthread_cond_t changed;
     bool is_closing;
-    struct ceph_link *link; /* NULL while there is none */
-    uint64_t answered_ms;
+    struct ceph_link *link;   /* NULL while there is none */
+    uint64_t silent_since_ms; /* 0 unless the keeper is waiting for the OSDs */
+    bool is_measured;
     struct pool_space space;
     char fenced[CEPH_FENCED_REMEMBERED][CEPH_ADDRESS_SIZE];
     size_t fenced_count;
@@ -77,8 +90,29 @@ bool ceph_answers(const struct ceph_pool *pool);
 int ceph_link_get(struct ceph_pool *pool, struct ceph_link **link);
 void ceph_link_put(struct ceph_link **link);
 
+/* -ENOLINK if the pool has been deleted. Ceph then says of everything in it that it is missing. */
+int ceph_link_require_pool(struct ceph_link *link);
+
 /* Once this has returned, nothing that the address sends can overtake what this link does. */
 int ceph_link_fence(struct ceph_pool *pool, struct ceph_link *link, const char *address);
+
+/* settings.c */
+
+/* Call it before connecting. */
+int ceph_settings_apply(rados_t cluster, struct error *error);
+
+/* The caller destroys them. */
+rbd_image_options_t ceph_settings_for_new_image(void);
+
+/* Stores the settings in the image. Returns 1 if that has changed any. */
+int ceph_settings_pin(rbd_image_t image, const char *id);
+
+/* The value that holds for the pool, wherever it has been set. */
+int ceph_settings_read(struct ceph_link *link, const char *name, char value[CEPH_VALUE_SIZE]);
+
+/* space.c. It also sets the pool's fullness. Without an answer, both stay as they are. */
+void ceph_space_read(struct ceph_pool *pool, struct ceph_link *link, const char *data_pool,
+                     struct pool_space *space);
 
 /* image.c: images by name, whoever owns them. */
 
@@ -101,10 +135,25 @@ int ceph_image_grow(rbd_image_t image, uint64_t size_bytes);
 int ceph_image_clone(struct ceph_link *link, rbd_image_t source, const char *source_name,
                      const char *name);
 
+/* Removes the snapshot that a clone is made from, if a crash has left it. */
+int ceph_image_drop_instant(rbd_image_t image);
+
+/* Those that RBD keeps hidden for clones count. True if it cannot tell. */
+bool ceph_image_has_snapshots(rbd_image_t image);
+
+/* Returns 1 if it is a clone that has not been flattened. */
+int ceph_image_has_parent(rbd_image_t image);
+
 /* How many ancestors a read may have to go through, up to `most`. */
 int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most);
 
-/* Both succeed if the first image is missing. */
+/* trash.c */
+
+/* Makes the object that every removal needs, and that a full pool would have no room for. */
+int ceph_trash_prepare(struct ceph_link *link);
+
+/* All three succeed if the first image is missing. The first may leave it in the trash. */
+int ceph_image_free_name(struct ceph_link *link, const char *name);
 int ceph_image_remove(struct ceph_link *link, const char *name);
 int ceph_image_replace(struct ceph_link *link, const char *from, const char *to);
 
@@ -126,8 +175,7 @@ struct ceph_tenure {
 int ceph_tenure_begin(struct ceph_pool *pool, const char *id, uint64_t term,
                       struct ceph_tenure **tenure);
 
-/* Opens the image, and takes its lock for good: a request for it is refused. -ENOTSUP if
- * a setting in Ceph has given it a cache. */
+/* Opens the image, and takes its lock for good: a request for it is refused. */
 int ceph_tenure_open(struct ceph_tenure *tenure);
 
 /* For AUTO(); accepts NULL. The last gives up the lock, and the address in the record. */
@@ -137,8 +185,14 @@ void ceph_tenure_end(struct ceph_tenure **tenure);
 int ceph_volume_open(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                      struct store **store);
 
-/* Begins to open those that wait for it. */
+/* Begins to open, or to close, those that have been waiting for Ceph. */
 void ceph_volumes_reopen(struct ceph_pool *pool);
+
+/* Closes those that still wait to be, once the keeper has ended. */
+void ceph_volumes_free_all(struct ceph_pool *pool);
+
+/* After an image has grown, so that those that have it open know how large it has to be. */
+void ceph_volumes_note_growth(struct ceph_pool *pool, const struct volume_shape *shape);
 
 /* fill.c */
 int ceph_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,

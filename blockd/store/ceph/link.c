@@ -1,6 +1,5 @@
-/* The connection to Ceph, and what is asked of its monitors. */
+/* The connection to Ceph. */
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,28 +14,9 @@ enum {
     BLOCKLIST_SECONDS = 5 * 365 * 24 * 60 * 60,
 };
 
-/* They overrule ceph.conf. IO has no timeout, since a write that has timed out can still land. */
-static const char *const settings[][2] = {
-    {"rbd_cache", "false"},
-    {"rbd_plugins", ""}, /* which are caches too */
-    {"rbd_non_blocking_aio", "true"},
-    {"rbd_io_scheduler", "none"}, /* the clients have merged what they could */
-    {"rbd_skip_partial_discard", "false"},
-    {"rbd_blocklist_on_break_lock", "false"}, /* done once here, and not for each image */
-    {"rbd_default_format", "2"},
-    {"rbd_default_features", "layering,exclusive-lock,object-map,fast-diff,deep-flatten"},
-    {"rbd_default_clone_format", "2"},
-    {"rbd_move_parent_to_trash_on_remove", "true"},
-    {"rados_osd_op_timeout", "0"},
-    {"rados_mon_op_timeout", "10"},
-    {"client_mount_timeout", "10"},
-};
-
 void ceph_link_put(struct ceph_link **link)
 {
     if (*link && atomic_fetch_sub(&(*link)->references, 1) == 1) {
-        if ((*link)->urgent_io)
-            ceph.rados_ioctx_destroy((*link)->urgent_io);
         if ((*link)->io)
             ceph.rados_ioctx_destroy((*link)->io);
         if ((*link)->cluster)
@@ -54,12 +34,7 @@ static int configure(const struct pool_config *config, struct ceph_link *link, s
     if (r < 0)
         return error_set(error, -EINVAL, "cannot read %s: %s",
                          config->ceph_conf ?: "/etc/ceph/ceph.conf", strerror(-r));
-    for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
-        if (ceph.rados_conf_set(link->cluster, settings[i][0], settings[i][1]) < 0)
-            return error_set(error, -EINVAL, "this librbd does not take the setting %s",
-                             settings[i][0]);
-    }
-    return 0;
+    return ceph_settings_apply(link->cluster, error);
 }
 
 static int connect_link(const struct pool_config *config, struct ceph_link *link,
@@ -74,12 +49,12 @@ static int connect_link(const struct pool_config *config, struct ceph_link *link
             strerror(-r),
             r == -ETIMEDOUT ? "" : "; can this user read its keyring, and is the key right?");
     r = ceph.rados_ioctx_create(link->cluster, config->ceph_pool, &link->io);
-    r = r ?: ceph.rados_ioctx_create(link->cluster, config->ceph_pool, &link->urgent_io);
     r = r ?: ceph.rados_getaddrs(link->cluster, &address);
     if (r < 0)
         return error_set(error, r, "cannot open Ceph's pool %s: %s", config->ceph_pool,
                          strerror(-r));
-    ceph.rados_set_pool_full_try(link->urgent_io);
+    /* Or in a full pool every change would wait, even one that opens an image or frees space. */
+    ceph.rados_set_pool_full_try(link->io);
     snprintf(link->address, sizeof(link->address), "%s", address);
     return 0;
 }
@@ -114,49 +89,53 @@ static int reconnect(struct ceph_pool *pool, struct ceph_link **link, struct err
     return 0;
 }
 
-/* The monitors have figures only from a manager. Until then, nothing speaks against any size. */
-static void read_space(struct ceph_link *link, const char *name, struct pool_space *space)
+int ceph_link_require_pool(struct ceph_link *link)
 {
-    const char *command = "{\"prefix\": \"df\", \"format\": \"json\"}", *each_name;
-    json_int_t stored, available;
-    size_t length = 0, index;
-    char *text = NULL;
-    int r = ceph.rados_mon_command(link->cluster, &command, 1, "", 0, &text, &length, NULL, NULL);
-    json_auto_t *report = r < 0 ? NULL : json_loadb(text, length, 0, NULL);
-    json_t *each;
+    char name[CEPH_VALUE_SIZE];
 
-    ceph.rados_buffer_free(text);
-    if (!space->total_bytes)
-        space->total_bytes = space->free_bytes = 1024 * TIB;
-    json_array_foreach (json_object_get(report, "pools"), index, each) {
-        if (json_unpack(each, "{ss s{sI sI}}", "name", &each_name, "stats", "stored", &stored,
-                        "max_avail", &available) == 0 &&
-            strcmp(each_name, name) == 0 && stored + available > 0) {
-            space->total_bytes = stored + available;
-            space->free_bytes = available;
-        }
-    }
+    return ceph.rados_ioctx_get_pool_name(link->io, name, sizeof(name)) == -ENOENT ? -ENOLINK : 0;
+}
+
+/* It waits for as long as the OSDs do not answer. */
+static int probe(struct ceph_link *link, char data_pool[CEPH_VALUE_SIZE])
+{
+    int r = ceph.rados_stat(link->io, "rbd_directory", NULL, NULL);
+
+    if (r == -ENOENT)
+        r = ceph_link_require_pool(link);
+    if (r == 0 && !link->has_trash)
+        link->has_trash = ceph_trash_prepare(link) == 0;
+    r = r ?: ceph_settings_read(link, "rbd_default_data_pool", data_pool);
+    if (r == CEPH_BLOCKLISTED)
+        link->is_blocklisted = true;
+    return r;
+}
+
+static void note_silence(struct ceph_pool *pool, bool is_silent)
+{
+    CEPH_LOCKED(pool);
+
+    pool->silent_since_ms = is_silent ? pool->silent_since_ms ?: monotonic_ms() : 0;
 }
 
 static int take_measure(struct ceph_pool *pool, struct ceph_link *link, struct error *error)
 {
     struct pool_space space = pool->space; /* which no other thread changes */
-    char cluster_id[40] = "";
-    int r = ceph.rados_stat(link->io, "rbd_directory", NULL, NULL);
+    char cluster_id[40] = "", data_pool[CEPH_VALUE_SIZE] = "";
+    int r = probe(link, data_pool);
 
-    if (r == CEPH_BLOCKLISTED)
-        link->is_blocklisted = true;
-    if (r < 0 && r != -ENOENT)
+    if (r < 0)
         return error_set(error, r, "Ceph's pool %s fails: %s", pool->config->ceph_pool,
-                         strerror(-r));
+                         r == -ENOLINK ? "it has been deleted" : strerror(-r));
+    note_silence(pool, false);
     ceph.rados_cluster_fsid(link->cluster, cluster_id, sizeof(cluster_id));
     snprintf(space.shared_id, sizeof(space.shared_id), "%s/%" PRId64, cluster_id,
              ceph.rados_ioctx_get_id(link->io));
-    read_space(link, pool->config->ceph_pool, &space);
+    ceph_space_read(pool, link, *data_pool ? data_pool : pool->config->ceph_pool, &space);
 
     CEPH_LOCKED(pool);
     pool->space = space;
-    pool->answered_ms = monotonic_ms();
+    pool->is_measured = true;
     pthread_cond_broadcast(&pool->changed);
     return 0;
 }
@@ -172,6 +151,7 @@ int ceph_link_tend(struct ceph_pool *pool, struct error *error)
 {
     AUTO(ceph_link_put) struct ceph_link *link = NULL;
 
+    note_silence(pool, true);
     pthread_mutex_lock(&pool->lock);
     link = current_link(pool);
     pthread_mutex_unlock(&pool->lock);
@@ -180,7 +160,8 @@ int ceph_link_tend(struct ceph_pool *pool, struct error *error)
 
 bool ceph_answers(const struct ceph_pool *pool)
 {
-    return pool->answered_ms && monotonic_ms() - pool->answered_ms < SILENCE_MS;
+    return pool->is_measured &&
+           (!pool->silent_since_ms || monotonic_ms() - pool->silent_since_ms < SILENCE_MS);
 }
 
 int ceph_link_get(struct ceph_pool *pool, struct ceph_link **link)

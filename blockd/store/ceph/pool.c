@@ -15,6 +15,15 @@ enum {
     SIZES_PER_PAGE = 250,
 };
 
+static int grow_volume(struct ceph_tenure *tenure, const struct volume_shape *volume)
+{
+    int r = ceph_tenure_open(tenure) ?: ceph_image_grow(tenure->image, volume->size_bytes);
+
+    if (r == 0)
+        ceph_volumes_note_growth(tenure->pool, volume);
+    return r;
+}
+
 static int create_volume(struct pool *base, const struct volume_shape *volume)
 {
     AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
@@ -26,19 +35,30 @@ static int create_volume(struct pool *base, const struct volume_shape *volume)
     const struct ceph_name name = ceph_name_of(pool, volume->id, "");
     r = ceph_image_find(tenure->link, name.text, NULL);
     if (r != -ENOENT)
-        return r ?: ceph_tenure_open(tenure) ?: ceph_image_grow(tenure->image, volume->size_bytes);
+        return r ?: grow_volume(tenure, volume);
     /* A crash can leave half an image, which cannot be opened and blocks its name. */
-    return ceph_image_remove(tenure->link, name.text)
+    return ceph_image_free_name(tenure->link, name.text)
                ?: ceph_image_create(tenure->link, name.text, volume->size_bytes);
+}
+
+static int find_volume(struct pool *base, const char *id, uint64_t *size_bytes)
+{
+    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+
+    return ceph_link_get(ceph_pool_of(base), &link) ?: ceph_image_find(link, id, size_bytes);
 }
 
 static int destroy_volume(struct pool *base, const char *id)
 {
     AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
     struct ceph_pool *pool = ceph_pool_of(base);
-    int r = ceph_tenure_begin(pool, id, 0, &tenure)
-                ?: ceph_image_remove(tenure->link, ceph_name_of(pool, id, "").text);
+    const struct ceph_name name = ceph_name_of(pool, id, "");
+    int r = ceph_tenure_begin(pool, id, 0, &tenure);
 
+    /* A full pool has no room for the record of an ID that it has never had. */
+    if (r == -ENOSPC || r == -EDQUOT)
+        return find_volume(base, name.text, NULL) == -ENOENT ? 0 : r;
+    r = r ?: ceph_image_remove(tenure->link, name.text);
     if (r == 0)
         tenure->is_gone = true;
     return r;
@@ -57,13 +77,6 @@ static int take_over(struct pool *base, const char *id, uint64_t term)
     AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
 
     return ceph_tenure_begin(ceph_pool_of(base), id, term, &tenure);
-}
-
-static int find_volume(struct pool *base, const char *id, uint64_t *size_bytes)
-{
-    AUTO(ceph_link_put) struct ceph_link *link = NULL;
-
-    return ceph_link_get(ceph_pool_of(base), &link) ?: ceph_image_find(link, id, size_bytes);
 }
 
 struct images {
@@ -97,7 +110,7 @@ static int read_images(struct ceph_link *link, struct images *images)
         return r;
     images->count = count;
     qsort(images->all, count, sizeof(*images->all), compare_names);
-    return 0;
+    return ceph_link_require_pool(link);
 }
 
 int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_entry *entries,
@@ -108,7 +121,7 @@ int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_en
     int r = ceph_link_get(pool, &link) ?: read_images(link, &images);
     size_t count = 0;
 
-    for (size_t i = 0; i < images.count; i++) {
+    for (size_t i = 0; r == 0 && i < images.count; i++) {
         char id[ID_SIZE];
         const char *suffix = pool_split_name(images.all[i].name, id);
 
@@ -192,6 +205,7 @@ static void close_pool(struct pool *base)
     pthread_mutex_unlock(&pool->lock);
     if (pool->has_keeper)
         pthread_join(pool->keeper, NULL);
+    ceph_volumes_free_all(pool);
     ceph_cancel_flattenings(base, NULL);
     mapper_free(pool->mapper);
     ceph_link_put(&pool->link);
@@ -250,8 +264,8 @@ int ceph_pool_open(const struct pool_config *config, const char *node_id, struct
         return error_set(error, -ENOMEM, "out of memory");
     *pool = (struct ceph_pool){
         .pool = {&ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES, .has_reflinks = true,
-                 /* The most objects of 4 MiB that an object map has. */
-                 .max_volume_bytes = 256000000 * (4 * MIB)},
+                 /* The most objects that an object map has. */
+                 .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES},
         .config = config,
         .node_id = node_id,
         .lock = PTHREAD_MUTEX_INITIALIZER,

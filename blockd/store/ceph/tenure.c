@@ -73,7 +73,7 @@ static int write_record(const struct ceph_tenure *tenure, const struct record *o
         ceph.rados_write_op_setxattr(change, ATTRIBUTE, text, length);
     else
         ceph.rados_write_op_remove(change);
-    int r = ceph.rados_write_op_operate(change, tenure->link->urgent_io, old->object, NULL, 0);
+    int r = ceph.rados_write_op_operate(change, tenure->link->io, old->object, NULL, 0);
     ceph.rados_release_write_op(change);
     return r == -ECANCELED || r == -EEXIST || r == -ENOENT ? -EAGAIN : r;
 }
@@ -91,8 +91,8 @@ static int break_lock_of(const struct ceph_tenure *tenure, const char *address)
     rbd_lock_mode_t mode;
     char *locker = NULL;
     size_t count = 1;
-    int r = ceph.rbd_open(tenure->link->urgent_io, ceph_name_of(tenure->pool, tenure->id, "").text,
-                          &image, NULL)
+    int r = ceph.rbd_open(tenure->link->io, ceph_name_of(tenure->pool, tenure->id, "").text, &image,
+                          NULL)
                 ?: ceph.rbd_lock_get_owners(image, &mode, &locker, &count);
 
     if (r == 0 && is_same_client(locker, address))
@@ -226,42 +226,27 @@ int ceph_tenure_begin(struct ceph_pool *pool, const char *id, uint64_t term,
     return r;
 }
 
-static bool gives_cache(const rbd_config_option_t *option)
+/* Returns 1 if it has to be opened anew, to be rid of a cache for example. */
+static int open_exclusively(struct ceph_tenure *tenure)
 {
-    return (strcmp(option->name, "rbd_cache") == 0 && strcmp(option->value, "false") != 0) ||
-           (strcmp(option->name, "rbd_plugins") == 0 && *option->value);
-}
+    const struct ceph_name name = ceph_name_of(tenure->pool, tenure->id, "");
+    int r = ceph.rbd_open(tenure->link->io, name.text, &tenure->image, NULL)
+                ?: ceph.rbd_lock_acquire(tenure->image, RBD_LOCK_MODE_EXCLUSIVE)
+                ?: ceph_settings_pin(tenure->image, tenure->id);
 
-/* What `rbd config` has stored for a pool or an image overrules this process's settings. */
-static int refuse_cache(const struct ceph_tenure *tenure)
-{
-    rbd_config_option_t options[512];
-    int count = ARRAY_COUNT(options),
-        r = ceph.rbd_config_image_list(tenure->image, options, &count);
-
-    if (r < 0)
-        return r;
-    for (int i = 0; r == 0 && i < count; i++) {
-        if (!gives_cache(&options[i]))
-            continue;
-        log_error(
-            "%s has %s set in Ceph, with which writes could be lost; remove that with `rbd config`",
-            tenure->id, options[i].name);
-        r = -ENOTSUP;
-    }
-    ceph.rbd_config_image_list_cleanup(options, count);
-    return r;
+    if (r != 0)
+        ceph_image_close(&tenure->image);
+    return r == -ENOENT ? ceph_link_require_pool(tenure->link) ?: r : r;
 }
 
 int ceph_tenure_open(struct ceph_tenure *tenure)
 {
     make_busy(tenure);
-    int r = tenure->image
-                ? 0
-                : ceph.rbd_open(tenure->link->io, ceph_name_of(tenure->pool, tenure->id, "").text,
-                                &tenure->image, NULL);
+    int r = tenure->image ? ceph.rbd_lock_acquire(tenure->image, RBD_LOCK_MODE_EXCLUSIVE)
+                          : open_exclusively(tenure);
 
-    r = r ?: refuse_cache(tenure) ?: ceph.rbd_lock_acquire(tenure->image, RBD_LOCK_MODE_EXCLUSIVE);
+    if (r > 0 && (r = open_exclusively(tenure)) > 0)
+        r = -EAGAIN;
     make_idle(tenure, false);
     if (r == CEPH_BLOCKLISTED)
         tenure->link->is_blocklisted = true;

@@ -1,227 +1,23 @@
-/* IO on one RBD image, through librbd's asynchronous calls. Without a cache, a write that Ceph has
- * answered is durable, so nothing here ever has to flush first. */
+/* Opening a volume's image, also anew after the connection or the lock has been lost. */
+#include "blockd/store/ceph/volume.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "blockd/store/ceph/internal.h"
 #include "common/clock.h"
 #include "common/log.h"
 
 enum {
-    MAP_GRAIN_BYTES = 64 * KIB,
     OPENERS_MAX = 32,
     OPEN_PATIENCE_MS = 3000,
     HURRY_MS = 30000,
 };
 
-enum state {
-    CLOSED, /* IO waits, until it has been opened */
-    OPEN,
-    TAKEN_OVER,
-    UNUSABLE,
-};
-
-struct ceph_volume {
-    struct store store;
-    struct ceph_pool *pool;
-    char id[ID_SIZE];
-    uint64_t size_bytes;
-
-    /* The tenure changes only while it is not OPEN and nothing is under way. */
-    _Atomic enum state state;
-    atomic_uint under_way;
-    struct ceph_tenure *tenure;
-
-    /* Under the pool's lock. */
-    struct list member;
-    bool is_opening, has_opener;
-    pthread_t opener;
-    int last_failure; /* the opener's, while it runs */
-};
-
-static struct ceph_volume *volume_of(struct store *store)
-{
-    return CONTAINER_OF(store, struct ceph_volume, store);
-}
-
-/* Returns its image, to be followed by leave(); or NULL unless it is open. */
-static rbd_image_t enter(struct ceph_volume *volume)
-{
-    volume->under_way++;
-    if (volume->state == OPEN)
-        return volume->tenure->image;
-    volume->under_way--;
-    return NULL;
-}
-
-/* Gives -EAGAIN if it was the connection or the lock that has been lost. Whether to another node
- * shows when it is opened anew. */
-static int leave(struct ceph_volume *volume, int status)
-{
-    bool is_cut_off = status == CEPH_BLOCKLISTED || status == -EROFS;
-
-    if (status == CEPH_BLOCKLISTED)
-        volume->tenure->link->is_blocklisted = true;
-    if (is_cut_off)
-        volume->state = CLOSED;
-    volume->under_way--;
-    return is_cut_off ? -EAGAIN : status;
-}
-
-static void submit(struct store *store, struct ring *ring, struct store_io *io);
-
-static void prepare_pause(UNUSED struct ring_op *op, struct io_uring_sqe *entry)
-{
-    static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS};
-
-    io_uring_prep_timeout(entry, &pause, 0, 0);
-}
-
-static void after_pause(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
-{
-    struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
-    enum state state = volume_of(io->store)->state;
-
-    if (state == TAKEN_OVER || state == UNUSABLE)
-        io->done(io, state == UNUSABLE ? -ENOENT : STORE_TAKEN_OVER);
-    else
-        submit(io->store, io->ring, io);
-}
-
-static void try_later(struct store_io *io)
-{
-    io->ring_op.prepare = prepare_pause;
-    io->ring_op.complete = after_pause;
-    ring_queue(io->ring, &io->ring_op);
-}
-
-static void complete_on_worker(struct letter *letter)
-{
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
-
-    if (io->status == -EAGAIN)
-        try_later(io);
-    else
-        io->done(io, io->status);
-}
-
-static void complete(struct store_io *io, ssize_t result)
-{
-    bool is_short = io->op == STORE_READ && result >= 0 && result < io->bytes;
-
-    io->status = leave(volume_of(io->store), is_short ? -ENODATA : MIN(result, 0));
-    mailbox_post(&io->ring->mailbox, &io->letter, complete_on_worker);
-}
-
-/* On a thread of librbd. */
-static void on_completion(rbd_completion_t completion, void *io)
-{
-    ssize_t result = ceph.rbd_aio_get_return_value(completion);
-
-    ceph.rbd_aio_release(completion);
-    complete(io, result);
-}
-
-static int start(rbd_image_t image, struct store_io *io, rbd_completion_t completion)
-{
-    switch (io->op) {
-    case STORE_READ:
-        return ceph.rbd_aio_read(image, io->offset, io->bytes, io->data, completion);
-    case STORE_WRITE:
-        return ceph.rbd_aio_write(image, io->offset, io->bytes, io->data, completion);
-    case STORE_ZERO:
-        return ceph.rbd_aio_write_zeroes(image, io->offset, io->bytes, completion, 0, 0);
-    default:
-        return ceph.rbd_aio_flush(image, completion);
-    }
-}
-
-static void submit(struct store *store, struct ring *ring, struct store_io *io)
-{
-    struct ceph_volume *volume = volume_of(store);
-    rbd_completion_t completion;
-
-    io->ring = ring;
-    io->store = store;
-    io->sync_failed = false;
-    if (io->op == STORE_MAP) {
-        mapper_submit(volume->pool->mapper, io);
-        return;
-    }
-    rbd_image_t image = enter(volume);
-    if (!image) {
-        try_later(io);
-        return;
-    }
-    ceph.rbd_aio_create_completion(io, on_completion, &completion);
-    int r = start(image, io, completion);
-    if (r < 0) {
-        ceph.rbd_aio_release(completion);
-        complete(io, r);
-    }
-}
-
-/* The range, cut into at most as many cells as there can be extents. */
-struct survey {
-    const struct store_io *io;
-    uint64_t cell_bytes;
-    bool has_data[STORE_MAX_EXTENTS];
-};
-
-static int note_data(uint64_t offset, size_t bytes, int exists, void *context)
-{
-    struct survey *survey = context;
-    const struct store_io *io = survey->io;
-    uint64_t end = MIN(offset + bytes, io->offset + io->bytes);
-
-    for (uint64_t at = MAX(offset, io->offset); exists && at < end;) {
-        uint64_t cell = (at - io->offset) / survey->cell_bytes;
-
-        survey->has_data[cell] = true;
-        at = io->offset + (cell + 1) * survey->cell_bytes;
-    }
-    return io->first_extent_only && survey->has_data[0] && end - io->offset >= 4 * MIB ? -ECANCELED
-                                                                                       : 0;
-}
-
-/* Calling it data is never wrong. */
-static void survey_range(struct ceph_volume *volume, struct survey *survey)
-{
-    const struct store_io *io = survey->io;
-    rbd_image_t image = enter(volume);
-    int r = image ? leave(volume, ceph.rbd_diff_iterate2(image, NULL, io->offset, io->bytes, true,
-                                                         false, note_data, survey))
-                  : -EAGAIN;
-
-    if (r < 0 && r != -ECANCELED)
-        memset(survey->has_data, true, sizeof(survey->has_data));
-}
-
-static int map_extents(struct store_io *io)
-{
-    struct survey survey = {
-        io,
-        .cell_bytes = roundup(howmany((uint64_t)io->bytes, STORE_MAX_EXTENTS), MAP_GRAIN_BYTES)};
-    struct store_extent *extents = io->data;
-
-    survey_range(volume_of(io->store), &survey);
-    io->extent_count = 0;
-    for (uint64_t at = 0, cell = 0; at < io->bytes; at += survey.cell_bytes, cell++) {
-        if (cell && survey.has_data[cell] != survey.has_data[cell - 1] && io->first_extent_only)
-            break;
-        if (!cell || survey.has_data[cell] != survey.has_data[cell - 1])
-            extents[io->extent_count++] = (struct store_extent){.is_hole = !survey.has_data[cell]};
-        extents[io->extent_count - 1].bytes += MIN(survey.cell_bytes, io->bytes - at);
-    }
-    return 0;
-}
-
 /* Until it is open, an earlier process of this node may not have been blocklisted. */
 static bool is_held(struct store *store)
 {
-    return volume_of(store)->state == CLOSED;
+    return ceph_volume_of(store)->state == CLOSED;
 }
 
 static int sync_nothing(UNUSED struct store *store)
@@ -229,20 +25,58 @@ static int sync_nothing(UNUSED struct store *store)
     return 0;
 }
 
+int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image)
+{
+    uint64_t needed_bytes = volume->size_bytes, bytes = 0; /* the image grows first */
+
+    return ceph.rbd_get_size(image, &bytes) ?: bytes < needed_bytes ? -ENODATA : 0;
+}
+
+/* On a thread of librbd. The lock does not keep others from resizing the image: librbd does that
+ * for them, and they wait until this has returned. */
+static void on_header_change(void *context)
+{
+    struct ceph_volume *volume = context;
+    rbd_image_t image = volume->tenure->image;
+
+    volume->has_snapshots = ceph_image_has_snapshots(image);
+    if (ceph_volume_check_size(volume, image) == -ENODATA &&
+        (ceph_volume_change_state(volume, CLOSED, SHRUNK) ||
+         ceph_volume_change_state(volume, OPEN, SHRUNK)))
+        log_error("the image of volume %s has been shrunk by another program", volume->id);
+}
+
+static void close_image(struct ceph_volume *volume)
+{
+    if (volume->tenure && volume->is_watched)
+        ceph.rbd_update_unwatch(volume->tenure->image, volume->watch);
+    volume->is_watched = false;
+    ceph_tenure_end(&volume->tenure);
+}
+
+static int examine_image(struct ceph_volume *volume, rbd_image_t image)
+{
+    int r = ceph_volume_check_size(volume, image) ?: ceph_image_has_parent(image);
+
+    if (r < 0)
+        return r;
+    volume->is_clone = r;
+    r = ceph.rbd_update_watch(image, &volume->watch, on_header_change, volume);
+    volume->is_watched = r == 0;
+    on_header_change(volume);
+    return r;
+}
+
 static int open_image(struct ceph_volume *volume)
 {
-    uint64_t size_bytes = 0;
-
-    ceph_tenure_end(&volume->tenure);
+    close_image(volume);
     int r = ceph_tenure_begin(volume->pool, volume->id, 0, &volume->tenure);
     r = r ?: ceph_tenure_open(volume->tenure);
-    r = r ?: ceph.rbd_get_size(volume->tenure->image, &size_bytes);
-    if (r == 0 && size_bytes < volume->size_bytes)
-        r = -ENODATA;
+    r = r ?: examine_image(volume, volume->tenure->image);
     if (r == -ENOENT && volume->tenure)
         volume->tenure->is_gone = true;
     if (r < 0)
-        ceph_tenure_end(&volume->tenure);
+        close_image(volume);
     return r;
 }
 
@@ -257,16 +91,19 @@ static void try_to_open(struct ceph_volume *volume)
                     r == -EROFS ? "another program has its lock" : strerror(-r));
     volume->last_failure = r;
     if (r == 0 || r == STORE_TAKEN_OVER)
-        volume->state = r ? TAKEN_OVER : OPEN;
-    else if (r == -ENOENT || r == -ENODATA || r == -ENOTSUP)
-        volume->state = UNUSABLE;
+        ceph_volume_change_state(volume, CLOSED, r ? TAKEN_OVER : OPEN);
+    else if (r == -ENOENT || r == -ENODATA)
+        ceph_volume_change_state(volume, CLOSED, UNUSABLE);
 }
 
 static void *opener_thread(void *argument)
 {
     struct ceph_volume *volume = argument;
 
-    try_to_open(volume);
+    if (volume->state == DISCARDED)
+        close_image(volume);
+    else
+        try_to_open(volume);
     CEPH_LOCKED(volume->pool);
     volume->is_opening = false;
     volume->pool->opener_count--;
@@ -285,7 +122,9 @@ static void join_opener(struct ceph_volume *volume)
  */
 static void begin_opening(struct ceph_volume *volume)
 {
-    if (volume->is_opening || volume->state != CLOSED || volume->under_way ||
+    bool has_work = volume->state == CLOSED || volume->state == DISCARDED;
+
+    if (volume->is_opening || !has_work || volume->under_way ||
         volume->pool->opener_count == OPENERS_MAX)
         return;
     join_opener(volume);
@@ -294,29 +133,64 @@ static void begin_opening(struct ceph_volume *volume)
     volume->pool->opener_count += volume->is_opening;
 }
 
+/* Nothing refers to it any more. */
+static void free_volume(struct ceph_volume *volume)
+{
+    join_opener(volume);
+    close_image(volume);
+    free(volume);
+}
+
 void ceph_volumes_reopen(struct ceph_pool *pool)
 {
     CEPH_LOCKED(pool);
 
     list_for_each (struct ceph_volume, volume, &pool->volumes, member) {
+        if (!volume->is_opening && volume->state == DISCARDED && !volume->tenure) {
+            list_remove(&volume->member);
+            free_volume(volume);
+            continue;
+        }
         /* One that is idle would not notice otherwise. */
         if (!volume->is_opening && volume->state == OPEN && volume->tenure->link->is_blocklisted)
-            volume->state = CLOSED;
+            ceph_volume_change_state(volume, OPEN, CLOSED);
         begin_opening(volume);
     }
 }
 
+void ceph_volumes_note_growth(struct ceph_pool *pool, const struct volume_shape *shape)
+{
+    CEPH_LOCKED(pool);
+
+    list_for_each (struct ceph_volume, volume, &pool->volumes, member) {
+        if (strcmp(volume->id, shape->id) == 0 && volume->size_bytes < shape->size_bytes)
+            volume->size_bytes = shape->size_bytes;
+    }
+}
+
+/* While Ceph does not answer, each close would keep one of the node's threads. The owner's record
+ * keeps this node's address meanwhile, so a node that takes the volume over fences this one. */
+static bool put_off_close(struct ceph_volume *volume)
+{
+    CEPH_LOCKED(volume->pool);
+
+    volume->state = DISCARDED;
+    if (!ceph_answers(volume->pool))
+        return true;
+    list_remove(&volume->member);
+    return false;
+}
+
 static void close_volume(struct store *store)
 {
-    struct ceph_volume *volume = volume_of(store);
-    struct ceph_pool *pool = volume->pool;
+    if (!put_off_close(ceph_volume_of(store)))
+        free_volume(ceph_volume_of(store));
+}
 
-    pthread_mutex_lock(&pool->lock);
-    list_remove(&volume->member);
-    pthread_mutex_unlock(&pool->lock);
-    join_opener(volume);
-    ceph_tenure_end(&volume->tenure);
-    free(volume);
+void ceph_volumes_free_all(struct ceph_pool *pool)
+{
+    list_for_each (struct ceph_volume, volume, &pool->volumes, member)
+        free_volume(volume);
 }
 
 /* A node that starts must not wait for each of its volumes in turn. Gives a failure that is final.
@@ -343,9 +217,17 @@ int ceph_volume_open(struct pool *pool, const struct volume_shape *shape,
 
     if (!volume)
         return -ENOMEM;
-    *volume = (struct ceph_volume){{submit, is_held, sync_nothing, close_volume, map_extents},
-                                   ceph_pool_of(pool),
-                                   .size_bytes = shape->size_bytes};
+    *volume = (struct ceph_volume){
+        .store = {.submit = ceph_io_submit,
+                  .is_held = is_held,
+                  .sync = sync_nothing,
+                  .close = close_volume,
+                  .map = ceph_io_map},
+        .pool = ceph_pool_of(pool),
+        .size_bytes = shape->size_bytes,
+        .turns_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    list_init(&volume->awaiting_turn);
     snprintf(volume->id, sizeof(volume->id), "%s", shape->id);
     int r = open_briefly(volume);
     if (r < 0)

@@ -1,0 +1,275 @@
+/* IO on one RBD image, through librbd's asynchronous calls. Without a cache, a write that Ceph has
+ * answered is durable, so nothing here ever has to flush first. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "blockd/store/ceph/volume.h"
+#include "common/clock.h"
+
+enum {
+    MAP_GRAIN_BYTES = 64 * KIB,
+    /* However small it is, each change of a clone may hold a whole object of the parent in memory.
+     */
+    TURNS_MAX = 32,
+    FULL_MS = 3000, /* by then the pool knows */
+};
+
+enum step {
+    ARRIVED,
+    HAS_TURN,
+};
+
+/* Returns its image, to be followed by leave(); or NULL unless it is open. */
+static rbd_image_t enter(struct ceph_volume *volume)
+{
+    volume->under_way++;
+    if (volume->state == OPEN)
+        return volume->tenure->image;
+    volume->under_way--;
+    return NULL;
+}
+
+/* Gives -EAGAIN if it was the connection or the lock that has been lost. Whether to another node
+ * shows when it is opened anew. */
+static int leave(struct ceph_volume *volume, int status)
+{
+    bool is_cut_off = status == CEPH_BLOCKLISTED || status == -EROFS;
+
+    if (status == CEPH_BLOCKLISTED)
+        volume->tenure->link->is_blocklisted = true;
+    if (is_cut_off)
+        ceph_volume_change_state(volume, OPEN, CLOSED);
+    volume->under_way--;
+    return is_cut_off ? -EAGAIN : status;
+}
+
+static void run(struct store_io *io);
+
+/* Otherwise the IO is run again once it has one. */
+static bool take_turn(struct ceph_volume *volume, struct store_io *io)
+{
+    LOCKED(&volume->turns_lock);
+
+    io->step = HAS_TURN;
+    if (volume->turns_taken == TURNS_MAX) {
+        list_append(&volume->awaiting_turn, &io->ring_op.link);
+        return false;
+    }
+    volume->turns_taken++;
+    return true;
+}
+
+static void run_in_turn(struct letter *letter)
+{
+    run(CONTAINER_OF(letter, struct store_io, letter));
+}
+
+static void pass_turn(struct ceph_volume *volume)
+{
+    LOCKED(&volume->turns_lock);
+
+    if (list_is_empty(&volume->awaiting_turn)) {
+        volume->turns_taken--;
+        return;
+    }
+    struct store_io *next = list_first(&volume->awaiting_turn, struct store_io, ring_op.link);
+    list_remove(&next->ring_op.link);
+    mailbox_post(&next->ring->mailbox, &next->letter, run_in_turn);
+}
+
+/* librbd cuts a write short at the end of a shrunk image, and calls that a success. */
+static void finish(struct store_io *io, int status)
+{
+    struct ceph_volume *volume = ceph_volume_of(io->store);
+
+    if (io->step == HAS_TURN)
+        pass_turn(volume);
+    io->sync_failed = volume->state == SHRUNK;
+    io->done(io, io->sync_failed ? -ENODATA : status);
+}
+
+static void prepare_pause(UNUSED struct ring_op *op, struct io_uring_sqe *entry)
+{
+    static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS};
+
+    io_uring_prep_timeout(entry, &pause, 0, 0);
+}
+
+static void after_pause(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
+{
+    struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
+    enum ceph_volume_state state = ceph_volume_of(io->store)->state;
+
+    if (state == CLOSED || state == OPEN)
+        run(io);
+    else
+        finish(io, state == TAKEN_OVER ? STORE_TAKEN_OVER : -ENOENT);
+}
+
+static void try_later(struct store_io *io)
+{
+    io->ring_op.prepare = prepare_pause;
+    io->ring_op.complete = after_pause;
+    ring_queue(io->ring, &io->ring_op);
+}
+
+static void complete_on_worker(struct letter *letter)
+{
+    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+
+    if (io->status == -EAGAIN)
+        try_later(io);
+    else
+        finish(io, io->status);
+}
+
+static void complete(struct store_io *io, ssize_t result)
+{
+    bool is_short = io->op == STORE_READ && result >= 0 && result < io->bytes;
+
+    io->status = leave(ceph_volume_of(io->store), is_short ? -ENODATA : MIN(result, 0));
+    mailbox_post(&io->ring->mailbox, &io->letter, complete_on_worker);
+}
+
+/* On a thread of librbd. */
+static void on_completion(rbd_completion_t completion, void *context)
+{
+    struct store_io *io = context;
+    ssize_t result = ceph.rbd_aio_get_return_value(completion);
+
+    ceph.rbd_aio_release(completion);
+    if (result == -ENOSPC || result == -EDQUOT)
+        ceph_volume_of(io->store)->full_until_ms = monotonic_ms() + FULL_MS;
+    complete(io, result);
+}
+
+static int start(rbd_image_t image, struct store_io *io, rbd_completion_t completion)
+{
+    switch (io->op) {
+    case STORE_READ:
+        return ceph.rbd_aio_read(image, io->offset, io->bytes, io->data, completion);
+    case STORE_WRITE:
+        return ceph.rbd_aio_write(image, io->offset, io->bytes, io->data, completion);
+    case STORE_ZERO:
+        return ceph.rbd_aio_write_zeroes(image, io->offset, io->bytes, completion, 0, 0);
+    default:
+        return ceph.rbd_aio_flush(image, completion);
+    }
+}
+
+/* In a full pool, Ceph refuses only what adds an object or makes one longer. That lets through two
+ * kinds of change that do harm:
+ * - A write into a hole, or over a snapshot's data, takes space, even the last of a disk.
+ * - In a clone that has snapshots, librbd sends the parent's object and then the change, whatever
+ *   becomes of the first. If room turns up between the two, the rest of the object is zeros. */
+static bool lacks_space(struct ceph_volume *volume, const struct store_io *io)
+{
+    enum ceph_fullness fullness = volume->pool->fullness;
+
+    if (io->op == STORE_WRITE && fullness == CEPH_DISKS_FULL)
+        return true;
+    return volume->has_snapshots &&
+           (io->op == STORE_WRITE || (io->op == STORE_ZERO && volume->is_clone)) &&
+           (fullness != CEPH_HAS_ROOM || monotonic_ms() < volume->full_until_ms);
+}
+
+static void send_to_ceph(rbd_image_t image, struct store_io *io)
+{
+    rbd_completion_t completion;
+
+    ceph.rbd_aio_create_completion(io, on_completion, &completion);
+    int r = start(image, io, completion);
+    if (r < 0) {
+        ceph.rbd_aio_release(completion);
+        complete(io, r);
+    }
+}
+
+static void run(struct store_io *io)
+{
+    struct ceph_volume *volume = ceph_volume_of(io->store);
+    rbd_image_t image = enter(volume);
+
+    if (!image)
+        try_later(io);
+    else if (lacks_space(volume, io))
+        complete(io, -ENOSPC);
+    else if (volume->is_clone && store_op_changes(io->op) && io->step == ARRIVED &&
+             !take_turn(volume, io))
+        leave(volume, 0);
+    else
+        send_to_ceph(image, io);
+}
+
+void ceph_io_submit(struct store *store, struct ring *ring, struct store_io *io)
+{
+    io->ring = ring;
+    io->store = store;
+    io->step = ARRIVED;
+    io->sync_failed = false;
+    if (io->op == STORE_MAP)
+        mapper_submit(ceph_volume_of(store)->pool->mapper, io);
+    else
+        run(io);
+}
+
+/* The range, cut into at most as many cells as there can be extents. */
+struct survey {
+    const struct store_io *io;
+    uint64_t cell_bytes;
+    bool has_data[STORE_MAX_EXTENTS];
+};
+
+static int note_data(uint64_t offset, size_t bytes, int exists, void *context)
+{
+    struct survey *survey = context;
+    const struct store_io *io = survey->io;
+    uint64_t end = MIN(offset + bytes, io->offset + io->bytes);
+
+    for (uint64_t at = MAX(offset, io->offset); exists && at < end;) {
+        uint64_t cell = (at - io->offset) / survey->cell_bytes;
+
+        survey->has_data[cell] = true;
+        at = io->offset + (cell + 1) * survey->cell_bytes;
+    }
+    return io->first_extent_only && survey->has_data[0] && end - io->offset >= 4 * MIB ? -ECANCELED
+                                                                                       : 0;
+}
+
+/* librbd says nothing of what lies beyond the image's end, as if that were a hole. */
+static int find_data(struct ceph_volume *volume, rbd_image_t image, struct survey *survey)
+{
+    const struct store_io *io = survey->io;
+    int r =
+        ceph.rbd_diff_iterate2(image, NULL, io->offset, io->bytes, true, false, note_data, survey);
+
+    return r < 0 && r != -ECANCELED ? r : ceph_volume_check_size(volume, image);
+}
+
+/* Calling it data is never wrong. */
+static void survey_range(struct ceph_volume *volume, struct survey *survey)
+{
+    rbd_image_t image = enter(volume);
+
+    if (!image || leave(volume, find_data(volume, image, survey)) < 0)
+        memset(survey->has_data, true, sizeof(survey->has_data));
+}
+
+int ceph_io_map(struct store_io *io)
+{
+    struct survey survey = {
+        io,
+        .cell_bytes = roundup(howmany((uint64_t)io->bytes, STORE_MAX_EXTENTS), MAP_GRAIN_BYTES)};
+    struct store_extent *extents = io->data;
+
+    survey_range(ceph_volume_of(io->store), &survey);
+    io->extent_count = 0;
+    for (uint64_t at = 0, cell = 0; at < io->bytes; at += survey.cell_bytes, cell++) {
+        if (cell && survey.has_data[cell] != survey.has_data[cell - 1] && io->first_extent_only)
+            break;
+        if (!cell || survey.has_data[cell] != survey.has_data[cell - 1])
+            extents[io->extent_count++] = (struct store_extent){.is_hole = !survey.has_data[cell]};
+        extents[io->extent_count - 1].bytes += MIN(survey.cell_bytes, io->bytes - at);
+    }
+    return 0;
+}

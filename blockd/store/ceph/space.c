@@ -1,0 +1,126 @@
+/* How much more a pool takes, according to Ceph's monitors. */
+#include <jansson.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "blockd/store/ceph/internal.h"
+
+/* The monitors have figures only from a manager. Until then, nothing speaks against any size. */
+#define UNKNOWN_BYTES (1024 * TIB)
+
+/* The pool is NULL for a command that takes none. */
+static int ask(struct ceph_link *link, const char *prefix, const char *pool, json_t **answer)
+{
+    json_auto_t *order = json_pack("{ss ss ss* ss*}", "prefix", prefix, "format", "json", "pool",
+                                   pool, "detail", strcmp(prefix, "osd pool ls") ? NULL : "detail");
+    AUTO(free_text) char *command = json_dumps(order, 0);
+    size_t length = 0;
+    char *text = NULL;
+    int r = command ? ceph.rados_mon_command(link->cluster, (const char *[]){command}, 1, "", 0,
+                                             &text, &length, NULL, NULL)
+                    : -ENOMEM;
+
+    *answer = r < 0 ? NULL : json_loadb(text, length, 0, NULL);
+    ceph.rados_buffer_free(text);
+    return r < 0 || *answer ? r : -EPROTO;
+}
+
+static const json_t *find_pool(const json_t *pools, const char *key, const char *name)
+{
+    const json_t *each;
+    size_t index;
+
+    json_array_foreach (pools, index, each) {
+        if (strcmp(json_string_value(json_object_get(each, key)) ?: "", name) == 0)
+            return each;
+    }
+    return NULL;
+}
+
+static uint64_t count_of(const json_t *object, const char *key)
+{
+    return MAX(json_integer_value(json_object_get(object, key)), 0);
+}
+
+static enum ceph_fullness fullness_of(const json_t *details)
+{
+    enum {
+        FLAG_FULL = 1 << 1,
+        FLAG_FULL_QUOTA = 1 << 10
+    };
+    uint64_t flags = count_of(details, "flags");
+
+    if (!(flags & FLAG_FULL))
+        return CEPH_HAS_ROOM;
+    return flags & FLAG_FULL_QUOTA ? CEPH_OVER_QUOTA : CEPH_DISKS_FULL;
+}
+
+/* A quota counts the holes within objects too, and so goes by other figures than `ceph df`. */
+static void apply_quotas(const json_t *details, const json_t *usage, struct pool_space *space)
+{
+    uint64_t max_bytes = count_of(details, "quota_max_bytes"),
+             max_objects = MIN(count_of(details, "quota_max_objects"), UINT32_MAX * KIB),
+             bytes = count_of(usage, "current_num_bytes"),
+             objects = count_of(usage, "current_num_objects");
+
+    if (max_bytes)
+        space->free_bytes = MIN(space->free_bytes, max_bytes - MIN(bytes, max_bytes));
+    if (max_objects)
+        space->free_bytes =
+            MIN(space->free_bytes, (max_objects - MIN(objects, max_objects)) * CEPH_OBJECT_BYTES);
+    space->total_bytes = MIN(bytes + space->free_bytes, max_bytes ?: UINT64_MAX);
+}
+
+/* Returns 1 if the disks have no room, which the pool's flags do not say while it is over quota. */
+static int measure(struct ceph_link *link, const char *name, const json_t *details,
+                   struct pool_space *space)
+{
+    json_auto_t *report = NULL, *usage = NULL;
+    bool has_quota = count_of(details, "quota_max_bytes") || count_of(details, "quota_max_objects");
+    int r = ask(link, "df", NULL, &report);
+    const json_t *figures =
+        json_object_get(find_pool(json_object_get(report, "pools"), "name", name), "stats");
+    uint64_t stored = count_of(figures, "stored"), available = count_of(figures, "max_avail");
+
+    if (r == 0 && has_quota && figures)
+        r = ask(link, "osd pool get-quota", name, &usage);
+    if (r < 0)
+        return r;
+    if (stored + available > 0) {
+        space->total_bytes = stored + available;
+        space->free_bytes = available;
+    } else {
+        space->total_bytes = space->free_bytes = UNKNOWN_BYTES;
+    }
+    if (has_quota)
+        apply_quotas(details, usage, space);
+    return stored && !available;
+}
+
+/* Writes must not be let through before they would find room on every OSD; see io.c. */
+static void set_fullness(struct ceph_pool *pool, struct ceph_link *link, enum ceph_fullness now)
+{
+    if (now != CEPH_HAS_ROOM || pool->fullness == CEPH_HAS_ROOM ||
+        ceph.rados_wait_for_latest_osdmap(link->cluster) == 0)
+        pool->fullness = now;
+}
+
+void ceph_space_read(struct ceph_pool *pool, struct ceph_link *link, const char *data_pool,
+                     struct pool_space *space)
+{
+    json_auto_t *pools = NULL;
+
+    if (!space->total_bytes)
+        space->total_bytes = space->free_bytes = UNKNOWN_BYTES;
+    if (ask(link, "osd pool ls", NULL, &pools) < 0)
+        return;
+    const json_t *details = find_pool(pools, "pool_name", data_pool);
+    bool has_no_room = details && measure(link, data_pool, details, space) > 0;
+    enum ceph_fullness fullness = fullness_of(details);
+
+    set_fullness(pool, link,
+                 fullness == CEPH_OVER_QUOTA && has_no_room ? CEPH_DISKS_FULL : fullness);
+    if (pool->fullness != CEPH_HAS_ROOM ||
+        fullness_of(find_pool(pools, "pool_name", pool->config->ceph_pool)) != CEPH_HAS_ROOM)
+        space->free_bytes = 0;
+}
