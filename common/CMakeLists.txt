@@ -13,7 +13,7 @@ add_library(berth_http_server STATIC certificate.c http_exchange.c http_response
 target_link_libraries(berth_http_server PUBLIC berth_json
                                         PRIVATE PkgConfig::gnutls PkgConfig::libmicrohttpd)
 
-add_library(berth_sqlite STATIC backup_file.c sql.c sqlite.c)
+add_library(berth_sqlite STATIC backup_file.c sql.c sqlite.c sqlite_reserve.c)
 target_link_libraries(berth_sqlite PUBLIC berth_common PkgConfig::sqlite3)
 
 add_library(berth_postgres STATIC postgres.c postgres_values.c)

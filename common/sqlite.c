@@ -9,14 +9,18 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "common/sqlite_reserve.h"
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
+    CHECKPOINT_PAGES = 1000, /* as SQLite has it */
 };
 
 struct connection {
     struct sql_db db;
     sqlite3 *handle;
+    bool has_reserve, was_full;
+    struct sqlite_reserve reserve;
 };
 
 struct cursor {
@@ -24,9 +28,14 @@ struct cursor {
     sqlite3_stmt *statement;
 };
 
+static struct connection *connection_of(struct sql_db *db)
+{
+    return CONTAINER_OF(db, struct connection, db);
+}
+
 sqlite3 *sqlite_handle(struct sql_db *db)
 {
-    return CONTAINER_OF(db, struct connection, db)->handle;
+    return connection_of(db)->handle;
 }
 
 static sqlite3_stmt *statement_of(struct sql_row *row)
@@ -185,6 +194,8 @@ static void roll_back(struct sql_db *db)
 static void close_connection(struct sql_db *db)
 {
     sqlite3_close(sqlite_handle(db));
+    if (connection_of(db)->has_reserve)
+        sqlite_reserve_done(&connection_of(db)->reserve);
     free(db);
 }
 
@@ -200,7 +211,7 @@ int sqlite_open_as_is(const char *path, int flags, struct sql_db **db, struct er
 
     if (!connection)
         return error_set(error, -ENOMEM, "out of memory");
-    connection->db = (struct sql_db){.driver = &driver};
+    *connection = (struct connection){.db.driver = &driver};
     if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK) {
         error_format(error, "%s", sqlite3_errmsg(connection->handle));
         close_connection(&connection->db);
@@ -304,5 +315,46 @@ int sqlite_open(const char *path, const struct sql_schema *schema, struct sql_db
                          error->text);
     }
     *db = opened;
+    return 0;
+}
+
+bool sqlite_is_full(struct sql_db *db)
+{
+    struct connection *connection = connection_of(db);
+    bool is_full = !sqlite_reserve_fill(&connection->reserve);
+
+    if (is_full && !connection->was_full)
+        log_error("the disk of %s is full; until it has room again, what is left is kept for "
+                  "detaching, revoking and deleting",
+                  connection->reserve.path);
+    if (!is_full && connection->was_full)
+        log_info("the disk of %s has room again", connection->reserve.path);
+    connection->was_full = is_full;
+    return is_full;
+}
+
+/* In place of SQLite's own checkpoints, since each frees what lies beyond the database's end. */
+static int after_commit(void *db, sqlite3 *handle, const char *name, int logged_pages)
+{
+    if (logged_pages >= CHECKPOINT_PAGES) {
+        sqlite3_wal_checkpoint(handle, name);
+        sqlite_is_full(db);
+    }
+    return SQLITE_OK;
+}
+
+int sqlite_open_with_reserve(const char *path, const struct sql_schema *schema, struct sql_db **db,
+                             struct error *error)
+{
+    struct sqlite_reserve reserve;
+
+    sqlite_reserve_init(&reserve, path);
+    int r = sqlite_open(path, schema, db, error);
+    if (r < 0)
+        return r;
+    connection_of(*db)->reserve = reserve;
+    connection_of(*db)->has_reserve = true;
+    sqlite3_wal_hook(sqlite_handle(*db), after_commit, *db);
+    sqlite_is_full(*db);
     return 0;
 }

@@ -10,6 +10,15 @@
 int sqlite_open(const char *path, const struct sql_schema *schema, struct sql_db **db,
                 struct error *error);
 
+/* Likewise, for the one process that serves from it. See sqlite_reserve.h. */
+int sqlite_open_with_reserve(const char *path, const struct sql_schema *schema, struct sql_db **db,
+                             struct error *error);
+
+/* Of such a database: whether it lives on its reserve, which then has to be kept for what is
+ * urgent.
+ */
+bool sqlite_is_full(struct sql_db *db);
+
 /* Opens a file that exists, whatever it holds. `flags` are those of sqlite3_open_v2(). */
 int sqlite_open_as_is(const char *path, int flags, struct sql_db **db, struct error *error);
 
