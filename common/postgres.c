@@ -18,6 +18,8 @@ enum {
     /* Longer than the server lets another connection hold up this one. */
     ANSWER_TIMEOUT_MS = 40 * 1000,
     RECONNECT_PAUSE_MS = 500,
+    READ_AGAIN_MS = 5,
+    FULL_FOR_MS = 60 * 1000,
 };
 
 /* The second keys of advisory locks. The first is the schema's. */
@@ -34,7 +36,7 @@ struct connection {
     int32_t schema_key;
     uint32_t holds;
     int changes;
-    uint64_t next_attempt_ms;
+    uint64_t next_attempt_ms, full_until_ms;
     bool is_outage_logged;
 };
 
@@ -67,10 +69,12 @@ static int lose(struct connection *connection, struct error *error)
     return disconnect(connection);
 }
 
-/* libpq's own waits have no bound. */
+/* libpq's own waits have no bound. It reads only as much of a TLS record as its buffer takes, and
+ * the socket does not tell of the rest, so this also reads when nothing seems to have come. */
 static int await_result(struct connection *connection, struct error *error)
 {
     PGconn *handle = connection->handle;
+    uint64_t heard_ms = monotonic_ms();
 
     for (;;) {
         int unsent = PQflush(handle);
@@ -79,7 +83,9 @@ static int await_result(struct connection *connection, struct error *error)
         if (!unsent && !PQisBusy(handle))
             return 0;
         struct pollfd wanted = {PQsocket(handle), POLLIN | (unsent ? POLLOUT : 0), 0};
-        if (poll(&wanted, 1, ANSWER_TIMEOUT_MS) == 0)
+        if (poll(&wanted, 1, READ_AGAIN_MS) > 0)
+            heard_ms = monotonic_ms();
+        else if (monotonic_ms() - heard_ms >= ANSWER_TIMEOUT_MS)
             return error_set(error, disconnect(connection), "the server has stopped answering");
         if (!PQconsumeInput(handle))
             return lose(connection, error);
@@ -163,6 +169,8 @@ static int query(struct sql_db *db, const char *sql, const struct sql_value *val
     int r = execute(connection, sql, values, &cursor->result, &error);
     if (r == -ENOLINK)
         return log_outage(connection, r, &error);
+    if (r == -ENOSPC)
+        connection->full_until_ms = monotonic_ms() + FULL_FOR_MS;
     /* That is how the server answers the commit of a transaction in which something has failed. */
     if (r == 0 && !strcmp(sql, "COMMIT") && strcmp(PQcmdStatus(cursor->result), sql) != 0)
         r = error_set(&error, -EIO, "the transaction has failed");
@@ -414,6 +422,11 @@ int postgres_has_session(struct sql_db *db, uint32_t session)
                " AND classid = $1::int::oid AND objid::bigint >= $3 AND $2 IN (0, objid::bigint)"
                " AND pid <> pg_backend_pid()",
                session);
+}
+
+bool postgres_is_full(struct sql_db *db)
+{
+    return monotonic_ms() < connection_of(db)->full_until_ms;
 }
 
 bool postgres_has_hold(struct sql_db *db, unsigned number)

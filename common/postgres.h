@@ -25,6 +25,9 @@ int postgres_begin_reading(struct sql_db *db);
 /* Returns 1 if another connection has that `session`, or with 0 if there is any other. */
 int postgres_has_session(struct sql_db *db, uint32_t session);
 
+/* Whether a statement has failed for space within the last minute. */
+bool postgres_is_full(struct sql_db *db);
+
 enum {
     POSTGRES_HOLDS_MAX = 32
 };
