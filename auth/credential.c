@@ -67,9 +67,16 @@ int credential_verify(const struct credential_key *key, const char *name,
     return 0;
 }
 
+/* One that seems to last longer than any can was issued while the clock was ahead. */
+static bool has_expired(const struct credential_state *state, int64_t now)
+{
+    return now >= state->expires_at ||
+           state->expires_at - now > 2 * (int64_t)CREDENTIAL_MAX_SECONDS;
+}
+
 bool credential_needs_renewal(const struct credential_state *state, int64_t now)
 {
-    return !state->generation || (!credential_is_spent(state) && now >= state->expires_at);
+    return !state->generation || (!credential_is_spent(state) && has_expired(state, now));
 }
 
 void credential_issue(struct credential_state *state, int64_t expires_at)
@@ -86,7 +93,7 @@ int credential_redeem(struct credential_state *state, uint64_t generation,
                                                                                    : 0;
     if (generation != state->generation)
         return -EKEYREVOKED;
-    if (now >= state->expires_at)
+    if (has_expired(state, now))
         return -EKEYEXPIRED;
     state->bound_generation = generation;
     memcpy(state->bound_client, client, CREDENTIAL_CLIENT_BYTES);

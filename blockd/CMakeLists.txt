@@ -6,8 +6,8 @@ add_library(berth_datapath STATIC attachment.c io_stats.c ring.c session.c throt
   frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/events.c frontend/nvme/features.c
   frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c frontend/nvme/properties.c
   frontend/nvme/target.c
-  store/blocking.c store/entries.c store/file_copier.c store/file_fill.c store/file_list.c store/mapper.c store/file_pool.c
-  store/file_space.c store/file_store.c store/measure.c)
+  store/backing.c store/blocking.c store/entries.c store/file_copier.c store/file_fill.c store/file_list.c store/mapper.c store/file_pool.c
+  store/file_space.c store/file_store.c store/file_sync.c store/measure.c store/missing_pool.c)
 target_link_libraries(berth_datapath PUBLIC berth_quota berth_transport PkgConfig::liburing
                                      PRIVATE berth_auth PkgConfig::gnutls)
 
@@ -28,6 +28,7 @@ endif()
 add_library(berth_node STATIC
   options.c control/adoption.c control/attachments.c control/backup.c control/change.c
   control/credentials.c control/exports.c control/grants.c control/health.c control/listeners.c
+  control/damage.c control/pool_history.c control/pool_watch.c control/pools.c
   control/demand.c control/membership.c control/parcels.c control/releases.c
   control/metering.c control/node.c control/open_volumes.c control/puts.c control/routes.c
   control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c

@@ -160,26 +160,53 @@ static void leave_order(struct attachment *attachment, struct io *io)
 /* The kernel reports a lost write once, so the next flush would succeed and lie. */
 void volume_fail(struct volume *volume, int status)
 {
-    if (atomic_exchange(&volume->failed, true))
+    if (atomic_exchange(&volume->lost_writes, true))
         return;
-    if (volume->alarm)
-        mailbox_wake(volume->alarm);
     log_error("volume %s may have lost writes and has been stopped: %s; repair its pool, detach "
               "it, and run `berthctl volume clear-failure`",
-              volume->id, strerror(-status));
+              volume->id,
+              status == STORE_DAMAGED ? "its data is gone or cut short" : strerror(-status));
+    mailbox_wake(volume->alarm);
 }
 
-RARELY_CALLED static int translate_failure(struct attachment *attachment, const struct io *io,
-                                           int status)
+static void prepare_pause(UNUSED struct ring_op *op, struct io_uring_sqe *entry)
+{
+    static struct __kernel_timespec pause = {.tv_nsec = NS_PER_MS};
+
+    io_uring_prep_timeout(entry, &pause, 0, 0);
+}
+
+static void end_pause(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
+{
+    struct store_io *request = CONTAINER_OF(op, struct store_io, ring_op);
+
+    finish(request, request->status);
+}
+
+/* A client that heard of a failure which a crash then erased would see its next flush succeed. */
+RARELY_CALLED static bool awaits_record(struct io *io, int status)
+{
+    struct volume *volume = io->attachment->volume;
+    struct store_io *request = &io->request;
+
+    if (status < 0 && status != STORE_TAKEN_OVER && request->sync_failed)
+        volume_fail(volume, status);
+    if (!atomic_load(&volume->lost_writes) || has_failed(volume))
+        return false;
+    request->status = status;
+    request->ring_op = (struct ring_op){.prepare = prepare_pause, .complete = end_pause};
+    ring_queue(io->attachment->port->ring, &request->ring_op);
+    return true;
+}
+
+RARELY_CALLED static int translate_failure(struct attachment *attachment, int status)
 {
     struct volume *volume = attachment->volume;
 
     if (status == STORE_TAKEN_OVER)
         return -EIO;
-    if (io->request.sync_failed) {
-        volume_fail(volume, status);
+    if (has_failed(volume))
         return -EREMOTEIO;
-    }
     if (!attachment->has_logged_failure)
         log_error("IO on volume %s failed: %s", volume->id, strerror(-status));
     attachment->has_logged_failure = true;
@@ -192,11 +219,13 @@ static void finish(struct store_io *request, int status)
     struct attachment *attachment = io->attachment;
     int64_t now_ns = attachment->port->now_ns;
 
+    if ((status < 0 || RELAXED_LOAD(&attachment->volume->lost_writes)) && awaits_record(io, status))
+        return;
     if (status != DROPPED)
         io_stats_record(&attachment->stats, io->throttled.request.lane, io->throttled.request.bytes,
                         io->throttled_ns, now_ns - io->arrived_ns, now_ns);
     if (status < 0)
-        status = translate_failure(attachment, io, status);
+        status = translate_failure(attachment, status);
     else if (status == DROPPED || has_failed(attachment->volume))
         status = atomic_load(&attachment->has_moved) ? -EIO : -EREMOTEIO;
     if (is_ordered(io))
@@ -215,6 +244,8 @@ static int check(const struct attachment *attachment, const struct io *io)
 
     if (has_failed(volume))
         return -EREMOTEIO;
+    if (!volume->store)
+        return -EIO;
     if (store_op_changes(request->op) && attachment->mode == ACCESS_READ_ONLY)
         return -EROFS;
     if (request->op == STORE_FLUSH)

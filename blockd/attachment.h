@@ -23,20 +23,21 @@ struct volume {
     char id[ID_SIZE];
     _Atomic uint64_t size_bytes; /* it only grows */
     uint32_t block_bytes;
-    bool write_back; /* as its pool is configured now */
-    struct store *store;
-    atomic_bool failed;    /* it could not be opened, or may have lost writes */
-    struct mailbox *alarm; /* woken when it fails; or NULL */
+    bool write_back;               /* as its pool is configured now */
+    _Atomic(struct store *) store; /* NULL while its pool is missing, or if it cannot be opened */
+    atomic_bool lost_writes;       /* see volume_fail() */
+    atomic_bool failed;            /* so it refuses all IO */
+    atomic_bool needs_stable_buffers; /* as its pool does; also while that is missing */
+    struct mailbox *alarm;            /* woken when it has lost writes */
     struct qos_volume qos;
 
     /* Under the node's lock. */
     struct tenant *tenant; /* NULL while it is not in the scheduler */
     struct list tenant_link;
-    size_t pool_index;
+    struct pool_slot *slot;
     struct list attachments;
     struct io_totals past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
     unsigned users;
-    bool lost_writes; /* it has failed with a store, now or before */
     bool is_failure_recorded, is_stalled;
 };
 
@@ -96,7 +97,7 @@ struct io {
     struct store_io request;
     /* May run inside attachment_submit(). The status is 0, -EINVAL (a bad range), -EROFS, -ENOSPC,
      * or -EREMOTEIO for any failure of the store: dm-multipath would retry -EIO. That is only
-     * for a volume which another node serves now. */
+     * for a volume which another node serves now, or whose pool may yet come back. */
     void (*done)(struct io *io, int status);
 
     /* For the attachment. */
@@ -108,7 +109,8 @@ struct io {
     bool is_abandoned;
 };
 
-/* From any thread, after a sync has failed. */
+/* From any thread, after a sync has failed. It holds back the volume's answers until the owner of
+ * the alarm has stored the failure and set `failed`. */
 void volume_fail(struct volume *volume, int status);
 
 /* Before the worker hears of it. */

@@ -107,7 +107,7 @@ static int serve(struct node *node, struct options *options, struct error *error
 static int run(void *context, struct error *error)
 {
     struct options *options = context;
-    struct node node;
+    static struct node node; /* a thread that is stuck in a pool outlives this call */
 
     prepare_process();
     int r = (options->restore_file ? node_restore : node_start)(&node, options, error);

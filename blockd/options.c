@@ -1,5 +1,6 @@
 #include "blockd/options.h"
 
+#include "auth/credential.h"
 #include <errno.h>
 #include <grp.h>
 #include <stdio.h>
@@ -13,10 +14,8 @@
 #define CEPH_PREFIX "rbd:"
 
 enum {
-    POOL_NAME_MAX_BYTES = 63,
     MAX_NBD_CONNECTIONS = 16384,
     MAX_CONNECTS_PER_SECOND = 100000,
-    MAX_CREDENTIAL_SECONDS = 24 * 60 * 60,
 };
 
 const char *keys_name(enum rtrs_keys keys)
@@ -261,7 +260,7 @@ static const struct setting settings[] = {
     {"connect-rate", "N", "RDMA paths that a tenant may connect in a second", setting_take_count,
      AT(connects_per_second), .most = MAX_CONNECTS_PER_SECOND, .fallback = "20"},
     {"credential-ttl", "N", "seconds until an unused credential expires", setting_take_count,
-     AT(credential_seconds), .most = MAX_CREDENTIAL_SECONDS, .fallback = "600",
+     AT(credential_seconds), .most = CREDENTIAL_MAX_SECONDS, .fallback = "600",
      .traits = SETTING_LIVE},
     {"restore", "FILE", "take the keys from a backup, and end; needs only --state-dir",
      setting_take_text, AT(restore_file), .traits = SETTING_ACTION},

@@ -10,6 +10,7 @@
 enum {
     MAX_LISTENERS = 16,
     MAX_WORKERS = 256,
+    POOL_NAME_MAX_BYTES = 63,
 };
 
 /* The protocols that run over RDMA. */

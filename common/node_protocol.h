@@ -6,7 +6,7 @@
 /* The versions that this program speaks. Keep the one before, for rolling upgrades. */
 enum {
     NODE_PROTOCOL_OLDEST = 1,
-    NODE_PROTOCOL_NEWEST = 1,
+    NODE_PROTOCOL_NEWEST = 2,
 };
 
 /* A parcel carries what is not zeros of a range of a volume, and starts with the range's end. */

@@ -122,6 +122,9 @@ struct rtrs_request {
      * can change it at any time. A read that succeeds sends all of it. */
     void *data;
     void *state; /* request_state_bytes for the application, out of the client's reach */
+    /* With plain keys, as much room again out of the client's reach, and otherwise NULL. It is
+     * page-aligned, and takes memory only once it is used. */
+    void *spare;
 };
 
 struct rtrs_server_ops {

@@ -50,8 +50,12 @@ int control_post_restore(struct http_exchange *exchange)
         r = volumes_publish_all(node);
     if (r < 0)
         return control_report_failure(exchange, r);
-    for (size_t i = 0; i < node->pool_count; i++)
-        node->pools[i]->ops->abandon_fills(node->pools[i], NULL);
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
+
+        if (pool_works(pool))
+            pool->ops->abandon_fills(pool, NULL);
+    }
     return control_get_node(exchange);
 }
 

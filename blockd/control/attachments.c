@@ -99,8 +99,7 @@ static int create(struct node *node, const struct change *change,
     if (r == 0)
         r = volume_acquire(node, spec->volume_id, &volume);
     if (r == 0)
-        r = atomic_load(&volume->failed) ? -EREMOTEIO
-                                         : record_and_enable(node, change, spec, volume);
+        r = volume_require_usable(node, volume) ?: record_and_enable(node, change, spec, volume);
     if (r < 0 && volume)
         volume_release(node, volume);
     if (r == -ENOENT)
@@ -141,6 +140,9 @@ int attachment_put(struct node *node, const struct change *change,
 static int forget(struct node *node, const struct change *change, struct attachment *attachment)
 {
     NODE_LOCKED(node);
+
+    if (attachment)
+        health_record_failure(node, attachment->volume);
     int r =
         change_commit(node, change, "DELETE FROM attachments WHERE id = $1", SQL_TEXT(change->id));
 
@@ -186,7 +188,7 @@ static int load_attachment(struct node *node, struct sql_row *row)
         if (strcmp(access_mode_names[mode], sql_text(row, 4)) == 0)
             spec.mode = mode;
     }
-    /* A volume that cannot be opened fails its own attachments, and not the whole node. */
+    /* Its pool is still missing, so this waits for no disk. */
     int r = volume_acquire(node, spec.volume_id, &volume);
     if (r == 0)
         r = add(node, sql_text(row, 0), &spec, volume, &attachment);
@@ -205,11 +207,11 @@ static int end_write_back(struct node *node)
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < node->pool_count; i++) {
-        if (!node->pools[i]->write_back)
+        if (node->pools[i].config && !node->pools[i].config->write_back)
             r = sql_run(node->db,
                         "UPDATE attachments SET write_back = 0 WHERE write_back"
                         " AND (SELECT pool FROM volumes WHERE id = volume) = $1",
-                        SQL_TEXT(node->pools[i]->name));
+                        SQL_TEXT(node->pools[i].name));
     }
     return r;
 }

@@ -9,7 +9,7 @@
 
 enum {
     SAMPLE_LEAST_MS = 400,
-    REFUSAL_SECONDS = 5,
+    REFUSAL_MS = 5000,
 };
 
 static struct io_counts since_sample(const struct tenant *tenant, const struct io_totals *totals,
@@ -68,7 +68,7 @@ json_t *demand_describe(const struct tenant *tenant)
     struct demand demand = {.use = tenant->sample.use, .refusals = tenant->refusals};
 
     demand.use.quota = tenant->ledger.granted;
-    if (time(NULL) - tenant->last_refusal.at <= REFUSAL_SECONDS)
+    if (monotonic_ms() - tenant->last_refusal.at_ms <= REFUSAL_MS)
         demand.needed.of[shortfall->key] = shortfall->needed;
     return demand_to_json(&demand);
 }

@@ -73,6 +73,7 @@ int grant_check(struct node *node, struct session *session, const struct quota_a
         tenant->refusals++;
         tenant->last_refusal.shortfall = shortfall;
         tenant->last_refusal.at = time(NULL);
+        tenant->last_refusal.at_ms = monotonic_ms();
         memcpy(tenant->last_refusal.session_id, session->id, ID_SIZE);
         return error_set(error, -EDQUOT, "quota '%s' has %" PRIu64 " left, and this needs %" PRIu64,
                          quota_key_name(shortfall.key), shortfall.left, shortfall.needed);

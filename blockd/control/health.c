@@ -12,11 +12,13 @@ enum {
 
 void health_record_failure(struct node *node, struct volume *volume)
 {
-    volume->lost_writes |= volume->store && atomic_load(&volume->failed);
-    if (volume->lost_writes && !volume->is_failure_recorded)
-        volume->is_failure_recorded =
-            sql_run(node->db, "UPDATE volumes SET has_failed = 1 WHERE id = $1",
-                    SQL_TEXT(volume->id)) == 0;
+    if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded)
+        return;
+    volume->is_failure_recorded =
+        sql_run(node->db, "UPDATE volumes SET has_failed = 1 WHERE id = $1",
+                SQL_TEXT(volume->id)) == 0;
+    /* If even the database's reserve is of no use, the client is better told than kept waiting. */
+    atomic_store(&volume->failed, true);
 }
 
 int health_clear_failure(struct node *node, const struct change *change)
@@ -50,13 +52,19 @@ static bool is_stalled(struct attachment *attachment, uint64_t now_ms)
     return attachment->stuck_since_ms && now_ms - attachment->stuck_since_ms >= STALL_MS;
 }
 
-static void check_volume(void *object, void *node)
+struct round {
+    struct node *node;
+    bool has_stalled[MAX_POOLS];
+};
+
+static void check_volume(void *object, void *context)
 {
+    struct round *round = context;
     struct volume *volume = object;
     uint64_t now_ms = monotonic_ms();
     bool stalled = false;
 
-    health_record_failure(node, volume);
+    health_record_failure(round->node, volume);
     list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
         stalled |= is_stalled(attachment, now_ms);
     if (stalled && !volume->is_stalled)
@@ -67,6 +75,7 @@ static void check_volume(void *object, void *node)
     else if (!stalled && volume->is_stalled)
         log_info("volume %s goes on", volume->id);
     volume->is_stalled = stalled;
+    round->has_stalled[volume->slot - round->node->pools] |= stalled;
 }
 
 static void check_path(struct node *node, struct advertised *advertised, size_t index)
@@ -84,8 +93,12 @@ static void check_path(struct node *node, struct advertised *advertised, size_t 
 
 void health_check(struct node *node)
 {
+    struct round round = {.node = node};
+
     pthread_mutex_lock(&node->lock);
-    index_for_each(&node->volumes, check_volume, node);
+    index_for_each(&node->volumes, check_volume, &round);
+    for (size_t i = 0; i < node->pool_count; i++)
+        node->pools[i].has_stalled = round.has_stalled[i];
     pthread_mutex_unlock(&node->lock);
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
         for (size_t i = 0; i < node->advertised[fabric].count; i++)
@@ -150,4 +163,5 @@ void health_stop(struct node *node)
     pthread_mutex_unlock(&node->lock);
     pthread_join(node->recorder, NULL);
     mailbox_destroy(&node->alarm);
+    pool_history_note_stop(node);
 }

@@ -4,7 +4,6 @@
 #include "blockd/control/grants.h"
 #include "blockd/control/subsystems.h"
 #include "blockd/frontend/rnbd.h"
-#include "blockd/store/measure.h"
 #include "common/cpus.h"
 #include "common/file.h"
 #include "common/index.h"
@@ -21,22 +20,6 @@ static const struct rtrs_server_ops transport_ops = {
     .abandoned = rnbd_abandon_request,
     .session_ended = node_session_ended,
 };
-
-int node_find_pool_index(const struct node *node, const char *name)
-{
-    for (size_t i = 0; i < node->pool_count; i++) {
-        if (strcmp(node->pools[i]->name, name) == 0)
-            return i;
-    }
-    return -ENOENT;
-}
-
-struct pool *node_find_pool(const struct node *node, const char *name)
-{
-    int index = node_find_pool_index(node, name);
-
-    return index < 0 ? NULL : node->pools[index];
-}
 
 static int lock_state(struct node *node, struct error *error)
 {
@@ -73,42 +56,6 @@ static int open_transport(struct node *node, struct error *error)
     return node_listen(node, error);
 }
 
-static int open_pools(struct node *node, struct error *error)
-{
-    for (; node->pool_count < node->options->pool_count; node->pool_count++) {
-        const struct pool_config *config = &node->options->pools[node->pool_count];
-        uint64_t found;
-        /* A restored node does not know which of its pools hold volumes. */
-        bool is_unused = sql_get_count(node->db, &found,
-                                       "SELECT 1 FROM volumes WHERE pool = $1"
-                                       " UNION ALL SELECT 1 FROM node WHERE restored",
-                                       SQL_TEXT(config->name)) == -ENOENT;
-        struct pool **slot = &node->pools[node->pool_count];
-        int r = config->directory ? file_pool_open(config, is_unused, slot, error)
-                                  : ceph_pool_open(config, node->id, slot, error);
-        if (r < 0)
-            return r;
-        /* Ceph could keep the node waiting. There the next measurement does it. */
-        if (config->directory)
-            (*slot)->ops->destroy(*slot, MEASURE_VOLUME_ID);
-    }
-    return 0;
-}
-
-static int require_all_pools(struct node *node, struct error *error)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
-
-    while (r >= 0 && (r = sql_next(row)) > 0) {
-        if (!node_find_pool(node, sql_text(row, 0)))
-            return error_set(error, -ENOENT,
-                             "pool %s holds volumes; name it with --pool or in the config file",
-                             sql_text(row, 0));
-    }
-    return r < 0 ? error_set(error, r, "cannot read the node's volumes: %s", strerror(-r)) : 0;
-}
-
 /* It would serve as another node, beside volumes that nobody could reach. */
 static int refuse_strange_volumes(struct node *node, struct error *error)
 {
@@ -120,13 +67,14 @@ static int refuse_strange_volumes(struct node *node, struct error *error)
     if (*history.epoch || history.restored)
         return 0;
     for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
         struct pool_entry first;
-        if (!node->pools[i]->ops->take_over &&
-            node->pools[i]->ops->list(node->pools[i], "", &first, 1) > 0)
+
+        if (!pool->ops->take_over && pool->ops->list(pool, "", &first, 1) > 0)
             return error_set(error, -EEXIST,
                              "pool %s holds volumes, but %s/node.db is new; check --state-dir, or "
                              "bring back a lost one with --restore",
-                             node->pools[i]->name, node->options->state_directory);
+                             pool->name, node->options->state_directory);
     }
     return 0;
 }
@@ -147,23 +95,21 @@ static int start_workers(struct node *node, struct error *error)
     return 0;
 }
 
-/* Clients are let in last, since one whose OPEN fails after a reconnect never tries it again. */
-static int resume_serving(struct node *node, struct error *error)
+static int load_state(struct node *node, struct error *error)
 {
     int r = settings_load(node);
 
     grants_init(node);
-    if (r == 0)
-        r = sessions_load(node);
-    if (r == 0)
-        r = attachments_load(node);
-    if (r == 0)
-        r = health_start(node);
-    if (r == 0)
-        r = rtrs_server_start(node->transport);
-    if (r == 0 && node->nbd)
-        r = nbd_server_start(node->nbd);
+    r = r ?: sessions_load(node) ?: attachments_load(node) ?: health_start(node);
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
+}
+
+/* This comes last, since a client whose OPEN fails after a reconnect never tries it again. */
+static int let_clients_in(struct node *node, struct error *error)
+{
+    int r = rtrs_server_start(node->transport) ?: node->nbd ? nbd_server_start(node->nbd) : 0;
+
+    return r < 0 ? error_set(error, r, "cannot start to serve: %s", strerror(-r)) : 0;
 }
 
 typedef int start_step(struct node *node, struct error *error);
@@ -181,6 +127,7 @@ static int take_steps(struct node *node, const struct options *options, start_st
         .claim_released = PTHREAD_COND_INITIALIZER,
     };
     list_init(&node->claims);
+    latch_init(&node->stopping);
     throttle_init(&node->throttle);
     for (; r == 0 && *steps; steps++)
         r = (*steps)(node, error);
@@ -190,10 +137,19 @@ static int take_steps(struct node *node, const struct options *options, start_st
 int node_start(struct node *node, const struct options *options, struct error *error)
 {
     start_step *const steps[] = {
-        lock_state,         open_transport,     node_listen_for_nbd,
-        node_open_database, node_take_identity, membership_make_key,
-        open_pools,         require_all_pools,  refuse_strange_volumes,
-        start_workers,      resume_serving,     NULL,
+        lock_state,
+        open_transport,
+        node_listen_for_nbd,
+        node_open_database,
+        node_take_identity,
+        membership_make_key,
+        pools_init,
+        start_workers,
+        load_state,
+        pool_watch_start,
+        refuse_strange_volumes,
+        let_clients_in,
+        NULL,
     };
 
     return take_steps(node, options, steps, error);
@@ -206,6 +162,16 @@ int node_restore(struct node *node, const struct options *options, struct error 
     return take_steps(node, options, steps, error);
 }
 
+static void free_state(struct node *node)
+{
+    free(node->workers);
+    tdestroy(node->attachments, free);
+    tdestroy(node->sessions, free);
+    volumes_free_all(node);
+    tdestroy(node->tenants, free);
+    pools_close(node);
+}
+
 void node_stop(struct node *node)
 {
     throttle_lift(&node->throttle);
@@ -213,16 +179,15 @@ void node_stop(struct node *node)
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);
+    bool is_alone = pool_watch_stop(node);
     health_stop(node);
+    /* A thread that is stuck in a pool must find the lock taken if it comes back. */
+    if (!is_alone)
+        pthread_mutex_lock(&node->lock);
     if (node->workers)
         metering_store(node, NULL);
-    free(node->workers);
-    tdestroy(node->attachments, free);
-    tdestroy(node->sessions, free);
-    volumes_free_all(node);
-    tdestroy(node->tenants, free);
-    for (size_t i = 0; i < node->pool_count; i++)
-        node->pools[i]->ops->close(node->pools[i]);
+    if (is_alone)
+        free_state(node);
     sql_close(&node->db);
     close_fd(&node->lock_fd);
     explicit_bzero(&node->key, sizeof(node->key));

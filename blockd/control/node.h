@@ -5,6 +5,7 @@
  * stalled volume delays neither other changes nor handshakes. */
 #pragma once
 
+#include "blockd/control/pools.h"
 #include "blockd/control/tenant.h"
 #include "blockd/frontend/nvme/target.h"
 #include "blockd/options.h"
@@ -32,8 +33,11 @@ struct node {
     char id[ID_SIZE];
     struct credential_key key;
     int lock_fd;
-    struct pool *pools[MAX_POOLS];
+    struct pool_slot pools[MAX_POOLS];
     size_t pool_count;
+    bool lacks_records; /* it started as a restored node, which does not know what its pools hold */
+    bool has_volumes;   /* it started with some, or may have */
+    struct latch stopping;
     struct throttle throttle; /* its pools are in the order of `pools` */
     struct worker *workers;
     size_t worker_count;
@@ -95,6 +99,9 @@ struct volume_spec {
     const char *source_id; /* what to fill it from, unless it has that revision; or NULL */
     uint64_t revision;
     bool has_data;             /* the catalog has seen it whole, so it must not be made afresh */
+    uint64_t confirmed_bytes;  /* how large that data is, which is less while it is to grow */
+    bool has_failed;           /* as the node has once reported; it counts only without a record */
+    bool is_lost;              /* the operator has given it up */
     uint64_t block_bytes;      /* 0 for its source's or its pool's */
     uint64_t term;             /* grows each time that it changes its node or pool */
     const char *move_id;       /* the copy that is to become it, or NULL */
@@ -103,10 +110,10 @@ struct volume_spec {
 
 struct volume_record {
     struct volume_shape shape;
-    struct pool *pool; /* a node does not start without the pools of its volumes */
+    struct pool *pool; /* it may be a stand-in; see pools.h */
     uint32_t block_bytes;
     uint64_t revision;
-    bool has_failed;
+    bool has_failed, is_damaged, is_lost;
     bool is_unpublished; /* a rollback has been decided, and may have yet to take effect */
 };
 
@@ -150,8 +157,6 @@ void node_stop(struct node *node);
 
 /* In place of node_start(): takes the identity in --restore, and serves nothing. */
 int node_restore(struct node *node, const struct options *options, struct error *error);
-struct pool *node_find_pool(const struct node *node, const char *name);
-int node_find_pool_index(const struct node *node, const char *name);
 
 /* supervision.c. Returns once the node is told to stop. */
 int node_supervise(struct node *node, struct configuration *config, struct error *error);
@@ -160,6 +165,7 @@ int node_supervise(struct node *node, struct configuration *config, struct error
 extern const char *const access_mode_names[]; /* as stored and as sent; ends with NULL */
 int node_open_database(struct node *node, struct error *error);
 int node_take_identity(struct node *node, struct error *error);
+bool node_database_is_full(struct node *node); /* see sqlite_reserve.h */
 
 /* backup.c */
 int node_read_backup(struct node *node, struct error *error);
@@ -221,15 +227,29 @@ int volume_require_detached(struct node *node, const struct change *change);
 
 /* The caller has claimed the ID. */
 int volume_drop_unpublished(struct node *node, const struct change *change);
+int volume_publish(struct node *node, struct volume_record *record); /* unless it is published */
 int volumes_publish_all(struct node *node);
 int volume_load_record(struct node *node, const char *id, struct volume_record *record);
+
+/* damage.c. STORE_DAMAGED unless the pool has that much data under the ID. */
+int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes);
+
+/* Likewise, and remembers the finding. The caller has claimed the volume. */
+int damage_require_none(struct node *node, struct volume_record *record);
+void damage_look_for(struct node *node, const char *id);
 
 /* open_volumes.c */
 
 /* Opens the volume unless it is in use already. The caller has claimed it, or is alone. One that
- * cannot be opened comes out failed and without a store. -ENOENT means that there is no such one.
- */
+ * cannot be opened comes out without a store, and also failed unless its pool is missing. -ENOENT
+ * means that there is no such one. */
 int volume_acquire(struct node *node, const char *id, struct volume **volume);
+
+/* Says why a volume that has been acquired cannot be used, or returns 0. */
+int volume_require_usable(struct node *node, struct volume *volume);
+
+/* Opens an attached volume whose pool has been missing. */
+void volume_resume(struct node *node, const char *id);
 
 /* Whether a killed server may still have IO under way on it. */
 bool volume_is_held_elsewhere(struct node *node, const struct volume *volume);

@@ -17,7 +17,7 @@ void volume_release(struct node *node, struct volume *volume)
         health_record_failure(node, volume);
         store = volume->store;
         volume->store = NULL;
-        if (!volume->lost_writes || volume->is_failure_recorded) {
+        if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded) {
             index_remove(&node->volumes, volume);
             free(volume);
         }
@@ -30,9 +30,10 @@ void volume_release(struct node *node, struct volume *volume)
 static void volume_free(void *object)
 {
     struct volume *volume = object;
+    struct store *store = volume->store;
 
-    if (volume->store)
-        volume->store->close(volume->store);
+    if (store)
+        store->close(store);
     free(volume);
 }
 
@@ -57,70 +58,118 @@ static struct volume *use_if_known(struct node *node, const char *id)
     return volume;
 }
 
-static void open_store(struct volume *volume, const struct volume_record *record)
+static int open_in_pool(struct node *node, const char *id, struct store **store)
 {
-    struct pool *pool = record->pool;
-    int r = pool->ops->open(pool, &record->shape, record->block_bytes, &volume->store);
+    struct volume_record record;
+    int r = volume_load_record(node, id, &record) ?: volume_publish(node, &record);
 
-    if (r == 0)
+    return r ?: record.pool->ops->open(record.pool, &record.shape, record.block_bytes, store);
+}
+
+static void open_store(struct node *node, struct volume *volume)
+{
+    struct store *store = NULL;
+
+    if (volume->store || atomic_load(&volume->failed))
         return;
-    log_error("cannot open volume %s in pool %s: %s", volume->id, pool->name,
-              r == -ENODATA ? "its file is too short" : strerror(-r));
+    int r = open_in_pool(node, volume->id, &store);
+    if (r == 0)
+        volume->needs_stable_buffers = volume->slot->pool->needs_stable_buffers;
+    volume->store = store;
+    if (r == 0 || r == POOL_MISSING)
+        return;
+    log_error("cannot open volume %s in pool %s: %s", volume->id, volume->slot->name,
+              r == STORE_DAMAGED ? "its file is too short" : strerror(-r));
     atomic_store(&volume->failed, true);
+}
+
+/* A file that is gone, or whose filesystem has shut down or is not mounted, is beyond the reach of
+ * old IO. One in a pool that does not answer is not. */
+static bool is_out_of_reach(const struct pool_slot *slot, int status)
+{
+    if (status == POOL_MISSING)
+        return !slot->config || atomic_load(&slot->attempts) > 0;
+    return status == -ENOENT || status == STORE_DAMAGED || status == -EIO;
 }
 
 bool volume_is_held_elsewhere(struct node *node, const struct volume *volume)
 {
+    struct store *store = volume->store;
     struct volume_record record;
-    struct store *store;
 
-    if (volume->store)
-        return volume->store->is_held(volume->store);
+    if (store)
+        return store->is_held(store);
     if (volume_load_record(node, volume->id, &record) < 0)
         return true;
+    if (record.is_lost)
+        return false;
     int r = record.pool->ops->open(record.pool, &record.shape, record.block_bytes, &store);
-    /* A file that is gone, or whose filesystem has shut down, is beyond the reach of old IO. */
     if (r < 0)
-        return r != -ENOENT && r != -ENODATA && r != -EIO;
+        return !is_out_of_reach(volume->slot, r);
     bool is_held = store->is_held(store);
     store->close(store);
     return is_held;
 }
 
-int volume_acquire(struct node *node, const char *id, struct volume **out)
+static int add_volume(struct node *node, const char *id, struct volume **out)
 {
-    struct volume *volume = use_if_known(node, id);
     struct volume_record record;
-
-    if (volume) {
-        *out = volume;
-        return 0;
-    }
     int r = volume_load_record(node, id, &record);
+
     if (r < 0)
         return r;
-    volume = malloc(sizeof(*volume));
+    struct volume *volume = malloc(sizeof(*volume));
     if (!volume)
         return -ENOMEM;
     *volume = (struct volume){.size_bytes = record.shape.size_bytes,
                               .block_bytes = record.block_bytes,
                               .write_back = record.pool->write_back,
-                              .pool_index = node_find_pool_index(node, record.pool->name),
-                              .failed = record.has_failed,
+                              .slot = node_find_slot(node, record.pool->name),
+                              .failed = record.has_failed || record.is_lost,
+                              .needs_stable_buffers = true,
                               .alarm = &node->alarm,
                               .users = 1};
     list_init(&volume->attachments);
     snprintf(volume->id, sizeof(volume->id), "%s", id);
 
-    if (!record.has_failed)
-        open_store(volume, &record);
-    pthread_mutex_lock(&node->lock);
+    NODE_LOCKED(node);
     r = index_add(&node->volumes, volume);
-    pthread_mutex_unlock(&node->lock);
-    if (r < 0) {
-        volume_free(volume);
+    if (r < 0)
+        free(volume);
+    else
+        *out = volume;
+    return r;
+}
+
+int volume_acquire(struct node *node, const char *id, struct volume **out)
+{
+    struct volume *volume = use_if_known(node, id);
+    int r = volume ? 0 : add_volume(node, id, &volume);
+
+    if (r != 0)
         return r;
-    }
+    open_store(node, volume);
     *out = volume;
     return 0;
+}
+
+int volume_require_usable(struct node *node, struct volume *volume)
+{
+    struct volume_record record;
+
+    if (volume->store && !atomic_load(&volume->failed))
+        return 0;
+    return volume_load_record(node, volume->id, &record) ?: damage_require_none(node, &record)
+               ?: -EREMOTEIO;
+}
+
+void volume_resume(struct node *node, const char *id)
+{
+    struct problem ignored = {0};
+    const struct change patient = {id, .deadline_ms = LATCH_FOREVER, .problem = &ignored};
+    AUTO(claim_release) struct claim claim = {0};
+    struct volume *volume = NULL;
+
+    if (claim_take(&claim, node, id, &patient) == 0 && volume_acquire(node, id, &volume) == 0)
+        volume_release(node, volume);
 }

@@ -129,7 +129,7 @@ static int unpack(struct porter *porter)
 
 static int equip(struct porter *porter, int (*work)(struct porter *))
 {
-    int r = porter->volume->store ? ring_init(&porter->ring) : -EREMOTEIO;
+    int r = ring_init(&porter->ring);
 
     if (r < 0)
         return r;
@@ -155,7 +155,7 @@ static int with_volume(struct http_exchange *exchange, int (*work)(struct porter
     if (r == -ENOENT)
         return http_fail(exchange, 404, "not_found", "There is no such volume.");
     if (r == 0) {
-        r = equip(&porter, work);
+        r = volume_require_usable(node, porter.volume) ?: equip(&porter, work);
         volume_release(node, porter.volume);
     }
     return r < 0 ? control_report_failure(exchange, r) : 0;

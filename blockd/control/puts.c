@@ -36,6 +36,21 @@ static int begin(struct put *put)
     return r < 0 ? r : change_begin(put->node, &put->change, &put->claim);
 }
 
+/* The database's reserve is for what takes access away, so nothing new may use it up. Only what
+ * comes from another node has to be taken before it can be fenced. */
+static int require_room(struct put *put)
+{
+    const struct change *change = &put->change;
+    uint64_t found;
+
+    if (change->deleted || change->may_return || !node_database_is_full(put->node))
+        return 0;
+    NODE_LOCKED(put->node);
+    int r = sql_get_count(put->node->db, &found, "SELECT 1 FROM changes WHERE id = $1",
+                          SQL_TEXT(change->id));
+    return r == -ENOENT ? -ENOSPC : r;
+}
+
 static void read_qos(struct put *put, struct qos_spec *spec)
 {
     qos_read(&put->fields, "qos", &spec->own);
@@ -74,10 +89,14 @@ static int put_pool(struct put *put)
 {
     struct qos_capacity capacity = {0};
     const char *name = NULL;
+    bool abandons = false;
 
     json_field_string(&put->fields, "name", JSON_REQUIRED, NAME_MAX_BYTES, &name);
     qos_read_capacity(&put->fields, "capacity", &capacity);
+    json_field_bool(&put->fields, "abandon", JSON_OPTIONAL, &abandons);
     int r = begin(put);
+    if (r == 0 && abandons)
+        r = pool_abandon(put->node, name);
     return r < 0 ? r : pool_put(put->node, &put->change, name, &capacity);
 }
 
@@ -103,6 +122,16 @@ static void read_arrival(struct put *put, struct volume_spec *spec)
         json_field_refuse(fields, "block_bytes", "must be a power of two");
 }
 
+static void read_contents(struct put *put, struct volume_spec *spec)
+{
+    json_field_bool(&put->fields, "has_data", JSON_OPTIONAL, &spec->has_data);
+    json_field_bool(&put->fields, "failed", JSON_OPTIONAL, &spec->has_failed);
+    json_field_bool(&put->fields, "lost", JSON_OPTIONAL, &spec->is_lost);
+    spec->confirmed_bytes = spec->size_bytes;
+    json_field_count(&put->fields, "confirmed_bytes", JSON_OPTIONAL, 1, spec->size_bytes,
+                     &spec->confirmed_bytes);
+}
+
 static int put_volume(struct put *put)
 {
     struct volume_spec spec = {0};
@@ -112,11 +141,11 @@ static int put_volume(struct put *put)
     read_arrival(put, &spec);
     json_field_string(&put->fields, "pool", put->spec, NAME_MAX_BYTES, &spec.pool);
     json_field_bool(&put->fields, "thick", JSON_OPTIONAL, &spec.thick);
-    json_field_bool(&put->fields, "has_data", JSON_OPTIONAL, &spec.has_data);
     json_field_count(&put->fields, "size_bytes", put->spec, 1, INT64_MAX, &spec.size_bytes);
     if (spec.size_bytes % VOLUME_SIZE_UNIT)
         json_field_refuse(&put->fields, "size_bytes", "must be a multiple of %d", VOLUME_SIZE_UNIT);
-    int r = begin(put);
+    read_contents(put, &spec);
+    int r = begin(put) ?: require_room(put);
     if (r < 0)
         return r;
     if (put->change.has_moved)
@@ -155,7 +184,7 @@ static int put_attachment(struct put *put)
     json_field_choice(&put->fields, "mode", put->spec, access_mode_names, &mode);
     spec.device_id = device_id;
     spec.mode = mode;
-    int r = begin(put);
+    int r = begin(put) ?: require_room(put);
     if (r < 0)
         return r;
     return put->change.deleted ? attachment_delete(put->node, &put->change)
@@ -170,6 +199,10 @@ int control_report_failure(struct http_exchange *exchange, int status)
         return http_fail(exchange, 409, "conflict", "Another node has taken the volume over.");
     if (status == -ENOLINK || status == -ESHUTDOWN)
         return http_fail(exchange, 503, "pool_unavailable", "Ceph does not answer.");
+    if (status == POOL_MISSING)
+        return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
+    if (status == STORE_DAMAGED)
+        return http_fail(exchange, 409, "data_damaged", "The data is gone or cut short.");
     log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
     if (status == -ENOSPC || status == -EDQUOT)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");

@@ -66,8 +66,10 @@ int volume_hand_over(struct node *node, const struct change *change)
     int r = volume_require_detached(node, change);
 
     for (size_t i = 0; r == 0 && i < node->pool_count; i++) {
-        if (node->pools[i]->ops->pause_fills)
-            node->pools[i]->ops->pause_fills(node->pools[i], change->id);
+        struct pool *pool = node->pools[i].pool;
+
+        if (pool->ops->pause_fills)
+            pool->ops->pause_fills(pool, change->id);
     }
     NODE_LOCKED(node);
     struct volume *volume = index_find(&node->volumes, change->id);

@@ -46,6 +46,14 @@ static const char *const migrations[] = {
     "CREATE TABLE metering (tenant TEXT PRIMARY KEY, read_operations INTEGER NOT NULL,"
     "  read_bytes INTEGER NOT NULL, write_operations INTEGER NOT NULL,"
     "  write_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;",
+
+    /* Version 2. See damage.c, pools.h and pool_history.c. */
+    "ALTER TABLE volumes ADD COLUMN is_damaged INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE volumes ADD COLUMN is_lost INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX damaged_volumes ON volumes (id) WHERE is_damaged;"
+    "ALTER TABLE attachments ADD COLUMN has_lost_writes INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE pool_history (name TEXT PRIMARY KEY, directory TEXT, mount_point TEXT NOT NULL,"
+    "  cache_id TEXT) STRICT, WITHOUT ROWID;",
 };
 
 static const struct sql_schema schema = {
@@ -91,7 +99,14 @@ int node_open_database(struct node *node, struct error *error)
 
     if (r < 0)
         return error_set(error, r, "the path of --state-dir is too long");
-    return sqlite_open(path, &schema, &node->db, error);
+    return sqlite_open_with_reserve(path, &schema, &node->db, error);
+}
+
+bool node_database_is_full(struct node *node)
+{
+    NODE_LOCKED(node);
+
+    return sqlite_is_full(node->db);
 }
 
 int node_take_identity(struct node *node, struct error *error)

@@ -37,7 +37,7 @@ int volume_enter_scheduler(struct node *node, struct volume *volume, struct tena
     if (volume->tenant)
         return volume->tenant == tenant ? 0 : -EXDEV;
     struct throttle *throttle = throttle_lock(&node->throttle);
-    int r = qos_volume_add(&volume->qos, &throttle->pools[volume->pool_index], &tenant->qos,
+    int r = qos_volume_add(&volume->qos, &throttle->pools[volume->slot - node->pools], &tenant->qos,
                            monotonic_ns());
     throttle_unlock(&throttle);
     if (r < 0)
@@ -62,16 +62,16 @@ void volume_leave_scheduler(struct node *node, struct volume *volume)
 static int pool_apply(struct node *node, const char *name)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int index = node_find_pool_index(node, name);
+    const struct pool_slot *slot = node_find_slot(node, name);
     struct qos_capacity capacity;
     int r = sql_get(node->db, &row, "SELECT capacity FROM pools WHERE name = $1", SQL_TEXT(name));
 
     if (r == 0)
         r = qos_parse_capacity(sql_text(row, 0), &capacity);
-    if (r < 0 || index < 0)
+    if (r < 0 || !slot)
         return r;
     THROTTLE_LOCKED(&node->throttle);
-    qos_pool_configure(&node->throttle.pools[index], &capacity, monotonic_ns());
+    qos_pool_configure(&node->throttle.pools[slot - node->pools], &capacity, monotonic_ns());
     return 0;
 }
 

@@ -60,52 +60,66 @@ static json_t *describe_nbd_listener(const struct nbd_listener_config *listener)
                      (int)endpoint_port(&address->endpoint), "tls", tls);
 }
 
-struct ailments {
-    json_t *volumes; /* their health by their ID */
-    bool has_stalled[MAX_POOLS];
-};
+static const char *health_of(struct pool_slot *slot, struct pool *pool, struct pool_space *space)
+{
+    if (pool == &slot->stand_in)
+        return "missing";
+    if (pool->ops->space(pool, space) < 0)
+        return "failed";
+    return slot->has_stalled ? "stalled" : "ok";
+}
 
 /* A pool that cannot be measured shows no space. */
-static json_t *describe_pool(struct pool *pool, bool has_stalled)
+static json_t *describe_pool(struct pool_slot *slot)
 {
+    struct pool *pool = slot->pool;
     struct pool_space space = {0};
-    bool has_failed = pool->ops->space(pool, &space) < 0;
-    const char *health = has_stalled ? "stalled" : "ok";
+    const char *health = health_of(slot, pool, &space);
+    NODE_LOCKED(slot->node);
 
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:b, s:b, s:I, s:s, s:s, s:s?}", "name", pool->name,
-                     "cache", cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes,
-                     "total_bytes", (json_int_t)space.total_bytes, "free_bytes",
-                     (json_int_t)space.free_bytes, "full",
-                     !has_failed && space.free_bytes < POOL_FULL_BYTES, "reflinks",
-                     pool->has_reflinks, "max_volume_bytes", (json_int_t)pool->max_volume_bytes,
-                     "health", has_failed ? "failed" : health, "type", pool->ops->type, "shared_id",
-                     *space.shared_id ? space.shared_id : NULL);
+    return json_pack(
+        "{ss ss si sI sI sb sb sI ss so* ss? ss?}", "name", pool->name, "cache",
+        cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes, "total_bytes",
+        (json_int_t)space.total_bytes, "free_bytes", (json_int_t)space.free_bytes, "full",
+        space.total_bytes && space.free_bytes < POOL_FULL_BYTES, "reflinks", pool->has_reflinks,
+        "max_volume_bytes", (json_int_t)pool->max_volume_bytes, "health", health, "trouble",
+        pool == &slot->stand_in ? json_string(slot->trouble.text) : NULL, "type", pool->ops->type,
+        "shared_id", *space.shared_id ? space.shared_id : NULL);
 }
 
-static void add_ailment(struct ailments *ailments, const char *id, const char *health)
+/* One that has been left out is gone once its volumes have been given up. */
+static bool is_listed(struct pool_slot *slot)
 {
-    if (json_object_size(ailments->volumes) < AILING_VOLUMES_MAX)
-        json_object_set_new(ailments->volumes, id, json_string(health));
+    NODE_LOCKED(slot->node);
+
+    return slot->config || pool_holds_volumes(slot->node, slot->name);
 }
 
-static void note_if_ailing(void *object, void *context)
+/* The first word on a volume stands. */
+static void add_ailment(json_t *ailments, const char *id, const char *health)
 {
-    struct ailments *ailments = context;
+    if (json_object_size(ailments) < AILING_VOLUMES_MAX && !json_object_get(ailments, id))
+        json_object_set_new(ailments, id, json_string(health));
+}
+
+static void note_if_ailing(void *object, void *ailments)
+{
     struct volume *volume = object;
 
-    ailments->has_stalled[volume->pool_index] |= volume->is_stalled;
     if (atomic_load(&volume->failed) || volume->is_stalled)
         add_ailment(ailments, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
 }
 
-static int find_ailments(struct node *node, struct ailments *ailments)
+static int find_ailments(struct node *node, json_t *ailments)
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query(node->db, &row, "SELECT id FROM volumes WHERE has_failed");
+    int r = sql_query(node->db, &row,
+                      "SELECT id, 'damaged' FROM volumes WHERE is_damaged"
+                      " UNION ALL SELECT id, 'failed' FROM volumes WHERE has_failed");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
-        add_ailment(ailments, sql_text(row, 0), "failed");
+        add_ailment(ailments, sql_text(row, 0), sql_text(row, 1));
     index_for_each(&node->volumes, note_if_ailing, ailments);
     return r;
 }
@@ -116,11 +130,10 @@ int control_get_node(struct http_exchange *exchange)
     struct node_history history;
     json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
     json_auto_t *nvme = json_array(), *ailing = json_object();
-    struct ailments ailments = {.volumes = ailing};
     int failed = 0, r = change_read_history(node, &history);
 
     if (r == 0)
-        r = find_ailments(node, &ailments);
+        r = find_ailments(node, ailing);
     if (r < 0)
         return r;
     for (size_t i = 0; i < node->advertised[FABRIC_RNBD].count; i++)
@@ -131,16 +144,17 @@ int control_get_node(struct http_exchange *exchange)
         failed |=
             json_array_append_new(nbd, describe_nbd_listener(&node->options->nbd_listeners[i]));
     for (size_t i = 0; i < node->pool_count; i++)
-        failed |=
-            json_array_append_new(pools, describe_pool(node->pools[i], ailments.has_stalled[i]));
+        failed |= is_listed(&node->pools[i]) &&
+                  json_array_append_new(pools, describe_pool(&node->pools[i]));
     if (failed)
         return -ENOMEM;
-    return http_reply(
-        exchange, 200,
-        json_pack("{ss ss si si ss ss? sI sI sb sO sO sO sO sO}", "id", node->id, "pin", node->pin,
-                  "oldest_protocol", NODE_PROTOCOL_OLDEST, "protocol", NODE_PROTOCOL_NEWEST,
-                  "version", BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
-                  "restores", (json_int_t)history.restores, "generation",
-                  (json_int_t)history.generation, "restored", history.restored, "rdma", paths,
-                  "nvme", nvme, "nbd", nbd, "pools", pools, "ailing_volumes", ailing));
+    return http_reply(exchange, 200,
+                      json_pack("{ss ss si si ss ss? sI sI sb sb sO sO sO sO sO}", "id", node->id,
+                                "pin", node->pin, "oldest_protocol", NODE_PROTOCOL_OLDEST,
+                                "protocol", NODE_PROTOCOL_NEWEST, "version", BERTH_VERSION, "epoch",
+                                *history.epoch ? history.epoch : NULL, "restores",
+                                (json_int_t)history.restores, "generation",
+                                (json_int_t)history.generation, "restored", history.restored,
+                                "database_full", node_database_is_full(node), "rdma", paths, "nvme",
+                                nvme, "nbd", nbd, "pools", pools, "ailing_volumes", ailing));
 }

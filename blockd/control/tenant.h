@@ -32,6 +32,7 @@ struct tenant {
     struct {
         struct quota_shortfall shortfall;
         char session_id[ID_SIZE]; /* empty if there has been none */
-        int64_t at;
+        int64_t at;               /* in Unix seconds */
+        uint64_t at_ms;           /* by the monotonic clock */
     } last_refusal;
 };

@@ -22,8 +22,8 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r =
         sql_get(node->db, &row,
-                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed"
-                " FROM volumes WHERE id = $1",
+                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed,"
+                " is_damaged, is_lost FROM volumes WHERE id = $1",
                 SQL_TEXT(id));
 
     if (r < 0)
@@ -35,6 +35,8 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         .revision = sql_int(row, 4),
         .is_unpublished = sql_bool(row, 5),
         .has_failed = sql_bool(row, 6),
+        .is_damaged = sql_bool(row, 7),
+        .is_lost = sql_bool(row, 8),
     };
     return 0;
 }
@@ -51,13 +53,15 @@ static int store_record(struct node *node, const struct change *change,
         r = change_commit(
             node, change,
             "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
-            " is_unpublished) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+            " is_unpublished, is_damaged, has_failed)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
             " ON CONFLICT (id) DO UPDATE SET pool = $2, size_bytes = $3, qos = $5, policy = $6,"
-            " revision = $8, is_unpublished = $9",
+            " revision = $8, is_unpublished = $9, is_damaged = $10, is_lost = 0",
             SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
             SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
             SQL_INT(record->shape.thick), SQL_INT(record->revision),
-            SQL_INT(record->is_unpublished));
+            SQL_INT(record->is_unpublished), SQL_INT(record->is_damaged),
+            SQL_INT(record->has_failed));
     if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
         volume->size_bytes = record->shape.size_bytes;
         list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
@@ -94,7 +98,8 @@ static int take_source(struct node *node, const struct change *change, const cha
         r = volume_load_record(node, id, source);
     if (r == -ENOENT)
         return problem_set(change->problem, 404, "not_found", "There is no such source.");
-    return r ?: require_steady(node, change, source);
+    r = r ?: damage_require_none(node, source);
+    return r == 0 && source->has_failed ? -EREMOTEIO : r ?: require_steady(node, change, source);
 }
 
 static int fill(struct node *node, const struct change *change, const char *source_id,
@@ -127,70 +132,79 @@ static int fill(struct node *node, const struct change *change, const char *sour
     return r;
 }
 
-/* A fill into a local pool can leave something in its source's. No other pool waits for Ceph. */
+/* A fill into a local pool can leave something in its source's. No pool waits for Ceph, or for a
+ * disk that has stalled; a check finds what stays there. */
 static void abandon_fills(struct node *node, const char *id, const struct pool *own)
 {
     for (size_t i = 0; i < node->pool_count; i++) {
-        struct pool *pool = node->pools[i];
+        struct pool *pool = node->pools[i].pool;
 
-        if (!pool->ops->take_over || pool == own)
+        if (pool == own || (!pool->ops->take_over && !node->pools[i].has_stalled))
             pool->ops->abandon_fills(pool, id);
     }
 }
 
-static int publish(struct node *node, const struct volume_record *record)
+int volume_publish(struct node *node, struct volume_record *record)
 {
-    int r = record->pool->ops->publish(record->pool, record->shape.id);
+    int r = record->is_unpublished ? record->pool->ops->publish(record->pool, record->shape.id) ?: 1
+                                   : 0;
 
-    if (r < 0)
+    if (r <= 0)
         return r;
+    record->is_unpublished = false;
     NODE_LOCKED(node);
     return sql_run(node->db, "UPDATE volumes SET is_unpublished = 0 WHERE id = $1",
                    SQL_TEXT(record->shape.id));
 }
 
+/* Moves `id` on to the next. */
 static int find_unpublished(struct node *node, char id[ID_SIZE])
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(node->db, &row, "SELECT id FROM volumes WHERE is_unpublished");
+    int r = sql_get(node->db, &row,
+                    "SELECT id FROM volumes WHERE is_unpublished AND id > $1 ORDER BY id",
+                    SQL_TEXT(id));
 
     if (r == 0)
         sql_copy_text(row, 0, id, ID_SIZE);
     return r;
 }
 
+/* Those in a pool that does not work are published before their next use. */
 int volumes_publish_all(struct node *node)
 {
     struct volume_record record;
-    char id[ID_SIZE];
+    char id[ID_SIZE] = "";
     int r;
 
     while ((r = find_unpublished(node, id)) == 0) {
         r = volume_load_record(node, id, &record);
-        if (r == 0)
-            r = publish(node, &record);
+        if (r == 0 && pool_works(record.pool))
+            r = volume_publish(node, &record);
         if (r < 0)
             return r;
     }
     return r == -ENOENT ? 0 : r;
 }
 
-/* An empty file in its place would hide that the wrong filesystem is mounted. */
-static int require_data(const struct change *change, struct pool *pool)
+/* For data that the catalog knows of, and the node has no record of. It is never made afresh. If it
+ * is damaged or its pool is missing, it gets a record all the same, so that this shows. */
+static int take_existing(const struct volume_spec *spec, struct volume_record *new)
 {
-    uint64_t bytes;
-    int r = pool->ops->find(pool, change->id, &bytes);
+    int r = damage_inspect(new->pool, new->shape.id, spec->confirmed_bytes);
 
-    if (r == -ENOENT)
-        return problem_set(change->problem, 404, "not_found", "The pool '%s' has no file of %s.",
-                           pool->name, change->id);
-    return r;
+    if (r == 0)
+        return new->pool->ops->create(new->pool, &new->shape);
+    new->is_damaged = r == STORE_DAMAGED;
+    bool needs_data =
+        spec->confirmed_bytes < new->shape.size_bytes || id_is_valid(new->shape.id, "mov");
+    return !needs_data && (r == STORE_DAMAGED || r == POOL_MISSING) ? 0 : r;
 }
 
 /* `old` is NULL if the node has no record of it. */
 static int shape_file(struct node *node, const struct change *change,
-                      const struct volume_spec *spec, const struct volume_record *old,
+                      const struct volume_spec *spec, struct volume_record *old,
                       struct volume_record *new, unsigned *percent)
 {
     const struct pool_ops *ops = new->pool->ops;
@@ -201,10 +215,12 @@ static int shape_file(struct node *node, const struct change *change,
         new->is_unpublished = old;
         if (r == 0 && !old)
             r = ops->publish(new->pool, change->id);
-    } else if (!old || old->shape.size_bytes < new->shape.size_bytes) {
-        r = spec->has_data ? require_data(change, new->pool) : 0;
-        if (r == 0)
-            r = ops->create(new->pool, &new->shape);
+    } else if (!old) {
+        r = spec->has_data ? take_existing(spec, new) : ops->create(new->pool, &new->shape);
+    } else if (old->shape.size_bytes < new->shape.size_bytes) {
+        r = damage_require_none(node, old) ?: ops->create(new->pool, &new->shape);
+    } else {
+        new->is_damaged = old->is_damaged;
     }
     if (r == -EFBIG || (r == -EINVAL && !spec->source_id))
         return problem_set(change->problem, 422, "size_unsupported",
@@ -230,40 +246,52 @@ static int destroy_in(struct pool *pool, const char *id, uint64_t term)
 }
 
 /* From here on the copy is the volume, whatever this node has known under that ID. */
-static int take_copy(struct node *node, const struct change *change, const char *move_id,
+static int take_copy(struct node *node, const struct change *change, const struct volume_spec *spec,
                      struct pool *pool)
 {
     AUTO(claim_release) struct claim claim = {0};
+    int r =
+        volume_require_detached(node, change) ?: claim_take(&claim, node, spec->move_id, change);
 
-    return volume_require_detached(node, change) ?: claim_take(&claim, node, move_id, change)
-               ?: pool->ops->rename(pool, move_id, change->id) ?: require_data(change, pool);
+    return r ?: pool->ops->rename(pool, spec->move_id, change->id)
+                    ?: damage_inspect(pool, change->id, spec->size_bytes);
 }
 
+/* What stays in a pool that does not work is found by a check. */
 static int drop_previous(struct node *node, const char *id, const char *name, struct pool *current)
 {
     struct pool *pool = node_find_pool(node, name);
 
-    return pool && pool != current ? destroy_in(pool, id, 0) : 0;
+    return pool && pool != current && pool_works(pool) ? destroy_in(pool, id, 0) : 0;
+}
+
+/* Returns 1 if the old record counts. That of a move's lost target does not. */
+static int load_old(struct node *node, const struct change *change, const struct volume_spec *spec,
+                    struct volume_record *old)
+{
+    int r = volume_load_record(node, change->id, old);
+
+    if (r < 0 || spec->move_id)
+        return r == -ENOENT ? 0 : r;
+    if (old->is_lost)
+        return strcmp(old->pool->name, spec->pool) == 0 ? STORE_DAMAGED : 0;
+    if (strcmp(old->pool->name, spec->pool) != 0 || old->shape.thick != spec->thick)
+        return change_conflict(change);
+    return volume_publish(node, old) ?: 1;
 }
 
 static int put(struct node *node, const struct change *change, const struct volume_spec *spec,
                struct pool *pool, unsigned *percent)
 {
     struct volume_record old = {0};
-    int r = volume_load_record(node, change->id, &old);
-    bool is_new = r == -ENOENT || (r == 0 && spec->move_id);
+    int has_old = load_old(node, change, spec, &old), r = MIN(has_old, 0);
 
-    if (old.is_unpublished)
-        r = publish(node, &old);
-    if (r < 0 && !is_new)
-        return r;
-    r = is_new || spec->term ? take_over(pool, change->id, spec->term) : 0;
+    if (r == 0 && (!has_old || spec->term))
+        r = take_over(pool, change->id, spec->term);
     if (r == 0 && spec->move_id)
-        r = take_copy(node, change, spec->move_id, pool);
+        r = take_copy(node, change, spec, pool);
     if (r < 0)
         return r;
-    if (!is_new && (old.pool != pool || old.shape.thick != spec->thick))
-        return change_conflict(change);
 
     /* A client may be using space that the catalog has since taken back. */
     struct volume_record new = {
@@ -271,17 +299,30 @@ static int put(struct node *node, const struct change *change, const struct volu
         .pool = pool,
         .block_bytes = old.block_bytes ?: spec->block_bytes ?: pool->block_bytes,
         .revision = MAX(spec->revision, old.revision),
+        .has_failed = spec->has_failed,
     };
-    r = shape_file(node, change, spec, is_new ? NULL : &old, &new, percent);
+    r = shape_file(node, change, spec, has_old ? &old : NULL, &new, percent);
     if (r == 0)
-        r = store_record(node, change, &new, &spec->qos);
-    if (r == 0 && new.is_unpublished)
-        r = publish(node, &new);
+        r = store_record(node, change, &new, &spec->qos) ?: volume_publish(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
         abandon_fills(node, change->id, pool);
     if (r == 0 && spec->previous_pool)
         r = drop_previous(node, change->id, spec->previous_pool, pool);
     return r;
+}
+
+/* Its data stays, in case the pool comes back before the volume is deleted. */
+static int put_lost(struct node *node, const struct change *change)
+{
+    NODE_LOCKED(node);
+    struct volume *volume = index_find(&node->volumes, change->id);
+
+    if (volume)
+        atomic_store(&volume->failed, true);
+    return change_commit(node, change,
+                         "UPDATE volumes SET is_lost = 1, is_damaged = 0, has_failed = 0,"
+                         " is_unpublished = 0 WHERE id = $1",
+                         SQL_TEXT(change->id));
 }
 
 static bool may_have_rolled_back(struct node *node, const char *id, const struct volume_spec *spec)
@@ -297,6 +338,8 @@ int volume_put(struct node *node, const struct change *change, const struct volu
 {
     struct pool *pool = node_find_pool(node, spec->pool);
 
+    if (spec->is_lost)
+        return put_lost(node, change);
     if (!pool)
         return problem_set(change->problem, 404, "not_found", "This node has no pool '%s'.",
                            spec->pool);
@@ -314,13 +357,25 @@ int volume_drop_unpublished(struct node *node, const struct change *change)
     struct volume_record record = {0};
     int r = volume_load_record(node, id, &record);
 
-    if (record.is_unpublished)
-        r = publish(node, &record);
+    if (r == 0)
+        r = volume_publish(node, &record);
     if (r < 0 && r != -ENOENT)
         return r;
-    for (size_t i = 0; i < node->pool_count; i++)
-        node->pools[i]->ops->abandon_fills(node->pools[i], id);
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
+
+        if (pool_works(pool))
+            pool->ops->abandon_fills(pool, id);
+    }
     return 0;
+}
+
+/* Ceph comes back by itself, and is worth waiting for. A check finds what stays in a disk. */
+static bool is_worth_searching(struct pool_slot *slot)
+{
+    struct pool *pool = slot->pool;
+
+    return !pool_is_missing(slot) && (pool->ops->take_over || pool_works(pool));
 }
 
 /* Without a record, any pool may hold the file of a creation that was cut short. */
@@ -330,11 +385,13 @@ static int destroy_data(struct node *node, const char *id, uint64_t term)
     int r = volume_load_record(node, id, &record);
 
     abandon_fills(node, id, NULL);
+    if (r == 0 && record.is_lost && !pool_works(record.pool))
+        return 0;
     if (r != -ENOENT)
         return r < 0 ? r : destroy_in(record.pool, id, term);
     r = 0;
     for (size_t i = 0; r == 0 && i < node->pool_count; i++)
-        r = destroy_in(node->pools[i], id, term);
+        r = is_worth_searching(&node->pools[i]) ? destroy_in(node->pools[i].pool, id, term) : 0;
     return r;
 }
 

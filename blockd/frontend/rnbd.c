@@ -128,6 +128,26 @@ FLATTENED static void io_done(struct io *io, int status)
     rtrs_answer(CONTAINER_OF(io, struct rnbd_request_state, io)->request, status);
 }
 
+static void spare_read_done(struct io *io, int status)
+{
+    struct rtrs_request *request = CONTAINER_OF(io, struct rnbd_request_state, io)->request;
+
+    if (status == 0)
+        memcpy(request->data, request->spare, request->data_bytes);
+    rtrs_answer(request, status);
+}
+
+/* The client can change its buffer while the disks work on it, which would spoil their checksums or
+ * mirrors. Reads count too, since Btrfs repairs a mirror from the buffer that it has read into. */
+static void keep_from_client(const struct rtrs_request *request, struct io *io)
+{
+    io->request.data = request->spare;
+    if (io->request.op == STORE_WRITE)
+        memcpy(request->spare, request->data, request->data_bytes);
+    else if (io->request.op == STORE_READ)
+        io->done = spare_read_done;
+}
+
 static int handle_io(struct session *session, struct rtrs_request *request,
                      const struct rnbd_io *message)
 {
@@ -151,6 +171,8 @@ static int handle_io(struct session *session, struct rtrs_request *request,
         return atomic_load(&session->has_moved) ? -EIO : -EREMOTEIO;
     state->request = request;
     state->io.done = io_done;
+    if (RELAXED_LOAD(&attachment->volume->needs_stable_buffers) && request->spare)
+        keep_from_client(request, &state->io);
     attachment_submit(attachment, &state->io);
     return ANSWERED_LATER;
 }

@@ -47,7 +47,7 @@ static int transfer(const struct copy_order *order, char *buffer, uint64_t offse
     ssize_t moved = pread(order->from_fd, buffer, bytes, offset);
 
     if (moved != (ssize_t)bytes)
-        return moved < 0 ? -errno : -ENODATA;
+        return moved < 0 ? -errno : STORE_DAMAGED;
     if (is_zeros(buffer, bytes))
         return 0;
     int r = order->needs_space ? file_space_require(order->to_fd, SLICE_BYTES) : 0;
@@ -59,6 +59,14 @@ static int transfer(const struct copy_order *order, char *buffer, uint64_t offse
     return 0;
 }
 
+/* The end of a source that has been cut short meanwhile has passed for a hole. */
+static int finish_copy(const struct copy_order *order)
+{
+    int r = file_space_require_length(order->from_fd, order->bytes);
+
+    return r == 0 && fsync(order->to_fd) < 0 ? -errno : r;
+}
+
 /* Copies the next piece of data, and moves `*offset` past it. */
 static int copy_slice(const struct copy_order *order, char *buffer, uint64_t *offset)
 {
@@ -67,7 +75,7 @@ static int copy_slice(const struct copy_order *order, char *buffer, uint64_t *of
     if (data < 0 && errno != ENXIO)
         return -errno;
     if (data < 0 || (uint64_t)data >= order->bytes)
-        return fsync(order->to_fd) < 0 ? -errno : 0;
+        return finish_copy(order);
     int64_t hole = lseek(order->from_fd, data, SEEK_HOLE);
     if (hole < 0)
         return -errno;

@@ -74,9 +74,11 @@ static int reflink(const struct fill_order *order, const char *suffix, uint64_t 
     AUTO(close_fd) int to = create_part(files, order->target.id);
     if (to < 0)
         return to;
-    if (ioctl(to, FICLONE, from) < 0 || ftruncate(to, bytes) < 0 || fsync(to) < 0)
-        return -errno;
-    return rename_file(files, order->target.id, PART, suffix);
+    int r = ioctl(to, FICLONE, from) < 0 ? -errno
+                                         : file_space_require_length(to, order->source.size_bytes);
+    if (r == 0 && (ftruncate(to, bytes) < 0 || fsync(to) < 0))
+        r = -errno;
+    return r ?: rename_file(files, order->target.id, PART, suffix);
 }
 
 static int open_steady_source(const struct fill_order *order)

@@ -8,7 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
+#include "blockd/store/backing.h"
 #include "blockd/store/file_store.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -70,22 +72,44 @@ static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_
     return 0;
 }
 
+/* Only the file's owner may; for others they merely cost a little. */
+static void skip_access_times(int fd)
+{
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
+}
+
 static int open_volume(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                        struct store **store)
 {
     const struct file_pool *files = file_pool_of(pool);
-    bool direct = files->direct_bytes && files->direct_bytes <= block_bytes;
+    const struct file_store_config config = {
+        .direct = files->direct_bytes && files->direct_bytes <= block_bytes,
+        .thick = volume->thick,
+        .may_be_shared = pool->has_reflinks,
+        .mapper = files->mapper,
+    };
     AUTO(close_fd)
-    int fd = openat(files->directory_fd, volume->id, O_RDWR | O_CLOEXEC | (direct ? O_DIRECT : 0));
-    struct stat status;
+    int fd = openat(files->directory_fd, volume->id,
+                    O_RDWR | O_CLOEXEC | (config.direct ? O_DIRECT : 0));
+    int r = fd < 0 ? -errno : file_space_require_length(fd, volume->size_bytes);
 
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return -errno;
-    if ((uint64_t)status.st_size < volume->size_bytes)
-        return -ENODATA;
-    /* Only the file's owner may skip access times; for others they merely cost a little. */
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
-    return file_store_new(move_fd(&fd), direct, volume->thick, files->mapper, store);
+    if (r < 0)
+        return r;
+    skip_access_times(fd);
+    return file_store_new(move_fd(&fd), &config, store);
+}
+
+/* ext4 stays mounted on a dead disk, and answers from its caches or turns read-only. */
+static void probe_disk(struct pool *pool)
+{
+    struct file_pool *files = file_pool_of(pool);
+    alignas(PAGE_BYTES) char buffer[PAGE_BYTES];
+    struct statvfs status;
+
+    if (pread(files->probe_fd, buffer, PAGE_BYTES, 0) < 0 || fstatvfs(files->probe_fd, &status) < 0)
+        atomic_store(&files->failure, -errno);
+    else
+        atomic_store(&files->failure, status.f_flag & ST_RDONLY ? -EROFS : 0);
 }
 
 static void close_pool(struct pool *pool)
@@ -94,6 +118,7 @@ static void close_pool(struct pool *pool)
 
     file_copier_free(files->copier);
     mapper_free(files->mapper);
+    close_fd(&files->probe_fd);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
     free(files);
@@ -110,6 +135,7 @@ static const struct pool_ops file_pool_ops = {
     .find = find_volume,
     .list = file_list,
     .open = open_volume,
+    .probe = probe_disk,
     .space = file_space_measure,
     .close = close_pool,
 };
@@ -136,8 +162,7 @@ static int check_marker(const char *directory, const char *path, bool may_be_new
         return create_marker(directory, path, error);
     if (length == -ENOENT)
         return error_set(error, -ENOENT,
-                         "it should hold volumes, but has no file " MARKER_NAME
-                         "; is its filesystem mounted?");
+                         "it has no file " MARKER_NAME "; is its filesystem mounted?");
     if (length < 0)
         return error_set(error, length, "cannot read " MARKER_NAME ": %s", strerror(-length));
 
@@ -165,6 +190,27 @@ static uint32_t probe_direct_bytes(const char *marker_path)
     return pread(fd, buffer, PAGE_BYTES, 0) > 0 ? PAGE_BYTES : 0;
 }
 
+static int learn_traits(struct file_pool *files, const char *marker_path, struct error *error)
+{
+    struct pool *pool = &files->pool;
+    int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+
+    if (fallocate(files->marker_fd, punch, PAGE_BYTES, PAGE_BYTES) < 0 && errno == EOPNOTSUPP)
+        return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
+    files->direct_bytes = probe_direct_bytes(marker_path);
+    files->probe_fd =
+        open(marker_path, O_RDONLY | O_CLOEXEC | (files->direct_bytes ? O_DIRECT : 0));
+    if (files->probe_fd < 0)
+        return error_set(error, -errno, "cannot read " MARKER_NAME ": %m");
+    skip_access_times(files->probe_fd);
+    pool->block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
+    file_space_probe(files);
+    int r = pool->write_back
+                ? backing_identify_cache(files->marker_fd, pool->cache_id, sizeof(pool->cache_id))
+                : 0;
+    return r < 0 ? error_set(error, r, "cannot read the machine's boot ID: %s", strerror(-r)) : 0;
+}
+
 static int take_directory(struct file_pool *files, const char *directory, bool may_be_new,
                           struct error *error)
 {
@@ -184,13 +230,9 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
     files->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (files->directory_fd < 0)
         return error_set(error, -errno, "cannot open it: %m");
-
-    int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-    if (fallocate(files->marker_fd, punch, PAGE_BYTES, PAGE_BYTES) < 0 && errno == EOPNOTSUPP)
-        return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
-    files->direct_bytes = probe_direct_bytes(marker_path);
-    files->pool.block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
-    file_space_probe(files);
+    r = learn_traits(files, marker_path, error);
+    if (r < 0)
+        return r;
     r = mapper_new(&files->mapper);
     if (r == 0)
         r = file_copier_new(&files->copier);
@@ -208,6 +250,7 @@ int file_pool_open(const struct pool_config *config, bool may_be_new, struct poo
         .pool = {.ops = &file_pool_ops, .name = config->name, .write_back = config->write_back},
         .directory_fd = -1,
         .marker_fd = -1,
+        .probe_fd = -1,
         .thick_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int r = take_directory(files, config->directory, may_be_new, error);
@@ -221,6 +264,13 @@ int file_pool_open(const struct pool_config *config, bool may_be_new, struct poo
     else if (!files->direct_bytes)
         log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",
                     config->name);
+    /* The page cache has a copy of its own. */
+    files->pool.needs_stable_buffers =
+        files->direct_bytes && backing_needs_stable_buffers(files->marker_fd);
+    if (files->pool.needs_stable_buffers)
+        log_info("pool %s may keep checksums or mirrors, so the node copies the data of RNBD "
+                 "clients out of their reach",
+                 config->name);
     *pool = &files->pool;
     return 0;
 }

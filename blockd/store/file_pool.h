@@ -1,6 +1,8 @@
 /* What the parts of a pool of files share. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "blockd/store/file_copier.h"
 #include "blockd/store/mapper.h"
 
@@ -9,6 +11,8 @@ struct file_pool {
     int directory_fd;
     int marker_fd;         /* locked, which keeps a second server out */
     uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
+    int probe_fd;          /* the marker again, past the page cache if that is possible */
+    atomic_int failure;    /* of the last probe */
     pthread_mutex_t thick_lock;
     struct mapper *mapper;
     struct file_copier *copier;
@@ -30,6 +34,9 @@ int file_space_measure(struct pool *pool, struct pool_space *space);
 
 /* -ENOSPC if so many more bytes would leave the file's pool full. */
 int file_space_require(int fd, uint64_t bytes);
+
+/* STORE_DAMAGED if the file is shorter. */
+int file_space_require_length(int fd, uint64_t bytes);
 
 /* Works only on a file that is still empty. */
 void file_space_hint_extents(int fd);

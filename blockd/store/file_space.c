@@ -50,7 +50,19 @@ int file_space_measure(struct pool *pool, struct pool_space *space)
     struct stat status;
 
     /* A filesystem that has shut down still tells its space, but not this. */
-    return fstat(files->marker_fd, &status) < 0 ? -errno : measure(files->directory_fd, space);
+    if (fstat(files->marker_fd, &status) < 0)
+        return -errno;
+    return status.st_nlink ? atomic_load(&files->failure) ?: measure(files->directory_fd, space)
+                           : -ESTALE;
+}
+
+int file_space_require_length(int fd, uint64_t bytes)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    return (uint64_t)status.st_size < bytes ? STORE_DAMAGED : 0;
 }
 
 int file_space_require(int fd, uint64_t bytes)

@@ -3,19 +3,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "common/clock.h"
 #include "common/pages.h"
 
-enum {
-    MAX_RETRIES = 16
-};
-
 /* An IO takes those of these steps that it needs, in this order. */
 enum step {
     STEP_AWAIT_LOCK,
+    STEP_REPORT_DAMAGE,
     STEP_SYNC_FIRST,
     STEP_TRANSFER,
     STEP_PUNCH,
@@ -27,7 +26,7 @@ enum step {
 /* The kernel keeps a killed process's file, and so its lock, until the last IO on it has ended. */
 static bool is_held(struct store *store)
 {
-    struct file_store *file = CONTAINER_OF(store, struct file_store, store);
+    struct file_store *file = file_store_of(store);
 
     if (atomic_load(&file->is_locked))
         return false;
@@ -37,22 +36,56 @@ static bool is_held(struct store *store)
     return false;
 }
 
-/* Through the page cache, a sync can report an earlier write's ENOSPC, so there it has to be a step
- * of its own for the two to be told apart. */
+/* The file has to reach as far as `end`, and as far as it ever has. */
+static bool is_damaged(struct file_store *file, uint64_t end)
+{
+    uint64_t longest_bytes = atomic_load(&file->longest_bytes);
+    struct stat status;
+
+    /* A filesystem that has shut down fails the IO itself. */
+    if (fstat(file->fd, &status) < 0)
+        return false;
+    if ((uint64_t)status.st_size < MAX(end, longest_bytes) || (file->had_name && !status.st_nlink))
+        return true;
+    atomic_store(&file->longest_bytes, status.st_size);
+    return false;
+}
+
+/* A write beyond the end of a file that has been cut short would fill the gap with zeros, and one
+ * to a removed file would be lost. A look for each IO would cost too much, so there is one for each
+ * tick of the kernel, and one before an IO that could give the file its old size again. */
+static bool finds_damage(const struct store_io *io)
+{
+    struct file_store *file = file_store_of(io->store);
+    uint64_t end = io->op == STORE_FLUSH ? 0 : io->offset + io->bytes, now_ns = coarse_ns();
+
+    if (now_ns == atomic_load(&file->checked_at_ns) && end < atomic_load(&file->longest_bytes))
+        return false;
+    bool is_found = is_damaged(file, end);
+    atomic_store(&file->checked_at_ns, is_found ? 0 : now_ns);
+    return is_found;
+}
+
+/* Through the page cache, a sync can report an earlier write's failure, so there it has to be a
+ * step of its own. XFS also takes that way for a direct write to part of a block that is shared. */
 static bool write_includes_sync(const struct store_io *io)
 {
-    return io->op == STORE_WRITE && io->durable &&
-           CONTAINER_OF(io->store, struct file_store, store)->direct;
+    const struct file_store_config *config = &file_store_of(io->store)->config;
+
+    return io->op == STORE_WRITE && io->durable && config->direct &&
+           !(config->may_be_shared && (io->offset | io->bytes) % PAGE_BYTES);
 }
 
 static bool needs_step(const struct store_io *io, enum step step)
 {
-    bool thick = CONTAINER_OF(io->store, struct file_store, store)->thick;
+    bool thick = file_store_of(io->store)->config.thick;
     bool zeroes = io->op == STORE_ZERO && !(thick && io->is_discard);
 
     switch (step) {
     case STEP_AWAIT_LOCK:
         return is_held(io->store);
+    case STEP_REPORT_DAMAGE:
+        return finds_damage(io);
     case STEP_SYNC_FIRST:
         return io->op == STORE_FLUSH || io->flush_first;
     case STEP_TRANSFER:
@@ -81,61 +114,74 @@ static void prepare_transfer(const struct store_io *io, int fd, struct io_uring_
 static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
 {
     const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
-    int fd = CONTAINER_OF(io->store, struct file_store, store)->fd;
+    int fd = file_store_of(io->store)->fd;
     static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS};
 
     switch (io->step) {
     case STEP_AWAIT_LOCK:
         io_uring_prep_timeout(entry, &pause, 0, 0);
         return;
+    case STEP_REPORT_DAMAGE:
+        io_uring_prep_nop(entry);
+        return;
     case STEP_TRANSFER:
         prepare_transfer(io, fd, entry);
         break;
-    case STEP_PUNCH:
-    case STEP_ALLOCATE:
+    default:
         io_uring_prep_fallocate(
             entry, fd, FALLOC_FL_KEEP_SIZE | (io->step == STEP_PUNCH ? FALLOC_FL_PUNCH_HOLE : 0),
             io->offset, io->bytes);
-        break;
-    default:
-        io_uring_prep_fsync(entry, fd, IORING_FSYNC_DATASYNC);
     }
+    /* A retry goes straight to one of io_uring's threads, which can block. */
     if (io->retries)
         entry->flags |= IOSQE_ASYNC;
 }
+
+static void step_completed(struct ring_op *op, const struct io_uring_cqe *result);
 
 static void go_on_from(struct store_io *io, enum step step)
 {
     while (!needs_step(io, step))
         step++;
     io->step = step;
-    if (step == STEP_DONE)
+    if (step == STEP_DONE) {
         io->done(io, 0);
-    else
+    } else if (step == STEP_SYNC_FIRST || step == STEP_SYNC_LAST) {
+        file_sync_submit(io);
+    } else {
+        io->ring_op.prepare = prepare_step;
+        io->ring_op.complete = step_completed;
         ring_queue(io->ring, &io->ring_op);
+    }
+}
+
+static void sync_completed(struct store_io *io)
+{
+    io->sync_failed = io->status < 0;
+    if (io->sync_failed)
+        io->done(io, io->status);
+    else
+        go_on_from(io, io->step + 1);
 }
 
 /* A write that includes a sync does not tell which half failed. */
 static bool may_be_failed_sync(const struct store_io *io, int status)
 {
-    if (io->step == STEP_TRANSFER)
-        return write_includes_sync(io) && status != -ENOSPC && status != -EDQUOT;
-    return io->step == STEP_SYNC_FIRST || io->step == STEP_SYNC_LAST;
+    return io->step == STEP_TRANSFER && write_includes_sync(io) && status != -ENOSPC &&
+           status != -EDQUOT;
 }
 
 static void step_completed(struct ring_op *op, const struct io_uring_cqe *result)
 {
     struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
     bool transfer = io->step == STEP_TRANSFER;
-    int status = transfer && result->res == 0 ? -ENODATA : result->res;
+    bool has_no_data = io->step == STEP_REPORT_DAMAGE || (transfer && result->res == 0);
+    int status = has_no_data ? STORE_DAMAGED : result->res;
 
-    /* io_uring first tries without blocking, and sometimes reports that this did not work instead
-     * of trying again itself. A retry goes straight to one of its threads, which can block. */
-    if (io->step == STEP_AWAIT_LOCK ||
-        ((status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES)) {
+    if (io->step == STEP_AWAIT_LOCK || file_store_retries(io, status)) {
         go_on_from(io, io->step);
     } else if (status < 0) {
-        io->sync_failed = may_be_failed_sync(io, status);
+        io->sync_failed = has_no_data || may_be_failed_sync(io, status);
         io->done(io, status);
     } else if (transfer && (io->transferred += status) < io->bytes) {
         go_on_from(io, STEP_TRANSFER);
@@ -150,13 +196,10 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->store = store;
     io->transferred = io->retries = 0;
     io->sync_failed = false;
-    if (io->op == STORE_MAP) {
-        mapper_submit(CONTAINER_OF(store, struct file_store, store)->mapper, io);
-        return;
-    }
-    io->ring_op.prepare = prepare_step;
-    io->ring_op.complete = step_completed;
-    go_on_from(io, STEP_AWAIT_LOCK);
+    if (io->op == STORE_MAP)
+        mapper_submit(file_store_of(store)->config.mapper, io);
+    else
+        go_on_from(io, STEP_AWAIT_LOCK);
 }
 
 /* Returns where the extent at `start` ends. Data grows to whole pages, so that extents stay aligned
@@ -177,7 +220,7 @@ static int64_t find_extent(int fd, int64_t start, bool *is_hole)
 
 static int map_extents(struct store_io *io)
 {
-    int fd = CONTAINER_OF(io->store, struct file_store, store)->fd;
+    int fd = file_store_of(io->store)->fd;
     int64_t start = io->offset, end = io->offset + io->bytes;
     struct store_extent *extents = io->data;
     uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS;
@@ -190,35 +233,53 @@ static int map_extents(struct store_io *io)
         extent->bytes = MIN(next, end) - start;
         start = next;
     }
-    return 0;
+    /* What lies beyond the end of the file has passed for a hole. */
+    io->sync_failed = is_damaged(file_store_of(io->store), end);
+    return io->sync_failed ? STORE_DAMAGED : 0;
 }
 
 static int sync_store(struct store *store)
 {
-    return fdatasync(CONTAINER_OF(store, struct file_store, store)->fd) < 0 ? -errno : 0;
+    return fdatasync(file_store_of(store)->fd) < 0 ? -errno : 0;
 }
 
 static void close_store(struct store *store)
 {
-    struct file_store *file = CONTAINER_OF(store, struct file_store, store);
+    struct file_store *file = file_store_of(store);
 
+    file_sync_done(&file->sync);
     close(file->fd);
     free(file);
 }
 
-int file_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store)
+/* Opens the same file once more, whatever has become of its name. */
+static int reopen(int fd)
 {
-    struct file_store *file = malloc(sizeof(*file));
+    char path[32];
 
-    if (!file) {
-        close(fd);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    int again = open(path, O_RDONLY | O_CLOEXEC);
+    return again < 0 ? -errno : again;
+}
+
+int file_store_new(int given_fd, const struct file_store_config *config, struct store **store)
+{
+    AUTO(close_fd) int fd = given_fd, sync_fd = reopen(fd);
+    struct stat status;
+
+    if (sync_fd < 0 || fstat(fd, &status) < 0)
+        return sync_fd < 0 ? sync_fd : -errno;
+    struct file_store *file = malloc(sizeof(*file));
+    if (!file)
         return -ENOMEM;
-    }
-    *file = (struct file_store){.store = {submit, is_held, sync_store, close_store, map_extents},
-                                .fd = fd,
-                                .direct = direct,
-                                .thick = thick,
-                                .mapper = mapper};
+    *file = (struct file_store){
+        .store = {submit, is_held, sync_store, close_store, map_extents},
+        .config = *config,
+        .fd = move_fd(&fd),
+        .had_name = status.st_nlink > 0,
+        .longest_bytes = status.st_size,
+    };
+    file_sync_init(&file->sync, move_fd(&sync_fd), sync_completed);
     *store = &file->store;
     is_held(*store);
     return 0;

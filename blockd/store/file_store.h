@@ -3,16 +3,43 @@
 
 #include <stdatomic.h>
 
+#include "blockd/store/file_sync.h"
 #include "blockd/store/mapper.h"
+#include "common/macros.h"
 
-struct file_store {
-    struct store store;
-    int fd;
-    atomic_bool is_locked;
-    bool direct;
-    bool thick;
+struct file_store_config {
+    bool direct, thick;
+    bool may_be_shared; /* with a snapshot or a clone */
     struct mapper *mapper;
 };
 
+struct file_store {
+    struct store store;
+    struct file_store_config config;
+    int fd;
+    atomic_bool is_locked;
+    struct file_sync sync;
+
+    /* To notice that the file has been removed or cut short while it is open. */
+    bool had_name;
+    _Atomic uint64_t longest_bytes, checked_at_ns;
+};
+
+static inline struct file_store *file_store_of(struct store *store)
+{
+    return CONTAINER_OF(store, struct file_store, store);
+}
+
+/* Whether a step that has had this result is to be tried again. io_uring first tries without
+ * blocking, and sometimes reports that this did not work instead of trying again itself. */
+static inline bool file_store_retries(struct store_io *io, int status)
+{
+    enum {
+        MAX_RETRIES = 16
+    };
+
+    return (status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES;
+}
+
 /* Takes over the descriptor, even if it fails. */
-int file_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store);
+int file_store_new(int fd, const struct file_store_config *config, struct store **store);

@@ -24,6 +24,12 @@ static inline bool store_op_changes(enum store_op op)
 /* The status of whatever is tried on a volume of a shared pool that another node has taken. */
 #define STORE_TAKEN_OVER (-EOWNERDEAD)
 
+/* The status of whatever needs a volume's data, if that is gone or has been cut short. */
+#define STORE_DAMAGED (-ENODATA)
+
+/* The status of whatever is tried on a pool that the node has been unable to open. */
+#define POOL_MISSING (-ENOMEDIUM)
+
 enum {
     STORE_MAX_EXTENTS = 512
 };
@@ -120,7 +126,13 @@ struct pool {
     bool write_back;      /* clients are told of a volatile cache, and have to flush */
     uint32_t block_bytes; /* the logical block size of new volumes */
     bool has_reflinks;
+    /* Its disks take checksums, parity or copies from an IO's buffer, so nobody may change that
+     * while the IO runs. */
+    bool needs_stable_buffers;
     uint64_t max_volume_bytes;
+    /* Of a write-back pool. It is another once the cache may have lost writes, as in a power cut.
+     */
+    char cache_id[96];
 };
 
 struct pool_ops {
@@ -163,9 +175,19 @@ struct pool_ops {
 
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 struct store **store);
+
+    /* May be NULL. Tries whether the disk still works, so that space() can fail if it does not. */
+    void (*probe)(struct pool *pool);
+
+    /* Fails while the pool does not work. It does not wait for a disk. */
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);
 };
+
+static inline bool pool_works(struct pool *pool)
+{
+    return pool->ops->space(pool, &(struct pool_space){0}) == 0;
+}
 
 struct pool_config {
     const char *name;
@@ -180,6 +202,9 @@ struct pool_config {
  * must outlive it. */
 int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
                    struct error *error);
+
+/* Stands in for a pool that cannot be opened. `config` is NULL for one that is not configured. */
+struct pool missing_pool(const char *name, const struct pool_config *config);
 
 /* RBD images in a Ceph pool, which other nodes may have too. A Ceph that does not answer is waited
  * for in the background. Both arguments must outlive it. */

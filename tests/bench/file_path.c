@@ -46,7 +46,7 @@ int main(int argc, char **argv)
         worker.poller, &worker.port,
         &tenant,       .kind = strcmp(argv[1], "read") == 0 ? RTRS_READ : RTRS_WRITE,
         .volumes = 1,  .volume_bytes = lseek(fd, 0, SEEK_END)};
-    if (file_store_new(fd, true, false, NULL, &client.store) < 0)
+    if (file_store_new(fd, &(struct file_store_config){.direct = true}, &client.store) < 0)
         return 1;
     null_client_connect(&client);
     null_path_repeat(client.path, refill);

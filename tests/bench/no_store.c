@@ -27,9 +27,9 @@ static void submit(UNUSED struct store *store, struct ring *ring, struct store_i
     ring_queue(ring, &io->ring_op);
 }
 
-int empty_store_new(int fd, bool direct, bool thick, struct mapper *mapper, struct store **store)
+int empty_store_new(int fd, const struct file_store_config *config, struct store **store)
 {
-    int r = real_store_new(fd, direct, thick, mapper, store);
+    int r = real_store_new(fd, config, store);
 
     if (r == 0)
         (*store)->submit = submit;

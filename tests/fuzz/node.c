@@ -23,9 +23,9 @@ void fuzz_set_up(void)
                 ?: node_start(&node, &options, &error);
 
     assert(r == 0);
-    ops = *node.pools[0]->ops;
+    ops = *node.pools[0].pool->ops;
     ops.create = create_nothing;
-    node.pools[0]->ops = &ops;
+    node.pools[0].pool->ops = &ops;
 }
 
 void fuzz_one(unsigned choice, struct input input)

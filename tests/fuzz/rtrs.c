@@ -50,7 +50,7 @@ static void take_request(struct input input)
     AUTO(free_text) char *data = input_copy((struct input){(uint8_t *)chunk, parsed.data_bytes});
     AUTO(free_text)
     char *message = input_copy((struct input){parsed.message, parsed.message_bytes});
-    struct rtrs_request request = {parsed.kind, parsed.data_bytes, data, &state};
+    struct rtrs_request request = {parsed.kind, parsed.data_bytes, data, &state, NULL};
     answers = 0;
     rnbd_handle_request(&session, &request, message, parsed.message_bytes);
     fake_volume_run();

@@ -1,4 +1,4 @@
-"""berth-blockd refuses to start rather than serve the wrong thing, and says why."""
+"""berth-blockd refuses to start, or goes without a pool, rather than serve the wrong thing."""
 
 import contextlib
 import sqlite3
@@ -27,22 +27,31 @@ def stopped(folder):
     return node
 
 
+def trouble_of(node):
+    with node:
+        pools = {pool["name"]: pool for pool in Client(node.address).get("/v1/node")["pools"]}
+    assert pools["default"]["health"] == "missing" and pools["default"]["trouble"] in node.log()
+    return pools["default"]["trouble"]
+
+
 def test_a_pool_that_is_not_mounted(stopped):
     stopped.pool.rename(stopped.pool.with_name("elsewhere"))
-    assert "is its filesystem mounted?" in failure_of(stopped.command)
+    assert "is its filesystem mounted?" in trouble_of(stopped)
     assert not stopped.pool.exists()
 
 
 def test_a_pool_that_was_left_out(stopped, folder):
     stopped.command[-1] = f"other={folder}/other"
-    assert "pool default holds volumes" in failure_of(stopped.command)
+    assert "pool default holds volumes" in trouble_of(stopped)
 
 
 @pytest.mark.parametrize("marker, message", [
     ("Berth pool, format 2\n", "it has format 2"), ("", "damaged")])
-def test_a_pool_of_another_format(stopped, marker, message):
+def test_a_pool_of_another_format(stopped, folder, marker, message):
     (stopped.pool / "berth-pool").write_text(marker)
-    assert message in failure_of(stopped.command)
+    assert message in trouble_of(stopped)
+    assert message in failure_of(Blockd(folder / "new", pool=stopped.pool).command)
+    assert (stopped.pool / "berth-pool").read_text() == marker
 
 
 def test_a_newer_database(stopped):

@@ -257,16 +257,45 @@ TEST(store_failures_are_never_eio)
     assert_int_equal(submit(&io, STORE_WRITE, 0, 512), PENDING);
 }
 
-TEST(a_failed_flush_fails_the_volume)
+static void run_ring(struct ring *ring)
+{
+    ring_submit(ring, RING_FOREVER);
+    ring_reap(ring);
+}
+
+TEST(a_failed_flush_fails_the_volume_and_is_answered_once_that_is_stored)
 {
     static struct tracked failing, concurrent, later;
+    struct mailbox alarm;
+    struct ring ring;
 
+    assert_int_equal(ring_init(&ring) ?: mailbox_init(&alarm), 0);
+    port.ring = &ring;
+    volume.alarm = &alarm;
     submit(&failing, STORE_FLUSH, 0, 0);
-    submit(&concurrent, STORE_FLUSH, 0, 0);
+    submit(&concurrent, STORE_WRITE, 0, 512);
     failing.io.request.sync_failed = true;
-    assert_int_equal(complete(&failing, -ENOSPC), -EREMOTEIO);
-    assert_int_equal(complete(&concurrent, 0), -EREMOTEIO);
+    complete(&failing, -ENOSPC);
+    complete(&concurrent, 0);
+    run_ring(&ring);
+    assert_true(volume.lost_writes && failing.status == PENDING && concurrent.status == PENDING);
+
+    volume.failed = true;
+    while (failing.status == PENDING || concurrent.status == PENDING)
+        run_ring(&ring);
+    assert_true(failing.status == -EREMOTEIO && concurrent.status == -EREMOTEIO);
     assert_int_equal(submit(&later, STORE_READ, 0, 512), -EREMOTEIO);
+    mailbox_destroy(&alarm);
+    ring_destroy(&ring);
+}
+
+/* That is the one error which dm-multipath waits out. */
+TEST(a_volume_whose_pool_is_missing_answers_eio)
+{
+    static struct tracked io;
+
+    volume.store = NULL;
+    assert_int_equal(submit(&io, STORE_READ, 0, 512), -EIO);
 }
 
 int main(void)
@@ -290,7 +319,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_throttled_write_keeps_its_place_until_it_is_abandoned,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(store_failures_are_never_eio, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_failed_flush_fails_the_volume, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_failed_flush_fails_the_volume_and_is_answered_once_that_is_stored, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_volume_whose_pool_is_missing_answers_eio, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "blockd/store/file_store.h"
+#include "common/clock.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -23,7 +24,7 @@ static int set_up(UNUSED void **state)
     for (size_t i = 0; i < BYTES; i++)
         data[i] = i % 251;
     return ftruncate(fd, BYTES) || ring_init(&ring) ||
-           file_store_new(fd, true, false, NULL, &store);
+           file_store_new(fd, &(struct file_store_config){.direct = true}, &store);
 }
 
 static int tear_down(UNUSED void **state)
@@ -87,12 +88,52 @@ TEST(a_short_write_goes_on_where_it_stopped)
     assert_written();
 }
 
-TEST(a_read_past_the_end_of_the_file_fails)
+TEST(a_file_that_is_cut_short_takes_no_write_that_would_hide_it)
 {
-    struct store_io read = {.op = STORE_READ, .offset = 512, .bytes = BYTES, .data = data};
+    struct store_io last_block = {
+        .op = STORE_WRITE, .offset = BYTES - 512, .bytes = 512, .data = data};
 
-    assert_int_equal(run(read, 0, 0), -ENODATA);
+    assert_int_equal(run(durable_write, 0, 0), 0);
+    assert_int_equal(ftruncate(fd, 512), 0);
+    assert_int_equal(run(last_block, 0, 0), STORE_DAMAGED);
+    assert_true(io.sync_failed);
+    assert_int_equal(lseek(fd, 0, SEEK_END), 512);
+    assert_int_equal(run((struct store_io){STORE_READ, 512, .data = data}, 0, 0), STORE_DAMAGED);
+}
+
+/* Linux reports a bad sector with the same number. */
+TEST(a_failed_read_is_no_lost_write)
+{
+    assert_int_equal(run((struct store_io){STORE_READ, 512, .data = data}, 1, -ENODATA), -ENODATA);
     assert_false(io.sync_failed);
+}
+
+static void note_own_status(struct store_io *done, int result)
+{
+    done->extent_count = 1;
+    done->status = result;
+}
+
+/* Only the first sync gets the error from Linux, although the writes of all may be lost. */
+TEST(no_sync_succeeds_beside_or_after_one_that_has_failed)
+{
+    struct store_io others[3];
+    struct io_uring_cqe *result;
+
+    for (size_t i = 0; i < ARRAY_COUNT(others); i++) {
+        others[i] = (struct store_io){STORE_FLUSH, .done = note_own_status};
+        store->submit(store, &ring, &others[i]);
+    }
+    ring_submit(&ring, RING_FOREVER);
+    assert_int_equal(io_uring_wait_cqe(&ring.uring, &result), 0);
+    result->res = -EIO;
+    ring_reap(&ring);
+    for (size_t i = 0; i < ARRAY_COUNT(others); i++) {
+        while (!others[i].extent_count)
+            ring_submit(&ring, ring_reap(&ring) ? 0 : monotonic_ns() + NS_PER_MS);
+        assert_true(others[i].status == -EIO && others[i].sync_failed);
+    }
+    assert_int_equal(run((struct store_io){.op = STORE_FLUSH}, 0, 0), -EIO);
 }
 
 TEST(only_failures_that_may_have_lost_earlier_writes_say_so)
@@ -134,7 +175,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_TEST(io_that_the_kernel_would_not_wait_for_is_tried_again),
         STORE_TEST(a_short_write_goes_on_where_it_stopped),
-        STORE_TEST(a_read_past_the_end_of_the_file_fails),
+        STORE_TEST(a_file_that_is_cut_short_takes_no_write_that_would_hide_it),
+        STORE_TEST(a_failed_read_is_no_lost_write),
+        STORE_TEST(no_sync_succeeds_beside_or_after_one_that_has_failed),
         STORE_TEST(only_failures_that_may_have_lost_earlier_writes_say_so),
         STORE_TEST(more_io_than_the_ring_holds_waits_its_turn),
     };

@@ -1,6 +1,8 @@
 /* The memory that a client may write to, and the keys to it. */
 #include <stdalign.h>
+#include <sys/mman.h>
 
+#include "common/pages.h"
 #include "transport/server/rtrs/internal.h"
 
 static int create_chunks(struct path *path, uint32_t chunk_bytes, unsigned access)
@@ -41,14 +43,30 @@ static int create_windows(struct path *path)
     return 0;
 }
 
+static size_t spare_bytes(const struct path *path)
+{
+    return (size_t)path->rtrs.geometry.queue_depth * path->rtrs.chunk_bytes;
+}
+
+static int create_spares(struct path *path)
+{
+    path->rtrs.spares = pages_map(spare_bytes(path));
+    if (!path->rtrs.spares)
+        return -ENOMEM;
+    for (uint32_t tag = 0; tag < path->rtrs.geometry.queue_depth; tag++)
+        path->rtrs.slots[tag].request.spare =
+            path->rtrs.spares + (size_t)tag * path->rtrs.chunk_bytes;
+    return 0;
+}
+
 int chunks_lend(struct path *path)
 {
     bool windows = path->rtrs.keys == RTRS_KEYS_PER_IO;
     int r = create_chunks(path, path->rtrs.geometry.max_io_bytes + WIRE_HEADER_ROOM,
                           windows ? IBV_ACCESS_MW_BIND : IBV_ACCESS_REMOTE_WRITE);
 
-    if (r == 0 && windows)
-        r = create_windows(path);
+    if (r == 0)
+        r = windows ? create_windows(path) : create_spares(path);
     if (r < 0)
         chunks_free(path);
     return r;
@@ -65,6 +83,9 @@ void chunks_free(struct path *path)
         if (path->rtrs.slots[tag].window)
             ibv_dealloc_mw(path->rtrs.slots[tag].window);
     }
+    if (path->rtrs.spares)
+        munmap(path->rtrs.spares, spare_bytes(path));
+    path->rtrs.spares = NULL;
     region_free(path->chunks);
     free(path->rtrs.slots);
     free(path->rtrs.request_states);

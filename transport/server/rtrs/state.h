@@ -13,6 +13,7 @@ struct rtrs_state {
     unsigned offset_bits;
     struct slot *slots;
     void *request_states;
+    char *spares; /* NULL unless the keys are plain and the chunks have been lent */
 
     /* Owned by the poller. */
     bool heartbeat_due, heartbeat_ack_due;

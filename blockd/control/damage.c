@@ -1,0 +1,64 @@
+/* Noticing that a volume's data is gone or cut short. Nothing may grow, copy or serve such a
+ * volume, since what is missing would turn into zeros. It counts as whole again once its data is
+ * back. */
+#include "blockd/control/node.h"
+#include "common/log.h"
+
+int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes)
+{
+    uint64_t found_bytes;
+    int r = pool->ops->find(pool, id, &found_bytes);
+
+    return r == -ENOENT || (r == 0 && found_bytes < size_bytes) ? STORE_DAMAGED : r;
+}
+
+static int inspect(const struct volume_record *record)
+{
+    return damage_inspect(record->pool, record->shape.id, record->shape.size_bytes);
+}
+
+static bool is_news(const struct volume_record *record, int finding)
+{
+    return finding == (record->is_damaged ? 0 : STORE_DAMAGED);
+}
+
+static void store_finding(struct node *node, struct volume_record *record, bool is_damaged)
+{
+    const char *id = record->shape.id, *pool = record->pool->name;
+    NODE_LOCKED(node);
+
+    record->is_damaged = is_damaged;
+    sql_run(node->db, "UPDATE volumes SET is_damaged = $2 WHERE id = $1 AND NOT is_lost",
+            SQL_TEXT(id), SQL_BOOL(is_damaged));
+    if (is_damaged)
+        log_error("the data of %s in pool %s is gone or cut short; put it back, roll the volume "
+                  "back, or delete it",
+                  id, pool);
+    else
+        log_info("the data of %s in pool %s is back", id, pool);
+}
+
+int damage_require_none(struct node *node, struct volume_record *record)
+{
+    int r = record->is_lost ? STORE_DAMAGED : volume_publish(node, record);
+
+    if (r < 0)
+        return r;
+    r = inspect(record);
+    if (is_news(record, r))
+        store_finding(node, record, r < 0);
+    return r;
+}
+
+/* A change that is under way can look like damage, so only what a claim confirms counts. */
+void damage_look_for(struct node *node, const char *id)
+{
+    struct problem busy = {0};
+    AUTO(claim_release) struct claim claim = {0};
+    struct volume_record record;
+
+    if (volume_load_record(node, id, &record) == 0 && is_news(&record, inspect(&record)) &&
+        claim_take(&claim, node, id, &(struct change){id, .problem = &busy}) == 0 &&
+        volume_load_record(node, id, &record) == 0)
+        damage_require_none(node, &record);
+}

@@ -1,0 +1,91 @@
+/* What the node remembers of a pool from earlier runs: where it was mounted, and which cache may
+ * hold writes that no client has flushed. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "blockd/store/backing.h"
+#include "common/index.h"
+#include "common/log.h"
+
+/* Or the empty mount point would become the pool, and new volumes would fill the disk under it. */
+bool pool_history_lacks_mount(struct pool_slot *slot)
+{
+    char mount_point[PATH_MAX];
+    uint64_t found;
+
+    backing_find_mount_point(slot->config->directory, mount_point);
+    NODE_LOCKED(slot->node);
+    return sql_get_count(slot->node->db, &found,
+                         "SELECT 1 FROM pool_history WHERE name = $1 AND directory = $2"
+                         " AND length(mount_point) > length($3)",
+                         SQL_TEXT(slot->name), SQL_TEXT(slot->config->directory),
+                         SQL_TEXT(mount_point)) != -ENOENT;
+}
+
+#define IN_POOL "(SELECT pool FROM volumes WHERE id = volume) = $1"
+
+static int store_opening(struct sql_db *db, const struct pool_slot *slot, const struct pool *pool,
+                         const char *mount_point)
+{
+    static const char *const steps[] = {
+        ("UPDATE attachments SET has_lost_writes = 1 WHERE mode <> 'ro' AND (write_back OR $4 IS "
+         "NULL)"
+         " AND " IN_POOL " AND EXISTS (SELECT 1 FROM pool_history"
+         "  WHERE name = $1 AND cache_id <> coalesce($4, ''))"),
+        "REPLACE INTO pool_history (name, directory, mount_point, cache_id) VALUES ($1, $2, $3, "
+        "$4)",
+        NULL,
+    };
+
+    return sql_begin(db)
+               ?: sql_end(db, sql_run_each(db, steps, SQL_TEXT(slot->name),
+                                           SQL_TEXT(slot->config->directory), SQL_TEXT(mount_point),
+                                           SQL_TEXT_IF_ANY(pool->cache_id)));
+}
+
+/* A host with a local disk would have lost its power too. This one goes on with a filesystem that
+ * believes in writes which are gone, so it has to be stopped. The volume itself is as sound as any
+ * disk after a power cut, and works again once it has been detached. */
+static int fail_robbed_volumes(struct node *node, const char *pool)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_query(node->db, &row,
+                      "SELECT DISTINCT volume FROM attachments WHERE has_lost_writes AND " IN_POOL,
+                      SQL_TEXT(pool));
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        struct volume *volume = index_find(&node->volumes, sql_text(row, 0));
+
+        atomic_store(&volume->failed, true);
+        log_error("volume %s may have lost unflushed writes with its pool's cache, and has been "
+                  "stopped; detach it everywhere, attach it again and check its filesystem",
+                  volume->id);
+    }
+    return r;
+}
+
+int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool)
+{
+    struct node *node = slot->node;
+    char mount_point[PATH_MAX] = "";
+
+    if (slot->config->directory)
+        backing_find_mount_point(slot->config->directory, mount_point);
+    NODE_LOCKED(node);
+    return store_opening(node->db, slot, pool, mount_point)
+               ?: fail_robbed_volumes(node, slot->name);
+}
+
+void pool_history_note_stop(struct node *node)
+{
+    NODE_LOCKED(node);
+
+    for (size_t i = 0; i < node->pool_count; i++) {
+        const struct pool_slot *slot = &node->pools[i];
+
+        if (slot->has_resumed)
+            sql_run(node->db,
+                    "UPDATE pool_history SET cache_id = NULL WHERE name = $1 AND cache_id NOT NULL",
+                    SQL_TEXT(slot->name));
+    }
+}

@@ -1,0 +1,232 @@
+/* A thread for each pool, so that none waits for another's disk. It opens the pool, as often as
+ * that takes, and then keeps looking whether the disk works and the volumes' data is there. */
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "blockd/store/measure.h"
+#include "common/log.h"
+
+enum {
+    RETRY_MS = 500,
+    START_PATIENCE_MS = 10000, /* without progress */
+    STOP_PATIENCE_MS = 5000,
+    PROBE_MS = 2000,
+    /* It looks at volumes for so long at a time, and for about a hundredth of all time. */
+    SCAN_MS = 20,
+    REST_FACTOR = 100,
+    LONGEST_REST_MS = 30000,
+};
+
+static bool rest(struct node *node, uint64_t ms)
+{
+    return !latch_wait(&node->stopping, monotonic_ms() + ms);
+}
+
+static int open_configured(struct pool_slot *slot, struct pool **pool, struct error *error)
+{
+    const struct pool_config *config = slot->config;
+
+    if (!config->directory)
+        return ceph_pool_open(config, slot->node->id, pool, error);
+    int r =
+        file_pool_open(config, slot->may_be_new && !pool_history_lacks_mount(slot), pool, error);
+    /* Ceph could keep the node waiting. There the next measurement does it. */
+    if (r == 0)
+        (*pool)->ops->destroy(*pool, MEASURE_VOLUME_ID);
+    return r;
+}
+
+static int open_pool(struct pool_slot *slot, struct error *error)
+{
+    struct pool *pool = NULL;
+    int r = open_configured(slot, &pool, error);
+
+    if (r < 0)
+        return r;
+    r = pool_history_note_opening(slot, pool);
+    if (r == 0) {
+        slot->pool = pool;
+        return 0;
+    }
+    pool->ops->close(pool);
+    return error_set(error, r, "pool %s: cannot write to node.db: %s", slot->name, strerror(-r));
+}
+
+static bool try_to_open(struct pool_slot *slot)
+{
+    struct error error = {""};
+    int r = open_pool(slot, &error);
+    NODE_LOCKED(slot->node);
+
+    if (r < 0 && slot->node->has_volumes && strcmp(error.text, slot->trouble.text) != 0)
+        log_error("%s; going on without it", error.text);
+    if (r == 0 && slot->failure)
+        log_info("pool %s is there", slot->name);
+    slot->failure = r;
+    slot->trouble = error;
+    slot->attempts++;
+    return r == 0;
+}
+
+/* Moves `id` on to the next that the statement selects in the pool. */
+static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
+{
+    NODE_LOCKED(slot->node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+
+    if (sql_get(slot->node->db, &row, sql, SQL_TEXT(slot->name), SQL_TEXT(id)) < 0)
+        return false;
+    sql_copy_text(row, 0, id, ID_SIZE);
+    return true;
+}
+
+static void open_attached_volumes(struct pool_slot *slot)
+{
+    static const char sql[] = "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
+                              " WHERE pool = $1 AND volume > $2 ORDER BY volume LIMIT 1";
+    char id[ID_SIZE] = "";
+
+    while (find_next(slot, sql, id)) {
+        if (!rest(slot->node, 0))
+            return;
+        volume_resume(slot->node, id);
+        slot->progress++;
+    }
+    slot->has_resumed = true;
+}
+
+/* Goes on after `id`, and leaves that empty at the end. Returns how long to rest. */
+static uint64_t scan_volumes(struct pool_slot *slot, char id[ID_SIZE])
+{
+    /* The copy of a move has no file from when it has become the volume. */
+    static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
+                              " AND id NOT LIKE 'mov%' ORDER BY id LIMIT 1";
+    uint64_t began_ms = monotonic_ms(), spent_ms = 0;
+
+    while (spent_ms < SCAN_MS) {
+        if (!find_next(slot, sql, id)) {
+            *id = '\0';
+            break;
+        }
+        damage_look_for(slot->node, id);
+        spent_ms = monotonic_ms() - began_ms;
+    }
+    return MIN(spent_ms * REST_FACTOR, LONGEST_REST_MS);
+}
+
+static void keep_watch(struct pool_slot *slot)
+{
+    struct pool *pool = slot->pool;
+    char id[ID_SIZE] = "";
+    uint64_t scan_due_ms = 0;
+
+    do {
+        if (pool->ops->probe)
+            pool->ops->probe(pool);
+        if (monotonic_ms() >= scan_due_ms && pool_works(pool)) {
+            uint64_t rest_ms = scan_volumes(slot, id);
+
+            scan_due_ms = monotonic_ms() + rest_ms;
+        }
+    } while (rest(slot->node, PROBE_MS));
+}
+
+static bool await_pool(struct pool_slot *slot)
+{
+    while (!try_to_open(slot)) {
+        latch_open(&slot->started);
+        if (!rest(slot->node, RETRY_MS))
+            return false;
+    }
+    return true;
+}
+
+static void *watch(void *argument)
+{
+    struct pool_slot *slot = argument;
+
+    pthread_setname_np(pthread_self(), "berth-watcher");
+    if (await_pool(slot)) {
+        open_attached_volumes(slot);
+        latch_open(&slot->started);
+        keep_watch(slot);
+    }
+    latch_open(&slot->ended);
+    return NULL;
+}
+
+/* Clients that come before their volumes are open would get errors. */
+static void await_start(struct node *node)
+{
+    unsigned seen[MAX_POOLS] = {0};
+
+    for (bool is_moving = true; is_moving;) {
+        uint64_t until_ms = monotonic_ms() + START_PATIENCE_MS;
+
+        is_moving = false;
+        for (size_t i = 0; i < node->pool_count; i++) {
+            struct pool_slot *slot = &node->pools[i];
+
+            if (!slot->has_watcher || latch_wait(&slot->started, until_ms))
+                continue;
+            is_moving |= slot->progress != seen[i] || !node->has_volumes;
+            seen[i] = slot->progress;
+        }
+    }
+}
+
+/* A node without volumes has nothing to keep up, and is most likely being set up wrongly. */
+static int judge_start(struct node *node, struct error *error)
+{
+    NODE_LOCKED(node);
+
+    for (size_t i = 0; i < node->pool_count; i++) {
+        const struct pool_slot *slot = &node->pools[i];
+
+        if (slot->failure && !node->has_volumes)
+            return error_set(error, slot->failure, "%s", slot->trouble.text);
+        if (slot->config && !slot->attempts)
+            log_error("%s; going on without it", slot->trouble.text);
+    }
+    return 0;
+}
+
+int pool_watch_start(struct node *node, struct error *error)
+{
+    uint64_t found;
+
+    node->has_volumes =
+        node->lacks_records || sql_get_count(node->db, &found, "SELECT 1 FROM volumes") == 0;
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool_slot *slot = &node->pools[i];
+        int r = slot->config ? -pthread_create(&slot->watcher, NULL, watch, slot) : 0;
+
+        if (r < 0)
+            return error_set(error, r, "cannot start a thread: %s", strerror(-r));
+        slot->has_watcher = slot->config;
+    }
+    await_start(node);
+    return judge_start(node, error);
+}
+
+bool pool_watch_stop(struct node *node)
+{
+    uint64_t until_ms = monotonic_ms() + STOP_PATIENCE_MS;
+    bool have_ended = true;
+
+    latch_open(&node->stopping);
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool_slot *slot = &node->pools[i];
+
+        if (!slot->has_watcher)
+            continue;
+        if (latch_wait(&slot->ended, until_ms)) {
+            pthread_join(slot->watcher, NULL);
+            continue;
+        }
+        log_warning("pool %s does not answer, so it is left open", slot->name);
+        pthread_detach(slot->watcher);
+        have_ended = false;
+    }
+    return have_ended;
+}

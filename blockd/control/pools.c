@@ -1,0 +1,151 @@
+#include "blockd/control/pools.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "blockd/control/node.h"
+#include "common/index.h"
+#include "common/log.h"
+
+enum {
+    /* So that a blank pool is there when the abandonment is answered. */
+    RENEWAL_PATIENCE_MS = 3000,
+    RENEWAL_PAUSE_MS = 20,
+};
+
+struct pool_slot *node_find_slot(struct node *node, const char *name)
+{
+    for (size_t i = 0; i < node->pool_count; i++) {
+        if (strcmp(node->pools[i].name, name) == 0)
+            return &node->pools[i];
+    }
+    return NULL;
+}
+
+struct pool *node_find_pool(struct node *node, const char *name)
+{
+    struct pool_slot *slot = node_find_slot(node, name);
+
+    return slot ? slot->pool : NULL;
+}
+
+int pool_holds_volumes(struct node *node, const char *name)
+{
+    uint64_t found;
+    int r = sql_get_count(node->db, &found, "SELECT 1 FROM volumes WHERE pool = $1 AND NOT is_lost",
+                          SQL_TEXT(name));
+
+    return r == -ENOENT ? 0 : r ?: 1;
+}
+
+static int add_slot(struct node *node, const char *name, const struct pool_config *config)
+{
+    struct pool_slot *slot = &node->pools[node->pool_count];
+    int holds_volumes = pool_holds_volumes(node, name);
+
+    if (holds_volumes < 0)
+        return holds_volumes;
+    node->pool_count++;
+    *slot = (struct pool_slot){node, .config = config, .pool = &slot->stand_in,
+                               .may_be_new = !holds_volumes && !node->lacks_records};
+    snprintf(slot->name, sizeof(slot->name), "%s", name);
+    slot->stand_in = missing_pool(slot->name, config);
+    latch_init(&slot->started);
+    latch_init(&slot->ended);
+    if (config)
+        error_format(&slot->trouble, "pool %s does not answer", name);
+    else
+        error_format(&slot->trouble,
+                     "pool %s holds volumes, but is not configured; name it with "
+                     "--pool or in the config file",
+                     name);
+    if (!config && holds_volumes)
+        log_error("%s", slot->trouble.text);
+    return 0;
+}
+
+static int add_left_out(struct node *node, struct error *error)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
+
+    while (r >= 0 && (r = sql_next(row)) > 0) {
+        const char *name = sql_text(row, 0);
+
+        if (node_find_slot(node, name))
+            continue;
+        if (node->pool_count == MAX_POOLS)
+            return error_set(error, -E2BIG,
+                             "pool %s holds volumes, and a node has at most %d pools; name it "
+                             "with --pool or in the config file, in place of an empty one",
+                             name, MAX_POOLS);
+        r = add_slot(node, name, NULL);
+    }
+    return r;
+}
+
+int pools_init(struct node *node, struct error *error)
+{
+    const struct options *options = node->options;
+    struct node_history history;
+    int r = change_read_history(node, &history);
+
+    error_format(error, "cannot read the node's volumes from %s/node.db", options->state_directory);
+    /* An adoption that has been refused has sent no records either. */
+    node->lacks_records = r == 0 && (history.restored || (history.restores && !history.generation));
+    for (size_t i = 0; r == 0 && i < options->pool_count; i++)
+        r = add_slot(node, options->pools[i].name, &options->pools[i]);
+    return r ?: add_left_out(node, error);
+}
+
+void pools_close(struct node *node)
+{
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
+
+        if (!pool_is_missing(&node->pools[i]))
+            pool->ops->close(pool);
+    }
+}
+
+static void fail_if_in_pool(void *object, void *slot)
+{
+    struct volume *volume = object;
+
+    if (volume->slot == slot)
+        atomic_store(&volume->failed, true);
+}
+
+/* They count as damaged until the catalog has said of each that it is lost. */
+static int give_up_volumes(struct node *node, struct pool_slot *slot)
+{
+    NODE_LOCKED(node);
+    int r = sql_run(node->db,
+                    "UPDATE volumes SET is_lost = 1, is_damaged = 1, is_unpublished = 0"
+                    " WHERE pool = $1 AND NOT is_lost",
+                    SQL_TEXT(slot->name));
+
+    if (r < 0)
+        return r;
+    log_warning("gave up pool %s, with %d volumes and snapshots", slot->name,
+                sql_changes(node->db));
+    index_for_each(&node->volumes, fail_if_in_pool, slot);
+    return 0;
+}
+
+int pool_abandon(struct node *node, const char *name)
+{
+    struct pool_slot *slot = node_find_slot(node, name);
+    int r = slot && !pool_works(slot->pool) ? give_up_volumes(node, slot) ?: 1 : 0;
+
+    if (r <= 0)
+        return r;
+    atomic_store(&slot->may_be_new, true);
+    /* One attempt may be under way already. */
+    unsigned enough = atomic_load(&slot->attempts) + 2;
+    uint64_t until_ms = monotonic_ms() + RENEWAL_PATIENCE_MS;
+    while (slot->config && pool_is_missing(slot) && atomic_load(&slot->attempts) < enough &&
+           monotonic_ms() < until_ms)
+        latch_wait(&node->stopping, monotonic_ms() + RENEWAL_PAUSE_MS);
+    return 0;
+}

@@ -1,0 +1,67 @@
+/* The node's pools. One that cannot be opened is missing: the node serves the others, and a thread
+ * keeps trying it. A pool that has been opened stays open until the node stops. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "blockd/options.h"
+#include "common/latch.h"
+
+struct node;
+
+struct pool_slot {
+    /* Fixed once the node has started. */
+    struct node *node;
+    char name[POOL_NAME_MAX_BYTES + 1];
+    const struct pool_config *config; /* NULL if it has volumes, but has been left out */
+    struct pool stand_in;
+    pthread_t watcher;
+    bool has_watcher;
+
+    _Atomic(struct pool *) pool; /* `stand_in` while it is missing */
+    atomic_bool may_be_new;      /* a blank directory may be set up as this pool */
+    atomic_bool has_resumed;     /* its attached volumes have been opened */
+    atomic_bool has_stalled;
+    atomic_uint attempts; /* to open it, which have ended */
+    atomic_uint progress; /* grows while its attached volumes are being opened */
+    struct latch started; /* the first attempt has ended, and has opened those */
+    struct latch ended;   /* of its thread */
+
+    /* Under the node's lock. */
+    int failure; /* of the last attempt */
+    struct error trouble;
+};
+
+static inline bool pool_is_missing(const struct pool_slot *slot)
+{
+    return slot->pool == &slot->stand_in;
+}
+
+/* pools.c. The first makes the slots, all missing. */
+int pools_init(struct node *node, struct error *error);
+void pools_close(struct node *node);
+struct pool_slot *node_find_slot(struct node *node, const char *name);
+struct pool *node_find_pool(struct node *node, const char *name);
+
+/* With the lock held. Returns 1 if the pool has volumes that have not been given up. */
+int pool_holds_volumes(struct node *node, const char *name);
+
+/* Gives up the volumes of a pool that does not work, so that a blank one can take its place. It
+ * deletes no data. */
+int pool_abandon(struct node *node, const char *name);
+
+/* pool_watch.c. The first returns once each pool serves its volumes, or has failed or hung. The
+ * second returns false if a thread is stuck in a pool, and so may still use the node. */
+int pool_watch_start(struct node *node, struct error *error);
+bool pool_watch_stop(struct node *node);
+
+/* pool_history.c: what the node remembers of a pool from earlier runs. */
+
+/* Whether the pool's directory has been on a filesystem that is not mounted now. */
+bool pool_history_lacks_mount(struct pool_slot *slot);
+
+/* Before a pool serves. Fails the volumes whose unflushed writes may have been lost. */
+int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool);
+
+/* Once all volumes have been synced for the last time. */
+void pool_history_note_stop(struct node *node);

@@ -1,0 +1,81 @@
+/* Stands in for a pool that cannot be opened. It refuses all work, and never says that it is empty.
+ */
+#include "blockd/store/store.h"
+#include "common/macros.h"
+
+enum {
+    SECTOR_BYTES = 512
+};
+
+static int refuse_create(UNUSED struct pool *pool, UNUSED const struct volume_shape *volume)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_id(UNUSED struct pool *pool, UNUSED const char *id)
+{
+    return POOL_MISSING;
+}
+
+// NOLINTBEGIN(readability-non-const-parameter): the types are those of struct pool_ops
+static int refuse_fill(UNUSED struct pool *pool, UNUSED const struct fill_order *order,
+                       UNUSED uint64_t deadline_ms, UNUSED unsigned *percent)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_find(UNUSED struct pool *pool, UNUSED const char *id, UNUSED uint64_t *size_bytes)
+{
+    return POOL_MISSING;
+}
+// NOLINTEND(readability-non-const-parameter)
+
+static void leave_fills(UNUSED struct pool *pool, UNUSED const char *id)
+{
+}
+
+static int refuse_rename(UNUSED struct pool *pool, UNUSED const char *from_id,
+                         UNUSED const char *to_id)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_take_over(UNUSED struct pool *pool, UNUSED const char *id, UNUSED uint64_t term)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_list(UNUSED struct pool *pool, UNUSED const char *after_id,
+                       UNUSED struct pool_entry *entries, UNUSED size_t capacity)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_open(UNUSED struct pool *pool, UNUSED const struct volume_shape *volume,
+                       UNUSED uint32_t block_bytes, UNUSED struct store **store)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_space(UNUSED struct pool *pool, UNUSED struct pool_space *space)
+{
+    return POOL_MISSING;
+}
+
+#define REFUSALS                                                                                   \
+    .create = refuse_create, .destroy = refuse_id, .fill = refuse_fill, .publish = refuse_id,      \
+    .abandon_fills = leave_fills, .rename = refuse_rename, .find = refuse_find,                    \
+    .list = refuse_list, .open = refuse_open, .space = refuse_space
+
+/* A pool that is not configured may be a shared one, whose volumes must not pass for taken over. */
+struct pool missing_pool(const char *name, const struct pool_config *config)
+{
+    static const struct pool_ops of_files = {.type = "files", REFUSALS};
+    static const struct pool_ops in_ceph = {.type = "rbd", REFUSALS, .take_over = refuse_take_over};
+    static const struct pool_ops unknown = {REFUSALS, .take_over = refuse_take_over};
+
+    if (!config)
+        return (struct pool){&unknown, name, .block_bytes = SECTOR_BYTES};
+    return (struct pool){config->directory ? &of_files : &in_ceph, name, config->write_back,
+                         .block_bytes = SECTOR_BYTES};
+}
