@@ -20,7 +20,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
-      summary: Check that the node answers, has a pool and matches the catalog
+      summary: Check that the node answers, has a pool and matches the catalog, and that the catalog has room
       security: []
       responses:
         '200':
@@ -339,6 +339,27 @@ paths:
         '200':
           description: The result, which is not applied.
           content: {application/json: {schema: {$ref: '#/components/schemas/Measurement'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v1/pools/{pool}/abandon:
+    parameters:
+      - $ref: '#/components/parameters/pool'
+    post:
+      operationId: abandonPool
+      summary: Give up a pool that is missing or has failed
+      description: |
+        Its volumes and snapshots become `lost`. No file is deleted. A blank disk in its place then
+        becomes the pool, and a pool that is no longer configured leaves the list.
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/on_node'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/AbandonmentRequest'}}}
+      responses:
+        '200':
+          description: What this request has given up.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Abandonment'}}}
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/qos-policies:
@@ -1449,6 +1470,9 @@ components:
             - node_unavailable
             - node_retired
             - volume_lost
+            - volume_damaged
+            - pool_missing
+            - catalog_full
             - node_busy
             - node_failed
             - no_space
@@ -1545,11 +1569,12 @@ components:
       type: object
       description: As its node last reported it.
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
-        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, type, zone]
+        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, trouble, type, zone]
       properties:
         type: {type: string, x-extensible-enum: [files, rbd]}
         zone: {type: [string, 'null']}
-        health: {type: string, x-extensible-enum: [ok, stalled, failed, unknown]}
+        health: {type: string, x-extensible-enum: [ok, stalled, failed, missing, unknown]}
+        trouble: {type: [string, 'null'], description: Why it is missing.}
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
         cache: {type: string, examples: [writethrough]}
@@ -1611,6 +1636,19 @@ components:
       properties:
         capacity: {$ref: '#/components/schemas/CapacityRequest'}
         overcommit_ratio: {$ref: '#/components/schemas/OvercommitRatio'}
+
+    AbandonmentRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        force: {type: boolean, default: false, description: Needed if the pool holds volumes or snapshots.}
+
+    Abandonment:
+      type: object
+      required: [lost_volumes, lost_snapshots]
+      properties:
+        lost_volumes: {$ref: '#/components/schemas/Count'}
+        lost_snapshots: {$ref: '#/components/schemas/Count'}
 
     MeasurementRequest:
       type: object
@@ -1888,7 +1926,7 @@ components:
         node_id: {$ref: '#/components/schemas/Id'}
         kind:
           type: string
-          x-extensible-enum: [missing_data, short_data, misplaced_data, orphan, unfinished_copy,
+          x-extensible-enum: [pool_down, missing_data, short_data, misplaced_data, orphan, unfinished_copy,
             stray_attachment, stray_session, stray_move, stray_record, lost_attachment, lost_record, wrong_usage]
         id: {$ref: '#/components/schemas/Id'}
         pool: {type: [string, 'null']}
@@ -1898,8 +1936,8 @@ components:
 
     Health:
       type: string
-      description: Of a volume.
-      x-extensible-enum: [ok, pool_full, stalled, pool_failed, failed, unknown, lost]
+      description: Of a volume or a snapshot.
+      x-extensible-enum: [ok, pool_full, stalled, pool_failed, pool_missing, failed, damaged, unknown, lost]
 
     AdoptionRequest:
       type: object
@@ -2121,7 +2159,7 @@ components:
         tenant_id: {$ref: '#/components/schemas/Id'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, x-extensible-enum: [creating, available, growing, rolling_back, moving, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, growing, rolling_back, moving, lost, deleting]}
         created_at: {$ref: '#/components/schemas/Time'}
         qos: {$ref: '#/components/schemas/Qos'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
@@ -2132,7 +2170,7 @@ components:
         source: {$ref: '#/components/schemas/Source'}
         labels: {$ref: '#/components/schemas/Labels'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
-        last_failure: {type: [string, 'null'], description: 'The code with which the last growth or rollback failed, `move_failed` or `move_cancelled`.'}
+        last_failure: {type: [string, 'null'], description: 'The code with which the last growth or rollback failed, `move_failed`, `move_cancelled` or `volume_lost`.'}
         health: {$ref: '#/components/schemas/Health'}
         attachments: {type: array, items: {$ref: '#/components/schemas/Holder'}}
 
@@ -2215,7 +2253,7 @@ components:
     Snapshot:
       type: object
       required: [id, name, tenant_id, volume_id, size_bytes, pool, state, progress_percent, labels,
-        created_at, node_id, zone, last_failure, block_bytes]
+        created_at, node_id, zone, last_failure, block_bytes, health]
       properties:
         block_bytes: {$ref: '#/components/schemas/Count'}
         node_id: {$ref: '#/components/schemas/Id'}
@@ -2227,7 +2265,8 @@ components:
         volume_id: {$ref: '#/components/schemas/Id', description: 'It may have been deleted since.'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
-        state: {type: string, x-extensible-enum: [creating, available, moving, deleting]}
+        state: {type: string, x-extensible-enum: [creating, available, moving, lost, deleting]}
+        health: {$ref: '#/components/schemas/Health'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
         labels: {$ref: '#/components/schemas/Labels'}
         created_at: {$ref: '#/components/schemas/Time'}
@@ -2371,7 +2410,7 @@ components:
               type: string
               description: |
                 For `--image-opts` or `-drive`. It names the first listener that requires TLS, if
-                there is one.
+                there is one. With it, qemu waits up to 10 minutes for a node that restarts.
 
     Session:
       type: object

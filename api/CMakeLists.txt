@@ -5,6 +5,7 @@ add_library(berth_api STATIC
   cluster_key.c crew.c drain.c duties.c fanout.c handover.c heartbeat.c heirs.c holders.c messages.c mover.c moves.c
   node_join.c node_records.c node_status.c placement.c shares.c
   metering.c metrics.c node_client.c nodes.c openapi.c options.c outcome.c owners.c policies.c
+  loss.c pool_abandon.c run_time.c
   pools.c protocol_nbd.c protocol_nvme.c nvme_wait.c
   protocol_rnbd.c push.c rate_limit.c reconciler.c reply.c request.c
   routes.c schema.c serve.c sessions.c settings.c tenant_delete.c tenants.c tokens.c traffic.c

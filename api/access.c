@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "api/run_time.h"
 #include "auth/token.h"
 
 #define BEARER "Bearer "
@@ -33,6 +34,7 @@ static enum role role_from_name(const char *name)
     return 0;
 }
 
+/* A token whose run time is over comes out as having expired in 1970. */
 static int find_caller(struct sql_db *db, const char *token, struct caller *caller)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
@@ -40,11 +42,13 @@ static int find_caller(struct sql_db *db, const char *token, struct caller *call
     int r = token_hash(hash, token);
 
     if (r == 0)
-        r = sql_get(db, &row,
-                    "SELECT role, k.id, tenant_id, host_id, expires_at, requests_per_second,"
-                    " state <> 'active', NOT is_from_file AND (SELECT outdated FROM catalog)"
-                    " FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id WHERE hash = $1",
-                    SQL_TEXT(hash));
+        r = sql_get(
+            db, &row,
+            "SELECT role, k.id, tenant_id, host_id,"
+            " CASE WHEN expires_run_us <= $2 THEN 1 ELSE expires_at END, requests_per_second,"
+            " state <> 'active', NOT is_from_file AND (SELECT outdated FROM catalog)"
+            " FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id WHERE hash = $1",
+            SQL_TEXT(hash), SQL_INT(run_time_us()));
     if (r < 0)
         return r;
     caller->role = role_from_name(sql_text(row, 0));

@@ -53,12 +53,12 @@ static int require_all_data(const struct adoption *adoption)
 
     if (adoption->generation > 0 || adoption->drops_missing)
         return 0;
-    int r = sql_get(request->db, &row,
-                    "SELECT count(*), pool, min(id) FROM volumes WHERE node_id = $1"
-                    " AND state NOT IN ('creating', 'deleting') AND " FILE_SIZE_OF(
-                        "volumes") " IS NULL"
-                                   " GROUP BY pool ORDER BY count(*) DESC LIMIT 1",
-                    SQL_TEXT(adoption->node_id));
+    int r = sql_get(
+        request->db, &row,
+        "SELECT count(*), pool, min(id) FROM volumes WHERE node_id = $1"
+        " AND state NOT IN ('creating', 'deleting', 'lost') AND NOT " FILE_IS_UNKNOWN
+        " AND " FILE_SIZE_OF("volumes") " IS NULL GROUP BY pool ORDER BY count(*) DESC LIMIT 1",
+        SQL_TEXT(adoption->node_id));
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     return refuse(

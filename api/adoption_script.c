@@ -1,7 +1,8 @@
-/* The statements of an adoption. $1 is the node, $2 the new count of restores, and $3 the node's
- * generation. They read the messages that messages.c has made. */
+/* The statements of an adoption. $1 is the node, $2 the new count of restores, $3 the node's
+ * generation, and $4 the run time. They read the messages that messages.c has made. */
 #include "api/adoption.h"
 #include "api/inventory.h"
+#include "api/run_time.h"
 
 // clang-format off
 #define FIELD(name) "(message ->> '" name "')"
@@ -30,6 +31,7 @@
      " WHERE generation < (SELECT max(generation) FROM changes)")
 
 #define TERM "coalesce(" NUMBER(FIELD("term")) ", 0)"
+#define IS_LOST "(" FIELD("lost") " IS NOT NULL)"
 #define IS_OUTRANKED "v.node_id <> $1 AND v.term > " TERM
 /* What a node that awaits its adoption has is not known yet. */
 #define TAKEN_FROM_OTHERS                                                                          \
@@ -77,11 +79,15 @@ static const char *const set_aside[] = {
 
     "DELETE FROM attachments WHERE session_id IN (SELECT id FROM sessions WHERE node_id = $1)",
     "DELETE FROM sessions WHERE node_id = $1",
+    ("UPDATE volumes SET last_failure = 'node_failed',"
+     " size_bytes = (SELECT size_bytes FROM growths WHERE id = volumes.id) WHERE node_id = $1"
+     " AND id IN (SELECT id FROM growths) AND size_bytes > coalesce(" FILE_SIZE_OF("volumes") ", 0)"),
     "DELETE FROM growths WHERE id IN (SELECT id FROM volumes WHERE node_id = $1)",
     "UPDATE volumes SET fill_from = NULL, percent = NULL WHERE node_id = $1",
-    /* One without a record has been deleted since, unless the node has lost its records. */
-    ("DELETE FROM volumes WHERE node_id = $1"
-     " AND (" IS_ON_NODE " OR " FILE_SIZE_OF("volumes") " IS NULL)"),
+    /* One without a record has been deleted since, unless the node has lost its records. Then it is
+     * told of no lost ones again, and a pool that it cannot read may have any. */
+    ("DELETE FROM volumes WHERE node_id = $1 AND (" IS_ON_NODE " OR (" FILE_SIZE_OF("volumes") " IS NULL"
+     " AND state <> 'lost' AND NOT ($3 = 0 AND " FILE_IS_UNKNOWN ")))"),
     NULL,
 };
 
@@ -123,21 +129,27 @@ static const char *const adopt_settings[] = {
 static const char *const adopt_volumes[] = {
     /* What is left has data, of which the node has no record. One that was deleted may have been
      * restored since, so only a person may purge it. */
-    ("UPDATE volumes SET last_failure = 'node_failed' WHERE node_id = $1 AND (state = 'rolling_back'"
-     " OR size_bytes > " FILE_SIZE_OF("volumes") ")"),
-    ("UPDATE volumes SET size_bytes = " FILE_SIZE_OF("volumes") ","
-     " state = CASE WHEN state IN ('deleted', 'deleting') THEN state ELSE 'available' END,"
-     " purge_at = NULL WHERE node_id = $1"),
+    ("UPDATE volumes SET last_failure = 'node_failed' WHERE node_id = $1 AND state = 'rolling_back'"),
+    /* A file that is longer has grown since. One that is shorter is damaged, as the node will find. */
+    ("UPDATE volumes SET size_bytes = " FILE_SIZE_OF("volumes")
+     " WHERE node_id = $1 AND size_bytes < " FILE_SIZE_OF("volumes")),
+    ("UPDATE volumes SET purge_at = NULL, purge_run_us = NULL,"
+     " state = CASE WHEN state IN ('deleted', 'deleting', 'lost') THEN state ELSE 'available' END"
+     " WHERE node_id = $1"),
     FREE_NAMES("volumes", "substr(volumes.id, 1, 3)", "volumes.tenant_id"),
 
     ("INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
      " created_at, qos, policy_id, labels, source_id, revision, deleted_name, deleted_at, purge_at,"
-     " block_bytes, term)"
+     " purge_run_us, is_charged, last_failure, block_bytes, term)"
      " SELECT id, CASE kind WHEN 'vol' THEN 'volume' ELSE 'snapshot' END, scope, name, $1, "
      FIELD("pool") ", " NUMBER(FIELD("size_bytes")) ", CAST(message -> 'thick' AS TEXT) = 'true',"
-     " CASE WHEN name IS NULL THEN 'deleted' ELSE 'available' END, " NUMBER(ABOUT("created_at")) ", "
+     " CASE WHEN " IS_LOST " THEN 'lost' WHEN name IS NULL THEN 'deleted' ELSE 'available' END, "
+     NUMBER(ABOUT("created_at")) ", "
      QOS ", " POLICY ", " ABOUT("labels") ", " ABOUT("source_id") ", " NUMBER(FIELD("revision")) ", "
      ABOUT("deleted_name") ", " NUMBER(ABOUT("deleted_at")) ", " NUMBER(ABOUT("purge_at")) ", "
+     /* Only the wall clock could tell how much of its time a deleted one has had, so it starts anew. */
+     "$4 + 1000000 * (" NUMBER(ABOUT("purge_at")) " - " NUMBER(ABOUT("deleted_at")) "),"
+     " NOT " IS_LOST ", CASE WHEN " IS_LOST " THEN 'volume_lost' END, "
      NUMBER(FIELD("block_bytes")) ", " TERM
      " FROM node_objects WHERE kind IN ('vol', 'snp')"),
     ("INSERT INTO holders (object_id, node_id) SELECT DISTINCT tenant_id, $1 FROM volumes WHERE node_id = $1"
@@ -186,7 +198,7 @@ static const char *const resume[] = {
     RECORD_CHANGES(
         UNKNOWN("(SELECT object_id AS id, node_id FROM holders) AS held", "1", "FALSE") " UNION ALL "
         UNKNOWN("pool_capacities", "1", "FALSE") " UNION ALL "
-        UNKNOWN("volumes", "3", "state = 'deleting'") " UNION ALL"
+        UNKNOWN("volumes", "3", "state = 'deleting'") " AND state <> 'lost' UNION ALL"
         " SELECT 0, $1, id, TRUE, 0 FROM sessions WHERE node_id = $1 AND state = 'ending'"),
     NULL,
 };
@@ -199,6 +211,7 @@ int adoption_apply(struct sql_db *db, const char *node_id, uint64_t restores, ui
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < ARRAY_COUNT(parts); i++)
-        r = sql_run_each(db, parts[i], SQL_TEXT(node_id), SQL_INT(restores), SQL_INT(generation));
+        r = sql_run_each(db, parts[i], SQL_TEXT(node_id), SQL_INT(restores), SQL_INT(generation),
+                         SQL_INT(run_time_us()));
     return r;
 }

@@ -10,12 +10,12 @@
 
 // clang-format off
 #define VOLUME_HEALTH                                                                              \
-    "CASE WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN (SELECT"                \
-    "  CASE state WHEN 'retired' THEN 'lost' ELSE 'unknown' END FROM nodes WHERE id = v.node_id)"  \
+    "CASE WHEN v.state = 'lost' THEN 'lost'"                                                       \
+    " WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN 'unknown'"                  \
     " ELSE coalesce((SELECT health FROM ailing_volumes WHERE id = v.id AND node_id = v.node_id),"  \
-    "  (SELECT CASE WHEN health = 'failed' THEN 'pool_failed'"                                     \
-    "   WHEN is_full AND NOT v.thick THEN 'pool_full' END"                                         \
-    "   FROM pools WHERE node_id = v.node_id AND name = v.pool), 'ok') END"
+    "  (SELECT CASE WHEN health IN ('failed', 'missing') THEN 'pool_' || health"                   \
+    "   WHEN is_full AND NOT v.thick AND v.kind = 'volume' THEN 'pool_full' ELSE 'ok' END"         \
+    "   FROM pools WHERE node_id = v.node_id AND name = v.pool), 'pool_missing') END"
 // clang-format on
 
 /* A new array of who holds the volume, or NULL. */

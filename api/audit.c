@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/catalog.h"
+#include "api/run_time.h"
 #include "common/clock.h"
 
 enum {
@@ -52,8 +53,8 @@ int audit_record(struct sql_db *db, struct audit_event *event)
 {
     static const char *const steps[] = {
         ("INSERT INTO audit (position, tenant_id, at, request_id, token_id, role, address, action,"
-         " host_id, volume_id, object_id, outcome, status, code, body, series, number)"
-         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,"
+         " host_id, volume_id, object_id, outcome, status, code, body, series, run_us, number)"
+         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $18,"
          " coalesce(" NEWEST_NUMBER ", 0) + 1) ON CONFLICT (position) DO UPDATE"
          " SET (object_id, outcome, status, code) = ($11, $12, $13, $14)"),
         "DELETE FROM audit WHERE series = $16 AND number <= " NEWEST_NUMBER " - $17",
@@ -75,7 +76,7 @@ int audit_record(struct sql_db *db, struct audit_event *event)
                         SQL_TEXT(event->action), TEXT(event->host_id), TEXT(event->volume_id),
                         TEXT(event->object_id), SQL_TEXT(event->outcome), SQL_INT(event->status),
                         TEXT(event->code), SQL_TEXT(body), SQL_TEXT(series),
-                        SQL_INT(is_change ? CHANGES_MAX : REFUSALS_MAX));
+                        SQL_INT(is_change ? CHANGES_MAX : REFUSALS_MAX), SQL_INT(run_time_us()));
 }
 
 int audit_record_own(struct sql_db *db, const char *action, const char *object_id, const char *code)
@@ -96,13 +97,13 @@ int audit_record_own(struct sql_db *db, const char *action, const char *object_i
     return r < 0 ? r : audit_record(db, &event);
 }
 
-int audit_prune(struct sql_db *db, int64_t unix_seconds)
+int audit_prune(struct sql_db *db, uint64_t age_seconds)
 {
-    char position[AUDIT_POSITION_SIZE];
     int r = sql_run(db,
                     "DELETE FROM audit WHERE position IN"
-                    " (SELECT position FROM audit WHERE position < $1 ORDER BY position LIMIT $2)",
-                    SQL_TEXT(audit_position_at(position, unix_seconds)), SQL_INT(PRUNE_BATCH));
+                    " (SELECT position FROM audit WHERE run_us < $1 ORDER BY run_us LIMIT $2)",
+                    SQL_INT(run_time_us() - (int64_t)age_seconds * US_PER_SECOND),
+                    SQL_INT(PRUNE_BATCH));
 
     return r < 0 ? r : sql_changes(db) == PRUNE_BATCH;
 }

@@ -35,5 +35,5 @@ int audit_record_own(struct sql_db *db, const char *action, const char *object_i
 /* Sorts before all events from that time on. */
 const char *audit_position_at(char position[AUDIT_POSITION_SIZE], int64_t unix_seconds);
 
-/* Removes a batch of those from before that time, and returns whether more may be left. */
-int audit_prune(struct sql_db *db, int64_t unix_seconds);
+/* Removes a batch of those that are older by the run time, and returns whether more may be left. */
+int audit_prune(struct sql_db *db, uint64_t age_seconds);

@@ -1,6 +1,7 @@
 #include "api/capacity.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "api/nodes.h"
 #include "api/reply.h"
@@ -17,7 +18,7 @@
 #define POOLS                                                                                      \
     "total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks, "                           \
     "overcommit_percent, " CHARGED("thin_bytes") ", " CHARGED(                                     \
-        "thick_bytes") ", p.node_id, shared_id, block_bytes, p.name"                               \
+        "thick_bytes") ", p.node_id, shared_id, block_bytes, health, p.name"                       \
                        " FROM pools p LEFT JOIN pool_charges g ON g.node_id = p.node_id AND "      \
                        "g.name = p.name"                                                           \
                        " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
@@ -35,6 +36,7 @@ enum column {
     NODE_ID,
     SHARED_ID,
     BLOCK_BYTES,
+    HEALTH,
     NAME,
 };
 
@@ -55,13 +57,14 @@ static struct pool_room room_of(struct sql_row *row)
         .max_volume_bytes = MIN((uint64_t)sql_int(row, MAX_VOLUME_BYTES), VOLUME_MAX_BYTES),
         .block_bytes = sql_int(row, BLOCK_BYTES),
         .is_full = sql_bool(row, IS_FULL),
+        .is_missing = strcmp(sql_text(row, HEALTH), "missing") == 0,
         .has_reflinks = sql_bool(row, HAS_REFLINKS),
     };
 
     sql_copy_text(row, NODE_ID, room.node_id, sizeof(room.node_id));
     sql_copy_text(row, SHARED_ID, room.shared_id, sizeof(room.shared_id));
     sql_copy_text(row, NAME, room.name, sizeof(room.name));
-    if (room.is_full)
+    if (room.is_full || room.is_missing)
         room.thin_bytes = room.thick_bytes = 0;
     return room;
 }
@@ -80,6 +83,11 @@ int capacity_find_pool(struct request *request, const char *node_id, const char 
     return r == -ENOENT ? refuse_missing(request, "pool", name) : r;
 }
 
+int capacity_require_present(struct request *request, const struct pool_room *room)
+{
+    return room->is_missing ? refuse(request, 503, "pool_missing", NODE_POOL_MISSING) : 0;
+}
+
 /* Exact figures would let a tenant watch the others at work, so it gets four bits of them, both in
  * reports and in what is refused. */
 static uint64_t blur(uint64_t room_bytes)
@@ -94,6 +102,8 @@ int capacity_check(struct request *request, const struct pool_room *room, bool t
 {
     uint64_t room_bytes = thick ? room->thick_bytes : room->thin_bytes;
 
+    if (room->is_missing)
+        return capacity_require_present(request, room);
     if (size_bytes > room->max_volume_bytes)
         return refuse(request, 422, "size_unsupported",
                       "The field 'size_bytes' is more than the %" PRIu64

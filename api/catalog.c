@@ -4,13 +4,16 @@
 #include <string.h>
 
 #include "api/lineage.h"
+#include "api/loss.h"
+#include "api/run_time.h"
 #include "common/postgres.h"
 #include "common/sqlite.h"
 
 #define SQLITE_SCHEME "sqlite:"
 
-static int prepare(struct sql_db *db)
+static int prepare(struct catalog *catalog)
 {
+    struct sql_db *db = catalog->db;
     char epoch[ID_SIZE];
 
     id_generate(epoch, "epo");
@@ -18,7 +21,7 @@ static int prepare(struct sql_db *db)
                     "INSERT INTO catalog (epoch, generation)"
                     " SELECT $1, 0 WHERE NOT EXISTS (SELECT 1 FROM catalog)",
                     SQL_TEXT(epoch));
-    return r < 0 ? r : lineage_doubt(db);
+    return r ?: lineage_doubt(db) ?: run_time_start(catalog) ?: loss_catch_up(db);
 }
 
 int catalog_find_place(const char *uri, const char **place, struct error *error)
@@ -47,11 +50,12 @@ int catalog_open(struct catalog *catalog, const char *place, struct error *error
 {
     *catalog = (struct catalog){
         .place = place, .is_shared = postgres_is_uri(place), .lock = PTHREAD_MUTEX_INITIALIZER};
-    int r = catalog_open_tables(place, &catalog->db, error);
+    int r = (catalog->is_shared ? postgres_open : sqlite_open_with_reserve)(place, &catalog_schema,
+                                                                            &catalog->db, error);
     if (r < 0)
         return r;
     catalog->doubted_session = catalog->db->session;
-    r = catalog_transact(catalog, prepare(catalog->db));
+    r = catalog_transact(catalog, prepare(catalog));
     return r < 0 ? error_set(error, r, "cannot write to the catalog %s: %s",
                              catalog->is_shared ? "in PostgreSQL" : place, strerror(-r))
                  : 0;
@@ -141,6 +145,12 @@ int catalog_has_row_values(struct sql_db *db, const char *sql, const struct sql_
     int r = sql_query_values(db, &row, sql, values);
 
     return r < 0 ? r : sql_next(row);
+}
+
+bool catalog_is_full(struct catalog *catalog)
+{
+    catalog->is_short = (catalog->is_shared ? postgres_is_full : sqlite_is_full)(catalog->db);
+    return catalog->is_short;
 }
 
 int catalog_has_other_instance(struct catalog *catalog, uint32_t session)

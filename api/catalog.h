@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "common/id.h"
 #include "common/sql.h"
@@ -15,7 +16,13 @@ struct catalog {
     bool is_shared;           /* it is in PostgreSQL */
     uint32_t doubted_session; /* see lineage_doubt() */
     pthread_mutex_t lock;
+    atomic_bool is_short; /* of space, as catalog_is_full() last found */
 };
+
+#define CATALOG_IS_FULL                                                                            \
+    "The catalog's disk is full, and the operator must make room on it. Until then, only "         \
+    "reading, "                                                                                    \
+    "detaching, revoking, suspending and deleting can work."
 
 extern const struct sql_schema catalog_schema;
 
@@ -81,6 +88,16 @@ int catalog_end_try(struct sql_db *db, bool keeps, int result);
 /* Returns 1 if the statement has a row, and 0 if it has none. */
 #define catalog_has_row(db, sql, ...) catalog_has_row_values(db, sql, SQL_VALUES(__VA_ARGS__))
 int catalog_has_row_values(struct sql_db *db, const char *sql, const struct sql_value *values);
+
+/* Whether its disk is full. PostgreSQL tells only by failing, so there that is what has happened to
+ * this instance within the last minute. */
+bool catalog_is_full(struct catalog *catalog);
+
+/* Whether that is so for a SQLite file, whose reserve is then kept for what is urgent. */
+static inline bool catalog_lives_on_reserve(struct catalog *catalog)
+{
+    return !catalog->is_shared && catalog_is_full(catalog);
+}
 
 /* Returns 1 if another running instance has that session of the database, or with 0 any. */
 int catalog_has_other_instance(struct catalog *catalog, uint32_t session);

@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "common/postgres.h"
 #include "common/sqlite.h"
+#include "common/sqlite_reserve.h"
 
 enum {
     COLUMNS_MAX = 31,
@@ -168,6 +169,7 @@ int catalog_move(const char *path, const char *uri, struct error *error)
     r = rename(path, moved) < 0 ? -errno : sync_parent_directory(path);
     if (r < 0)
         return error_set(error, r, "cannot rename %s: %s", path, strerror(-r));
+    sqlite_reserve_drop(path);
     log_info("moved the catalog to PostgreSQL, and kept the old one as %s", moved);
     return 0;
 }

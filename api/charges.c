@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/placement.h"
+#include "api/run_time.h"
 #include "common/clock.h"
 
 #define ACCRUE(now)                                                                                \
@@ -115,7 +116,7 @@ int charges_add(struct sql_db *db, const char *id, int count, int64_t bytes)
     };
     // clang-format on
 
-    return sql_run_each(db, steps, SQL_TEXT(id), SQL_INT(count), SQL_INT(bytes), SQL_INT(unix_us()))
+    return run_time_save(db) ?: sql_run_each(db, steps, SQL_TEXT(id), SQL_INT(count), SQL_INT(bytes), SQL_INT(run_time_us()))
                ?: charge_pool(db, id, bytes);
 }
 
@@ -159,5 +160,31 @@ int charges_recount(struct sql_db *db)
     };
     // clang-format on
 
-    return sql_run_each(db, steps, SQL_INT(unix_us()));
+    return run_time_save(db) ?: sql_run_each(db, steps, SQL_INT(run_time_us()));
+}
+
+int charges_note_downtime(struct sql_db *db)
+{
+    return sql_run(db, "UPDATE metering SET downtime_volume_bytes = volume_bytes,"
+                       " downtime_snapshot_bytes = snapshot_bytes"
+                       " WHERE downtime_volume_bytes <> volume_bytes"
+                       " OR downtime_snapshot_bytes <> snapshot_bytes");
+}
+
+int charges_bill_downtime(struct sql_db *db, int64_t downtime_us)
+{
+    return sql_run(
+        db,
+        "UPDATE metering SET"
+        " volume_byte_hours = volume_byte_hours + downtime_volume_bytes * ($1 / 3600e6),"
+        " snapshot_byte_hours = snapshot_byte_hours + downtime_snapshot_bytes * ($1 / 3600e6)"
+        " WHERE downtime_volume_bytes > 0 OR downtime_snapshot_bytes > 0",
+        SQL_INT(downtime_us));
+}
+
+int charges_leave_wall_clock(struct sql_db *db)
+{
+    return sql_run_each(
+        db, LIST("UPDATE metering SET" ACCRUE("$1"), "UPDATE metering SET accrued_at_us = $2"),
+        SQL_INT(unix_us()), SQL_INT(run_time_us()));
 }

@@ -11,8 +11,7 @@
     " quota_memory_regions, quota_pinned_bytes"
 #define USAGE_COLUMNS "used_capacity_bytes, used_volumes, used_snapshots"
 
-/* SQL for the byte-hours of a `kind` in a row of `metering`, at `now` in microseconds. A clock that
- * is set back adds none until it has caught up. */
+/* SQL for the byte-hours of a `kind` in a row of `metering`, at the run time `now`. */
 #define BYTE_HOURS(kind, now)                                                                      \
     kind "_byte_hours + " kind "_bytes * CASE WHEN " now " > accrued_at_us"                        \
          " THEN (" now " - accrued_at_us) / 3600e6 ELSE 0 END"
@@ -37,3 +36,10 @@ int charges_release(struct sql_db *db, const char *id);
 
 /* Counts everything afresh. */
 int charges_recount(struct sql_db *db);
+
+/* For run_time.h. The second bills what the tenants held when the first was called. */
+int charges_note_downtime(struct sql_db *db);
+int charges_bill_downtime(struct sql_db *db, int64_t downtime_us);
+
+/* A catalog of version 1 has counted its byte-hours by the wall clock. */
+int charges_leave_wall_clock(struct sql_db *db);

@@ -7,7 +7,7 @@
 #define HAS_NO_RECORD "id NOT IN (SELECT id FROM node_objects) AND " IS_SETTLED("id")
 #define WHOLE_VOLUMES                                                                              \
     "SELECT id, pool, size_bytes FROM volumes v WHERE node_id = $1"                                \
-    " AND state NOT IN ('creating', 'deleting')"
+    " AND state NOT IN ('creating', 'deleting', 'lost') AND NOT " FILE_IS_UNKNOWN
 #define STRAYS(kind, table)                                                                        \
     "SELECT id, NULL, 0 FROM node_objects WHERE kind = '" kind "' AND " IS_SETTLED("id")           \
     " AND id NOT IN (SELECT id FROM " table ")"
@@ -16,6 +16,9 @@
     "(SELECT coalesce(sum(" amount "), 0) FROM volumes WHERE tenant_id = t.id AND is_charged)"
 
 const struct check_rule check_rules[] = {
+    {"pool_down", "It is missing or has failed, so its files were not checked. Bring it back, or abandon it.",
+     REMEDY_NONE, "SELECT node_id, name, 0 FROM pools WHERE node_id = $1 AND " POOL_IS_DOWN},
+
     {"missing_data", "Its pool has no data of it. Put the file back, or delete it.", REMEDY_NONE,
      WHOLE_VOLUMES " AND " FILE_SIZE_OF("v") " IS NULL"},
 
@@ -59,7 +62,7 @@ const struct check_rule check_rules[] = {
      "  UNION ALL SELECT id, node_id FROM pool_capacities"
      " ) AS settings WHERE node_id = $1 AND " HAS_NO_RECORD
      " UNION ALL SELECT id, pool, size_bytes + revision FROM volumes v WHERE node_id = $1"
-     " AND " IS_SETTLED("id") " AND " FILE_SIZE_OF("v") " >= size_bytes"
+     " AND state <> 'lost' AND " IS_SETTLED("id") " AND " FILE_SIZE_OF("v") " >= size_bytes"
      " AND NOT EXISTS (SELECT 1 FROM node_objects o WHERE o.id = v.id"
      "  AND " RECORDED("size_bytes") " = v.size_bytes AND " RECORDED("revision") " = v.revision)"},
 

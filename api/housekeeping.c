@@ -3,6 +3,8 @@
 #include <time.h>
 
 #include "api/lifecycle.h"
+#include "api/loss.h"
+#include "api/run_time.h"
 #include "api/tenants.h"
 
 enum {
@@ -12,13 +14,18 @@ enum {
 
 #define LEAVING "(SELECT id FROM tenants WHERE state = 'deleting')"
 
-/* Each selects up to $1 objects that are due at the time $2. */
+/* Each selects up to $1 objects that are due at the time $2 and the run time $3. */
 static const struct chore {
     const char *action, *select;
     int (*apply)(struct sql_db *db, const char *id);
 } chores[] = {
-    {"purge", "SELECT id FROM volumes WHERE state = 'deleted' AND purge_at <= $2 LIMIT $1",
+    /* The wall clock can only put a purge off, and not even that if it was ahead at the deletion.
+     */
+    {"purge",
+     "SELECT id FROM volumes WHERE state = 'deleted' AND purge_run_us <= $3"
+     " AND (purge_at <= $2 OR deleted_at > $2) LIMIT $1",
      lifecycle_delete},
+    {"lose", "SELECT id FROM volumes WHERE " LOSS_IS_UNTOLD " LIMIT $1", loss_tell},
     {"detach",
      "SELECT a.id FROM sessions s JOIN attachments a ON a.session_id = s.id"
      " WHERE s.tenant_id IN " LEAVING " AND a.state <> 'detaching' LIMIT $1",
@@ -39,7 +46,8 @@ static const struct chore {
 static int select_due(struct sql_db *db, const struct chore *chore, char ids[BATCH][ID_SIZE])
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int count = 0, r = sql_query(db, &row, chore->select, SQL_INT(BATCH), SQL_INT(time(NULL)));
+    int count = 0, r = sql_query(db, &row, chore->select, SQL_INT(BATCH), SQL_INT(time(NULL)),
+                                 SQL_INT(run_time_us()));
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         sql_copy_text(row, 0, ids[count++], ID_SIZE);
@@ -76,10 +84,12 @@ static int do_chores(struct sql_db *db)
 bool housekeeping_run(struct api *api)
 {
     struct catalog *catalog = &api->catalog;
-    int64_t oldest = time(NULL) - api->options->keep_audit_seconds;
     int more = 1;
 
+    catalog_transact(catalog, run_time_keep(catalog->db, api->is_leader));
+    catalog_transact(catalog, catalog_is_full(catalog));
     for (int i = 0; more > 0 && i < PRUNE_BATCHES; i++)
-        more = catalog_transact(catalog, audit_prune(catalog->db, oldest));
+        more =
+            catalog_transact(catalog, audit_prune(catalog->db, api->options->keep_audit_seconds));
     return catalog_transact(catalog, do_chores(catalog->db)) > 0 || more > 0;
 }

@@ -98,12 +98,14 @@ int inventory_take(struct request *request, const char *node_id)
 {
     struct catalog *catalog = request->catalog;
     json_auto_t *pools = NULL;
-    int r = catalog_transact(catalog,
-                             inventory_forget(catalog->db)
-                                 ?: catalog_get_ids(catalog->db, &pools,
-                                                    "SELECT name FROM pools WHERE node_id = $1",
-                                                    SQL_TEXT(node_id)))
-                ?: fetch(request, node_id, NULL);
+    int r =
+        catalog_transact(
+            catalog, inventory_forget(catalog->db)
+                         ?: catalog_get_ids(
+                                catalog->db, &pools,
+                                "SELECT name FROM pools WHERE node_id = $1 AND NOT " POOL_IS_DOWN,
+                                SQL_TEXT(node_id)))
+            ?: fetch(request, node_id, NULL);
 
     for_each_id (pool, pools)
         r = r ?: fetch(request, node_id, pool);

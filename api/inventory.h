@@ -2,12 +2,15 @@
  * holds the lock for maintenance, and is outside a transaction. */
 #pragma once
 
-#include "api/request.h"
+#include "api/pools.h"
 
 /* NULL if the volume's pool has no data of it. */
 #define FILE_SIZE_OF(volume)                                                                       \
     "(SELECT nullif(f.size_bytes, 0) FROM node_files f WHERE f.id = " volume                       \
     ".id AND f.pool = " volume ".pool)"
+
+/* For a row of `volumes` on the node $1: whether the lack of its file says nothing. */
+#define FILE_IS_UNKNOWN "pool IN (SELECT name FROM pools WHERE node_id = $1 AND " POOL_IS_DOWN ")"
 
 int inventory_take(struct request *request, const char *node_id);
 

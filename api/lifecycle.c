@@ -64,7 +64,7 @@ static int remove_attachment(struct sql_db *db, const char *id)
 
 static const char *const after_volume_confirmed[] = {
     ("UPDATE volumes SET state = 'available', fill_from = NULL, percent = NULL"
-     " WHERE id = $1 AND state NOT IN ('deleted', 'moving')"),
+     " WHERE id = $1 AND state NOT IN ('deleted', 'moving', 'lost')"),
     "DELETE FROM growths WHERE id = $1",
     NULL,
 };
@@ -212,6 +212,9 @@ int lifecycle_confirm(struct sql_db *db, const struct change *change, const json
 
     if (r > 0 && id_is_valid(id, "ten"))
         return shares_confirm(db, id, change->node_id, json_object_get(reply, "demand"));
+    if (r > 0 && id_is_valid(id, "pol"))
+        return sql_run(db, "UPDATE pool_capacities SET is_abandoning = FALSE WHERE id = $1",
+                       SQL_TEXT(id));
     if (r <= 0 || !kind || change->leftover)
         return MIN(r, 0);
     if (!change->deleted)

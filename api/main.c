@@ -7,6 +7,7 @@
 #include "api/cluster_key.h"
 #include "api/duties.h"
 #include "api/listeners.h"
+#include "api/run_time.h"
 #include "api/tokens.h"
 #include "common/daemon.h"
 #include "common/file.h"
@@ -80,9 +81,10 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
 
     await_catalog(api);
     snprintf(status, DAEMON_STATUS_SIZE, "%s",
-             api->node.is_down ? "Serving, but berth-blockd does not answer"
-             : is_mismatched   ? "Refusing changes: the catalog does not match the storage node"
-                               : "Serving");
+             api->node.is_down       ? "Serving, but berth-blockd does not answer"
+             : api->catalog.is_short ? "Refusing most changes: the catalog's disk is full"
+             : is_mismatched ? "Refusing changes: the catalog does not match the storage node"
+                             : "Serving");
 }
 
 static int serve(struct api *api, struct configuration *config, struct error *error)
@@ -101,6 +103,9 @@ static int serve(struct api *api, struct configuration *config, struct error *er
     listeners_stop(&listeners);
     if (has_duties)
         duties_stop(&duties);
+    /* A shared catalog may be out of reach. What is not stored counts as downtime. */
+    if (!api->catalog.is_shared)
+        catalog_transact(&api->catalog, run_time_save(api->catalog.db));
     return r;
 }
 

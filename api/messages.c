@@ -13,10 +13,15 @@
 #define QUOTA(key) "quota_" key AS("quota." key)
 
 // clang-format off
+#define SPEAKS(version) "(SELECT protocol FROM nodes WHERE id = $2) >= " version
 #define COPIED_MOVE " FROM moves WHERE volume_id = $1 AND is_copied"
 #define SELECT_VOLUME                                                                              \
     "SELECT pool, size_bytes, thick, nullif(qos, '{}') AS qos, policy_id AS policy, revision,"     \
     " fill_from AS source, state <> 'creating' AS has_data, block_bytes, nullif(term, 0) AS term," \
+    " CASE WHEN state = 'lost' THEN TRUE END AS lost,"                                             \
+    " (SELECT TRUE FROM ailing_volumes WHERE id = $1 AND node_id = $2 AND health = 'failed'"       \
+    "  AND " SPEAKS("2") ") AS failed,"                                                            \
+    " (SELECT size_bytes FROM growths WHERE id = $1 AND " SPEAKS("2") ") AS confirmed_bytes,"      \
     " (SELECT id" COPIED_MOVE ") AS move,"                                                         \
     " (SELECT from_pool" COPIED_MOVE " AND from_node_id = $2) AS previous_pool,"                   \
     ABOUT("tenant_id") "," ABOUT("name") "," ABOUT("labels") ","                                   \
@@ -53,7 +58,8 @@ static const struct kind {
     {"qos", "policies",
      "SELECT qos," ABOUT("name") "," ABOUT("created_at") " FROM qos_policies WHERE id = $1"},
     {"pol", "pools",
-     "SELECT name, capacity," ABOUT("overcommit_percent") " FROM pool_capacities WHERE id = $1"},
+     "SELECT name, capacity, CASE WHEN is_abandoning THEN TRUE END AS abandon,"
+     ABOUT("overcommit_percent") " FROM pool_capacities WHERE id = $1"},
 };
 // clang-format on
 
@@ -73,16 +79,22 @@ const char *message_collection(const char *id)
     return kind_of(id)->collection;
 }
 
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
 static json_t *field_at(struct sql_row *row, int column)
 {
     const char *name = sql_column_name(row, column);
 
-    if (strcmp(name, "thick") == 0 || strcmp(name, "has_data") == 0)
+    if (is_among(name, LIST("thick", "has_data", "lost", "failed", "abandon")))
         return json_boolean(sql_bool(row, column));
     if (sql_column_type(row, column) == SQL_TYPE_INT)
         return json_integer(sql_int(row, column));
-    if (strcmp(name, "qos") == 0 || strcmp(name, "capacity") == 0 || strcmp(name, "share") == 0 ||
-        strcmp(name, "nvme_access") == 0)
+    if (is_among(name, LIST("qos", "capacity", "share", "nvme_access")))
         return json_loads(sql_text(row, column), 0, NULL);
     return json_string(sql_text(row, column));
 }

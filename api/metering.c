@@ -1,27 +1,28 @@
 #include "api/metering.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <time.h>
 
 #include "api/charges.h"
 #include "api/fanout.h"
 #include "api/reply.h"
-#include "common/clock.h"
+#include "api/run_time.h"
 
 #define COUNTS "read_operations, read_bytes, write_operations, write_bytes"
 #define SUM(column) "CAST(sum(" column ") AS BIGINT) AS " column
-#define NOW "CAST($4 AS BIGINT)"
+#define NOW "(SELECT run_us FROM catalog)"
+// clang-format off
 #define SELECT_METERING                                                                            \
-    "SELECT coalesce(name, deleted_name), deleted_at, " NOW                                        \
-    ", " BYTE_HOURS("volume", NOW) ", " BYTE_HOURS(                                                \
-        "snapshot", NOW) ", tenant_id FROM metering LEFT JOIN tenants ON id = tenant_id"
+    "SELECT coalesce(name, deleted_name), deleted_at, " BYTE_HOURS("volume", NOW) ", "             \
+    BYTE_HOURS("snapshot", NOW) ", tenant_id FROM metering LEFT JOIN tenants ON id = tenant_id"
+// clang-format on
 
 static json_t *render_metering(struct sql_row *row)
 {
-    return json_pack("{ss ss so so sf sf}", "tenant_id", sql_text(row, 5), "tenant",
+    return json_pack("{ss ss so so sf sf}", "tenant_id", sql_text(row, 4), "tenant",
                      sql_text(row, 0), "deleted_at", render_optional_time(row, 1), "at",
-                     render_time(sql_int(row, 2) / US_PER_SECOND), "volume_byte_hours",
-                     sql_real(row, 3), "snapshot_byte_hours", sql_real(row, 4));
+                     render_time(time(NULL)), "volume_byte_hours", sql_real(row, 2),
+                     "snapshot_byte_hours", sql_real(row, 3));
 }
 
 static int store_counts(struct sql_db *db, const char *node_id, json_t *reply)
@@ -111,12 +112,9 @@ static int add_io(struct request *request, const json_t *items)
 
 static int reply_metering(struct request *request, const char *sql)
 {
-    char now_us[24];
-
-    snprintf(now_us, sizeof(now_us), "%jd", (intmax_t)unix_us());
     int r =
-        reply_listing(request, &(struct listing){render_metering, .sql = sql,
-                                                 .scope = request->tenant_id, .before = now_us});
+        run_time_save(request->db) ?: reply_page(request, render_metering, sql, request->tenant_id);
+
     return r < 0 ? r : add_io(request, json_object_get(request->http->reply, "items"));
 }
 

@@ -7,6 +7,7 @@
 #include "api/charges.h"
 #include "api/fanout.h"
 #include "api/node_records.h"
+#include "api/run_time.h"
 #include "common/certificate.h"
 #include "common/clock.h"
 #include "quota/limits.h"
@@ -24,21 +25,26 @@ static const struct metric metrics[] = {
     {"berth_api_request_duration_seconds", "histogram", "The time from a whole request to its answer."},
     {"berth_api_certificate_expiry_timestamp_seconds", "gauge", "When the HTTPS certificate expires."},
     {"berth_catalog_mismatch", "gauge", "1 while the catalog is outdated, or is not the node's."},
+    {"berth_catalog_full", "gauge", "1 while the catalog's disk is full."},
+    {"berth_clock_skew_seconds", "gauge", "How far the clock is ahead of the time that has been seen to pass."},
     {"berth_unconfirmed_changes", "gauge", "Changes that a node has yet to confirm, apart from copies."},
     {"berth_oldest_unconfirmed_change", "gauge", "The serial number of the oldest of those, or 0."},
     {"berth_copies", "gauge", "Snapshots, clones, rollbacks and moves that are being copied."},
     {"berth_copies_progress_percent", "gauge", "The sum of their percentages."},
     {"berth_failed_volumes", "gauge", "Volumes that fail all IO."},
+    {"berth_damaged_volumes", "gauge", "Volumes and snapshots whose data is gone or cut short."},
+    {"berth_lost_volumes", "gauge", "Volumes and snapshots that have been given up, and not yet deleted."},
     {"berth_stalled_volumes", "gauge", "Volumes whose pool has not answered for 5 s."},
     {"berth_rdma_path_up", "gauge", "1 if the node listens there, on a port that is up."},
     {"berth_node_up", "gauge", "1 if all storage nodes answer."},
     {"berth_node_reachable", "gauge", "1 if that node answers and is in service."},
+    {"berth_node_database_full", "gauge", "1 while the disk of that node's database is full."},
     {"berth_io_metrics_complete", "gauge", "1 if this scrape has the IO of all tenants and volumes."},
     {"berth_pool_size_bytes", "gauge", "The size of the pool's filesystem."},
     {"berth_pool_free_bytes", "gauge", "What is free in the pool's filesystem."},
     {"berth_pool_provisioned_bytes", "gauge", "The sizes of all volumes and snapshots."},
     {"berth_pool_full", "gauge", "1 while writes that need space can fail."},
-    {"berth_pool_healthy", "gauge", "1 unless the pool has stalled or failed."},
+    {"berth_pool_healthy", "gauge", "1 unless the pool has stalled, has failed or cannot be opened."},
     {"berth_tenant_used", "gauge", "How much of a quota is in use."},
     {"berth_tenant_quota", "gauge", "A quota, unless it is unlimited."},
     {"berth_tenant_last_refusal_timestamp_seconds", "gauge", "When a quota last refused a connection."},
@@ -88,18 +94,22 @@ static int expose_quotas(struct sql_db *db, struct exposition *to)
     return r;
 }
 
+#define AILING(health)                                                                             \
+    " (SELECT count(*) FROM ailing_volumes JOIN volumes USING (id, node_id)"                       \
+    " WHERE health = '" health "' AND state <> 'lost') AS berth_" health "_volumes,"
+
 static int expose_catalog(struct sql_db *db, struct exposition *to)
 {
-    int r = expose_rows(
-        db, to,
-        "SELECT '', count(*) AS berth_unconfirmed_changes,"
-        " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"
-        " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
-        " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS "
-        "berth_copies_progress_percent,"
-        " (SELECT count(*) FROM ailing_volumes WHERE health = 'failed') AS berth_failed_volumes,"
-        " (SELECT count(*) FROM ailing_volumes WHERE health = 'stalled') AS berth_stalled_volumes"
-        " FROM changes WHERE object_id NOT IN (SELECT id FROM volumes WHERE percent IS NOT NULL)");
+    int r = expose_rows(db, to,
+                        "SELECT '', count(*) AS berth_unconfirmed_changes,"
+                        " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"
+                        " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
+                        " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS "
+                        "berth_copies_progress_percent," AILING("failed") AILING("damaged")
+                            AILING("stalled") " (SELECT count(*) FROM volumes WHERE state = 'lost' "
+                                              "AND name IS NOT NULL) AS berth_lost_volumes"
+                                              " FROM changes WHERE object_id NOT IN (SELECT id "
+                                              "FROM volumes WHERE percent IS NOT NULL)");
 
     if (r == 0)
         r = expose_rows(db, to,
@@ -112,7 +122,8 @@ static int expose_catalog(struct sql_db *db, struct exposition *to)
     return r < 0 ? r : expose_quotas(db, to);
 }
 
-static void expose_paths(struct exposition *to, const char *node_id, const char *text)
+static void expose_paths(struct exposition *to, const char *node_id, const char *protocol,
+                         const char *text)
 {
     json_auto_t *paths = json_loads(text, 0, NULL);
 
@@ -120,27 +131,41 @@ static void expose_paths(struct exposition *to, const char *node_id, const char 
         const json_t *path = json_array_get(paths, i);
 
         expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
-               "node=\"%s\",address=\"%s\"", node_id, json_optional_text(path, "address"));
+               "node=\"%s\",protocol=\"%s\",address=\"%s\"", node_id, protocol,
+               json_optional_text(path, "address"));
     }
 }
 
-/* Returns 1 if all answer. */
+static void expose_node(struct exposition *to, struct sql_row *row)
+{
+    const char *id = sql_text(row, 0);
+
+    expose(to, "berth_node_reachable", sql_bool(row, 1), "node=\"%s\"", id);
+    if (!sql_bool(row, 1))
+        return;
+    expose(to, "berth_node_database_full", sql_bool(row, 3), "node=\"%s\"", id);
+    expose_paths(to, id, "rnbd", sql_text(row, 4));
+    expose_paths(to, id, "nvme-rdma", sql_text(row, 5));
+}
+
+/* Returns 1 if all answer. A node that another has replaced on a single server counts for as long
+ * as it has volumes. */
 static int expose_nodes(struct request *request, struct exposition *to, bool *has_mismatch)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query(request->db, &row,
-                      "SELECT id, reachable, rdma, unadopted OR trouble = '" NODE_MISMATCHED
-                      "' FROM nodes"
-                      " WHERE state <> 'retired' AND (reachable OR $1)",
-                      SQL_BOOL(request->is_cluster));
+    int r =
+        sql_query(request->db, &row,
+                  "SELECT id, reachable,"
+                  " (reachable OR $1) AND (unadopted OR trouble = '" NODE_MISMATCHED "'),"
+                  " is_database_full, rdma, nvme FROM nodes n WHERE state <> 'retired'"
+                  " AND (reachable OR $1 OR EXISTS (SELECT 1 FROM volumes WHERE node_id = n.id))",
+                  SQL_BOOL(request->is_cluster));
     size_t count = 0, reachable = 0;
 
     for (; r >= 0 && (r = sql_next(row)) > 0; count++) {
         reachable += sql_bool(row, 1);
-        *has_mismatch |= sql_bool(row, 3);
-        expose(to, "berth_node_reachable", sql_bool(row, 1), "node=\"%s\"", sql_text(row, 0));
-        if (sql_bool(row, 1))
-            expose_paths(to, sql_text(row, 0), sql_text(row, 2));
+        *has_mismatch |= sql_bool(row, 2);
+        expose_node(to, row);
     }
     return r ?: count && count == reachable;
 }
@@ -151,11 +176,16 @@ static int expose_server(struct request *request, struct exposition *to)
     const struct node_visit *visit = &request->visit;
     int lineage = visit->status.id ? visit->lineage : lineage_read(request->db);
     bool has_mismatch = lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED;
-    int all_answer = expose_nodes(request, to, &has_mismatch);
+    int64_t skew_us;
+    int all_answer =
+        run_time_read_skew(request->db, &skew_us) ?: expose_nodes(request, to, &has_mismatch);
+    int64_t skew_seconds = skew_us / US_PER_SECOND;
 
     expose(to, "berth_build_info", 1, "version=\"%s\"", BERTH_VERSION);
     expose(to, "berth_node_up", all_answer > 0, "%s", "");
     expose(to, "berth_catalog_mismatch", has_mismatch, "%s", "");
+    expose(to, "berth_catalog_full", catalog_is_full(request->catalog), "%s", "");
+    expose(to, "berth_clock_skew_seconds", skew_seconds, "%s", "");
     if (certificate_expiry())
         expose(to, "berth_api_certificate_expiry_timestamp_seconds", certificate_expiry(), "%s",
                "");

@@ -85,7 +85,9 @@ int moves_begin(struct request *request, const char *volume_id, struct wish wish
 
     r = r ?: volumes_require_unread(request, volume_id, "moved");
     r = r ?: volumes_require_unfailed(request, volume_id);
+    r = r ?: volumes_require_undamaged(request, volume_id);
     r = r ?: capacity_find_pool(request, from.volume.node_id, from.volume.pool, &from.room);
+    r = r ?: capacity_require_present(request, &from.room);
     wish.pool = wish.pool ?: from.volume.pool;
     if (strcmp(wish.pool, from.volume.pool) == 0)
         wish.leaves_node_id = from.volume.node_id;
@@ -140,20 +142,23 @@ static int turn_back(struct sql_db *db, const char *volume_id)
     return r ?: change_record(db, sql_text(row, 0), volume_id);
 }
 
-int moves_end_for_node(struct sql_db *db, const char *node_id)
+#define MOVES "SELECT volume_id FROM moves m JOIN volumes v ON v.id = volume_id WHERE "
+#define IS_AT(node, pool) "(" node " = $1 AND ($2 IS NULL OR " pool " = $2))"
+
+int moves_end_for_loss(struct sql_db *db, const char *node_id, const char *pool)
 {
-    return catalog_apply(
-               db, turn_back,
-               "SELECT volume_id FROM moves m JOIN volumes v ON v.id = volume_id"
-               " WHERE is_copied AND v.node_id = $1 AND to_node_id = $1 AND from_node_id <> $1",
-               SQL_TEXT(node_id))
-               ?: catalog_apply(db, moves_end,
-                                "SELECT volume_id FROM moves m JOIN volumes v ON v.id = volume_id"
-                                " WHERE v.node_id = $1 OR (to_node_id = $1 AND NOT is_copied)",
-                                SQL_TEXT(node_id));
+    // clang-format off
+    return catalog_apply(db, turn_back,
+                         MOVES "is_copied AND " IS_AT("v.node_id", "v.pool")
+                         " AND NOT " IS_AT("from_node_id", "from_pool"),
+                         SQL_TEXT(node_id), SQL_TEXT(pool))
+        ?: catalog_apply(db, moves_end,
+                         MOVES IS_AT("v.node_id", "v.pool")
+                         " OR (" IS_AT("to_node_id", "to_pool") " AND NOT is_copied)",
+                         SQL_TEXT(node_id), SQL_TEXT(pool));
+    // clang-format on
 }
 
-#define MOVES "SELECT volume_id FROM moves m JOIN volumes v ON v.id = volume_id WHERE "
 #define HAS_ARRIVED                                                                                \
     "EXISTS (SELECT 1 FROM node_objects o WHERE o.id = v.id AND CAST(message ->> 'term' AS "       \
     "BIGINT) >= v.term)"

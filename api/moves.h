@@ -21,8 +21,9 @@ int moves_begin(struct request *request, const char *volume_id, struct wish wish
 int moves_end(struct sql_db *db, const char *volume_id);
 int moves_end_if_copied(struct sql_db *db, const char *volume_id);
 
-/* For a node that is gone for good. What has not arrived there stays where it was. */
-int moves_end_for_node(struct sql_db *db, const char *node_id);
+/* For a pool, or with NULL a node, that is gone for good. What has not arrived there stays where it
+ * was. */
+int moves_end_for_loss(struct sql_db *db, const char *node_id, const char *pool);
 
 /* With that node's inventory at hand. Those between other nodes go on. */
 int moves_end_for_adoption(struct sql_db *db, const char *node_id);

@@ -40,6 +40,8 @@ static const struct refusal {
     {"no_space", -EPERM, 507, "no_space", "The storage node has no space left.", false},
     {"pool_unavailable", -ECANCELED, 503, "node_unavailable",
      "The storage node does not reach the pool. Repeat the request later.", false},
+    {"pool_missing", -ECANCELED, 503, "pool_missing", NODE_POOL_MISSING, true},
+    {"data_damaged", -EPERM, 409, "volume_damaged", NODE_DATA_DAMAGED, false},
     {"epoch_mismatch", -ESTALE, 503, "catalog_mismatch", foreign_catalog, false},
     {"not_adopted", -ESTALE, 503, "catalog_mismatch", outdated_catalog, false},
     {"stale_generation", -ESTALE, 503, "node_unavailable",

@@ -20,6 +20,13 @@ enum {
     NODE_VISIT_TIMEOUT_MS = 30 * 1000, /* longer than the node waits for a fence */
 };
 
+/* What a client is told, whether the node or the catalog refuses. */
+#define NODE_DATA_DAMAGED                                                                          \
+    "The data of the volume or snapshot is gone or cut short. Roll the volume back or delete it, " \
+    "or have the operator put the data back."
+#define NODE_POOL_MISSING                                                                          \
+    "The pool is missing from its storage node. The operator must bring it back, or give it up."
+
 struct node_link {
     char server[PATH_MAX];   /* the local socket, as http_client_call() takes it; or empty */
     char key_file[PATH_MAX]; /* see cluster_key.h */

@@ -25,24 +25,37 @@ static struct sql_value sql_field(const json_t *object, const char *name)
 #define POOL_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, coalesce($11, 'files')"
 
 /* A node that cannot reach a shared pool does not know which it is. */
-static int record_pool(struct sql_db *db, const char *node_id, const json_t *pool)
+static int record_traits(struct sql_db *db, const char *node_id, const json_t *pool)
 {
     const char *name = json_optional_text(pool, "name");
 
-    return sql_run(db,
-                   "INSERT INTO pools (node_id, name, shared_id, zone, " POOL_COLUMNS ")"
-                   " VALUES ($1, $2, $12, (SELECT zone FROM nodes WHERE id = $1), " POOL_VALUES ")"
-                   " ON CONFLICT (node_id, name) DO UPDATE SET (" POOL_COLUMNS ") = (" POOL_VALUES
-                   "),"
-                   " shared_id = CASE WHEN pools.type = $11 THEN coalesce($12, pools.shared_id) "
-                   "ELSE $12 END",
-                   SQL_TEXT(node_id), SQL_TEXT(name), sql_field(pool, "cache"),
-                   sql_field(pool, "block_bytes"), sql_field(pool, "total_bytes"),
-                   sql_field(pool, "free_bytes"), sql_field(pool, "max_volume_bytes"),
-                   sql_field(pool, "full"), sql_field(pool, "reflinks"), sql_field(pool, "health"),
-                   SQL_TEXT(json_optional_text(pool, "type")),
-                   SQL_TEXT(json_optional_text(pool, "shared_id")))
-               ?: placement_rank(db, node_id, name);
+    return sql_run(
+        db,
+        "INSERT INTO pools (node_id, name, shared_id, zone, " POOL_COLUMNS ")"
+        " VALUES ($1, $2, $12, (SELECT zone FROM nodes WHERE id = $1), " POOL_VALUES ")"
+        " ON CONFLICT (node_id, name) DO UPDATE SET (" POOL_COLUMNS ") = (" POOL_VALUES "),"
+        " shared_id = CASE WHEN pools.type = $11 THEN coalesce($12, pools.shared_id) "
+        "ELSE $12 END, trouble = NULL WHERE $10 <> 'missing'",
+        SQL_TEXT(node_id), SQL_TEXT(name), sql_field(pool, "cache"), sql_field(pool, "block_bytes"),
+        sql_field(pool, "total_bytes"), sql_field(pool, "free_bytes"),
+        sql_field(pool, "max_volume_bytes"), sql_field(pool, "full"), sql_field(pool, "reflinks"),
+        sql_field(pool, "health"), SQL_TEXT(json_optional_text(pool, "type")),
+        SQL_TEXT(json_optional_text(pool, "shared_id")));
+}
+
+/* A pool that is missing keeps the traits that it was last seen with. */
+static int record_pool(struct sql_db *db, const char *node_id, const json_t *pool)
+{
+    const char *name = json_optional_text(pool, "name");
+    int r = record_traits(db, node_id, pool);
+
+    if (r == 0 && strcmp(json_optional_text(pool, "health"), "missing") == 0)
+        r = sql_run(db,
+                    "UPDATE pools SET health = 'missing', trouble = $3, total_bytes = 0,"
+                    " free_bytes = 0, is_full = FALSE WHERE node_id = $1 AND name = $2",
+                    SQL_TEXT(node_id), SQL_TEXT(name),
+                    SQL_TEXT(json_optional_text(pool, "trouble")));
+    return r ?: placement_rank(db, node_id, name);
 }
 
 static int record_pools(struct sql_db *db, const struct node_status *status)
@@ -64,16 +77,22 @@ static int record_pools(struct sql_db *db, const struct node_status *status)
                       SQL_TEXT(status->id), SQL_TEXT(names));
 }
 
+/* A restored node has forgotten which volumes had failed, until their messages have told it. */
 static int record_ailing_volumes(struct sql_db *db, const struct node_status *status)
 {
-    int r = sql_run(db, "DELETE FROM ailing_volumes WHERE node_id = $1", SQL_TEXT(status->id));
+    int r = sql_run(db,
+                    "DELETE FROM ailing_volumes WHERE node_id = $1 AND NOT (health = 'failed' AND"
+                    " ((SELECT unadopted FROM nodes WHERE id = $1)"
+                    "  OR id IN (SELECT object_id FROM changes WHERE node_id = $1)))",
+                    SQL_TEXT(status->id));
     const json_t *health;
     const char *id;
 
     json_object_foreach (status->ailing_volumes, id, health)
         r = r
                 ?: sql_run(db,
-                           "INSERT INTO ailing_volumes (id, node_id, health) VALUES ($1, $2, $3)",
+                           "INSERT INTO ailing_volumes (id, node_id, health) VALUES ($1, $2, $3)"
+                           " ON CONFLICT (id, node_id) DO UPDATE SET health = $3",
                            SQL_TEXT(id), SQL_TEXT(status->id),
                            SQL_TEXT(json_string_value(health) ?: "unknown"));
     return r;
@@ -103,8 +122,10 @@ static int record_contents(struct sql_db *db, const struct node_status *status)
 
     if (!rdma || !nbd || !nvme)
         return -ENOMEM;
-    int r = sql_run(db, "UPDATE nodes SET rdma = $2, nbd = $3, nvme = $4 WHERE id = $1",
-                    SQL_TEXT(status->id), SQL_TEXT(rdma), SQL_TEXT(nbd), SQL_TEXT(nvme));
+    int r = sql_run(
+        db, "UPDATE nodes SET rdma = $2, nbd = $3, nvme = $4, is_database_full = $5 WHERE id = $1",
+        SQL_TEXT(status->id), SQL_TEXT(rdma), SQL_TEXT(nbd), SQL_TEXT(nvme),
+        SQL_BOOL(json_is_true(json_object_get(status->report, "database_full"))));
     r = r ?: record_pools(db, status);
     return r ?: record_ailing_volumes(db, status);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/lifecycle.h"
+#include "api/loss.h"
 #include "api/metering.h"
 #include "api/moves.h"
 #include "api/reply.h"
@@ -90,6 +91,10 @@ int nodes_get_readiness(struct request *request)
 
     if (r >= 0)
         r = r ? require_ready_cluster(request) : require_ready_node(request);
+    if (r == 0 && !request->db)
+        r = request_begin(request);
+    if (r == 0 && catalog_lives_on_reserve(request->catalog))
+        return refuse(request, 503, "catalog_full", CATALOG_IS_FULL);
     return r < 0 ? r : http_reply(request->http, 200, json_pack("{sb}", "ready", true));
 }
 
@@ -143,10 +148,11 @@ static int require_in_service(struct request *request, const char *id)
  * its deleted volumes been restored, so the first are ended and the second kept. */
 static int give_up_adoption(struct sql_db *db, const char *id)
 {
-    return sql_run_each(db,
-                        LIST("UPDATE nodes SET unadopted = FALSE WHERE id = $1",
-                             "UPDATE volumes SET purge_at = NULL WHERE node_id = $1"),
-                        SQL_TEXT(id))
+    return sql_run_each(
+               db,
+               LIST("UPDATE nodes SET unadopted = FALSE WHERE id = $1",
+                    "UPDATE volumes SET purge_at = NULL, purge_run_us = NULL WHERE node_id = $1"),
+               SQL_TEXT(id))
                ?: catalog_apply(db, lifecycle_delete,
                                 "SELECT a.id FROM attachments a JOIN sessions s ON s.id = "
                                 "session_id WHERE node_id = $1",
@@ -189,24 +195,37 @@ int nodes_update(struct request *request)
     return r ?: nodes_reply(request, 200, id);
 }
 
+/* A single server's node may only be stopped, unless another has taken its place. */
+static int require_replaced(struct request *request, const char *id)
+{
+    int r = node_require_local(&request->visit, NULL);
+
+    if (r == 0 && strcmp(id, request->visit.status.id) == 0)
+        return refuse(request, 409, "in_use",
+                      "This is the server's only node. It can be retired once another has taken "
+                      "its place, or has joined it.");
+    return r;
+}
+
+#define HELD "(SELECT count(*) FROM volumes WHERE node_id = $1 AND state <> 'lost'"
+
 static int check_may_retire(struct request *request, const char *id, bool force)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(
-        request->db, &row,
-        "SELECT reachable OR trouble IS NOT NULL, (SELECT count(*) FROM volumes WHERE node_id = "
-        "$1),"
-        " (SELECT count(*) FROM volumes v JOIN pools p ON p.node_id = $1 AND p.name = v.pool"
-        "  WHERE v.node_id = $1 AND shared_id IS NOT NULL),"
-        " reachable AND (EXISTS (SELECT 1 FROM changes WHERE node_id = $1 AND leftover > 0)"
-        "  OR EXISTS (SELECT 1 FROM moves WHERE $1 IN (from_node_id, to_node_id)))"
-        " FROM nodes WHERE id = $1",
-        SQL_TEXT(id));
+    int r = request->is_cluster ? 0 : require_replaced(request, id);
 
-    if (r < 0)
+    r = r
+            ?: sql_get(request->db, &row,
+                       "SELECT reachable OR trouble IS NOT NULL, " HELD "), " HELD
+                       "  AND pool IN (SELECT name FROM pools WHERE node_id = $1 AND shared_id IS "
+                       "NOT NULL)),"
+                       " reachable AND (EXISTS (SELECT 1 FROM changes WHERE node_id = $1 AND "
+                       "leftover > 0)"
+                       "  OR EXISTS (SELECT 1 FROM moves WHERE $1 IN (from_node_id, to_node_id)))"
+                       " FROM nodes WHERE id = $1",
+                       SQL_TEXT(id));
+    if (r != 0)
         return r;
-    if (!request->is_cluster)
-        return refuse(request, 409, "in_use", "Only a node of a cluster can be retired.");
     if (sql_bool(row, 0) && sql_int(row, 1))
         return refuse(request, 409, "in_use",
                       "The node answers, and has %s volumes or snapshots. Drain it first.",
@@ -233,7 +252,7 @@ static int retire(struct sql_db *db, const char *id)
 {
     static const char *const steps[] = {
         ("UPDATE nodes SET state = 'retired', name = NULL, reachable = FALSE, trouble = NULL,"
-         " unadopted = FALSE WHERE id = $1"),
+         " unadopted = FALSE, is_database_full = FALSE WHERE id = $1"),
         "DELETE FROM pools WHERE node_id = $1",
         "DELETE FROM reservations WHERE node_id = $1",
         "DELETE FROM ailing_volumes WHERE node_id = $1",
@@ -242,7 +261,7 @@ static int retire(struct sql_db *db, const char *id)
         NULL,
     };
 
-    int r = moves_end_for_node(db, id) ?: shares_reconsider_node(db, id);
+    int r = loss_declare(db, id, NULL) ?: shares_reconsider_node(db, id);
     return r ?: sql_run_each(db, steps, SQL_TEXT(id));
 }
 

@@ -65,6 +65,14 @@ static void log_outcome(const struct audit_event *event, enum log_level level)
               message.text);
 }
 
+/* A refusal must not use up the reserve; the log has it. A change that has begun is completed. */
+static int record_unless_short(struct catalog *catalog, struct audit_event *event)
+{
+    return !*event->position && catalog_lives_on_reserve(catalog)
+               ? 0
+               : audit_record(catalog->db, event);
+}
+
 int outcome_record(struct request *request, int result, bool is_change)
 {
     struct audit_event *event = &request->event;
@@ -75,11 +83,13 @@ int outcome_record(struct request *request, int result, bool is_change)
     if (result == -ENOLINK)
         problem_format(&request->http->problem, 503, "catalog_unavailable",
                        "The catalog's database does not answer. Repeat the request later.");
+    if (result == -ENOSPC && !request->http->problem.status)
+        problem_format(&request->http->problem, 507, "catalog_full", CATALOG_IS_FULL);
     describe(request, result);
 
     bool counts = (is_change || event->status / 100 == 4) && !is_flood(request);
     if (counts && !(is_recorded && result >= 0))
-        catalog_transact(request->catalog, audit_record(request->catalog->db, event));
+        catalog_transact(request->catalog, record_unless_short(request->catalog, event));
     log_outcome(event, counts ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
     return result;
 }

@@ -16,7 +16,7 @@
     " max_volume_bytes, is_full, has_reflinks, thin_bytes, thick_bytes,"                           \
     " CASE WHEN (SELECT reachable FROM nodes WHERE id = p.node_id) THEN health ELSE 'unknown' "    \
     "END,"                                                                                         \
-    " type, zone, p.node_id || p.name"                                                             \
+    " type, zone, trouble, p.node_id || p.name"                                                    \
     " FROM pools p LEFT JOIN pool_charges g ON g.node_id = p.node_id AND g.name = p.name"          \
     " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
 
@@ -39,6 +39,7 @@ enum column {
     HEALTH,
     TYPE,
     ZONE,
+    TROUBLE,
 };
 
 enum {
@@ -50,7 +51,7 @@ static json_t *render_pool(struct sql_row *row)
     double ratio = sql_real(row, OVERCOMMIT_PERCENT) / 100;
 
     return json_pack(
-        "{ss ss ss sI sI sI sb sb sI sI sI so so sI ss ss ss?}", "name", sql_text(row, NAME),
+        "{ss ss ss sI sI sI sb sb sI sI sI so so sI ss ss ss? ss?}", "name", sql_text(row, NAME),
         "node_id", sql_text(row, NODE_ID), "cache", sql_text(row, CACHE), "block_bytes",
         sql_int(row, BLOCK_BYTES), "total_bytes", sql_int(row, TOTAL_BYTES), "free_bytes",
         sql_int(row, FREE_BYTES), "full", sql_bool(row, IS_FULL), "reflinks",
@@ -60,7 +61,8 @@ static json_t *render_pool(struct sql_row *row)
         ratio > 0 ? json_real(ratio) : json_null(), "capacity",
         json_loads(sql_text(row, CAPACITY), 0, NULL), "reserved_percent",
         (json_int_t)howmany(sql_int(row, RESERVED_PART), QOS_WHOLE_POOL / 100), "health",
-        sql_text(row, HEALTH), "type", sql_text(row, TYPE), "zone", sql_optional_text(row, ZONE));
+        sql_text(row, HEALTH), "type", sql_text(row, TYPE), "zone", sql_optional_text(row, ZONE),
+        "trouble", sql_optional_text(row, TROUBLE));
 }
 
 int pools_list(struct request *request)
@@ -70,7 +72,7 @@ int pools_list(struct request *request)
         SELECT_POOLS " WHERE p.node_id || p.name > $1 ORDER BY p.node_id || p.name LIMIT $2", NULL);
 }
 
-static int find(struct request *request, struct sql_row **row, char node_id[ID_SIZE])
+int pools_find_node(struct request *request, char node_id[ID_SIZE])
 {
     /* In a cluster, the pool's name can be enough. */
     int r =
@@ -80,11 +82,15 @@ static int find(struct request *request, struct sql_row **row, char node_id[ID_S
                              "SELECT min(node_id) FROM pools WHERE name = $1 HAVING count(*) < 2",
                              SQL_TEXT(request->item));
 
-    if (r == -ENOENT)
-        r = nodes_find_in_query(request, node_id);
-    r = r
-            ?: sql_get(request->db, row, SELECT_POOLS " WHERE p.node_id = $1 AND p.name = $2",
-                       SQL_TEXT(node_id), SQL_TEXT(request->item));
+    return r == -ENOENT ? nodes_find_in_query(request, node_id) : r;
+}
+
+static int find(struct request *request, struct sql_row **row, char node_id[ID_SIZE])
+{
+    int r = pools_find_node(request, node_id)
+                ?: sql_get(request->db, row, SELECT_POOLS " WHERE p.node_id = $1 AND p.name = $2",
+                           SQL_TEXT(node_id), SQL_TEXT(request->item));
+
     return r == -ENOENT ? refuse_missing(request, "pool", request->item) : r;
 }
 

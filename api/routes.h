@@ -13,6 +13,7 @@ enum route_trait {
     WHILE_SUSPENDED = 1 << 6, /* a change that a suspended tenant may still make */
     WHILE_OUTDATED = 1 << 7,  /* a change that an outdated catalog still takes */
     VOUCHED = 1 << 8,         /* a read that, like a change, lets the node have its say first */
+    WHILE_FULL = 1 << 9,      /* like a DELETE, it may use the reserve of a full catalog */
 };
 
 struct route {

@@ -339,7 +339,32 @@ static const char version_1[] =
     "  id TEXT NOT NULL, pool TEXT NOT NULL, size_bytes BIGINT, has_unpublished BOOLEAN NOT NULL,"
     "  PRIMARY KEY (id, pool));";
 
-static const char *const migrations[] = {version_1};
+static const char version_2[] =
+    /* See run_time.h, whose microseconds the columns named `run_us` hold. From here on,
+     * `accrued_at_us` in `metering` is such a time too. */
+    "ALTER TABLE catalog ADD COLUMN run_us BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE catalog ADD COLUMN clock_offset_us BIGINT;"
+    "ALTER TABLE catalog ADD COLUMN skew_us BIGINT;"
+    "ALTER TABLE catalog ADD COLUMN skew_run_us BIGINT;"
+    "ALTER TABLE catalog ADD COLUMN downtime_us BIGINT;"
+    "ALTER TABLE metering ADD COLUMN downtime_volume_bytes BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE metering ADD COLUMN downtime_snapshot_bytes BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE audit ADD COLUMN run_us BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX audit_by_age ON audit (run_us);"
+    "ALTER TABLE tokens ADD COLUMN expires_run_us BIGINT;"
+    "UPDATE tokens SET expires_run_us = (expires_at - created_at) * 1000000;"
+    "ALTER TABLE volumes ADD COLUMN purge_run_us BIGINT;"
+    "UPDATE volumes SET purge_run_us = (purge_at - deleted_at) * 1000000 WHERE state = 'deleted';"
+    "DROP INDEX volumes_by_purge;"
+    "CREATE INDEX volumes_by_purge ON volumes (purge_run_us) WHERE state = 'deleted';"
+
+    /* See loss.h. A pool `is_abandoning` until its node has confirmed that. */
+    "CREATE INDEX lost_volumes ON volumes (id) WHERE state = 'lost';"
+    "ALTER TABLE pool_capacities ADD COLUMN is_abandoning BOOLEAN NOT NULL DEFAULT FALSE;"
+    "ALTER TABLE pools ADD COLUMN trouble TEXT;"
+    "ALTER TABLE nodes ADD COLUMN is_database_full BOOLEAN NOT NULL DEFAULT FALSE;";
+
+static const char *const migrations[] = {version_1, version_2};
 
 const struct sql_schema catalog_schema = {
     .description = "a Berth catalog",

@@ -44,7 +44,7 @@ static int check_filter(struct http_exchange *http, const char *name, const char
     if (is_among(name, " id volume_id node_id ") && !id_is_valid(value, NULL))
         return http_fail(http, 400, "invalid_request", "The parameter '%s' must be an ID.", name);
     if (strcmp(name, "state") == 0)
-        choices = " creating available growing rolling_back moving deleting active suspended ";
+        choices = " creating available growing rolling_back moving lost deleting active suspended ";
     if (strcmp(name, "outcome") == 0)
         choices = " done refused failed unfinished ";
     if (choices && !is_among(value, choices))
@@ -129,7 +129,13 @@ static int see_node(struct request *request, const struct route *route)
     if (r < 0)
         return r;
     node_look(&request->visit);
-    return admit(request, route, false) ?: node_record_local(request->db, &request->visit.status);
+    if (!request->catalog->is_short)
+        return admit(request, route, false)
+                   ?: node_record_local(request->db, &request->visit.status);
+    /* A read has to work even when the reserve has been used up. */
+    catalog_transact(request->catalog,
+                     node_record_local(request->catalog->db, &request->visit.status));
+    return admit(request, route, false);
 }
 
 /* Their next heartbeats do it. Whoever is too late is met by lineage_read(). */
@@ -173,6 +179,16 @@ static int prepare(struct request *request, const struct route *route)
     return r;
 }
 
+static int require_room(struct request *request, const struct route *route)
+{
+    bool may_use_reserve =
+        !is_change(route) || strcmp(route->method, "DELETE") == 0 || route->traits & WHILE_FULL;
+
+    if (!may_use_reserve && catalog_lives_on_reserve(request->catalog))
+        return refuse(request, 507, "catalog_full", CATALOG_IS_FULL);
+    return 0;
+}
+
 static int check_precondition(struct request *request, const struct route *route)
 {
     const struct route *reader = routes;
@@ -191,7 +207,7 @@ static int handle(struct request *request, const struct route *route)
     if (r == 0)
         r = refuse_extras(request->http, route);
     if (r == 0)
-        r = prepare(request, route);
+        r = require_room(request, route) ?: prepare(request, route);
     if (r == 0)
         r = check_precondition(request, route);
     request->audits_commit = is_change(route);

@@ -34,9 +34,12 @@ int tenants_remove(struct sql_db *db, const char *id)
 static int delete_empty(struct request *request)
 {
     struct sql_value id = SQL_TEXT(request->tenant_id);
-    int r = catalog_has_row(
-        request->db, "SELECT 1 FROM tenants WHERE id = $1 AND used_volumes + used_snapshots > 0",
-        id);
+    int r =
+        catalog_has_row(request->db,
+                        "SELECT 1 FROM tenants WHERE id = $1 AND used_volumes + used_snapshots > 0"
+                        " UNION ALL SELECT 1 FROM volumes WHERE tenant_id = $1 AND state = 'lost' "
+                        "AND name IS NOT NULL",
+                        id);
 
     if (r > 0)
         return refuse(request, 409, "in_use",

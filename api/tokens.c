@@ -7,6 +7,7 @@
 
 #include "api/access.h"
 #include "api/reply.h"
+#include "api/run_time.h"
 #include "auth/token.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -20,16 +21,21 @@ enum {
 
 #define SELECT_TOKENS "SELECT role, created_at, expires_at, id FROM tokens"
 
+/* By the run time too, or one that is issued while the clock is ahead would last that much longer.
+ */
 static int add_token(struct sql_db *db, const struct caller *holder, const char *hash,
                      bool is_from_file)
 {
+    int64_t now = time(NULL), seconds = holder->expires_at - now + RUN_TIME_LAG_SECONDS;
+
     return sql_run(db,
                    "INSERT INTO tokens (id, hash, role, owner_id, tenant_id, host_id, is_from_file,"
-                   " expires_at, created_at)"
-                   " VALUES ($1, $2, $3, coalesce($4, $5, ''), $4, $5, $6, nullif($7, 0), $8)",
+                   " expires_at, created_at, expires_run_us)"
+                   " VALUES ($1, $2, $3, coalesce($4, $5, ''), $4, $5, $6, nullif($7, 0), $8, $9)",
                    SQL_TEXT(holder->token_id), SQL_TEXT(hash), SQL_TEXT(role_name(holder->role)),
                    SQL_TEXT_IF_ANY(holder->tenant_id), SQL_TEXT_IF_ANY(holder->host_id),
-                   SQL_BOOL(is_from_file), SQL_INT(holder->expires_at), SQL_INT(time(NULL)));
+                   SQL_BOOL(is_from_file), SQL_INT(holder->expires_at), SQL_INT(now),
+                   SQL_INT_IF(holder->expires_at, run_time_us() + seconds * US_PER_SECOND));
 }
 
 /* Whoever had the old one may have issued more, so those go too. */
@@ -143,16 +149,19 @@ static void read_expiry(const struct request *request, struct json_fields *field
     holder->expires_at = seconds ? now + (int64_t)seconds : 0;
 }
 
+/* A token that has expired only by the wall clock stays, since that may be put right. */
 static int make_room(struct request *request)
 {
     struct sql_value owner = SQL_TEXT(owner_id(request));
     uint64_t count = 0;
-    int r = sql_run(request->db, "DELETE FROM tokens WHERE owner_id = $1 AND expires_at <= $2",
-                    owner, SQL_INT(time(NULL)));
+    int r = sql_run(request->db, "DELETE FROM tokens WHERE owner_id = $1 AND expires_run_us <= $2",
+                    owner, SQL_INT(run_time_us()));
 
     if (r == 0)
-        r = sql_get_count(request->db, &count, "SELECT count(*) FROM tokens WHERE owner_id = $1",
-                          owner);
+        r = sql_get_count(request->db, &count,
+                          "SELECT count(*) FROM tokens WHERE owner_id = $1"
+                          " AND (expires_at IS NULL OR expires_at > $2)",
+                          owner, SQL_INT(time(NULL)));
     if (count >= TOKENS_PER_OWNER_MAX)
         return refuse(request, 409, "limit_reached", "The limit is %d tokens. Revoke one first.",
                       TOKENS_PER_OWNER_MAX);

@@ -125,9 +125,9 @@ static const char *find_difference(const struct spec *spec, const struct stored 
 static int check_repeat(struct request *request, const struct spec *spec, bool *is_copying)
 {
     struct stored found;
-    int r = volumes_load(request, spec->id, &found);
+    int r = volumes_load(request, spec->id, &found) ?: volumes_require_unlost(request, &found);
 
-    if (r < 0)
+    if (r != 0)
         return r;
     *is_copying = found.is_copying;
     if (strcmp(found.state, "deleting") == 0)
@@ -152,6 +152,8 @@ static int require_steady(struct request *request, const struct stored *source)
     struct pool_room room;
     int r = capacity_find_pool(request, source->node_id, source->pool, &room);
 
+    if (r == 0)
+        r = capacity_require_present(request, &room);
     if (r == 0 && !room.has_reflinks)
         r = catalog_has_row(request->db,
                             "SELECT 1 FROM attachments WHERE volume_id = $1 AND mode <> 'ro'",
@@ -199,7 +201,8 @@ static int check_undone_count(struct request *request)
 {
     uint64_t count;
     int r = sql_get_count(request->db, &count,
-                          "SELECT count(*) FROM volumes WHERE tenant_id = $1 AND NOT is_charged",
+                          "SELECT count(*) FROM volumes WHERE tenant_id = $1 AND NOT is_charged"
+                          " AND name IS NULL AND deleted_name IS NULL",
                           SQL_TEXT(request->tenant_id));
 
     if (r == 0 && count >= UNDONE_PER_TENANT_MAX)

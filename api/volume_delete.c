@@ -9,6 +9,7 @@
 #include "api/nodes.h"
 #include "api/push.h"
 #include "api/reply.h"
+#include "api/run_time.h"
 #include "api/volumes.h"
 
 static int push_and_reply(struct request *request, const char *id)
@@ -32,7 +33,7 @@ static int delete_missing(struct request *request, const char *kind)
     int r = access_check_owner(request, kind, request->tenant_id,
                                "SELECT t.id, 'the tenant ' || t.name"
                                " FROM volumes v JOIN tenants t ON t.id = v.tenant_id"
-                               " WHERE v.id = $1 AND v.is_charged");
+                               " WHERE v.id = $1 AND (v.is_charged OR v.name IS NOT NULL)");
 
     return r < 0 ? r : reply_gone(request);
 }
@@ -53,8 +54,9 @@ static int set_aside(struct request *request, uint64_t seconds)
     if (r == 0)
         r = sql_run(request->db,
                     "UPDATE volumes SET state = 'deleted', name = NULL, deleted_name = name,"
-                    " deleted_at = $2, purge_at = $2 + $3 WHERE id = $1",
-                    SQL_TEXT(volume.id), SQL_INT(time(NULL)), SQL_INT(seconds));
+                    " deleted_at = $2, purge_at = $2 + $3, purge_run_us = $4 WHERE id = $1",
+                    SQL_TEXT(volume.id), SQL_INT(time(NULL)), SQL_INT(seconds),
+                    SQL_INT(run_time_us() + (int64_t)seconds * US_PER_SECOND));
     if (r == 0)
         r = change_record(request->db, volume.node_id, volume.id);
     return r < 0 ? r : push_and_reply(request, volume.id);
@@ -84,10 +86,10 @@ int volumes_delete(struct request *request)
         r = volumes_require_detached(request);
     if (r == 0)
         r = volumes_require_unread(request, request->volume_id, "deleted");
-    /* One that was never finished has nothing to keep. */
+    /* One that was never finished, or is lost, has nothing to keep. */
     if (r == 0 && !purge)
         r = sql_get_count(request->db, &seconds,
-                          "SELECT CASE WHEN v.state IN ('creating', 'deleting') THEN 0"
+                          "SELECT CASE WHEN v.state IN ('creating', 'deleting', 'lost') THEN 0"
                           " ELSE coalesce(keep_deleted_seconds, $2) END"
                           " FROM volumes v JOIN tenants t ON t.id = tenant_id WHERE v.id = $1",
                           SQL_TEXT(request->volume_id),
@@ -172,7 +174,7 @@ int volumes_restore(struct request *request)
             request->db,
             "UPDATE volumes SET state = CASE WHEN id IN (SELECT volume_id FROM moves) THEN 'moving'"
             " ELSE 'available' END, name = $2, deleted_name = NULL,"
-            " deleted_at = NULL, purge_at = NULL WHERE id = $1",
+            " deleted_at = NULL, purge_at = NULL, purge_run_us = NULL WHERE id = $1",
             SQL_TEXT(id), SQL_TEXT(name));
     if (r == 0)
         r = change_record(request->db, node_id, id);

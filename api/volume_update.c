@@ -196,7 +196,7 @@ static int begin_rollback(struct request *request, const struct stored *snapshot
     if (r == 0)
         r = capacity_find_pool(request, volume->node_id, volume->pool, &room);
     if (r == 0)
-        r = require_together(request, snapshot, &room);
+        r = capacity_require_present(request, &room) ?: require_together(request, snapshot, &room);
     bool is_copy = !room.has_reflinks || volume->thick || strcmp(snapshot->pool, volume->pool) != 0;
     if (r == 0 && is_copy)
         r = volumes_require_copy_slot(request);

@@ -57,8 +57,9 @@ static json_t *render_particulars(struct sql_row *row)
     const char *source_id = sql_optional_text(row, SOURCE_ID);
 
     if (id_is_valid(sql_text(row, ID), "snp"))
-        return json_pack("{ss? ss?}", "volume_id", source_id, "last_failure",
-                         sql_optional_text(row, LAST_FAILURE));
+        return json_pack("{ss? ss? ss}", "volume_id", source_id, "last_failure",
+                         sql_optional_text(row, LAST_FAILURE), "health",
+                         sql_text(row, HEALTH_STATE));
     return settings_render(json_pack("{sb so ss? ss so}", "thick", sql_bool(row, THICK), "source",
                                      source_id
                                          ? json_pack("{ss}", volumes_kind_of(source_id), source_id)
@@ -152,11 +153,22 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
     return settings_from_row(row, SETTINGS, &stored->settings);
 }
 
+int volumes_require_unlost(struct request *request, const struct stored *stored)
+{
+    if (strcmp(stored->state, "lost") == 0)
+        return refuse(request, 409, "volume_lost",
+                      "The %s '%s' has been lost with its pool or its storage node. It can only be "
+                      "detached and deleted.",
+                      volumes_kind_of(stored->id), stored->name);
+    return 0;
+}
+
 int volumes_load_available(struct request *request, const char *id, const char *action,
                            struct stored *stored)
 {
     int r = volumes_load(request, id, stored);
 
+    r = r ?: volumes_require_unlost(request, stored);
     if (r == 0 && strcmp(stored->state, "available") != 0)
         return refuse(request, 409, "operation_in_progress",
                       "The %s's state is '%s', so it cannot be %s.", volumes_kind_of(id),
@@ -164,18 +176,31 @@ int volumes_load_available(struct request *request, const char *id, const char *
     return r;
 }
 
+static int ails_as(struct request *request, const char *id, const char *health)
+{
+    return catalog_has_row(request->db,
+                           "SELECT 1 FROM ailing_volumes JOIN volumes USING (id, node_id)"
+                           " WHERE id = $1 AND health = $2",
+                           SQL_TEXT(id), SQL_TEXT(health));
+}
+
 int volumes_require_unfailed(struct request *request, const char *id)
 {
-    int r = catalog_has_row(request->db,
-                            "SELECT 1 FROM ailing_volumes JOIN volumes USING (id, node_id) WHERE "
-                            "id = $1 AND health = 'failed'",
-                            SQL_TEXT(id));
+    int r = ails_as(request, id, "failed");
 
     if (r > 0)
-        return refuse(request, 409, "volume_failed",
-                      "The volume has failed, and may have lost writes. The operator must clear "
-                      "the failure.");
+        return refuse(
+            request, 409, "volume_failed",
+            "The volume has failed, and may have lost writes. Detach it everywhere; if it "
+            "then stays failed, the operator must clear the failure.");
     return r;
+}
+
+int volumes_require_undamaged(struct request *request, const char *id)
+{
+    int r = ails_as(request, id, "damaged");
+
+    return r > 0 ? refuse(request, 409, "volume_damaged", NODE_DATA_DAMAGED) : r;
 }
 
 int volumes_require_unread(struct request *request, const char *id, const char *action)

@@ -29,7 +29,11 @@ int volumes_load(struct request *request, const char *id, struct stored *stored)
 int volumes_load_available(struct request *request, const char *id, const char *action,
                            struct stored *stored);
 
+int volumes_require_unlost(struct request *request, const struct stored *stored);
 int volumes_require_unfailed(struct request *request, const char *id);
+
+/* For work in the background. A request that asks the node gets a fresher answer there. */
+int volumes_require_undamaged(struct request *request, const char *id);
 
 /* Refuses while a snapshot, a clone or a rollback has yet to read it. */
 int volumes_require_unread(struct request *request, const char *id, const char *action);

@@ -75,11 +75,14 @@ static int await_work(struct invocation *call, const char *collection, const jso
     }
     bool is_gone = r == -ENOENT || is_in_state(*object, "deleting");
     const char *failure = json_text(*object, "last_failure");
-    if (r == 0 && !is_gone && !*failure)
+    if (is_in_state(*object, "available") && !*failure)
         progress_show(&progress, progress.total_bytes);
     progress_end(&progress);
     if (is_gone)
         return explain_absence(call, id);
+    if (is_in_state(*object, "lost"))
+        return client_fail(&call->error, -EIO, "%s has been lost with its pool or its node",
+                           call->operand);
     if (r < 0)
         return client_add_context(&call->error, r, "the work on %s may still go on", call->operand);
     return *failure ? fail_as_undone(call, failure) : 0;

@@ -84,6 +84,10 @@ static int ask(const char *server, const char *path)
                       "restored from a backup, run `berthctl backup adopt`");
         return 1;
     }
+    if (code && strcmp(code, "catalog_full") == 0) {
+        terminal_note("the catalog's disk is full, so nothing can be created until it has room");
+        return 1;
+    }
     return answer.status == 200;
 }
 

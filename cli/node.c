@@ -164,7 +164,7 @@ static const struct command commands[] = {
      "left.",
      .run = drain_node},
     {"uncordon", "NAME", "Ends a cordon or a drain.", .run = uncordon_node},
-    {"retire", "NAME", "Removes an empty or dead node from the cluster for good.",
+    {"retire", "NAME", "Removes an empty or dead node for good.",
      "It refuses a dead node that has volumes; --force gives those up for lost. Power it off "
      "first.",
      .optional = WITH(FORCE), .run = retire_node},

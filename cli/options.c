@@ -117,7 +117,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_FORCE] = {"force", .help = "override the safeguard described above"},
     [OPTION_FILE] = {"file", "FILE",
                      .help = "a file; for an image also a block device, or - for a pipe"},
-    [OPTION_RAW] = {"raw", .help = "take FILE as raw, whatever it looks like"},
+    [OPTION_RAW] = {"raw", .help = "copy the bytes as they are, whatever they look like"},
     [OPTION_DIR] = {"dir", "DIR", .help = "holds all state; made if missing"},
     [OPTION_RDMA] = {"rdma", "ADDRESS", "an RDMA address to serve volumes on", .repeats = true},
     [OPTION_NVME_RDMA] = {"nvme-rdma", "ADDRESS", "an IP:PORT to serve NVMe over RDMA on",

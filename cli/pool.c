@@ -27,6 +27,7 @@ static const struct column columns[] = {
     {"LARGEST", "max_volume_bytes", .format = CELL_SIZE},
     {"RESERVED%", .key = "reserved_percent"},
     {"RATES", "capacity", .format = CELL_SETTINGS},
+    {"TROUBLE", .key = "trouble"},
     {0},
 };
 
@@ -93,6 +94,19 @@ static int measure_pool(struct invocation *call)
     return r < 0 ? r : apply_measured(call, measured);
 }
 
+static int abandon_pool(struct invocation *call)
+{
+    static const struct column lost_columns[] = {
+        {"LOST VOLUMES", .key = "lost_volumes"},
+        {"LOST SNAPSHOTS", .key = "lost_snapshots"},
+        {0},
+    };
+
+    return request_change(call, "POST", POOL_PATH(call->operand, "abandon"),
+                          json_pack("{s:b}", "force", switch_is_on(call, OPTION_FORCE)),
+                          lost_columns);
+}
+
 static const struct command commands[] = {
     {"list", NULL, "Lists the pools, their space and their rates.", .run = list_pools},
     {"set", "NAME", "Sets the rates that QoS shares out in a pool, and its overcommit ratio.",
@@ -100,6 +114,10 @@ static const struct command commands[] = {
     {"measure", "NAME", "Measures a pool's rates, in about 10 s.",
      "It refuses a pool with attached volumes, which it would slow; --force measures anyway.",
      .optional = WITH(APPLY) | WITH(FORCE) | WITH(NODE), .run = measure_pool},
+    {"abandon", "NAME", "Gives up a pool that is missing or has failed, for good.",
+     "It refuses a pool that holds volumes; --force gives those up for lost. It deletes no file.\n"
+     "A blank disk that is mounted in the pool's place then becomes the pool.",
+     .optional = WITH(FORCE) | WITH(NODE), .run = abandon_pool},
 };
 
 const struct command_group pool_group = {"pool", "pools of storage", commands,

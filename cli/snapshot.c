@@ -13,6 +13,7 @@ static const struct column columns[] = {
     {"POOL", .key = "pool"},
     {"STATE", .key = "state"},
     PROGRESS_COLUMN,
+    {"HEALTH", .key = "health"},
     {"CREATED", .key = "created_at"},
     LABELS_COLUMN,
     {0},

@@ -310,9 +310,11 @@ static const struct command commands[] = {
      "this machine; --force detaches anyway.",
      .optional = WITH(HOST) | WITH(NAME) | WITH(ALL) | WITH(FORCE), .needs_tenant = true,
      .run = detach_volume},
-    {"import", "NAME", "Fills a volume from a raw image, and creates it if it is missing.",
-     "A new volume is as large as the image, or as --size. It refuses a volume that holds data;\n"
-     "--force replaces all of that.",
+    {"import", "NAME", "Fills a volume from a disk image, and creates it if it is missing.",
+     "It takes raw images, and qcow2 and others through qemu-img. A new volume gets the disk's "
+     "size\n"
+     "and the blocks that it needs. It refuses a volume that holds data; --force replaces all of "
+     "that.",
      .required = WITH(FILE),
      .optional = WITH(SIZE) | WITH(POOL) | WITH(BLOCK_SIZE) | WITH(RAW) | WITH(FORCE),
      .needs_tenant = true, .run = import_volume},

@@ -233,11 +233,18 @@ int client_list(const struct client *client, struct client_path path, json_t **i
                        CLIENT_LIST_LIMIT_PAGES);
 }
 
-int client_check_ready(const struct client *client, struct client_error *error)
+int client_check_room(const struct client *client, struct client_error *error)
 {
     int r = send_request(client, "GET", "/readyz", NULL, NULL, error);
 
     return MIN(r, 0);
+}
+
+int client_check_ready(const struct client *client, struct client_error *error)
+{
+    int r = client_check_room(client, error);
+
+    return r < 0 && client_error_is(error, "catalog_full") ? 0 : r;
 }
 
 int client_check_catalog(const struct client *client, struct client_error *error)

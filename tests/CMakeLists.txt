@@ -48,6 +48,8 @@ target_link_libraries(blockd-without-store PRIVATE berth_node -Wl,--wrap=file_st
 
 add_library(crash MODULE tools/crash.c)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
+add_library(clock MODULE tools/clock.c)
+add_library(no_space MODULE tools/no_space.c)
 
 # For the tests' own gRPC client.
 add_custom_command(OUTPUT csi.descriptors DEPENDS ../host/csi/csi.proto

@@ -29,6 +29,36 @@ groups:
         annotations:
           summary: "Volumes that fail all IO: {{ $value }}."
 
+      - alert: BerthVolumesDamaged
+        expr: berth_damaged_volumes > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Volumes and snapshots whose data is gone or cut short: {{ $value }}."
+
+      - alert: BerthVolumesLost
+        expr: berth_lost_volumes > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Volumes and snapshots that have been given up for lost: {{ $value }}."
+
+      - alert: BerthCatalogFull
+        expr: berth_catalog_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of the catalog of {{ $labels.instance }} is full."
+
+      - alert: BerthNodeDatabaseFull
+        expr: berth_node_database_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of the database of the node {{ $labels.node }} is full."
+
+      - alert: BerthClockJumped
+        expr: abs(berth_clock_skew_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} has jumped by {{ $value | humanizeDuration }}."
+
       # A busy service always has changes under way, but not the same one for long.
       - alert: BerthChangeStuck
         expr: |
@@ -71,18 +101,18 @@ groups:
           summary: "The pool {{ $labels.pool }} is full, so writes that need space fail."
 
       - alert: BerthPoolUnhealthy
-        expr: berth_pool_healthy == 0 and on (job, instance) berth_node_up == 1
+        expr: berth_pool_healthy == 0 and on (job, instance, node) berth_node_reachable == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The pool {{ $labels.pool }} has stalled or failed."
+          summary: "The pool {{ $labels.pool }} has stalled, has failed or is missing."
 
       - alert: BerthRdmaPathDown
         expr: berth_rdma_path_up == 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "The RDMA path {{ $labels.address }} is down."
+          summary: "The {{ $labels.protocol }} path {{ $labels.address }} is down."
 
       # The histogram includes the wait for QoS, which is no fault. Only a mean can leave that out.
       - alert: BerthIoSlow

@@ -115,22 +115,61 @@ tests:
   - name: health
     interval: 1m
     input_series:
-      - {series: 'berth_node_up{instance="a"}', values: 1x5}
-      - {series: 'berth_pool_healthy{instance="a", pool="fast"}', values: 1 0x4}
-      - {series: 'berth_pool_healthy{instance="a", pool="blip"}', values: 1 1 1 0 1}
-      - {series: 'berth_rdma_path_up{address="ip:192.0.2.1"}', values: 1 0x4}
+      - {series: 'berth_node_up{instance="a"}', values: 0x5}
+      - {series: 'berth_node_reachable{instance="a", node="up"}', values: 1x5}
+      - {series: 'berth_node_reachable{instance="a", node="down"}', values: 0x5}
+      - {series: 'berth_pool_healthy{instance="a", node="up", pool="fast"}', values: 1 0x4}
+      - {series: 'berth_pool_healthy{instance="a", node="up", pool="blip"}', values: 1 1 1 0 1}
+      - {series: 'berth_pool_healthy{instance="a", node="down", pool="old"}', values: 0x5}
+      - {series: 'berth_rdma_path_up{protocol="nvme-rdma", address="192.0.2.1"}', values: 1 0x4}
       - {series: 'berth_rdma_path_up{address="ip:192.0.2.2"}', values: 1x5}
     alert_rule_test:
       - alertname: BerthPoolUnhealthy
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {severity: critical, instance: a, pool: fast}
-            exp_annotations: {summary: The pool fast has stalled or failed.}
+          - exp_labels: {severity: critical, instance: a, node: up, pool: fast}
+            exp_annotations: {summary: "The pool fast has stalled, has failed or is missing."}
       - alertname: BerthRdmaPathDown
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {severity: warning, address: "ip:192.0.2.1"}
-            exp_annotations: {summary: "The RDMA path ip:192.0.2.1 is down."}
+          - exp_labels: {severity: warning, protocol: nvme-rdma, address: 192.0.2.1}
+            exp_annotations: {summary: "The nvme-rdma path 192.0.2.1 is down."}
+
+  - name: loss, full disks and the clock
+    interval: 1m
+    input_series:
+      - {series: berth_damaged_volumes, values: 0 1}
+      - {series: berth_lost_volumes, values: 0 3}
+      - {series: 'berth_catalog_full{instance="a"}', values: 0 1}
+      - {series: 'berth_node_database_full{node="n"}', values: 0 1}
+      - {series: 'berth_clock_skew_seconds{instance="a"}', values: 60 -7200}
+    alert_rule_test:
+      - {alertname: BerthClockJumped, eval_time: 0m, exp_alerts: []}
+      - alertname: BerthVolumesDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Volumes and snapshots whose data is gone or cut short: 1."}
+      - alertname: BerthVolumesLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Volumes and snapshots that have been given up for lost: 3."}
+      - alertname: BerthCatalogFull
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: The disk of the catalog of a is full.}
+      - alertname: BerthNodeDatabaseFull
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: "n"}
+            exp_annotations: {summary: The disk of the database of the node n is full.}
+      - alertname: BerthClockJumped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The clock of a has jumped by 2h 0m 0s.}
 
   - name: throttled IO is not slow
     interval: 1m

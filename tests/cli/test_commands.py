@@ -29,7 +29,8 @@ def test_a_volumes_life(ctl, name):
         "NAME": "data", "ID": volume["id"], "SIZE": "10 GiB", "POOL": "default",
         "STATE": "available", "CREATED": volume["created_at"], "POLICY": "-", "QOS": "-",
         "PROGRESS": "-", "HEALTH": "ok", "ATTACHED": "-", "LABELS": "-", "THICK": "no",
-        "SOURCE": "-", "LAST FAILURE": "-", "NODE": volume["node_id"], "ZONE": "-"}
+        "SOURCE": "-", "LAST FAILURE": "-", "NODE": volume["node_id"], "ZONE": "-",
+        "BLOCK": "512 B"}
     assert "[in_use]" in ctl.fails(CONFLICT, "tenant", "delete", name)
     assert ctl("volume", "delete", "data") == ""
     assert ctl.json("volume", "list") == []

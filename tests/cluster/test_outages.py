@@ -89,9 +89,13 @@ def test_a_dead_node_is_retired_and_its_volumes_are_lost_only_by_force(wary_flee
     fleet = wary_fleet
     dead, _ = fleet.add_nodes(2)
     disk, admin, operator = fleet.volume_on(dead), fleet.tenant("acme"), fleet.operator
+    admin.create(f"{disk.route}/snapshots", name="snap")
+    operator.expect(200, "PATCH", TENANT, {"keep_deleted_seconds": 3600})
+    admin.delete((kept := fleet.volume_on(dead, "kept")).route)
     export = disk.export()
     export.connect().pwrite(bytes(4096), 0)
     assert admin.get(f"{TENANT}/metering")["write_bytes"] == 4096
+    files = dead.files()
     operator.refused(409, "in_use", "DELETE", f"{dead.route}?force=true")
     dead.kill()
     dead.await_health("unreachable")
@@ -99,12 +103,17 @@ def test_a_dead_node_is_retired_and_its_volumes_are_lost_only_by_force(wary_flee
     operator.delete(f"{dead.route}?force=true")
 
     assert (dead.show()["state"], admin.get(disk.route)["health"]) == ("retired", "lost")
-    assert admin.get(f"{TENANT}/metering")["write_bytes"] == 4096
+    assert admin.get(f"{TENANT}/snapshots/snap")["state"] == "lost"
+    assert metric(fleet, "berth_lost_volumes") == ["2"]
+    assert admin.items(f"{TENANT}/deleted-volumes") == []
+    admin.refused(404, "not_found", "POST", f"{TENANT}/deleted-volumes/{kept.id}/restore")
+    bills = [admin.get(f"{TENANT}/metering") | {"at": None} for _ in range(2)]
+    assert bills[0] == bills[1] and bills[0]["write_bytes"] == 4096
     export.detach()
     admin.refused(409, "volume_lost", "POST", f"{disk.route}/attachments", {"protocol": "nbd"})
     admin.delete(disk.route)
     assert admin.get(f"{TENANT}/usage")["volumes"] == 0
-    assert dead.files() == {disk.id}
+    assert dead.files() == files
     assert "has been retired" in dead.start().join().stderr
     assert metric(fleet, "berth_node_up") == ["1"]
 

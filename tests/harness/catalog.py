@@ -29,6 +29,10 @@ class SqliteCatalog:
         with self._connect() as db:
             saved.backup(db)
 
+    def load(self, script):
+        with self._connect() as db:
+            db.executescript(script)
+
     def erase(self):
         self.path.unlink()
 

@@ -48,17 +48,50 @@ def copies_held(daemon, slices):
     return injected(daemon, "pwrite64", f"delay_enter=3600s:when={slices + 1}", "berth-copier")
 
 
-class Crasher:
-    """Has a daemon kill itself after so many steps. Make it before the daemon starts."""
+def preload(daemon, library, **variables):
+    daemon.environment |= {"LD_PRELOAD": str(program(f"../tests/lib{library}.so")),
+                           "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
 
-    def __init__(self, daemon, **variables):
+
+class Countdown:
+    """A number that a preloaded library counts down. Make it before the daemon starts."""
+
+    def __init__(self, daemon, start):
         self.counter = daemon.log_path.with_suffix(".counter")
-        self.counter.write_bytes(bytes(4))
-        daemon.environment |= {"LD_PRELOAD": str(program("../tests/libcrash.so")),
-                               "CRASH_COUNTER": str(self.counter),
-                               "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
+        self.counter.write_bytes(ctypes.c_int(start))
 
     def swap(self, steps):
         """Returns how many were left. It is atomic, as any thread may take a step meanwhile."""
         with self.counter.open("r+b") as file, mmap.mmap(file.fileno(), 4) as shared:
             return _exchange(ctypes.byref(ctypes.c_int.from_buffer(shared)), steps, _SEQ_CST)
+
+
+class Crasher(Countdown):
+    """Has a daemon kill itself after so many steps."""
+
+    def __init__(self, daemon, **variables):
+        super().__init__(daemon, 0)
+        preload(daemon, "crash", CRASH_COUNTER=str(self.counter), **variables)
+
+
+class Exhauster(Countdown):
+    """Has a daemon's database run out of space after so many writes, of which a page takes two."""
+
+    NEVER = -1
+
+    def __init__(self, daemon):
+        super().__init__(daemon, self.NEVER)
+        preload(daemon, "no_space", WRITES_LEFT=str(self.counter))
+
+
+class WallClock:
+    """Lets a test set a daemon's wall clock wrong. Make it before the daemon starts."""
+
+    def __init__(self, daemon):
+        self.file = daemon.log_path.with_suffix(".clock")
+        self.file.write_bytes(bytes(8))
+        preload(daemon, "clock", CLOCK_SHIFT=str(self.file))
+
+    def shift(self, seconds):
+        with self.file.open("r+b") as file:
+            file.write(ctypes.c_int64(seconds))

@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import pathlib
+import re
 import shutil
 import signal
 import subprocess
@@ -111,6 +112,13 @@ class PostgresCatalog:
     def put_back(self, saved):
         self.erase()
         self._run("psql", "-q", "--single-transaction", "-v", "ON_ERROR_STOP=1", input=saved)
+
+    def load(self, script):
+        """From a script for SQLite, whose pragmas give the version."""
+        stamp = ", ".join(re.findall(r"^PRAGMA \w+ = (\d+);$", script, re.MULTILINE))
+        self.server.sql(self.name, re.sub(r"(?m)^PRAGMA .*", "", script) + f"""
+            CREATE TABLE berth_version (application_id INTEGER, version INTEGER);
+            INSERT INTO berth_version VALUES ({stamp})""")
 
     def erase(self):
         self.server.sql("postgres", f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)")

@@ -55,8 +55,16 @@ def test_a_device_that_is_missing_flaps_and_is_removed_costs_only_its_path(spare
             await_progress()
 
 
+def test_an_nvme_path_that_is_down_shows_in_the_metrics(spare_link, start):
+    service = start(arguments=["--nvme-rdma", ADDRESSES[0], "--nvme-rdma", SPARE])
+    metrics = service.operator.get("/metrics").decode()
+    for address, is_up in [(ADDRESSES[0], 1), (SPARE, 0)]:
+        assert f'protocol="nvme-rdma",address="{address}"}} {is_up}' in metrics
+
+
 @pytest.mark.gate
 @pytest.mark.invariant(6)
+@pytest.mark.invariant(10)
 def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stallable_pool):
     service = start(arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
     volume, idle = (service.volume(name, pool="slow") for name in ("disk", "idle"))

@@ -117,8 +117,8 @@ def test_a_restored_catalog_purges_nothing_before_it_has_adopted(service):
     file = back_up(service)
     volume.client.expect(200, "POST", f"{TENANT}/deleted-volumes/{volume.id}/restore")
     with contextlib.closing(sqlite3.connect(file)) as db, db:
-        db.execute("UPDATE volumes SET purge_at = 1")
-        db.execute("UPDATE audit SET position = '0' WHERE rowid = 1")
+        db.execute("UPDATE volumes SET purge_at = 1, purge_run_us = 0")
+        db.execute(f"UPDATE audit SET position = '0', run_us = {-1 << 60} WHERE rowid = 1")
 
     restore_catalog(service, file)
     wait_until(lambda: not service.sql("SELECT 1 FROM audit WHERE position = '0'"), "housekeeping")
@@ -199,7 +199,7 @@ def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(servic
 def test_a_volume_is_never_made_afresh_where_its_file_is_missing(service):
     volume = service.volume(size=MIB)
     volume.file.unlink()
-    volume.client.refused(503, "node_failed", "PATCH", volume.route, {"size_bytes": 2 * MIB})
+    volume.client.refused(409, "volume_damaged", "PATCH", volume.route, {"size_bytes": 2 * MIB})
     assert not volume.file.exists()
 
 

@@ -1,9 +1,14 @@
 """Disks that fail or stall."""
 
+import os
+import pathlib
+
 import pytest
 
 from harness import kernel
-from harness.daemons import Api, Blockd
+from harness.contents import read, write
+from harness.daemons import Api, Blockd, wait_until
+from harness.export import errno_of
 from harness.service import MIB, Service
 from harness.supervisor import Supervisor
 from harness.threads import in_background
@@ -43,3 +48,110 @@ def test_a_stalled_state_disk_does_not_starve_the_watchdog(make_pool, folder):
             kernel.run("fsfreeze", "--unfreeze", state)
         created.result()
     assert "is stuck" not in node.log()
+
+
+def health_of(volume):
+    return volume.client.get(volume.route)["health"]
+
+
+def remount(pool):
+    kernel.run("umount", pool)
+    kernel.run("mount", "-o", "loop", pool.with_suffix(".image"), pool)
+
+
+@pytest.mark.invariant(10)
+@pytest.mark.parametrize("cache, end, is_remounted, is_told", [
+    ("writeback", "kill", True, True), ("writeback", "kill", False, False),
+    ("writeback", "stop", True, False), ("writethrough", "kill", True, False)])
+def test_a_writer_is_told_exactly_if_its_cache_may_be_gone(folder, cleanup, make_pool, cache, end,
+                                                           is_remounted, is_told):
+    pool = make_pool("xfs")
+    service = cleanup.enter_context(Service(
+        folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock"], f",cache={cache}"))
+    volume, idle = service.volume(), service.volume("idle")
+    export, reader = volume.export(), idle.export(mode="ro")
+    handle = export.connect()
+    handle.pwrite(b"a" * 4096, 0)
+    handle.flush()
+    handle.pwrite(b"b" * 4096, 8 * MIB)
+    getattr(service.blockd, end)()
+    if is_remounted:
+        kernel.run("xfs_io", "-xc", "shutdown", pool)
+        remount(pool)
+    service.blockd.start()
+    service.blockd.restart()
+
+    assert errno_of(reader.connect().pread, 4096, 0) is None
+    assert health_of(volume) == ("failed" if is_told else "ok")
+    if is_told:
+        assert errno_of(export.connect().flush) == "EIO"
+        export.detach()
+        export = volume.export()
+    else:
+        assert export.connect().pread(4096, 8 * MIB) == b"b" * 4096
+    assert export.connect().pread(4096, 0) == b"a" * 4096
+
+
+@pytest.fixture
+def two_pools(folder, cleanup, make_pool):
+    def start(filesystem):
+        disk = make_pool(filesystem)
+        service = cleanup.enter_context(Service(
+            folder, folder / "pool", (),
+            ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"fast={disk}"]))
+        return service, disk, service.volume("doomed", MIB, pool="fast")
+    return start
+
+
+@pytest.mark.invariant(10)
+def test_a_pool_that_hangs_does_not_keep_the_node_from_starting(two_pools):
+    service, disk, doomed = two_pools("xfs")
+    write(doomed, b"a" * MIB)
+    export = doomed.export()
+    service.blockd.stop()
+    kernel.run("fsfreeze", "--freeze", disk)
+    try:
+        service.blockd.start()
+        assert health_of(doomed) == "pool_missing"
+        assert read(service.volume("safe", MIB)) == bytes(MIB)
+    finally:
+        kernel.run("fsfreeze", "--unfreeze", disk)
+    handle = export.connect()
+    wait_until(lambda: not errno_of(handle.pread, 512, 0), "the volume to be opened")
+    assert handle.pread(MIB, 0) == b"a" * MIB
+
+
+def loop_device_of(mount_point):
+    return kernel.run("findmnt", "-no", "SOURCE", mount_point).strip()
+
+
+@pytest.mark.invariant(10)
+def test_a_disk_that_dies_under_ext4_is_noticed_and_its_mount_point_is_no_pool(two_pools):
+    service, disk, doomed = two_pools("ext4")
+    os.truncate(disk.with_suffix(".image"), 0)
+    kernel.run("losetup", "--set-capacity", loop_device_of(disk))
+    wait_until(lambda: health_of(doomed) == "pool_failed", "the failure to show")
+    service.operator.expect(200, "POST", "/v1/pools/fast/abandon", {"force": True})
+    doomed.client.delete(doomed.route)
+
+    service.volume("safe", MIB)
+    service.blockd.stop()
+    kernel.run("umount", disk)
+    service.blockd.start()
+    assert service.operator.get("/v1/pools/fast")["health"] == "missing"
+    assert not list(disk.iterdir())
+    os.truncate(disk.with_suffix(".image"), 400 * MIB)
+    kernel.run("mkfs.xfs", "-q", disk.with_suffix(".image"))
+    kernel.run("mount", "-o", "loop", disk.with_suffix(".image"), disk)
+    wait_until(lambda: service.operator.get("/v1/pools/fast")["health"] == "ok", "the new disk")
+    assert read(service.volume("new", MIB, pool="fast")) == bytes(MIB)
+
+
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_the_node_tells_a_disk_that_needs_stable_writes(folder, cleanup, make_pool, setting):
+    pool = make_pool("xfs")
+    queue = pathlib.Path("/sys/block") / os.path.basename(loop_device_of(pool)) / "queue"
+    cleanup.callback((queue / "stable_writes").write_text, "0")
+    (queue / "stable_writes").write_text(setting)
+    with Blockd(folder, pool=pool) as node:
+        assert ("out of their reach" in node.log()) == (setting == "1")

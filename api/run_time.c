@@ -1,0 +1,138 @@
+#include "api/run_time.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "api/charges.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define MINUTE_US (60 * US_PER_SECOND)
+#define SAVE_US MINUTE_US
+#define TOLERATED_SKEW_US (5 * MINUTE_US)
+#define PROBATION_US (60 * MINUTE_US)
+#define LONGEST_DOWNTIME_US (MINUTE_US * 60 * 24 * 31)
+
+/* A process has one catalog. */
+static _Atomic int64_t origin_us; /* the run time, less the monotonic clock */
+static int64_t kept_at_us;        /* under the catalog's lock */
+
+static int64_t monotonic_us(void)
+{
+    return (int64_t)(monotonic_ns() / 1000);
+}
+
+int64_t run_time_us(void)
+{
+    return origin_us + monotonic_us();
+}
+
+/* Each instance's count is at most the true one, so the highest is the best. */
+static int catch_up(struct sql_db *db)
+{
+    uint64_t stored_us = 0;
+    int r = sql_get_count(db, &stored_us, "SELECT run_us FROM catalog");
+    int64_t its_origin_us = (int64_t)stored_us - monotonic_us();
+
+    if (r == 0 && its_origin_us > origin_us)
+        origin_us = its_origin_us;
+    return r;
+}
+
+int run_time_save(struct sql_db *db)
+{
+    return catch_up(db) ?: sql_run(db, "UPDATE catalog SET run_us = $1", SQL_INT(run_time_us()));
+}
+
+int run_time_read_skew(struct sql_db *db, int64_t *skew_us)
+{
+    uint64_t offset_us = 0;
+    int r = sql_get_count(db, &offset_us, "SELECT clock_offset_us FROM catalog");
+
+    *skew_us = unix_us() - run_time_us() - (int64_t)offset_us;
+    return r;
+}
+
+/* Of the skew at the start and the one now, the lesser is the downtime: the rest was a jump. */
+static int believe_clock(struct sql_db *db, int64_t skew_us)
+{
+    uint64_t at_start_us = 0;
+    int r = sql_get_count(db, &at_start_us, "SELECT downtime_us FROM catalog");
+    int64_t downtime_us = MIN((int64_t)at_start_us, skew_us);
+
+    if (r == 0 && downtime_us > LONGEST_DOWNTIME_US)
+        log_warning("by the clock, berth-api was down for over 31 days; that is not billed");
+    else if (r == 0 && downtime_us > 0)
+        r = charges_bill_downtime(db, downtime_us);
+    return r
+               ?: sql_run(db,
+                          "UPDATE catalog SET clock_offset_us = clock_offset_us + $1,"
+                          " skew_us = NULL, skew_run_us = NULL, downtime_us = NULL",
+                          SQL_INT(skew_us));
+}
+
+static int doubt_clock(struct sql_db *db, int64_t skew_us)
+{
+    log_warning(
+        "the clock is %jd s %s than expected; either it is wrong, or has been, or berth-api "
+        "was down for that long",
+        (intmax_t)(llabs(skew_us) / US_PER_SECOND), skew_us > 0 ? "later" : "earlier");
+    return sql_run(db, "UPDATE catalog SET skew_us = $1, skew_run_us = $2", SQL_INT(skew_us),
+                   SQL_INT(run_time_us()));
+}
+
+static int judge_clock(struct sql_db *db)
+{
+    uint64_t since_us = 0;
+    int64_t skew_us;
+    int r = run_time_read_skew(db, &skew_us);
+
+    if (r < 0 || llabs(skew_us) <= TOLERATED_SKEW_US)
+        return r ?: believe_clock(db, skew_us);
+    r = sql_get_count(db, &since_us,
+                      "SELECT skew_run_us FROM catalog WHERE abs(skew_us - $1) <= $2",
+                      SQL_INT(skew_us), SQL_INT(TOLERATED_SKEW_US));
+    if (r < 0)
+        return r == -ENOENT ? doubt_clock(db, skew_us) : r;
+    return run_time_us() - (int64_t)since_us >= PROBATION_US ? believe_clock(db, skew_us) : 0;
+}
+
+int run_time_keep(struct sql_db *db, bool is_leader)
+{
+    if (monotonic_us() - kept_at_us < SAVE_US)
+        return catch_up(db);
+    kept_at_us = monotonic_us();
+    return run_time_save(db) ?: is_leader ? judge_clock(db) : 0;
+}
+
+/* A catalog that is new, or of version 1, has no run time yet. */
+static int begin_counting(struct sql_db *db)
+{
+    int r = sql_run(db, "UPDATE catalog SET clock_offset_us = $1 WHERE clock_offset_us IS NULL",
+                    SQL_INT(unix_us() - run_time_us()));
+
+    return r < 0 || !sql_changes(db) ? r : charges_leave_wall_clock(db);
+}
+
+static int note_downtime(struct sql_db *db, int64_t skew_us)
+{
+    int r = catalog_has_row(db, "SELECT 1 FROM catalog WHERE downtime_us IS NULL");
+
+    if (r > 0)
+        r = charges_note_downtime(db);
+    return r ?: sql_run(db, "UPDATE catalog SET downtime_us = $1", SQL_INT(skew_us));
+}
+
+int run_time_start(struct catalog *catalog)
+{
+    struct sql_db *db = catalog->db;
+    int64_t skew_us = 0;
+
+    kept_at_us = monotonic_us();
+    origin_us = -kept_at_us;
+    int r = catch_up(db) ?: begin_counting(db) ?: run_time_read_skew(db, &skew_us);
+    /* An instance that is running has counted that time, and has only yet to store it. */
+    if (r == 0 && skew_us < RUN_TIME_LAG_SECONDS * US_PER_SECOND)
+        r = catalog_has_other_instance(catalog, 0);
+    return r ? MIN(r, 0) : note_downtime(db, skew_us) ?: judge_clock(db);
+}
