@@ -10,6 +10,8 @@ enum {
     SGLS_UNALIGNED = 1,
     ONE_FIRMWARE_SLOT = 1 << 1,
     NO_FLUSH_OF_ALL = 2 << 1,
+    /* Since libnvme 1.10, NVME_NS_FEAT_IO_OPT also has a bit that NVMe 1.4 reserves. */
+    HAS_OPTIMAL_IO_SIZES = 1 << 4,
     MAX_ZEROING_PAGES_SHIFT = 13, /* all that the command can express with small blocks */
     PHYSICAL_BLOCK_BYTES = 4096,
 };
@@ -70,7 +72,7 @@ static void describe_namespace(const struct attachment *attachment, struct nvme_
     const struct volume *volume = attachment->volume;
 
     id->nsze = id->ncap = id->nuse = htole64(volume->size_bytes / volume->block_bytes);
-    id->nsfeat = NVME_NS_FEAT_ID_REUSE | NVME_NS_FEAT_IO_OPT;
+    id->nsfeat = NVME_NS_FEAT_ID_REUSE | HAS_OPTIMAL_IO_SIZES;
     id->npwg = id->npwa = id->npdg = id->npda = id->nows =
         htole16(PHYSICAL_BLOCK_BYTES / volume->block_bytes - 1);
     id->nmic = NVME_NS_NMIC_SHARED;
