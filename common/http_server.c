@@ -6,6 +6,7 @@
 #include "common/certificate.h"
 #include "common/http_response.h"
 #include "common/log.h"
+#include "common/resource_limit.h"
 #include "common/socket_timer.h"
 #include "common/units.h"
 
@@ -219,6 +220,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
 
     if (listener < 0)
         return listener;
+    raise_to_hard_limit(RLIMIT_NOFILE);
     struct http_server *started = calloc(1, sizeof(*started));
     if (started && socket_timer_start(&started->timer, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
         started->config = *config;

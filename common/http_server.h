@@ -16,8 +16,9 @@
 enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
     HTTP_HEADERS_MAX_BYTES = 32 * 1024,
-    HTTP_CONNECTIONS_MAX = 256,
-    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 64, /* unless it is local, or has one client */
+    HTTP_CONNECTIONS_MAX = 1024,
+    /* Unless it is local, or has one client. A CSI controller's sidecars have 130 workers. */
+    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 256,
     /* For each of: a request's first line, the rest of it, and taking the answer. */
     HTTP_PEER_TIMEOUT_SECONDS = 10,
 };
@@ -34,7 +35,8 @@ struct http_server_config {
 
 struct http_server;
 
-/* The server's threads inherit the caller's signal mask. The socket's path must outlive it. */
+/* The server's threads inherit the caller's signal mask. The socket's path must outlive it. It
+ * raises the soft limit on descriptors, since the connections alone would use up the usual one. */
 int http_server_start(const struct http_server_config *config, struct http_server **server,
                       struct error *error);
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +12,15 @@ from harness import certificates
 from harness.daemons import PATIENCE_SECONDS, Api, free_port
 
 UNTRUSTED = 60  # curl's exit status
+
+# Opens 257 connections from one address and then one from another, and prints which are closed.
+CROWD = """
+import select, socket, ssl
+streams = [socket.create_connection(("192.0.2.1", 7420), source_address=(source, 0))
+           for source in ["192.0.2.2"] * 257 + ["192.0.2.3"]]
+other = ssl._create_unverified_context().wrap_socket(streams.pop())
+print(*map(streams.index, select.select(streams, [], [])[0]))
+"""
 
 
 @pytest.fixture
@@ -67,6 +77,21 @@ def test_a_handshake_that_stalls_is_cut_off(api, folder):
         stalled.sendall(b"\x16\x03\x01\x02\x00")
         assert curl(api, folder / "first.pem").returncode == 0
         assert b"HTTP" not in stalled.makefile("rb").read()
+
+
+def test_one_address_has_room_for_kubernetes_sidecars_and_leaves_some_to_others(folder):
+    """In a network namespace, since loopback has no such limit."""
+    certificate, key = certificates.make(folder, "server")
+    api = Api(folder, folder / "no-node", None,
+              ["--listen", "192.0.2.1:7420", "--tls-cert", certificate, "--tls-key", key])
+    api.command = ["unshare", "--map-root-user", "--net", "sh", "-ec",
+                   'ip link set lo up; ip address add 192.0.2.1/24 dev lo; exec "$@"', "sh",
+                   *api.command]
+    with api:
+        answer = subprocess.check_output(
+            ["nsenter", f"--target={api.process.pid}", "--user", "--net", "--preserve-credentials",
+             sys.executable, "-c", CROWD], text=True, timeout=PATIENCE_SECONDS)
+    assert answer == "256\n"
 
 
 def test_a_pair_as_windows_saves_it_works(api, folder):

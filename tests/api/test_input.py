@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import select
 
 import pytest
 
 from api.cloud import MIB, TENANT, VOLUMES, attachments_of
 from harness import rest
 from harness.daemons import wait_until
+from harness.sockets import allow_many_descriptors, is_readable
 
 DISK = {"name": "disk", "size_bytes": MIB}
 BAD_NAMES = ["", "a" * 129, "a b", "a/b", "..", "-rf", "a\nb", "it's", "диск", "vol_" + "0" * 24,
@@ -132,10 +132,6 @@ def connect(cloud):
         yield lambda: streams.enter_context(rest.connect(cloud.api.address))
 
 
-def has_ended(stream):
-    return bool(select.select([stream], [], [], 0)[0])
-
-
 def test_slow_senders_are_cut_off_while_others_are_served(cloud, connect):
     silent, trickling = connect(), [connect() for _ in range(3)]
     for stream, start in zip(trickling, [
@@ -148,7 +144,7 @@ def test_slow_senders_are_cut_off_while_others_are_served(cloud, connect):
         for stream in trickling:
             with contextlib.suppress(ConnectionError):
                 stream.sendall(b"a")
-        return all(map(has_ended, [silent, *trickling]))
+        return all(map(is_readable, [silent, *trickling]))
 
     wait_until(trickle, "the server to hang up")
 
@@ -158,9 +154,13 @@ def test_connections_are_bounded_and_come_back(cloud, connect):
         with contextlib.suppress(ConnectionError):
             return cloud.admin.get(TENANT)
 
-    streams = [connect() for _ in range(256 + 1)]
+    allow_many_descriptors()
+    cloud.api.command = ["prlimit", "--nofile=1024:", *cloud.api.command]
+    cloud.api.restart()
+    streams = [connect() for _ in range(1024 + 1)]
     # Sooner than the time limit for silent connections could explain.
-    wait_until(lambda: any(map(has_ended, streams)), "a connection to be refused", seconds=8)
+    wait_until(lambda: any(map(is_readable, streams)), "a connection to be refused", seconds=8)
+    assert not any(map(is_readable, streams[:1000]))
     for stream in streams:
         stream.close()
     wait_until(is_served, "a free connection")

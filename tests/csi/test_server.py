@@ -11,6 +11,7 @@ import pytest
 
 from harness import csi, rest
 from harness.daemons import PATIENCE_SECONDS, freeze, program, wait_until
+from harness.sockets import allow_many_descriptors, is_readable
 
 PROBE = "/csi.v1.Identity/Probe"
 
@@ -81,14 +82,23 @@ def has_ended(stream):
     return True
 
 
-def test_connections_are_bounded_and_strangers_are_dropped(plugin):
+def test_a_stranger_is_dropped(plugin):
     with rest.connect(plugin.address) as stream:
         stream.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert has_ended(stream)
-    with contextlib.ExitStack() as stack:
-        idle = [stack.enter_context(rest.connect(plugin.address)) for _ in range(64)]
-        assert has_ended(idle[-1]) and idle[-2].recv(1, socket.MSG_PEEK)
-        assert plugin.Probe().ready.value
+
+
+def test_it_takes_a_connection_for_each_call_and_further_ones_wait(service):
+    allow_many_descriptors()
+    plugin = csi.controller(service)
+    plugin.command = ["prlimit", "--nofile=1024:", *plugin.command]
+    with plugin, contextlib.ExitStack() as stack:
+        *served, waiting = [stack.enter_context(rest.connect(plugin.address)) for _ in range(1024)]
+        assert all(stream.recv(1, socket.MSG_PEEK) for stream in served)
+        assert plugin.Probe().ready.value and "have to wait" in plugin.log()
+        assert not is_readable(waiting)
+        served[0].close()
+        assert waiting.recv(1)
 
 
 def test_waiting_calls_block_no_others_and_a_second_one_is_aborted(service, plugin, create):

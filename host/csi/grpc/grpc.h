@@ -9,8 +9,9 @@
 #include "common/error.h"
 
 enum {
-    GRPC_CONNECTIONS_MAX = 64,
     GRPC_CALLS_MAX = 1024,
+    /* A kubelet opens one for each call. Further ones wait in the listener's queue. */
+    GRPC_CONNECTIONS_MAX = GRPC_CALLS_MAX,
     GRPC_REQUEST_MAX_BYTES = 128 * 1024,
 };
 

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/listener.h"
 #include "common/log.h"
+#include "common/resource_limit.h"
 #include "host/csi/grpc/connection.h"
 
 enum {
@@ -30,15 +31,13 @@ static void accept_connection(struct grpc_server *server)
     if (fd < 0) {
         /* Without descriptors, the listener would stay readable. */
         poll(NULL, 0, errno == EAGAIN ? 0 : ACCEPT_PAUSE_MS);
-    } else if (server->connection_count == GRPC_CONNECTIONS_MAX) {
-        if (log_limit_allows(&server->log_limit))
-            log_warning("hanging up on a client: there are %d already", GRPC_CONNECTIONS_MAX);
-        close(fd);
-    } else {
-        struct connection *connection = connection_new(&server->dispatcher, fd);
-        if (connection)
-            server->connections[server->connection_count++] = connection;
+        return;
     }
+    struct connection *connection = connection_new(&server->dispatcher, fd);
+    if (connection)
+        server->connections[server->connection_count++] = connection;
+    if (server->connection_count == GRPC_CONNECTIONS_MAX && log_limit_allows(&server->log_limit))
+        log_warning("further clients have to wait: there are %d", GRPC_CONNECTIONS_MAX);
 }
 
 static void drop_connection(struct grpc_server *server, size_t index)
@@ -54,7 +53,8 @@ static void take_turn(struct grpc_server *server)
 
     for (size_t i = 0; i < count; i++)
         watched[i] = connection_interest(server->connections[i]);
-    watched[count] = (struct pollfd){server->listener, .events = POLLIN};
+    watched[count] =
+        (struct pollfd){count < GRPC_CONNECTIONS_MAX ? server->listener : -1, .events = POLLIN};
     watched[count + 1] = (struct pollfd){server->dispatcher.finished.fd, .events = POLLIN};
     if (poll(watched, count + 2, -1) <= 0)
         return;
@@ -91,6 +91,7 @@ int grpc_server_start(const char *socket_path, grpc_handler *handle, void *conte
 
     if (!server)
         return fd < 0 ? fd : error_set(error, -ENOMEM, "out of memory");
+    raise_to_hard_limit(RLIMIT_NOFILE);
     *server =
         (struct grpc_server){{handle, .context = context}, socket_path, .listener = move_fd(&fd)};
     int r = mailbox_init(&server->dispatcher.finished)
