@@ -12,6 +12,18 @@ spec:
     spec:
       serviceAccountName: berth-csi-controller
       priorityClassName: system-cluster-critical
+      # It can read every tenant's token, so it stays away from the nodes that run their pods. The
+      # second label is for clusters without control-plane nodes. A kubelet can give itself neither.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+              - matchExpressions:
+                  - {key: node-restriction.kubernetes.io/berth-controller, operator: Exists}
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-restriction.kubernetes.io/berth-controller, operator: Exists, effect: NoSchedule}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

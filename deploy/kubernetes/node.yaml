@@ -10,7 +10,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
-      nodeSelector: {kubernetes.io/os: linux}
+      nodeSelector: {kubernetes.io/os: linux, berth.csi/host: "true"}
       tolerations: [{operator: Exists}]
       # The kernel's nbd driver answers only there, and its connections outlast the pod.
       hostNetwork: true
@@ -36,6 +36,8 @@ spec:
             - {name: identity, mountPath: /etc/berth, readOnly: true}
             - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
             - {name: state, mountPath: /run/berth-host}
+            - {name: utab, mountPath: /run/mount}
+            - {name: nvme, mountPath: /etc/nvme, readOnly: true}
             - {name: dev, mountPath: /dev}
             - {name: sys, mountPath: /sys}
             - {name: modules, mountPath: /lib/modules, readOnly: true}
@@ -46,6 +48,8 @@ spec:
             - --kubelet-registration-path=/var/lib/kubelet/plugins/berth.csi/csi.sock
           securityContext:
             runAsUser: 0
+            # SELinux keeps ordinary containers from the socket of a privileged one.
+            seLinuxOptions: {type: spc_t}
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
@@ -59,6 +63,10 @@ spec:
         - {name: socket, hostPath: {path: /var/lib/kubelet/plugins/berth.csi, type: DirectoryOrCreate}}
         # What is staged, and the locks that it shares with berth-agent and berthctl.
         - {name: state, hostPath: {path: /run/berth-host, type: DirectoryOrCreate}}
+        # Where systemd reads that a mount needs the network.
+        - {name: utab, hostPath: {path: /run/mount, type: DirectoryOrCreate}}
+        # Linux refuses a host's NQN with another host ID than nvme-cli has used.
+        - {name: nvme, hostPath: {path: /etc/nvme, type: DirectoryOrCreate}}
         - {name: dev, hostPath: {path: /dev, type: Directory}}
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: modules, hostPath: {path: /lib/modules, type: Directory}}

@@ -8,6 +8,12 @@ variable "program" { default = "/usr/bin/berth-csi" }
 job "berth-csi-controller" {
   priority = 90
 
+  # Every tenant's token passes through it, so choose clients that run no tenant's jobs.
+  constraint {
+    attribute = "${meta.berth_controller}"
+    value     = "true"
+  }
+
   group "controller" {
     task "plugin" {
       driver = "raw_exec"

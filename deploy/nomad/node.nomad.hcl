@@ -1,4 +1,4 @@
-# berth-csi on every client. Each is the host in Berth that has its name, with that host's token.
+# berth-csi on the clients that are compute hosts. Each has its name in Berth, and that host's token.
 variable "api" { type = string }
 variable "data_dir" {
   description = "The clients' data_dir."
@@ -11,6 +11,11 @@ variable "program" { default = "/usr/bin/berth-csi" }
 job "berth-csi-node" {
   type     = "system"
   priority = 90
+
+  constraint {
+    attribute = "${meta.berth_host}"
+    value     = "true"
+  }
 
   group "node" {
     task "plugin" {

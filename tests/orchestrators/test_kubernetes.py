@@ -31,8 +31,14 @@ def kubectl(tools, folder, serve):
           "--service-account-issuer=test", f"--service-account-key-file={certificate}",
           f"--service-account-signing-key-file={key}", "--token-auth-file=tokens",
           "--authorization-mode=RBAC", "--allow-privileged", "--cert-dir=certs")
-    command = [tools / "kubectl", "--kubeconfig=/dev/null", f"--cache-dir={folder}/cache",
-               f"--server=https://{port}", "--insecure-skip-tls-verify", "--token=test"]
+    (folder / "kubeconfig").write_text(yaml.dump({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": {"server": f"https://{port}",
+                                                  "insecure-skip-tls-verify": True}}],
+        "users": [{"name": "test", "user": {"token": "test"}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}]}))
+    command = [tools / "kubectl", f"--kubeconfig={folder}/kubeconfig",
+               f"--cache-dir={folder}/cache"]
     wait_until(lambda: not subprocess.run([*command, "get", "--raw", "/readyz"],
                                           capture_output=True).returncode, "the API server")
     run("apply", *STRICTLY, "-k", MANIFESTS)
@@ -89,6 +95,46 @@ def test_the_controller_may_read_only_its_own_namespaces_secrets(kubectl):
         assert not may(*wish), wish
     assert pod_of(kubectl, "daemonset", "berth-csi-node")["spec"][
         "automountServiceAccountToken"] is False
+
+
+def test_the_scheduler_keeps_each_pod_to_its_nodes(kubectl, folder, serve):
+    def place(pod, node):
+        """Returns whether it fits that node."""
+        name = f"{pod['metadata']['name']}-{node}"
+        spec = pod["spec"] | {"nodeSelector": pod["spec"].get("nodeSelector", {}) | {"is": node}}
+        kubectl("-n", "berth", "create", "-f", "-",
+                input=json.dumps(pod | {"metadata": {"name": name}, "spec": spec}))
+        verdict = ("get", "pod", name, "-o", "jsonpath={.status.conditions[0].status}")
+        return wait_until(lambda: kubectl("-n", "berth", *verdict), "the scheduler") == "True"
+
+    roles = {"plane": "node-role.kubernetes.io/control-plane", "host": "berth.csi/host",
+             "chosen": "node-restriction.kubernetes.io/berth-controller", "worker": "other"}
+    for node, label in roles.items():
+        kubectl("create", "-f", "-", input=json.dumps({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": {"name": node, "labels": {
+                "is": node, "kubernetes.io/os": "linux", label: "true"}},
+            "status": {"allocatable": {"cpu": "1", "memory": "1Gi", "pods": "9"}}}))
+        kubectl("taint", "node", node, "node.kubernetes.io/not-ready-")
+    for node in ("plane", "chosen"):
+        kubectl("taint", "node", node, f"{roles[node]}:NoSchedule")
+    kubectl("-n", "berth", "create", "serviceaccount", "default")
+    serve("kube-scheduler", f"--kubeconfig={folder}/kubeconfig", "--secure-port=0",
+          "--leader-elect=false")
+    for kind, name, wanted in [("deployment", "berth-csi-controller", ["plane", "chosen"]),
+                               ("daemonset", "berth-csi-node", ["host"])]:
+        pod = pod_of(kubectl, kind, name)
+        assert [node for node in roles if place(pod, node)] == wanted
+
+
+def test_the_nodes_pod_reaches_what_it_shares_with_its_host():
+    spec = yaml.safe_load((MANIFESTS / "node.yaml").read_text())["spec"]["template"]["spec"]
+    plugin, registrar = spec["containers"]
+    paths = {volume["name"]: volume.get("hostPath", {}).get("path") for volume in spec["volumes"]}
+    assert {"/etc/nvme", "/run/mount", "/run/berth-host"} <= {
+        mount["mountPath"] for mount in plugin["volumeMounts"]
+        if paths[mount["name"]] == mount["mountPath"]}
+    assert registrar["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
 
 
 @pytest.mark.parametrize("manifest", ["controller.yaml", "node.yaml"])

@@ -18,6 +18,10 @@ name = "h1"
 disable_update_check = true
 client {
   cpu_total_compute = 2000
+  meta {
+    berth_host = "true"
+    berth_controller = "true"
+  }
   chroot_env { "/bin/busybox" = "/bin/sh" }
   options = {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
