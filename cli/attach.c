@@ -30,6 +30,7 @@ static struct mapping_request request_of(const struct invocation *call)
         .forbids_fused_reads = switch_is_on(call, OPTION_NO_FUSED_READS),
         .force = switch_is_on(call, OPTION_FORCE),
         .notify = print_progress,
+        .warn = print_progress,
     };
 }
 

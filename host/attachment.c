@@ -12,16 +12,33 @@ enum {
     STATUS_CREATED = 201
 };
 
+static const char *const protocol_names[] = {
+    [PROTOCOL_RNBD] = "rnbd", [PROTOCOL_NVME] = NVME_PROTOCOL_NAME, [PROTOCOL_NBD] = "nbd"};
+
 enum attachment_protocol attachment_protocol_named(const char *name)
 {
-    if (name && strcmp(name, NVME_PROTOCOL_NAME) == 0)
-        return PROTOCOL_NVME;
-    return name && strcmp(name, "nbd") == 0 ? PROTOCOL_NBD : PROTOCOL_RNBD;
+    enum attachment_protocol protocol = PROTOCOL_RNBD;
+
+    while (name && protocol < PROTOCOL_UNKNOWN && strcmp(name, protocol_names[protocol]) != 0)
+        protocol++;
+    return protocol;
 }
 
 enum attachment_protocol attachment_protocol_of(const json_t *item)
 {
     return attachment_protocol_named(json_text(item, "protocol"));
+}
+
+int attachment_require_protocol(const char *name, struct client_error *error)
+{
+    enum attachment_protocol protocol = attachment_protocol_named(name);
+
+    if (protocol != PROTOCOL_UNKNOWN)
+        return protocol;
+    return client_fail(error, -EINVAL,
+                       "the protocol '%.64s' is none of rnbd, " NVME_PROTOCOL_NAME
+                       " and nbd, which are all that this release of Berth knows",
+                       name);
 }
 
 static bool read_rnbd(struct attachment *attachment)
@@ -74,19 +91,21 @@ static bool read_nvme(struct attachment *attachment)
 }
 
 /* Takes over the document. A failure leaves the attachment as it was. */
-static int adopt(struct attachment *attachment, json_t *document, enum attachment_protocol protocol,
-                 struct client_error *error)
+static int adopt(struct attachment *attachment, json_t *document, struct client_error *error)
 {
     static bool (*const readers[])(struct attachment *) = {
         [PROTOCOL_RNBD] = read_rnbd, [PROTOCOL_NVME] = read_nvme, [PROTOCOL_NBD] = read_nbd};
     struct attachment next = {.document = document, .created = attachment->created};
+    int r = attachment_require_protocol(json_text(document, "protocol"), error);
 
-    if (json_unpack(document, "{s:s}", "id", &next.id) < 0 || !id_is_valid(next.id, NULL) ||
-        !readers[protocol](&next)) {
+    if (r >= 0 && (json_unpack(document, "{s:s}", "id", &next.id) < 0 ||
+                   !id_is_valid(next.id, NULL) || !readers[r](&next)))
+        r = client_fail(error, -EPROTO,
+                        "the API gave no usable details for the "
+                        "attachment; it may have been detached meanwhile");
+    if (r < 0) {
         json_decref(document);
-        return client_fail(error, -EPROTO,
-                           "the API gave no usable details for the "
-                           "attachment; it may have been detached meanwhile");
+        return r;
     }
     attachment_done(attachment);
     *attachment = next;
@@ -102,16 +121,18 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
                   key->host ?: key->name, "protocol", settings->protocol ?: "rnbd", "mode",
                   settings->mode, "dedicated", settings->dedicated ? json_true() : NULL,
                   "fused_reads", settings->fused_reads ? json_true() : NULL);
-    json_t *reply;
+    json_t *reply = NULL;
 
     if (!body || (settings->mode && !json_object_get(body, "mode")))
         return client_fail(error, -EINVAL,
                            "the host, the name, the protocol or the mode is not UTF-8 text");
-    int r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
+    int r = attachment_require_protocol(settings->protocol, error);
+    if (r >= 0)
+        r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
     if (r < 0)
         return r;
     attachment->created = r == STATUS_CREATED;
-    return adopt(attachment, reply, attachment_protocol_named(settings->protocol), error);
+    return adopt(attachment, reply, error);
 }
 
 int attachment_fetch(const struct attachment_key *key, const char *id,
@@ -120,7 +141,7 @@ int attachment_fetch(const struct attachment_key *key, const char *id,
     json_t *reply;
     int r = client_call(key->client, "GET", CLIENT_PATH(ATTACHMENTS(key), id), NULL, &reply, error);
 
-    return r < 0 ? r : adopt(attachment, reply, attachment_protocol_of(reply), error);
+    return r < 0 ? r : adopt(attachment, reply, error);
 }
 
 void attachment_done(struct attachment *attachment)

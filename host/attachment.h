@@ -41,10 +41,14 @@ enum attachment_protocol {
     PROTOCOL_RNBD,
     PROTOCOL_NVME,
     PROTOCOL_NBD,
+    PROTOCOL_UNKNOWN, /* a newer server may have more; no `struct attachment` is of one */
 };
 
-/* NULL, and a name that only the API can refuse, stand for RNBD. */
+/* NULL stands for RNBD. */
 enum attachment_protocol attachment_protocol_named(const char *name);
+
+/* Returns the same, or -EINVAL if it is unknown. */
+int attachment_require_protocol(const char *name, struct client_error *error);
 
 /* Of a listed attachment, or of a document. */
 enum attachment_protocol attachment_protocol_of(const json_t *item);

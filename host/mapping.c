@@ -45,13 +45,14 @@ static const char *label_of(char label[RUN_STATE_LABEL_SIZE], const struct attac
     return label;
 }
 
-static int require_driver(enum attachment_protocol protocol, struct client_error *error)
+static int require_driver(const char *protocol, struct client_error *error)
 {
     static int (*const require[])(struct error *) = {[PROTOCOL_RNBD] = rnbd_require_client,
                                                      [PROTOCOL_NVME] = nvme_require_driver,
                                                      [PROTOCOL_NBD] = kernel_nbd_require};
+    int r = attachment_require_protocol(protocol, error);
 
-    return require[protocol](&error->message);
+    return r < 0 ? r : require[r](&error->message);
 }
 
 /* A device that has been handed out without a stack may be in use as it is. */
@@ -101,7 +102,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     AUTO(attachment_done) struct attachment attachment = {0};
 
     *error = (struct client_error){0};
-    int r = require_driver(attachment_protocol_named(request->settings.protocol), error);
+    int r = require_driver(request->settings.protocol, error);
     if (r < 0)
         return r;
     AUTO(close_fd) int lock = take_turn(request, error);
@@ -140,7 +141,7 @@ static int keep_in_group(const struct mapping_request *request, const char *atta
         return client_fail(error, -EXDEV, "it has just gone to another storage node");
     }
     if (r == 0)
-        r = require_driver(attachment_protocol_of(attachment.document), error);
+        r = require_driver(json_text(attachment.document, "protocol"), error);
     if (r == 0)
         r = note_stacked(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);

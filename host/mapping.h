@@ -16,12 +16,19 @@ struct mapping_request {
     bool needs_stack;         /* so that what has been released is not kept again */
     const char *group;        /* from mapping_group_of(); without it, a call waits for all others */
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
+    void (*warn)(const char *sentence);   /* hears why a device lacks a path; may be NULL */
 };
 
 static inline void mapping_notify(const struct mapping_request *request, const char *sentence)
 {
     if (request->notify)
         request->notify(sentence);
+}
+
+static inline void mapping_warn(const struct mapping_request *request, const char *sentence)
+{
+    if (request->warn)
+        request->warn(sentence);
 }
 
 /* For a device without a stack, after a handover. */

@@ -15,6 +15,7 @@
 #include "host/sysfs.h"
 
 #define FABRICS "/dev/nvme-fabrics"
+#define CORE_PARAMETERS NVME_CORE_MODULE "/parameters"
 #define NEEDS_LEAVE "needs the operator's `berthctl host allow --nvme-address`"
 
 enum {
@@ -33,12 +34,14 @@ int nvme_require_driver(struct error *error)
                      "; install your distribution's general kernel, with all its modules");
 }
 
+/* RHEL 10 has no switch for it. Only a kernel that is built with multipath has an IO policy. */
 bool nvme_has_multipath(void)
 {
     char flag[8];
 
-    return sysfs_read("/sys/module/nvme_core/parameters", "multipath", flag, sizeof(flag)) == 0 &&
-           *flag == 'Y';
+    if (sysfs_read(CORE_PARAMETERS, "multipath", flag, sizeof(flag)) == 0)
+        return *flag == 'Y';
+    return access(CORE_PARAMETERS "/iopolicy", F_OK) == 0;
 }
 
 /* Returns whether the subsystem that the file names is Berth's. */

@@ -6,6 +6,11 @@
 #include "host/disk.h"
 #include "host/session_filter.h"
 
+#define NVME_CORE_MODULE "/sys/module/nvme_core"
+#define NVME_MULTIPATH_IS_OFF "NVMe's native multipath is off, so a volume gets only one path"
+#define NVME_MULTIPATH_REMEDY                                                                      \
+    "boot with nvme_core.multipath=Y, on a kernel with CONFIG_NVME_MULTIPATH"
+
 struct nvme_device {
     struct disk disk;
     char session_id[ID_SIZE];
@@ -14,7 +19,7 @@ struct nvme_device {
 /* Loads the module if need be. */
 int nvme_require_driver(struct error *error);
 
-/* Without it, each path would give a device of its own. */
+/* Without it, each path would give a device of its own. The driver has to be loaded. */
 bool nvme_has_multipath(void);
 
 /* Both return whether it is a namespace of that attachment. */

@@ -50,7 +50,9 @@ static int connect_paths(const struct mapping_request *request, const json_t *pa
         failure = r ?: failure;
     }
     if (failure && is_connected)
-        mapping_notify(request, error->text);
+        mapping_warn(request, error->text);
+    if (is_connected && json_array_size(paths) > 1 && !nvme_has_multipath())
+        mapping_warn(request, NVME_MULTIPATH_IS_OFF "; " NVME_MULTIPATH_REMEDY);
     return is_connected ? 0 : failure;
 }
 

@@ -25,6 +25,7 @@ static const char *const note_directories[] = {
     [NOTE_MAPPED] = DIRECTORY "/mapped",
     [NOTE_STACKED] = DIRECTORY "/stacked",
     [NOTE_GROUPED] = DIRECTORY "/grouped",
+    [NOTE_HEALTH] = DIRECTORY "/health",
 };
 
 /* A lock on everything is a flock(). A group shares that, and takes one byte of the file with the
@@ -111,14 +112,18 @@ int run_state_remember(enum note_kind kind, const char *id, const char *label, s
     return write_text(path, label, error);
 }
 
-void run_state_forget(const char *id)
+void run_state_forget_note(enum note_kind kind, const char *id)
 {
     char path[PATH_MAX];
 
-    for (enum note_kind kind = 0; kind < ARRAY_COUNT(note_directories); kind++) {
-        if (note_path(path, kind, id) == 0)
-            unlink(path);
-    }
+    if (note_path(path, kind, id) == 0)
+        unlink(path);
+}
+
+void run_state_forget(const char *id)
+{
+    for (enum note_kind kind = 0; kind < ARRAY_COUNT(note_directories); kind++)
+        run_state_forget_note(kind, id);
 }
 
 bool run_state_read(enum note_kind kind, const char *id, char label[RUN_STATE_LABEL_SIZE])

@@ -26,9 +26,12 @@ enum note_kind {
     NOTE_STACKED,
     /* The label is its group, which the API cannot tell once it has been detached. */
     NOTE_GROUPED,
+    /* The label is its volume's health as last listed. Its keeper changes it without the lock. */
+    NOTE_HEALTH,
 };
 
 int run_state_remember(enum note_kind kind, const char *id, const char *label, struct error *error);
+void run_state_forget_note(enum note_kind kind, const char *id);
 void run_state_forget(const char *id);
 
 /* Returns whether it has such a note. */

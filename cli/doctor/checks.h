@@ -29,6 +29,7 @@ void check_rdma_listeners(struct examination *exam, const json_t *listeners);
 /* system.c */
 void check_module(struct examination *exam, const char *name, enum verdict if_missing,
                   const char *fix);
+void check_nvme_multipath(struct examination *exam);
 void check_memlock(struct examination *exam);
 void check_io_uring(struct examination *exam);
 void check_unit(struct examination *exam, const char *unit);

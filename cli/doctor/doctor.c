@@ -116,6 +116,7 @@ static void examine_host(struct examination *exam, bool has_seen_rdma)
         "packages; on Ubuntu, linux-modules-extra-$(uname -r); or attach with --protocol nvme-rdma "
         "or nbd");
     check_module(exam, "nvme_rdma", VERDICT_WARNING, general_kernel);
+    check_nvme_multipath(exam);
     check_module(exam, "nbd", VERDICT_WARNING, general_kernel);
     check_module(exam, "dm_multipath", VERDICT_FAILURE, general_kernel);
     check_module(exam, "dm_round_robin", VERDICT_FAILURE, general_kernel);

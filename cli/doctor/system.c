@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "common/units.h"
+#include "host/nvme.h"
 #include "host/sysfs.h"
 
 enum {
@@ -26,6 +27,15 @@ void check_module(struct examination *exam, const char *name, enum verdict if_mi
         report(exam, VERDICT_OK, "module", NULL, "%s is installed", name);
     else
         report(exam, if_missing, "module", fix, "this kernel has no %s", name);
+}
+
+/* Only the driver knows, once it has been loaded. */
+void check_nvme_multipath(struct examination *exam)
+{
+    if (nvme_has_multipath())
+        report(exam, VERDICT_OK, "multipath", NULL, "NVMe's native multipath is on");
+    else if (access(NVME_CORE_MODULE, F_OK) == 0)
+        report(exam, VERDICT_WARNING, "multipath", NVME_MULTIPATH_REMEDY, NVME_MULTIPATH_IS_OFF);
 }
 
 static bool read_property(const char *unit, const char *name, char value[OUTPUT_SIZE])

@@ -21,6 +21,8 @@ enum {
     MISSING_PATH_MS = 30000,
     /* Those of a group take turns, but one may wait for stalled IO without its lock. */
     MAPPINGS_MAX = 4,
+    /* After a detach, the poll that is under way may still list the attachment. */
+    POLLS_TO_BE_CURRENT = 2,
 };
 
 /* An attachment that the API lists, or that has a stack here. */
@@ -35,6 +37,7 @@ struct kept {
     uint64_t size_bytes;
     uint64_t secret_generation, job_generation, applied_generation; /* of NVMe */
     bool is_nbd, is_listed, is_gone, has_failed;
+    uint64_t missed_at_poll; /* since when the API has denied what it had listed, or 0 */
     struct guard guard;
     struct job job;
     struct mapping mapping;
@@ -73,6 +76,16 @@ static void take_session(struct kept *kept, const char *session_id)
     snprintf(kept->session_id, ID_SIZE, "%s", session_id);
 }
 
+static void take_health(struct kept *kept, const char *health)
+{
+    struct error ignored;
+
+    kept->has_failed = strcmp(health, "failed") == 0 || strcmp(health, "lost") == 0;
+    if (run_state_has(NOTE_STACKED, kept->id, NULL) &&
+        !run_state_has(NOTE_HEALTH, kept->id, health))
+        run_state_remember(NOTE_HEALTH, kept->id, health, &ignored);
+}
+
 static void take_listed(struct kept *kept, const json_t *item)
 {
     if (!*kept->volume_id) {
@@ -85,7 +98,7 @@ static void take_listed(struct kept *kept, const json_t *item)
     kept->is_listed = true;
     kept->size_bytes = attachment_size_of(item);
     kept->secret_generation = json_count(item, "secret_generation");
-    kept->has_failed = json_text_is(item, "health", "failed");
+    take_health(kept, json_text(item, "health"));
 }
 
 static void take_news(struct keeper *keeper)
@@ -93,6 +106,7 @@ static void take_news(struct keeper *keeper)
     const json_t *attachments = keeper->poll.attachments, *item;
     size_t index;
 
+    keeper->poll_count++;
     list_for_each (struct kept, kept, &keeper->kept, link)
         kept->is_listed = false;
     json_array_foreach (attachments, index, item) {
@@ -170,6 +184,11 @@ static void hear_of_nbd(struct keeper *keeper)
         doubt_nbd(keeper);
 }
 
+void keeper_log_warning(const char *sentence)
+{
+    log_warning("%s", sentence);
+}
+
 static int keep(struct job *job)
 {
     struct kept *kept = CONTAINER_OF(job, struct kept, job);
@@ -180,7 +199,8 @@ static int keep(struct job *job)
         .forbids_fused_reads = options->forbids_fused_reads,
         .is_repeated = true,
         .needs_stack = kept->keeper->charge->needs_stack,
-        .group = kept->is_nbd ? MAPPING_GROUP_OF_NBD : kept->job_session_id};
+        .group = kept->is_nbd ? MAPPING_GROUP_OF_NBD : kept->job_session_id,
+        .warn = keeper_log_warning};
 
     return api_connect(options, options->token_file, &api, &job->error)
                ?: mapping_keep(&request, kept->id, &kept->mapping, &job->error);
@@ -203,6 +223,19 @@ static const char *name_of(const struct kept *kept)
     return *kept->volume_id ? kept->volume_id : kept->id;
 }
 
+/* After an unmap, the device is missing before the list says why. Mapping it again then finds the
+ * attachment gone or without its details, which is trouble only if a newer list still has it. */
+static bool may_have_been_detached(struct kept *kept)
+{
+    const struct job *job = &kept->job;
+    uint64_t poll_count = kept->keeper->poll_count;
+    bool is_missing = job->run == keep && (job->result == -ENOENT || job->result == -EPROTO);
+
+    kept->missed_at_poll = is_missing ? kept->missed_at_poll ?: poll_count : 0;
+    return is_missing &&
+           (!kept->is_listed || poll_count < kept->missed_at_poll + POLLS_TO_BE_CURRENT);
+}
+
 static void collect_job(struct keeper *keeper, struct kept *kept)
 {
     struct job *job = &kept->job;
@@ -213,7 +246,8 @@ static void collect_job(struct keeper *keeper, struct kept *kept)
     if (!job_has_ended(job))
         return;
     keeper->mapping_count -= job->run == keep;
-    job_report(job, job->run == keep ? "map" : "unmap", name_of(kept));
+    if (!may_have_been_detached(kept))
+        job_report(job, job->run == keep ? "map" : "unmap", name_of(kept));
     if (job->result >= 0 && job->run == keep)
         kept->applied_generation = kept->job_generation;
     if (job->result > 0 && job->run == keep)
@@ -287,6 +321,7 @@ static bool is_idle(struct kept *kept)
 static void drop_if_done(struct kept *kept)
 {
     if (!kept->is_listed && !run_state_has(NOTE_STACKED, kept->id, NULL) && is_idle(kept)) {
+        run_state_forget_note(NOTE_HEALTH, kept->id);
         list_remove(&kept->link);
         free(kept);
     }

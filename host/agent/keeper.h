@@ -20,6 +20,7 @@ struct keeper {
     const struct options *options;
     const struct keeper_charge *charge;
     struct api_poll poll;
+    uint64_t poll_count; /* of those that have succeeded */
     struct list kept;
     unsigned mapping_count;
     struct nl_sock *nbd_losses; /* NULL until the driver is loaded */
@@ -40,3 +41,6 @@ bool keeper_stop(struct keeper *keeper);
 
 /* A line for the operator. */
 void keeper_describe(const struct keeper *keeper, char *text, size_t size);
+
+/* For the `warn` of a mapping_request, on any thread. */
+void keeper_log_warning(const char *sentence);

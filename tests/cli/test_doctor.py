@@ -98,3 +98,13 @@ def test_a_host_is_told_whether_its_token_works(machine, service, name):
     assert "berth-rnbd-dkms" in machine.ctl.run("doctor", "host", status=FAILED).stdout
     service("host", "remove", name)
     assert "berthctl join" in machine.examine("host", FAILED)["api"]
+
+
+@pytest.mark.parametrize("parameters, verdict", [
+    ({"multipath": "Y", "iopolicy": "numa"}, "ok"), ({"iopolicy": "numa"}, "ok"),
+    ({"multipath": "N", "iopolicy": "numa"}, "warning"), ({"io_timeout": "30"}, "warning"),
+], ids=["on", "always", "off", "not built"])
+def test_a_host_is_told_whether_nvme_has_multipath(machine, parameters, verdict):
+    for name, value in parameters.items():
+        machine.write(f"sys/module/nvme_core/parameters/{name}", value)
+    assert machine.examine("host", FAILED)["multipath"].startswith(verdict)

@@ -8,7 +8,7 @@ import pytest
 
 from api.fake_node import FakeNode
 from cli.machine import Machine, can_make_namespaces
-from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, Berthctl
+from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, Berthctl
 from harness.daemons import Api, program
 
 pytestmark = pytest.mark.skipif(not can_make_namespaces(), reason="needs user namespaces")
@@ -52,6 +52,14 @@ def test_map_writes_the_line_that_attach_prints(machine):
         attachment["session_id"], "web1", "rnbd"]
     assert "spent" in machine.ctl.run("volume", "attach", "data", "--mode", "ro",
                                       "--dedicated").stderr
+
+
+@pytest.mark.parametrize("verb", ["map", "attach"])
+def test_an_unknown_protocol_is_not_taken_for_rnbd(machine, verb):
+    shutil.rmtree(machine.map_device.parent)
+    assert "'nvme' is none of rnbd, nvme-rdma and nbd" in machine.ctl.fails(
+        USAGE, "volume", verb, "data", "--protocol", "nvme")
+    assert not machine.node.attachments
 
 
 def test_mapping_again_reports_the_same_device(mapped):

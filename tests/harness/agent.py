@@ -19,7 +19,7 @@ def stacks():
 def forget_devices():
     """As a reboot would."""
     for name in stacks():
-        if name.startswith(("berth-rw-", "berth-ro-", "berth-mkfs-")):
+        if name.startswith(("berth-rw-", "berth-ro-", "berth-mkfs-", "berth-replay-")):
             kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
     for name in stacks():
         kernel.run("dmsetup", "message", name, 0, "fail_if_no_path")
@@ -33,12 +33,12 @@ def forget_devices():
 
 
 class Agent(Daemon):
-    def __init__(self, service, *arguments, poll="1s"):
+    def __init__(self, service, *arguments, poll="1s", api=None):
         service.tenant("acme")
         token_file = service.folder / "h1.token"
         token_file.write_text(service.operator.create("/v1/hosts/h1/tokens")["token"])
         super().__init__("berth-agent", service.folder, None, [
-            "--api", service.api.address, "--token-file", token_file, "--host", "h1",
+            "--api", api or service.api.address, "--token-file", token_file, "--host", "h1",
             "--poll", poll, *arguments])
 
     def _listens(self):

@@ -68,6 +68,43 @@ def test_the_agent_connects_a_path_that_is_missing(start, cleanup):
     wait_until(lambda: len(nvme.controllers()) == 2, "the path")
 
 
+@pytest.mark.host
+def test_a_kernel_without_a_switch_for_multipath_gets_every_path(start, folder):
+    """As RHEL 10, which always has it."""
+    service = start(rdma=ADDRESSES)
+    service.volume()
+    nvme.load_driver()
+    (folder / "parameters").mkdir()
+    (folder / "parameters/iopolicy").write_text("numa\n")
+    with kernel.mounted(folder / "parameters", "/sys/module/nvme_core/parameters", "--bind"):
+        assert len(service.map_with_berthctl("disk").paths()) == 2
+
+
+@pytest.fixture
+def without_multipath():
+    def load_core(*parameters):
+        kernel.run("modprobe", "-r", "nvme-rdma", "nvme-fabrics", "nvme-core")
+        kernel.run("modprobe", "nvme-core", *parameters)
+        kernel.run("modprobe", "nvme-rdma")
+
+    load_core("multipath=N")
+    yield
+    load_core()
+
+
+@pytest.mark.host
+def test_a_kernel_whose_multipath_is_off_gets_one_path_and_a_warning(
+        without_multipath, start, cleanup):
+    service = start(rdma=ADDRESSES)
+    service.volume()
+    mapping = subprocess.run(service.berthctl("volume", "map", "disk", "--protocol", NVME),
+                             capture_output=True, text=True, check=True)
+    assert "nvme_core.multipath=Y" in mapping.stderr and len(nvme.controllers()) == 1
+    agent = cleanup.enter_context(Agent(service))
+    agent.attach(service.volume("kept"), protocol=NVME)[1].write(DATA)
+    assert "nvme_core.multipath=Y" in agent.log()
+
+
 @pytest.mark.threads
 def test_namespaces_come_grow_and_go_without_a_reconnect(start):
     service = start(rdma=ADDRESSES)
@@ -104,7 +141,8 @@ def test_nvme_cli_reads_all_that_describes_it(service):
     assert (listed["DevicePath"], listed["ModelNumber"], listed["PhysicalSize"]) == (
         device.node, "Berth volume", 64 * MIB)
     assert nvme.cli("id-ctrl", controller.node)["subnqn"] == attachment.nvme["subsystem_nqn"]
-    assert nvme.cli("id-ns", device.node)["nsze"] == 64 * 2048
+    namespace = nvme.cli("id-ns", device.node)
+    assert (namespace["nsze"], namespace["nsfeat"]) == (64 * 2048, 0x18)
     assert attachment.nvme["namespace_uuid"] in kernel.run("nvme", "ns-descs", device.node)
     for node in (controller.node, device.node):
         health = nvme.cli("smart-log", node)
