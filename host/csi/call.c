@@ -118,12 +118,3 @@ const char *map_get(struct map map, const char *key)
     }
     return NULL;
 }
-
-Csi__Condition condition_of(const char *trouble)
-{
-    Csi__Condition condition = CSI__CONDITION__INIT;
-
-    condition.abnormal = trouble != NULL;
-    condition.message = (char *)(trouble ?: "the volume is well");
-    return condition;
-}

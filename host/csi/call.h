@@ -81,6 +81,3 @@ static inline Csi__Pair pair_of(const char *key, const char *value)
     pair.value = (char *)value;
     return pair;
 }
-
-/* NULL stands for a volume that is well. */
-Csi__Condition condition_of(const char *trouble);

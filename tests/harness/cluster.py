@@ -15,6 +15,10 @@ def mounts_under(folder):
     return [line.split()[1] for line in lines if line.split()[1].startswith(f"{folder}/")]
 
 
+def loop_devices():
+    return [kernel.Device(path.parent.name) for path in kernel.SYS_BLOCK.glob("loop*/loop")]
+
+
 def forget_mounts(folder):
     for path in reversed(mounts_under(folder)):
         subprocess.run(["umount", "--lazy", path], check=True)

@@ -9,8 +9,10 @@ import subprocess
 
 import pytest
 
-from harness import kernel, soak
-from harness.agent import Agent, forget_devices, stacks
+from harness import csi, kernel, soak
+from harness.agent import BY_ID, Agent, forget_devices, stacks
+from harness.api_proxy import api_proxy
+from harness.cluster import loop_devices
 from harness.daemons import freeze, wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
 from harness.threads import in_background
@@ -262,6 +264,28 @@ def test_berthctl_hands_its_devices_to_a_running_agent_and_keeps_earlier_ones(
         agent.command, capture_output=True, text=True).stderr
 
 
+def test_an_unmap_is_no_trouble_while_the_list_is_behind(service, cleanup):
+    volume = service.volume()
+    volume.attach()
+    address, statuses = cleanup.enter_context(api_proxy(service))
+    agent = cleanup.enter_context(Agent(service, poll="1h", api=address))
+    agent.await_device(volume)
+    kernel.run(*service.berthctl("volume", "unmap", "disk"))
+    wait_until(lambda: statuses.count(404) >= 2, "the agent to miss the attachment")
+    assert "cannot map" not in agent.log()
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("old, new, words", [
+    ('"protocol": "rnbd"', '"protocol": "pigeon"', "the protocol 'pigeon' is none of"),
+    ('"map_device"', '"other"', "no usable details")], ids=["protocol", "details"])
+def test_an_attachment_that_it_cannot_read_is_reported(service, cleanup, old, new, words):
+    service.volume().attach()
+    address, _ = cleanup.enter_context(api_proxy(service, lambda text: text.replace(old, new)))
+    cleanup.enter_context(Agent(service, api=address)).await_log(words)
+    assert not (stacks() or kernel.devices())
+
+
 @pytest.fixture
 def udev(cleanup):
     rules = pathlib.Path("/run/udev/rules.d")
@@ -296,6 +320,39 @@ def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder
     assert agent.link_of(volumes[0]).name in kernel.run("udevadm", "info", "-q", "symlink",
                                                         devices[0].node)
     assert "theirs" in lvm(folder / "none", "vgs") and "theirs" not in lvm(folder, "vgs")
+
+
+def test_the_host_does_not_act_on_the_loop_devices_of_csi(udev, cluster, folder, cleanup):
+    shutil.copy("deploy/host/lvmlocal.conf", folder)
+    node = cluster.node()
+    labelled, group = (cluster.claim(name, csi.block()) for name in ("labelled", "group"))
+    kernel.run("mkfs.ext4", "-qF", "-L", "theirs", labelled.file)
+    for volume in (labelled, group):
+        volume.attach(node).do("Stage")
+    lvm(folder / "none", "vgcreate", "theirs", group.stack().node)
+    for volume in (labelled, group):
+        volume.do("Publish")
+        # As the kubelet does it.
+        held = folder / f"plugins/kubernetes.io/csi/volumeDevices/{volume.id}/dev/pod"
+        held.parent.mkdir(parents=True)
+        held.touch()
+        kernel.run("mount", "--bind", volume.target, held)
+        cleanup.callback(kernel.run, "umount", "--lazy", held)
+        cleanup.enter_context(kernel.loop_device(held))
+
+    def assert_loops_are_hidden(count):
+        nodes = [loop.node for loop in loop_devices()]
+        kernel.run("udevadm", "trigger", "--settle", "--action=change", *nodes)
+        assert "ID_FS" not in kernel.run("udevadm", "info", *nodes) and len(nodes) == count
+        assert all((BY_ID / f"berth-path-{loop.name}").exists() for loop in loop_devices())
+        assert "theirs" not in lvm(folder, "vgs")
+
+    assert_loops_are_hidden(2)
+    source = cluster.claim("source", csi.filesystem())
+    source.use_on(node)
+    cluster.claim("copy", csi.filesystem(mode="SINGLE_NODE_READER_ONLY"),
+                  volume_content_source={"volume": {"id": source.handle}}).use_on(node)
+    assert_loops_are_hidden(3)
 
 
 @pytest.mark.parametrize("protocol", [NVME])

@@ -30,8 +30,8 @@ def watch_mkfs(node, folder, prefix=""):
 
 
 def test_the_specifications_errors(cluster):
-    node = cluster.node()
-    volume = cluster.claim("data", csi.filesystem(flags=["noatime,nodev", "commit=7"])).attach(node)
+    node, flags = cluster.node(), ["noatime,nodev", "commit=7", "defaults,_netdev,nofail"]
+    volume = cluster.claim("data", csi.filesystem(flags=flags)).attach(node)
     other = cluster.claim("other", csi.block()).attach(cluster.make_node("h2"))
     elsewhere = str(cluster.root / "elsewhere")
     for code, method, changes in [
@@ -43,13 +43,22 @@ def test_the_specifications_errors(cluster):
         ("INVALID_ARGUMENT", "Stage", {"publish_context": {}}),
         ("FAILED_PRECONDITION", "Stage", {"volume_capability": csi.filesystem("btrfs")}),
         ("FAILED_PRECONDITION", "Stage", {"volume_capability": csi.filesystem("xfs")}),
-        ("FAILED_PRECONDITION", "Stage", {"volume_capability": csi.filesystem(flags=["secret"])}),
         ("NOT_FOUND", "Stage", {"volume_id": "data"}),
         ("NOT_FOUND", "Stage", {"volume_id": other.handle, "publish_context": other.context}),
         ("FAILED_PRECONDITION", "Publish", {}),
         ("NOT_FOUND", "Stats", {}), ("NOT_FOUND", "Expand", {}),
     ]:
-        assert "secret" not in volume.refuses(code, method, **changes)
+        volume.refuses(code, method, **changes)
+    for code, flag, words in [
+        ("FAILED_PRECONDITION", "password=secret", "ext4 refuses the mount flag 'password'"),
+        ("FAILED_PRECONDITION", "data=secret", "ext4 refuses the mount flag 'data' or its value"),
+        ("FAILED_PRECONDITION", "data=journal,delalloc", "flags 'commit', 'data', 'delalloc'"),
+        ("INVALID_ARGUMENT", "nodev,offset=secret", "'offset' is no option of a filesystem"),
+        ("INVALID_ARGUMENT", 'context="secret', "mount_flags[1] is malformed"),
+    ]:
+        message = volume.refuses(
+            code, "Stage", volume_capability=csi.filesystem(flags=["commit=7", flag]))
+        assert words in message and "secret" not in message + node.log()
     token = cluster.service.folder / "h1.token"
     token.rename(token.with_suffix(".away"))
     assert "h1.token" in volume.refuses("UNAVAILABLE", "Stage")
@@ -255,9 +264,26 @@ def test_health_shows_outages_and_broken_filesystems(cluster):
     wait_until(lambda: "its filesystem has" in remote.trouble(), "the error")
     kernel.run("xfs_io", "-xc", "shutdown", volume.target)
     assert "shut down" in volume.trouble()
+    assert "shut down" in volume.refuses("FAILED_PRECONDITION", "Expand")
     for claim in (volume, remote):
         claim.leave()
     assert not stacks()
+
+
+def test_a_failed_volume_is_not_well_even_where_io_never_queues(start, stallable_pool, cleanup):
+    cluster = cleanup.enter_context(Cluster(
+        start(stallable_pool, pool_settings=",cache=writeback,io=buffered")))
+    volume = cluster.claim("raw", csi.block())
+    volume.use_on(cluster.node("h1", "--queue-limit", "0"))
+    volume.device().write(DATA)
+    volume.device().flush()
+    assert not volume.trouble()
+    with kernel.broken_under("slow", volume.file):
+        volume.device().write(bytes(4096))
+        assert kernel.errno_of(volume.device().flush)
+    wait_until(lambda: "until the operator clears" in volume.trouble(), "the failure")
+    volume.leave()
+    wait_until(lambda: not list(RUN_STATE.glob("health/*")), "its note to go")
 
 
 def test_it_leaves_the_upkeep_to_an_agent_while_one_runs(cluster):

@@ -142,6 +142,7 @@ static int carry_out(struct call *call, struct order *order)
 
     if (r >= 0)
         r = existing ? match_existing(call, order, existing, &bytes)
+                           ?: tenant_require_usable(call, existing)
                      : choose_size(call, order, &bytes);
     if (r < 0)
         return r;
@@ -149,7 +150,7 @@ static int carry_out(struct call *call, struct order *order)
     if (r == 0)
         r = tenant_send_settings(call, "POST", TENANT_PATH(call, "volumes"), order->body, &volume);
     if (r == 0)
-        r = await_copy(call, &volume);
+        r = await_copy(call, &volume) ?: tenant_require_usable(call, volume);
     return r < 0 ? r : listing_reply_volume(call, volume, false);
 }
 

@@ -3,6 +3,7 @@
 #include "host/csi/capability.h"
 #include "host/csi/controller/parameters.h"
 #include "host/csi/controller/tenant.h"
+#include "host/csi/health.h"
 #include "host/csi/methods.h"
 
 enum {
@@ -22,24 +23,6 @@ struct volume_message {
     char *nodes[NODES_MAX];
 };
 
-static const char *trouble_of(const json_t *volume)
-{
-    static const char *const troubles[][2] = {
-        {"ok", NULL},
-        {"pool_full", "its pool is full, so writes that need space can fail"},
-        {"stalled", "its pool has stopped finishing IO"},
-        {"pool_failed", "its pool's filesystem has shut down"},
-        {"failed", "it has failed, and fails all IO until the operator clears that"},
-        {"unknown", "its storage node does not answer"},
-    };
-
-    for (size_t i = 0; i < ARRAY_COUNT(troubles); i++) {
-        if (json_text_is(volume, "health", troubles[i][0]))
-            return troubles[i][1];
-    }
-    return json_text(volume, "health");
-}
-
 static void describe_status(struct volume_message *message, const json_t *volume)
 {
     Csi__VolumeStatus *status = message->response.status = &message->status;
@@ -47,7 +30,7 @@ static void describe_status(struct volume_message *message, const json_t *volume
     size_t index;
 
     csi__volume_status__init(status);
-    message->condition = condition_of(trouble_of(volume));
+    message->condition = health_condition(health_describe(health_of(volume)));
     status->volume_condition = &message->condition;
     status->published_node_ids = message->nodes;
     json_array_foreach (json_object_get(volume, "attachments"), index, holder) {

@@ -106,6 +106,7 @@ int publish_volume(struct call *call)
         return r;
     use.is_read_only |= request->readonly;
     return tenant_take_volume(call, MAP_OF(request, secrets), request->volume_id, &volume)
+               ?: tenant_require_usable(call, volume)
                ?: check_node(call, request->node_id)
                ?: check_other_nodes(call, volume, request->node_id, &use)
                ?: attach(call, volume, context, &use, &attachment)

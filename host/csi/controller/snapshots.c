@@ -5,6 +5,7 @@
 #include "host/csi/controller/naming.h"
 #include "host/csi/controller/parameters.h"
 #include "host/csi/controller/tenant.h"
+#include "host/csi/health.h"
 #include "host/csi/methods.h"
 
 /* It points into itself. */
@@ -29,7 +30,8 @@ static Csi__SnapshotResponse *describe(struct snapshot_message *message, const j
     snapshot->source_volume_id =
         handle_format(message->volume_handle, object, json_text(object, "volume_id"));
     snapshot->size_bytes = json_count(object, "size_bytes");
-    snapshot->ready_to_use = json_text_is(object, "state", "available");
+    snapshot->ready_to_use =
+        json_text_is(object, "state", "available") && !health_forbids_use(object);
     return &message->response;
 }
 
@@ -51,6 +53,9 @@ static int provide(struct call *call, const char *name, json_t *body)
         return r;
     if (existing && !json_text_is(existing, "volume_id", call->handle.id))
         return call_refuse(call, GRPC_ALREADY_EXISTS, "a snapshot of another volume has that name");
+    r = tenant_require_usable(call, existing);
+    if (r < 0)
+        return r;
     if (json_text_is(existing, "state", "available"))
         return reply_snapshot(call, existing);
     r = json_object_set_new(body, "name", json_string(name));

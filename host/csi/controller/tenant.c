@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host/attachment.h"
+#include "host/csi/health.h"
 
 /* The plugin's own token never serves a tenant that a secret names, since whoever may write a
  * secret could name any. */
@@ -76,6 +77,14 @@ int tenant_take_volume(struct call *call, struct map secrets, const char *text, 
     int r = tenant_claim(call, secrets, text, "vol");
 
     return r < 0 ? r : tenant_get(call, "volumes", call->handle.id, volume);
+}
+
+int tenant_require_usable(struct call *call, const json_t *object)
+{
+    if (!health_forbids_use(object))
+        return 0;
+    return call_refuse(call, GRPC_FAILED_PRECONDITION, "%s cannot be used: %s",
+                       json_text(object, "id"), health_describe(health_of(object)));
 }
 
 int tenant_find(struct call *call, const char *collection, const char *name, json_t **object)

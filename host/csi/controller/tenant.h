@@ -36,3 +36,7 @@ int tenant_delete(struct call *call, struct client_path path);
 /* Claims and deletes what a handle names. What is no handle does not exist, which is success. */
 int tenant_delete_object(struct call *call, struct map secrets, const char *text, const char *kind,
                          const char *collection);
+
+/* FAILED_PRECONDITION if the volume or snapshot is lost, damaged or failed. The API answers the
+ * repeat of a request with success, whatever has become of the object since. NULL passes. */
+int tenant_require_usable(struct call *call, const json_t *object);

@@ -52,6 +52,7 @@ int expand_volume(struct call *call)
                ?: range_read(call, request->capacity_range, &range)
                ?: capability_check(call, request->volume_capability)
                ?: tenant_take_volume(call, MAP_OF(request, secrets), request->volume_id, &volume)
+               ?: tenant_require_usable(call, volume)
                ?: grow(call, volume, range, &response.capacity_bytes)
                ?: call_reply(call, &response.base);
 }
@@ -123,6 +124,8 @@ static int check_suits(struct call *call, const json_t *volume)
         r = parameters_apply(call, MAP_OF(request, parameters), PARAMETERS_OF_CLASS, wanted);
     if (r == 0)
         r = parameters_apply(call, MAP_OF(request, mutable_parameters), PARAMETERS_MUTABLE, wanted);
+    if (r == 0)
+        r = tenant_require_usable(call, volume);
     if (r < 0)
         return r;
     if (json_count(volume, "size_bytes") < least_bytes)

@@ -4,6 +4,21 @@
 #include "host/csi/methods.h"
 #include "host/csi/node/request.h"
 #include "host/csi/node/view.h"
+#include "host/devices.h"
+
+/* A refusal is final unless an outage may have caused it. */
+static int explain_refusal(struct node_request *request, const struct mount_point *point)
+{
+    const char *trouble = filesystem_find_trouble(point->device, request->staging.path);
+
+    if (trouble)
+        return error_set(request->error, -EBUSY,
+                         "%s; stop and start its workloads, and it grows when it is staged again",
+                         trouble);
+    return error_set(request->error,
+                     devices_are_connected(request->staging.attachment_id) ? -EBUSY : -EAGAIN,
+                     "cannot grow its filesystem; %s", request->error->text);
+}
 
 /* One that is read-only grows when it is next staged for writing. */
 static int grow_filesystem(struct node_request *request, const struct stack *stack, int fd)
@@ -17,7 +32,8 @@ static int grow_filesystem(struct node_request *request, const struct stack *sta
                          staging->path);
     if (r < 0 || !staging->writes)
         return r;
-    return filesystem_grow(point.filesystem, stack, fd, staging->path, request->error);
+    r = filesystem_grow(point.filesystem, stack, fd, staging->path, request->error);
+    return r == -EBUSY ? explain_refusal(request, &point) : r;
 }
 
 static int grow(struct node_request *request, struct range range)

@@ -8,12 +8,14 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "common/log.h"
 #include "common/process.h"
 #include "common/units.h"
 #include "host/csi/node/view.h"
 #include "host/patience.h"
+#include "host/sysfs.h"
 
 /* A blank device has this many zeros at both ends. */
 #define EDGE_BYTES MIB
@@ -27,11 +29,18 @@ enum {
     LOCK_SECONDS = 30,
     LOCK_POLL_MS = 100,
     TYPE_SIZE = 32,
+    OUTPUT_SIZE = 300,
 };
 
-static const struct filesystem ext4 = {"ext4", 16 * MIB, "errors=remount-ro"};
+/* Bits of its exit status. */
+enum {
+    FSCK_HAS_LEFT_ERRORS = 4,
+    FSCK_COULD_NOT_CHECK = 8,
+};
+
+static const struct filesystem ext4 = {"ext4", 16 * MIB, "errors=remount-ro", "e2fsck"};
 /* mkfs.xfs refuses less than 300 MiB, and a clone has the UUID of its source. */
-static const struct filesystem xfs = {"xfs", 304 * MIB, "nouuid"};
+static const struct filesystem xfs = {"xfs", 304 * MIB, "nouuid", "xfs_repair"};
 
 const struct filesystem *const filesystem_usual = &ext4;
 
@@ -40,15 +49,16 @@ const struct filesystem *filesystem_named(const char *name)
     return strcmp(name, ext4.name) == 0 ? &ext4 : strcmp(name, xfs.name) == 0 ? &xfs : NULL;
 }
 
-/* The program keeps the device open, and locked, even if this process is killed. */
+/* Returns its exit status, and unless that is 0 gives what it has printed. The program keeps the
+ * device open, and locked, even if this process is killed. */
 static int run_tool(int fd, const char *const *arguments, struct error *error)
 {
-    char output[300];
+    char output[OUTPUT_SIZE];
     int r = process_run_holding(fd, arguments, output, sizeof(output));
 
     if (r < 0)
         return error_set(error, -EIO, "cannot run %s: %s", *arguments, strerror(-r));
-    return r ? error_set(error, -EIO, "%s has failed: %s", *arguments, output) : 0;
+    return r ? error_set(error, r, "%s says: %s", *arguments, output) : 0;
 }
 
 static int await_earlier_tools(int fd, struct error *error)
@@ -59,7 +69,8 @@ static int await_earlier_tools(int fd, struct error *error)
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
             return 0;
     } while (patience_wait(&patience));
-    return error_set(error, -EAGAIN, "an earlier growth or another program has the device locked");
+    return error_set(error, -EAGAIN,
+                     "an earlier check, growth or another program has the device locked");
 }
 
 static void make_mark(char mark[VIEW_HEAD_BYTES], const char *volume_id)
@@ -140,6 +151,8 @@ static int run_mkfs(const struct stack *stack, const struct filesystem *filesyst
                      ? LIST("mkfs.xfs", "-qfK", view.node)
                      : LIST("mkfs.ext4", "-qF", "-b4096", "-m0", "-Enodiscard", view.node),
                  error);
+    if (r > 0)
+        return error_set(error, -EIO, "cannot make the filesystem; %s", error->text);
     if (r == 0 && (fsync(fd) < 0 || ioctl(fd, BLKFLSBUF) < 0 ||
                    pread(fd, head, VIEW_HEAD_BYTES, 0) != VIEW_HEAD_BYTES))
         return error_set(error, -EIO, "cannot finish the new filesystem: %m");
@@ -152,7 +165,7 @@ static int format(const struct filesystem_order *order, const struct filesystem 
     const struct stack *stack = order->stack;
     char least[SIZE_TEXT_SIZE], head[VIEW_HEAD_BYTES];
 
-    if (!order->may_format)
+    if (!order->may_write)
         return error_set(error, -EBUSY, "it has no filesystem, and is read-only");
     if (stack->bytes < filesystem->least_bytes)
         return error_set(error, -EBUSY, "it is too small for %s, which needs %s", filesystem->name,
@@ -163,6 +176,26 @@ static int format(const struct filesystem_order *order, const struct filesystem 
     if (r == 0)
         r = view_remove(stack->attachment_id, VIEW_WITH_HEAD_ASIDE, error);
     return r < 0 ? r : write_head(stack, head, error);
+}
+
+/* It returns at once unless the filesystem has recorded an error. One that e2fsck cannot check,
+ * such as one with newer features, is left to the kernel. */
+static int repair_ext4(const struct filesystem_order *order, struct error *error)
+{
+    int r = await_earlier_tools(order->fd, error)
+                ?: run_tool(order->fd, LIST("e2fsck", "-p", order->stack->disk.node), error);
+
+    if (r <= 0)
+        return r;
+    if (r & FSCK_HAS_LEFT_ERRORS && !(r & FSCK_COULD_NOT_CHECK))
+        return error_set(error, -EBUSY,
+                         "its ext4 has errors that are not safe to repair unattended; take a "
+                         "snapshot, and run fsck on it by hand. %s",
+                         error->text);
+    log_warning("the filesystem on %s %s; %s", order->volume_id,
+                r < FSCK_HAS_LEFT_ERRORS ? "has been repaired" : "could not be checked",
+                error->text);
+    return 0;
 }
 
 int filesystem_provide(const struct filesystem_order *order, const struct filesystem **found,
@@ -185,7 +218,7 @@ int filesystem_provide(const struct filesystem_order *order, const struct filesy
         return error_set(error, -EBUSY, "it holds %s and not %s, and is left as it is",
                          *type ? type : "data",
                          order->wanted ? order->wanted->name : "ext4 or xfs");
-    return 0;
+    return *found == &ext4 && order->may_write ? repair_ext4(order, error) : 0;
 }
 
 int filesystem_grow(const struct filesystem *filesystem, const struct stack *stack, int fd,
@@ -195,8 +228,33 @@ int filesystem_grow(const struct filesystem *filesystem, const struct stack *sta
 
     if (r < 0)
         return r;
-    return run_tool(fd,
-                    filesystem == &xfs ? LIST("xfs_growfs", "-d", path)
-                                       : LIST("resize2fs", stack->disk.node),
-                    error);
+    r = run_tool(fd,
+                 filesystem == &xfs ? LIST("xfs_growfs", "-d", path)
+                                    : LIST("resize2fs", stack->disk.node),
+                 error);
+    return r > 0 ? -EBUSY : r;
+}
+
+static bool has_ext4_errors(dev_t device)
+{
+    char directory[64], count[32];
+    struct disk disk;
+
+    if (disk_init_by_number(&disk, device) < 0)
+        return false;
+    snprintf(directory, sizeof(directory), "/sys/fs/ext4/%s", basename(disk.node));
+    return sysfs_read(directory, "errors_count", count, sizeof(count)) == 0 &&
+           strcmp(count, "0") != 0;
+}
+
+const char *filesystem_find_trouble(dev_t device, const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return "its filesystem has shut down";
+    if (has_ext4_errors(device))
+        return "its filesystem has errors and needs fsck, which runs when it is next staged for "
+               "writing";
+    return NULL;
 }

@@ -8,10 +8,8 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "host/patience.h"
-
-#define FORBIDDEN_FLAGS                                                                            \
-    (MS_BIND | MS_MOVE | MS_REMOUNT | MS_REC | MS_SHARED | MS_SLAVE | MS_PRIVATE | MS_UNBINDABLE)
 
 enum {
     /* A call for its statistics holds a mount for a moment. */
@@ -69,28 +67,6 @@ int mounts_find(const char *path, struct mount_point *point, struct error *error
     return mount != NULL;
 }
 
-int mounts_read_options(const struct capability *use, struct mount_options *options,
-                        struct error *error)
-{
-    *options = (struct mount_options){0};
-    for (size_t i = 0; use->mount && i < use->mount->n_mount_flags; i++) {
-        const char *text = use->mount->mount_flags[i];
-        size_t used = strlen(options->others), room = sizeof(options->others) - used;
-        AUTO(free_text) char *others = NULL;
-        if (mnt_optstr_get_flags(text, &options->flags, mnt_get_builtin_optmap(MNT_LINUX_MAP)) ||
-            mnt_split_optstr(text, NULL, NULL, &others, 0, 0))
-            return error_set(error, -EINVAL, "mount_flags[%zu] is malformed", i);
-        if (options->flags & FORBIDDEN_FLAGS)
-            return error_set(error, -EINVAL, "mount_flags[%zu] is no option of a filesystem", i);
-        if (others && (size_t)snprintf(options->others + used, room, ",%s", others) >= room)
-            return error_set(error, -EINVAL, "mount_flags has over %zu bytes",
-                             sizeof(options->others) - 1);
-    }
-    if (use->is_read_only)
-        options->flags |= MS_RDONLY;
-    return 0;
-}
-
 int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
                  const struct mount_options *options, const char *path, struct error *error)
 {
@@ -102,14 +78,16 @@ int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
     snprintf(data, sizeof(data), "%s%s", filesystem->mount_options, options->others);
     if (mount(disk->node, path, filesystem->name, options->flags, data) == 0)
         return 0;
-    if (errno == EROFS)
-        return error_set(
-            error, -EBUSY,
-            "its journal has to be replayed, which a read-only volume cannot; mount it "
-            "for writing once, or give the mount flag norecovery");
-    return error_set(error, errno == EINVAL ? -EBUSY : -EIO,
-                     "cannot mount its %s: %m; check the mount flags, and see dmesg",
-                     filesystem->name);
+    if (errno == EINVAL)
+        return mounts_explain_refusal(filesystem, options, error);
+    if (errno == EUCLEAN || errno == EBADMSG)
+        return error_set(error, -EBUSY, "its %s is damaged, and needs fsck (%s); see dmesg",
+                         filesystem->name, filesystem->repair_tool);
+    if (errno == ENODEV)
+        return error_set(error, -EBUSY, "this node's kernel has no %s", filesystem->name);
+    /* EPERM is from an XFS that has to change the state of its quotas. */
+    return error_set(error, errno == EROFS || errno == EPERM ? -EROFS : -EIO,
+                     "cannot mount its %s: %m; see dmesg", filesystem->name);
 }
 
 static int make_target(const char *path, bool is_node)
@@ -160,6 +138,19 @@ int mounts_unmount(const char *path, struct error *error)
     if (r == -EBUSY)
         return error_set(error, r, "%s is in use (`fuser -vm` names by whom)", path);
     return r < 0 ? error_set(error, -EIO, "cannot unmount %s: %s", path, strerror(-r)) : 0;
+}
+
+/* An unmount does not reach a private copy, such as that of a container which was started with the
+ * host's root mounted. But the kernel detaches all mounts on a directory that is removed. */
+void mounts_end_copies(const char *path)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0 || rmdir(path) < 0)
+        return;
+    if (mkdir(path, 0700) < 0 || chown(path, status.st_uid, status.st_gid) < 0 ||
+        chmod(path, status.st_mode & ALLPERMS) < 0)
+        log_warning("cannot make %s again: %m", path);
 }
 
 int mounts_remove_target(const char *path, struct error *error)

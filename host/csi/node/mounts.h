@@ -1,10 +1,9 @@
-/* Mounting, in steps that a kill leaves done or not done. No message holds a mount option, which
- * CSI says may be a secret. */
+/* Mounting, in steps that a kill leaves done or not done. */
 #pragma once
 
 #include <limits.h>
 
-#include "host/csi/capability.h"
+#include "host/csi/node/mount_flags.h"
 
 /* As the kernel's table of mounts would have it, even if it does not exist yet. */
 int mounts_resolve(const char *path, char resolved[PATH_MAX], struct error *error);
@@ -18,15 +17,8 @@ struct mount_point {
 /* Returns 1 and what is mounted on top at that resolved path, or 0. */
 int mounts_find(const char *path, struct mount_point *point, struct error *error);
 
-struct mount_options {
-    unsigned long flags;
-    char others[2048]; /* the filesystem's own */
-};
-
-/* -EINVAL for what would do more than mount a filesystem, such as "bind". */
-int mounts_read_options(const struct capability *use, struct mount_options *options,
-                        struct error *error);
-
+/* -EROFS if the filesystem has to write before it can be read, and the disk is read-only. -EBUSY if
+ * a repeat would fail too. */
 int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
                  const struct mount_options *options, const char *path, struct error *error);
 
@@ -36,6 +28,9 @@ int mounts_bind(const char *attachment_id, const char *source, const char *targe
 
 /* It waits until the filesystem has written everything. -EBUSY if it is in use. */
 int mounts_unmount(const char *path, struct error *error);
+
+/* Ends the copies that other mount namespaces have of what was mounted on that directory. */
+void mounts_end_copies(const char *path);
 
 /* Removes what mounts_bind() has made, but never anything that holds data. */
 int mounts_remove_target(const char *path, struct error *error);

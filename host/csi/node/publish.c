@@ -3,6 +3,7 @@
 
 #include "host/csi/methods.h"
 #include "host/csi/node/request.h"
+#include "host/csi/node/utab.h"
 #include "host/csi/node/view.h"
 
 static int require_staged(struct node_request *request)
@@ -103,7 +104,10 @@ int node_publish(struct call *call)
                 ?: require_staged(&request);
 
     use.is_read_only |= message->readonly;
-    return r ?: publish(&request, &use);
+    r = r ?: publish(&request, &use);
+    if (r == 0 && use.mount)
+        utab_remember(request.path);
+    return r;
 }
 
 int node_unpublish(struct call *call)

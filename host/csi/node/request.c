@@ -1,5 +1,7 @@
 #include "host/csi/node/request.h"
 
+#include "host/agent/keeper.h"
+
 struct node_request node_request_of(struct call *call)
 {
     return (struct node_request){call, call->plugin->options->agent.host,
@@ -73,7 +75,8 @@ int node_request_map(struct node_request *request, struct stack *stack)
     const struct mapping_request order = {
         .key = {&call->api.client, staging->tenant_id, staging->volume_id, .host = request->node},
         .forbids_fused_reads = options->forbids_fused_reads,
-        .group = staging->group};
+        .group = staging->group,
+        .warn = keeper_log_warning};
     struct mapping mapping;
     int r = call_connect(call, options->token_file);
 

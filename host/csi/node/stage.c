@@ -3,7 +3,10 @@
 
 #include "common/log.h"
 #include "host/csi/methods.h"
+#include "host/csi/node/read_only.h"
 #include "host/csi/node/request.h"
+#include "host/csi/node/scratch.h"
+#include "host/csi/node/utab.h"
 #include "host/csi/node/view.h"
 #include "host/devices.h"
 
@@ -12,6 +15,17 @@ struct stage_order {
     struct capability use;
     struct mount_options options;
 };
+
+static int unmount_filesystem(const struct staging *staging, struct error *error)
+{
+    int r = staging_unmount(staging, staging->path, error);
+
+    if (r < 0)
+        return r;
+    scratch_tidy(staging->path);
+    mounts_end_copies(staging->path);
+    return 0;
+}
 
 /* It needs neither the API nor the storage node. */
 static int take_down(struct node_request *request)
@@ -26,10 +40,10 @@ static int take_down(struct node_request *request)
     staging->is_ready = false;
     if (r == 0)
         r = staging_store(request->node, staging, request->error);
+    if (r == 0 && !staging->is_block)
+        r = unmount_filesystem(staging, request->error);
     if (r == 0)
         r = view_remove_all(staging->attachment_id, request->error);
-    if (r == 0 && !staging->is_block)
-        r = staging_unmount(staging, staging->path, request->error);
     if (r == 0)
         r = mapping_release(&(struct mapping_request){.group = staging->group},
                             staging->attachment_id, &call->error);
@@ -67,22 +81,33 @@ static void fill_device(struct node_request *request, const struct filesystem *f
                     request->staging.volume_id, cause.text);
 }
 
+static int mount_anew(struct node_request *request, struct stage_order *order,
+                      const struct stack *stack, int fd, const struct filesystem **found)
+{
+    const struct staging *staging = &request->staging;
+    const struct filesystem_order wanted = {stack, fd, staging->volume_id, order->use.filesystem,
+                                            .may_write = staging->writes};
+    int r = filesystem_provide(&wanted, found, request->error);
+
+    if (r < 0)
+        return r;
+    if (staging->writes)
+        return mounts_mount(&stack->disk, *found, &order->options, request->path, request->error);
+    order->options.flags |= MS_RDONLY;
+    return read_only_mount(stack, *found, &order->options, request->path, request->error);
+}
+
 static int mount_filesystem(struct node_request *request, struct stage_order *order,
                             const struct stack *stack, int fd)
 {
-    const struct staging *staging = &request->staging;
     struct mount_point point = {0};
+    int r = staging_find_mount(&request->staging, request->path, &point, request->error);
 
-    if (!staging->writes)
-        order->options.flags |= MS_RDONLY;
-    const struct filesystem_order wanted = {stack, fd, staging->volume_id, order->use.filesystem,
-                                            .may_format = staging->writes};
-    int r = staging_find_mount(staging, request->path, &point, request->error);
     if (r == 0)
-        r = filesystem_provide(&wanted, &point.filesystem, request->error)
-                ?: mounts_mount(&stack->disk, point.filesystem, &order->options, request->path,
-                                request->error);
-    if (r >= 0 && staging->writes)
+        r = mount_anew(request, order, stack, fd, &point.filesystem);
+    if (r >= 0)
+        utab_remember(request->path);
+    if (r >= 0 && request->staging.writes)
         fill_device(request, point.filesystem, stack, fd);
     return call_check(request->call, r);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/file.h"
+#include "host/csi/node/utab.h"
 #include "host/run_state.h"
 
 #define DIRECTORY RUN_STATE_DIRECTORY "/csi"
@@ -142,7 +143,11 @@ int staging_unmount(const struct staging *staging, const char *path, struct erro
     struct mount_point point;
     int r = staging_find_mount(staging, path, &point, error);
 
-    return r > 0 ? mounts_unmount(path, error) : r;
+    if (r > 0)
+        r = mounts_unmount(path, error);
+    if (r == 0)
+        utab_forget(path);
+    return r;
 }
 
 int staging_prune_targets(struct staging *staging, struct error *error)

@@ -1,48 +1,45 @@
 /* A staged volume's use of space, and its health as this node sees it. It claims nothing and does
  * no IO, so it also answers during an outage. */
-#include <stdio.h>
-#include <sys/stat.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
+#include "host/csi/health.h"
 #include "host/csi/methods.h"
 #include "host/csi/node/request.h"
 #include "host/devices.h"
-#include "host/sysfs.h"
+#include "host/run_state.h"
 
-static bool has_ext4_errors(const struct stack *stack)
-{
-    char directory[64], count[32];
-
-    snprintf(directory, sizeof(directory), "/sys/fs/ext4/%s", basename(stack->disk.node));
-    return sysfs_read(directory, "errors_count", count, sizeof(count)) == 0 &&
-           strcmp(count, "0") != 0;
-}
-
-/* Both return NULL if there is none. */
+/* All three return NULL if there is none. */
 static const char *find_filesystem_trouble(const struct node_request *request,
-                                           const struct stack *stack,
                                            const struct mount_point *point)
 {
-    struct stat status;
+    bool has_turned = point->is_read_only && request->staging.writes;
 
-    if (stat(request->path, &status) < 0)
-        return "its filesystem has shut down";
-    if (point->is_read_only && request->staging.writes)
-        return "its filesystem has turned read-only";
-    return has_ext4_errors(stack) ? "its filesystem has errors, and needs fsck" : NULL;
+    return filesystem_find_trouble(point->device, request->path)
+               ?: has_turned ? "its filesystem has turned read-only"
+                             : NULL;
+}
+
+/* IO does not depend on whether the API reaches the storage node. */
+static const char *find_listed_trouble(const char *health)
+{
+    return *health && strcmp(health, "unknown") != 0 ? health_describe(health) : NULL;
 }
 
 static const char *find_trouble(const struct node_request *request, const struct stack *stack,
-                                const struct mount_point *point)
+                                const struct mount_point *point, const char *health)
 {
     const struct staging *staging = &request->staging;
+    const char *trouble = find_listed_trouble(health);
 
     if (!*stack->link)
         return "it has been detached from this node, and fails all IO";
+    if (trouble)
+        return trouble;
     if (!devices_are_connected(staging->attachment_id))
         return stack->is_queueing ? "it has lost its storage node, and IO waits"
                                   : "it has lost its storage node, and IO fails";
-    const char *trouble = staging->is_block ? NULL : find_filesystem_trouble(request, stack, point);
+    trouble = staging->is_block ? NULL : find_filesystem_trouble(request, point);
     if (!trouble && !stack->is_queueing &&
         request->call->plugin->options->agent.queue_limit_seconds)
         return "it has failed, or has only just come back from a long outage";
@@ -80,6 +77,7 @@ int node_get_stats(struct call *call)
     AUTO(node_request_done) struct node_request request = node_request_of(call);
     struct mount_point point = {0};
     struct stack stack = {0};
+    char health[RUN_STATE_LABEL_SIZE] = "";
     Csi__Usage usages[2];
     int r = REQUIRE_TEXT(call, message, volume_id);
 
@@ -91,7 +89,8 @@ int node_get_stats(struct call *call)
         r = call_check(call, stack_find(request.staging.attachment_id, &stack, request.error));
     if (r < 0)
         return r;
-    Csi__Condition condition = condition_of(find_trouble(&request, &stack, &point));
+    run_state_read(NOTE_HEALTH, request.staging.attachment_id, health);
+    Csi__Condition condition = health_condition(find_trouble(&request, &stack, &point, health));
     response.volume_condition = &condition;
     response.usage = (Csi__Usage *[]){&usages[0], &usages[1]};
     response.n_usage = measure(&request, &stack, usages);

@@ -7,12 +7,15 @@
 #include <sys/sysmacros.h>
 
 #include "host/dm.h"
+#include "host/module.h"
 #include "host/patience.h"
 
 enum {
     /* udev opens a disk for a moment after it changes, and a mkfs can outlive the plugin. */
     BUSY_SECONDS = 10,
     BUSY_POLL_MS = 100,
+    /* dm-snapshot copies this much for each block that is written, and splits reads at it. */
+    CHUNK_BYTES = 64 * 1024,
 };
 
 struct view {
@@ -22,8 +25,10 @@ struct view {
 
 static void name_view(char *text, size_t size, const char *prefix, struct view view)
 {
-    static const char *const names[] = {
-        [VIEW_WRITABLE] = "rw", [VIEW_READ_ONLY] = "ro", [VIEW_WITH_HEAD_ASIDE] = "mkfs"};
+    static const char *const names[] = {[VIEW_WRITABLE] = "rw",
+                                        [VIEW_READ_ONLY] = "ro",
+                                        [VIEW_WITH_HEAD_ASIDE] = "mkfs",
+                                        [VIEW_WITH_WRITES_ASIDE] = "replay"};
 
     snprintf(text, size, "%s%s-%s", prefix, names[view.kind], view.attachment_id);
 }
@@ -39,7 +44,7 @@ static int explain(int result, const char *action, struct error *error)
 {
     if (result >= 0)
         return 0;
-    return error_set(error, -EIO, "cannot %s its dm-linear device: %s; see dmesg", action,
+    return error_set(error, -EIO, "cannot %s a device-mapper device for it: %s; see dmesg", action,
                      strerror(-result));
 }
 
@@ -73,6 +78,12 @@ static void add_range(struct dm_call *call, const struct stack *stack, uint64_t 
 }
 
 /* One ioctl suspends, swaps and resumes, so no kill leaves it suspended. */
+static int activate(struct view view, struct dm_call *table)
+{
+    return dm_run(table, DM_TABLE_LOAD)
+               ?: dm_run(prepare(table, view, DM_SKIP_LOCKFS_FLAG), DM_DEV_SUSPEND);
+}
+
 static int fit(struct view view, const struct stack *stack)
 {
     struct dm_call call;
@@ -84,8 +95,7 @@ static int fit(struct view view, const struct stack *stack)
     } else {
         add_range(&call, stack, 0, stack->bytes);
     }
-    return dm_run(&call, DM_TABLE_LOAD)
-               ?: dm_run(prepare(&call, view, DM_SKIP_LOCKFS_FLAG), DM_DEV_SUSPEND);
+    return activate(view, &call);
 }
 
 int view_provide(const struct stack *stack, enum view_kind kind, struct disk *disk,
@@ -100,6 +110,23 @@ int view_provide(const struct stack *stack, enum view_kind kind, struct disk *di
     if (r == 0 && bytes < stack->bytes)
         r = fit(view, stack);
     return explain(r, "make", error) ?: disk_wait_for_node(disk, error);
+}
+
+int view_provide_with_writes_aside(const struct stack *stack, const struct disk *scratch,
+                                   struct disk *disk, struct error *error)
+{
+    const struct view view = {stack->attachment_id, VIEW_WITH_WRITES_ASIDE};
+    struct dm_call call;
+    uint64_t bytes;
+
+    module_load("dm-snapshot", "/sys/module/dm_snapshot");
+    dm_add_target(prepare(&call, view, 0), "snapshot", stack->bytes, "%s %s N %d", stack->disk.node,
+                  scratch->node, CHUNK_BYTES / DISK_SECTOR_BYTES);
+    int r = create(view) ?: activate(view, &call) ?: inspect(view, disk, &bytes);
+    if (r < 0)
+        return error_set(error, -EIO, "cannot make a dm-snapshot device: %s; see dmesg",
+                         strerror(-r));
+    return disk_wait_for_node(disk, error);
 }
 
 static int grow(struct view view, const struct stack *stack, struct error *error)

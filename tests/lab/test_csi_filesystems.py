@@ -1,0 +1,136 @@
+"""berth-csi's node with filesystems that were in use, have errors, or are mounted elsewhere too."""
+
+import errno
+import hashlib
+import os
+import pathlib
+import subprocess
+
+import pytest
+
+from harness import csi, kernel
+from harness.agent import stacks
+from harness.cluster import loop_devices, mounts_under
+from harness.daemons import wait_until
+from harness.service import MIB
+from lab.cases import in_gate
+
+pytestmark = pytest.mark.host
+
+FILES = {f"file{number}": b"%04d" % number * 1024 for number in range(20)}
+
+
+def fill(folder):
+    for name, data in FILES.items():
+        with (folder / name).open("wb", buffering=0) as file:
+            file.write(data)
+            os.fsync(file.fileno())
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("file*")}
+
+
+def digest_of(path):
+    """Holes are left out, since most of a volume is one."""
+    digest = hashlib.md5()
+    with path.open("rb", buffering=0) as file:
+        end = 0
+        while not kernel.errno_of(file.seek, end, os.SEEK_DATA):
+            start = file.tell()
+            end = file.seek(start, os.SEEK_HOLE)
+            digest.update(os.pread(file.fileno(), end - start, start))
+    return digest.digest()
+
+
+@pytest.mark.parametrize("fs_type", [in_gate("ext4"), "xfs"])
+def test_a_read_only_restore_of_a_mounted_filesystem_has_every_synced_file(cluster, fs_type):
+    node, size = cluster.node(), {"ext4": 16, "xfs": 304}[fs_type] * MIB + 4096
+    source = cluster.claim("source", csi.filesystem(fs_type), size)
+    fill(source.use_on(node))
+    snapshot = cluster.controller.CreateSnapshot(source_volume_id=source.handle, name="s").snapshot
+    source.leave()
+    restored = cluster.claim("restored", source.use, size,
+                             volume_content_source={"snapshot": {"id": snapshot.snapshot_id}})
+    before = digest_of(restored.file)
+
+    # In the second case the attachment is writable.
+    for restored.use in (csi.filesystem(fs_type, "MULTI_NODE_READER_ONLY"),
+                         csi.filesystem(fs_type, flags=["ro", "norecovery"])):
+        assert files_in(restored.use_on(node)) == FILES and not restored.trouble()
+        assert kernel.errno_of((restored.target / "new").touch) == errno.EROFS
+        assert len(loop_devices()) == 1
+        restored.leave()
+        assert digest_of(restored.file) == before
+    assert not (stacks() or list(restored.staging.iterdir()))
+    wait_until(lambda: not loop_devices(), "the scratch device to go")
+
+    assert files_in(source.use_on(node, readonly=True)) == FILES and not loop_devices()
+
+
+@pytest.mark.one_kernel
+def test_an_ext4_with_an_error_says_fsck_and_is_repaired_and_grown_when_next_staged(cluster):
+    node = cluster.node()
+    volume = cluster.claim("data", csi.filesystem(), 32 * MIB)
+    fill(volume.use_on(node))
+    pathlib.Path(f"/sys/fs/ext4/{volume.stack().name}/trigger_fs_error").write_text("test")
+    wait_until(lambda: "needs fsck" in volume.trouble(), "the error")
+    volume.grow(96 * MIB)
+    assert "needs fsck" in volume.refuses("FAILED_PRECONDITION", "Expand")
+
+    volume.do("Unpublish", "Unstage", "Stage", "Publish", "Expand")
+    assert "has been repaired" in node.log() and not volume.trouble()
+    assert volume.do("Stats").usage[0].total > 80 * MIB and files_in(volume.target) == FILES
+
+
+@pytest.mark.one_kernel
+def test_damage_that_needs_a_person_is_a_final_error_that_says_fsck(cluster):
+    node = cluster.node()
+    ext4, xfs = (cluster.claim(name, csi.filesystem(name)) for name in ("ext4", "xfs"))
+    fill(ext4.use_on(node))
+    xfs.use_on(node)
+    for volume in (ext4, xfs):
+        volume.leave()
+    kernel.run("debugfs", "-w", "-f", "-", ext4.file, input="unlink file0\nssv state 3\n")
+    kernel.run("xfs_db", "-x", "-c", "sb", "-c", "addr rootino", "-c", "write -c core.magic 0",
+               xfs.file)
+    assert "run fsck on it by hand" in ext4.attach(node).refuses("FAILED_PRECONDITION", "Stage")
+    assert "fsck (xfs_repair)" in xfs.attach(node).refuses("FAILED_PRECONDITION", "Stage")
+    assert not stacks()
+    ext4.detach()
+    assert len(files_in(ext4.use_on(node, readonly=True))) == len(FILES) - 1
+
+
+def test_systemd_is_told_that_the_mounts_need_the_network(cluster):
+    volume = cluster.claim("data", csi.filesystem())
+    volume.use_on(cluster.node())
+    utab = pathlib.Path("/run/mount/utab")
+    assert kernel.run("findmnt", "--mtab", "-lno", "TARGET", "-O", "_netdev").split() == [
+        str(volume.staging), str(volume.target)]
+    assert utab.read_text().count(str(cluster.root)) == 2
+    volume.leave()
+    assert str(cluster.root) not in utab.read_text()
+
+
+def test_copies_of_its_mounts_in_another_namespace_do_not_block_unstaging(cluster, cleanup):
+    volume = cluster.claim("data", csi.filesystem())
+    volume.staging.chmod(0o710)
+    os.chown(volume.staging, 7, 8)
+    (volume.use_on(cluster.node()) / "unflushed").write_text("only in the cache")
+    monitor = cleanup.enter_context(subprocess.Popen(
+        ["unshare", "--mount", "--propagation=private", "cat"], stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE, bufsize=0))
+    monitor.stdin.write(b"\n")
+    assert monitor.stdout.readline()
+    copies = pathlib.Path(f"/proc/{monitor.pid}/mounts")
+    assert str(volume.staging) in copies.read_text()
+
+    volume.do("Unpublish")
+    with open(f"/proc/{monitor.pid}/root{volume.staging}/unflushed"):
+        assert "in use" in volume.refuses("FAILED_PRECONDITION", "Unstage")
+    volume.leave()
+    assert not (mounts_under(cluster.root) or stacks() or kernel.devices())
+    assert str(cluster.root) not in copies.read_text()
+    assert b"only in the cache" in volume.file.read_bytes()
+    status = volume.staging.stat()
+    assert (status.st_mode & 0o7777, status.st_uid, status.st_gid) == (0o710, 7, 8)
