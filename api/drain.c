@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/moves.h"
+#include "api/pools.h"
 #include "api/volumes.h"
 #include "common/log.h"
 
@@ -15,7 +16,7 @@ enum {
 /* A snapshot waits for its volume, so that it can follow. */
 #define MOVABLE                                                                                    \
     "SELECT v.id FROM volumes v JOIN pools p ON p.node_id = v.node_id AND p.name = v.pool"         \
-    " WHERE v.node_id = $1 AND shared_id IS NULL AND NOT " POOL_IS_OUT_OF_REACH                    \
+    " WHERE v.node_id = $1 AND shared_id IS NULL AND NOT " POOL_IS_DOWN                            \
     " AND v.state IN ('available', 'deleted')"                                                     \
     " AND coalesce(last_failure, '') <> '" MOVE_FAILED "' AND percent IS NULL"                     \
     " AND NOT EXISTS (SELECT 1 FROM attachments WHERE volume_id = v.id)"                           \

@@ -186,7 +186,7 @@ static int find_standard(struct round *round, enum heir_standard *standard)
     const struct handover *handover = &round->handover;
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(handover->request->db, &row,
-                    "SELECT n.reachable, " POOL_IS_OUT_OF_REACH ", " HANDOVER_IS_DUE
+                    "SELECT n.reachable, " POOL_IS_DOWN ", " HANDOVER_IS_DUE
                     ", n.reachable AND EXISTS (SELECT 1 FROM sessions s WHERE s.node_id = $1"
                     "  AND s.tenant_id = $3 AND " HANDOVER_IS_UNSERVED ")"
                     " FROM pools p JOIN nodes n ON n.id = p.node_id WHERE p.node_id = $1"

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "api/placement.h"
+#include "api/pools.h"
 #include "api/volumes.h"
 
 /* SQL for a node `n`. */
@@ -21,7 +22,7 @@
 
 /* SQL for a shared pool `p` of a node `n`, which answers and yet cannot serve all that it has. */
 #define HANDOVER_IS_STRANDED                                                                       \
-    "n.reachable AND (" POOL_IS_OUT_OF_REACH " OR EXISTS (SELECT 1 FROM sessions s"                \
+    "n.reachable AND (" POOL_IS_DOWN " OR EXISTS (SELECT 1 FROM sessions s"                        \
     " WHERE s.node_id = n.id AND " HANDOVER_IS_UNSERVED "))"
 // clang-format on
 

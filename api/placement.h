@@ -5,9 +5,6 @@
 
 #include "api/capacity.h"
 
-/* SQL for a pool `p`. */
-#define POOL_IS_OUT_OF_REACH "p.health IN ('failed', 'missing')"
-
 // clang-format off
 /* SQL for a node `n` that is to stand in for a node `o`, which may be the same: whether hosts cannot
  * reach it with a protocol. A Unix socket is no substitute for a TCP port. */

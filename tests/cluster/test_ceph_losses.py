@@ -41,7 +41,7 @@ def test_a_write_that_a_shrunk_image_takes_only_in_part_fails(service, ceph_pool
 
 @pytest.mark.long_tail
 @pytest.mark.parametrize("damage", ["shrunk", "removed"])
-def test_a_damaged_image_is_not_copied(service, ceph_pool, damage):
+def test_a_damaged_image_is_not_copied_grown_or_attached(service, ceph_pool, damage):
     write(volume := service.volume(size=8 * MIB), BLOCK, 6 * MIB)
     if damage == "shrunk":
         resize(ceph_pool, volume, 4 * MIB)
@@ -49,7 +49,11 @@ def test_a_damaged_image_is_not_copied(service, ceph_pool, damage):
         ceph_pool.rbd("rm", "--no-progress", volume.id)
     for route, body in [(f"{volume.route}/snapshots", {}),
                         (VOLUMES, {"source": {"volume": volume.name}})]:
-        assert volume.client.request("POST", route, {"name": "copy"} | body).status >= 400
+        volume.client.refused(409, "volume_damaged", "POST", route, {"name": "copy"} | body)
+    volume.client.refused(409, "volume_damaged", "PATCH", volume.route, {"size_bytes": 16 * MIB})
+    wait_until(lambda: volume.client.get(volume.route)["health"] == "damaged", "the news")
+    volume.client.refused(409, "volume_damaged", "POST", f"{volume.route}/attachments",
+                          {"protocol": "nbd"})
     service.await_reconciler()
     assert ceph_pool.images() <= {volume.id}
 
@@ -81,7 +85,11 @@ def test_io_fails_once_its_pool_has_been_deleted(service, ceph_pool, has_data_po
         assert errno_of(exports[0].connect().pread, 4096, 0) == "EIO"
     else:
         wait_until(lambda: service.operator.get("/v1/pools/default")["health"] != "ok", "news")
-        assert service.operator.request("POST", "/v1/checks", {}).status == 503
+        findings = service.operator.expect(200, "POST", "/v1/checks", {})["findings"]
+        assert [finding["kind"] for finding in findings] == ["pool_down"]
+        service.restart()
+        assert service.operator.get("/v1/pools/default")["health"] == "missing"
+        write(service.volume("near", MIB, pool="local"), BLOCK)
 
 
 @pytest.mark.long_tail

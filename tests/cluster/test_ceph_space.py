@@ -22,6 +22,11 @@ def await_pool(service, **expected):
                f"a pool with {expected}")
 
 
+def await_refusal(handle):
+    """Of a write that Ceph would take. The node asks each second whether the pool is full."""
+    assert wait_until(lambda: errno_of(handle.pwrite, BLOCK, 0), "a refusal") == "ENOSPC"
+
+
 def start_writes(handle, offsets):
     return [handle.aio_pwrite(nbd.Buffer.from_bytearray(bytearray(BLOCK)), at) for at in offsets]
 
@@ -96,12 +101,11 @@ def test_a_clone_with_a_snapshot_keeps_its_data_while_room_comes_and_goes(servic
             assert time.monotonic() < deadline
 
     with ceph_pool.over_quota():
-        await_pool(service, full=True)
-        refusals = errno_of(handle.pwrite, BLOCK, 0), errno_of(handle.trim, 4096, 0)
+        await_refusal(handle)
+        assert errno_of(handle.trim, 4096, 0) == "ENOSPC"
         writing = in_background(write_until_there_is_room)
     writing.result()
     assert [at for at in places if handle.pread(65536, at) != BLOCK + DATA[4096:65536]] == []
-    assert refusals == ("ENOSPC", "ENOSPC")
 
 
 @pytest.mark.long_tail
@@ -116,10 +120,10 @@ def test_full_disks_take_no_more_writes_and_can_be_emptied(start_service):
         wait_until(pool.is_full, "the disks to be full")
         await_pool(service, full=True)
         with opened(volume) as handle:
-            assert errno_of(handle.pwrite, BLOCK, 0) == "ENOSPC"
+            await_refusal(handle)
             handle.trim(OBJECT, OBJECT)
         doomed.client.delete(doomed.route)
-        assert read(volume)[:2 * OBJECT] == DATA[:OBJECT] + bytes(OBJECT)
+        assert read(volume)[4096:2 * OBJECT] == DATA[4096:OBJECT] + bytes(OBJECT)
         ceph.run("ceph", "osd", "set-full-ratio", 0.95)
         with opened(volume) as handle:
             wait_until(lambda: not errno_of(handle.pwrite, BLOCK, 0), "room")
