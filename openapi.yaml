@@ -1926,7 +1926,7 @@ components:
         node_id: {$ref: '#/components/schemas/Id'}
         kind:
           type: string
-          x-extensible-enum: [pool_down, missing_data, short_data, misplaced_data, orphan, unfinished_copy,
+          x-extensible-enum: [pool_down, missing_data, short_data, long_data, misplaced_data, orphan, unfinished_copy,
             stray_attachment, stray_session, stray_move, stray_record, lost_attachment, lost_record, wrong_usage]
         id: {$ref: '#/components/schemas/Id'}
         pool: {type: [string, 'null']}
@@ -2224,8 +2224,9 @@ components:
 
     DeletedVolume:
       type: object
-      required: [id, name, tenant_id, size_bytes, pool, labels, deleted_at, purge_at]
+      required: [id, name, tenant_id, size_bytes, pool, labels, deleted_at, purge_at, health]
       properties:
+        health: {$ref: '#/components/schemas/Health'}
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         tenant_id: {$ref: '#/components/schemas/Id'}

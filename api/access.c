@@ -34,7 +34,7 @@ static enum role role_from_name(const char *name)
     return 0;
 }
 
-/* A token whose run time is over comes out as having expired in 1970. */
+/* A token ends with its run time, if that comes first. */
 static int find_caller(struct sql_db *db, const char *token, struct caller *caller)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
@@ -44,11 +44,10 @@ static int find_caller(struct sql_db *db, const char *token, struct caller *call
     if (r == 0)
         r = sql_get(
             db, &row,
-            "SELECT role, k.id, tenant_id, host_id,"
-            " CASE WHEN expires_run_us <= $2 THEN 1 ELSE expires_at END, requests_per_second,"
-            " state <> 'active', NOT is_from_file AND (SELECT outdated FROM catalog)"
-            " FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id WHERE hash = $1",
-            SQL_TEXT(hash), SQL_INT(run_time_us()));
+            "SELECT role, k.id, tenant_id, host_id, expires_at, requests_per_second,"
+            " state <> 'active', NOT is_from_file AND (SELECT outdated FROM catalog),"
+            " expires_run_us FROM tokens k LEFT JOIN tenants t ON t.id = tenant_id WHERE hash = $1",
+            SQL_TEXT(hash));
     if (r < 0)
         return r;
     caller->role = role_from_name(sql_text(row, 0));
@@ -56,6 +55,9 @@ static int find_caller(struct sql_db *db, const char *token, struct caller *call
     sql_copy_text(row, 2, caller->tenant_id, ID_SIZE);
     sql_copy_text(row, 3, caller->host_id, ID_SIZE);
     caller->expires_at = sql_int(row, 4);
+    if (caller->expires_at)
+        caller->expires_at =
+            MIN(caller->expires_at, time(NULL) + (sql_int(row, 8) - run_time_us()) / US_PER_SECOND);
     caller->requests_per_second = sql_int(row, 5);
     caller->is_suspended = sql_bool(row, 6);
     caller->may_be_revoked = sql_bool(row, 7);

@@ -140,7 +140,7 @@ static const char *const adopt_volumes[] = {
 
     ("INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
      " created_at, qos, policy_id, labels, source_id, revision, deleted_name, deleted_at, purge_at,"
-     " purge_run_us, is_charged, last_failure, block_bytes, term)"
+     " purge_run_us, is_charged, block_bytes, term)"
      " SELECT id, CASE kind WHEN 'vol' THEN 'volume' ELSE 'snapshot' END, scope, name, $1, "
      FIELD("pool") ", " NUMBER(FIELD("size_bytes")) ", CAST(message -> 'thick' AS TEXT) = 'true',"
      " CASE WHEN " IS_LOST " THEN 'lost' WHEN name IS NULL THEN 'deleted' ELSE 'available' END, "
@@ -149,7 +149,7 @@ static const char *const adopt_volumes[] = {
      ABOUT("deleted_name") ", " NUMBER(ABOUT("deleted_at")) ", " NUMBER(ABOUT("purge_at")) ", "
      /* Only the wall clock could tell how much of its time a deleted one has had, so it starts anew. */
      "$4 + 1000000 * (" NUMBER(ABOUT("purge_at")) " - " NUMBER(ABOUT("deleted_at")) "),"
-     " NOT " IS_LOST ", CASE WHEN " IS_LOST " THEN 'volume_lost' END, "
+     " NOT " IS_LOST ", "
      NUMBER(FIELD("block_bytes")) ", " TERM
      " FROM node_objects WHERE kind IN ('vol', 'snp')"),
     ("INSERT INTO holders (object_id, node_id) SELECT DISTINCT tenant_id, $1 FROM volumes WHERE node_id = $1"

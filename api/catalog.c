@@ -150,6 +150,8 @@ int catalog_has_row_values(struct sql_db *db, const char *sql, const struct sql_
 bool catalog_is_full(struct catalog *catalog)
 {
     catalog->is_short = (catalog->is_shared ? postgres_is_full : sqlite_is_full)(catalog->db);
+    if (!catalog->is_short)
+        catalog->reserve_uses = 0;
     return catalog->is_short;
 }
 

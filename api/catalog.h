@@ -16,7 +16,8 @@ struct catalog {
     bool is_shared;           /* it is in PostgreSQL */
     uint32_t doubted_session; /* see lineage_doubt() */
     pthread_mutex_t lock;
-    atomic_bool is_short; /* of space, as catalog_is_full() last found */
+    atomic_bool is_short;  /* of space, as catalog_is_full() last found */
+    uint64_t reserve_uses; /* by tenants and hosts since then; under the lock */
 };
 
 #define CATALOG_IS_FULL                                                                            \

@@ -4,7 +4,6 @@
 
 #include "api/placement.h"
 #include "api/run_time.h"
-#include "common/clock.h"
 
 #define ACCRUE(now)                                                                                \
     " volume_byte_hours = " BYTE_HOURS("volume", now) ", snapshot_byte_hours = " BYTE_HOURS(       \
@@ -182,9 +181,9 @@ int charges_bill_downtime(struct sql_db *db, int64_t downtime_us)
         SQL_INT(downtime_us));
 }
 
-int charges_leave_wall_clock(struct sql_db *db)
+int charges_leave_wall_clock(struct sql_db *db, int64_t until_unix_us)
 {
     return sql_run_each(
         db, LIST("UPDATE metering SET" ACCRUE("$1"), "UPDATE metering SET accrued_at_us = $2"),
-        SQL_INT(unix_us()), SQL_INT(run_time_us()));
+        SQL_INT(until_unix_us), SQL_INT(run_time_us()));
 }

@@ -42,4 +42,4 @@ int charges_note_downtime(struct sql_db *db);
 int charges_bill_downtime(struct sql_db *db, int64_t downtime_us);
 
 /* A catalog of version 1 has counted its byte-hours by the wall clock. */
-int charges_leave_wall_clock(struct sql_db *db);
+int charges_leave_wall_clock(struct sql_db *db, int64_t until_unix_us);

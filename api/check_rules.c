@@ -25,6 +25,10 @@ const struct check_rule check_rules[] = {
     {"short_data", "Its file is shorter than it should be. Put the whole file back, or delete it.",
      REMEDY_NONE, WHOLE_VOLUMES " AND state <> 'growing' AND " FILE_SIZE_OF("v") " < size_bytes"},
 
+    {"long_data", "It had grown since the catalog's backup. Resize it to the size of its file.",
+     REMEDY_NONE, WHOLE_VOLUMES " AND " FILE_SIZE_OF("v") " > size_bytes"
+     " AND id IN (SELECT id FROM ailing_volumes WHERE node_id = $1 AND health = 'damaged')"},
+
     {"misplaced_data", "The catalog has it elsewhere. Move or remove this file by hand.",
      REMEDY_NONE,
      "SELECT f.id, f.pool, 0 FROM node_files f JOIN volumes v USING (id)"

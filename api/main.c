@@ -105,7 +105,7 @@ static int serve(struct api *api, struct configuration *config, struct error *er
         duties_stop(&duties);
     /* A shared catalog may be out of reach. What is not stored counts as downtime. */
     if (!api->catalog.is_shared)
-        catalog_transact(&api->catalog, run_time_save(api->catalog.db));
+        catalog_transact(&api->catalog, run_time_stop(api->catalog.db));
     return r;
 }
 

@@ -94,22 +94,23 @@ static int expose_quotas(struct sql_db *db, struct exposition *to)
     return r;
 }
 
+// clang-format off
 #define AILING(health)                                                                             \
     " (SELECT count(*) FROM ailing_volumes JOIN volumes USING (id, node_id)"                       \
-    " WHERE health = '" health "' AND state <> 'lost') AS berth_" health "_volumes,"
+    "  WHERE health = '" health "' AND state <> 'lost') AS berth_" health "_volumes,"
+#define SELECT_COUNTS                                                                              \
+    "SELECT '', count(*) AS berth_unconfirmed_changes,"                                            \
+    " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"                            \
+    " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"                   \
+    " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS berth_copies_progress_percent," \
+    AILING("failed") AILING("damaged") AILING("stalled")                                           \
+    " (SELECT count(*) FROM volumes WHERE state = 'lost' AND name IS NOT NULL) AS berth_lost_volumes" \
+    " FROM changes WHERE object_id NOT IN (SELECT id FROM volumes WHERE percent IS NOT NULL)"
+// clang-format on
 
 static int expose_catalog(struct sql_db *db, struct exposition *to)
 {
-    int r = expose_rows(db, to,
-                        "SELECT '', count(*) AS berth_unconfirmed_changes,"
-                        " coalesce(min(generation), 0) AS berth_oldest_unconfirmed_change,"
-                        " (SELECT count(*) FROM volumes WHERE percent IS NOT NULL) AS berth_copies,"
-                        " (SELECT sum(percent) FROM volumes WHERE percent IS NOT NULL) AS "
-                        "berth_copies_progress_percent," AILING("failed") AILING("damaged")
-                            AILING("stalled") " (SELECT count(*) FROM volumes WHERE state = 'lost' "
-                                              "AND name IS NOT NULL) AS berth_lost_volumes"
-                                              " FROM changes WHERE object_id NOT IN (SELECT id "
-                                              "FROM volumes WHERE percent IS NOT NULL)");
+    int r = expose_rows(db, to, SELECT_COUNTS);
 
     if (r == 0)
         r = expose_rows(db, to,

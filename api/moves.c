@@ -147,8 +147,12 @@ static int turn_back(struct sql_db *db, const char *volume_id)
 
 int moves_end_for_loss(struct sql_db *db, const char *node_id, const char *pool)
 {
+    /* A copy whose source is gone has nowhere to turn back to. */
     // clang-format off
-    return catalog_apply(db, turn_back,
+    return sql_run(db, "UPDATE moves SET from_node_id = to_node_id, from_pool = to_pool"
+                   " WHERE is_copied AND " IS_AT("from_node_id", "from_pool"),
+                   SQL_TEXT(node_id), SQL_TEXT(pool))
+        ?: catalog_apply(db, turn_back,
                          MOVES "is_copied AND " IS_AT("v.node_id", "v.pool")
                          " AND NOT " IS_AT("from_node_id", "from_pool"),
                          SQL_TEXT(node_id), SQL_TEXT(pool))

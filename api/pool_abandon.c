@@ -19,9 +19,17 @@ struct abandonment {
     uint64_t volumes, snapshots;
 };
 
+// clang-format off
 #define COUNT_OF(kind)                                                                             \
-    "(SELECT count(*) FROM volumes WHERE node_id = $1 AND pool = $2 AND kind = '" kind "'"         \
-    " AND " LOSS_IS_POSSIBLE ")"
+    " (SELECT count(*) FROM volumes WHERE node_id = $1 AND pool = $2 AND kind = '" kind "'"        \
+    "  AND " LOSS_IS_POSSIBLE "),"
+#define SELECT_POOL                                                                                \
+    "SELECT " POOL_IS_DOWN "," COUNT_OF("volume") COUNT_OF("snapshot")                             \
+    " (SELECT protocol FROM nodes WHERE id = $1),"                                                 \
+    " EXISTS (SELECT 1 FROM pools o JOIN nodes n ON n.id = o.node_id"                              \
+    "  WHERE o.shared_id = p.shared_id AND o.health = 'ok' AND reachable)"                         \
+    " FROM pools p WHERE node_id = $1 AND name = $2"
+// clang-format on
 
 /* A pool that is not configured leaves the list when it is abandoned, and a repeat has to work. */
 static int require_abandoned(struct request *request, const struct abandonment *it)
@@ -36,15 +44,7 @@ static int require_abandoned(struct request *request, const struct abandonment *
 static int survey(struct request *request, struct abandonment *it)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(
-        request->db, &row,
-        "SELECT " POOL_IS_DOWN ", " COUNT_OF("volume") ", " COUNT_OF(
-            "snapshot") ","
-                        " (SELECT protocol FROM nodes WHERE id = $1),"
-                        " EXISTS (SELECT 1 FROM pools o JOIN nodes n ON n.id = o.node_id"
-                        "  WHERE o.shared_id = p.shared_id AND o.health = 'ok' AND reachable)"
-                        " FROM pools p WHERE node_id = $1 AND name = $2",
-        SQL_TEXT(it->node_id), SQL_TEXT(it->pool));
+    int r = sql_get(request->db, &row, SELECT_POOL, SQL_TEXT(it->node_id), SQL_TEXT(it->pool));
 
     if (r == -ENOENT)
         return require_abandoned(request, it);

@@ -53,22 +53,36 @@ int run_time_read_skew(struct sql_db *db, int64_t *skew_us)
     return r;
 }
 
-/* Of the skew at the start and the one now, the lesser is the downtime: the rest was a jump. */
+/* What the clock has taken back since the start was no downtime, and neither is what only makes up
+ * for a time when it was set back. */
+static int read_downtime(struct sql_db *db, int64_t skew_us, int64_t *downtime_us)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(db, &row, "SELECT downtime_us, jumps_us FROM catalog");
+
+    if (r < 0)
+        return r;
+    *downtime_us = MAX(MIN(sql_int(row, 0), skew_us + MIN(sql_int(row, 1), 0)), 0);
+    if (*downtime_us > LONGEST_DOWNTIME_US) {
+        log_warning("by the clock, berth-api was down for over 31 days; that is not billed");
+        *downtime_us = 0;
+    }
+    return 0;
+}
+
 static int believe_clock(struct sql_db *db, int64_t skew_us)
 {
-    uint64_t at_start_us = 0;
-    int r = sql_get_count(db, &at_start_us, "SELECT downtime_us FROM catalog");
-    int64_t downtime_us = MIN((int64_t)at_start_us, skew_us);
+    int64_t downtime_us = 0;
+    int r = read_downtime(db, skew_us, &downtime_us);
 
-    if (r == 0 && downtime_us > LONGEST_DOWNTIME_US)
-        log_warning("by the clock, berth-api was down for over 31 days; that is not billed");
-    else if (r == 0 && downtime_us > 0)
+    if (r == 0 && downtime_us)
         r = charges_bill_downtime(db, downtime_us);
     return r
                ?: sql_run(db,
                           "UPDATE catalog SET clock_offset_us = clock_offset_us + $1,"
+                          " jumps_us = jumps_us + $1 - $2,"
                           " skew_us = NULL, skew_run_us = NULL, downtime_us = NULL",
-                          SQL_INT(skew_us));
+                          SQL_INT(skew_us), SQL_INT(downtime_us));
 }
 
 static int doubt_clock(struct sql_db *db, int64_t skew_us)
@@ -105,22 +119,40 @@ int run_time_keep(struct sql_db *db, bool is_leader)
     return run_time_save(db) ?: is_leader ? judge_clock(db) : 0;
 }
 
-/* A catalog that is new, or of version 1, has no run time yet. */
-static int begin_counting(struct sql_db *db)
+int run_time_stop(struct sql_db *db)
 {
-    int r = sql_run(db, "UPDATE catalog SET clock_offset_us = $1 WHERE clock_offset_us IS NULL",
-                    SQL_INT(unix_us() - run_time_us()));
-
-    return r < 0 || !sql_changes(db) ? r : charges_leave_wall_clock(db);
+    return run_time_save(db) ?: judge_clock(db);
 }
 
+/* A catalog that is new, or of version 1, has no run time yet. It starts at the last time that the
+ * catalog has seen, and the rest counts as downtime. */
+static int begin_counting(struct sql_db *db)
+{
+    uint64_t seen_us = 0;
+    int r = catalog_has_row(db, "SELECT 1 FROM catalog WHERE clock_offset_us IS NULL");
+
+    if (r <= 0)
+        return r;
+    r = sql_get_count(db, &seen_us,
+                      "SELECT max(seen_us) FROM (SELECT accrued_at_us AS seen_us FROM metering"
+                      " UNION ALL SELECT max(at) * 1000000 FROM audit) AS times");
+    int64_t start_us = seen_us ? MIN((int64_t)seen_us, unix_us()) : unix_us();
+    return r ?: charges_leave_wall_clock(db, start_us)
+               ?: sql_run(db, "UPDATE catalog SET clock_offset_us = $1", SQL_INT(start_us - run_time_us()));
+}
+
+/* A skew that was seen before the stop is no part of this downtime. */
 static int note_downtime(struct sql_db *db, int64_t skew_us)
 {
     int r = catalog_has_row(db, "SELECT 1 FROM catalog WHERE downtime_us IS NULL");
 
     if (r > 0)
         r = charges_note_downtime(db);
-    return r ?: sql_run(db, "UPDATE catalog SET downtime_us = $1", SQL_INT(skew_us));
+    return r
+               ?: sql_run(db,
+                          "UPDATE catalog SET downtime_us = coalesce(downtime_us, 0) + $1 - "
+                          "coalesce(skew_us, 0)",
+                          SQL_INT(skew_us));
 }
 
 int run_time_start(struct catalog *catalog)

@@ -20,6 +20,7 @@ int64_t run_time_us(void);
 /* The rest runs inside a transaction. */
 
 int run_time_start(struct catalog *catalog);
+int run_time_stop(struct sql_db *db);
 
 /* Agrees on it with the other instances, and stores it, so that no crash can take it back. */
 int run_time_save(struct sql_db *db);

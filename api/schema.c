@@ -341,9 +341,13 @@ static const char version_1[] =
 
 static const char version_2[] =
     /* See run_time.h, whose microseconds the columns named `run_us` hold. From here on,
-     * `accrued_at_us` in `metering` is such a time too. */
+     * `accrued_at_us` in `metering` is such a time too. The wall clock is expected at the run time
+     * plus `clock_offset_us`, and `jumps_us` is the sum of its jumps that have been believed. A
+     * `skew_us` from that has been in doubt since `skew_run_us`; `downtime_us` of it arose while no
+     * instance ran. */
     "ALTER TABLE catalog ADD COLUMN run_us BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE catalog ADD COLUMN clock_offset_us BIGINT;"
+    "ALTER TABLE catalog ADD COLUMN jumps_us BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE catalog ADD COLUMN skew_us BIGINT;"
     "ALTER TABLE catalog ADD COLUMN skew_run_us BIGINT;"
     "ALTER TABLE catalog ADD COLUMN downtime_us BIGINT;"

@@ -13,6 +13,8 @@
 enum {
     VOUCHING_MS = 3000,
     VOUCHING_PAUSE_MS = 50,
+    RESERVE_USES_PER_SECOND = 2,
+    RESERVE_USES_MAX = 5000,
 };
 
 static bool is_change(const struct route *route)
@@ -179,14 +181,34 @@ static int prepare(struct request *request, const struct route *route)
     return r;
 }
 
+/* Even a request that changes nothing takes room in the audit trail. So no tenant or host may go
+ * through the reserve quickly, and all of them together leave some to the operator. */
+static int ration_reserve(struct request *request)
+{
+    const struct caller *caller = &request->caller;
+    char key[ID_SIZE + 1];
+
+    snprintf(key, sizeof(key), "#%s", *caller->tenant_id ? caller->tenant_id : caller->host_id);
+    request->http->retry_after_seconds =
+        rate_limit_take(&request->api->rate_limits, key, RESERVE_USES_PER_SECOND);
+    if (request->http->retry_after_seconds)
+        return refuse(request, 429, "rate_limited",
+                      "The catalog's disk is full, so only %d changes a second are taken.",
+                      RESERVE_USES_PER_SECOND);
+    if (request->catalog->reserve_uses++ >= RESERVE_USES_MAX)
+        return refuse(
+            request, 507, "catalog_full",
+            "The catalog's disk is full, and only the operator can still change anything.");
+    return 0;
+}
+
 static int require_room(struct request *request, const struct route *route)
 {
-    bool may_use_reserve =
-        !is_change(route) || strcmp(route->method, "DELETE") == 0 || route->traits & WHILE_FULL;
-
-    if (!may_use_reserve && catalog_lives_on_reserve(request->catalog))
+    if (!is_change(route) || !catalog_lives_on_reserve(request->catalog))
+        return 0;
+    if (strcmp(route->method, "DELETE") != 0 && !(route->traits & WHILE_FULL))
         return refuse(request, 507, "catalog_full", CATALOG_IS_FULL);
-    return 0;
+    return request->caller.role == ROLE_OPERATOR ? 0 : ration_reserve(request);
 }
 
 static int check_precondition(struct request *request, const struct route *route)

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "api/access.h"
+#include "api/attachments.h"
 #include "api/changes.h"
 #include "api/lifecycle.h"
 #include "api/nodes.h"
@@ -115,19 +116,20 @@ int volumes_purge(struct request *request)
 
 static json_t *render_deleted(struct sql_row *row)
 {
-    return json_pack("{ss ss ss sI ss so so so}", "id", sql_text(row, 7), "name", sql_text(row, 0),
-                     "tenant_id", sql_text(row, 1), "size_bytes", sql_int(row, 2), "pool",
-                     sql_text(row, 3), "labels", json_loads(sql_text(row, 4), 0, NULL),
+    return json_pack("{ss ss ss sI ss so so so ss}", "id", sql_text(row, 8), "name",
+                     sql_text(row, 0), "tenant_id", sql_text(row, 1), "size_bytes", sql_int(row, 2),
+                     "pool", sql_text(row, 3), "labels", json_loads(sql_text(row, 4), 0, NULL),
                      "deleted_at", render_optional_time(row, 5), "purge_at",
-                     render_optional_time(row, 6));
+                     render_optional_time(row, 6), "health", sql_text(row, 7));
 }
 
 int volumes_list_deleted(struct request *request)
 {
     return reply_page(
         request, render_deleted,
-        "SELECT deleted_name, tenant_id, size_bytes, pool, labels, deleted_at, purge_at, id"
-        " FROM volumes WHERE state = 'deleted' AND tenant_id = $3 AND id > $1"
+        "SELECT deleted_name, tenant_id, size_bytes, pool, labels, deleted_at, purge_at,"
+        " " VOLUME_HEALTH
+        ", id FROM volumes v WHERE state = 'deleted' AND tenant_id = $3 AND id > $1"
         " ORDER BY id LIMIT $2",
         request->tenant_id);
 }

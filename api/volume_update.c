@@ -231,7 +231,8 @@ int volumes_clear_failure(struct request *request)
     int r = volumes_require_detached(request);
 
     if (r == 0)
-        r = volumes_load(request, request->volume_id, &volume);
+        r = volumes_load(request, request->volume_id, &volume)
+                ?: volumes_require_unlost(request, &volume);
     if (r == 0)
         r = request_commit(request);
     if (r != 0)

@@ -28,6 +28,7 @@ endif()
 add_library(berth_node STATIC
   options.c control/adoption.c control/attachments.c control/backup.c control/change.c
   control/credentials.c control/exports.c control/grants.c control/health.c control/listeners.c
+  control/failures.c control/volume_records.c control/volume_removal.c
   control/damage.c control/pool_history.c control/pool_watch.c control/pools.c
   control/demand.c control/membership.c control/parcels.c control/releases.c
   control/metering.c control/node.c control/open_volumes.c control/puts.c control/routes.c

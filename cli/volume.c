@@ -37,6 +37,7 @@ static const struct column deleted_columns[] = {
     {"ID", .key = "id"},
     {"SIZE", "size_bytes", .format = CELL_SIZE},
     {"POOL", .key = "pool"},
+    {"HEALTH", .key = "health"},
     {"DELETED", .key = "deleted_at"},
     {"PURGE", .key = "purge_at"},
     LABELS_COLUMN,

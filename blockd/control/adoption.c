@@ -31,6 +31,16 @@ static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64
     return r;
 }
 
+/* In a pool that is skipped, a recorded rollback is published before the volume's next use. */
+static int end_copies(struct node *node, struct pool *pool)
+{
+    int r = volumes_publish_all(node, pool->name);
+
+    if (r == 0)
+        pool->ops->abandon_fills(pool, NULL);
+    return r;
+}
+
 int control_post_restore(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
@@ -46,17 +56,9 @@ int control_post_restore(struct http_exchange *exchange)
     r = http_fields_finish(exchange, &fields);
     if (r == 0)
         r = begin_epoch(exchange, epoch, restores);
-    if (r == 0)
-        r = volumes_publish_all(node);
-    if (r < 0)
-        return control_report_failure(exchange, r);
-    for (size_t i = 0; i < node->pool_count; i++) {
-        struct pool *pool = node->pools[i].pool;
-
-        if (pool_works(pool))
-            pool->ops->abandon_fills(pool, NULL);
-    }
-    return control_get_node(exchange);
+    for (size_t i = 0; r == 0 && i < node->pool_count; i++)
+        r = pool_answers(&node->pools[i]) ? end_copies(node, node->pools[i].pool) : 0;
+    return r < 0 ? control_report_failure(exchange, r) : control_get_node(exchange);
 }
 
 int control_get_objects(struct http_exchange *exchange)

@@ -12,14 +12,23 @@ int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes)
     return r == -ENOENT || (r == 0 && found_bytes < size_bytes) ? STORE_DAMAGED : r;
 }
 
+/* One that has grown since the catalog's backup would be served without its end. */
 static int inspect(const struct volume_record *record)
 {
-    return damage_inspect(record->pool, record->shape.id, record->shape.size_bytes);
+    const struct volume_shape *shape = &record->shape;
+    int r = damage_inspect(record->pool, shape->id, shape->size_bytes);
+
+    if (r < 0 || !record->is_unmeasured)
+        return r;
+    r = damage_inspect(record->pool, shape->id, shape->size_bytes + 1);
+    return r == STORE_DAMAGED ? 0 : r ?: STORE_DAMAGED;
 }
 
 static bool is_news(const struct volume_record *record, int finding)
 {
-    return finding == (record->is_damaged ? 0 : STORE_DAMAGED);
+    if (finding == 0)
+        return record->is_damaged || record->is_unmeasured;
+    return finding == STORE_DAMAGED && !record->is_damaged;
 }
 
 static void store_finding(struct node *node, struct volume_record *record, bool is_damaged)
@@ -28,14 +37,17 @@ static void store_finding(struct node *node, struct volume_record *record, bool 
     NODE_LOCKED(node);
 
     record->is_damaged = is_damaged;
-    sql_run(node->db, "UPDATE volumes SET is_damaged = $2 WHERE id = $1 AND NOT is_lost",
+    record->is_unmeasured &= is_damaged;
+    sql_run(node->db,
+            "UPDATE volumes SET is_damaged = $2, is_unmeasured = is_unmeasured AND $2"
+            " WHERE id = $1 AND NOT is_lost",
             SQL_TEXT(id), SQL_BOOL(is_damaged));
     if (is_damaged)
-        log_error("the data of %s in pool %s is gone or cut short; put it back, roll the volume "
-                  "back, or delete it",
+        log_error("the data of %s in pool %s is gone or has the wrong size; `berthctl check` says "
+                  "which",
                   id, pool);
     else
-        log_info("the data of %s in pool %s is back", id, pool);
+        log_info("the data of %s in pool %s is whole", id, pool);
 }
 
 int damage_require_none(struct node *node, struct volume_record *record)

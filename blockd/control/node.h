@@ -114,8 +114,11 @@ struct volume_record {
     uint32_t block_bytes;
     uint64_t revision;
     bool has_failed, is_damaged, is_lost;
+    bool is_unmeasured;  /* its size is from a catalog that may be old, and its pool was missing */
     bool is_unpublished; /* a rollback has been decided, and may have yet to take effect */
 };
+
+#define VOLUME_IS_LOST "is_lost = 1, is_damaged = 0, has_failed = 0, is_unpublished = 0"
 
 /* How far the node has followed its catalog. */
 struct node_history {
@@ -222,14 +225,22 @@ int change_read_history(struct node *node, struct node_history *history);
  * While a copy goes on, the first gives -EINPROGRESS and a percentage. */
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
                unsigned *percent);
-int volume_delete(struct node *node, const struct change *change, uint64_t term);
-int volume_require_detached(struct node *node, const struct change *change);
 
-/* The caller has claimed the ID. */
-int volume_drop_unpublished(struct node *node, const struct change *change);
-int volume_publish(struct node *node, struct volume_record *record); /* unless it is published */
-int volumes_publish_all(struct node *node);
+/* volume_records.c. The last two are for rollbacks that have been recorded; see volumes.c. */
 int volume_load_record(struct node *node, const char *id, struct volume_record *record);
+int volume_store_record(struct node *node, const struct change *change,
+                        const struct volume_record *record, const struct qos_spec *settings);
+int volume_require_detached(struct node *node, const struct change *change);
+int volume_publish(struct node *node, struct volume_record *record); /* unless it is published */
+int volumes_publish_all(struct node *node, const char *pool);
+
+/* volume_removal.c. The caller has claimed the ID. */
+int volume_delete(struct node *node, const struct change *change, uint64_t term);
+int volume_destroy_in(struct pool *pool, const char *id, uint64_t term);
+int volume_drop_unpublished(struct node *node, const struct change *change);
+
+/* In `own`, which may be NULL, and in the local pools, which may have held the source. */
+void volume_abandon_fills(struct node *node, const char *id, const struct pool *own);
 
 /* damage.c. STORE_DAMAGED unless the pool has that much data under the ID. */
 int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes);
@@ -263,6 +274,8 @@ enum {
 
 /* Looks at the paths and the volumes. Call it that often. */
 void health_check(struct node *node);
+
+/* failures.c */
 
 /* With the lock held: makes a failure that may have lost writes outlast a restart. */
 void health_record_failure(struct node *node, struct volume *volume);

@@ -156,11 +156,9 @@ int volume_acquire(struct node *node, const char *id, struct volume **out)
 int volume_require_usable(struct node *node, struct volume *volume)
 {
     struct volume_record record;
+    int r = volume_load_record(node, volume->id, &record) ?: damage_require_none(node, &record);
 
-    if (volume->store && !atomic_load(&volume->failed))
-        return 0;
-    return volume_load_record(node, volume->id, &record) ?: damage_require_none(node, &record)
-               ?: -EREMOTEIO;
+    return r == 0 && (!volume->store || atomic_load(&volume->failed)) ? -EREMOTEIO : r;
 }
 
 void volume_resume(struct node *node, const char *id)

@@ -28,19 +28,17 @@ static int store_opening(struct sql_db *db, const struct pool_slot *slot, const 
                          const char *mount_point)
 {
     static const char *const steps[] = {
-        ("UPDATE attachments SET has_lost_writes = 1 WHERE mode <> 'ro' AND (write_back OR $4 IS "
-         "NULL)"
-         " AND " IN_POOL " AND EXISTS (SELECT 1 FROM pool_history"
-         "  WHERE name = $1 AND cache_id <> coalesce($4, ''))"),
-        "REPLACE INTO pool_history (name, directory, mount_point, cache_id) VALUES ($1, $2, $3, "
-        "$4)",
+        ("UPDATE attachments SET has_lost_writes = 1 WHERE mode <> 'ro' AND (write_back OR NOT $5)"
+         " AND " IN_POOL " AND (SELECT cache_id FROM pool_history WHERE name = $1) <> $4"),
+        ("REPLACE INTO pool_history (name, directory, mount_point, cache_id)"
+         " VALUES ($1, $2, $3, CASE WHEN $5 THEN $4 END)"),
         NULL,
     };
 
     return sql_begin(db)
                ?: sql_end(db, sql_run_each(db, steps, SQL_TEXT(slot->name),
                                            SQL_TEXT(slot->config->directory), SQL_TEXT(mount_point),
-                                           SQL_TEXT_IF_ANY(pool->cache_id)));
+                                           SQL_TEXT(pool->cache_id), SQL_BOOL(pool->write_back)));
 }
 
 /* A host with a local disk would have lost its power too. This one goes on with a filesystem that

@@ -9,6 +9,7 @@
 enum {
     RETRY_MS = 500,
     START_PATIENCE_MS = 10000, /* without progress */
+    LONGEST_START_MS = 60000,
     STOP_PATIENCE_MS = 5000,
     PROBE_MS = 2000,
     /* It looks at volumes for so long at a time, and for about a hundredth of all time. */
@@ -17,29 +18,69 @@ enum {
     LONGEST_REST_MS = 30000,
 };
 
-static bool rest(struct node *node, uint64_t ms)
+/* Comes before each call to the pool. Returns false once the node stops. */
+static bool rest(struct pool_slot *slot, uint64_t ms)
 {
-    return !latch_wait(&node->stopping, monotonic_ms() + ms);
+    slot->asked_at_ms = 0;
+    bool goes_on = !latch_wait(&slot->node->stopping, monotonic_ms() + ms);
+    slot->asked_at_ms = goes_on ? monotonic_ms() : 0;
+    return goes_on;
 }
 
-static int open_configured(struct pool_slot *slot, struct pool **pool, struct error *error)
+/* Moves `id` on to the next that the statement selects in the pool. */
+static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
 {
-    const struct pool_config *config = slot->config;
+    NODE_LOCKED(slot->node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
 
-    if (!config->directory)
-        return ceph_pool_open(config, slot->node->id, pool, error);
-    int r =
-        file_pool_open(config, slot->may_be_new && !pool_history_lacks_mount(slot), pool, error);
-    /* Ceph could keep the node waiting. There the next measurement does it. */
-    if (r == 0)
-        (*pool)->ops->destroy(*pool, MEASURE_VOLUME_ID);
-    return r;
+    if (sql_get(slot->node->db, &row, sql, SQL_TEXT(slot->name), SQL_TEXT(id)) < 0)
+        return false;
+    sql_copy_text(row, 0, id, ID_SIZE);
+    return true;
+}
+
+/* A marker does not say whose it is. It may have been left under the mount point, or be on the disk
+ * of another pool. */
+static bool is_impostor(struct pool_slot *slot, struct pool *pool, bool lacks_mount)
+{
+    static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
+                              " AND NOT is_damaged ORDER BY id LIMIT 1";
+    struct pool_entry first;
+    char id[ID_SIZE] = "";
+
+    while (find_next(slot, sql, id)) {
+        if (damage_inspect(pool, id, 0) != STORE_DAMAGED)
+            return false;
+    }
+    return lacks_mount || (*id && pool->ops->list(pool, "", &first, 1) > 0);
+}
+
+static int open_directory(struct pool_slot *slot, struct pool **opened, struct error *error)
+{
+    bool lacks_mount = pool_history_lacks_mount(slot);
+    int r = file_pool_open(slot->config, slot->may_be_new && !lacks_mount, opened, error);
+    struct pool *pool = *opened;
+
+    if (r < 0)
+        return r;
+    if (is_impostor(slot, pool, lacks_mount)) {
+        pool->ops->close(pool);
+        return error_set(
+            error, POOL_MISSING,
+            "pool %s in %s: it has none of the pool's volumes; is the right filesystem "
+            "mounted?",
+            slot->name, slot->config->directory);
+    }
+    /* In Ceph, which could keep the node waiting, the next measurement does this. */
+    pool->ops->destroy(pool, MEASURE_VOLUME_ID);
+    return 0;
 }
 
 static int open_pool(struct pool_slot *slot, struct error *error)
 {
     struct pool *pool = NULL;
-    int r = open_configured(slot, &pool, error);
+    int r = slot->config->directory ? open_directory(slot, &pool, error)
+                                    : ceph_pool_open(slot->config, slot->node->id, &pool, error);
 
     if (r < 0)
         return r;
@@ -68,18 +109,6 @@ static bool try_to_open(struct pool_slot *slot)
     return r == 0;
 }
 
-/* Moves `id` on to the next that the statement selects in the pool. */
-static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
-{
-    NODE_LOCKED(slot->node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-
-    if (sql_get(slot->node->db, &row, sql, SQL_TEXT(slot->name), SQL_TEXT(id)) < 0)
-        return false;
-    sql_copy_text(row, 0, id, ID_SIZE);
-    return true;
-}
-
 static void open_attached_volumes(struct pool_slot *slot)
 {
     static const char sql[] = "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
@@ -87,7 +116,7 @@ static void open_attached_volumes(struct pool_slot *slot)
     char id[ID_SIZE] = "";
 
     while (find_next(slot, sql, id)) {
-        if (!rest(slot->node, 0))
+        if (!rest(slot, 0))
             return;
         volume_resume(slot->node, id);
         slot->progress++;
@@ -128,14 +157,14 @@ static void keep_watch(struct pool_slot *slot)
 
             scan_due_ms = monotonic_ms() + rest_ms;
         }
-    } while (rest(slot->node, PROBE_MS));
+    } while (rest(slot, PROBE_MS));
 }
 
 static bool await_pool(struct pool_slot *slot)
 {
     while (!try_to_open(slot)) {
         latch_open(&slot->started);
-        if (!rest(slot->node, RETRY_MS))
+        if (!rest(slot, RETRY_MS))
             return false;
     }
     return true;
@@ -159,8 +188,9 @@ static void *watch(void *argument)
 static void await_start(struct node *node)
 {
     unsigned seen[MAX_POOLS] = {0};
+    uint64_t last_ms = node->has_volumes ? monotonic_ms() + LONGEST_START_MS : UINT64_MAX;
 
-    for (bool is_moving = true; is_moving;) {
+    for (bool is_moving = true; is_moving && monotonic_ms() < last_ms;) {
         uint64_t until_ms = monotonic_ms() + START_PATIENCE_MS;
 
         is_moving = false;

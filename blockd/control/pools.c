@@ -116,19 +116,22 @@ static void fail_if_in_pool(void *object, void *slot)
         atomic_store(&volume->failed, true);
 }
 
-/* They count as damaged until the catalog has said of each that it is lost. */
+/* Their messages say so too, for a catalog that is restored before it has told of each. */
 static int give_up_volumes(struct node *node, struct pool_slot *slot)
 {
+    static const char *const steps[] = {
+        ("UPDATE changes SET message = json_set(message, '$.lost', json('true'))"
+         " WHERE id IN (SELECT id FROM volumes WHERE pool = $1)"),
+        "UPDATE volumes SET " VOLUME_IS_LOST " WHERE pool = $1",
+        NULL,
+    };
     NODE_LOCKED(node);
-    int r = sql_run(node->db,
-                    "UPDATE volumes SET is_lost = 1, is_damaged = 1, is_unpublished = 0"
-                    " WHERE pool = $1 AND NOT is_lost",
-                    SQL_TEXT(slot->name));
+    int r = sql_begin(node->db)
+                ?: sql_end(node->db, sql_run_each(node->db, steps, SQL_TEXT(slot->name)));
 
     if (r < 0)
         return r;
-    log_warning("gave up pool %s, with %d volumes and snapshots", slot->name,
-                sql_changes(node->db));
+    log_warning("gave up pool %s, with all its volumes and snapshots", slot->name);
     index_for_each(&node->volumes, fail_if_in_pool, slot);
     return 0;
 }

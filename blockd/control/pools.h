@@ -9,6 +9,10 @@
 
 struct node;
 
+enum {
+    STALL_MS = 5000
+};
+
 struct pool_slot {
     /* Fixed once the node has started. */
     struct node *node;
@@ -21,11 +25,12 @@ struct pool_slot {
     _Atomic(struct pool *) pool; /* `stand_in` while it is missing */
     atomic_bool may_be_new;      /* a blank directory may be set up as this pool */
     atomic_bool has_resumed;     /* its attached volumes have been opened */
-    atomic_bool has_stalled;
-    atomic_uint attempts; /* to open it, which have ended */
-    atomic_uint progress; /* grows while its attached volumes are being opened */
-    struct latch started; /* the first attempt has ended, and has opened those */
-    struct latch ended;   /* of its thread */
+    atomic_bool has_stalled_io;
+    _Atomic uint64_t asked_at_ms; /* when its thread began the call that it is in, or 0 */
+    atomic_uint attempts;         /* to open it, which have ended */
+    atomic_uint progress;         /* grows while its attached volumes are being opened */
+    struct latch started;         /* the first attempt has ended, and has opened those */
+    struct latch ended;           /* of its thread */
 
     /* Under the node's lock. */
     int failure; /* of the last attempt */
@@ -35,6 +40,19 @@ struct pool_slot {
 static inline bool pool_is_missing(const struct pool_slot *slot)
 {
     return slot->pool == &slot->stand_in;
+}
+
+static inline bool pool_has_stalled(const struct pool_slot *slot)
+{
+    uint64_t asked_at_ms = slot->asked_at_ms;
+
+    return slot->has_stalled_io || (asked_at_ms && monotonic_ms() - asked_at_ms >= STALL_MS);
+}
+
+/* Work for one pool that tidies up in others asks this first. A check finds what stays there. */
+static inline bool pool_answers(const struct pool_slot *slot)
+{
+    return !pool_has_stalled(slot) && pool_works(slot->pool);
 }
 
 /* pools.c. The first makes the slots, all missing. */

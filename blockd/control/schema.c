@@ -50,6 +50,7 @@ static const char *const migrations[] = {
     /* Version 2. See damage.c, pools.h and pool_history.c. */
     "ALTER TABLE volumes ADD COLUMN is_damaged INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE volumes ADD COLUMN is_lost INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE volumes ADD COLUMN is_unmeasured INTEGER NOT NULL DEFAULT 0;"
     "CREATE INDEX damaged_volumes ON volumes (id) WHERE is_damaged;"
     "ALTER TABLE attachments ADD COLUMN has_lost_writes INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE pool_history (name TEXT PRIMARY KEY, directory TEXT, mount_point TEXT NOT NULL,"

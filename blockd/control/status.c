@@ -66,7 +66,7 @@ static const char *health_of(struct pool_slot *slot, struct pool *pool, struct p
         return "missing";
     if (pool->ops->space(pool, space) < 0)
         return "failed";
-    return slot->has_stalled ? "stalled" : "ok";
+    return pool_has_stalled(slot) ? "stalled" : "ok";
 }
 
 /* A pool that cannot be measured shows no space. */
@@ -105,8 +105,10 @@ static void add_ailment(json_t *ailments, const char *id, const char *health)
 static void note_if_ailing(void *object, void *ailments)
 {
     struct volume *volume = object;
+    bool awaits_opening =
+        !volume->store && !pool_is_missing(volume->slot) && !volume->slot->has_resumed;
 
-    if (atomic_load(&volume->failed) || volume->is_stalled)
+    if (atomic_load(&volume->failed) || volume->is_stalled || awaits_opening)
         add_ailment(ailments, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
 }
 

@@ -1,4 +1,4 @@
-/* Creating, growing, filling and deleting volumes. A snapshot is one that nothing can attach.
+/* Creating, growing and filling volumes. A snapshot is one that nothing can attach.
  *
  * The file comes before its record. If a crash falls between the two, the change is still
  * unconfirmed, and the catalog either repeats it or sends a tombstone. A rollback cannot be taken
@@ -9,72 +9,11 @@
 #include "blockd/control/node.h"
 #include "common/index.h"
 #include "common/log.h"
-#include "quota/qos_json.h"
 
 enum {
     /* So that a small copy is done when its request is answered. */
     COPY_PATIENCE_MS = 1000
 };
-
-int volume_load_record(struct node *node, const char *id, struct volume_record *record)
-{
-    NODE_LOCKED(node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r =
-        sql_get(node->db, &row,
-                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed,"
-                " is_damaged, is_lost FROM volumes WHERE id = $1",
-                SQL_TEXT(id));
-
-    if (r < 0)
-        return r;
-    *record = (struct volume_record){
-        .shape = {id, sql_int(row, 1), sql_bool(row, 2)},
-        .pool = node_find_pool(node, sql_text(row, 0)),
-        .block_bytes = sql_int(row, 3),
-        .revision = sql_int(row, 4),
-        .is_unpublished = sql_bool(row, 5),
-        .has_failed = sql_bool(row, 6),
-        .is_damaged = sql_bool(row, 7),
-        .is_lost = sql_bool(row, 8),
-    };
-    return 0;
-}
-
-static int store_record(struct node *node, const struct change *change,
-                        const struct volume_record *record, const struct qos_spec *settings)
-{
-    char qos[QOS_TEXT_SIZE];
-    int r = qos_format(qos, qos_to_json(&settings->own));
-    NODE_LOCKED(node);
-    struct volume *volume = index_find(&node->volumes, change->id);
-
-    if (r == 0)
-        r = change_commit(
-            node, change,
-            "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
-            " is_unpublished, is_damaged, has_failed)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
-            " ON CONFLICT (id) DO UPDATE SET pool = $2, size_bytes = $3, qos = $5, policy = $6,"
-            " revision = $8, is_unpublished = $9, is_damaged = $10, is_lost = 0",
-            SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
-            SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
-            SQL_INT(record->shape.thick), SQL_INT(record->revision),
-            SQL_INT(record->is_unpublished), SQL_INT(record->is_damaged),
-            SQL_INT(record->has_failed));
-    if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
-        volume->size_bytes = record->shape.size_bytes;
-        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
-            session_announce_growth(attachment);
-    }
-    return r < 0 ? r : volume_apply_qos(node, change->id);
-}
-
-int volume_require_detached(struct node *node, const struct change *change)
-{
-    NODE_LOCKED(node);
-    return change_require_unused(node, change, "SELECT 1 FROM attachments WHERE volume = $1");
-}
 
 /* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
 static int require_steady(struct node *node, const struct change *change,
@@ -132,62 +71,6 @@ static int fill(struct node *node, const struct change *change, const char *sour
     return r;
 }
 
-/* A fill into a local pool can leave something in its source's. No pool waits for Ceph, or for a
- * disk that has stalled; a check finds what stays there. */
-static void abandon_fills(struct node *node, const char *id, const struct pool *own)
-{
-    for (size_t i = 0; i < node->pool_count; i++) {
-        struct pool *pool = node->pools[i].pool;
-
-        if (pool == own || (!pool->ops->take_over && !node->pools[i].has_stalled))
-            pool->ops->abandon_fills(pool, id);
-    }
-}
-
-int volume_publish(struct node *node, struct volume_record *record)
-{
-    int r = record->is_unpublished ? record->pool->ops->publish(record->pool, record->shape.id) ?: 1
-                                   : 0;
-
-    if (r <= 0)
-        return r;
-    record->is_unpublished = false;
-    NODE_LOCKED(node);
-    return sql_run(node->db, "UPDATE volumes SET is_unpublished = 0 WHERE id = $1",
-                   SQL_TEXT(record->shape.id));
-}
-
-/* Moves `id` on to the next. */
-static int find_unpublished(struct node *node, char id[ID_SIZE])
-{
-    NODE_LOCKED(node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(node->db, &row,
-                    "SELECT id FROM volumes WHERE is_unpublished AND id > $1 ORDER BY id",
-                    SQL_TEXT(id));
-
-    if (r == 0)
-        sql_copy_text(row, 0, id, ID_SIZE);
-    return r;
-}
-
-/* Those in a pool that does not work are published before their next use. */
-int volumes_publish_all(struct node *node)
-{
-    struct volume_record record;
-    char id[ID_SIZE] = "";
-    int r;
-
-    while ((r = find_unpublished(node, id)) == 0) {
-        r = volume_load_record(node, id, &record);
-        if (r == 0 && pool_works(record.pool))
-            r = volume_publish(node, &record);
-        if (r < 0)
-            return r;
-    }
-    return r == -ENOENT ? 0 : r;
-}
-
 /* For data that the catalog knows of, and the node has no record of. It is never made afresh. If it
  * is damaged or its pool is missing, it gets a record all the same, so that this shows. */
 static int take_existing(const struct volume_spec *spec, struct volume_record *new)
@@ -197,9 +80,19 @@ static int take_existing(const struct volume_spec *spec, struct volume_record *n
     if (r == 0)
         return new->pool->ops->create(new->pool, &new->shape);
     new->is_damaged = r == STORE_DAMAGED;
+    new->is_unmeasured = r == POOL_MISSING;
     bool needs_data =
         spec->confirmed_bytes < new->shape.size_bytes || id_is_valid(new->shape.id, "mov");
     return !needs_data && (r == STORE_DAMAGED || r == POOL_MISSING) ? 0 : r;
+}
+
+/* This is also the cure for data that is longer than its record, once all of it fits. */
+static int grow(struct node *node, struct volume_record *old, const struct volume_shape *shape)
+{
+    if (old->is_unmeasured)
+        old->is_unmeasured =
+            damage_inspect(old->pool, shape->id, shape->size_bytes + 1) != STORE_DAMAGED;
+    return damage_require_none(node, old) ?: old->pool->ops->create(old->pool, shape);
 }
 
 /* `old` is NULL if the node has no record of it. */
@@ -218,31 +111,16 @@ static int shape_file(struct node *node, const struct change *change,
     } else if (!old) {
         r = spec->has_data ? take_existing(spec, new) : ops->create(new->pool, &new->shape);
     } else if (old->shape.size_bytes < new->shape.size_bytes) {
-        r = damage_require_none(node, old) ?: ops->create(new->pool, &new->shape);
+        r = grow(node, old, &new->shape);
     } else {
         new->is_damaged = old->is_damaged;
+        new->is_unmeasured = old->is_unmeasured;
     }
     if (r == -EFBIG || (r == -EINVAL && !spec->source_id))
         return problem_set(change->problem, 422, "size_unsupported",
                            "The pool's filesystem cannot hold a file of %" PRIu64 " bytes.",
                            new->shape.size_bytes);
     return r;
-}
-
-static int take_over(struct pool *pool, const char *id, uint64_t term)
-{
-    return pool->ops->take_over ? pool->ops->take_over(pool, id, term) : 0;
-}
-
-/* What is another node's in a shared pool stays, unless the term says otherwise. */
-static int destroy_in(struct pool *pool, const char *id, uint64_t term)
-{
-    int r = term ? take_over(pool, id, term) : 0;
-
-    if (r == 0)
-        pool->ops->abandon_fills(pool, id);
-    r = r ?: pool->ops->destroy(pool, id);
-    return r == STORE_TAKEN_OVER ? 0 : r;
 }
 
 /* From here on the copy is the volume, whatever this node has known under that ID. */
@@ -257,12 +135,13 @@ static int take_copy(struct node *node, const struct change *change, const struc
                     ?: damage_inspect(pool, change->id, spec->size_bytes);
 }
 
-/* What stays in a pool that does not work is found by a check. */
 static int drop_previous(struct node *node, const char *id, const char *name, struct pool *current)
 {
-    struct pool *pool = node_find_pool(node, name);
+    struct pool_slot *slot = node_find_slot(node, name);
 
-    return pool && pool != current && pool_works(pool) ? destroy_in(pool, id, 0) : 0;
+    return slot && slot->pool != current && pool_answers(slot)
+               ? volume_destroy_in(slot->pool, id, 0)
+               : 0;
 }
 
 /* Returns 1 if the old record counts. That of a move's lost target does not. */
@@ -287,7 +166,7 @@ static int put(struct node *node, const struct change *change, const struct volu
     int has_old = load_old(node, change, spec, &old), r = MIN(has_old, 0);
 
     if (r == 0 && (!has_old || spec->term))
-        r = take_over(pool, change->id, spec->term);
+        r = pool_take_over(pool, change->id, spec->term);
     if (r == 0 && spec->move_id)
         r = take_copy(node, change, spec, pool);
     if (r < 0)
@@ -303,9 +182,9 @@ static int put(struct node *node, const struct change *change, const struct volu
     };
     r = shape_file(node, change, spec, has_old ? &old : NULL, &new, percent);
     if (r == 0)
-        r = store_record(node, change, &new, &spec->qos) ?: volume_publish(node, &new);
+        r = volume_store_record(node, change, &new, &spec->qos) ?: volume_publish(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
-        abandon_fills(node, change->id, pool);
+        volume_abandon_fills(node, change->id, pool);
     if (r == 0 && spec->previous_pool)
         r = drop_previous(node, change->id, spec->previous_pool, pool);
     return r;
@@ -319,9 +198,7 @@ static int put_lost(struct node *node, const struct change *change)
 
     if (volume)
         atomic_store(&volume->failed, true);
-    return change_commit(node, change,
-                         "UPDATE volumes SET is_lost = 1, is_damaged = 0, has_failed = 0,"
-                         " is_unpublished = 0 WHERE id = $1",
+    return change_commit(node, change, "UPDATE volumes SET " VOLUME_IS_LOST " WHERE id = $1",
                          SQL_TEXT(change->id));
 }
 
@@ -349,60 +226,4 @@ int volume_put(struct node *node, const struct change *change, const struct volu
     /* Any other answer would say that the volume is as it was. */
     log_error("cannot finish the rollback of %s: %s", change->id, strerror(-r));
     return problem_set(change->problem, 503, "busy", "The rollback has yet to be finished.");
-}
-
-int volume_drop_unpublished(struct node *node, const struct change *change)
-{
-    const char *id = change->id;
-    struct volume_record record = {0};
-    int r = volume_load_record(node, id, &record);
-
-    if (r == 0)
-        r = volume_publish(node, &record);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    for (size_t i = 0; i < node->pool_count; i++) {
-        struct pool *pool = node->pools[i].pool;
-
-        if (pool_works(pool))
-            pool->ops->abandon_fills(pool, id);
-    }
-    return 0;
-}
-
-/* Ceph comes back by itself, and is worth waiting for. A check finds what stays in a disk. */
-static bool is_worth_searching(struct pool_slot *slot)
-{
-    struct pool *pool = slot->pool;
-
-    return !pool_is_missing(slot) && (pool->ops->take_over || pool_works(pool));
-}
-
-/* Without a record, any pool may hold the file of a creation that was cut short. */
-static int destroy_data(struct node *node, const char *id, uint64_t term)
-{
-    struct volume_record record = {0};
-    int r = volume_load_record(node, id, &record);
-
-    abandon_fills(node, id, NULL);
-    if (r == 0 && record.is_lost && !pool_works(record.pool))
-        return 0;
-    if (r != -ENOENT)
-        return r < 0 ? r : destroy_in(record.pool, id, term);
-    r = 0;
-    for (size_t i = 0; r == 0 && i < node->pool_count; i++)
-        r = is_worth_searching(&node->pools[i]) ? destroy_in(node->pools[i].pool, id, term) : 0;
-    return r;
-}
-
-int volume_delete(struct node *node, const struct change *change, uint64_t term)
-{
-    int r = volume_require_detached(node, change);
-
-    if (r == 0)
-        r = destroy_data(node, change->id, term);
-    if (r < 0)
-        return r;
-    NODE_LOCKED(node);
-    return change_commit(node, change, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(change->id));
 }

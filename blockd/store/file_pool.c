@@ -205,10 +205,10 @@ static int learn_traits(struct file_pool *files, const char *marker_path, struct
     skip_access_times(files->probe_fd);
     pool->block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
     file_space_probe(files);
-    int r = pool->write_back
-                ? backing_identify_cache(files->marker_fd, pool->cache_id, sizeof(pool->cache_id))
-                : 0;
-    return r < 0 ? error_set(error, r, "cannot read the machine's boot ID: %s", strerror(-r)) : 0;
+    int r = backing_identify_cache(files->marker_fd, pool->cache_id, sizeof(pool->cache_id));
+    if (r < 0 && pool->write_back)
+        return error_set(error, r, "cannot read the machine's boot ID: %s", strerror(-r));
+    return 0;
 }
 
 static int take_directory(struct file_pool *files, const char *directory, bool may_be_new,

@@ -40,14 +40,15 @@ static bool is_held(struct store *store)
 static bool is_damaged(struct file_store *file, uint64_t end)
 {
     uint64_t longest_bytes = atomic_load(&file->longest_bytes);
-    struct stat status;
+    struct statx status;
 
-    /* A filesystem that has shut down fails the IO itself. */
-    if (fstat(file->fd, &status) < 0)
+    /* This asks no file server. A filesystem that has shut down fails the IO itself. */
+    if (statx(file->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_NLINK, &status) <
+        0)
         return false;
-    if ((uint64_t)status.st_size < MAX(end, longest_bytes) || (file->had_name && !status.st_nlink))
+    if (status.stx_size < MAX(end, longest_bytes) || (file->had_name && !status.stx_nlink))
         return true;
-    atomic_store(&file->longest_bytes, status.st_size);
+    atomic_store(&file->longest_bytes, status.stx_size);
     return false;
 }
 

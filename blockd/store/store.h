@@ -130,7 +130,7 @@ struct pool {
      * while the IO runs. */
     bool needs_stable_buffers;
     uint64_t max_volume_bytes;
-    /* Of a write-back pool. It is another once the cache may have lost writes, as in a power cut.
+    /* It is another once the cache may have lost writes, as in a power cut.
      */
     char cache_id[96];
 };
@@ -183,6 +183,11 @@ struct pool_ops {
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);
 };
+
+static inline int pool_take_over(struct pool *pool, const char *id, uint64_t term)
+{
+    return pool->ops->take_over ? pool->ops->take_over(pool, id, term) : 0;
+}
 
 static inline bool pool_works(struct pool *pool)
 {

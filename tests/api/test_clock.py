@@ -93,6 +93,8 @@ def test_a_clock_that_was_ahead_lengthens_nothing(cloud, clock):
     clock.shift(YEAR)
     delete_and_keep(cloud, "brief", 60)
     hourly = cloud.client_for(TENANT, expires_in_seconds=HOUR)
+    clock.shift(0)
+    hourly.refused(400, "invalid_request", "POST", f"{TENANT}/tokens", {"expires_in_seconds": DAY})
     cloud.api.stop()
     clock.shift(2 * HOUR)
     cloud.sql(f"UPDATE catalog SET run_us = run_us + {2 * HOUR * 10**6}")
@@ -115,3 +117,16 @@ def test_downtime_is_billed_for_what_was_held_during_it(cloud, clock, downtime, 
     end_probation(cloud)
     assert later < billed_seconds(cloud) < later + 2 * (time.monotonic() - began)
     assert abs(skew(cloud)) < 300
+
+
+def test_putting_a_clock_right_is_no_downtime(cloud, clock):
+    began = time.monotonic()
+    cloud.add_volume("billed", GIB)
+    for shift in (-10 * DAY, 0):
+        cloud.api.stop()
+        clock.shift(shift)
+        cloud.api.start()
+        end_probation(cloud)
+    clock.shift(3 * DAY)
+    end_probation(cloud)
+    assert abs(skew(cloud)) < 300 and billed_seconds(cloud) < time.monotonic() - began

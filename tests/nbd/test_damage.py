@@ -43,8 +43,11 @@ def findings(service):
 @pytest.mark.invariant(10)
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_volume_is_not_grown_copied_or_served(service, volume, damage):
-    client = volume.client
+    client, idle = volume.client, volume.export(mode="ro")
     DAMAGES[damage](volume.file)
+    client.refused(409, "volume_damaged", "POST", f"{volume.route}/attachments",
+                   {"protocol": "nbd"})
+    idle.detach()
     for request in [
         ("PATCH", volume.route, {"size_bytes": 8 * MIB}),
         ("POST", VOLUMES, {"name": "clone", "source": {"volume": "disk"}}),

@@ -1,10 +1,12 @@
 """A pool that is missing or dead, and the runbooks of docs/recovery.md."""
 
+import fcntl
 import json
 import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -152,8 +154,6 @@ def test_a_loss_survives_the_restore_of_an_earlier_catalog(service):
     take_disk_out(service)
     service.blockd.start()
     service.operator.expect(200, "POST", "/v1/pools/fast/abandon", {"force": True})
-    wait_until(lambda: service.operator.get(service.doomed.route)["last_failure"], "the telling")
-    service.await_reconciler()
     restore_catalog(service, file)
     adopt(service)
     assert_lost(service, service.doomed.route)
@@ -176,6 +176,58 @@ def test_a_restore_goes_on_without_a_missing_pool_and_keeps_its_volumes(service,
     assert read(service.safe) == DATA
     put_disk_back(service)
     assert read(service.doomed) == DATA
+
+
+def test_a_volume_that_grew_after_the_backup_is_not_served_without_its_end(service):
+    client, doomed, file = service.doomed.client, service.doomed, back_up(service)
+    client.expect(200, "PATCH", doomed.route, {"size_bytes": 4 * MIB})
+    write(doomed, DATA, 3 * MIB)
+    take_disk_out(service)
+    shutil.rmtree(service.blockd.state_dir)
+    assert restore(service.blockd, file).returncode == 0
+    service.blockd.start()
+    restore_catalog(service, file)
+    adopt(service)
+    service.await_reconciler()
+    put_disk_back(service)
+
+    attachments = f"{doomed.route}/attachments"
+    client.refused(409, "volume_damaged", "POST", attachments, {"protocol": "nbd"})
+    [finding] = service.operator.expect(200, "POST", "/v1/checks")["findings"]
+    assert (finding["kind"], finding["id"]) == ("long_data", doomed.id)
+    client.refused(409, "volume_damaged", "PATCH", doomed.route, {"size_bytes": 2 * MIB})
+    client.expect(200, "PATCH", doomed.route, {"size_bytes": 4 * MIB})
+    assert read(doomed) == DATA + bytes(2 * MIB) + DATA
+
+
+def test_disks_that_are_mounted_in_each_others_place_are_missing(service):
+    def swap():
+        for old, new in [("pool", "old"), ("fast", "pool"), ("old", "fast")]:
+            (service.folder / old).rename(service.folder / new)
+
+    service.blockd.stop()
+    swap()
+    service.blockd.start()
+    assert pools(service) == {"default": "missing", "fast": "missing"}
+    service.blockd.stop()
+    swap()
+    service.blockd.start()
+    assert read(service.safe) == read(service.doomed) == DATA
+
+
+def test_a_pool_that_hangs_while_it_opens_a_volume_is_stalled(service):
+    export = service.doomed.export()
+    service.blockd.stop()
+    with (service.disk / service.doomed.id).open("rb") as file:
+        previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        service.blockd.start()
+        assert pools(service) == {"default": "ok", "fast": "stalled"}
+        assert service.operator.get(service.doomed.route)["health"] == "stalled"
+        service.safe.client.delete(service.safe.route)
+    signal.signal(signal.SIGIO, previous)
+    wait_until(lambda: service.operator.get(service.doomed.route)["health"] == "ok", "the volume")
+    assert export.connect().pread(MIB, 0) == DATA
 
 
 @pytest.mark.invariant(10)

@@ -2,9 +2,11 @@
 a volume with a snapshot and an attachment, a deleted one, and a retired node with two more."""
 
 import contextlib
+import datetime
 import json
 import pathlib
 import sqlite3
+import time
 
 import nbd
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from api import contract
 from api.cloud import TENANT, VOLUMES
 from harness.daemons import free_port, wait_until
+from harness.faults import WallClock
 from harness.service import MIB, Service
 
 pytestmark = pytest.mark.any_catalog
@@ -36,6 +39,9 @@ def test_version_1_is_upgraded_whole(folder):
     address = f"127.0.0.1:{free_port()}"
     service = Service(folder, folder / "pool", (), ["--nbd", address], observer=contract.check)
     lay_out(service)
+    # Its first start has a clock that is a year ahead.
+    written_at = datetime.datetime.fromisoformat(FACTS["metering"]["at"]).timestamp()
+    WallClock(service.api).shift(int(written_at - time.time()) + 365 * 86400)
     with service:
         operator, handle = service.operator, nbd.NBD()
         handle.connect_uri(f"nbd://{address}/{FACTS['export_name']}")
@@ -53,7 +59,7 @@ def test_version_1_is_upgraded_whole(folder):
 
         readings = [operator.get(f"{TENANT}/metering") for _ in range(2)]
         assert readings[0]["write_bytes"] == FACTS["metering"]["write_bytes"]
-        assert 0 < readings[0]["volume_byte_hours"] < readings[1]["volume_byte_hours"]
+        assert 0 < readings[0]["volume_byte_hours"] < readings[1]["volume_byte_hours"] < MIB
         assert len(operator.items("/v1/audit")) > FACTS["events"]
         assert len(operator.items(f"{TENANT}/tokens")) == 2
         [kept] = operator.items(f"{TENANT}/deleted-volumes")

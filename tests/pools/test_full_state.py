@@ -32,6 +32,8 @@ def test_access_can_be_taken_away_while_both_databases_are_full(folder, cleanup,
         for export in exports[:10]:
             export.detach()
             fill()
+        flood = {volume.client.request("DELETE", f"{VOLUMES}/none").status for _ in range(100)}
+        assert flood == {204, 429}
         for daemon, end in [(service.api, "stop"), (service.blockd, "stop"),
                             (service.api, "kill"), (service.blockd, "kill")]:
             getattr(daemon, end)()

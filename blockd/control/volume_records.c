@@ -1,0 +1,105 @@
+/* What the node's database has of a volume or a snapshot. */
+#include "blockd/control/node.h"
+#include "common/index.h"
+#include "quota/qos_json.h"
+
+int volume_load_record(struct node *node, const char *id, struct volume_record *record)
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r =
+        sql_get(node->db, &row,
+                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed,"
+                " is_damaged, is_lost, is_unmeasured FROM volumes WHERE id = $1",
+                SQL_TEXT(id));
+
+    if (r < 0)
+        return r;
+    *record = (struct volume_record){
+        .shape = {id, sql_int(row, 1), sql_bool(row, 2)},
+        .pool = node_find_pool(node, sql_text(row, 0)),
+        .block_bytes = sql_int(row, 3),
+        .revision = sql_int(row, 4),
+        .is_unpublished = sql_bool(row, 5),
+        .has_failed = sql_bool(row, 6),
+        .is_damaged = sql_bool(row, 7),
+        .is_lost = sql_bool(row, 8),
+        .is_unmeasured = sql_bool(row, 9),
+    };
+    return 0;
+}
+
+int volume_store_record(struct node *node, const struct change *change,
+                        const struct volume_record *record, const struct qos_spec *settings)
+{
+    char qos[QOS_TEXT_SIZE];
+    int r = qos_format(qos, qos_to_json(&settings->own));
+    NODE_LOCKED(node);
+    struct volume *volume = index_find(&node->volumes, change->id);
+
+    if (r == 0)
+        r = change_commit(
+            node, change,
+            "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
+            " is_unpublished, is_damaged, has_failed, is_unmeasured)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
+            " ON CONFLICT (id) DO UPDATE SET pool = $2, size_bytes = $3, qos = $5, policy = $6,"
+            " revision = $8, is_unpublished = $9, is_damaged = $10, is_lost = 0,"
+            " is_unmeasured = $12",
+            SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
+            SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
+            SQL_INT(record->shape.thick), SQL_INT(record->revision),
+            SQL_INT(record->is_unpublished), SQL_INT(record->is_damaged),
+            SQL_INT(record->has_failed), SQL_INT(record->is_unmeasured));
+    if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
+        volume->size_bytes = record->shape.size_bytes;
+        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
+            session_announce_growth(attachment);
+    }
+    return r < 0 ? r : volume_apply_qos(node, change->id);
+}
+
+int volume_require_detached(struct node *node, const struct change *change)
+{
+    NODE_LOCKED(node);
+    return change_require_unused(node, change, "SELECT 1 FROM attachments WHERE volume = $1");
+}
+
+int volume_publish(struct node *node, struct volume_record *record)
+{
+    int r = record->is_unpublished ? record->pool->ops->publish(record->pool, record->shape.id) ?: 1
+                                   : 0;
+
+    if (r <= 0)
+        return r;
+    record->is_unpublished = false;
+    NODE_LOCKED(node);
+    return sql_run(node->db, "UPDATE volumes SET is_unpublished = 0 WHERE id = $1",
+                   SQL_TEXT(record->shape.id));
+}
+
+static int find_unpublished(struct node *node, const char *pool, char id[ID_SIZE])
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get(node->db, &row, "SELECT id FROM volumes WHERE is_unpublished AND pool = $1",
+                    SQL_TEXT(pool));
+
+    if (r == 0)
+        sql_copy_text(row, 0, id, ID_SIZE);
+    return r;
+}
+
+int volumes_publish_all(struct node *node, const char *pool)
+{
+    struct volume_record record;
+    char id[ID_SIZE];
+    int r;
+
+    while ((r = find_unpublished(node, pool, id)) == 0) {
+        r = volume_load_record(node, id, &record) ?: volume_publish(node, &record);
+        if (r < 0)
+            return r;
+    }
+    return r == -ENOENT ? 0 : r;
+}

@@ -1,0 +1,76 @@
+/* Deleting volumes, and what their unfinished copies have left. */
+#include "blockd/control/node.h"
+
+/* No other pool waits for Ceph. */
+void volume_abandon_fills(struct node *node, const char *id, const struct pool *own)
+{
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
+
+        if (pool == own || (!pool->ops->take_over && pool_answers(&node->pools[i])))
+            pool->ops->abandon_fills(pool, id);
+    }
+}
+
+int volume_drop_unpublished(struct node *node, const struct change *change)
+{
+    struct volume_record record = {0};
+    int r = volume_load_record(node, change->id, &record) ?: volume_publish(node, &record);
+
+    if (r < 0 && r != -ENOENT)
+        return r;
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct pool *pool = node->pools[i].pool;
+
+        if (pool_answers(&node->pools[i]))
+            pool->ops->abandon_fills(pool, change->id);
+    }
+    return 0;
+}
+
+/* What is another node's in a shared pool stays, unless the term says otherwise. */
+int volume_destroy_in(struct pool *pool, const char *id, uint64_t term)
+{
+    int r = term ? pool_take_over(pool, id, term) : 0;
+
+    if (r == 0)
+        pool->ops->abandon_fills(pool, id);
+    r = r ?: pool->ops->destroy(pool, id);
+    return r == STORE_TAKEN_OVER ? 0 : r;
+}
+
+/* Ceph comes back by itself, and is worth waiting for. */
+static bool is_worth_searching(const struct pool_slot *slot)
+{
+    return slot->pool->ops->take_over ? !pool_is_missing(slot) : pool_answers(slot);
+}
+
+/* Without a record, any pool may hold the file of a creation that was cut short. */
+static int destroy_data(struct node *node, const char *id, uint64_t term)
+{
+    struct volume_record record = {0};
+    int r = volume_load_record(node, id, &record);
+
+    volume_abandon_fills(node, id, NULL);
+    if (r == 0 && record.is_lost && !pool_works(record.pool))
+        return 0;
+    if (r != -ENOENT)
+        return r < 0 ? r : volume_destroy_in(record.pool, id, term);
+    r = 0;
+    for (size_t i = 0; r == 0 && i < node->pool_count; i++)
+        r = is_worth_searching(&node->pools[i]) ? volume_destroy_in(node->pools[i].pool, id, term)
+                                                : 0;
+    return r;
+}
+
+int volume_delete(struct node *node, const struct change *change, uint64_t term)
+{
+    int r = volume_require_detached(node, change);
+
+    if (r == 0)
+        r = destroy_data(node, change->id, term);
+    if (r < 0)
+        return r;
+    NODE_LOCKED(node);
+    return change_commit(node, change, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(change->id));
+}
