@@ -9,10 +9,6 @@ from harness.postgres import shared_server
 from harness.service import Service
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "long_tail: a slow test that the gate leaves out")
-
-
 @pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.second_catalog), "postgresql"])
 def start_fleet(request, folder):
     with contextlib.ExitStack() as stack:

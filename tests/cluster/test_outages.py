@@ -137,3 +137,38 @@ def test_figures_add_up_over_nodes(fleet):
     assert sorted(writes) == [
         "1"] * 3
     wait_until(lambda: metric(fleet, "berth_io_metrics_complete") == ["1"], "a whole scrape")
+
+
+def test_a_move_that_loses_both_its_nodes_is_lost(wary_fleet):
+    fleet = wary_fleet
+    source, target, _ = fleet.add_nodes(3)
+    disk = fleet.volume_on(source)
+    for node in (source, target):
+        node.kill()
+    # As when the copy is whole, and the target has yet to confirm that it is the volume.
+    fleet.sql("INSERT INTO moves VALUES (?, ?, ?, 'default', ?, 'default', 0, TRUE)",
+              "mov_" + "0" * 24, disk.id, source.id, target.id)
+    fleet.sql("UPDATE volumes SET node_id = ?, state = 'moving'", target.id)
+    for node in (source, target):
+        node.await_health("unreachable")
+        fleet.operator.delete(f"{node.route}?force=true")
+    assert fleet.operator.get(disk.route)["state"] == "lost"
+    fleet.operator.delete(disk.route)
+
+
+def test_a_dead_pool_of_one_node_is_passed_over_and_abandoned(fleet):
+    dead, other = fleet.add_nodes(2)
+    doomed, safe = fleet.volume_on(dead, "doomed"), fleet.volume_on(other, "safe")
+    dead.stop()
+    dead.pool.rename(dead.pool.with_name("old"))
+    dead.start()
+    wait_until(lambda: fleet.operator.get(doomed.route)["health"] == "pool_missing", "a heartbeat")
+    assert fleet.node_of(fleet.volume("new")) is other
+
+    fleet.operator.refused(400, "invalid_request", "POST", "/v1/pools/default/abandon")
+    fleet.operator.expect(200, "POST", "/v1/pools/default/abandon?node=n1", {"force": True})
+    fleet.await_pool("?node=n1")
+    assert [fleet.operator.get(each.route)["state"] for each in (doomed, safe)] == [
+        "lost", "available"]
+    fleet.operator.delete(dead.route)
+    fleet.operator.delete(doomed.route)
