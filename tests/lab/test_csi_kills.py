@@ -1,12 +1,14 @@
 """The node is killed at each step of each call that changes something, and the repeat converges."""
 
 import itertools
+import os
 
 import pytest
 
 from harness import csi, kernel
 from harness.agent import RUN_STATE, stacks
-from harness.cluster import forget_mounts, mounts_under
+from harness.cluster import forget_mounts, loop_devices, mounts_under
+from harness.daemons import wait_until
 from harness.faults import Crasher
 from harness.service import MIB
 
@@ -41,6 +43,26 @@ def test_staging_and_unstaging_a_filesystem(cluster, survive):
         assert survive(volume, "Unstage", step) or step > 4
         assert_nothing_is_left(cluster)
         assert DATA in volume.file.read_bytes()
+        if not was_killed:
+            break
+    assert step > 12
+
+
+def test_staging_and_unstaging_a_journal_that_is_replayed_aside(cluster, survive):
+    source = cluster.claim("source", csi.filesystem())
+    (source.use_on(survive.node) / "file").write_bytes(DATA)
+    os.sync()
+    copy = cluster.claim("copy", csi.filesystem(mode="SINGLE_NODE_READER_ONLY"),
+                         volume_content_source={"volume": {"id": source.handle}})
+    source.leave()
+    copy.attach(survive.node)
+    for step in itertools.count(1):
+        was_killed = survive(copy, "Stage", step)
+        assert (copy.staging / "file").read_bytes() == DATA and len(loop_devices()) == 1
+        survive(copy, "Unstage", step)
+        assert_nothing_is_left(cluster)
+        assert not list(copy.staging.glob("*"))
+        wait_until(lambda: not loop_devices(), "the scratch device to go")
         if not was_killed:
             break
     assert step > 12
