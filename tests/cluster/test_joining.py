@@ -33,7 +33,7 @@ def test_a_node_joins_with_one_command_and_stays_through_restarts(fleet):
     assert fleet.operator.get("/readyz") == {"ready": True}
     shown = node.show()
     assert [shown[key] for key in ("name", "zone", "state", "health", "protocol", "address")] == [
-        "n1", "east", "active", "ok", 1, f"127.0.0.1:{node.port}"]
+        "n1", "east", "active", "ok", 2, f"127.0.0.1:{node.port}"]
     assert [(pool["node_id"], pool["zone"], pool["type"])
             for pool in fleet.operator.items("/v1/pools")] == [(node.id, "east", "files")]
     assert node.join().returncode == 0
@@ -120,7 +120,7 @@ def test_nodes_of_other_releases_serve_if_they_share_a_protocol(fleet):
     fleet.tenant("acme")
     with SimulatedNodes(fleet) as simulated:
         newer = simulated.add(versions=(1, 7))
-        assert fleet.operator.get(newer.route)["protocol"] == 1
+        assert fleet.operator.get(newer.route)["protocol"] == 2
         fleet.operator.create(VOLUMES, name="a", size_bytes=MIB)
 
         newer.versions = (6, 7)
