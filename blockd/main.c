@@ -1,7 +1,6 @@
 #include <grp.h>
 #include <malloc.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "blockd/control/node.h"
@@ -10,21 +9,12 @@
 #include "common/http_server.h"
 #include "common/log.h"
 #include "common/node_protocol.h"
+#include "common/resource_limit.h"
 
 enum {
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
     STOP_TIMEOUT_SECONDS = 60,
 };
-
-static void raise_to_hard_limit(int resource)
-{
-    struct rlimit limit;
-
-    if (getrlimit(resource, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(resource, &limit);
-    }
-}
 
 /* Before any thread starts, so that all of them inherit it. */
 static void prepare_process(void)

@@ -233,16 +233,16 @@ int client_list(const struct client *client, struct client_path path, json_t **i
                        CLIENT_LIST_LIMIT_PAGES);
 }
 
-int client_check_room(const struct client *client, struct client_error *error)
+int client_check_ready(const struct client *client, struct client_error *error)
 {
     int r = send_request(client, "GET", "/readyz", NULL, NULL, error);
 
     return MIN(r, 0);
 }
 
-int client_check_ready(const struct client *client, struct client_error *error)
+int client_check_current(const struct client *client, struct client_error *error)
 {
-    int r = client_check_room(client, error);
+    int r = client_check_ready(client, error);
 
     return r < 0 && client_error_is(error, "catalog_full") ? 0 : r;
 }
@@ -250,7 +250,7 @@ int client_check_ready(const struct client *client, struct client_error *error)
 int client_check_catalog(const struct client *client, struct client_error *error)
 {
     struct client_error refusal = {0};
-    int r = client_check_ready(client, &refusal);
+    int r = client_check_current(client, &refusal);
 
     if (!client_error_is(&refusal, "catalog_mismatch"))
         return 0;

@@ -87,10 +87,10 @@ int client_list(const struct client *client, struct client_path path, json_t **i
                 struct client_error *error);
 
 /* Fails unless volumes can be created and attached. */
-int client_check_room(const struct client *client, struct client_error *error);
+int client_check_ready(const struct client *client, struct client_error *error);
 
 /* Likewise, but accepts a full catalog, which still tells the truth and still detaches. */
-int client_check_ready(const struct client *client, struct client_error *error);
+int client_check_current(const struct client *client, struct client_error *error);
 
 /* Fails only if the API says that its catalog does not match the storage node. What its lists lack
  * may then exist all the same. */

@@ -51,7 +51,7 @@ static void check_api(struct examination *exam, const char *config_name, bool is
         return;
     }
     const struct client client = {access.server, token, *access.ca_file ? access.ca_file : NULL};
-    int r = client_check_room(&client, &error)
+    int r = client_check_ready(&client, &error)
                 ?: client_call(&client, "GET",
                                is_host ? CLIENT_PATH("hosts", access.host, "attachments")
                                        : CLIENT_PATH("nodes"),

@@ -9,6 +9,7 @@
 #include "common/json_fields.h"
 
 #define TOKEN_NAME "agent.token"
+#define BLKID_NAME "blkid.conf"
 #define CA_NAME "agent-ca.crt"
 
 static int check_hosts_token(const struct client *client, const char *host,
@@ -108,6 +109,20 @@ static int configure(struct setup *setup, struct invocation *call, const char *h
                ?: setup_write(setup, draft.name, draft.text, 0644);
 }
 
+/* Where udev has no link for a UUID or a label, mount would otherwise look for it on every device,
+ * and could find it on a tenant's volume. Without udev, that is the only way that it has. */
+static int keep_mount_from_scanning(struct error *error)
+{
+    struct setup system = {"/etc", .error = error};
+
+    if (setup_has(&system, BLKID_NAME) || access("/run/udev/control", F_OK) < 0)
+        return 0;
+    return setup_write(&system, BLKID_NAME,
+                       "# From berthctl join: mount must not find a UUID on a tenant's volume.\n"
+                       "EVALUATE=udev\n",
+                       0644);
+}
+
 static int join(struct invocation *call)
 {
     const char *host = option_host(call->line);
@@ -115,7 +130,7 @@ static int join(struct invocation *call)
     int r = setup_begin(&setup, call) ?: configure(&setup, call, host);
 
     if (r == 0 && setup.is_live)
-        r = lvm_add_filter(setup.error);
+        r = lvm_add_filter(setup.error) ?: keep_mount_from_scanning(setup.error);
     if (r == 0)
         r = setup_start(&setup, "berth-agent.service", setup.written);
     if (r > 0)
@@ -130,7 +145,7 @@ static const struct command command = {
     .summary = "Makes this machine a compute host, and starts berth-agent under systemd.",
     .details =
         "It takes the host's token. Given the operator's, it registers the host and stores a\n"
-        "new token of the host's own. It also hides volumes from this machine's LVM.\n"
+        "new token of the host's own. It also hides volumes from this machine's LVM and mount.\n"
         "With --force, it takes a new token, and replaces settings in agent.conf that differ.",
     .optional = WITH(HOST) | WITH(CONFIG_DIR) | WITH(FORCE),
     .run = join,

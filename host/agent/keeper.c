@@ -80,7 +80,8 @@ static void take_health(struct kept *kept, const char *health)
 {
     struct error ignored;
 
-    kept->has_failed = strcmp(health, "failed") == 0 || strcmp(health, "lost") == 0;
+    kept->has_failed = strcmp(health, "failed") == 0 || strcmp(health, "damaged") == 0 ||
+                       strcmp(health, "lost") == 0;
     if (run_state_has(NOTE_STACKED, kept->id, NULL) &&
         !run_state_has(NOTE_HEALTH, kept->id, health))
         run_state_remember(NOTE_HEALTH, kept->id, health, &ignored);

@@ -136,8 +136,10 @@ def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
         assert disk_flushes() > before
 
     process = pathlib.Path(f"/proc/{service.blockd.process.pid}")
-    [fd] = [fd for fd, target in service.descriptors().items() if target == str(volume.file)]
-    assert int((process / "fdinfo" / fd).read_text().split()[3], 8) & os.O_DIRECT
+    flags = [int((process / "fdinfo" / fd).read_text().split()[3], 8)
+             for fd, target in service.descriptors().items() if target == str(volume.file)]
+    [for_writing] = [each for each in flags if each & os.O_RDWR]
+    assert for_writing & os.O_DIRECT
 
 
 @OVER_RDMA

@@ -117,6 +117,7 @@ def test_what_a_tenant_writes_changes_nothing_on_the_host(machine):
         dd if=/run/image of={physical} bs=1M count=2 conv=fsync
         udevadm trigger --settle --subsystem-match=block --action=add""")
     assert machine(f"realpath /dev/disk/by-uuid/{uuid}") == "/dev/vdb"
+    assert "can't find LABEL=theirs" in machine.fails("mount LABEL=theirs /mnt")
     assert "theirs" not in machine("vgs; dmsetup ls; ls -R /dev/disk")
     assert "theirs" in machine(
         f"vgs --config 'devices/global_filter=[\"a|.*|\"]' --devices {physical}")

@@ -110,7 +110,7 @@ int tenant_delete(struct call *call, struct client_path path)
                            "the token cannot see the tenant %s; the call needs a secret that names "
                            "it, unless it has been deleted",
                            call->tenant);
-    return call_check(call, r ?: client_check_ready(&call->api.client, &call->error));
+    return call_check(call, r ?: client_check_current(&call->api.client, &call->error));
 }
 
 int tenant_delete_object(struct call *call, struct map secrets, const char *text, const char *kind,

@@ -86,7 +86,7 @@ static int ask_for_each(const struct client *client, struct api_poll *poll, cons
         if (r == 0)
             take_news(poll, record, listed);
     }
-    return client_check_ready(client, error);
+    return client_check_current(client, error);
 }
 
 static int poll_staged(struct job *job)
