@@ -41,7 +41,7 @@ struct ceph_link {
     rados_ioctx_t io;
     char address[CEPH_ADDRESS_SIZE];
     atomic_bool is_blocklisted;
-    bool has_trash; /* the keeper's */
+    rados_completion_t trash_creation; /* the keeper's; NULL until it has begun */
 };
 
 struct ceph_pool {
@@ -149,8 +149,10 @@ int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most);
 
 /* trash.c */
 
-/* Makes the object that every removal needs, and that a full pool would have no room for. */
-int ceph_trash_prepare(struct ceph_link *link);
+/* Makes the object that every removal needs, and that a full pool would have no room for. It
+ * never waits, since that object's OSDs may be down. The next call repeats a failed attempt. */
+void ceph_trash_prepare(struct ceph_link *link);
+void ceph_trash_stop_preparing(struct ceph_link *link);
 
 /* All three succeed if the first image is missing. The first may leave it in the trash. */
 int ceph_image_free_name(struct ceph_link *link, const char *name);

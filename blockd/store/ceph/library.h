@@ -7,6 +7,9 @@
 
 // clang-format off
 #define CEPH_FUNCTIONS(each) \
+    each(rados_aio_cancel) each(rados_aio_create_completion2) \
+    each(rados_aio_get_return_value) each(rados_aio_is_complete) \
+    each(rados_aio_release) each(rados_aio_write_op_operate) \
     each(rados_blocklist_add) each(rados_buffer_free) \
     each(rados_cluster_fsid) each(rados_conf_read_file) \
     each(rados_conf_set) each(rados_connect) \

@@ -17,6 +17,7 @@ enum {
 void ceph_link_put(struct ceph_link **link)
 {
     if (*link && atomic_fetch_sub(&(*link)->references, 1) == 1) {
+        ceph_trash_stop_preparing(*link);
         if ((*link)->io)
             ceph.rados_ioctx_destroy((*link)->io);
         if ((*link)->cluster)
@@ -103,8 +104,6 @@ static int probe(struct ceph_link *link, char data_pool[CEPH_VALUE_SIZE])
 
     if (r == -ENOENT)
         r = ceph_link_require_pool(link);
-    if (r == 0 && !link->has_trash)
-        link->has_trash = ceph_trash_prepare(link) == 0;
     r = r ?: ceph_settings_read(link, "rbd_default_data_pool", data_pool);
     if (r == CEPH_BLOCKLISTED)
         link->is_blocklisted = true;
@@ -128,6 +127,7 @@ static int take_measure(struct ceph_pool *pool, struct ceph_link *link, struct e
         return error_set(error, r, "Ceph's pool %s fails: %s", pool->config->ceph_pool,
                          r == -ENOLINK ? "it has been deleted" : strerror(-r));
     note_silence(pool, false);
+    ceph_trash_prepare(link);
     ceph.rados_cluster_fsid(link->cluster, cluster_id, sizeof(cluster_id));
     snprintf(space.shared_id, sizeof(space.shared_id), "%s/%" PRId64, cluster_id,
              ceph.rados_ioctx_get_id(link->io));

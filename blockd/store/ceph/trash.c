@@ -9,14 +9,37 @@
 
 #define MARK "berth.deleted"
 
-int ceph_trash_prepare(struct ceph_link *link)
+static int begin_creation(struct ceph_link *link)
 {
     rados_write_op_t change = ceph.rados_create_write_op();
 
     ceph.rados_write_op_create(change, LIBRADOS_CREATE_IDEMPOTENT, NULL);
-    int r = ceph.rados_write_op_operate(change, link->io, "rbd_trash", NULL, 0);
+    int r = ceph.rados_aio_create_completion2(NULL, NULL, &link->trash_creation)
+                ?: ceph.rados_aio_write_op_operate(change, link->io, link->trash_creation,
+                                                   "rbd_trash", NULL, 0);
     ceph.rados_release_write_op(change);
     return r;
+}
+
+void ceph_trash_prepare(struct ceph_link *link)
+{
+    if (link->trash_creation) {
+        if (!ceph.rados_aio_is_complete(link->trash_creation) ||
+            ceph.rados_aio_get_return_value(link->trash_creation) == 0)
+            return;
+        ceph_trash_stop_preparing(link);
+    }
+    if (begin_creation(link) < 0)
+        ceph_trash_stop_preparing(link);
+}
+
+void ceph_trash_stop_preparing(struct ceph_link *link)
+{
+    if (!link->trash_creation)
+        return;
+    ceph.rados_aio_cancel(link->io, link->trash_creation);
+    ceph.rados_aio_release(link->trash_creation);
+    link->trash_creation = NULL;
 }
 
 /* A crash may have left Berth's own snapshot, or the pool may refuse to keep parents. */
