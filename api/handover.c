@@ -1,6 +1,7 @@
 #include "api/handover.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,7 +18,10 @@
 #include "common/log.h"
 
 enum {
-    RETRY_MS = 1000
+    RETRY_MS = 1000,
+    /* When Ceph or a network fails or returns for all nodes, they do not notice at the same moment:
+     * librados reconnects with a backoff of up to 15 s, and a call to a monitor can take 10 s. */
+    STRAY_GRACE_SECONDS = 30,
 };
 
 struct handover {
@@ -162,7 +166,9 @@ static int hand_over_tenant(const struct handover *handover)
 struct round {
     struct handover handover;
     bool takes_strays; /* it is for HANDOVER_IS_STRANDED, and not for HANDOVER_IS_DUE */
-    bool only_looks;
+    /* When each waiting group of strays is due to leave, as of the last round and of this one. */
+    json_t *old_deadlines, *deadlines;
+    uint64_t grace_seconds;
     bool old_node_serves;
     struct heir heir;
     uint64_t generation; /* after its last handover, or 0 */
@@ -202,7 +208,7 @@ static int find_standard(struct round *round, enum heir_standard *standard)
     if (!round->old_node_serves)
         *standard = HEIR_ANY;
     else
-        *standard = round->takes_strays ? HEIR_SERVES_MORE : HEIR_FLAWLESS;
+        *standard = round->takes_strays ? HEIR_ONLY_HELPS : HEIR_FLAWLESS;
     if (round->takes_strays)
         return (answers && has_lost_pool) || sql_bool(row, 3) ? 0 : -ENOENT;
     return sql_bool(row, 2) ? 0 : -ENOENT;
@@ -242,7 +248,26 @@ static void report(const struct round *round, bool has_moved)
                     tenant_id, handover->pool, handover->from_id, handover->to_id, flaw);
 }
 
-/* Returns what find_heir() does. */
+/* Strays go only once they have had somewhere better to go in every round of the grace period. */
+static bool has_waited(struct round *round, const char *group)
+{
+    const struct handover *handover = &round->handover;
+    uint64_t due_ms = json_integer_value(json_object_get(round->old_deadlines, group));
+
+    if (!due_ms) {
+        due_ms = monotonic_ms() + round->grace_seconds * 1000;
+        log_warning("the volumes of %s in the pool %s leave the node %s in %" PRIu64
+                    " s, unless it can serve them again",
+                    handover->request->tenant_id, handover->pool, handover->from_id,
+                    round->grace_seconds);
+    }
+    if (monotonic_ms() >= due_ms)
+        return true;
+    json_object_set_new(round->deadlines, group, json_integer((json_int_t)due_ms));
+    return false;
+}
+
+/* Returns 1 if the group has gone. */
 static int take_step(struct round *round, const char *group)
 {
     struct handover *handover = &round->handover;
@@ -253,14 +278,14 @@ static int take_step(struct round *round, const char *group)
     snprintf(handover->pool, sizeof(handover->pool), "%s", group + id_length + 1);
     round->heir = (struct heir){0};
     int found = request_begin(request) ?: find_heir(round), r = MIN(found, 0);
-    bool moves = found > 0 && !round->only_looks;
+    bool moves = found > 0 && (!round->takes_strays || has_waited(round, group));
 
     if (moves)
         r = hand_over_tenant(handover) ?: change_last_generation(request->db, &round->generation);
     r = request_end(request, r);
     if (r == 0)
         report(round, moves);
-    return r ?: found;
+    return r ?: moves;
 }
 
 static bool may_go_on(struct api *api)
@@ -268,7 +293,7 @@ static bool may_go_on(struct api *api)
     return api->is_leader && !api->node.is_closing;
 }
 
-/* Returns whether any volumes have gone, or could. A node that still serves pauses a tenant when it
+/* Returns whether any volumes have gone. A node that still serves pauses a tenant when it
  * is told, so the next is not begun until then. */
 static bool run_round(struct api *api, const char *node_id, struct round round)
 {
@@ -277,23 +302,23 @@ static bool run_round(struct api *api, const char *node_id, struct round round)
     struct request request = request_of_server(api, &exchange);
     json_auto_t *groups = NULL;
     uint64_t pushed = 0;
-    bool has_found = false;
+    bool has_moved = false;
     int r = catalog_transact(catalog, change_last_generation(catalog->db, &pushed)
                                           ?: list_groups(catalog->db, node_id, &groups));
 
     round.handover = (struct handover){&request, .from_id = node_id};
     for_each_id (group, groups) {
-        if (r < 0 || !may_go_on(api) || (has_found && round.only_looks))
+        if (r < 0 || !may_go_on(api))
             continue;
         r = take_step(&round, group);
-        has_found |= r > 0;
-        if (r > 0 && round.old_node_serves && !round.only_looks) {
+        has_moved |= r > 0;
+        if (r > 0 && round.old_node_serves) {
             reconcile(api, NULL, pushed, round.generation);
             pushed = round.generation;
         }
     }
     reconcile(api, NULL, pushed, round.generation);
-    return has_found;
+    return has_moved;
 }
 
 static void pause_briefly(struct api *api)
@@ -307,16 +332,22 @@ void handover_node(void *api, const char *node_id)
         pause_briefly(api);
 }
 
-/* When Ceph or a network fails or returns for all nodes, they do not notice at the same moment. So
- * another node has to be better off for as long as a silent node is waited for. */
 void handover_strays(void *context, const char *node_id)
 {
     struct api *api = context;
-    uint64_t due_ms = monotonic_ms() + MIN(api->options->node_timeout_seconds, 3600) * 1000;
+    json_auto_t *deadlines = NULL;
 
-    for (; monotonic_ms() < due_ms; pause_briefly(api)) {
-        if (!run_round(api, node_id, (struct round){.takes_strays = true, .only_looks = true}))
+    for (;; pause_briefly(api)) {
+        json_auto_t *old_deadlines = deadlines;
+
+        deadlines = json_object();
+        run_round(api, node_id,
+                  (struct round){.takes_strays = true,
+                                 .old_deadlines = old_deadlines,
+                                 .deadlines = deadlines,
+                                 .grace_seconds = MIN(api->options->node_timeout_seconds, 3600) +
+                                                  STRAY_GRACE_SECONDS});
+        if (!json_object_size(deadlines))
             return;
     }
-    run_round(api, node_id, (struct round){.takes_strays = true});
 }

@@ -11,11 +11,20 @@ enum {
     CANDIDATES_MAX = 16
 };
 
+// clang-format off
 /* The statements take the old node, the pool and the tenant. */
-#define UNSERVED_BY_N                                                                              \
+#define ATTACHMENTS                                                                                \
     " FROM sessions s JOIN attachments a ON a.session_id = s.id WHERE s.node_id = $1"              \
-    " AND s.tenant_id = $3 AND s.shared_pool = $2 AND a.state <> 'detaching'"                      \
-    " AND " NODE_LACKS_LISTENER("s.protocol")
+    " AND s.tenant_id = $3 AND s.shared_pool = $2 AND a.state <> 'detaching'"
+#define IS_UNSERVED NODE_LACKS_LISTENER("s.protocol")
+
+/* How badly the node `n` would serve the attachments. One that it cannot serve counts 2. An NBD
+ * attachment with a host counts 1 if only clients with TLS could follow: the API cannot tell
+ * whether that host uses the kernel's driver. */
+#define SHORTFALL                                                                                  \
+    "(SELECT coalesce(sum(CASE WHEN " IS_UNSERVED " THEN 2 WHEN s.protocol = 'nbd'"                \
+    " AND a.host_id IS NOT NULL AND " NODE_LACKS_PLAIN_NBD " THEN 1 END), 0)" ATTACHMENTS ")"
+// clang-format on
 
 struct search {
     struct request *request;
@@ -31,29 +40,41 @@ static int list_candidates(const struct search *search, json_t **ids)
         " JOIN pools q ON q.name = p.name AND q.shared_id = p.shared_id AND q.node_id <> $1"
         " JOIN nodes n ON n.id = q.node_id WHERE p.node_id = $1 AND p.name = $2"
         " AND q.health = 'ok' AND " NODE_TAKES_VOLUMES " AND " NODE_IS_TIDY("n.id")
-        " ORDER BY (SELECT count(*)" UNSERVED_BY_N "), coalesce(o.zone, '') <> coalesce(n.zone, ''),"
+        " ORDER BY " SHORTFALL ", coalesce(o.zone, '') <> coalesce(n.zone, ''),"
         " " NODE_LACKS_ANY_LISTENER ", q.headroom DESC LIMIT $4",
         SQL_TEXT(search->from_id), SQL_TEXT(search->pool), SQL_TEXT(search->request->tenant_id),
         SQL_INT(CANDIDATES_MAX));
 }
 // clang-format on
 
-/* Returns for how many attachments the node has no listener. */
-static int count_unserved(const struct search *search, const char *node_id, struct error *flaw)
+/* Returns the node's SHORTFALL. */
+static int find_shortfall(const struct search *search, const char *node_id, struct error *flaw)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r =
-        sql_get(search->request->db, &row,
-                "SELECT (SELECT count(*)" UNSERVED_BY_N "), (SELECT min(s.protocol)" UNSERVED_BY_N
-                ") FROM nodes o, nodes n WHERE o.id = $1 AND n.id = $4",
-                SQL_TEXT(search->from_id), SQL_TEXT(search->pool),
-                SQL_TEXT(search->request->tenant_id), SQL_TEXT(node_id));
+    int r = sql_get(search->request->db, &row,
+                    "SELECT " SHORTFALL ", (SELECT min(s.protocol)" ATTACHMENTS " AND " IS_UNSERVED
+                    ") FROM nodes o, nodes n WHERE o.id = $1 AND n.id = $4",
+                    SQL_TEXT(search->from_id), SQL_TEXT(search->pool),
+                    SQL_TEXT(search->request->tenant_id), SQL_TEXT(node_id));
 
     if (r < 0 || !sql_int(row, 0))
         return r;
-    error_format(flaw, "Hosts cannot reach it with the protocol '%s', which attachments use.",
-                 sql_text(row, 1));
+    if (*sql_text(row, 1))
+        error_format(flaw, "Hosts cannot reach it with the protocol '%s', which attachments use.",
+                     sql_text(row, 1));
+    else
+        error_format(flaw, "Hosts cannot reach it over NBD without TLS, which a kernel needs.");
     return (int)sql_int(row, 0);
+}
+
+/* Returns 1 if the old node has a listener for any of the attachments. */
+static int has_working_attachment(const struct search *search)
+{
+    return catalog_has_row(search->request->db,
+                           "SELECT 1 FROM nodes o, nodes n WHERE o.id = $1 AND n.id = $1"
+                           " AND EXISTS (SELECT 1" ATTACHMENTS " AND NOT " IS_UNSERVED ")",
+                           SQL_TEXT(search->from_id), SQL_TEXT(search->pool),
+                           SQL_TEXT(search->request->tenant_id));
 }
 
 static int try_arrival(const struct search *search, const char *node_id)
@@ -83,26 +104,26 @@ static int admits(const struct search *search, const char *node_id, struct error
 }
 
 /* Of the candidates that serve the most attachments, takes the first that admits the volumes, or
- * else the very first. Returns for how many attachments it has no listener. */
+ * else the very first. Returns its SHORTFALL. */
 static int pick(const struct search *search, const json_t *ids, struct heir *heir)
 {
-    int fewest = -ENOENT;
+    int least = -ENOENT;
 
     for_each_id (id, ids) {
         struct heir each = {0};
-        int unserved = count_unserved(search, id, &each.flaw);
+        int shortfall = find_shortfall(search, id, &each.flaw);
 
-        if (unserved < 0 || (fewest >= 0 && unserved > fewest))
-            return unserved < 0 ? unserved : fewest;
+        if (shortfall < 0 || (least >= 0 && shortfall > least))
+            return shortfall < 0 ? shortfall : least;
         int admitted = admits(search, id, &each.flaw);
         snprintf(each.node_id, sizeof(each.node_id), "%s", id);
-        if (fewest < 0 || admitted > 0)
+        if (least < 0 || admitted > 0)
             *heir = each;
-        fewest = unserved;
+        least = shortfall;
         if (admitted)
-            return admitted < 0 ? admitted : fewest;
+            return admitted < 0 ? admitted : least;
     }
-    return fewest;
+    return least;
 }
 
 int heir_choose(struct request *request, const char *from_id, const char *pool,
@@ -112,11 +133,14 @@ int heir_choose(struct request *request, const char *from_id, const char *pool,
     json_auto_t *ids = NULL;
 
     *heir = (struct heir){0};
-    int unserved = list_candidates(&search, &ids) ?: pick(&search, ids, heir);
-    if (unserved < 0)
-        return unserved == -ENOENT ? 0 : unserved;
-    if (standard != HEIR_SERVES_MORE)
+    int shortfall = list_candidates(&search, &ids) ?: pick(&search, ids, heir);
+    if (shortfall < 0)
+        return shortfall == -ENOENT ? 0 : shortfall;
+    if (standard != HEIR_ONLY_HELPS)
         return standard == HEIR_ANY || !*heir->flaw.text;
-    int unserved_now = count_unserved(&search, from_id, &(struct error){0});
-    return unserved_now < 0 ? unserved_now : unserved < unserved_now;
+    int r = has_working_attachment(&search);
+    if (r != 0)
+        return MIN(r, 0);
+    r = find_shortfall(&search, from_id, &(struct error){0});
+    return r < 0 ? r : shortfall < r;
 }

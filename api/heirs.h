@@ -11,9 +11,11 @@
 
 /* How good the new node has to be. */
 enum heir_standard {
-    HEIR_FLAWLESS,    /* the volumes work where they are, so they must not be worse off */
-    HEIR_SERVES_MORE, /* it has a listener for more of the attachments than the old node */
-    HEIR_ANY,         /* the volumes are offline */
+    HEIR_FLAWLESS, /* the volumes work where they are, so they must not be worse off */
+    /* It serves some attachments, and the old node none. A move breaks every client that has no
+     * agent, so no gain makes up for one that works. */
+    HEIR_ONLY_HELPS,
+    HEIR_ANY, /* the volumes are offline */
 };
 
 struct heir {

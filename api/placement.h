@@ -6,18 +6,39 @@
 #include "api/capacity.h"
 
 // clang-format off
-/* SQL for a node `n` that is to stand in for a node `o`, which may be the same: whether hosts cannot
- * reach it with a protocol. A Unix socket is no substitute for a TCP port. */
+/* SQL for a node: whether it has a kind of NBD listener. Other machines can use a public one. */
+#define NBD_HAS_TCP(node) node ".nbd LIKE '%\"host\":%'"
+#define NBD_HAS_PLAIN(node) node ".nbd LIKE '%\"tls\":\"optional\"%'"
+#define NBD_HAS_PUBLIC(node)                                                                       \
+    "replace(replace(" node ".nbd, '\"host\":\"127.', ''), '\"host\":\"::1\"', '')"                \
+    " LIKE '%\"host\":%'"
+
+/* The rest is SQL for a node `n` that is to stand in for a node `o`, which may be the same. Nodes
+ * count as being on one machine if the API reaches them at the same IP address. */
+#define NODE_IP(node) "coalesce(rtrim(" node ".address, '0123456789'), '127.0.0.1:')"
+#define NODES_SHARE_MACHINE NODE_IP("n") " = " NODE_IP("o")
+
+#define NODE_HAS_LESSER_NBD                                                                        \
+    "(n.nbd = '[]' OR (" NBD_HAS_TCP("o") " AND NOT " NBD_HAS_TCP("n") ")"                         \
+    " OR (" NBD_HAS_PUBLIC("o") " AND NOT " NBD_HAS_PUBLIC("n") "))"
+
+/* Whether the clients that `o` has with a protocol cannot reach `n`. */
 #define NODE_LACKS_LISTENER(protocol)                                                              \
     "CASE " protocol " WHEN 'rnbd' THEN n.rdma NOT LIKE '%\"up\":true%'"                           \
     " WHEN 'nvme-rdma' THEN n.nvme NOT LIKE '%\"up\":true%'"                                       \
-    " WHEN 'nbd' THEN n.nbd = '[]' OR (o.nbd LIKE '%\"host\":%' AND n.nbd NOT LIKE '%\"host\":%') END"
+    " WHEN 'nbd' THEN " NODE_HAS_LESSER_NBD                                                        \
+    " OR NOT (" NODES_SHARE_MACHINE " OR " NBD_HAS_PUBLIC("n") ") END"
 
-/* Likewise, for any protocol that `o` listens for. */
+/* Whether the kernel's nbd driver can use `o` but not `n`. It has no TLS, which every public
+ * listener requires. */
+#define NODE_LACKS_PLAIN_NBD                                                                       \
+    "(" NBD_HAS_PLAIN("o") " AND NOT (" NODES_SHARE_MACHINE " AND " NBD_HAS_PLAIN("n") "))"
+
+/* Whether `n` lacks any kind of listener that `o` has. */
 #define NODE_LACKS_ANY_LISTENER                                                                    \
     "((o.rdma <> '[]' AND " NODE_LACKS_LISTENER("'rnbd'") ")"                                      \
     " OR (o.nvme <> '[]' AND " NODE_LACKS_LISTENER("'nvme-rdma'") ")"                              \
-    " OR (o.nbd <> '[]' AND " NODE_LACKS_LISTENER("'nbd'") "))"
+    " OR (o.nbd <> '[]' AND " NODE_HAS_LESSER_NBD "))"
 // clang-format on
 
 /* Each may be NULL. */

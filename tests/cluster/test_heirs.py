@@ -1,5 +1,9 @@
 """Which node takes over volumes in Ceph. The nodes are simulated, so as to have RDMA listeners."""
 
+import socket
+import threading
+import time
+
 import pytest
 
 from api.cloud import VOLUMES
@@ -14,8 +18,11 @@ LISTENERS = {
     "nvme-rdma": {"nvme": [{"address": "192.0.2.1", "port": 4420, "up": True,
                             "max_io_bytes": 131072, "max_commands": 128}]},
     "nbd": {"nbd": [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]},
+    "nbd-tls": {"nbd": [{"host": "127.0.0.1", "port": 10809, "tls": "required"}]},
+    "nbd-public": {"nbd": [{"host": "192.0.2.1", "port": 10809, "tls": "required"}]},
     "nbd-unix": {"nbd": [{"path": "/run/berth/nbd.sock", "tls": "optional"}]},
 }
+GRACE_SECONDS = 3 + 30
 CREDENTIAL = {"generation": 1, "name": "s", "spent": False, "expires_at": 1 << 32,
               "subsystem_nqn": "nqn.s", "host_nqn": "nqn.h", "secrets": None}
 
@@ -27,36 +34,55 @@ class Cluster:
         self.fleet, self.operator, self.simulated = fleet, fleet.operator, simulated
 
     def add(self, *listeners, iops=None, shared_id="ceph/1"):
-        node = self.simulated.add()
+        node = self.simulated.add(versions=(1, 2))
         serve, free_bytes = node.serve, len(self.simulated.nodes) << 40
 
         def answer(path, body):
             reply = CREDENTIAL if path.endswith("/credential") else serve(path, body)
             if "pools" in reply:
-                reply["pools"][0] |= {"shared_id": shared_id, "free_bytes": free_bytes}
+                reply["pools"][0] |= {"shared_id": shared_id, "free_bytes": free_bytes,
+                                      "health": node.health}
                 reply |= {"rdma": [], "nvme": [], "nbd": []}
                 for name in node.listeners:
                     reply |= LISTENERS[name]
             return reply
 
-        node.listeners, node.serve = listeners, answer
+        node.listeners, node.health, node.serve = listeners, "ok", answer
         node.pool_route = f"/v1/pools/default?node={node.id}"
         wait_until(lambda: self.operator.get(node.pool_route)["free_bytes"] == free_bytes, "news")
         if iops:
             self.set_capacity(node, iops)
         return node
 
+    def relocate(self, node, address):
+        """To the API, another IP address is another machine."""
+        node.close()
+        node.server.socket = self.simulated.context.wrap_socket(
+            socket.create_server((address, 0)), server_side=True, do_handshake_on_connect=False)
+        threading.Thread(target=node._accept, daemon=True).start()
+        self.operator.expect(200, "POST", "/v1/nodes", {
+            "id": node.id, "pin": node.pin, "name": f"s-{node.id[4:]}",
+            "address": f"{address}:{node.server.socket.getsockname()[1]}"})
+
+    def set_health(self, node, health):
+        node.health = health
+        wait_until(lambda: self.operator.get(node.pool_route)["health"] == health, "news")
+
+    def await_refusal(self, node, reason):
+        self.fleet.api.await_log(f"not even to {node.id}: {reason}")
+
     def set_capacity(self, node, iops):
         self.operator.expect(200, "PATCH", node.pool_route, {"capacity": {"iops": iops}})
 
-    def volume(self, node, name, protocol=None, reserves=None, tenant="acme"):
+    def volume(self, node, name, protocol=None, reserves=None, tenant="acme", host="h1"):
         """Returns its route."""
         self.fleet.tenant(tenant)
         volumes = VOLUMES.replace("acme", tenant)
         self.operator.create(volumes, name=name, size_bytes=MIB, node=node.id,
                              qos={"iops": {"reservation": reserves}} if reserves else {})
         if protocol:
-            self.operator.create(f"{volumes}/{name}/attachments", protocol=protocol, host="h1")
+            self.operator.create(f"{volumes}/{name}/attachments", protocol=protocol,
+                                 **({"host": host} if host else {}))
         return f"{volumes}/{name}"
 
     def drain(self, node):
@@ -94,16 +120,88 @@ def test_each_tenant_fails_over_to_a_node_with_its_listener_and_room(cluster):
 
 
 @pytest.mark.long_tail
-def test_a_failover_takes_a_flawed_node_until_one_serves_all_attachments(cluster):
+def test_volumes_return_from_a_flawed_node_only_if_no_attachment_works_there(cluster):
     first = cluster.add("rnbd", "nbd", iops=1000)
-    partial, _ = cluster.add("nbd"), cluster.add()
+    partial, bare = cluster.add("nbd"), cluster.add()
     cluster.volume(first, "served", "nbd", reserves=600)
-    route = cluster.volume(first, "stranded", "rnbd")
+    mixed = cluster.volume(first, "stranded", "rnbd")
+    stranded = cluster.volume(first, "stranded", "rnbd", tenant="rival")
     cluster.kill(first)
-    assert cluster.await_departure(route, first) == partial.id
+    assert cluster.await_departure(mixed, first) == partial.id
+    assert cluster.await_departure(stranded, first) == bare.id
     cluster.fleet.api.await_log("better one: Hosts cannot reach it with the protocol 'rnbd'")
     first.serve = first.serve_alive
-    assert cluster.await_departure(route, partial) == first.id
+    assert cluster.await_departure(stranded, bare) == first.id
+    assert cluster.node_id(mixed) == partial.id
+    cluster.drain(partial)
+    assert cluster.await_departure(mixed, partial) == first.id
+
+
+@pytest.mark.long_tail
+def test_a_link_that_is_down_moves_no_working_attachment_and_each_tenant_waits(cluster):
+    old, new = cluster.add("rnbd", "nvme-rdma", "nbd"), cluster.add("rnbd", "nvme-rdma")
+    guest = cluster.volume(old, "guest", "nbd")
+    for name in "ab":
+        cluster.volume(old, name, "rnbd")
+    early = cluster.volume(old, "disk", "rnbd", tenant="early")
+    late = cluster.volume(old, "disk", "nvme-rdma", tenant="late")
+    old.listeners = ("rnbd-down", "nvme-rdma", "nbd")
+    heartbeats = old.calls["heartbeat"]
+    wait_until(lambda: old.calls["heartbeat"] > heartbeats + 6, "the first wait to be under way")
+    old.listeners, start = ("rnbd-down", "nbd"), time.monotonic()
+    assert cluster.await_departure(early, old) == cluster.await_departure(late, old) == new.id
+    assert time.monotonic() - start >= GRACE_SECONDS
+    assert cluster.node_id(guest) == old.id
+
+
+@pytest.mark.long_tail
+def test_the_wait_for_a_node_that_has_lost_ceph_starts_anew_after_a_common_outage(cluster):
+    old, new = cluster.add("nbd"), cluster.add("nbd")
+    route = cluster.volume(old, "disk", "nbd")
+    cluster.set_health(old, "failed")
+    cluster.fleet.api.await_log(f"leave the node {old.id} in {GRACE_SECONDS} s")
+    cluster.set_health(new, "failed")
+    heartbeats = old.calls["heartbeat"]
+    wait_until(lambda: old.calls["heartbeat"] > heartbeats + 6, "the outage to last")
+    start = time.monotonic()
+    cluster.set_health(new, "ok")
+    assert cluster.await_departure(route, old) == new.id
+    assert time.monotonic() - start >= GRACE_SECONDS
+
+
+def test_a_drain_counts_only_nbd_listeners_that_the_clients_can_use(cluster):
+    old, new = cluster.add("nbd"), cluster.add("nbd")
+    cluster.relocate(new, "127.0.0.2")
+    guest = cluster.volume(old, "disk", "nbd", host=None)
+    mapped = cluster.volume(old, "disk", "nbd", tenant="mapped")
+    cluster.drain(old)
+    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nbd'")
+    assert cluster.node_id(guest) == cluster.node_id(mapped) == old.id
+
+    new.listeners = ("nbd-public",)
+    assert cluster.await_departure(guest, old) == new.id
+    cluster.await_refusal(new, "Hosts cannot reach it over NBD without TLS")
+    cluster.operator.expect(200, "PATCH", new.route, {"state": "cordoned"})
+    neighbour = cluster.add("nbd-tls")
+    cluster.await_refusal(neighbour, "Hosts cannot reach it over NBD without TLS")
+    assert cluster.node_id(mapped) == old.id
+    neighbour.listeners = ("nbd",)
+    assert cluster.await_departure(mapped, old) == neighbour.id
+
+
+@pytest.mark.parametrize("event", ["drain", pytest.param("kill", marks=pytest.mark.long_tail)])
+def test_lost_volumes_stay_where_they_are(cluster, event):
+    old = cluster.add("nbd")
+    lost = [cluster.volume(old, "gone", tenant=tenant) for tenant in ("acme", "rival")]
+    cluster.set_health(old, "failed")
+    cluster.operator.expect(200, "POST", f"/v1/pools/default/abandon?node={old.id}",
+                            {"force": True})
+    cluster.set_health(old, "ok")
+    living, new = cluster.volume(old, "disk"), cluster.add("nbd")
+    getattr(cluster, event)(old)
+    assert cluster.await_departure(living, old) == new.id
+    for volume in map(cluster.operator.get, lost):
+        assert (volume["state"], volume["node_id"]) == ("lost", old.id)
 
 
 def test_a_drain_leaves_what_no_node_could_serve_as_well(cluster):
@@ -114,7 +212,7 @@ def test_a_drain_leaves_what_no_node_could_serve_as_well(cluster):
     cluster.drain(old)
     assert cluster.await_departure(plain, old) == new.id
     for reason in ("Hosts cannot reach it with the protocol", "Reservations would take 120%"):
-        cluster.fleet.api.await_log(f"not even to {new.id}: {reason}")
+        cluster.await_refusal(new, reason)
     assert cluster.node_id(mapped) == cluster.node_id(reserved) == old.id
 
     new.listeners = ("rnbd", "nbd")
