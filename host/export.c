@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +11,8 @@
 #include "common/endpoint.h"
 
 enum {
-    CONNECT_TIMEOUT_MS = 10 * 1000
+    CONNECT_TIMEOUT_MS = 10 * 1000,
+    KEEPALIVE_SECONDS = 10,
 };
 
 /* One way to one of the node's listeners. */
@@ -85,6 +87,16 @@ static int negotiate(struct nbd_handle *handle, const struct route *route, enum 
     return r >= 0 && nbd_aio_is_ready(handle) ? 0 : explain(route, error);
 }
 
+/* A client that only waits for replies would never learn that the node's host has restarted. */
+static void keep_alive(int fd)
+{
+    const int on = 1, seconds = KEEPALIVE_SECONDS;
+
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+}
+
 static int open_handle(const struct route *route, enum export_user user, struct nbd_handle **out,
                        struct error *error)
 {
@@ -94,6 +106,8 @@ static int open_handle(const struct route *route, enum export_user user, struct 
         nbd_add_meta_context(handle, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0)
         return error_set(error, -ENOMEM, "out of memory");
     int r = negotiate(handle, route, user, error);
+    if (r == 0 && route->address && user == EXPORT_FOR_LIBNBD)
+        keep_alive(nbd_aio_get_fd(handle));
     if (r == 0) {
         *out = handle;
         handle = NULL;

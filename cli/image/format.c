@@ -183,3 +183,23 @@ const struct format *format_recognise(const struct file_ends *ends)
         return by_head;
     return by_tail ?: by_head ?: recognise_text(ends);
 }
+
+bool format_is_suffix(const char *suffix)
+{
+    static const char *const suffixes[] = {
+        /* Images */
+        ".qcow", ".qcow2", ".qed", ".vmdk", ".vhd", ".vpc", ".avhd", ".vhdx", ".avhdx", ".vdi",
+        ".hds", ".dmg", ".bochs", ".cloop", ".wim", ".esd", ".simg", ".e01",
+        /* Compressed or encrypted */
+        ".gz", ".z", ".xz", ".lzma", ".lz", ".lrz", ".zst", ".zstd", ".lz4", ".lzo", ".bz2", ".bz3",
+        ".sz", ".br", ".gpg", ".pgp", ".age",
+        /* Archives */
+        ".tar", ".tgz", ".txz", ".tzst", ".tbz", ".tbz2", ".ova", ".xva", ".box", ".zip", ".7z",
+        ".rar", ".cpio", ".cab", ".vma"};
+
+    for (size_t i = 0; i < ARRAY_COUNT(suffixes); i++) {
+        if (strcasecmp(suffix, suffixes[i]) == 0)
+            return true;
+    }
+    return false;
+}

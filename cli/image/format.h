@@ -26,6 +26,9 @@ struct format {
 /* NULL for a raw image. One that names a data file or extents comes without a driver. */
 const struct format *format_recognise(const struct file_ends *ends);
 
+/* Whether files with this suffix, such as ".vhd" or ".gz", are something other than raw images. */
+bool format_is_suffix(const char *suffix);
+
 static inline uint64_t big_endian(const uint8_t *bytes, size_t count)
 {
     uint64_t number = 0;

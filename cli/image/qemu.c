@@ -24,7 +24,7 @@ struct inspection {
     char *specification; /* what qemu takes in place of a file's name */
     json_t *answer;      /* the last object that qemu-img has printed */
     uint64_t data_end;   /* in the file, by the map */
-    char complaint[256];
+    char complaint[512];
     struct error *error;
 };
 
@@ -81,9 +81,27 @@ static int ask(struct inspection *inspection, const char *command)
 
 static int refuse(const struct inspection *inspection, const char *cause)
 {
-    return error_set(inspection->error, -EINVAL,
-                     "%s looks like %s, but %s; if it is a raw disk, pass --raw",
-                     inspection->image->name, inspection->image->format->name, cause);
+    const struct qemu_image *image = inspection->image;
+
+    return error_set(inspection->error, -EINVAL, "%s looks like %s, but %s%s", image->name,
+                     image->format->name, cause,
+                     image->has_suffix
+                         ? ""
+                         : "; pass --raw only if it is a raw disk whose guest wrote that header");
+}
+
+/* The first line has the cause. It may begin by repeating the specification. */
+static const char *cause_in(char *complaint)
+{
+    const char *said = complaint;
+
+    complaint[strcspn(complaint, "\n")] = '\0';
+    for (const char *const *start = LIST("qemu-img: ", "}}': "); *start; start++) {
+        const char *found = strstr(said, *start);
+        if (found)
+            said = found + strlen(*start);
+    }
+    return said;
 }
 
 static int explain(struct inspection *inspection, int status)
@@ -98,10 +116,8 @@ static int explain(struct inspection *inspection, int status)
     if (status < 0)
         return error_set(inspection->error, -EIO, "qemu-img failed on %s: %s", image->name,
                          status == -EINTR ? "it was killed or has crashed" : strerror(-status));
-    /* It begins by repeating the specification. */
-    const char *quote = strstr(inspection->complaint, "}}': ");
-    const char *said = quote ? quote + strlen("}}': ") : inspection->complaint;
-    error_format(&cause, "qemu-img cannot read it: %.*s", (int)strcspn(said, "\n"), said);
+    error_format(&cause, "qemu-img cannot read it (%s), so it may be damaged or cut short",
+                 cause_in(inspection->complaint));
     return refuse(inspection, cause.text);
 }
 

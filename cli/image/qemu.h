@@ -13,6 +13,7 @@ struct qemu_image {
     int fd;
     uint64_t file_bytes;
     bool is_device;
+    bool has_suffix;     /* of its format, so it is not taken for a raw disk */
     uint64_t used_bytes; /* of the file, as qemu_open() has found; 0 if the format does not tell */
 };
 

@@ -1,11 +1,19 @@
 #include "cli/image/source.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "cli/image/qemu.h"
 #include "common/units.h"
+
+/* qemu locks one byte of a file for each kind of access that it has. */
+enum {
+    QEMU_FIRST_LOCK = 100,
+    QEMU_WRITE_LOCK = 101,
+};
 
 static int fail_to_read(const struct source *source, struct error *error)
 {
@@ -101,42 +109,88 @@ static int refuse_format(const struct source *source, const struct format *forma
                      format->remedy ?: "save it to a file, since qemu cannot read a pipe");
 }
 
-static bool has_suffix(const char *name, const char *suffix)
+static bool take_suffix(struct source *source, const char *name)
 {
-    return strcasecmp(strrchr(name, '.') ?: "", suffix) == 0;
+    const char *suffix = strrchr(name, '.') ?: "";
+
+    if (strcasecmp(suffix, ".raw") != 0 && !format_is_suffix(suffix))
+        return false;
+    snprintf(source->suffix, sizeof(source->suffix), "%s", suffix);
+    return true;
 }
 
-/* A guest can write any header onto its disk. So where something else says "raw", it takes the
- * format's own suffix to outweigh that. */
-static int refuse_doubtful(const struct source *source, const struct format *format,
-                           const char *doubt, struct error *error)
+/* The name that the user gave goes first, and then that of the file behind a link or behind
+ * standard input. */
+static void find_suffix(struct source *source)
 {
-    if (has_suffix(source->name, format->suffix))
+    char link[32], target[PATH_MAX] = "";
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", source->fd);
+    if (!take_suffix(source, source->name) && !source->is_pipe &&
+        readlink(link, target, sizeof(target) - 1) > 0)
+        take_suffix(source, target);
+}
+
+/* A guest can write any header onto its disk. So unless the image is known to fill its file, and
+ * nothing else says "raw", it takes the format's own suffix. */
+static int refuse_doubtful(const struct qemu_image *image, const char *doubt, struct error *error)
+{
+    if (image->has_suffix)
         return 0;
     return error_set(error, -EINVAL,
                      "%s looks like %s, but %s; pass --raw to copy its bytes as they are, or "
-                     "name it (or a link to it) *%s to import the disk inside",
-                     source->name, format->name, doubt, format->suffix);
+                     "give --file a name (or a link) *%s to import the disk inside",
+                     image->name, image->format->name, doubt, image->format->suffix);
 }
 
 static int open_through_qemu(struct source *source, const struct format *format,
                              struct error *error)
 {
-    struct qemu_image image = {source->name, format, source->fd, source->size_bytes,
-                               .is_device = source->is_device};
+    struct qemu_image image = {source->name,
+                               format,
+                               source->fd,
+                               source->size_bytes,
+                               .is_device = source->is_device,
+                               .has_suffix = strcasecmp(source->suffix, format->suffix) == 0};
     int r = 0;
 
     if (source->is_device)
-        r = refuse_doubtful(source, format, "is a block device", error);
-    else if (has_suffix(source->name, ".raw"))
-        r = refuse_doubtful(source, format, "is named like a raw image", error);
+        r = refuse_doubtful(&image, "is a block device", error);
+    else if (strcasecmp(source->suffix, ".raw") == 0)
+        r = refuse_doubtful(&image, "is named like a raw image", error);
     if (r == 0)
         r = qemu_open(&image, &source->qemu, error);
-    if (r == 0 && image.used_bytes && image.file_bytes >= image.used_bytes + MIB)
-        r = refuse_doubtful(source, format, "goes on beyond that image's end", error);
+    if (r == 0 && !image.used_bytes)
+        r = refuse_doubtful(&image, "may be a raw disk whose guest wrote that", error);
+    else if (r == 0 && image.file_bytes >= image.used_bytes + MIB)
+        r = refuse_doubtful(&image, "goes on beyond that image's end", error);
     if (r == 0)
         source->size_bytes = nbd_get_size(source->qemu);
     return r;
+}
+
+static int refuse_misnamed(const struct source *source, struct error *error)
+{
+    if (!format_is_suffix(source->suffix))
+        return 0;
+    return error_set(error, -EINVAL,
+                     "%s is named *%s but lacks that format's signature, so it may be damaged or "
+                     "cut short; get a whole copy, or pass --raw if you know it to be a raw disk",
+                     source->name, source->suffix);
+}
+
+/* A lock that begins earlier is another program's, on the whole file. */
+static int refuse_in_use(const struct source *source, struct error *error)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = QEMU_WRITE_LOCK, .l_len = 1};
+
+    if (fcntl(source->fd, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ||
+        lock.l_start < QEMU_FIRST_LOCK)
+        return 0;
+    return error_set(
+        error, -EBUSY,
+        "a running qemu writes to %s, so a copy could be inconsistent; stop that first",
+        source->name);
 }
 
 static int open_file(struct source *source, const char *path, struct error *error)
@@ -154,7 +208,8 @@ static int open_file(struct source *source, const char *path, struct error *erro
         !(S_ISREG(status.st_mode) || source->is_device) || lseek(source->fd, 0, SEEK_CUR) != 0;
     if (source->is_pipe && !(source->ahead = malloc(SOURCE_AHEAD_BYTES)))
         return error_set(error, -ENOMEM, "out of memory");
-    return read_ends(source, error);
+    find_suffix(source);
+    return refuse_in_use(source, error) ?: read_ends(source, error);
 }
 
 int source_open(struct source *source, const char *path, bool is_raw, struct error *error)
@@ -164,10 +219,12 @@ int source_open(struct source *source, const char *path, bool is_raw, struct err
     *source =
         (struct source){.name = is_standard ? "standard input" : path, .is_declared_raw = is_raw};
     int r = open_file(source, is_standard ? NULL : path, error);
-    const struct format *format = r < 0 || is_raw ? NULL : format_recognise(&source->ends);
 
-    if (!format)
+    if (r < 0 || is_raw)
         return r;
+    const struct format *format = format_recognise(&source->ends);
+    if (!format)
+        return refuse_misnamed(source, error);
     return format->driver && !source->is_pipe ? open_through_qemu(source, format, error)
                                               : refuse_format(source, format, error);
 }
@@ -217,8 +274,10 @@ static ssize_t read_next_of_file(struct source *source, uint8_t *data, struct er
     ssize_t got = source->qemu ? skip_hole_in_qemu(source, error) : 0;
     if (got == 0)
         got = read_disk(source, data, TRANSFER_CHUNK_BYTES, source->position, error);
-    if (got != 0 || (uint64_t)lseek(source->fd, 0, SEEK_END) == source->ends.size_bytes)
+    if (got != 0)
         return got;
+    if ((uint64_t)lseek(source->fd, 0, SEEK_END) == source->ends.size_bytes)
+        return refuse_in_use(source, error);
     return error_set(error, -EIO, "%s changed its size while it was read", source->name);
 }
 

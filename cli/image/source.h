@@ -11,6 +11,7 @@ enum {
 
 struct source {
     const char *name;
+    char suffix[16]; /* ".raw" or another format's, if its name has one; else empty */
     int fd;
     bool is_pipe, is_device, is_declared_raw;
     struct file_ends ends;

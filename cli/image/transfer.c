@@ -13,7 +13,16 @@ enum {
     POLL_MS = 200, /* libnbd sleeps on through a signal */
     RETRY_MS = 500,
     OUTAGE_MINUTES = 10, /* as long as the agent and qemu wait */
+    ANSWER_MINUTES = 60, /* for a node that is alive, and may be throttling */
+    SILENCE_MS = 5000,
+    MINUTE_MS = 60 * 1000,
     STATUS_BYTES = GIB,
+};
+
+/* For the answers to one chunk, or to one block status request. */
+struct wait {
+    uint64_t start_ms;
+    uint64_t quiet_since_ms;
 };
 
 static volatile sig_atomic_t interrupted;
@@ -113,14 +122,21 @@ static bool is_out_of_reach(int result)
 }
 
 /* The API tells a detach from an outage, and has the new URIs after a failover. */
-static int try_to_reconnect(struct transfer *transfer)
+static int refresh_attachment(struct transfer *transfer, struct client_error *error)
 {
-    struct client_error *error = &transfer->call->error;
     int r = attachment_fetch(&transfer->key, transfer->attachment.id, &transfer->attachment, error);
 
     if (r == -ENOENT || r == -EPROTO)
         return client_fail(error, -ECANCELED, "its attachment to %s has been detached",
                            transfer->key.volume);
+    return r;
+}
+
+static int try_to_reconnect(struct transfer *transfer)
+{
+    struct client_error *error = &transfer->call->error;
+    int r = refresh_attachment(transfer, error);
+
     if (r < 0 && !is_out_of_reach(r))
         return r;
     *error = (struct client_error){0};
@@ -128,26 +144,45 @@ static int try_to_reconnect(struct transfer *transfer)
                           &error->message);
 }
 
+/* After a failure to reach the node. Returns that failure once the outage has lasted too long. */
+static int bear_outage(struct transfer *transfer, int failure)
+{
+    if (!transfer->give_up_ms)
+        transfer->give_up_ms = monotonic_ms() + (uint64_t)OUTAGE_MINUTES * MINUTE_MS;
+    if (monotonic_ms() < transfer->give_up_ms)
+        return 0;
+    return client_add_context(&transfer->call->error, failure,
+                              "the storage node has been away for %d minutes", OUTAGE_MINUTES);
+}
+
+static void tell_of_outage(struct transfer *transfer)
+{
+    if (transfer->has_told_of_outage)
+        return;
+    progress_end(&transfer->progress);
+    terminal_note("waiting up to %d minutes for the storage node", OUTAGE_MINUTES);
+    transfer->has_told_of_outage = true;
+}
+
+static void end_outage(struct transfer *transfer)
+{
+    transfer->give_up_ms = 0;
+    transfer->has_told_of_outage = false;
+}
+
 static int reconnect(struct transfer *transfer)
 {
-    bool is_told = false;
     int r = -ENOTCONN;
 
     export_close(&transfer->handle);
-    if (!transfer->give_up_ms)
-        transfer->give_up_ms = monotonic_ms() + OUTAGE_MINUTES * UINT64_C(60000);
+    transfer->reconnects++;
     while (is_out_of_reach(r)) {
-        if (monotonic_ms() >= transfer->give_up_ms)
-            return client_add_context(&transfer->call->error, r,
-                                      "the storage node has been away for %d minutes",
-                                      OUTAGE_MINUTES);
+        if (bear_outage(transfer, r) < 0)
+            return r;
         poll(NULL, 0, RETRY_MS);
         r = transfer_go_on(transfer) ?: try_to_reconnect(transfer);
-        if (is_out_of_reach(r) && !is_told) {
-            progress_end(&transfer->progress);
-            terminal_note("waiting up to %d minutes for the storage node", OUTAGE_MINUTES);
-            is_told = true;
-        }
+        if (is_out_of_reach(r))
+            tell_of_outage(transfer);
     }
     return r;
 }
@@ -181,6 +216,75 @@ int transfer_check(struct transfer *transfer, int64_t libnbd_result)
     return transfer_go_on(transfer);
 }
 
+/* A write that is held up on the old connection does no harm: an import writes only one content to
+ * each place, and its detach is a fence. Zeroing is different, and has no `request`. */
+static int follow_volume(struct transfer *transfer)
+{
+    int r = client_fail(&transfer->call->error, -ECONNRESET, "%s has moved to another storage node",
+                        transfer->key.volume);
+
+    if (!transfer->request || (r = reconnect(transfer)) < 0)
+        return r;
+    return transfer_check(transfer, request_again(transfer));
+}
+
+/* Throttling never delays a handshake, so a second connection tells a slow node from a dead one. */
+static int probe_node(struct transfer *transfer)
+{
+    AUTO(export_close) struct nbd_handle *probe = NULL;
+    int r = export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &probe,
+                           &transfer->call->error.message);
+
+    if (r == 0) {
+        end_outage(transfer);
+        return 0;
+    }
+    tell_of_outage(transfer);
+    return bear_outage(transfer, r);
+}
+
+/* The connection is open and may yet answer, so trouble with the API is no reason to end. The API
+ * comes second: a silent node holds it up for long, unless a failover has been made by then. */
+static int look_into_silence(struct transfer *transfer, const struct wait *wait)
+{
+    struct client_error *error = &transfer->call->error, cause = {0};
+    json_auto_t *old_uris = json_deep_copy(transfer->attachment.uris);
+    int probed = probe_node(transfer), r = transfer_go_on(transfer);
+
+    if (r < 0)
+        return r;
+    if (refresh_attachment(transfer, &cause) == -ECANCELED)
+        return client_fail(error, -ECANCELED, "%s", cause.message.text);
+    if (!json_equal(old_uris, transfer->attachment.uris))
+        return follow_volume(transfer);
+    if (probed < 0)
+        return probed;
+    if (monotonic_ms() - wait->start_ms >= (uint64_t)ANSWER_MINUTES * MINUTE_MS)
+        return client_fail(error, -ETIMEDOUT,
+                           "the storage node has left a request unanswered for %d minutes; check "
+                           "the health of the pool, and the QoS of %s",
+                           ANSWER_MINUTES, transfer->key.volume);
+    return 0;
+}
+
+static struct wait wait_begin(void)
+{
+    return (struct wait){monotonic_ms(), monotonic_ms()};
+}
+
+static int wait_a_moment(struct transfer *transfer, struct wait *wait)
+{
+    int events = nbd_poll(transfer->handle, POLL_MS);
+    int r = transfer_check(transfer, events);
+
+    if (r < 0 || (events == 0 && monotonic_ms() - wait->quiet_since_ms < SILENCE_MS))
+        return r;
+    if (events == 0)
+        r = look_into_silence(transfer, wait);
+    wait->quiet_since_ms = monotonic_ms();
+    return r;
+}
+
 int transfer_send(struct transfer *transfer, struct chunk *chunk)
 {
     chunk->is_pending = true;
@@ -189,18 +293,20 @@ int transfer_send(struct transfer *transfer, struct chunk *chunk)
 
 int transfer_await(struct transfer *transfer, struct chunk *chunk)
 {
+    struct wait wait = wait_begin();
+    bool has_asked = chunk->is_pending || chunk->unanswered;
     int r = transfer_go_on(transfer);
 
     /* libnbd gives ENOTCONN to the requests of a connection that has broken. */
     while (r == 0 && (chunk->unanswered || chunk->failure == ENOTCONN))
-        r = transfer_check(transfer, nbd_poll(transfer->handle, POLL_MS));
+        r = wait_a_moment(transfer, &wait);
     if (r < 0)
         return r;
     if (chunk->failure)
         return client_fail(&transfer->call->error, -EIO, "IO on the volume failed: %s",
                            strerror(chunk->failure));
-    if (chunk->is_pending)
-        transfer->give_up_ms = 0;
+    if (has_asked)
+        end_outage(transfer);
     chunk->is_pending = false;
     return 0;
 }
@@ -229,16 +335,41 @@ int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t rang
                             LIBNBD_CMD_FLAG_REQ_ONE);
 }
 
+/* The same step on the volume. Returns 1 once it is answered, or 0 if a reconnect has lost it. */
+static int ask_for_data(struct transfer *transfer, struct wait *wait, uint64_t range[2])
+{
+    nbd_extent_callback callback = {.callback = note_extents, .user_data = range};
+    unsigned reconnects = transfer->reconnects;
+    int64_t cookie =
+        nbd_aio_block_status(transfer->handle, MIN(transfer->size_bytes - range[0], STATUS_BYTES),
+                             range[0], callback, NBD_NULL_COMPLETION, LIBNBD_CMD_FLAG_REQ_ONE);
+    int r = transfer_check(transfer, cookie);
+
+    while (r == 0 && transfer->reconnects == reconnects) {
+        int completed = nbd_aio_command_completed(transfer->handle, cookie);
+        if (completed > 0)
+            return 1;
+        r = completed < 0 ? transfer_check(transfer, completed) : wait_a_moment(transfer, wait);
+    }
+    return r;
+}
+
 int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end)
 {
     uint64_t range[2] = {*start, *start};
+    struct wait wait = wait_begin();
     int r = 0;
 
-    while (r == 0 && range[0] == range[1] && range[0] < transfer->size_bytes)
-        r = transfer_check(transfer, find_data_once(transfer->handle, transfer->size_bytes, range));
+    while (r >= 0 && range[0] == range[1] && range[0] < transfer->size_bytes) {
+        r = ask_for_data(transfer, &wait, range);
+        if (r > 0) {
+            end_outage(transfer);
+            wait = wait_begin();
+        }
+    }
     *start = range[0];
     *end = range[1];
-    return r;
+    return MIN(r, 0);
 }
 
 static bool is_zeros(const uint8_t *block)

@@ -1,5 +1,5 @@
 /* What import and export share: an NBD attachment of their own, which is removed again however they
- * end, and a window of requests on it, which outlasts a restart of the node. */
+ * end, and a window of requests on it, which outlasts a restart or a failover of the node. */
 #pragma once
 
 #include "cli/command.h"
@@ -34,6 +34,8 @@ struct transfer {
      * is set, a connection that breaks is a failure. */
     int64_t (*request)(struct nbd_handle *handle, struct chunk *chunk);
     uint64_t give_up_ms; /* during an outage, or 0 */
+    bool has_told_of_outage;
+    unsigned reconnects;
 };
 
 /* From here on, SIGINT, SIGTERM and SIGHUP make the steps below fail, and not the program end. */
@@ -52,14 +54,14 @@ int transfer_check(struct transfer *transfer, int64_t libnbd_result);
 /* Has `request` make the chunk's requests, and again on each new connection until it is awaited. */
 int transfer_send(struct transfer *transfer, struct chunk *chunk);
 
-/* Waits until the chunk's requests have been answered. */
+/* Waits until the chunk's requests have been answered, for an hour at most. */
 int transfer_await(struct transfer *transfer, struct chunk *chunk);
 
 /* Finds the first run of data from `*start` on, which is the volume's size if there is none. */
 int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end);
 
-/* One step of that on any connection. It moves an empty range past holes, widens it over the data
- * that follows if it meets any, and returns libnbd's result. */
+/* One step of that on a local server, since its wait has no bound. It moves an empty range past
+ * holes, widens it over the data that follows if it meets any, and returns libnbd's result. */
 int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t range[2]);
 
 /* Fails after a signal. */

@@ -13,13 +13,17 @@ import pytest
 
 from cli import disks
 from cli.disks import SIZE, convert, patch, pipe_of
-from cli.runner import FAILED, USAGE
+from cli.runner import CONFLICT, FAILED, USAGE
+from harness.daemons import wait_until
 from harness.kernel import run
 from harness.service import MIB
 
 IMPORT = "volume", "import", "disk", "--file"
 FIXED_VHD = "vpc", "-o", "subformat=fixed,force_size=on"
 IN_OPEN = 0x20
+# The formats that do not tell where they end.
+SUFFIXES = {"qcow": ".qcow", "qed": ".qed", "vmdk": ".vmdk", "vhdx": ".vhdx", "vpc": ".vhd",
+            "vdi": ".VDI", disks.as_cloop: ".cloop", disks.as_bochs: ".bochs", disks.as_dmg: ".dmg"}
 
 
 @pytest.fixture
@@ -60,17 +64,18 @@ def never_opened(path):
     FIXED_VHD, ("vdi",), ("parallels",), disks.as_cloop, disks.as_bochs, disks.as_dmg,
 ], ids=lambda how: how.__name__ if callable(how) else " ".join(how))
 def test_the_volume_gets_the_disk_in_the_image(ctl, raw, folder, how):
+    image = folder / ("image" + SUFFIXES.get(how if callable(how) else how[0], ".img"))
     if callable(how):
-        (folder / "image").write_bytes(how(raw.read_bytes()))
+        image.write_bytes(how(raw.read_bytes()))
     else:
-        convert(raw, folder / "image", *how)
-    assert ctl.json(*IMPORT, folder / "image") == {
+        convert(raw, image, *how)
+    assert ctl.json(*IMPORT, image) == {
         "size_bytes": SIZE, "data_bytes": sum(size for _, size in disks.DATA)}
     assert contents(ctl, folder) == raw.read_bytes()
 
 
 def test_a_vhd_is_not_cut_down_to_its_geometry(ctl, raw, folder):
-    image = convert(raw, folder / "image", *FIXED_VHD)
+    image = convert(raw, folder / "image.vhd", *FIXED_VHD)
     disks.patch_vhd_footer(image, SIZE, 28, b"vbox")
     disks.patch_vhd_footer(image, SIZE, 56, struct.pack(">HBB", 602, 4, 17))
     ctl(*IMPORT, image)
@@ -138,7 +143,7 @@ def test_an_encrypted_image_is_refused(ctl, folder):
     ("vmdk", "-o", "subformat=streamOptimized"), ("vhdx",), ("vpc",), ("vdi",), ("parallels",),
 ], ids=" ".join)
 def test_a_download_that_was_cut_short_does_not_turn_into_zeros(ctl, raw, folder, how):
-    image = convert(raw, folder / "image", *how)
+    image = convert(raw, folder / ("image" + SUFFIXES.get(how[0], "")), *how)
     data_end = len(image.read_bytes()[:-512].rstrip(b"\0\xff"))
     for size in data_end - 8192, data_end // 2, 600:
         os.truncate(image, size)
@@ -160,6 +165,69 @@ def test_a_raw_disk_may_hold_another_formats_header(ctl, raw, qcow2, folder):
     (folder / "link.qcow2").symlink_to(disk)
     ctl(*IMPORT, folder / "link.qcow2")
     assert contents(ctl, folder) == raw.read_bytes()
+
+
+@pytest.mark.parametrize("driver", ["vmdk", "vdi", "vpc", "vhdx", "qcow", "qed"])
+def test_a_restore_is_not_replaced_by_the_image_that_its_guest_wrote(ctl, raw, folder, driver):
+    os.truncate(raw, MIB)
+    backup = convert(raw, folder / "backup.img", driver)
+    os.truncate(backup, 32 * MIB)
+    message = refusal(ctl, backup)
+    assert "pass --raw" in message and f"*{SUFFIXES[driver].lower()} " in message
+    with backup.open() as file:
+        assert "pass --raw" in refusal(ctl, "-", stdin=file)
+
+
+def test_the_name_behind_a_link_or_standard_input_counts(ctl, raw, qcow2, folder):
+    backup = qcow2.rename(folder / "backup.raw")
+    (folder / "latest").symlink_to(backup)
+    for name in "-", "/dev/stdin", folder / "latest":
+        with backup.open() as file:
+            assert "named like a raw image" in refusal(ctl, name, stdin=file)
+    with convert(raw, folder / "image.vmdk", "vmdk").open() as file:
+        ctl.run(*IMPORT, "-", stdin=file)
+    assert contents(ctl, folder) == raw.read_bytes()
+
+
+def test_a_file_that_lacks_the_signature_for_its_name_is_refused(ctl, raw, qcow2, folder):
+    os.truncate(convert(raw, folder / "cut.vhd", *FIXED_VHD), SIZE // 2)
+    patch(qcow2.rename(folder / "z.qcow2"), 0, bytes(4096))
+    run("tar", "--format=v7", "-C", folder, "-cf", folder / "old.TAR", raw.name)
+    for name in "cut.vhd", "z.qcow2", "old.TAR":
+        assert "lacks that format's signature" in refusal(ctl, folder / name)
+    with (folder / "cut.vhd").open() as file:
+        assert "lacks that format's signature" in refusal(ctl, "-", stdin=file)
+    ctl(*IMPORT, raw.rename(folder / "disk-flat.vmdk"), "--raw")
+    assert contents(ctl, folder) == (folder / "disk-flat.vmdk").read_bytes()
+
+
+def test_a_cut_vhdx_is_called_that_and_not_a_raw_disk(ctl, raw, folder):
+    image = convert(raw, folder / "image.vhdx", "vhdx")
+    os.truncate(image, 9 * MIB)
+    message = refusal(ctl, image)
+    assert "truncated" in message and "--raw" not in message
+
+
+@contextlib.contextmanager
+def held_by_qemu(image, *options):
+    ready = image.with_name("qemu.pid")
+    with subprocess.Popen(["qemu-nbd", "-k", image.with_name("qemu.sock"), "--pid-file", ready,
+                           *options, image]) as qemu:
+        try:
+            wait_until(ready.exists, "qemu-nbd")
+            yield
+        finally:
+            qemu.terminate()
+    ready.unlink(missing_ok=True)
+
+
+def test_an_image_that_qemu_writes_to_is_refused(ctl, raw, qcow2):
+    for image, driver, *options in (raw, "raw"), (raw, "raw", "--raw"), (qcow2, "qcow2"):
+        with held_by_qemu(image, "-f", driver):
+            assert "a running qemu writes" in ctl.fails(CONFLICT, *IMPORT, image, *options)
+    assert ctl.json("volume", "list") == []
+    with held_by_qemu(raw, "-f", "raw", "--read-only"):
+        ctl(*IMPORT, raw)
 
 
 def test_a_footer_that_does_not_fit_is_not_guessed_at(ctl, raw, folder):
