@@ -41,7 +41,7 @@ job "berth-csi-node" {
 
       resources {
         cpu    = 50
-        memory = 256
+        memory = 1024 # for e2fsck
       }
     }
   }

@@ -44,7 +44,8 @@ def test_a_volume_of_a_node_that_was_given_up_can_only_be_deleted(folder, order)
 @pytest.mark.parametrize("old, new, words", [
     ('"health": "ok"', '"health": "failed"', "it has failed"),
     ('"health": "ok"', '"health": "damaged"', "data is missing"),
-    ('"state": "available"', '"state": "lost"', "has been lost")], ids=["failed", "damaged", "lost"])
+    ('"state": "available"', '"state": "lost"', "has been lost")],
+    ids=["failed", "damaged", "lost"])
 def test_either_the_health_or_the_state_can_say_so(service, order, create, old, new, words):
     handle = create()
     with (api_proxy(service, lambda text: text.replace(old, new)) as (address, _),

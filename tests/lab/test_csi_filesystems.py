@@ -101,6 +101,20 @@ def test_damage_that_needs_a_person_is_a_final_error_that_says_fsck(cluster):
     assert len(files_in(ext4.use_on(node, readonly=True))) == len(FILES) - 1
 
 
+@pytest.mark.one_kernel
+def test_an_ext4_that_cannot_be_checked_is_mounted_only_without_errors(cluster):
+    node = cluster.node()
+    volume = cluster.claim("data", csi.filesystem())
+    fill(volume.use_on(node))
+    volume.leave()
+    # The kernel ignores a compatible feature that it does not know, and e2fsck gives up.
+    kernel.run("debugfs", "-w", "-R", "feature FEATURE_C30", volume.file)
+    assert files_in(volume.use_on(node)) == FILES and "could not be checked" in node.log()
+    volume.leave()
+    kernel.run("debugfs", "-w", "-f", "-", input=f"open -wf {volume.file}\nssv state 3\n")
+    assert "run fsck on it by hand" in volume.attach(node).refuses("FAILED_PRECONDITION", "Stage")
+
+
 def test_systemd_is_told_that_the_mounts_need_the_network(cluster):
     volume = cluster.claim("data", csi.filesystem())
     volume.use_on(cluster.node())

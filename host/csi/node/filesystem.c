@@ -1,9 +1,11 @@
 #include "host/csi/node/filesystem.h"
 
 #include <blkid/blkid.h>
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,6 +16,7 @@
 #include "common/process.h"
 #include "common/units.h"
 #include "host/csi/node/view.h"
+#include "host/devices.h"
 #include "host/patience.h"
 #include "host/sysfs.h"
 
@@ -36,6 +39,14 @@ enum {
 enum {
     FSCK_HAS_LEFT_ERRORS = 4,
     FSCK_COULD_NOT_CHECK = 8,
+    FSCK_WAS_CANCELLED = 32,
+    TOOL_WAS_KILLED = 128 | FSCK_COULD_NOT_CHECK,
+};
+
+/* The superblock's s_state. */
+enum {
+    EXT4_STATE_OFFSET = 1024 + 0x3A,
+    EXT4_STATE_HAS_ERRORS = 2,
 };
 
 static const struct filesystem ext4 = {"ext4", 16 * MIB, "errors=remount-ro", "e2fsck"};
@@ -56,6 +67,9 @@ static int run_tool(int fd, const char *const *arguments, struct error *error)
     char output[OUTPUT_SIZE];
     int r = process_run_holding(fd, arguments, output, sizeof(output));
 
+    if (r == -EINTR)
+        return error_set(error, TOOL_WAS_KILLED, "%s was killed, perhaps for lack of memory",
+                         *arguments);
     if (r < 0)
         return error_set(error, -EIO, "cannot run %s: %s", *arguments, strerror(-r));
     return r ? error_set(error, r, "%s says: %s", *arguments, output) : 0;
@@ -178,16 +192,43 @@ static int format(const struct filesystem_order *order, const struct filesystem 
     return r < 0 ? r : write_head(stack, head, error);
 }
 
-/* It returns at once unless the filesystem has recorded an error. One that e2fsck cannot check,
- * such as one with newer features, is left to the kernel. */
+/* Without a superblock to read, it cannot be called well. */
+static bool has_recorded_errors(int fd)
+{
+    uint16_t state;
+
+    ioctl(fd, BLKFLSBUF);
+    return pread(fd, &state, sizeof(state), EXT4_STATE_OFFSET) != sizeof(state) ||
+           le16toh(state) & EXT4_STATE_HAS_ERRORS;
+}
+
+/* A whole check takes memory by the size of the filesystem, so they take turns. The others, which
+ * only replay a journal, do not wait for them. */
+static int run_e2fsck(const struct filesystem_order *order, struct error *error)
+{
+    static pthread_mutex_t whole_check = PTHREAD_MUTEX_INITIALIZER;
+    const bool is_whole = has_recorded_errors(order->fd);
+
+    if (is_whole && pthread_mutex_trylock(&whole_check) != 0)
+        return error_set(error, -EAGAIN, "its ext4 needs a check, and waits for that of another");
+    int r = run_tool(order->fd, LIST("e2fsck", "-p", order->stack->disk.node), error);
+    if (is_whole)
+        pthread_mutex_unlock(&whole_check);
+    return r;
+}
+
+/* One that e2fsck cannot check, such as one with newer features, is left to the kernel, unless it
+ * has recorded an error. */
 static int repair_ext4(const struct filesystem_order *order, struct error *error)
 {
-    int r = await_earlier_tools(order->fd, error)
-                ?: run_tool(order->fd, LIST("e2fsck", "-p", order->stack->disk.node), error);
+    int r = await_earlier_tools(order->fd, error) ?: run_e2fsck(order, error);
 
     if (r <= 0)
         return r;
-    if (r & FSCK_HAS_LEFT_ERRORS && !(r & FSCK_COULD_NOT_CHECK))
+    if (r >= FSCK_HAS_LEFT_ERRORS &&
+        (r & FSCK_WAS_CANCELLED || !devices_are_connected(order->stack->attachment_id)))
+        return error_set(error, -EAGAIN, "the check of its ext4 was cut off; %s", error->text);
+    if (r & FSCK_COULD_NOT_CHECK ? has_recorded_errors(order->fd) : r & FSCK_HAS_LEFT_ERRORS)
         return error_set(error, -EBUSY,
                          "its ext4 has errors that are not safe to repair unattended; take a "
                          "snapshot, and run fsck on it by hand. %s",

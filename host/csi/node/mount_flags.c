@@ -50,7 +50,7 @@ static int take_flag(const struct flag *flag, struct mount_options *options, str
     if (options->flags & FORBIDDEN_FLAGS || userspace & ~FLAGS_FOR_FSTAB)
         return error_set(error, -EINVAL, "the mount flag '%.*s' is no option of a filesystem",
                          (int)flag->name_bytes, flag->name);
-    /* These would hide the files that are only in the journal, which can always be replayed. */
+    /* These would hide the files that are only in the journal. */
     if (!other || strcmp(other, "norecovery") == 0 || strcmp(other, "noload") == 0)
         return 0;
     return (size_t)snprintf(options->others + used, room, ",%s", other) < room

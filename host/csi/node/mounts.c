@@ -146,10 +146,12 @@ void mounts_end_copies(const char *path)
 {
     struct stat status;
 
-    if (lstat(path, &status) < 0 || rmdir(path) < 0)
+    if (lstat(path, &status) < 0)
         return;
-    if (mkdir(path, 0700) < 0 || chown(path, status.st_uid, status.st_gid) < 0 ||
-        chmod(path, status.st_mode & ALLPERMS) < 0)
+    if (rmdir(path) < 0)
+        log_warning("cannot remove %s, so copies of its mount may stay: %m", path);
+    else if (mkdir(path, 0700) < 0 || chown(path, status.st_uid, status.st_gid) < 0 ||
+             chmod(path, status.st_mode & ALLPERMS) < 0)
         log_warning("cannot make %s again: %m", path);
 }
 
