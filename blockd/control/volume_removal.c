@@ -7,7 +7,7 @@ void volume_abandon_fills(struct node *node, const char *id, const struct pool *
     for (size_t i = 0; i < node->pool_count; i++) {
         struct pool *pool = node->pools[i].pool;
 
-        if (pool == own || (!pool->ops->take_over && pool_answers(&node->pools[i])))
+        if ((own && pool == own) || (!pool->ops->take_over && pool_answers(&node->pools[i])))
             pool->ops->abandon_fills(pool, id);
     }
 }

@@ -80,9 +80,11 @@ class Probe(Tool):
         return self.finish()[0]
 
     def start_io(self, device_id, op, sector, size, fill=0):
+        """Returns its tag."""
         kind = "r" if op & 0xFF in (READ, FLUSH) else "w"
         data_bytes = size if op & 0xFF in (READ, WRITE) else 0
-        self.ask("start", kind, data_bytes, io_message(device_id, op, sector, size), fill)
+        message = io_message(device_id, op, sector, size)
+        return self.ask("start", kind, data_bytes, message, fill)["tag"]
 
     def io(self, *request, **options):
         self.start_io(*request, **options)

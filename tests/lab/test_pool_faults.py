@@ -47,9 +47,9 @@ def test_a_client_cannot_change_a_write_under_a_disk_that_reads_it_twice(
     with probe.Probe.from_line(attachment.line) as client:
         device_id = client.open(attachment.id)
         with kernel.stalled("slow"):
-            client.start_io(device_id, probe.WRITE, 0, 4096, fill=1)
+            tag = client.start_io(device_id, probe.WRITE, 0, 4096, fill=1)
             wait_until(lambda: volume.client.get(volume.route)["health"] == "stalled", "the write")
-            client.ask("place", 0, 0, b"late")
+            client.ask("place", tag, 0, b"late")
             # The answer to a later request shows that the bytes have arrived.
             client.start_io(0, probe.FLUSH, 0, 0)
             wait_until(lambda: client.stats()[0]["inflight"] == 1, "the answer")
