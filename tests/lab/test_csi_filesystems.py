@@ -13,6 +13,7 @@ from harness.agent import stacks
 from harness.cluster import loop_devices, mounts_under
 from harness.daemons import wait_until
 from harness.service import MIB
+from harness.threads import in_background
 from lab.cases import in_gate
 
 pytestmark = pytest.mark.host
@@ -99,6 +100,61 @@ def test_damage_that_needs_a_person_is_a_final_error_that_says_fsck(cluster):
     assert not stacks()
     ext4.detach()
     assert len(files_in(ext4.use_on(node, readonly=True))) == len(FILES) - 1
+
+
+def claim_with_error(cluster, node, name, **fields):
+    volume = cluster.claim(name, csi.filesystem(), **fields)
+    volume.use_on(node)
+    volume.leave()
+    kernel.run("debugfs", "-w", "-R", "ssv state 3", volume.file)
+    return volume.attach(node)
+
+
+@pytest.mark.one_kernel
+def test_a_check_holds_up_only_its_tenants_checks_and_one_that_is_cut_off_mounts_nothing(
+        cluster, scratch):
+    e2fsck, prelude, pipe = (scratch / name for name in ("e2fsck", "prelude", "pipe"))
+    e2fsck.write_text(f'#!/bin/sh\nmv {prelude} {prelude}.run 2>/dev/null && . {prelude}.run\n'
+                      'exec /sbin/e2fsck "$@"\n')
+    e2fsck.chmod(0o755)
+    node = cluster.make_node()
+    node.environment["PATH"] = f"{scratch}:{os.environ['PATH']}"
+    cluster.enter_context(node)
+    beta = {"tenant": "beta", "token": cluster.service.tenant("beta").token}
+    slow, waiting = (claim_with_error(cluster, node, name) for name in ("slow", "waiting"))
+    foreign = claim_with_error(cluster, node, "foreign", secrets=beta)
+
+    os.mkfifo(pipe)
+    prelude.write_text(f"read line <{pipe}")
+    staging = in_background(slow.do, "Stage")
+    with pipe.open("w"):
+        assert "waits for that of another" in waiting.refuses("UNAVAILABLE", "Stage")
+        foreign.do("Stage")
+    staging.result()
+
+    for line, code, words in [("kill -9 $$", "FAILED_PRECONDITION", "e2fsck was killed"),
+                              ("exit 32", "UNAVAILABLE", "was cut off")]:
+        prelude.write_text(line)
+        assert words in waiting.refuses(code, "Stage")
+    waiting.do("Stage", "Publish")
+    assert not waiting.trouble()
+
+
+@pytest.mark.one_kernel
+def test_a_journal_that_has_no_room_to_be_replayed_is_a_final_error(cluster, scratch, cleanup):
+    node, small = cluster.node(), scratch / "small"
+    source = cluster.claim("source", csi.filesystem())
+    fill(source.use_on(node))
+    snapshot = cluster.controller.CreateSnapshot(source_volume_id=source.handle, name="s").snapshot
+    source.leave()
+    restored = cluster.claim("restored", csi.filesystem("ext4", "MULTI_NODE_READER_ONLY"),
+                             volume_content_source={"snapshot": {"id": snapshot.snapshot_id}})
+    kernel.run("mount", "--mkdir", "-t", "tmpfs", "-o", "size=4k", "small", small)
+    cleanup.callback(kernel.run, "umount", "--lazy", small)
+    restored.staging = small / "staging"
+    restored.staging.mkdir()
+    assert "cannot be replayed" in restored.attach(node).refuses("FAILED_PRECONDITION", "Stage")
+    assert not stacks()
 
 
 @pytest.mark.one_kernel

@@ -12,6 +12,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "common/list.h"
+#include "common/lock.h"
 #include "common/log.h"
 #include "common/process.h"
 #include "common/units.h"
@@ -202,18 +204,46 @@ static bool has_recorded_errors(int fd)
            le16toh(state) & EXT4_STATE_HAS_ERRORS;
 }
 
-/* A whole check takes memory by the size of the filesystem, so they take turns. The others, which
- * only replay a journal, do not wait for them. */
+/* A whole check takes memory by the size of the filesystem, so a tenant gets one at a time. Its QoS
+ * can draw that out for ever, so no other tenant may wait for it. */
+struct turn {
+    struct list link;
+    const char *tenant_id;
+};
+
+static pthread_mutex_t turns_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list turns = {&turns, &turns};
+
+static bool take_turn(struct turn *turn)
+{
+    LOCKED(&turns_lock);
+
+    list_for_each (struct turn, other, &turns, link) {
+        if (strcmp(other->tenant_id, turn->tenant_id) == 0)
+            return false;
+    }
+    list_append(&turns, &turn->link);
+    return true;
+}
+
+static void end_turn(struct turn *turn)
+{
+    LOCKED(&turns_lock);
+
+    list_remove(&turn->link);
+}
+
 static int run_e2fsck(const struct filesystem_order *order, struct error *error)
 {
-    static pthread_mutex_t whole_check = PTHREAD_MUTEX_INITIALIZER;
     const bool is_whole = has_recorded_errors(order->fd);
+    struct turn turn = {.tenant_id = order->tenant_id};
 
-    if (is_whole && pthread_mutex_trylock(&whole_check) != 0)
-        return error_set(error, -EAGAIN, "its ext4 needs a check, and waits for that of another");
+    if (is_whole && !take_turn(&turn))
+        return error_set(error, -EAGAIN,
+                         "its ext4 needs a check, and waits for that of another of the tenant's");
     int r = run_tool(order->fd, LIST("e2fsck", "-p", order->stack->disk.node), error);
     if (is_whole)
-        pthread_mutex_unlock(&whole_check);
+        end_turn(&turn);
     return r;
 }
 
@@ -273,7 +303,7 @@ int filesystem_grow(const struct filesystem *filesystem, const struct stack *sta
                  filesystem == &xfs ? LIST("xfs_growfs", "-d", path)
                                     : LIST("resize2fs", stack->disk.node),
                  error);
-    return r > 0 ? -EBUSY : r;
+    return r == TOOL_WAS_KILLED ? -EIO : r > 0 ? -EBUSY : r;
 }
 
 static bool has_ext4_errors(dev_t device)

@@ -20,7 +20,7 @@ const struct filesystem *filesystem_named(const char *name);
 struct filesystem_order {
     const struct stack *stack;
     int fd; /* from stack_open() */
-    const char *volume_id;
+    const char *tenant_id, *volume_id;
     const struct filesystem *wanted; /* or NULL for any */
     bool may_write;
 };

@@ -85,7 +85,11 @@ static int mount_anew(struct node_request *request, struct stage_order *order,
                       const struct stack *stack, int fd, const struct filesystem **found)
 {
     const struct staging *staging = &request->staging;
-    const struct filesystem_order wanted = {stack, fd, staging->volume_id, order->use.filesystem,
+    const struct filesystem_order wanted = {stack,
+                                            fd,
+                                            staging->tenant_id,
+                                            staging->volume_id,
+                                            order->use.filesystem,
                                             .may_write = staging->writes};
     int r = filesystem_provide(&wanted, found, request->error);
 
