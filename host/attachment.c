@@ -100,7 +100,7 @@ static int adopt(struct attachment *attachment, json_t *document, struct client_
 
     if (r >= 0 && (json_unpack(document, "{s:s}", "id", &next.id) < 0 ||
                    !id_is_valid(next.id, NULL) || !readers[r](&next)))
-        r = client_fail(error, -EPROTO,
+        r = client_fail(error, -ENODATA,
                         "the API gave no usable details for the "
                         "attachment; it may have been detached meanwhile");
     if (r < 0) {

@@ -56,6 +56,7 @@ enum attachment_protocol attachment_protocol_of(const json_t *item);
 /* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
                       struct attachment *attachment, struct client_error *error);
+/* -ENODATA if it comes without its details, as it does during a detach. */
 int attachment_fetch(const struct attachment_key *key, const char *id,
                      struct attachment *attachment, struct client_error *error);
 void attachment_done(struct attachment *attachment);

@@ -126,7 +126,7 @@ static int refresh_attachment(struct transfer *transfer, struct client_error *er
 {
     int r = attachment_fetch(&transfer->key, transfer->attachment.id, &transfer->attachment, error);
 
-    if (r == -ENOENT || r == -EPROTO)
+    if (r == -ENOENT || r == -ENODATA)
         return client_fail(error, -ECANCELED, "its attachment to %s has been detached",
                            transfer->key.volume);
     return r;
@@ -137,7 +137,8 @@ static int try_to_reconnect(struct transfer *transfer)
     struct client_error *error = &transfer->call->error;
     int r = refresh_attachment(transfer, error);
 
-    if (r < 0 && !is_out_of_reach(r))
+    /* While the API or its gateway is in trouble, the known URIs may still work. */
+    if (r < 0 && !is_out_of_reach(r) && r != -EREMOTEIO && r != -EPROTO)
         return r;
     *error = (struct client_error){0};
     return export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &transfer->handle,

@@ -230,7 +230,7 @@ static bool may_have_been_detached(struct kept *kept)
 {
     const struct job *job = &kept->job;
     uint64_t poll_count = kept->keeper->poll_count;
-    bool is_missing = job->run == keep && (job->result == -ENOENT || job->result == -EPROTO);
+    bool is_missing = job->run == keep && (job->result == -ENOENT || job->result == -ENODATA);
 
     kept->missed_at_poll = is_missing ? kept->missed_at_poll ?: poll_count : 0;
     return is_missing &&

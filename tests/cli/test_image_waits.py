@@ -1,9 +1,11 @@
 """Import and export on a node that gives no answers. Their clock is put ahead to spare the wait."""
 
 import contextlib
+import http.server
 import os
 import pathlib
 import random
+import socketserver
 
 import pytest
 
@@ -133,6 +135,28 @@ def test_a_detach_ends_the_wait_for_a_silent_node(fleet, hurry):
                    "the detach to begin")
         assert "has been detached" in transfer.hurry_to_end(FAILED, 5)
     detach.result()
+
+
+def test_a_gateways_error_page_is_no_detach(fleet, hurry):
+    class Gateway(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    transfer, asked = Transfer(fleet, hurry, "import"), []
+    path = pathlib.Path(fleet.api.address.removeprefix("unix:"))
+    fleet.api.stop()
+    path.unlink(missing_ok=True)
+    with socketserver.UnixStreamServer(str(path), Gateway) as gateway, fleet.blockd.frozen():
+        in_background(gateway.serve_forever)
+        try:
+            message = transfer.hurry_to_end(UNREACHABLE, 60)
+        finally:
+            gateway.shutdown()
+    assert asked and "has been away for 10 minutes" in message
 
 
 def test_a_node_that_only_throttles_gets_an_hour(fleet, hurry):
