@@ -88,6 +88,7 @@ def test_while_ceph_is_down_its_io_waits_and_other_pools_serve(service, ceph_poo
     assert ceph_pool.images() == {export.volume.id}
 
 
+@pytest.mark.long_tail
 def test_a_long_line_of_clones_is_flattened_and_leaves_nothing_behind(service, ceph_pool):
     line = [service.volume(size=8 * MIB)]
     for i in range(10):

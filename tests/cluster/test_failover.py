@@ -192,7 +192,7 @@ def test_a_local_session_on_the_dead_node_does_not_keep_the_quota(wary_fleet, ce
     handles.append(follow(export).connect())
 
 
-@pytest.mark.parametrize("is_back_first", [True, False])
+@pytest.mark.parametrize("is_back_first", [pytest.param(True, marks=pytest.mark.long_tail), False])
 def test_an_adoption_makes_the_former_node_of_a_volume_let_go(wary_fleet, ceph_pool, is_back_first):
     fleet = wary_fleet
     former, heir = fleet.add_nodes(2, pool=ceph_pool)

@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 
+import pytest
+
 from api.cloud import TENANT, VOLUMES
 from cluster.test_moves import await_arrival, fill, stalled_move, verify
 from harness.daemons import program
@@ -68,6 +70,7 @@ def test_a_restored_catalog_adopts_all_nodes_even_late_ones(wary_fleet):
     assert fleet.check() == []
 
 
+@pytest.mark.long_tail
 def test_any_one_node_shows_that_the_catalog_is_old(fleet):
     quiet, busy = fleet.add_nodes(2)
     fleet.volume_on(quiet, "before")
