@@ -223,13 +223,13 @@ def test_a_drain_leaves_what_no_node_could_serve_as_well(cluster):
 @pytest.mark.long_tail
 @pytest.mark.parametrize("shared_id", ["ceph/1", None])
 def test_a_detached_volume_is_drained_to_a_node_with_the_same_listeners(cluster, shared_id):
-    old, alike, _ = (cluster.add(*listeners, shared_id=shared_id)
-                     for listeners in [("rnbd", "nbd"), ("rnbd", "nbd"), ("nbd",)])
-    route = cluster.volume(old, "disk")
+    old, alike, other = (cluster.add(*listeners, shared_id=shared_id)
+                         for listeners in [("rnbd", "nbd"), ("rnbd", "nbd"), ("nbd",)])
+    cluster.volume(old, "disk")
     cluster.drain(old)
 
-    def target():
-        moves = cluster.fleet.sql("SELECT to_node_id FROM moves")
-        return moves[0][0] if moves else (now := cluster.node_id(route)) != old.id and now
+    # A move between simulated nodes is given up at once, so the catalog shows it only briefly.
+    def targets():
+        return [node for node in (alike, other) if node.calls["volumes"] or node.calls["moves"]]
 
-    assert wait_until(target, "the drain") == alike.id
+    assert wait_until(targets, "the drain") == [alike]

@@ -27,13 +27,13 @@ def injected(daemon, call, effect, thread=None):
     function that tells whether an error has been injected."""
     log = daemon.log_path.with_suffix(".trace")
     log.write_text("")
-    target = ["-p", threads_of(daemon, thread)[0].name] if thread else [
-        "-f", "-p", str(daemon.process.pid)]
+    ids = [task.name for task in threads_of(daemon, thread)] if thread else [daemon.process.pid]
+    target = [f"-p{each}" for each in ids] + ([] if thread else ["-f"])
     tracer = subprocess.Popen(
         ["strace", "-o", log, *target, "-e", f"trace={call}", "-e", f"inject={call}:{effect}"],
         stderr=subprocess.PIPE, text=True)
     try:
-        assert "attached" in tracer.stderr.readline()
+        assert ids and all("attached" in tracer.stderr.readline() for _ in ids)
         yield lambda: "(INJECTED)" in log.read_text()
     finally:
         tracer.terminate()
@@ -44,7 +44,7 @@ def injected(daemon, call, effect, thread=None):
 
 
 def copies_held(daemon, slices):
-    """Holds the first pool's copier once it has written so many slices."""
+    """Holds each pool's copier once it has written so many slices."""
     return injected(daemon, "pwrite64", f"delay_enter=3600s:when={slices + 1}", "berth-copier")
 
 
