@@ -46,7 +46,8 @@ def skew(cloud):
 
 def end_probation(cloud):
     cloud.api.stop()
-    cloud.sql(f"UPDATE catalog SET skew_run_us = skew_run_us - {HOUR * 10**6}")
+    # Over the hour, since a stop notes the skew a moment after it has stored the run time.
+    cloud.sql(f"UPDATE catalog SET skew_run_us = skew_run_us - {(HOUR + 60) * 10**6}")
     cloud.api.start()
 
 
