@@ -103,8 +103,9 @@ static int serve(struct api *api, struct configuration *config, struct error *er
     listeners_stop(&listeners);
     if (has_duties)
         duties_stop(&duties);
-    /* A shared catalog may be out of reach. What is not stored counts as downtime. */
-    if (!api->catalog.is_shared)
+    /* A shared catalog may be out of reach, and is waited for only when much is at stake: what is
+     * not stored counts as downtime. */
+    if (!api->catalog.is_shared || run_time_clock_has_jumped())
         catalog_transact(&api->catalog, run_time_stop(api->catalog.db));
     return r;
 }

@@ -15,6 +15,7 @@
 
 /* A process has one catalog. */
 static _Atomic int64_t origin_us; /* the run time, less the monotonic clock */
+static _Atomic int64_t judged_us; /* the wall clock when last judged, less the monotonic clock */
 static int64_t kept_at_us;        /* under the catalog's lock */
 
 static int64_t monotonic_us(void)
@@ -25,6 +26,11 @@ static int64_t monotonic_us(void)
 int64_t run_time_us(void)
 {
     return origin_us + monotonic_us();
+}
+
+bool run_time_clock_has_jumped(void)
+{
+    return llabs(unix_us() - monotonic_us() - judged_us) > TOLERATED_SKEW_US;
 }
 
 /* Each instance's count is at most the true one, so the highest is the best. */
@@ -99,12 +105,15 @@ static int judge_clock(struct sql_db *db)
 {
     uint64_t since_us = 0;
     int64_t skew_us;
-    int r = run_time_read_skew(db, &skew_us);
 
+    judged_us = unix_us() - monotonic_us();
+    int r = run_time_read_skew(db, &skew_us);
     if (r < 0 || llabs(skew_us) <= TOLERATED_SKEW_US)
         return r ?: believe_clock(db, skew_us);
+    /* The stored skew follows small changes, or each start would count the last one's gap again. */
     r = sql_get_count(db, &since_us,
-                      "SELECT skew_run_us FROM catalog WHERE abs(skew_us - $1) <= $2",
+                      "UPDATE catalog SET skew_us = $1 WHERE abs(skew_us - $1) <= $2"
+                      " RETURNING skew_run_us",
                       SQL_INT(skew_us), SQL_INT(TOLERATED_SKEW_US));
     if (r < 0)
         return r == -ENOENT ? doubt_clock(db, skew_us) : r;
@@ -113,7 +122,7 @@ static int judge_clock(struct sql_db *db)
 
 int run_time_keep(struct sql_db *db, bool is_leader)
 {
-    if (monotonic_us() - kept_at_us < SAVE_US)
+    if (monotonic_us() - kept_at_us < SAVE_US && !(is_leader && run_time_clock_has_jumped()))
         return catch_up(db);
     kept_at_us = monotonic_us();
     return run_time_save(db) ?: is_leader ? judge_clock(db) : 0;
@@ -162,6 +171,7 @@ int run_time_start(struct catalog *catalog)
 
     kept_at_us = monotonic_us();
     origin_us = -kept_at_us;
+    judged_us = unix_us() - kept_at_us;
     int r = catch_up(db) ?: begin_counting(db) ?: run_time_read_skew(db, &skew_us);
     /* An instance that is running has counted that time, and has only yet to store it. */
     if (r == 0 && skew_us < RUN_TIME_LAG_SECONDS * US_PER_SECOND)

@@ -17,6 +17,9 @@ enum {
 
 int64_t run_time_us(void);
 
+/* Since it was last judged. The next start takes a jump that is not stored for downtime. */
+bool run_time_clock_has_jumped(void);
+
 /* The rest runs inside a transaction. */
 
 int run_time_start(struct catalog *catalog);
@@ -25,7 +28,7 @@ int run_time_stop(struct sql_db *db);
 /* Agrees on it with the other instances, and stores it, so that no crash can take it back. */
 int run_time_save(struct sql_db *db);
 
-/* Call it often. It writes about once a minute. */
+/* Call it often. It writes about once a minute, and when the leader's clock has jumped. */
 int run_time_keep(struct sql_db *db, bool is_leader);
 
 /* How far the wall clock is ahead of where the run time expects it. */

@@ -131,3 +131,26 @@ def test_putting_a_clock_right_is_no_downtime(cloud, clock):
     clock.shift(3 * DAY)
     end_probation(cloud)
     assert abs(skew(cloud)) < 300 and billed_seconds(cloud) < time.monotonic() - began
+
+
+def test_a_jump_of_the_clock_soon_before_a_crash_is_no_downtime(cloud, clock):
+    began = time.monotonic()
+    cloud.add_volume("billed", GIB)
+    clock.shift(3 * DAY)
+    await_housekeeping(cloud)
+    cloud.api.kill()
+    cloud.api.start()
+    end_probation(cloud)
+    assert abs(skew(cloud)) < 300 and billed_seconds(cloud) < time.monotonic() - began
+
+
+def test_downtime_is_billed_once_while_the_clock_is_doubted(cloud, clock):
+    began = time.monotonic()
+    cloud.add_volume("billed", GIB)
+    clock.shift(3 * DAY)
+    cloud.api.stop()
+    clock.shift(3 * DAY + 200)
+    cloud.api.start()
+    cloud.api.restart()
+    end_probation(cloud)
+    assert 200 < billed_seconds(cloud) < 200 + time.monotonic() - began
