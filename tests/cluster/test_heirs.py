@@ -225,7 +225,7 @@ def test_a_drain_leaves_what_no_node_could_serve_as_well(cluster):
 def test_a_detached_volume_is_drained_to_a_node_with_the_same_listeners(cluster, shared_id):
     old, alike, other = (cluster.add(*listeners, shared_id=shared_id)
                          for listeners in [("rnbd", "nbd"), ("rnbd", "nbd"), ("nbd",)])
-    cluster.volume(old, "disk")
+    route = cluster.volume(old, "disk")
     cluster.drain(old)
 
     # A move between simulated nodes is given up at once, so the catalog shows it only briefly.
@@ -233,3 +233,5 @@ def test_a_detached_volume_is_drained_to_a_node_with_the_same_listeners(cluster,
         return [node for node in (alike, other) if node.calls["volumes"] or node.calls["moves"]]
 
     assert wait_until(targets, "the drain") == [alike]
+    if shared_id:
+        assert cluster.await_departure(route, old) == alike.id
