@@ -162,12 +162,14 @@ int charges_recount(struct sql_db *db)
     return run_time_save(db) ?: sql_run_each(db, steps, SQL_INT(run_time_us()));
 }
 
-int charges_note_downtime(struct sql_db *db)
+#define NOTE_DOWNTIME(bytes)                                                                       \
+    ("UPDATE metering SET downtime_" bytes " = " bytes " WHERE " bytes " < downtime_" bytes        \
+     " OR ($1 AND " bytes " > downtime_" bytes ")")
+
+int charges_note_downtime(struct sql_db *db, bool is_first)
 {
-    return sql_run(db, "UPDATE metering SET downtime_volume_bytes = volume_bytes,"
-                       " downtime_snapshot_bytes = snapshot_bytes"
-                       " WHERE downtime_volume_bytes <> volume_bytes"
-                       " OR downtime_snapshot_bytes <> snapshot_bytes");
+    return sql_run_each(db, LIST(NOTE_DOWNTIME("volume_bytes"), NOTE_DOWNTIME("snapshot_bytes")),
+                        SQL_BOOL(is_first));
 }
 
 int charges_bill_downtime(struct sql_db *db, int64_t downtime_us)

@@ -37,8 +37,9 @@ int charges_release(struct sql_db *db, const char *id);
 /* Counts everything afresh. */
 int charges_recount(struct sql_db *db);
 
-/* For run_time.h. The second bills what the tenants held when the first was called. */
-int charges_note_downtime(struct sql_db *db);
+/* For run_time.h. Downtimes that are billed together are billed for the least that a tenant held in
+ * any of them. */
+int charges_note_downtime(struct sql_db *db, bool is_first);
 int charges_bill_downtime(struct sql_db *db, int64_t downtime_us);
 
 /* A catalog of version 1 has counted its byte-hours by the wall clock. */

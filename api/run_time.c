@@ -15,8 +15,10 @@
 
 /* A process has one catalog. */
 static _Atomic int64_t origin_us; /* the run time, less the monotonic clock */
-static _Atomic int64_t judged_us; /* the wall clock when last judged, less the monotonic clock */
 static int64_t kept_at_us;        /* under the catalog's lock */
+
+/* The wall clock as the catalog was last found to know it, less the monotonic clock. */
+static _Atomic int64_t known_wall_us;
 
 static int64_t monotonic_us(void)
 {
@@ -30,7 +32,7 @@ int64_t run_time_us(void)
 
 bool run_time_clock_has_jumped(void)
 {
-    return llabs(unix_us() - monotonic_us() - judged_us) > TOLERATED_SKEW_US;
+    return llabs(unix_us() - monotonic_us() - known_wall_us) > TOLERATED_SKEW_US;
 }
 
 /* Each instance's count is at most the true one, so the highest is the best. */
@@ -105,9 +107,8 @@ static int judge_clock(struct sql_db *db)
 {
     uint64_t since_us = 0;
     int64_t skew_us;
-
-    judged_us = unix_us() - monotonic_us();
     int r = run_time_read_skew(db, &skew_us);
+
     if (r < 0 || llabs(skew_us) <= TOLERATED_SKEW_US)
         return r ?: believe_clock(db, skew_us);
     /* The stored skew follows small changes, or each start would count the last one's gap again. */
@@ -120,10 +121,27 @@ static int judge_clock(struct sql_db *db)
     return run_time_us() - (int64_t)since_us >= PROBATION_US ? believe_clock(db, skew_us) : 0;
 }
 
+/* Returns 1 if the catalog knows what this instance's wall clock shows. */
+static int compare_clock(struct sql_db *db)
+{
+    int64_t wall_us = unix_us() - monotonic_us(), skew_us = 0;
+    int r = run_time_read_skew(db, &skew_us)
+                ?: catalog_has_row(
+                       db, "SELECT 1 FROM catalog WHERE abs(coalesce(skew_us, 0) - $1) <= $2",
+                       SQL_INT(skew_us), SQL_INT(TOLERATED_SKEW_US));
+
+    if (r > 0)
+        known_wall_us = wall_us;
+    return r;
+}
+
 int run_time_keep(struct sql_db *db, bool is_leader)
 {
-    if (monotonic_us() - kept_at_us < SAVE_US && !(is_leader && run_time_clock_has_jumped()))
-        return catch_up(db);
+    int r = catch_up(db) ?: compare_clock(db);
+    bool is_urgent = r == 0 && is_leader;
+
+    if (r < 0 || (monotonic_us() - kept_at_us < SAVE_US && !is_urgent))
+        return MIN(r, 0);
     kept_at_us = monotonic_us();
     return run_time_save(db) ?: is_leader ? judge_clock(db) : 0;
 }
@@ -155,13 +173,27 @@ static int note_downtime(struct sql_db *db, int64_t skew_us)
 {
     int r = catalog_has_row(db, "SELECT 1 FROM catalog WHERE downtime_us IS NULL");
 
-    if (r > 0)
-        r = charges_note_downtime(db);
+    if (r >= 0)
+        r = charges_note_downtime(db, r > 0);
     return r
                ?: sql_run(db,
                           "UPDATE catalog SET downtime_us = coalesce(downtime_us, 0) + $1 - "
                           "coalesce(skew_us, 0)",
                           SQL_INT(skew_us));
+}
+
+/* Returns 1 if a running instance has counted the time that this one missed. One that does not lead
+ * may only just be starting too, and so answers for no more than it can have left unstored. */
+static int is_counted_elsewhere(struct catalog *catalog, int64_t skew_us)
+{
+    int r = catalog_try_role(catalog, CATALOG_LEADER);
+
+    if (r <= 0)
+        return r ?: 1;
+    r = catalog_leave_role(catalog, CATALOG_LEADER);
+    return r || skew_us >= RUN_TIME_LAG_SECONDS * US_PER_SECOND
+               ? r
+               : catalog_has_other_instance(catalog, 0);
 }
 
 int run_time_start(struct catalog *catalog)
@@ -171,10 +203,8 @@ int run_time_start(struct catalog *catalog)
 
     kept_at_us = monotonic_us();
     origin_us = -kept_at_us;
-    judged_us = unix_us() - kept_at_us;
+    known_wall_us = unix_us() - kept_at_us;
     int r = catch_up(db) ?: begin_counting(db) ?: run_time_read_skew(db, &skew_us);
-    /* An instance that is running has counted that time, and has only yet to store it. */
-    if (r == 0 && skew_us < RUN_TIME_LAG_SECONDS * US_PER_SECOND)
-        r = catalog_has_other_instance(catalog, 0);
+    r = r ?: is_counted_elsewhere(catalog, skew_us);
     return r ? MIN(r, 0) : note_downtime(db, skew_us) ?: judge_clock(db);
 }

@@ -17,7 +17,7 @@ enum {
 
 int64_t run_time_us(void);
 
-/* Since it was last judged. The next start takes a jump that is not stored for downtime. */
+/* Since the catalog last knew it. The next start takes a jump that is not stored for downtime. */
 bool run_time_clock_has_jumped(void);
 
 /* The rest runs inside a transaction. */

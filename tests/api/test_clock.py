@@ -154,3 +154,17 @@ def test_downtime_is_billed_once_while_the_clock_is_doubted(cloud, clock):
     cloud.api.restart()
     end_probation(cloud)
     assert 200 < billed_seconds(cloud) < 200 + time.monotonic() - began
+
+
+def test_what_is_deleted_between_two_downtimes_is_not_billed_for_the_second(cloud, clock):
+    cloud.operator.expect(200, "PATCH", TENANT, {"keep_deleted_seconds": 0})
+    cloud.add_volume("brief", GIB)
+    cloud.api.stop()
+    clock.shift(HOUR)
+    cloud.api.start()
+    cloud.admin.delete(f"{VOLUMES}/brief")
+    cloud.api.stop()
+    clock.shift(3 * DAY)
+    cloud.api.start()
+    end_probation(cloud)
+    assert abs(skew(cloud)) < 300 and billed_seconds(cloud) < 2 * HOUR

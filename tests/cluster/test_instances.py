@@ -6,6 +6,7 @@ import http.client
 import shutil
 import signal
 import subprocess
+import time
 
 import psycopg2
 import pytest
@@ -14,6 +15,7 @@ from api import contract
 from api.cloud import TENANT, VOLUMES, Cloud, attachments_of
 from api.fake_node import FakeNode
 from harness.daemons import Api, free_port, freeze, wait_until
+from harness.faults import WallClock
 from harness.load import VerifiedLoad
 from harness.postgres import Postgres, shared_server
 from harness.service import MIB, Service
@@ -210,3 +212,18 @@ def test_maintenance_runs_on_one_instance_at_a_time(rig):
     held.clear()
     assert first.result().status == 200
     rig.twin.expect(200, "POST", "/v1/backups")
+
+
+@pytest.mark.parametrize("seconds", [200, 3 * 86400])
+def test_a_clock_that_is_ahead_of_a_running_instance_shows_no_downtime(folder, seconds):
+    began = time.monotonic()
+    with Service(folder, folder / "pool", (), [], catalog=shared_server().new_catalog()) as service:
+        service.tenant("acme")
+        service.operator.expect(201, "POST", VOLUMES, {"name": "billed", "size_bytes": MIB})
+        service.api.await_log("is the leader")
+        twin = twin_of(service.api, folder, service.blockd.socket)
+        WallClock(twin).shift(seconds)
+        with twin:
+            assert service.sql("SELECT downtime_us FROM catalog") == [(None,)]
+            byte_hours = twin.operator().get(f"{TENANT}/metering")["volume_byte_hours"]
+            assert byte_hours * 3600 / MIB < time.monotonic() - began
