@@ -117,7 +117,8 @@ class PostgresCatalog:
         """From a script for SQLite, whose pragmas give the version."""
         stamp = ", ".join(re.findall(r"^PRAGMA \w+ = (\d+);$", script, re.MULTILINE))
         # PostgreSQL indexes no table whose rows have yet to be checked.
-        script = re.sub(r"(?m)^(?=CREATE (UNIQUE )?INDEX)", "SET CONSTRAINTS ALL IMMEDIATE;", script)
+        script = re.sub(r"(?m)^(?=CREATE (UNIQUE )?INDEX)", "SET CONSTRAINTS ALL IMMEDIATE;",
+                        script)
         self.server.sql(self.name, re.sub(r"(?m)^PRAGMA .*", "", script) + f"""
             CREATE TABLE berth_version (application_id INTEGER, version INTEGER);
             INSERT INTO berth_version VALUES ({stamp})""")
