@@ -17,22 +17,10 @@
 /* SQLite keeps these beside a database, and would apply them to whichever file has its name. */
 static const char *const companions[] = {"-wal", "-shm", "-journal", ""};
 
-struct path {
-    char text[PATH_MAX + 64];
-};
-
-static struct path with_suffix(const char *path, const char *suffix)
-{
-    struct path joined;
-
-    snprintf(joined.text, sizeof(joined.text), "%.*s%.63s", PATH_MAX, path, suffix);
-    return joined;
-}
-
 static void remove_database(const char *path)
 {
     for (size_t i = 0; i < ARRAY_COUNT(companions); i++)
-        unlink(with_suffix(path, companions[i]).text);
+        unlink(path_with_suffix(path, companions[i]).text);
 }
 
 /* Copies the state of one instant into a new, private file. No writer waits for it. */
@@ -101,7 +89,8 @@ static int write_backup(struct request *request, const json_t *nodes, const char
 
 static int reply_backup(struct request *request, UNUSED void *context)
 {
-    const struct path path = with_suffix(request->api->options->state_dir, "/backup.part");
+    const struct file_path path =
+        path_with_suffix(request->api->options->state_dir, "/backup.part");
     json_auto_t *nodes = NULL;
     int r = fanout_select(request, &nodes) ?: request_commit(request);
     r = r ?: write_backup(request, nodes, path.text);
@@ -161,10 +150,10 @@ static int move_aside(const char *path)
 
     id_generate(unique, "old");
     snprintf(suffix, sizeof(suffix), ".%.12s", unique);
-    const struct path aside = with_suffix(path, suffix);
+    const struct file_path aside = path_with_suffix(path, suffix);
     for (const char *const *each = companions; r == 0 && **each; each++)
         r = ignore_missing(
-            link(with_suffix(path, *each).text, with_suffix(aside.text, *each).text));
+            link(path_with_suffix(path, *each).text, path_with_suffix(aside.text, *each).text));
     if (r == 0)
         r = sync_parent_directory(path);
     if (r == 0)
@@ -207,8 +196,8 @@ int backup_restore(const struct options *options, const char *place, const char 
                    struct error *error)
 {
     const char *uri = postgres_is_uri(place) ? place : NULL;
-    const struct path part =
-        uri ? with_suffix(options->state_dir, "/restore.part") : with_suffix(place, ".part");
+    const struct file_path part = uri ? path_with_suffix(options->state_dir, "/restore.part")
+                                      : path_with_suffix(place, ".part");
     int r = restore_key(options->restore_file, key_file, error)
                 ?: prepare(options->restore_file, part.text, uri, error);
 

@@ -17,6 +17,14 @@ int path_join(char path[PATH_MAX], const char *directory, const char *name)
     return snprintf(path, PATH_MAX, "%s/%s", directory, name) < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
+struct file_path path_with_suffix(const char *path, const char *suffix)
+{
+    struct file_path joined;
+
+    snprintf(joined.text, sizeof(joined.text), "%.*s%.63s", PATH_MAX, path, suffix);
+    return joined;
+}
+
 static const char *parent_of(char buffer[PATH_MAX], const char *path)
 {
     snprintf(buffer, PATH_MAX, "%s", path);

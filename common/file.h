@@ -9,6 +9,13 @@
 /* Writes "directory/name", or returns -ENAMETOOLONG. */
 int path_join(char path[PATH_MAX], const char *directory, const char *name);
 
+/* It has room beyond PATH_MAX, so that a path which is too long fails when it is used. */
+struct file_path {
+    char text[PATH_MAX + 64];
+};
+
+struct file_path path_with_suffix(const char *path, const char *suffix);
+
 /* Makes the directory and its missing parents, durably. An existing one is left as it is. */
 int make_directories(const char *path, mode_t mode);
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "common/file.h"
 #include "common/macros.h"
 #include "common/units.h"
 
@@ -18,21 +19,10 @@
 #define LEAST_FREE_BYTES (4 * MIB)
 #define LEAST_PIECE_BYTES (64 * KIB)
 
-struct path {
-    char text[PATH_MAX + 8];
-};
-
-static struct path beside(const char *database, const char *suffix)
-{
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%.*s%s", PATH_MAX, database, suffix);
-    return path;
-}
-
 static int open_spare(const struct sqlite_reserve *reserve)
 {
-    return open(beside(reserve->path, "-spare").text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return open(path_with_suffix(reserve->path, "-spare").text, O_WRONLY | O_CREAT | O_CLOEXEC,
+                0600);
 }
 
 /* Has the file take up `bytes`, or failing that what it can get, and leaves its size as it is. A
@@ -71,7 +61,7 @@ static bool has_room(int fd)
 
 void sqlite_reserve_drop(const char *path)
 {
-    unlink(beside(path, "-spare").text);
+    unlink(path_with_suffix(path, "-spare").text);
 }
 
 void sqlite_reserve_init(struct sqlite_reserve *reserve, const char *path)
@@ -84,7 +74,7 @@ void sqlite_reserve_init(struct sqlite_reserve *reserve, const char *path)
 static int keep_open(const struct sqlite_reserve *reserve, const char *suffix, int *fd)
 {
     if (*fd < 0)
-        *fd = open(beside(reserve->path, suffix).text, O_WRONLY | O_CLOEXEC);
+        *fd = open(path_with_suffix(reserve->path, suffix).text, O_WRONLY | O_CLOEXEC);
     return *fd;
 }
 
