@@ -160,16 +160,15 @@ static int take_over(const char *path, struct sql_db **db, struct error *error)
 int catalog_move(const char *path, const char *uri, struct error *error)
 {
     AUTO(sql_close) struct sql_db *from = NULL;
-    char moved[PATH_MAX + 8];
+    const struct file_path moved = path_with_suffix(path, ".moved");
     int r = take_over(path, &from, error) ?: catalog_import(from, uri, error);
 
     if (r < 0)
         return r;
-    snprintf(moved, sizeof(moved), "%s.moved", path);
-    r = rename(path, moved) < 0 ? -errno : sync_parent_directory(path);
+    r = rename(path, moved.text) < 0 ? -errno : sync_parent_directory(path);
     if (r < 0)
         return error_set(error, r, "cannot rename %s: %s", path, strerror(-r));
     sqlite_reserve_drop(path);
-    log_info("moved the catalog to PostgreSQL, and kept the old one as %s", moved);
+    log_info("moved the catalog to PostgreSQL, and kept the old one as %s", moved.text);
     return 0;
 }

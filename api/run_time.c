@@ -191,9 +191,9 @@ static int is_counted_elsewhere(struct catalog *catalog, int64_t skew_us)
     if (r <= 0)
         return r ?: 1;
     r = catalog_leave_role(catalog, CATALOG_LEADER);
-    return r || skew_us >= RUN_TIME_LAG_SECONDS * US_PER_SECOND
-               ? r
-               : catalog_has_other_instance(catalog, 0);
+    if (r == 0 && skew_us < RUN_TIME_LAG_SECONDS * US_PER_SECOND)
+        r = catalog_has_other_instance(catalog, 0);
+    return r;
 }
 
 int run_time_start(struct catalog *catalog)
