@@ -61,7 +61,7 @@ foreach(library blkid gnutls inih jansson libcurl libibverbs libmicrohttpd libnb
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
-foreach(folder common auth quota transport blockd api client host cli deploy)
+foreach(folder common model auth quota transport blockd api client host cli deploy)
   add_subdirectory(${folder})
 endforeach()
 foreach(library berth_datapath berth_quota berth_transport)

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "common/id.h"
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 enum {
     AUDIT_POSITION_SIZE = 16 + ID_SIZE,

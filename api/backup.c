@@ -8,11 +8,11 @@
 #include "api/catalog_copy.h"
 #include "api/cluster_key.h"
 #include "api/fanout.h"
-#include "common/backup_file.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "common/postgres.h"
-#include "common/sqlite.h"
+#include "common/sql/postgres.h"
+#include "common/sql/sqlite.h"
+#include "model/catalog_backup_file.h"
 
 /* SQLite keeps these beside a database, and would apply them to whichever file has its name. */
 static const char *const companions[] = {"-wal", "-shm", "-journal", ""};

@@ -1,4 +1,4 @@
-/* Backups of the catalog and the node's keys, in the format of common/backup_file.h. */
+/* Backups of the catalog and the node's keys, in the format of model/catalog_backup_file.h. */
 #pragma once
 
 #include "api/request.h"

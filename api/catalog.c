@@ -6,8 +6,8 @@
 #include "api/lineage.h"
 #include "api/loss.h"
 #include "api/run_time.h"
-#include "common/postgres.h"
-#include "common/sqlite.h"
+#include "common/sql/postgres.h"
+#include "common/sql/sqlite.h"
 
 #define SQLITE_SCHEME "sqlite:"
 

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "common/id.h"
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 struct catalog {
     struct sql_db *db;

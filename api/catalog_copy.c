@@ -7,9 +7,9 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "common/postgres.h"
-#include "common/sqlite.h"
-#include "common/sqlite_reserve.h"
+#include "common/sql/postgres.h"
+#include "common/sql/sqlite.h"
+#include "common/sql/sqlite_reserve.h"
 
 enum {
     COLUMNS_MAX = 31,

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "common/id.h"
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 /* What a tombstone removes from a node that its object has left. The numbers are stored. */
 enum leftover {

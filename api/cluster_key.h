@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/error.h"
-#include "common/peer_key.h"
-#include "common/sql.h"
+#include "common/net/pinned_key.h"
+#include "common/sql/sql.h"
 
 /* In a transaction. Makes the key if the catalog has never had one, and otherwise checks that this
  * is it. */

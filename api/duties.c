@@ -137,14 +137,14 @@ static bool is_due(uint64_t *next_ms, uint64_t interval_ms)
     return true;
 }
 
-static void hire(struct api *api, const struct duty *duty, struct crew *crew, bool is_cluster)
+static void hire(struct api *api, const struct duty *duty, struct keyed_jobs *crew, bool is_cluster)
 {
     json_auto_t *ids = NULL;
 
     catalog_transact(&api->catalog,
                      catalog_get_ids(api->catalog.db, &ids, duty->select, SQL_BOOL(is_cluster)));
     for_each_id (id, ids)
-        crew_hire(crew, id);
+        keyed_jobs_start(crew, id);
 }
 
 static void take_turn(struct duties *duties, struct round *round)
@@ -174,7 +174,7 @@ static void *run(void *argument)
     while (!latch_wait(&duties->api->closing,
                        monotonic_ms() + (round.is_cluster ? TICK_MS : ROUND_MS)));
     for (size_t i = 0; i < ARRAY_COUNT(all); i++)
-        crew_dismiss(&duties->crews[i]);
+        keyed_jobs_join_all(&duties->crews[i]);
     return NULL;
 }
 
@@ -182,7 +182,7 @@ int duties_start(struct duties *duties, struct api *api)
 {
     *duties = (struct duties){.api = api};
     for (size_t i = 0; i < ARRAY_COUNT(all); i++)
-        crew_init(&duties->crews[i], all[i].work, api, all[i].most_threads);
+        keyed_jobs_init(&duties->crews[i], all[i].work, api, all[i].most_threads);
     return -pthread_create(&duties->thread, NULL, run, duties);
 }
 

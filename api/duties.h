@@ -1,8 +1,8 @@
 /* A thread that looks for all that berth-api does without a request, and has crews do it. */
 #pragma once
 
-#include "api/crew.h"
 #include "api/request.h"
+#include "common/keyed_jobs.h"
 
 enum {
     DUTIES_MAX = 12
@@ -11,7 +11,7 @@ enum {
 struct duties {
     struct api *api;
     pthread_t thread;
-    struct crew crews[DUTIES_MAX];
+    struct keyed_jobs crews[DUTIES_MAX];
     uint64_t due_ms[DUTIES_MAX];
 };
 

@@ -2,7 +2,7 @@
  * many messages as it concerns nodes. All of this runs inside a transaction. */
 #pragma once
 
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 /* Records a change for the node, unless it holds the object already or the ID is empty. */
 int holders_add(struct sql_db *db, const char *node_id, const char *id);

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "api/reply.h"
-#include "common/nvme_access.h"
+#include "model/nvme_access.h"
 
 #define SELECT_HOSTS "SELECT id, created_at, cpus, name FROM hosts"
 

@@ -3,7 +3,7 @@
  * of this runs inside a transaction. */
 #pragma once
 
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 enum lineage {
     LINEAGE_CURRENT,

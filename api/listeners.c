@@ -1,7 +1,7 @@
 #include "api/listeners.h"
 
 #include "api/serve.h"
-#include "common/http_server.h"
+#include "common/http/server.h"
 #include "common/log.h"
 
 static int start_one(struct api *api, const struct listen_address *address,

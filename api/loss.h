@@ -2,7 +2,7 @@
  * nothing, and can only be detached and deleted. All of this runs inside a transaction. */
 #pragma once
 
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 /* SQL for a row of `volumes`. */
 #define LOSS_IS_POSSIBLE "state NOT IN ('lost', 'deleting')"

@@ -9,7 +9,7 @@
 #include "api/listeners.h"
 #include "api/run_time.h"
 #include "api/tokens.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/file.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/nvme_names.h"
+#include "model/nvme_names.h"
 
 #define AS(name) " AS \"" name "\""
 #define ABOUT(column) column AS("about." column)

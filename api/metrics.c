@@ -8,8 +8,8 @@
 #include "api/fanout.h"
 #include "api/node_records.h"
 #include "api/run_time.h"
-#include "common/certificate.h"
 #include "common/clock.h"
+#include "common/net/server_certificate.h"
 #include "quota/limits.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include "api/moves.h"
 #include "api/push.h"
 #include "common/log.h"
-#include "common/node_protocol.h"
+#include "model/node_protocol.h"
 
 enum {
     RETRY_MS = 1000

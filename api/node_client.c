@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/http_client.h"
+#include "common/http/client.h"
 #include "common/id.h"
 #include "common/log.h"
 

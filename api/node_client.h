@@ -10,10 +10,10 @@
 
 #include "api/catalog.h"
 #include "api/node_status.h"
-#include "common/endpoint.h"
-#include "common/http_client.h"
-#include "common/peer_key.h"
-#include "common/problem.h"
+#include "common/http/client.h"
+#include "common/http/problem.h"
+#include "common/net/endpoint.h"
+#include "common/net/pinned_key.h"
 
 enum {
     NODE_STATUS_TIMEOUT_MS = 10 * 1000,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/node_status.h"
-#include "common/sql.h"
+#include "common/sql/sql.h"
 
 #define NODE_MISMATCHED "catalog_mismatch"
 #define NODE_INCOMPATIBLE "incompatible"

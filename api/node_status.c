@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "common/id.h"
-#include "common/node_protocol.h"
+#include "model/node_protocol.h"
 
 enum {
     RDMA_PATHS_MAX = 6,

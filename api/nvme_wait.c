@@ -2,7 +2,7 @@
 
 #include "api/reply.h"
 #include "api/settings.h"
-#include "common/nvme_names.h"
+#include "model/nvme_names.h"
 #include "quota/nvme_wait.h"
 
 #define RESETS "and Linux resets a controller after 30 s. "

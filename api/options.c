@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "api/catalog.h"
-#include "common/certificate.h"
-#include "common/postgres.h"
+#include "common/net/server_certificate.h"
+#include "common/sql/postgres.h"
 
 static int add_listener(void *context, const struct setting_value *value, struct error *error)
 {

@@ -1,8 +1,8 @@
 /* The settings of berth-api. */
 #pragma once
 
-#include "common/configuration.h"
-#include "common/listener.h"
+#include "common/config/settings.h"
+#include "common/net/listener.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7420"
 

@@ -3,7 +3,7 @@
 
 #include "api/protocol.h"
 #include "api/sessions.h"
-#include "common/nvme_names.h"
+#include "model/nvme_names.h"
 
 /* Linux would wait 10 s between attempts. */
 #define RECONNECT_ARGUMENT "--reconnect-delay=1"

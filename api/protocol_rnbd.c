@@ -4,7 +4,7 @@
 #include "api/protocol.h"
 #include "api/reply.h"
 #include "api/sessions.h"
-#include "common/session_name.h"
+#include "model/rnbd_session_name.h"
 
 static int require_listener(struct request *request, const json_t *node)
 {

@@ -12,9 +12,9 @@
 #include "api/owners.h"
 #include "api/rate_limit.h"
 #include "api/traffic.h"
-#include "common/http_exchange.h"
+#include "common/http/exchange.h"
 #include "common/latch.h"
-#include "common/name.h"
+#include "model/name.h"
 
 struct api {
     const struct options *options;

@@ -171,7 +171,7 @@ static const char version_1[] =
     "CREATE INDEX reservations_by_tenant ON reservations (tenant_id) WHERE part > 0;"
 
     /* A host that an operator's attach brings along is not `registered` until that succeeds.
-     * `nvme_access` is as common/nvme_access.h stores it. */
+     * `nvme_access` is as model/nvme_access.h stores it. */
     "CREATE TABLE hosts ("
     "  id TEXT PRIMARY KEY,"
     "  name TEXT NOT NULL UNIQUE,"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/http_exchange.h"
+#include "common/http/exchange.h"
 
 /* Takes a request from its route to its answer. The server's context is a `struct api`. */
 int serve_request(struct http_exchange *exchange);

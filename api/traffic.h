@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "api/exposition.h"
+#include "common/prometheus.h"
 
 enum {
     TRAFFIC_ROUTES_MAX = 96,

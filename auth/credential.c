@@ -8,8 +8,8 @@
 
 #include "common/hex.h"
 #include "common/log.h"
-#include "common/session_name.h"
 #include "common/units.h"
+#include "model/rnbd_session_name.h"
 
 enum {
     PROOF_BYTES = 16,

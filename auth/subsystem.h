@@ -4,7 +4,7 @@
 
 #include "auth/credential.h"
 #include "auth/dhchap.h"
-#include "common/nvme_names.h"
+#include "model/nvme_names.h"
 
 /* NVME_SUBSYSTEM_PREFIX "KEY-SESSION-PROOF". The mapping code finds a session by the ID in it. */
 void subsystem_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,

@@ -35,7 +35,7 @@ add_library(berth_node STATIC
   control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c
   control/queue_grants.c control/subsystems.c control/tenants.c control/usage.c control/volumes.c)
 target_link_libraries(berth_node PUBLIC
-  berth_datapath berth_auth berth_daemon berth_http_server berth_quota_json berth_sqlite)
+  berth_datapath berth_auth berth_daemon berth_http_server berth_catalog_backup_file berth_model berth_quota_json)
 
 add_executable(berth-blockd main.c)
 target_link_libraries(berth-blockd PRIVATE berth_node)

@@ -5,11 +5,11 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
-#include "common/daemon.h"
-#include "common/http_server.h"
+#include "common/daemon/daemon.h"
+#include "common/http/server.h"
 #include "common/log.h"
-#include "common/node_protocol.h"
 #include "common/resource_limit.h"
+#include "model/node_protocol.h"
 
 enum {
     /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "blockd/frontend/nbd/wire.h"
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 #include "common/units.h"
 #include "transport/nvme.h"
 

@@ -4,7 +4,7 @@
 #include "blockd/frontend/nbd/server.h"
 #include "blockd/store/store.h"
 #include "blockd/throttle.h"
-#include "common/configuration.h"
+#include "common/config/settings.h"
 #include "transport/rtrs.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "blockd/attachment.h"
 #include "blockd/worker.h"
 #include "common/log.h"
-#include "common/nvme_access.h"
+#include "model/nvme_access.h"
 #include "quota/limits.h"
 
 enum {

@@ -6,7 +6,7 @@
 
 #include "cli/table.h"
 #include "cli/terminal.h"
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 #include "common/units.h"
 #include "host/export.h"
 #include "host/mapping.h"

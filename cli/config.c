@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/config_file.h"
+#include "common/config/ini.h"
 
 static int find_key(const char *key)
 {

@@ -10,10 +10,10 @@
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "common/clock.h"
-#include "common/endpoint.h"
-#include "common/http_client.h"
-#include "common/json_fields.h"
+#include "common/http/client.h"
+#include "common/json/fields.h"
 #include "common/log.h"
+#include "common/net/endpoint.h"
 
 enum {
     START_SECONDS = 120,

@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 #include "common/file.h"
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 
 #define SOCKET_NAME "/node.sock"
 

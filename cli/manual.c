@@ -3,7 +3,7 @@
 
 #include "cli/config.h"
 #include "cli/help.h"
-#include "common/roff.h"
+#include "common/config/roff.h"
 
 enum {
     SYNOPSIS_SIZE = 1024,

@@ -5,10 +5,10 @@
 #include <sys/utsname.h>
 
 #include "cli/request.h"
-#include "common/endpoint.h"
-#include "common/http_client.h"
+#include "common/http/client.h"
 #include "common/macros.h"
-#include "common/peer_key.h"
+#include "common/net/endpoint.h"
+#include "common/net/pinned_key.h"
 
 #define DEFAULT_CONTROL_SOCKET "/run/berth-blockd/node.sock"
 

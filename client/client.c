@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/http_client.h"
-#include "common/json_fields.h"
+#include "common/http/client.h"
+#include "common/json/fields.h"
 
 enum {
     TARGET_SIZE = 2048

@@ -1,27 +1,33 @@
-add_library(berth_common STATIC endpoint.c error.c file.c hex.c id.c listener.c log.c mailbox.c
-                                nvme_names.c pages.c process.c roff.c tournament.c units.c watch.c)
+add_library(berth_common STATIC config/roff.c epoll_watch.c error.c file.c hex.c id.c keyed_jobs.c log.c
+                                mailbox.c net/endpoint.c net/listener.c pages.c process.c prometheus.c units.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads PRIVATE PkgConfig::libsystemd)
 
-add_library(berth_http_client STATIC http_client.c)
+add_library(berth_http_client STATIC http/client.c)
 target_link_libraries(berth_http_client PUBLIC berth_common PkgConfig::jansson PRIVATE PkgConfig::libcurl)
 
-add_library(berth_json STATIC json_fields.c nvme_access.c)
+add_library(berth_json STATIC json/fields.c)
 target_link_libraries(berth_json PUBLIC berth_common PkgConfig::jansson)
 
-add_library(berth_http_server STATIC certificate.c http_exchange.c http_response.c http_server.c
-                                     peer_key.c problem.c socket_timer.c)
-target_link_libraries(berth_http_server PUBLIC berth_json
+add_library(berth_problem STATIC http/problem.c)
+target_link_libraries(berth_problem PUBLIC berth_json)
+
+add_library(berth_http_server STATIC http/exchange.c http/response.c http/server.c net/pinned_key.c
+                                     net/server_certificate.c net/socket_deadline.c)
+target_link_libraries(berth_http_server PUBLIC berth_problem
                                         PRIVATE PkgConfig::gnutls PkgConfig::libmicrohttpd)
 
-add_library(berth_sqlite STATIC backup_file.c sql.c sqlite.c sqlite_reserve.c)
-target_link_libraries(berth_sqlite PUBLIC berth_common PkgConfig::sqlite3)
+add_library(berth_sql STATIC sql/sql.c)
+target_link_libraries(berth_sql PUBLIC berth_common)
 
-add_library(berth_postgres STATIC postgres.c postgres_values.c)
-target_link_libraries(berth_postgres PUBLIC berth_sqlite PRIVATE berth_json PkgConfig::libpq)
+add_library(berth_sqlite STATIC sql/sqlite.c sql/sqlite_reserve.c)
+target_link_libraries(berth_sqlite PUBLIC berth_sql PkgConfig::sqlite3)
 
-add_library(berth_config STATIC config_file.c)
+add_library(berth_postgres STATIC sql/postgres.c sql/postgres_values.c)
+target_link_libraries(berth_postgres PUBLIC berth_sql PRIVATE berth_json PkgConfig::libpq)
+
+add_library(berth_config STATIC config/ini.c)
 target_link_libraries(berth_config PUBLIC berth_common PRIVATE PkgConfig::inih)
 
-add_library(berth_daemon STATIC configuration.c configuration_help.c daemon.c setting_kinds.c
-                                watchdog.c)
+add_library(berth_daemon STATIC config/help.c config/settings.c config/value_types.c daemon/daemon.c
+                                daemon/watchdog.c)
 target_link_libraries(berth_daemon PUBLIC berth_config PRIVATE PkgConfig::libsystemd)

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
 #define ID_SIZE 29 /* with the NUL */
 
 /* Fills the buffer from the kernel's generator, and aborts if that is missing. */

@@ -1,6 +1,6 @@
 add_library(berth_host STATIC attachment.c devices.c disk.c dm.c export.c kernel_nbd.c mapping.c
                               module.c nvme.c nvme_mapping.c rnbd.c rnbd_mapping.c run_state.c stack.c sysfs.c)
-target_link_libraries(berth_host PUBLIC berth_client PkgConfig::libnbd
+target_link_libraries(berth_host PUBLIC berth_client berth_names PkgConfig::libnbd
                                  PRIVATE PkgConfig::libnl-genl-3.0)
 
 add_library(berth_agent STATIC

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/nvme_names.h"
+#include "model/nvme_names.h"
 
 #define ATTACHMENTS(key) "tenants", (key)->tenant, "volumes", (key)->volume, "attachments"
 

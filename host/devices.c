@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/retry.h"
 #include "host/kernel_nbd.h"
 #include "host/nvme.h"
 #include "host/nvme_mapping.h"
-#include "host/patience.h"
 #include "host/rnbd.h"
 #include "host/rnbd_mapping.h"
 #include "host/run_state.h"
@@ -305,7 +305,7 @@ static int take_by_force(struct device *device, bool flushes, struct error *erro
 
 static int unmap_device(struct device *device, enum unmap_manner manner, struct error *error)
 {
-    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
+    struct retry patience = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
     bool flushes =
         manner == UNMAP_IF_IDLE && (device->driver != DRIVER_STACK || device->stack.bytes);
     int r;
@@ -320,7 +320,7 @@ static int unmap_device(struct device *device, enum unmap_manner manner, struct 
         if (r < 0)
             return r;
         r = remove_device(device, false, error);
-    } while (r == -EBUSY && patience_wait(&patience));
+    } while (r == -EBUSY && retry_wait(&patience));
     return r;
 }
 

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "common/retry.h"
 #include "common/units.h"
-#include "host/patience.h"
 #include "host/sysfs.h"
 
 enum {
@@ -76,12 +76,12 @@ static bool node_is_right(const struct disk *disk)
 
 int disk_wait_for_node(const struct disk *disk, struct error *error)
 {
-    struct patience patience = patience_for(NODE_WAIT_SECONDS, NODE_POLL_MS);
+    struct retry patience = retry_for(NODE_WAIT_SECONDS, NODE_POLL_MS);
 
     do {
         if (node_is_right(disk))
             return 0;
-    } while (patience_wait(&patience));
+    } while (retry_wait(&patience));
     return error_set(error, -ENODEV,
                      "the kernel has the device, but no node %s led to it within %d s; "
                      "/dev must be the host's devtmpfs",

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 #include "common/clock.h"
-#include "common/endpoint.h"
+#include "common/net/endpoint.h"
 
 enum {
     CONNECT_TIMEOUT_MS = 10 * 1000,

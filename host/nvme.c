@@ -10,9 +10,9 @@
 
 #include "common/file.h"
 #include "common/macros.h"
-#include "common/nvme_names.h"
 #include "host/module.h"
 #include "host/sysfs.h"
+#include "model/nvme_names.h"
 
 #define FABRICS "/dev/nvme-fabrics"
 #define CORE_PARAMETERS NVME_CORE_MODULE "/parameters"

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "common/json_fields.h"
+#include "common/json/fields.h"
+#include "common/retry.h"
 #include "host/nvme.h"
-#include "host/patience.h"
 #include "host/run_state.h"
 
 enum {
@@ -60,7 +60,7 @@ static int await_namespace(const struct attachment *attachment, struct nvme_devi
                            struct error *error)
 {
     const struct session_filter filter = {.in_session = attachment->session_id};
-    struct patience patience = patience_for(SCAN_SECONDS, POLL_MS);
+    struct retry patience = retry_for(SCAN_SECONDS, POLL_MS);
 
     if (nvme_find(attachment->id, filter, device))
         return 0;
@@ -68,7 +68,7 @@ static int await_namespace(const struct attachment *attachment, struct nvme_devi
     do {
         if (nvme_find(attachment->id, filter, device))
             return 0;
-    } while (patience_wait(&patience));
+    } while (retry_wait(&patience));
     return error_set(error, -EHOSTUNREACH,
                      "its namespace has not appeared within %d s; see `nvme list-subsys` and dmesg",
                      SCAN_SECONDS);
@@ -76,9 +76,9 @@ static int await_namespace(const struct attachment *attachment, struct nvme_devi
 
 static void prepare_for_stack(const struct nvme_device *device)
 {
-    struct patience patience = patience_for(SCAN_SECONDS, POLL_MS);
+    struct retry patience = retry_for(SCAN_SECONDS, POLL_MS);
 
-    while (!nvme_forbid_merges(device) && patience_wait(&patience))
+    while (!nvme_forbid_merges(device) && retry_wait(&patience))
         continue;
 }
 
@@ -109,7 +109,7 @@ int nvme_provide_device(const struct mapping_request *request, const struct atta
 int nvme_await_size(const char *attachment_id, const struct disk *disk, uint64_t bytes,
                     struct error *error)
 {
-    struct patience patience = patience_for(SCAN_SECONDS, POLL_MS);
+    struct retry patience = retry_for(SCAN_SECONDS, POLL_MS);
     struct nvme_device device;
     uint64_t present = 0;
 
@@ -119,7 +119,7 @@ int nvme_await_size(const char *attachment_id, const struct disk *disk, uint64_t
         int r = disk_size(disk, &present, error);
         if (r < 0 || present >= bytes)
             return r;
-    } while (patience_wait(&patience));
+    } while (retry_wait(&patience));
     return error_set(error, -EHOSTUNREACH, "%s has not grown within %d s; is it connected?",
                      disk->node, SCAN_SECONDS);
 }
@@ -139,10 +139,10 @@ int nvme_release(const char *attachment_id, struct error *error)
 
 void nvme_await_removal(const char *attachment_id)
 {
-    struct patience patience = patience_for(REMOVAL_SECONDS, POLL_MS);
+    struct retry patience = retry_for(REMOVAL_SECONDS, POLL_MS);
     struct nvme_device device;
 
     while (nvme_find(attachment_id, (struct session_filter){0}, &device) &&
-           nvme_count_paths(&device).live_count && patience_wait(&patience))
+           nvme_count_paths(&device).live_count && retry_wait(&patience))
         continue;
 }

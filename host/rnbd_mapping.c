@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/session_name.h"
-#include "host/patience.h"
+#include "common/retry.h"
 #include "host/rnbd.h"
 #include "host/run_state.h"
+#include "model/rnbd_session_name.h"
 
 enum {
     /* The server needs up to 35 s to notice that a host has rebooted. */
@@ -18,8 +18,7 @@ enum {
 static int renew_credential(const struct mapping_request *request, struct attachment *attachment,
                             struct client_error *error)
 {
-    struct patience patience =
-        patience_for(request->is_repeated ? 0 : RENEW_SECONDS, RENEW_POLL_MS);
+    struct retry patience = retry_for(request->is_repeated ? 0 : RENEW_SECONDS, RENEW_POLL_MS);
 
     for (bool first = true;; first = false) {
         struct client_error refusal;
@@ -31,7 +30,7 @@ static int renew_credential(const struct mapping_request *request, struct attach
             mapping_notify(request,
                            "the storage node still sees this host's previous session; waiting up "
                            "to 45 s for it to end");
-        if (live && patience_wait(&patience))
+        if (live && retry_wait(&patience))
             continue;
         *error = refusal;
         return !live ? r

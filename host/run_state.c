@@ -9,7 +9,7 @@
 
 #include "common/file.h"
 #include "common/id.h"
-#include "host/patience.h"
+#include "common/retry.h"
 
 #define DIRECTORY RUN_STATE_DIRECTORY
 #define LOCK_PATH DIRECTORY "/lock"
@@ -54,7 +54,7 @@ static bool try_group(int fd, const char *group)
 static int take_lock(const char *path, const char *group, unsigned seconds, const char *holder,
                      struct error *error)
 {
-    struct patience patience = patience_for(seconds, LOCK_POLL_MS);
+    struct retry patience = retry_for(seconds, LOCK_POLL_MS);
     int r = make_directories(DIRECTORY, 0700);
     AUTO(close_fd) int fd = r < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
@@ -63,7 +63,7 @@ static int take_lock(const char *path, const char *group, unsigned seconds, cons
     do {
         if (group ? try_group(fd, group) : try_all(fd))
             return move_fd(&fd);
-    } while (patience_wait(&patience));
+    } while (retry_wait(&patience));
     return error_set(error, -EBUSY, "another %s still holds %s", holder, path);
 }
 

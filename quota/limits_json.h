@@ -1,7 +1,7 @@
 /* Quotas as the REST API and the node protocol spell them. */
 #pragma once
 
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 #include "quota/limits.h"
 
 /* Applies the field as a merge patch: what is absent stays, and null lifts a limit. */

@@ -1,7 +1,7 @@
 /* QoS settings as the REST API, the node protocol and both databases spell them. */
 #pragma once
 
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 #include "quota/qos.h"
 
 /* Both apply the field as a merge patch: what is absent stays, and null removes. A fault is left in

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "common/list.h"
-#include "common/tournament.h"
 #include "quota/limiter.h"
+#include "quota/tournament.h"
 
 #define QOS_NEVER TOURNAMENT_ABSENT
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/endpoint.h"
+#include "common/net/endpoint.h"
 #include "transport/nvme.h"
 #include "transport/verbs.h"
 

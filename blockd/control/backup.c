@@ -4,8 +4,8 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
-#include "common/backup_file.h"
 #include "common/hex.h"
+#include "model/catalog_backup_file.h"
 
 static int describe_keys(struct sql_db *db, json_t *keys)
 {

@@ -5,8 +5,8 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
-#include "common/certificate.h"
-#include "common/node_protocol.h"
+#include "common/net/server_certificate.h"
+#include "model/node_protocol.h"
 
 /* It follows from the node's key, so a backup of that brings it back. */
 int membership_make_key(struct node *node, struct error *error)

@@ -10,11 +10,11 @@
 #include "blockd/frontend/nvme/target.h"
 #include "blockd/options.h"
 #include "blockd/session.h"
-#include "common/http_server.h"
+#include "common/http/problem.h"
+#include "common/http/server.h"
 #include "common/lock.h"
-#include "common/peer_key.h"
-#include "common/problem.h"
-#include "common/sqlite.h"
+#include "common/net/pinned_key.h"
+#include "common/sql/sqlite.h"
 
 enum {
     MAX_ADVERTISED_PATHS = 6, /* as many as map_device takes */

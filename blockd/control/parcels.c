@@ -11,8 +11,8 @@
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
 #include "common/clock.h"
-#include "common/node_protocol.h"
 #include "common/pages.h"
+#include "model/node_protocol.h"
 
 enum {
     GRAIN_BYTES = 64 * KIB,

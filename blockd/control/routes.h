@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/http_exchange.h"
+#include "common/http/exchange.h"
 
 /* Serves the node protocol of docs/node-protocol.md. The server's context is the node. */
 int control_handle(struct http_exchange *exchange);

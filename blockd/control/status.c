@@ -6,7 +6,7 @@
 #include "blockd/control/routes.h"
 #include "blockd/control/subsystems.h"
 #include "common/index.h"
-#include "common/node_protocol.h"
+#include "model/node_protocol.h"
 
 enum {
     AILING_VOLUMES_MAX = 10000

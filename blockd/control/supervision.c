@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "blockd/control/node.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/index.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "common/config_file.h"
+#include "common/config/ini.h"
 
 enum verdict {
     VERDICT_OK,

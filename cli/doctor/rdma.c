@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/doctor/checks.h"
-#include "common/endpoint.h"
 #include "common/file.h"
+#include "common/net/endpoint.h"
 #include "host/sysfs.h"
 
 #define DEVICES "/sys/class/infiniband/"

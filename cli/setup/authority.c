@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "common/endpoint.h"
 #include "common/id.h"
+#include "common/net/endpoint.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 

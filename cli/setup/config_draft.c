@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/config_file.h"
+#include "common/config/ini.h"
 #include "common/file.h"
 #include "common/process.h"
 

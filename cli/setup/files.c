@@ -5,7 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "cli/terminal.h"
-#include "common/config_file.h"
+#include "common/config/ini.h"
 #include "common/file.h"
 #include "common/process.h"
 

@@ -6,7 +6,7 @@
 #include "cli/setup/lvm.h"
 #include "cli/terminal.h"
 #include "common/file.h"
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 
 #define TOKEN_NAME "agent.token"
 #define BLKID_NAME "blkid.conf"

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "host/agent/keeper.h"
 #include "host/run_state.h"
 

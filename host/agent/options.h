@@ -1,7 +1,7 @@
 /* The settings of berth-agent. */
 #pragma once
 
-#include "common/configuration.h"
+#include "common/config/settings.h"
 
 struct options {
     struct configuration config;

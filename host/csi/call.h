@@ -7,11 +7,11 @@
 #include <pthread.h>
 
 #include "common/list.h"
-#include "common/name.h"
 #include "host/agent/api.h"
 #include "host/csi/grpc/grpc.h"
 #include "host/csi/handle.h"
 #include "host/csi/options.h"
+#include "model/name.h"
 
 /* In publish_context. */
 #define ATTACHMENT_KEY "attachment_id"

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/log.h"
 #include "host/csi/methods.h"
 #include "host/csi/node/upkeep.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/token.h"
-#include "common/name.h"
+#include "model/name.h"
 
 #define SCHEME "unix://"
 

@@ -5,7 +5,7 @@
 #include "api/serve.h"
 #include "api/tokens.h"
 #include "common/file.h"
-#include "common/sqlite.h"
+#include "common/sql/sqlite.h"
 #include "tests/fuzz/http.h"
 
 #define ZEROS "_000000000000000000000000'"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/http_exchange.h"
+#include "common/http/exchange.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The input has a line each for the method, the target and If-Match, and then the body. Bad input

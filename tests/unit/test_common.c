@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/endpoint.h"
 #include "common/file.h"
 #include "common/id.h"
 #include "common/log.h"
+#include "common/net/endpoint.h"
 #include "common/units.h"
 #include "tests/unit/unit.h"
 

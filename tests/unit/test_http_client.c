@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "common/endpoint.h"
-#include "common/http_client.h"
+#include "common/http/client.h"
+#include "common/net/endpoint.h"
 #include "tests/unit/unit.h"
 
 enum {

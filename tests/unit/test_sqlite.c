@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/file.h"
-#include "common/sqlite.h"
+#include "common/sql/sqlite.h"
 #include "tests/unit/unit.h"
 
 static const char *const migrations[] = {

@@ -4,7 +4,7 @@
 
 #include "auth/export.h"
 #include "blockd/attachment.h"
-#include "common/listener.h"
+#include "common/net/listener.h"
 
 struct nbd_export {
     char attachment_id[ID_SIZE], tenant_id[ID_SIZE];

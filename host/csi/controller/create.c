@@ -1,6 +1,7 @@
 /* Creating volumes, also from snapshots and from other volumes. */
 #include <inttypes.h>
 
+#include "common/retry.h"
 #include "common/units.h"
 #include "host/csi/capability.h"
 #include "host/csi/controller/listing.h"
@@ -8,7 +9,6 @@
 #include "host/csi/controller/parameters.h"
 #include "host/csi/controller/tenant.h"
 #include "host/csi/methods.h"
-#include "host/patience.h"
 
 #define USUAL_SIZE_BYTES GIB
 
@@ -115,10 +115,10 @@ static int match_existing(struct call *call, struct order *order, const json_t *
 /* CSI has no volume that is not ready yet. */
 static int await_copy(struct call *call, json_t **volume)
 {
-    struct patience patience = patience_for(COPY_WAIT_SECONDS, COPY_POLL_MS);
+    struct retry patience = retry_for(COPY_WAIT_SECONDS, COPY_POLL_MS);
 
     while (json_text_is(*volume, "state", "creating")) {
-        if (call->grpc->is_abandoned || !patience_wait(&patience))
+        if (call->grpc->is_abandoned || !retry_wait(&patience))
             return call_refuse(call, GRPC_ABORTED,
                                "it is still being copied, and is at %" PRIu64 "%%",
                                json_count(*volume, "progress_percent"));

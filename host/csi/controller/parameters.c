@@ -1,7 +1,7 @@
 #include "host/csi/controller/parameters.h"
 
 #include "client/settings_text.h"
-#include "common/json_fields.h"
+#include "common/json/fields.h"
 
 #define KUBERNETES_PREFIX "csi.storage.k8s.io/"
 

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
-#include "common/listener.h"
 #include "common/log.h"
+#include "common/net/listener.h"
 #include "common/resource_limit.h"
 #include "host/csi/grpc/connection.h"
 

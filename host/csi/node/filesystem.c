@@ -16,10 +16,10 @@
 #include "common/lock.h"
 #include "common/log.h"
 #include "common/process.h"
+#include "common/retry.h"
 #include "common/units.h"
 #include "host/csi/node/view.h"
 #include "host/devices.h"
-#include "host/patience.h"
 #include "host/sysfs.h"
 
 /* A blank device has this many zeros at both ends. */
@@ -79,12 +79,12 @@ static int run_tool(int fd, const char *const *arguments, struct error *error)
 
 static int await_earlier_tools(int fd, struct error *error)
 {
-    struct patience patience = patience_for(LOCK_SECONDS, LOCK_POLL_MS);
+    struct retry patience = retry_for(LOCK_SECONDS, LOCK_POLL_MS);
 
     do {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
             return 0;
-    } while (patience_wait(&patience));
+    } while (retry_wait(&patience));
     return error_set(error, -EAGAIN,
                      "an earlier check, growth or another program has the device locked");
 }

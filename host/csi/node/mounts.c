@@ -9,7 +9,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "host/patience.h"
+#include "common/retry.h"
 
 enum {
     /* A call for its statistics holds a mount for a moment. */
@@ -129,12 +129,12 @@ int mounts_bind(const char *attachment_id, const char *source, const char *targe
 
 int mounts_unmount(const char *path, struct error *error)
 {
-    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
+    struct retry patience = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
     int r;
 
     do
         r = umount2(path, UMOUNT_NOFOLLOW) < 0 ? -errno : 0;
-    while (r == -EBUSY && patience_wait(&patience));
+    while (r == -EBUSY && retry_wait(&patience));
     if (r == -EBUSY)
         return error_set(error, r, "%s is in use (`fuser -vm` names by whom)", path);
     return r < 0 ? error_set(error, -EIO, "cannot unmount %s: %s", path, strerror(-r)) : 0;

@@ -8,8 +8,8 @@
 #include <sys/ioctl.h>
 
 #include "common/file.h"
+#include "common/retry.h"
 #include "host/module.h"
-#include "host/patience.h"
 
 #define LOOP_CONTROL "/dev/loop-control"
 /* By this name, deploy/host/57-berth.rules keeps udev and LVM from what the device holds. */
@@ -66,9 +66,9 @@ int scratch_open(const char *directory, struct disk *disk, struct error *error)
     if (file < 0)
         return error_set(error, -EIO, "cannot make a file in %s: %s", directory, strerror(-file));
     module_load("loop", LOOP_CONTROL);
-    struct patience patience = patience_for(RACE_SECONDS, RACE_POLL_MS);
+    struct retry patience = retry_for(RACE_SECONDS, RACE_POLL_MS);
     do
         r = open_loop(file, disk);
-    while ((r == -EBUSY || r == -ENXIO) && patience_wait(&patience));
+    while ((r == -EBUSY || r == -ENXIO) && retry_wait(&patience));
     return r < 0 ? error_set(error, -EIO, "cannot set up a loop device: %s", strerror(-r)) : r;
 }

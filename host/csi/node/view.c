@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "common/retry.h"
 #include "host/dm.h"
 #include "host/module.h"
-#include "host/patience.h"
 
 enum {
     /* udev opens a disk for a moment after it changes, and a mkfs can outlive the plugin. */
@@ -149,7 +149,7 @@ int view_grow_all(const struct stack *stack, struct error *error)
 int view_remove(const char *attachment_id, enum view_kind kind, struct error *error)
 {
     const struct view view = {attachment_id, kind};
-    struct patience patience = patience_for(BUSY_SECONDS, BUSY_POLL_MS);
+    struct retry patience = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
     struct dm_call call;
     struct disk disk;
     uint64_t bytes;
@@ -157,7 +157,7 @@ int view_remove(const char *attachment_id, enum view_kind kind, struct error *er
 
     do
         r = dm_run(prepare(&call, view, 0), DM_DEV_REMOVE);
-    while (r == -EBUSY && patience_wait(&patience));
+    while (r == -EBUSY && retry_wait(&patience));
     if (r == -EBUSY && inspect(view, &disk, &bytes) == 0)
         return disk_explain_open(&disk, error);
     return r == -ENXIO ? 0 : explain(r, "remove", error);

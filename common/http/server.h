@@ -1,0 +1,45 @@
+/* A JSON server on libmicrohttpd. Each connection has a thread, so the handler may block, and it
+ * runs on several threads at once:
+ *
+ *     static int handle(struct http_exchange *exchange)
+ *     {
+ *         if (http_route_matches(exchange, "PUT", "/v1/volumes/{id}"))
+ *             return put_volume(exchange, exchange->parameters[0]);
+ *         return http_fail_unrouted(exchange);
+ *     }
+ */
+#pragma once
+
+#include "common/http/exchange.h"
+#include "common/net/listener.h"
+
+enum {
+    HTTP_BODY_MAX_BYTES = 64 * 1024,
+    HTTP_HEADERS_MAX_BYTES = 32 * 1024,
+    HTTP_CONNECTIONS_MAX = 1024,
+    /* Unless it is local, or has one client. A CSI controller's sidecars have 130 workers. */
+    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 256,
+    /* For each of: a request's first line, the rest of it, and taking the answer. */
+    HTTP_PEER_TIMEOUT_SECONDS = 10,
+};
+
+struct http_server_config {
+    struct listen_address address;
+    http_handler *handle;
+    void *context;
+    bool has_tls;           /* with what certificate_load() has read */
+    bool has_one_client;    /* the one of certificate_trust_client() */
+    size_t body_max_bytes;  /* 0 for HTTP_BODY_MAX_BYTES */
+    bool takes_request_ids; /* its clients are trusted to name their requests */
+};
+
+struct http_server;
+
+/* The server's threads inherit the caller's signal mask. The socket's path must outlive it. It
+ * raises the soft limit on descriptors, since the connections alone would use up the usual one. */
+int http_server_start(const struct http_server_config *config, struct http_server **server,
+                      struct error *error);
+
+/* Drops all connections, waits for running handlers, and removes its own Unix socket. Accepts NULL.
+ */
+void http_server_stop(struct http_server *server);
