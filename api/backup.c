@@ -65,7 +65,7 @@ static int warn_of_absence(UNUSED struct sql_db *copy, const char *node_id)
 static int write_backup(struct request *request, const json_t *nodes, const char *path)
 {
     AUTO(sql_close) struct sql_db *copy = NULL;
-    char key[PEER_PEM_SIZE];
+    char key[PINNED_KEY_PEM_SIZE];
     struct error error;
 
     remove_database(path);

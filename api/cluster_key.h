@@ -8,12 +8,12 @@
 
 /* In a transaction. Makes the key if the catalog has never had one, and otherwise checks that this
  * is it. */
-int cluster_key_prepare(struct sql_db *db, const char *path, char pin[PEER_PIN_SIZE],
+int cluster_key_prepare(struct sql_db *db, const char *path, char pin[KEY_PIN_SIZE],
                         struct error *error);
 
 /* In a transaction. Fails unless the file holds the key, or the catalog has never had one. */
 int cluster_key_check(struct sql_db *db, const char *path, struct error *error);
 
 /* In a transaction. Returns 1 with the key, or 0 if the catalog has never had one. */
-int cluster_key_read(struct sql_db *db, const char *path, char pem[PEER_PEM_SIZE],
+int cluster_key_read(struct sql_db *db, const char *path, char pem[PINNED_KEY_PEM_SIZE],
                      struct error *error);

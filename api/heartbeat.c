@@ -21,7 +21,7 @@ enum {
 struct watch {
     struct api *api;
     struct node_place place;
-    struct http_line line;
+    struct http_connection line;
     uint64_t silent_since_ms, refresh_ms;
     struct log_limit complaints;
 
@@ -220,7 +220,7 @@ void heartbeat_watch(void *context, const char *node_id)
         began_ms = monotonic_ms();
         r = beat(&watch, began_ms) == -ECANCELED;
     }
-    http_line_close(&watch.line);
+    http_connection_close(&watch.line);
     json_decref(watch.report);
     json_decref(watch.demands);
 }

@@ -28,7 +28,7 @@ struct mover {
 
     struct problem problem;
     struct node_visit source, target;
-    struct http_line source_line, target_line;
+    struct http_connection source_line, target_line;
     char *parcel;
 };
 
@@ -170,8 +170,8 @@ void mover_run(void *context, const char *move_id)
     mover.source = mover.target = node_visit_start(&api->node, &mover.problem);
     int r = mover.parcel ? copy(&mover) : -ENOMEM;
     free(mover.parcel);
-    http_line_close(&mover.source_line);
-    http_line_close(&mover.target_line);
+    http_connection_close(&mover.source_line);
+    http_connection_close(&mover.target_line);
     node_visit_done(&mover.source);
     node_visit_done(&mover.target);
     if (r < 0)

@@ -41,7 +41,7 @@ struct node_link {
 struct node_place {
     char id[ID_SIZE];
     char address[ENDPOINT_TEXT_SIZE]; /* empty for the local socket */
-    char pin[PEER_PIN_SIZE];
+    char pin[KEY_PIN_SIZE];
     bool is_in_cluster, is_reachable, is_checked, is_retired, has_trouble;
 };
 

@@ -15,7 +15,7 @@ struct applicant {
     const char *name, *zone;
 };
 
-static int prepare_key(struct request *request, char pin[PEER_PIN_SIZE])
+static int prepare_key(struct request *request, char pin[KEY_PIN_SIZE])
 {
     struct error error = {"the catalog has failed"};
     int r = cluster_key_prepare(request->db, request->api->node.key_file, pin, &error);
@@ -30,7 +30,7 @@ static int prepare_key(struct request *request, char pin[PEER_PIN_SIZE])
 int nodes_offer_join(struct request *request)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    char pin[PEER_PIN_SIZE];
+    char pin[KEY_PIN_SIZE];
 
     int r = prepare_key(request, pin);
     r = r ?: sql_get(request->db, &row, "SELECT epoch FROM catalog");
@@ -50,11 +50,11 @@ static int read_applicant(struct request *request, struct applicant *applicant)
     if (r < 0)
         return r;
     json_field_id(&fields, "id", JSON_REQUIRED, "nod", &id);
-    json_field_string(&fields, "pin", JSON_REQUIRED, PEER_PIN_SIZE, &pin);
+    json_field_string(&fields, "pin", JSON_REQUIRED, KEY_PIN_SIZE, &pin);
     json_field_string(&fields, "address", JSON_REQUIRED, ENDPOINT_TEXT_SIZE, &address);
     read_name(&fields, "name", JSON_REQUIRED, &applicant->name);
     read_name(&fields, "zone", JSON_OPTIONAL, &applicant->zone);
-    if (!peer_pin_is_valid(pin))
+    if (!key_pin_is_valid(pin))
         json_field_refuse(&fields, "pin", "must be a SHA-256 in base64");
     if (endpoint_parse(address, PEER_DEFAULT_PORT, &endpoint) < 0)
         json_field_refuse(&fields, "address", "must be a numeric IP:PORT");
@@ -151,7 +151,7 @@ int nodes_join(struct request *request)
 {
     AUTO(node_status_done) struct node_status status = {0};
     struct applicant applicant = {0};
-    char pin[PEER_PIN_SIZE];
+    char pin[KEY_PIN_SIZE];
     int r = read_applicant(request, &applicant) ?: prepare_key(request, pin);
 
     r = r ?: check_applicant(request, &applicant);

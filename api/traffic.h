@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "common/prometheus.h"
+#include "common/http/prometheus.h"
 
 enum {
     TRAFFIC_ROUTES_MAX = 96,

@@ -8,7 +8,7 @@
 #include "common/daemon/daemon.h"
 #include "common/http/server.h"
 #include "common/log.h"
-#include "common/resource_limit.h"
+#include "common/os/resource_limit.h"
 #include "model/node_protocol.h"
 
 enum {

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/cpus.h"
 #include "common/log.h"
+#include "common/os/cpus.h"
 
 enum {
     SUBMISSION_ENTRIES = 256,

@@ -8,7 +8,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 enum {
     STOP_POLL_MS = 100,

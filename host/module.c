@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "common/process.h"
+#include "common/os/process.h"
 
 bool module_load(const char *name, const char *proof)
 {

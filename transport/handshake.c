@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 int handshake_read_connect(const void *bytes, size_t count, uint32_t max_connections,
                            struct wire_connect *request, const char **reason)

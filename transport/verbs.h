@@ -5,7 +5,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "common/file.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "transport/rtrs.h"
 
 enum {

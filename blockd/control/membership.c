@@ -11,11 +11,11 @@
 /* It follows from the node's key, so a backup of that brings it back. */
 int membership_make_key(struct node *node, struct error *error)
 {
-    uint8_t seed[PEER_SEED_BYTES];
-    char pem[PEER_PEM_SIZE];
+    uint8_t seed[PINNED_KEY_SEED_BYTES];
+    char pem[PINNED_KEY_PEM_SIZE];
 
     credential_sign(&node->key, "berth node tls", seed);
-    int r = peer_key_make(seed, pem) ?: peer_pin_of_pem(pem, node->pin) ?: certificate_use(pem);
+    int r = pinned_key_make(seed, pem) ?: key_pin_of_pem(pem, node->pin) ?: certificate_use(pem);
     explicit_bzero(seed, sizeof(seed));
     explicit_bzero(pem, sizeof(pem));
     return r < 0 ? error_set(error, r, "cannot make the node's TLS key: %s", strerror(-r)) : 0;
@@ -125,8 +125,8 @@ int control_put_membership(struct http_exchange *exchange)
         return r;
     json_field_id(&fields, "epoch", JSON_REQUIRED, "epo", &epoch);
     json_field_string(&fields, "address", JSON_REQUIRED, ENDPOINT_TEXT_SIZE - 1, &address);
-    json_field_string(&fields, "pin", JSON_REQUIRED, PEER_PIN_SIZE, &pin);
-    if (pin && !peer_pin_is_valid(pin))
+    json_field_string(&fields, "pin", JSON_REQUIRED, KEY_PIN_SIZE, &pin);
+    if (pin && !key_pin_is_valid(pin))
         json_field_refuse(&fields, "pin", "must be a SHA-256 in base64");
     r = http_fields_finish(exchange, &fields);
     if (r < 0)

@@ -4,9 +4,9 @@
 #include "blockd/control/grants.h"
 #include "blockd/control/subsystems.h"
 #include "blockd/frontend/rnbd.h"
-#include "common/cpus.h"
 #include "common/file.h"
 #include "common/index.h"
+#include "common/os/cpus.h"
 
 enum {
     DEFAULT_MAX_WORKERS = 8

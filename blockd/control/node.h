@@ -48,7 +48,7 @@ struct node {
     pthread_t recorder;
     struct nbd_server *nbd; /* NULL without a listener */
 
-    char pin[PEER_PIN_SIZE];
+    char pin[KEY_PIN_SIZE];
 
     pthread_mutex_t membership_lock;    /* comes before `lock` */
     struct http_server *cluster_server; /* NULL unless it listens for berth-api over TLS */

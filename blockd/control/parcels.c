@@ -11,7 +11,7 @@
 #include "blockd/control/node.h"
 #include "blockd/control/routes.h"
 #include "common/clock.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "model/node_protocol.h"
 
 enum {

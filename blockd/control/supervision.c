@@ -75,16 +75,17 @@ static uint64_t knock_at_nbd(void *server)
 int node_supervise(struct node *node, struct configuration *config, struct error *error)
 {
     struct supervision supervision = {node, monotonic_ms()};
-    struct pulse pulses[MAX_WORKERS + 2];
+    struct thread_probe probes[MAX_WORKERS + 2];
     size_t count = 0;
 
     for (size_t i = 0; i < node->worker_count; i++)
-        pulses[count++] =
-            (struct pulse){"a worker", knock_at_worker, &node->workers[i], WORKER_THREAD_NAME};
-    pulses[count++] = (struct pulse){"the RDMA thread", knock_at_transport, node->transport, NULL};
+        probes[count++] = (struct thread_probe){"a worker", knock_at_worker, &node->workers[i],
+                                                WORKER_THREAD_NAME};
+    probes[count++] =
+        (struct thread_probe){"the RDMA thread", knock_at_transport, node->transport, NULL};
     if (node->nbd)
-        pulses[count++] = (struct pulse){"the NBD thread", knock_at_nbd, node->nbd, NULL};
+        probes[count++] = (struct thread_probe){"the NBD thread", knock_at_nbd, node->nbd, NULL};
     return daemon_loop(
-        &(struct daemon_loop){config, HEALTH_CHECK_MS, take_turn, &supervision, pulses, count},
+        &(struct daemon_loop){config, HEALTH_CHECK_MS, take_turn, &supervision, probes, count},
         error);
 }

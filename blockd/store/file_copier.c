@@ -9,7 +9,7 @@
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/macros.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "common/units.h"
 
 #define SLICE_BYTES MIB

@@ -14,7 +14,7 @@
 #include "blockd/store/file_store.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "common/units.h"
 
 #define MARKER_NAME "berth-pool"

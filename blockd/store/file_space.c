@@ -8,7 +8,7 @@
 
 #include "blockd/store/file_pool.h"
 #include "common/file.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 /* A reflink takes longer with every extent. Larger ones would make thin volumes less thin. */
 #define EXTENT_HINT_BYTES MIB

@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 
 #include "common/clock.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 /* An IO takes those of these steps that it needs, in this order. */
 enum step {

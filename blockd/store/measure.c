@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/id.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "common/units.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "common/file.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 enum {
     TEXT_SIZE = 1024

@@ -9,7 +9,7 @@
 
 #include "cli/doctor/checks.h"
 #include "common/file.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 #define NODE_SOCKET "/run/berth-blockd/node.sock"
 #define USE_XFS "make a filesystem with `mkfs.xfs -m reflink=1`, " MOVE_POOL

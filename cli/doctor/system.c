@@ -7,7 +7,7 @@
 
 #include "cli/doctor/checks.h"
 #include "common/file.h"
-#include "common/process.h"
+#include "common/os/process.h"
 #include "common/units.h"
 #include "host/nvme.h"
 #include "host/sysfs.h"

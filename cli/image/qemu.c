@@ -8,7 +8,7 @@
 
 #include "cli/image/qcow.h"
 #include "client/client.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 enum {
     FIRST_SPARE_FD = 10, /* libnbd gives qemu-nbd its socket as 3 */

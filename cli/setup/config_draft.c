@@ -4,7 +4,7 @@
 
 #include "common/config/ini.h"
 #include "common/file.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 enum {
     REPLACEMENTS_MAX = 8,

@@ -7,7 +7,7 @@
 #include "cli/terminal.h"
 #include "common/config/ini.h"
 #include "common/file.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 #define EMBED(symbol, file)                                                                        \
     __asm__(".pushsection .rodata\n.global " #symbol "\n" #symbol ": .incbin \"" DEPLOY_PATH       \

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/terminal.h"
-#include "common/process.h"
+#include "common/os/process.h"
 
 #define LOCAL_NAME "lvmlocal.conf"
 

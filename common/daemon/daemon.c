@@ -82,7 +82,7 @@ int daemon_loop(const struct daemon_loop *loop, struct error *error)
     const sigset_t signals = held_signals();
     char reported[DAEMON_STATUS_SIZE] = "";
     struct watchdog watchdog;
-    int number, r = watchdog_start(&watchdog, loop->pulses, loop->pulse_count);
+    int number, r = watchdog_start(&watchdog, loop->probes, loop->probe_count);
 
     if (r < 0)
         return error_set(error, r, "cannot start the watchdog's thread: %s", strerror(-r));

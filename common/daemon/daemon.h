@@ -23,8 +23,8 @@ struct daemon_loop {
     /* Does what is due, and says how things stand, for `systemctl status`. */
     void (*take_turn)(void *context, char status[DAEMON_STATUS_SIZE]);
     void *context;
-    const struct pulse *pulses; /* of threads beside the main one */
-    size_t pulse_count;
+    const struct thread_probe *probes; /* of threads beside the main one */
+    size_t probe_count;
 };
 
 /* Says that the daemon is ready, takes turns and reloads, and returns once it is told to stop. */

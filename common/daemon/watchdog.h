@@ -8,10 +8,10 @@
 
 #include "common/latch.h"
 
-struct pulse {
+struct thread_probe {
     const char *name;
     /* Prods the thread, and returns a count that grows once it has run. It must not block. */
-    uint64_t (*knock)(void *context);
+    uint64_t (*ping)(void *context);
     void *context;
     /* The name of the threads whose sleep excuses it; NULL for any, if it waits for others. */
     const char *thread_name;
@@ -21,7 +21,7 @@ struct watchdog {
     _Atomic uint64_t main_turns; /* the main thread counts these up every few seconds */
 
     /* Private. */
-    struct watched_pulse *pulses;
+    struct watched_thread *probes;
     size_t count;
     uint64_t limit_ms;
     struct latch stop;
@@ -29,5 +29,5 @@ struct watchdog {
 };
 
 /* Does nothing unless systemd has asked for it. */
-int watchdog_start(struct watchdog *watchdog, const struct pulse *pulses, size_t count);
+int watchdog_start(struct watchdog *watchdog, const struct thread_probe *probes, size_t count);
 void watchdog_stop(struct watchdog *watchdog);

@@ -254,14 +254,14 @@ static bool fits_in_header(const char *token)
     return *token == '\0';
 }
 
-static CURL *take_handle(struct http_line *line)
+static CURL *take_handle(struct http_connection *line)
 {
     if (line && !line->curl)
         line->curl = curl_easy_init();
     return line ? line->curl : curl_easy_init();
 }
 
-void http_line_close(struct http_line *line)
+void http_connection_close(struct http_connection *line)
 {
     curl_easy_cleanup(line->curl);
     line->curl = NULL;

@@ -22,18 +22,18 @@ struct http_call {
     const void *upload;  /* bytes in place of `body`, or NULL */
     size_t upload_bytes;
 
-    /* With a pin (see peer_key.h), that alone identifies the server, and no proxy is used. */
+    /* With a pin (see pinned_key.h), that alone identifies the server, and no proxy is used. */
     const char *pin, *own_key_file;
-    unsigned connect_timeout_ms; /* with the handshake; 0 for none of its own */
-    struct http_line *line;      /* or NULL */
+    unsigned connect_timeout_ms;  /* with the handshake; 0 for none of its own */
+    struct http_connection *line; /* or NULL */
 };
 
 /* Keeps a connection open between the calls of one thread. It starts zeroed. */
-struct http_line {
+struct http_connection {
     void *curl;
 };
 
-void http_line_close(struct http_line *line);
+void http_connection_close(struct http_connection *line);
 
 struct http_answer {
     int status;

@@ -7,7 +7,7 @@
 #include "common/log.h"
 #include "common/net/server_certificate.h"
 #include "common/net/socket_deadline.h"
-#include "common/resource_limit.h"
+#include "common/os/resource_limit.h"
 #include "common/units.h"
 
 /* An oversized body up to this size is read and dropped. Closing the connection on a client that
@@ -17,7 +17,7 @@
 struct http_server {
     struct http_server_config config;
     struct MHD_Daemon *daemon;
-    struct socket_timer timer;
+    struct socket_deadlines timer;
 };
 
 struct transfer {
@@ -25,7 +25,7 @@ struct transfer {
     bool has_headers;
 };
 
-static struct watched_socket *socket_of(struct MHD_Connection *connection)
+static struct socket_deadline *socket_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -39,11 +39,11 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
                           enum MHD_ConnectionNotificationCode event)
 {
     struct http_server *server = context;
-    struct watched_socket *watched = *socket_context;
+    struct socket_deadline *watched = *socket_context;
 
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         if (watched)
-            socket_timer_disarm(&server->timer, watched);
+            socket_deadline_disarm(&server->timer, watched);
         free(watched);
         return;
     }
@@ -55,7 +55,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     watched->fd =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     list_init(&watched->link);
-    socket_timer_arm(&server->timer, watched);
+    socket_deadline_arm(&server->timer, watched);
 }
 
 /* Only this callback sees the target before libmicrohttpd decodes it as a whole. */
@@ -69,7 +69,7 @@ static void *on_first_line(void *context, const char *target, struct MHD_Connect
 
     if (!transfer)
         return NULL;
-    socket_timer_arm(&server->timer, socket_of(connection));
+    socket_deadline_arm(&server->timer, socket_of(connection));
     transfer->exchange.context = server->config.context;
     http_exchange_set_target(&transfer->exchange, target ? target : "");
     return transfer;
@@ -178,11 +178,11 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *connect
         *count = 0;
         return accepted;
     }
-    socket_timer_disarm(&server->timer, socket_of(connection));
+    socket_deadline_disarm(&server->timer, socket_of(connection));
     if (!exchange->problem.status)
         run_handler(server, exchange);
     if (!exchange->is_download)
-        socket_timer_arm(&server->timer, socket_of(connection));
+        socket_deadline_arm(&server->timer, socket_of(connection));
     else
         MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
                                   (unsigned)HTTP_PEER_TIMEOUT_SECONDS);
@@ -222,7 +222,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
         return listener;
     raise_to_hard_limit(RLIMIT_NOFILE);
     struct http_server *started = calloc(1, sizeof(*started));
-    if (started && socket_timer_start(&started->timer, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
+    if (started && socket_deadlines_start(&started->timer, HTTP_PEER_TIMEOUT_SECONDS * 1000) == 0) {
         started->config = *config;
         started->config.body_max_bytes = config->body_max_bytes ?: HTTP_BODY_MAX_BYTES;
         started->daemon = start_daemon(started, listener);
@@ -231,7 +231,7 @@ int http_server_start(const struct http_server_config *config, struct http_serve
             *server = started;
             return 0;
         }
-        socket_timer_stop(&started->timer);
+        socket_deadlines_stop(&started->timer);
     }
     free(started);
     return error_set(error, -ENOMEM,
@@ -245,6 +245,6 @@ void http_server_stop(struct http_server *server)
     if (server->config.address.socket_path && !server->config.address.inherited_fd)
         unlink(server->config.address.socket_path);
     MHD_stop_daemon(server->daemon);
-    socket_timer_stop(&server->timer);
+    socket_deadlines_stop(&server->timer);
     free(server);
 }

@@ -34,12 +34,12 @@ static void free_datum(gnutls_datum_t *datum)
     gnutls_free(datum->data);
 }
 
-static int import_seed(gnutls_x509_privkey_t key, const uint8_t seed[PEER_SEED_BYTES])
+static int import_seed(gnutls_x509_privkey_t key, const uint8_t seed[PINNED_KEY_SEED_BYTES])
 {
-    uint8_t der[sizeof(key_prefix) + PEER_SEED_BYTES];
+    uint8_t der[sizeof(key_prefix) + PINNED_KEY_SEED_BYTES];
 
     memcpy(der, key_prefix, sizeof(key_prefix));
-    memcpy(der + sizeof(key_prefix), seed, PEER_SEED_BYTES);
+    memcpy(der + sizeof(key_prefix), seed, PINNED_KEY_SEED_BYTES);
     int code = gnutls_x509_privkey_import_pkcs8(key, &(gnutls_datum_t){der, sizeof(der)},
                                                 GNUTLS_X509_FMT_DER, NULL, GNUTLS_PKCS_PLAIN);
     explicit_bzero(der, sizeof(der));
@@ -57,11 +57,11 @@ static bool certify(gnutls_x509_crt_t certificate, gnutls_x509_privkey_t key)
            !gnutls_x509_crt_sign2(certificate, certificate, key, GNUTLS_DIG_SHA512, 0);
 }
 
-int peer_key_make(const uint8_t seed[PEER_SEED_BYTES], char pem[PEER_PEM_SIZE])
+int pinned_key_make(const uint8_t seed[PINNED_KEY_SEED_BYTES], char pem[PINNED_KEY_PEM_SIZE])
 {
     AUTO(free_key) gnutls_x509_privkey_t key = NULL;
     AUTO(free_certificate) gnutls_x509_crt_t certificate = NULL;
-    size_t used = PEER_PEM_SIZE / 2, room = PEER_PEM_SIZE / 2;
+    size_t used = PINNED_KEY_PEM_SIZE / 2, room = PINNED_KEY_PEM_SIZE / 2;
 
     bool is_made = !gnutls_x509_privkey_init(&key) && !import_seed(key, seed) &&
                    !gnutls_x509_crt_init(&certificate) && certify(certificate, key) &&
@@ -72,7 +72,7 @@ int peer_key_make(const uint8_t seed[PEER_SEED_BYTES], char pem[PEER_PEM_SIZE])
 }
 
 static int pin_of(const gnutls_datum_t *certificate, gnutls_x509_crt_fmt_t format,
-                  char pin[PEER_PIN_SIZE])
+                  char pin[KEY_PIN_SIZE])
 {
     AUTO(free_public_key) gnutls_pubkey_t key = NULL;
     AUTO(free_datum) gnutls_datum_t der = {0}, text = {0};
@@ -83,23 +83,23 @@ static int pin_of(const gnutls_datum_t *certificate, gnutls_x509_crt_fmt_t forma
         gnutls_hash_fast(GNUTLS_DIG_SHA256, der.data, der.size, digest) ||
         gnutls_base64_encode2(&(gnutls_datum_t){digest, sizeof(digest)}, &text))
         return -EINVAL;
-    snprintf(pin, PEER_PIN_SIZE, "%.*s", (int)text.size, text.data);
+    snprintf(pin, KEY_PIN_SIZE, "%.*s", (int)text.size, text.data);
     return 0;
 }
 
-int peer_pin_of_pem(const char *pem, char pin[PEER_PIN_SIZE])
+int key_pin_of_pem(const char *pem, char pin[KEY_PIN_SIZE])
 {
     return pin_of(&(gnutls_datum_t){(uint8_t *)pem, strlen(pem)}, GNUTLS_X509_FMT_PEM, pin);
 }
 
-int peer_pin_of_der(const gnutls_datum_t *der, char pin[PEER_PIN_SIZE])
+int key_pin_of_der(const gnutls_datum_t *der, char pin[KEY_PIN_SIZE])
 {
     return pin_of(der, GNUTLS_X509_FMT_DER, pin);
 }
 
-bool peer_pin_is_valid(const char *text)
+bool key_pin_is_valid(const char *text)
 {
     size_t length = strspn(text, ALPHANUMERIC "+/");
 
-    return length == PEER_PIN_SIZE - 2 && strcmp(text + length, "=") == 0;
+    return length == KEY_PIN_SIZE - 2 && strcmp(text + length, "=") == 0;
 }

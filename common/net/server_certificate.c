@@ -18,7 +18,7 @@ static struct {
     pthread_mutex_t lock;
     gnutls_certificate_credentials_t credentials;
     int64_t expires_at;
-    char client_pin[PEER_PIN_SIZE];
+    char client_pin[KEY_PIN_SIZE];
 } current = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void pem_done(gnutls_datum_t *pem)
@@ -105,7 +105,7 @@ int certificate_use(const char *pem)
 void certificate_trust_client(const char *pin)
 {
     pthread_mutex_lock(&current.lock);
-    snprintf(current.client_pin, PEER_PIN_SIZE, "%s", pin);
+    snprintf(current.client_pin, KEY_PIN_SIZE, "%s", pin);
     pthread_mutex_unlock(&current.lock);
 }
 
@@ -113,9 +113,9 @@ static int verify_client(gnutls_session_t session)
 {
     unsigned count = 0;
     const gnutls_datum_t *chain = gnutls_certificate_get_peers(session, &count);
-    char pin[PEER_PIN_SIZE];
+    char pin[KEY_PIN_SIZE];
 
-    if (!count || peer_pin_of_der(chain, pin) < 0)
+    if (!count || key_pin_of_der(chain, pin) < 0)
         return GNUTLS_E_CERTIFICATE_ERROR;
     pthread_mutex_lock(&current.lock);
     bool is_trusted = strcmp(pin, current.client_pin) == 0;

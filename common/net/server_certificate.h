@@ -13,7 +13,7 @@ int certificate_load(const char *chain_path, const char *key_path, struct error 
 /* The same for one text that holds both. */
 int certificate_use(const char *pem);
 
-/* Sets the one key, by its pin (see peer_key.h), that the next two accept. */
+/* Sets the one key, by its pin (see pinned_key.h), that the next two accept. */
 void certificate_trust_client(const char *pin);
 
 /* Before the handshake, which then fails for any other client. */

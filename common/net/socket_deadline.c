@@ -6,11 +6,11 @@
 
 static void *watch(void *argument)
 {
-    struct socket_timer *timer = argument;
+    struct socket_deadlines *timer = argument;
 
     pthread_mutex_lock(&timer->lock);
     while (!timer->stopping) {
-        struct watched_socket *first = list_first(&timer->sockets, struct watched_socket, link);
+        struct socket_deadline *first = list_first(&timer->sockets, struct socket_deadline, link);
         uint64_t now_ms = monotonic_ms();
 
         if (first && first->deadline_ms <= now_ms) {
@@ -27,9 +27,9 @@ static void *watch(void *argument)
     return NULL;
 }
 
-int socket_timer_start(struct socket_timer *timer, uint64_t allowance_ms)
+int socket_deadlines_start(struct socket_deadlines *timer, uint64_t allowance_ms)
 {
-    *timer = (struct socket_timer){
+    *timer = (struct socket_deadlines){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .allowance_ms = allowance_ms,
@@ -38,7 +38,7 @@ int socket_timer_start(struct socket_timer *timer, uint64_t allowance_ms)
     return -pthread_create(&timer->thread, NULL, watch, timer);
 }
 
-void socket_timer_stop(struct socket_timer *timer)
+void socket_deadlines_stop(struct socket_deadlines *timer)
 {
     pthread_mutex_lock(&timer->lock);
     timer->stopping = true;
@@ -47,7 +47,7 @@ void socket_timer_stop(struct socket_timer *timer)
     pthread_join(timer->thread, NULL);
 }
 
-void socket_timer_arm(struct socket_timer *timer, struct watched_socket *socket)
+void socket_deadline_arm(struct socket_deadlines *timer, struct socket_deadline *socket)
 {
     pthread_mutex_lock(&timer->lock);
     socket->deadline_ms = monotonic_ms() + timer->allowance_ms;
@@ -56,7 +56,7 @@ void socket_timer_arm(struct socket_timer *timer, struct watched_socket *socket)
     pthread_mutex_unlock(&timer->lock);
 }
 
-void socket_timer_disarm(struct socket_timer *timer, struct watched_socket *socket)
+void socket_deadline_disarm(struct socket_deadlines *timer, struct socket_deadline *socket)
 {
     pthread_mutex_lock(&timer->lock);
     list_remove(&socket->link);

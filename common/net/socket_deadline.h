@@ -7,13 +7,13 @@
 
 #include "common/list.h"
 
-struct watched_socket {
+struct socket_deadline {
     struct list link; /* list_init() it first */
     int fd;
     uint64_t deadline_ms;
 };
 
-struct socket_timer {
+struct socket_deadlines {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -22,9 +22,9 @@ struct socket_timer {
     bool stopping;
 };
 
-int socket_timer_start(struct socket_timer *timer, uint64_t allowance_ms);
-void socket_timer_stop(struct socket_timer *timer);
+int socket_deadlines_start(struct socket_deadlines *timer, uint64_t allowance_ms);
+void socket_deadlines_stop(struct socket_deadlines *timer);
 
 /* Gives the socket the whole allowance, from now. Disarm it before closing it. */
-void socket_timer_arm(struct socket_timer *timer, struct watched_socket *socket);
-void socket_timer_disarm(struct socket_timer *timer, struct watched_socket *socket);
+void socket_deadline_arm(struct socket_deadlines *timer, struct socket_deadline *socket);
+void socket_deadline_disarm(struct socket_deadlines *timer, struct socket_deadline *socket);

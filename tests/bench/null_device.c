@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "transport/server/rtrs/internal.h"
 
 enum {

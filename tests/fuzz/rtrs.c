@@ -1,7 +1,7 @@
 /* The RTRS handshake in both directions, and a request from its chunk through RNBD to the store. */
 #include "blockd/frontend/rnbd.h"
 #include "blockd/session.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "tests/fuzz/fake_volume.h"
 #include "tests/fuzz/fuzz.h"
 #include "transport/handshake.h"

@@ -17,9 +17,9 @@
 
 #include <stdatomic.h>
 
-#include "common/epoll_watch.h"
 #include "common/log.h"
 #include "common/mailbox.h"
+#include "common/os/epoll_watch.h"
 #include "transport/server/nvme/state.h"
 #include "transport/server/rtrs/state.h"
 #include "transport/verbs.h"

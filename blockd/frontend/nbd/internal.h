@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 #include "blockd/frontend/nbd/negotiate.h"
-#include "common/epoll_watch.h"
 #include "common/log.h"
+#include "common/os/epoll_watch.h"
 
 enum {
     NBD_QUEUE_DEPTH = 128,

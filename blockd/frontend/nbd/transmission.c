@@ -3,7 +3,7 @@
 
 #include "blockd/frontend/nbd/internal.h"
 #include "common/file.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 static struct nbd_transmission *transmission_of(struct attachment_user *user)
 {

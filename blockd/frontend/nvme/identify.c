@@ -1,6 +1,6 @@
 /* Identify: what the controller and its namespaces are. */
 #include "blockd/frontend/nvme/internal.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 enum {
     KEEP_ALIVE_TENTHS = 50,

@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/net/listener.h"
-#include "common/resource_limit.h"
+#include "common/os/resource_limit.h"
 #include "host/csi/grpc/connection.h"
 
 enum {

@@ -15,7 +15,7 @@
 #include "common/list.h"
 #include "common/lock.h"
 #include "common/log.h"
-#include "common/process.h"
+#include "common/os/process.h"
 #include "common/retry.h"
 #include "common/units.h"
 #include "host/csi/node/view.h"

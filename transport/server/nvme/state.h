@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/list.h"
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "transport/nvme.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <stdalign.h>
 #include <sys/mman.h>
 
-#include "common/pages.h"
+#include "common/os/pages.h"
 #include "transport/server/rtrs/internal.h"
 
 static int create_chunks(struct path *path, uint32_t chunk_bytes, unsigned access)

@@ -1,4 +1,4 @@
-#include "common/process.h"
+#include "common/os/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

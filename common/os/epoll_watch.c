@@ -1,4 +1,4 @@
-#include "common/epoll_watch.h"
+#include "common/os/epoll_watch.h"
 
 #include <errno.h>
 #include <stddef.h>

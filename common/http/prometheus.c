@@ -1,4 +1,4 @@
-#include "common/prometheus.h"
+#include "common/http/prometheus.h"
 
 #include <assert.h>
 #include <errno.h>

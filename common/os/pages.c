@@ -1,4 +1,4 @@
-#include "common/pages.h"
+#include "common/os/pages.h"
 
 #include <sys/mman.h>
 
