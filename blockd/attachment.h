@@ -66,7 +66,7 @@ struct attachment {
     bool has_logged_failure;
 
     /* Between a control thread and that worker. */
-    struct letter enable_letter, growth_letter, fence_letter;
+    struct message enable_message, growth_message, fence_message;
     atomic_bool is_growth_posted;
     struct latch enabled, quiet;
     atomic_bool has_moved; /* its fence is no detach */
@@ -87,7 +87,7 @@ struct attachment_user {
     /* Set by session_join(). */
     struct attachment *attachment;
     struct ring *ring;
-    struct letter letter;
+    struct message message;
     struct list link;
     uint64_t seen_changes; /* differs from `change_count` once another user has changed data */
 };

@@ -27,9 +27,9 @@ static int init_with(struct ring *ring, unsigned flags)
     return io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
 }
 
-static void open_letters(struct ring_watch *watch)
+static void dispatch_messages(struct ring_watch *watch)
 {
-    mailbox_open_all(&watch->ring->mailbox);
+    mailbox_dispatch(&watch->ring->mailbox);
 }
 
 int ring_init(struct ring *ring)
@@ -51,7 +51,7 @@ int ring_init(struct ring *ring)
     list_init(&ring->last);
     ring->may_poll = usable_cpus() > 1;
     ring->is_polling = false;
-    ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, open_letters);
+    ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, dispatch_messages);
     /* IO that has to block takes a kernel thread, started on demand. With the usual four per CPU, a
      * single stalled volume would hold them all and stop every other. Before Linux 5.15 it does. */
     io_uring_register_iowq_max_workers(&ring->uring, (unsigned[]){MAX_KERNEL_THREADS, 0});

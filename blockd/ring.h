@@ -24,7 +24,7 @@ struct ring {
     struct io_uring uring;
     struct list waiting, last;
     bool may_poll, is_polling;
-    struct mailbox mailbox; /* for other threads; ring_reap() opens the letters */
+    struct mailbox mailbox; /* for other threads; ring_reap() opens the messages */
     struct ring_watch mailbox_watch;
 };
 

@@ -14,9 +14,9 @@ static void tell_watchers(const struct attachment *attachment)
         watcher->changed(watcher, attachment->device_id);
 }
 
-static void enable_on_worker(struct letter *letter)
+static void enable_on_worker(struct message *message)
 {
-    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, enable_letter);
+    struct attachment *attachment = CONTAINER_OF(message, struct attachment, enable_message);
     struct session *session = attachment->session;
 
     attachment->next_in_bucket = *bucket_of(attachment);
@@ -29,7 +29,7 @@ static void enable_on_worker(struct letter *letter)
 void session_enable(struct attachment *attachment)
 {
     attachment_prepare(attachment, &attachment->session->worker->port);
-    mailbox_post(&attachment->port->ring->mailbox, &attachment->enable_letter, enable_on_worker);
+    mailbox_post(&attachment->port->ring->mailbox, &attachment->enable_message, enable_on_worker);
 }
 
 bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms)
@@ -37,27 +37,27 @@ bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms)
     return latch_wait(&attachment->enabled, deadline_ms);
 }
 
-static void join_on_worker(struct letter *letter)
+static void join_on_worker(struct message *message)
 {
-    struct attachment_user *user = CONTAINER_OF(letter, struct attachment_user, letter);
+    struct attachment_user *user = CONTAINER_OF(message, struct attachment_user, message);
 
     list_append(&user->attachment->users, &user->link);
     user->seen_changes = user->attachment->change_count;
     user->joined(user);
 }
 
-/* Letters keep their order, so a user that is let in here arrives before the fence does. */
+/* Messages keep their order, so a user that is let in here arrives before the fence does. */
 void session_join(struct attachment *attachment, struct attachment_user *user)
 {
     assert(!attachment->fence_sent);
     user->attachment = attachment;
     user->ring = attachment->port->ring;
-    mailbox_post(&attachment->port->ring->mailbox, &user->letter, join_on_worker);
+    mailbox_post(&attachment->port->ring->mailbox, &user->message, join_on_worker);
 }
 
-static void grow_on_worker(struct letter *letter)
+static void grow_on_worker(struct message *message)
 {
-    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, growth_letter);
+    struct attachment *attachment = CONTAINER_OF(message, struct attachment, growth_message);
 
     atomic_store(&attachment->is_growth_posted, false);
     tell_watchers(attachment);
@@ -66,12 +66,12 @@ static void grow_on_worker(struct letter *letter)
 void session_announce_growth(struct attachment *attachment)
 {
     if (!attachment->fence_sent && !atomic_exchange(&attachment->is_growth_posted, true))
-        mailbox_post(&attachment->port->ring->mailbox, &attachment->growth_letter, grow_on_worker);
+        mailbox_post(&attachment->port->ring->mailbox, &attachment->growth_message, grow_on_worker);
 }
 
-static void fence_on_worker(struct letter *letter)
+static void fence_on_worker(struct message *message)
 {
-    struct attachment *attachment = CONTAINER_OF(letter, struct attachment, fence_letter);
+    struct attachment *attachment = CONTAINER_OF(message, struct attachment, fence_message);
     struct attachment **place = bucket_of(attachment);
 
     while (*place != attachment)
@@ -84,7 +84,7 @@ static void fence_on_worker(struct letter *letter)
 void session_fence(struct attachment *attachment)
 {
     if (!attachment->fence_sent)
-        mailbox_post(&attachment->port->ring->mailbox, &attachment->fence_letter, fence_on_worker);
+        mailbox_post(&attachment->port->ring->mailbox, &attachment->fence_message, fence_on_worker);
     attachment->fence_sent = true;
 }
 

@@ -64,14 +64,14 @@ int worker_start(struct worker *worker, struct throttle *throttle, struct error 
                      strerror(-r));
 }
 
-static void begin_stopping(struct letter *letter)
+static void begin_stopping(struct message *message)
 {
-    CONTAINER_OF(letter, struct worker, stop_letter)->stopping = true;
+    CONTAINER_OF(message, struct worker, stop_message)->stopping = true;
 }
 
 void worker_stop(struct worker *worker)
 {
-    mailbox_post(&worker->ring.mailbox, &worker->stop_letter, begin_stopping);
+    mailbox_post(&worker->ring.mailbox, &worker->stop_message, begin_stopping);
     pthread_join(worker->thread, NULL);
     rtrs_poller_free(worker->poller);
 }

@@ -20,7 +20,7 @@ struct worker {
     struct latch started;
     int start_result;
     struct ring_watch poller_watch;
-    struct letter stop_letter;
+    struct message stop_message;
     bool stopping;
 };
 

@@ -6,8 +6,8 @@
 int mailbox_init(struct mailbox *mailbox)
 {
     pthread_mutex_init(&mailbox->lock, NULL);
-    list_init(&mailbox->letters);
-    mailbox->openings = 0;
+    list_init(&mailbox->messages);
+    mailbox->dispatches = 0;
     mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return mailbox->fd < 0 ? -errno : 0;
 }
@@ -25,23 +25,24 @@ void mailbox_wake(struct mailbox *mailbox)
 
 uint64_t mailbox_knock(struct mailbox *mailbox)
 {
-    uint64_t openings = mailbox->openings;
+    uint64_t dispatches = mailbox->dispatches;
 
     mailbox_wake(mailbox);
-    return openings;
+    return dispatches;
 }
 
-void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *))
+void mailbox_post(struct mailbox *mailbox, struct message *message,
+                  void (*handle)(struct message *))
 {
     pthread_mutex_lock(&mailbox->lock);
-    letter->open = open;
-    list_append(&mailbox->letters, &letter->link);
-    /* Under the lock, because opening this letter may lead to the mailbox being destroyed. */
+    message->handle = handle;
+    list_append(&mailbox->messages, &message->link);
+    /* Under the lock, because handling this message may lead to the mailbox being destroyed. */
     mailbox_wake(mailbox);
     pthread_mutex_unlock(&mailbox->lock);
 }
 
-void mailbox_open_all(struct mailbox *mailbox)
+void mailbox_dispatch(struct mailbox *mailbox)
 {
     struct list batch;
     eventfd_t count;
@@ -49,10 +50,10 @@ void mailbox_open_all(struct mailbox *mailbox)
     list_init(&batch);
     pthread_mutex_lock(&mailbox->lock);
     eventfd_read(mailbox->fd, &count);
-    list_move_all(&batch, &mailbox->letters);
-    mailbox->openings++;
+    list_move_all(&batch, &mailbox->messages);
+    mailbox->dispatches++;
     pthread_mutex_unlock(&mailbox->lock);
 
-    list_for_each (struct letter, letter, &batch, link)
-        letter->open(letter);
+    list_for_each (struct message, message, &batch, link)
+        message->handle(message);
 }

@@ -1,5 +1,5 @@
-/* Hands work to the thread that owns an object. The sender embeds the letter in that object, so
- * posting cannot fail. Letters are opened in the order in which they were posted. */
+/* Hands work to the thread that owns an object. The sender embeds the message in that object, so
+ * posting cannot fail. Messages are handled in the order in which they were posted. */
 #pragma once
 
 #include <pthread.h>
@@ -7,29 +7,31 @@
 
 #include "common/list.h"
 
-struct letter {
+struct message {
     struct list link;
-    void (*open)(struct letter *letter);
+    void (*handle)(struct message *message);
 };
 
 struct mailbox {
-    int fd; /* readable while there are letters */
+    int fd; /* readable while there are messages */
     pthread_mutex_t lock;
-    struct list letters;
-    _Atomic uint64_t openings;
+    struct list messages;
+    _Atomic uint64_t dispatches;
 };
 
 int mailbox_init(struct mailbox *mailbox);
 void mailbox_destroy(struct mailbox *mailbox);
 
-/* From any thread. The letter may be posted again, or freed, once `open` has been entered. */
-void mailbox_post(struct mailbox *mailbox, struct letter *letter, void (*open)(struct letter *));
+/* From any thread. The message may be posted again, or freed, once `handle` has been entered. */
+void mailbox_post(struct mailbox *mailbox, struct message *message,
+                  void (*handle)(struct message *));
 
-/* From any thread. Wakes the owner as a letter would. */
+/* From any thread. Wakes the owner without posting a message. */
 void mailbox_wake(struct mailbox *mailbox);
 
-/* From any thread. Wakes the owner, and returns a count that grows once it has looked. */
+/* From any thread; for a watchdog. Wakes the owner, and returns a count that grows once the owner
+ * has called mailbox_dispatch(). */
 uint64_t mailbox_knock(struct mailbox *mailbox);
 
-/* From the owning thread. */
-void mailbox_open_all(struct mailbox *mailbox);
+/* From the owning thread. Handles all messages that have been posted so far. */
+void mailbox_dispatch(struct mailbox *mailbox);

@@ -46,7 +46,7 @@ static void *recorder_thread(void *argument)
     pthread_setname_np(pthread_self(), "berth-recorder");
     for (bool is_last = false; !is_last;) {
         poll(&(struct pollfd){node->alarm.fd, POLLIN, 0}, 1, -1);
-        mailbox_open_all(&node->alarm);
+        mailbox_dispatch(&node->alarm);
         NODE_LOCKED(node);
         index_for_each(&node->volumes, record, node);
         is_last = !node->is_recording;

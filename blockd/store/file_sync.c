@@ -16,29 +16,29 @@ static void prepare(struct ring_op *op, struct io_uring_sqe *entry)
 
 static void completed(struct ring_op *op, const struct io_uring_cqe *result);
 
-static void run(struct letter *letter)
+static void run(struct message *message)
 {
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
 
     io->ring_op.prepare = prepare;
     io->ring_op.complete = completed;
     ring_queue(io->ring, &io->ring_op);
 }
 
-static void finish(struct letter *letter)
+static void finish(struct message *message)
 {
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
 
     sync_of(io)->done(io);
 }
 
 static void on_its_worker(struct store_io *io, const struct ring *here,
-                          void (*step)(struct letter *))
+                          void (*step)(struct message *))
 {
     if (io->ring == here)
-        step(&io->letter);
+        step(&io->message);
     else
-        mailbox_post(&io->ring->mailbox, &io->letter, step);
+        mailbox_post(&io->ring->mailbox, &io->message, step);
 }
 
 /* Notes the result of the sync that has run, and moves those that it stood for to `covered`.
@@ -52,8 +52,8 @@ static struct store_io *pass_turn(struct file_sync *sync, int *status, struct li
     sync->is_running = !list_is_empty(&sync->waiting);
     if (!sync->is_running)
         return NULL;
-    struct store_io *next = list_first(&sync->waiting, struct store_io, letter.link);
-    list_remove(&next->letter.link);
+    struct store_io *next = list_first(&sync->waiting, struct store_io, message.link);
+    list_remove(&next->message.link);
     list_move_all(&sync->covered, &sync->waiting);
     return next;
 }
@@ -65,7 +65,7 @@ static void completed(struct ring_op *op, const struct io_uring_cqe *result)
     struct list covered;
 
     if (file_store_retries(io, result->res)) {
-        run(&io->letter);
+        run(&io->message);
         return;
     }
     list_init(&covered);
@@ -73,12 +73,12 @@ static void completed(struct ring_op *op, const struct io_uring_cqe *result)
     struct store_io *next = pass_turn(sync_of(io), &io->status, &covered);
     if (next)
         on_its_worker(next, io->ring, run);
-    list_for_each (struct store_io, other, &covered, letter.link) {
-        list_remove(&other->letter.link);
+    list_for_each (struct store_io, other, &covered, message.link) {
+        list_remove(&other->message.link);
         other->status = io->status;
         on_its_worker(other, io->ring, finish);
     }
-    finish(&io->letter);
+    finish(&io->message);
 }
 
 void file_sync_submit(struct store_io *io)
@@ -87,9 +87,9 @@ void file_sync_submit(struct store_io *io)
     LOCKED(&sync->lock);
 
     if (sync->is_running)
-        list_append(&sync->waiting, &io->letter.link);
+        list_append(&sync->waiting, &io->message.link);
     else
-        run(&io->letter);
+        run(&io->message);
     sync->is_running = true;
 }
 

@@ -9,28 +9,28 @@
 struct mapper {
     pthread_t thread;
     struct mailbox mailbox;
-    struct letter stop_letter;
+    struct message stop_message;
     bool stopping;
 };
 
-static void complete_on_worker(struct letter *letter)
+static void complete_on_worker(struct message *message)
 {
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
 
     io->done(io, io->status);
 }
 
-static void map_on_thread(struct letter *letter)
+static void map_on_thread(struct message *message)
 {
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
 
     io->status = io->store->map(io);
-    mailbox_post(&io->ring->mailbox, letter, complete_on_worker);
+    mailbox_post(&io->ring->mailbox, message, complete_on_worker);
 }
 
 void mapper_submit(struct mapper *mapper, struct store_io *io)
 {
-    mailbox_post(&mapper->mailbox, &io->letter, map_on_thread);
+    mailbox_post(&mapper->mailbox, &io->message, map_on_thread);
 }
 
 static void *mapper_thread(void *argument)
@@ -40,7 +40,7 @@ static void *mapper_thread(void *argument)
     pthread_setname_np(pthread_self(), "berth-mapper");
     while (!mapper->stopping) {
         poll(&(struct pollfd){.fd = mapper->mailbox.fd, .events = POLLIN}, 1, -1);
-        mailbox_open_all(&mapper->mailbox);
+        mailbox_dispatch(&mapper->mailbox);
     }
     return NULL;
 }
@@ -63,16 +63,16 @@ int mapper_new(struct mapper **out)
     return 0;
 }
 
-static void begin_stopping(struct letter *letter)
+static void begin_stopping(struct message *message)
 {
-    CONTAINER_OF(letter, struct mapper, stop_letter)->stopping = true;
+    CONTAINER_OF(message, struct mapper, stop_message)->stopping = true;
 }
 
 void mapper_free(struct mapper *mapper)
 {
     if (!mapper)
         return;
-    mailbox_post(&mapper->mailbox, &mapper->stop_letter, begin_stopping);
+    mailbox_post(&mapper->mailbox, &mapper->stop_message, begin_stopping);
     pthread_join(mapper->thread, NULL);
     mailbox_destroy(&mapper->mailbox);
     free(mapper);

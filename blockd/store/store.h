@@ -58,7 +58,7 @@ struct store_io {
     /* For the store. */
     union {
         struct ring_op ring_op;
-        struct letter letter;
+        struct message message;
     };
     struct ring *ring;
     struct store *store;

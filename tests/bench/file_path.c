@@ -22,7 +22,7 @@ static bool refill(unsigned tag)
     return true;
 }
 
-static void begin(UNUSED struct letter *letter)
+static void begin(UNUSED struct message *message)
 {
     null_path_ring(client.path);
 }
@@ -32,7 +32,7 @@ int main(int argc, char **argv)
     static struct throttle throttle;
     static struct worker worker;
     static struct qos_tenant tenant;
-    struct letter letter;
+    struct message message;
     struct error error;
 
     if (argc != 4 || parse_count(argv[3], NULL_DEPTH, UINT32_MAX, &ios) < 0)
@@ -53,7 +53,7 @@ int main(int argc, char **argv)
     latch_init(&finished);
 
     uint64_t start_ns = monotonic_ns();
-    mailbox_post(&worker.ring.mailbox, &letter, begin);
+    mailbox_post(&worker.ring.mailbox, &message, begin);
     latch_wait(&finished, LATCH_FOREVER);
     printf("%.0f\n", (double)ios * NS_PER_SECOND / (monotonic_ns() - start_ns));
     worker_stop(&worker);

@@ -23,7 +23,7 @@ void nbd_stream_send(struct nbd_transmission *transmission)
     transmission->sending = true;
 }
 
-void nbd_connection_returned(UNUSED struct letter *letter)
+void nbd_connection_returned(UNUSED struct message *message)
 {
     has_returned = true;
 }
@@ -109,7 +109,7 @@ static void take_requests(unsigned choice, struct input input)
         nbd_settle(transmission);
     }
     has_returned = false;
-    mailbox_open_all(&server.mailbox);
+    mailbox_dispatch(&server.mailbox);
     assert(has_returned && !fake_attachment.unfinished);
     nbd_transmission_free(transmission);
 }

@@ -1,7 +1,7 @@
 /* What the server's protocols share. Each has a folder, and a `struct protocol`.
  *
  * The server thread owns a path from its first connection until it is admitted, and then lends it
- * to a poller. From then on the two talk in letters, each of which is sent at most once:
+ * to a poller. From then on the two talk in messages, each of which is sent at most once:
  *
  *     server thread --adopt-->  poller     serve it
  *     server thread <--failed-- poller     please close it
@@ -12,7 +12,7 @@
  * Only after the last may the chunks be freed, since the application's IO still uses them.
  *
  * The server thread has a poller too, for strangers. An NVMe queue is lent to that one first, and
- * taken back without a letter when it is admitted. */
+ * taken back without a message when it is admitted. */
 #pragma once
 
 #include <stdatomic.h>
@@ -144,8 +144,8 @@ struct path {
     bool dead;    /* nothing more is delivered or sent */
     bool retired; /* the server thread wants it back */
 
-    struct letter adopt_letter, failed_letter, finish_letter, retire_letter, return_letter;
-    const char *failure; /* goes with failed_letter */
+    struct message adopt_message, failed_message, finish_message, retire_message, return_message;
+    const char *failure; /* goes with failed_message */
 
     union {
         struct rtrs_state rtrs;
@@ -158,8 +158,8 @@ struct rtrs_session {
     struct rtrs_poller *poller;
     void *user;
     atomic_uint live_paths;
-    struct letter new_letter, end_letter;
-    uint32_t linger_ms; /* goes with end_letter */
+    struct message new_message, end_message;
+    uint32_t linger_ms; /* goes with end_message */
 
     /* Owned by the server thread. */
     struct list link; /* in the server's open or ending sessions */
@@ -198,7 +198,7 @@ struct rtrs_server {
     pthread_t thread;
     bool running;
     struct mailbox mailbox;
-    struct letter stop_letter;
+    struct message stop_message;
 
     /* Owned by the server thread while it runs. */
     int epoll_fd;
@@ -266,8 +266,8 @@ void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *p
 
 /* teardown.c */
 void path_close(struct path *path, const char *reason);
-void path_returned(struct letter *letter);
-void path_failed(struct letter *letter);
+void path_returned(struct message *message);
+void path_failed(struct message *message);
 bool path_drain(struct path *path, uint64_t now_ms);
 
 /* session.c */
@@ -279,8 +279,8 @@ void sessions_free_open(struct rtrs_server *server);
 /* poller.c. The first two run on the server thread, the second for a path of its own poller. */
 void poller_lend(struct rtrs_poller *poller, struct path *path);
 void poller_take_back(struct path *path);
-void poller_finish(struct letter *letter);
-void poller_retire(struct letter *letter);
+void poller_finish(struct message *message);
+void poller_retire(struct message *message);
 RARELY_CALLED void path_fail(struct path *path, const char *reason);
 void path_mark_busy(struct path *path);
 void path_mark_pending(struct path *path);

@@ -37,7 +37,7 @@ void path_fail(struct path *path, const char *reason)
         return;
     path->dead = true;
     path->failure = reason;
-    mailbox_post(&path->server->mailbox, &path->failed_letter, path_failed);
+    mailbox_post(&path->server->mailbox, &path->failed_message, path_failed);
 }
 
 void path_poll_dry(struct path *path)
@@ -71,9 +71,9 @@ static void set_heartbeat_timer(struct rtrs_poller *poller, uint64_t interval_ms
     timerfd_settime(poller->timer_fd, 0, &timer, NULL);
 }
 
-static void adopt(struct letter *letter)
+static void adopt(struct message *message)
 {
-    struct path *path = CONTAINER_OF(letter, struct path, adopt_letter);
+    struct path *path = CONTAINER_OF(message, struct path, adopt_message);
     struct rtrs_poller *poller = path->poller;
 
     if (list_is_empty(&poller->paths))
@@ -96,20 +96,20 @@ void poller_lend(struct rtrs_poller *poller, struct path *path)
 {
     path->state = PATH_SERVING;
     path->poller = poller;
-    mailbox_post(&poller->mailbox, &path->adopt_letter, adopt);
+    mailbox_post(&poller->mailbox, &path->adopt_message, adopt);
 }
 
-void poller_finish(struct letter *letter)
+void poller_finish(struct message *message)
 {
-    struct path *path = CONTAINER_OF(letter, struct path, finish_letter);
+    struct path *path = CONTAINER_OF(message, struct path, finish_message);
 
     path->is_finishing = true;
     path_mark_pending(path);
 }
 
-void poller_retire(struct letter *letter)
+void poller_retire(struct message *message)
 {
-    struct path *path = CONTAINER_OF(letter, struct path, retire_letter);
+    struct path *path = CONTAINER_OF(message, struct path, retire_message);
 
     path->dead = path->retired = true;
     path->protocol->retired(path);
@@ -129,7 +129,7 @@ static void forget_path(struct path *path)
 static void return_path(struct path *path)
 {
     forget_path(path);
-    mailbox_post(&path->server->mailbox, &path->return_letter, path_returned);
+    mailbox_post(&path->server->mailbox, &path->return_message, path_returned);
 }
 
 void poller_take_back(struct path *path)
@@ -169,9 +169,9 @@ static void tick(struct watch *watch)
         check_path(path);
 }
 
-static void open_letters(struct watch *watch)
+static void dispatch_messages(struct watch *watch)
 {
-    mailbox_open_all(&CONTAINER_OF(watch, struct rtrs_poller, mailbox_watch)->mailbox);
+    mailbox_dispatch(&CONTAINER_OF(watch, struct rtrs_poller, mailbox_watch)->mailbox);
 }
 
 static int poller_init(struct rtrs_poller *poller)
@@ -182,7 +182,7 @@ static int poller_init(struct rtrs_poller *poller)
     poller->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (r < 0 || poller->epoll_fd < 0 || poller->timer_fd < 0)
         return verbs_errno();
-    r = watch_add(poller->epoll_fd, poller->mailbox.fd, &poller->mailbox_watch, open_letters);
+    r = watch_add(poller->epoll_fd, poller->mailbox.fd, &poller->mailbox_watch, dispatch_messages);
     return r < 0 ? r : watch_add(poller->epoll_fd, poller->timer_fd, &poller->timer_watch, tick);
 }
 

@@ -12,9 +12,9 @@ enum {
     MAX_CONNECTIONS_PER_PATH = 4096,
 };
 
-static void open_letters(struct watch *watch)
+static void dispatch_messages(struct watch *watch)
 {
-    mailbox_open_all(&CONTAINER_OF(watch, struct rtrs_server, mailbox_watch)->mailbox);
+    mailbox_dispatch(&CONTAINER_OF(watch, struct rtrs_server, mailbox_watch)->mailbox);
 }
 
 static void wake_refusals(struct watch *watch)
@@ -57,7 +57,7 @@ static int server_init(struct rtrs_server *server)
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (server->epoll_fd < 0)
         return -errno;
-    r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch, open_letters);
+    r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch, dispatch_messages);
     if (r < 0)
         return r;
     return watch_add(server->epoll_fd, rtrs_poller_fd(server->refusals), &server->refusals_watch,
@@ -151,16 +151,16 @@ uint64_t rtrs_server_knock(struct rtrs_server *server)
     return mailbox_knock(&server->mailbox);
 }
 
-static void begin_stopping(struct letter *letter)
+static void begin_stopping(struct message *message)
 {
-    struct rtrs_server *server = CONTAINER_OF(letter, struct rtrs_server, stop_letter);
+    struct rtrs_server *server = CONTAINER_OF(message, struct rtrs_server, stop_message);
 
     server->stopping = true;
     listeners_free(server);
     list_for_each (struct path, path, &server->paths, link) {
         if (path->session && path->state == PATH_SERVING) {
             path->deadline_ms = monotonic_ms() + FINISH_MS;
-            mailbox_post(&path->poller->mailbox, &path->finish_letter, poller_finish);
+            mailbox_post(&path->poller->mailbox, &path->finish_message, poller_finish);
         } else {
             path_close(path, REASON_STOPPING);
         }
@@ -170,11 +170,11 @@ static void begin_stopping(struct letter *letter)
 void rtrs_server_stop(struct rtrs_server *server)
 {
     if (server->running) {
-        mailbox_post(&server->mailbox, &server->stop_letter, begin_stopping);
+        mailbox_post(&server->mailbox, &server->stop_message, begin_stopping);
         pthread_join(server->thread, NULL);
         server->running = false;
     }
-    mailbox_open_all(&server->mailbox);
+    mailbox_dispatch(&server->mailbox);
     sessions_sweep(server, monotonic_ms());
 }
 

@@ -1,9 +1,9 @@
 #include "common/clock.h"
 #include "transport/server/internal.h"
 
-static void session_added(struct letter *letter)
+static void session_added(struct message *message)
 {
-    struct rtrs_session *session = CONTAINER_OF(letter, struct rtrs_session, new_letter);
+    struct rtrs_session *session = CONTAINER_OF(message, struct rtrs_session, new_message);
 
     list_append(&session->server->open_sessions, &session->link);
 }
@@ -19,7 +19,7 @@ int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, voi
     session->poller = poller;
     session->user = user;
     list_init(&session->siblings);
-    mailbox_post(&server->mailbox, &session->new_letter, session_added);
+    mailbox_post(&server->mailbox, &session->new_message, session_added);
     *out = session;
     return 0;
 }
@@ -51,9 +51,9 @@ void session_report_paths(const struct rtrs_session *session)
         config->ops->paths_changed(config->context, session->user, &session->held);
 }
 
-static void session_ending(struct letter *letter)
+static void session_ending(struct message *message)
 {
-    struct rtrs_session *session = CONTAINER_OF(letter, struct rtrs_session, end_letter);
+    struct rtrs_session *session = CONTAINER_OF(message, struct rtrs_session, end_message);
 
     session->deadline_ms = monotonic_ms() + session->linger_ms;
     list_remove(&session->link);
@@ -63,7 +63,7 @@ static void session_ending(struct letter *letter)
 void rtrs_session_end(struct rtrs_session *session, uint32_t linger_ms)
 {
     session->linger_ms = linger_ms;
-    mailbox_post(&session->server->mailbox, &session->end_letter, session_ending);
+    mailbox_post(&session->server->mailbox, &session->end_message, session_ending);
 }
 
 static void close_paths(struct rtrs_session *session)

@@ -53,7 +53,7 @@ void path_close(struct path *path, const char *reason)
     if (path->state == PATH_SERVING) {
         path->state = PATH_RETIRING;
         path->deadline_ms = 0;
-        mailbox_post(&path->poller->mailbox, &path->retire_letter, poller_retire);
+        mailbox_post(&path->poller->mailbox, &path->retire_message, poller_retire);
     } else {
         watch_remove(path->server->epoll_fd, path->completions.channel->fd);
         start_draining(path);
@@ -62,16 +62,16 @@ void path_close(struct path *path, const char *reason)
         path->protocol->closing(path);
 }
 
-void path_failed(struct letter *letter)
+void path_failed(struct message *message)
 {
-    struct path *path = CONTAINER_OF(letter, struct path, failed_letter);
+    struct path *path = CONTAINER_OF(message, struct path, failed_message);
 
     path_close(path, path->failure);
 }
 
-void path_returned(struct letter *letter)
+void path_returned(struct message *message)
 {
-    start_draining(CONTAINER_OF(letter, struct path, return_letter));
+    start_draining(CONTAINER_OF(message, struct path, return_message));
 }
 
 static bool all_receives_stopped(const struct path *path)

@@ -26,7 +26,7 @@ struct nbd_server {
     pthread_t thread;
     bool running;
     struct mailbox mailbox;
-    struct letter stop_letter;
+    struct message stop_message;
     atomic_bool stopping;
 
     /* Owned by the thread while it runs. */
@@ -81,7 +81,7 @@ struct nbd_request {
 struct nbd_transmission {
     struct attachment_user user;
     struct nbd_connection *connection;
-    struct letter return_letter;
+    struct message return_message;
     const char *failure; /* once it is set, nothing more is read or sent */
     bool structured, allocation;
     bool ending; /* the client has sent its last request */
@@ -119,7 +119,7 @@ struct nbd_transmission {
 
 /* server.c, on the server's thread */
 void nbd_connection_close(struct nbd_connection *connection, const char *reason);
-void nbd_connection_returned(struct letter *letter);
+void nbd_connection_returned(struct message *message);
 bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *export);
 
 /* handshake.c, on the server's thread */

@@ -58,10 +58,10 @@ void nbd_connection_close(struct nbd_connection *connection, const char *reason)
     list_append(&server->closed, &connection->link);
 }
 
-void nbd_connection_returned(struct letter *letter)
+void nbd_connection_returned(struct message *message)
 {
     struct nbd_transmission *transmission =
-        CONTAINER_OF(letter, struct nbd_transmission, return_letter);
+        CONTAINER_OF(message, struct nbd_transmission, return_message);
     struct nbd_connection *connection = transmission->connection;
 
     connection->server->ops->leave(connection->server->context, connection->ticket);
@@ -220,9 +220,9 @@ static void *server_thread(void *argument)
     return NULL;
 }
 
-static void open_letters(struct watch *watch)
+static void dispatch_messages(struct watch *watch)
 {
-    mailbox_open_all(&CONTAINER_OF(watch, struct nbd_server, mailbox_watch)->mailbox);
+    mailbox_dispatch(&CONTAINER_OF(watch, struct nbd_server, mailbox_watch)->mailbox);
 }
 
 int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max_connections,
@@ -241,7 +241,8 @@ int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max
     int r = mailbox_init(&server->mailbox);
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (r == 0)
-        r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch, open_letters);
+        r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch,
+                      dispatch_messages);
     if (r == 0)
         r = nbd_tls_init(server);
     if (r < 0) {
@@ -285,9 +286,9 @@ uint64_t nbd_server_knock(struct nbd_server *server)
     return mailbox_knock(&server->mailbox);
 }
 
-static void begin_stopping(struct letter *letter)
+static void begin_stopping(struct message *message)
 {
-    struct nbd_server *server = CONTAINER_OF(letter, struct nbd_server, stop_letter);
+    struct nbd_server *server = CONTAINER_OF(message, struct nbd_server, stop_message);
 
     server->stopping = true;
     server->cut_all_ms = monotonic_ms() + FINISH_MS;
@@ -298,7 +299,7 @@ void nbd_server_free(struct nbd_server *server)
     if (!server)
         return;
     if (server->running) {
-        mailbox_post(&server->mailbox, &server->stop_letter, begin_stopping);
+        mailbox_post(&server->mailbox, &server->stop_message, begin_stopping);
         pthread_join(server->thread, NULL);
     }
     close_listeners(server);

@@ -128,6 +128,6 @@ void nbd_settle(struct nbd_transmission *transmission)
     if (transmission->receiving || transmission->sending || transmission->in_store)
         return;
     attachment_leave(&transmission->user);
-    mailbox_post(&transmission->connection->server->mailbox, &transmission->return_letter,
+    mailbox_post(&transmission->connection->server->mailbox, &transmission->return_message,
                  nbd_connection_returned);
 }

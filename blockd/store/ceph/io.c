@@ -59,9 +59,9 @@ static bool take_turn(struct ceph_volume *volume, struct store_io *io)
     return true;
 }
 
-static void run_in_turn(struct letter *letter)
+static void run_in_turn(struct message *message)
 {
-    run(CONTAINER_OF(letter, struct store_io, letter));
+    run(CONTAINER_OF(message, struct store_io, message));
 }
 
 static void pass_turn(struct ceph_volume *volume)
@@ -74,7 +74,7 @@ static void pass_turn(struct ceph_volume *volume)
     }
     struct store_io *next = list_first(&volume->awaiting_turn, struct store_io, ring_op.link);
     list_remove(&next->ring_op.link);
-    mailbox_post(&next->ring->mailbox, &next->letter, run_in_turn);
+    mailbox_post(&next->ring->mailbox, &next->message, run_in_turn);
 }
 
 /* librbd cuts a write short at the end of a shrunk image, and calls that a success. */
@@ -113,9 +113,9 @@ static void try_later(struct store_io *io)
     ring_queue(io->ring, &io->ring_op);
 }
 
-static void complete_on_worker(struct letter *letter)
+static void complete_on_worker(struct message *message)
 {
-    struct store_io *io = CONTAINER_OF(letter, struct store_io, letter);
+    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
 
     if (io->status == -EAGAIN)
         try_later(io);
@@ -128,7 +128,7 @@ static void complete(struct store_io *io, ssize_t result)
     bool is_short = io->op == STORE_READ && result >= 0 && result < io->bytes;
 
     io->status = leave(ceph_volume_of(io->store), is_short ? -ENODATA : MIN(result, 0));
-    mailbox_post(&io->ring->mailbox, &io->letter, complete_on_worker);
+    mailbox_post(&io->ring->mailbox, &io->message, complete_on_worker);
 }
 
 /* On a thread of librbd. */

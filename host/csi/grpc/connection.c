@@ -35,7 +35,7 @@ struct stream {
     /* While it runs, the call is its thread's. */
     bool is_running;
     pthread_t thread;
-    struct letter finished;
+    struct message finished;
     struct grpc_call call;
 };
 
@@ -114,9 +114,9 @@ static void answer(struct stream *stream)
         nghttp2_submit_rst_stream(session, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
 }
 
-static void finish(struct letter *letter)
+static void finish(struct message *message)
 {
-    struct stream *stream = CONTAINER_OF(letter, struct stream, finished);
+    struct stream *stream = CONTAINER_OF(message, struct stream, finished);
 
     pthread_join(stream->thread, NULL);
     stream->is_running = false;

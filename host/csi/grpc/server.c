@@ -58,7 +58,7 @@ static void take_turn(struct grpc_server *server)
     watched[count + 1] = (struct pollfd){server->dispatcher.finished.fd, .events = POLLIN};
     if (poll(watched, count + 2, -1) <= 0)
         return;
-    mailbox_open_all(&server->dispatcher.finished);
+    mailbox_dispatch(&server->dispatcher.finished);
     for (size_t i = count; i--;) {
         if (watched[i].revents && !connection_work(server->connections[i]))
             drop_connection(server, i);
@@ -118,7 +118,7 @@ bool grpc_server_stop(struct grpc_server *server)
         drop_connection(server, 0);
     for (uint64_t now_ms; dispatcher->call_count && (now_ms = monotonic_ms()) < deadline_ms;) {
         poll(&(struct pollfd){dispatcher->finished.fd, .events = POLLIN}, 1, deadline_ms - now_ms);
-        mailbox_open_all(&dispatcher->finished);
+        mailbox_dispatch(&dispatcher->finished);
     }
     if (dispatcher->call_count)
         return false;

@@ -35,7 +35,7 @@ struct nvme_slot {
     void *page; /* for data in the capsule, and any other that fits */
     uint32_t page_bytes;
 
-    struct letter letter;
+    struct message message;
     nvme_handler *handle;
 };
 

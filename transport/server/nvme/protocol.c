@@ -66,20 +66,20 @@ void nvme_park(struct nvme_request *request)
     path_of(request->queue)->delivered--;
 }
 
-static void answer_handled(struct letter *letter)
+static void answer_handled(struct message *message)
 {
-    struct nvme_slot *slot = CONTAINER_OF(letter, struct nvme_slot, letter);
+    struct nvme_slot *slot = CONTAINER_OF(message, struct nvme_slot, message);
 
     nvme_answer(&slot->request, slot->status, slot->result);
 }
 
-static void handle_now(struct letter *letter)
+static void handle_now(struct message *message)
 {
-    struct nvme_slot *slot = CONTAINER_OF(letter, struct nvme_slot, letter);
+    struct nvme_slot *slot = CONTAINER_OF(message, struct nvme_slot, message);
 
     slot->result = 0;
     slot->status = slot->handle(&slot->request, &slot->result);
-    mailbox_post(&path_of(slot->request.queue)->poller->mailbox, letter, answer_handled);
+    mailbox_post(&path_of(slot->request.queue)->poller->mailbox, message, answer_handled);
 }
 
 void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
@@ -90,5 +90,5 @@ void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
     assert(path->session);
     slot->stage = STAGE_ON_SERVER;
     slot->handle = handle;
-    mailbox_post(&path->server->mailbox, &slot->letter, handle_now);
+    mailbox_post(&path->server->mailbox, &slot->message, handle_now);
 }
