@@ -129,15 +129,15 @@ static bool has_news(const struct ring *ring)
  * yields, since what it waits for may need this CPU. */
 static void await_completion(struct ring *ring)
 {
-    int64_t patience_ns = monotonic_ns() + POLL_NS;
+    int64_t poll_until_ns = monotonic_ns() + POLL_NS;
 
     if (ring->is_polling) {
         enter(ring, 0);
-        while (!has_news(ring) && (int64_t)monotonic_ns() < patience_ns)
+        while (!has_news(ring) && (int64_t)monotonic_ns() < poll_until_ns)
             sched_yield();
     }
     enter(ring, RING_FOREVER);
-    ring->is_polling = (int64_t)monotonic_ns() < patience_ns;
+    ring->is_polling = (int64_t)monotonic_ns() < poll_until_ns;
 }
 
 void ring_submit(struct ring *ring, int64_t deadline_ns)

@@ -1,5 +1,6 @@
 /* NVMe over RDMA, as a second protocol of the server in rtrs.h, whose thread, pollers, sessions and
- * budget for strangers it shares. It carries commands and their data, and knows what none means.
+ * budget for unauthenticated peers it shares. It carries commands and their data, and knows what
+ * none means.
  *
  * Nothing tells whose a queue is until a command says so. So each is a path of its own, with its
  * own protection domain, and the server thread serves it until it is admitted. From then on its

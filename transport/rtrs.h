@@ -130,7 +130,7 @@ struct rtrs_request {
 struct rtrs_server_ops {
     /* Server thread; optional. May change the geometry of a path that begins to connect. Nothing
      * has been authenticated at this point, but a client's ID is a secret. Returns how many
-     * of its paths at a time are exempt from the limits on strangers. */
+     * of its paths at a time are exempt from the limits on unauthenticated peers. */
     unsigned (*connecting)(void *context, const struct rtrs_client_id *client, uint32_t connections,
                            struct rtrs_geometry *geometry);
 
@@ -211,7 +211,7 @@ struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
                                           uint32_t connections);
 
 /* What the listeners' devices and the memlock limit leave for admitted paths, beside the room for
- * strangers. Keeping to it is up to `admit`. */
+ * unauthenticated peers. Keeping to it is up to `admit`. */
 struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server);
 
 /* Any thread. Makes a session that paths can be admitted to. `poller` serves all of them. */

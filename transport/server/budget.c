@@ -1,5 +1,6 @@
-/* What the devices and the memlock limit can give, and the part of it that is for strangers. A path
- * counts with all the connections that it has announced, so one that is let in can finish. */
+/* What the devices and the memlock limit can give, and the part of it that is for unauthenticated
+ * peers. A path counts with all the connections that it has announced, so one that is let in can
+ * finish. */
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -7,9 +8,9 @@
 #include "transport/server/internal.h"
 
 enum {
-    STRANGERS_DIVISOR = 8, /* they get at most an eighth of anything */
+    UNAUTHENTICATED_DIVISOR = 8, /* they get at most an eighth of anything */
     SOURCE_DIVISOR = 4,
-    LEAST_STRANGER_PATHS = SOURCE_DIVISOR,
+    LEAST_UNAUTHENTICATED_PATHS = SOURCE_DIVISOR,
 };
 
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign)
@@ -52,23 +53,23 @@ void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr 
     most->paths = MIN(most->paths, most->memory_regions / RTRS_REGIONS_PER_PATH);
 }
 
-static struct rtrs_resources room_for_strangers(const struct rtrs_server *server)
+static struct rtrs_resources unauthenticated_budget(const struct rtrs_server *server)
 {
     const struct rtrs_server_config *config = &server->config;
     const struct rtrs_resources *most = &server->most_held;
-    size_t each_bytes = MAX(rtrs_stranger_bytes(&config->geometry), NVME_HANDSHAKE_BYTES);
-    uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / STRANGERS_DIVISOR;
+    size_t each_bytes = MAX(rtrs_unauthenticated_bytes(&config->geometry), NVME_HANDSHAKE_BYTES);
+    uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / UNAUTHENTICATED_DIVISOR;
 
-    paths = MIN(MAX(paths, LEAST_STRANGER_PATHS), config->max_unadmitted_paths);
+    paths = MIN(MAX(paths, LEAST_UNAUTHENTICATED_PATHS), config->max_unadmitted_paths);
     return (struct rtrs_resources){
-        paths, MIN(config->max_unadmitted_connections, most->queue_pairs / STRANGERS_DIVISOR),
+        paths, MIN(config->max_unadmitted_connections, most->queue_pairs / UNAUTHENTICATED_DIVISOR),
         paths * RTRS_REGIONS_PER_PATH, paths * each_bytes};
 }
 
 /* A listener has checked that one path fits. */
 struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
 {
-    struct rtrs_resources left = server->most_held, room = room_for_strangers(server);
+    struct rtrs_resources left = server->most_held, room = unauthenticated_budget(server);
     uint64_t path_bytes = rtrs_path_resources(&server->config.geometry, 1).pinned_bytes;
 
     left.paths -= MIN(left.paths, room.paths);
@@ -78,10 +79,10 @@ struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
     return left;
 }
 
-const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
-                                    uint32_t connections)
+const char *budget_refuses_unauthenticated(struct rtrs_server *server,
+                                           const struct rtrs_address *source, uint32_t connections)
 {
-    struct rtrs_resources room = room_for_strangers(server);
+    struct rtrs_resources room = unauthenticated_budget(server);
     struct rtrs_resources all = {1, connections, 0, 0}, own = all;
 
     list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {

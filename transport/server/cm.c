@@ -21,7 +21,7 @@ void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *p
     struct rtrs_address peer = {id->route.addr.dst_storage};
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
-    if (log_limit_allows(&server->strangers))
+    if (log_limit_allows(&server->unauthenticated_log))
         log_warning("rejected a connection from %s: %s", rtrs_address_format(text, &peer), reason);
     if (path && id->qp)
         rdma_destroy_qp(id);

@@ -11,8 +11,8 @@
  *
  * Only after the last may the chunks be freed, since the application's IO still uses them.
  *
- * The server thread has a poller too, for strangers. An NVMe queue is lent to that one first, and
- * taken back without a message when it is admitted. */
+ * The server thread has a poller too, for unauthenticated peers. An NVMe queue is lent to that one
+ * first, and taken back without a message when it is admitted. */
 #pragma once
 
 #include <stdatomic.h>
@@ -127,7 +127,7 @@ struct path {
     enum path_state state;
     struct rtrs_address peer;
     struct device *device;
-    bool is_known;        /* outside the budget for strangers */
+    bool is_known;        /* outside the budget for unauthenticated peers */
     bool is_deferred;     /* it has named its session, and `admit` is to be asked again */
     uint16_t accepted;    /* connections */
     uint16_t drain_marks; /* posted and not yet flushed */
@@ -203,13 +203,13 @@ struct rtrs_server {
     /* Owned by the server thread while it runs. */
     int epoll_fd;
     struct rdma_event_channel *cm;
-    struct rtrs_poller *refusals; /* keeps strangers off the application's threads */
-    struct watch mailbox_watch, cm_watch, refusals_watch;
+    struct rtrs_poller *own_poller; /* keeps unauthenticated peers off the application's threads */
+    struct watch mailbox_watch, cm_watch, own_poller_watch;
     struct list listeners, devices, paths, open_sessions, ending_sessions;
     struct list unadmitted;          /* paths */
     struct rtrs_resources most_held; /* by the smallest device, and the memlock limit */
     uint64_t next_retry_ms, next_bind_ms;
-    struct log_limit strangers; /* for all that is said of paths without a session */
+    struct log_limit unauthenticated_log; /* for all that is said of paths without a session */
     bool stopping;
 };
 
@@ -235,8 +235,8 @@ void budget_init(struct rtrs_server *server);
 void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits);
 
 /* Returns the reason, or NULL. */
-const char *budget_refuses_stranger(struct rtrs_server *server, const struct rtrs_address *source,
-                                    uint32_t connections);
+const char *budget_refuses_unauthenticated(struct rtrs_server *server,
+                                           const struct rtrs_address *source, uint32_t connections);
 
 /* `sign` is 1 or -1. */
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign);

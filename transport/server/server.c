@@ -17,9 +17,9 @@ static void dispatch_messages(struct watch *watch)
     mailbox_dispatch(&CONTAINER_OF(watch, struct rtrs_server, mailbox_watch)->mailbox);
 }
 
-static void wake_refusals(struct watch *watch)
+static void wake_own_poller(struct watch *watch)
 {
-    rtrs_poller_wake(CONTAINER_OF(watch, struct rtrs_server, refusals_watch)->refusals);
+    rtrs_poller_wake(CONTAINER_OF(watch, struct rtrs_server, own_poller_watch)->own_poller);
 }
 
 static int apply_defaults(struct rtrs_server_config *config)
@@ -51,7 +51,7 @@ static int server_init(struct rtrs_server *server)
     if (r == 0)
         r = apply_defaults(&server->config);
     if (r == 0)
-        r = rtrs_poller_new(&server->refusals);
+        r = rtrs_poller_new(&server->own_poller);
     if (r < 0)
         return r;
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -60,8 +60,8 @@ static int server_init(struct rtrs_server *server)
     r = watch_add(server->epoll_fd, server->mailbox.fd, &server->mailbox_watch, dispatch_messages);
     if (r < 0)
         return r;
-    return watch_add(server->epoll_fd, rtrs_poller_fd(server->refusals), &server->refusals_watch,
-                     wake_refusals);
+    return watch_add(server->epoll_fd, rtrs_poller_fd(server->own_poller),
+                     &server->own_poller_watch, wake_own_poller);
 }
 
 int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server **out)
@@ -131,7 +131,7 @@ static void *server_thread(void *argument)
         int sleep_ms = sweep(server);
         if (server->stopping && list_is_empty(&server->paths))
             return NULL;
-        if (rtrs_poller_run(server->refusals) || !rtrs_poller_arm(server->refusals))
+        if (rtrs_poller_run(server->own_poller) || !rtrs_poller_arm(server->own_poller))
             sleep_ms = 0;
         watch_dispatch(server->epoll_fd, sleep_ms);
     }
@@ -187,7 +187,7 @@ void rtrs_server_free(struct rtrs_server *server)
     listeners_free(server);
     if (server->cm)
         rdma_destroy_event_channel(server->cm);
-    rtrs_poller_free(server->refusals);
+    rtrs_poller_free(server->own_poller);
     mailbox_destroy(&server->mailbox);
     close_fd(&server->epoll_fd);
     free(server);

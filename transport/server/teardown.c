@@ -41,7 +41,7 @@ void path_close(struct path *path, const char *reason)
 {
     if (path->state > PATH_SERVING)
         return;
-    if (path->session || log_limit_allows(&path->server->strangers))
+    if (path->session || log_limit_allows(&path->server->unauthenticated_log))
         log_message(path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
                     path->peer_text, reason);
     if (path->session) {

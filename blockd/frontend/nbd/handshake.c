@@ -243,7 +243,7 @@ int nbd_handshake_begin(struct nbd_connection *connection, bool tls_required)
     handshake->after_reply = STAGE_CLIENT_FLAGS;
     nbd_greet(&handshake->negotiation);
     connection->handshake = handshake;
-    server->stranger_count++;
+    server->unauthenticated_count++;
 
     int r = watch_add(server->epoll_fd, connection->fd, &connection->watch, socket_ready);
     if (r == 0)
@@ -256,7 +256,7 @@ void nbd_handshake_end(struct nbd_connection *connection)
     if (!connection->handshake)
         return;
     watch_remove(connection->server->epoll_fd, connection->fd);
-    connection->server->stranger_count--;
+    connection->server->unauthenticated_count--;
     explicit_bzero(connection->handshake, sizeof(*connection->handshake));
     free(connection->handshake);
     connection->handshake = NULL;

@@ -34,10 +34,10 @@ struct nbd_server {
     struct watch mailbox_watch;
     gnutls_psk_server_credentials_t credentials;
     struct list listeners;
-    struct list strangers; /* connections that are negotiating, oldest first */
+    struct list unauthenticated; /* connections that are negotiating, oldest first */
     struct list admitted;
     struct list closed; /* to be freed once no event can point to them */
-    unsigned stranger_count;
+    unsigned unauthenticated_count;
     struct log_limit log_limit;
     uint64_t cut_all_ms;
 };

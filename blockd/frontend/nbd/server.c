@@ -9,8 +9,8 @@
 #include "common/file.h"
 
 enum {
-    MAX_STRANGERS = 128,
-    MANY_STRANGERS = MAX_STRANGERS / 4,
+    MAX_UNAUTHENTICATED = 128,
+    MANY_FROM_ONE_SOURCE = MAX_UNAUTHENTICATED / 4,
     MAX_PER_ATTACHMENT = 16,
     TENANTS_THAT_ALWAYS_FIT = 4,
     STALL_SECONDS = 30,
@@ -110,18 +110,19 @@ static void tune_socket(struct nbd_connection *connection, const union endpoint 
 
 /* The oldest makes way, so that silent connections cannot lock out those that mean it. A source
  * that has many displaces only its own. */
-static struct nbd_connection *stranger_to_displace(struct nbd_server *server,
-                                                   const union endpoint *source)
+static struct nbd_connection *connection_to_displace(struct nbd_server *server,
+                                                     const union endpoint *source)
 {
     struct nbd_connection *oldest_own = NULL;
     unsigned own = 0;
 
-    list_for_each (struct nbd_connection, stranger, &server->strangers, link) {
-        if (endpoint_is_same_host(&stranger->source, source) && own++ == 0)
-            oldest_own = stranger;
+    list_for_each (struct nbd_connection, connection, &server->unauthenticated, link) {
+        if (endpoint_is_same_host(&connection->source, source) && own++ == 0)
+            oldest_own = connection;
     }
-    return own >= MANY_STRANGERS ? oldest_own
-                                 : list_first(&server->strangers, struct nbd_connection, link);
+    return own >= MANY_FROM_ONE_SOURCE
+               ? oldest_own
+               : list_first(&server->unauthenticated, struct nbd_connection, link);
 }
 
 static void accept_one(struct watch *watch)
@@ -139,14 +140,14 @@ static void accept_one(struct watch *watch)
             watch_for(server->epoll_fd, listener->fd, watch, 0);
         return;
     }
-    if (server->stranger_count == MAX_STRANGERS)
-        nbd_connection_close(stranger_to_displace(server, &peer),
+    if (server->unauthenticated_count == MAX_UNAUTHENTICATED)
+        nbd_connection_close(connection_to_displace(server, &peer),
                              "too many others are negotiating");
     connection->source = peer;
     connection->server = server;
     connection->fd = move_fd(&fd);
     tune_socket(connection, &peer);
-    list_append(&server->strangers, &connection->link);
+    list_append(&server->unauthenticated, &connection->link);
     int r = nbd_handshake_begin(connection, listener->config->tls_required);
     if (r < 0)
         nbd_connection_close(connection, strerror(-r));
@@ -162,7 +163,7 @@ static bool has_stalled(atomic_int *seconds)
 
 static void tick(struct nbd_server *server, uint64_t now_ms)
 {
-    list_for_each (struct nbd_connection, connection, &server->strangers, link) {
+    list_for_each (struct nbd_connection, connection, &server->unauthenticated, link) {
         if (now_ms >= nbd_handshake_deadline_ms(connection))
             nbd_connection_close(connection, "its negotiation took too long");
     }
@@ -191,7 +192,7 @@ static void close_listeners(struct nbd_server *server)
 static void close_all(struct nbd_server *server)
 {
     close_listeners(server);
-    list_for_each (struct nbd_connection, connection, &server->strangers, link)
+    list_for_each (struct nbd_connection, connection, &server->unauthenticated, link)
         nbd_connection_close(connection, "the server is stopping");
     list_for_each (struct nbd_connection, connection, &server->admitted, link) {
         shutdown(connection->fd, SHUT_RD);
@@ -235,7 +236,7 @@ int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max
     *server =
         (struct nbd_server){.ops = ops, .context = context, .max_connections = max_connections};
     list_init(&server->listeners);
-    list_init(&server->strangers);
+    list_init(&server->unauthenticated);
     list_init(&server->admitted);
     list_init(&server->closed);
     int r = mailbox_init(&server->mailbox);

@@ -56,8 +56,8 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
     snprintf(text, sizeof(text), "%u", rtrs_address_port(address));
     pad_text(entry.trsvcid, sizeof(entry.trsvcid), text);
     window_put(&discovery->window, ++discovery->count * sizeof(entry), &entry, sizeof(entry));
-    for (const char *letter = subsystem_nqn; *letter; letter++)
-        discovery->digest = discovery->digest * 31 + *letter;
+    for (const char *character = subsystem_nqn; *character; character++)
+        discovery->digest = discovery->digest * 31 + *character;
 }
 
 /* A host reads it in parts, and starts over if the generation has changed. That is made from the

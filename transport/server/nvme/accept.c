@@ -1,4 +1,4 @@
-/* A host's request for a connection, which becomes a queue of a stranger. */
+/* A host's request for a connection, which becomes an unauthenticated queue. */
 #include <string.h>
 
 #include "transport/server/nvme/internal.h"
@@ -75,7 +75,7 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
         return;
     }
     bool is_known = queue_id && queues_expected_from(server, &source) > 0;
-    const char *reason = is_known ? NULL : budget_refuses_stranger(server, &source, 1);
+    const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, 1);
     if (reason) {
         reject(server, event->id, NULL, NVME_REJECT_NO_RESOURCES, reason);
         return;
@@ -89,5 +89,5 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
         return;
     }
     path->is_known = is_known;
-    poller_lend(server->refusals, path);
+    poller_lend(server->own_poller, path);
 }

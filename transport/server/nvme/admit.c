@@ -116,7 +116,7 @@ static int join_session(struct path *path, const struct nvme_admission *admissio
         r = make_room_for_controller(path, session);
     r = r ?: slots_add_for_session(path, admission->max_io_bytes);
     if (r < 0) {
-        if (log_limit_allows(&path->server->strangers))
+        if (log_limit_allows(&path->server->unauthenticated_log))
             log_warning("refused a queue from %s: %s%s", path->peer_text, strerror(-r),
                         r == -ENOMEM ? "; raise the memlock limit" : "");
         return r;
@@ -128,7 +128,7 @@ static int join_session(struct path *path, const struct nvme_admission *admissio
     return 0;
 }
 
-/* Strangers have until their deadline, so a refused one is only told. */
+/* Unauthenticated peers have until their deadline, so a refused one is only told. */
 static void refuse(struct path *path, struct nvme_slot *applicant)
 {
     applicant->status = NVME_SPECIFIC(NVME_SC_CONNECT_CTRL_BUSY);

@@ -103,7 +103,8 @@ static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
     bool is_known = config->ops->connecting &&
                     config->ops->connecting(config->context, &request->client, connections,
                                             &geometry) > count_known(server, request);
-    const char *reason = is_known ? NULL : budget_refuses_stranger(server, &source, connections);
+    const char *reason =
+        is_known ? NULL : budget_refuses_unauthenticated(server, &source, connections);
     struct path *path = NULL;
 
     if (reason) {

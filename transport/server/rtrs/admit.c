@@ -53,7 +53,7 @@ static void refuse(struct path *path, int status)
     if (chunks_lend_scratch(path) < 0)
         path_close(path, "it was refused, and there is no memory to tell it why");
     else
-        lend_to_poller(path, path->server->refusals);
+        lend_to_poller(path, path->server->own_poller);
 }
 
 /* The poller hears of these before it hears of the new path, so nothing that they still receive can

@@ -44,7 +44,7 @@ struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
                                    message_bytes() + geometry->queue_depth * chunk_bytes};
 }
 
-size_t rtrs_stranger_bytes(const struct rtrs_geometry *geometry)
+size_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry)
 {
     return message_bytes() + geometry->queue_depth * SCRATCH_CHUNK_BYTES;
 }

@@ -20,4 +20,4 @@ struct rtrs_state {
 };
 
 /* The most that a path pins without being admitted. */
-size_t rtrs_stranger_bytes(const struct rtrs_geometry *geometry);
+size_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry);
