@@ -31,7 +31,7 @@ if(BERTH_SANITIZE)
   add_link_options(-fsanitize=${BERTH_SANITIZE})
 endif()
 
-# An IO passes through three libraries, so they are optimised as one where that counts. The objects
+# An IO passes through several libraries, so they are optimised as one where that counts. The objects
 # keep their ordinary code, for every other program and for the installed library.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT BERTH_SANITIZE)
   set(whole_program_compile -flto -ffat-lto-objects)
@@ -64,7 +64,7 @@ endforeach()
 foreach(folder common model auth quota transport blockd api client host cli deploy)
   add_subdirectory(${folder})
 endforeach()
-foreach(library berth_datapath berth_quota berth_transport)
+foreach(library berth_datapath berth_quota berth_ring berth_store berth_transport)
   target_compile_options(${library} PRIVATE ${whole_program_compile})
 endforeach()
 set_property(TARGET berth-blockd PROPERTY WHOLE_PROGRAM ON)

@@ -1,29 +1,18 @@
+add_library(berth_ring STATIC ring.c)
+target_link_libraries(berth_ring PUBLIC berth_common PkgConfig::liburing)
+
 # The data path, apart from the program so that tests can drive it.
-add_library(berth_datapath STATIC attachment.c io_stats.c ring.c session.c throttle.c worker.c
+add_library(berth_datapath STATIC attachment.c io_stats.c session.c throttle.c worker.c
   frontend/rnbd.c
   frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
   frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
   frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/events.c frontend/nvme/features.c
   frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c frontend/nvme/properties.c
-  frontend/nvme/target.c
-  store/backing.c store/blocking.c store/entries.c store/file_copier.c store/file_fill.c store/file_list.c store/mapper.c store/file_pool.c
-  store/file_space.c store/file_store.c store/file_sync.c store/measure.c store/missing_pool.c)
-target_link_libraries(berth_datapath PUBLIC berth_quota berth_transport PkgConfig::liburing
+  frontend/nvme/target.c)
+target_link_libraries(berth_datapath PUBLIC berth_quota berth_ring berth_transport
                                      PRIVATE berth_auth PkgConfig::gnutls)
 
-# Only the headers are needed: the libraries are loaded once a pool asks for them.
-find_path(LIBRBD_INCLUDE_DIR rbd/librbd.h)
-if(LIBRBD_INCLUDE_DIR)
-  target_sources(berth_datapath PRIVATE store/ceph/fill.c store/ceph/image.c store/ceph/io.c
-    store/ceph/library.c store/ceph/link.c store/ceph/pool.c store/ceph/settings.c
-    store/ceph/space.c store/ceph/tenure.c store/ceph/trash.c store/ceph/volume.c)
-  target_link_libraries(berth_datapath PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
-  # Linked nowhere, so that the compiler and the linter see it.
-  add_library(berth_without_ceph OBJECT store/ceph/absent.c)
-  target_link_libraries(berth_without_ceph PRIVATE berth_common)
-else()
-  target_sources(berth_datapath PRIVATE store/ceph/absent.c)
-endif()
+add_subdirectory(store)
 
 add_library(berth_node STATIC
   options.c control/adoption.c control/attachments.c control/backup.c control/change.c
@@ -35,7 +24,7 @@ add_library(berth_node STATIC
   control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c
   control/queue_grants.c control/subsystems.c control/tenants.c control/usage.c control/volumes.c)
 target_link_libraries(berth_node PUBLIC
-  berth_datapath berth_auth berth_daemon berth_http_server berth_catalog_backup_file berth_model berth_quota_json)
+  berth_datapath berth_store berth_auth berth_daemon berth_http_server berth_catalog_backup_file berth_model berth_quota_json)
 
 add_executable(berth-blockd main.c)
 target_link_libraries(berth-blockd PRIVATE berth_node)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 #include "blockd/worker.h"
 #include "tests/bench/null_client.h"
 

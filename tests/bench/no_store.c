@@ -1,6 +1,6 @@
 /* Linked into a copy of berth-blockd for the ceiling of a benchmark: it stores and reads nothing.
  */
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 
 /* The linker's --wrap sets these names. */
 typeof(file_store_new) real_store_new __asm__("__real_file_store_new");

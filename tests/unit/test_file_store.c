@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 #include "common/clock.h"
 #include "tests/unit/unit.h"
 

@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 #include "blockd/store/ceph/library.h"
-#include "blockd/store/mapper.h"
+#include "blockd/store/extent_thread.h"
 #include "common/list.h"
 #include "common/lock.h"
 

@@ -1,4 +1,4 @@
-#include "blockd/store/mapper.h"
+#include "blockd/store/extent_thread.h"
 
 #include <errno.h>
 #include <poll.h>

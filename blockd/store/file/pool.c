@@ -1,6 +1,6 @@
 /* A pool that is a directory: a marker with the format's version, and a sparse raw file for each
  * volume and snapshot, named by its ID. */
-#include "blockd/store/file_pool.h"
+#include "blockd/store/file/pool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/statvfs.h>
 
 #include "blockd/store/backing.h"
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/os/pages.h"

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "blockd/store/file_copier.h"
-#include "blockd/store/mapper.h"
+#include "blockd/store/extent_thread.h"
+#include "blockd/store/file/copy_thread.h"
 
 struct file_pool {
     struct pool pool;

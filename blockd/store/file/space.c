@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "blockd/store/file_pool.h"
+#include "blockd/store/file/pool.h"
 #include "common/file.h"
 #include "common/os/pages.h"
 

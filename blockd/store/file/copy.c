@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "blockd/store/file_pool.h"
+#include "blockd/store/file/pool.h"
 
 #define PART ".part"
 #define NEXT ".next"

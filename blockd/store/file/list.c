@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "blockd/store/file_pool.h"
+#include "blockd/store/file/pool.h"
 
 static int is_ours(const struct dirent *file)
 {

@@ -1,5 +1,5 @@
 /* IO on one volume's file, through the worker's ring. */
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 
 #include <errno.h>
 #include <fcntl.h>

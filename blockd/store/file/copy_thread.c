@@ -1,11 +1,11 @@
-#include "blockd/store/file_copier.h"
+#include "blockd/store/file/copy_thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "blockd/store/file_pool.h"
+#include "blockd/store/file/pool.h"
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/macros.h"

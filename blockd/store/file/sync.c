@@ -1,6 +1,6 @@
-#include "blockd/store/file_sync.h"
+#include "blockd/store/file/sync.h"
 
-#include "blockd/store/file_store.h"
+#include "blockd/store/file/store.h"
 #include "common/lock.h"
 
 static struct file_sync *sync_of(const struct store_io *io)

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "blockd/store/file_sync.h"
-#include "blockd/store/mapper.h"
+#include "blockd/store/extent_thread.h"
+#include "blockd/store/file/sync.h"
 #include "common/macros.h"
 
 struct file_store_config {
