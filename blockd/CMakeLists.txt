@@ -15,14 +15,14 @@ target_link_libraries(berth_datapath PUBLIC berth_quota berth_ring berth_transpo
 add_subdirectory(store)
 
 add_library(berth_node STATIC
-  options.c control/adoption.c control/attachments.c control/backup.c control/change.c
-  control/credentials.c control/exports.c control/grants.c control/health.c control/listeners.c
-  control/failures.c control/volume_records.c control/volume_removal.c
-  control/damage.c control/pool_history.c control/pool_watch.c control/pools.c
-  control/demand.c control/membership.c control/parcels.c control/releases.c
-  control/metering.c control/node.c control/open_volumes.c control/puts.c control/routes.c
-  control/schema.c control/sessions.c control/settings.c control/status.c control/supervision.c
-  control/queue_grants.c control/subsystems.c control/tenants.c control/usage.c control/volumes.c)
+  options.c control/rpc/inventory.c control/volumes/attachments.c control/rpc/identity_backup.c control/state/change.c
+  control/admit/rnbd_credentials.c control/listen_nbd.c control/admit/resource_grants.c control/health.c control/listen_rdma.c
+  control/volumes/failures.c control/volumes/records.c control/volumes/removal.c
+  control/volumes/damage.c control/state/pool_history.c control/volumes/pool_watch.c control/state/pools.c
+  control/rpc/heartbeat.c control/listen_cluster.c control/rpc/move_data.c control/volumes/handover.c
+  control/state/metering.c control/node.c control/volumes/open.c control/rpc/decode_changes.c control/rpc/routes.c
+  control/state/schema.c control/state/sessions.c control/state/qos_settings.c control/rpc/status.c control/main_loop.c
+  control/admit/nvme_queue_grants.c control/admit/nvme_credentials.c control/state/tenants.c control/rpc/usage.c control/volumes/put.c)
 target_link_libraries(berth_node PUBLIC
   berth_datapath berth_store berth_auth berth_daemon berth_http_server berth_catalog_backup_file berth_model berth_quota_json)
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/daemon/daemon.h"
 #include "common/http/server.h"
 #include "common/log.h"

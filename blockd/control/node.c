@@ -1,8 +1,8 @@
 /* Starting and stopping the node. */
 #include "blockd/control/node.h"
 
-#include "blockd/control/grants.h"
-#include "blockd/control/subsystems.h"
+#include "blockd/control/admit/nvme_credentials.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "blockd/frontend/rnbd.h"
 #include "common/file.h"
 #include "common/index.h"

@@ -5,8 +5,8 @@
  * stalled volume delays neither other changes nor handshakes. */
 #pragma once
 
-#include "blockd/control/pools.h"
-#include "blockd/control/tenant.h"
+#include "blockd/control/state/pools.h"
+#include "blockd/control/state/tenants.h"
 #include "blockd/frontend/nvme/target.h"
 #include "blockd/options.h"
 #include "blockd/session.h"

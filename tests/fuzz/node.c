@@ -1,7 +1,7 @@
 /* berth-blockd's options, and the node protocol on a real node whose pool stores nothing. */
 #include "blockd/control/node.h"
 
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "tests/fuzz/http.h"
 
 static struct node node;

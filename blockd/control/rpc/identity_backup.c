@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/hex.h"
 #include "model/catalog_backup_file.h"
 

@@ -1,4 +1,4 @@
-#include "blockd/control/grants.h"
+#include "blockd/control/admit/resource_grants.h"
 
 #include <errno.h>
 #include <inttypes.h>

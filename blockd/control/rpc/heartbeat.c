@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/clock.h"
 #include "common/index.h"
 #include "quota/shares_json.h"

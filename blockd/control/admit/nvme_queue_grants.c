@@ -3,8 +3,8 @@
  * each controller. */
 #include <string.h>
 
-#include "blockd/control/grants.h"
-#include "blockd/control/subsystems.h"
+#include "blockd/control/admit/nvme_credentials.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "quota/nvme_wait.h"
 
 struct rtrs_geometry queues_largest_geometry(const struct options *options)

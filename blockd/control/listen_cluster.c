@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/net/server_certificate.h"
 #include "model/node_protocol.h"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "auth/subsystem.h"
-#include "blockd/control/grants.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "common/index.h"
 #include "common/log.h"
 

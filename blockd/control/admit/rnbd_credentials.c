@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "blockd/control/grants.h"
-#include "blockd/control/subsystems.h"
+#include "blockd/control/admit/nvme_credentials.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "common/index.h"
 #include "common/log.h"
 

@@ -1,9 +1,9 @@
 /* A session's secrets have generations. The newest is valid, and so is the newest that a host has
  * shown, so that issuing one breaks nothing until it has reached the host. */
-#include "blockd/control/subsystems.h"
+#include "blockd/control/admit/nvme_credentials.h"
 
 #include "auth/subsystem.h"
-#include "blockd/control/grants.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "common/index.h"
 
 static struct session *find_session(void *context, const char *name, struct rtrs_geometry *geometry)

@@ -2,9 +2,9 @@
 #include <arpa/inet.h>
 #include <limits.h>
 
+#include "blockd/control/admit/nvme_credentials.h"
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
-#include "blockd/control/subsystems.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
 

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/log.h"
 #include "quota/limits_json.h"
 #include "quota/qos_json.h"

@@ -1,4 +1,4 @@
-#include "blockd/control/pools.h"
+#include "blockd/control/state/pools.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Each tenant's operations and bytes, for billing. Only what is stored is ever reported, so a crash
  * can lose the last few seconds but never makes a count go back. */
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/index.h"
 
 static int add_to_row(struct sql_db *db, const struct tenant *tenant, const struct io_totals *now)

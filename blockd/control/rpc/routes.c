@@ -1,4 +1,4 @@
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "blockd/control/node.h"
-#include "blockd/control/routes.h"
+#include "blockd/control/rpc/routes.h"
 #include "common/clock.h"
 #include "common/os/pages.h"
 #include "model/node_protocol.h"

@@ -1,7 +1,7 @@
 /* Opens the NBD listeners, and tells their clients which attachment a name stands for. */
 #include <string.h>
 
-#include "blockd/control/grants.h"
+#include "blockd/control/admit/resource_grants.h"
 #include "common/hex.h"
 #include "common/index.h"
 
