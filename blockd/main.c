@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/health.h"
+#include "blockd/control/listen_cluster.h"
+#include "blockd/control/main_loop.h"
 #include "blockd/control/rpc/routes.h"
 #include "common/daemon/daemon.h"
 #include "common/http/server.h"

@@ -1,5 +1,6 @@
-/* Noticing paths that are down and volumes that have stalled. */
-#include "blockd/control/node.h"
+#include "blockd/control/health.h"
+
+#include "blockd/control/volumes/failures.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -28,7 +29,7 @@ static void check_volume(void *object, void *context)
     uint64_t now_ms = monotonic_ms();
     bool stalled = false;
 
-    health_record_failure(round->node, volume);
+    health_record_failure_locked(round->node, volume);
     list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
         stalled |= is_stalled(attachment, now_ms);
     if (stalled && !volume->is_stalled)

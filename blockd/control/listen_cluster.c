@@ -1,10 +1,9 @@
-/* Being one of many nodes: the key that berth-api knows it by, and the listener for berth-api. */
+#include "blockd/control/listen_cluster.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
 #include "common/net/server_certificate.h"
 #include "model/node_protocol.h"
 
@@ -21,10 +20,10 @@ int membership_make_key(struct node *node, struct error *error)
     return r < 0 ? error_set(error, r, "cannot make the node's TLS key: %s", strerror(-r)) : 0;
 }
 
-static int listen_at(struct node *node, const char *address, struct error *error)
+int cluster_listen_at(struct node *node, const char *address, struct error *error)
 {
     struct http_server_config config = {
-        .handle = control_handle,
+        .handle = node->handle_rpc,
         .context = node,
         .has_tls = true,
         .has_one_client = true,
@@ -68,8 +67,8 @@ void membership_keep_up(struct node *node)
 
     if (pthread_mutex_trylock(&node->membership_lock))
         return;
-    if (!node->cluster_server && load(node, address) == 0 && listen_at(node, address, &error) < 0 &&
-        log_limit_allows(&node->cluster_failures))
+    if (!node->cluster_server && load(node, address) == 0 &&
+        cluster_listen_at(node, address, &error) < 0 && log_limit_allows(&node->cluster_failures))
         log_error("berth-api cannot reach this node: %s; for a new address, run `berthctl node "
                   "join` again",
                   error.text);
@@ -82,7 +81,7 @@ void membership_stop(struct node *node)
     node->cluster_server = NULL;
 }
 
-static int store(struct node *node, const char *address, const char *pin)
+int cluster_store_membership(struct node *node, const char *address, const char *pin)
 {
     NODE_LOCKED(node);
     int r = sql_run(node->db, "UPDATE node SET address = $1, api_pin = $2", SQL_TEXT(address),
@@ -91,48 +90,4 @@ static int store(struct node *node, const char *address, const char *pin)
     if (r == 0)
         certificate_trust_client(pin);
     return r;
-}
-
-static int join(struct http_exchange *exchange, const char *epoch, const char *address,
-                const char *pin)
-{
-    struct node *node = exchange->context;
-    struct node_history history;
-    struct error error;
-    int r = change_read_history(node, &history);
-
-    if (r < 0)
-        return r;
-    if (*history.epoch && strcmp(history.epoch, epoch) != 0)
-        return http_fail(exchange, 409, "epoch_mismatch",
-                         "This node belongs to another catalog. To join this one, it needs an "
-                         "empty state directory and empty pools.");
-    if (listen_at(node, address, &error) < 0)
-        return http_fail(exchange, 400, "invalid_request", "The node %s.", error.text);
-    return store(node, address, pin);
-}
-
-int control_put_membership(struct http_exchange *exchange)
-{
-    const char *epoch = NULL, *address = NULL, *pin = NULL;
-    struct node *node = exchange->context;
-    struct json_fields fields;
-
-    if (*exchange->peer)
-        return http_fail(exchange, 403, "forbidden", "Only the node's own machine may do this.");
-    int r = http_fields(exchange, &fields);
-    if (r < 0)
-        return r;
-    json_field_id(&fields, "epoch", JSON_REQUIRED, "epo", &epoch);
-    json_field_string(&fields, "address", JSON_REQUIRED, ENDPOINT_TEXT_SIZE - 1, &address);
-    json_field_string(&fields, "pin", JSON_REQUIRED, KEY_PIN_SIZE, &pin);
-    if (pin && !key_pin_is_valid(pin))
-        json_field_refuse(&fields, "pin", "must be a SHA-256 in base64");
-    r = http_fields_finish(exchange, &fields);
-    if (r < 0)
-        return r;
-    pthread_mutex_lock(&node->membership_lock);
-    r = join(exchange, epoch, address, pin);
-    pthread_mutex_unlock(&node->membership_lock);
-    return r < 0 ? control_report_failure(exchange, r) : control_get_node(exchange);
 }

@@ -1,7 +1,11 @@
-/* Opens the NBD listeners, and tells their clients which attachment a name stands for. */
+#include "blockd/control/listen_nbd.h"
+
 #include <string.h>
 
 #include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/state/grants.h"
+#include "blockd/control/state/sessions.h"
+#include "blockd/control/state/tenants.h"
 #include "common/hex.h"
 #include "common/index.h"
 
@@ -35,7 +39,7 @@ static int check_export(void *context, const char *attachment_id)
     NODE_LOCKED(node);
     const struct attachment *attachment = find_unfenced(node, attachment_id);
 
-    return attachment ? grant_check_nbd(node, attachment->session) : -ENOENT;
+    return attachment ? grant_check_nbd_locked(node, attachment->session) : -ENOENT;
 }
 
 static int join_export(void *context, const char *attachment_id, struct attachment_user *user,
@@ -44,11 +48,11 @@ static int join_export(void *context, const char *attachment_id, struct attachme
     struct node *node = context;
     NODE_LOCKED(node);
     struct attachment *attachment = find_unfenced(node, attachment_id);
-    int r = attachment ? grant_check_nbd(node, attachment->session) : -ENOENT;
+    int r = attachment ? grant_check_nbd_locked(node, attachment->session) : -ENOENT;
 
     if (r < 0)
         return r;
-    grant_nbd_joined(node, attachment->session);
+    grant_nbd_joined_locked(node, attachment->session);
     session_join(attachment, user);
     *session = attachment->session;
     return 0;
@@ -59,8 +63,8 @@ static void leave_export(void *context, void *session)
     struct node *node = context;
     NODE_LOCKED(node);
 
-    grant_nbd_left(node, session);
-    session_free_if_gone(node, session);
+    grant_nbd_left_locked(node, session);
+    session_free_if_gone_locked(node, session);
 }
 
 static void derive_key(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES])

@@ -1,9 +1,8 @@
-/* Opens the RDMA listeners, explains why one cannot be, and picks the paths that clients are given.
- */
+#include "blockd/control/listen_rdma.h"
+
 #include <string.h>
 #include <sys/resource.h>
 
-#include "blockd/control/node.h"
 #include "common/log.h"
 #include "common/units.h"
 

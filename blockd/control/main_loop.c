@@ -1,7 +1,10 @@
-/* What the main thread does while the node serves. */
+#include "blockd/control/main_loop.h"
+
 #include <stdio.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/health.h"
+#include "blockd/control/listen_cluster.h"
+#include "blockd/control/state/metering.h"
 #include "common/daemon/daemon.h"
 #include "common/index.h"
 
@@ -51,7 +54,7 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
     membership_keep_up(supervision->node);
     NODE_LOCKED(supervision->node);
     if (monotonic_ms() - supervision->metered_ms >= METERING_MS) {
-        metering_store(supervision->node, NULL);
+        metering_store_locked(supervision->node, NULL);
         supervision->metered_ms = monotonic_ms();
     }
     describe(supervision->node, status);

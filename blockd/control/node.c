@@ -3,6 +3,21 @@
 
 #include "blockd/control/admit/nvme_credentials.h"
 #include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/admit/rnbd_credentials.h"
+#include "blockd/control/listen_cluster.h"
+#include "blockd/control/listen_nbd.h"
+#include "blockd/control/listen_rdma.h"
+#include "blockd/control/rpc/identity_backup.h"
+#include "blockd/control/rpc/routes.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/state/metering.h"
+#include "blockd/control/state/qos_settings.h"
+#include "blockd/control/state/schema.h"
+#include "blockd/control/state/sessions.h"
+#include "blockd/control/volumes/attachments.h"
+#include "blockd/control/volumes/failures.h"
+#include "blockd/control/volumes/open.h"
+#include "blockd/control/volumes/pool_watch.h"
 #include "blockd/frontend/rnbd.h"
 #include "common/file.h"
 #include "common/index.h"
@@ -122,6 +137,7 @@ static int take_steps(struct node *node, const struct options *options, start_st
     *node = (struct node){
         .options = options,
         .lock_fd = -1,
+        .handle_rpc = control_handle,
         .membership_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .claim_released = PTHREAD_COND_INITIALIZER,
@@ -185,7 +201,7 @@ void node_stop(struct node *node)
     if (!is_alone)
         pthread_mutex_lock(&node->lock);
     if (node->workers)
-        metering_store(node, NULL);
+        metering_store_locked(node, NULL);
     if (is_alone)
         free_state(node);
     sql_close(&node->db);

@@ -3,7 +3,9 @@
 #include "blockd/control/admit/nvme_credentials.h"
 
 #include "auth/subsystem.h"
+#include "blockd/control/admit/nvme_queue_grants.h"
 #include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/state/sessions.h"
 #include "common/index.h"
 
 static struct session *find_session(void *context, const char *name, struct rtrs_geometry *geometry)
@@ -45,7 +47,7 @@ static int use_secret(void *context, struct session *session, uint64_t generatio
     if (generation != state.generation)
         return -EKEYREVOKED;
     state.bound_generation = generation;
-    int r = session_store_credential(node, session, &state, session->geometry);
+    int r = session_store_credential_locked(node, session, &state, session->geometry);
     if (r == 0)
         atomic_store(&session->nvme.used_generation, generation);
     return r;
@@ -60,14 +62,14 @@ static int admit_queue(void *context, struct session *session, const struct nvme
 
     if (session->has_ended)
         return -ENOENT;
-    if (!session_take_connect(node, session, session->granted.of[QUOTA_SESSIONS]))
+    if (!session_take_connect_locked(node, session, session->granted.of[QUOTA_SESSIONS]))
         return -EINPROGRESS;
     /* An IO queue was granted with its controller. */
     if (queue->id) {
         *geometry = session->geometry;
         return queue->entries <= geometry->queue_depth ? 0 : -EINVAL;
     }
-    int r = queues_grant_first(node, session, queue, geometry, &shortfall);
+    int r = queues_grant_first_locked(node, session, queue, geometry, &shortfall);
     if (r == 0)
         log_info("admitted a controller from %s to session %s", queue->source_text, session->id);
     else if (log_limit_allows(&node->refusals))
@@ -82,8 +84,9 @@ static unsigned grant_queues(void *context, struct session *session, const struc
     struct node *node = context;
     NODE_LOCKED(node);
 
-    return session->granted.of[QUOTA_SESSIONS] ? queues_grant_more(node, session, admin, wanted)
-                                               : 0;
+    return session->granted.of[QUOTA_SESSIONS]
+               ? queues_grant_more_locked(node, session, admin, wanted)
+               : 0;
 }
 
 struct search {
@@ -135,7 +138,7 @@ static int issue_if_due(struct node *node, struct session *session,
     int r = state.generation == session->credential.generation &&
                     state.bound_generation == session->credential.bound_generation
                 ? 0
-                : session_store_credential(node, session, &state, session->geometry);
+                : session_store_credential_locked(node, session, &state, session->geometry);
     if (r == 0 && request->force && request->replaces >= session->nvme.least_generation)
         atomic_store(&session->nvme.least_generation, request->replaces + 1);
     return r;
@@ -165,15 +168,15 @@ static json_t *describe(const struct node *node, const struct session *session)
         session_needs_secrets(session) ? describe_secrets(node, session) : json_null());
 }
 
-int subsystem_issue_credential(struct node *node, struct session *session,
-                               const struct credential_request *request, json_t **reply,
-                               struct problem *problem)
+int subsystem_issue_credential_locked(struct node *node, struct session *session,
+                                      const struct credential_request *request, json_t **reply,
+                                      struct problem *problem)
 {
     struct rtrs_geometry geometry;
     struct error error;
 
     if (request->connections &&
-        queues_grant_first(node, session, NULL, &geometry, &error) == -EDQUOT)
+        queues_grant_first_locked(node, session, NULL, &geometry, &error) == -EDQUOT)
         return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
     int r = session_needs_secrets(session) ? issue_if_due(node, session, request) : 0;
     if (r < 0)

@@ -1,10 +1,15 @@
 /* A session's depth is chosen with its grant, and stays as long as that does: Linux sizes its tags
  * once, and would overrun a queue that came back shallower. The number of queues is chosen anew for
  * each controller. */
+#include "blockd/control/admit/nvme_queue_grants.h"
+
 #include <string.h>
 
-#include "blockd/control/admit/nvme_credentials.h"
 #include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/state/grants.h"
+#include "blockd/control/state/schema.h"
+#include "blockd/control/state/sessions.h"
+#include "blockd/control/state/tenants.h"
 #include "quota/nvme_wait.h"
 
 struct rtrs_geometry queues_largest_geometry(const struct options *options)
@@ -34,7 +39,7 @@ static uint64_t commands_per_path(struct node *node, const struct session *sessi
                       " ON v.id = volume LEFT JOIN policies p ON p.id = policy WHERE session = $1",
                       SQL_TEXT(session->id));
 
-    while (r >= 0 && (r = sql_next(row)) > 0 && settings_resolve_row(row, &qos) == 0)
+    while (r >= 0 && (r = sql_next(row)) > 0 && qos_from_row(row, &qos) == 0)
         commands = MIN(commands, nvme_commands_within_wait(&qos, max_io_bytes));
     return commands / path_count(node);
 }
@@ -51,7 +56,7 @@ static struct quota_amounts wanted_for(const struct session *session,
         nvme_count_others(admin, session->paths, &others, &their_queues);
     const struct rtrs_resources resources = nvme_resources(
         &geometry, MAX(paths, others + 1), MAX(paths * io_queues, their_queues + io_queues));
-    return grant_covering(session, &resources);
+    return grant_covering_locked(session, &resources);
 }
 
 static struct rtrs_geometry choose_geometry(struct node *node, const struct session *session)
@@ -63,15 +68,16 @@ static struct rtrs_geometry choose_geometry(struct node *node, const struct sess
     while (geometry.queue_depth > NVME_LEAST_DEPTH) {
         const struct quota_amounts wanted =
             wanted_for(session, NULL, geometry, path_count(node), 1);
-        if (grant_fits(node, session, &wanted))
+        if (grant_fits_locked(node, session, &wanted))
             break;
         geometry.queue_depth = MAX(geometry.queue_depth / 2, NVME_LEAST_DEPTH);
     }
     return geometry;
 }
 
-int queues_grant_first(struct node *node, struct session *session, const struct nvme_queue *admin,
-                       struct rtrs_geometry *geometry, struct error *error)
+int queues_grant_first_locked(struct node *node, struct session *session,
+                              const struct nvme_queue *admin, struct rtrs_geometry *geometry,
+                              struct error *error)
 {
     bool has_grant = session->granted.of[QUOTA_SESSIONS];
 
@@ -79,22 +85,23 @@ int queues_grant_first(struct node *node, struct session *session, const struct 
     /* A grant is enough for a reconnect, even if the node has more paths by now. */
     const struct quota_amounts wanted =
         wanted_for(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
-    int r = grant_check(node, session, &wanted, error);
+    int r = grant_check_locked(node, session, &wanted, error);
 
     if (r < 0 || !admin)
         return r;
     if (memcmp(geometry, &session->geometry, sizeof(*geometry)) != 0)
-        r = session_store_credential(node, session, &session->credential, *geometry);
-    return r ?: grant_set(node, session, &wanted);
+        r = session_store_credential_locked(node, session, &session->credential, *geometry);
+    return r ?: grant_set_locked(node, session, &wanted);
 }
 
 static bool try_grant(struct node *node, struct session *session, struct quota_amounts amounts)
 {
-    return grant_fits(node, session, &amounts) && grant_set(node, session, &amounts) == 0;
+    return grant_fits_locked(node, session, &amounts) &&
+           grant_set_locked(node, session, &amounts) == 0;
 }
 
-unsigned queues_grant_more(struct node *node, struct session *session,
-                           const struct nvme_queue *admin, unsigned wanted)
+unsigned queues_grant_more_locked(struct node *node, struct session *session,
+                                  const struct nvme_queue *admin, unsigned wanted)
 {
     const struct rtrs_geometry geometry = session->geometry;
     uint64_t within_wait =

@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct quota_amounts nothing, one_session = {.of[QUOTA_SESSIONS] = 1};
+#include "blockd/control/state/grants.h"
+#include "blockd/control/state/tenants.h"
+
+#define RECONNECT_PAUSE_NS (30 * (int64_t)NS_PER_SECOND)
 
 static struct quota_amounts amounts_of(const struct rtrs_resources *resources, uint64_t times)
 {
@@ -30,8 +33,8 @@ struct quota_amounts grant_for_all_paths(const struct node *node,
     return amounts_of(each_path, node->advertised[FABRIC_RNBD].count);
 }
 
-struct quota_amounts grant_for_path(const struct node *node, const struct session *session,
-                                    const struct rtrs_peer *peer, bool is_new_client)
+struct quota_amounts grant_for_path_locked(const struct node *node, const struct session *session,
+                                           const struct rtrs_peer *peer, bool is_new_client)
 {
     const struct quota_amounts needs = amounts_of(&peer->needs, 1);
     const struct quota_amounts keeps = amounts_of(&peer->keeps, 1);
@@ -44,8 +47,8 @@ struct quota_amounts grant_for_path(const struct node *node, const struct sessio
     return wanted;
 }
 
-struct quota_amounts grant_covering(const struct session *session,
-                                    const struct rtrs_resources *resources)
+struct quota_amounts grant_covering_locked(const struct session *session,
+                                           const struct rtrs_resources *resources)
 {
     struct quota_amounts wanted = amounts_of(resources, 1);
 
@@ -54,8 +57,8 @@ struct quota_amounts grant_covering(const struct session *session,
     return wanted;
 }
 
-bool grant_fits(const struct node *node, const struct session *session,
-                const struct quota_amounts *wanted)
+bool grant_fits_locked(const struct node *node, const struct session *session,
+                       const struct quota_amounts *wanted)
 {
     struct quota_shortfall ignored;
 
@@ -63,8 +66,8 @@ bool grant_fits(const struct node *node, const struct session *session,
            ledger_admits(&node->ledger, &session->granted, wanted, &ignored);
 }
 
-int grant_check(struct node *node, struct session *session, const struct quota_amounts *wanted,
-                struct error *error)
+int grant_check_locked(struct node *node, struct session *session,
+                       const struct quota_amounts *wanted, struct error *error)
 {
     struct tenant *tenant = session->tenant;
     struct quota_shortfall shortfall;
@@ -86,81 +89,45 @@ int grant_check(struct node *node, struct session *session, const struct quota_a
                      shortfall.key == QUOTA_PINNED_BYTES ? "; raise the memlock limit" : "");
 }
 
-void grant_restore(struct node *node, struct session *session, const struct quota_amounts *granted)
-{
-    ledger_regrant(&session->tenant->ledger, &session->granted, granted);
-    ledger_regrant(&node->ledger, &session->granted, granted);
-    session->granted = *granted;
-}
-
-int grant_set(struct node *node, struct session *session, const struct quota_amounts *granted)
-{
-    const uint64_t *of = granted->of;
-    int r = 0;
-
-    if (memcmp(granted, &session->granted, sizeof(*granted)) == 0)
-        return 0;
-    if (!session->has_ended)
-        r = sql_run(node->db,
-                    "UPDATE sessions SET queue_pairs = $2, memory_regions = $3, pinned_bytes = $4"
-                    " WHERE id = $1",
-                    SQL_TEXT(session->id), SQL_INT(of[QUOTA_QUEUE_PAIRS]),
-                    SQL_INT(of[QUOTA_MEMORY_REGIONS]), SQL_INT(of[QUOTA_PINNED_BYTES]));
-    if (r == 0)
-        grant_restore(node, session, granted);
-    return r;
-}
-
-static void record_use(struct session *session, const struct quota_amounts *used)
-{
-    ledger_record_use(&session->tenant->ledger, &session->used, used);
-    session->used = *used;
-}
-
-static void release_if_unneeded(struct node *node, struct session *session)
-{
-    if (!rtrs_session_live_paths(session->paths) &&
-        (session->has_ended || !atomic_load(&session->has_open_devices)))
-        grant_set(node, session, &nothing);
-}
-
 void node_paths_changed(void *context, void *user, const struct rtrs_resources *held)
 {
     const struct quota_amounts used = amounts_of(held, 1);
     struct node *node = context;
     NODE_LOCKED(node);
 
-    record_use(user, &used);
-    release_if_unneeded(node, user);
+    grant_record_use_locked(node, user, &used);
 }
 
-void grant_end(struct node *node, struct session *session)
-{
-    session->has_ended = true;
-    release_if_unneeded(node, session);
-    if (session->nbd_connections)
-        record_use(session, &nothing);
-}
-
-int grant_check_nbd(struct node *node, struct session *session)
+int grant_check_nbd_locked(struct node *node, struct session *session)
 {
     struct error ignored;
 
-    return grant_check(node, session, &one_session, &ignored);
+    return grant_check_locked(node, session, &nbd_session_grant, &ignored);
 }
 
-void grant_nbd_joined(struct node *node, struct session *session)
+unsigned granted_paths_locked(const struct session *session)
 {
-    if (session->nbd_connections++)
-        return;
-    grant_restore(node, session, &one_session);
-    record_use(session, &one_session);
+    return session->granted.of[QUOTA_MEMORY_REGIONS] / RTRS_REGIONS_PER_PATH;
 }
 
-void grant_nbd_left(struct node *node, struct session *session)
+static bool take_from(struct bucket *bucket, int64_t cost_ns)
 {
-    if (--session->nbd_connections)
-        return;
-    grant_restore(node, session, &nothing);
-    record_use(session, &nothing);
+    int64_t now_ns = monotonic_ns();
+
+    if (!bucket_is_open(bucket, now_ns))
+        return false;
+    bucket_charge_ns(bucket, cost_ns, now_ns);
+    return true;
+}
+
+/* Each path costs the transport's thread its queues and a registration. Reconnects at the kernel's
+ * own pace are free, so that all of a large tenant's sessions can come back at once. */
+bool session_take_connect_locked(struct node *node, struct session *session, bool is_known)
+{
+    RELAXED_STORE(&session->reconnects.depth_ns, RECONNECT_PAUSE_NS);
+    if (is_known &&
+        take_from(&session->reconnects, RECONNECT_PAUSE_NS / MAX(granted_paths_locked(session), 1)))
+        return true;
+    return take_from(&session->tenant->connects,
+                     NS_PER_SECOND / node->options->connects_per_second);
 }

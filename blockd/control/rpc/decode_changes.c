@@ -1,9 +1,19 @@
-/* Reads the catalog's changes, and hands them to the code for their kind of object. */
+#include "blockd/control/rpc/decode_changes.h"
+
 #include <string.h>
 #include <sys/param.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/errors.h"
+#include "blockd/control/rpc/heartbeat.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/state/qos_settings.h"
+#include "blockd/control/state/schema.h"
+#include "blockd/control/state/sessions.h"
+#include "blockd/control/state/tenants.h"
+#include "blockd/control/volumes/attachments.h"
+#include "blockd/control/volumes/handover.h"
+#include "blockd/control/volumes/put.h"
+#include "blockd/control/volumes/removal.h"
 #include "common/log.h"
 #include "quota/limits_json.h"
 #include "quota/qos_json.h"
@@ -71,7 +81,7 @@ static int put_tenant(struct put *put)
     if (r < 0 || !spec.share)
         return r;
     NODE_LOCKED(put->node);
-    put->demand = demand_describe(tenant_get(put->node, put->change.id));
+    put->demand = demand_describe_locked(tenant_get_locked(put->node, put->change.id));
     return put->demand ? 0 : -ENOMEM;
 }
 
@@ -189,25 +199,6 @@ static int put_attachment(struct put *put)
         return r;
     return put->change.deleted ? attachment_delete(put->node, &put->change)
                                : attachment_put(put->node, &put->change, &spec);
-}
-
-int control_report_failure(struct http_exchange *exchange, int status)
-{
-    if (exchange->problem.status)
-        return status;
-    if (status == STORE_TAKEN_OVER)
-        return http_fail(exchange, 409, "conflict", "Another node has taken the volume over.");
-    if (status == -ENOLINK || status == -ESHUTDOWN)
-        return http_fail(exchange, 503, "pool_unavailable", "Ceph does not answer.");
-    if (status == POOL_MISSING)
-        return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
-    if (status == STORE_DAMAGED)
-        return http_fail(exchange, 409, "data_damaged", "The data is gone or cut short.");
-    log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
-    if (status == -ENOSPC || status == -EDQUOT)
-        return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
-    return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
-                     strerror(-status));
 }
 
 static void read_envelope(struct put *put)

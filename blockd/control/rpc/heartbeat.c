@@ -1,8 +1,9 @@
-/* What a tenant asks of this node, by which berth-api divides its quotas and limits. */
+#include "blockd/control/rpc/heartbeat.h"
+
 #include <sys/param.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/status.h"
+#include "blockd/control/state/metering.h"
 #include "common/clock.h"
 #include "common/index.h"
 #include "quota/shares_json.h"
@@ -54,7 +55,7 @@ static void take_sample(struct tenant *tenant)
 
     if (seconds * 1000 < SAMPLE_LEAST_MS)
         return;
-    tenant_add_up_io(tenant, totals);
+    tenant_add_up_io_locked(tenant, totals);
     qos_for_each_meter (scope, unit)
         tenant->sample.use.parts[scope][unit] = part_in_use(tenant, totals, scope, unit, seconds);
     for (unsigned lane = 0; lane < QOS_LANE_COUNT; lane++)
@@ -62,7 +63,7 @@ static void take_sample(struct tenant *tenant)
     tenant->sample.at_ns = now_ns;
 }
 
-json_t *demand_describe(const struct tenant *tenant)
+json_t *demand_describe_locked(const struct tenant *tenant)
 {
     const struct quota_shortfall *shortfall = &tenant->last_refusal.shortfall;
     struct demand demand = {.use = tenant->sample.use, .refusals = tenant->refusals};
@@ -80,7 +81,7 @@ static void add_demand(void *object, void *demands)
     if (!tenant->has_share)
         return;
     take_sample(tenant);
-    json_object_set_new(demands, tenant->id, demand_describe(tenant));
+    json_object_set_new(demands, tenant->id, demand_describe_locked(tenant));
 }
 
 int control_post_heartbeat(struct http_exchange *exchange)

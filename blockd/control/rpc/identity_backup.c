@@ -1,9 +1,9 @@
-/* The node's part of a backup: its identity, its keys and its counts for billing. Sessions and
- * attachments are left out, since old ones would bring back spent credentials and lift fences. */
+#include "blockd/control/rpc/identity_backup.h"
+
 #include <string.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/errors.h"
+#include "blockd/control/state/metering.h"
 #include "common/hex.h"
 #include "model/catalog_backup_file.h"
 
@@ -25,7 +25,7 @@ int control_get_backup(struct http_exchange *exchange)
     json_auto_t *keys = json_array();
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = metering_store(node, NULL);
+    int r = metering_store_locked(node, NULL);
 
     if (r == 0)
         r = describe_keys(node->db, keys);

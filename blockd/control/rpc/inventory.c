@@ -1,9 +1,10 @@
-/* What a catalog needs in order to compare itself with the node, and to catch up after a restore.
- */
+#include "blockd/control/rpc/inventory.h"
+
 #include <string.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/errors.h"
+#include "blockd/control/rpc/status.h"
+#include "blockd/control/volumes/records.h"
 #include "blockd/store/measure.h"
 
 enum {

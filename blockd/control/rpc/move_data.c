@@ -1,6 +1,5 @@
-/* The data of a move, which berth-api carries from one node to another. A parcel is the end of its
- * range, and then each run that is not zeros: its offset, its length and its bytes. All numbers
- * have 64 bits, little-endian. */
+#include "blockd/control/rpc/move_data.h"
+
 #include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -8,8 +7,10 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/errors.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/volumes/open.h"
+#include "blockd/control/volumes/records.h"
 #include "common/clock.h"
 #include "common/os/pages.h"
 #include "model/node_protocol.h"

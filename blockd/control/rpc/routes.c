@@ -2,7 +2,21 @@
 
 #include <string.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/admit/credentials.h"
+#include "blockd/control/listen_nbd.h"
+#include "blockd/control/rpc/decode_changes.h"
+#include "blockd/control/rpc/errors.h"
+#include "blockd/control/rpc/heartbeat.h"
+#include "blockd/control/rpc/identity_backup.h"
+#include "blockd/control/rpc/inventory.h"
+#include "blockd/control/rpc/membership.h"
+#include "blockd/control/rpc/metering.h"
+#include "blockd/control/rpc/move_data.h"
+#include "blockd/control/rpc/status.h"
+#include "blockd/control/rpc/usage.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/volumes/failures.h"
+#include "blockd/control/volumes/removal.h"
 #include "blockd/store/measure.h"
 #include "quota/qos_json.h"
 

@@ -1,10 +1,11 @@
-/* GET /v1/node: what the node is, and where clients reach it. */
+#include "blockd/control/rpc/status.h"
+
 #include <arpa/inet.h>
 #include <limits.h>
 
-#include "blockd/control/admit/nvme_credentials.h"
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/admit/nvme_queue_grants.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/state/schema.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
 
@@ -92,7 +93,7 @@ static bool is_listed(struct pool_slot *slot)
 {
     NODE_LOCKED(slot->node);
 
-    return slot->config || pool_holds_volumes(slot->node, slot->name);
+    return slot->config || pool_holds_volumes_locked(slot->node, slot->name);
 }
 
 /* The first word on a volume stands. */

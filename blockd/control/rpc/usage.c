@@ -1,6 +1,6 @@
-/* The usage of tenants and volumes, as the REST API passes it on. */
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/rpc/usage.h"
+
+#include "blockd/control/state/tenants.h"
 #include "common/index.h"
 #include "quota/limits_json.h"
 

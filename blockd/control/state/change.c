@@ -1,7 +1,6 @@
-/* What all changes share: one at a time per object, in the order of their generations. */
-#include <string.h>
+#include "blockd/control/state/change.h"
 
-#include "blockd/control/node.h"
+#include <string.h>
 
 static bool is_claimed(struct node *node, const char *id)
 {
@@ -90,8 +89,8 @@ static int record(struct sql_db *db, const struct change *change)
                         SQL_INT(change->horizon));
 }
 
-int change_commit_values(struct node *node, const struct change *change, const char *sql,
-                         const struct sql_value *values)
+int change_commit_values_locked(struct node *node, const struct change *change, const char *sql,
+                                const struct sql_value *values)
 {
     int r = sql_begin(node->db);
 
@@ -102,7 +101,7 @@ int change_commit_values(struct node *node, const struct change *change, const c
     return sql_end(node->db, r < 0 ? r : record(node->db, change));
 }
 
-int change_require_unused(struct node *node, const struct change *change, const char *sql)
+int change_require_unused_locked(struct node *node, const struct change *change, const char *sql)
 {
     uint64_t found;
     int r = sql_get_count(node->db, &found, sql, SQL_TEXT(change->id));

@@ -1,8 +1,15 @@
-/* Each tenant's operations and bytes, for billing. Only what is stored is ever reported, so a crash
- * can lose the last few seconds but never makes a count go back. */
-#include "blockd/control/node.h"
-#include "blockd/control/rpc/routes.h"
+#include "blockd/control/state/metering.h"
+
 #include "common/index.h"
+
+void tenant_add_up_io_locked(const struct tenant *tenant, struct io_totals totals[QOS_LANE_COUNT])
+{
+    io_totals_add(totals, tenant->past_io);
+    list_for_each (struct volume, volume, &tenant->volumes, tenant_link) {
+        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
+            io_totals_add(totals, attachment->stats.totals);
+    }
+}
 
 static int add_to_row(struct sql_db *db, const struct tenant *tenant, const struct io_totals *now)
 {
@@ -36,7 +43,7 @@ static void store_tenant(void *object, void *context)
 
     if (round->result < 0 || (round->only_id && strcmp(tenant->id, round->only_id) != 0))
         return;
-    tenant_add_up_io(tenant, totals);
+    tenant_add_up_io_locked(tenant, totals);
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++)
         tenant->being_metered[lane] = totals[lane].counts;
     round->result = add_to_row(round->db, tenant, totals);
@@ -53,7 +60,7 @@ static void settle(void *object, void *context)
         memcpy(tenant->being_metered, tenant->metered, sizeof(tenant->metered));
 }
 
-int metering_store(struct node *node, const char *only_id)
+int metering_store_locked(struct node *node, const char *only_id)
 {
     struct round round = {node->db, only_id, sql_begin(node->db)};
 
@@ -63,41 +70,4 @@ int metering_store(struct node *node, const char *only_id)
     round.result = sql_end(node->db, round.result);
     index_for_each(&node->tenants, settle, &round);
     return round.result;
-}
-
-static int add_counts(struct node *node, const char *id, json_t *reply)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(node->db, &row,
-                    "SELECT read_operations, read_bytes, write_operations, write_bytes"
-                    " FROM (SELECT 1) LEFT JOIN metering ON tenant = $1",
-                    SQL_TEXT(id));
-    json_auto_t *counts = json_object();
-
-    for (int i = 0; r == 0 && i < sql_column_count(row); i++) {
-        if (json_object_set_new(counts, sql_column_name(row, i), json_integer(sql_int(row, i))) < 0)
-            r = -ENOMEM;
-    }
-    return r == 0 && json_object_set(reply, id, counts) < 0 ? -ENOMEM : r;
-}
-
-int control_post_metering(struct http_exchange *exchange)
-{
-    struct node *node = exchange->context;
-    json_auto_t *reply = json_object();
-    struct json_fields fields;
-    int r = http_fields(exchange, &fields);
-
-    if (r < 0)
-        return r;
-    const json_t *ids = json_field_any(&fields, "tenants");
-    r = http_fields_finish(exchange, &fields);
-    NODE_LOCKED(node);
-    if (r == 0)
-        r = metering_store(
-            node, json_array_size(ids) == 1 ? json_string_value(json_array_get(ids, 0)) : NULL);
-    for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
-        r = add_counts(node, json_string_value(json_array_get(ids, i)) ?: "", reply);
-    return r < 0 ? control_report_failure(exchange, r)
-                 : http_reply(exchange, 200, json_incref(reply));
 }

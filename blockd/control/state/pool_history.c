@@ -1,8 +1,7 @@
-/* What the node remembers of a pool from earlier runs: where it was mounted, and which cache may
- * hold writes that no client has flushed. */
+#include "blockd/control/state/pool_history.h"
+
 #include <string.h>
 
-#include "blockd/control/node.h"
 #include "blockd/store/backing.h"
 #include "common/index.h"
 #include "common/log.h"

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "blockd/control/node.h"
+#include "blockd/control/state/change.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -29,7 +30,7 @@ struct pool *node_find_pool(struct node *node, const char *name)
     return slot ? slot->pool : NULL;
 }
 
-int pool_holds_volumes(struct node *node, const char *name)
+int pool_holds_volumes_locked(struct node *node, const char *name)
 {
     uint64_t found;
     int r = sql_get_count(node->db, &found, "SELECT 1 FROM volumes WHERE pool = $1 AND NOT is_lost",
@@ -41,7 +42,7 @@ int pool_holds_volumes(struct node *node, const char *name)
 static int add_slot(struct node *node, const char *name, const struct pool_config *config)
 {
     struct pool_slot *slot = &node->pools[node->pool_count];
-    int holds_volumes = pool_holds_volumes(node, name);
+    int holds_volumes = pool_holds_volumes_locked(node, name);
 
     if (holds_volumes < 0)
         return holds_volumes;

@@ -55,31 +55,18 @@ static inline bool pool_answers(const struct pool_slot *slot)
     return !pool_has_stalled(slot) && pool_works(slot->pool);
 }
 
-/* pools.c. The first makes the slots, all missing. */
+/* Makes the slots. Every pool starts as missing. */
 int pools_init(struct node *node, struct error *error);
 void pools_close(struct node *node);
+
 struct pool_slot *node_find_slot(struct node *node, const char *name);
 struct pool *node_find_pool(struct node *node, const char *name);
 
-/* With the lock held. Returns 1 if the pool has volumes that have not been given up. */
-int pool_holds_volumes(struct node *node, const char *name);
+/* Returns 1 if the pool has volumes that have not been given up. */
+int pool_holds_volumes_locked(struct node *node, const char *name);
 
 /* Gives up the volumes of a pool that does not work, so that a blank one can take its place. It
  * deletes no data. */
 int pool_abandon(struct node *node, const char *name);
 
-/* pool_watch.c. The first returns once each pool serves its volumes, or has failed or hung. The
- * second returns false if a thread is stuck in a pool, and so may still use the node. */
-int pool_watch_start(struct node *node, struct error *error);
-bool pool_watch_stop(struct node *node);
-
-/* pool_history.c: what the node remembers of a pool from earlier runs. */
-
-/* Whether the pool's directory has been on a filesystem that is not mounted now. */
-bool pool_history_lacks_mount(struct pool_slot *slot);
-
-/* Before a pool serves. Fails the volumes whose unflushed writes may have been lost. */
-int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool);
-
-/* Once all volumes have been synced for the last time. */
-void pool_history_note_stop(struct node *node);
+#define VOLUME_IS_LOST "is_lost = 1, is_damaged = 0, has_failed = 0, is_unpublished = 0"

@@ -1,17 +1,11 @@
-/* QoS policies and pool capacities, and bringing the scheduler up to date with the database. A
- * policy that has yet to arrive counts as empty. */
-#include "blockd/control/node.h"
+#include "blockd/control/state/qos_settings.h"
+
+#include "blockd/control/state/schema.h"
+#include "blockd/control/state/tenants.h"
 #include "common/index.h"
 #include "quota/qos_json.h"
 
-int settings_resolve_row(struct sql_row *row, struct qos *qos)
-{
-    int r = qos_resolve_stored(sql_text(row, 0), sql_text(row, 1), sql_int(row, 2), qos);
-
-    return MIN(r, 0);
-}
-
-int volume_apply_qos(struct node *node, const char *id)
+int volume_apply_qos_locked(struct node *node, const char *id)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     struct volume *volume = index_find(&node->volumes, id);
@@ -24,7 +18,7 @@ int volume_apply_qos(struct node *node, const char *id)
                     " LEFT JOIN policies p ON p.id = policy WHERE v.id = $1",
                     SQL_TEXT(id));
     if (r == 0)
-        r = settings_resolve_row(row, &qos);
+        r = qos_from_row(row, &qos);
     if (r < 0)
         return r;
     THROTTLE_LOCKED(&node->throttle);
@@ -32,7 +26,7 @@ int volume_apply_qos(struct node *node, const char *id)
     return 0;
 }
 
-int volume_enter_scheduler(struct node *node, struct volume *volume, struct tenant *tenant)
+int volume_enter_scheduler_locked(struct node *node, struct volume *volume, struct tenant *tenant)
 {
     if (volume->tenant)
         return volume->tenant == tenant ? 0 : -EXDEV;
@@ -45,17 +39,17 @@ int volume_enter_scheduler(struct node *node, struct volume *volume, struct tena
     volume->tenant = tenant;
     tenant->references++;
     list_append(&tenant->volumes, &volume->tenant_link);
-    return volume_apply_qos(node, volume->id);
+    return volume_apply_qos_locked(node, volume->id);
 }
 
-void volume_leave_scheduler(struct node *node, struct volume *volume)
+void volume_leave_scheduler_locked(struct node *node, struct volume *volume)
 {
     if (!volume->tenant)
         return;
     THROTTLE_LOCKED(&node->throttle);
     qos_volume_remove(&volume->qos, monotonic_ns());
     list_remove(&volume->tenant_link);
-    tenant_release(node, volume->tenant);
+    tenant_release_locked(node, volume->tenant);
     volume->tenant = NULL;
 }
 
@@ -94,14 +88,16 @@ int policy_put(struct node *node, const struct change *change, const struct qos 
     NODE_LOCKED(node);
 
     if (r == 0 && change->deleted)
-        r = change_commit(node, change, "DELETE FROM policies WHERE id = $1", SQL_TEXT(change->id));
+        r = change_commit_locked(node, change, "DELETE FROM policies WHERE id = $1",
+                                 SQL_TEXT(change->id));
     else if (r == 0)
-        r = change_commit(node, change, "REPLACE INTO policies (id, qos) VALUES ($1, $2)",
-                          SQL_TEXT(change->id), SQL_TEXT(text));
+        r = change_commit_locked(node, change, "REPLACE INTO policies (id, qos) VALUES ($1, $2)",
+                                 SQL_TEXT(change->id), SQL_TEXT(text));
     if (r == 0)
-        r = apply_each(node, tenant_apply, "SELECT id FROM tenants WHERE policy = $1", change->id);
+        r = apply_each(node, tenant_apply_locked, "SELECT id FROM tenants WHERE policy = $1",
+                       change->id);
     if (r == 0)
-        r = apply_each(node, volume_apply_qos,
+        r = apply_each(node, volume_apply_qos_locked,
                        "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
                        " WHERE policy = $1",
                        change->id);
@@ -116,8 +112,9 @@ int pool_put(struct node *node, const struct change *change, const char *name,
     NODE_LOCKED(node);
 
     if (r == 0)
-        r = change_commit(node, change, "REPLACE INTO pools (name, capacity) VALUES ($1, $2)",
-                          SQL_TEXT(name), SQL_TEXT(text));
+        r = change_commit_locked(node, change,
+                                 "REPLACE INTO pools (name, capacity) VALUES ($1, $2)",
+                                 SQL_TEXT(name), SQL_TEXT(text));
     return r < 0 ? r : pool_apply(node, name);
 }
 
@@ -126,5 +123,6 @@ int settings_load(struct node *node)
     int r = apply_each(node, pool_apply, "SELECT name FROM pools WHERE $1 IS NULL", NULL);
 
     return r < 0 ? r
-                 : apply_each(node, tenant_apply, "SELECT id FROM tenants WHERE $1 IS NULL", NULL);
+                 : apply_each(node, tenant_apply_locked, "SELECT id FROM tenants WHERE $1 IS NULL",
+                              NULL);
 }

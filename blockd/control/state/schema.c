@@ -1,8 +1,9 @@
-/* The node's database: its layout, and the identity and key that are made on the first start. */
+#include "blockd/control/state/schema.h"
+
 #include <string.h>
 
-#include "blockd/control/node.h"
 #include "common/file.h"
+#include "quota/qos_json.h"
 
 const char *const access_mode_names[] = {"ro", "rw", "migration", NULL};
 
@@ -120,4 +121,11 @@ int node_take_identity(struct node *node, struct error *error)
         return error_set(error, r, "cannot set up the key in %s/node.db: %s",
                          node->options->state_directory, strerror(-r));
     return 0;
+}
+
+int qos_from_row(struct sql_row *row, struct qos *qos)
+{
+    int r = qos_resolve_stored(sql_text(row, 0), sql_text(row, 1), sql_int(row, 2), qos);
+
+    return MIN(r, 0);
 }

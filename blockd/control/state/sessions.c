@@ -1,8 +1,10 @@
-/* Creating and ending sessions. */
+#include "blockd/control/state/sessions.h"
+
 #include <stdio.h>
 
 #include "auth/subsystem.h"
-#include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/state/grants.h"
+#include "blockd/control/state/tenants.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -43,7 +45,7 @@ static int session_add(struct node *node, const char *id, const struct session_s
     list_init(&session->watchers);
     if (spec->nvme_host_id)
         prepare_for_nvme(node, session, spec);
-    session->tenant = tenant_get(node, spec->tenant_id);
+    session->tenant = tenant_get_locked(node, spec->tenant_id);
     session->worker = least_loaded_worker(node);
     int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
@@ -64,15 +66,15 @@ static void session_remove(struct node *node, struct session *session)
 {
     index_remove(&node->sessions, session);
     session->worker->session_count--;
-    grant_end(node, session);
+    grant_end_locked(node, session);
     rtrs_session_end(session->paths, atomic_load(&session->has_moved) ? 0 : LINGER_MS);
 }
 
-void session_free_if_gone(struct node *node, struct session *session)
+void session_free_if_gone_locked(struct node *node, struct session *session)
 {
     if (session->paths || session->nbd_connections)
         return;
-    tenant_release(node, session->tenant);
+    tenant_release_locked(node, session->tenant);
     free(session);
 }
 
@@ -83,7 +85,7 @@ void node_session_ended(void *context, void *user)
     NODE_LOCKED(node);
 
     session->paths = NULL;
-    session_free_if_gone(node, session);
+    session_free_if_gone_locked(node, session);
 }
 
 static bool is_as_specified(const struct session *session, const struct session_spec *spec)
@@ -100,13 +102,13 @@ int session_put(struct node *node, const struct change *change, const struct ses
     struct session *session = index_find(&node->sessions, change->id);
 
     if (session)
-        return is_as_specified(session, spec) ? change_commit(node, change, NULL)
+        return is_as_specified(session, spec) ? change_commit_locked(node, change, NULL)
                                               : change_conflict(change);
     int r = nvme_access_format(&spec->nvme_access, &access)
                 ?: session_add(node, change->id, spec, &session);
     if (r < 0)
         return r;
-    r = change_commit(
+    r = change_commit_locked(
         node, change,
         "INSERT INTO sessions (id, tenant, nvme_host, nvme_access) VALUES ($1, $2, $3, $4)",
         SQL_TEXT(change->id), SQL_TEXT(spec->tenant_id), SQL_TEXT(spec->nvme_host_id),
@@ -120,12 +122,35 @@ int session_delete(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, change->id);
-    int r = change_require_unused(node, change, "SELECT 1 FROM attachments WHERE session = $1");
+    int r =
+        change_require_unused_locked(node, change, "SELECT 1 FROM attachments WHERE session = $1");
 
     if (r == 0)
-        r = change_commit(node, change, "DELETE FROM sessions WHERE id = $1", SQL_TEXT(change->id));
+        r = change_commit_locked(node, change, "DELETE FROM sessions WHERE id = $1",
+                                 SQL_TEXT(change->id));
     if (r == 0 && session)
         session_remove(node, session);
+    return r;
+}
+
+/* Memory follows the disk, so that nothing is promised that a crash could take back. */
+int session_store_credential_locked(struct node *node, struct session *session,
+                                    const struct credential_state *state,
+                                    struct rtrs_geometry geometry)
+{
+    int r = sql_run(
+        node->db,
+        "UPDATE sessions SET generation = $1, expires_at = $2, bound_generation = $3,"
+        " bound_client = $4, queue_depth = $5, max_io_bytes = $6, fuses_reads = $7"
+        " WHERE id = $8",
+        SQL_INT(state->generation), SQL_INT(state->expires_at), SQL_INT(state->bound_generation),
+        SQL_BLOB(state->bound_client, sizeof(state->bound_client)), SQL_INT(geometry.queue_depth),
+        SQL_INT(geometry.max_io_bytes), SQL_INT(state->bound_fuses_reads), SQL_TEXT(session->id));
+
+    if (r == 0) {
+        session->credential = *state;
+        session->geometry = geometry;
+    }
     return r;
 }
 
@@ -152,7 +177,7 @@ static int load_session(struct node *node, struct sql_row *row)
         granted.of[key] = sql_int(row, 8 + key - QUOTA_QUEUE_PAIRS);
     granted.of[QUOTA_SESSIONS] = granted.of[QUOTA_QUEUE_PAIRS] > 0;
     session->has_open_devices = granted.of[QUOTA_SESSIONS];
-    grant_restore(node, session, &granted);
+    grant_restore_locked(node, session, &granted);
     return 0;
 }
 

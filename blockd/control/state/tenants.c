@@ -1,7 +1,9 @@
-/* Tenants. One that the catalog has said nothing about has no limits. */
+#include "blockd/control/state/tenants.h"
+
 #include <stdio.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/metering.h"
+#include "blockd/control/state/schema.h"
 #include "common/index.h"
 #include "quota/qos_json.h"
 #include "quota/shares_json.h"
@@ -11,7 +13,7 @@ enum {
     CONNECT_BURST_SECONDS = 10
 };
 
-struct tenant *tenant_get(struct node *node, const char *id)
+struct tenant *tenant_get_locked(struct node *node, const char *id)
 {
     struct tenant *tenant = index_find(&node->tenants, id);
 
@@ -40,16 +42,16 @@ static void free_if_gone(struct node *node, struct tenant *tenant)
     free(tenant);
 }
 
-void tenant_release(struct node *node, struct tenant *tenant)
+void tenant_release_locked(struct node *node, struct tenant *tenant)
 {
     tenant->references--;
     free_if_gone(node, tenant);
 }
 
-int tenant_apply(struct node *node, const char *id)
+int tenant_apply_locked(struct node *node, const char *id)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    struct tenant *tenant = tenant_get(node, id);
+    struct tenant *tenant = tenant_get_locked(node, id);
     struct qos qos;
     int r = sql_get(node->db, &row,
                     "SELECT p.qos, t.qos, size_bytes, sessions, queue_pairs, memory_regions,"
@@ -58,7 +60,7 @@ int tenant_apply(struct node *node, const char *id)
                     SQL_TEXT(id));
 
     if (r == 0)
-        r = tenant ? settings_resolve_row(row, &qos) : -ENOMEM;
+        r = tenant ? qos_from_row(row, &qos) : -ENOMEM;
     if (r < 0)
         return r;
 
@@ -74,15 +76,6 @@ int tenant_apply(struct node *node, const char *id)
     return 0;
 }
 
-void tenant_add_up_io(const struct tenant *tenant, struct io_totals totals[QOS_LANE_COUNT])
-{
-    io_totals_add(totals, tenant->past_io);
-    list_for_each (struct volume, volume, &tenant->volumes, tenant_link) {
-        list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
-            io_totals_add(totals, attachment->stats.totals);
-    }
-}
-
 int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec)
 {
     const uint64_t *limits = spec->limits.of;
@@ -93,7 +86,7 @@ int tenant_put(struct node *node, const struct change *change, const struct tena
     NODE_LOCKED(node);
 
     if (r == 0)
-        r = change_commit(
+        r = change_commit_locked(
             node, change,
             "REPLACE INTO tenants (id, qos, policy, size_bytes, sessions, queue_pairs,"
             " memory_regions, pinned_bytes, share) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
@@ -101,19 +94,20 @@ int tenant_put(struct node *node, const struct change *change, const struct tena
             SQL_INT(limits[QUOTA_CAPACITY_BYTES]), SQL_INT(limits[QUOTA_SESSIONS]),
             SQL_INT(limits[QUOTA_QUEUE_PAIRS]), SQL_INT(limits[QUOTA_MEMORY_REGIONS]),
             SQL_INT(limits[QUOTA_PINNED_BYTES]), SQL_TEXT(spec->share ? share_text : NULL));
-    return r < 0 ? r : tenant_apply(node, change->id);
+    return r < 0 ? r : tenant_apply_locked(node, change->id);
 }
 
 int tenant_delete(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
     struct tenant *tenant = index_find(&node->tenants, change->id);
-    int r = change_require_unused(node, change, "SELECT 1 FROM sessions WHERE tenant = $1");
+    int r = change_require_unused_locked(node, change, "SELECT 1 FROM sessions WHERE tenant = $1");
 
     if (r == 0)
-        r = metering_store(node, change->id);
+        r = metering_store_locked(node, change->id);
     if (r == 0)
-        r = change_commit(node, change, "DELETE FROM tenants WHERE id = $1", SQL_TEXT(change->id));
+        r = change_commit_locked(node, change, "DELETE FROM tenants WHERE id = $1",
+                                 SQL_TEXT(change->id));
     if (r == 0 && tenant) {
         tenant->is_deleted = true;
         free_if_gone(node, tenant);

@@ -1,12 +1,14 @@
-/* A tenant, as a node knows it. All of it is under the node's lock, but for `qos`. */
+/* Tenants. A tenant for which the catalog has sent no settings has no limits. */
 #pragma once
 
+#include "blockd/control/state/change.h"
 #include "blockd/io_stats.h"
 #include "common/id.h"
 #include "quota/ledger.h"
 #include "quota/scheduler.h"
 #include "quota/shares.h"
 
+/* The node's lock protects every field except `qos`. */
 struct tenant {
     char id[ID_SIZE];
     unsigned references; /* from sessions and volumes */
@@ -36,3 +38,19 @@ struct tenant {
         uint64_t at_ms;           /* by the monotonic clock */
     } last_refusal;
 };
+
+struct tenant_spec {
+    struct quota_amounts limits; /* its capacity is only what rates per GiB go by */
+    struct qos_spec qos;
+    const json_t *share; /* or NULL for all */
+};
+
+int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec);
+int tenant_delete(struct node *node, const struct change *change);
+
+/* Finds the tenant or adds it, without taking a reference. Returns NULL if out of memory. */
+struct tenant *tenant_get_locked(struct node *node, const char *id);
+void tenant_release_locked(struct node *node, struct tenant *tenant);
+
+/* Configures the tenant's ledger and its QoS from the database. */
+int tenant_apply_locked(struct node *node, const char *id);

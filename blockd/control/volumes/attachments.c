@@ -1,7 +1,12 @@
-/* Attaching and fencing. */
+#include "blockd/control/volumes/attachments.h"
+
 #include <stdio.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/qos_settings.h"
+#include "blockd/control/state/schema.h"
+#include "blockd/control/state/tenants.h"
+#include "blockd/control/volumes/failures.h"
+#include "blockd/control/volumes/open.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -27,8 +32,9 @@ static int add(struct node *node, const char *id, const struct attachment_spec *
         .write_back = volume->write_back,
     };
     snprintf(attachment->id, sizeof(attachment->id), "%s", id);
-    int r = attachment->session ? volume_enter_scheduler(node, volume, attachment->session->tenant)
-                                : -ENOENT;
+    int r = attachment->session
+                ? volume_enter_scheduler_locked(node, volume, attachment->session->tenant)
+                : -ENOENT;
     if (r == 0)
         r = index_add(&node->attachments, attachment);
     if (r < 0) {
@@ -76,12 +82,13 @@ static int record_and_enable(struct node *node, const struct change *change,
         r = add(node, change->id, spec, volume, &attachment);
     if (!attachment)
         return r;
-    r = change_commit(node, change,
-                      "INSERT INTO attachments (id, session, volume, device_id, mode, write_back)"
-                      " VALUES ($1, $2, $3, $4, $5, $6)",
-                      SQL_TEXT(change->id), SQL_TEXT(spec->session_id), SQL_TEXT(spec->volume_id),
-                      SQL_INT(spec->device_id), SQL_TEXT(access_mode_names[spec->mode]),
-                      SQL_INT(attachment->write_back));
+    r = change_commit_locked(
+        node, change,
+        "INSERT INTO attachments (id, session, volume, device_id, mode, write_back)"
+        " VALUES ($1, $2, $3, $4, $5, $6)",
+        SQL_TEXT(change->id), SQL_TEXT(spec->session_id), SQL_TEXT(spec->volume_id),
+        SQL_INT(spec->device_id), SQL_TEXT(access_mode_names[spec->mode]),
+        SQL_INT(attachment->write_back));
     if (r < 0)
         discard(node, attachment);
     else
@@ -123,7 +130,7 @@ static int repeat(struct node *node, const struct change *change,
         attachment->device_id != spec->device_id || attachment->mode != spec->mode)
         return change_conflict(change);
     NODE_LOCKED(node);
-    return change_commit(node, change, NULL);
+    return change_commit_locked(node, change, NULL);
 }
 
 int attachment_put(struct node *node, const struct change *change,
@@ -142,9 +149,9 @@ static int forget(struct node *node, const struct change *change, struct attachm
     NODE_LOCKED(node);
 
     if (attachment)
-        health_record_failure(node, attachment->volume);
-    int r =
-        change_commit(node, change, "DELETE FROM attachments WHERE id = $1", SQL_TEXT(change->id));
+        health_record_failure_locked(node, attachment->volume);
+    int r = change_commit_locked(node, change, "DELETE FROM attachments WHERE id = $1",
+                                 SQL_TEXT(change->id));
 
     if (r == 0 && attachment)
         discard(node, attachment);

@@ -1,7 +1,6 @@
-/* Noticing that a volume's data is gone or cut short. Nothing may grow, copy or serve such a
- * volume, since what is missing would turn into zeros. It counts as whole again once its data is
- * back. */
-#include "blockd/control/node.h"
+#include "blockd/control/volumes/damage.h"
+
+#include "blockd/control/state/change.h"
 #include "common/log.h"
 
 int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes)

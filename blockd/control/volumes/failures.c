@@ -1,10 +1,12 @@
-/* Remembering the volumes that may have lost writes. */
+#include "blockd/control/volumes/failures.h"
+
 #include <poll.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/pool_history.h"
+#include "blockd/control/volumes/records.h"
 #include "common/index.h"
 
-void health_record_failure(struct node *node, struct volume *volume)
+void health_record_failure_locked(struct node *node, struct volume *volume)
 {
     if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded)
         return;
@@ -35,7 +37,7 @@ int health_clear_failure(struct node *node, const struct change *change)
 
 static void record(void *volume, void *node)
 {
-    health_record_failure(node, volume);
+    health_record_failure_locked(node, volume);
 }
 
 /* It has a thread of its own, since failures also come while the node stops. */

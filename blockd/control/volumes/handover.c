@@ -1,8 +1,10 @@
-/* Giving sessions and volumes up to another node. Their clients must not take that for a detach, so
- * they lose their paths and get EIO, both of which dm-multipath waits out. */
+#include "blockd/control/volumes/handover.h"
+
 #include <errno.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/sessions.h"
+#include "blockd/control/volumes/attachments.h"
+#include "blockd/control/volumes/records.h"
 #include "common/index.h"
 
 static void fence_if_moved(void *object, UNUSED void *context)
@@ -77,6 +79,6 @@ int volume_hand_over(struct node *node, const struct change *change)
     if (r == 0 && volume && volume->users)
         return problem_set(change->problem, 503, "busy", "The volume is still being closed.");
     return r
-               ?: change_commit(node, change, "DELETE FROM volumes WHERE id = $1",
-                                SQL_TEXT(change->id));
+               ?: change_commit_locked(node, change, "DELETE FROM volumes WHERE id = $1",
+                                       SQL_TEXT(change->id));
 }

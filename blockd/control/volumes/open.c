@@ -1,7 +1,12 @@
-/* Opening volumes for their attachments. */
+#include "blockd/control/volumes/open.h"
+
 #include <stdio.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/change.h"
+#include "blockd/control/state/qos_settings.h"
+#include "blockd/control/volumes/damage.h"
+#include "blockd/control/volumes/failures.h"
+#include "blockd/control/volumes/records.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -13,8 +18,8 @@ void volume_release(struct node *node, struct volume *volume)
 
     pthread_mutex_lock(&node->lock);
     if (--volume->users == 0) {
-        volume_leave_scheduler(node, volume);
-        health_record_failure(node, volume);
+        volume_leave_scheduler_locked(node, volume);
+        health_record_failure_locked(node, volume);
         store = volume->store;
         volume->store = NULL;
         if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded) {
@@ -39,7 +44,7 @@ static void volume_free(void *object)
 
 static void leave_scheduler(void *volume, void *node)
 {
-    volume_leave_scheduler(node, volume);
+    volume_leave_scheduler_locked(node, volume);
 }
 
 void volumes_free_all(struct node *node)

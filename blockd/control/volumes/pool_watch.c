@@ -1,8 +1,10 @@
-/* A thread for each pool, so that none waits for another's disk. It opens the pool, as often as
- * that takes, and then keeps looking whether the disk works and the volumes' data is there. */
+#include "blockd/control/volumes/pool_watch.h"
+
 #include <string.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/state/pool_history.h"
+#include "blockd/control/volumes/damage.h"
+#include "blockd/control/volumes/open.h"
 #include "blockd/store/measure.h"
 #include "common/log.h"
 

@@ -1,12 +1,11 @@
-/* Creating, growing and filling volumes. A snapshot is one that nothing can attach.
- *
- * The file comes before its record. If a crash falls between the two, the change is still
- * unconfirmed, and the catalog either repeats it or sends a tombstone. A rollback cannot be taken
- * back like that, so its record decides it, between preparing the contents and publishing them. */
+#include "blockd/control/volumes/put.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "blockd/control/node.h"
+#include "blockd/control/volumes/damage.h"
+#include "blockd/control/volumes/records.h"
+#include "blockd/control/volumes/removal.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -24,8 +23,8 @@ static int require_steady(struct node *node, const struct change *change,
 
     if (source->pool->has_reflinks)
         return 0;
-    return change_require_unused(node, &of_source,
-                                 "SELECT 1 FROM attachments WHERE volume = $1 AND mode != 'ro'");
+    return change_require_unused_locked(
+        node, &of_source, "SELECT 1 FROM attachments WHERE volume = $1 AND mode != 'ro'");
 }
 
 static int take_source(struct node *node, const struct change *change, const char *id,
@@ -198,8 +197,8 @@ static int put_lost(struct node *node, const struct change *change)
 
     if (volume)
         atomic_store(&volume->failed, true);
-    return change_commit(node, change, "UPDATE volumes SET " VOLUME_IS_LOST " WHERE id = $1",
-                         SQL_TEXT(change->id));
+    return change_commit_locked(node, change, "UPDATE volumes SET " VOLUME_IS_LOST " WHERE id = $1",
+                                SQL_TEXT(change->id));
 }
 
 static bool may_have_rolled_back(struct node *node, const char *id, const struct volume_spec *spec)

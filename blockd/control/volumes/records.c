@@ -1,5 +1,6 @@
-/* What the node's database has of a volume or a snapshot. */
-#include "blockd/control/node.h"
+#include "blockd/control/volumes/records.h"
+
+#include "blockd/control/state/qos_settings.h"
 #include "common/index.h"
 #include "quota/qos_json.h"
 
@@ -38,7 +39,7 @@ int volume_store_record(struct node *node, const struct change *change,
     struct volume *volume = index_find(&node->volumes, change->id);
 
     if (r == 0)
-        r = change_commit(
+        r = change_commit_locked(
             node, change,
             "INSERT INTO volumes (id, pool, size_bytes, block_bytes, qos, policy, thick, revision,"
             " is_unpublished, is_damaged, has_failed, is_unmeasured)"
@@ -56,13 +57,14 @@ int volume_store_record(struct node *node, const struct change *change,
         list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
             session_announce_growth(attachment);
     }
-    return r < 0 ? r : volume_apply_qos(node, change->id);
+    return r < 0 ? r : volume_apply_qos_locked(node, change->id);
 }
 
 int volume_require_detached(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
-    return change_require_unused(node, change, "SELECT 1 FROM attachments WHERE volume = $1");
+    return change_require_unused_locked(node, change,
+                                        "SELECT 1 FROM attachments WHERE volume = $1");
 }
 
 int volume_publish(struct node *node, struct volume_record *record)

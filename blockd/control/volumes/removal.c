@@ -1,5 +1,6 @@
-/* Deleting volumes, and what their unfinished copies have left. */
-#include "blockd/control/node.h"
+#include "blockd/control/volumes/removal.h"
+
+#include "blockd/control/volumes/records.h"
 
 /* No other pool waits for Ceph. */
 void volume_abandon_fills(struct node *node, const char *id, const struct pool *own)
@@ -72,5 +73,6 @@ int volume_delete(struct node *node, const struct change *change, uint64_t term)
     if (r < 0)
         return r;
     NODE_LOCKED(node);
-    return change_commit(node, change, "DELETE FROM volumes WHERE id = $1", SQL_TEXT(change->id));
+    return change_commit_locked(node, change, "DELETE FROM volumes WHERE id = $1",
+                                SQL_TEXT(change->id));
 }

@@ -1,0 +1,7 @@
+/* What the main thread does while the node serves. */
+#pragma once
+
+#include "blockd/control/node.h"
+
+/* Returns once the node is told to stop. */
+int node_supervise(struct node *node, struct configuration *config, struct error *error);

@@ -1,0 +1,25 @@
+#include "blockd/control/rpc/errors.h"
+
+#include <string.h>
+
+#include "blockd/store/store.h"
+#include "common/log.h"
+
+int control_report_failure(struct http_exchange *exchange, int status)
+{
+    if (exchange->problem.status)
+        return status;
+    if (status == STORE_TAKEN_OVER)
+        return http_fail(exchange, 409, "conflict", "Another node has taken the volume over.");
+    if (status == -ENOLINK || status == -ESHUTDOWN)
+        return http_fail(exchange, 503, "pool_unavailable", "Ceph does not answer.");
+    if (status == POOL_MISSING)
+        return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
+    if (status == STORE_DAMAGED)
+        return http_fail(exchange, 409, "data_damaged", "The data is gone or cut short.");
+    log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
+    if (status == -ENOSPC || status == -EDQUOT)
+        return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
+    return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
+                     strerror(-status));
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "common/http/exchange.h"
+
+/* Turns a bare errno from a pool or the database into a problem document. */
+int control_report_failure(struct http_exchange *exchange, int status);

@@ -1,0 +1,11 @@
+/* The node's part of a backup: its identity, its keys and its counts for billing. Sessions and
+ * attachments are left out, since old ones would bring back spent credentials and lift fences. */
+#pragma once
+
+#include "blockd/control/node.h"
+#include "common/http/exchange.h"
+
+int control_get_backup(struct http_exchange *exchange);
+
+/* Takes the identity in the file that --restore names. */
+int node_read_backup(struct node *node, struct error *error);

@@ -1,0 +1,9 @@
+/* What a catalog needs in order to compare itself with the node, and to catch up after a restore.
+ */
+#pragma once
+
+#include "common/http/exchange.h"
+
+int control_post_restore(struct http_exchange *exchange);
+int control_get_objects(struct http_exchange *exchange);
+int control_get_files(struct http_exchange *exchange);

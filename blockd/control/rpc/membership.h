@@ -1,0 +1,6 @@
+/* PUT /v1/membership: joins the node to a cluster. */
+#pragma once
+
+#include "common/http/exchange.h"
+
+int control_put_membership(struct http_exchange *exchange);

@@ -1,0 +1,6 @@
+/* POST /v1/metering: stores the tenants' IO counts, and reports them. */
+#pragma once
+
+#include "common/http/exchange.h"
+
+int control_post_metering(struct http_exchange *exchange);

@@ -1,0 +1,15 @@
+/* QoS policies and pool capacities, and bringing the scheduler up to date with the database. A
+ * policy that has yet to arrive counts as empty. */
+#pragma once
+
+#include "blockd/control/state/change.h"
+
+int policy_put(struct node *node, const struct change *change, const struct qos *qos);
+int pool_put(struct node *node, const struct change *change, const char *name,
+             const struct qos_capacity *capacity);
+int settings_load(struct node *node);
+int volume_apply_qos_locked(struct node *node, const char *id);
+
+/* -EXDEV if the volume is in use by another tenant. */
+int volume_enter_scheduler_locked(struct node *node, struct volume *volume, struct tenant *tenant);
+void volume_leave_scheduler_locked(struct node *node, struct volume *volume);
