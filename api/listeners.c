@@ -1,6 +1,6 @@
 #include "api/listeners.h"
 
-#include "api/serve.h"
+#include "api/http/dispatch.h"
 #include "common/http/server.h"
 #include "common/log.h"
 

@@ -1,7 +1,7 @@
 /* The API's HTTP servers: on systemd's sockets, and on the addresses in its settings. */
 #pragma once
 
-#include "api/request.h"
+#include "api/http/request.h"
 
 /* It starts zeroed. */
 struct listeners {

@@ -2,13 +2,13 @@
 #include <string.h>
 #include <time.h>
 
-#include "api/backup.h"
-#include "api/catalog_copy.h"
-#include "api/cluster_key.h"
-#include "api/duties.h"
+#include "api/catalog/export_import.h"
+#include "api/catalog/run_time.h"
+#include "api/jobs/scheduler.h"
 #include "api/listeners.h"
-#include "api/run_time.h"
-#include "api/tokens.h"
+#include "api/nodes/cluster_key.h"
+#include "api/recovery/catalog_backup.h"
+#include "api/rest/tokens.h"
 #include "common/daemon/daemon.h"
 #include "common/file.h"
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "api/catalog.h"
+#include "api/catalog/catalog.h"
 #include "common/net/server_certificate.h"
 #include "common/sql/postgres.h"
 

@@ -12,7 +12,7 @@ MANUAL = (ROOT / "docs/api.md").read_text()
 
 
 def test_the_route_table_and_the_file_have_the_same_operations():
-    table = (ROOT / "api/routes.c").read_text()
+    table = (ROOT / "api/rest/routes.c").read_text()
     assert sorted(re.findall(r'{"([A-Z]+)",\s+"(/[^"]*)"', table)) == sorted(OPERATIONS)
 
 
@@ -25,7 +25,7 @@ def test_the_server_takes_exactly_the_documented_methods(cloud):
 
 
 def test_the_route_table_and_the_file_have_the_same_parameters():
-    table = (ROOT / "api/routes.c").read_text()
+    table = (ROOT / "api/rest/routes.c").read_text()
     filters = re.search(r"#define AUDIT_FILTERS (.*)", table)[1]
     for method, pattern, rest in re.findall(r'{"([A-Z]+)",\s+"(/[^"]*)",([^}]*)}', table):
         served = set("".join(re.findall('"(.*)"', rest.replace("AUDIT_FILTERS", filters))).split())
@@ -81,7 +81,7 @@ def test_the_tests_still_notice_what_is_undocumented(cloud, surprise):
 
 def test_the_code_the_file_and_the_manual_have_the_same_error_codes():
     sources = "".join(
-        path.read_text() for path in [*ROOT.glob("api/*.c"), *ROOT.glob("common/http_*.c")])
+        path.read_text() for path in [*ROOT.glob("api/*/*.c"), *ROOT.glob("common/http/*.c")])
     used = set(re.findall(r'\b([45]\d\d),\s+"([a-z_]+)"', sources))
     assert used == set(re.findall(r"^\| ([45]\d\d) \| `(\w+)` \|", MANUAL, re.MULTILINE))
     listed = SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["x-extensible-enum"]

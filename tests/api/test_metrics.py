@@ -103,7 +103,7 @@ def test_rules_dashboard_and_manual_name_what_a_scrape_has(full_scrape):
         assert metrics_in(file.read_text()) <= names, file
     assert metrics_in(MANUAL.read_text()) <= names | set(full_scrape.types)
 
-    declared = re.findall(r'{"(berth_\w+)", "', (contract.ROOT / "api/metrics.c").read_text())
+    declared = re.findall(r'{"(berth_\w+)", "', (contract.ROOT / "api/rest/metrics.c").read_text())
     rows = [line for line in MANUAL.read_text().splitlines() if line.startswith("| `berth_")]
     listed = metrics_in(" ".join(row.split("|")[1] for row in rows))
     assert set(declared) == set(full_scrape.types) == listed

@@ -2,8 +2,8 @@
  * answers, but a request is read before that matters. */
 #include <stdio.h>
 
-#include "api/serve.h"
-#include "api/tokens.h"
+#include "api/http/dispatch.h"
+#include "api/rest/tokens.h"
 #include "common/file.h"
 #include "common/sql/sqlite.h"
 #include "tests/fuzz/http.h"

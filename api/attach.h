@@ -1,6 +1,0 @@
-#pragma once
-
-#include "api/request.h"
-
-/* Creates an attachment, or repeats the answer for one that exists. */
-int attach(struct request *request);

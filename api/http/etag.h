@@ -1,0 +1,11 @@
+/* An object's ETag is a hash of its settings as the API shows them. What changes by itself, such as
+ * its health, does not count. */
+#pragma once
+
+#include "api/http/request.h"
+
+/* Tags the reply that has been made. */
+int etag_set(struct request *request);
+
+/* Refuses with 412 unless If-Match names what `get` answers. */
+int etag_check(struct request *request, int (*get)(struct request *request));

@@ -1,0 +1,77 @@
+#include "api/nodes/cluster_key.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "api/catalog/catalog.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/macros.h"
+
+static int read_key(const char *path, char pem[PINNED_KEY_PEM_SIZE], char pin[KEY_PIN_SIZE],
+                    struct error *error)
+{
+    int r = read_small_file(path, pem, PINNED_KEY_PEM_SIZE);
+
+    if (r < 0)
+        return error_set(error, r,
+                         "cannot read the cluster's key %s: %s; copy it from another "
+                         "berth-api of this catalog",
+                         path, strerror(-r));
+    if (key_pin_of_pem(pem, pin) < 0)
+        return error_set(error, -EINVAL, "%s is not a cluster's key", path);
+    return 0;
+}
+
+int cluster_key_read(struct sql_db *db, const char *path, char pem[PINNED_KEY_PEM_SIZE],
+                     struct error *error)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    char pin[KEY_PIN_SIZE];
+    int r = sql_get(db, &row, "SELECT pin FROM catalog WHERE pin IS NOT NULL");
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : error_set(error, r, "cannot read the catalog: %s", strerror(-r));
+    r = read_key(path, pem, pin, error);
+    if (r == 0 && strcmp(pin, sql_text(row, 0)) != 0)
+        return error_set(error, -EKEYREJECTED,
+                         "%s is another cluster's key; copy the right one from "
+                         "another berth-api of this catalog",
+                         path);
+    return r ?: 1;
+}
+
+int cluster_key_check(struct sql_db *db, const char *path, struct error *error)
+{
+    char pem[PINNED_KEY_PEM_SIZE];
+    int r = cluster_key_read(db, path, pem, error);
+
+    explicit_bzero(pem, sizeof(pem));
+    return r < 0 ? r : 0;
+}
+
+static int make_key(const char *path, char pem[PINNED_KEY_PEM_SIZE], struct error *error)
+{
+    uint8_t seed[PINNED_KEY_SEED_BYTES];
+
+    random_bytes(seed, sizeof(seed));
+    int r = pinned_key_make(seed, pem) ?: write_private_file(path, pem, strlen(pem));
+    if (r < 0)
+        return error_set(error, r, "cannot write the cluster's key %s: %s", path, strerror(-r));
+    log_info("wrote the cluster's key to %s; every berth-api of this catalog needs a copy", path);
+    return 0;
+}
+
+int cluster_key_prepare(struct sql_db *db, const char *path, char pin[KEY_PIN_SIZE],
+                        struct error *error)
+{
+    char pem[PINNED_KEY_PEM_SIZE];
+    int r = cluster_key_read(db, path, pem, error);
+
+    if (r == 0 && access(path, F_OK) < 0)
+        r = make_key(path, pem, error);
+    if (r >= 0)
+        r = read_key(path, pem, pin, error);
+    explicit_bzero(pem, sizeof(pem));
+    return r ?: sql_run(db, "UPDATE catalog SET pin = $1 WHERE pin IS NULL", SQL_TEXT(pin));
+}

@@ -1,0 +1,119 @@
+/* NVMe over RDMA: the session's names and secrets, as arguments for `nvme connect`. */
+#include <string.h>
+
+#include "api/protocols/driver.h"
+#include "api/rest/sessions.h"
+#include "model/nvme_names.h"
+
+/* Linux would wait 10 s between attempts. */
+#define RECONNECT_ARGUMENT "--reconnect-delay=1"
+
+static int require_listener(struct request *request, const json_t *node)
+{
+    if (json_array_size(json_object_get(node, "nvme")))
+        return 0;
+    return refuse(request, 409, "no_nvme_listener",
+                  "The storage node does not listen for NVMe. The operator must start it with "
+                  "--nvme-rdma IP:PORT.");
+}
+
+/* The host is told nothing of why a connect fails, so a new attachment checks the quotas: an admin
+ * queue and one for IO have to fit. */
+static int fetch_secret(struct request *request, const struct attachment *attachment,
+                        json_t **secret)
+{
+    json_auto_t *order =
+        json_pack("{so*}", "connections", attachment->is_new ? json_integer(2) : NULL);
+
+    return order ? sessions_fetch_credential(request, attachment, order, secret) : -ENOMEM;
+}
+
+static bool are_words(const json_t *object, const char *const *names)
+{
+    for (; *names; names++) {
+        if (!node_text_is_word(json_optional_text(object, *names) ?: ""))
+            return false;
+    }
+    return true;
+}
+
+static json_t *read_credential(json_t *reply)
+{
+    json_t *secrets = json_object_get(reply, "secrets");
+
+    if (!are_words(reply, LIST("subsystem_nqn", "host_nqn")) ||
+        (!json_is_null(secrets) && !are_words(secrets, LIST("host_secret", "controller_secret"))))
+        return NULL;
+    json_t *credential = json_pack(
+        "{ss ss ss*}", "subsystem_nqn", json_optional_text(reply, "subsystem_nqn"), "host_nqn",
+        json_optional_text(reply, "host_nqn"), "host_id", json_optional_text(reply, "host_id"));
+    if (json_is_object(secrets))
+        json_object_update(credential, secrets);
+    return credential;
+}
+
+static json_t *render_arguments(const json_t *path, const json_t *credential)
+{
+    static const char *const flags[][2] = {
+        {"nqn", "subsystem_nqn"},
+        {"hostnqn", "host_nqn"},
+        {"hostid", "host_id"},
+        {"dhchap-secret", "host_secret"},
+        {"dhchap-ctrl-secret", "controller_secret"},
+    };
+    json_auto_t *arguments =
+        json_pack("[s o o s]", "--transport=rdma",
+                  json_sprintf("--traddr=%s", json_optional_text(path, "address")),
+                  json_sprintf("--trsvcid=%lld", json_integer_value(json_object_get(path, "port"))),
+                  RECONNECT_ARGUMENT);
+
+    for (size_t i = 0; i < ARRAY_COUNT(flags); i++) {
+        const char *value = json_optional_text(credential, flags[i][1]);
+        if (value &&
+            json_array_append_new(arguments, json_sprintf("--%s=%s", flags[i][0], value)) < 0)
+            return NULL;
+    }
+    return json_incref(arguments);
+}
+
+/* Those that are up come first. */
+static json_t *render_paths(const json_t *paths, const json_t *credential)
+{
+    json_auto_t *rendered = json_array();
+    size_t index, up_count = 0;
+    json_t *path;
+
+    json_array_foreach (paths, index, path) {
+        json_t *is_up = json_object_get(path, "up");
+        json_t *item = json_pack("{sO sO sO so}", "address", json_object_get(path, "address"),
+                                 "port", json_object_get(path, "port"), "up", is_up, "connect_args",
+                                 render_arguments(path, credential));
+        if (json_array_insert_new(rendered, json_is_true(is_up) ? up_count++ : index, item) < 0)
+            return NULL;
+    }
+    return json_incref(rendered);
+}
+
+static json_t *render_access(const json_t *attachment, json_t *credential, const json_t *node)
+{
+    json_auto_t *paths = render_paths(json_object_get(node, "nvme"), credential);
+    char text[UUID_TEXT_SIZE];
+    uint8_t uuid[UUID_BYTES];
+
+    namespace_uuid(uuid, json_optional_text(attachment, "id"),
+                   json_optional_text(attachment, "session_id"));
+    json_auto_t *nvme = json_pack("{sO sO ss}", "connect_args",
+                                  json_object_get(json_array_get(paths, 0), "connect_args"),
+                                  "paths", paths, "namespace_uuid", uuid_format(text, uuid));
+    return json_object_update(nvme, credential) < 0 ? NULL : json_pack("{sO}", "nvme", nvme);
+}
+
+const struct protocol nvme_rdma_protocol = {
+    .name = NVME_PROTOCOL_NAME,
+    .needs_host = true,
+    .shares_sessions = true,
+    .require_listener = require_listener,
+    .fetch_secret = fetch_secret,
+    .read_credential = read_credential,
+    .render_access = render_access,
+};

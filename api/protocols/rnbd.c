@@ -1,0 +1,102 @@
+/* RNBD: the session's credential, in a line for the kernel's map_device. */
+#include <string.h>
+
+#include "api/http/reply.h"
+#include "api/protocols/driver.h"
+#include "api/rest/sessions.h"
+#include "model/rnbd_session_name.h"
+
+static int require_listener(struct request *request, const json_t *node)
+{
+    if (json_array_size(json_object_get(node, "rdma")))
+        return 0;
+    return refuse(
+        request, 409, "no_rdma_listener",
+        "The storage node does not listen for RDMA. The operator must start it with "
+        "--rdma IP:PORT.%s%s",
+        json_array_size(json_object_get(node, "nvme")) ? " It does serve the protocol 'nvme-rdma'."
+                                                       : "",
+        json_array_size(json_object_get(node, "nbd")) ? " It does serve the protocol 'nbd'." : "");
+}
+
+static int fetch_secret(struct request *request, const struct attachment *attachment,
+                        json_t **secret)
+{
+    /* The client opens a connection for each CPU, and one more. */
+    json_auto_t *order = json_pack(
+        "{so* so*}", "fused_reads", attachment->fused_reads ? json_true() : NULL, "connections",
+        attachment->host_cpus ? json_integer((json_int_t)attachment->host_cpus + 1) : NULL);
+
+    if (!order)
+        return -ENOMEM;
+    return sessions_fetch_credential(request, attachment, order, secret);
+}
+
+static json_t *read_credential(json_t *reply)
+{
+    json_int_t generation, expires_at;
+    const char *name;
+    int spent;
+
+    if (json_unpack(reply, "{sI ss sb sI}", "generation", &generation, "name", &name, "spent",
+                    &spent, "expires_at", &expires_at) < 0 ||
+        !node_text_is_word(name))
+        return NULL;
+    return json_pack("{sI sb so ss}", "generation", generation, "spent", spent, "expires_at",
+                     render_time(expires_at), "session_name", name);
+}
+
+static bool is_up(const json_t *path)
+{
+    return json_is_true(json_object_get(path, "up"));
+}
+
+/* A map fails unless all its paths come up, so those that are down are left out if any is left. The
+ * kernel applies a dest_port only to the paths after it. */
+static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
+{
+    const char *id = json_optional_text(attachment, "id");
+    json_auto_t *words = json_string("");
+    bool is_any_up = false;
+    const json_t *path;
+    size_t index;
+
+    json_array_foreach (paths, index, path)
+        is_any_up |= is_up(path);
+    json_array_foreach (paths, index, path) {
+        if (is_any_up && !is_up(path))
+            continue;
+        json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
+                                      json_integer_value(json_object_get(path, "port")),
+                                      json_optional_text(path, "address"));
+        json_decref(words);
+        words = longer;
+        if (!words)
+            return NULL;
+    }
+    return json_pack("{so ss ss}", "map_device",
+                     json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
+                                  json_string_value(words), id,
+                                  json_optional_text(attachment, "mode")),
+                     "session_name", session_name, "device_path", id);
+}
+
+static json_t *render_access(const json_t *attachment, json_t *secret, const json_t *node)
+{
+    json_t *rnbd = render_rnbd(attachment, json_optional_text(secret, "session_name"),
+                               json_object_get(node, "rdma"));
+    bool is_fused = strstr(json_optional_text(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
+
+    json_object_del(secret, "session_name");
+    return json_pack("{sO so sb}", "credential", secret, "rnbd", rnbd, "fused_reads", is_fused);
+}
+
+const struct protocol rnbd_protocol = {
+    .name = "rnbd",
+    .needs_host = true,
+    .shares_sessions = true,
+    .require_listener = require_listener,
+    .fetch_secret = fetch_secret,
+    .read_credential = read_credential,
+    .render_access = render_access,
+};
