@@ -2,12 +2,14 @@ openapi: 3.1.0
 info:
   title: Berth
   version: 0.1.0
-  summary: Multi-tenant volumes that compute hosts map over RDMA or NBD.
+  summary: Multi-tenant volumes that compute hosts map over RNBD, NVMe over RDMA, or NBD.
   description: |
-    A path takes a name or an ID. Another tenant's objects look exactly like missing ones. Unknown
-    fields and query parameters are refused. `x-roles` lists the roles that may use an operation.
-    docs/api.md explains the rules and states the limits. Every response has an `X-Request-Id`,
-    which the log and the audit trail have too.
+    A URL path can give most objects by name or by ID. Another tenant's objects look exactly like
+    missing ones. Unknown fields and query parameters are refused. `x-roles` lists the roles that
+    may use an operation. Every response has an `X-Request-Id`, which also appears in the log and
+    the audit trail.
+
+    docs/api.md explains the rules and states the limits. docs/glossary.md defines the terms.
 
     Later releases add fields and values to responses. Ignore fields that you do not know, and
     expect values other than those that `x-extensible-enum` lists.
@@ -46,7 +48,7 @@ paths:
       x-roles: [operator, monitor]
       responses:
         '200':
-          description: In the text format of Prometheus.
+          description: The metrics, in the text format of Prometheus.
           content: {text/plain: {}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -67,7 +69,7 @@ paths:
   /v1/metering:
     get:
       operationId: listMetering
-      summary: List the billing counters of all tenants, also of deleted ones
+      summary: List the billing counters of all tenants, including deleted ones
       x-roles: [operator, monitor]
       parameters:
         - $ref: '#/components/parameters/page_size'
@@ -99,11 +101,11 @@ paths:
   /v1/backups:
     post:
       operationId: createBackup
-      summary: Download a backup of the catalog and the node's keys
+      summary: Download a backup of the catalog and the nodes' keys
       x-roles: [operator]
       responses:
         '200':
-          description: The backup. It is a secret.
+          description: The backup. Keep it secret, since it holds the keys.
           content: {application/vnd.sqlite3: {}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -117,7 +119,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/AdoptionRequest'}}}
       responses:
         '200':
-          description: What has changed.
+          description: What the adoption has changed.
           content: {application/json: {schema: {$ref: '#/components/schemas/Adoption'}}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -125,7 +127,7 @@ paths:
     post:
       operationId: check
       summary: Compare the catalog with the node's records and its pools
-      description: It never deletes a volume's data.
+      description: A check never deletes a volume's data, even with `repair`.
       x-roles: [operator]
       requestBody:
         required: false
@@ -138,7 +140,7 @@ paths:
 
   /v1/orphans/{id}:
     parameters:
-      - {name: id, in: path, required: true, description: From a check., schema: {type: string}}
+      - {name: id, in: path, required: true, description: The ID of an orphan that a check has reported., schema: {type: string}}
     delete:
       operationId: deleteOrphan
       summary: Delete the data of a volume or snapshot that the catalog does not know
@@ -147,7 +149,7 @@ paths:
         - $ref: '#/components/parameters/on_node'
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tokens:
@@ -160,12 +162,12 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/OperatorTokenRequest'}}}
       responses:
         '201':
-          description: The only reply that shows the secret.
+          description: The new token. No other reply shows its secret.
           content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
       operationId: listOperatorTokens
-      summary: List the tokens of operators and for monitoring
+      summary: List the tokens with the role `operator`, `monitor` or `join`
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/page_size'
@@ -181,11 +183,11 @@ paths:
       - $ref: '#/components/parameters/token'
     delete:
       operationId: revokeOperatorToken
-      summary: Revoke such a token
+      summary: Revoke a token with the role `operator`, `monitor` or `join`
       x-roles: [operator]
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/nodes:
@@ -203,16 +205,17 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     post:
       operationId: joinNode
-      summary: Add a storage node to the cluster, or give one a new address
+      summary: Add a storage node to the cluster, or change a node's address
       description: |
-        The node has to trust the key of an offer first. `berthctl node join` does all of it.
+        First get the API's key from `POST /v1/join-offers`, and have the node trust it.
+        `berthctl node join` does all of these steps.
       x-roles: [operator, join]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/NodeRequest'}}}
       responses:
         '200':
-          description: It was known already.
+          description: The node had already joined.
           content: {application/json: {schema: {$ref: '#/components/schemas/Node'}}}
         '201':
           description: The node.
@@ -226,7 +229,7 @@ paths:
       x-roles: [operator, join]
       responses:
         '200':
-          description: It holds no secret.
+          description: The offer. It holds no secret.
           content: {application/json: {schema: {$ref: '#/components/schemas/JoinOffer'}}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -269,7 +272,7 @@ paths:
         - $ref: '#/components/parameters/give_up'
       responses:
         '204':
-          description: It is retired, and stays in the list.
+          description: The node is retired. It stays in the list of nodes.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/pools:
@@ -304,9 +307,9 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updatePool
-      summary: Set the overcommit ratio, or the capacity that QoS shares out
+      summary: Set the overcommit ratio, or the capacity that QoS divides between tenants
       description: |
-        What is absent stays as it is, and `null` removes.
+        Absent fields stay unchanged, and `null` removes a value.
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/on_node'
@@ -326,7 +329,7 @@ paths:
       - $ref: '#/components/parameters/pool'
     post:
       operationId: measurePool
-      summary: Measure what a pool can do
+      summary: Measure a pool's IOPS and bandwidth
       description: |
         Takes about 10 s.
       x-roles: [operator]
@@ -337,7 +340,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/MeasurementRequest'}}}
       responses:
         '200':
-          description: The result, which is not applied.
+          description: The measured capacity. The pool's settings are not changed.
           content: {application/json: {schema: {$ref: '#/components/schemas/Measurement'}}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -348,8 +351,9 @@ paths:
       operationId: abandonPool
       summary: Give up a pool that is missing or has failed
       description: |
-        Its volumes and snapshots become `lost`. No file is deleted. A blank disk in its place then
-        becomes the pool, and a pool that is no longer configured leaves the list.
+        The pool's volumes and snapshots become `lost`. No file is deleted. If a blank disk is
+        mounted in the pool's place, it becomes the new pool. If the pool is no longer in the node's
+        configuration, it disappears from the list of pools.
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/on_node'
@@ -358,7 +362,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/AbandonmentRequest'}}}
       responses:
         '200':
-          description: What this request has given up.
+          description: How many volumes and snapshots this request has given up.
           content: {application/json: {schema: {$ref: '#/components/schemas/Abandonment'}}}
         default: {$ref: '#/components/responses/Problem'}
 
@@ -372,7 +376,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/PolicyRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Policy'}}}
         '201':
@@ -410,9 +414,9 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updatePolicy
-      summary: Rename a QoS policy, or change it for all that have it
+      summary: Rename a QoS policy, or change it for every tenant and volume that uses it
       description: |
-        What is absent stays as it is, and `null` removes.
+        Absent fields stay unchanged, and `null` removes a value.
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -427,13 +431,13 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deletePolicy
-      summary: Delete a QoS policy that nothing has
+      summary: Delete a QoS policy that no tenant or volume uses
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/if_match'
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants:
@@ -446,7 +450,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/TenantRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         '201':
@@ -488,8 +492,8 @@ paths:
       operationId: updateTenant
       summary: Rename, suspend or resume a tenant, or change its settings
       description: |
-        What is absent stays as it is. `null` lifts one quota, and `"quota": null` lifts them all.
-        A quota below the present use stops growth and takes nothing away.
+        Absent fields stay unchanged. `null` lifts one quota, and `"quota": null` lifts them all.
+        A quota below the current usage prevents further growth, but takes nothing away.
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -511,11 +515,11 @@ paths:
         - $ref: '#/components/parameters/if_match'
       responses:
         '202':
-          description: With `force`. Its data is being deleted in the background.
+          description: Only with `force`. The tenant's data is being deleted in the background.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/usage:
@@ -536,7 +540,7 @@ paths:
       - $ref: '#/components/parameters/tenant'
     get:
       operationId: listCapacity
-      summary: List how much the tenant can still create in each pool
+      summary: List how much space the tenant has for new volumes in each pool
       x-roles: [operator, admin, reader]
       parameters:
         - $ref: '#/components/parameters/page_size'
@@ -626,7 +630,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/TenantTokenRequest'}}}
       responses:
         '201':
-          description: The only reply that shows the secret.
+          description: The new token. No other reply shows its secret.
           content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
@@ -652,7 +656,7 @@ paths:
       x-roles: [operator, admin]
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes:
@@ -667,7 +671,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/VolumeRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         '201':
@@ -712,7 +716,7 @@ paths:
       operationId: updateVolume
       summary: Grow or rename a volume, or change its labels or QoS
       description: |
-        What is absent stays as it is, and `null` removes.
+        Absent fields stay unchanged, and `null` removes a value.
       x-roles: [operator, admin]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -734,7 +738,7 @@ paths:
         - $ref: '#/components/parameters/if_match'
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/usage:
@@ -757,7 +761,7 @@ paths:
       - $ref: '#/components/parameters/volume'
     post:
       operationId: rollBackVolume
-      summary: Give a detached volume the contents of one of its snapshots
+      summary: Replace a detached volume's contents with those of one of its snapshots
       x-roles: [operator, admin]
       requestBody:
         required: true
@@ -782,21 +786,21 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}
       responses:
         '200':
-          description: It is there, or on its way, already.
+          description: The object is already at that destination, or is already being moved there.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         '202':
-          description: It is `moving` while its data is copied.
+          description: The move has begun. The state is `moving` while the data is copied.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: cancelVolumeMove
-      summary: Leave a volume that is being moved where it was
+      summary: Cancel a volume's move, and leave the volume where it was
       x-roles: [operator, admin]
       responses:
         '204':
-          description: It is not being moved, or no longer.
+          description: The move is cancelled, or there was none.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/failure:
@@ -805,11 +809,11 @@ paths:
       - $ref: '#/components/parameters/volume'
     delete:
       operationId: clearVolumeFailure
-      summary: Let a detached volume that may have lost writes be used again
+      summary: Clear a detached volume's failure, so that it can be used although it may have lost writes
       x-roles: [operator]
       responses:
         '204':
-          description: It has not failed, or no longer.
+          description: The failure is cleared, or there was none.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/deleted-volumes:
@@ -834,11 +838,11 @@ paths:
       - $ref: '#/components/parameters/deleted_volume'
     delete:
       operationId: purgeVolume
-      summary: Delete a deleted volume for good
+      summary: Purge a deleted volume, so that it can no longer be restored
       x-roles: [operator, admin]
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/deleted-volumes/{id}/restore:
@@ -872,11 +876,11 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/SnapshotRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
         '201':
-          description: Created. It is `creating` while a copy runs.
+          description: Created. The state is `creating` while a copy runs.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
         default: {$ref: '#/components/responses/Problem'}
@@ -934,7 +938,7 @@ paths:
       operationId: updateSnapshot
       summary: Rename a snapshot, or change its labels
       description: |
-        What is absent stays as it is, and `null` removes.
+        Absent fields stay unchanged, and `null` removes a value.
       x-roles: [operator, admin]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -955,7 +959,7 @@ paths:
         - $ref: '#/components/parameters/if_match'
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/snapshots/{snapshot}/move:
@@ -971,21 +975,21 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}
       responses:
         '200':
-          description: It is there, or on its way, already.
+          description: The object is already at that destination, or is already being moved there.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
         '202':
-          description: It is `moving` while its data is copied.
+          description: The move has begun. The state is `moving` while the data is copied.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}}
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: cancelSnapshotMove
-      summary: Leave a snapshot that is being moved where it was
+      summary: Cancel a snapshot's move, and leave the snapshot where it was
       x-roles: [operator, admin]
       responses:
         '204':
-          description: It is not being moved, or no longer.
+          description: The move is cancelled, or there was none.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/tenants/{tenant}/volumes/{volume}/attachments:
@@ -996,15 +1000,16 @@ paths:
       operationId: createAttachment
       summary: Attach a volume
       description: |
-        The reply has `credential` and `rnbd`, or `nvme`, or `nbd`. With the operator's token, a successful
-        attach also registers the host and allows the tenant on it.
+        The reply has what the client needs to connect: `credential` and `rnbd` for RNBD, `nvme` for
+        NVMe, or `nbd` for NBD. With the operator's token, a successful attach also registers the
+        host and allows the tenant on it.
       x-roles: [operator, admin]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/AttachmentRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           content: {application/json: {schema: {$ref: '#/components/schemas/Attachment'}}}
         '201':
           description: Created.
@@ -1044,8 +1049,9 @@ paths:
       operationId: getAttachment
       summary: Read an attachment with its credential
       description: |
-        If the state is `attached`, the reply has `credential` and `rnbd`, or `nvme`, or `nbd`. A host's
-        token sees only that host's attachments. A reader, or a suspended tenant, gets no credential.
+        If the state is `attached`, the reply has `credential` and `rnbd` for RNBD, `nvme` for NVMe,
+        or `nbd` for NBD. A host's token sees only that host's attachments. A `reader` token, or a
+        suspended tenant's token, gets no credential.
       x-roles: [operator, admin, reader, host]
       responses:
         '200':
@@ -1054,7 +1060,7 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteAttachment
-      summary: Detach
+      summary: Detach a volume by the attachment's ID
       description: |
         After a 503 the detach goes on in the background. Repeat the request until it answers 204.
       x-roles: [operator, admin]
@@ -1122,7 +1128,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/HostRequest'}}}
       responses:
         '200':
-          description: It existed already, with the same settings.
+          description: The object already existed, with the same settings.
           headers: {ETag: {$ref: '#/components/headers/ETag'}}
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         '201':
@@ -1160,9 +1166,9 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     patch:
       operationId: updateHost
-      summary: Record a host's CPUs
+      summary: Record a host's number of CPUs
       description: |
-        What is absent stays as it is, and `null` removes.
+        Absent fields stay unchanged, and `null` removes a value.
       x-roles: [operator, host]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -1183,7 +1189,7 @@ paths:
         - $ref: '#/components/parameters/if_match'
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/hosts/{host}/tenants/{tenant}:
@@ -1203,7 +1209,7 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: disallowTenant
-      summary: Withdraw that, once the tenant has no attachments on the host
+      summary: Withdraw a tenant's permission for a host on which it has no attachments
       x-roles: [operator]
       responses:
         '204':
@@ -1222,7 +1228,7 @@ paths:
         content: {application/json: {schema: {$ref: '#/components/schemas/HostTokenRequest'}}}
       responses:
         '201':
-          description: The only reply that shows the secret.
+          description: The new token. No other reply shows its secret.
           content: {application/json: {schema: {$ref: '#/components/schemas/NewToken'}}}
         default: {$ref: '#/components/responses/Problem'}
     get:
@@ -1248,7 +1254,7 @@ paths:
       x-roles: [operator]
       responses:
         '204':
-          description: It is gone, or never existed.
+          description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
   /v1/hosts/{host}/attachments:
@@ -1290,22 +1296,22 @@ components:
     page_token:
       name: page_token
       in: query
-      description: The `next_page_token` of the page before.
+      description: The `next_page_token` of the previous page.
       schema: {type: string}
     label:
       name: label
       in: query
-      description: Keeps what has all these labels, each as `KEY=VALUE` or `KEY`, with commas between.
+      description: Lists only objects that have all these labels. Give each as `KEY=VALUE` or `KEY`, separated by commas.
       schema: {type: string}
     state:
       name: state
       in: query
-      description: Keeps what is in this state.
+      description: Lists only objects in this state.
       schema: {type: string}
     in_pool:
       name: pool
       in: query
-      description: Keeps what is in the pool of this name.
+      description: Limits the list to the pool of this name.
       schema: {type: string}
     in_zone:
       name: zone
@@ -1315,47 +1321,47 @@ components:
     on_node:
       name: node
       in: query
-      description: A name or an ID. Required where several nodes could be meant.
+      description: A node's name or ID. Required if several nodes could be meant.
       schema: {type: string}
     node_id:
       name: node_id
       in: query
-      description: Keeps what this node serves.
+      description: Lists only the volumes that this node serves.
       schema: {type: string}
     give_up:
       name: force
       in: query
-      description: Gives up a dead node's volumes for lost.
+      description: Gives up a dead node's volumes, which become `lost`.
       schema: {type: boolean, default: false}
     volume_id:
       name: volume_id
       in: query
-      description: Keeps the snapshots of this volume, which may have been deleted.
+      description: Lists only the snapshots of this volume, which may have been deleted.
       schema: {type: string}
     on_host:
       name: host
       in: query
-      description: A name or an ID. Without it, all the volume's attachments.
+      description: A host's name or ID. Without it, all of the volume's attachments are detached.
       schema: {type: string}
     since:
       name: since
       in: query
-      description: Keeps the events from this second on.
+      description: Lists only events from this second on.
       schema: {$ref: '#/components/schemas/Time'}
     until:
       name: until
       in: query
-      description: Keeps the events before this second.
+      description: Lists only events before this second.
       schema: {$ref: '#/components/schemas/Time'}
     event_id:
       name: id
       in: query
-      description: Keeps the events that have this ID in any field.
+      description: Lists only events that have this ID in any field.
       schema: {type: string}
     outcome:
       name: outcome
       in: query
-      description: Keeps the events with this outcome.
+      description: Lists only events with this outcome.
       schema: {type: string}
     force:
       name: force
@@ -1365,17 +1371,17 @@ components:
     purge:
       name: purge
       in: query
-      description: Deletes for good, even if deleted volumes are kept.
+      description: Deletes the volume for good, even if deleted volumes are normally kept for a restore.
       schema: {type: boolean, default: false}
     if_match:
       name: If-Match
       in: header
-      description: Answers 412, and does nothing, unless this lists the object's ETag.
+      description: The request answers 412 and does nothing, unless this header lists the object's current ETag.
       schema: {type: string}
 
   headers:
     ETag:
-      description: For `If-Match`.
+      description: The object's current version, for use in `If-Match`.
       required: true
       schema: {type: string}
 
@@ -1390,7 +1396,7 @@ components:
     Id: {type: string, pattern: '^[a-z]{3}_[0-9a-f]{24}$'}
     Name:
       type: string
-      description: Never shaped like an ID. Case matters.
+      description: A name is case-sensitive, and must not look like an ID.
       pattern: '^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$'
     OptionalId: {type: [string, 'null'], pattern: '^[a-z]{3}_[0-9a-f]{24}$'}
     Time: {type: string, format: date-time}
@@ -1411,14 +1417,16 @@ components:
       patternProperties: {'^[A-Za-z0-9._/-]+$': {type: string}}
     LabelsRequest:
       type: [object, 'null']
-      description: A `PATCH` merges them, and `null` removes one or all.
+      description: A `PATCH` merges these into the existing labels. A `null` value removes one label, and `null` instead of the object removes all.
       propertyNames: {pattern: '^[A-Za-z0-9._/-]{1,128}$'}
       additionalProperties: {type: [string, 'null'], maxLength: 256}
     VolumeSize: {type: integer, format: int64, minimum: 4096, maximum: 1125899906842624, multipleOf: 4096}
-    Progress: {type: [integer, 'null'], minimum: 0, maximum: 100, description: Only while a copy runs.}
+    Progress: {type: [integer, 'null'], minimum: 0, maximum: 100, description: '`null` unless a copy is running.'}
     Lifetime:
       type: integer
-      description: At most, and by default, what the server allows and the issuing token has left.
+      description: |
+        The default and the maximum are the shorter of the server's `--token-lifetime` and the time
+        that the issuing token has left. A `join` token lasts at most an hour by default.
       minimum: 1
       maximum: 315360000
 
@@ -1431,7 +1439,7 @@ components:
         status: {type: integer}
         code:
           type: string
-          description: Stable; docs/api.md explains each.
+          description: A stable code for programs to act on. docs/api.md explains each.
           x-extensible-enum:
             - invalid_request
             - invalid_page_token
@@ -1476,7 +1484,7 @@ components:
             - node_busy
             - node_failed
             - no_space
-        detail: {type: string, description: For people. It may change.}
+        detail: {type: string, description: An explanation for people. Its wording may change.}
 
     Readiness:
       type: object
@@ -1495,7 +1503,7 @@ components:
         state: {type: string, x-extensible-enum: [active, cordoned, draining, retired]}
         health: {type: string, x-extensible-enum: [ok, unreachable, catalog_mismatch, incompatible]}
         protocol: {$ref: '#/components/schemas/Count', description: 'The version of the node protocol in use, or 0.'}
-        volumes: {$ref: '#/components/schemas/Count', description: 'With snapshots and deleted volumes.'}
+        volumes: {$ref: '#/components/schemas/Count', description: 'The number of volumes, including snapshots and deleted volumes.'}
         version: {type: string}
         reachable: {type: boolean}
         rdma:
@@ -1538,7 +1546,7 @@ components:
 
     NbdListener:
       type: object
-      description: It has `host` and `port`, or the `path` of a Unix socket.
+      description: A listener has either `host` and `port`, or the `path` of a Unix socket.
       required: [tls]
       properties:
         host: {type: string}
@@ -1553,8 +1561,8 @@ components:
         address: {type: string, examples: ['192.0.2.1']}
         port: {type: integer}
         up: {type: boolean}
-        max_io_bytes: {$ref: '#/components/schemas/Count', description: 'Of one command.'}
-        max_commands: {$ref: '#/components/schemas/Count', description: 'That one controller can be allowed at a time.'}
+        max_io_bytes: {$ref: '#/components/schemas/Count', description: 'The largest transfer of one command.'}
+        max_commands: {$ref: '#/components/schemas/Count', description: 'The most commands that one controller can be allowed to have in flight.'}
 
     RdmaPath:
       type: object
@@ -1563,18 +1571,18 @@ components:
         address: {type: string, examples: ['ip:192.0.2.1']}
         port: {type: integer}
         keys: {type: string, description: The key mode of the listener.}
-        up: {type: boolean, description: 'The node listens there, on a port that is up.'}
+        up: {type: boolean, description: 'Whether the node listens on this address, on a port that is up.'}
 
     Pool:
       type: object
-      description: As its node last reported it.
+      description: A pool, as its node last reported it.
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
         full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, trouble, type, zone]
       properties:
         type: {type: string, x-extensible-enum: [files, rbd]}
         zone: {type: [string, 'null']}
         health: {type: string, x-extensible-enum: [ok, stalled, failed, missing, unknown]}
-        trouble: {type: [string, 'null'], description: Why it is missing.}
+        trouble: {type: [string, 'null'], description: The reason why the pool is missing.}
         name: {type: string}
         node_id: {$ref: '#/components/schemas/Id'}
         cache: {type: string, examples: [writethrough]}
@@ -1582,23 +1590,26 @@ components:
         total_bytes: {$ref: '#/components/schemas/Count'}
         free_bytes: {$ref: '#/components/schemas/Count'}
         capacity: {$ref: '#/components/schemas/Capacity'}
-        reserved_percent: {$ref: '#/components/schemas/Count', description: 'Rounded up.'}
+        reserved_percent: {$ref: '#/components/schemas/Count', description: 'The part of the capacity that QoS has reserved, rounded up.'}
         full: {type: boolean}
         reflinks: {type: boolean}
         max_volume_bytes: {$ref: '#/components/schemas/Count'}
-        thin_bytes: {$ref: '#/components/schemas/Count', description: 'The sizes of its thin volumes and snapshots.'}
+        thin_bytes: {$ref: '#/components/schemas/Count', description: 'The total size of the pool''s thin volumes and snapshots.'}
         thick_bytes: {$ref: '#/components/schemas/Count'}
         overcommit_ratio: {$ref: '#/components/schemas/OvercommitRatio'}
 
     OvercommitRatio:
       type: [number, 'null']
-      description: How many times its size the pool may promise to thin volumes. `null` is unlimited.
+      description: The total size of the pool's thin volumes and snapshots may be up to this many times the space that its thick volumes leave. `null` is unlimited.
       minimum: 1
       maximum: 1000
 
     Room:
       type: object
-      description: The pool's part is rounded down by up to an eighth.
+      description: |
+        The space that a tenant has for new volumes in one pool: the room in the pool, or what is
+        left of the tenant's quota if that is less. The room in the pool is rounded down by up to an
+        eighth, so that tenants cannot watch each other through it.
       required: [pool, reflinks, thin_bytes, thick_bytes, min_volume_bytes, max_volume_bytes]
       properties:
         pool: {type: string}
@@ -1610,7 +1621,7 @@ components:
 
     Capacity:
       type: object
-      description: What a pool can do in a second.
+      description: The operations and bytes that a pool can serve per second.
       properties:
         iops: {$ref: '#/components/schemas/Count'}
         bytes_per_second: {$ref: '#/components/schemas/Count'}
@@ -1654,7 +1665,7 @@ components:
       type: object
       additionalProperties: false
       properties:
-        force: {type: boolean, default: false, description: Measures although volumes are attached.}
+        force: {type: boolean, default: false, description: Measures even if volumes are attached.}
 
     Measurement:
       type: object
@@ -1680,16 +1691,16 @@ components:
       properties:
         limit: {$ref: '#/components/schemas/OptionalCount', description: 'The steady rate.'}
         burst: {$ref: '#/components/schemas/OptionalCount', description: 'A higher rate, for as long as credits last.'}
-        burst_seconds: {$ref: '#/components/schemas/OptionalCount', description: 'How long a full burst lasts. The default is 1.'}
+        burst_seconds: {$ref: '#/components/schemas/OptionalCount', description: 'How many seconds a full burst lasts. The default is 1.'}
         reservation: {$ref: '#/components/schemas/OptionalCount', description: 'A guaranteed rate. Only for `iops` and `bytes_per_second`.'}
-        limit_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `limit` with the size.'}
-        burst_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `burst` with the size.'}
-        reservation_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'Raises `reservation` with the size.'}
-        max: {$ref: '#/components/schemas/OptionalCount', description: 'The most that a rate per GiB comes to.'}
+        limit_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'The limit for each GiB of the volume, or of the tenant''s capacity quota. `limit` is then the minimum.'}
+        burst_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'The burst rate for each GiB. `burst` is then the minimum.'}
+        reservation_per_gib: {$ref: '#/components/schemas/OptionalCount', description: 'The reservation for each GiB. `reservation` is then the minimum.'}
+        max: {$ref: '#/components/schemas/OptionalCount', description: 'The upper bound on a rate that is computed per GiB.'}
 
     Qos:
       type: object
-      description: Only what is set. docs/qos.md explains it.
+      description: QoS settings. Those that are not set are absent. docs/qos.md explains them.
       properties:
         weight: {$ref: '#/components/schemas/Count'}
         iops: {$ref: '#/components/schemas/Meter'}
@@ -1713,11 +1724,11 @@ components:
 
     PolicyChoice:
       type: [string, 'null']
-      description: A QoS policy. A request may give its ID in place of its name.
+      description: The name of a QoS policy. A request may give the policy's ID instead.
 
     Warnings:
       type: array
-      description: Only in the reply to a change, and only if there are any.
+      description: Present only in the reply to a change, and only if there are warnings.
       items:
         type: object
         required: [code, detail]
@@ -1775,7 +1786,7 @@ components:
 
     Usage:
       type: object
-      description: What only the node knows is `null` while it does not answer.
+      description: The fields that come from the node are `null` while the node does not answer.
       required: [capacity_bytes, volumes, snapshots, sessions, queue_pairs, memory_regions, pinned_bytes,
         granted, last_refusal, io]
       properties:
@@ -1792,7 +1803,7 @@ components:
 
     Granted:
       type: [object, 'null']
-      description: What counts against the quotas, including what is held for reconnects.
+      description: The resources that count against the quotas, including those that are held for reconnects.
       required: [sessions, queue_pairs, memory_regions, pinned_bytes]
       properties:
         sessions: {$ref: '#/components/schemas/Count'}
@@ -1802,7 +1813,7 @@ components:
 
     Refusal:
       type: [object, 'null']
-      description: The last time that the node refused a connection for a quota, since it started.
+      description: The last connection that the node has refused because of a quota, since the node started.
       required: [quota, needed, left, session_id, at]
       properties:
         quota: {type: string}
@@ -1827,7 +1838,7 @@ components:
 
     IoFigures:
       type: object
-      description: All but `total` are over the last 4 to 7 s.
+      description: All fields except `total` cover the last 4 to 7 s.
       required: [iops, bytes_per_second, mean_throttled_us, latency_us, total]
       properties:
         iops: {$ref: '#/components/schemas/Count'}
@@ -1838,7 +1849,7 @@ components:
 
     Latencies:
       type: object
-      description: In the node, with the time throttled. They are `null` without IO.
+      description: Percentiles of an IO's time in the node, including its wait for QoS. They are `null` if there was no IO.
       required: [p50, p90, p99, p999]
       properties:
         p50: {$ref: '#/components/schemas/OptionalCount'}
@@ -1848,7 +1859,7 @@ components:
 
     IoTotals:
       type: object
-      description: Since the node started and, for a volume, since it was last without attachments.
+      description: Totals since the node started. A volume's totals also restart when its last attachment ends.
       required: [operations, bytes, throttled_operations, throttled_us]
       properties:
         operations: {$ref: '#/components/schemas/Count'}
@@ -1858,7 +1869,7 @@ components:
 
     Activity:
       type: object
-      description: Of a volume, or without one of a whole tenant.
+      description: The IO of one volume, or of a whole tenant if `volume_id` is `null`.
       required: [tenant_id, tenant, volume_id, volume, io]
       properties:
         tenant_id: {$ref: '#/components/schemas/Id'}
@@ -1903,7 +1914,7 @@ components:
         outcome: {type: string, x-extensible-enum: [done, refused, failed, unfinished]}
         status: {type: [integer, 'null']}
         code: {type: [string, 'null']}
-        body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: Of a request that was accepted.}
+        body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: The body of a request that was accepted.}
 
     CheckRequest:
       type: object
@@ -1915,9 +1926,9 @@ components:
       type: object
       required: [findings, more, skipped_nodes]
       properties:
-        skipped_nodes: {type: array, items: {$ref: '#/components/schemas/Id'}, description: They do not answer.}
+        skipped_nodes: {type: array, items: {$ref: '#/components/schemas/Id'}, description: The nodes that were not checked because they do not answer.}
         findings: {type: array, maxItems: 2000, items: {$ref: '#/components/schemas/Finding'}}
-        more: {type: boolean, description: There may be more than these.}
+        more: {type: boolean, description: Whether there may be more findings than are listed.}
 
     Finding:
       type: object
@@ -1936,7 +1947,7 @@ components:
 
     Health:
       type: string
-      description: Of a volume or a snapshot.
+      description: The health of a volume or a snapshot. docs/volumes.md explains the values.
       x-extensible-enum: [ok, pool_full, stalled, pool_failed, pool_missing, failed, damaged, unknown, lost]
 
     AdoptionRequest:
@@ -1944,28 +1955,28 @@ components:
       additionalProperties: false
       properties:
         keep_tokens: {type: boolean, default: false, description: Leaves the tokens of the backup valid.}
-        drop_missing: {type: boolean, default: false, description: Forgets volumes whose files a restored node lacks.}
+        drop_missing: {type: boolean, default: false, description: Removes from the catalog the volumes whose files a restored node lacks.}
 
     Adoption:
       type: object
       required: [adopted, added, removed, resent, revoked_tokens, pending_nodes]
       properties:
-        pending_nodes: {$ref: '#/components/schemas/Count', description: 'They do not answer, and have yet to be adopted.'}
-        adopted: {type: boolean, description: False if the catalog was current.}
-        added: {$ref: '#/components/schemas/Count', description: 'Volumes, snapshots and attachments.'}
-        removed: {$ref: '#/components/schemas/Count', description: 'Likewise.'}
-        resent: {$ref: '#/components/schemas/Count', description: 'Changes that the node has yet to get.'}
+        pending_nodes: {$ref: '#/components/schemas/Count', description: 'The number of nodes that do not answer, and so have yet to be adopted.'}
+        adopted: {type: boolean, description: False if the catalog was already up to date.}
+        added: {$ref: '#/components/schemas/Count', description: 'The number of volumes, snapshots and attachments that were added to the catalog.'}
+        removed: {$ref: '#/components/schemas/Count', description: 'The number of volumes, snapshots and attachments that were removed from the catalog.'}
+        resent: {$ref: '#/components/schemas/Count', description: 'The number of changes that still have to be sent to the node.'}
         revoked_tokens: {$ref: '#/components/schemas/Count'}
 
     RequestRate:
       type: [integer, 'null']
-      description: '`null` leaves it to the server''s `--request-rate`.'
+      description: 'With `null`, the server''s `--request-rate` applies.'
       minimum: 1
       maximum: 1000000
 
     KeepDeleted:
       type: [integer, 'null']
-      description: '`null` leaves it to the server''s `--keep-deleted`.'
+      description: 'With `null`, the server''s `--keep-deleted` applies.'
       minimum: 0
       maximum: 315360000
 
@@ -2064,7 +2075,7 @@ components:
 
     Cpus:
       type: [integer, 'null']
-      description: The host's possible CPUs. With them, an attach checks the RDMA quotas.
+      description: The number of possible CPUs on the host. If it is set, an attach checks the RDMA quotas in advance.
       minimum: 1
       maximum: 1024
 
@@ -2084,7 +2095,7 @@ components:
         cpus: {$ref: '#/components/schemas/Cpus'}
         nvme_access:
           type: [object, 'null']
-          description: Only in a tenant's list of hosts. `null` where the host has to authenticate.
+          description: Present only in a tenant's list of hosts. It is `null` if the host has to authenticate.
           required: [addresses]
           properties:
             addresses: {type: array, items: {type: string}}
@@ -2097,8 +2108,9 @@ components:
         nvme_access:
           type: [object, 'null']
           description: |
-            Lets the host use the tenant's NVMe sessions without a secret. `null` ends that, and without
-            the field it stays as it is. It cannot change while the tenant has NVMe attachments there.
+            Lets the host use the tenant's NVMe sessions without a secret. `null` withdraws this, and
+            an absent field leaves it unchanged. It cannot change while the tenant has NVMe
+            attachments on the host.
           additionalProperties: false
           required: [addresses]
           properties:
@@ -2110,7 +2122,7 @@ components:
               maxItems: 8
             host_nqn:
               type: string
-              description: The host's own NQN. Without it, each attachment names one.
+              description: The host's own NQN. Without it, the node makes up a host NQN, which each attachment shows.
               pattern: '^nqn\.[A-Za-z0-9._:-]*$'
               maxLength: 223
 
@@ -2123,9 +2135,9 @@ components:
         size_bytes: {$ref: '#/components/schemas/VolumeSize', description: 'Required without `source`.'}
         pool:
           type: string
-          description: Without it, the source's pool, or the one named `default`, or else the first by name.
+          description: The default is the source's pool, or else the pool named `default`, or else the first pool by name.
         zone: {type: string}
-        node: {type: string, description: A name or an ID. Only for the operator.}
+        node: {type: string, description: A node's name or ID. Only the operator may set it.}
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         source: {$ref: '#/components/schemas/SourceRequest'}
@@ -2133,7 +2145,7 @@ components:
         block_bytes:
           type: integer
           enum: [512, 4096]
-          description: The size of its logical blocks, which never changes. The default is its pool's. A clone has its source's.
+          description: The logical block size, which never changes. The default is the pool's block size. A clone has its source's block size.
         labels: {$ref: '#/components/schemas/LabelsRequest'}
 
     VolumePatch:
@@ -2170,13 +2182,13 @@ components:
         source: {$ref: '#/components/schemas/Source'}
         labels: {$ref: '#/components/schemas/Labels'}
         progress_percent: {$ref: '#/components/schemas/Progress'}
-        last_failure: {type: [string, 'null'], description: 'The code with which the last growth or rollback failed, `move_failed`, `move_cancelled` or `volume_lost`.'}
+        last_failure: {type: [string, 'null'], description: 'The error code of the last growth or rollback that failed, or one of `move_failed`, `move_cancelled` or `volume_lost`.'}
         health: {$ref: '#/components/schemas/Health'}
         attachments: {type: array, items: {$ref: '#/components/schemas/Holder'}}
 
     SourceRequest:
       type: [object, 'null']
-      description: One of the two, by name or ID.
+      description: Give either `snapshot` or `volume`, by name or ID.
       additionalProperties: false
       properties:
         snapshot: {type: string}
@@ -2184,14 +2196,14 @@ components:
 
     Source:
       type: [object, 'null']
-      description: One of the two. It may have been deleted since.
+      description: Has either `snapshot` or `volume`. The source may have been deleted since.
       properties:
         snapshot: {$ref: '#/components/schemas/Id'}
         volume: {$ref: '#/components/schemas/Id'}
 
     Holder:
       type: object
-      description: An attachment, in short.
+      description: A summary of an attachment.
       required: [id, host, name, mode, state]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -2209,18 +2221,18 @@ components:
 
     MoveRequest:
       type: object
-      description: What is absent stays as it is, if it can. With none of them, a snapshot goes to its volume.
+      description: An absent field keeps its current value if possible. With no field at all, a snapshot moves to its volume's pool and node.
       additionalProperties: false
       properties:
         pool: {type: string}
         zone: {type: string}
-        node: {type: string, description: A name or an ID. Only for the operator.}
+        node: {type: string, description: A node's name or ID. Only the operator may set it.}
 
     RestoreRequest:
       type: object
       additionalProperties: false
       properties:
-        name: {$ref: '#/components/schemas/Name', description: 'By default, the one that it had.'}
+        name: {$ref: '#/components/schemas/Name', description: 'By default, the name that the volume had.'}
 
     DeletedVolume:
       type: object
@@ -2234,7 +2246,7 @@ components:
         pool: {type: string}
         labels: {$ref: '#/components/schemas/Labels'}
         deleted_at: {$ref: '#/components/schemas/Time'}
-        purge_at: {$ref: '#/components/schemas/OptionalTime', description: '`null` if it is kept until someone purges it.'}
+        purge_at: {$ref: '#/components/schemas/OptionalTime', description: '`null` if the volume is kept until someone purges it.'}
 
     SnapshotRequest:
       type: object
@@ -2259,11 +2271,11 @@ components:
         block_bytes: {$ref: '#/components/schemas/Count'}
         node_id: {$ref: '#/components/schemas/Id'}
         zone: {type: [string, 'null']}
-        last_failure: {type: [string, 'null'], description: Of its last move.}
+        last_failure: {type: [string, 'null'], description: The failure of the snapshot's last move.}
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         tenant_id: {$ref: '#/components/schemas/Id'}
-        volume_id: {$ref: '#/components/schemas/Id', description: 'It may have been deleted since.'}
+        volume_id: {$ref: '#/components/schemas/Id', description: 'The volume may have been deleted since.'}
         size_bytes: {$ref: '#/components/schemas/Count'}
         pool: {type: string}
         state: {type: string, x-extensible-enum: [creating, available, moving, lost, deleting]}
@@ -2280,33 +2292,32 @@ components:
         name:
           $ref: '#/components/schemas/Name'
           description: |
-            Only without `host`. It tells the volume's attachments apart, so that a request can be
-            repeated. The default is the `mode`.
+            Only for an attachment without `host`. The name identifies the attachment within its
+            volume, so that the request can be repeated. The default is the `mode`.
         protocol: {type: string, enum: [rnbd, nvme-rdma, nbd], default: rnbd}
         mode:
           type: string
           description: |
-            `ro` is always possible. `rw` needs a volume without a writer, and `migration` one with
-            fewer than two.
+            `ro` is always possible. `rw` needs a volume without a writer, and `migration` needs a
+            volume with fewer than two writers.
           enum: [ro, rw, migration]
           default: rw
         dedicated:
           type: boolean
           description: |
-            Gives the attachment a session of its own. Without it, only a volume with a limit or a
-            reservation of its own gets one. Every NBD
-            attachment has one, whatever this says.
+            Gives the attachment a session of its own. The default is `true` only if the volume has
+            its own QoS limit or reservation. An NBD attachment always has its own session.
         fused_reads:
           type: boolean
           default: false
           description: |
-            For RNBD on Linux 6.12 or later; an earlier kernel hangs. It asks for a `map_device` line
-            that starts its session with fused reads. It is not stored, and changes nothing once the
-            credential is spent.
+            Asks for a `map_device` line that starts its session with fused reads. Use it only for
+            RNBD on Linux 6.12 or later, because an earlier kernel hangs. The setting is not stored,
+            and has no effect once the credential is spent.
 
     Attachment:
       type: object
-      description: It has either `host` or `name`.
+      description: An attachment has either `host` or `name`.
       required: [id, tenant_id, volume_id, protocol, mode, dedicated, state, created_at]
       properties:
         id: {$ref: '#/components/schemas/Id'}
@@ -2321,16 +2332,16 @@ components:
         session_id: {$ref: '#/components/schemas/Id', description: 'It changes when another node takes the volume over.'}
         node_id: {$ref: '#/components/schemas/Id'}
         created_at: {$ref: '#/components/schemas/Time'}
-        size_bytes: {$ref: '#/components/schemas/Count', description: 'The volume''s, for a host that has to tell its client.'}
+        size_bytes: {$ref: '#/components/schemas/Count', description: 'The volume''s size, so that the host can grow its device.'}
         host_id: {$ref: '#/components/schemas/Id'}
         health: {$ref: '#/components/schemas/Health'}
         credential: {$ref: '#/components/schemas/Credential'}
         rnbd: {$ref: '#/components/schemas/Rnbd'}
-        fused_reads: {type: boolean, description: 'Comes with `rnbd`: whether that line has fused reads.'}
+        fused_reads: {type: boolean, description: 'Present with `rnbd`. Whether its `map_device` line asks for fused reads.'}
         nvme: {$ref: '#/components/schemas/Nvme'}
         secret_generation:
           $ref: '#/components/schemas/Count'
-          description: For NVMe, in lists too. When it changes, the session's secrets may have.
+          description: Only for NVMe, and also present in lists. When it changes, the session's secrets may have been rotated, so read them again.
         nbd: {$ref: '#/components/schemas/Nbd'}
         warnings: {$ref: '#/components/schemas/Warnings'}
 
@@ -2341,7 +2352,7 @@ components:
         generation: {$ref: '#/components/schemas/Count'}
         spent:
           type: boolean
-          description: A client has used it, and only that client can go on using it.
+          description: Whether a client has used the credential. From then on, only that client can use it.
         expires_at:
           $ref: '#/components/schemas/Time'
           description: Matters only while `spent` is false.
@@ -2361,8 +2372,8 @@ components:
     Nvme:
       type: object
       description: |
-        All of it is secret. With `nvme_access`, it has neither the two secrets nor their `generation`
-        and `spent`.
+        Keep all of these fields secret. If the host has `nvme_access`, then `host_secret`,
+        `controller_secret`, `generation` and `spent` are absent.
       required: [connect_args, paths, namespace_uuid, subsystem_nqn, host_nqn]
       properties:
         connect_args:
@@ -2371,7 +2382,7 @@ components:
           description: The arguments of `nvme connect` for the first of `paths`.
         paths:
           type: array
-          description: Connect them all for multipath. Those that are up come first.
+          description: Connect all paths for multipath. Paths that are up come first.
           items:
             type: object
             required: [address, port, up, connect_args]
@@ -2380,14 +2391,14 @@ components:
               port: {type: integer}
               up: {type: boolean}
               connect_args: {type: array, items: {type: string}}
-        namespace_uuid: {type: string, description: It changes only with the session.}
+        namespace_uuid: {type: string, description: It changes only if the attachment's session changes.}
         subsystem_nqn: {type: string}
         host_nqn: {type: string}
         host_id: {type: string, description: Absent if `host_nqn` is the host's own.}
         host_secret: {type: string, description: 'For DH-HMAC-CHAP, as `DHHC-1:00:…`.'}
         controller_secret: {type: string}
         generation: {$ref: '#/components/schemas/Count'}
-        spent: {type: boolean, description: 'A host has shown these secrets, so earlier ones are revoked.'}
+        spent: {type: boolean, description: 'Whether a host has authenticated with these secrets, which revokes the earlier ones.'}
 
     Nbd:
       type: object
@@ -2395,7 +2406,7 @@ components:
       required: [uri, uris, export_name, tls]
       properties:
         uri: {type: string, description: The NBD URI for the node's first listener.}
-        uris: {type: array, items: {type: string}, description: One for each listener.}
+        uris: {type: array, items: {type: string}, description: One URI for each listener.}
         export_name: {type: string}
         tls:
           type: object
@@ -2437,15 +2448,16 @@ components:
         force:
           type: boolean
           description: |
-            Needs `replaces`. For RNBD, it replaces it even while the session has connected paths. For
-            NVMe, it revokes the old secrets at once, and cuts off whoever has used them.
+            Needs `replaces`. For RNBD, it replaces the credential even while the session has
+            connected paths. For NVMe, it revokes the old secrets at once, and cuts off any host
+            that has used them.
           default: false
 
     SessionCredential:
       type: object
       description: |
-        For RNBD it has `generation`, `spent`, `expires_at` and `session_name`. For NVMe, its fields are
-        as in an attachment's `nvme`.
+        For RNBD, the reply has `generation`, `spent`, `expires_at` and `session_name`. For NVMe,
+        its fields mean the same as in an attachment's `nvme`.
       properties:
         subsystem_nqn: {type: string}
         host_nqn: {type: string}
@@ -2455,7 +2467,7 @@ components:
         generation: {$ref: '#/components/schemas/Count'}
         spent:
           type: boolean
-          description: A client has used it, and only that client can go on using it.
+          description: Whether a client has used the credential. From then on, only that client can use it.
         expires_at:
           $ref: '#/components/schemas/Time'
           description: Matters only while `spent` is false.
