@@ -3,7 +3,8 @@ set(BERTH_SYSTEM_LIBDIR lib CACHE STRING "Where systemd/system/ and udev/rules.d
 set(units ${BERTH_SYSTEM_LIBDIR}/systemd/system)
 set(data ${CMAKE_INSTALL_DATADIR}/berth)
 
-# For the units: @bin@, and @sandbox@, which confines both servers.
+# Substituted into the units: @bin@ is the programs' folder, and @sandbox@ the settings that confine
+# berth-api and berth-blockd.
 set(bin ${CMAKE_INSTALL_FULL_BINDIR})
 file(READ systemd/sandbox.conf sandbox)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS systemd/sandbox.conf)

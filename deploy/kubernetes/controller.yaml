@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: berth-csi-controller, namespace: berth}
 spec:
-  # With a second one, detaching goes on when the first one's node dies.
+  # With a second replica, volumes can still be detached when the first replica's node dies.
   replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: berth-csi-controller}
@@ -12,8 +12,9 @@ spec:
     spec:
       serviceAccountName: berth-csi-controller
       priorityClassName: system-cluster-critical
-      # It can read every tenant's token, so it stays away from the nodes that run their pods. The
-      # second label is for clusters without control-plane nodes. A kubelet can give itself neither.
+      # The controller can read every tenant's token, so it stays off the nodes that run tenants'
+      # pods. The second label is for clusters without control-plane nodes. A kubelet cannot put
+      # either label on its own node.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -30,7 +31,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: berth-csi-controller}
-      # All run as one user, since only its owner can use the socket.
+      # All containers run as one user, since only the socket's owner can use it.
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -57,7 +58,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
-        # Their timeouts are above the 60 s that one request to Berth may take.
+        # The sidecars' timeouts are above the 60 s that one request to Berth may take.
         - name: provisioner
           image: registry.k8s.io/sig-storage/csi-provisioner:v6.3.0
           args:
@@ -74,7 +75,8 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --timeout=90s
-            # It lists one tenant's volumes, and publishes those of all others again each time.
+            # ListVolumes covers only one tenant, so each sync publishes all other tenants' volumes
+            # again. Keep syncs rare.
             - --reconcile-sync=1h
           volumeMounts: [*socket]
           resources: *small
@@ -85,7 +87,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --timeout=90s
-            # Volumes grow while they are in use, so it need not watch pods.
+            # Volumes grow while they are in use, so the resizer need not watch pods.
             - --handle-volume-inuse-error=false
           volumeMounts: [*socket]
           resources: *small

@@ -3,7 +3,7 @@ kind: Namespace
 metadata:
   name: berth
   labels:
-    # For the node's pod, which maps and mounts.
+    # The node plugin's pod has to be privileged to map and mount volumes.
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: storage.k8s.io/v1
@@ -14,6 +14,6 @@ spec:
   attachRequired: true
   fsGroupPolicy: File
   podInfoOnMount: false
-  # CSI asks for capacity without a secret, so it would be one tenant's for every class.
+  # GetCapacity carries no secret, so every StorageClass would show the same tenant's capacity.
   storageCapacity: false
   volumeLifecycleModes: [Persistent]

@@ -12,7 +12,8 @@ spec:
       priorityClassName: system-node-critical
       nodeSelector: {kubernetes.io/os: linux, berth.csi/host: "true"}
       tolerations: [{operator: Exists}]
-      # The kernel's nbd driver answers only there, and its connections outlast the pod.
+      # The kernel's nbd driver can be controlled only from the host's network namespace, and its
+      # connections have to outlast the pod.
       hostNetwork: true
       containers:
         - name: berth-csi
@@ -48,7 +49,7 @@ spec:
             - --kubelet-registration-path=/var/lib/kubelet/plugins/berth.csi/csi.sock
           securityContext:
             runAsUser: 0
-            # SELinux keeps ordinary containers from the socket of a privileged one.
+            # SELinux would not let an ordinary container open a privileged container's socket.
             seLinuxOptions: {type: spc_t}
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -61,11 +62,11 @@ spec:
         - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
         - {name: registration, hostPath: {path: /var/lib/kubelet/plugins_registry, type: Directory}}
         - {name: socket, hostPath: {path: /var/lib/kubelet/plugins/berth.csi, type: DirectoryOrCreate}}
-        # What is staged, and the locks that it shares with berth-agent and berthctl.
+        # The records of staged volumes, and the locks shared with berth-agent and berthctl.
         - {name: state, hostPath: {path: /run/berth-host, type: DirectoryOrCreate}}
-        # Where systemd reads that a mount needs the network.
+        # systemd reads from utab here which mounts need the network (_netdev).
         - {name: utab, hostPath: {path: /run/mount, type: DirectoryOrCreate}}
-        # Linux refuses a host's NQN with another host ID than nvme-cli has used.
+        # Has the host ID that nvme-cli uses. Linux refuses a second host ID for the same host NQN.
         - {name: nvme, hostPath: {path: /etc/nvme, type: DirectoryOrCreate}}
         - {name: dev, hostPath: {path: /dev, type: Directory}}
         - {name: sys, hostPath: {path: /sys, type: Directory}}

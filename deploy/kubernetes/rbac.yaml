@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, list, watch, create, patch, delete]
-  # The source of a clone gets a finalizer.
+  # `update` is for the finalizer on the claim that is the source of a clone.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, update]
@@ -35,7 +35,7 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotclasses]
     verbs: [get, list, watch]
-  # So does the source of a restore.
+  # `update` is for the finalizer on the snapshot that is the source of a restore.
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [get, list, watch, update]
@@ -57,7 +57,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: berth-csi-controller, namespace: berth}
 rules:
-  # The tenants' secrets, which therefore belong in this namespace.
+  # The controller can read secrets only in this namespace, so keep the tenants' secrets here.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]

@@ -59,7 +59,7 @@ groups:
         annotations:
           summary: "The clock of {{ $labels.instance }} has jumped by {{ $value | humanizeDuration }}."
 
-      # A busy service always has changes under way, but not the same one for long.
+      # A busy service always has unconfirmed changes, so alert only if the oldest stays the same.
       - alert: BerthChangeStuck
         expr: |
           berth_unconfirmed_changes > 0
@@ -114,7 +114,8 @@ groups:
         annotations:
           summary: "The {{ $labels.protocol }} path {{ $labels.address }} is down."
 
-      # The histogram includes the wait for QoS, which is no fault. Only a mean can leave that out.
+      # The histogram includes the wait for QoS, which is not a fault. That wait can be subtracted
+      # from a mean, but not from a percentile.
       - alert: BerthIoSlow
         expr: |
           (rate(berth_tenant_latency_seconds_sum[5m]) - rate(berth_tenant_throttled_seconds_total[5m]))
@@ -155,7 +156,7 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the API's requests fail."
 
-      # Backups, adoptions and measurements are slow by nature.
+      # Backups, adoptions, checks and measurements are slow by nature.
       - alert: BerthApiSlow
         expr: |
           histogram_quantile(0.9, sum by (job, instance, le) (rate(

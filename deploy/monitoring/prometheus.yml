@@ -4,7 +4,7 @@ rule_files:
 
 scrape_configs:
   - job_name: berth # the alerts expect this name
-    # berth-api waits 10 s for a node that hangs, which the default timeout would not outlast.
+    # berth-api waits 10 s for a node that hangs, so Prometheus's default timeout is too short.
     scrape_interval: 30s
     scrape_timeout: 30s
     scheme: https

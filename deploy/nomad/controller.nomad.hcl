@@ -1,4 +1,4 @@
-# berth-csi's controller. It takes the tenant's token from the variable of this job:
+# berth-csi's controller. It takes the tenant's token from this job's Nomad variable:
 #   nomad var put nomad/jobs/berth-csi-controller token=@acme.token
 variable "api" { type = string }
 variable "tenant" { type = string }
@@ -8,7 +8,7 @@ variable "program" { default = "/usr/bin/berth-csi" }
 job "berth-csi-controller" {
   priority = 90
 
-  # Every tenant's token passes through it, so choose clients that run no tenant's jobs.
+  # Every tenant's token passes through the controller, so choose clients that run no tenant's jobs.
   constraint {
     attribute = "${meta.berth_controller}"
     value     = "true"

@@ -1,4 +1,5 @@
-# berth-csi on the clients that are compute hosts. Each has its name in Berth, and that host's token.
+# berth-csi's node plugin, for the Nomad clients that are compute hosts. Each client has to be a
+# host of the same name in Berth, and needs that host's token.
 variable "api" { type = string }
 variable "data_dir" {
   description = "The clients' data_dir."

@@ -1,4 +1,4 @@
-# QoS that a claim can take on while it is in use:
+# QoS settings that you can apply to a claim while it is in use:
 #   kubectl patch pvc data -p '{"spec": {"volumeAttributesClassName": "berth-slow"}}'
 apiVersion: storage.k8s.io/v1
 kind: VolumeAttributesClass

@@ -1,4 +1,4 @@
-# A class for another tenant, with a QoS policy, and a raw block volume of it. It needs:
+# A class for another tenant, with a QoS policy, and a raw block volume in that class. First run:
 #   kubectl -n berth create secret generic tenant-beta --from-literal=tenant=beta --from-file=token=FILE
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

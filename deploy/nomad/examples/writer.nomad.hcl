@@ -12,7 +12,7 @@ job "writer" {
 
     task "writer" {
       driver = "exec"
-      # A new filesystem belongs to root. The client's option user.denylist has to allow this.
+      # A new filesystem belongs to root. The client's option user.denylist has to allow root.
       user = "root"
 
       volume_mount {
