@@ -1,13 +1,30 @@
-add_library(berth_cli STATIC
-  attach.c audit.c background.c backup.c check.c completion.c config.c daemon.c dev.c dev_layout.c
-  help.c host.c labels.c manual.c move.c node.c options.c policy.c pool.c progress.c qos.c request.c
-  session.c snapshot.c table.c tenant.c tenant_reports.c terminal.c token.c top.c volume.c whole_file.c
-  doctor/api.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c doctor/system.c
+# Each library may use only those above it.
+add_library(berth_cli_output STATIC output/progress.c output/table.c output/terminal.c)
+target_link_libraries(berth_cli_output PUBLIC berth_client)
+
+add_library(berth_cli_core STATIC
+  core/completion.c core/config.c core/help.c core/manual.c core/options.c core/request.c core/wait.c)
+target_link_libraries(berth_cli_core PUBLIC berth_cli_output berth_config)
+
+add_library(berth_cli_image STATIC
   image/blocks.c image/export.c image/format.c image/import.c image/qcow.c image/qemu.c
-  image/source.c image/transfer.c
-  setup/authority.c setup/config_draft.c setup/files.c setup/init.c setup/join.c setup/lvm.c)
-target_link_libraries(berth_cli PUBLIC berth_config berth_host
-                                PRIVATE berth_auth PkgConfig::blkid PkgConfig::gnutls PkgConfig::libsystemd)
+  image/source.c image/transfer.c)
+target_link_libraries(berth_cli_image PUBLIC berth_cli_core berth_host_drivers PRIVATE PkgConfig::blkid)
+
+# The commands that install, check and try out Berth on this machine.
+add_library(berth_cli_setup STATIC
+  dev/child_daemon.c dev/dev.c dev/layout.c
+  doctor/api.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c doctor/system.c
+  setup/ca.c setup/config_draft.c setup/files.c setup/init.c setup/join.c setup/lvm.c)
+target_link_libraries(berth_cli_setup PUBLIC berth_cli_core
+                      PRIVATE berth_auth berth_host_drivers PkgConfig::gnutls PkgConfig::libsystemd)
+
+add_library(berth_cli STATIC
+  commands/audit.c commands/catalog_backup.c commands/check.c commands/host.c commands/label_options.c
+  commands/move.c commands/node.c commands/policy.c commands/pool.c commands/qos_options.c
+  commands/session.c commands/snapshot.c commands/tenant.c commands/tenant_reports.c commands/token.c
+  commands/top.c commands/volume.c commands/volume_attach.c)
+target_link_libraries(berth_cli PUBLIC berth_cli_image berth_host)
 
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 file(GLOB templates ${deploy}/config/*.conf ${deploy}/host/*.conf)
@@ -15,7 +32,7 @@ set_source_files_properties(setup/files.c PROPERTIES
   OBJECT_DEPENDS "${templates}" COMPILE_DEFINITIONS "DEPLOY_PATH=\"${deploy}\"")
 
 add_executable(berthctl main.c)
-target_link_libraries(berthctl PRIVATE berth_cli)
+target_link_libraries(berthctl PRIVATE berth_cli berth_cli_setup)
 berth_program(berthctl cli 1 manual)
 
 set(completions ${PROJECT_BINARY_DIR}/share/bash-completion/completions)

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/command.h"
-#include "cli/config.h"
-#include "cli/help.h"
-#include "cli/terminal.h"
+#include "cli/core/command.h"
+#include "cli/core/config.h"
+#include "cli/core/help.h"
+#include "cli/output/terminal.h"
 
 /* docs/berthctl.md promises these numbers. */
 enum exit_code {
@@ -19,7 +19,13 @@ enum exit_code {
     EXIT_UNREACHABLE = 6,
 };
 
-const struct command_group *const command_groups[] = {
+extern const struct command_group audit_group, backup_group, check_group, completion_group,
+    dev_group, doctor_group, host_group, init_group, join_group, manual_group, node_group,
+    policy_group, pool_group, session_group, snapshot_group, tenant_group, token_group, top_group,
+    volume_group;
+
+/* In the order in which the help lists them. */
+static const struct command_group *const command_groups[] = {
     &volume_group, &snapshot_group, &tenant_group,     &policy_group,  &token_group,
     &host_group,   &node_group,     &pool_group,       &session_group, &top_group,
     &audit_group,  &backup_group,   &check_group,      &init_group,    &join_group,
@@ -169,7 +175,7 @@ static int run_line(struct invocation *call)
     if (!name && !switch_is_on(call, OPTION_HELP))
         return usage_error(call, "no command; see `berthctl --help`");
     if (!name) {
-        help_for_program();
+        help_for_program(command_groups);
         return 0;
     }
     const struct command_group *group = find_group(name);
@@ -180,7 +186,7 @@ static int run_line(struct invocation *call)
 int main(int argc, char **argv)
 {
     struct command_line line;
-    struct invocation call = {.line = &line};
+    struct invocation call = {command_groups, .line = &line};
 
     setlocale(LC_CTYPE, "");
     /* Whole lines, which do not mix with those of the daemons. */

@@ -107,8 +107,8 @@ static int read_problem(const struct client *client, const struct http_answer *a
 }
 
 /* A 429 has had no effect, so any request may be sent again. */
-static int call_patiently(const struct http_call *call, struct http_answer *answer,
-                          struct error *error)
+static int call_with_retries(const struct http_call *call, struct http_answer *answer,
+                             struct error *error)
 {
     for (unsigned waited_seconds = 0;;) {
         int r = http_client_call(call, answer, error);
@@ -145,7 +145,7 @@ static int exchange(const struct client *client, struct http_call call, struct h
     call.server = client->server;
     call.token = client->token;
     call.ca_file = client->ca_file;
-    int r = call_patiently(&call, answer, &cause);
+    int r = call_with_retries(&call, answer, &cause);
     if (r < 0)
         return client_fail(error, r == -EIO ? -ECONNRESET : r, "%s", cause.text);
     return answer->status / 100 == 2 ? 0 : read_problem(client, answer, error);

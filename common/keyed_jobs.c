@@ -1,19 +1,17 @@
 #include "common/keyed_jobs.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/id.h"
+#include "common/job.h"
 
-struct job {
-    struct keyed_jobs *jobs;
-    char id[ID_SIZE];
-    pthread_t thread;
-    atomic_bool has_ended;
+struct keyed_job {
     struct list link;
+    struct job job;
+    const struct keyed_jobs *jobs;
+    char id[ID_SIZE];
 };
 
 void keyed_jobs_init(struct keyed_jobs *jobs, void (*work)(void *, const char *), void *context,
@@ -23,29 +21,29 @@ void keyed_jobs_init(struct keyed_jobs *jobs, void (*work)(void *, const char *)
     list_init(&jobs->running);
 }
 
-static void *run(void *argument)
+static int run(struct job *job)
 {
-    struct job *job = argument;
+    const struct keyed_job *keyed = CONTAINER_OF(job, struct keyed_job, job);
 
-    job->jobs->work(job->jobs->context, job->id);
-    job->has_ended = true;
-    return NULL;
+    keyed->jobs->work(keyed->jobs->context, keyed->id);
+    return 0;
 }
 
-static void reap(struct keyed_jobs *jobs, struct job *job)
+static void reap(struct keyed_jobs *jobs, struct keyed_job *keyed)
 {
-    pthread_join(job->thread, NULL);
-    list_remove(&job->link);
+    job_wait(&keyed->job);
+    list_remove(&keyed->link);
     jobs->count--;
-    free(job);
+    free(keyed);
 }
 
-static bool is_at_work_on(struct keyed_jobs *jobs, const char *id)
+/* Also reaps the ended jobs that it comes across. */
+static bool is_running(struct keyed_jobs *jobs, const char *id)
 {
-    list_for_each (struct job, job, &jobs->running, link) {
-        if (job->has_ended)
-            reap(jobs, job);
-        else if (strcmp(job->id, id) == 0)
+    list_for_each (struct keyed_job, keyed, &jobs->running, link) {
+        if (job_has_ended(&keyed->job))
+            reap(jobs, keyed);
+        else if (strcmp(keyed->id, id) == 0)
             return true;
     }
     return false;
@@ -53,23 +51,23 @@ static bool is_at_work_on(struct keyed_jobs *jobs, const char *id)
 
 void keyed_jobs_start(struct keyed_jobs *jobs, const char *id)
 {
-    struct job *job =
-        is_at_work_on(jobs, id) || jobs->count == jobs->most ? NULL : calloc(1, sizeof(*job));
+    struct keyed_job *keyed =
+        is_running(jobs, id) || jobs->count == jobs->most ? NULL : calloc(1, sizeof(*keyed));
 
-    if (!job)
+    if (!keyed)
         return;
-    job->jobs = jobs;
-    snprintf(job->id, sizeof(job->id), "%s", id);
-    if (pthread_create(&job->thread, NULL, run, job)) {
-        free(job);
+    keyed->jobs = jobs;
+    snprintf(keyed->id, sizeof(keyed->id), "%s", id);
+    if (!job_start(&keyed->job, run)) {
+        free(keyed);
         return;
     }
-    list_append(&jobs->running, &job->link);
+    list_append(&jobs->running, &keyed->link);
     jobs->count++;
 }
 
 void keyed_jobs_join_all(struct keyed_jobs *jobs)
 {
-    list_for_each (struct job, job, &jobs->running, link)
-        reap(jobs, job);
+    list_for_each (struct keyed_job, keyed, &jobs->running, link)
+        reap(jobs, keyed);
 }

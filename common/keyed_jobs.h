@@ -1,5 +1,6 @@
-/* Threads that each do one kind of job for one object, so that a slow node holds up only its own.
- * One thread manages a jobs. */
+/* Runs one kind of work for many objects, with at most one job for each object's ID. Each job has
+ * its own thread, so that slow work on one object, such as a node, delays no other. Only one thread
+ * may call these functions. */
 #pragma once
 
 #include "common/list.h"
@@ -7,7 +8,7 @@
 struct keyed_jobs {
     void (*work)(void *context, const char *id);
     void *context;
-    size_t most;
+    size_t most; /* jobs that may run at once */
 
     struct list running;
     size_t count;
@@ -16,7 +17,8 @@ struct keyed_jobs {
 void keyed_jobs_init(struct keyed_jobs *jobs, void (*work)(void *, const char *), void *context,
                      size_t most);
 
-/* Does nothing if a job for that ID is running, or no thread is to be had. Ask again later. */
+/* Does nothing if a job for that ID is running, if `most` jobs are, or if no thread can be created.
+ * The caller is expected to ask again later. */
 void keyed_jobs_start(struct keyed_jobs *jobs, const char *id);
 
 /* Waits until all jobs have ended. */

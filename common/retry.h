@@ -16,11 +16,11 @@ static inline struct retry retry_for(unsigned seconds, unsigned pause_ms)
 }
 
 /* Pauses before the next try, or returns false because the time is up. */
-static inline bool retry_wait(const struct retry *patience)
+static inline bool retry_wait(const struct retry *retry)
 {
-    struct timespec pause = timespec_from_ms(patience->pause_ms);
+    struct timespec pause = timespec_from_ms(retry->pause_ms);
 
-    if (monotonic_ms() >= patience->deadline_ms)
+    if (monotonic_ms() >= retry->deadline_ms)
         return false;
     nanosleep(&pause, NULL);
     return true;

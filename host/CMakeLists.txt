@@ -1,10 +1,18 @@
-add_library(berth_host STATIC attachment.c devices.c disk.c dm.c export.c kernel_nbd.c mapping.c
-                              module.c nvme.c nvme_mapping.c rnbd.c rnbd_mapping.c run_state.c stack.c sysfs.c)
-target_link_libraries(berth_host PUBLIC berth_client berth_names PkgConfig::libnbd
-                                 PRIVATE PkgConfig::libnl-genl-3.0)
+# Each library may use only those above it.
+add_library(berth_host_linux STATIC
+  linux/block_device.c linux/dm.c linux/modprobe.c linux/multipath.c linux/run_state.c linux/sysfs.c)
+target_link_libraries(berth_host_linux PUBLIC berth_common PkgConfig::jansson)
 
-add_library(berth_agent STATIC
-  agent/api.c agent/guard.c agent/job.c agent/keeper.c agent/options.c agent/reconnector.c)
+add_library(berth_host_drivers STATIC
+  drivers/api_attachment.c drivers/nbd_connect.c drivers/nbd_netlink.c drivers/nvme.c
+  drivers/nvme_fabrics.c drivers/rnbd.c drivers/rnbd_recovery.c drivers/rnbd_sysfs.c)
+target_link_libraries(berth_host_drivers PUBLIC berth_client berth_host_linux berth_names PkgConfig::libnbd
+                                         PRIVATE PkgConfig::libnl-genl-3.0)
+
+add_library(berth_host STATIC devices.c mapping.c)
+target_link_libraries(berth_host PUBLIC berth_host_drivers)
+
+add_library(berth_agent STATIC agent/api_calls.c agent/options.c agent/path_monitor.c agent/reconciler.c)
 target_link_libraries(berth_agent PUBLIC berth_daemon berth_host)
 
 add_executable(berth-agent agent/main.c)

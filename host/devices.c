@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "common/retry.h"
-#include "host/kernel_nbd.h"
-#include "host/nvme.h"
-#include "host/nvme_mapping.h"
-#include "host/rnbd.h"
-#include "host/rnbd_mapping.h"
-#include "host/run_state.h"
+#include "host/drivers/nbd_netlink.h"
+#include "host/drivers/nvme.h"
+#include "host/drivers/nvme_fabrics.h"
+#include "host/drivers/rnbd.h"
+#include "host/drivers/rnbd_sysfs.h"
+#include "host/linux/run_state.h"
 
 enum {
     /* udev opens a disk for a moment after it appears and after each writer closes it. */
@@ -21,7 +21,7 @@ enum {
 };
 
 enum driver {
-    DRIVER_STACK,
+    DRIVER_MULTIPATH,
     DRIVER_RNBD,
     DRIVER_NVME,
     DRIVER_NBD,
@@ -29,18 +29,18 @@ enum driver {
 
 struct device {
     enum driver driver;
-    struct disk disk;
-    struct stack stack; /* for DRIVER_STACK */
+    struct block_device disk;
+    struct multipath multipath; /* for DRIVER_MULTIPATH */
 };
 
-static bool is_stacked(const char *id)
+static bool has_multipath_note(const char *id)
 {
-    return run_state_has(NOTE_STACKED, id, NULL);
+    return run_state_has(NOTE_MULTIPATH, id, NULL);
 }
 
-static int find_stack(const char *id, struct stack *stack, struct error *error)
+static int find_multipath(const char *id, struct multipath *multipath, struct error *error)
 {
-    return is_stacked(id) ? stack_find(id, stack, error) : 0;
+    return has_multipath_note(id) ? multipath_find(id, multipath, error) : 0;
 }
 
 /* Returns 1 and a device of a network driver, or 0. */
@@ -61,17 +61,17 @@ static int find_lowest(const char *id, const char *session_id, struct device *de
         return 1;
     }
     device->driver = DRIVER_NBD;
-    return kernel_nbd_find(id, &device->disk, error);
+    return nbd_netlink_find(id, &device->disk, error);
 }
 
 static int find_topmost(const char *id, struct device *device, struct error *error)
 {
-    int r = find_stack(id, &device->stack, error);
+    int r = find_multipath(id, &device->multipath, error);
 
     if (r <= 0)
         return r < 0 ? r : find_lowest(id, NULL, device, error);
-    device->driver = DRIVER_STACK;
-    device->disk = device->stack.disk;
+    device->driver = DRIVER_MULTIPATH;
+    device->disk = device->multipath.disk;
     return 1;
 }
 
@@ -82,11 +82,11 @@ int devices_inspect(const char *id, struct mapping *mapping, struct error *error
 
     if (r <= 0)
         return r;
-    bool has_link = device.driver == DRIVER_STACK && *device.stack.link;
+    bool has_link = device.driver == DRIVER_MULTIPATH && *device.multipath.link;
     snprintf(mapping->attachment_id, ID_SIZE, "%s", id);
     snprintf(mapping->device, sizeof(mapping->device), "%s",
-             has_link ? device.stack.link : device.disk.node);
-    return disk_size(&device.disk, &mapping->size_bytes, error) ?: 1;
+             has_link ? device.multipath.link : device.disk.node);
+    return block_device_size(&device.disk, &mapping->size_bytes, error) ?: 1;
 }
 
 static int resize(const char *id, const struct device *device, uint64_t bytes, struct error *error)
@@ -96,20 +96,20 @@ static int resize(const char *id, const struct device *device, uint64_t bytes, s
     if (device->driver == DRIVER_NVME)
         return nvme_await_size(id, &device->disk, bytes, error);
     /* An NBD device under a stack grows on activation. */
-    return is_stacked(id) ? 0 : kernel_nbd_resize(&device->disk, id, bytes, error);
+    return has_multipath_note(id) ? 0 : nbd_netlink_resize(&device->disk, id, bytes, error);
 }
 
 static int grow(const json_t *attachment, const struct device *device, struct error *error)
 {
     const char *id = attachment_id_of(attachment);
     uint64_t bytes = attachment_size_of(attachment), present = 0;
-    int r = disk_size(&device->disk, &present, error);
+    int r = block_device_size(&device->disk, &present, error);
 
     if (r == 0 && present < bytes)
         r = resize(id, device, bytes, error);
-    if (r < 0 || !is_stacked(id))
+    if (r < 0 || !has_multipath_note(id))
         return r;
-    return stack_load(id, json_text(attachment, "volume_id"), &device->disk, error);
+    return multipath_load(id, json_text(attachment, "volume_id"), &device->disk, error);
 }
 
 int devices_grow(const json_t *attachment, struct error *error)
@@ -121,31 +121,32 @@ int devices_grow(const json_t *attachment, struct error *error)
     return r > 0 ? grow(attachment, &device, error) : r;
 }
 
-static bool is_on_nbd(const struct stack *stack, struct disk *path)
+static bool is_on_nbd(const struct multipath *multipath, struct block_device *path)
 {
-    return disk_init_by_number(path, stack->path) == 0 &&
-           kernel_nbd_serves(path, stack->attachment_id);
+    return block_device_init_by_number(path, multipath->path) == 0 &&
+           nbd_netlink_serves(path, multipath->attachment_id);
 }
 
 /* Returns 1 and the NBD device under the stack if its path has failed, or 0. */
-static int find_failed_nbd(const char *id, struct disk *disk, struct error *error)
+static int find_failed_nbd(const char *id, struct block_device *disk, struct error *error)
 {
-    struct stack stack;
-    int r = find_stack(id, &stack, error);
+    struct multipath multipath;
+    int r = find_multipath(id, &multipath, error);
 
-    return r <= 0 ? r : !stack.is_path_active && is_on_nbd(&stack, disk);
+    return r <= 0 ? r : !multipath.is_path_active && is_on_nbd(&multipath, disk);
 }
 
 /* A new connection alone would leave the old one's IO waiting for up to 30 s more. */
-static int provide_nbd(const struct attachment *attachment, struct disk *disk, struct error *error)
+static int provide_nbd(const struct attachment *attachment, struct block_device *disk,
+                       struct error *error)
 {
-    struct disk dead;
+    struct block_device dead;
     int r = find_failed_nbd(attachment->id, &dead, error);
     bool replaces = r > 0;
 
     if (replaces)
-        r = kernel_nbd_unmap(&dead, true, error);
-    return r < 0 ? r : kernel_nbd_map(attachment, replaces ? &dead : NULL, disk, error);
+        r = nbd_netlink_unmap(&dead, true, error);
+    return r < 0 ? r : nbd_netlink_map(attachment, replaces ? &dead : NULL, disk, error);
 }
 
 static int provide_lowest(const struct mapping_request *request, struct attachment *attachment,
@@ -170,37 +171,37 @@ int devices_provide(const struct mapping_request *request, struct attachment *at
     int r = provide_lowest(request, attachment, &device, error);
 
     if (r == 0)
-        r = disk_wait_for_node(&device.disk, &error->message);
+        r = block_device_wait_for_node(&device.disk, &error->message);
     return r < 0 ? r : grow(attachment->document, &device, &error->message);
 }
 
-static int grow_nbd_path(const struct stack *stack, uint64_t bytes, struct error *error)
+static int grow_nbd_path(const struct multipath *multipath, uint64_t bytes, struct error *error)
 {
-    struct disk path;
+    struct block_device path;
 
-    if (!is_on_nbd(stack, &path))
+    if (!is_on_nbd(multipath, &path))
         return error_set(error, -EAGAIN, "its NBD device has gone");
-    return kernel_nbd_resize(&path, stack->attachment_id, bytes, error);
+    return nbd_netlink_resize(&path, multipath->attachment_id, bytes, error);
 }
 
 /* Newer nbd drivers wait for a device's IO before they resize it, and take no disconnect meanwhile.
  * If the node died then, they would wait for ever, so the IO has to have ended before. */
-static int activate_stack(const json_t *attachment, struct error *error)
+static int activate_multipath(const json_t *attachment, struct error *error)
 {
     uint64_t bytes = attachment_size_of(attachment);
-    struct stack stack;
-    struct disk path;
-    int r = stack_activate(attachment_id_of(attachment), &stack, error);
+    struct multipath multipath;
+    struct block_device path;
+    int r = multipath_activate(attachment_id_of(attachment), &multipath, error);
 
-    if (r < 0 || stack.bytes >= bytes || !is_on_nbd(&stack, &path))
+    if (r < 0 || multipath.bytes >= bytes || !is_on_nbd(&multipath, &path))
         return r;
-    return stack_grow_drained(&stack, grow_nbd_path, bytes, error);
+    return multipath_grow_drained(&multipath, grow_nbd_path, bytes, error);
 }
 
 int devices_activate(const json_t *attachment, struct mapping *mapping, struct error *error)
 {
     const char *id = attachment_id_of(attachment);
-    int r = is_stacked(id) ? activate_stack(attachment, error) : 0;
+    int r = has_multipath_note(id) ? activate_multipath(attachment, error) : 0;
 
     if (r == 0)
         r = devices_inspect(id, mapping, error);
@@ -209,29 +210,29 @@ int devices_activate(const json_t *attachment, struct mapping *mapping, struct e
 
 static int remove_device(const struct device *device, bool force, struct error *error)
 {
-    if (device->driver == DRIVER_STACK)
-        return stack_remove(&device->stack, force, error);
+    if (device->driver == DRIVER_MULTIPATH)
+        return multipath_remove(&device->multipath, force, error);
     if (device->driver == DRIVER_NVME) /* see forget() */
-        return force ? 0 : disk_require_closed(&device->disk, error);
-    return (device->driver == DRIVER_RNBD ? rnbd_unmap : kernel_nbd_unmap)(&device->disk, force,
-                                                                           error);
+        return force ? 0 : block_device_require_closed(&device->disk, error);
+    return (device->driver == DRIVER_RNBD ? rnbd_unmap : nbd_netlink_unmap)(&device->disk, force,
+                                                                            error);
 }
 
-static int inspect_rnbd_path(const struct stack *stack, struct rnbd_device *device)
+static int inspect_rnbd_path(const struct multipath *multipath, struct rnbd_device *device)
 {
-    struct disk path;
+    struct block_device path;
 
-    return disk_init_by_number(&path, stack->path) == 0
-               ? rnbd_inspect(&path, stack->attachment_id, device)
+    return block_device_init_by_number(&path, multipath->path) == 0
+               ? rnbd_inspect(&path, multipath->attachment_id, device)
                : 0;
 }
 
-static bool inspect_nvme_path(const struct stack *stack, struct nvme_device *device)
+static bool inspect_nvme_path(const struct multipath *multipath, struct nvme_device *device)
 {
-    struct disk path;
+    struct block_device path;
 
-    return disk_init_by_number(&path, stack->path) == 0 &&
-           nvme_inspect(&path, stack->attachment_id, device);
+    return block_device_init_by_number(&path, multipath->path) == 0 &&
+           nvme_inspect(&path, multipath->attachment_id, device);
 }
 
 bool devices_are_connected(const char *id)
@@ -239,24 +240,25 @@ bool devices_are_connected(const char *id)
     struct nvme_device namespace;
     struct rnbd_device device;
     struct error ignored;
-    struct stack stack;
-    struct disk path;
+    struct multipath multipath;
+    struct block_device path;
 
-    if (find_stack(id, &stack, &ignored) <= 0 || !stack.is_path_active)
+    if (find_multipath(id, &multipath, &ignored) <= 0 || !multipath.is_path_active)
         return false;
-    if (inspect_nvme_path(&stack, &namespace))
+    if (inspect_nvme_path(&multipath, &namespace))
         return nvme_count_paths(&namespace).live_count;
-    return is_on_nbd(&stack, &path) || (inspect_rnbd_path(&stack, &device) > 0 && device.open);
+    return is_on_nbd(&multipath, &path) ||
+           (inspect_rnbd_path(&multipath, &device) > 0 && device.open);
 }
 
-bool devices_are_superseded(const struct stack *stack, const char *session_id)
+bool devices_are_superseded(const struct multipath *multipath, const char *session_id)
 {
     struct nvme_device namespace;
     struct rnbd_device device;
 
-    if (inspect_nvme_path(stack, &namespace))
+    if (inspect_nvme_path(multipath, &namespace))
         return strcmp(namespace.session_id, session_id) != 0;
-    return inspect_rnbd_path(stack, &device) > 0 && !rnbd_is_in_session(&device, session_id);
+    return inspect_rnbd_path(multipath, &device) > 0 && !rnbd_is_in_session(&device, session_id);
 }
 
 /* The kernel refuses to unmap an RNBD device that a table holds, so none can be taken that is
@@ -266,10 +268,10 @@ int devices_drop_superseded(const char *id, const char *session_id, struct error
     const struct session_filter others = {.not_in_session = session_id};
     struct nvme_device namespace;
     struct rnbd_device old;
-    struct stack stack;
-    int r = find_stack(id, &stack, error);
+    struct multipath multipath;
+    int r = find_multipath(id, &multipath, error);
 
-    if (r <= 0 || devices_are_superseded(&stack, session_id))
+    if (r <= 0 || devices_are_superseded(&multipath, session_id))
         return MIN(r, 0);
     if (nvme_find(id, others, &namespace))
         return nvme_disconnect(namespace.session_id, error);
@@ -281,46 +283,46 @@ int devices_drop_superseded(const char *id, const char *session_id, struct error
     return r;
 }
 
-void devices_flush_ahead(const char *id)
+void devices_flush_unlocked(const char *id)
 {
     struct error ignored;
-    struct stack stack;
+    struct multipath multipath;
 
-    if (find_stack(id, &stack, &ignored) > 0 && stack.bytes)
-        disk_flush_busy(&stack.disk);
+    if (find_multipath(id, &multipath, &ignored) > 0 && multipath.bytes)
+        block_device_flush_busy(&multipath.disk);
 }
 
 static int take_by_force(struct device *device, bool flushes, struct error *error)
 {
     /* Or the flush would queue. The name may be another stack's from then on. */
-    int r = device->driver == DRIVER_STACK ? stack_set_aside(&device->stack, error) : 0;
+    int r = device->driver == DRIVER_MULTIPATH ? multipath_retire(&device->multipath, error) : 0;
 
     if (r < 0)
         return r;
-    *device->stack.link = '\0';
+    *device->multipath.link = '\0';
     if (flushes)
-        disk_flush_busy(&device->disk);
+        block_device_flush_busy(&device->disk);
     return remove_device(device, true, error);
 }
 
 static int unmap_device(struct device *device, enum unmap_manner manner, struct error *error)
 {
-    struct retry patience = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
+    struct retry retry = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
     bool flushes =
-        manner == UNMAP_IF_IDLE && (device->driver != DRIVER_STACK || device->stack.bytes);
+        manner == UNMAP_IF_IDLE && (device->driver != DRIVER_MULTIPATH || device->multipath.bytes);
     int r;
 
     if (manner == UNMAP_BY_FORCE || manner == UNMAP_FENCED)
         return take_by_force(device, manner == UNMAP_BY_FORCE, error);
-    if (device->driver == DRIVER_STACK && flushes && !device->stack.is_path_active)
+    if (device->driver == DRIVER_MULTIPATH && flushes && !device->multipath.is_path_active)
         return error_set(error, -EAGAIN, "it has lost its storage node, so it cannot be flushed");
     /* Each try flushes anew, since whoever had the device open may have written. */
     do {
-        r = flushes ? disk_flush_idle(&device->disk, error) : 0;
+        r = flushes ? block_device_flush_idle(&device->disk, error) : 0;
         if (r < 0)
             return r;
         r = remove_device(device, false, error);
-    } while (r == -EBUSY && retry_wait(&patience));
+    } while (r == -EBUSY && retry_wait(&retry));
     return r;
 }
 
@@ -330,7 +332,7 @@ static int forget(const char *id, struct error *error)
     int r = nvme_release(id, error);
 
     if (r == 0)
-        run_state_forget(id);
+        run_state_remove_all(id);
     return r;
 }
 
@@ -354,7 +356,7 @@ int devices_discard(const char *id, struct error *error)
     struct device device;
     int r = find_topmost(id, &device, error);
 
-    if (r > 0 && device.driver == DRIVER_STACK)
+    if (r > 0 && device.driver == DRIVER_MULTIPATH)
         r = remove_device(&device, false, error) ?: find_lowest(id, NULL, &device, error);
     if (r > 0)
         r = remove_device(&device, false, error);

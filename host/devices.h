@@ -20,14 +20,14 @@ int devices_activate(const json_t *attachment, struct mapping *mapping, struct e
 
 /* Without the lock: flushes the stack, if there is one. That can wait for an outage to end, and
  * ending it can take the lock. */
-void devices_flush_ahead(const char *id);
+void devices_flush_unlocked(const char *id);
 
 /* Whether it has a stack, and nothing says that the way to its node is lost. Needs no lock. */
 bool devices_are_connected(const char *id);
 
 /* Whether its path is an RDMA device of another session, as it is after a handover. Needs no lock.
  */
-bool devices_are_superseded(const struct stack *stack, const char *session_id);
+bool devices_are_superseded(const struct multipath *multipath, const char *session_id);
 
 /* Once the stack is on that session, unmaps the devices of others. That can wait for a dead node,
  * so hold no lock. */

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "host/devices.h"
-#include "host/kernel_nbd.h"
-#include "host/nvme.h"
-#include "host/nvme_mapping.h"
-#include "host/rnbd.h"
-#include "host/run_state.h"
+#include "host/drivers/nbd_netlink.h"
+#include "host/drivers/nvme.h"
+#include "host/drivers/nvme_fabrics.h"
+#include "host/drivers/rnbd_sysfs.h"
+#include "host/linux/run_state.h"
 
 enum {
     /* The holder may wait 45 s for a credential, and then 30 s on each path that is silent. */
@@ -26,7 +26,7 @@ const char *mapping_group_of(const json_t *attachment)
 }
 
 /* Returns the descriptor of the lock. */
-static int take_turn(const struct mapping_request *request, struct client_error *error)
+static int lock_group(const struct mapping_request *request, struct client_error *error)
 {
     if (geteuid() != 0)
         return client_fail(error, -EPERM, "only root can map, grow and unmap devices; use sudo");
@@ -49,7 +49,7 @@ static int require_driver(const char *protocol, struct client_error *error)
 {
     static int (*const require[])(struct error *) = {[PROTOCOL_RNBD] = rnbd_require_client,
                                                      [PROTOCOL_NVME] = nvme_require_driver,
-                                                     [PROTOCOL_NBD] = kernel_nbd_require};
+                                                     [PROTOCOL_NBD] = nbd_netlink_require};
     int r = attachment_require_protocol(protocol, error);
 
     return r < 0 ? r : require[r](&error->message);
@@ -58,31 +58,31 @@ static int require_driver(const char *protocol, struct client_error *error)
 /* A device that has been handed out without a stack may be in use as it is. */
 static bool is_bare(const char *id)
 {
-    return run_state_has(NOTE_MAPPED, id, NULL) && !run_state_has(NOTE_STACKED, id, NULL);
+    return run_state_has(NOTE_MAPPED, id, NULL) && !run_state_has(NOTE_MULTIPATH, id, NULL);
 }
 
-static int note_stacked(const struct attachment *attachment, struct client_error *error)
+static int note_multipath(const struct attachment *attachment, struct client_error *error)
 {
     const json_t *document = attachment->document;
-    int r = run_state_remember(NOTE_GROUPED, attachment->id, mapping_group_of(document),
-                               &error->message);
+    int r =
+        run_state_write(NOTE_GROUPED, attachment->id, mapping_group_of(document), &error->message);
 
     return r < 0 ? r
-                 : run_state_remember(NOTE_STACKED, attachment->id, json_text(document, "host_id"),
-                                      &error->message);
+                 : run_state_write(NOTE_MULTIPATH, attachment->id, json_text(document, "host_id"),
+                                   &error->message);
 }
 
 static int take_notes(const struct mapping_request *request, const struct attachment *attachment,
                       struct client_error *error)
 {
-    bool stacks =
+    bool gets_multipath =
         !is_bare(attachment->id) && run_state_has_agent(json_text(attachment->document, "host_id"));
     char label[RUN_STATE_LABEL_SIZE];
-    int r = stacks ? note_stacked(attachment, error) : 0;
+    int r = gets_multipath ? note_multipath(attachment, error) : 0;
 
     return r < 0 ? r
-                 : run_state_remember(NOTE_MAPPED, attachment->id, label_of(label, &request->key),
-                                      &error->message);
+                 : run_state_write(NOTE_MAPPED, attachment->id, label_of(label, &request->key),
+                                   &error->message);
 }
 
 static void undo_attach(const struct mapping_request *request, const char *id,
@@ -105,7 +105,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     int r = require_driver(request->settings.protocol, error);
     if (r < 0)
         return r;
-    AUTO(close_fd) int lock = take_turn(request, error);
+    AUTO(close_fd) int lock = lock_group(request, error);
     if (lock < 0)
         return lock;
     r = attachment_create(&request->key, &request->settings, &attachment, error);
@@ -122,16 +122,17 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
 }
 
 /* Gives -EXDEV and its group if a handover has put it into another than the request's. */
-static int keep_in_group(const struct mapping_request *request, const char *attachment_id,
-                         struct mapping *mapping, char group[ID_SIZE], struct client_error *error)
+static int reconcile_in_group(const struct mapping_request *request, const char *attachment_id,
+                              struct mapping *mapping, char group[ID_SIZE],
+                              struct client_error *error)
 {
     AUTO(attachment_done) struct attachment attachment = {0};
 
     *error = (struct client_error){0};
-    AUTO(close_fd) int lock = take_turn(request, error);
+    AUTO(close_fd) int lock = lock_group(request, error);
     if (lock < 0 || is_bare(attachment_id))
         return MIN(lock, 0);
-    if (request->needs_stack && !run_state_has(NOTE_STACKED, attachment_id, NULL))
+    if (request->needs_multipath && !run_state_has(NOTE_MULTIPATH, attachment_id, NULL))
         return 0;
     /* Under the lock, so that what has just been unmapped and detached stays so. */
     int r = attachment_fetch(&request->key, attachment_id, &attachment, error);
@@ -143,31 +144,32 @@ static int keep_in_group(const struct mapping_request *request, const char *atta
     if (r == 0)
         r = require_driver(json_text(attachment.document, "protocol"), error);
     if (r == 0)
-        r = note_stacked(&attachment, error) ?: devices_provide(request, &attachment, error);
+        r = note_multipath(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);
-    mapping->nvme_paths =
-        nvme_has_multipath() ? json_array_size(json_object_get(attachment.nvme, "paths")) : 0;
+    mapping->nvme_paths = nvme_has_native_multipath()
+                              ? json_array_size(json_object_get(attachment.nvme, "paths"))
+                              : 0;
     return r < 0 ? r : devices_activate(attachment.document, mapping, &error->message) ?: 1;
 }
 
-int mapping_keep(const struct mapping_request *request, const char *attachment_id,
-                 struct mapping *mapping, struct client_error *error)
+int mapping_reconcile(const struct mapping_request *request, const char *attachment_id,
+                      struct mapping *mapping, struct client_error *error)
 {
     char group[ID_SIZE], ignored[ID_SIZE];
     struct mapping_request regrouped = *request;
-    int r = keep_in_group(request, attachment_id, mapping, group, error);
+    int r = reconcile_in_group(request, attachment_id, mapping, group, error);
 
     regrouped.group = group;
-    return r == -EXDEV ? keep_in_group(&regrouped, attachment_id, mapping, ignored, error) : r;
+    return r == -EXDEV ? reconcile_in_group(&regrouped, attachment_id, mapping, ignored, error) : r;
 }
 
-int mapping_retire(const char *attachment_id, struct client_error *error)
+int mapping_unmap_detached(const char *attachment_id, struct client_error *error)
 {
     char noted[RUN_STATE_LABEL_SIZE];
     const char *group = run_state_read(NOTE_GROUPED, attachment_id, noted) ? noted : NULL;
 
     *error = (struct client_error){0};
-    AUTO(close_fd) int lock = take_turn(&(struct mapping_request){.group = group}, error);
+    AUTO(close_fd) int lock = lock_group(&(struct mapping_request){.group = group}, error);
     return lock < 0 ? lock : devices_unmap(attachment_id, UNMAP_FENCED, &error->message);
 }
 
@@ -179,10 +181,10 @@ int mapping_release(const struct mapping_request *request, const char *attachmen
 
     *error = (struct client_error){0};
     if (devices_are_connected(attachment_id))
-        devices_flush_ahead(attachment_id);
+        devices_flush_unlocked(attachment_id);
     if (run_state_read(NOTE_GROUPED, attachment_id, noted))
         regrouped.group = noted;
-    AUTO(close_fd) int lock = take_turn(&regrouped, error);
+    AUTO(close_fd) int lock = lock_group(&regrouped, error);
     if (lock < 0 || is_bare(attachment_id))
         return MIN(lock, 0);
     int r = devices_unmap(attachment_id, UNMAP_IF_CLOSED, &error->message);
@@ -199,7 +201,7 @@ static int refresh_attachment(const struct mapping_request *request, const json_
 
     if (r <= 0 || mapping->size_bytes >= attachment_size_of(attachment))
         return r;
-    AUTO(close_fd) int lock = take_turn(request, error);
+    AUTO(close_fd) int lock = lock_group(request, error);
     r = lock < 0 ? lock : devices_grow(attachment, &error->message);
     close_fd(&lock);
     return r < 0 ? r : devices_activate(attachment, mapping, &error->message) ?: 1;
@@ -226,10 +228,10 @@ static enum unmap_manner manner_of(const struct mapping_request *request)
 }
 
 /* Returns how many devices there were. */
-static int unmap_remembered(const struct mapping_request *request, struct error *error)
+static int unmap_noted(const struct mapping_request *request, struct error *error)
 {
     char label[RUN_STATE_LABEL_SIZE];
-    json_auto_t *ids = run_state_recall(NOTE_MAPPED, label_of(label, &request->key));
+    json_auto_t *ids = run_state_list(NOTE_MAPPED, label_of(label, &request->key));
     int count = 0;
 
     for (size_t i = 0; i < json_array_size(ids); i++) {
@@ -249,7 +251,7 @@ static int unmap_devices(const struct mapping_request *request, const char *id,
     int r = id ? devices_unmap(id, manner_of(request), &cause) : 0;
 
     if (r >= 0)
-        r = unmap_remembered(request, &cause);
+        r = unmap_noted(request, &cause);
     if (r < 0)
         return client_fail(error, r, "cannot unmap %s%s: %s", request->key.volume,
                            request->force ? "" : " unless forced", cause.text);
@@ -273,14 +275,14 @@ static int unmap_unknown(const struct mapping_request *request, struct client_er
 
 int mapping_unmap(const struct mapping_request *request, struct client_error *error)
 {
-    json_auto_t *stacked = run_state_recall(NOTE_STACKED, NULL);
+    json_auto_t *multipath_ids = run_state_list(NOTE_MULTIPATH, NULL);
     char id[ID_SIZE];
 
-    if (!request->force && json_array_size(stacked) &&
+    if (!request->force && json_array_size(multipath_ids) &&
         attachment_find(&request->key, id, error) > 0)
-        devices_flush_ahead(id);
+        devices_flush_unlocked(id);
     *error = (struct client_error){0};
-    AUTO(close_fd) int lock = take_turn(request, error);
+    AUTO(close_fd) int lock = lock_group(request, error);
     if (lock < 0)
         return lock;
     int r = attachment_find(&request->key, id, error);

@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-#include "host/attachment.h"
-#include "host/stack.h"
+#include "host/drivers/api_attachment.h"
+#include "host/linux/multipath.h"
 
 struct mapping_request {
     struct attachment_key key;
@@ -13,7 +13,7 @@ struct mapping_request {
     bool force;
     bool forbids_fused_reads; /* which a new session gets where the kernel can take them */
     bool is_repeated;         /* by the caller, so it does not wait for an old session to end */
-    bool needs_stack;         /* so that what has been released is not kept again */
+    bool needs_multipath;     /* so that what has been released is not kept again */
     const char *group;        /* from mapping_group_of(); without it, a call waits for all others */
     void (*notify)(const char *sentence); /* hears why a call waits; may be NULL */
     void (*warn)(const char *sentence);   /* hears why a device lacks a path; may be NULL */
@@ -32,7 +32,7 @@ static inline void mapping_warn(const struct mapping_request *request, const cha
 }
 
 /* For a device without a stack, after a handover. */
-static inline int mapping_refuse_superseded(const struct disk *old, struct error *error)
+static inline int mapping_refuse_superseded(const struct block_device *old, struct error *error)
 {
     return error_set(error, -EBUSY,
                      "it is mapped as %s through a node that no longer serves it; unmap it first",
@@ -46,7 +46,7 @@ const char *mapping_group_of(const json_t *attachment);
 
 struct mapping {
     char attachment_id[ID_SIZE];
-    char device[STACK_LINK_SIZE];
+    char device[MULTIPATH_LINK_SIZE];
     uint64_t size_bytes;
     unsigned nvme_paths; /* that it should have */
 };
@@ -78,11 +78,11 @@ int mapping_detach_all(const struct mapping_request *request, struct client_erro
 
 /* Maps, stacks and grows it, as far as that is needed. Returns 1, or 0 if it is left alone:
  * it has been mapped without a stack, or the request needs a stack and there is none. */
-int mapping_keep(const struct mapping_request *request, const char *attachment_id,
-                 struct mapping *mapping, struct client_error *error);
+int mapping_reconcile(const struct mapping_request *request, const char *attachment_id,
+                      struct mapping *mapping, struct client_error *error);
 
 /* Takes the devices of an attachment that has ended from whoever has them open. */
-int mapping_retire(const char *attachment_id, struct client_error *error);
+int mapping_unmap_detached(const char *attachment_id, struct client_error *error);
 
 /* Unmaps it unless it is open (-EBUSY), even if it has failed or its node is out of reach. */
 int mapping_release(const struct mapping_request *request, const char *attachment_id,

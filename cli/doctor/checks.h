@@ -1,7 +1,7 @@
 /* What `berthctl doctor` looks at. No check changes anything. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/core/command.h"
 #include "common/config/ini.h"
 
 enum verdict {

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "cli/doctor/checks.h"
-#include "cli/table.h"
-#include "cli/terminal.h"
+#include "cli/output/table.h"
+#include "cli/output/terminal.h"
 #include "common/file.h"
 #include "common/os/process.h"
 

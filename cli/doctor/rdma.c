@@ -6,7 +6,7 @@
 #include "cli/doctor/checks.h"
 #include "common/file.h"
 #include "common/net/endpoint.h"
-#include "host/sysfs.h"
+#include "host/linux/sysfs.h"
 
 #define DEVICES "/sys/class/infiniband/"
 

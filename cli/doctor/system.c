@@ -9,8 +9,8 @@
 #include "common/file.h"
 #include "common/os/process.h"
 #include "common/units.h"
-#include "host/nvme.h"
-#include "host/sysfs.h"
+#include "host/drivers/nvme_fabrics.h"
+#include "host/linux/sysfs.h"
 
 enum {
     OUTPUT_SIZE = 256
@@ -32,7 +32,7 @@ void check_module(struct examination *exam, const char *name, enum verdict if_mi
 /* Only the driver knows, once it has been loaded. */
 void check_nvme_multipath(struct examination *exam)
 {
-    if (nvme_has_multipath())
+    if (nvme_has_native_multipath())
         report(exam, VERDICT_OK, "multipath", NULL, "NVMe's native multipath is on");
     else if (access(NVME_CORE_MODULE, F_OK) == 0)
         report(exam, VERDICT_WARNING, "multipath", NVME_MULTIPATH_REMEDY, NVME_MULTIPATH_IS_OFF);

@@ -6,7 +6,7 @@
 
 #include "cli/image/image.h"
 #include "cli/image/transfer.h"
-#include "cli/whole_file.h"
+#include "common/atomic_file.h"
 #include "common/hex.h"
 
 struct export
@@ -15,22 +15,22 @@ struct export
     bool force;
     const char *path;
     int fd;
-    struct whole_file file; /* not begun for a pipe or a device, which gets the zeros too */
+    struct atomic_file file; /* not begun for a pipe or a device, which gets the zeros too */
     uint64_t position;
 };
 
-static int fail_to_write(struct export *export)
+static int fail_to_write(struct export *export, int result)
 {
-    if (errno == EINTR)
+    if (result == -EINTR)
         return transfer_go_on(&export->transfer) ?: -EINTR;
-    return client_fail(&export->transfer.call->error, errno == EEXIST ? -EEXIST : -EIO,
-                       "cannot write %s: %m", export->path);
+    return client_fail(&export->transfer.call->error, result == -EEXIST ? -EEXIST : -EIO,
+                       "cannot write %s: %s", export->path, strerror(-result));
 }
 
 static int open_file(struct export *export)
 {
-    export->fd = whole_file_begin(&export->file, export->path);
-    return export->fd < 0 ? fail_to_write(export) : 0;
+    export->fd = atomic_file_begin(&export->file, export->path);
+    return export->fd < 0 ? fail_to_write(export, export->fd) : 0;
 }
 
 static int open_target(struct export *export)
@@ -52,7 +52,7 @@ static int open_target(struct export *export)
     if (S_ISREG(status.st_mode))
         return open_file(export);
     export->fd = open(export->path, O_WRONLY | O_CLOEXEC | (S_ISBLK(status.st_mode) ? O_EXCL : 0));
-    return export->fd < 0 ? fail_to_write(export) : 0;
+    return export->fd < 0 ? fail_to_write(export, -errno) : 0;
 }
 
 static int check_room(struct export *export)
@@ -63,7 +63,7 @@ static int check_room(struct export *export)
         return 0;
     off_t start = lseek(export->fd, 0, SEEK_CUR), end = lseek(export->fd, 0, SEEK_END);
     if (lseek(export->fd, start, SEEK_SET) < 0)
-        return fail_to_write(export);
+        return fail_to_write(export, -errno);
     if ((uint64_t)(end - start) < export->transfer.size_bytes)
         return usage_error(export->transfer.call, "%s is smaller than the volume", export->path);
     return 0;
@@ -76,7 +76,7 @@ static int write_fully(struct export *export, const uint8_t *data, size_t bytes)
     for (size_t done = 0; r == 0 && done < bytes;) {
         ssize_t written = write(export->fd, data + done, bytes - done);
         if (written < 0)
-            return fail_to_write(export);
+            return fail_to_write(export, -errno);
         done += written;
         r = transfer_go_on(&export->transfer);
     }
@@ -92,7 +92,7 @@ static int skip_to(struct export *export, uint64_t offset)
 
     if (*export->file.partial_path) {
         export->position = offset;
-        return lseek(export->fd, offset, SEEK_SET) < 0 ? fail_to_write(export) : 0;
+        return lseek(export->fd, offset, SEEK_SET) < 0 ? fail_to_write(export, -errno) : 0;
     }
     while (r == 0 && export->position < offset)
         r = write_fully(export, zeros, MIN(offset - export->position, sizeof(zeros)));
@@ -174,12 +174,13 @@ static int finish_target(struct export *export)
 {
     progress_show(&export->transfer.progress, export->position);
     if (!*export->file.partial_path)
-        return fsync(export->fd) < 0 && errno != EINVAL && errno != EROFS ? fail_to_write(export)
-                                                                          : 0;
-    if (ftruncate(export->fd, export->position) < 0 ||
-        whole_file_finish(&export->file, export->fd, export->force) < 0)
-        return fail_to_write(export);
-    return 0;
+        return fsync(export->fd) < 0 && errno != EINVAL && errno != EROFS
+                   ? fail_to_write(export, -errno)
+                   : 0;
+    int r = ftruncate(export->fd, export->position) < 0
+                ? -errno
+                : atomic_file_finish(&export->file, export->fd, export->force);
+    return r < 0 ? fail_to_write(export, r) : 0;
 }
 
 static int attach_to_read(struct export *export)
@@ -207,7 +208,7 @@ int export_volume(struct invocation *call)
         r = steps[i](&export);
     close_fd(&export.fd);
     if (r < 0)
-        whole_file_abandon(&export.file);
+        atomic_file_abandon(&export.file);
     r = transfer_end(&export.transfer, r);
     if (r == 0)
         transfer_report(&export.transfer, "exported");

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/core/request.h"
 #include "cli/image/blocks.h"
 #include "cli/image/image.h"
 #include "cli/image/source.h"
-#include "cli/request.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/units.h"
 
 #define VOLUMES(call) "tenants", (call)->tenant, "volumes"

@@ -231,7 +231,7 @@ int source_open(struct source *source, const char *path, bool is_raw, struct err
 
 void source_close(struct source *source)
 {
-    export_close(&source->qemu);
+    nbd_attachment_close(&source->qemu);
     free(source->ahead);
     close_fd(&source->fd);
 }
@@ -283,10 +283,10 @@ static ssize_t read_next_of_file(struct source *source, uint8_t *data, struct er
 
 static void keep_tail(struct file_ends *ends, const uint8_t *data, size_t count)
 {
-    size_t taken = MIN(count, FORMAT_TAIL_BYTES), kept = FORMAT_TAIL_BYTES - taken;
+    size_t taken = MIN(count, FORMAT_TAIL_BYTES), tracked = FORMAT_TAIL_BYTES - taken;
 
-    memmove(ends->tail, ends->tail + taken, kept);
-    memcpy(ends->tail + kept, data + count - taken, taken);
+    memmove(ends->tail, ends->tail + taken, tracked);
+    memcpy(ends->tail + tracked, data + count - taken, taken);
 }
 
 /* Only at its end does a pipe show that it has brought a fixed VHD, say. */

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/table.h"
-#include "cli/terminal.h"
+#include "cli/output/table.h"
+#include "cli/output/terminal.h"
 #include "common/clock.h"
 #include "common/units.h"
 
@@ -69,8 +69,8 @@ int transfer_attach(struct transfer *transfer, const char *mode)
 int transfer_connect(struct transfer *transfer)
 {
     struct client_error *error = &transfer->call->error;
-    int r = export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &transfer->handle,
-                           &error->message);
+    int r = nbd_attachment_connect(&transfer->attachment, FOR_LIBNBD, &transfer->handle,
+                                   &error->message);
 
     if (r < 0)
         return r;
@@ -86,7 +86,7 @@ int transfer_end(struct transfer *transfer, int result)
 
     signal(SIGALRM, SIG_IGN);
     progress_end(&transfer->progress);
-    export_close(&transfer->handle);
+    nbd_attachment_close(&transfer->handle);
     free(transfer->chunks);
     if (transfer->attachment.created && transfer->attachment.id)
         r = attachment_delete(&transfer->key, transfer->attachment.id, &cause);
@@ -141,8 +141,8 @@ static int try_to_reconnect(struct transfer *transfer)
     if (r < 0 && !is_out_of_reach(r) && r != -EREMOTEIO && r != -EPROTO)
         return r;
     *error = (struct client_error){0};
-    return export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &transfer->handle,
-                          &error->message);
+    return nbd_attachment_connect(&transfer->attachment, FOR_LIBNBD, &transfer->handle,
+                                  &error->message);
 }
 
 /* After a failure to reach the node. Returns that failure once the outage has lasted too long. */
@@ -175,7 +175,7 @@ static int reconnect(struct transfer *transfer)
 {
     int r = -ENOTCONN;
 
-    export_close(&transfer->handle);
+    nbd_attachment_close(&transfer->handle);
     transfer->reconnects++;
     while (is_out_of_reach(r)) {
         if (bear_outage(transfer, r) < 0)
@@ -232,9 +232,9 @@ static int follow_volume(struct transfer *transfer)
 /* Throttling never delays a handshake, so a second connection tells a slow node from a dead one. */
 static int probe_node(struct transfer *transfer)
 {
-    AUTO(export_close) struct nbd_handle *probe = NULL;
-    int r = export_connect(&transfer->attachment, EXPORT_FOR_LIBNBD, &probe,
-                           &transfer->call->error.message);
+    AUTO(nbd_attachment_close) struct nbd_handle *probe = NULL;
+    int r = nbd_attachment_connect(&transfer->attachment, FOR_LIBNBD, &probe,
+                                   &transfer->call->error.message);
 
     if (r == 0) {
         end_outage(transfer);

@@ -2,9 +2,9 @@
  * end, and a window of requests on it, which outlasts a restart or a failover of the node. */
 #pragma once
 
-#include "cli/command.h"
-#include "cli/progress.h"
-#include "host/export.h"
+#include "cli/core/command.h"
+#include "cli/output/progress.h"
+#include "host/drivers/nbd_connect.h"
 
 enum {
     TRANSFER_BLOCK_BYTES = 4096,

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/config/ini.h"
 #include "common/file.h"
 #include "common/os/process.h"

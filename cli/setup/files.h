@@ -2,7 +2,7 @@
  * all, so either command can be repeated after a failure. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/core/command.h"
 
 /* The files of deploy/config/, and the LVM filter of deploy/host/. */
 extern const char template_agent[], template_api[], template_berthctl[], template_blockd[],

@@ -6,9 +6,9 @@
 
 #include "auth/token.h"
 #include "cli/doctor/checks.h"
-#include "cli/setup/authority.h"
+#include "cli/output/terminal.h"
+#include "cli/setup/ca.h"
 #include "cli/setup/config_draft.h"
-#include "cli/terminal.h"
 #include "common/file.h"
 
 #define DEFAULT_POOL_DIRECTORY "/srv/berth"
@@ -111,7 +111,8 @@ static int provide_token(struct setup *setup)
 static int configure_api(struct setup *setup, const struct command_line *line)
 {
     struct config_draft api;
-    int r = authority_provide(setup, line->values[OPTION_SERVER_NAME]) ?: provide_token(setup);
+    int r =
+        ca_provide_certificates(setup, line->values[OPTION_SERVER_NAME]) ?: provide_token(setup);
 
     if (r == 0 && !setup_has(setup, "berthctl.conf"))
         r = setup_write(setup, "berthctl.conf", template_berthctl, 0644);

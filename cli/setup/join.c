@@ -1,10 +1,10 @@
 /* `berthctl join`: makes this machine a compute host. */
 #include <string.h>
 
-#include "cli/request.h"
+#include "cli/core/request.h"
+#include "cli/output/terminal.h"
 #include "cli/setup/config_draft.h"
 #include "cli/setup/lvm.h"
-#include "cli/terminal.h"
 #include "common/file.h"
 #include "common/json/fields.h"
 
@@ -74,7 +74,7 @@ static int provide_token(struct setup *setup, struct invocation *call, const cha
     return setup_write(setup, TOKEN_NAME, line, 0600);
 }
 
-static int copy_authority(struct setup *setup, const char *ca_file)
+static int copy_ca(struct setup *setup, const char *ca_file)
 {
     char text[SETUP_TEXT_SIZE];
     ssize_t length = ca_file ? read_small_file(ca_file, text, sizeof(text)) : 0;
@@ -100,7 +100,7 @@ static int configure(struct setup *setup, struct invocation *call, const char *h
     struct config_draft draft;
     int r = config_draft_make(&draft, setup, "agent.conf", template_agent, replacements)
         ?: provide_token(setup, call, host)
-        ?: copy_authority(setup, call->client.ca_file)
+        ?: copy_ca(setup, call->client.ca_file)
         ?: config_draft_write(&draft, setup, "berth-agent");
 
     if (r < 0 || setup_has(setup, "berthctl.conf"))

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "common/os/process.h"
 
 #define LOCAL_NAME "lvmlocal.conf"

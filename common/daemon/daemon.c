@@ -58,11 +58,11 @@ void daemon_prepare_for_io(void)
         syscall(SYS_capset, &header, none);
 }
 
-static void take_turn(const struct daemon_loop *loop, char reported[DAEMON_STATUS_SIZE])
+static void tick(const struct daemon_loop *loop, char reported[DAEMON_STATUS_SIZE])
 {
     char status[DAEMON_STATUS_SIZE];
 
-    loop->take_turn(loop->context, status);
+    loop->tick(loop->context, status);
     status[strcspn(status, "\n")] = '\0';
     if (strcmp(status, reported) != 0)
         sd_notifyf(false, "READY=1\nSTATUS=%s", status);
@@ -78,7 +78,7 @@ static void reload(const struct daemon_loop *loop)
 
 int daemon_loop(const struct daemon_loop *loop, struct error *error)
 {
-    const struct timespec pause = timespec_from_ms(loop->turn_ms);
+    const struct timespec pause = timespec_from_ms(loop->tick_ms);
     const sigset_t signals = held_signals();
     char reported[DAEMON_STATUS_SIZE] = "";
     struct watchdog watchdog;
@@ -87,8 +87,8 @@ int daemon_loop(const struct daemon_loop *loop, struct error *error)
     if (r < 0)
         return error_set(error, r, "cannot start the watchdog's thread: %s", strerror(-r));
     do {
-        take_turn(loop, reported);
-        watchdog.main_turns++;
+        tick(loop, reported);
+        watchdog.main_ticks++;
         number = sigtimedwait(&signals, NULL, &pause);
         if (number == SIGHUP)
             reload(loop);

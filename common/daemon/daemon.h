@@ -19,9 +19,9 @@ enum {
 
 struct daemon_loop {
     struct configuration *config;
-    uint64_t turn_ms;
+    uint64_t tick_ms;
     /* Does what is due, and says how things stand, for `systemctl status`. */
-    void (*take_turn)(void *context, char status[DAEMON_STATUS_SIZE]);
+    void (*tick)(void *context, char status[DAEMON_STATUS_SIZE]);
     void *context;
     const struct thread_probe *probes; /* of threads beside the main one */
     size_t probe_count;

@@ -76,14 +76,14 @@ static void *watchdog_thread(void *argument)
     return NULL;
 }
 
-static uint64_t count_main_turns(void *watchdog)
+static uint64_t count_main_ticks(void *watchdog)
 {
-    return ((struct watchdog *)watchdog)->main_turns;
+    return ((struct watchdog *)watchdog)->main_ticks;
 }
 
 int watchdog_start(struct watchdog *watchdog, const struct thread_probe *probes, size_t count)
 {
-    const struct thread_probe main_probe = {"the main thread", count_main_turns, watchdog, NULL};
+    const struct thread_probe main_probe = {"the main thread", count_main_ticks, watchdog, NULL};
     uint64_t limit_us;
 
     *watchdog = (struct watchdog){.count = count + 1};

@@ -18,7 +18,7 @@ struct thread_probe {
 };
 
 struct watchdog {
-    _Atomic uint64_t main_turns; /* the main thread counts these up every few seconds */
+    _Atomic uint64_t main_ticks; /* the main thread counts these up every few seconds */
 
     /* Private. */
     struct watched_thread *probes;

@@ -1,11 +1,11 @@
 #include <errno.h>
 
 #include "common/daemon/daemon.h"
-#include "host/agent/keeper.h"
-#include "host/run_state.h"
+#include "host/agent/reconciler.h"
+#include "host/linux/run_state.h"
 
 /* The lock is held until the process ends. */
-static int take_host(struct error *error)
+static int lock_host(struct error *error)
 {
     if (geteuid() != 0)
         return error_set(error, -EPERM, "only root can map devices");
@@ -13,34 +13,35 @@ static int take_host(struct error *error)
 }
 
 /* Also those that berthctl, an earlier agent or the CSI driver has made. */
-static json_t *recall_all(UNUSED const struct options *options)
+static json_t *list_all_local(UNUSED const struct options *options)
 {
-    return run_state_recall(NOTE_STACKED, NULL);
+    return run_state_list(NOTE_MULTIPATH, NULL);
 }
 
-static const struct keeper_charge whole_host = {api_poll_run, recall_all, .needs_stack = false};
+static const struct reconciler_source whole_host = {api_list_host_attachments, list_all_local,
+                                                    .needs_multipath = false};
 
-static void take_turn(void *keeper, char status[DAEMON_STATUS_SIZE])
+static void tick(void *reconciler, char status[DAEMON_STATUS_SIZE])
 {
-    keeper_take_turn(keeper);
-    keeper_describe(keeper, status, DAEMON_STATUS_SIZE);
+    reconciler_tick(reconciler);
+    reconciler_describe(reconciler, status, DAEMON_STATUS_SIZE);
 }
 
 static int run(void *context, struct error *error)
 {
     static char machine_name[HOST_NAME_MAX + 1];
     struct options *options = context;
-    struct keeper keeper;
+    struct reconciler reconciler;
 
     gethostname(machine_name, sizeof(machine_name));
     options->host = options->host ?: machine_name;
     daemon_prepare_for_io();
-    int r = take_host(error);
+    int r = lock_host(error);
     if (r < 0)
         return r;
-    keeper_init(&keeper, options, &whole_host);
+    reconciler_init(&reconciler, options, &whole_host);
     r = daemon_loop(
-        &(struct daemon_loop){&options->config, KEEPER_TURN_MS, take_turn, .context = &keeper},
+        &(struct daemon_loop){&options->config, RECONCILER_TICK_MS, tick, .context = &reconciler},
         error);
     /* The devices stay. A job may be blocked for minutes, and the next agent finishes its work. */
     if (r == 0)

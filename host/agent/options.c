@@ -40,7 +40,7 @@ static const struct setting settings[] = {
     SETTING_CA_FILE,
     {"host", "HOST", "this host's name in Berth (default the machine's)", setting_take_text,
      AT(host)},
-    SETTINGS_OF_KEEPER,
+    SETTINGS_OF_RECONCILER,
     SETTINGS_END,
 };
 

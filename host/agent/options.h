@@ -25,7 +25,7 @@ int options_load_files(const void *options, struct error *error);
 #define SETTING_CA_FILE \
     {"ca-file", "FILE", "the authorities to trust, in place of the system's", setting_take_text, \
      offsetof(struct options, ca_file), .traits = SETTING_PATH}
-#define SETTINGS_OF_KEEPER \
+#define SETTINGS_OF_RECONCILER \
     {"queue-limit", "TIME", "how long IO waits in an outage before it fails", \
      setting_take_seconds, offsetof(struct options, queue_limit_seconds), .fallback = "10m", \
      .traits = SETTING_LIVE}, \

@@ -12,9 +12,9 @@ add_library(berth_csi STATIC ${generated}/csi.pb-c.c
   call.c capability.c handle.c health.c identity.c methods.c options.c
   controller/create.c controller/listing.c controller/naming.c controller/parameters.c
   controller/publish.c controller/snapshots.c controller/tenant.c controller/volumes.c
-  node/expand.c node/filesystem.c node/mount_flags.c node/mounts.c node/publish.c node/read_only.c
-  node/request.c node/scratch.c node/stage.c node/staging.c node/stats.c node/upkeep.c node/utab.c
-  node/view.c)
+  node/dm_wrapper.c node/embedded_agent.c node/expand.c node/filesystem.c node/mount_flags.c
+  node/mounts.c node/publish.c node/read_only.c node/request.c node/scratch.c node/stage.c
+  node/staging.c node/stats.c node/utab.c)
 target_include_directories(berth_csi SYSTEM PUBLIC ${generated})
 target_link_libraries(berth_csi PUBLIC berth_agent berth_grpc PkgConfig::libprotobuf-c
                                 PRIVATE PkgConfig::blkid PkgConfig::gnutls PkgConfig::mount)

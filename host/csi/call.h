@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "common/list.h"
-#include "host/agent/api.h"
+#include "host/agent/api_calls.h"
 #include "host/csi/grpc/grpc.h"
 #include "host/csi/handle.h"
 #include "host/csi/options.h"

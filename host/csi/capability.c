@@ -64,7 +64,7 @@ int capability_read_all(struct call *call, Csi__VolumeCapability *const *message
         if (r < 0)
             return r;
         if (use.mount)
-            *least_bytes = MAX(*least_bytes, (use.filesystem ?: filesystem_usual)->least_bytes);
+            *least_bytes = MAX(*least_bytes, (use.filesystem ?: filesystem_default)->least_bytes);
     }
     return 0;
 }

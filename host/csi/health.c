@@ -38,11 +38,11 @@ const char *health_describe(const char *health)
     return health;
 }
 
-Csi__Condition health_condition(const char *trouble)
+Csi__Condition health_condition(const char *fault)
 {
     Csi__Condition condition = CSI__CONDITION__INIT;
 
-    condition.abnormal = trouble != NULL;
-    condition.message = (char *)(trouble ?: "the volume is well");
+    condition.abnormal = fault != NULL;
+    condition.message = (char *)(fault ?: "the volume is well");
     return condition;
 }

@@ -13,4 +13,4 @@ bool health_forbids_use(const json_t *object);
 const char *health_describe(const char *health);
 
 /* NULL stands for a volume that is well. */
-Csi__Condition health_condition(const char *trouble);
+Csi__Condition health_condition(const char *fault);

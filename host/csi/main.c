@@ -4,34 +4,34 @@
 #include "common/daemon/daemon.h"
 #include "common/log.h"
 #include "host/csi/methods.h"
-#include "host/csi/node/upkeep.h"
+#include "host/csi/node/embedded_agent.h"
 
-static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
+static void tick(void *context, char status[DAEMON_STATUS_SIZE])
 {
-    struct keeper *keeper = context;
+    struct reconciler *reconciler = context;
 
-    if (keeper)
-        upkeep_take_turn(keeper, status, DAEMON_STATUS_SIZE);
+    if (reconciler)
+        embedded_agent_tick(reconciler, status, DAEMON_STATUS_SIZE);
     else
         snprintf(status, DAEMON_STATUS_SIZE, "Serving");
 }
 
-static int prepare_node(struct keeper *keeper, const struct csi_options *options,
+static int prepare_node(struct reconciler *reconciler, const struct csi_options *options,
                         struct error *error)
 {
     if (geteuid() != 0)
         return error_set(error, -EPERM, "only root can map and mount devices, so --node needs it");
     daemon_prepare_for_io();
-    upkeep_init(keeper, &options->agent);
+    embedded_agent_init(reconciler, &options->agent);
     return 0;
 }
 
 static int run(void *context, struct error *error)
 {
-    static struct keeper keeper;
+    static struct reconciler reconciler;
     static struct plugin plugin;
     struct csi_options *options = context;
-    struct keeper *node = options->agent.host ? &keeper : NULL;
+    struct reconciler *node = options->agent.host ? &reconciler : NULL;
     struct grpc_server *server;
     int r = node ? prepare_node(node, options, error) : 0;
 
@@ -42,9 +42,9 @@ static int run(void *context, struct error *error)
         return r;
     log_info("serving CSI on %s", options->socket_path);
     r = daemon_loop(
-        &(struct daemon_loop){&options->agent.config, KEEPER_TURN_MS, take_turn, .context = node},
+        &(struct daemon_loop){&options->agent.config, RECONCILER_TICK_MS, tick, .context = node},
         error);
-    bool is_idle = grpc_server_stop(server) && (!node || keeper_stop(node));
+    bool is_idle = grpc_server_stop(server) && (!node || reconciler_stop(node));
     /* Mounts and devices stay. What is blocked may be so for minutes, and a repeat finishes it. */
     if (r == 0 && !is_idle)
         _exit(EXIT_SUCCESS);

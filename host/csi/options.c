@@ -69,7 +69,7 @@ static const struct setting settings[] = {
      AT(agent.host)},
     {"host-token-file", "FILE", "the host's token, for a node that is also a controller",
      setting_take_text, AT(agent.token_file), .partner = "node", .traits = SETTING_CREDENTIAL},
-    SETTINGS_OF_KEEPER,
+    SETTINGS_OF_RECONCILER,
     SETTINGS_END,
 };
 

@@ -2,10 +2,10 @@
  */
 #include <locale.h>
 
+#include "cli/commands/label_options.h"
+#include "cli/commands/qos_options.h"
 #include "cli/image/source.h"
-#include "cli/labels.h"
-#include "cli/qos.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_set_up(void)

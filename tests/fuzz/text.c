@@ -7,7 +7,7 @@
 #include "blockd/store/store.h"
 #include "common/config/ini.h"
 #include "common/net/listener.h"
-#include "host/agent/api.h"
+#include "host/agent/api_calls.h"
 #include "quota/qos_json.h"
 #include "tests/fuzz/fuzz.h"
 #include "transport/rtrs.h"

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "host/rnbd.h"
+#include "host/drivers/rnbd_sysfs.h"
 #include "tests/unit/unit.h"
 
 TEST(a_refusal_keeps_its_errno_and_names_the_cause)

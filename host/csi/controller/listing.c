@@ -26,16 +26,16 @@ struct volume_message {
 static void describe_status(struct volume_message *message, const json_t *volume)
 {
     Csi__VolumeStatus *status = message->response.status = &message->status;
-    const json_t *holder;
+    const json_t *attachment;
     size_t index;
 
     csi__volume_status__init(status);
     message->condition = health_condition(health_describe(health_of(volume)));
     status->volume_condition = &message->condition;
     status->published_node_ids = message->nodes;
-    json_array_foreach (json_object_get(volume, "attachments"), index, holder) {
-        if (*json_text(holder, "host") && index < NODES_MAX)
-            message->nodes[status->n_published_node_ids++] = (char *)json_text(holder, "host");
+    json_array_foreach (json_object_get(volume, "attachments"), index, attachment) {
+        if (*json_text(attachment, "host") && index < NODES_MAX)
+            message->nodes[status->n_published_node_ids++] = (char *)json_text(attachment, "host");
     }
 }
 

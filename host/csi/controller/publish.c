@@ -1,36 +1,36 @@
 /* Attaching volumes to nodes, and detaching them. */
-#include "host/attachment.h"
 #include "host/csi/capability.h"
 #include "host/csi/controller/parameters.h"
 #include "host/csi/controller/tenant.h"
 #include "host/csi/methods.h"
+#include "host/drivers/api_attachment.h"
 
 /* The API lets readers and migrations join anything, but a filesystem must not change under its
  * reader, and a writer that has not agreed to it must not get a second. */
-static bool may_join(const struct capability *use, const json_t *holder)
+static bool may_join(const struct capability *use, const json_t *attachment)
 {
-    if (*json_text(holder, "host") && !use->spans_nodes)
+    if (*json_text(attachment, "host") && !use->spans_nodes)
         return false;
-    if (json_text_is(holder, "mode", "ro"))
+    if (json_text_is(attachment, "mode", "ro"))
         return true;
-    return !use->mount && (use->is_read_only || json_text_is(holder, "mode", "migration"));
+    return !use->mount && (use->is_read_only || json_text_is(attachment, "mode", "migration"));
 }
 
 static int check_other_nodes(struct call *call, const json_t *volume, const char *node,
                              const struct capability *use)
 {
-    const json_t *holders = json_object_get(volume, "attachments"), *holder;
+    const json_t *attachments = json_object_get(volume, "attachments"), *attachment;
     size_t index;
 
-    if (client_find_item(holders, "host", node))
+    if (client_find_item(attachments, "host", node))
         return 0;
-    json_array_foreach (holders, index, holder) {
-        const char *other = json_text(holder, "host");
-        if (!may_join(use, holder))
+    json_array_foreach (attachments, index, attachment) {
+        const char *other = json_text(attachment, "host");
+        if (!may_join(use, attachment))
             return call_refuse(
                 call, GRPC_FAILED_PRECONDITION, "the volume is published to %s %s, in the mode %s",
                 *other ? "the node" : "the NBD attachment",
-                *other ? other : json_text(holder, "name"), json_text(holder, "mode"));
+                *other ? other : json_text(attachment, "name"), json_text(attachment, "mode"));
     }
     return 0;
 }

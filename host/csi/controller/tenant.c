@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/attachment.h"
 #include "host/csi/health.h"
+#include "host/drivers/api_attachment.h"
 
 /* The plugin's own token never serves a tenant that a secret names, since whoever may write a
  * secret could name any. */

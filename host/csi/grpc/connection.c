@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/bytes.h"
+#include "common/job.h"
 
 #define CONTENT_TYPE "application/grpc"
 
@@ -32,9 +33,8 @@ struct stream {
     char *body;
     size_t body_bytes, sent_bytes;
 
-    /* While it runs, the call is its thread's. */
-    bool is_running;
-    pthread_t thread;
+    /* While the job is running, only its thread uses `call`. */
+    struct job job;
     struct message finished;
     struct grpc_call call;
 };
@@ -55,7 +55,7 @@ static void stream_close(struct stream *stream)
     list_remove(&stream->link);
     stream->connection = NULL;
     stream->call.is_abandoned = true;
-    if (!stream->is_running)
+    if (!stream->job.is_running)
         stream_free(stream);
 }
 
@@ -118,22 +118,21 @@ static void finish(struct message *message)
 {
     struct stream *stream = CONTAINER_OF(message, struct stream, finished);
 
-    pthread_join(stream->thread, NULL);
-    stream->is_running = false;
+    job_wait(&stream->job);
     if (stream->connection)
         answer(stream);
     else
         stream_free(stream);
 }
 
-static void *run(void *argument)
+static int run(struct job *job)
 {
-    struct stream *stream = argument;
+    struct stream *stream = CONTAINER_OF(job, struct stream, job);
     struct dispatcher *dispatcher = stream->dispatcher;
 
     dispatcher->handle(dispatcher->context, &stream->call);
     mailbox_post(&dispatcher->finished, &stream->finished, finish);
-    return NULL;
+    return 0;
 }
 
 static void start(struct stream *stream)
@@ -150,8 +149,7 @@ static void start(struct stream *stream)
     } else {
         stream->call.request = (uint8_t *)stream->body + sizeof(*prefix);
         stream->call.request_bytes = ntohl(prefix->bytes);
-        stream->is_running = pthread_create(&stream->thread, NULL, run, stream) == 0;
-        if (!stream->is_running)
+        if (!job_start(&stream->job, run))
             refuse(stream, GRPC_UNAVAILABLE, "cannot start a thread for the call");
     }
 }
@@ -220,7 +218,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, UNUSED
     stream->has_ended = true;
     if (stream->call.status == GRPC_OK)
         start(stream);
-    if (!stream->is_running)
+    if (!stream->job.is_running)
         answer(stream);
     return 0;
 }

@@ -46,7 +46,7 @@ static void drop_connection(struct grpc_server *server, size_t index)
     server->connections[index] = server->connections[--server->connection_count];
 }
 
-static void take_turn(struct grpc_server *server)
+static void poll_once(struct grpc_server *server)
 {
     struct pollfd watched[GRPC_CONNECTIONS_MAX + 2];
     size_t count = server->connection_count;
@@ -72,7 +72,7 @@ static void *serve(void *argument)
     struct grpc_server *server = argument;
 
     while (!server->is_stopping)
-        take_turn(server);
+        poll_once(server);
     return NULL;
 }
 

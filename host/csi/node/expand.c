@@ -2,26 +2,26 @@
 #include <inttypes.h>
 
 #include "host/csi/methods.h"
+#include "host/csi/node/dm_wrapper.h"
 #include "host/csi/node/request.h"
-#include "host/csi/node/view.h"
 #include "host/devices.h"
 
 /* A refusal is final unless an outage may have caused it. */
 static int explain_refusal(struct node_request *request, const struct mount_point *point)
 {
-    const char *trouble = filesystem_find_trouble(point->device, request->staging.path);
+    const char *fault = filesystem_find_fault(point->device, request->staging.path);
 
-    if (trouble)
+    if (fault)
         return error_set(request->error, -EBUSY,
                          "%s; stop and start its workloads, and it grows when it is staged again",
-                         trouble);
+                         fault);
     return error_set(request->error,
                      devices_are_connected(request->staging.attachment_id) ? -EBUSY : -EAGAIN,
                      "cannot grow its filesystem; %s", request->error->text);
 }
 
 /* One that is read-only grows when it is next staged for writing. */
-static int grow_filesystem(struct node_request *request, const struct stack *stack, int fd)
+static int grow_filesystem(struct node_request *request, const struct multipath *multipath, int fd)
 {
     const struct staging *staging = &request->staging;
     struct mount_point point;
@@ -32,7 +32,7 @@ static int grow_filesystem(struct node_request *request, const struct stack *sta
                          staging->path);
     if (r < 0 || !staging->writes)
         return r;
-    r = filesystem_grow(point.filesystem, stack, fd, staging->path, request->error);
+    r = filesystem_grow(point.filesystem, multipath, fd, staging->path, request->error);
     return r == -EBUSY ? explain_refusal(request, &point) : r;
 }
 
@@ -40,18 +40,18 @@ static int grow(struct node_request *request, struct range range)
 {
     Csi__NodeExpandVolumeResponse response = CSI__NODE_EXPAND_VOLUME_RESPONSE__INIT;
     struct call *call = request->call;
-    struct stack stack;
-    AUTO(close_fd) int fd = node_request_map(request, &stack);
+    struct multipath multipath;
+    AUTO(close_fd) int fd = node_request_map(request, &multipath);
 
     if (fd < 0)
         return fd;
-    if (stack.bytes < range.least || stack.bytes > range.most)
+    if (multipath.bytes < range.least || multipath.bytes > range.most)
         return call_refuse(call, GRPC_OUT_OF_RANGE,
                            "the volume has %" PRIu64 " bytes; only the controller changes that",
-                           stack.bytes);
-    response.capacity_bytes = stack.bytes;
-    int r = request->staging.is_block ? view_grow_all(&stack, request->error)
-                                      : grow_filesystem(request, &stack, fd);
+                           multipath.bytes);
+    response.capacity_bytes = multipath.bytes;
+    int r = request->staging.is_block ? dm_wrapper_grow_all(&multipath, request->error)
+                                      : grow_filesystem(request, &multipath, fd);
     return call_check(call, r) ?: call_reply(call, &response.base);
 }
 

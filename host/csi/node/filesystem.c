@@ -18,9 +18,9 @@
 #include "common/os/process.h"
 #include "common/retry.h"
 #include "common/units.h"
-#include "host/csi/node/view.h"
+#include "host/csi/node/dm_wrapper.h"
 #include "host/devices.h"
-#include "host/sysfs.h"
+#include "host/linux/sysfs.h"
 
 /* A blank device has this many zeros at both ends. */
 #define EDGE_BYTES MIB
@@ -55,7 +55,7 @@ static const struct filesystem ext4 = {"ext4", 16 * MIB, "errors=remount-ro", "e
 /* mkfs.xfs refuses less than 300 MiB, and a clone has the UUID of its source. */
 static const struct filesystem xfs = {"xfs", 304 * MIB, "nouuid", "xfs_repair"};
 
-const struct filesystem *const filesystem_usual = &ext4;
+const struct filesystem *const filesystem_default = &ext4;
 
 const struct filesystem *filesystem_named(const char *name)
 {
@@ -79,44 +79,43 @@ static int run_tool(int fd, const char *const *arguments, struct error *error)
 
 static int await_earlier_tools(int fd, struct error *error)
 {
-    struct retry patience = retry_for(LOCK_SECONDS, LOCK_POLL_MS);
+    struct retry retry = retry_for(LOCK_SECONDS, LOCK_POLL_MS);
 
     do {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
             return 0;
-    } while (retry_wait(&patience));
+    } while (retry_wait(&retry));
     return error_set(error, -EAGAIN,
                      "an earlier check, growth or another program has the device locked");
 }
 
-static void make_mark(char mark[VIEW_HEAD_BYTES], const char *volume_id)
+static void make_mark(char mark[DM_WRAPPER_HEAD_BYTES], const char *volume_id)
 {
-    memset(mark, 0, VIEW_HEAD_BYTES);
-    snprintf(mark, VIEW_HEAD_BYTES, MARK_FORMAT, volume_id);
+    memset(mark, 0, DM_WRAPPER_HEAD_BYTES);
+    snprintf(mark, DM_WRAPPER_HEAD_BYTES, MARK_FORMAT, volume_id);
 }
 
 struct edges {
     bool are_zero, have_mark;
 };
 
-static int read_edges(const struct filesystem_order *order, struct edges *edges,
-                      struct error *error)
+static int read_edges(const struct filesystem_spec *spec, struct edges *edges, struct error *error)
 {
-    const size_t bytes = MIN(EDGE_BYTES, order->stack->bytes);
+    const size_t bytes = MIN(EDGE_BYTES, spec->multipath->bytes);
     AUTO(free_text) char *both = malloc(2 * bytes);
-    char mark[VIEW_HEAD_BYTES];
+    char mark[DM_WRAPPER_HEAD_BYTES];
 
     if (!both)
         return error_set(error, -ENOMEM, "out of memory");
     /* Nothing cached may answer, and no read ahead may be left to race with mkfs. */
-    ioctl(order->fd, BLKFLSBUF);
-    posix_fadvise(order->fd, 0, 0, POSIX_FADV_RANDOM);
+    ioctl(spec->fd, BLKFLSBUF);
+    posix_fadvise(spec->fd, 0, 0, POSIX_FADV_RANDOM);
     errno = EIO; /* for a read that fails part way */
-    if (pread(order->fd, both, bytes, 0) != (ssize_t)bytes ||
-        pread(order->fd, both + bytes, bytes, order->stack->bytes - bytes) != (ssize_t)bytes)
+    if (pread(spec->fd, both, bytes, 0) != (ssize_t)bytes ||
+        pread(spec->fd, both + bytes, bytes, spec->multipath->bytes - bytes) != (ssize_t)bytes)
         return error_set(error, -EAGAIN, "cannot read the device, so it is left as it is: %m");
-    make_mark(mark, order->volume_id);
-    edges->have_mark = memcmp(both, mark, VIEW_HEAD_BYTES) == 0;
+    make_mark(mark, spec->volume_id);
+    edges->have_mark = memcmp(both, mark, DM_WRAPPER_HEAD_BYTES) == 0;
     edges->are_zero = !*both && memcmp(both, both + 1, 2 * bytes - 1) == 0;
     return 0;
 }
@@ -139,59 +138,59 @@ static int find_signature(int fd, char type[TYPE_SIZE], struct error *error)
                    : 0;
 }
 
-static int write_head(const struct stack *stack, const char head[VIEW_HEAD_BYTES],
+static int write_head(const struct multipath *multipath, const char head[DM_WRAPPER_HEAD_BYTES],
                       struct error *error)
 {
-    AUTO(close_fd) int fd = open(stack->disk.node, O_WRONLY | O_CLOEXEC);
+    AUTO(close_fd) int fd = open(multipath->disk.node, O_WRONLY | O_CLOEXEC);
 
     if (fd < 0 || ioctl(fd, BLKFLSBUF) < 0 ||
-        pwrite(fd, head, VIEW_HEAD_BYTES, 0) != VIEW_HEAD_BYTES || fsync(fd) < 0)
-        return error_set(error, -EIO, "cannot write to %s: %m", stack->disk.node);
+        pwrite(fd, head, DM_WRAPPER_HEAD_BYTES, 0) != DM_WRAPPER_HEAD_BYTES || fsync(fd) < 0)
+        return error_set(error, -EIO, "cannot write to %s: %m", multipath->disk.node);
     return 0;
 }
 
 /* Gives the head of the new filesystem, all the rest of which is durable. */
-static int run_mkfs(const struct stack *stack, const struct filesystem *filesystem,
-                    char head[VIEW_HEAD_BYTES], struct error *error)
+static int run_mkfs(const struct multipath *multipath, const struct filesystem *filesystem,
+                    char head[DM_WRAPPER_HEAD_BYTES], struct error *error)
 {
-    struct disk view;
-    int r = view_provide(stack, VIEW_WITH_HEAD_ASIDE, &view, error);
+    struct block_device wrapper;
+    int r = dm_wrapper_provide(multipath, DM_WRAPPER_FOR_MKFS, &wrapper, error);
 
     if (r < 0)
         return r;
-    AUTO(close_fd) int fd = open(view.node, O_RDONLY | O_CLOEXEC);
+    AUTO(close_fd) int fd = open(wrapper.node, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return error_set(error, -EIO, "cannot open %s: %m", view.node);
+        return error_set(error, -EIO, "cannot open %s: %m", wrapper.node);
     r = run_tool(fd,
                  filesystem == &xfs
-                     ? LIST("mkfs.xfs", "-qfK", view.node)
-                     : LIST("mkfs.ext4", "-qF", "-b4096", "-m0", "-Enodiscard", view.node),
+                     ? LIST("mkfs.xfs", "-qfK", wrapper.node)
+                     : LIST("mkfs.ext4", "-qF", "-b4096", "-m0", "-Enodiscard", wrapper.node),
                  error);
     if (r > 0)
         return error_set(error, -EIO, "cannot make the filesystem; %s", error->text);
     if (r == 0 && (fsync(fd) < 0 || ioctl(fd, BLKFLSBUF) < 0 ||
-                   pread(fd, head, VIEW_HEAD_BYTES, 0) != VIEW_HEAD_BYTES))
+                   pread(fd, head, DM_WRAPPER_HEAD_BYTES, 0) != DM_WRAPPER_HEAD_BYTES))
         return error_set(error, -EIO, "cannot finish the new filesystem: %m");
     return r;
 }
 
-static int format(const struct filesystem_order *order, const struct filesystem *filesystem,
+static int format(const struct filesystem_spec *spec, const struct filesystem *filesystem,
                   struct error *error)
 {
-    const struct stack *stack = order->stack;
-    char least[SIZE_TEXT_SIZE], head[VIEW_HEAD_BYTES];
+    const struct multipath *multipath = spec->multipath;
+    char least[SIZE_TEXT_SIZE], head[DM_WRAPPER_HEAD_BYTES];
 
-    if (!order->may_write)
+    if (!spec->may_write)
         return error_set(error, -EBUSY, "it has no filesystem, and is read-only");
-    if (stack->bytes < filesystem->least_bytes)
+    if (multipath->bytes < filesystem->least_bytes)
         return error_set(error, -EBUSY, "it is too small for %s, which needs %s", filesystem->name,
                          format_size(least, filesystem->least_bytes));
-    log_info("making %s on %s", filesystem->name, order->volume_id);
-    make_mark(head, order->volume_id);
-    int r = write_head(stack, head, error) ?: run_mkfs(stack, filesystem, head, error);
+    log_info("making %s on %s", filesystem->name, spec->volume_id);
+    make_mark(head, spec->volume_id);
+    int r = write_head(multipath, head, error) ?: run_mkfs(multipath, filesystem, head, error);
     if (r == 0)
-        r = view_remove(stack->attachment_id, VIEW_WITH_HEAD_ASIDE, error);
-    return r < 0 ? r : write_head(stack, head, error);
+        r = dm_wrapper_remove(multipath->attachment_id, DM_WRAPPER_FOR_MKFS, error);
+    return r < 0 ? r : write_head(multipath, head, error);
 }
 
 /* Without a superblock to read, it cannot be called well. */
@@ -206,93 +205,92 @@ static bool has_recorded_errors(int fd)
 
 /* A whole check takes memory by the size of the filesystem, so a tenant gets one at a time. Its QoS
  * can draw that out for ever, so no other tenant may wait for it. */
-struct turn {
+struct full_check {
     struct list link;
     const char *tenant_id;
 };
 
-static pthread_mutex_t turns_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list turns = {&turns, &turns};
+static pthread_mutex_t full_checks_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list full_checks = {&full_checks, &full_checks};
 
-static bool take_turn(struct turn *turn)
+static bool begin_full_check(struct full_check *full_check)
 {
-    LOCKED(&turns_lock);
+    LOCKED(&full_checks_lock);
 
-    list_for_each (struct turn, other, &turns, link) {
-        if (strcmp(other->tenant_id, turn->tenant_id) == 0)
+    list_for_each (struct full_check, other, &full_checks, link) {
+        if (strcmp(other->tenant_id, full_check->tenant_id) == 0)
             return false;
     }
-    list_append(&turns, &turn->link);
+    list_append(&full_checks, &full_check->link);
     return true;
 }
 
-static void end_turn(struct turn *turn)
+static void end_full_check(struct full_check *full_check)
 {
-    LOCKED(&turns_lock);
+    LOCKED(&full_checks_lock);
 
-    list_remove(&turn->link);
+    list_remove(&full_check->link);
 }
 
-static int run_e2fsck(const struct filesystem_order *order, struct error *error)
+static int run_e2fsck(const struct filesystem_spec *spec, struct error *error)
 {
-    const bool is_whole = has_recorded_errors(order->fd);
-    struct turn turn = {.tenant_id = order->tenant_id};
+    const bool is_full = has_recorded_errors(spec->fd);
+    struct full_check full_check = {.tenant_id = spec->tenant_id};
 
-    if (is_whole && !take_turn(&turn))
+    if (is_full && !begin_full_check(&full_check))
         return error_set(error, -EAGAIN,
                          "its ext4 needs a check, and waits for that of another of the tenant's");
-    int r = run_tool(order->fd, LIST("e2fsck", "-p", order->stack->disk.node), error);
-    if (is_whole)
-        end_turn(&turn);
+    int r = run_tool(spec->fd, LIST("e2fsck", "-p", spec->multipath->disk.node), error);
+    if (is_full)
+        end_full_check(&full_check);
     return r;
 }
 
 /* One that e2fsck cannot check, such as one with newer features, is left to the kernel, unless it
  * has recorded an error. */
-static int repair_ext4(const struct filesystem_order *order, struct error *error)
+static int repair_ext4(const struct filesystem_spec *spec, struct error *error)
 {
-    int r = await_earlier_tools(order->fd, error) ?: run_e2fsck(order, error);
+    int r = await_earlier_tools(spec->fd, error) ?: run_e2fsck(spec, error);
 
     if (r <= 0)
         return r;
     if (r >= FSCK_HAS_LEFT_ERRORS &&
-        (r & FSCK_WAS_CANCELLED || !devices_are_connected(order->stack->attachment_id)))
+        (r & FSCK_WAS_CANCELLED || !devices_are_connected(spec->multipath->attachment_id)))
         return error_set(error, -EAGAIN, "the check of its ext4 was cut off; %s", error->text);
-    if (r & FSCK_COULD_NOT_CHECK ? has_recorded_errors(order->fd) : r & FSCK_HAS_LEFT_ERRORS)
+    if (r & FSCK_COULD_NOT_CHECK ? has_recorded_errors(spec->fd) : r & FSCK_HAS_LEFT_ERRORS)
         return error_set(error, -EBUSY,
                          "its ext4 has errors that are not safe to repair unattended; take a "
                          "snapshot, and run fsck on it by hand. %s",
                          error->text);
-    log_warning("the filesystem on %s %s; %s", order->volume_id,
+    log_warning("the filesystem on %s %s; %s", spec->volume_id,
                 r < FSCK_HAS_LEFT_ERRORS ? "has been repaired" : "could not be checked",
                 error->text);
     return 0;
 }
 
-int filesystem_provide(const struct filesystem_order *order, const struct filesystem **found,
+int filesystem_provide(const struct filesystem_spec *spec, const struct filesystem **found,
                        struct error *error)
 {
     struct edges edges = {0};
     char type[TYPE_SIZE] = "";
 
-    if (view_remove(order->stack->attachment_id, VIEW_WITH_HEAD_ASIDE, error) < 0)
+    if (dm_wrapper_remove(spec->multipath->attachment_id, DM_WRAPPER_FOR_MKFS, error) < 0)
         return error_set(error, -EAGAIN, "an earlier mkfs is still at work: %s", error->text);
-    int r = read_edges(order, &edges, error) ?: find_signature(order->fd, type, error);
+    int r = read_edges(spec, &edges, error) ?: find_signature(spec->fd, type, error);
     if (r < 0)
         return r;
     if (!*type && (edges.are_zero || edges.have_mark)) {
-        *found = order->wanted ?: filesystem_usual;
-        return format(order, *found, error);
+        *found = spec->wanted ?: filesystem_default;
+        return format(spec, *found, error);
     }
     *found = filesystem_named(type);
-    if (!*found || (order->wanted && *found != order->wanted))
+    if (!*found || (spec->wanted && *found != spec->wanted))
         return error_set(error, -EBUSY, "it holds %s and not %s, and is left as it is",
-                         *type ? type : "data",
-                         order->wanted ? order->wanted->name : "ext4 or xfs");
-    return *found == &ext4 && order->may_write ? repair_ext4(order, error) : 0;
+                         *type ? type : "data", spec->wanted ? spec->wanted->name : "ext4 or xfs");
+    return *found == &ext4 && spec->may_write ? repair_ext4(spec, error) : 0;
 }
 
-int filesystem_grow(const struct filesystem *filesystem, const struct stack *stack, int fd,
+int filesystem_grow(const struct filesystem *filesystem, const struct multipath *multipath, int fd,
                     const char *path, struct error *error)
 {
     int r = await_earlier_tools(fd, error);
@@ -301,7 +299,7 @@ int filesystem_grow(const struct filesystem *filesystem, const struct stack *sta
         return r;
     r = run_tool(fd,
                  filesystem == &xfs ? LIST("xfs_growfs", "-d", path)
-                                    : LIST("resize2fs", stack->disk.node),
+                                    : LIST("resize2fs", multipath->disk.node),
                  error);
     return r == TOOL_WAS_KILLED ? -EIO : r > 0 ? -EBUSY : r;
 }
@@ -309,16 +307,16 @@ int filesystem_grow(const struct filesystem *filesystem, const struct stack *sta
 static bool has_ext4_errors(dev_t device)
 {
     char directory[64], count[32];
-    struct disk disk;
+    struct block_device disk;
 
-    if (disk_init_by_number(&disk, device) < 0)
+    if (block_device_init_by_number(&disk, device) < 0)
         return false;
     snprintf(directory, sizeof(directory), "/sys/fs/ext4/%s", basename(disk.node));
     return sysfs_read(directory, "errors_count", count, sizeof(count)) == 0 &&
            strcmp(count, "0") != 0;
 }
 
-const char *filesystem_find_trouble(dev_t device, const char *path)
+const char *filesystem_find_fault(dev_t device, const char *path)
 {
     struct stat status;
 

@@ -67,7 +67,7 @@ int mounts_find(const char *path, struct mount_point *point, struct error *error
     return mount != NULL;
 }
 
-int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
+int mounts_mount(const struct block_device *disk, const struct filesystem *filesystem,
                  const struct mount_options *options, const char *path, struct error *error)
 {
     char data[sizeof(options->others) + 64];
@@ -117,7 +117,7 @@ int mounts_bind(const char *attachment_id, const char *source, const char *targe
     if (tree < 0 || fstat(tree, &status) < 0)
         return error_set(error, -EIO, "cannot bind %s: %m", source);
     bool is_node = S_ISBLK(status.st_mode);
-    if (!stack_owns(attachment_id, is_node ? status.st_rdev : status.st_dev))
+    if (!multipath_owns(attachment_id, is_node ? status.st_rdev : status.st_dev))
         return error_set(error, -EBUSY, "the volume is not at %s", source);
     if (make_target(target, is_node) < 0)
         return error_set(error, -EBUSY, "cannot make %s: %m", target);
@@ -129,12 +129,12 @@ int mounts_bind(const char *attachment_id, const char *source, const char *targe
 
 int mounts_unmount(const char *path, struct error *error)
 {
-    struct retry patience = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
+    struct retry retry = retry_for(BUSY_SECONDS, BUSY_POLL_MS);
     int r;
 
     do
         r = umount2(path, UMOUNT_NOFOLLOW) < 0 ? -errno : 0;
-    while (r == -EBUSY && retry_wait(&patience));
+    while (r == -EBUSY && retry_wait(&retry));
     if (r == -EBUSY)
         return error_set(error, r, "%s is in use (`fuser -vm` names by whom)", path);
     return r < 0 ? error_set(error, -EIO, "cannot unmount %s: %s", path, strerror(-r)) : 0;

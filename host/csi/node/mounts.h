@@ -19,7 +19,7 @@ int mounts_find(const char *path, struct mount_point *point, struct error *error
 
 /* -EROFS if the filesystem has to write before it can be read, and the disk is read-only. -EBUSY if
  * a repeat would fail too. */
-int mounts_mount(const struct disk *disk, const struct filesystem *filesystem,
+int mounts_mount(const struct block_device *disk, const struct filesystem *filesystem,
                  const struct mount_options *options, const char *path, struct error *error);
 
 /* Shows a mount of the attachment, or a node of it, at `target` too, and makes that if need be. */

@@ -2,9 +2,9 @@
 #include <sys/mount.h>
 
 #include "host/csi/methods.h"
+#include "host/csi/node/dm_wrapper.h"
 #include "host/csi/node/request.h"
 #include "host/csi/node/utab.h"
-#include "host/csi/node/view.h"
 
 static int require_staged(struct node_request *request)
 {
@@ -54,9 +54,9 @@ static int require_room(struct node_request *request, const struct capability *u
 static int bind_target(struct node_request *request, unsigned long flags, json_t *use)
 {
     const struct staging *staging = &request->staging;
-    struct stack stack;
-    struct disk view;
-    AUTO(close_fd) int fd = node_request_open(request, &stack);
+    struct multipath multipath;
+    struct block_device wrapper;
+    AUTO(close_fd) int fd = node_request_open(request, &multipath);
 
     if (fd < 0)
         return fd;
@@ -65,9 +65,11 @@ static int bind_target(struct node_request *request, unsigned long flags, json_t
     bool is_read_only = flags & MS_RDONLY || !staging->writes;
     int r = staging_store(request->node, staging, request->error);
     if (r == 0 && staging->is_block)
-        r = view_provide(&stack, is_read_only ? VIEW_READ_ONLY : VIEW_WRITABLE, &view,
-                         request->error)
-                ?: mounts_bind(staging->attachment_id, view.node, request->path, 0, request->error);
+        r = dm_wrapper_provide(&multipath,
+                               is_read_only ? DM_WRAPPER_READ_ONLY : DM_WRAPPER_WRITABLE, &wrapper,
+                               request->error)
+                ?: mounts_bind(staging->attachment_id, wrapper.node, request->path, 0,
+                               request->error);
     else if (r == 0)
         r = mounts_bind(staging->attachment_id, staging->path, request->path, flags,
                         request->error);

@@ -2,28 +2,28 @@
 
 #include <inttypes.h>
 
+#include "host/csi/node/dm_wrapper.h"
 #include "host/csi/node/scratch.h"
-#include "host/csi/node/view.h"
 #include "host/devices.h"
 
-static int mount_with_writes_aside(const struct stack *stack, const struct filesystem *filesystem,
-                                   const struct mount_options *options, const char *path,
-                                   struct error *error)
+static int mount_with_replay(const struct multipath *multipath, const struct filesystem *filesystem,
+                             const struct mount_options *options, const char *path,
+                             struct error *error)
 {
-    struct disk scratch, view;
-    int r = view_remove(stack->attachment_id, VIEW_WITH_WRITES_ASIDE, error);
+    struct block_device scratch, wrapper;
+    int r = dm_wrapper_remove(multipath->attachment_id, DM_WRAPPER_FOR_REPLAY, error);
     AUTO(close_fd) int fd = r < 0 ? r : scratch_open(path, &scratch, error);
 
-    r = fd < 0 ? fd : view_provide_with_writes_aside(stack, &scratch, &view, error);
+    r = fd < 0 ? fd : dm_wrapper_provide_for_replay(multipath, &scratch, &wrapper, error);
     if (r < 0)
         return error_set(
             error, r,
             "%s. Its journal has to be replayed beside the read-only volume, which takes "
             "the modules loop and dm-snapshot",
             error->text);
-    r = mounts_mount(&view, filesystem, options, path, error);
+    r = mounts_mount(&wrapper, filesystem, options, path, error);
     /* Unless the volume was out of reach, the next try would end alike. */
-    if (r < 0 && r != -EBUSY && devices_are_connected(stack->attachment_id))
+    if (r < 0 && r != -EBUSY && devices_are_connected(multipath->attachment_id))
         return error_set(error, -EBUSY,
                          "%s. Its journal cannot be replayed: it is damaged, or this node lacks "
                          "the room, which is up to %" PRIu64 " GiB",
@@ -32,12 +32,12 @@ static int mount_with_writes_aside(const struct stack *stack, const struct files
 }
 
 /* The kernel would replay a journal even for a read-only mount, if the disk let it. */
-int read_only_mount(const struct stack *stack, const struct filesystem *filesystem,
+int read_only_mount(const struct multipath *multipath, const struct filesystem *filesystem,
                     const struct mount_options *options, const char *path, struct error *error)
 {
-    struct disk view;
-    int r = view_provide(stack, VIEW_READ_ONLY, &view, error)
-                ?: mounts_mount(&view, filesystem, options, path, error);
+    struct block_device wrapper;
+    int r = dm_wrapper_provide(multipath, DM_WRAPPER_READ_ONLY, &wrapper, error)
+                ?: mounts_mount(&wrapper, filesystem, options, path, error);
 
-    return r == -EROFS ? mount_with_writes_aside(stack, filesystem, options, path, error) : r;
+    return r == -EROFS ? mount_with_replay(multipath, filesystem, options, path, error) : r;
 }

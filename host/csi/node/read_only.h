@@ -5,5 +5,5 @@
 #include "host/csi/node/mounts.h"
 
 /* The options have MS_RDONLY. The stack is held open, and the views stay until they are removed. */
-int read_only_mount(const struct stack *stack, const struct filesystem *filesystem,
+int read_only_mount(const struct multipath *multipath, const struct filesystem *filesystem,
                     const struct mount_options *options, const char *path, struct error *error);

@@ -1,6 +1,6 @@
 #include "host/csi/node/request.h"
 
-#include "host/agent/keeper.h"
+#include "host/agent/reconciler.h"
 
 struct node_request node_request_of(struct call *call)
 {
@@ -60,34 +60,34 @@ int node_request_attachment(struct node_request *request, struct map context, co
                         id_is_valid(*id, "att"));
 }
 
-int node_request_open(struct node_request *request, struct stack *stack)
+int node_request_open(struct node_request *request, struct multipath *multipath)
 {
-    int fd = stack_open(request->staging.attachment_id, stack, request->error);
+    int fd = multipath_open(request->staging.attachment_id, multipath, request->error);
 
     return call_check(request->call, fd == -ENOENT ? -EBUSY : fd) ?: fd;
 }
 
-int node_request_map(struct node_request *request, struct stack *stack)
+int node_request_map(struct node_request *request, struct multipath *multipath)
 {
     const struct staging *staging = &request->staging;
     struct call *call = request->call;
     const struct options *options = &call->plugin->options->agent;
-    const struct mapping_request order = {
+    const struct mapping_request spec = {
         .key = {&call->api.client, staging->tenant_id, staging->volume_id, .host = request->node},
         .forbids_fused_reads = options->forbids_fused_reads,
         .group = staging->group,
-        .warn = keeper_log_warning};
+        .warn = reconciler_log_warning};
     struct mapping mapping;
     int r = call_connect(call, options->token_file);
 
     if (r < 0)
         return r;
-    r = mapping_keep(&order, staging->attachment_id, &mapping, &call->error);
+    r = mapping_reconcile(&spec, staging->attachment_id, &mapping, &call->error);
     /* Whatever it has waited for in vain may yet end. */
     if (r == -EBUSY)
         r = -EAGAIN;
     if (r == 0)
         return call_refuse(call, GRPC_FAILED_PRECONDITION,
                            "berthctl has mapped the volume on this node; unmap it first");
-    return call_check(call, r) ?: node_request_open(request, stack);
+    return call_check(call, r) ?: node_request_open(request, multipath);
 }

@@ -25,8 +25,8 @@ int node_request_locate(struct node_request *request, const char *handle, const 
 int node_request_attachment(struct node_request *request, struct map context, const char **id);
 
 /* Maps and grows the record's attachment as far as that is needed, under the node's own identity.
- * Returns the descriptor of stack_open(). */
-int node_request_map(struct node_request *request, struct stack *stack);
+ * Returns the descriptor of multipath_open(). */
+int node_request_map(struct node_request *request, struct multipath *multipath);
 
 /* Returns that descriptor for one that is mapped. */
-int node_request_open(struct node_request *request, struct stack *stack);
+int node_request_open(struct node_request *request, struct multipath *multipath);

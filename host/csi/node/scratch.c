@@ -9,7 +9,7 @@
 
 #include "common/file.h"
 #include "common/retry.h"
-#include "host/module.h"
+#include "host/linux/modprobe.h"
 
 #define LOOP_CONTROL "/dev/loop-control"
 /* By this name, deploy/host/57-berth.rules keeps udev and LVM from what the device holds. */
@@ -43,7 +43,7 @@ static int open_file(const char *directory)
     return move_fd(&fd);
 }
 
-static int open_loop(int file, struct disk *disk)
+static int open_loop(int file, struct block_device *disk)
 {
     const struct loop_config config = {.fd = file, .info.lo_flags = LO_FLAGS_AUTOCLEAR};
     AUTO(close_fd) int control = open(LOOP_CONTROL, O_RDWR | O_CLOEXEC);
@@ -53,22 +53,22 @@ static int open_loop(int file, struct disk *disk)
     if (number < 0)
         return -errno;
     snprintf(name, sizeof(name), "loop%d", number);
-    disk_init(disk, name);
+    block_device_init(disk, name);
     AUTO(close_fd) int fd = open(disk->node, O_RDWR | O_CLOEXEC);
     return fd < 0 || ioctl(fd, LOOP_CONFIGURE, &config) < 0 ? -errno : move_fd(&fd);
 }
 
-int scratch_open(const char *directory, struct disk *disk, struct error *error)
+int scratch_open(const char *directory, struct block_device *disk, struct error *error)
 {
     AUTO(close_fd) int file = open_file(directory);
     int r;
 
     if (file < 0)
         return error_set(error, -EIO, "cannot make a file in %s: %s", directory, strerror(-file));
-    module_load("loop", LOOP_CONTROL);
-    struct retry patience = retry_for(RACE_SECONDS, RACE_POLL_MS);
+    modprobe("loop", LOOP_CONTROL);
+    struct retry retry = retry_for(RACE_SECONDS, RACE_POLL_MS);
     do
         r = open_loop(file, disk);
-    while ((r == -EBUSY || r == -ENXIO) && retry_wait(&patience));
+    while ((r == -EBUSY || r == -ENXIO) && retry_wait(&retry));
     return r < 0 ? error_set(error, -EIO, "cannot set up a loop device: %s", strerror(-r)) : r;
 }

@@ -3,14 +3,14 @@
 
 #include "common/log.h"
 #include "host/csi/methods.h"
+#include "host/csi/node/dm_wrapper.h"
 #include "host/csi/node/read_only.h"
 #include "host/csi/node/request.h"
 #include "host/csi/node/scratch.h"
 #include "host/csi/node/utab.h"
-#include "host/csi/node/view.h"
 #include "host/devices.h"
 
-struct stage_order {
+struct stage_spec {
     const char *attachment_id;
     struct capability use;
     struct mount_options options;
@@ -43,7 +43,7 @@ static int take_down(struct node_request *request)
     if (r == 0 && !staging->is_block)
         r = unmount_filesystem(staging, request->error);
     if (r == 0)
-        r = view_remove_all(staging->attachment_id, request->error);
+        r = dm_wrapper_remove_all(staging->attachment_id, request->error);
     if (r == 0)
         r = mapping_release(&(struct mapping_request){.group = staging->group},
                             staging->attachment_id, &call->error);
@@ -72,64 +72,66 @@ int node_unstage(struct call *call)
 /* A clone may be larger than its source, and a volume may have grown while it was not staged. A
  * failure here must not keep its users from their data. */
 static void fill_device(struct node_request *request, const struct filesystem *filesystem,
-                        const struct stack *stack, int fd)
+                        const struct multipath *multipath, int fd)
 {
     struct error cause;
 
-    if (filesystem_grow(filesystem, stack, fd, request->path, &cause) < 0)
+    if (filesystem_grow(filesystem, multipath, fd, request->path, &cause) < 0)
         log_warning("the filesystem on %s may be smaller than the volume: %s",
                     request->staging.volume_id, cause.text);
 }
 
-static int mount_anew(struct node_request *request, struct stage_order *order,
-                      const struct stack *stack, int fd, const struct filesystem **found)
+static int mount_anew(struct node_request *request, struct stage_spec *spec,
+                      const struct multipath *multipath, int fd, const struct filesystem **found)
 {
     const struct staging *staging = &request->staging;
-    const struct filesystem_order wanted = {stack,
-                                            fd,
-                                            staging->tenant_id,
-                                            staging->volume_id,
-                                            order->use.filesystem,
-                                            .may_write = staging->writes};
+    const struct filesystem_spec wanted = {multipath,
+                                           fd,
+                                           staging->tenant_id,
+                                           staging->volume_id,
+                                           spec->use.filesystem,
+                                           .may_write = staging->writes};
     int r = filesystem_provide(&wanted, found, request->error);
 
     if (r < 0)
         return r;
     if (staging->writes)
-        return mounts_mount(&stack->disk, *found, &order->options, request->path, request->error);
-    order->options.flags |= MS_RDONLY;
-    return read_only_mount(stack, *found, &order->options, request->path, request->error);
+        return mounts_mount(&multipath->disk, *found, &spec->options, request->path,
+                            request->error);
+    spec->options.flags |= MS_RDONLY;
+    return read_only_mount(multipath, *found, &spec->options, request->path, request->error);
 }
 
-static int mount_filesystem(struct node_request *request, struct stage_order *order,
-                            const struct stack *stack, int fd)
+static int mount_filesystem(struct node_request *request, struct stage_spec *spec,
+                            const struct multipath *multipath, int fd)
 {
     struct mount_point point = {0};
     int r = staging_find_mount(&request->staging, request->path, &point, request->error);
 
     if (r == 0)
-        r = mount_anew(request, order, stack, fd, &point.filesystem);
+        r = mount_anew(request, spec, multipath, fd, &point.filesystem);
     if (r >= 0)
         utab_remember(request->path);
     if (r >= 0 && request->staging.writes)
-        fill_device(request, point.filesystem, stack, fd);
+        fill_device(request, point.filesystem, multipath, fd);
     return call_check(request->call, r);
 }
 
-static int bring_up(struct node_request *request, struct stage_order *order)
+static int bring_up(struct node_request *request, struct stage_spec *spec)
 {
     struct staging *staging = &request->staging;
     struct call *call = request->call;
-    struct stack stack;
+    struct multipath multipath;
     int r = call_check(call, staging_store(request->node, staging, request->error));
-    AUTO(close_fd) int fd = r < 0 ? r : node_request_map(request, &stack);
+    AUTO(close_fd) int fd = r < 0 ? r : node_request_map(request, &multipath);
 
     if (fd < 0)
         return fd;
     if (!devices_are_connected(staging->attachment_id))
         return call_refuse(call, GRPC_UNAVAILABLE, "the volume has lost its storage node");
-    staging->writes = !(order->options.flags & MS_RDONLY) && !disk_is_read_only(&stack.disk);
-    r = staging->is_block ? 0 : mount_filesystem(request, order, &stack, fd);
+    staging->writes =
+        !(spec->options.flags & MS_RDONLY) && !block_device_is_read_only(&multipath.disk);
+    r = staging->is_block ? 0 : mount_filesystem(request, spec, &multipath, fd);
     staging->is_ready = true;
     return r ?: call_check(call, staging_store(request->node, staging, request->error));
 }
@@ -172,7 +174,7 @@ static int is_up(struct node_request *request, const char *attachment_id)
 static int confirm(struct node_request *request, const json_t *use)
 {
     const struct staging *staging = &request->staging;
-    struct stack stack;
+    struct multipath multipath;
 
     if (strcmp(staging->path, request->path) != 0)
         return call_refuse(request->call, GRPC_FAILED_PRECONDITION, "the volume is staged at %s",
@@ -180,7 +182,7 @@ static int confirm(struct node_request *request, const json_t *use)
     if (!json_equal(staging->use, use))
         return call_refuse(request->call, GRPC_ALREADY_EXISTS,
                            "the volume is staged there with another capability");
-    AUTO(close_fd) int fd = node_request_open(request, &stack);
+    AUTO(close_fd) int fd = node_request_open(request, &multipath);
     return MIN(fd, 0);
 }
 
@@ -200,27 +202,27 @@ static void undo_if_final(struct node_request *request)
 
 /* What an earlier attachment or another request has left goes only once this one is known to be
  * current. What the same request has left is carried on. */
-static int stage(struct node_request *request, struct stage_order *order)
+static int stage(struct node_request *request, struct stage_spec *spec)
 {
     AUTO(attachment_done) struct attachment attachment = {0};
-    json_auto_t *use = staging_describe_use(&order->use);
+    json_auto_t *use = staging_describe_use(&spec->use);
     struct staging *staging = &request->staging;
-    int r = is_up(request, order->attachment_id);
+    int r = is_up(request, spec->attachment_id);
 
     if (r != 0)
         return call_check(request->call, r) ?: confirm(request, use);
-    r = fetch_attachment(request, order->attachment_id, &attachment);
+    r = fetch_attachment(request, spec->attachment_id, &attachment);
     if (r == 0 && staging->document &&
-        (strcmp(staging->attachment_id, order->attachment_id) != 0 ||
+        (strcmp(staging->attachment_id, spec->attachment_id) != 0 ||
          strcmp(staging->path, request->path) != 0 || !json_equal(staging->use, use)))
         r = take_down(request);
     if (r == 0 && !staging->document)
         r = call_check(request->call, staging_begin(staging, attachment.document, request->path,
-                                                    &order->use, request->error));
+                                                    &spec->use, request->error));
     staging->is_ready = false;
     if (r < 0)
         return r;
-    r = bring_up(request, order);
+    r = bring_up(request, spec);
     if (r < 0)
         undo_if_final(request);
     return r;
@@ -230,19 +232,19 @@ int node_stage(struct call *call)
 {
     const Csi__NodeStageVolumeRequest *message = call->request;
     AUTO(node_request_done) struct node_request request = node_request_of(call);
-    struct stage_order order = {0};
+    struct stage_spec spec = {0};
     int r = REQUIRE_TEXT(call, message, volume_id);
 
     if (r == 0)
         r = REQUIRE_TEXT(call, message, staging_target_path);
     if (r == 0)
-        r = capability_read(call, message->volume_capability, GRPC_FAILED_PRECONDITION, &order.use);
+        r = capability_read(call, message->volume_capability, GRPC_FAILED_PRECONDITION, &spec.use);
     if (r == 0)
-        r = call_check(call, mounts_read_options(&order.use, &order.options, request.error));
+        r = call_check(call, mounts_read_options(&spec.use, &spec.options, request.error));
     if (r == 0)
         r = node_request_take(&request, message->volume_id, message->staging_target_path);
     if (r == 0)
         r = node_request_attachment(&request, MAP_OF(message, publish_context),
-                                    &order.attachment_id);
-    return r ?: stage(&request, &order);
+                                    &spec.attachment_id);
+    return r ?: stage(&request, &spec);
 }

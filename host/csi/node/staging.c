@@ -5,7 +5,7 @@
 
 #include "common/file.h"
 #include "host/csi/node/utab.h"
-#include "host/run_state.h"
+#include "host/linux/run_state.h"
 
 #define DIRECTORY RUN_STATE_DIRECTORY "/csi"
 
@@ -132,7 +132,7 @@ int staging_find_mount(const struct staging *staging, const char *path, struct m
 {
     int r = mounts_find(path, point, error);
 
-    if (r > 0 && !(staging->document && stack_owns(staging->attachment_id, point->device)))
+    if (r > 0 && !(staging->document && multipath_owns(staging->attachment_id, point->device)))
         return error_set(error, -EBUSY,
                          "something is mounted at %s, and it is not known to be this volume", path);
     return r;
@@ -161,7 +161,7 @@ int staging_prune_targets(struct staging *staging, struct error *error)
         int r = mounts_find(path, &point, error);
         if (r < 0)
             return r;
-        if (r == 0 || !stack_owns(staging->attachment_id, point.device))
+        if (r == 0 || !multipath_owns(staging->attachment_id, point.device))
             json_object_del(staging->targets, path);
     }
     return 0;

@@ -7,43 +7,43 @@
 #include "host/csi/methods.h"
 #include "host/csi/node/request.h"
 #include "host/devices.h"
-#include "host/run_state.h"
+#include "host/linux/run_state.h"
 
 /* All three return NULL if there is none. */
-static const char *find_filesystem_trouble(const struct node_request *request,
-                                           const struct mount_point *point)
+static const char *find_filesystem_fault(const struct node_request *request,
+                                         const struct mount_point *point)
 {
     bool has_turned = point->is_read_only && request->staging.writes;
 
-    return filesystem_find_trouble(point->device, request->path)
+    return filesystem_find_fault(point->device, request->path)
                ?: has_turned ? "its filesystem has turned read-only"
                              : NULL;
 }
 
 /* IO does not depend on whether the API reaches the storage node. */
-static const char *find_listed_trouble(const char *health)
+static const char *find_listed_fault(const char *health)
 {
     return *health && strcmp(health, "unknown") != 0 ? health_describe(health) : NULL;
 }
 
-static const char *find_trouble(const struct node_request *request, const struct stack *stack,
-                                const struct mount_point *point, const char *health)
+static const char *find_fault(const struct node_request *request, const struct multipath *multipath,
+                              const struct mount_point *point, const char *health)
 {
     const struct staging *staging = &request->staging;
-    const char *trouble = find_listed_trouble(health);
+    const char *fault = find_listed_fault(health);
 
-    if (!*stack->link)
+    if (!*multipath->link)
         return "it has been detached from this node, and fails all IO";
-    if (trouble)
-        return trouble;
+    if (fault)
+        return fault;
     if (!devices_are_connected(staging->attachment_id))
-        return stack->is_queueing ? "it has lost its storage node, and IO waits"
-                                  : "it has lost its storage node, and IO fails";
-    trouble = staging->is_block ? NULL : find_filesystem_trouble(request, point);
-    if (!trouble && !stack->is_queueing &&
+        return multipath->is_queueing ? "it has lost its storage node, and IO waits"
+                                      : "it has lost its storage node, and IO fails";
+    fault = staging->is_block ? NULL : find_filesystem_fault(request, point);
+    if (!fault && !multipath->is_queueing &&
         request->call->plugin->options->agent.queue_limit_seconds)
         return "it has failed, or has only just come back from a long outage";
-    return trouble;
+    return fault;
 }
 
 static Csi__Usage usage_of(Csi__Unit unit, uint64_t total, uint64_t used, uint64_t available)
@@ -53,13 +53,13 @@ static Csi__Usage usage_of(Csi__Unit unit, uint64_t total, uint64_t used, uint64
 }
 
 /* Returns how many it has. */
-static size_t measure(const struct node_request *request, const struct stack *stack,
+static size_t measure(const struct node_request *request, const struct multipath *multipath,
                       Csi__Usage usages[2])
 {
     struct statvfs space;
 
     if (request->staging.is_block || statvfs(request->path, &space) < 0) {
-        usages[0] = usage_of(CSI__UNIT__BYTES, stack->bytes, 0, 0);
+        usages[0] = usage_of(CSI__UNIT__BYTES, multipath->bytes, 0, 0);
         return 1;
     }
     usages[0] = usage_of(CSI__UNIT__BYTES, space.f_blocks * space.f_frsize,
@@ -76,7 +76,7 @@ int node_get_stats(struct call *call)
     Csi__NodeGetVolumeStatsResponse response = CSI__NODE_GET_VOLUME_STATS_RESPONSE__INIT;
     AUTO(node_request_done) struct node_request request = node_request_of(call);
     struct mount_point point = {0};
-    struct stack stack = {0};
+    struct multipath multipath = {0};
     char health[RUN_STATE_LABEL_SIZE] = "";
     Csi__Usage usages[2];
     int r = REQUIRE_TEXT(call, message, volume_id);
@@ -86,13 +86,14 @@ int node_get_stats(struct call *call)
     if (r == 0)
         r = node_request_locate(&request, message->volume_id, message->volume_path, &point);
     if (r == 0)
-        r = call_check(call, stack_find(request.staging.attachment_id, &stack, request.error));
+        r = call_check(call,
+                       multipath_find(request.staging.attachment_id, &multipath, request.error));
     if (r < 0)
         return r;
     run_state_read(NOTE_HEALTH, request.staging.attachment_id, health);
-    Csi__Condition condition = health_condition(find_trouble(&request, &stack, &point, health));
+    Csi__Condition condition = health_condition(find_fault(&request, &multipath, &point, health));
     response.volume_condition = &condition;
     response.usage = (Csi__Usage *[]){&usages[0], &usages[1]};
-    response.n_usage = measure(&request, &stack, usages);
+    response.n_usage = measure(&request, &multipath, usages);
     return call_reply(call, &response.base);
 }

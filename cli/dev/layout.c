@@ -1,0 +1,83 @@
+#include "cli/dev/layout.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "common/file.h"
+#include "common/json/fields.h"
+
+#define SOCKET_NAME "/node.sock"
+
+static int claim(struct dev_layout *layout, const char *directory, char absolute[PATH_MAX])
+{
+    char path[PATH_MAX];
+    int r = make_directories(directory, 0700);
+
+    if (r < 0)
+        return r;
+    if (!realpath(directory, absolute))
+        return -errno;
+    r = path_join(path, absolute, "dev.lock");
+    if (r < 0)
+        return r;
+    layout->lock_fd = lock_file(path);
+    return MIN(layout->lock_fd, 0);
+}
+
+/* A socket's path has a limit, and a comma ends the directory in --pool. */
+static bool needs_alias(const char *directory)
+{
+    return strlen(directory) + sizeof(SOCKET_NAME) > sizeof((struct sockaddr_un){0}.sun_path) ||
+           strchr(directory, ',');
+}
+
+/* Gives the directory by a name that suits every use, here and in the children. */
+static int name_plainly(struct dev_layout *layout, const char *directory, char plain[PATH_MAX])
+{
+    if (!needs_alias(directory)) {
+        snprintf(plain, PATH_MAX, "%s", directory);
+        return 0;
+    }
+    layout->directory_fd = open(directory, O_RDONLY | O_DIRECTORY);
+    if (layout->directory_fd < 0)
+        return -errno;
+    snprintf(plain, PATH_MAX, "/proc/self/fd/%d", layout->directory_fd);
+    return 0;
+}
+
+int dev_layout_open(struct dev_layout *layout, const char *directory, struct error *error)
+{
+    char absolute[PATH_MAX], plain[PATH_MAX];
+
+    layout->lock_fd = layout->directory_fd = -1;
+    int r = claim(layout, directory, absolute);
+    if (r == 0)
+        r = name_plainly(layout, absolute, plain);
+    if (r == -EWOULDBLOCK)
+        return error_set(error, -EBUSY,
+                         "another `berthctl dev` is running in %s; stop it, or "
+                         "choose another --dir",
+                         directory);
+    if (r < 0)
+        return error_set(error, -EIO, "cannot use the directory %s: %s", directory, strerror(-r));
+
+    snprintf(layout->node_state, DEV_PATH_SIZE, "%s/node", absolute);
+    snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", plain);
+    snprintf(layout->node_socket, DEV_PATH_SIZE, "%s" SOCKET_NAME, plain);
+    /* An alias would mean nothing to clients. */
+    if (!needs_alias(absolute) && json_text_is_valid(absolute))
+        snprintf(layout->nbd_listener, DEV_PATH_SIZE, "unix:%s/nbd.sock", absolute);
+    snprintf(layout->api_state, DEV_PATH_SIZE, "%s/api", absolute);
+    snprintf(layout->token_file, DEV_PATH_SIZE, "%s/admin.token", absolute);
+    return 0;
+}
+
+void dev_layout_close(struct dev_layout *layout)
+{
+    close_fd(&layout->directory_fd);
+    close_fd(&layout->lock_fd);
+}

@@ -1,0 +1,189 @@
+#include "host/drivers/nbd_connect.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/clock.h"
+#include "common/net/endpoint.h"
+
+enum {
+    CONNECT_TIMEOUT_MS = 10 * 1000,
+    KEEPALIVE_SECONDS = 10,
+};
+
+/* One way to one of the node's listeners. */
+struct route {
+    const struct attachment *attachment;
+    const char *uri;
+    const struct addrinfo *address; /* NULL for a Unix socket */
+};
+
+bool nbd_uri_needs_tls(const char *uri)
+{
+    return strncmp(uri, "nbds", strlen("nbds")) == 0;
+}
+
+/* libnbd reads a key only from a file, and this one exists only in memory. */
+static int offer_key(struct nbd_handle *handle, const struct attachment *attachment)
+{
+    AUTO(close_fd) int fd = memfd_create("key", MFD_CLOEXEC);
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    if (dprintf(fd, "%s:%s\n", attachment->tls_username, attachment->tls_key) < 0 ||
+        nbd_set_tls_psk_file(handle, path) < 0)
+        return -1;
+    return move_fd(&fd);
+}
+
+static int explain(const struct route *route, struct error *error)
+{
+    const char *name = route->attachment->export_name, *place = "a Unix socket";
+    char text[ENDPOINT_TEXT_SIZE];
+
+    if (route->address)
+        place = endpoint_format(text, (const union endpoint *)route->address->ai_addr);
+    error_format(error, "cannot connect over NBD to %s: %s", place,
+                 nbd_get_error() ?: "the storage node hung up");
+    for (char *secret = error->text; (secret = strstr(secret, name)); secret++)
+        memset(secret, '*', strlen(name));
+    return -ENOTCONN;
+}
+
+/* Every listener takes TLS, whatever its URI says. Given a TCP URI, libnbd would send its host as
+ * the TLS server name, and GnuTLS refuses one that is an IPv6 address or has an underscore. */
+static int begin_connecting(struct nbd_handle *handle, const struct route *route,
+                            enum nbd_client_kind user)
+{
+    const struct addrinfo *address = route->address;
+
+    if (user == FOR_LIBNBD && (nbd_set_tls(handle, LIBNBD_TLS_REQUIRE) < 0 ||
+                               nbd_set_tls_username(handle, route->attachment->tls_username) < 0))
+        return -1;
+    if (!address)
+        return nbd_aio_connect_uri(handle, route->uri);
+    return nbd_set_export_name(handle, route->attachment->export_name)
+               ?: nbd_aio_connect(handle, address->ai_addr, address->ai_addrlen);
+}
+
+static int negotiate(struct nbd_handle *handle, const struct route *route,
+                     enum nbd_client_kind user, struct error *error)
+{
+    uint64_t deadline_ms = monotonic_ms() + CONNECT_TIMEOUT_MS;
+    AUTO(close_fd) UNUSED int key_fd = offer_key(handle, route->attachment);
+    int r = begin_connecting(handle, route, user);
+
+    while (r >= 0 && nbd_aio_is_connecting(handle)) {
+        uint64_t now_ms = monotonic_ms();
+        if (now_ms >= deadline_ms)
+            return error_set(error, -ETIMEDOUT, "the storage node does not answer over NBD");
+        r = nbd_poll(handle, deadline_ms - now_ms);
+    }
+    return r >= 0 && nbd_aio_is_ready(handle) ? 0 : explain(route, error);
+}
+
+/* A client that only waits for replies would never learn that the node's host has restarted. */
+static void keep_alive(int fd)
+{
+    const int on = 1, seconds = KEEPALIVE_SECONDS;
+
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+}
+
+static int open_handle(const struct route *route, enum nbd_client_kind user,
+                       struct nbd_handle **out, struct error *error)
+{
+    AUTO(nbd_attachment_close) struct nbd_handle *handle = nbd_create();
+
+    if (!handle || nbd_set_request_structured_replies(handle, user == FOR_LIBNBD) < 0 ||
+        nbd_add_meta_context(handle, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    int r = negotiate(handle, route, user, error);
+    if (r == 0 && route->address && user == FOR_LIBNBD)
+        keep_alive(nbd_aio_get_fd(handle));
+    if (r == 0) {
+        *out = handle;
+        handle = NULL;
+    }
+    return r;
+}
+
+/* On another machine, anything may listen at the node's loopback address or socket path, so TLS
+ * comes first even for the kernel. */
+static int connect_by(const struct route *route, enum nbd_client_kind user, struct nbd_handle **out,
+                      struct error *error)
+{
+    AUTO(nbd_attachment_close) struct nbd_handle *proof = NULL;
+    int r = user == FOR_KERNEL_NBD ? open_handle(route, FOR_LIBNBD, &proof, error) : 0;
+
+    return r < 0 ? r : open_handle(route, user, out, error);
+}
+
+/* The URI is SCHEME://[USER@]HOST:PORT/NAME, with brackets around a HOST that has colons. */
+static int resolve(const char *uri, struct addrinfo **addresses, struct error *error)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    char authority[512] = "";
+
+    sscanf(uri, "%*[^:]://%511[^/]", authority);
+    char *at = strchr(authority, '@'), *host = at ? at + 1 : authority, *colon = strrchr(host, ':');
+    if (!colon)
+        return error_set(error, -EPROTO, "the API has sent an NBD URI without a host and a port");
+    *colon = '\0';
+    if (*host == '[') {
+        host++;
+        colon[-1] = '\0';
+    }
+    int code = getaddrinfo(host, colon + 1, &hints, addresses);
+    if (code != 0)
+        return error_set(error, -ENOTCONN, "cannot connect over NBD to %s: %s", host,
+                         gai_strerror(code));
+    return 0;
+}
+
+static int connect_to(const struct attachment *attachment, const char *uri,
+                      enum nbd_client_kind user, struct nbd_handle **out, struct error *error)
+{
+    struct route route = {attachment, uri, NULL};
+    struct addrinfo *addresses = NULL;
+
+    if (strstr(uri, "+unix://"))
+        return connect_by(&route, user, out, error);
+    int r = resolve(uri, &addresses, error);
+    if (r < 0)
+        return r;
+    for (route.address = addresses; route.address; route.address = route.address->ai_next) {
+        r = connect_by(&route, user, out, error);
+        if (r == 0)
+            break;
+    }
+    freeaddrinfo(addresses);
+    return r;
+}
+
+int nbd_attachment_connect(const struct attachment *attachment, enum nbd_client_kind user,
+                           struct nbd_handle **handle, struct error *error)
+{
+    int r = error_set(error, -ENOTSUP,
+                      "the storage node requires TLS, which the kernel's nbd driver lacks; map it "
+                      "on the storage server, or use qemu or libnbd");
+
+    for (size_t i = 0; r < 0 && i < json_array_size(attachment->uris); i++) {
+        const char *uri = json_string_value(json_array_get(attachment->uris, i));
+        if (uri && (user == FOR_LIBNBD || !nbd_uri_needs_tls(uri)))
+            r = connect_to(attachment, uri, user, handle, error);
+    }
+    return r;
+}
+
+void nbd_attachment_close(struct nbd_handle **handle)
+{
+    nbd_close(*handle);
+    *handle = NULL;
+}

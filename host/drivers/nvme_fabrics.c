@@ -1,0 +1,280 @@
+#include "host/drivers/nvme_fabrics.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/file.h"
+#include "common/macros.h"
+#include "host/linux/modprobe.h"
+#include "host/linux/sysfs.h"
+#include "model/nvme_names.h"
+
+#define FABRICS "/dev/nvme-fabrics"
+#define CORE_PARAMETERS NVME_CORE_MODULE "/parameters"
+#define NEEDS_ADDRESS_ACCESS "needs the operator's `berthctl host allow --nvme-address`"
+
+enum {
+    RECONNECT_SECONDS = 1,
+    FAIL_FAST_SECONDS = 2,
+    OPTIONS_SIZE = 1024,
+    SECRET_SIZE = 128,
+};
+
+int nvme_require_driver(struct error *error)
+{
+    if (modprobe("nvme-rdma", "/sys/module/nvme_rdma") && access(FABRICS, F_OK) == 0)
+        return 0;
+    return error_set(error, -ENODEV,
+                     "this kernel has no nvme-rdma, or there is no " FABRICS
+                     "; install your distribution's general kernel, with all its modules");
+}
+
+/* RHEL 10 has no switch for it. Only a kernel that is built with multipath has an IO policy. */
+bool nvme_has_native_multipath(void)
+{
+    char flag[8];
+
+    if (sysfs_read(CORE_PARAMETERS, "multipath", flag, sizeof(flag)) == 0)
+        return *flag == 'Y';
+    return access(CORE_PARAMETERS "/iopolicy", F_OK) == 0;
+}
+
+/* Returns whether the subsystem that the file names is Berth's. */
+static bool read_session(const char *directory, const char *file, char session_id[ID_SIZE])
+{
+    char name[NQN_SIZE + 1];
+
+    return sysfs_read(directory, file, name, sizeof(name)) == 0 &&
+           subsystem_read_session(name, session_id);
+}
+
+/* Under native multipath, each controller also has a hidden one such as nvme0c1n1. */
+static bool read_namespace(const struct block_device *disk, struct nvme_device *device,
+                           char uuid[UUID_TEXT_SIZE + 1])
+{
+    const char *name = basename(disk->node);
+
+    device->disk = *disk;
+    return strncmp(name, "nvme", strlen("nvme")) == 0 && !strchr(name, 'c') &&
+           read_session(disk->sysfs, "device/subsysnqn", device->session_id) &&
+           sysfs_read(disk->sysfs, "uuid", uuid, UUID_TEXT_SIZE + 1) == 0;
+}
+
+bool nvme_inspect(const struct block_device *disk, const char *attachment_id,
+                  struct nvme_device *device)
+{
+    char uuid[UUID_TEXT_SIZE + 1];
+
+    return read_namespace(disk, device, uuid) && namespace_is_of_attachment(uuid, attachment_id);
+}
+
+static bool passes(struct session_filter filter, const char *session_id)
+{
+    return (!filter.in_session || strcmp(filter.in_session, session_id) == 0) &&
+           (!filter.not_in_session || strcmp(filter.not_in_session, session_id) != 0);
+}
+
+static bool find(const char *attachment_id, bool is_its_own, struct session_filter filter,
+                 struct nvme_device *device)
+{
+    AUTO(globfree) glob_t found = {0};
+
+    glob(BLOCK_DEVICE_DIRECTORY "/nvme*", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char uuid[UUID_TEXT_SIZE + 1];
+        struct block_device disk;
+        block_device_init(&disk, basename(found.gl_pathv[i]));
+        if (read_namespace(&disk, device, uuid) && passes(filter, device->session_id) &&
+            namespace_is_of_attachment(uuid, attachment_id) == is_its_own)
+            return true;
+    }
+    return false;
+}
+
+bool nvme_find(const char *attachment_id, struct session_filter filter, struct nvme_device *device)
+{
+    return find(attachment_id, true, filter, device);
+}
+
+/* A disk's device is its subsystem or, without native multipath, its controller. */
+struct nvme_paths nvme_count_paths(const struct nvme_device *device)
+{
+    AUTO(globfree) glob_t found = {0};
+    struct nvme_paths paths = {0};
+    char pattern[PATH_MAX], state[32];
+
+    snprintf(pattern, sizeof(pattern), "%s/device{,/nvme[0-9]*}", device->disk.sysfs);
+    glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (sysfs_read(found.gl_pathv[i], "state", state, sizeof(state)) < 0)
+            continue;
+        paths.count++;
+        paths.live_count += strcmp(state, "live") == 0;
+    }
+    return paths;
+}
+
+bool nvme_forbid_merges(const struct nvme_device *device)
+{
+    const char *sysfs = device->disk.sysfs, *number = strrchr(sysfs, 'n');
+    AUTO(globfree) glob_t found = {0};
+    char pattern[PATH_MAX];
+    unsigned own_count = 0;
+
+    snprintf(pattern, sizeof(pattern), "%.*sc*n*", (int)(number - sysfs), sysfs);
+    glob(nvme_has_native_multipath() ? pattern : sysfs, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        block_device_forbid_merges(found.gl_pathv[i]);
+        own_count += strcmp(strrchr(found.gl_pathv[i], 'n'), number) == 0;
+    }
+    return own_count >= nvme_count_paths(device).live_count;
+}
+
+/* Leaves the directories of the session's controllers, and an empty text in place of each other. */
+static void find_controllers(const char *session_id, glob_t *found)
+{
+    glob("/sys/class/nvme/nvme*", 0, NULL, found);
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        char id[ID_SIZE];
+        if (!read_session(found->gl_pathv[i], "subsysnqn", id) || strcmp(id, session_id) != 0)
+            *found->gl_pathv[i] = '\0';
+    }
+}
+
+static void add_option(char options[OPTIONS_SIZE], const char *name, const char *value)
+{
+    size_t used = strlen(options);
+
+    if (value && *value)
+        snprintf(options + used, OPTIONS_SIZE - used, ",%s=%s", name, value);
+}
+
+static int explain_connect(int result, const struct nvme_connection *connection,
+                           struct error *error)
+{
+    const char *address = connection->address;
+
+    if (result == -EPROTONOSUPPORT)
+        return error_set(error, -ENOTSUP,
+                         "this kernel cannot authenticate over NVMe, and " NEEDS_ADDRESS_ACCESS);
+    if (result == -EKEYREJECTED)
+        return error_set(error, result, "the storage node at %s has refused the secret", address);
+    if (result == -ECONNRESET || result == -ETIMEDOUT || result == -ENODEV)
+        return error_set(error, -EHOSTUNREACH,
+                         "cannot reach the storage node at %s, port %d, over RDMA: %s", address,
+                         connection->port, strerror(-result));
+    return error_set(
+        error, -EIO,
+        "cannot connect to the storage node at %s: %s; see dmesg, and the node's log for "
+        "a quota%s",
+        address, strerror(-result),
+        connection->host_secret
+            ? ". A kernel that cannot authenticate, such as Debian's 6.1, " NEEDS_ADDRESS_ACCESS
+            : "");
+}
+
+/* A kernel that lacks the option would write it to its log, with the secret. */
+static bool takes_secrets(void)
+{
+    char options[OPTIONS_SIZE];
+
+    return sysfs_read("/dev", basename(FABRICS), options, sizeof(options)) < 0 ||
+           strstr(options, "dhchap_secret");
+}
+
+int nvme_connect(const struct nvme_connection *connection, struct error *error)
+{
+    char options[OPTIONS_SIZE], own_id[UUID_TEXT_SIZE + 1] = "";
+
+    if (connection->host_secret && !takes_secrets())
+        return explain_connect(-EPROTONOSUPPORT, connection, error);
+    /* Linux refuses a second ID for one NQN, and nvme-cli uses this one with the host's own. */
+    sysfs_read("/etc/nvme", "hostid", own_id, sizeof(own_id));
+    snprintf(options, sizeof(options),
+             "transport=rdma,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
+             connection->address, connection->port, RECONNECT_SECONDS,
+             connection->fails_fast ? FAIL_FAST_SECONDS : -1);
+    add_option(options, "nqn", connection->subsystem_nqn);
+    add_option(options, "hostnqn", connection->host_nqn);
+    add_option(options, "hostid", connection->host_id ?: own_id);
+    add_option(options, "dhchap_secret", connection->host_secret);
+    add_option(options, "dhchap_ctrl_secret", connection->controller_secret);
+    int r = sysfs_write("/dev", basename(FABRICS), options);
+    explicit_bzero(options, sizeof(options));
+    return r == 0 || r == -EALREADY ? 0 : explain_connect(r, connection, error);
+}
+
+static int replace_secret(const char *controller, const char *name, const char *secret)
+{
+    char present[SECRET_SIZE], path[PATH_MAX];
+
+    /* Some kernels let every user read it. */
+    if (path_join(path, controller, name) == 0)
+        chmod(path, 0600);
+    /* A controller that was connected without this one cannot be given it. */
+    if (!secret || sysfs_read(controller, name, present, sizeof(present)) < 0 ||
+        strcmp(present, "none") == 0 || strcmp(present, secret) == 0)
+        return 0;
+    return sysfs_write(controller, name, secret);
+}
+
+int nvme_update(const char *session_id, const struct nvme_connection *connection,
+                struct error *error)
+{
+    AUTO(globfree) glob_t found = {0};
+    int r = 0;
+
+    find_controllers(session_id, &found);
+    for (size_t i = 0; r == 0 && i < found.gl_pathc; i++) {
+        const char *controller = found.gl_pathv[i];
+        if (!*controller)
+            continue;
+        if (!connection->fails_fast)
+            sysfs_write(controller, "fast_io_fail_tmo", "-1");
+        r = replace_secret(controller, "dhchap_secret", connection->host_secret)
+                ?: replace_secret(controller, "dhchap_ctrl_secret", connection->controller_secret);
+    }
+    return r < 0
+               ? error_set(error, -EIO, "cannot give a controller its new secret: %s", strerror(-r))
+               : 0;
+}
+
+/* One that has gone meanwhile is no failure. */
+static int write_to_controllers(const char *session_id, const char *attribute)
+{
+    AUTO(globfree) glob_t found = {0};
+    int worst = 0;
+
+    find_controllers(session_id, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int r = *found.gl_pathv[i] ? sysfs_write(found.gl_pathv[i], attribute, "1") : 0;
+        worst = r == -ENODEV ? worst : MIN(worst, r);
+    }
+    return worst;
+}
+
+void nvme_rescan(const char *session_id)
+{
+    write_to_controllers(session_id, "rescan_controller");
+}
+
+int nvme_disconnect(const char *session_id, struct error *error)
+{
+    int r = write_to_controllers(session_id, "delete_controller");
+
+    return r < 0 ? error_set(error, -EIO, "cannot remove an NVMe controller: %s", strerror(-r)) : 0;
+}
+
+int nvme_disconnect_if_last(const char *session_id, const char *attachment_id, struct error *error)
+{
+    struct nvme_device other;
+
+    return find(attachment_id, false, (struct session_filter){.in_session = session_id}, &other)
+               ? 0
+               : nvme_disconnect(session_id, error);
+}

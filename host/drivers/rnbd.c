@@ -1,0 +1,188 @@
+#include "host/drivers/rnbd.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/retry.h"
+#include "host/drivers/rnbd_sysfs.h"
+#include "host/linux/run_state.h"
+#include "model/rnbd_session_name.h"
+
+enum {
+    /* The server needs up to 35 s to notice that a host has rebooted. */
+    RENEW_SECONDS = 45,
+    RENEW_POLL_MS = 250,
+};
+
+static int renew_credential(const struct mapping_request *request, struct attachment *attachment,
+                            struct client_error *error)
+{
+    struct retry retry = retry_for(request->is_repeated ? 0 : RENEW_SECONDS, RENEW_POLL_MS);
+
+    for (bool first = true;; first = false) {
+        struct client_error refusal;
+        int r = attachment_renew(&request->key, attachment, request->force, &refusal);
+        if (r == 0)
+            return 0;
+        bool live = client_error_is(&refusal, "session_live");
+        if (live && first)
+            mapping_notify(request,
+                           "the storage node still sees this host's previous session; waiting up "
+                           "to 45 s for it to end");
+        if (live && retry_wait(&retry))
+            continue;
+        *error = refusal;
+        return !live ? r
+                     : error_set(&error->message, r,
+                                 "the previous session of host %s is still "
+                                 "connected, perhaps from another machine of that name; "
+                                 "forcing the map cuts it off",
+                                 request->key.host);
+    }
+}
+
+static int map_under_name(const char *session_name, const struct attachment *attachment,
+                          struct error *error)
+{
+    const char *line = attachment->map_device, *name = strstr(line, attachment->session_name);
+    char *changed;
+
+    if (!name)
+        return error_set(error, -EPROTO, "the API's map_device lacks the session's name");
+    if (asprintf(&changed, "%.*s%s%s", (int)(name - line), line, session_name,
+                 name + strlen(attachment->session_name)) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    int r = rnbd_map(changed, error);
+    free(changed);
+    return r;
+}
+
+/* The first use of a credential fences whoever holds the one before it. A renewal is refused while
+ * that client is connected, so only the first generation is safe to use without one. */
+static int map_in_new_session(const struct mapping_request *request, struct attachment *attachment,
+                              struct client_error *error)
+{
+    char name[NAME_MAX + 1];
+    int r = 0;
+
+    if (attachment->spent || (attachment->generation > 1 && !request->force))
+        r = renew_credential(request, attachment, error);
+    if (r < 0)
+        return r;
+    /* If another machine has spent it meanwhile, the name is complete, and will be refused. */
+    bool fuses = !attachment->spent && !request->forbids_fused_reads && rnbd_takes_fused_reads();
+    snprintf(name, sizeof(name), "%s%s", attachment->session_name,
+             fuses ? SESSION_NAME_FUSED_SUFFIX : "");
+    return map_under_name(name, attachment, &error->message);
+}
+
+static int map_in_best_session(const struct mapping_request *request, struct attachment *attachment,
+                               struct client_error *error)
+{
+    struct rnbd_session older;
+
+    /* A spent credential still serves the kernel session that spent it. */
+    if (rnbd_session_exists(attachment->session_name))
+        return rnbd_map(attachment->map_device, &error->message);
+
+    /* An older one serves this host's other volumes until the newest is used. */
+    int r =
+        attachment->spent ? 0 : rnbd_find_session(attachment->session_id, &older, &error->message);
+    if (r < 0)
+        return r;
+    if (r > 0 && older.connected)
+        return map_under_name(older.name, attachment, &error->message);
+    if (r > 0 && !request->force)
+        return client_fail(error, -EBUSY,
+                           "this host's session is not connected, and a new one would cut off the "
+                           "volumes that are mapped through it; wait for it to reconnect, unmap "
+                           "them, or force the map");
+    return map_in_new_session(request, attachment, error);
+}
+
+/* The kernel passes on only the errno. */
+static void name_quota(const struct attachment_key *key, const struct attachment *attachment,
+                       struct error *error)
+{
+    json_auto_t *usage = NULL;
+    const char *quota, *session_id;
+    struct client_error ignored;
+    json_int_t needed, left;
+
+    client_call(key->client, "GET", CLIENT_PATH("tenants", key->tenant, "usage"), NULL, &usage,
+                &ignored);
+    if (json_unpack(usage, "{s{ss ss sI sI}}", "last_refusal", "quota", &quota, "session_id",
+                    &session_id, "needed", &needed, "left", &left) == 0 &&
+        strcmp(session_id, attachment->session_id) == 0)
+        error_format(error, "the tenant's quota '%s' has %lld left, and this needs %lld (EDQUOT)",
+                     quota, left, needed);
+}
+
+static int find_current(const struct attachment *attachment, struct rnbd_device *device,
+                        struct error *error)
+{
+    return rnbd_find(attachment->id, (struct session_filter){.in_session = attachment->session_id},
+                     device, error);
+}
+
+/* Another node serves the volume now. Only a stack lets its users go on with another device. */
+static int cut_off_superseded(const struct attachment *attachment, struct client_error *error)
+{
+    struct rnbd_device old;
+    int r =
+        rnbd_find(attachment->id, (struct session_filter){.not_in_session = attachment->session_id},
+                  &old, &error->message);
+
+    if (r <= 0)
+        return r;
+    if (!run_state_has(NOTE_MULTIPATH, attachment->id, NULL))
+        return mapping_refuse_superseded(&old.disk, &error->message);
+    rnbd_disconnect(old.session_name);
+    return 0;
+}
+
+static int map_device(const struct mapping_request *request, struct attachment *attachment,
+                      struct rnbd_device *device, struct client_error *error)
+{
+    int r = map_in_best_session(request, attachment, error);
+
+    if (r == -EDQUOT)
+        name_quota(&request->key, attachment, &error->message);
+    if (r == 0)
+        r = find_current(attachment, device, &error->message);
+    if (r == 0)
+        return client_fail(error, -EIO, "the device vanished as soon as it was mapped");
+    return MIN(r, 0);
+}
+
+/* Mapping it anew would give the volume a second device, with a second page cache. */
+static int reopen_device(const struct attachment *attachment, const struct rnbd_device *device,
+                         struct client_error *error)
+{
+    const char *node = device->disk.node;
+
+    if (attachment->spent && strcmp(device->session_name, attachment->session_name) != 0)
+        return client_fail(error, -EKEYREVOKED,
+                           "it is mapped as %s with a credential that has been "
+                           "replaced; unmap it first",
+                           node);
+    int r = rnbd_reopen(device, &error->message);
+    return r < 0 ? client_add_context(error, r, "it is mapped as %s, which is closed", node) : 0;
+}
+
+int rnbd_provide_device(const struct mapping_request *request, struct attachment *attachment,
+                        struct block_device *disk, struct client_error *error)
+{
+    struct rnbd_device device;
+    int r =
+        cut_off_superseded(attachment, error) ?: find_current(attachment, &device, &error->message);
+
+    if (r == 0)
+        r = map_device(request, attachment, &device, error);
+    else if (r > 0 && !device.open)
+        r = reopen_device(attachment, &device, error);
+    if (r >= 0)
+        *disk = device.disk;
+    return MIN(r, 0);
+}

@@ -1,0 +1,47 @@
+/* A block device of this host, whatever its driver. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/error.h"
+
+struct block_device {
+    char node[48];  /* "/dev/rnbd0" */
+    char sysfs[48]; /* "/sys/block/rnbd0" */
+};
+
+#define BLOCK_DEVICE_DIRECTORY "/sys/block"
+#define BLOCK_DEVICE_SECTOR_BYTES 512 /* the unit of sysfs, whatever the block size */
+
+void block_device_init(struct block_device *disk, const char *name);
+void block_device_init_dm(struct block_device *disk, unsigned minor_number);
+int block_device_init_by_number(struct block_device *disk, dev_t number);
+int block_device_number(const struct block_device *disk, dev_t *number, struct error *error);
+bool block_device_is_read_only(const struct block_device *disk);
+
+/* Takes its directory in sysfs. Under a stack in bio mode, the kernel warns when a path merges a
+ * read ahead with a plain read. */
+void block_device_forbid_merges(const char *sysfs);
+
+/* Returns whether it has IO under way, and gives a number that changes whenever some ends. */
+bool block_device_is_busy(const struct block_device *disk, uint64_t *progress);
+
+/* Waits up to 10 s until the node exists and leads to this disk. */
+int block_device_wait_for_node(const struct block_device *disk, struct error *error);
+
+int block_device_size(const struct block_device *disk, uint64_t *bytes, struct error *error);
+
+/* Makes what was written durable. -EBUSY if the disk or a partition is mounted or claimed. */
+int block_device_flush_idle(const struct block_device *disk, struct error *error);
+
+/* Saves what can be saved of a disk that is about to be taken from its users. */
+void block_device_flush_busy(const struct block_device *disk);
+
+/* -EBUSY if a process has the disk or a partition open. For drivers that do not check themselves.
+ */
+int block_device_require_closed(const struct block_device *disk, struct error *error);
+
+/* Says that a program has it open, and returns -EBUSY. */
+int block_device_explain_open(const struct block_device *disk, struct error *error);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include <stdbool.h>
-
-/* Tries modprobe unless `proof`, a path that the module makes, exists. Returns whether it does. */
-bool module_load(const char *name, const char *proof);
