@@ -1,17 +1,16 @@
 #include "blockd/options.h"
 
-#include "auth/credential.h"
 #include <errno.h>
 #include <grp.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "auth/credential.h"
 #include "blockd/frontend/nbd/wire.h"
+#include "blockd/store/pool_types.h"
+#include "blockd/store/suffixes.h"
 #include "common/json/fields.h"
 #include "common/units.h"
 #include "transport/nvme.h"
-
-#define CEPH_PREFIX "rbd:"
 
 enum {
     MAX_NBD_CONNECTIONS = 16384,
@@ -23,91 +22,9 @@ const char *keys_name(enum rtrs_keys keys)
     return keys == RTRS_KEYS_PER_IO ? "per-io" : "plain";
 }
 
-const char *cache_name(bool write_back)
-{
-    return write_back ? "writeback" : "writethrough";
-}
-
 const char *tls_name(bool required)
 {
     return required ? "required" : "optional";
-}
-
-/* A ",NAME=VALUE" behind an option's text, with one of two values. */
-struct suffix {
-    const char *name, *values[2];
-    bool given, is_second;
-};
-
-static int take_suffix(const char *text, struct suffix *suffixes, size_t count, struct error *error)
-{
-    size_t length = strcspn(text, "=");
-    struct suffix *suffix = suffixes;
-
-    for (size_t i = 0; i < count; i++) {
-        if (strlen(suffixes[i].name) == length && strncmp(text, suffixes[i].name, length) == 0)
-            suffix = &suffixes[i];
-    }
-    for (size_t i = 0; i < ARRAY_COUNT(suffix->values); i++) {
-        char spelling[64];
-        snprintf(spelling, sizeof(spelling), "%s=%s", suffix->name, suffix->values[i]);
-        if (strcmp(text, spelling) == 0) {
-            suffix->given = true;
-            suffix->is_second = i;
-            return 0;
-        }
-    }
-    return error_set(error, -EINVAL, "after the comma comes %s=%s or %s=%s, not '%s'", suffix->name,
-                     suffix->values[0], suffix->name, suffix->values[1], text);
-}
-
-/* Cuts them off the text. */
-static int take_suffixes(char *text, struct suffix *suffixes, size_t count, struct error *error)
-{
-    int r = 0;
-
-    strsep(&text, ",");
-    while (r == 0 && text)
-        r = take_suffix(strsep(&text, ","), suffixes, count, error);
-    return r;
-}
-
-/* Takes "POOL[,user=NAME][,conf=FILE]". */
-static int read_ceph_place(char *text, bool is_in_file, struct pool_config *config,
-                           struct error *error)
-{
-    config->ceph_pool = strsep(&text, ",");
-    for (char *value; (value = strsep(&text, ","));) {
-        const char *key = strsep(&value, "=");
-        bool is_user = strcmp(key, "user") == 0;
-
-        if ((!is_user && strcmp(key, "conf") != 0) || !value || !*value)
-            return error_set(error, -EINVAL,
-                             "after rbd:POOL comes ,user=NAME or ,conf=FILE, not '%s'", key);
-        *(is_user ? &config->ceph_user : &config->ceph_conf) = value;
-    }
-    if (is_in_file && config->ceph_conf && *config->ceph_conf != '/')
-        return error_set(error, -EINVAL, "the path after conf= has to start with a /");
-    return *config->ceph_pool
-               ? 0
-               : error_set(error, -EINVAL, "write NAME=rbd:POOL, with a pool of Ceph");
-}
-
-static int read_directory(char *text, bool is_in_file, struct pool_config *config,
-                          struct error *error)
-{
-    struct suffix suffixes[] = {
-        {.name = "cache", .values = {cache_name(false), cache_name(true)}},
-        {.name = "io", .values = {"direct", "buffered"}},
-    };
-    int r = take_suffixes(text, suffixes, ARRAY_COUNT(suffixes), error);
-
-    if (r == 0 && is_in_file && *text != '/')
-        return error_set(error, -EINVAL, "the directory has to start with a /");
-    config->directory = text;
-    config->write_back = suffixes[0].is_second;
-    config->buffered = suffixes[1].is_second;
-    return r;
 }
 
 static int add_pool(void *context, const struct setting_value *value, struct error *error)
@@ -127,11 +44,8 @@ static int add_pool(void *context, const struct setting_value *value, struct err
             return error_set(error, -EINVAL, "there are two pools named %s", name);
     }
     struct pool_config *config = &options->pools[options->pool_count++];
-    char *place = name + length + 1;
     *config = (struct pool_config){.name = name};
-    if (strncmp(place, CEPH_PREFIX, strlen(CEPH_PREFIX)) == 0)
-        return read_ceph_place(place + strlen(CEPH_PREFIX), value->line, config, error);
-    return read_directory(place, value->line, config, error);
+    return pool_config_parse(name + length + 1, value->line, config, error);
 }
 
 static int add_listener(void *context, const struct setting_value *value, struct error *error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blockd/frontend/nbd/server.h"
-#include "blockd/store/store.h"
+#include "blockd/store/pool.h"
 #include "blockd/throttle.h"
 #include "common/config/settings.h"
 #include "transport/rtrs.h"
@@ -44,5 +44,4 @@ struct options {
 extern const struct program blockd_program;
 
 const char *keys_name(enum rtrs_keys keys);
-const char *cache_name(bool write_back);
 const char *tls_name(bool required);

@@ -23,6 +23,7 @@ berth_unit_test(sqlite berth_sqlite)
 berth_unit_test(attachment berth_datapath)
 berth_unit_test(credential berth_auth)
 berth_unit_test(file_store berth_store)
+berth_unit_test(pool_types berth_store)
 berth_unit_test(transport berth_transport)
 
 add_executable(rnbd-probe tools/load.c tools/misbehave.c tools/probe.c)

@@ -85,7 +85,7 @@ static int refuse_strange_volumes(struct node *node, struct error *error)
         struct pool *pool = node->pools[i].pool;
         struct pool_entry first;
 
-        if (!pool->ops->take_over && pool->ops->list(pool, "", &first, 1) > 0)
+        if (!pool->type->is_shared && pool->ops->list(pool, "", &first, 1) > 0)
             return error_set(error, -EEXIST,
                              "pool %s holds volumes, but %s/node.db is new; check --state-dir, or "
                              "bring back a lost one with --restore",

@@ -1,7 +1,7 @@
 /* Finds what a pool can do, with the same IO that its volumes get. */
 #pragma once
 
-#include "blockd/store/store.h"
+#include "blockd/store/pool.h"
 #include "quota/qos.h"
 
 /* Of a volume that exists only during a measurement, or after a crash in one. */

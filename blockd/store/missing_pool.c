@@ -1,6 +1,5 @@
-/* Stands in for a pool that cannot be opened. It refuses all work, and never says that it is empty.
- */
-#include "blockd/store/store.h"
+#include "blockd/store/missing_pool.h"
+
 #include "common/macros.h"
 
 enum {
@@ -62,20 +61,27 @@ static int refuse_space(UNUSED struct pool *pool, UNUSED struct pool_space *spac
     return POOL_MISSING;
 }
 
-#define REFUSALS                                                                                   \
-    .create = refuse_create, .destroy = refuse_id, .fill = refuse_fill, .publish = refuse_id,      \
-    .abandon_fills = leave_fills, .rename = refuse_rename, .find = refuse_find,                    \
-    .list = refuse_list, .open = refuse_open, .space = refuse_space
+static const struct pool_ops refusals = {
+    .create = refuse_create,
+    .destroy = refuse_id,
+    .fill = refuse_fill,
+    .publish = refuse_id,
+    .abandon_fills = leave_fills,
+    .rename = refuse_rename,
+    .take_over = refuse_take_over,
+    .pause_fills = leave_fills,
+    .find = refuse_find,
+    .list = refuse_list,
+    .open = refuse_open,
+    .space = refuse_space,
+};
 
-/* A pool that is not configured may be a shared one, whose volumes must not pass for taken over. */
+/* A pool that is not configured may be a shared one. Counting it as shared makes every attempt to
+ * take over its volumes fail, instead of seeming to succeed. */
+static const struct pool_type unknown_type = {.is_shared = true};
+
 struct pool missing_pool(const char *name, const struct pool_config *config)
 {
-    static const struct pool_ops of_files = {.type = "files", REFUSALS};
-    static const struct pool_ops in_ceph = {.type = "rbd", REFUSALS, .take_over = refuse_take_over};
-    static const struct pool_ops unknown = {REFUSALS, .take_over = refuse_take_over};
-
-    if (!config)
-        return (struct pool){&unknown, name, .block_bytes = SECTOR_BYTES};
-    return (struct pool){config->directory ? &of_files : &in_ceph, name, config->write_back,
-                         .block_bytes = SECTOR_BYTES};
+    return (struct pool){config ? config->type : &unknown_type, &refusals, name,
+                         .write_back = config && config->write_back, .block_bytes = SECTOR_BYTES};
 }

@@ -4,7 +4,7 @@
 
 #include "auth/export.h"
 #include "auth/token.h"
-#include "blockd/store/store.h"
+#include "blockd/store/file/type.h"
 #include "common/config/ini.h"
 #include "common/net/listener.h"
 #include "host/agent/api_calls.h"
@@ -87,11 +87,12 @@ static int take_setting(UNUSED void *context, const struct config_entry *entry,
 
 static void take_marker(struct input input)
 {
-    const struct pool_config config = {"pool", "pool", .buffered = true};
+    const struct pool_config config = {"pool", "pool", &file_pool_type,
+                                       .options[FILE_BUFFERED] = "buffered"};
     struct pool *pool;
 
     input_file(input, "pool/berth-pool");
-    if (file_pool_open(&config, false, &pool, &error) == 0)
+    if (file_pool_open(&config, &(struct pool_context){0}, &pool, &error) == 0)
         pool->ops->close(pool);
 }
 

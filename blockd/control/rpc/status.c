@@ -84,7 +84,7 @@ static json_t *describe_pool(struct pool_slot *slot)
         (json_int_t)space.total_bytes, "free_bytes", (json_int_t)space.free_bytes, "full",
         space.total_bytes && space.free_bytes < POOL_FULL_BYTES, "reflinks", pool->has_reflinks,
         "max_volume_bytes", (json_int_t)pool->max_volume_bytes, "health", health, "trouble",
-        pool == &slot->stand_in ? json_string(slot->trouble.text) : NULL, "type", pool->ops->type,
+        pool == &slot->stand_in ? json_string(slot->trouble.text) : NULL, "type", pool->type->name,
         "shared_id", *space.shared_id ? space.shared_id : NULL);
 }
 

@@ -6,18 +6,25 @@
 #include "common/index.h"
 #include "common/log.h"
 
+static const char *directory_of(const struct pool_slot *slot)
+{
+    return slot->config->type->needs_mount ? slot->config->location : NULL;
+}
+
 /* Or the empty mount point would become the pool, and new volumes would fill the disk under it. */
 bool pool_history_lacks_mount(struct pool_slot *slot)
 {
     char mount_point[PATH_MAX];
     uint64_t found;
 
-    backing_find_mount_point(slot->config->directory, mount_point);
+    if (!directory_of(slot))
+        return false;
+    backing_find_mount_point(directory_of(slot), mount_point);
     NODE_LOCKED(slot->node);
     return sql_get_count(slot->node->db, &found,
                          "SELECT 1 FROM pool_history WHERE name = $1 AND directory = $2"
                          " AND length(mount_point) > length($3)",
-                         SQL_TEXT(slot->name), SQL_TEXT(slot->config->directory),
+                         SQL_TEXT(slot->name), SQL_TEXT(directory_of(slot)),
                          SQL_TEXT(mount_point)) != -ENOENT;
 }
 
@@ -36,7 +43,7 @@ static int store_opening(struct sql_db *db, const struct pool_slot *slot, const 
 
     return sql_begin(db)
                ?: sql_end(db, sql_run_each(db, steps, SQL_TEXT(slot->name),
-                                           SQL_TEXT(slot->config->directory), SQL_TEXT(mount_point),
+                                           SQL_TEXT(directory_of(slot)), SQL_TEXT(mount_point),
                                            SQL_TEXT(pool->cache_id), SQL_BOOL(pool->write_back)));
 }
 
@@ -66,8 +73,8 @@ int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool)
     struct node *node = slot->node;
     char mount_point[PATH_MAX] = "";
 
-    if (slot->config->directory)
-        backing_find_mount_point(slot->config->directory, mount_point);
+    if (directory_of(slot))
+        backing_find_mount_point(directory_of(slot), mount_point);
     NODE_LOCKED(node);
     return store_opening(node->db, slot, pool, mount_point)
                ?: fail_robbed_volumes(node, slot->name);

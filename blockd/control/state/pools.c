@@ -5,6 +5,7 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/state/change.h"
+#include "blockd/store/missing_pool.h"
 #include "common/index.h"
 #include "common/log.h"
 

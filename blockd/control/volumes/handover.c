@@ -70,7 +70,7 @@ int volume_hand_over(struct node *node, const struct change *change)
     for (size_t i = 0; r == 0 && i < node->pool_count; i++) {
         struct pool *pool = node->pools[i].pool;
 
-        if (pool->ops->pause_fills)
+        if (pool->type->is_shared)
             pool->ops->pause_fills(pool, change->id);
     }
     NODE_LOCKED(node);

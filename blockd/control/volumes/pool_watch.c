@@ -57,32 +57,36 @@ static bool is_impostor(struct pool_slot *slot, struct pool *pool, bool lacks_mo
     return lacks_mount || (*id && pool->ops->list(pool, "", &first, 1) > 0);
 }
 
-static int open_directory(struct pool_slot *slot, struct pool **opened, struct error *error)
+static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct error *error)
 {
+    const struct pool_config *config = slot->config;
     bool lacks_mount = pool_history_lacks_mount(slot);
-    int r = file_pool_open(slot->config, slot->may_be_new && !lacks_mount, opened, error);
+    const struct pool_context context = {slot->node->id, slot->may_be_new && !lacks_mount};
+    int r = config->type->open(config, &context, opened, error);
     struct pool *pool = *opened;
 
     if (r < 0)
         return r;
-    if (is_impostor(slot, pool, lacks_mount)) {
+    /* A shared pool may rightly hold only the volumes of other nodes. */
+    if (!pool->type->is_shared && is_impostor(slot, pool, lacks_mount)) {
         pool->ops->close(pool);
         return error_set(
             error, POOL_MISSING,
             "pool %s in %s: it has none of the pool's volumes; is the right filesystem "
             "mounted?",
-            slot->name, slot->config->directory);
+            slot->name, config->location);
     }
-    /* In Ceph, which could keep the node waiting, the next measurement does this. */
-    pool->ops->destroy(pool, MEASURE_VOLUME_ID);
+    /* A crash may have left this volume. A remote pool could keep the node waiting here, so there
+     * the next measurement removes it. */
+    if (!pool->type->is_remote)
+        pool->ops->destroy(pool, MEASURE_VOLUME_ID);
     return 0;
 }
 
 static int open_pool(struct pool_slot *slot, struct error *error)
 {
     struct pool *pool = NULL;
-    int r = slot->config->directory ? open_directory(slot, &pool, error)
-                                    : ceph_pool_open(slot->config, slot->node->id, &pool, error);
+    int r = open_and_verify(slot, &pool, error);
 
     if (r < 0)
         return r;

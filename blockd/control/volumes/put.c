@@ -51,9 +51,9 @@ static int fill(struct node *node, const struct change *change, const char *sour
         r = take_source(node, change, source_id, &claim, &source);
     if (r < 0)
         return r;
-    if (source.pool != target->pool &&
-        (source.pool->ops->take_over || target->pool->ops->take_over))
-        return problem_set(change->problem, 409, "conflict", "Ceph clones only within a pool.");
+    if (!pool_can_copy_from(target->pool, source.pool))
+        return problem_set(change->problem, 409, "conflict", "Pool %s cannot clone from pool %s.",
+                           target->pool->name, source.pool->name);
     /* A partition table, and some filesystems, work only with the blocks that they were made on. */
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);

@@ -8,7 +8,8 @@ void volume_abandon_fills(struct node *node, const char *id, const struct pool *
     for (size_t i = 0; i < node->pool_count; i++) {
         struct pool *pool = node->pools[i].pool;
 
-        if ((own && pool == own) || (!pool->ops->take_over && pool_answers(&node->pools[i])))
+        if ((own && pool == own) ||
+            (pool->type->copies_between_pools && pool_answers(&node->pools[i])))
             pool->ops->abandon_fills(pool, id);
     }
 }
@@ -43,7 +44,7 @@ int volume_destroy_in(struct pool *pool, const char *id, uint64_t term)
 /* Ceph comes back by itself, and is worth waiting for. */
 static bool is_worth_searching(const struct pool_slot *slot)
 {
-    return slot->pool->ops->take_over ? !pool_is_missing(slot) : pool_answers(slot);
+    return slot->pool->type->is_remote ? !pool_is_missing(slot) : pool_answers(slot);
 }
 
 /* Without a record, any pool may hold the file of a creation that was cut short. */

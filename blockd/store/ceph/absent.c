@@ -1,8 +1,8 @@
 /* In place of the rest of this folder, where librbd's headers are missing. */
-#include "blockd/store/store.h"
+#include "blockd/store/ceph/type.h"
 #include "common/macros.h"
 
-int ceph_pool_open(const struct pool_config *config, UNUSED const char *node_id,
+int ceph_pool_open(const struct pool_config *config, UNUSED const struct pool_context *context,
                    UNUSED struct pool **pool, struct error *error)
 {
     return error_set(error, -ENOTSUP,

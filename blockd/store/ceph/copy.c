@@ -8,10 +8,6 @@
 #include "blockd/store/ceph/internal.h"
 #include "common/clock.h"
 
-#define PART ".part"
-#define CUT ".cut"
-#define NEXT ".next"
-
 enum {
     DEPTH_MAX = 8,
     FLATTENINGS_MAX = 16,
@@ -109,7 +105,7 @@ static int flatten_if_deep(struct ceph_tenure **tenure, uint64_t revision)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     struct ceph_link *link = (*tenure)->link;
-    int r = ceph.rbd_open(link->io, name_of(*tenure, CUT).text, &image, NULL)
+    int r = ceph.rbd_open(link->io, name_of(*tenure, COPY_CUT).text, &image, NULL)
                 ?: ceph_image_depth(link, image, DEPTH_MAX + 1);
 
     if (r <= DEPTH_MAX)
@@ -172,7 +168,7 @@ static int grow_part(struct ceph_tenure *target, const struct fill_order *order)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     uint64_t size_bytes = 0;
-    int r = ceph.rbd_open(target->link->io, name_of(target, PART).text, &image, NULL)
+    int r = ceph.rbd_open(target->link->io, name_of(target, COPY_PART).text, &image, NULL)
                 ?: ceph.rbd_get_size(image, &size_bytes);
 
     if (r == 0 && size_bytes < order->source.size_bytes)
@@ -184,7 +180,7 @@ static int grow_part(struct ceph_tenure *target, const struct fill_order *order)
 static int cut(struct ceph_tenure *target, const struct fill_order *order)
 {
     AUTO(ceph_tenure_end) struct ceph_tenure *source = NULL;
-    const struct ceph_name part = name_of(target, PART), whole = name_of(target, CUT);
+    const struct ceph_name part = name_of(target, COPY_PART), whole = name_of(target, COPY_CUT);
     struct ceph_link *link = target->link;
     int r = order->source_may_change ? ceph_image_find(link, whole.text, NULL) : -ENOENT;
 
@@ -227,7 +223,7 @@ static int is_done(struct ceph_pool *pool, const struct fill_order *order)
     AUTO(ceph_link_put) struct ceph_link *link = NULL;
     int r = order->source_may_change ? ceph_link_get(pool, &link) : -ENOENT;
 
-    r = r ?: ceph_image_find(link, ceph_name_of(pool, order->target.id, NEXT).text, NULL);
+    r = r ?: ceph_image_find(link, ceph_name_of(pool, order->target.id, COPY_NEXT).text, NULL);
     if (r == -ENOENT && link)
         r = ceph_image_find(link, order->target.id, NULL);
     return r == -ENOENT ? 0 : r ?: 1;
@@ -247,26 +243,22 @@ int ceph_fill(struct pool *base, const struct fill_order *order, uint64_t deadli
     if (r == -EINPROGRESS)
         return r;
     ceph_cancel_flattenings(&pool->pool, order->target.id);
-    return r ?: promote(pool, order->target.id, CUT, NEXT);
+    return r ?: promote(pool, order->target.id, COPY_CUT, COPY_NEXT);
 }
 
 int ceph_publish(struct pool *pool, const char *target_id)
 {
-    return promote(ceph_pool_of(pool), target_id, NEXT, "");
-}
-
-bool ceph_fill_has_suffix(const char *suffix)
-{
-    return strcmp(suffix, PART) == 0 || strcmp(suffix, CUT) == 0 || strcmp(suffix, NEXT) == 0;
+    return promote(ceph_pool_of(pool), target_id, COPY_NEXT, "");
 }
 
 /* Those of other nodes stay, since only their owner gets a tenure. */
-static void remove_unpublished(struct ceph_pool *pool, const char *id)
+static void remove_unpublished(struct pool *base, const char *id)
 {
+    struct ceph_pool *pool = ceph_pool_of(base);
     AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
     AUTO(ceph_link_put) struct ceph_link *link = NULL;
 
-    for (const char *const *suffix = LIST(PART, CUT, NEXT);
+    for (const char *const *suffix = LIST(COPY_PART, COPY_CUT, COPY_NEXT);
          *suffix && (link || ceph_link_get(pool, &link) == 0); suffix++) {
         const struct ceph_name name = ceph_name_of(pool, id, *suffix);
 
@@ -278,19 +270,9 @@ static void remove_unpublished(struct ceph_pool *pool, const char *id)
 
 void ceph_abandon_fills(struct pool *pool, const char *target_id)
 {
-    struct pool_entry entries[POOL_LIST_PAGE];
-    char after_id[ID_SIZE] = "";
-    int count;
-
     ceph_cancel_flattenings(pool, target_id);
     if (target_id)
-        remove_unpublished(ceph_pool_of(pool), target_id);
-    while (!target_id &&
-           (count = ceph_list_names(ceph_pool_of(pool), after_id, entries, POOL_LIST_PAGE)) > 0) {
-        for (int i = 0; i < count; i++) {
-            if (entries[i].has_unpublished)
-                remove_unpublished(ceph_pool_of(pool), entries[i].id);
-        }
-        memcpy(after_id, entries[count - 1].id, ID_SIZE);
-    }
+        remove_unpublished(pool, target_id);
+    else
+        pool_for_each_copy(pool, ceph_list_names, remove_unpublished);
 }

@@ -10,6 +10,8 @@
 #include <stdatomic.h>
 
 #include "blockd/store/ceph/library.h"
+#include "blockd/store/ceph/type.h"
+#include "blockd/store/entries.h"
 #include "blockd/store/extent_thread.h"
 #include "common/list.h"
 #include "common/lock.h"
@@ -202,8 +204,7 @@ int ceph_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
 int ceph_publish(struct pool *pool, const char *target_id);
 void ceph_abandon_fills(struct pool *pool, const char *target_id);
 void ceph_cancel_flattenings(struct pool *pool, const char *target_id);
-bool ceph_fill_has_suffix(const char *suffix);
 
-/* pool.c. As the pool's `list`, but without sizes, each of which takes a request. */
-int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_entry *entries,
+/* list.c. As the pool's `list`, but without sizes, each of which takes a request. */
+int ceph_list_names(struct pool *pool, const char *after_id, struct pool_entry *entries,
                     size_t capacity);

@@ -29,12 +29,12 @@ void ceph_link_put(struct ceph_link **link)
 
 static int configure(const struct pool_config *config, struct ceph_link *link, struct error *error)
 {
-    int r = ceph.rados_create(&link->cluster, config->ceph_user)
-                ?: ceph.rados_conf_read_file(link->cluster, config->ceph_conf);
+    int r = ceph.rados_create(&link->cluster, config->options[CEPH_USER])
+                ?: ceph.rados_conf_read_file(link->cluster, config->options[CEPH_CONF]);
 
     if (r < 0)
         return error_set(error, -EINVAL, "cannot read %s: %s",
-                         config->ceph_conf ?: "/etc/ceph/ceph.conf", strerror(-r));
+                         config->options[CEPH_CONF] ?: "/etc/ceph/ceph.conf", strerror(-r));
     return ceph_settings_apply(link->cluster, error);
 }
 
@@ -46,13 +46,13 @@ static int connect_link(const struct pool_config *config, struct ceph_link *link
 
     if (r < 0)
         return error_set(
-            error, r, "cannot connect to Ceph as client.%s: %s%s", config->ceph_user ?: "admin",
-            strerror(-r),
+            error, r, "cannot connect to Ceph as client.%s: %s%s",
+            config->options[CEPH_USER] ?: "admin", strerror(-r),
             r == -ETIMEDOUT ? "" : "; can this user read its keyring, and is the key right?");
-    r = ceph.rados_ioctx_create(link->cluster, config->ceph_pool, &link->io);
+    r = ceph.rados_ioctx_create(link->cluster, config->location, &link->io);
     r = r ?: ceph.rados_getaddrs(link->cluster, &address);
     if (r < 0)
-        return error_set(error, r, "cannot open Ceph's pool %s: %s", config->ceph_pool,
+        return error_set(error, r, "cannot open Ceph's pool %s: %s", config->location,
                          strerror(-r));
     /* Or in a full pool every change would wait, even one that opens an image or frees space. */
     ceph.rados_set_pool_full_try(link->io);
@@ -124,14 +124,14 @@ static int take_measure(struct ceph_pool *pool, struct ceph_link *link, struct e
     int r = probe(link, data_pool);
 
     if (r < 0)
-        return error_set(error, r, "Ceph's pool %s fails: %s", pool->config->ceph_pool,
+        return error_set(error, r, "Ceph's pool %s fails: %s", pool->config->location,
                          r == -ENOLINK ? "it has been deleted" : strerror(-r));
     note_silence(pool, false);
     ceph_trash_prepare(link);
     ceph.rados_cluster_fsid(link->cluster, cluster_id, sizeof(cluster_id));
     snprintf(space.shared_id, sizeof(space.shared_id), "%s/%" PRId64, cluster_id,
              ceph.rados_ioctx_get_id(link->io));
-    ceph_space_read(pool, link, *data_pool ? data_pool : pool->config->ceph_pool, &space);
+    ceph_space_read(pool, link, *data_pool ? data_pool : pool->config->location, &space);
 
     CEPH_LOCKED(pool);
     pool->space = space;

@@ -1,7 +1,5 @@
 /* A pool of RBD images. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "blockd/store/ceph/internal.h"
@@ -79,67 +77,10 @@ static int take_over(struct pool *base, const char *id, uint64_t term)
     return ceph_tenure_begin(ceph_pool_of(base), id, term, &tenure);
 }
 
-struct images {
-    rbd_image_spec_t *all;
-    size_t count;
-};
-
-static void images_done(struct images *images)
-{
-    ceph.rbd_image_spec_list_cleanup(images->all, images->count);
-    free(images->all);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const rbd_image_spec_t *)a)->name, ((const rbd_image_spec_t *)b)->name);
-}
-
-static int read_images(struct ceph_link *link, struct images *images)
-{
-    size_t count = 1024;
-    int r;
-
-    do {
-        free(images->all);
-        count += count / 8;
-        images->all = calloc(count, sizeof(*images->all));
-        r = images->all ? ceph.rbd_list2(link->io, images->all, &count) : -ENOMEM;
-    } while (r == -ERANGE);
-    if (r < 0)
-        return r;
-    images->count = count;
-    qsort(images->all, count, sizeof(*images->all), compare_names);
-    return ceph_link_require_pool(link);
-}
-
-int ceph_list_names(struct ceph_pool *pool, const char *after_id, struct pool_entry *entries,
-                    size_t capacity)
-{
-    AUTO(ceph_link_put) struct ceph_link *link = NULL;
-    AUTO(images_done) struct images images = {0};
-    int r = ceph_link_get(pool, &link) ?: read_images(link, &images);
-    size_t count = 0;
-
-    for (size_t i = 0; r == 0 && i < images.count; i++) {
-        char id[ID_SIZE];
-        const char *suffix = pool_split_name(images.all[i].name, id);
-
-        if (!suffix || (*suffix && !ceph_fill_has_suffix(suffix)) || strcmp(id, after_id) <= 0)
-            continue;
-        struct pool_entry *entry = pool_entry_for(id, entries, &count, capacity);
-        if (!entry)
-            break;
-        *(*suffix ? &entry->has_unpublished : &entry->has_data) = true;
-    }
-    return r ?: (int)count;
-}
-
 static int list_volumes(struct pool *pool, const char *after_id, struct pool_entry *entries,
                         size_t capacity)
 {
-    int count =
-        ceph_list_names(ceph_pool_of(pool), after_id, entries, MIN(capacity, SIZES_PER_PAGE));
+    int count = ceph_list_names(pool, after_id, entries, MIN(capacity, SIZES_PER_PAGE));
 
     for (int i = 0; i < count; i++) {
         int r = entries[i].has_data ? find_volume(pool, entries[i].id, &entries[i].size_bytes) : 0;
@@ -213,7 +154,6 @@ static void close_pool(struct pool *base)
 }
 
 static const struct pool_ops ceph_pool_ops = {
-    .type = "rbd",
     .create = create_volume,
     .destroy = destroy_volume,
     .fill = ceph_fill,
@@ -255,19 +195,20 @@ static int start(struct ceph_pool *pool, struct error *error)
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
 }
 
-int ceph_pool_open(const struct pool_config *config, const char *node_id, struct pool **base,
-                   struct error *error)
+int ceph_pool_open(const struct pool_config *config, const struct pool_context *context,
+                   struct pool **base, struct error *error)
 {
     struct ceph_pool *pool = malloc(sizeof(*pool));
 
     if (!pool)
         return error_set(error, -ENOMEM, "out of memory");
     *pool = (struct ceph_pool){
-        .pool = {&ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES, .has_reflinks = true,
+        .pool = {config->type, &ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES,
+                 .has_reflinks = true,
                  /* The most objects that an object map has. */
                  .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES},
         .config = config,
-        .node_id = node_id,
+        .node_id = context->node_id,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };

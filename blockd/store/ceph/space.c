@@ -121,6 +121,6 @@ void ceph_space_read(struct ceph_pool *pool, struct ceph_link *link, const char 
     set_fullness(pool, link,
                  fullness == CEPH_OVER_QUOTA && has_no_room ? CEPH_DISKS_FULL : fullness);
     if (pool->fullness != CEPH_HAS_ROOM ||
-        fullness_of(find_pool(pools, "pool_name", pool->config->ceph_pool)) != CEPH_HAS_ROOM)
+        fullness_of(find_pool(pools, "pool_name", pool->config->location)) != CEPH_HAS_ROOM)
         space->free_bytes = 0;
 }

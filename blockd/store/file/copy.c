@@ -8,18 +8,13 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "blockd/store/file/pool.h"
 
-#define PART ".part"
-#define NEXT ".next"
-#define CUT ".cut"
-
 struct name {
-    char text[ID_SIZE + sizeof(PART)];
+    char text[ID_SIZE + sizeof(COPY_PART)];
 };
 
 static struct name name_of(const char *id, const char *suffix)
@@ -46,8 +41,8 @@ static void remove_file(const struct file_pool *files, const char *id, const cha
 /* Always a new file, since a cancelled copy may still write to the old one. */
 static int create_part(const struct file_pool *files, const char *id)
 {
-    remove_file(files, id, PART);
-    int fd = open_file(files, id, PART, O_RDWR | O_CREAT | O_EXCL);
+    remove_file(files, id, COPY_PART);
+    int fd = open_file(files, id, COPY_PART, O_RDWR | O_CREAT | O_EXCL);
     if (fd >= 0)
         file_space_hint_extents(fd);
     return fd;
@@ -78,7 +73,7 @@ static int reflink(const struct fill_order *order, const char *suffix, uint64_t 
                                          : file_space_require_length(to, order->source.size_bytes);
     if (r == 0 && (ftruncate(to, bytes) < 0 || fsync(to) < 0))
         r = -errno;
-    return r ?: rename_file(files, order->target.id, PART, suffix);
+    return r ?: rename_file(files, order->target.id, COPY_PART, suffix);
 }
 
 static int open_steady_source(const struct fill_order *order)
@@ -87,11 +82,11 @@ static int open_steady_source(const struct fill_order *order)
 
     if (!order->source_may_change || !files->pool.has_reflinks)
         return open_file(files, order->source.id, "", O_RDONLY);
-    int fd = open_file(files, order->target.id, CUT, O_RDONLY);
+    int fd = open_file(files, order->target.id, COPY_CUT, O_RDONLY);
     if (fd != -ENOENT)
         return fd;
-    int r = reflink(order, CUT, order->source.size_bytes);
-    return r < 0 ? r : open_file(files, order->target.id, CUT, O_RDONLY);
+    int r = reflink(order, COPY_CUT, order->source.size_bytes);
+    return r < 0 ? r : open_file(files, order->target.id, COPY_CUT, O_RDONLY);
 }
 
 /* A copy that cannot fit would take the space of other volumes' writes before it failed. How much
@@ -137,7 +132,7 @@ static int copy(struct file_pool *files, const struct fill_order *order, uint64_
 
     if (r == -ESRCH && (r = start_copy(files, order)) == 0)
         r = file_copier_await(files->copier, id, order->revision, deadline_ms, percent);
-    return r < 0 ? r : rename_file(files, id, PART, NEXT);
+    return r < 0 ? r : rename_file(files, id, COPY_PART, COPY_NEXT);
 }
 
 /* A thick volume that shared its space would need more of it for the next write. */
@@ -146,12 +141,12 @@ int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
 {
     bool may_share = pool == order->source_pool && pool->has_reflinks && !order->source.thick &&
                      !order->target.thick;
-    int r = may_share ? reflink(order, NEXT, order->target.size_bytes)
+    int r = may_share ? reflink(order, COPY_NEXT, order->target.size_bytes)
                       : copy(file_pool_of(pool), order, deadline_ms, percent);
 
     if (r < 0 && r != -EINPROGRESS) {
-        remove_file(file_pool_of(pool), order->target.id, PART);
-        remove_file(file_pool_of(order->source_pool), order->target.id, PART);
+        remove_file(file_pool_of(pool), order->target.id, COPY_PART);
+        remove_file(file_pool_of(order->source_pool), order->target.id, COPY_PART);
     }
     return r;
 }
@@ -159,7 +154,7 @@ int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
 int file_publish(struct pool *pool, const char *target_id)
 {
     const struct file_pool *files = file_pool_of(pool);
-    int r = rename_file(files, target_id, NEXT, "");
+    int r = rename_file(files, target_id, COPY_NEXT, "");
 
     /* An earlier call may have failed after the rename. */
     if (r == -ENOENT)
@@ -167,40 +162,20 @@ int file_publish(struct pool *pool, const char *target_id)
     return r;
 }
 
-static void remove_unpublished(const struct file_pool *files, const char *id)
+static void remove_unpublished(struct pool *pool, const char *id)
 {
-    remove_file(files, id, PART);
-    remove_file(files, id, NEXT);
-    remove_file(files, id, CUT);
-}
+    const struct file_pool *files = file_pool_of(pool);
 
-static void remove_all_unpublished(struct pool *pool)
-{
-    struct pool_entry entries[POOL_LIST_PAGE];
-    char after_id[ID_SIZE] = "";
-    int count;
-
-    while ((count = file_list(pool, after_id, entries, POOL_LIST_PAGE)) > 0) {
-        for (int i = 0; i < count; i++) {
-            if (entries[i].has_unpublished)
-                remove_unpublished(file_pool_of(pool), entries[i].id);
-        }
-        memcpy(after_id, entries[count - 1].id, ID_SIZE);
-    }
-}
-
-bool file_fill_has_suffix(const char *suffix)
-{
-    return strcmp(suffix, PART) == 0 || strcmp(suffix, NEXT) == 0 || strcmp(suffix, CUT) == 0;
+    remove_file(files, id, COPY_PART);
+    remove_file(files, id, COPY_NEXT);
+    remove_file(files, id, COPY_CUT);
 }
 
 void file_abandon_fills(struct pool *pool, const char *target_id)
 {
-    const struct file_pool *files = file_pool_of(pool);
-
-    file_copier_cancel(files->copier, target_id);
+    file_copier_cancel(file_pool_of(pool)->copier, target_id);
     if (target_id)
-        remove_unpublished(files, target_id);
+        remove_unpublished(pool, target_id);
     else
-        remove_all_unpublished(pool);
+        pool_for_each_copy(pool, file_list, remove_unpublished);
 }

@@ -10,9 +10,8 @@
 static int is_ours(const struct dirent *file)
 {
     char id[ID_SIZE];
-    const char *suffix = pool_split_name(file->d_name, id);
 
-    return suffix && (!*suffix || file_fill_has_suffix(suffix));
+    return pool_split_own_name(file->d_name, id) != NULL;
 }
 
 static int compare_names(const struct dirent **a, const struct dirent **b)

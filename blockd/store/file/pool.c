@@ -12,6 +12,7 @@
 
 #include "blockd/store/backing.h"
 #include "blockd/store/file/store.h"
+#include "blockd/store/file/type.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/os/pages.h"
@@ -125,7 +126,6 @@ static void close_pool(struct pool *pool)
 }
 
 static const struct pool_ops file_pool_ops = {
-    .type = "files",
     .create = create_volume,
     .rename = rename_volume,
     .destroy = destroy_volume,
@@ -239,27 +239,27 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
 }
 
-int file_pool_open(const struct pool_config *config, bool may_be_new, struct pool **pool,
-                   struct error *error)
+int file_pool_open(const struct pool_config *config, const struct pool_context *context,
+                   struct pool **pool, struct error *error)
 {
     struct file_pool *files = malloc(sizeof(*files));
 
     if (!files)
         return error_set(error, -ENOMEM, "out of memory");
     *files = (struct file_pool){
-        .pool = {.ops = &file_pool_ops, .name = config->name, .write_back = config->write_back},
+        .pool = {config->type, &file_pool_ops, config->name, .write_back = config->write_back},
         .directory_fd = -1,
         .marker_fd = -1,
         .probe_fd = -1,
         .thick_lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    int r = take_directory(files, config->directory, may_be_new, error);
+    int r = take_directory(files, config->location, context->may_be_new, error);
     if (r < 0) {
         close_pool(&files->pool);
-        return error_set(error, r, "pool %s in %s: %s", config->name, config->directory,
+        return error_set(error, r, "pool %s in %s: %s", config->name, config->location,
                          error->text);
     }
-    if (config->buffered)
+    if (config->options[FILE_BUFFERED])
         files->direct_bytes = 0;
     else if (!files->direct_bytes)
         log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "blockd/store/entries.h"
 #include "blockd/store/extent_thread.h"
 #include "blockd/store/file/copy_thread.h"
 
@@ -49,4 +50,3 @@ int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadli
               unsigned *percent);
 int file_publish(struct pool *pool, const char *target_id);
 void file_abandon_fills(struct pool *pool, const char *target_id);
-bool file_fill_has_suffix(const char *suffix);
