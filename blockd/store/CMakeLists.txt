@@ -8,9 +8,9 @@ target_link_libraries(berth_store PUBLIC berth_quota berth_ring)
 # Only Ceph's headers are needed to build. Its libraries are loaded when the first pool is opened.
 find_path(LIBRBD_INCLUDE_DIR rbd/librbd.h)
 if(LIBRBD_INCLUDE_DIR)
-  target_sources(berth_store PRIVATE ceph/copy.c ceph/image.c ceph/io.c ceph/library.c ceph/link.c
-    ceph/list.c ceph/ownership.c ceph/pool.c ceph/settings.c ceph/space.c ceph/trash.c
-    ceph/volume.c)
+  target_sources(berth_store PRIVATE ceph/connection.c ceph/copy.c ceph/image.c ceph/io.c
+    ceph/library.c ceph/list.c ceph/ownership.c ceph/pool.c ceph/settings.c ceph/space.c
+    ceph/trash.c ceph/volume.c)
   target_link_libraries(berth_store PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
   # Never linked. It is built so that the compiler and the linter check it.
   add_library(berth_without_ceph OBJECT ceph/absent.c)

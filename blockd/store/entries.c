@@ -43,7 +43,7 @@ void pool_for_each_copy(struct pool *pool, pool_lister *list,
 
     while ((count = list(pool, after_id, entries, POOL_LIST_PAGE)) > 0) {
         for (int i = 0; i < count; i++) {
-            if (entries[i].has_unpublished)
+            if (entries[i].has_uncommitted_copy)
                 visit(pool, entries[i].id);
         }
         memcpy(after_id, entries[count - 1].id, ID_SIZE);

@@ -6,7 +6,7 @@
 
 #include "common/macros.h"
 
-struct mapper {
+struct extent_thread {
     pthread_t thread;
     struct mailbox mailbox;
     struct message stop_message;
@@ -28,52 +28,52 @@ static void map_on_thread(struct message *message)
     mailbox_post(&io->ring->mailbox, message, complete_on_worker);
 }
 
-void mapper_submit(struct mapper *mapper, struct store_io *io)
+void extent_thread_submit(struct extent_thread *self, struct store_io *io)
 {
-    mailbox_post(&mapper->mailbox, &io->message, map_on_thread);
+    mailbox_post(&self->mailbox, &io->message, map_on_thread);
 }
 
-static void *mapper_thread(void *argument)
+static void *run_thread(void *argument)
 {
-    struct mapper *mapper = argument;
+    struct extent_thread *self = argument;
 
     pthread_setname_np(pthread_self(), "berth-mapper");
-    while (!mapper->stopping) {
-        poll(&(struct pollfd){.fd = mapper->mailbox.fd, .events = POLLIN}, 1, -1);
-        mailbox_dispatch(&mapper->mailbox);
+    while (!self->stopping) {
+        poll(&(struct pollfd){.fd = self->mailbox.fd, .events = POLLIN}, 1, -1);
+        mailbox_dispatch(&self->mailbox);
     }
     return NULL;
 }
 
-int mapper_new(struct mapper **out)
+int extent_thread_new(struct extent_thread **out)
 {
-    struct mapper *mapper = calloc(1, sizeof(*mapper));
+    struct extent_thread *self = calloc(1, sizeof(*self));
 
-    if (!mapper)
+    if (!self)
         return -ENOMEM;
-    int r = mailbox_init(&mapper->mailbox);
+    int r = mailbox_init(&self->mailbox);
     if (r == 0)
-        r = -pthread_create(&mapper->thread, NULL, mapper_thread, mapper);
+        r = -pthread_create(&self->thread, NULL, run_thread, self);
     if (r < 0) {
-        mailbox_destroy(&mapper->mailbox);
-        free(mapper);
+        mailbox_destroy(&self->mailbox);
+        free(self);
         return r;
     }
-    *out = mapper;
+    *out = self;
     return 0;
 }
 
 static void begin_stopping(struct message *message)
 {
-    CONTAINER_OF(message, struct mapper, stop_message)->stopping = true;
+    CONTAINER_OF(message, struct extent_thread, stop_message)->stopping = true;
 }
 
-void mapper_free(struct mapper *mapper)
+void extent_thread_free(struct extent_thread *self)
 {
-    if (!mapper)
+    if (!self)
         return;
-    mailbox_post(&mapper->mailbox, &mapper->stop_message, begin_stopping);
-    pthread_join(mapper->thread, NULL);
-    mailbox_destroy(&mapper->mailbox);
-    free(mapper);
+    mailbox_post(&self->mailbox, &self->stop_message, begin_stopping);
+    pthread_join(self->thread, NULL);
+    mailbox_destroy(&self->mailbox);
+    free(self);
 }

@@ -3,12 +3,12 @@
 
 #include "blockd/store/store.h"
 
-struct mapper;
+struct extent_thread;
 
-int mapper_new(struct mapper **mapper);
+int extent_thread_new(struct extent_thread **thread);
 
 /* Call it when no IO is left. Accepts NULL. */
-void mapper_free(struct mapper *mapper);
+void extent_thread_free(struct extent_thread *thread);
 
 /* Takes a STORE_MAP, runs its store's `map`, and completes it on its ring. */
-void mapper_submit(struct mapper *mapper, struct store_io *io);
+void extent_thread_submit(struct extent_thread *thread, struct store_io *io);

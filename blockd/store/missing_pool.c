@@ -17,7 +17,7 @@ static int refuse_id(UNUSED struct pool *pool, UNUSED const char *id)
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): the types are those of struct pool_ops
-static int refuse_fill(UNUSED struct pool *pool, UNUSED const struct fill_order *order,
+static int refuse_copy(UNUSED struct pool *pool, UNUSED const struct copy_request *request,
                        UNUSED uint64_t deadline_ms, UNUSED unsigned *percent)
 {
     return POOL_MISSING;
@@ -29,7 +29,7 @@ static int refuse_find(UNUSED struct pool *pool, UNUSED const char *id, UNUSED u
 }
 // NOLINTEND(readability-non-const-parameter)
 
-static void leave_fills(UNUSED struct pool *pool, UNUSED const char *id)
+static void leave_copies(UNUSED struct pool *pool, UNUSED const char *id)
 {
 }
 
@@ -64,12 +64,12 @@ static int refuse_space(UNUSED struct pool *pool, UNUSED struct pool_space *spac
 static const struct pool_ops refusals = {
     .create = refuse_create,
     .destroy = refuse_id,
-    .fill = refuse_fill,
-    .publish = refuse_id,
-    .abandon_fills = leave_fills,
+    .prepare_copy = refuse_copy,
+    .commit_copy = refuse_id,
+    .abort_copies = leave_copies,
     .rename = refuse_rename,
     .take_over = refuse_take_over,
-    .pause_fills = leave_fills,
+    .pause_copies = leave_copies,
     .find = refuse_find,
     .list = refuse_list,
     .open = refuse_open,

@@ -19,7 +19,7 @@ struct volume_shape {
     bool thick; /* all its space is taken at once, and is shared with nothing */
 };
 
-struct fill_order {
+struct copy_request {
     struct volume_shape target, source; /* the target is at least as large */
     struct pool *source_pool;
     bool source_may_change; /* then its pool has reflinks, or it has no writer until the end */
@@ -33,7 +33,7 @@ enum {
 /* What a pool has under the ID of a volume or a snapshot. */
 struct pool_entry {
     char id[ID_SIZE];
-    bool has_data, has_unpublished;
+    bool has_data, has_uncommitted_copy;
     uint64_t size_bytes;
 };
 
@@ -66,14 +66,14 @@ struct pool_ops {
      * first call fixes. What is not done by the deadline goes on in the background: repeat the
      * order until it no longer gives -EINPROGRESS and a percentage. One thread at a time for each
      * target. */
-    int (*fill)(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
-                unsigned *percent);
+    int (*prepare_copy)(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
+                        unsigned *percent);
 
     /* Makes the prepared contents, if there are any, the target's. It needs no space. */
-    int (*publish)(struct pool *pool, const char *target_id);
+    int (*commit_copy)(struct pool *pool, const char *target_id);
 
     /* Drops what unpublished fills of one target, or with NULL of all, have left in this pool. */
-    void (*abandon_fills)(struct pool *pool, const char *target_id);
+    void (*abort_copies)(struct pool *pool, const char *target_id);
 
     /* Does nothing if there is no such source, and otherwise replaces the target. */
     int (*rename)(struct pool *pool, const char *from_id, const char *to_id);
@@ -83,7 +83,7 @@ struct pool_ops {
     int (*take_over)(struct pool *pool, const char *volume_id, uint64_t term);
 
     /* Likewise. Stops the work on a target, and leaves what there is for its next node. */
-    void (*pause_fills)(struct pool *pool, const char *target_id);
+    void (*pause_copies)(struct pool *pool, const char *target_id);
 
     /* -ENOENT if the pool has no data under that ID. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
@@ -127,7 +127,7 @@ struct pool_type {
     const char *name; /* as the node protocol reports it */
 
     /* Other nodes may use the same pool, so each volume has an owner. Such a type implements
-     * take_over() and pause_fills(). */
+     * take_over() and pause_copies(). */
     bool is_shared;
 
     /* It is reached over a network. A call may wait for a long time, and an outage ends without an

@@ -35,10 +35,10 @@ static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64
 /* In a pool that is skipped, a recorded rollback is published before the volume's next use. */
 static int end_copies(struct node *node, struct pool *pool)
 {
-    int r = volumes_publish_all(node, pool->name);
+    int r = volumes_commit_copies(node, pool->name);
 
     if (r == 0)
-        pool->ops->abandon_fills(pool, NULL);
+        pool->ops->abort_copies(pool, NULL);
     return r;
 }
 
@@ -86,7 +86,7 @@ static json_t *describe_entry(const struct pool_entry *entry)
 {
     return json_pack("{ss so sb}", "id", entry->id, "size_bytes",
                      entry->has_data ? json_integer(entry->size_bytes) : json_null(),
-                     "has_unpublished", entry->has_unpublished);
+                     "has_unpublished", entry->has_uncommitted_copy);
 }
 
 int control_get_files(struct http_exchange *exchange)

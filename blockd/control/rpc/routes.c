@@ -99,7 +99,7 @@ static int delete_failure(struct http_exchange *exchange)
 
 static int delete_copy(struct http_exchange *exchange)
 {
-    return act_on(exchange, volume_drop_unpublished);
+    return act_on(exchange, volume_drop_copies);
 }
 
 int control_handle(struct http_exchange *exchange)

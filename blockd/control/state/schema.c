@@ -16,7 +16,7 @@ static const char *const migrations[] = {
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
     "  deleted INTEGER NOT NULL, message TEXT) STRICT;"
     "CREATE INDEX tombstones ON changes (generation) WHERE deleted;"
-    /* Snapshots too. `revision` counts the rollbacks; see volumes.c for `is_unpublished`. */
+    /* Snapshots too. `revision` counts the rollbacks; see volumes.c for `has_uncommitted_copy`. */
     "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
     "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT, thick INTEGER NOT NULL,"
     "  revision INTEGER NOT NULL, is_unpublished INTEGER NOT NULL,"

@@ -51,7 +51,7 @@ static void store_finding(struct node *node, struct volume_record *record, bool 
 
 int damage_require_none(struct node *node, struct volume_record *record)
 {
-    int r = record->is_lost ? STORE_DAMAGED : volume_publish(node, record);
+    int r = record->is_lost ? STORE_DAMAGED : volume_commit_copy(node, record);
 
     if (r < 0)
         return r;

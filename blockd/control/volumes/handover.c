@@ -71,7 +71,7 @@ int volume_hand_over(struct node *node, const struct change *change)
         struct pool *pool = node->pools[i].pool;
 
         if (pool->type->is_shared)
-            pool->ops->pause_fills(pool, change->id);
+            pool->ops->pause_copies(pool, change->id);
     }
     NODE_LOCKED(node);
     struct volume *volume = index_find(&node->volumes, change->id);

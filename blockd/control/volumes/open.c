@@ -66,7 +66,7 @@ static struct volume *use_if_known(struct node *node, const char *id)
 static int open_in_pool(struct node *node, const char *id, struct store **store)
 {
     struct volume_record record;
-    int r = volume_load_record(node, id, &record) ?: volume_publish(node, &record);
+    int r = volume_load_record(node, id, &record) ?: volume_commit_copy(node, &record);
 
     return r ?: record.pool->ops->open(record.pool, &record.shape, record.block_bytes, store);
 }

@@ -40,8 +40,8 @@ static int take_source(struct node *node, const struct change *change, const cha
     return r == 0 && source->has_failed ? -EREMOTEIO : r ?: require_steady(node, change, source);
 }
 
-static int fill(struct node *node, const struct change *change, const char *source_id,
-                struct volume_record *target, unsigned *percent)
+static int prepare_copy(struct node *node, const struct change *change, const char *source_id,
+                        struct volume_record *target, unsigned *percent)
 {
     AUTO(claim_release) struct claim claim = {0};
     struct volume_record source = {.pool = target->pool};
@@ -58,13 +58,13 @@ static int fill(struct node *node, const struct change *change, const char *sour
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);
 
-    const struct fill_order order = {target->shape, source.shape, source.pool,
-                                     id_is_valid(source_id, "vol"), target->revision};
-    r = target->pool->ops->fill(target->pool, &order, 0, percent);
+    const struct copy_request order = {target->shape, source.shape, source.pool,
+                                       id_is_valid(source_id, "vol"), target->revision};
+    r = target->pool->ops->prepare_copy(target->pool, &order, 0, percent);
     claim_release(&claim);
     if (r == -EINPROGRESS && change->may_wait)
-        r = target->pool->ops->fill(target->pool, &order, monotonic_ms() + COPY_PATIENCE_MS,
-                                    percent);
+        r = target->pool->ops->prepare_copy(target->pool, &order, monotonic_ms() + COPY_PATIENCE_MS,
+                                            percent);
     if (r == -EBUSY)
         return problem_set(change->problem, 503, "busy", "The pool is making too many copies.");
     return r;
@@ -103,10 +103,10 @@ static int shape_file(struct node *node, const struct change *change,
     int r = 0;
 
     if (spec->source_id && (!old || old->revision < new->revision)) {
-        r = fill(node, change, spec->source_id, new, percent);
-        new->is_unpublished = old;
+        r = prepare_copy(node, change, spec->source_id, new, percent);
+        new->has_uncommitted_copy = old;
         if (r == 0 && !old)
-            r = ops->publish(new->pool, change->id);
+            r = ops->commit_copy(new->pool, change->id);
     } else if (!old) {
         r = spec->has_data ? take_existing(spec, new) : ops->create(new->pool, &new->shape);
     } else if (old->shape.size_bytes < new->shape.size_bytes) {
@@ -155,7 +155,7 @@ static int load_old(struct node *node, const struct change *change, const struct
         return strcmp(old->pool->name, spec->pool) == 0 ? STORE_DAMAGED : 0;
     if (strcmp(old->pool->name, spec->pool) != 0 || old->shape.thick != spec->thick)
         return change_conflict(change);
-    return volume_publish(node, old) ?: 1;
+    return volume_commit_copy(node, old) ?: 1;
 }
 
 static int put(struct node *node, const struct change *change, const struct volume_spec *spec,
@@ -181,9 +181,9 @@ static int put(struct node *node, const struct change *change, const struct volu
     };
     r = shape_file(node, change, spec, has_old ? &old : NULL, &new, percent);
     if (r == 0)
-        r = volume_store_record(node, change, &new, &spec->qos) ?: volume_publish(node, &new);
+        r = volume_store_record(node, change, &new, &spec->qos) ?: volume_commit_copy(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
-        volume_abandon_fills(node, change->id, pool);
+        volume_abort_copies(node, change->id, pool);
     if (r == 0 && spec->previous_pool)
         r = drop_previous(node, change->id, spec->previous_pool, pool);
     return r;

@@ -21,7 +21,7 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         .pool = node_find_pool(node, sql_text(row, 0)),
         .block_bytes = sql_int(row, 3),
         .revision = sql_int(row, 4),
-        .is_unpublished = sql_bool(row, 5),
+        .has_uncommitted_copy = sql_bool(row, 5),
         .has_failed = sql_bool(row, 6),
         .is_damaged = sql_bool(row, 7),
         .is_lost = sql_bool(row, 8),
@@ -50,7 +50,7 @@ int volume_store_record(struct node *node, const struct change *change,
             SQL_TEXT(change->id), SQL_TEXT(record->pool->name), SQL_INT(record->shape.size_bytes),
             SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
             SQL_INT(record->shape.thick), SQL_INT(record->revision),
-            SQL_INT(record->is_unpublished), SQL_INT(record->is_damaged),
+            SQL_INT(record->has_uncommitted_copy), SQL_INT(record->is_damaged),
             SQL_INT(record->has_failed), SQL_INT(record->is_unmeasured));
     if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
         volume->size_bytes = record->shape.size_bytes;
@@ -67,20 +67,21 @@ int volume_require_detached(struct node *node, const struct change *change)
                                         "SELECT 1 FROM attachments WHERE volume = $1");
 }
 
-int volume_publish(struct node *node, struct volume_record *record)
+int volume_commit_copy(struct node *node, struct volume_record *record)
 {
-    int r = record->is_unpublished ? record->pool->ops->publish(record->pool, record->shape.id) ?: 1
-                                   : 0;
+    int r = record->has_uncommitted_copy
+                ? record->pool->ops->commit_copy(record->pool, record->shape.id) ?: 1
+                : 0;
 
     if (r <= 0)
         return r;
-    record->is_unpublished = false;
+    record->has_uncommitted_copy = false;
     NODE_LOCKED(node);
     return sql_run(node->db, "UPDATE volumes SET is_unpublished = 0 WHERE id = $1",
                    SQL_TEXT(record->shape.id));
 }
 
-static int find_unpublished(struct node *node, const char *pool, char id[ID_SIZE])
+static int find_uncommitted(struct node *node, const char *pool, char id[ID_SIZE])
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
@@ -92,14 +93,14 @@ static int find_unpublished(struct node *node, const char *pool, char id[ID_SIZE
     return r;
 }
 
-int volumes_publish_all(struct node *node, const char *pool)
+int volumes_commit_copies(struct node *node, const char *pool)
 {
     struct volume_record record;
     char id[ID_SIZE];
     int r;
 
-    while ((r = find_unpublished(node, pool, id)) == 0) {
-        r = volume_load_record(node, id, &record) ?: volume_publish(node, &record);
+    while ((r = find_uncommitted(node, pool, id)) == 0) {
+        r = volume_load_record(node, id, &record) ?: volume_commit_copy(node, &record);
         if (r < 0)
             return r;
     }

@@ -9,8 +9,8 @@ struct volume_record {
     uint32_t block_bytes;
     uint64_t revision;
     bool has_failed, is_damaged, is_lost;
-    bool is_unmeasured;  /* its size is from a catalog that may be old, and its pool was missing */
-    bool is_unpublished; /* a rollback has been decided, and may have yet to take effect */
+    bool is_unmeasured; /* its size is from a catalog that may be old, and its pool was missing */
+    bool has_uncommitted_copy; /* a rollback has been decided, and may have yet to take effect */
 };
 
 int volume_load_record(struct node *node, const char *id, struct volume_record *record);
@@ -19,7 +19,7 @@ int volume_store_record(struct node *node, const struct change *change,
 int volume_require_detached(struct node *node, const struct change *change);
 
 /* Finishes a rollback that has been recorded, if there is one; see put.h. */
-int volume_publish(struct node *node, struct volume_record *record);
+int volume_commit_copy(struct node *node, struct volume_record *record);
 
 /* Does that for every volume of a pool. */
-int volumes_publish_all(struct node *node, const char *pool);
+int volumes_commit_copies(struct node *node, const char *pool);

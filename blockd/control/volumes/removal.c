@@ -3,21 +3,21 @@
 #include "blockd/control/volumes/records.h"
 
 /* No other pool waits for Ceph. */
-void volume_abandon_fills(struct node *node, const char *id, const struct pool *own)
+void volume_abort_copies(struct node *node, const char *id, const struct pool *own)
 {
     for (size_t i = 0; i < node->pool_count; i++) {
         struct pool *pool = node->pools[i].pool;
 
         if ((own && pool == own) ||
             (pool->type->copies_between_pools && pool_answers(&node->pools[i])))
-            pool->ops->abandon_fills(pool, id);
+            pool->ops->abort_copies(pool, id);
     }
 }
 
-int volume_drop_unpublished(struct node *node, const struct change *change)
+int volume_drop_copies(struct node *node, const struct change *change)
 {
     struct volume_record record = {0};
-    int r = volume_load_record(node, change->id, &record) ?: volume_publish(node, &record);
+    int r = volume_load_record(node, change->id, &record) ?: volume_commit_copy(node, &record);
 
     if (r < 0 && r != -ENOENT)
         return r;
@@ -25,7 +25,7 @@ int volume_drop_unpublished(struct node *node, const struct change *change)
         struct pool *pool = node->pools[i].pool;
 
         if (pool_answers(&node->pools[i]))
-            pool->ops->abandon_fills(pool, change->id);
+            pool->ops->abort_copies(pool, change->id);
     }
     return 0;
 }
@@ -36,7 +36,7 @@ int volume_destroy_in(struct pool *pool, const char *id, uint64_t term)
     int r = term ? pool_take_over(pool, id, term) : 0;
 
     if (r == 0)
-        pool->ops->abandon_fills(pool, id);
+        pool->ops->abort_copies(pool, id);
     r = r ?: pool->ops->destroy(pool, id);
     return r == STORE_TAKEN_OVER ? 0 : r;
 }
@@ -53,7 +53,7 @@ static int destroy_data(struct node *node, const char *id, uint64_t term)
     struct volume_record record = {0};
     int r = volume_load_record(node, id, &record);
 
-    volume_abandon_fills(node, id, NULL);
+    volume_abort_copies(node, id, NULL);
     if (r == 0 && record.is_lost && !pool_works(record.pool))
         return 0;
     if (r != -ENOENT)

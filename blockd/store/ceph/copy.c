@@ -14,7 +14,7 @@ enum {
 };
 
 struct flattening {
-    struct ceph_tenure *tenure;
+    struct ceph_ownership *ownership;
     char id[ID_SIZE];
     uint64_t revision;
     rbd_image_t image;
@@ -27,9 +27,9 @@ struct flattening {
     int result; /* -EINPROGRESS until it has ended */
 };
 
-static struct ceph_name name_of(const struct ceph_tenure *tenure, const char *suffix)
+static struct ceph_name name_of(const struct ceph_ownership *ownership, const char *suffix)
 {
-    return ceph_name_of(tenure->pool, tenure->id, suffix);
+    return ceph_name_of(ownership->pool, ownership->id, suffix);
 }
 
 static int note_progress(uint64_t done, uint64_t total, void *context)
@@ -40,7 +40,7 @@ static int note_progress(uint64_t done, uint64_t total, void *context)
     return flattening->is_cancelled ? -ECANCELED : 0;
 }
 
-static int heed_cancel(UNUSED uint64_t done, UNUSED uint64_t total, void *flattening)
+static int check_cancelled(UNUSED uint64_t done, UNUSED uint64_t total, void *flattening)
 {
     return ((struct flattening *)flattening)->is_cancelled ? -ECANCELED : 0;
 }
@@ -58,24 +58,24 @@ static int copy_from_ancestors(struct flattening *flattening)
         r = ceph.rbd_update_features(image, features & CEPH_OBJECT_MAP_FEATURES, false);
     r = r ?: ceph.rbd_update_features(image, CEPH_OBJECT_MAP_FEATURES, true);
     r = r ?: ceph.rbd_flatten_with_progress(image, note_progress, flattening);
-    return r ?: ceph.rbd_rebuild_object_map(image, heed_cancel, flattening);
+    return r ?: ceph.rbd_rebuild_object_map(image, check_cancelled, flattening);
 }
 
 static void *flatten(void *argument)
 {
     struct flattening *flattening = argument;
-    struct ceph_pool *pool = flattening->tenure->pool;
+    struct ceph_pool *pool = flattening->ownership->pool;
     int r = copy_from_ancestors(flattening);
 
     ceph_image_close(&flattening->image);
-    ceph_tenure_end(&flattening->tenure);
+    ceph_ownership_release(&flattening->ownership);
     CEPH_LOCKED(pool);
     flattening->result = r;
     pthread_cond_broadcast(&pool->changed);
     return NULL;
 }
 
-static struct flattening *find_flattening(struct ceph_pool *pool, const char *id)
+static struct flattening *find_flattening_locked(struct ceph_pool *pool, const char *id)
 {
     list_for_each (struct flattening, each, &pool->flattenings, member) {
         if (!id || strcmp(each->id, id) == 0)
@@ -101,32 +101,32 @@ static int launch(struct ceph_pool *pool, struct flattening *flattening)
 }
 
 /* Returns 1 if it has begun, and then takes over the tenure. */
-static int flatten_if_deep(struct ceph_tenure **tenure, uint64_t revision)
+static int flatten_if_deep(struct ceph_ownership **ownership, uint64_t revision)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
-    struct ceph_link *link = (*tenure)->link;
-    int r = ceph.rbd_open(link->io, name_of(*tenure, COPY_CUT).text, &image, NULL)
-                ?: ceph_image_depth(link, image, DEPTH_MAX + 1);
+    struct ceph_connection *connection = (*ownership)->connection;
+    int r = ceph.rbd_open(connection->io, name_of(*ownership, COPY_CUT).text, &image, NULL)
+                ?: ceph_image_depth(connection, image, DEPTH_MAX + 1);
 
     if (r <= DEPTH_MAX)
         return r < 0 ? r : 0;
     struct flattening *flattening = malloc(sizeof(*flattening));
     if (!flattening)
         return -ENOMEM;
-    *flattening =
-        (struct flattening){*tenure, .revision = revision, .image = image, .result = -EINPROGRESS};
-    memcpy(flattening->id, (*tenure)->id, ID_SIZE);
-    r = launch((*tenure)->pool, flattening);
+    *flattening = (struct flattening){*ownership, .revision = revision, .image = image,
+                                      .result = -EINPROGRESS};
+    memcpy(flattening->id, (*ownership)->id, ID_SIZE);
+    r = launch((*ownership)->pool, flattening);
     if (r < 0) {
         free(flattening);
         return r;
     }
-    *tenure = image = NULL;
+    *ownership = image = NULL;
     return 1;
 }
 
 /* -ESRCH if there is none for this order. One that has ended is forgotten. */
-static int await_flattening(struct ceph_pool *pool, const struct fill_order *order,
+static int await_flattening(struct ceph_pool *pool, const struct copy_request *request,
                             uint64_t deadline_ms, unsigned *percent)
 {
     const struct timespec deadline = timespec_from_ms(deadline_ms);
@@ -134,10 +134,10 @@ static int await_flattening(struct ceph_pool *pool, const struct fill_order *ord
     struct flattening *flattening;
     int late = 0;
 
-    while ((flattening = find_flattening(pool, order->target.id)) &&
+    while ((flattening = find_flattening_locked(pool, request->target.id)) &&
            flattening->result == -EINPROGRESS && !late)
         late = pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &deadline);
-    if (!flattening || flattening->revision != order->revision)
+    if (!flattening || flattening->revision != request->revision)
         return -ESRCH;
     *percent = flattening->percent;
     return flattening->result;
@@ -146,7 +146,7 @@ static int await_flattening(struct ceph_pool *pool, const struct fill_order *ord
 static struct flattening *take_flattening(struct ceph_pool *pool, const char *id)
 {
     CEPH_LOCKED(pool);
-    struct flattening *flattening = find_flattening(pool, id);
+    struct flattening *flattening = find_flattening_locked(pool, id);
 
     if (flattening)
         list_remove(&flattening->member);
@@ -164,115 +164,118 @@ void ceph_cancel_flattenings(struct pool *pool, const char *target_id)
 }
 
 /* The clone has the size that its source had. Growing one that is too short would hide a loss. */
-static int grow_part(struct ceph_tenure *target, const struct fill_order *order)
+static int grow_part(struct ceph_ownership *target, const struct copy_request *request)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     uint64_t size_bytes = 0;
-    int r = ceph.rbd_open(target->link->io, name_of(target, COPY_PART).text, &image, NULL)
+    int r = ceph.rbd_open(target->connection->io, name_of(target, COPY_PART).text, &image, NULL)
                 ?: ceph.rbd_get_size(image, &size_bytes);
 
-    if (r == 0 && size_bytes < order->source.size_bytes)
+    if (r == 0 && size_bytes < request->source.size_bytes)
         return -ENODATA;
-    return r ?: ceph_image_grow(image, order->target.size_bytes);
+    return r ?: ceph_image_grow(image, request->target.size_bytes);
 }
 
 /* The instant of a volume is kept over a restart, since it may have been promised. */
-static int cut(struct ceph_tenure *target, const struct fill_order *order)
+static int clone_source(struct ceph_ownership *target, const struct copy_request *request)
 {
-    AUTO(ceph_tenure_end) struct ceph_tenure *source = NULL;
+    AUTO(ceph_ownership_release) struct ceph_ownership *source = NULL;
     const struct ceph_name part = name_of(target, COPY_PART), whole = name_of(target, COPY_CUT);
-    struct ceph_link *link = target->link;
-    int r = order->source_may_change ? ceph_image_find(link, whole.text, NULL) : -ENOENT;
+    struct ceph_connection *connection = target->connection;
+    int r = request->source_may_change ? ceph_image_find(connection, whole.text, NULL) : -ENOENT;
 
     if (r != -ENOENT)
         return r;
-    r = ceph_image_remove(link, part.text);
-    r = r ?: ceph_tenure_begin(target->pool, order->source.id, 0, &source);
-    r = r ?: ceph_tenure_open(source);
-    r = r ?: ceph_image_clone(link, source->image, name_of(source, "").text, part.text);
-    ceph_tenure_end(&source);
-    r = r ?: grow_part(target, order);
-    return r ?: ceph_image_replace(link, part.text, whole.text);
+    r = ceph_image_remove(connection, part.text);
+    r = r ?: ceph_ownership_acquire(target->pool, request->source.id, 0, &source);
+    r = r ?: ceph_ownership_open_image(source);
+    r = r ?: ceph_image_clone(connection, source->image, name_of(source, "").text, part.text);
+    ceph_ownership_release(&source);
+    r = r ?: grow_part(target, request);
+    return r ?: ceph_image_replace(connection, part.text, whole.text);
 }
 
 /* Returns 1 if it is being flattened. */
-static int begin(struct ceph_pool *pool, const struct fill_order *order)
+static int begin(struct ceph_pool *pool, const struct copy_request *request)
 {
-    AUTO(ceph_tenure_end) struct ceph_tenure *target = NULL;
+    AUTO(ceph_ownership_release) struct ceph_ownership *target = NULL;
 
-    ceph_cancel_flattenings(&pool->pool, order->target.id);
-    int r = ceph_tenure_begin(pool, order->target.id, 0, &target) ?: cut(target, order);
-    return r < 0 || !id_is_valid(order->target.id, "vol")
+    ceph_cancel_flattenings(&pool->pool, request->target.id);
+    int r = ceph_ownership_acquire(pool, request->target.id, 0, &target)
+                ?: clone_source(target, request);
+    return r < 0 || !id_is_valid(request->target.id, "vol")
                ? r
-               : flatten_if_deep(&target, order->revision);
+               : flatten_if_deep(&target, request->revision);
 }
 
-static int promote(struct ceph_pool *pool, const char *id, const char *from, const char *to)
+static int rename_stage(struct ceph_pool *pool, const char *id, const char *from, const char *to)
 {
-    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
+    AUTO(ceph_ownership_release) struct ceph_ownership *ownership = NULL;
 
-    return ceph_tenure_begin(pool, id, 0, &tenure)
-               ?: ceph_image_replace(tenure->link, name_of(tenure, from).text,
-                                     name_of(tenure, to).text);
+    return ceph_ownership_acquire(pool, id, 0, &ownership)
+               ?: ceph_image_replace(ownership->connection, name_of(ownership, from).text,
+                                     name_of(ownership, to).text);
 }
 
 /* An order whose source may change is for a new image. If that is whole, an earlier try has made
  * it, at the instant that may have been promised. */
-static int is_done(struct ceph_pool *pool, const struct fill_order *order)
+static int is_done(struct ceph_pool *pool, const struct copy_request *request)
 {
-    AUTO(ceph_link_put) struct ceph_link *link = NULL;
-    int r = order->source_may_change ? ceph_link_get(pool, &link) : -ENOENT;
+    AUTO(ceph_connection_put) struct ceph_connection *connection = NULL;
+    int r = request->source_may_change ? ceph_connection_get(pool, &connection) : -ENOENT;
 
-    r = r ?: ceph_image_find(link, ceph_name_of(pool, order->target.id, COPY_NEXT).text, NULL);
-    if (r == -ENOENT && link)
-        r = ceph_image_find(link, order->target.id, NULL);
+    r = r
+            ?: ceph_image_find(connection, ceph_name_of(pool, request->target.id, COPY_NEXT).text,
+                               NULL);
+    if (r == -ENOENT && connection)
+        r = ceph_image_find(connection, request->target.id, NULL);
     return r == -ENOENT ? 0 : r ?: 1;
 }
 
-int ceph_fill(struct pool *base, const struct fill_order *order, uint64_t deadline_ms,
-              unsigned *percent)
+int ceph_prepare_copy(struct pool *base, const struct copy_request *request, uint64_t deadline_ms,
+                      unsigned *percent)
 {
     struct ceph_pool *pool = ceph_pool_of(base);
-    int r = is_done(pool, order);
+    int r = is_done(pool, request);
 
     if (r != 0)
         return r < 0 ? r : 0;
-    r = await_flattening(pool, order, deadline_ms, percent);
-    if (r == -ESRCH && (r = begin(pool, order)) > 0)
-        r = await_flattening(pool, order, deadline_ms, percent);
+    r = await_flattening(pool, request, deadline_ms, percent);
+    if (r == -ESRCH && (r = begin(pool, request)) > 0)
+        r = await_flattening(pool, request, deadline_ms, percent);
     if (r == -EINPROGRESS)
         return r;
-    ceph_cancel_flattenings(&pool->pool, order->target.id);
-    return r ?: promote(pool, order->target.id, COPY_CUT, COPY_NEXT);
+    ceph_cancel_flattenings(&pool->pool, request->target.id);
+    return r ?: rename_stage(pool, request->target.id, COPY_CUT, COPY_NEXT);
 }
 
-int ceph_publish(struct pool *pool, const char *target_id)
+int ceph_commit_copy(struct pool *pool, const char *target_id)
 {
-    return promote(ceph_pool_of(pool), target_id, COPY_NEXT, "");
+    return rename_stage(ceph_pool_of(pool), target_id, COPY_NEXT, "");
 }
 
 /* Those of other nodes stay, since only their owner gets a tenure. */
-static void remove_unpublished(struct pool *base, const char *id)
+static void remove_uncommitted(struct pool *base, const char *id)
 {
     struct ceph_pool *pool = ceph_pool_of(base);
-    AUTO(ceph_tenure_end) struct ceph_tenure *tenure = NULL;
-    AUTO(ceph_link_put) struct ceph_link *link = NULL;
+    AUTO(ceph_ownership_release) struct ceph_ownership *ownership = NULL;
+    AUTO(ceph_connection_put) struct ceph_connection *connection = NULL;
 
     for (const char *const *suffix = LIST(COPY_PART, COPY_CUT, COPY_NEXT);
-         *suffix && (link || ceph_link_get(pool, &link) == 0); suffix++) {
+         *suffix && (connection || ceph_connection_get(pool, &connection) == 0); suffix++) {
         const struct ceph_name name = ceph_name_of(pool, id, *suffix);
 
-        if (ceph_image_find(link, name.text, NULL) == 0 &&
-            (tenure || ceph_tenure_begin(pool, id, 0, &tenure) == 0))
-            ceph_image_remove(tenure->link, name.text);
+        if (ceph_image_find(connection, name.text, NULL) == 0 &&
+            (ownership || ceph_ownership_acquire(pool, id, 0, &ownership) == 0))
+            ceph_image_remove(ownership->connection, name.text);
     }
 }
 
-void ceph_abandon_fills(struct pool *pool, const char *target_id)
+void ceph_abort_copies(struct pool *pool, const char *target_id)
 {
     ceph_cancel_flattenings(pool, target_id);
     if (target_id)
-        remove_unpublished(pool, target_id);
+        remove_uncommitted(pool, target_id);
     else
-        pool_for_each_copy(pool, ceph_list_names, remove_unpublished);
+        pool_for_each_copy(pool, ceph_list_names, remove_uncommitted);
 }

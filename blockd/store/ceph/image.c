@@ -8,7 +8,7 @@
 /* It exists only while a clone is made from it. RBD then keeps it hidden for as long as it is
  * needed.
  */
-#define INSTANT "berth-instant"
+#define CLONE_SNAPSHOT "berth-instant"
 
 /* All nodes measure under one ID. */
 struct ceph_name ceph_name_of(const struct ceph_pool *pool, const char *id, const char *suffix)
@@ -27,13 +27,13 @@ void ceph_image_close(rbd_image_t *image)
     *image = NULL;
 }
 
-int ceph_image_find(struct ceph_link *link, const char *name, uint64_t *size_bytes)
+int ceph_image_find(struct ceph_connection *connection, const char *name, uint64_t *size_bytes)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
-    int r = ceph.rbd_open_read_only(link->io, name, &image, NULL);
+    int r = ceph.rbd_open_read_only(connection->io, name, &image, NULL);
 
     if (r == -ENOENT)
-        return ceph_link_require_pool(link) ?: r;
+        return ceph_require_pool(connection) ?: r;
     return r < 0 || !size_bytes ? r : ceph.rbd_get_size(image, size_bytes);
 }
 
@@ -42,11 +42,11 @@ static void free_options(rbd_image_options_t *options)
     ceph.rbd_image_options_destroy(*options);
 }
 
-int ceph_image_create(struct ceph_link *link, const char *name, uint64_t size_bytes)
+int ceph_image_create(struct ceph_connection *connection, const char *name, uint64_t size_bytes)
 {
     AUTO(free_options) rbd_image_options_t options = ceph_settings_for_new_image();
 
-    return ceph.rbd_create4(link->io, name, size_bytes, options);
+    return ceph.rbd_create4(connection->io, name, size_bytes, options);
 }
 
 static int ignore_progress(UNUSED uint64_t done, UNUSED uint64_t total, UNUSED void *context)
@@ -64,23 +64,23 @@ int ceph_image_grow(rbd_image_t image, uint64_t size_bytes)
                : ceph.rbd_resize2(image, size_bytes, false, ignore_progress, NULL);
 }
 
-int ceph_image_drop_instant(rbd_image_t image)
+int ceph_image_drop_clone_snapshot(rbd_image_t image)
 {
-    int r = ceph.rbd_snap_remove(image, INSTANT);
+    int r = ceph.rbd_snap_remove(image, CLONE_SNAPSHOT);
 
     return r == -ENOENT ? 0 : r;
 }
 
-int ceph_image_clone(struct ceph_link *link, rbd_image_t source, const char *source_name,
-                     const char *name)
+int ceph_image_clone(struct ceph_connection *connection, rbd_image_t source,
+                     const char *source_name, const char *name)
 {
     AUTO(free_options) rbd_image_options_t options = ceph_settings_for_new_image();
 
     /* With this format, a parent and its snapshot can be removed before their clones. */
     ceph.rbd_image_options_set_uint64(options, RBD_IMAGE_OPTION_CLONE_FORMAT, 2);
-    int r = ceph_image_drop_instant(source) ?: ceph.rbd_snap_create(source, INSTANT)
-                ?: ceph.rbd_clone3(link->io, source_name, INSTANT, link->io, name, options);
-    int dropped = ceph_image_drop_instant(source);
+    int r = ceph_image_drop_clone_snapshot(source) ?: ceph.rbd_snap_create(source, CLONE_SNAPSHOT)
+                ?: ceph.rbd_clone3(connection->io, source_name, CLONE_SNAPSHOT, connection->io, name, options);
+    int dropped = ceph_image_drop_clone_snapshot(source);
     return r ?: dropped;
 }
 
@@ -100,7 +100,7 @@ int ceph_image_has_parent(rbd_image_t image)
 }
 
 /* Replaces `*parent`, which may be the image itself. */
-static int open_parent(struct ceph_link *link, rbd_image_t image, rbd_image_t *parent)
+static int open_parent(struct ceph_connection *connection, rbd_image_t image, rbd_image_t *parent)
 {
     rbd_linked_image_spec_t found;
     rbd_snap_spec_t snapshot;
@@ -109,18 +109,18 @@ static int open_parent(struct ceph_link *link, rbd_image_t image, rbd_image_t *p
     if (r < 0)
         return r;
     ceph_image_close(parent);
-    r = ceph.rbd_open_by_id_read_only(link->io, found.image_id, parent, NULL);
+    r = ceph.rbd_open_by_id_read_only(connection->io, found.image_id, parent, NULL);
     ceph.rbd_linked_image_spec_cleanup(&found);
     ceph.rbd_snap_spec_cleanup(&snapshot);
     return r;
 }
 
-int ceph_image_depth(struct ceph_link *link, rbd_image_t image, int most)
+int ceph_image_depth(struct ceph_connection *connection, rbd_image_t image, int most)
 {
     AUTO(ceph_image_close) rbd_image_t ancestor = NULL;
     int depth = 0, r = 0;
 
-    while (depth < most && (r = open_parent(link, ancestor ?: image, &ancestor)) == 0)
+    while (depth < most && (r = open_parent(connection, ancestor ?: image, &ancestor)) == 0)
         depth++;
     return r < 0 && r != -ENOENT ? r : depth;
 }

@@ -7,16 +7,16 @@
 #include "common/clock.h"
 
 enum {
-    MAP_GRAIN_BYTES = 64 * KIB,
+    MAP_CELL_UNIT_BYTES = 64 * KIB,
     /* However small it is, each change of a clone may hold a whole object of the parent in memory.
      */
-    TURNS_MAX = 32,
+    CLONE_WRITE_SLOTS = 32,
     FULL_MS = 3000, /* by then the pool knows */
 };
 
 enum step {
     ARRIVED,
-    HAS_TURN,
+    HAS_SLOT,
 };
 
 /* Returns its image, to be followed by leave(); or NULL unless it is open. */
@@ -24,7 +24,7 @@ static rbd_image_t enter(struct ceph_volume *volume)
 {
     volume->under_way++;
     if (volume->state == OPEN)
-        return volume->tenure->image;
+        return volume->ownership->image;
     volume->under_way--;
     return NULL;
 }
@@ -36,7 +36,7 @@ static int leave(struct ceph_volume *volume, int status)
     bool is_cut_off = status == CEPH_BLOCKLISTED || status == -EROFS;
 
     if (status == CEPH_BLOCKLISTED)
-        volume->tenure->link->is_blocklisted = true;
+        volume->ownership->connection->is_blocklisted = true;
     if (is_cut_off)
         ceph_volume_change_state(volume, OPEN, CLOSED);
     volume->under_way--;
@@ -46,35 +46,35 @@ static int leave(struct ceph_volume *volume, int status)
 static void run(struct store_io *io);
 
 /* Otherwise the IO is run again once it has one. */
-static bool take_turn(struct ceph_volume *volume, struct store_io *io)
+static bool take_slot(struct ceph_volume *volume, struct store_io *io)
 {
-    LOCKED(&volume->turns_lock);
+    LOCKED(&volume->slots_lock);
 
-    io->step = HAS_TURN;
-    if (volume->turns_taken == TURNS_MAX) {
-        list_append(&volume->awaiting_turn, &io->ring_op.link);
+    io->step = HAS_SLOT;
+    if (volume->slots_taken == CLONE_WRITE_SLOTS) {
+        list_append(&volume->awaiting_slot, &io->ring_op.link);
         return false;
     }
-    volume->turns_taken++;
+    volume->slots_taken++;
     return true;
 }
 
-static void run_in_turn(struct message *message)
+static void run_with_slot(struct message *message)
 {
     run(CONTAINER_OF(message, struct store_io, message));
 }
 
-static void pass_turn(struct ceph_volume *volume)
+static void pass_slot(struct ceph_volume *volume)
 {
-    LOCKED(&volume->turns_lock);
+    LOCKED(&volume->slots_lock);
 
-    if (list_is_empty(&volume->awaiting_turn)) {
-        volume->turns_taken--;
+    if (list_is_empty(&volume->awaiting_slot)) {
+        volume->slots_taken--;
         return;
     }
-    struct store_io *next = list_first(&volume->awaiting_turn, struct store_io, ring_op.link);
+    struct store_io *next = list_first(&volume->awaiting_slot, struct store_io, ring_op.link);
     list_remove(&next->ring_op.link);
-    mailbox_post(&next->ring->mailbox, &next->message, run_in_turn);
+    mailbox_post(&next->ring->mailbox, &next->message, run_with_slot);
 }
 
 /* librbd cuts a write short at the end of a shrunk image, and calls that a success. */
@@ -82,8 +82,8 @@ static void finish(struct store_io *io, int status)
 {
     struct ceph_volume *volume = ceph_volume_of(io->store);
 
-    if (io->step == HAS_TURN)
-        pass_turn(volume);
+    if (io->step == HAS_SLOT)
+        pass_slot(volume);
     io->sync_failed = volume->state == SHRUNK;
     io->done(io, io->sync_failed ? -ENODATA : status);
 }
@@ -195,7 +195,7 @@ static void run(struct store_io *io)
     else if (lacks_space(volume, io))
         complete(io, -ENOSPC);
     else if (volume->is_clone && store_op_changes(io->op) && io->step == ARRIVED &&
-             !take_turn(volume, io))
+             !take_slot(volume, io))
         leave(volume, 0);
     else
         send_to_ceph(image, io);
@@ -208,13 +208,20 @@ void ceph_io_submit(struct store *store, struct ring *ring, struct store_io *io)
     io->step = ARRIVED;
     io->sync_failed = false;
     if (io->op == STORE_MAP)
-        mapper_submit(ceph_volume_of(store)->pool->mapper, io);
+        extent_thread_submit(ceph_volume_of(store)->pool->extent_thread, io);
     else
         run(io);
 }
 
+int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image)
+{
+    uint64_t needed_bytes = volume->size_bytes, bytes = 0; /* the image grows first */
+
+    return ceph.rbd_get_size(image, &bytes) ?: bytes < needed_bytes ? -ENODATA : 0;
+}
+
 /* The range, cut into at most as many cells as there can be extents. */
-struct survey {
+struct data_map {
     const struct store_io *io;
     uint64_t cell_bytes;
     bool has_data[STORE_MAX_EXTENTS];
@@ -222,54 +229,56 @@ struct survey {
 
 static int note_data(uint64_t offset, size_t bytes, int exists, void *context)
 {
-    struct survey *survey = context;
-    const struct store_io *io = survey->io;
+    struct data_map *data_map = context;
+    const struct store_io *io = data_map->io;
     uint64_t end = MIN(offset + bytes, io->offset + io->bytes);
 
     for (uint64_t at = MAX(offset, io->offset); exists && at < end;) {
-        uint64_t cell = (at - io->offset) / survey->cell_bytes;
+        uint64_t cell = (at - io->offset) / data_map->cell_bytes;
 
-        survey->has_data[cell] = true;
-        at = io->offset + (cell + 1) * survey->cell_bytes;
+        data_map->has_data[cell] = true;
+        at = io->offset + (cell + 1) * data_map->cell_bytes;
     }
-    return io->first_extent_only && survey->has_data[0] && end - io->offset >= 4 * MIB ? -ECANCELED
-                                                                                       : 0;
+    return io->first_extent_only && data_map->has_data[0] && end - io->offset >= 4 * MIB
+               ? -ECANCELED
+               : 0;
 }
 
 /* librbd says nothing of what lies beyond the image's end, as if that were a hole. */
-static int find_data(struct ceph_volume *volume, rbd_image_t image, struct survey *survey)
+static int find_data(struct ceph_volume *volume, rbd_image_t image, struct data_map *data_map)
 {
-    const struct store_io *io = survey->io;
-    int r =
-        ceph.rbd_diff_iterate2(image, NULL, io->offset, io->bytes, true, false, note_data, survey);
+    const struct store_io *io = data_map->io;
+    int r = ceph.rbd_diff_iterate2(image, NULL, io->offset, io->bytes, true, false, note_data,
+                                   data_map);
 
     return r < 0 && r != -ECANCELED ? r : ceph_volume_check_size(volume, image);
 }
 
 /* Calling it data is never wrong. */
-static void survey_range(struct ceph_volume *volume, struct survey *survey)
+static void map_range(struct ceph_volume *volume, struct data_map *data_map)
 {
     rbd_image_t image = enter(volume);
 
-    if (!image || leave(volume, find_data(volume, image, survey)) < 0)
-        memset(survey->has_data, true, sizeof(survey->has_data));
+    if (!image || leave(volume, find_data(volume, image, data_map)) < 0)
+        memset(data_map->has_data, true, sizeof(data_map->has_data));
 }
 
 int ceph_io_map(struct store_io *io)
 {
-    struct survey survey = {
-        io,
-        .cell_bytes = roundup(howmany((uint64_t)io->bytes, STORE_MAX_EXTENTS), MAP_GRAIN_BYTES)};
+    struct data_map data_map = {
+        io, .cell_bytes =
+                roundup(howmany((uint64_t)io->bytes, STORE_MAX_EXTENTS), MAP_CELL_UNIT_BYTES)};
     struct store_extent *extents = io->data;
 
-    survey_range(ceph_volume_of(io->store), &survey);
+    map_range(ceph_volume_of(io->store), &data_map);
     io->extent_count = 0;
-    for (uint64_t at = 0, cell = 0; at < io->bytes; at += survey.cell_bytes, cell++) {
-        if (cell && survey.has_data[cell] != survey.has_data[cell - 1] && io->first_extent_only)
+    for (uint64_t at = 0, cell = 0; at < io->bytes; at += data_map.cell_bytes, cell++) {
+        if (cell && data_map.has_data[cell] != data_map.has_data[cell - 1] && io->first_extent_only)
             break;
-        if (!cell || survey.has_data[cell] != survey.has_data[cell - 1])
-            extents[io->extent_count++] = (struct store_extent){.is_hole = !survey.has_data[cell]};
-        extents[io->extent_count - 1].bytes += MIN(survey.cell_bytes, io->bytes - at);
+        if (!cell || data_map.has_data[cell] != data_map.has_data[cell - 1])
+            extents[io->extent_count++] =
+                (struct store_extent){.is_hole = !data_map.has_data[cell]};
+        extents[io->extent_count - 1].bytes += MIN(data_map.cell_bytes, io->bytes - at);
     }
     return 0;
 }

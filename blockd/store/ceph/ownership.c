@@ -17,7 +17,7 @@ enum {
     RECORD_SIZE = 256,
     ATTEMPTS_MAX = 8,
     /* With a part of Ceph down, more could take all the threads that berth-api is answered on. */
-    CLAIMS_MAX = 96,
+    ACQUIRERS_MAX = 96,
 };
 
 struct record {
@@ -42,12 +42,12 @@ static int parse_record(struct record *record)
     return -EPROTO;
 }
 
-static int read_record(const struct ceph_tenure *tenure, struct record *record)
+static int read_record(const struct ceph_ownership *ownership, struct record *record)
 {
     *record = (struct record){.address = IDLE};
     snprintf(record->object, sizeof(record->object), "berth_owner.%s",
-             ceph_name_of(tenure->pool, tenure->id, "").text);
-    int r = ceph.rados_getxattr(tenure->link->io, record->object, ATTRIBUTE, record->text,
+             ceph_name_of(ownership->pool, ownership->id, "").text);
+    int r = ceph.rados_getxattr(ownership->connection->io, record->object, ATTRIBUTE, record->text,
                                 RECORD_SIZE - 1);
 
     if (r < 0)
@@ -56,13 +56,13 @@ static int read_record(const struct ceph_tenure *tenure, struct record *record)
 }
 
 /* A NULL address removes it. -EAGAIN if it is no longer as it was read. */
-static int write_record(const struct ceph_tenure *tenure, const struct record *old, uint64_t term,
-                        const char *address)
+static int write_record(const struct ceph_ownership *ownership, const struct record *old,
+                        uint64_t term, const char *address)
 {
     rados_write_op_t change = ceph.rados_create_write_op();
     char text[RECORD_SIZE];
     int length = snprintf(text, sizeof(text), "%d %" PRIu64 " %s %s", FORMAT_VERSION, term,
-                          tenure->pool->node_id, address ?: "");
+                          ownership->pool->node_id, address ?: "");
 
     if (*old->text)
         ceph.rados_write_op_cmpxattr(change, ATTRIBUTE, LIBRADOS_CMPXATTR_OP_EQ, old->text,
@@ -73,7 +73,7 @@ static int write_record(const struct ceph_tenure *tenure, const struct record *o
         ceph.rados_write_op_setxattr(change, ATTRIBUTE, text, length);
     else
         ceph.rados_write_op_remove(change);
-    int r = ceph.rados_write_op_operate(change, tenure->link->io, old->object, NULL, 0);
+    int r = ceph.rados_write_op_operate(change, ownership->connection->io, old->object, NULL, 0);
     ceph.rados_release_write_op(change);
     return r == -ECANCELED || r == -EEXIST || r == -ENOENT ? -EAGAIN : r;
 }
@@ -85,14 +85,14 @@ static bool is_same_client(const char *locker, const char *address)
 }
 
 /* Anyone else's lock stays, so that an operator's tool is not cut off. */
-static int break_lock_of(const struct ceph_tenure *tenure, const char *address)
+static int break_lock_of(const struct ceph_ownership *ownership, const char *address)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     rbd_lock_mode_t mode;
     char *locker = NULL;
     size_t count = 1;
-    int r = ceph.rbd_open(tenure->link->io, ceph_name_of(tenure->pool, tenure->id, "").text, &image,
-                          NULL)
+    int r = ceph.rbd_open(ownership->connection->io,
+                          ceph_name_of(ownership->pool, ownership->id, "").text, &image, NULL)
                 ?: ceph.rbd_lock_get_owners(image, &mode, &locker, &count);
 
     if (r == 0 && is_same_client(locker, address))
@@ -104,168 +104,171 @@ static int break_lock_of(const struct ceph_tenure *tenure, const char *address)
 
 /* The old address stays in the record until it has been dealt with, whatever crashes. It may be
  * this node's own from before a restart, whose writes could still be under way. */
-static int try_to_claim(struct ceph_tenure *tenure, uint64_t term)
+static int try_to_take_record(struct ceph_ownership *ownership, uint64_t term)
 {
     struct record old;
-    int r = read_record(tenure, &old);
+    int r = read_record(ownership, &old);
 
     if (r < 0)
         return r;
-    if (*old.text && strcmp(old.node_id, tenure->pool->node_id) != 0 && old.term >= term)
+    if (*old.text && strcmp(old.node_id, ownership->pool->node_id) != 0 && old.term >= term)
         return STORE_TAKEN_OVER;
-    if (strcmp(old.address, IDLE) != 0 && strcmp(old.address, tenure->link->address) != 0)
-        r = ceph_link_fence(tenure->pool, tenure->link, old.address)
-                ?: break_lock_of(tenure, old.address);
+    if (strcmp(old.address, IDLE) != 0 && strcmp(old.address, ownership->connection->address) != 0)
+        r = ceph_blocklist(ownership->pool, ownership->connection, old.address)
+                ?: break_lock_of(ownership, old.address);
     return r
-               ?: write_record(tenure, &old, term > old.term ? term : old.term,
-                               tenure->link->address);
+               ?: write_record(ownership, &old, term > old.term ? term : old.term,
+                               ownership->connection->address);
 }
 
-static int claim(struct ceph_tenure *tenure, uint64_t term)
+static int take_record(struct ceph_ownership *ownership, uint64_t term)
 {
     int r = -EAGAIN;
 
     for (int i = 0; r == -EAGAIN && i < ATTEMPTS_MAX; i++)
-        r = try_to_claim(tenure, term);
+        r = try_to_take_record(ownership, term);
     if (r == CEPH_BLOCKLISTED)
-        tenure->link->is_blocklisted = true;
+        ownership->connection->is_blocklisted = true;
     return r;
 }
 
 /* If this fails, the next owner only blocklists without need. */
-static void let_go(struct ceph_tenure *tenure)
+static void release_record(struct ceph_ownership *ownership)
 {
     struct record old;
 
-    ceph_image_close(&tenure->image);
-    if (read_record(tenure, &old) == 0 && strcmp(old.address, tenure->link->address) == 0)
-        write_record(tenure, &old, old.term, tenure->is_gone ? NULL : IDLE);
+    ceph_image_close(&ownership->image);
+    if (read_record(ownership, &old) == 0 &&
+        strcmp(old.address, ownership->connection->address) == 0)
+        write_record(ownership, &old, old.term, ownership->removes_record ? NULL : IDLE);
 }
 
-static struct ceph_tenure *find(struct ceph_pool *pool, const char *id,
-                                const struct ceph_link *link)
+static struct ceph_ownership *find_locked(struct ceph_pool *pool, const char *id,
+                                          const struct ceph_connection *connection)
 {
-    list_for_each (struct ceph_tenure, each, &pool->tenures, member) {
-        if (each->link == link && strcmp(each->id, id) == 0)
+    list_for_each (struct ceph_ownership, each, &pool->ownerships, member) {
+        if (each->connection == connection && strcmp(each->id, id) == 0)
             return each;
     }
     return NULL;
 }
 
 /* Gives it as busy. Takes over the link if it is new. */
-static struct ceph_tenure *join(struct ceph_pool *pool, const char *id, struct ceph_link **link)
+static struct ceph_ownership *join(struct ceph_pool *pool, const char *id,
+                                   struct ceph_connection **connection)
 {
     CEPH_LOCKED(pool);
-    struct ceph_tenure *tenure;
+    struct ceph_ownership *ownership;
 
-    while ((tenure = find(pool, id, *link)) && tenure->is_busy)
+    while ((ownership = find_locked(pool, id, *connection)) && ownership->is_busy)
         pthread_cond_wait(&pool->changed, &pool->lock);
-    if (!tenure && (tenure = calloc(1, sizeof(*tenure)))) {
-        *tenure = (struct ceph_tenure){pool, .link = *link};
-        *link = NULL;
-        snprintf(tenure->id, sizeof(tenure->id), "%s", id);
-        list_append(&pool->tenures, &tenure->member);
+    if (!ownership && (ownership = calloc(1, sizeof(*ownership)))) {
+        *ownership = (struct ceph_ownership){pool, .connection = *connection};
+        *connection = NULL;
+        snprintf(ownership->id, sizeof(ownership->id), "%s", id);
+        list_append(&pool->ownerships, &ownership->member);
     }
-    if (tenure) {
-        tenure->references++;
-        tenure->is_busy = true;
+    if (ownership) {
+        ownership->references++;
+        ownership->is_busy = true;
     }
-    return tenure;
+    return ownership;
 }
 
 /* Returns how many have it. */
-static unsigned make_busy(struct ceph_tenure *tenure)
+static unsigned make_busy(struct ceph_ownership *ownership)
 {
-    CEPH_LOCKED(tenure->pool);
+    CEPH_LOCKED(ownership->pool);
 
-    while (tenure->is_busy)
-        pthread_cond_wait(&tenure->pool->changed, &tenure->pool->lock);
-    tenure->is_busy = true;
-    return tenure->references;
+    while (ownership->is_busy)
+        pthread_cond_wait(&ownership->pool->changed, &ownership->pool->lock);
+    ownership->is_busy = true;
+    return ownership->references;
 }
 
-static void make_idle(struct ceph_tenure *tenure, bool leaves)
+static void make_idle(struct ceph_ownership *ownership, bool leaves)
 {
-    CEPH_LOCKED(tenure->pool);
+    CEPH_LOCKED(ownership->pool);
 
-    tenure->is_busy = false;
-    tenure->references -= leaves;
-    if (!tenure->references)
-        list_remove(&tenure->member);
-    pthread_cond_broadcast(&tenure->pool->changed);
+    ownership->is_busy = false;
+    ownership->references -= leaves;
+    if (!ownership->references)
+        list_remove(&ownership->member);
+    pthread_cond_broadcast(&ownership->pool->changed);
 }
 
-static unsigned count_claim(struct ceph_pool *pool, int step)
+static unsigned count_acquirer(struct ceph_pool *pool, int step)
 {
     CEPH_LOCKED(pool);
 
-    return pool->claim_count += step;
+    return pool->acquirer_count += step;
 }
 
-static int begin(struct ceph_pool *pool, const char *id, uint64_t term, struct ceph_tenure **tenure)
+static int acquire(struct ceph_pool *pool, const char *id, uint64_t term,
+                   struct ceph_ownership **ownership)
 {
-    AUTO(ceph_link_put) struct ceph_link *link = NULL;
-    int r = ceph_link_get(pool, &link);
+    AUTO(ceph_connection_put) struct ceph_connection *connection = NULL;
+    int r = ceph_connection_get(pool, &connection);
 
-    *tenure = r < 0 ? NULL : join(pool, id, &link);
-    if (!*tenure)
+    *ownership = r < 0 ? NULL : join(pool, id, &connection);
+    if (!*ownership)
         return r ?: -ENOMEM;
-    r = claim(*tenure, term);
-    make_idle(*tenure, false);
+    r = take_record(*ownership, term);
+    make_idle(*ownership, false);
     if (r < 0)
-        ceph_tenure_end(tenure);
+        ceph_ownership_release(ownership);
     return r;
 }
 
-int ceph_tenure_begin(struct ceph_pool *pool, const char *id, uint64_t term,
-                      struct ceph_tenure **tenure)
+int ceph_ownership_acquire(struct ceph_pool *pool, const char *id, uint64_t term,
+                           struct ceph_ownership **ownership)
 {
-    int r = count_claim(pool, 1) > CLAIMS_MAX ? -ENOLINK : begin(pool, id, term, tenure);
+    int r = count_acquirer(pool, 1) > ACQUIRERS_MAX ? -ENOLINK : acquire(pool, id, term, ownership);
 
-    count_claim(pool, -1);
+    count_acquirer(pool, -1);
     return r;
 }
 
 /* Returns 1 if it has to be opened anew, to be rid of a cache for example. */
-static int open_exclusively(struct ceph_tenure *tenure)
+static int open_exclusively(struct ceph_ownership *ownership)
 {
-    const struct ceph_name name = ceph_name_of(tenure->pool, tenure->id, "");
-    int r = ceph.rbd_open(tenure->link->io, name.text, &tenure->image, NULL)
-                ?: ceph.rbd_lock_acquire(tenure->image, RBD_LOCK_MODE_EXCLUSIVE)
-                ?: ceph_settings_pin(tenure->image, tenure->id);
+    const struct ceph_name name = ceph_name_of(ownership->pool, ownership->id, "");
+    int r = ceph.rbd_open(ownership->connection->io, name.text, &ownership->image, NULL)
+                ?: ceph.rbd_lock_acquire(ownership->image, RBD_LOCK_MODE_EXCLUSIVE)
+                ?: ceph_settings_pin(ownership->image, ownership->id);
 
     if (r != 0)
-        ceph_image_close(&tenure->image);
-    return r == -ENOENT ? ceph_link_require_pool(tenure->link) ?: r : r;
+        ceph_image_close(&ownership->image);
+    return r == -ENOENT ? ceph_require_pool(ownership->connection) ?: r : r;
 }
 
-int ceph_tenure_open(struct ceph_tenure *tenure)
+int ceph_ownership_open_image(struct ceph_ownership *ownership)
 {
-    make_busy(tenure);
-    int r = tenure->image ? ceph.rbd_lock_acquire(tenure->image, RBD_LOCK_MODE_EXCLUSIVE)
-                          : open_exclusively(tenure);
+    make_busy(ownership);
+    int r = ownership->image ? ceph.rbd_lock_acquire(ownership->image, RBD_LOCK_MODE_EXCLUSIVE)
+                             : open_exclusively(ownership);
 
-    if (r > 0 && (r = open_exclusively(tenure)) > 0)
+    if (r > 0 && (r = open_exclusively(ownership)) > 0)
         r = -EAGAIN;
-    make_idle(tenure, false);
+    make_idle(ownership, false);
     if (r == CEPH_BLOCKLISTED)
-        tenure->link->is_blocklisted = true;
+        ownership->connection->is_blocklisted = true;
     return r;
 }
 
-void ceph_tenure_end(struct ceph_tenure **pointer)
+void ceph_ownership_release(struct ceph_ownership **pointer)
 {
-    struct ceph_tenure *tenure = *pointer;
+    struct ceph_ownership *ownership = *pointer;
 
     *pointer = NULL;
-    if (!tenure)
+    if (!ownership)
         return;
-    bool is_last = make_busy(tenure) == 1;
+    bool is_last = make_busy(ownership) == 1;
     if (is_last)
-        let_go(tenure);
-    make_idle(tenure, true);
+        release_record(ownership);
+    make_idle(ownership, true);
     if (!is_last)
         return;
-    ceph_link_put(&tenure->link);
-    free(tenure);
+    ceph_connection_put(&ownership->connection);
+    free(ownership);
 }

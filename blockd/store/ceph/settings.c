@@ -99,10 +99,11 @@ int ceph_settings_pin(rbd_image_t image, const char *id)
     return r < 0 ? r : has_changed;
 }
 
-int ceph_settings_read(struct ceph_link *link, const char *name, char value[CEPH_VALUE_SIZE])
+int ceph_settings_read(struct ceph_connection *connection, const char *name,
+                       char value[CEPH_VALUE_SIZE])
 {
     rbd_config_option_t options[OPTIONS_MAX];
-    int count = OPTIONS_MAX, r = ceph.rbd_config_pool_list(link->io, options, &count);
+    int count = OPTIONS_MAX, r = ceph.rbd_config_pool_list(connection->io, options, &count);
 
     if (r < 0)
         return r;

@@ -9,15 +9,17 @@
 #define UNKNOWN_BYTES (1024 * TIB)
 
 /* The pool is NULL for a command that takes none. */
-static int ask(struct ceph_link *link, const char *prefix, const char *pool, json_t **answer)
+static int ask_monitors(struct ceph_connection *connection, const char *prefix, const char *pool,
+                        json_t **answer)
 {
-    json_auto_t *order = json_pack("{ss ss ss* ss*}", "prefix", prefix, "format", "json", "pool",
-                                   pool, "detail", strcmp(prefix, "osd pool ls") ? NULL : "detail");
-    AUTO(free_text) char *command = json_dumps(order, 0);
+    json_auto_t *command_json =
+        json_pack("{ss ss ss* ss*}", "prefix", prefix, "format", "json", "pool", pool, "detail",
+                  strcmp(prefix, "osd pool ls") ? NULL : "detail");
+    AUTO(free_text) char *command = json_dumps(command_json, 0);
     size_t length = 0;
     char *text = NULL;
-    int r = command ? ceph.rados_mon_command(link->cluster, (const char *[]){command}, 1, "", 0,
-                                             &text, &length, NULL, NULL)
+    int r = command ? ceph.rados_mon_command(connection->cluster, (const char *[]){command}, 1, "",
+                                             0, &text, &length, NULL, NULL)
                     : -ENOMEM;
 
     *answer = r < 0 ? NULL : json_loadb(text, length, 0, NULL);
@@ -72,18 +74,18 @@ static void apply_quotas(const json_t *details, const json_t *usage, struct pool
 }
 
 /* Returns 1 if the disks have no room, which the pool's flags do not say while it is over quota. */
-static int measure(struct ceph_link *link, const char *name, const json_t *details,
+static int measure(struct ceph_connection *connection, const char *name, const json_t *details,
                    struct pool_space *space)
 {
     json_auto_t *report = NULL, *usage = NULL;
     bool has_quota = count_of(details, "quota_max_bytes") || count_of(details, "quota_max_objects");
-    int r = ask(link, "df", NULL, &report);
+    int r = ask_monitors(connection, "df", NULL, &report);
     const json_t *figures =
         json_object_get(find_pool(json_object_get(report, "pools"), "name", name), "stats");
     uint64_t stored = count_of(figures, "stored"), available = count_of(figures, "max_avail");
 
     if (r == 0 && has_quota && figures)
-        r = ask(link, "osd pool get-quota", name, &usage);
+        r = ask_monitors(connection, "osd pool get-quota", name, &usage);
     if (r < 0)
         return r;
     if (stored + available > 0) {
@@ -98,27 +100,28 @@ static int measure(struct ceph_link *link, const char *name, const json_t *detai
 }
 
 /* Writes must not be let through before they would find room on every OSD; see io.c. */
-static void set_fullness(struct ceph_pool *pool, struct ceph_link *link, enum ceph_fullness now)
+static void set_fullness(struct ceph_pool *pool, struct ceph_connection *connection,
+                         enum ceph_fullness now)
 {
     if (now != CEPH_HAS_ROOM || pool->fullness == CEPH_HAS_ROOM ||
-        ceph.rados_wait_for_latest_osdmap(link->cluster) == 0)
+        ceph.rados_wait_for_latest_osdmap(connection->cluster) == 0)
         pool->fullness = now;
 }
 
-void ceph_space_read(struct ceph_pool *pool, struct ceph_link *link, const char *data_pool,
-                     struct pool_space *space)
+void ceph_space_read(struct ceph_pool *pool, struct ceph_connection *connection,
+                     const char *data_pool, struct pool_space *space)
 {
     json_auto_t *pools = NULL;
 
     if (!space->total_bytes)
         space->total_bytes = space->free_bytes = UNKNOWN_BYTES;
-    if (ask(link, "osd pool ls", NULL, &pools) < 0)
+    if (ask_monitors(connection, "osd pool ls", NULL, &pools) < 0)
         return;
     const json_t *details = find_pool(pools, "pool_name", data_pool);
-    bool has_no_room = details && measure(link, data_pool, details, space) > 0;
+    bool has_no_room = details && measure(connection, data_pool, details, space) > 0;
     enum ceph_fullness fullness = fullness_of(details);
 
-    set_fullness(pool, link,
+    set_fullness(pool, connection,
                  fullness == CEPH_OVER_QUOTA && has_no_room ? CEPH_DISKS_FULL : fullness);
     if (pool->fullness != CEPH_HAS_ROOM ||
         fullness_of(find_pool(pools, "pool_name", pool->config->location)) != CEPH_HAS_ROOM)

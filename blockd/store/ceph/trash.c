@@ -7,70 +7,38 @@
 #include "blockd/store/ceph/internal.h"
 #include "common/log.h"
 
-#define MARK "berth.deleted"
-
-static int begin_creation(struct ceph_link *link)
-{
-    rados_write_op_t change = ceph.rados_create_write_op();
-
-    ceph.rados_write_op_create(change, LIBRADOS_CREATE_IDEMPOTENT, NULL);
-    int r = ceph.rados_aio_create_completion2(NULL, NULL, &link->trash_creation)
-                ?: ceph.rados_aio_write_op_operate(change, link->io, link->trash_creation,
-                                                   "rbd_trash", NULL, 0);
-    ceph.rados_release_write_op(change);
-    return r;
-}
-
-void ceph_trash_prepare(struct ceph_link *link)
-{
-    if (link->trash_creation) {
-        if (!ceph.rados_aio_is_complete(link->trash_creation) ||
-            ceph.rados_aio_get_return_value(link->trash_creation) == 0)
-            return;
-        ceph_trash_stop_preparing(link);
-    }
-    if (begin_creation(link) < 0)
-        ceph_trash_stop_preparing(link);
-}
-
-void ceph_trash_stop_preparing(struct ceph_link *link)
-{
-    if (!link->trash_creation)
-        return;
-    ceph.rados_aio_cancel(link->io, link->trash_creation);
-    ceph.rados_aio_release(link->trash_creation);
-    link->trash_creation = NULL;
-}
+#define DELETED_KEY "berth.deleted"
 
 /* A crash may have left Berth's own snapshot, or the pool may refuse to keep parents. */
-static int remove_with_snapshots(struct ceph_link *link, const char *name)
+static int remove_with_snapshots(struct ceph_connection *connection, const char *name)
 {
     char keeps_parents[CEPH_VALUE_SIZE];
     rbd_image_t image = NULL;
-    int r = ceph.rbd_open(link->io, name, &image, NULL) ?: ceph_image_drop_instant(image);
+    int r =
+        ceph.rbd_open(connection->io, name, &image, NULL) ?: ceph_image_drop_clone_snapshot(image);
 
     ceph_image_close(&image);
-    r = r ?: ceph.rbd_remove(link->io, name);
+    r = r ?: ceph.rbd_remove(connection->io, name);
     if (r != -ENOTEMPTY)
         return r;
-    r = ceph_settings_read(link, "rbd_move_parent_to_trash_on_remove", keeps_parents);
+    r = ceph_settings_read(connection, "rbd_move_parent_to_trash_on_remove", keeps_parents);
     if (r == 0 && strcmp(keeps_parents, "false") == 0)
-        return ceph.rbd_trash_move(link->io, name, 0);
+        return ceph.rbd_trash_move(connection->io, name, 0);
     if (r == 0)
         log_error("%s has snapshots that are not Berth's; remove them with `rbd snap purge`", name);
     return r ?: -ENOTEMPTY;
 }
 
-int ceph_image_free_name(struct ceph_link *link, const char *name)
+int ceph_image_free_name(struct ceph_connection *connection, const char *name)
 {
-    int r = ceph.rbd_remove(link->io, name);
+    int r = ceph.rbd_remove(connection->io, name);
 
     if (r == -ENOTEMPTY)
-        r = remove_with_snapshots(link, name);
+        r = remove_with_snapshots(connection, name);
     if (r != -ENOENT)
         return r;
     /* librbd 16 also says so of an image whose entry in the trash a full pool has refused. */
-    r = ceph_image_find(link, name, NULL);
+    r = ceph_image_find(connection, name, NULL);
     return r == -ENOENT ? 0 : r ?: -ENOSPC;
 }
 
@@ -85,7 +53,7 @@ static void trash_done(struct trash *trash)
     free(trash->entries);
 }
 
-static int read_trash(struct ceph_link *link, struct trash *trash)
+static int read_trash(struct ceph_connection *connection, struct trash *trash)
 {
     size_t count = 1024;
     int r;
@@ -94,36 +62,36 @@ static int read_trash(struct ceph_link *link, struct trash *trash)
         free(trash->entries);
         count += count / 8;
         trash->entries = calloc(count, sizeof(*trash->entries));
-        r = trash->entries ? ceph.rbd_trash_list(link->io, trash->entries, &count) : -ENOMEM;
+        r = trash->entries ? ceph.rbd_trash_list(connection->io, trash->entries, &count) : -ENOMEM;
     } while (r == -ERANGE);
     trash->count = r < 0 ? 0 : count;
     return r < 0 ? r : 0;
 }
 
-static int mark(struct ceph_link *link, const char *image_id)
+static int mark_deleted(struct ceph_connection *connection, const char *image_id)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
 
-    return ceph.rbd_open_by_id(link->io, image_id, &image, NULL) ?: ceph_image_drop_instant(image)
-               ?: ceph.rbd_metadata_set(image, MARK, "1");
+    return ceph.rbd_open_by_id(connection->io, image_id, &image, NULL) ?: ceph_image_drop_clone_snapshot(image)
+               ?: ceph.rbd_metadata_set(image, DELETED_KEY, "1");
 }
 
-static bool must_stay(struct ceph_link *link, const char *image_id, bool is_marked)
+static bool must_stay(struct ceph_connection *connection, const char *image_id, bool is_marked)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     char value[8];
     size_t length = sizeof(value);
-    int r = ceph.rbd_open_by_id_read_only(link->io, image_id, &image, NULL);
+    int r = ceph.rbd_open_by_id_read_only(connection->io, image_id, &image, NULL);
 
     if (r < 0) /* a removal that was cut short leaves it so */
         return r != -ENOENT || !is_marked;
-    return ceph.rbd_metadata_get(image, MARK, value, &length) < 0 ||
+    return ceph.rbd_metadata_get(image, DELETED_KEY, value, &length) < 0 ||
            ceph_image_has_snapshots(image);
 }
 
 /* Returns 1 if it has gone. A failure counts only for an image of that name: the others are tried
  * again with the next removal. */
-static int sweep_entry(struct ceph_link *link, const rbd_trash_image_info_t *entry,
+static int sweep_entry(struct ceph_connection *connection, const rbd_trash_image_info_t *entry,
                        const char *name)
 {
     bool is_named = strcmp(entry->name, name) == 0;
@@ -132,43 +100,43 @@ static int sweep_entry(struct ceph_link *link, const rbd_trash_image_info_t *ent
     if (entry->source != RBD_TRASH_IMAGE_SOURCE_USER ||
         (!is_named && !pool_split_name(entry->name, id)))
         return 0;
-    int r = is_named ? mark(link, entry->id) : 0;
+    int r = is_named ? mark_deleted(connection, entry->id) : 0;
     if (r < 0 && r != -ENOENT)
         return r;
-    if (must_stay(link, entry->id, is_named))
+    if (must_stay(connection, entry->id, is_named))
         return 0;
-    r = ceph.rbd_trash_remove(link->io, entry->id, true);
+    r = ceph.rbd_trash_remove(connection->io, entry->id, true);
     return r < 0 && r != -ENOENT && is_named ? r : r == 0;
 }
 
 /* Returns 1 if any has gone, which may have been another's last clone. */
-static int sweep(struct ceph_link *link, const char *name)
+static int sweep(struct ceph_connection *connection, const char *name)
 {
     AUTO(trash_done) struct trash trash = {0};
     bool has_removed = false;
-    int r = read_trash(link, &trash);
+    int r = read_trash(connection, &trash);
 
     for (size_t i = 0; r >= 0 && i < trash.count; i++) {
-        r = sweep_entry(link, &trash.entries[i], name);
+        r = sweep_entry(connection, &trash.entries[i], name);
         has_removed |= r > 0;
     }
     return r < 0 ? r : has_removed;
 }
 
-int ceph_image_remove(struct ceph_link *link, const char *name)
+int ceph_image_remove(struct ceph_connection *connection, const char *name)
 {
-    int r = ceph_image_free_name(link, name) ?: 1;
+    int r = ceph_image_free_name(connection, name) ?: 1;
 
     while (r > 0)
-        r = sweep(link, name);
+        r = sweep(connection, name);
     return r;
 }
 
-int ceph_image_replace(struct ceph_link *link, const char *from, const char *to)
+int ceph_image_replace(struct ceph_connection *connection, const char *from, const char *to)
 {
-    int r = ceph_image_find(link, from, NULL);
+    int r = ceph_image_find(connection, from, NULL);
 
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    return ceph_image_remove(link, to) ?: ceph.rbd_rename(link->io, from, to);
+    return ceph_image_remove(connection, to) ?: ceph.rbd_rename(connection->io, from, to);
 }

@@ -10,8 +10,8 @@
 
 enum {
     OPENERS_MAX = 32,
-    OPEN_PATIENCE_MS = 3000,
-    HURRY_MS = 30000,
+    OPEN_WAIT_MS = 3000,
+    NO_WAIT_MS = 30000,
 };
 
 /* Until it is open, an earlier process of this node may not have been blocklisted. */
@@ -25,19 +25,12 @@ static int sync_nothing(UNUSED struct store *store)
     return 0;
 }
 
-int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image)
-{
-    uint64_t needed_bytes = volume->size_bytes, bytes = 0; /* the image grows first */
-
-    return ceph.rbd_get_size(image, &bytes) ?: bytes < needed_bytes ? -ENODATA : 0;
-}
-
 /* On a thread of librbd. The lock does not keep others from resizing the image: librbd does that
  * for them, and they wait until this has returned. */
 static void on_header_change(void *context)
 {
     struct ceph_volume *volume = context;
-    rbd_image_t image = volume->tenure->image;
+    rbd_image_t image = volume->ownership->image;
 
     volume->has_snapshots = ceph_image_has_snapshots(image);
     if (ceph_volume_check_size(volume, image) == -ENODATA &&
@@ -48,10 +41,10 @@ static void on_header_change(void *context)
 
 static void close_image(struct ceph_volume *volume)
 {
-    if (volume->tenure && volume->is_watched)
-        ceph.rbd_update_unwatch(volume->tenure->image, volume->watch);
+    if (volume->ownership && volume->is_watched)
+        ceph.rbd_update_unwatch(volume->ownership->image, volume->watch);
     volume->is_watched = false;
-    ceph_tenure_end(&volume->tenure);
+    ceph_ownership_release(&volume->ownership);
 }
 
 static int examine_image(struct ceph_volume *volume, rbd_image_t image)
@@ -70,11 +63,11 @@ static int examine_image(struct ceph_volume *volume, rbd_image_t image)
 static int open_image(struct ceph_volume *volume)
 {
     close_image(volume);
-    int r = ceph_tenure_begin(volume->pool, volume->id, 0, &volume->tenure);
-    r = r ?: ceph_tenure_open(volume->tenure);
-    r = r ?: examine_image(volume, volume->tenure->image);
-    if (r == -ENOENT && volume->tenure)
-        volume->tenure->is_gone = true;
+    int r = ceph_ownership_acquire(volume->pool, volume->id, 0, &volume->ownership);
+    r = r ?: ceph_ownership_open_image(volume->ownership);
+    r = r ?: examine_image(volume, volume->ownership->image);
+    if (r == -ENOENT && volume->ownership)
+        volume->ownership->removes_record = true;
     if (r < 0)
         close_image(volume);
     return r;
@@ -120,7 +113,7 @@ static void join_opener(struct ceph_volume *volume)
 
 /* With the lock held. It has a thread of its own, since one image can hang while the others work.
  */
-static void begin_opening(struct ceph_volume *volume)
+static void begin_opening_locked(struct ceph_volume *volume)
 {
     bool has_work = volume->state == CLOSED || volume->state == DISCARDED;
 
@@ -146,15 +139,16 @@ void ceph_volumes_reopen(struct ceph_pool *pool)
     CEPH_LOCKED(pool);
 
     list_for_each (struct ceph_volume, volume, &pool->volumes, member) {
-        if (!volume->is_opening && volume->state == DISCARDED && !volume->tenure) {
+        if (!volume->is_opening && volume->state == DISCARDED && !volume->ownership) {
             list_remove(&volume->member);
             free_volume(volume);
             continue;
         }
         /* One that is idle would not notice otherwise. */
-        if (!volume->is_opening && volume->state == OPEN && volume->tenure->link->is_blocklisted)
+        if (!volume->is_opening && volume->state == OPEN &&
+            volume->ownership->connection->is_blocklisted)
             ceph_volume_change_state(volume, OPEN, CLOSED);
-        begin_opening(volume);
+        begin_opening_locked(volume);
     }
 }
 
@@ -170,12 +164,12 @@ void ceph_volumes_note_growth(struct ceph_pool *pool, const struct volume_shape 
 
 /* While Ceph does not answer, each close would keep one of the node's threads. The owner's record
  * keeps this node's address meanwhile, so a node that takes the volume over fences this one. */
-static bool put_off_close(struct ceph_volume *volume)
+static bool defer_close(struct ceph_volume *volume)
 {
     CEPH_LOCKED(volume->pool);
 
     volume->state = DISCARDED;
-    if (!ceph_answers(volume->pool))
+    if (!ceph_answers_locked(volume->pool))
         return true;
     list_remove(&volume->member);
     return false;
@@ -183,7 +177,7 @@ static bool put_off_close(struct ceph_volume *volume)
 
 static void close_volume(struct store *store)
 {
-    if (!put_off_close(ceph_volume_of(store)))
+    if (!defer_close(ceph_volume_of(store)))
         free_volume(ceph_volume_of(store));
 }
 
@@ -199,13 +193,13 @@ static int open_briefly(struct ceph_volume *volume)
 {
     struct ceph_pool *pool = volume->pool;
     CEPH_LOCKED(pool);
-    const struct timespec deadline = timespec_from_ms(monotonic_ms() + OPEN_PATIENCE_MS);
+    const struct timespec deadline = timespec_from_ms(monotonic_ms() + OPEN_WAIT_MS);
 
     list_append(&pool->volumes, &volume->member);
-    begin_opening(volume);
-    while (volume->is_opening && monotonic_ms() >= pool->hurried_until_ms) {
+    begin_opening_locked(volume);
+    while (volume->is_opening && monotonic_ms() >= pool->no_wait_until_ms) {
         if (pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &deadline))
-            pool->hurried_until_ms = monotonic_ms() + HURRY_MS;
+            pool->no_wait_until_ms = monotonic_ms() + NO_WAIT_MS;
     }
     return !volume->is_opening && volume->state == UNUSABLE ? volume->last_failure : 0;
 }
@@ -225,9 +219,9 @@ int ceph_volume_open(struct pool *pool, const struct volume_shape *shape,
                   .map = ceph_io_map},
         .pool = ceph_pool_of(pool),
         .size_bytes = shape->size_bytes,
-        .turns_lock = PTHREAD_MUTEX_INITIALIZER,
+        .slots_lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    list_init(&volume->awaiting_turn);
+    list_init(&volume->awaiting_slot);
     snprintf(volume->id, sizeof(volume->id), "%s", shape->id);
     int r = open_briefly(volume);
     if (r < 0)

@@ -19,7 +19,7 @@ struct ceph_volume {
     _Atomic uint64_t size_bytes;
 
     /* These change only while it is not OPEN and nothing is under way. */
-    struct ceph_tenure *tenure;
+    struct ceph_ownership *ownership;
     uint64_t watch;
     bool is_watched, is_clone;
 
@@ -29,9 +29,9 @@ struct ceph_volume {
     _Atomic uint64_t full_until_ms; /* Ceph has just refused a change for want of space */
 
     /* The changes of a clone take turns. */
-    pthread_mutex_t turns_lock;
-    unsigned turns_taken;
-    struct list awaiting_turn;
+    pthread_mutex_t slots_lock;
+    unsigned slots_taken;
+    struct list awaiting_slot;
 
     /* Under the pool's lock. */
     struct list member;
@@ -52,9 +52,9 @@ static inline bool ceph_volume_change_state(struct ceph_volume *volume, enum cep
     return atomic_compare_exchange_strong(&volume->state, &from, to);
 }
 
-/* Blocks. -ENODATA if the image is smaller than the volume. */
-int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image);
-
 /* io.c */
 void ceph_io_submit(struct store *store, struct ring *ring, struct store_io *io);
 int ceph_io_map(struct store_io *io);
+
+/* Blocks. -ENODATA if the image is smaller than the volume. */
+int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image);

@@ -59,99 +59,100 @@ static int rename_file(const struct file_pool *files, const char *id, const char
 }
 
 /* Within the source's pool. */
-static int reflink(const struct fill_order *order, const char *suffix, uint64_t bytes)
+static int reflink(const struct copy_request *request, const char *suffix, uint64_t bytes)
 {
-    const struct file_pool *files = file_pool_of(order->source_pool);
-    AUTO(close_fd) int from = open_file(files, order->source.id, "", O_RDONLY);
+    const struct file_pool *files = file_pool_of(request->source_pool);
+    AUTO(close_fd) int from = open_file(files, request->source.id, "", O_RDONLY);
 
     if (from < 0)
         return from;
-    AUTO(close_fd) int to = create_part(files, order->target.id);
+    AUTO(close_fd) int to = create_part(files, request->target.id);
     if (to < 0)
         return to;
-    int r = ioctl(to, FICLONE, from) < 0 ? -errno
-                                         : file_space_require_length(to, order->source.size_bytes);
+    int r = ioctl(to, FICLONE, from) < 0
+                ? -errno
+                : file_space_require_length(to, request->source.size_bytes);
     if (r == 0 && (ftruncate(to, bytes) < 0 || fsync(to) < 0))
         r = -errno;
-    return r ?: rename_file(files, order->target.id, COPY_PART, suffix);
+    return r ?: rename_file(files, request->target.id, COPY_PART, suffix);
 }
 
-static int open_steady_source(const struct fill_order *order)
+static int open_stable_source(const struct copy_request *request)
 {
-    const struct file_pool *files = file_pool_of(order->source_pool);
+    const struct file_pool *files = file_pool_of(request->source_pool);
 
-    if (!order->source_may_change || !files->pool.has_reflinks)
-        return open_file(files, order->source.id, "", O_RDONLY);
-    int fd = open_file(files, order->target.id, COPY_CUT, O_RDONLY);
+    if (!request->source_may_change || !files->pool.has_reflinks)
+        return open_file(files, request->source.id, "", O_RDONLY);
+    int fd = open_file(files, request->target.id, COPY_CUT, O_RDONLY);
     if (fd != -ENOENT)
         return fd;
-    int r = reflink(order, COPY_CUT, order->source.size_bytes);
-    return r < 0 ? r : open_file(files, order->target.id, COPY_CUT, O_RDONLY);
+    int r = reflink(request, COPY_CUT, request->source.size_bytes);
+    return r < 0 ? r : open_file(files, request->target.id, COPY_CUT, O_RDONLY);
 }
 
 /* A copy that cannot fit would take the space of other volumes' writes before it failed. How much
  * of a thick source is data shows only on the way. */
-static int require_room(struct file_pool *files, const struct fill_order *order, int from)
+static int require_room(struct file_pool *files, const struct copy_request *request, int from)
 {
     struct stat status;
 
-    if (order->source.thick || order->target.thick)
+    if (request->source.thick || request->target.thick)
         return 0;
     if (fstat(from, &status) < 0)
         return -errno;
     return file_space_require(files->directory_fd, status.st_blocks * S_BLKSIZE);
 }
 
-static int start_copy(struct file_pool *files, const struct fill_order *order)
+static int start_copy(struct file_pool *files, const struct copy_request *request)
 {
-    struct copy_order copy = {.revision = order->revision,
-                              .bytes = order->source.size_bytes,
-                              .needs_space = !order->target.thick};
+    struct copy_job job = {.revision = request->revision,
+                           .bytes = request->source.size_bytes,
+                           .needs_space = !request->target.thick};
 
-    file_copier_cancel(files->copier, order->target.id);
-    AUTO(close_fd) int from = open_steady_source(order);
+    file_copier_cancel(files->copier, request->target.id);
+    AUTO(close_fd) int from = open_stable_source(request);
     if (from < 0)
         return from;
-    AUTO(close_fd) int to = create_part(files, order->target.id);
-    int r = to < 0 ? to : require_room(files, order, from);
+    AUTO(close_fd) int to = create_part(files, request->target.id);
+    int r = to < 0 ? to : require_room(files, request, from);
     if (r == 0)
-        r = file_space_extend(files, to, &order->target);
+        r = file_space_extend(files, to, &request->target);
     if (r < 0)
         return r;
-    snprintf(copy.id, sizeof(copy.id), "%s", order->target.id);
-    copy.from_fd = move_fd(&from);
-    copy.to_fd = move_fd(&to);
-    return file_copier_start(files->copier, &copy);
+    snprintf(job.id, sizeof(job.id), "%s", request->target.id);
+    job.from_fd = move_fd(&from);
+    job.to_fd = move_fd(&to);
+    return file_copier_start(files->copier, &job);
 }
 
-static int copy(struct file_pool *files, const struct fill_order *order, uint64_t deadline_ms,
+static int copy(struct file_pool *files, const struct copy_request *request, uint64_t deadline_ms,
                 unsigned *percent)
 {
-    const char *id = order->target.id;
-    int r = file_copier_await(files->copier, id, order->revision, deadline_ms, percent);
+    const char *id = request->target.id;
+    int r = file_copier_await(files->copier, id, request->revision, deadline_ms, percent);
 
-    if (r == -ESRCH && (r = start_copy(files, order)) == 0)
-        r = file_copier_await(files->copier, id, order->revision, deadline_ms, percent);
+    if (r == -ESRCH && (r = start_copy(files, request)) == 0)
+        r = file_copier_await(files->copier, id, request->revision, deadline_ms, percent);
     return r < 0 ? r : rename_file(files, id, COPY_PART, COPY_NEXT);
 }
 
 /* A thick volume that shared its space would need more of it for the next write. */
-int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
-              unsigned *percent)
+int file_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
+                      unsigned *percent)
 {
-    bool may_share = pool == order->source_pool && pool->has_reflinks && !order->source.thick &&
-                     !order->target.thick;
-    int r = may_share ? reflink(order, COPY_NEXT, order->target.size_bytes)
-                      : copy(file_pool_of(pool), order, deadline_ms, percent);
+    bool may_share = pool == request->source_pool && pool->has_reflinks && !request->source.thick &&
+                     !request->target.thick;
+    int r = may_share ? reflink(request, COPY_NEXT, request->target.size_bytes)
+                      : copy(file_pool_of(pool), request, deadline_ms, percent);
 
     if (r < 0 && r != -EINPROGRESS) {
-        remove_file(file_pool_of(pool), order->target.id, COPY_PART);
-        remove_file(file_pool_of(order->source_pool), order->target.id, COPY_PART);
+        remove_file(file_pool_of(pool), request->target.id, COPY_PART);
+        remove_file(file_pool_of(request->source_pool), request->target.id, COPY_PART);
     }
     return r;
 }
 
-int file_publish(struct pool *pool, const char *target_id)
+int file_commit_copy(struct pool *pool, const char *target_id)
 {
     const struct file_pool *files = file_pool_of(pool);
     int r = rename_file(files, target_id, COPY_NEXT, "");
@@ -162,7 +163,7 @@ int file_publish(struct pool *pool, const char *target_id)
     return r;
 }
 
-static void remove_unpublished(struct pool *pool, const char *id)
+static void remove_uncommitted(struct pool *pool, const char *id)
 {
     const struct file_pool *files = file_pool_of(pool);
 
@@ -171,11 +172,11 @@ static void remove_unpublished(struct pool *pool, const char *id)
     remove_file(files, id, COPY_CUT);
 }
 
-void file_abandon_fills(struct pool *pool, const char *target_id)
+void file_abort_copies(struct pool *pool, const char *target_id)
 {
     file_copier_cancel(file_pool_of(pool)->copier, target_id);
     if (target_id)
-        remove_unpublished(pool, target_id);
+        remove_uncommitted(pool, target_id);
     else
-        pool_for_each_copy(pool, file_list, remove_unpublished);
+        pool_for_each_copy(pool, file_list, remove_uncommitted);
 }

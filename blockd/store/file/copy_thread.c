@@ -19,7 +19,7 @@ enum {
 };
 
 struct copy {
-    struct copy_order order;
+    struct copy_job job;
     struct list link;
     uint64_t offset;
     int status; /* -EINPROGRESS until it has ended */
@@ -42,57 +42,57 @@ static bool is_zeros(const char *bytes, size_t count)
     return !*bytes && memcmp(bytes, bytes + 1, count - 1) == 0;
 }
 
-static int transfer(const struct copy_order *order, char *buffer, uint64_t offset, size_t bytes)
+static int transfer(const struct copy_job *job, char *buffer, uint64_t offset, size_t bytes)
 {
-    ssize_t moved = pread(order->from_fd, buffer, bytes, offset);
+    ssize_t moved = pread(job->from_fd, buffer, bytes, offset);
 
     if (moved != (ssize_t)bytes)
         return moved < 0 ? -errno : STORE_DAMAGED;
     if (is_zeros(buffer, bytes))
         return 0;
-    int r = order->needs_space ? file_space_require(order->to_fd, SLICE_BYTES) : 0;
+    int r = job->needs_space ? file_space_require(job->to_fd, SLICE_BYTES) : 0;
     if (r < 0)
         return r;
-    moved = pwrite(order->to_fd, buffer, bytes, offset);
+    moved = pwrite(job->to_fd, buffer, bytes, offset);
     if (moved != (ssize_t)bytes)
         return moved < 0 ? -errno : -ENOSPC;
     return 0;
 }
 
 /* The end of a source that has been cut short meanwhile has passed for a hole. */
-static int finish_copy(const struct copy_order *order)
+static int finish_copy(const struct copy_job *job)
 {
-    int r = file_space_require_length(order->from_fd, order->bytes);
+    int r = file_space_require_length(job->from_fd, job->bytes);
 
-    return r == 0 && fsync(order->to_fd) < 0 ? -errno : r;
+    return r == 0 && fsync(job->to_fd) < 0 ? -errno : r;
 }
 
 /* Copies the next piece of data, and moves `*offset` past it. */
-static int copy_slice(const struct copy_order *order, char *buffer, uint64_t *offset)
+static int copy_slice(const struct copy_job *job, char *buffer, uint64_t *offset)
 {
-    int64_t data = lseek(order->from_fd, *offset, SEEK_DATA);
+    int64_t data = lseek(job->from_fd, *offset, SEEK_DATA);
 
     if (data < 0 && errno != ENXIO)
         return -errno;
-    if (data < 0 || (uint64_t)data >= order->bytes)
-        return finish_copy(order);
-    int64_t hole = lseek(order->from_fd, data, SEEK_HOLE);
+    if (data < 0 || (uint64_t)data >= job->bytes)
+        return finish_copy(job);
+    int64_t hole = lseek(job->from_fd, data, SEEK_HOLE);
     if (hole < 0)
         return -errno;
     uint64_t start = data - data % PAGE_BYTES, end = roundup(MAX(hole, data + 1), PAGE_BYTES);
-    *offset = MIN(MIN(end, start + SLICE_BYTES), order->bytes);
-    int r = transfer(order, buffer, start, *offset - start);
+    *offset = MIN(MIN(end, start + SLICE_BYTES), job->bytes);
+    int r = transfer(job, buffer, start, *offset - start);
     return r < 0 ? r : -EINPROGRESS;
 }
 
 static void copy_free(struct copy *copy)
 {
-    close(copy->order.from_fd);
-    close(copy->order.to_fd);
+    close(copy->job.from_fd);
+    close(copy->job.to_fd);
     free(copy);
 }
 
-static struct copy *next_in_turn(struct file_copier *copier)
+static struct copy *next_in_turn_locked(struct file_copier *copier)
 {
     list_for_each (struct copy, copy, &copier->copies, link) {
         if (copy->status == -EINPROGRESS) {
@@ -110,9 +110,9 @@ static void take_turn(struct file_copier *copier, struct copy *copy)
 
     copier->running = copy;
     pthread_mutex_unlock(&copier->lock);
-    int status = copy_slice(&copy->order, copier->buffer, &offset);
+    int status = copy_slice(&copy->job, copier->buffer, &offset);
     /* Its space is better used by the volumes than kept until someone asks for the outcome. */
-    if (status == -ENOSPC && ftruncate(copy->order.to_fd, 0) < 0)
+    if (status == -ENOSPC && ftruncate(copy->job.to_fd, 0) < 0)
         status = -errno;
     pthread_mutex_lock(&copier->lock);
     copier->running = NULL;
@@ -131,7 +131,7 @@ static void *copier_thread(void *argument)
     pthread_setname_np(pthread_self(), "berth-copier");
     pthread_mutex_lock(&copier->lock);
     while (!copier->stopping) {
-        struct copy *copy = next_in_turn(copier);
+        struct copy *copy = next_in_turn_locked(copier);
         if (copy)
             take_turn(copier, copy);
         else
@@ -141,7 +141,7 @@ static void *copier_thread(void *argument)
     return NULL;
 }
 
-static void forget(struct file_copier *copier, struct copy *copy)
+static void forget_locked(struct file_copier *copier, struct copy *copy)
 {
     list_remove(&copy->link);
     copier->count--;
@@ -149,36 +149,36 @@ static void forget(struct file_copier *copier, struct copy *copy)
         copy_free(copy);
 }
 
-int file_copier_start(struct file_copier *copier, const struct copy_order *order)
+int file_copier_start(struct file_copier *copier, const struct copy_job *job)
 {
     struct copy *copy = malloc(sizeof(*copy));
 
     if (!copy) {
-        close(order->from_fd);
-        close(order->to_fd);
+        close(job->from_fd);
+        close(job->to_fd);
         return -ENOMEM;
     }
-    *copy = (struct copy){*order, .status = -EINPROGRESS};
+    *copy = (struct copy){*job, .status = -EINPROGRESS};
     pthread_mutex_lock(&copier->lock);
     list_append(&copier->copies, &copy->link);
     int r = ++copier->count > COPIES_MAX ? -EBUSY : 0;
     if (r < 0)
-        forget(copier, copy);
+        forget_locked(copier, copy);
     pthread_cond_broadcast(&copier->changed);
     pthread_mutex_unlock(&copier->lock);
     return r;
 }
 
-static int take_status(struct file_copier *copier, const char *id, uint64_t revision,
-                       unsigned *percent)
+static int take_status_locked(struct file_copier *copier, const char *id, uint64_t revision,
+                              unsigned *percent)
 {
     list_for_each (struct copy, copy, &copier->copies, link) {
-        if (strcmp(copy->order.id, id) != 0 || copy->order.revision != revision)
+        if (strcmp(copy->job.id, id) != 0 || copy->job.revision != revision)
             continue;
         int status = copy->status;
-        *percent = MIN(copy->offset / PAGE_BYTES * 100 / (copy->order.bytes / PAGE_BYTES), 99);
+        *percent = MIN(copy->offset / PAGE_BYTES * 100 / (copy->job.bytes / PAGE_BYTES), 99);
         if (status != -EINPROGRESS)
-            forget(copier, copy);
+            forget_locked(copier, copy);
         return status;
     }
     return -ESRCH;
@@ -191,7 +191,7 @@ int file_copier_await(struct file_copier *copier, const char *id, uint64_t revis
     int r, late = 0;
 
     pthread_mutex_lock(&copier->lock);
-    while ((r = take_status(copier, id, revision, percent)) == -EINPROGRESS && !late)
+    while ((r = take_status_locked(copier, id, revision, percent)) == -EINPROGRESS && !late)
         late = pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &deadline);
     pthread_mutex_unlock(&copier->lock);
     return r;
@@ -201,8 +201,8 @@ void file_copier_cancel(struct file_copier *copier, const char *id)
 {
     pthread_mutex_lock(&copier->lock);
     list_for_each (struct copy, copy, &copier->copies, link) {
-        if (!id || strcmp(copy->order.id, id) == 0)
-            forget(copier, copy);
+        if (!id || strcmp(copy->job.id, id) == 0)
+            forget_locked(copier, copy);
     }
     pthread_mutex_unlock(&copier->lock);
 }

@@ -9,7 +9,7 @@
 
 struct file_copier;
 
-struct copy_order {
+struct copy_job {
     char id[ID_SIZE];
     uint64_t revision;
     int from_fd, to_fd; /* the target reads as zeros, and is large enough */
@@ -23,7 +23,7 @@ int file_copier_new(struct file_copier **copier);
 void file_copier_free(struct file_copier *copier);
 
 /* Takes over the descriptors, even if it fails. -EBUSY if it has too many copies. */
-int file_copier_start(struct file_copier *copier, const struct copy_order *order);
+int file_copier_start(struct file_copier *copier, const struct copy_job *job);
 
 /* Gives the copy's outcome and forgets it; 0 means that the target is durable. Otherwise -ESRCH if
  * there is no copy of that revision, or at the deadline -EINPROGRESS and a percentage. */

@@ -24,7 +24,7 @@ static int describe(const struct file_pool *files, const char *name, struct pool
     struct stat status;
 
     if (name[ID_SIZE - 1]) {
-        entry->has_unpublished = true;
+        entry->has_uncommitted_copy = true;
         return 0;
     }
     if (fstatat(files->directory_fd, name, &status, 0) < 0)

@@ -87,7 +87,7 @@ static int open_volume(struct pool *pool, const struct volume_shape *volume, uin
         .direct = files->direct_bytes && files->direct_bytes <= block_bytes,
         .thick = volume->thick,
         .may_be_shared = pool->has_reflinks,
-        .mapper = files->mapper,
+        .extent_thread = files->extent_thread,
     };
     AUTO(close_fd)
     int fd = openat(files->directory_fd, volume->id,
@@ -118,7 +118,7 @@ static void close_pool(struct pool *pool)
     struct file_pool *files = file_pool_of(pool);
 
     file_copier_free(files->copier);
-    mapper_free(files->mapper);
+    extent_thread_free(files->extent_thread);
     close_fd(&files->probe_fd);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
@@ -129,9 +129,9 @@ static const struct pool_ops file_pool_ops = {
     .create = create_volume,
     .rename = rename_volume,
     .destroy = destroy_volume,
-    .fill = file_fill,
-    .publish = file_publish,
-    .abandon_fills = file_abandon_fills,
+    .prepare_copy = file_prepare_copy,
+    .commit_copy = file_commit_copy,
+    .abort_copies = file_abort_copies,
     .find = find_volume,
     .list = file_list,
     .open = open_volume,
@@ -190,7 +190,7 @@ static uint32_t probe_direct_bytes(const char *marker_path)
     return pread(fd, buffer, PAGE_BYTES, 0) > 0 ? PAGE_BYTES : 0;
 }
 
-static int learn_traits(struct file_pool *files, const char *marker_path, struct error *error)
+static int probe_filesystem(struct file_pool *files, const char *marker_path, struct error *error)
 {
     struct pool *pool = &files->pool;
     int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
@@ -230,10 +230,10 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
     files->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (files->directory_fd < 0)
         return error_set(error, -errno, "cannot open it: %m");
-    r = learn_traits(files, marker_path, error);
+    r = probe_filesystem(files, marker_path, error);
     if (r < 0)
         return r;
-    r = mapper_new(&files->mapper);
+    r = extent_thread_new(&files->extent_thread);
     if (r == 0)
         r = file_copier_new(&files->copier);
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;

@@ -15,7 +15,7 @@ struct file_pool {
     int probe_fd;          /* the marker again, past the page cache if that is possible */
     atomic_int failure;    /* of the last probe */
     pthread_mutex_t thick_lock;
-    struct mapper *mapper;
+    struct extent_thread *extent_thread;
     struct file_copier *copier;
 };
 
@@ -45,8 +45,8 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
-/* file_fill.c */
-int file_fill(struct pool *pool, const struct fill_order *order, uint64_t deadline_ms,
-              unsigned *percent);
-int file_publish(struct pool *pool, const char *target_id);
-void file_abandon_fills(struct pool *pool, const char *target_id);
+/* file_prepare_copy.c */
+int file_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
+                      unsigned *percent);
+int file_commit_copy(struct pool *pool, const char *target_id);
+void file_abort_copies(struct pool *pool, const char *target_id);

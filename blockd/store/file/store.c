@@ -198,7 +198,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->transferred = io->retries = 0;
     io->sync_failed = false;
     if (io->op == STORE_MAP)
-        mapper_submit(file_store_of(store)->config.mapper, io);
+        extent_thread_submit(file_store_of(store)->config.extent_thread, io);
     else
         go_on_from(io, STEP_AWAIT_LOCK);
 }

@@ -10,7 +10,7 @@
 struct file_store_config {
     bool direct, thick;
     bool may_be_shared; /* with a snapshot or a clone */
-    struct mapper *mapper;
+    struct extent_thread *extent_thread;
 };
 
 struct file_store {
