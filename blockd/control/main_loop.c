@@ -31,7 +31,7 @@ static void count_volume(void *object, void *context)
     census->failed += atomic_load(&volume->failed);
 }
 
-static void describe(struct node *node, char status[DAEMON_STATUS_SIZE])
+static void describe_locked(struct node *node, char status[DAEMON_STATUS_SIZE])
 {
     struct census census = {0};
     size_t paths = 0, paths_up = 0;
@@ -57,7 +57,7 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
         metering_store_locked(supervision->node, NULL);
         supervision->metered_ms = monotonic_ms();
     }
-    describe(supervision->node, status);
+    describe_locked(supervision->node, status);
 }
 
 static uint64_t knock_at_worker(void *worker)

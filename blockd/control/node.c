@@ -197,13 +197,15 @@ void node_stop(struct node *node)
         worker_stop(&node->workers[i]);
     bool is_alone = pool_watch_stop(node);
     health_stop(node);
-    /* A thread that is stuck in a pool must find the lock taken if it comes back. */
-    if (!is_alone)
-        pthread_mutex_lock(&node->lock);
+    pthread_mutex_lock(&node->lock);
     if (node->workers)
         metering_store_locked(node, NULL);
-    if (is_alone)
+    /* If a thread is stuck in a pool, the lock stays held, so that the thread cannot reach the
+     * closed database should it come back. */
+    if (is_alone) {
+        pthread_mutex_unlock(&node->lock);
         free_state(node);
+    }
     sql_close(&node->db);
     close_fd(&node->lock_fd);
     explicit_bzero(&node->key, sizeof(node->key));

@@ -47,7 +47,7 @@ static uint64_t part_in_use(const struct tenant *tenant, const struct io_totals 
     return is_held_back ? SHARE_WHOLE : MIN(used, SHARE_WHOLE);
 }
 
-static void take_sample(struct tenant *tenant)
+static void take_sample_locked(struct tenant *tenant)
 {
     struct io_totals totals[QOS_LANE_COUNT] = {0};
     int64_t now_ns = monotonic_ns();
@@ -80,7 +80,7 @@ static void add_demand(void *object, void *demands)
 
     if (!tenant->has_share)
         return;
-    take_sample(tenant);
+    take_sample_locked(tenant);
     json_object_set_new(demands, tenant->id, demand_describe_locked(tenant));
 }
 

@@ -3,7 +3,7 @@
 #include "blockd/control/rpc/errors.h"
 #include "blockd/control/state/metering.h"
 
-static int add_counts(struct node *node, const char *id, json_t *reply)
+static int add_counts_locked(struct node *node, const char *id, json_t *reply)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_get(node->db, &row,
@@ -35,7 +35,7 @@ int control_post_metering(struct http_exchange *exchange)
         r = metering_store_locked(
             node, json_array_size(ids) == 1 ? json_string_value(json_array_get(ids, 0)) : NULL);
     for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
-        r = add_counts(node, json_string_value(json_array_get(ids, i)) ?: "", reply);
+        r = add_counts_locked(node, json_string_value(json_array_get(ids, i)) ?: "", reply);
     return r < 0 ? control_report_failure(exchange, r)
                  : http_reply(exchange, 200, json_incref(reply));
 }

@@ -107,7 +107,7 @@ static json_t *describe_histogram(const struct io_totals *totals)
 }
 
 /* With the lock held, as is the next. Both take NULL for one that is not in use. */
-static json_t *describe_tenant(const struct tenant *tenant)
+static json_t *describe_tenant_locked(const struct tenant *tenant)
 {
     static const struct tenant unknown;
     struct io_report report = {0};
@@ -124,7 +124,7 @@ static json_t *describe_tenant(const struct tenant *tenant)
         describe_histogram(&report.totals[QOS_WRITE]));
 }
 
-static json_t *describe_volume(const struct volume *volume)
+static json_t *describe_volume_locked(const struct volume *volume)
 {
     struct io_report report = {0};
     int64_t now_ns = monotonic_ns();
@@ -144,7 +144,7 @@ int control_get_tenant_usage(struct http_exchange *exchange)
     NODE_LOCKED(node);
 
     return http_reply(exchange, 200,
-                      describe_tenant(index_find(&node->tenants, exchange->parameters[0])));
+                      describe_tenant_locked(index_find(&node->tenants, exchange->parameters[0])));
 }
 
 int control_get_volume_usage(struct http_exchange *exchange)
@@ -153,7 +153,7 @@ int control_get_volume_usage(struct http_exchange *exchange)
     NODE_LOCKED(node);
 
     return http_reply(exchange, 200,
-                      describe_volume(index_find(&node->volumes, exchange->parameters[0])));
+                      describe_volume_locked(index_find(&node->volumes, exchange->parameters[0])));
 }
 
 struct activity_page {
@@ -185,7 +185,7 @@ static void list_tenant(void *object, void *page)
                      tenant->past_io[QOS_WRITE].counts.operations;
 
     if (is_active && takes(page, tenant->id, tenant))
-        add_item(page, tenant->id, describe_tenant(tenant));
+        add_item(page, tenant->id, describe_tenant_locked(tenant));
 }
 
 static void list_volume(void *object, void *page)
@@ -193,7 +193,7 @@ static void list_volume(void *object, void *page)
     const struct volume *volume = object;
 
     if (takes(page, volume->id, volume->tenant))
-        add_item(page, volume->id, describe_volume(volume));
+        add_item(page, volume->id, describe_volume_locked(volume));
 }
 
 /* The IDs of tenants sort before those of volumes. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool is_claimed(struct node *node, const char *id)
+static bool is_claimed_locked(struct node *node, const char *id)
 {
     list_for_each (struct claim, claim, &node->claims, link) {
         if (strcmp(claim->id, id) == 0)
@@ -16,7 +16,7 @@ int claim_take(struct claim *claim, struct node *node, const char *id, const str
     struct timespec deadline = timespec_from_ms(change->deadline_ms);
     NODE_LOCKED(node);
 
-    while (is_claimed(node, id)) {
+    while (is_claimed_locked(node, id)) {
         if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
             return problem_set(change->problem, 503, "busy",
                                "Another change of %s is still running.", id);

@@ -34,13 +34,13 @@ int grant_set_locked(struct node *node, struct session *session,
     return r;
 }
 
-static void record_use(struct session *session, const struct quota_amounts *used)
+static void record_use_locked(struct session *session, const struct quota_amounts *used)
 {
     ledger_record_use(&session->tenant->ledger, &session->used, used);
     session->used = *used;
 }
 
-static void release_if_unneeded(struct node *node, struct session *session)
+static void release_if_unneeded_locked(struct node *node, struct session *session)
 {
     if (!rtrs_session_live_paths(session->paths) &&
         (session->has_ended || !atomic_load(&session->has_open_devices)))
@@ -50,16 +50,16 @@ static void release_if_unneeded(struct node *node, struct session *session)
 void grant_record_use_locked(struct node *node, struct session *session,
                              const struct quota_amounts *used)
 {
-    record_use(session, used);
-    release_if_unneeded(node, session);
+    record_use_locked(session, used);
+    release_if_unneeded_locked(node, session);
 }
 
 void grant_end_locked(struct node *node, struct session *session)
 {
     session->has_ended = true;
-    release_if_unneeded(node, session);
+    release_if_unneeded_locked(node, session);
     if (session->nbd_connections)
-        record_use(session, &nothing);
+        record_use_locked(session, &nothing);
 }
 
 void grant_nbd_joined_locked(struct node *node, struct session *session)
@@ -67,7 +67,7 @@ void grant_nbd_joined_locked(struct node *node, struct session *session)
     if (session->nbd_connections++)
         return;
     grant_restore_locked(node, session, &nbd_session_grant);
-    record_use(session, &nbd_session_grant);
+    record_use_locked(session, &nbd_session_grant);
 }
 
 void grant_nbd_left_locked(struct node *node, struct session *session)
@@ -75,5 +75,5 @@ void grant_nbd_left_locked(struct node *node, struct session *session)
     if (--session->nbd_connections)
         return;
     grant_restore_locked(node, session, &nothing);
-    record_use(session, &nothing);
+    record_use_locked(session, &nothing);
 }

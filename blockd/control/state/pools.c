@@ -40,7 +40,7 @@ int pool_holds_volumes_locked(struct node *node, const char *name)
     return r == -ENOENT ? 0 : r ?: 1;
 }
 
-static int add_slot(struct node *node, const char *name, const struct pool_config *config)
+static int add_slot_locked(struct node *node, const char *name, const struct pool_config *config)
 {
     struct pool_slot *slot = &node->pools[node->pool_count];
     int holds_volumes = pool_holds_volumes_locked(node, name);
@@ -66,7 +66,7 @@ static int add_slot(struct node *node, const char *name, const struct pool_confi
     return 0;
 }
 
-static int add_left_out(struct node *node, struct error *error)
+static int add_left_out_locked(struct node *node, struct error *error)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
@@ -81,7 +81,7 @@ static int add_left_out(struct node *node, struct error *error)
                              "pool %s holds volumes, and a node has at most %d pools; name it "
                              "with --pool or in the config file, in place of an empty one",
                              name, MAX_POOLS);
-        r = add_slot(node, name, NULL);
+        r = add_slot_locked(node, name, NULL);
     }
     return r;
 }
@@ -91,13 +91,14 @@ int pools_init(struct node *node, struct error *error)
     const struct options *options = node->options;
     struct node_history history;
     int r = change_read_history(node, &history);
+    NODE_LOCKED(node);
 
     error_format(error, "cannot read the node's volumes from %s/node.db", options->state_directory);
     /* An adoption that has been refused has sent no records either. */
     node->lacks_records = r == 0 && (history.restored || (history.restores && !history.generation));
     for (size_t i = 0; r == 0 && i < options->pool_count; i++)
-        r = add_slot(node, options->pools[i].name, &options->pools[i]);
-    return r ?: add_left_out(node, error);
+        r = add_slot_locked(node, options->pools[i].name, &options->pools[i]);
+    return r ?: add_left_out_locked(node, error);
 }
 
 void pools_close(struct node *node)

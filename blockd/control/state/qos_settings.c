@@ -53,7 +53,7 @@ void volume_leave_scheduler_locked(struct node *node, struct volume *volume)
     volume->tenant = NULL;
 }
 
-static int pool_apply(struct node *node, const char *name)
+static int pool_apply_locked(struct node *node, const char *name)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     const struct pool_slot *slot = node_find_slot(node, name);
@@ -70,8 +70,8 @@ static int pool_apply(struct node *node, const char *name)
 }
 
 /* `sql` selects by $1 what `apply` takes. */
-static int apply_each(struct node *node, int (*apply)(struct node *, const char *), const char *sql,
-                      const char *value)
+static int apply_each_locked(struct node *node, int (*apply)(struct node *, const char *),
+                             const char *sql, const char *value)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, sql, SQL_TEXT(value));
@@ -94,13 +94,13 @@ int policy_put(struct node *node, const struct change *change, const struct qos 
         r = change_commit_locked(node, change, "REPLACE INTO policies (id, qos) VALUES ($1, $2)",
                                  SQL_TEXT(change->id), SQL_TEXT(text));
     if (r == 0)
-        r = apply_each(node, tenant_apply_locked, "SELECT id FROM tenants WHERE policy = $1",
-                       change->id);
+        r = apply_each_locked(node, tenant_apply_locked, "SELECT id FROM tenants WHERE policy = $1",
+                              change->id);
     if (r == 0)
-        r = apply_each(node, volume_apply_qos_locked,
-                       "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
-                       " WHERE policy = $1",
-                       change->id);
+        r = apply_each_locked(node, volume_apply_qos_locked,
+                              "SELECT volume FROM attachments CROSS JOIN volumes v ON v.id = volume"
+                              " WHERE policy = $1",
+                              change->id);
     return r;
 }
 
@@ -115,14 +115,16 @@ int pool_put(struct node *node, const struct change *change, const char *name,
         r = change_commit_locked(node, change,
                                  "REPLACE INTO pools (name, capacity) VALUES ($1, $2)",
                                  SQL_TEXT(name), SQL_TEXT(text));
-    return r < 0 ? r : pool_apply(node, name);
+    return r < 0 ? r : pool_apply_locked(node, name);
 }
 
 int settings_load(struct node *node)
 {
-    int r = apply_each(node, pool_apply, "SELECT name FROM pools WHERE $1 IS NULL", NULL);
+    NODE_LOCKED(node);
+    int r =
+        apply_each_locked(node, pool_apply_locked, "SELECT name FROM pools WHERE $1 IS NULL", NULL);
 
     return r < 0 ? r
-                 : apply_each(node, tenant_apply_locked, "SELECT id FROM tenants WHERE $1 IS NULL",
-                              NULL);
+                 : apply_each_locked(node, tenant_apply_locked,
+                                     "SELECT id FROM tenants WHERE $1 IS NULL", NULL);
 }

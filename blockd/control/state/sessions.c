@@ -14,7 +14,7 @@ enum {
     LINGER_MS = 30000
 };
 
-static struct worker *least_loaded_worker(struct node *node)
+static struct worker *least_loaded_worker_locked(struct node *node)
 {
     struct worker *best = node->workers;
 
@@ -34,8 +34,8 @@ static void prepare_for_nvme(const struct node *node, struct session *session,
         subsystem_host_nqn(session->nvme.host_nqn, &node->key, spec->tenant_id, spec->nvme_host_id);
 }
 
-static int session_add(struct node *node, const char *id, const struct session_spec *spec,
-                       struct session **out)
+static int session_add_locked(struct node *node, const char *id, const struct session_spec *spec,
+                              struct session **out)
 {
     struct session *session = calloc(1, sizeof(*session));
 
@@ -46,7 +46,7 @@ static int session_add(struct node *node, const char *id, const struct session_s
     if (spec->nvme_host_id)
         prepare_for_nvme(node, session, spec);
     session->tenant = tenant_get_locked(node, spec->tenant_id);
-    session->worker = least_loaded_worker(node);
+    session->worker = least_loaded_worker_locked(node);
     int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
         r = rtrs_session_new(node->transport, session->worker->poller, session, &session->paths);
@@ -62,7 +62,7 @@ static int session_add(struct node *node, const char *id, const struct session_s
 }
 
 /* The transport has the session freed once its paths are gone. */
-static void session_remove(struct node *node, struct session *session)
+static void session_remove_locked(struct node *node, struct session *session)
 {
     index_remove(&node->sessions, session);
     session->worker->session_count--;
@@ -105,7 +105,7 @@ int session_put(struct node *node, const struct change *change, const struct ses
         return is_as_specified(session, spec) ? change_commit_locked(node, change, NULL)
                                               : change_conflict(change);
     int r = nvme_access_format(&spec->nvme_access, &access)
-                ?: session_add(node, change->id, spec, &session);
+                ?: session_add_locked(node, change->id, spec, &session);
     if (r < 0)
         return r;
     r = change_commit_locked(
@@ -114,7 +114,7 @@ int session_put(struct node *node, const struct change *change, const struct ses
         SQL_TEXT(change->id), SQL_TEXT(spec->tenant_id), SQL_TEXT(spec->nvme_host_id),
         SQL_TEXT(access));
     if (r < 0)
-        session_remove(node, session);
+        session_remove_locked(node, session);
     return r;
 }
 
@@ -129,7 +129,7 @@ int session_delete(struct node *node, const struct change *change)
         r = change_commit_locked(node, change, "DELETE FROM sessions WHERE id = $1",
                                  SQL_TEXT(change->id));
     if (r == 0 && session)
-        session_remove(node, session);
+        session_remove_locked(node, session);
     return r;
 }
 
@@ -154,12 +154,12 @@ int session_store_credential_locked(struct node *node, struct session *session,
     return r;
 }
 
-static int load_session(struct node *node, struct sql_row *row)
+static int load_session_locked(struct node *node, struct sql_row *row)
 {
     struct session_spec spec = {sql_text(row, 1), .nvme_host_id = sql_optional_text(row, 12)};
     struct session *session = NULL;
     int r = nvme_access_parse(sql_text(row, 13), &spec.nvme_access)
-                ?: session_add(node, sql_text(row, 0), &spec, &session);
+                ?: session_add_locked(node, sql_text(row, 0), &spec, &session);
 
     if (!session)
         return r;
@@ -183,6 +183,7 @@ static int load_session(struct node *node, struct sql_row *row)
 
 int sessions_load(struct node *node)
 {
+    NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
@@ -190,6 +191,6 @@ int sessions_load(struct node *node)
                       " fuses_reads, nvme_host, nvme_access FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
-        r = load_session(node, row);
+        r = load_session_locked(node, row);
     return r;
 }

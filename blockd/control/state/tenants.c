@@ -34,7 +34,7 @@ struct tenant *tenant_get_locked(struct node *node, const char *id)
     return NULL;
 }
 
-static void free_if_gone(struct node *node, struct tenant *tenant)
+static void free_if_gone_locked(struct node *node, struct tenant *tenant)
 {
     if (tenant->references || !tenant->is_deleted)
         return;
@@ -45,7 +45,7 @@ static void free_if_gone(struct node *node, struct tenant *tenant)
 void tenant_release_locked(struct node *node, struct tenant *tenant)
 {
     tenant->references--;
-    free_if_gone(node, tenant);
+    free_if_gone_locked(node, tenant);
 }
 
 int tenant_apply_locked(struct node *node, const char *id)
@@ -110,7 +110,7 @@ int tenant_delete(struct node *node, const struct change *change)
                                  SQL_TEXT(change->id));
     if (r == 0 && tenant) {
         tenant->is_deleted = true;
-        free_if_gone(node, tenant);
+        free_if_gone_locked(node, tenant);
     }
     return r;
 }

@@ -17,8 +17,8 @@ static struct attachment *find(struct node *node, const char *id)
 }
 
 /* The attachment uses the volume, but taking and releasing that is up to the caller. */
-static int add(struct node *node, const char *id, const struct attachment_spec *spec,
-               struct volume *volume, struct attachment **out)
+static int add_locked(struct node *node, const char *id, const struct attachment_spec *spec,
+                      struct volume *volume, struct attachment **out)
 {
     struct attachment *attachment = malloc(sizeof(*attachment));
 
@@ -46,7 +46,7 @@ static int add(struct node *node, const char *id, const struct attachment_spec *
     return 0;
 }
 
-static void discard(struct node *node, struct attachment *attachment)
+static void discard_locked(struct node *node, struct attachment *attachment)
 {
     struct volume *volume = attachment->volume;
 
@@ -58,8 +58,8 @@ static void discard(struct node *node, struct attachment *attachment)
 }
 
 /* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
-static int check_writers(struct node *node, const struct change *change,
-                         const struct attachment_spec *spec)
+static int check_writers_locked(struct node *node, const struct change *change,
+                                const struct attachment_spec *spec)
 {
     uint64_t writers, most_others = spec->mode == ACCESS_MIGRATION ? 1 : 0;
     int r = sql_get_count(node->db, &writers,
@@ -76,10 +76,10 @@ static int record_and_enable(struct node *node, const struct change *change,
 {
     NODE_LOCKED(node);
     struct attachment *attachment = NULL;
-    int r = check_writers(node, change, spec);
+    int r = check_writers_locked(node, change, spec);
 
     if (r == 0)
-        r = add(node, change->id, spec, volume, &attachment);
+        r = add_locked(node, change->id, spec, volume, &attachment);
     if (!attachment)
         return r;
     r = change_commit_locked(
@@ -90,7 +90,7 @@ static int record_and_enable(struct node *node, const struct change *change,
         SQL_INT(spec->device_id), SQL_TEXT(access_mode_names[spec->mode]),
         SQL_INT(attachment->write_back));
     if (r < 0)
-        discard(node, attachment);
+        discard_locked(node, attachment);
     else
         session_enable(attachment);
     return r;
@@ -154,7 +154,7 @@ static int forget(struct node *node, const struct change *change, struct attachm
                                  SQL_TEXT(change->id));
 
     if (r == 0 && attachment)
-        discard(node, attachment);
+        discard_locked(node, attachment);
     return r;
 }
 
@@ -184,6 +184,19 @@ int attachment_delete(struct node *node, const struct change *change)
     return r;
 }
 
+static int resume(struct node *node, const char *id, const struct attachment_spec *spec,
+                  bool write_back, struct volume *volume, struct attachment **attachment)
+{
+    NODE_LOCKED(node);
+    int r = add_locked(node, id, spec, volume, attachment);
+
+    if (!*attachment)
+        return r;
+    (*attachment)->write_back = write_back;
+    session_enable(*attachment);
+    return 0;
+}
+
 static int load_attachment(struct node *node, struct sql_row *row)
 {
     struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sql_int(row, 3),
@@ -198,11 +211,9 @@ static int load_attachment(struct node *node, struct sql_row *row)
     /* Its pool is still missing, so this waits for no disk. */
     int r = volume_acquire(node, spec.volume_id, &volume);
     if (r == 0)
-        r = add(node, sql_text(row, 0), &spec, volume, &attachment);
+        r = resume(node, sql_text(row, 0), &spec, sql_int(row, 5) != 0, volume, &attachment);
     if (!attachment)
         return r;
-    attachment->write_back = sql_int(row, 5) != 0;
-    session_enable(attachment);
     session_await_enabled(attachment, LATCH_FOREVER);
     return 0;
 }
@@ -211,6 +222,7 @@ static int load_attachment(struct node *node, struct sql_row *row)
  * attachment that has ever been served that way stays so. */
 static int end_write_back(struct node *node)
 {
+    NODE_LOCKED(node);
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < node->pool_count; i++) {

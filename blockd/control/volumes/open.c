@@ -49,7 +49,9 @@ static void leave_scheduler(void *volume, void *node)
 
 void volumes_free_all(struct node *node)
 {
+    pthread_mutex_lock(&node->lock);
     index_for_each(&node->volumes, leave_scheduler, node);
+    pthread_mutex_unlock(&node->lock);
     tdestroy(node->volumes, volume_free);
 }
 
