@@ -76,7 +76,7 @@ static int serve(struct node *node, struct options *options, struct error *error
 {
     const struct http_server_config config = {
         .address.socket_path = options->control_socket,
-        .handle = control_handle,
+        .handle = rpc_handle,
         .context = node,
         .takes_request_ids = true,
         .body_max_bytes = PARCEL_MAX_BYTES,
@@ -86,13 +86,13 @@ static int serve(struct node *node, struct options *options, struct error *error
     health_check(node);
     int r = http_server_start(&config, &control, error) ?: share_socket(options, error);
     if (r == 0) {
-        membership_keep_up(node);
+        cluster_listen_if_joined(node);
         announce(node);
-        r = node_supervise(node, &options->config, error);
+        r = main_loop_run(node, &options->config, error);
     }
     alarm(STOP_TIMEOUT_SECONDS);
     http_server_stop(control);
-    membership_stop(node);
+    cluster_stop_listening(node);
     return r;
 }
 

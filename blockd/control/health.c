@@ -29,7 +29,7 @@ static void check_volume(void *object, void *context)
     uint64_t now_ms = monotonic_ms();
     bool stalled = false;
 
-    health_record_failure_locked(round->node, volume);
+    failure_store_locked(round->node, volume);
     list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
         stalled |= is_stalled(attachment, now_ms);
     if (stalled && !volume->is_stalled)

@@ -8,7 +8,7 @@
 #include "model/node_protocol.h"
 
 /* It follows from the node's key, so a backup of that brings it back. */
-int membership_make_key(struct node *node, struct error *error)
+int cluster_make_key(struct node *node, struct error *error)
 {
     uint8_t seed[PINNED_KEY_SEED_BYTES];
     char pem[PINNED_KEY_PEM_SIZE];
@@ -60,7 +60,7 @@ static int load(struct node *node, char address[ENDPOINT_TEXT_SIZE])
 }
 
 /* The address may come up after the node does, and its volumes must not wait for that. */
-void membership_keep_up(struct node *node)
+void cluster_listen_if_joined(struct node *node)
 {
     char address[ENDPOINT_TEXT_SIZE];
     struct error error;
@@ -75,7 +75,7 @@ void membership_keep_up(struct node *node)
     pthread_mutex_unlock(&node->membership_lock);
 }
 
-void membership_stop(struct node *node)
+void cluster_stop_listening(struct node *node)
 {
     http_server_stop(node->cluster_server);
     node->cluster_server = NULL;

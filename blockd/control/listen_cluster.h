@@ -4,11 +4,11 @@
 
 #include "blockd/control/node.h"
 
-int membership_make_key(struct node *node, struct error *error);
+int cluster_make_key(struct node *node, struct error *error);
 
 /* Starts the listener if the node has joined a cluster and is not listening yet. Logs a failure. */
-void membership_keep_up(struct node *node);
-void membership_stop(struct node *node);
+void cluster_listen_if_joined(struct node *node);
+void cluster_stop_listening(struct node *node);
 
 /* The two steps of joining. The caller holds `membership_lock`. */
 int cluster_listen_at(struct node *node, const char *address, struct error *error);

@@ -12,52 +12,52 @@ enum {
     METERING_MS = 10000
 };
 
-struct supervision {
+struct main_loop {
     struct node *node;
     uint64_t metered_ms;
 };
 
-struct census {
+struct volume_counts {
     unsigned volumes, stalled, failed;
 };
 
 static void count_volume(void *object, void *context)
 {
     struct volume *volume = object;
-    struct census *census = context;
+    struct volume_counts *volume_counts = context;
 
-    census->volumes++;
-    census->stalled += volume->is_stalled;
-    census->failed += atomic_load(&volume->failed);
+    volume_counts->volumes++;
+    volume_counts->stalled += volume->is_stalled;
+    volume_counts->failed += atomic_load(&volume->failed);
 }
 
 static void describe_locked(struct node *node, char status[DAEMON_STATUS_SIZE])
 {
-    struct census census = {0};
+    struct volume_counts volume_counts = {0};
     size_t paths = 0, paths_up = 0;
 
-    index_for_each(&node->volumes, count_volume, &census);
+    index_for_each(&node->volumes, count_volume, &volume_counts);
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
         for (size_t i = 0; i < node->advertised[fabric].count; i++, paths++)
             paths_up += !node->advertised[fabric].is_down[i];
     }
     snprintf(status, DAEMON_STATUS_SIZE,
              "Volumes in use: %u (%u stalled, %u failed); RDMA paths up: %zu of %zu",
-             census.volumes, census.stalled, census.failed, paths_up, paths);
+             volume_counts.volumes, volume_counts.stalled, volume_counts.failed, paths_up, paths);
 }
 
-static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
+static void run_periodic_work(void *context, char status[DAEMON_STATUS_SIZE])
 {
-    struct supervision *supervision = context;
+    struct main_loop *main_loop = context;
 
-    health_check(supervision->node);
-    membership_keep_up(supervision->node);
-    NODE_LOCKED(supervision->node);
-    if (monotonic_ms() - supervision->metered_ms >= METERING_MS) {
-        metering_store_locked(supervision->node, NULL);
-        supervision->metered_ms = monotonic_ms();
+    health_check(main_loop->node);
+    cluster_listen_if_joined(main_loop->node);
+    NODE_LOCKED(main_loop->node);
+    if (monotonic_ms() - main_loop->metered_ms >= METERING_MS) {
+        metering_store_locked(main_loop->node, NULL);
+        main_loop->metered_ms = monotonic_ms();
     }
-    describe_locked(supervision->node, status);
+    describe_locked(main_loop->node, status);
 }
 
 static uint64_t knock_at_worker(void *worker)
@@ -75,9 +75,9 @@ static uint64_t knock_at_nbd(void *server)
     return nbd_server_knock(server);
 }
 
-int node_supervise(struct node *node, struct configuration *config, struct error *error)
+int main_loop_run(struct node *node, struct configuration *config, struct error *error)
 {
-    struct supervision supervision = {node, monotonic_ms()};
+    struct main_loop main_loop = {node, monotonic_ms()};
     struct thread_probe probes[MAX_WORKERS + 2];
     size_t count = 0;
 
@@ -88,7 +88,7 @@ int node_supervise(struct node *node, struct configuration *config, struct error
         (struct thread_probe){"the RDMA thread", knock_at_transport, node->transport, NULL};
     if (node->nbd)
         probes[count++] = (struct thread_probe){"the NBD thread", knock_at_nbd, node->nbd, NULL};
-    return daemon_loop(
-        &(struct daemon_loop){config, HEALTH_CHECK_MS, take_turn, &supervision, probes, count},
-        error);
+    return daemon_loop(&(struct daemon_loop){config, HEALTH_CHECK_MS, run_periodic_work, &main_loop,
+                                             probes, count},
+                       error);
 }

@@ -4,4 +4,4 @@
 #include "blockd/control/node.h"
 
 /* Returns once the node is told to stop. */
-int node_supervise(struct node *node, struct configuration *config, struct error *error);
+int main_loop_run(struct node *node, struct configuration *config, struct error *error);

@@ -72,7 +72,7 @@ static int open_transport(struct node *node, struct error *error)
 }
 
 /* It would serve as another node, beside volumes that nobody could reach. */
-static int refuse_strange_volumes(struct node *node, struct error *error)
+static int refuse_unknown_volumes(struct node *node, struct error *error)
 {
     struct node_history history;
     int r = change_read_history(node, &history);
@@ -112,10 +112,10 @@ static int start_workers(struct node *node, struct error *error)
 
 static int load_state(struct node *node, struct error *error)
 {
-    int r = settings_load(node);
+    int r = qos_settings_load(node);
 
     grants_init(node);
-    r = r ?: sessions_load(node) ?: attachments_load(node) ?: health_start(node);
+    r = r ?: sessions_load(node) ?: attachments_load(node) ?: failure_recorder_start(node);
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
 }
 
@@ -137,12 +137,12 @@ static int take_steps(struct node *node, const struct options *options, start_st
     *node = (struct node){
         .options = options,
         .lock_fd = -1,
-        .handle_rpc = control_handle,
+        .handle_rpc = rpc_handle,
         .membership_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .claim_released = PTHREAD_COND_INITIALIZER,
+        .object_unlocked = PTHREAD_COND_INITIALIZER,
     };
-    list_init(&node->claims);
+    list_init(&node->object_locks);
     latch_init(&node->stopping);
     throttle_init(&node->throttle);
     for (; r == 0 && *steps; steps++)
@@ -158,12 +158,12 @@ int node_start(struct node *node, const struct options *options, struct error *e
         node_listen_for_nbd,
         node_open_database,
         node_take_identity,
-        membership_make_key,
+        cluster_make_key,
         pools_init,
         start_workers,
         load_state,
         pool_watch_start,
-        refuse_strange_volumes,
+        refuse_unknown_volumes,
         let_clients_in,
         NULL,
     };
@@ -196,7 +196,7 @@ void node_stop(struct node *node)
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);
     bool is_alone = pool_watch_stop(node);
-    health_stop(node);
+    failure_recorder_stop(node);
     pthread_mutex_lock(&node->lock);
     if (node->workers)
         metering_store_locked(node, NULL);

@@ -64,8 +64,8 @@ struct node {
         *volumes;              /* see common/index.h; volumes only while in use */
     struct log_limit refusals; /* the transport's thread only */
     bool is_recording;
-    struct list claims;
-    pthread_cond_t claim_released;
+    struct list object_locks;
+    pthread_cond_t object_unlocked;
 };
 
 /* Holds the lock to the end of the scope. */

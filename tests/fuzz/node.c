@@ -34,7 +34,7 @@ void fuzz_one(unsigned choice, struct input input)
         fuzz_settings(&blockd_program, input);
         return;
     }
-    fuzz_http(input, control_handle, &node, NULL);
+    fuzz_http(input, rpc_handle, &node, NULL);
     /* Or one message could make the node refuse all that follow. */
     NODE_LOCKED(&node);
     sql_run_each(node.db,

@@ -4,4 +4,4 @@
 #include "common/http/exchange.h"
 
 /* Takes the PUT routes, and fails any other request as unrouted. */
-int control_put(struct http_exchange *exchange);
+int rpc_put(struct http_exchange *exchange);

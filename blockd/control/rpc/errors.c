@@ -5,7 +5,7 @@
 #include "blockd/store/store.h"
 #include "common/log.h"
 
-int control_report_failure(struct http_exchange *exchange, int status)
+int rpc_report_failure(struct http_exchange *exchange, int status)
 {
     if (exchange->problem.status)
         return status;

@@ -3,4 +3,4 @@
 #include "common/http/exchange.h"
 
 /* Turns a bare errno from a pool or the database into a problem document. */
-int control_report_failure(struct http_exchange *exchange, int status);
+int rpc_report_failure(struct http_exchange *exchange, int status);

@@ -84,11 +84,11 @@ static void add_demand(void *object, void *demands)
     json_object_set_new(demands, tenant->id, demand_describe_locked(tenant));
 }
 
-int control_post_heartbeat(struct http_exchange *exchange)
+int rpc_post_heartbeat(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     json_auto_t *demands = json_object();
-    int r = control_get_node(exchange);
+    int r = rpc_get_node(exchange);
     NODE_LOCKED(node);
 
     if (r < 0)

@@ -4,7 +4,7 @@
 #include "blockd/control/state/tenants.h"
 #include "common/http/exchange.h"
 
-int control_post_heartbeat(struct http_exchange *exchange);
+int rpc_post_heartbeat(struct http_exchange *exchange);
 
 /* Returns a new object, or NULL. */
 json_t *demand_describe_locked(const struct tenant *tenant);

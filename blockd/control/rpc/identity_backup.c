@@ -19,7 +19,7 @@ static int describe_keys(struct sql_db *db, json_t *keys)
     return r;
 }
 
-int control_get_backup(struct http_exchange *exchange)
+int rpc_get_backup(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     json_auto_t *keys = json_array();
@@ -35,7 +35,7 @@ int control_get_backup(struct http_exchange *exchange)
                     " write_operations, write_bytes)), (SELECT address FROM node), (SELECT api_pin "
                     "FROM node) FROM metering");
     if (r < 0)
-        return control_report_failure(exchange, r);
+        return rpc_report_failure(exchange, r);
     return http_reply(exchange, 200,
                       json_pack("{ss ss? ss? sO so}", "id", node->id, "address",
                                 sql_optional_text(row, 1), "api_pin", sql_optional_text(row, 2),

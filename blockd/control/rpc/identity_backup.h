@@ -5,7 +5,7 @@
 #include "blockd/control/node.h"
 #include "common/http/exchange.h"
 
-int control_get_backup(struct http_exchange *exchange);
+int rpc_get_backup(struct http_exchange *exchange);
 
 /* Takes the identity in the file that --restore names. */
 int node_read_backup(struct node *node, struct error *error);

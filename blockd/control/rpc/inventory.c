@@ -9,13 +9,13 @@
 
 enum {
     OBJECTS_PER_PAGE = 500,
-    SETTLE_MS = 20000,
+    RUNNING_CHANGES_TIMEOUT_MS = 20000,
 };
 
 /* From here on, only a catalog that has adopted this node's state can change it. */
 static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64_t restores)
 {
-    const struct timespec deadline = timespec_from_ms(monotonic_ms() + SETTLE_MS);
+    const struct timespec deadline = timespec_from_ms(monotonic_ms() + RUNNING_CHANGES_TIMEOUT_MS);
     struct node *node = exchange->context;
     NODE_LOCKED(node);
     int r = sql_run(node->db,
@@ -25,8 +25,8 @@ static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64
 
     if (r == 0 && !sql_changes(node->db))
         return http_fail(exchange, 409, "busy", "Another catalog has taken this node.");
-    while (r == 0 && !list_is_empty(&node->claims)) {
-        if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
+    while (r == 0 && !list_is_empty(&node->object_locks)) {
+        if (pthread_cond_clockwait(&node->object_unlocked, &node->lock, CLOCK_MONOTONIC, &deadline))
             return http_fail(exchange, 503, "busy", "An earlier change is still running.");
     }
     return r;
@@ -42,7 +42,7 @@ static int end_copies(struct node *node, struct pool *pool)
     return r;
 }
 
-int control_post_restore(struct http_exchange *exchange)
+int rpc_post_restore(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     struct json_fields fields;
@@ -59,10 +59,10 @@ int control_post_restore(struct http_exchange *exchange)
         r = begin_epoch(exchange, epoch, restores);
     for (size_t i = 0; r == 0 && i < node->pool_count; i++)
         r = pool_answers(&node->pools[i]) ? end_copies(node, node->pools[i].pool) : 0;
-    return r < 0 ? control_report_failure(exchange, r) : control_get_node(exchange);
+    return r < 0 ? rpc_report_failure(exchange, r) : rpc_get_node(exchange);
 }
 
-int control_get_objects(struct http_exchange *exchange)
+int rpc_get_objects(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     json_auto_t *items = json_array();
@@ -89,9 +89,9 @@ static json_t *describe_entry(const struct pool_entry *entry)
                      "has_unpublished", entry->has_uncommitted_copy);
 }
 
-int control_get_files(struct http_exchange *exchange)
+int rpc_get_files(struct http_exchange *exchange)
 {
-    struct pool *pool = node_find_pool(exchange->context, exchange->parameters[0]);
+    struct pool *pool = pools_find(exchange->context, exchange->parameters[0]);
     struct pool_entry entries[POOL_LIST_PAGE];
     json_auto_t *items = json_array();
 
@@ -99,7 +99,7 @@ int control_get_files(struct http_exchange *exchange)
         return http_fail(exchange, 404, "not_found", "This node has no such pool.");
     int count = pool->ops->list(pool, http_query(exchange, "after") ?: "", entries, POOL_LIST_PAGE);
     if (count < 0)
-        return control_report_failure(exchange, count);
+        return rpc_report_failure(exchange, count);
     for (int i = 0; i < count; i++) {
         if (strcmp(entries[i].id, MEASURE_VOLUME_ID) != 0 &&
             json_array_append_new(items, describe_entry(&entries[i])) < 0)

@@ -4,6 +4,6 @@
 
 #include "common/http/exchange.h"
 
-int control_post_restore(struct http_exchange *exchange);
-int control_get_objects(struct http_exchange *exchange);
-int control_get_files(struct http_exchange *exchange);
+int rpc_post_restore(struct http_exchange *exchange);
+int rpc_get_objects(struct http_exchange *exchange);
+int rpc_get_files(struct http_exchange *exchange);

@@ -26,7 +26,7 @@ static int join(struct http_exchange *exchange, const char *epoch, const char *a
     return cluster_store_membership(node, address, pin);
 }
 
-int control_put_membership(struct http_exchange *exchange)
+int rpc_put_membership(struct http_exchange *exchange)
 {
     const char *epoch = NULL, *address = NULL, *pin = NULL;
     struct node *node = exchange->context;
@@ -48,5 +48,5 @@ int control_put_membership(struct http_exchange *exchange)
     pthread_mutex_lock(&node->membership_lock);
     r = join(exchange, epoch, address, pin);
     pthread_mutex_unlock(&node->membership_lock);
-    return r < 0 ? control_report_failure(exchange, r) : control_get_node(exchange);
+    return r < 0 ? rpc_report_failure(exchange, r) : rpc_get_node(exchange);
 }

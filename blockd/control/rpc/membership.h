@@ -3,4 +3,4 @@
 
 #include "common/http/exchange.h"
 
-int control_put_membership(struct http_exchange *exchange);
+int rpc_put_membership(struct http_exchange *exchange);

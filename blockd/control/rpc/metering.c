@@ -19,7 +19,7 @@ static int add_counts_locked(struct node *node, const char *id, json_t *reply)
     return r == 0 && json_object_set(reply, id, counts) < 0 ? -ENOMEM : r;
 }
 
-int control_post_metering(struct http_exchange *exchange)
+int rpc_post_metering(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     json_auto_t *reply = json_object();
@@ -36,6 +36,5 @@ int control_post_metering(struct http_exchange *exchange)
             node, json_array_size(ids) == 1 ? json_string_value(json_array_get(ids, 0)) : NULL);
     for (size_t i = 0; r == 0 && i < json_array_size(ids); i++)
         r = add_counts_locked(node, json_string_value(json_array_get(ids, i)) ?: "", reply);
-    return r < 0 ? control_report_failure(exchange, r)
-                 : http_reply(exchange, 200, json_incref(reply));
+    return r < 0 ? rpc_report_failure(exchange, r) : http_reply(exchange, 200, json_incref(reply));
 }

@@ -3,4 +3,4 @@
 
 #include "common/http/exchange.h"
 
-int control_post_metering(struct http_exchange *exchange);
+int rpc_post_metering(struct http_exchange *exchange);

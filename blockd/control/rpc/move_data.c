@@ -16,8 +16,8 @@
 #include "model/node_protocol.h"
 
 enum {
-    GRAIN_BYTES = 64 * KIB,
-    CLAIM_PATIENCE_MS = 5000,
+    ZERO_RUN_BYTES = 64 * KIB,
+    OBJECT_LOCK_TIMEOUT_MS = 5000,
     SEEK_MS = 2000,
 };
 
@@ -25,28 +25,28 @@ struct run {
     uint64_t offset, bytes;
 };
 
-struct porter {
+struct transfer {
     struct http_exchange *exchange;
     struct volume *volume;
     struct ring ring;
     uint8_t *buffer;
 };
 
-static int run_io(struct porter *porter, struct store_io io)
+static int run_io(struct transfer *transfer, struct store_io io)
 {
-    io.data = porter->buffer;
-    return store_run(porter->volume->store, &porter->ring, &io);
+    io.data = transfer->buffer;
+    return store_run(transfer->volume->store, &transfer->ring, &io);
 }
 
 /* Returns 1 at data, and 0 at the volume's end or when the time is up. */
-static int skip_holes(struct porter *porter, uint64_t *offset)
+static int skip_holes(struct transfer *transfer, uint64_t *offset)
 {
-    const struct store_extent *extent = (const void *)porter->buffer;
-    uint64_t size_bytes = porter->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;
+    const struct store_extent *extent = (const void *)transfer->buffer;
+    uint64_t size_bytes = transfer->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;
 
     while (*offset < size_bytes && monotonic_ms() < until_ms) {
-        int r = run_io(porter, (struct store_io){STORE_MAP, MIN(size_bytes - *offset, GIB), *offset,
-                                                 .first_extent_only = true});
+        int r = run_io(transfer, (struct store_io){STORE_MAP, MIN(size_bytes - *offset, GIB),
+                                                   *offset, .first_extent_only = true});
         if (r < 0 || !extent->is_hole)
             return r ?: 1;
         *offset += extent->bytes;
@@ -57,47 +57,47 @@ static int skip_holes(struct porter *porter, uint64_t *offset)
 /* How many bytes at the start are grains of zeros, or of something else. */
 static size_t span_of(const uint8_t *bytes, size_t count, bool of_zeros)
 {
-    static const uint8_t zeros[GRAIN_BYTES];
+    static const uint8_t zeros[ZERO_RUN_BYTES];
     size_t span = 0;
 
     while (span < count &&
-           (memcmp(bytes + span, zeros, MIN(count - span, GRAIN_BYTES)) == 0) == of_zeros)
-        span += GRAIN_BYTES;
+           (memcmp(bytes + span, zeros, MIN(count - span, ZERO_RUN_BYTES)) == 0) == of_zeros)
+        span += ZERO_RUN_BYTES;
     return MIN(span, count);
 }
 
-static int reply_parcel(struct porter *porter, uint64_t offset, size_t count)
+static int reply_with_chunk(struct transfer *transfer, uint64_t offset, size_t count)
 {
-    AUTO(free_text) char *parcel = malloc(PARCEL_MAX_BYTES);
+    AUTO(free_text) char *chunk = malloc(PARCEL_MAX_BYTES);
     const uint64_t range_end = htole64(offset + count);
 
-    if (!parcel)
+    if (!chunk)
         return -ENOMEM;
-    char *end = mempcpy(parcel, &range_end, sizeof(range_end));
-    for (size_t at = 0; (at += span_of(porter->buffer + at, count - at, true)) < count;) {
-        size_t bytes = span_of(porter->buffer + at, count - at, false);
+    char *end = mempcpy(chunk, &range_end, sizeof(range_end));
+    for (size_t at = 0; (at += span_of(transfer->buffer + at, count - at, true)) < count;) {
+        size_t bytes = span_of(transfer->buffer + at, count - at, false);
 
         end = mempcpy(end, &(struct run){htole64(offset + at), htole64(bytes)}, sizeof(struct run));
-        end = mempcpy(end, porter->buffer + at, bytes);
+        end = mempcpy(end, transfer->buffer + at, bytes);
         at += bytes;
     }
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know AUTO
-    return http_reply_bytes(porter->exchange, "application/octet-stream", parcel, end - parcel);
+    return http_reply_bytes(transfer->exchange, "application/octet-stream", chunk, end - chunk);
 }
 
-static int pack(struct porter *porter)
+static int send_chunk(struct transfer *transfer)
 {
-    uint64_t offset, size_bytes = porter->volume->size_bytes;
+    uint64_t offset, size_bytes = transfer->volume->size_bytes;
 
-    if (parse_count(http_query(porter->exchange, "offset") ?: "", 0, size_bytes, &offset) < 0 ||
-        offset % porter->volume->block_bytes)
-        return http_fail(porter->exchange, 400, "invalid_request",
+    if (parse_count(http_query(transfer->exchange, "offset") ?: "", 0, size_bytes, &offset) < 0 ||
+        offset % transfer->volume->block_bytes)
+        return http_fail(transfer->exchange, 400, "invalid_request",
                          "The query needs the 'offset' of a block of the volume.");
-    int r = skip_holes(porter, &offset);
+    int r = skip_holes(transfer, &offset);
     size_t count = r > 0 ? MIN(size_bytes - offset, PARCEL_RANGE_BYTES) : 0;
     if (count)
-        r = run_io(porter, (struct store_io){STORE_READ, count, .offset = offset});
-    return r < 0 ? r : reply_parcel(porter, offset, count);
+        r = run_io(transfer, (struct store_io){STORE_READ, count, .offset = offset});
+    return r < 0 ? r : reply_with_chunk(transfer, offset, count);
 }
 
 static bool read_run(const struct volume *volume, const char *bytes, size_t count, struct run *run)
@@ -111,65 +111,65 @@ static bool read_run(const struct volume *volume, const char *bytes, size_t coun
            run->offset <= volume->size_bytes && run->bytes <= volume->size_bytes - run->offset;
 }
 
-static int unpack(struct porter *porter)
+static int receive_chunk(struct transfer *transfer)
 {
-    struct http_exchange *exchange = porter->exchange;
+    struct http_exchange *exchange = transfer->exchange;
     struct run run;
 
     for (size_t at = sizeof(uint64_t); at < exchange->body_count; at += sizeof(run) + run.bytes) {
-        if (!read_run(porter->volume, exchange->body_bytes + at, exchange->body_count - at, &run))
-            return http_fail(exchange, 400, "invalid_request", "The parcel is malformed.");
-        memcpy(porter->buffer, exchange->body_bytes + at + sizeof(run), run.bytes);
-        int r = run_io(porter, (struct store_io){STORE_WRITE, run.bytes, .offset = run.offset});
+        if (!read_run(transfer->volume, exchange->body_bytes + at, exchange->body_count - at, &run))
+            return http_fail(exchange, 400, "invalid_request", "The chunk is malformed.");
+        memcpy(transfer->buffer, exchange->body_bytes + at + sizeof(run), run.bytes);
+        int r = run_io(transfer, (struct store_io){STORE_WRITE, run.bytes, .offset = run.offset});
         if (r < 0)
             return r;
     }
-    int r = porter->volume->store->sync(porter->volume->store);
+    int r = transfer->volume->store->sync(transfer->volume->store);
     return r < 0 ? r : http_reply(exchange, 200, json_object());
 }
 
-static int equip(struct porter *porter, int (*work)(struct porter *))
+static int run_with_buffer(struct transfer *transfer, int (*work)(struct transfer *))
 {
-    int r = ring_init(&porter->ring);
+    int r = ring_init(&transfer->ring);
 
     if (r < 0)
         return r;
-    porter->buffer = pages_map(PARCEL_RANGE_BYTES);
-    r = porter->buffer ? work(porter) : -ENOMEM;
-    if (porter->buffer)
-        munmap(porter->buffer, PARCEL_RANGE_BYTES);
-    ring_destroy(&porter->ring);
+    transfer->buffer = pages_map(PARCEL_RANGE_BYTES);
+    r = transfer->buffer ? work(transfer) : -ENOMEM;
+    if (transfer->buffer)
+        munmap(transfer->buffer, PARCEL_RANGE_BYTES);
+    ring_destroy(&transfer->ring);
     return r;
 }
 
-static int with_volume(struct http_exchange *exchange, int (*work)(struct porter *))
+static int with_volume(struct http_exchange *exchange, int (*work)(struct transfer *))
 {
     struct node *node = exchange->context;
-    const struct change order = {exchange->parameters[0],
-                                 .deadline_ms = monotonic_ms() + CLAIM_PATIENCE_MS,
-                                 .problem = &exchange->problem};
-    AUTO(claim_release) struct claim claim = {0};
-    struct porter porter = {.exchange = exchange};
-    int r = claim_take(&claim, node, order.id, &order) ?: volume_require_detached(node, &order)
-                ?: volume_acquire(node, order.id, &porter.volume);
+    const struct change request = {exchange->parameters[0],
+                                   .deadline_ms = monotonic_ms() + OBJECT_LOCK_TIMEOUT_MS,
+                                   .problem = &exchange->problem};
+    AUTO(object_lock_release) struct object_lock lock = {0};
+    struct transfer transfer = {.exchange = exchange};
+    int r = object_lock_acquire(&lock, node, request.id, &request) ?: volume_require_detached(node, &request)
+                ?: volume_acquire(node, request.id, &transfer.volume);
 
     if (r == -ENOENT)
         return http_fail(exchange, 404, "not_found", "There is no such volume.");
     if (r == 0) {
-        r = volume_require_usable(node, porter.volume) ?: equip(&porter, work);
-        volume_release(node, porter.volume);
+        r = volume_require_usable(node, transfer.volume) ?: run_with_buffer(&transfer, work);
+        volume_release(node, transfer.volume);
     }
-    return r < 0 ? control_report_failure(exchange, r) : 0;
+    return r < 0 ? rpc_report_failure(exchange, r) : 0;
 }
 
-int control_get_parcel(struct http_exchange *exchange)
+int rpc_get_chunk(struct http_exchange *exchange)
 {
-    return with_volume(exchange, pack);
+    return with_volume(exchange, send_chunk);
 }
 
-int control_put_parcel(struct http_exchange *exchange)
+int rpc_put_chunk(struct http_exchange *exchange)
 {
     if (!id_is_valid(exchange->parameters[0], "mov"))
         return http_fail(exchange, 400, "invalid_request", "The path needs an ID like mov_….");
-    return with_volume(exchange, unpack);
+    return with_volume(exchange, receive_chunk);
 }

@@ -5,5 +5,5 @@
 
 #include "common/http/exchange.h"
 
-int control_get_parcel(struct http_exchange *exchange);
-int control_put_parcel(struct http_exchange *exchange);
+int rpc_get_chunk(struct http_exchange *exchange);
+int rpc_put_chunk(struct http_exchange *exchange);

@@ -22,7 +22,7 @@
 
 enum {
     MAX_CONNECTIONS = 65535,
-    CLAIM_PATIENCE_MS = 5000,
+    OBJECT_LOCK_TIMEOUT_MS = 5000,
 };
 
 static int post_credential(struct http_exchange *exchange)
@@ -43,7 +43,7 @@ static int post_credential(struct http_exchange *exchange)
     if (r == 0)
         r = session_issue_credential(exchange->context, exchange->parameters[0], &request, &reply,
                                      &exchange->problem);
-    return r < 0 ? control_report_failure(exchange, r) : http_reply(exchange, 200, reply);
+    return r < 0 ? rpc_report_failure(exchange, r) : http_reply(exchange, 200, reply);
 }
 
 static int get_export(struct http_exchange *exchange)
@@ -62,39 +62,39 @@ static int get_export(struct http_exchange *exchange)
 static int post_measurement(struct http_exchange *exchange)
 {
     const struct change at_once = {.problem = &exchange->problem};
-    struct pool *pool = node_find_pool(exchange->context, exchange->parameters[0]);
-    AUTO(claim_release) struct claim claim = {0};
+    struct pool *pool = pools_find(exchange->context, exchange->parameters[0]);
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct qos_capacity capacity;
 
     if (!pool)
         return http_fail(exchange, 404, "not_found", "There is no such pool.");
-    int r = claim_take(&claim, exchange->context, MEASURE_VOLUME_ID, &at_once);
+    int r = object_lock_acquire(&lock, exchange->context, MEASURE_VOLUME_ID, &at_once);
     if (r == 0)
         r = pool_measure(pool, &capacity);
     if (r < 0)
-        return control_report_failure(exchange, r);
+        return rpc_report_failure(exchange, r);
     return http_reply(exchange, 200, qos_capacity_to_json(&capacity));
 }
 
 /* For an order that is no change of the desired state, and so has no generation. */
 static int act_on(struct http_exchange *exchange, int (*act)(struct node *, const struct change *))
 {
-    const struct change order = {exchange->parameters[0],
-                                 .deadline_ms = monotonic_ms() + CLAIM_PATIENCE_MS,
-                                 .problem = &exchange->problem};
-    AUTO(claim_release) struct claim claim = {0};
+    const struct change request = {exchange->parameters[0],
+                                   .deadline_ms = monotonic_ms() + OBJECT_LOCK_TIMEOUT_MS,
+                                   .problem = &exchange->problem};
+    AUTO(object_lock_release) struct object_lock lock = {0};
 
-    if (!id_is_valid(order.id, NULL))
+    if (!id_is_valid(request.id, NULL))
         return http_fail(exchange, 400, "invalid_request", "The path needs an ID.");
-    int r = claim_take(&claim, exchange->context, order.id, &order);
+    int r = object_lock_acquire(&lock, exchange->context, request.id, &request);
     if (r == 0)
-        r = act(exchange->context, &order);
-    return r < 0 ? control_report_failure(exchange, r) : http_reply(exchange, 200, json_object());
+        r = act(exchange->context, &request);
+    return r < 0 ? rpc_report_failure(exchange, r) : http_reply(exchange, 200, json_object());
 }
 
 static int delete_failure(struct http_exchange *exchange)
 {
-    return act_on(exchange, health_clear_failure);
+    return act_on(exchange, failure_clear);
 }
 
 static int delete_copy(struct http_exchange *exchange)
@@ -102,28 +102,28 @@ static int delete_copy(struct http_exchange *exchange)
     return act_on(exchange, volume_drop_copies);
 }
 
-int control_handle(struct http_exchange *exchange)
+int rpc_handle(struct http_exchange *exchange)
 {
     static const struct {
         const char *method, *pattern;
         http_handler *handle;
     } routes[] = {
-        {"GET", "/v1/node", control_get_node},
-        {"POST", "/v1/heartbeat", control_post_heartbeat},
-        {"PUT", "/v1/membership", control_put_membership},
-        {"GET", "/v1/parcels/{id}", control_get_parcel},
-        {"PUT", "/v1/parcels/{id}", control_put_parcel},
-        {"GET", "/v1/tenants/{id}/usage", control_get_tenant_usage},
-        {"GET", "/v1/volumes/{id}/usage", control_get_volume_usage},
-        {"GET", "/v1/activity", control_get_activity},
-        {"POST", "/v1/metering", control_post_metering},
+        {"GET", "/v1/node", rpc_get_node},
+        {"POST", "/v1/heartbeat", rpc_post_heartbeat},
+        {"PUT", "/v1/membership", rpc_put_membership},
+        {"GET", "/v1/parcels/{id}", rpc_get_chunk},
+        {"PUT", "/v1/parcels/{id}", rpc_put_chunk},
+        {"GET", "/v1/tenants/{id}/usage", rpc_get_tenant_usage},
+        {"GET", "/v1/volumes/{id}/usage", rpc_get_volume_usage},
+        {"GET", "/v1/activity", rpc_get_activity},
+        {"POST", "/v1/metering", rpc_post_metering},
         {"POST", "/v1/pools/{name}/measurement", post_measurement},
         {"POST", "/v1/sessions/{id}/credential", post_credential},
         {"GET", "/v1/attachments/{id}/export", get_export},
-        {"GET", "/v1/backup", control_get_backup},
-        {"POST", "/v1/restores", control_post_restore},
-        {"GET", "/v1/objects", control_get_objects},
-        {"GET", "/v1/pools/{name}/files", control_get_files},
+        {"GET", "/v1/backup", rpc_get_backup},
+        {"POST", "/v1/restores", rpc_post_restore},
+        {"GET", "/v1/objects", rpc_get_objects},
+        {"GET", "/v1/pools/{name}/files", rpc_get_files},
         {"DELETE", "/v1/volumes/{id}/failure", delete_failure},
         {"DELETE", "/v1/copies/{id}", delete_copy},
     };
@@ -132,5 +132,5 @@ int control_handle(struct http_exchange *exchange)
         if (http_route_matches(exchange, routes[i].method, routes[i].pattern))
             return routes[i].handle(exchange);
     }
-    return control_put(exchange);
+    return rpc_put(exchange);
 }

@@ -3,4 +3,4 @@
 #include "common/http/exchange.h"
 
 /* Serves the node protocol of docs/node-protocol.md. The server's context is the node. */
-int control_handle(struct http_exchange *exchange);
+int rpc_handle(struct http_exchange *exchange);

@@ -10,7 +10,7 @@
 #include "model/node_protocol.h"
 
 enum {
-    AILING_VOLUMES_MAX = 10000
+    UNHEALTHY_VOLUMES_MAX = 10000
 };
 
 static json_t *describe_path(struct node *node, size_t index)
@@ -63,7 +63,7 @@ static json_t *describe_nbd_listener(const struct nbd_listener_config *listener)
 
 static const char *health_of(struct pool_slot *slot, struct pool *pool, struct pool_space *space)
 {
-    if (pool == &slot->stand_in)
+    if (pool == &slot->placeholder)
         return "missing";
     if (pool->ops->space(pool, space) < 0)
         return "failed";
@@ -84,8 +84,8 @@ static json_t *describe_pool(struct pool_slot *slot)
         (json_int_t)space.total_bytes, "free_bytes", (json_int_t)space.free_bytes, "full",
         space.total_bytes && space.free_bytes < POOL_FULL_BYTES, "reflinks", pool->has_reflinks,
         "max_volume_bytes", (json_int_t)pool->max_volume_bytes, "health", health, "trouble",
-        pool == &slot->stand_in ? json_string(slot->trouble.text) : NULL, "type", pool->type->name,
-        "shared_id", *space.shared_id ? space.shared_id : NULL);
+        pool == &slot->placeholder ? json_string(slot->open_error.text) : NULL, "type",
+        pool->type->name, "shared_id", *space.shared_id ? space.shared_id : NULL);
 }
 
 /* One that has been left out is gone once its volumes have been given up. */
@@ -97,23 +97,23 @@ static bool is_listed(struct pool_slot *slot)
 }
 
 /* The first word on a volume stands. */
-static void add_ailment(json_t *ailments, const char *id, const char *health)
+static void add_unhealthy(json_t *unhealthy, const char *id, const char *health)
 {
-    if (json_object_size(ailments) < AILING_VOLUMES_MAX && !json_object_get(ailments, id))
-        json_object_set_new(ailments, id, json_string(health));
+    if (json_object_size(unhealthy) < UNHEALTHY_VOLUMES_MAX && !json_object_get(unhealthy, id))
+        json_object_set_new(unhealthy, id, json_string(health));
 }
 
-static void note_if_ailing(void *object, void *ailments)
+static void add_if_unhealthy(void *object, void *unhealthy)
 {
     struct volume *volume = object;
     bool awaits_opening =
         !volume->store && !pool_is_missing(volume->slot) && !volume->slot->has_resumed;
 
     if (atomic_load(&volume->failed) || volume->is_stalled || awaits_opening)
-        add_ailment(ailments, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
+        add_unhealthy(unhealthy, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
 }
 
-static int find_ailments(struct node *node, json_t *ailments)
+static int find_unhealthy_volumes(struct node *node, json_t *unhealthy)
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
@@ -122,21 +122,21 @@ static int find_ailments(struct node *node, json_t *ailments)
                       " UNION ALL SELECT id, 'failed' FROM volumes WHERE has_failed");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
-        add_ailment(ailments, sql_text(row, 0), sql_text(row, 1));
-    index_for_each(&node->volumes, note_if_ailing, ailments);
+        add_unhealthy(unhealthy, sql_text(row, 0), sql_text(row, 1));
+    index_for_each(&node->volumes, add_if_unhealthy, unhealthy);
     return r;
 }
 
-int control_get_node(struct http_exchange *exchange)
+int rpc_get_node(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     struct node_history history;
     json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
-    json_auto_t *nvme = json_array(), *ailing = json_object();
+    json_auto_t *nvme = json_array(), *unhealthy = json_object();
     int failed = 0, r = change_read_history(node, &history);
 
     if (r == 0)
-        r = find_ailments(node, ailing);
+        r = find_unhealthy_volumes(node, unhealthy);
     if (r < 0)
         return r;
     for (size_t i = 0; i < node->advertised[FABRIC_RNBD].count; i++)
@@ -159,5 +159,5 @@ int control_get_node(struct http_exchange *exchange)
                                 (json_int_t)history.restores, "generation",
                                 (json_int_t)history.generation, "restored", history.restored,
                                 "database_full", node_database_is_full(node), "rdma", paths, "nvme",
-                                nvme, "nbd", nbd, "pools", pools, "ailing_volumes", ailing));
+                                nvme, "nbd", nbd, "pools", pools, "ailing_volumes", unhealthy));
 }

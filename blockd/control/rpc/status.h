@@ -3,4 +3,4 @@
 
 #include "common/http/exchange.h"
 
-int control_get_node(struct http_exchange *exchange);
+int rpc_get_node(struct http_exchange *exchange);

@@ -138,7 +138,7 @@ static json_t *describe_volume_locked(const struct volume *volume)
                      describe_io(&report, is_in_use ? &volume->qos.limiter : NULL, now_ns));
 }
 
-int control_get_tenant_usage(struct http_exchange *exchange)
+int rpc_get_tenant_usage(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     NODE_LOCKED(node);
@@ -147,7 +147,7 @@ int control_get_tenant_usage(struct http_exchange *exchange)
                       describe_tenant_locked(index_find(&node->tenants, exchange->parameters[0])));
 }
 
-int control_get_volume_usage(struct http_exchange *exchange)
+int rpc_get_volume_usage(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     NODE_LOCKED(node);
@@ -197,7 +197,7 @@ static void list_volume(void *object, void *page)
 }
 
 /* The IDs of tenants sort before those of volumes. */
-int control_get_activity(struct http_exchange *exchange)
+int rpc_get_activity(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     json_auto_t *items = json_array();

@@ -3,6 +3,6 @@
 
 #include "common/http/exchange.h"
 
-int control_get_tenant_usage(struct http_exchange *exchange);
-int control_get_volume_usage(struct http_exchange *exchange);
-int control_get_activity(struct http_exchange *exchange);
+int rpc_get_tenant_usage(struct http_exchange *exchange);
+int rpc_get_volume_usage(struct http_exchange *exchange);
+int rpc_get_activity(struct http_exchange *exchange);

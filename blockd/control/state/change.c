@@ -2,39 +2,40 @@
 
 #include <string.h>
 
-static bool is_claimed_locked(struct node *node, const char *id)
+static bool is_object_busy_locked(struct node *node, const char *id)
 {
-    list_for_each (struct claim, claim, &node->claims, link) {
-        if (strcmp(claim->id, id) == 0)
+    list_for_each (struct object_lock, lock, &node->object_locks, link) {
+        if (strcmp(lock->id, id) == 0)
             return true;
     }
     return false;
 }
 
-int claim_take(struct claim *claim, struct node *node, const char *id, const struct change *change)
+int object_lock_acquire(struct object_lock *lock, struct node *node, const char *id,
+                        const struct change *change)
 {
     struct timespec deadline = timespec_from_ms(change->deadline_ms);
     NODE_LOCKED(node);
 
-    while (is_claimed_locked(node, id)) {
-        if (pthread_cond_clockwait(&node->claim_released, &node->lock, CLOCK_MONOTONIC, &deadline))
+    while (is_object_busy_locked(node, id)) {
+        if (pthread_cond_clockwait(&node->object_unlocked, &node->lock, CLOCK_MONOTONIC, &deadline))
             return problem_set(change->problem, 503, "busy",
                                "Another change of %s is still running.", id);
     }
-    claim->node = node;
-    claim->id = id;
-    list_append(&node->claims, &claim->link);
+    lock->node = node;
+    lock->id = id;
+    list_append(&node->object_locks, &lock->link);
     return 0;
 }
 
-void claim_release(struct claim *claim)
+void object_lock_release(struct object_lock *lock)
 {
-    if (!claim->node)
+    if (!lock->node)
         return;
-    NODE_LOCKED(claim->node);
-    list_remove(&claim->link);
-    pthread_cond_broadcast(&claim->node->claim_released);
-    claim->node = NULL;
+    NODE_LOCKED(lock->node);
+    list_remove(&lock->link);
+    pthread_cond_broadcast(&lock->node->object_unlocked);
+    lock->node = NULL;
 }
 
 static int check_order(struct node *node, const struct change *change)
@@ -66,9 +67,9 @@ static int check_order(struct node *node, const struct change *change)
     return 0;
 }
 
-int change_begin(struct node *node, const struct change *change, struct claim *claim)
+int change_begin(struct node *node, const struct change *change, struct object_lock *lock)
 {
-    int r = claim_take(claim, node, change->id, change);
+    int r = object_lock_acquire(lock, node, change->id, change);
 
     return r < 0 ? r : check_order(node, change);
 }

@@ -31,17 +31,18 @@ struct node_history {
 };
 
 /* Keeps other changes off one object. Unlike the node's lock, it may be held across slow calls. */
-struct claim {
+struct object_lock {
     struct node *node; /* NULL unless it is held */
     const char *id;
     struct list link;
 };
 
-int claim_take(struct claim *claim, struct node *node, const char *id, const struct change *change);
-void claim_release(struct claim *claim);
+int object_lock_acquire(struct object_lock *lock, struct node *node, const char *id,
+                        const struct change *change);
+void object_lock_release(struct object_lock *lock);
 
 /* Claims the object and checks that the change is neither foreign nor overtaken. */
-int change_begin(struct node *node, const struct change *change, struct claim *claim);
+int change_begin(struct node *node, const struct change *change, struct object_lock *lock);
 
 /* Runs the statement, if any, and records the change, in one transaction. */
 #define change_commit_locked(node, change, sql, ...)                                               \

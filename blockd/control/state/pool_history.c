@@ -50,7 +50,7 @@ static int store_opening(struct sql_db *db, const struct pool_slot *slot, const 
 /* A host with a local disk would have lost its power too. This one goes on with a filesystem that
  * believes in writes which are gone, so it has to be stopped. The volume itself is as sound as any
  * disk after a power cut, and works again once it has been detached. */
-static int fail_robbed_volumes_locked(struct node *node, const char *pool)
+static int fail_volumes_with_lost_writes_locked(struct node *node, const char *pool)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row,
@@ -77,7 +77,7 @@ int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool)
         backing_find_mount_point(directory_of(slot), mount_point);
     NODE_LOCKED(node);
     return store_opening(node->db, slot, pool, mount_point)
-               ?: fail_robbed_volumes_locked(node, slot->name);
+               ?: fail_volumes_with_lost_writes_locked(node, slot->name);
 }
 
 void pool_history_note_stop(struct node *node)

@@ -11,11 +11,11 @@
 
 enum {
     /* So that a blank pool is there when the abandonment is answered. */
-    RENEWAL_PATIENCE_MS = 3000,
-    RENEWAL_PAUSE_MS = 20,
+    REOPEN_TIMEOUT_MS = 3000,
+    REOPEN_POLL_MS = 20,
 };
 
-struct pool_slot *node_find_slot(struct node *node, const char *name)
+struct pool_slot *pools_find_slot(struct node *node, const char *name)
 {
     for (size_t i = 0; i < node->pool_count; i++) {
         if (strcmp(node->pools[i].name, name) == 0)
@@ -24,9 +24,9 @@ struct pool_slot *node_find_slot(struct node *node, const char *name)
     return NULL;
 }
 
-struct pool *node_find_pool(struct node *node, const char *name)
+struct pool *pools_find(struct node *node, const char *name)
 {
-    struct pool_slot *slot = node_find_slot(node, name);
+    struct pool_slot *slot = pools_find_slot(node, name);
 
     return slot ? slot->pool : NULL;
 }
@@ -48,25 +48,25 @@ static int add_slot_locked(struct node *node, const char *name, const struct poo
     if (holds_volumes < 0)
         return holds_volumes;
     node->pool_count++;
-    *slot = (struct pool_slot){node, .config = config, .pool = &slot->stand_in,
+    *slot = (struct pool_slot){node, .config = config, .pool = &slot->placeholder,
                                .may_be_new = !holds_volumes && !node->lacks_records};
     snprintf(slot->name, sizeof(slot->name), "%s", name);
-    slot->stand_in = missing_pool(slot->name, config);
+    slot->placeholder = missing_pool(slot->name, config);
     latch_init(&slot->started);
     latch_init(&slot->ended);
     if (config)
-        error_format(&slot->trouble, "pool %s does not answer", name);
+        error_format(&slot->open_error, "pool %s does not answer", name);
     else
-        error_format(&slot->trouble,
+        error_format(&slot->open_error,
                      "pool %s holds volumes, but is not configured; name it with "
                      "--pool or in the config file",
                      name);
     if (!config && holds_volumes)
-        log_error("%s", slot->trouble.text);
+        log_error("%s", slot->open_error.text);
     return 0;
 }
 
-static int add_left_out_locked(struct node *node, struct error *error)
+static int add_unconfigured_locked(struct node *node, struct error *error)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     int r = sql_query(node->db, &row, "SELECT DISTINCT pool FROM volumes");
@@ -74,7 +74,7 @@ static int add_left_out_locked(struct node *node, struct error *error)
     while (r >= 0 && (r = sql_next(row)) > 0) {
         const char *name = sql_text(row, 0);
 
-        if (node_find_slot(node, name))
+        if (pools_find_slot(node, name))
             continue;
         if (node->pool_count == MAX_POOLS)
             return error_set(error, -E2BIG,
@@ -98,7 +98,7 @@ int pools_init(struct node *node, struct error *error)
     node->lacks_records = r == 0 && (history.restored || (history.restores && !history.generation));
     for (size_t i = 0; r == 0 && i < options->pool_count; i++)
         r = add_slot_locked(node, options->pools[i].name, &options->pools[i]);
-    return r ?: add_left_out_locked(node, error);
+    return r ?: add_unconfigured_locked(node, error);
 }
 
 void pools_close(struct node *node)
@@ -141,7 +141,7 @@ static int give_up_volumes(struct node *node, struct pool_slot *slot)
 
 int pool_abandon(struct node *node, const char *name)
 {
-    struct pool_slot *slot = node_find_slot(node, name);
+    struct pool_slot *slot = pools_find_slot(node, name);
     int r = slot && !pool_works(slot->pool) ? give_up_volumes(node, slot) ?: 1 : 0;
 
     if (r <= 0)
@@ -149,9 +149,9 @@ int pool_abandon(struct node *node, const char *name)
     atomic_store(&slot->may_be_new, true);
     /* One attempt may be under way already. */
     unsigned enough = atomic_load(&slot->attempts) + 2;
-    uint64_t until_ms = monotonic_ms() + RENEWAL_PATIENCE_MS;
+    uint64_t until_ms = monotonic_ms() + REOPEN_TIMEOUT_MS;
     while (slot->config && pool_is_missing(slot) && atomic_load(&slot->attempts) < enough &&
            monotonic_ms() < until_ms)
-        latch_wait(&node->stopping, monotonic_ms() + RENEWAL_PAUSE_MS);
+        latch_wait(&node->stopping, monotonic_ms() + REOPEN_POLL_MS);
     return 0;
 }

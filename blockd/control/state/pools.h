@@ -18,35 +18,35 @@ struct pool_slot {
     struct node *node;
     char name[POOL_NAME_MAX_BYTES + 1];
     const struct pool_config *config; /* NULL if it has volumes, but has been left out */
-    struct pool stand_in;
+    struct pool placeholder;
     pthread_t watcher;
     bool has_watcher;
 
-    _Atomic(struct pool *) pool; /* `stand_in` while it is missing */
+    _Atomic(struct pool *) pool; /* `placeholder` while it is missing */
     atomic_bool may_be_new;      /* a blank directory may be set up as this pool */
     atomic_bool has_resumed;     /* its attached volumes have been opened */
     atomic_bool has_stalled_io;
-    _Atomic uint64_t asked_at_ms; /* when its thread began the call that it is in, or 0 */
-    atomic_uint attempts;         /* to open it, which have ended */
-    atomic_uint progress;         /* grows while its attached volumes are being opened */
-    struct latch started;         /* the first attempt has ended, and has opened those */
-    struct latch ended;           /* of its thread */
+    _Atomic uint64_t call_began_ms; /* when its thread began the call that it is in, or 0 */
+    atomic_uint attempts;           /* to open it, which have ended */
+    atomic_uint progress;           /* grows while its attached volumes are being opened */
+    struct latch started;           /* the first attempt has ended, and has opened those */
+    struct latch ended;             /* of its thread */
 
     /* Under the node's lock. */
-    int failure; /* of the last attempt */
-    struct error trouble;
+    int open_status; /* of the last attempt */
+    struct error open_error;
 };
 
 static inline bool pool_is_missing(const struct pool_slot *slot)
 {
-    return slot->pool == &slot->stand_in;
+    return slot->pool == &slot->placeholder;
 }
 
 static inline bool pool_has_stalled(const struct pool_slot *slot)
 {
-    uint64_t asked_at_ms = slot->asked_at_ms;
+    uint64_t call_began_ms = slot->call_began_ms;
 
-    return slot->has_stalled_io || (asked_at_ms && monotonic_ms() - asked_at_ms >= STALL_MS);
+    return slot->has_stalled_io || (call_began_ms && monotonic_ms() - call_began_ms >= STALL_MS);
 }
 
 /* Work for one pool that tidies up in others asks this first. A check finds what stays there. */
@@ -59,8 +59,8 @@ static inline bool pool_answers(const struct pool_slot *slot)
 int pools_init(struct node *node, struct error *error);
 void pools_close(struct node *node);
 
-struct pool_slot *node_find_slot(struct node *node, const char *name);
-struct pool *node_find_pool(struct node *node, const char *name);
+struct pool_slot *pools_find_slot(struct node *node, const char *name);
+struct pool *pools_find(struct node *node, const char *name);
 
 /* Returns 1 if the pool has volumes that have not been given up. */
 int pool_holds_volumes_locked(struct node *node, const char *name);

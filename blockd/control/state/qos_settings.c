@@ -56,7 +56,7 @@ void volume_leave_scheduler_locked(struct node *node, struct volume *volume)
 static int pool_apply_locked(struct node *node, const char *name)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    const struct pool_slot *slot = node_find_slot(node, name);
+    const struct pool_slot *slot = pools_find_slot(node, name);
     struct qos_capacity capacity;
     int r = sql_get(node->db, &row, "SELECT capacity FROM pools WHERE name = $1", SQL_TEXT(name));
 
@@ -118,7 +118,7 @@ int pool_put(struct node *node, const struct change *change, const char *name,
     return r < 0 ? r : pool_apply_locked(node, name);
 }
 
-int settings_load(struct node *node)
+int qos_settings_load(struct node *node)
 {
     NODE_LOCKED(node);
     int r =

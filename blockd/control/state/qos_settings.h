@@ -7,7 +7,7 @@
 int policy_put(struct node *node, const struct change *change, const struct qos *qos);
 int pool_put(struct node *node, const struct change *change, const char *name,
              const struct qos_capacity *capacity);
-int settings_load(struct node *node);
+int qos_settings_load(struct node *node);
 int volume_apply_qos_locked(struct node *node, const char *id);
 
 /* -EXDEV if the volume is in use by another tenant. */

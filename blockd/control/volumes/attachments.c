@@ -99,9 +99,9 @@ static int record_and_enable(struct node *node, const struct change *change,
 static int create(struct node *node, const struct change *change,
                   const struct attachment_spec *spec)
 {
-    AUTO(claim_release) struct claim claim = {0};
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct volume *volume = NULL;
-    int r = claim_take(&claim, node, spec->volume_id, change);
+    int r = object_lock_acquire(&lock, node, spec->volume_id, change);
 
     if (r == 0)
         r = volume_acquire(node, spec->volume_id, &volume);
@@ -149,7 +149,7 @@ static int forget(struct node *node, const struct change *change, struct attachm
     NODE_LOCKED(node);
 
     if (attachment)
-        health_record_failure_locked(node, attachment->volume);
+        failure_store_locked(node, attachment->volume);
     int r = change_commit_locked(node, change, "DELETE FROM attachments WHERE id = $1",
                                  SQL_TEXT(change->id));
 
@@ -177,7 +177,7 @@ int attachment_delete(struct node *node, const struct change *change)
 
     /* A writer that has been fenced cannot flush any more. */
     if (attachment->mode != ACCESS_READ_ONLY)
-        health_sync(volume);
+        volume_sync_cache(volume);
     int r = forget(node, change, attachment);
     if (r == 0)
         volume_release(node, volume);

@@ -17,16 +17,16 @@ static int inspect(const struct volume_record *record)
     const struct volume_shape *shape = &record->shape;
     int r = damage_inspect(record->pool, shape->id, shape->size_bytes);
 
-    if (r < 0 || !record->is_unmeasured)
+    if (r < 0 || !record->is_size_unverified)
         return r;
     r = damage_inspect(record->pool, shape->id, shape->size_bytes + 1);
     return r == STORE_DAMAGED ? 0 : r ?: STORE_DAMAGED;
 }
 
-static bool is_news(const struct volume_record *record, int finding)
+static bool differs_from_record(const struct volume_record *record, int finding)
 {
     if (finding == 0)
-        return record->is_damaged || record->is_unmeasured;
+        return record->is_damaged || record->is_size_unverified;
     return finding == STORE_DAMAGED && !record->is_damaged;
 }
 
@@ -36,7 +36,7 @@ static void store_finding(struct node *node, struct volume_record *record, bool 
     NODE_LOCKED(node);
 
     record->is_damaged = is_damaged;
-    record->is_unmeasured &= is_damaged;
+    record->is_size_unverified &= is_damaged;
     sql_run(node->db,
             "UPDATE volumes SET is_damaged = $2, is_unmeasured = is_unmeasured AND $2"
             " WHERE id = $1 AND NOT is_lost",
@@ -56,7 +56,7 @@ int damage_require_none(struct node *node, struct volume_record *record)
     if (r < 0)
         return r;
     r = inspect(record);
-    if (is_news(record, r))
+    if (differs_from_record(record, r))
         store_finding(node, record, r < 0);
     return r;
 }
@@ -65,11 +65,12 @@ int damage_require_none(struct node *node, struct volume_record *record)
 void damage_look_for(struct node *node, const char *id)
 {
     struct problem busy = {0};
-    AUTO(claim_release) struct claim claim = {0};
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct volume_record record;
 
-    if (volume_load_record(node, id, &record) == 0 && is_news(&record, inspect(&record)) &&
-        claim_take(&claim, node, id, &(struct change){id, .problem = &busy}) == 0 &&
+    if (volume_load_record(node, id, &record) == 0 &&
+        differs_from_record(&record, inspect(&record)) &&
+        object_lock_acquire(&lock, node, id, &(struct change){id, .problem = &busy}) == 0 &&
         volume_load_record(node, id, &record) == 0)
         damage_require_none(node, &record);
 }

@@ -6,7 +6,7 @@
 #include "blockd/control/volumes/records.h"
 #include "common/index.h"
 
-void health_record_failure_locked(struct node *node, struct volume *volume)
+void failure_store_locked(struct node *node, struct volume *volume)
 {
     if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded)
         return;
@@ -17,7 +17,7 @@ void health_record_failure_locked(struct node *node, struct volume *volume)
     atomic_store(&volume->failed, true);
 }
 
-int health_clear_failure(struct node *node, const struct change *change)
+int failure_clear(struct node *node, const struct change *change)
 {
     int r = volume_require_detached(node, change);
     NODE_LOCKED(node);
@@ -37,7 +37,7 @@ int health_clear_failure(struct node *node, const struct change *change)
 
 static void record(void *volume, void *node)
 {
-    health_record_failure_locked(node, volume);
+    failure_store_locked(node, volume);
 }
 
 /* It has a thread of its own, since failures also come while the node stops. */
@@ -56,7 +56,7 @@ static void *recorder_thread(void *argument)
     return NULL;
 }
 
-int health_start(struct node *node)
+int failure_recorder_start(struct node *node)
 {
     int r = mailbox_init(&node->alarm);
     NODE_LOCKED(node);
@@ -67,7 +67,7 @@ int health_start(struct node *node)
     return r;
 }
 
-void health_sync(struct volume *volume)
+void volume_sync_cache(struct volume *volume)
 {
     bool has_cache = volume->store && volume->write_back && !atomic_load(&volume->failed);
     int r = has_cache ? volume->store->sync(volume->store) : 0;
@@ -78,10 +78,10 @@ void health_sync(struct volume *volume)
 
 static void sync_volume(void *volume, UNUSED void *context)
 {
-    health_sync(volume);
+    volume_sync_cache(volume);
 }
 
-void health_stop(struct node *node)
+void failure_recorder_stop(struct node *node)
 {
     if (!node->is_recording)
         return;

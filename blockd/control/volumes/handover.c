@@ -42,11 +42,11 @@ static int find_attachment(struct node *node, const char *session_id, char id[ID
 
 static int drop_attachment(struct node *node, const struct change *of_session, const char *id)
 {
-    AUTO(claim_release) struct claim claim = {0};
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct change change = *of_session;
 
     change.id = id;
-    return claim_take(&claim, node, id, &change) ?: attachment_delete(node, &change);
+    return object_lock_acquire(&lock, node, id, &change) ?: attachment_delete(node, &change);
 }
 
 int session_hand_over(struct node *node, const struct change *change)

@@ -19,7 +19,7 @@ void volume_release(struct node *node, struct volume *volume)
     pthread_mutex_lock(&node->lock);
     if (--volume->users == 0) {
         volume_leave_scheduler_locked(node, volume);
-        health_record_failure_locked(node, volume);
+        failure_store_locked(node, volume);
         store = volume->store;
         volume->store = NULL;
         if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded) {
@@ -131,7 +131,7 @@ static int add_volume(struct node *node, const char *id, struct volume **out)
     *volume = (struct volume){.size_bytes = record.shape.size_bytes,
                               .block_bytes = record.block_bytes,
                               .write_back = record.pool->write_back,
-                              .slot = node_find_slot(node, record.pool->name),
+                              .slot = pools_find_slot(node, record.pool->name),
                               .failed = record.has_failed || record.is_lost,
                               .needs_stable_buffers = true,
                               .alarm = &node->alarm,
@@ -171,10 +171,11 @@ int volume_require_usable(struct node *node, struct volume *volume)
 void volume_resume(struct node *node, const char *id)
 {
     struct problem ignored = {0};
-    const struct change patient = {id, .deadline_ms = LATCH_FOREVER, .problem = &ignored};
-    AUTO(claim_release) struct claim claim = {0};
+    const struct change unhurried = {id, .deadline_ms = LATCH_FOREVER, .problem = &ignored};
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct volume *volume = NULL;
 
-    if (claim_take(&claim, node, id, &patient) == 0 && volume_acquire(node, id, &volume) == 0)
+    if (object_lock_acquire(&lock, node, id, &unhurried) == 0 &&
+        volume_acquire(node, id, &volume) == 0)
         volume_release(node, volume);
 }

@@ -10,22 +10,22 @@
 
 enum {
     RETRY_MS = 500,
-    START_PATIENCE_MS = 10000, /* without progress */
+    START_TIMEOUT_MS = 10000, /* without progress */
     LONGEST_START_MS = 60000,
-    STOP_PATIENCE_MS = 5000,
+    STOP_TIMEOUT_MS = 5000,
     PROBE_MS = 2000,
     /* It looks at volumes for so long at a time, and for about a hundredth of all time. */
     SCAN_MS = 20,
-    REST_FACTOR = 100,
-    LONGEST_REST_MS = 30000,
+    SCAN_PAUSE_FACTOR = 100,
+    LONGEST_SCAN_PAUSE_MS = 30000,
 };
 
 /* Comes before each call to the pool. Returns false once the node stops. */
-static bool rest(struct pool_slot *slot, uint64_t ms)
+static bool sleep_between_calls(struct pool_slot *slot, uint64_t ms)
 {
-    slot->asked_at_ms = 0;
+    slot->call_began_ms = 0;
     bool goes_on = !latch_wait(&slot->node->stopping, monotonic_ms() + ms);
-    slot->asked_at_ms = goes_on ? monotonic_ms() : 0;
+    slot->call_began_ms = goes_on ? monotonic_ms() : 0;
     return goes_on;
 }
 
@@ -43,7 +43,7 @@ static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
 
 /* A marker does not say whose it is. It may have been left under the mount point, or be on the disk
  * of another pool. */
-static bool is_impostor(struct pool_slot *slot, struct pool *pool, bool lacks_mount)
+static bool is_wrong_pool(struct pool_slot *slot, struct pool *pool, bool lacks_mount)
 {
     static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
                               " AND NOT is_damaged ORDER BY id LIMIT 1";
@@ -68,7 +68,7 @@ static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct 
     if (r < 0)
         return r;
     /* A shared pool may rightly hold only the volumes of other nodes. */
-    if (!pool->type->is_shared && is_impostor(slot, pool, lacks_mount)) {
+    if (!pool->type->is_shared && is_wrong_pool(slot, pool, lacks_mount)) {
         pool->ops->close(pool);
         return error_set(
             error, POOL_MISSING,
@@ -105,12 +105,12 @@ static bool try_to_open(struct pool_slot *slot)
     int r = open_pool(slot, &error);
     NODE_LOCKED(slot->node);
 
-    if (r < 0 && slot->node->has_volumes && strcmp(error.text, slot->trouble.text) != 0)
+    if (r < 0 && slot->node->has_volumes && strcmp(error.text, slot->open_error.text) != 0)
         log_error("%s; going on without it", error.text);
-    if (r == 0 && slot->failure)
+    if (r == 0 && slot->open_status)
         log_info("pool %s is there", slot->name);
-    slot->failure = r;
-    slot->trouble = error;
+    slot->open_status = r;
+    slot->open_error = error;
     slot->attempts++;
     return r == 0;
 }
@@ -122,7 +122,7 @@ static void open_attached_volumes(struct pool_slot *slot)
     char id[ID_SIZE] = "";
 
     while (find_next(slot, sql, id)) {
-        if (!rest(slot, 0))
+        if (!sleep_between_calls(slot, 0))
             return;
         volume_resume(slot->node, id);
         slot->progress++;
@@ -146,10 +146,10 @@ static uint64_t scan_volumes(struct pool_slot *slot, char id[ID_SIZE])
         damage_look_for(slot->node, id);
         spent_ms = monotonic_ms() - began_ms;
     }
-    return MIN(spent_ms * REST_FACTOR, LONGEST_REST_MS);
+    return MIN(spent_ms * SCAN_PAUSE_FACTOR, LONGEST_SCAN_PAUSE_MS);
 }
 
-static void keep_watch(struct pool_slot *slot)
+static void monitor_pool(struct pool_slot *slot)
 {
     struct pool *pool = slot->pool;
     char id[ID_SIZE] = "";
@@ -163,14 +163,14 @@ static void keep_watch(struct pool_slot *slot)
 
             scan_due_ms = monotonic_ms() + rest_ms;
         }
-    } while (rest(slot, PROBE_MS));
+    } while (sleep_between_calls(slot, PROBE_MS));
 }
 
 static bool await_pool(struct pool_slot *slot)
 {
     while (!try_to_open(slot)) {
         latch_open(&slot->started);
-        if (!rest(slot, RETRY_MS))
+        if (!sleep_between_calls(slot, RETRY_MS))
             return false;
     }
     return true;
@@ -184,7 +184,7 @@ static void *watch(void *argument)
     if (await_pool(slot)) {
         open_attached_volumes(slot);
         latch_open(&slot->started);
-        keep_watch(slot);
+        monitor_pool(slot);
     }
     latch_open(&slot->ended);
     return NULL;
@@ -197,7 +197,7 @@ static void await_start(struct node *node)
     uint64_t last_ms = node->has_volumes ? monotonic_ms() + LONGEST_START_MS : UINT64_MAX;
 
     for (bool is_moving = true; is_moving && monotonic_ms() < last_ms;) {
-        uint64_t until_ms = monotonic_ms() + START_PATIENCE_MS;
+        uint64_t until_ms = monotonic_ms() + START_TIMEOUT_MS;
 
         is_moving = false;
         for (size_t i = 0; i < node->pool_count; i++) {
@@ -212,17 +212,17 @@ static void await_start(struct node *node)
 }
 
 /* A node without volumes has nothing to keep up, and is most likely being set up wrongly. */
-static int judge_start(struct node *node, struct error *error)
+static int check_start(struct node *node, struct error *error)
 {
     NODE_LOCKED(node);
 
     for (size_t i = 0; i < node->pool_count; i++) {
         const struct pool_slot *slot = &node->pools[i];
 
-        if (slot->failure && !node->has_volumes)
-            return error_set(error, slot->failure, "%s", slot->trouble.text);
+        if (slot->open_status && !node->has_volumes)
+            return error_set(error, slot->open_status, "%s", slot->open_error.text);
         if (slot->config && !slot->attempts)
-            log_error("%s; going on without it", slot->trouble.text);
+            log_error("%s; going on without it", slot->open_error.text);
     }
     return 0;
 }
@@ -242,12 +242,12 @@ int pool_watch_start(struct node *node, struct error *error)
         slot->has_watcher = slot->config;
     }
     await_start(node);
-    return judge_start(node, error);
+    return check_start(node, error);
 }
 
 bool pool_watch_stop(struct node *node)
 {
-    uint64_t until_ms = monotonic_ms() + STOP_PATIENCE_MS;
+    uint64_t until_ms = monotonic_ms() + STOP_TIMEOUT_MS;
     bool have_ended = true;
 
     latch_open(&node->stopping);

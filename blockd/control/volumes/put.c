@@ -11,12 +11,12 @@
 
 enum {
     /* So that a small copy is done when its request is answered. */
-    COPY_PATIENCE_MS = 1000
+    COPY_WAIT_MS = 1000
 };
 
 /* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
-static int require_steady(struct node *node, const struct change *change,
-                          const struct volume_record *source)
+static int require_stable_source(struct node *node, const struct change *change,
+                                 const struct volume_record *source)
 {
     const struct change of_source = {source->shape.id, .problem = change->problem};
     NODE_LOCKED(node);
@@ -28,27 +28,27 @@ static int require_steady(struct node *node, const struct change *change,
 }
 
 static int take_source(struct node *node, const struct change *change, const char *id,
-                       struct claim *claim, struct volume_record *source)
+                       struct object_lock *lock, struct volume_record *source)
 {
-    int r = claim_take(claim, node, id, change);
+    int r = object_lock_acquire(lock, node, id, change);
 
     if (r == 0)
         r = volume_load_record(node, id, source);
     if (r == -ENOENT)
         return problem_set(change->problem, 404, "not_found", "There is no such source.");
     r = r ?: damage_require_none(node, source);
-    return r == 0 && source->has_failed ? -EREMOTEIO : r ?: require_steady(node, change, source);
+    return r == 0 && source->has_failed ? -EREMOTEIO : r ?: require_stable_source(node, change, source);
 }
 
-static int prepare_copy(struct node *node, const struct change *change, const char *source_id,
-                        struct volume_record *target, unsigned *percent)
+static int copy_from_source(struct node *node, const struct change *change, const char *source_id,
+                            struct volume_record *target, unsigned *percent)
 {
-    AUTO(claim_release) struct claim claim = {0};
+    AUTO(object_lock_release) struct object_lock lock = {0};
     struct volume_record source = {.pool = target->pool};
     int r = volume_require_detached(node, change);
 
     if (r == 0)
-        r = take_source(node, change, source_id, &claim, &source);
+        r = take_source(node, change, source_id, &lock, &source);
     if (r < 0)
         return r;
     if (!pool_can_copy_from(target->pool, source.pool))
@@ -58,12 +58,12 @@ static int prepare_copy(struct node *node, const struct change *change, const ch
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);
 
-    const struct copy_request order = {target->shape, source.shape, source.pool,
-                                       id_is_valid(source_id, "vol"), target->revision};
-    r = target->pool->ops->prepare_copy(target->pool, &order, 0, percent);
-    claim_release(&claim);
+    const struct copy_request request = {target->shape, source.shape, source.pool,
+                                         id_is_valid(source_id, "vol"), target->revision};
+    r = target->pool->ops->prepare_copy(target->pool, &request, 0, percent);
+    object_lock_release(&lock);
     if (r == -EINPROGRESS && change->may_wait)
-        r = target->pool->ops->prepare_copy(target->pool, &order, monotonic_ms() + COPY_PATIENCE_MS,
+        r = target->pool->ops->prepare_copy(target->pool, &request, monotonic_ms() + COPY_WAIT_MS,
                                             percent);
     if (r == -EBUSY)
         return problem_set(change->problem, 503, "busy", "The pool is making too many copies.");
@@ -72,14 +72,14 @@ static int prepare_copy(struct node *node, const struct change *change, const ch
 
 /* For data that the catalog knows of, and the node has no record of. It is never made afresh. If it
  * is damaged or its pool is missing, it gets a record all the same, so that this shows. */
-static int take_existing(const struct volume_spec *spec, struct volume_record *new)
+static int adopt_existing(const struct volume_spec *spec, struct volume_record *new)
 {
     int r = damage_inspect(new->pool, new->shape.id, spec->confirmed_bytes);
 
     if (r == 0)
         return new->pool->ops->create(new->pool, &new->shape);
     new->is_damaged = r == STORE_DAMAGED;
-    new->is_unmeasured = r == POOL_MISSING;
+    new->is_size_unverified = r == POOL_MISSING;
     bool needs_data =
         spec->confirmed_bytes < new->shape.size_bytes || id_is_valid(new->shape.id, "mov");
     return !needs_data && (r == STORE_DAMAGED || r == POOL_MISSING) ? 0 : r;
@@ -88,32 +88,32 @@ static int take_existing(const struct volume_spec *spec, struct volume_record *n
 /* This is also the cure for data that is longer than its record, once all of it fits. */
 static int grow(struct node *node, struct volume_record *old, const struct volume_shape *shape)
 {
-    if (old->is_unmeasured)
-        old->is_unmeasured =
+    if (old->is_size_unverified)
+        old->is_size_unverified =
             damage_inspect(old->pool, shape->id, shape->size_bytes + 1) != STORE_DAMAGED;
     return damage_require_none(node, old) ?: old->pool->ops->create(old->pool, shape);
 }
 
 /* `old` is NULL if the node has no record of it. */
-static int shape_file(struct node *node, const struct change *change,
-                      const struct volume_spec *spec, struct volume_record *old,
-                      struct volume_record *new, unsigned *percent)
+static int create_or_update_data(struct node *node, const struct change *change,
+                                 const struct volume_spec *spec, struct volume_record *old,
+                                 struct volume_record *new, unsigned *percent)
 {
     const struct pool_ops *ops = new->pool->ops;
     int r = 0;
 
     if (spec->source_id && (!old || old->revision < new->revision)) {
-        r = prepare_copy(node, change, spec->source_id, new, percent);
+        r = copy_from_source(node, change, spec->source_id, new, percent);
         new->has_uncommitted_copy = old;
         if (r == 0 && !old)
             r = ops->commit_copy(new->pool, change->id);
     } else if (!old) {
-        r = spec->has_data ? take_existing(spec, new) : ops->create(new->pool, &new->shape);
+        r = spec->has_data ? adopt_existing(spec, new) : ops->create(new->pool, &new->shape);
     } else if (old->shape.size_bytes < new->shape.size_bytes) {
         r = grow(node, old, &new->shape);
     } else {
         new->is_damaged = old->is_damaged;
-        new->is_unmeasured = old->is_unmeasured;
+        new->is_size_unverified = old->is_size_unverified;
     }
     if (r == -EFBIG || (r == -EINVAL && !spec->source_id))
         return problem_set(change->problem, 422, "size_unsupported",
@@ -123,12 +123,12 @@ static int shape_file(struct node *node, const struct change *change,
 }
 
 /* From here on the copy is the volume, whatever this node has known under that ID. */
-static int take_copy(struct node *node, const struct change *change, const struct volume_spec *spec,
-                     struct pool *pool)
+static int adopt_moved_copy(struct node *node, const struct change *change,
+                            const struct volume_spec *spec, struct pool *pool)
 {
-    AUTO(claim_release) struct claim claim = {0};
-    int r =
-        volume_require_detached(node, change) ?: claim_take(&claim, node, spec->move_id, change);
+    AUTO(object_lock_release) struct object_lock lock = {0};
+    int r = volume_require_detached(node, change)
+                ?: object_lock_acquire(&lock, node, spec->move_id, change);
 
     return r ?: pool->ops->rename(pool, spec->move_id, change->id)
                     ?: damage_inspect(pool, change->id, spec->size_bytes);
@@ -136,7 +136,7 @@ static int take_copy(struct node *node, const struct change *change, const struc
 
 static int drop_previous(struct node *node, const char *id, const char *name, struct pool *current)
 {
-    struct pool_slot *slot = node_find_slot(node, name);
+    struct pool_slot *slot = pools_find_slot(node, name);
 
     return slot && slot->pool != current && pool_answers(slot)
                ? volume_destroy_in(slot->pool, id, 0)
@@ -167,7 +167,7 @@ static int put(struct node *node, const struct change *change, const struct volu
     if (r == 0 && (!has_old || spec->term))
         r = pool_take_over(pool, change->id, spec->term);
     if (r == 0 && spec->move_id)
-        r = take_copy(node, change, spec, pool);
+        r = adopt_moved_copy(node, change, spec, pool);
     if (r < 0)
         return r;
 
@@ -179,7 +179,7 @@ static int put(struct node *node, const struct change *change, const struct volu
         .revision = MAX(spec->revision, old.revision),
         .has_failed = spec->has_failed,
     };
-    r = shape_file(node, change, spec, has_old ? &old : NULL, &new, percent);
+    r = create_or_update_data(node, change, spec, has_old ? &old : NULL, &new, percent);
     if (r == 0)
         r = volume_store_record(node, change, &new, &spec->qos) ?: volume_commit_copy(node, &new);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
@@ -212,7 +212,7 @@ static bool may_have_rolled_back(struct node *node, const char *id, const struct
 int volume_put(struct node *node, const struct change *change, const struct volume_spec *spec,
                unsigned *percent)
 {
-    struct pool *pool = node_find_pool(node, spec->pool);
+    struct pool *pool = pools_find(node, spec->pool);
 
     if (spec->is_lost)
         return put_lost(node, change);

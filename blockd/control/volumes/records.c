@@ -18,14 +18,14 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         return r;
     *record = (struct volume_record){
         .shape = {id, sql_int(row, 1), sql_bool(row, 2)},
-        .pool = node_find_pool(node, sql_text(row, 0)),
+        .pool = pools_find(node, sql_text(row, 0)),
         .block_bytes = sql_int(row, 3),
         .revision = sql_int(row, 4),
         .has_uncommitted_copy = sql_bool(row, 5),
         .has_failed = sql_bool(row, 6),
         .is_damaged = sql_bool(row, 7),
         .is_lost = sql_bool(row, 8),
-        .is_unmeasured = sql_bool(row, 9),
+        .is_size_unverified = sql_bool(row, 9),
     };
     return 0;
 }
@@ -51,7 +51,7 @@ int volume_store_record(struct node *node, const struct change *change,
             SQL_INT(record->block_bytes), SQL_TEXT(qos), SQL_TEXT(settings->policy_id),
             SQL_INT(record->shape.thick), SQL_INT(record->revision),
             SQL_INT(record->has_uncommitted_copy), SQL_INT(record->is_damaged),
-            SQL_INT(record->has_failed), SQL_INT(record->is_unmeasured));
+            SQL_INT(record->has_failed), SQL_INT(record->is_size_unverified));
     if (r == 0 && volume && volume->size_bytes != record->shape.size_bytes) {
         volume->size_bytes = record->shape.size_bytes;
         list_for_each (struct attachment, attachment, &volume->attachments, volume_link)

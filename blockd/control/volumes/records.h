@@ -9,7 +9,8 @@ struct volume_record {
     uint32_t block_bytes;
     uint64_t revision;
     bool has_failed, is_damaged, is_lost;
-    bool is_unmeasured; /* its size is from a catalog that may be old, and its pool was missing */
+    bool is_size_unverified; /* its size is from a catalog that may be old, and its pool was missing
+                              */
     bool has_uncommitted_copy; /* a rollback has been decided, and may have yet to take effect */
 };
 
