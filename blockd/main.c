@@ -14,7 +14,8 @@
 #include "model/node_protocol.h"
 
 enum {
-    /* Stopping waits for IO under way. Acknowledged writes are safe even if that is cut short. */
+    /* Stopping waits this long for in-flight IO. Acknowledged writes are safe even if it times
+     * out. */
     STOP_TIMEOUT_SECONDS = 60,
 };
 
@@ -27,8 +28,9 @@ static void prepare_process(void)
     setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
     signal(SIGXFSZ, SIG_IGN);
     daemon_prepare_for_io();
-    /* librdmacm 44 sorts its devices by the low 32 bits of their addresses. If they come from the
-     * heaps of different threads, removing one device can make it lose another for good. */
+    /* librdmacm 44 sorts its devices by the low 32 bits of their addresses. If they are allocated
+     * from the heaps of different threads, removing one device can make the library lose another
+     * permanently. */
     mallopt(M_ARENA_MAX, 1);
 }
 

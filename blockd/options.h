@@ -38,7 +38,7 @@ struct options {
     size_t nbd_listener_count;
     struct rtrs_geometry geometry;
     setting_number nbd_connections, credential_seconds, connects_per_second, nvme_queues;
-    setting_number worker_count; /* 0 to go by the CPUs */
+    setting_number worker_count; /* 0 to choose by the number of CPUs */
 };
 
 extern const struct program blockd_program;

@@ -4,7 +4,7 @@
 #include "common/index.h"
 #include "common/log.h"
 
-/* The store has had IO of it for a while, and has finished none. */
+/* An attachment has stalled if the store has had IO from it for STALL_MS without completing any. */
 static bool is_stalled(struct attachment *attachment, uint64_t now_ms)
 {
     uint64_t back = RELAXED_LOAD(&attachment->back_from_store);

@@ -1,4 +1,4 @@
-/* Noticing paths that are down and volumes that have stalled. */
+/* Detects RDMA paths that are down and volumes that have stalled. */
 #pragma once
 
 #include "blockd/control/node.h"

@@ -7,7 +7,8 @@
 #include "common/net/server_certificate.h"
 #include "model/node_protocol.h"
 
-/* It follows from the node's key, so a backup of that brings it back. */
+/* The TLS key is derived from the node's secret key, so restoring that secret restores the TLS
+ * key. */
 int cluster_make_key(struct node *node, struct error *error)
 {
     uint8_t seed[PINNED_KEY_SEED_BYTES];
@@ -59,7 +60,8 @@ static int load(struct node *node, char address[ENDPOINT_TEXT_SIZE])
     return 0;
 }
 
-/* The address may come up after the node does, and its volumes must not wait for that. */
+/* The address may be configured only after the node has started. Volumes must not wait for it, so
+ * the main loop retries. */
 void cluster_listen_if_joined(struct node *node)
 {
     char address[ENDPOINT_TEXT_SIZE];

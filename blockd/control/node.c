@@ -71,7 +71,8 @@ static int open_transport(struct node *node, struct error *error)
     return node_listen(node, error);
 }
 
-/* It would serve as another node, beside volumes that nobody could reach. */
+/* A new database beside a pool that holds volumes means that the node's state is lost or elsewhere.
+ * The node would run under a new identity, and nobody could reach those volumes. */
 static int refuse_unknown_volumes(struct node *node, struct error *error)
 {
     struct node_history history;
@@ -119,7 +120,8 @@ static int load_state(struct node *node, struct error *error)
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
 }
 
-/* This comes last, since a client whose OPEN fails after a reconnect never tries it again. */
+/* This step comes last, because an RNBD client whose OPEN fails after a reconnect never retries
+ * it. */
 static int let_clients_in(struct node *node, struct error *error)
 {
     int r = rtrs_server_start(node->transport) ?: node->nbd ? nbd_server_start(node->nbd) : 0;

@@ -1,8 +1,8 @@
-/* The node: its durable share of the catalog, and the sessions and attachments that are live.
+/* The node: its durable part of the catalog, and its live sessions and attachments.
  *
- * Control threads and those that admit clients meet here, under `lock`. Workers never take it. It
- * is held across the node's own database, but never across a pool or a wait for a worker, so a
- * stalled volume delays neither other changes nor handshakes.
+ * Control threads and the threads that admit clients share this state under `lock`. Workers never
+ * take the lock. It is held across calls to the node's own database, but never across a call to a
+ * pool or a wait for a worker, so a stalled volume delays neither other changes nor handshakes.
  *
  * A function whose name ends in `_locked` needs its caller to hold `lock`. */
 #pragma once
@@ -18,7 +18,7 @@
 #include "quota/ledger.h"
 
 enum {
-    MAX_ADVERTISED_PATHS = 6, /* as many as map_device takes */
+    MAX_ADVERTISED_PATHS = 6, /* the most that RNBD's map_device accepts */
 };
 
 /* The paths that clients are given. */
@@ -29,15 +29,15 @@ struct advertised {
 };
 
 struct node {
-    /* Fixed once it has started. */
+    /* Constant once the node has started. */
     const struct options *options;
     char id[ID_SIZE];
     struct credential_key key;
     int lock_fd;
     struct pool_slot pools[MAX_POOLS];
     size_t pool_count;
-    bool lacks_records; /* it started as a restored node, which does not know what its pools hold */
-    bool has_volumes;   /* it started with some, or may have */
+    bool lacks_records; /* it was restored, and does not know yet what its pools hold */
+    bool has_volumes;   /* it had volumes at its start, or `lacks_records` */
     struct latch stopping;
     struct throttle throttle; /* its pools are in the order of `pools` */
     struct worker *workers;
@@ -52,17 +52,17 @@ struct node {
     char pin[KEY_PIN_SIZE];
     http_handler *handle_rpc; /* serves the node protocol */
 
-    pthread_mutex_t membership_lock;    /* comes before `lock` */
+    pthread_mutex_t membership_lock;    /* taken before `lock` */
     struct http_server *cluster_server; /* NULL unless it listens for berth-api over TLS */
     char cluster_address[ENDPOINT_TEXT_SIZE];
     struct log_limit cluster_failures;
 
     pthread_mutex_t lock;
     struct sql_db *db;
-    struct ledger ledger; /* of the RDMA devices and of pinned memory */
+    struct ledger ledger; /* the RDMA devices' resources, and pinned memory */
     void *tenants, *sessions, *attachments,
-        *volumes;              /* see common/index.h; volumes only while in use */
-    struct log_limit refusals; /* the transport's thread only */
+        *volumes;              /* indices of common/index.h; only volumes in use are listed */
+    struct log_limit refusals; /* used only by the transport's thread */
     bool is_recording;
     struct list object_locks;
     pthread_cond_t object_unlocked;
@@ -71,9 +71,10 @@ struct node {
 /* Holds the lock to the end of the scope. */
 #define NODE_LOCKED(which) LOCKED(&(which)->lock)
 
-/* After a failed start, too, node_stop() frees what there is. */
+/* Call node_stop() even if the start has failed. It frees whatever has been set up. */
 int node_start(struct node *node, const struct options *options, struct error *error);
 void node_stop(struct node *node);
 
-/* In place of node_start(): takes the identity in --restore, and serves nothing. */
+/* Call this instead of node_start(). It restores the node's identity from the --restore file, and
+ * serves nothing. */
 int node_restore(struct node *node, const struct options *options, struct error *error);

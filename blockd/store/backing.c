@@ -21,7 +21,8 @@ enum {
     STACKED_DEVICES_MAX = 16
 };
 
-/* Writes the block device's folder in sysfs. Fails for a filesystem that names none. */
+/* Finds the sysfs folder of the block device under a file. Fails if the filesystem does not name a
+ * device. */
 static bool find_device(int fd, char folder[PATH_MAX])
 {
     struct stat status;
@@ -42,7 +43,8 @@ static bool attribute_starts_with(const char *folder, const char *name, const ch
            strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Replaces the folder with that of the one device below it. Returns how many there are. */
+/* Replaces `folder` with that of the first device below it. Returns how many devices are below
+ * it. */
 static size_t go_down(char folder[PATH_MAX])
 {
     char pattern[PATH_MAX];
@@ -55,8 +57,9 @@ static size_t go_down(char folder[PATH_MAX])
     return count;
 }
 
-/* Mirrors and dm-integrity do not ask for stable writes, and sysfs does not tell a mirror from a
- * stripe. So every device that is made of several counts. */
+/* Mirrors and dm-integrity read a buffer more than once but do not set `stable_writes`, and sysfs
+ * does not tell a mirror from a stripe. So every device that is made of several devices is assumed
+ * to reread. */
 static bool device_rereads(char folder[PATH_MAX])
 {
     for (int depth = 0; depth < STACKED_DEVICES_MAX; depth++) {
@@ -85,8 +88,9 @@ bool backing_needs_stable_buffers(int fd)
            (find_device(fd, folder) && device_rereads(folder));
 }
 
-/* A mount's own ID is another in each mount namespace, and so after each restart under systemd. But
- * a filesystem makes its folder in sysfs when it is mounted, and sysfs reuses no inode number. */
+/* The mount ID is of no use here: it differs in each mount namespace, and therefore after each
+ * restart under systemd. But a filesystem creates its sysfs folder when it is mounted, and sysfs
+ * never reuses an inode number. */
 static uintmax_t identify_mount(int fd)
 {
     char folder[PATH_MAX], path[PATH_MAX];

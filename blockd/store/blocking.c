@@ -1,4 +1,4 @@
-/* IO for threads that may wait for it. */
+/* Synchronous IO, for threads that may block. */
 #include "blockd/store/store.h"
 #include "common/macros.h"
 

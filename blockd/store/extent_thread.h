@@ -1,4 +1,5 @@
-/* A pool's thread that finds the holes of its volumes. io_uring cannot, and a seek may block. */
+/* A pool's thread that finds the holes in its volumes. io_uring has no operation for that, and a
+ * seek may block. */
 #pragma once
 
 #include "blockd/store/store.h"
@@ -10,5 +11,6 @@ int extent_thread_new(struct extent_thread **thread);
 /* Call it when no IO is left. Accepts NULL. */
 void extent_thread_free(struct extent_thread *thread);
 
-/* Takes a STORE_MAP, runs its store's `map`, and completes it on its ring. */
+/* Runs the store's map() for a STORE_MAP, and then completes the IO on the ring that submitted
+ * it. */
 void extent_thread_submit(struct extent_thread *thread, struct store_io *io);

@@ -32,7 +32,7 @@ struct load {
     } ios[SMALL_DEPTH];
 };
 
-/* Large IO goes in order, and small IO all over. */
+/* Large IO is sequential, and small IO is random. */
 static void submit_next(struct load *load, struct store_io *request)
 {
     uint64_t places = load->extent_bytes / request->bytes;
@@ -83,7 +83,8 @@ static uint64_t run_load(struct load *load, enum qos_lane lane, enum qos_unit un
     return MIN(MAX(rate * (unit == QOS_BYTES ? bytes : 1), 1), qos_max_rate(unit));
 }
 
-/* Only what has been written is used, since reading a hole costs nothing. */
+/* The loads use only the range that the first pass has written, because reading a hole costs
+ * nothing. */
 static int run_loads(struct load *load, struct qos_capacity *capacity)
 {
     random_bytes(load->buffers, BUFFER_BYTES);

@@ -22,12 +22,13 @@ struct volume_shape {
 struct copy_request {
     struct volume_shape target, source; /* the target is at least as large */
     struct pool *source_pool;
-    bool source_may_change; /* then its pool has reflinks, or it has no writer until the end */
-    uint64_t revision;      /* tells one order for a target from the next */
+    /* If so, its pool has reflinks, or it has no writer until the copy ends. */
+    bool source_may_change;
+    uint64_t revision; /* distinguishes successive requests for the same target */
 };
 
 enum {
-    POOL_LIST_PAGE = 4000 /* each page may cost as much as all */
+    POOL_LIST_PAGE = 4000 /* large, because one page may cost as much as the whole list */
 };
 
 /* What a pool has under the ID of a volume or a snapshot. */
@@ -44,12 +45,11 @@ struct pool {
     bool write_back;      /* clients are told of a volatile cache, and have to flush */
     uint32_t block_bytes; /* the logical block size of new volumes */
     bool has_reflinks;
-    /* Its disks take checksums, parity or copies from an IO's buffer, so nobody may change that
-     * while the IO runs. */
+    /* The disks compute checksums or parity, or write copies, straight from an IO's buffer, so the
+     * buffer must not change while the IO runs. */
     bool needs_stable_buffers;
     uint64_t max_volume_bytes;
-    /* It is another once the cache may have lost writes, as in a power cut.
-     */
+    /* Changes whenever the cache may have lost writes, as in a power cut. */
     char cache_id[96];
 };
 
@@ -57,47 +57,51 @@ typedef int pool_lister(struct pool *pool, const char *after_id, struct pool_ent
                         size_t capacity);
 
 struct pool_ops {
-    /* Both are durable and safe to repeat. The first also grows a volume; new space reads as zeros.
-     */
+    /* Both are durable and safe to repeat. create() also grows a volume; new space reads as
+     * zeros. */
     int (*create)(struct pool *pool, const struct volume_shape *volume);
     int (*destroy)(struct pool *pool, const char *volume_id);
 
-    /* Durably prepares the target's next contents: the source as it was at one instant, which the
-     * first call fixes. What is not done by the deadline goes on in the background: repeat the
-     * order until it no longer gives -EINPROGRESS and a percentage. One thread at a time for each
+    /* Durably prepares the target's next contents, without changing its present ones. They are the
+     * source's contents at one point in time, which the first call fixes. Work that is not done by
+     * the deadline continues in the background: the call then returns -EINPROGRESS and sets
+     * `percent`, and the caller repeats the request. Only one thread at a time may call this for a
      * target. */
     int (*prepare_copy)(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                         unsigned *percent);
 
-    /* Makes the prepared contents, if there are any, the target's. It needs no space. */
+    /* Replaces the target's contents with the prepared copy, if there is one. It needs no space. */
     int (*commit_copy)(struct pool *pool, const char *target_id);
 
-    /* Drops what unpublished fills of one target, or with NULL of all, have left in this pool. */
+    /* Removes what uncommitted copies to `target_id` have left in this pool. NULL means all
+     * targets. */
     void (*abort_copies)(struct pool *pool, const char *target_id);
 
-    /* Does nothing if there is no such source, and otherwise replaces the target. */
+    /* Replaces `to_id` if that exists. Does nothing if `from_id` does not exist. */
     int (*rename)(struct pool *pool, const char *from_id, const char *to_id);
 
-    /* NULL unless nodes share the pool. Makes an ID this node's, unless it is another's with at
-     * least that term. Nothing that its previous node does takes effect afterwards. */
+    /* Only for a shared type. Makes this node the owner of an ID, or returns STORE_TAKEN_OVER if
+     * another node owns it with at least that term. Nothing that the previous owner does takes
+     * effect afterwards. */
     int (*take_over)(struct pool *pool, const char *volume_id, uint64_t term);
 
-    /* Likewise. Stops the work on a target, and leaves what there is for its next node. */
+    /* Only for a shared type. Stops the background work on a target, and leaves the partial copy
+     * for the next owner. */
     void (*pause_copies)(struct pool *pool, const char *target_id);
 
     /* -ENOENT if the pool has no data under that ID. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
 
-    /* Fills in the first that come after that ID, in order, and returns how many. */
+    /* Fills in the entries that follow `after_id`, sorted by ID, and returns how many. */
     pool_lister *list;
 
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 struct store **store);
 
-    /* May be NULL. Tries whether the disk still works, so that space() can fail if it does not. */
+    /* May be NULL. Tests whether the disk still works, so that space() can fail if it does not. */
     void (*probe)(struct pool *pool);
 
-    /* Fails while the pool does not work. It does not wait for a disk. */
+    /* Fails while the pool does not work. It must not wait for a disk. */
     int (*space)(struct pool *pool, struct pool_space *space);
     void (*close)(struct pool *pool);
 };

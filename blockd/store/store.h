@@ -1,5 +1,5 @@
-/* Where volumes are kept. A pool's calls may block and come from control threads. A store is one
- * open volume; workers submit to it, possibly several at once, and it never blocks them. */
+/* A store is one open volume; see pool.h for where volumes are kept. Workers submit IO to a store,
+ * possibly several workers at once, and it never blocks them. */
 #pragma once
 
 #include "blockd/ring.h"
@@ -21,13 +21,13 @@ static inline bool store_op_changes(enum store_op op)
     return op == STORE_WRITE || op == STORE_ZERO;
 }
 
-/* The status of whatever is tried on a volume of a shared pool that another node has taken. */
+/* The volume is in a shared pool, and another node has taken it over. */
 #define STORE_TAKEN_OVER (-EOWNERDEAD)
 
-/* The status of whatever needs a volume's data, if that is gone or has been cut short. */
+/* The volume's data is gone or truncated. */
 #define STORE_DAMAGED (-ENODATA)
 
-/* The status of whatever is tried on a pool that the node has been unable to open. */
+/* The node has been unable to open the pool. */
 #define POOL_MISSING (-ENOMEDIUM)
 
 enum {
@@ -36,7 +36,7 @@ enum {
 
 struct store_extent {
     uint32_t bytes;
-    bool is_hole; /* and so reads as zeros; what is not may do that too */
+    bool is_hole; /* a hole reads as zeros; other extents may too */
 };
 
 /* The range is not empty, lies within the volume and is aligned to its blocks. */
@@ -55,7 +55,7 @@ struct store_io {
     /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
     void (*done)(struct store_io *io, int status);
 
-    /* For the store. */
+    /* Private to the store. */
     union {
         struct ring_op ring_op;
         struct message message;
@@ -69,13 +69,14 @@ struct store_io {
 
 struct store {
     void (*submit)(struct store *store, struct ring *ring, struct store_io *io);
-    /* Whether a dead process may still have IO under way on it. Until that has ended, new IO waits.
-     */
+    /* Whether a dead process may still have IO in flight on the volume. New IO waits until that has
+     * ended. */
     bool (*is_held)(struct store *store);
     int (*sync)(struct store *store); /* blocks */
     void (*close)(struct store *store);
-    int (*map)(struct store_io *io); /* blocks; see mapper.h */
+    int (*map)(struct store_io *io); /* blocks; see extent_thread.h */
 };
 
-/* blocking.c. Runs one IO to its end, on a ring of the calling thread that has no other. */
+/* Runs one IO and waits for it. The ring must belong to the calling thread, and have no other
+ * IO. */
 int store_run(struct store *store, struct ring *ring, struct store_io *io);

@@ -32,11 +32,11 @@ struct put_request {
     struct node *node;
     struct json_fields fields;
     struct change change;
-    enum json_presence spec; /* a tombstone needs none of the object's fields */
+    enum json_presence spec; /* whether the object's own fields are required; not in a tombstone */
     struct object_lock lock;
-    unsigned percent; /* of a copy that goes on */
+    unsigned percent; /* the progress of a running copy */
     uint64_t term;
-    json_t *demand; /* of a tenant that has a share */
+    json_t *demand; /* for the reply, if the object is a tenant that has a share */
 };
 
 static int begin(struct put_request *request)
@@ -46,8 +46,9 @@ static int begin(struct put_request *request)
     return r < 0 ? r : change_begin(request->node, &request->change, &request->lock);
 }
 
-/* The database's reserve is for what takes access away, so nothing new may use it up. Only what
- * comes from another node has to be taken before it can be fenced. */
+/* When the database's disk is full, its reserve is kept for changes that revoke access, so new
+ * objects are refused. An object that comes from another node is the exception, because it cannot
+ * be fenced until this node has accepted it. */
 static int require_room(struct put_request *request)
 {
     const struct change *change = &request->change;
@@ -223,7 +224,7 @@ static void read_envelope(struct put_request *request)
     request->spec = change->deleted ? JSON_OPTIONAL : JSON_REQUIRED;
 }
 
-/* All but the fields that have been read so far. */
+/* Serializes the fields that have not been read yet. */
 static char *dump_rest(const struct json_fields *fields)
 {
     json_auto_t *rest = json_copy(fields->object);
@@ -258,7 +259,7 @@ static int handle_put(struct http_exchange *exchange, const char *kind,
         return http_reply(exchange, 202, json_pack("{si}", "percent", request.percent));
     if (r < 0)
         return rpc_report_failure(exchange, r);
-    /* Shares change all the time. */
+    /* Shares change constantly, so they are logged only for debugging. */
     log_message(request.demand ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "%s %s",
                 request.change.deleted ? "removed" : "stored", id);
     return http_reply(exchange, 200, json_pack("{so*}", "demand", request.demand));

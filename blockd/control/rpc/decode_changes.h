@@ -1,4 +1,4 @@
-/* Reads the catalog's changes, and hands them to the code for their kind of object. */
+/* Decodes the catalog's changes, and passes each to the module for its kind of object. */
 #pragma once
 
 #include "common/http/exchange.h"

@@ -30,8 +30,9 @@ static struct io_counts since_sample(const struct tenant *tenant, const struct i
     return sum;
 }
 
-/* IO also waits for its volume's limits and for its pool. It is the share that holds it back only
- * if that is used up. */
+/* Returns how much of one of its limits the tenant has used on this node. A tenant that its share
+ * holds back counts as wanting the whole limit. IO can also be throttled by its volume's limits or
+ * by its pool, so the share is the cause only if its bucket is empty. */
 static uint64_t part_in_use(const struct tenant *tenant, const struct io_totals *totals,
                             unsigned scope, enum qos_unit unit, double seconds)
 {

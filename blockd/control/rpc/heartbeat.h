@@ -1,4 +1,5 @@
-/* What a tenant asks of this node, by which berth-api divides its quotas and limits. */
+/* The heartbeat reports each tenant's demand on this node. berth-api uses the demands to divide the
+ * tenant's quotas and limits among the nodes. */
 #pragma once
 
 #include "blockd/control/state/tenants.h"

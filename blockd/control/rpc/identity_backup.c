@@ -95,7 +95,8 @@ static int find_part(struct sql_db *backup, const char *wanted, struct sql_row *
     return 0;
 }
 
-/* A node that was started once on an empty directory has an identity, but nothing to lose. */
+/* A node that has only been started on an empty directory has an identity but nothing to lose, so
+ * the backup may replace it. */
 int node_read_backup(struct node *node, struct error *error)
 {
     const struct options *options = node->options;

@@ -1,5 +1,6 @@
-/* The node's part of a backup: its identity, its keys and its counts for billing. Sessions and
- * attachments are left out, since old ones would bring back spent credentials and lift fences. */
+/* The node's part of a backup: its identity, its keys and its IO counts for billing. Sessions and
+ * attachments are left out, because restoring old ones would revive spent credentials and lift
+ * fences. */
 #pragma once
 
 #include "blockd/control/node.h"

@@ -12,7 +12,8 @@ enum {
     RUNNING_CHANGES_TIMEOUT_MS = 20000,
 };
 
-/* From here on, only a catalog that has adopted this node's state can change it. */
+/* After this, only a catalog that has adopted this node's state can change it. Changes that are
+ * already running are waited for. */
 static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64_t restores)
 {
     const struct timespec deadline = timespec_from_ms(monotonic_ms() + RUNNING_CHANGES_TIMEOUT_MS);
@@ -32,7 +33,8 @@ static int begin_epoch(struct http_exchange *exchange, const char *epoch, uint64
     return r;
 }
 
-/* In a pool that is skipped, a recorded rollback is published before the volume's next use. */
+/* Commits the recorded rollbacks in a pool, and aborts all other copies. If a pool is skipped
+ * because it does not answer, each rollback is committed before its volume's next use. */
 static int end_copies(struct node *node, struct pool *pool)
 {
     int r = volumes_commit_copies(node, pool->name);

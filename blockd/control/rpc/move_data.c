@@ -38,7 +38,8 @@ static int run_io(struct transfer *transfer, struct store_io io)
     return store_run(transfer->volume->store, &transfer->ring, &io);
 }
 
-/* Returns 1 at data, and 0 at the volume's end or when the time is up. */
+/* Advances `offset` past holes. Returns 1 on reaching data, and 0 at the end of the volume or after
+ * SEEK_MS. */
 static int skip_holes(struct transfer *transfer, uint64_t *offset)
 {
     const struct store_extent *extent = (const void *)transfer->buffer;
@@ -54,7 +55,8 @@ static int skip_holes(struct transfer *transfer, uint64_t *offset)
     return 0;
 }
 
-/* How many bytes at the start are grains of zeros, or of something else. */
+/* Returns the length of the leading run of blocks that are all zeros (`of_zeros`), or that are not.
+ * A block has ZERO_RUN_BYTES. */
 static size_t span_of(const uint8_t *bytes, size_t count, bool of_zeros)
 {
     static const uint8_t zeros[ZERO_RUN_BYTES];

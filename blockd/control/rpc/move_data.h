@@ -1,6 +1,9 @@
-/* The data of a move, which berth-api carries from one node to another. A parcel is the end of its
- * range, and then each run that is not zeros: its offset, its length and its bytes. All numbers
- * have 64 bits, little-endian. */
+/* The data of a move, which berth-api carries from one node to another in chunks. The routes call a
+ * chunk a parcel.
+ *
+ * A chunk starts with the offset at which its range ends. Then, for each run of data that is not
+ * zeros, it has the run's offset, its length and its bytes. All numbers are 64-bit
+ * little-endian. */
 #pragma once
 
 #include "common/http/exchange.h"

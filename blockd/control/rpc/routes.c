@@ -76,7 +76,8 @@ static int post_measurement(struct http_exchange *exchange)
     return http_reply(exchange, 200, qos_capacity_to_json(&capacity));
 }
 
-/* For an order that is no change of the desired state, and so has no generation. */
+/* Runs a one-off action on an object. An action does not change the desired state, so it has no
+ * generation. */
 static int act_on(struct http_exchange *exchange, int (*act)(struct node *, const struct change *))
 {
     const struct change request = {exchange->parameters[0],

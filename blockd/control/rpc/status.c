@@ -38,7 +38,7 @@ static json_t *describe_nvme_path(struct node *node, size_t index)
                      (int)(geometry.queue_depth * node->options->nvme_queues));
 }
 
-/* A wildcard is no address to connect to, so it is given as the machine's name. */
+/* A client cannot connect to a wildcard address, so the machine's host name is given instead. */
 static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint *endpoint)
 {
     bool is_ipv4 = endpoint->any.sa_family == AF_INET;
@@ -70,7 +70,7 @@ static const char *health_of(struct pool_slot *slot, struct pool *pool, struct p
     return pool_has_stalled(slot) ? "stalled" : "ok";
 }
 
-/* A pool that cannot be measured shows no space. */
+/* A pool whose space cannot be read reports zero bytes. */
 static json_t *describe_pool(struct pool_slot *slot)
 {
     struct pool *pool = slot->pool;
@@ -88,7 +88,7 @@ static json_t *describe_pool(struct pool_slot *slot)
         pool->type->name, "shared_id", *space.shared_id ? space.shared_id : NULL);
 }
 
-/* One that has been left out is gone once its volumes have been given up. */
+/* A pool that is not configured is listed only until its volumes have been given up. */
 static bool is_listed(struct pool_slot *slot)
 {
     NODE_LOCKED(slot->node);
@@ -96,7 +96,7 @@ static bool is_listed(struct pool_slot *slot)
     return slot->config || pool_holds_volumes_locked(slot->node, slot->name);
 }
 
-/* The first word on a volume stands. */
+/* If a volume is added twice, the first health is kept. */
 static void add_unhealthy(json_t *unhealthy, const char *id, const char *health)
 {
     if (json_object_size(unhealthy) < UNHEALTHY_VOLUMES_MAX && !json_object_get(unhealthy, id))

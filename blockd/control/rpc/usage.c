@@ -91,7 +91,8 @@ static json_t *describe_refusal(const struct tenant *tenant)
                      (json_int_t)tenant->last_refusal.at);
 }
 
-/* Pairs of a latency in nanoseconds and the count that stayed under it. The last has no bound. */
+/* Each bucket is a latency in nanoseconds and the number of IOs that were faster. The last bucket
+ * has no upper bound. */
 static json_t *describe_histogram(const struct io_totals *totals)
 {
     json_auto_t *buckets = json_array();
@@ -106,7 +107,7 @@ static json_t *describe_histogram(const struct io_totals *totals)
     return json_pack("{sI sO}", "sum_ns", (json_int_t)totals->latency_ns, "buckets", buckets);
 }
 
-/* With the lock held, as is the next. Both take NULL for one that is not in use. */
+/* This function and the next accept NULL, for a tenant or a volume that is not in use. */
 static json_t *describe_tenant_locked(const struct tenant *tenant)
 {
     static const struct tenant unknown;
@@ -157,7 +158,7 @@ int rpc_get_volume_usage(struct http_exchange *exchange)
 }
 
 struct activity_page {
-    const char *after, *tenant_id; /* the second may be NULL */
+    const char *after, *tenant_id; /* `tenant_id` is NULL for all tenants */
     uint64_t size;
     json_t *items;
     bool has_more, has_failed;
@@ -196,7 +197,7 @@ static void list_volume(void *object, void *page)
         add_item(page, volume->id, describe_volume_locked(volume));
 }
 
-/* The IDs of tenants sort before those of volumes. */
+/* One cursor pages through both kinds, because the IDs of tenants sort before those of volumes. */
 int rpc_get_activity(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;

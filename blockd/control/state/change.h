@@ -1,4 +1,5 @@
-/* What all changes share: one at a time per object, in the order of their generations. */
+/* What all changes have in common: each object takes one change at a time, in the order of their
+ * generations. */
 #pragma once
 
 #include "blockd/control/node.h"
@@ -10,12 +11,12 @@ struct change {
     const char *epoch;
     uint64_t restores, generation, horizon;
     bool deleted;
-    bool has_moved;          /* of a tombstone: another node serves it now */
+    bool has_moved;          /* in a tombstone: another node serves the object now */
     const char *message;     /* the object's fields, as JSON */
-    uint64_t deadline_ms;    /* after which it answers `busy` */
-    bool may_return;         /* it has been on other nodes, and so may follow its tombstone */
-    bool may_wait;           /* for a copy */
-    struct problem *problem; /* for the reason of a refusal */
+    uint64_t deadline_ms;    /* after this, the node answers `busy` */
+    bool may_return;         /* the object has a term, so it may come back after a tombstone */
+    bool may_wait;           /* the answer may wait briefly for a copy to finish */
+    struct problem *problem; /* receives the reason for a refusal */
 };
 
 struct qos_spec {
@@ -27,7 +28,7 @@ struct qos_spec {
 struct node_history {
     char epoch[ID_SIZE]; /* empty until there has been a change */
     uint64_t restores, generation;
-    bool restored; /* from a backup, and not yet adopted */
+    bool restored; /* restored from a backup, and not yet adopted */
 };
 
 /* Keeps other changes off one object. Unlike the node's lock, it may be held across slow calls. */
@@ -37,11 +38,15 @@ struct object_lock {
     struct list link;
 };
 
+/* Waits until the change's deadline, and then fails with `busy`. `id` may be another object's. */
 int object_lock_acquire(struct object_lock *lock, struct node *node, const char *id,
                         const struct change *change);
+
+/* Suits AUTO(), and accepts a lock that is zeroed or has been released. */
 void object_lock_release(struct object_lock *lock);
 
-/* Claims the object and checks that the change is neither foreign nor overtaken. */
+/* Locks the object, and checks that the change comes from this node's catalog and that no newer
+ * change has overtaken it. The functions that apply a change expect this to have succeeded. */
 int change_begin(struct node *node, const struct change *change, struct object_lock *lock);
 
 /* Runs the statement, if any, and records the change, in one transaction. */

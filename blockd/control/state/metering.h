@@ -1,5 +1,5 @@
-/* Each tenant's operations and bytes, for billing. Only what is stored is ever reported, so a crash
- * can lose the last few seconds but never makes a count go back. */
+/* Counts each tenant's operations and bytes, for billing. Only stored counts are reported, so a
+ * crash can lose the last few seconds but never makes a count decrease. */
 #pragma once
 
 #include "blockd/control/node.h"

@@ -11,7 +11,8 @@ static const char *directory_of(const struct pool_slot *slot)
     return slot->config->type->needs_mount ? slot->config->location : NULL;
 }
 
-/* Or the empty mount point would become the pool, and new volumes would fill the disk under it. */
+/* Without this check, the empty mount point would be set up as a new pool, and new volumes would
+ * fill the disk beneath it. */
 bool pool_history_lacks_mount(struct pool_slot *slot)
 {
     char mount_point[PATH_MAX];
@@ -47,9 +48,10 @@ static int store_opening(struct sql_db *db, const struct pool_slot *slot, const 
                                            SQL_TEXT(pool->cache_id), SQL_BOOL(pool->write_back)));
 }
 
-/* A host with a local disk would have lost its power too. This one goes on with a filesystem that
- * believes in writes which are gone, so it has to be stopped. The volume itself is as sound as any
- * disk after a power cut, and works again once it has been detached. */
+/* With a local disk, a power cut that loses the cache also stops the host. Here the host keeps
+ * running, with a filesystem that relies on writes which are gone, so its IO has to fail. The
+ * volume itself is as sound as any disk after a power cut, and works again once it has been
+ * detached. */
 static int fail_volumes_with_lost_writes_locked(struct node *node, const char *pool)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;

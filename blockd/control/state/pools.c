@@ -10,7 +10,8 @@
 #include "common/log.h"
 
 enum {
-    /* So that a blank pool is there when the abandonment is answered. */
+    /* pool_abandon() waits this long for a blank pool to open, so that the pool is usable when the
+     * request is answered. */
     REOPEN_TIMEOUT_MS = 3000,
     REOPEN_POLL_MS = 20,
 };
@@ -94,7 +95,7 @@ int pools_init(struct node *node, struct error *error)
     NODE_LOCKED(node);
 
     error_format(error, "cannot read the node's volumes from %s/node.db", options->state_directory);
-    /* An adoption that has been refused has sent no records either. */
+    /* The second case is an adoption that began but was refused, and so has sent no records. */
     node->lacks_records = r == 0 && (history.restored || (history.restores && !history.generation));
     for (size_t i = 0; r == 0 && i < options->pool_count; i++)
         r = add_slot_locked(node, options->pools[i].name, &options->pools[i]);
@@ -119,7 +120,8 @@ static void fail_if_in_pool(void *object, void *slot)
         atomic_store(&volume->failed, true);
 }
 
-/* Their messages say so too, for a catalog that is restored before it has told of each. */
+/* The volumes' stored messages are marked as lost too. A catalog that is restored before it has
+ * sent `lost` for each volume then still learns of the loss. */
 static int give_up_volumes(struct node *node, struct pool_slot *slot)
 {
     static const char *const steps[] = {
@@ -147,7 +149,7 @@ int pool_abandon(struct node *node, const char *name)
     if (r <= 0)
         return r;
     atomic_store(&slot->may_be_new, true);
-    /* One attempt may be under way already. */
+    /* Wait for two attempts, because one may have begun before the flag was set. */
     unsigned enough = atomic_load(&slot->attempts) + 2;
     uint64_t until_ms = monotonic_ms() + REOPEN_TIMEOUT_MS;
     while (slot->config && pool_is_missing(slot) && atomic_load(&slot->attempts) < enough &&

@@ -69,7 +69,7 @@ static int pool_apply_locked(struct node *node, const char *name)
     return 0;
 }
 
-/* `sql` selects by $1 what `apply` takes. */
+/* Calls `apply` for each ID or name that `sql` selects. `value` is bound to $1. */
 static int apply_each_locked(struct node *node, int (*apply)(struct node *, const char *),
                              const char *sql, const char *value)
 {

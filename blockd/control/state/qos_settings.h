@@ -1,5 +1,5 @@
-/* QoS policies and pool capacities, and bringing the scheduler up to date with the database. A
- * policy that has yet to arrive counts as empty. */
+/* Stores QoS policies and pool capacities, and configures the scheduler from the database. A policy
+ * that the node has not received yet counts as empty. */
 #pragma once
 
 #include "blockd/control/state/change.h"

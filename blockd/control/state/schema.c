@@ -12,11 +12,12 @@ static const char *const migrations[] = {
     "  generation INTEGER NOT NULL DEFAULT 0, restores INTEGER NOT NULL DEFAULT 0,"
     "  restored INTEGER NOT NULL DEFAULT 0, address TEXT, api_pin TEXT) STRICT;"
     "CREATE TABLE keys (id INTEGER PRIMARY KEY, secret BLOB NOT NULL) STRICT;"
-    /* The newest change of every object, tombstones included, for a catalog that has lost it. */
+    /* The newest change of every object, including tombstones. A restored catalog reads these. */
     "CREATE TABLE changes (id TEXT PRIMARY KEY, generation INTEGER NOT NULL,"
     "  deleted INTEGER NOT NULL, message TEXT) STRICT;"
     "CREATE INDEX tombstones ON changes (generation) WHERE deleted;"
-    /* Snapshots too. `revision` counts the rollbacks; see volumes.c for `has_uncommitted_copy`. */
+    /* Holds snapshots too. `revision` counts rollbacks. `is_unpublished` marks a rollback that is
+     * recorded but may not be committed in the pool yet; see volumes/put.h. */
     "CREATE TABLE volumes (id TEXT PRIMARY KEY, pool TEXT NOT NULL, size_bytes INTEGER NOT NULL,"
     "  block_bytes INTEGER NOT NULL, qos TEXT NOT NULL, policy TEXT, thick INTEGER NOT NULL,"
     "  revision INTEGER NOT NULL, is_unpublished INTEGER NOT NULL,"
@@ -43,12 +44,13 @@ static const char *const migrations[] = {
     "  device_id INTEGER NOT NULL, mode TEXT NOT NULL, write_back INTEGER NOT NULL,"
     "  UNIQUE (session, device_id)) STRICT, WITHOUT ROWID;"
     "CREATE INDEX attachments_by_volume ON attachments (volume);"
-    /* A row outlives its tenant, who may have yet to be billed. */
+    /* A row outlives its tenant, whose last IO may not have been billed yet. */
     "CREATE TABLE metering (tenant TEXT PRIMARY KEY, read_operations INTEGER NOT NULL,"
     "  read_bytes INTEGER NOT NULL, write_operations INTEGER NOT NULL,"
     "  write_bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;",
 
-    /* Version 2. See damage.c, pools.h and pool_history.c. */
+    /* Version 2. See volumes/damage.h, pools.h and pool_history.h. `is_unmeasured` is a record's
+     * `is_size_unverified`. */
     "ALTER TABLE volumes ADD COLUMN is_damaged INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE volumes ADD COLUMN is_lost INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE volumes ADD COLUMN is_unmeasured INTEGER NOT NULL DEFAULT 0;"

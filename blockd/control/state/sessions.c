@@ -61,7 +61,7 @@ static int session_add_locked(struct node *node, const char *id, const struct se
     return 0;
 }
 
-/* The transport has the session freed once its paths are gone. */
+/* The session is freed later, when the transport reports that its paths are gone. */
 static void session_remove_locked(struct node *node, struct session *session)
 {
     index_remove(&node->sessions, session);
@@ -133,7 +133,8 @@ int session_delete(struct node *node, const struct change *change)
     return r;
 }
 
-/* Memory follows the disk, so that nothing is promised that a crash could take back. */
+/* The database is written first, so that the node never acts on a credential that a crash could
+ * undo. */
 int session_store_credential_locked(struct node *node, struct session *session,
                                     const struct credential_state *state,
                                     struct rtrs_geometry geometry)

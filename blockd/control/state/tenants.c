@@ -8,7 +8,7 @@
 #include "quota/qos_json.h"
 #include "quota/shares_json.h"
 
-/* A tenant can connect this many seconds' worth of paths at once. */
+/* A tenant may connect a burst of this many seconds' worth of --connect-rate. */
 enum {
     CONNECT_BURST_SECONDS = 10
 };

@@ -16,18 +16,18 @@ struct tenant {
     struct ledger ledger;
     struct bucket connects;
     struct qos_tenant qos;
-    struct list volumes;                            /* in use */
+    struct list volumes;                            /* its volumes that are in use */
     struct io_totals past_io[QOS_LANE_COUNT];       /* of attachments that have gone */
-    struct io_counts metered[QOS_LANE_COUNT];       /* how much of its IO the database has */
-    struct io_counts being_metered[QOS_LANE_COUNT]; /* what it will have after a commit */
+    struct io_counts metered[QOS_LANE_COUNT];       /* the part of its IO that is stored */
+    struct io_counts being_metered[QOS_LANE_COUNT]; /* `metered` after the running commit */
 
-    /* See demand.c. */
+    /* For the tenant's demand; see rpc/heartbeat.h. */
     bool has_share;
     struct qos whole_qos;
     struct {
         int64_t at_ns;
         struct io_counts counts[QOS_LANE_COUNT];
-        struct share use; /* before it */
+        struct share use; /* in the interval that ended at `at_ns` */
     } sample;
 
     uint64_t refusals;
@@ -40,9 +40,9 @@ struct tenant {
 };
 
 struct tenant_spec {
-    struct quota_amounts limits; /* its capacity is only what rates per GiB go by */
+    struct quota_amounts limits; /* the capacity is not enforced here; it scales rates per GiB */
     struct qos_spec qos;
-    const json_t *share; /* or NULL for all */
+    const json_t *share; /* NULL if this node has all of the quotas and limits */
 };
 
 int tenant_put(struct node *node, const struct change *change, const struct tenant_spec *spec);

@@ -16,7 +16,7 @@ static struct attachment *find(struct node *node, const char *id)
     return index_find(&node->attachments, id);
 }
 
-/* The attachment uses the volume, but taking and releasing that is up to the caller. */
+/* The caller acquires and releases the volume. */
 static int add_locked(struct node *node, const char *id, const struct attachment_spec *spec,
                       struct volume *volume, struct attachment **out)
 {
@@ -57,7 +57,8 @@ static void discard_locked(struct node *node, struct attachment *attachment)
     free(attachment);
 }
 
-/* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
+/* The catalog has already checked the number of writers. Checking again protects the data from a
+ * mistake in the catalog. */
 static int check_writers_locked(struct node *node, const struct change *change,
                                 const struct attachment_spec *spec)
 {
@@ -158,8 +159,9 @@ static int forget(struct node *node, const struct change *change, struct attachm
     return r;
 }
 
-/* The record goes only after the IO has ended. Until then the attachment counts as a writer, and a
- * restart opens its volume, whose IO waits for whatever the old process left in the kernel. */
+/* The record is deleted only after the attachment's IO has ended. Until then the attachment counts
+ * as a writer. After a restart the node therefore opens its volume, and new IO waits for any IO
+ * that the old process left in the kernel. */
 int attachment_delete(struct node *node, const struct change *change)
 {
     struct attachment *attachment = find(node, change->id);
@@ -175,7 +177,7 @@ int attachment_delete(struct node *node, const struct change *change)
         return problem_set(change->problem, 503, "busy",
                            "New IO is refused, but IO under way has not ended yet.");
 
-    /* A writer that has been fenced cannot flush any more. */
+    /* A writer that has been fenced can no longer flush, so the node does it. */
     if (attachment->mode != ACCESS_READ_ONLY)
         volume_sync_cache(volume);
     int r = forget(node, change, attachment);
@@ -208,7 +210,7 @@ static int load_attachment(struct node *node, struct sql_row *row)
         if (strcmp(access_mode_names[mode], sql_text(row, 4)) == 0)
             spec.mode = mode;
     }
-    /* Its pool is still missing, so this waits for no disk. */
+    /* All pools are still missing at this point of the start, so this waits for no disk. */
     int r = volume_acquire(node, spec.volume_id, &volume);
     if (r == 0)
         r = resume(node, sql_text(row, 0), &spec, sql_int(row, 5) != 0, volume, &attachment);
@@ -218,8 +220,8 @@ static int load_attachment(struct node *node, struct sql_row *row)
     return 0;
 }
 
-/* A client that was mapped without a cache never flushes, whatever its pool becomes later. So an
- * attachment that has ever been served that way stays so. */
+/* A client that mapped a volume without a write cache never flushes, even if the pool later becomes
+ * write-back. So an attachment that has ever been served as write-through stays write-through. */
 static int end_write_back(struct node *node)
 {
     NODE_LOCKED(node);

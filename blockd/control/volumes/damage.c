@@ -11,7 +11,8 @@ int damage_inspect(struct pool *pool, const char *id, uint64_t size_bytes)
     return r == -ENOENT || (r == 0 && found_bytes < size_bytes) ? STORE_DAMAGED : r;
 }
 
-/* One that has grown since the catalog's backup would be served without its end. */
+/* If the size is unverified, longer data counts as damage too. The volume may have grown since the
+ * catalog's backup, and would be served without its end. */
 static int inspect(const struct volume_record *record)
 {
     const struct volume_shape *shape = &record->shape;
@@ -61,7 +62,8 @@ int damage_require_none(struct node *node, struct volume_record *record)
     return r;
 }
 
-/* A change that is under way can look like damage, so only what a claim confirms counts. */
+/* A running change can look like damage, so a finding counts only if it is confirmed with the
+ * object locked. */
 void damage_look_for(struct node *node, const char *id)
 {
     struct problem busy = {0};

@@ -13,7 +13,8 @@ void failure_store_locked(struct node *node, struct volume *volume)
     volume->is_failure_recorded =
         sql_run(node->db, "UPDATE volumes SET has_failed = 1 WHERE id = $1",
                 SQL_TEXT(volume->id)) == 0;
-    /* If even the database's reserve is of no use, the client is better told than kept waiting. */
+    /* Even if the failure could not be stored, it is better to fail the client's IO than to keep it
+     * waiting. */
     atomic_store(&volume->failed, true);
 }
 
@@ -40,7 +41,7 @@ static void record(void *volume, void *node)
     failure_store_locked(node, volume);
 }
 
-/* It has a thread of its own, since failures also come while the node stops. */
+/* The recorder has its own thread, because volumes can also fail while the node is stopping. */
 static void *recorder_thread(void *argument)
 {
     struct node *node = argument;

@@ -1,15 +1,18 @@
-/* Remembering the volumes that may have lost writes. */
+/* Records which volumes may have lost writes. */
 #pragma once
 
 #include "blockd/control/state/change.h"
 
-/* Makes a failure that may have lost writes outlast a restart. */
+/* If the volume may have lost writes, stores that, so that it stays failed after a restart. */
 void failure_store_locked(struct node *node, struct volume *volume);
+
+/* Lets a failed volume serve IO again. It must be detached. */
 int failure_clear(struct node *node, const struct change *change);
 
-/* Makes what a write-back volume has in its cache durable, or fails the volume. It blocks. */
+/* Makes the cached writes of a write-back volume durable, or else fails the volume. It blocks. */
 void volume_sync_cache(struct volume *volume);
 
-/* Failures are recorded between these two. The second syncs all, once the workers have stopped. */
+/* Failures are recorded between these two calls. Stop the recorder after the workers: it first
+ * syncs all volumes. */
 int failure_recorder_start(struct node *node);
 void failure_recorder_stop(struct node *node);

@@ -1,5 +1,5 @@
-/* Giving sessions and volumes up to another node. Their clients must not take that for a detach, so
- * they lose their paths and get EIO, both of which dm-multipath waits out. */
+/* Hands sessions and volumes over to another node. Clients must not mistake that for a detach, so
+ * they lose their paths and get EIO. dm-multipath waits out both. */
 #pragma once
 
 #include "blockd/control/state/change.h"

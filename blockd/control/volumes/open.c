@@ -10,8 +10,8 @@
 #include "common/index.h"
 #include "common/log.h"
 
-/* A volume that may have lost writes stays here for as long as that cannot be recorded. One that
- * only could not be opened is tried afresh next time. */
+/* A volume that may have lost writes stays in memory until that failure has been stored. A volume
+ * that merely could not be opened is forgotten, and is tried again on its next use. */
 void volume_release(struct node *node, struct volume *volume)
 {
     struct store *store = NULL;
@@ -90,8 +90,8 @@ static void open_store(struct node *node, struct volume *volume)
     atomic_store(&volume->failed, true);
 }
 
-/* A file that is gone, or whose filesystem has shut down or is not mounted, is beyond the reach of
- * old IO. One in a pool that does not answer is not. */
+/* An old process's IO can no longer reach a file that is gone, or whose filesystem has shut down or
+ * is not mounted. It may still reach a volume in a pool that merely does not answer. */
 static bool is_out_of_reach(const struct pool_slot *slot, int status)
 {
     if (status == POOL_MISSING)

@@ -14,13 +14,15 @@ enum {
     LONGEST_START_MS = 60000,
     STOP_TIMEOUT_MS = 5000,
     PROBE_MS = 2000,
-    /* It looks at volumes for so long at a time, and for about a hundredth of all time. */
+    /* A scan for damage runs for SCAN_MS at a time, and then pauses so that it takes about 1% of
+     * the time. */
     SCAN_MS = 20,
     SCAN_PAUSE_FACTOR = 100,
     LONGEST_SCAN_PAUSE_MS = 30000,
 };
 
-/* Comes before each call to the pool. Returns false once the node stops. */
+/* Call this before each call to the pool: it notes the time, so that a call that hangs shows as a
+ * stall. Returns false once the node is stopping. */
 static bool sleep_between_calls(struct pool_slot *slot, uint64_t ms)
 {
     slot->call_began_ms = 0;
@@ -29,7 +31,7 @@ static bool sleep_between_calls(struct pool_slot *slot, uint64_t ms)
     return goes_on;
 }
 
-/* Moves `id` on to the next that the statement selects in the pool. */
+/* Advances `id` to the next volume of the pool that the statement selects. */
 static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
 {
     NODE_LOCKED(slot->node);
@@ -41,8 +43,9 @@ static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
     return true;
 }
 
-/* A marker does not say whose it is. It may have been left under the mount point, or be on the disk
- * of another pool. */
+/* A pool's marker does not say which pool it belongs to. It may have been left beneath the mount
+ * point, or be on another pool's disk. So a pool that has none of its recorded volumes is refused
+ * if its filesystem is not mounted, or if it holds other volumes. */
 static bool is_wrong_pool(struct pool_slot *slot, struct pool *pool, bool lacks_mount)
 {
     static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
@@ -130,10 +133,12 @@ static void open_attached_volumes(struct pool_slot *slot)
     slot->has_resumed = true;
 }
 
-/* Goes on after `id`, and leaves that empty at the end. Returns how long to rest. */
+/* Continues the scan after `id`, and clears `id` at the end of the pool. Returns how long to
+ * pause. */
 static uint64_t scan_volumes(struct pool_slot *slot, char id[ID_SIZE])
 {
-    /* The copy of a move has no file from when it has become the volume. */
+    /* Moves are skipped, because a move's copy has no data of its own once it has been renamed to
+     * the volume. */
     static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
                               " AND id NOT LIKE 'mov%' ORDER BY id LIMIT 1";
     uint64_t began_ms = monotonic_ms(), spent_ms = 0;
@@ -190,7 +195,7 @@ static void *watch(void *argument)
     return NULL;
 }
 
-/* Clients that come before their volumes are open would get errors. */
+/* Clients that connect before their volumes are open would get errors. */
 static void await_start(struct node *node)
 {
     unsigned seen[MAX_POOLS] = {0};
@@ -211,7 +216,8 @@ static void await_start(struct node *node)
     }
 }
 
-/* A node without volumes has nothing to keep up, and is most likely being set up wrongly. */
+/* A pool that fails to open ends the start only if the node has no volumes. Such a node has nothing
+ * to keep serving, and is most likely misconfigured. */
 static int check_start(struct node *node, struct error *error)
 {
     NODE_LOCKED(node);

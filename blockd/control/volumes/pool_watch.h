@@ -1,5 +1,6 @@
-/* A thread for each pool, so that none waits for another's disk. It opens the pool, as often as
- * that takes, and then keeps looking whether the disk works and the volumes' data is there. */
+/* Each pool has a watcher thread, so that no pool waits for another's disk. The watcher retries
+ * until the pool opens, and then keeps checking that the disk works and that the volumes' data is
+ * there. */
 #pragma once
 
 #include "blockd/control/node.h"

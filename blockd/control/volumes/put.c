@@ -10,11 +10,12 @@
 #include "common/log.h"
 
 enum {
-    /* So that a small copy is done when its request is answered. */
+    /* A request waits this long, so that a small copy is finished when it is answered. */
     COPY_WAIT_MS = 1000
 };
 
-/* The catalog has decided this already. Checking again keeps its mistakes away from the data. */
+/* Without reflinks, a source cannot be copied while it has a writer. The catalog has already
+ * checked that. Checking again protects the data from a mistake in the catalog. */
 static int require_stable_source(struct node *node, const struct change *change,
                                  const struct volume_record *source)
 {
@@ -54,7 +55,8 @@ static int copy_from_source(struct node *node, const struct change *change, cons
     if (!pool_can_copy_from(target->pool, source.pool))
         return problem_set(change->problem, 409, "conflict", "Pool %s cannot clone from pool %s.",
                            target->pool->name, source.pool->name);
-    /* A partition table, and some filesystems, work only with the blocks that they were made on. */
+    /* A partition table, and some filesystems, work only with the block size that they were made
+     * with. */
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);
 
@@ -70,8 +72,9 @@ static int copy_from_source(struct node *node, const struct change *change, cons
     return r;
 }
 
-/* For data that the catalog knows of, and the node has no record of. It is never made afresh. If it
- * is damaged or its pool is missing, it gets a record all the same, so that this shows. */
+/* Handles a volume whose data should exist according to the catalog, but of which the node has no
+ * record. Such a volume is never created empty. If its data is damaged or its pool is missing, it
+ * still gets a record, so that the problem is reported. */
 static int adopt_existing(const struct volume_spec *spec, struct volume_record *new)
 {
     int r = damage_inspect(new->pool, new->shape.id, spec->confirmed_bytes);
@@ -85,7 +88,8 @@ static int adopt_existing(const struct volume_spec *spec, struct volume_record *
     return !needs_data && (r == STORE_DAMAGED || r == POOL_MISSING) ? 0 : r;
 }
 
-/* This is also the cure for data that is longer than its record, once all of it fits. */
+/* Growing also repairs a volume whose data is longer than its record says, provided that the new
+ * size covers all of the data. */
 static int grow(struct node *node, struct volume_record *old, const struct volume_shape *shape)
 {
     if (old->is_size_unverified)
@@ -94,7 +98,7 @@ static int grow(struct node *node, struct volume_record *old, const struct volum
     return damage_require_none(node, old) ?: old->pool->ops->create(old->pool, shape);
 }
 
-/* `old` is NULL if the node has no record of it. */
+/* `old` is NULL if the node has no record of the volume. */
 static int create_or_update_data(struct node *node, const struct change *change,
                                  const struct volume_spec *spec, struct volume_record *old,
                                  struct volume_record *new, unsigned *percent)
@@ -122,7 +126,7 @@ static int create_or_update_data(struct node *node, const struct change *change,
     return r;
 }
 
-/* From here on the copy is the volume, whatever this node has known under that ID. */
+/* Renames a move's copy to the volume's ID. It replaces whatever this node had under that ID. */
 static int adopt_moved_copy(struct node *node, const struct change *change,
                             const struct volume_spec *spec, struct pool *pool)
 {
@@ -143,7 +147,8 @@ static int drop_previous(struct node *node, const char *id, const char *name, st
                : 0;
 }
 
-/* Returns 1 if the old record counts. That of a move's lost target does not. */
+/* Returns 1 if the volume has a record to build on, and 0 if it counts as new. It counts as new
+ * when a move brings it, or when its record is that of a move's lost target in another pool. */
 static int load_old(struct node *node, const struct change *change, const struct volume_spec *spec,
                     struct volume_record *old)
 {
@@ -171,7 +176,7 @@ static int put(struct node *node, const struct change *change, const struct volu
     if (r < 0)
         return r;
 
-    /* A client may be using space that the catalog has since taken back. */
+    /* A volume never shrinks: a client may be using space that the catalog has since taken back. */
     struct volume_record new = {
         .shape = {change->id, MAX(spec->size_bytes, old.shape.size_bytes), spec->thick},
         .pool = pool,
@@ -189,7 +194,7 @@ static int put(struct node *node, const struct change *change, const struct volu
     return r;
 }
 
-/* Its data stays, in case the pool comes back before the volume is deleted. */
+/* A lost volume's data is kept, in case its pool comes back before the volume is deleted. */
 static int put_lost(struct node *node, const struct change *change)
 {
     NODE_LOCKED(node);
@@ -222,7 +227,7 @@ int volume_put(struct node *node, const struct change *change, const struct volu
     int r = put(node, change, spec, pool, percent);
     if (r == 0 || change->problem->status || !may_have_rolled_back(node, change->id, spec))
         return r;
-    /* Any other answer would say that the volume is as it was. */
+    /* Any error but `busy` would tell the API that the volume is unchanged. */
     log_error("cannot finish the rollback of %s: %s", change->id, strerror(-r));
     return problem_set(change->problem, 503, "busy", "The rollback has yet to be finished.");
 }

@@ -2,7 +2,8 @@
 
 #include "blockd/control/volumes/records.h"
 
-/* No other pool waits for Ceph. */
+/* A pool whose type does not copy between pools cannot hold a part of another pool's copy. Skipping
+ * it also keeps this call from waiting for a remote pool. */
 void volume_abort_copies(struct node *node, const char *id, const struct pool *own)
 {
     for (size_t i = 0; i < node->pool_count; i++) {
@@ -30,7 +31,8 @@ int volume_drop_copies(struct node *node, const struct change *change)
     return 0;
 }
 
-/* What is another node's in a shared pool stays, unless the term says otherwise. */
+/* In a shared pool, a volume that another node owns is left alone, unless `term` is higher than
+ * that node's. */
 int volume_destroy_in(struct pool *pool, const char *id, uint64_t term)
 {
     int r = term ? pool_take_over(pool, id, term) : 0;
@@ -41,13 +43,14 @@ int volume_destroy_in(struct pool *pool, const char *id, uint64_t term)
     return r == STORE_TAKEN_OVER ? 0 : r;
 }
 
-/* Ceph comes back by itself, and is worth waiting for. */
+/* A remote pool recovers without help, so it is searched even during an outage. The deletion then
+ * fails, and is repeated. */
 static bool is_worth_searching(const struct pool_slot *slot)
 {
     return slot->pool->type->is_remote ? !pool_is_missing(slot) : pool_answers(slot);
 }
 
-/* Without a record, any pool may hold the file of a creation that was cut short. */
+/* Without a record, any pool may hold data from a creation that was interrupted. */
 static int destroy_data(struct node *node, const char *id, uint64_t term)
 {
     struct volume_record record = {0};

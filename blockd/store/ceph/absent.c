@@ -1,4 +1,4 @@
-/* In place of the rest of this folder, where librbd's headers are missing. */
+/* Built instead of the Ceph store if librbd's headers are missing. */
 #include "blockd/store/ceph/type.h"
 #include "common/macros.h"
 

@@ -10,7 +10,7 @@
 
 enum {
     ANSWER_TIMEOUT_MS = 10 * 1000,
-    /* A frozen node can wake at any time, and Ceph's default is an hour. */
+    /* Ceph's default is an hour, but a frozen node can wake at any time. */
     BLOCKLIST_SECONDS = 5 * 365 * 24 * 60 * 60,
 };
 
@@ -35,8 +35,9 @@ static int begin_trash_creation(struct ceph_connection *connection)
     return r;
 }
 
-/* Makes the object that every removal needs, and that a full pool would have no room for. It
- * never waits, since that object's OSDs may be down. The next call repeats a failed attempt. */
+/* Creates RBD's trash object in advance. Every removal needs it, and a full pool would have no room
+ * for it. This never waits, because that object's OSDs may be down. The next call retries a failed
+ * attempt. */
 static void ensure_trash_object(struct ceph_connection *connection)
 {
     if (connection->trash_creation) {
@@ -90,7 +91,8 @@ static int open_connection(const struct pool_config *config, struct ceph_connect
     if (r < 0)
         return error_set(error, r, "cannot open Ceph's pool %s: %s", config->location,
                          strerror(-r));
-    /* Or in a full pool every change would wait, even one that opens an image or frees space. */
+    /* Without this, every change in a full pool would block, even opening an image or freeing
+     * space. */
     ceph.rados_set_pool_full_try(connection->io);
     snprintf(connection->address, sizeof(connection->address), "%s", address);
     return 0;
@@ -136,7 +138,7 @@ int ceph_require_pool(struct ceph_connection *connection)
                                                                                          : 0;
 }
 
-/* It waits for as long as the OSDs do not answer. */
+/* Blocks for as long as the OSDs do not answer. */
 static int probe(struct ceph_connection *connection, char data_pool[CEPH_VALUE_SIZE])
 {
     int r = ceph.rados_stat(connection->io, "rbd_directory", NULL, NULL);
@@ -159,7 +161,7 @@ static void note_waiting(struct ceph_pool *pool, bool is_waiting)
 static int measure_pool(struct ceph_pool *pool, struct ceph_connection *connection,
                         struct error *error)
 {
-    struct pool_space space = pool->space; /* which no other thread changes */
+    struct pool_space space = pool->space; /* no other thread changes it */
     char cluster_id[40] = "", data_pool[CEPH_VALUE_SIZE] = "";
     int r = probe(connection, data_pool);
 
@@ -224,7 +226,8 @@ static bool is_known_blocklisted(struct ceph_pool *pool, const char *address)
     return false;
 }
 
-/* An OSD serves a request only once it has the map that the request was made with. */
+/* An OSD serves a request only once it has the OSD map that the request was made with. So after
+ * this connection has the new map, every OSD that serves it also knows the blocklist entry. */
 int ceph_blocklist(struct ceph_pool *pool, struct ceph_connection *connection, const char *address)
 {
     if (is_known_blocklisted(pool, address))

@@ -1,6 +1,10 @@
-/* Snapshots, clones and rollbacks, all as RBD clones. The target is made as ID.part, is ID.cut once
- * it has its instant and its size, and ID.next once it is whole. In between, a volume at the end of
- * a long line of clones is flattened, since each ancestor slows its reads. */
+/* Snapshots, clones and rollbacks, all made as RBD clones. The target's image has three stages:
+ * - ID.part while it is being cloned and grown;
+ * - ID.cut once it has the source's point-in-time contents and its final size;
+ * - ID.next once it is ready to be committed.
+ *
+ * Before the last stage, a volume at the end of a long chain of clones is flattened, because each
+ * ancestor slows its reads. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,9 +49,10 @@ static int check_cancelled(UNUSED uint64_t done, UNUSED uint64_t total, void *fl
     return ((struct flattening *)flattening)->is_cancelled ? -ECANCELED : 0;
 }
 
-/* librbd enters each object in the object map before it copies it, and skips those that are in the
- * map. After a try that was cut short, they would turn into zeros. A new map counts as invalid, and
- * so skips nothing, until it has been rebuilt. */
+/* librbd adds each object to the object map before it copies it, and skips objects that are already
+ * in the map. After an interrupted attempt, those objects would turn into zeros. So the map is
+ * recreated first: a new map counts as invalid, and causes no skipping, until it has been
+ * rebuilt. */
 static int copy_from_ancestors(struct flattening *flattening)
 {
     rbd_image_t image = flattening->image;
@@ -84,7 +89,7 @@ static struct flattening *find_flattening_locked(struct ceph_pool *pool, const c
     return NULL;
 }
 
-/* Takes over the flattening, with its tenure and its image. */
+/* Starts the thread. On success, the pool owns the flattening, with its image and its ownership. */
 static int launch(struct ceph_pool *pool, struct flattening *flattening)
 {
     CEPH_LOCKED(pool);
@@ -100,7 +105,7 @@ static int launch(struct ceph_pool *pool, struct flattening *flattening)
     return r;
 }
 
-/* Returns 1 if it has begun, and then takes over the tenure. */
+/* Returns 1 if a flattening has started, which then takes over `*ownership`. */
 static int flatten_if_deep(struct ceph_ownership **ownership, uint64_t revision)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
@@ -125,7 +130,7 @@ static int flatten_if_deep(struct ceph_ownership **ownership, uint64_t revision)
     return 1;
 }
 
-/* -ESRCH if there is none for this order. One that has ended is forgotten. */
+/* Returns the flattening's result, or -ESRCH if there is no flattening for this request. */
 static int await_flattening(struct ceph_pool *pool, const struct copy_request *request,
                             uint64_t deadline_ms, unsigned *percent)
 {
@@ -163,7 +168,8 @@ void ceph_cancel_flattenings(struct pool *pool, const char *target_id)
     }
 }
 
-/* The clone has the size that its source had. Growing one that is too short would hide a loss. */
+/* The clone starts with its source's size. If that is too small, the source has lost data, and
+ * growing the clone would hide the loss. */
 static int grow_part(struct ceph_ownership *target, const struct copy_request *request)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
@@ -176,7 +182,8 @@ static int grow_part(struct ceph_ownership *target, const struct copy_request *r
     return r ?: ceph_image_grow(image, request->target.size_bytes);
 }
 
-/* The instant of a volume is kept over a restart, since it may have been promised. */
+/* If the source may change, an ID.cut from before a restart is kept, because its point in time may
+ * already have been promised to the user. */
 static int clone_source(struct ceph_ownership *target, const struct copy_request *request)
 {
     AUTO(ceph_ownership_release) struct ceph_ownership *source = NULL;
@@ -195,7 +202,7 @@ static int clone_source(struct ceph_ownership *target, const struct copy_request
     return r ?: ceph_image_replace(connection, part.text, whole.text);
 }
 
-/* Returns 1 if it is being flattened. */
+/* Returns 1 if the target is being flattened. */
 static int begin(struct ceph_pool *pool, const struct copy_request *request)
 {
     AUTO(ceph_ownership_release) struct ceph_ownership *target = NULL;
@@ -217,8 +224,8 @@ static int rename_stage(struct ceph_pool *pool, const char *id, const char *from
                                      name_of(ownership, to).text);
 }
 
-/* An order whose source may change is for a new image. If that is whole, an earlier try has made
- * it, at the instant that may have been promised. */
+/* A request whose source may change always creates a new image. If that image is complete, an
+ * earlier attempt made it, at a point in time that may already have been promised to the user. */
 static int is_done(struct ceph_pool *pool, const struct copy_request *request)
 {
     AUTO(ceph_connection_put) struct ceph_connection *connection = NULL;
@@ -254,7 +261,7 @@ int ceph_commit_copy(struct pool *pool, const char *target_id)
     return rename_stage(ceph_pool_of(pool), target_id, COPY_NEXT, "");
 }
 
-/* Those of other nodes stay, since only their owner gets a tenure. */
+/* Other nodes' copies are left alone, because acquiring their ownership fails. */
 static void remove_uncommitted(struct pool *base, const char *id)
 {
     struct ceph_pool *pool = ceph_pool_of(base);

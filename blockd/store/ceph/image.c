@@ -5,12 +5,11 @@
 #include "blockd/store/ceph/internal.h"
 #include "blockd/store/measure.h"
 
-/* It exists only while a clone is made from it. RBD then keeps it hidden for as long as it is
- * needed.
- */
+/* The snapshot from which a clone is made. It has this name only during the cloning. Afterwards RBD
+ * keeps it hidden for as long as the clone needs it. */
 #define CLONE_SNAPSHOT "berth-instant"
 
-/* All nodes measure under one ID. */
+/* All nodes use the same volume ID to measure a pool, so that image is named after the node. */
 struct ceph_name ceph_name_of(const struct ceph_pool *pool, const char *id, const char *suffix)
 {
     struct ceph_name name;

@@ -1,9 +1,10 @@
-/* What the parts of a pool in Ceph share. Each volume and snapshot is an RBD image named by its ID.
+/* Declarations shared by the files of the Ceph store. Each volume and snapshot is an RBD image that
+ * is named by its ID.
  *
- * Beside each lies a record of which node owns it, with which term, and from which address that
- * node is acting on it now. A node that takes it over blocklists that address first. RBD's own lock
- * could not do this alone: it does not cover renames and removals, and says nothing of who may
- * break it. */
+ * Each image has an ownership record: which node owns it, with which term, and from which client
+ * address that node is using it now. A node that takes the image over blocklists that address
+ * first. RBD's exclusive lock is not enough for this: it does not cover renames and removals, and
+ * it does not say who may break it. */
 #pragma once
 
 #include <pthread.h>
@@ -36,14 +37,14 @@ enum ceph_fullness {
 /* What a blocklisted client gets for every request. */
 #define CEPH_BLOCKLISTED (-ESHUTDOWN)
 
-/* One connection to Ceph. Once it has been blocklisted, only a new one helps. */
+/* One connection to Ceph. Once it has been blocklisted, it is useless and has to be replaced. */
 struct ceph_connection {
     atomic_uint references;
     rados_t cluster;
     rados_ioctx_t io;
     char address[CEPH_ADDRESS_SIZE];
     atomic_bool is_blocklisted;
-    rados_completion_t trash_creation; /* the keeper's; NULL until it has begun */
+    rados_completion_t trash_creation; /* used by the health thread; NULL until begun */
 };
 
 struct ceph_pool {
@@ -51,22 +52,21 @@ struct ceph_pool {
     const struct pool_config *config;
     const char *node_id;
     struct extent_thread *extent_thread;
-    pthread_t
-        health_thread; /* looks at Ceph, reconnects, and opens the volumes that wait for that */
+    pthread_t health_thread; /* checks Ceph, reconnects, and reopens waiting volumes */
     bool has_health_thread;
-    _Atomic enum ceph_fullness fullness; /* of the pool that has the data */
+    _Atomic enum ceph_fullness fullness; /* of the Ceph pool that holds the data */
 
     pthread_mutex_t lock; /* never held across a call to Ceph */
     pthread_cond_t changed;
     bool is_closing;
     struct ceph_connection *connection; /* NULL while there is none */
-    uint64_t waiting_since_ms;          /* 0 unless the keeper is waiting for the OSDs */
+    uint64_t waiting_since_ms;          /* 0 unless the health thread is waiting for the OSDs */
     bool is_measured;
     struct pool_space space;
     char blocklisted[CEPH_BLOCKLISTED_REMEMBERED][CEPH_ADDRESS_SIZE];
     size_t blocklisted_count;
     unsigned acquirer_count, opener_count; /* threads that may be waiting for Ceph */
-    uint64_t no_wait_until_ms;             /* after an open has been slow, none is waited for */
+    uint64_t no_wait_until_ms; /* after a slow open, callers do not wait for opens until then */
     struct list ownerships, volumes, flattenings;
 };
 
@@ -78,25 +78,29 @@ static inline struct ceph_pool *ceph_pool_of(struct pool *pool)
 /* Holds the lock to the end of the scope. */
 #define CEPH_LOCKED(which) LOCKED(&(which)->lock)
 
-/* link.c */
+/* connection.c */
 
-/* It needs only the monitors, and gives up after 10 s. */
+/* Needs only the monitors, and gives up after 10 s. */
 int ceph_connect(struct ceph_pool *pool, struct error *error);
 
-/* Connects unless it has a good link, and takes the pool's measure. For one thread at a time. */
+/* Reconnects if necessary, checks that the OSDs answer, and reads the pool's space. Only one thread
+ * may call it at a time. */
 int ceph_check_health(struct ceph_pool *pool, struct error *error);
 
-/* With the lock held. Without an answer for some time, calls would only hang. */
+/* False if Ceph has not answered for some time, in which case calls to it would only hang. */
 bool ceph_answers_locked(const struct ceph_pool *pool);
 
-/* Gives a reference, or -ENOLINK. The second is for AUTO(), and accepts NULL. */
+/* ceph_connection_get() takes a reference, or returns -ENOLINK. ceph_connection_put() suits AUTO(),
+ * and accepts NULL. */
 int ceph_connection_get(struct ceph_pool *pool, struct ceph_connection **connection);
 void ceph_connection_put(struct ceph_connection **connection);
 
-/* -ENOLINK if the pool has been deleted. Ceph then says of everything in it that it is missing. */
+/* Returns -ENOLINK if the Ceph pool has been deleted. Ceph then reports everything in it as
+ * missing, which must not be mistaken for a missing image. */
 int ceph_require_pool(struct ceph_connection *connection);
 
-/* Once this has returned, nothing that the address sends can overtake what this link does. */
+/* After this has returned, no request from `address` can take effect after a request on this
+ * connection. */
 int ceph_blocklist(struct ceph_pool *pool, struct ceph_connection *connection, const char *address);
 
 /* settings.c */
@@ -104,17 +108,18 @@ int ceph_blocklist(struct ceph_pool *pool, struct ceph_connection *connection, c
 /* Call it before connecting. */
 int ceph_settings_apply(rados_t cluster, struct error *error);
 
-/* The caller destroys them. */
+/* The caller destroys the options. */
 rbd_image_options_t ceph_settings_for_new_image(void);
 
-/* Stores the settings in the image. Returns 1 if that has changed any. */
+/* Stores Berth's settings in the image. Returns 1 if that has changed a value. */
 int ceph_settings_pin(rbd_image_t image, const char *id);
 
-/* The value that holds for the pool, wherever it has been set. */
+/* Reads the value that is in effect for the pool, wherever it has been set. */
 int ceph_settings_read(struct ceph_connection *connection, const char *name,
                        char value[CEPH_VALUE_SIZE]);
 
-/* space.c. It also sets the pool's fullness. Without an answer, both stay as they are. */
+/* space.c. Also sets the pool's fullness. If Ceph does not answer, the space and the fullness keep
+ * their values. */
 void ceph_space_read(struct ceph_pool *pool, struct ceph_connection *connection,
                      const char *data_pool, struct pool_space *space);
 
@@ -129,20 +134,21 @@ struct ceph_name ceph_name_of(const struct ceph_pool *pool, const char *id, cons
 /* For AUTO(); accepts NULL. */
 void ceph_image_close(rbd_image_t *image);
 
-/* -ENOENT if there is none. The size may be NULL. */
+/* Returns -ENOENT if there is no such image. `size_bytes` may be NULL. */
 int ceph_image_find(struct ceph_connection *connection, const char *name, uint64_t *size_bytes);
 
 int ceph_image_create(struct ceph_connection *connection, const char *name, uint64_t size_bytes);
 int ceph_image_grow(rbd_image_t image, uint64_t size_bytes);
 
-/* The clone is the source at one instant, and stays whole whatever becomes of that. */
+/* The clone has the source's contents at one point in time, and stays intact whatever happens to
+ * the source. */
 int ceph_image_clone(struct ceph_connection *connection, rbd_image_t source,
                      const char *source_name, const char *name);
 
 /* Removes the snapshot that a clone is made from, if a crash has left it. */
 int ceph_image_drop_clone_snapshot(rbd_image_t image);
 
-/* Those that RBD keeps hidden for clones count. True if it cannot tell. */
+/* Includes the hidden snapshots that RBD keeps for clones. Also returns true if it cannot tell. */
 bool ceph_image_has_snapshots(rbd_image_t image);
 
 /* Returns 1 if it is a clone that has not been flattened. */
@@ -153,55 +159,60 @@ int ceph_image_depth(struct ceph_connection *connection, rbd_image_t image, int 
 
 /* trash.c */
 
-/* All three succeed if the first image is missing. The first may leave it in the trash. */
+/* All three succeed if the image `name` or `from` does not exist. ceph_image_free_name() may leave
+ * the image in the trash. */
 int ceph_image_free_name(struct ceph_connection *connection, const char *name);
 int ceph_image_remove(struct ceph_connection *connection, const char *name);
 int ceph_image_replace(struct ceph_connection *connection, const char *from, const char *to);
 
-/* tenure.c: this node's acting on one ID, which all who do so at a time share. */
+/* ownership.c */
 
 struct ceph_ownership {
     struct ceph_pool *pool;
     char id[ID_SIZE];
     struct ceph_connection *connection;
     rbd_image_t image;   /* NULL until ceph_ownership_open_image() */
-    bool removes_record; /* the record is to go too */
+    bool removes_record; /* the last release deletes the ownership record */
 
     struct list member;
     unsigned references;
     bool is_busy;
 };
 
-/* STORE_TAKEN_OVER unless the ID is this node's, nobody's, or another's with a lower term. */
+/* Enters this node and its address in the ID's ownership record. All threads that use the ID at the
+ * same time share one `struct ceph_ownership`. Returns STORE_TAKEN_OVER if another node owns the ID
+ * with a term of at least `term`. */
 int ceph_ownership_acquire(struct ceph_pool *pool, const char *id, uint64_t term,
                            struct ceph_ownership **ownership);
 
-/* Opens the image, and takes its lock for good: a request for it is refused. */
+/* Opens the image, and takes RBD's exclusive lock. Other clients that ask for the lock are
+ * refused. */
 int ceph_ownership_open_image(struct ceph_ownership *ownership);
 
-/* For AUTO(); accepts NULL. The last gives up the lock, and the address in the record. */
+/* Suits AUTO(), and accepts NULL. The last release gives up RBD's lock, and clears the address in
+ * the record. */
 void ceph_ownership_release(struct ceph_ownership **ownership);
 
 /* volume.c */
 int ceph_volume_open(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                      struct store **store);
 
-/* Begins to open, or to close, those that have been waiting for Ceph. */
+/* Starts to open or close the volumes that have been waiting for Ceph. */
 void ceph_volumes_reopen(struct ceph_pool *pool);
 
-/* Closes those that still wait to be, once the keeper has ended. */
+/* Closes the volumes whose closing was deferred. Call it after the health thread has ended. */
 void ceph_volumes_free_all(struct ceph_pool *pool);
 
-/* After an image has grown, so that those that have it open know how large it has to be. */
+/* Call this after growing an image, so that its open volumes know what size to expect. */
 void ceph_volumes_note_growth(struct ceph_pool *pool, const struct volume_shape *shape);
 
-/* fill.c */
+/* copy.c */
 int ceph_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                       unsigned *percent);
 int ceph_commit_copy(struct pool *pool, const char *target_id);
 void ceph_abort_copies(struct pool *pool, const char *target_id);
 void ceph_cancel_flattenings(struct pool *pool, const char *target_id);
 
-/* list.c. As the pool's `list`, but without sizes, each of which takes a request. */
+/* list.c. Like the pool's list(), but without the sizes, each of which costs a request. */
 int ceph_list_names(struct pool *pool, const char *after_id, struct pool_entry *entries,
                     size_t capacity);

@@ -1,5 +1,5 @@
-/* IO on one RBD image, through librbd's asynchronous calls. Without a cache, a write that Ceph has
- * answered is durable, so nothing here ever has to flush first. */
+/* IO on one RBD image, through librbd's asynchronous calls. librbd's cache is off, so a write that
+ * Ceph has acknowledged is durable, and no IO has to flush first. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,10 +8,10 @@
 
 enum {
     MAP_CELL_UNIT_BYTES = 64 * KIB,
-    /* However small it is, each change of a clone may hold a whole object of the parent in memory.
-     */
+    /* Each write to a clone, however small, may hold a whole object of the parent in memory. So
+     * only this many run at a time. */
     CLONE_WRITE_SLOTS = 32,
-    FULL_MS = 3000, /* by then the pool knows */
+    FULL_MS = 3000, /* by then the pool's `fullness` is up to date */
 };
 
 enum step {
@@ -19,7 +19,8 @@ enum step {
     HAS_SLOT,
 };
 
-/* Returns its image, to be followed by leave(); or NULL unless it is open. */
+/* Returns the volume's image, or NULL if the volume is not open. Call leave() when done with the
+ * image. */
 static rbd_image_t enter(struct ceph_volume *volume)
 {
     volume->under_way++;
@@ -29,8 +30,8 @@ static rbd_image_t enter(struct ceph_volume *volume)
     return NULL;
 }
 
-/* Gives -EAGAIN if it was the connection or the lock that has been lost. Whether to another node
- * shows when it is opened anew. */
+/* Returns -EAGAIN if the connection or RBD's lock has been lost. Reopening the volume then shows
+ * whether another node has taken it over. */
 static int leave(struct ceph_volume *volume, int status)
 {
     bool is_cut_off = status == CEPH_BLOCKLISTED || status == -EROFS;
@@ -45,7 +46,7 @@ static int leave(struct ceph_volume *volume, int status)
 
 static void run(struct store_io *io);
 
-/* Otherwise the IO is run again once it has one. */
+/* Returns false if no slot is free. The IO is then run again once it has been given a slot. */
 static bool take_slot(struct ceph_volume *volume, struct store_io *io)
 {
     LOCKED(&volume->slots_lock);
@@ -77,7 +78,7 @@ static void pass_slot(struct ceph_volume *volume)
     mailbox_post(&next->ring->mailbox, &next->message, run_with_slot);
 }
 
-/* librbd cuts a write short at the end of a shrunk image, and calls that a success. */
+/* librbd truncates a write at the end of an image that has been shrunk, and reports success. */
 static void finish(struct store_io *io, int status)
 {
     struct ceph_volume *volume = ceph_volume_of(io->store);
@@ -157,11 +158,12 @@ static int start(rbd_image_t image, struct store_io *io, rbd_completion_t comple
     }
 }
 
-/* In a full pool, Ceph refuses only what adds an object or makes one longer. That lets through two
- * kinds of change that do harm:
- * - A write into a hole, or over a snapshot's data, takes space, even the last of a disk.
- * - In a clone that has snapshots, librbd sends the parent's object and then the change, whatever
- *   becomes of the first. If room turns up between the two, the rest of the object is zeros. */
+/* In a full pool, Ceph refuses only writes that add an object or lengthen one. That lets two
+ * harmful kinds of write through, so they are refused here:
+ * - A write into a hole, or over a snapshot's data, takes space, even the last space on a disk.
+ * - In a clone that has snapshots, librbd first copies the parent's object and then sends the
+ *   write, even if the copy fails. If space is freed between the two, the rest of the object reads
+ *   as zeros. */
 static bool lacks_space(struct ceph_volume *volume, const struct store_io *io)
 {
     enum ceph_fullness fullness = volume->pool->fullness;
@@ -215,12 +217,13 @@ void ceph_io_submit(struct store *store, struct ring *ring, struct store_io *io)
 
 int ceph_volume_check_size(struct ceph_volume *volume, rbd_image_t image)
 {
-    uint64_t needed_bytes = volume->size_bytes, bytes = 0; /* the image grows first */
+    /* Read first, as the image grows first. */
+    uint64_t needed_bytes = volume->size_bytes, bytes = 0;
 
     return ceph.rbd_get_size(image, &bytes) ?: bytes < needed_bytes ? -ENODATA : 0;
 }
 
-/* The range, cut into at most as many cells as there can be extents. */
+/* The range of a STORE_MAP, divided into at most STORE_MAX_EXTENTS cells. */
 struct data_map {
     const struct store_io *io;
     uint64_t cell_bytes;
@@ -244,7 +247,8 @@ static int note_data(uint64_t offset, size_t bytes, int exists, void *context)
                : 0;
 }
 
-/* librbd says nothing of what lies beyond the image's end, as if that were a hole. */
+/* librbd reports nothing beyond the end of the image, which looks like a hole. So the size is
+ * checked too. */
 static int find_data(struct ceph_volume *volume, rbd_image_t image, struct data_map *data_map)
 {
     const struct store_io *io = data_map->io;
@@ -254,7 +258,7 @@ static int find_data(struct ceph_volume *volume, rbd_image_t image, struct data_
     return r < 0 && r != -ECANCELED ? r : ceph_volume_check_size(volume, image);
 }
 
-/* Calling it data is never wrong. */
+/* After a failure the whole range is reported as data, which is always safe. */
 static void map_range(struct ceph_volume *volume, struct data_map *data_map)
 {
     rbd_image_t image = enter(volume);

@@ -16,7 +16,7 @@ int ceph_library_load(struct error *error)
         const char *name;
         void **function;
     } slots[] = {CEPH_FUNCTIONS(CEPH_SLOT)};
-    static void *library; /* which brings librados along */
+    static void *library; /* loading librbd also loads librados */
 
     if (library)
         return 0;

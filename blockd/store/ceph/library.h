@@ -56,5 +56,5 @@ extern struct ceph_library {
     CEPH_FUNCTIONS(CEPH_POINTER)
 } ceph;
 
-/* Fills that in. Call it before any thread uses it. */
+/* Fills in `ceph`. Call it before any thread uses that. */
 int ceph_library_load(struct error *error);

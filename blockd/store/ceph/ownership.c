@@ -1,5 +1,6 @@
-/* Who owns an image. Its record is the attribute of an object berth_owner.ID: the format's version,
- * the term, the node, and its address or "-". Every change compares the old record first. */
+/* Which node owns an image. The record is an attribute of the object berth_owner.ID. It holds the
+ * format's version, the term, the node's ID, and the node's client address or "-". Every change is
+ * a compare-and-swap. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,13 +17,14 @@ enum {
     FORMAT_VERSION = 1,
     RECORD_SIZE = 256,
     ATTEMPTS_MAX = 8,
-    /* With a part of Ceph down, more could take all the threads that berth-api is answered on. */
+    /* While a part of Ceph is down, more callers than this could block all the threads that answer
+     * berth-api. */
     ACQUIRERS_MAX = 96,
 };
 
 struct record {
     char object[CEPH_NAME_SIZE + 16];
-    char text[RECORD_SIZE]; /* empty if there is none */
+    char text[RECORD_SIZE]; /* empty if there is no record */
     uint64_t term;
     char node_id[ID_SIZE], address[CEPH_ADDRESS_SIZE];
 };
@@ -55,7 +57,8 @@ static int read_record(const struct ceph_ownership *ownership, struct record *re
     return parse_record(record);
 }
 
-/* A NULL address removes it. -EAGAIN if it is no longer as it was read. */
+/* A NULL address removes the record. Returns -EAGAIN if the record has changed since it was
+ * read. */
 static int write_record(const struct ceph_ownership *ownership, const struct record *old,
                         uint64_t term, const char *address)
 {
@@ -78,13 +81,13 @@ static int write_record(const struct ceph_ownership *ownership, const struct rec
     return r == -ECANCELED || r == -EEXIST || r == -ENOENT ? -EAGAIN : r;
 }
 
-/* The two may spell it with different prefixes, such as "v1:". */
+/* The two may spell the same address with different prefixes, such as "v1:". */
 static bool is_same_client(const char *locker, const char *address)
 {
     return strstr(locker, address) || strstr(address, locker);
 }
 
-/* Anyone else's lock stays, so that an operator's tool is not cut off. */
+/* Breaks RBD's lock only if `address` holds it, so that an operator's tool is not cut off. */
 static int break_lock_of(const struct ceph_ownership *ownership, const char *address)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
@@ -102,8 +105,9 @@ static int break_lock_of(const struct ceph_ownership *ownership, const char *add
     return r == -ENOENT ? 0 : r;
 }
 
-/* The old address stays in the record until it has been dealt with, whatever crashes. It may be
- * this node's own from before a restart, whose writes could still be under way. */
+/* The old address stays in the record until it has been blocklisted, so a crash at any point is
+ * safe. It may be this node's own address from before a restart, whose writes could still be in
+ * flight. */
 static int try_to_take_record(struct ceph_ownership *ownership, uint64_t term)
 {
     struct record old;
@@ -132,7 +136,7 @@ static int take_record(struct ceph_ownership *ownership, uint64_t term)
     return r;
 }
 
-/* If this fails, the next owner only blocklists without need. */
+/* If this fails, the only harm is that the next owner blocklists this address needlessly. */
 static void release_record(struct ceph_ownership *ownership)
 {
     struct record old;
@@ -153,7 +157,8 @@ static struct ceph_ownership *find_locked(struct ceph_pool *pool, const char *id
     return NULL;
 }
 
-/* Gives it as busy. Takes over the link if it is new. */
+/* Returns the ID's ownership with a new reference, and marked as busy. A new ownership takes over
+ * `*connection`. */
 static struct ceph_ownership *join(struct ceph_pool *pool, const char *id,
                                    struct ceph_connection **connection)
 {
@@ -175,7 +180,7 @@ static struct ceph_ownership *join(struct ceph_pool *pool, const char *id,
     return ownership;
 }
 
-/* Returns how many have it. */
+/* Returns the number of references. */
 static unsigned make_busy(struct ceph_ownership *ownership)
 {
     CEPH_LOCKED(ownership->pool);
@@ -229,7 +234,8 @@ int ceph_ownership_acquire(struct ceph_pool *pool, const char *id, uint64_t term
     return r;
 }
 
-/* Returns 1 if it has to be opened anew, to be rid of a cache for example. */
+/* Returns 1 if the image has to be reopened for Berth's settings to take effect, for example to
+ * turn off a cache. */
 static int open_exclusively(struct ceph_ownership *ownership)
 {
     const struct ceph_name name = ceph_name_of(ownership->pool, ownership->id, "");

@@ -35,7 +35,7 @@ static int create_volume(struct pool *base, const struct volume_shape *volume)
     r = ceph_image_find(ownership->connection, name.text, NULL);
     if (r != -ENOENT)
         return r ?: grow_volume(ownership, volume);
-    /* A crash can leave half an image, which cannot be opened and blocks its name. */
+    /* A crash can leave a half-created image, which cannot be opened but occupies its name. */
     return ceph_image_free_name(ownership->connection, name.text)
                ?: ceph_image_create(ownership->connection, name.text, volume->size_bytes);
 }
@@ -55,7 +55,7 @@ static int destroy_volume(struct pool *base, const char *id)
     const struct ceph_name name = ceph_name_of(pool, id, "");
     int r = ceph_ownership_acquire(pool, id, 0, &ownership);
 
-    /* A full pool has no room for the record of an ID that it has never had. */
+    /* A full pool has no room to create the ownership record of an ID that it has never held. */
     if (r == -ENOSPC || r == -EDQUOT)
         return find_volume(base, name.text, NULL) == -ENOENT ? 0 : r;
     r = r ?: ceph_image_remove(ownership->connection, name.text);
@@ -182,8 +182,8 @@ static bool await_answer(struct ceph_pool *pool)
     return ceph_answers_locked(pool);
 }
 
-/* A wrong setting ends the start, but a Ceph that is down must not keep other pools from serving.
- */
+/* A wrong setting is an error. A Ceph that is down is not, because it must not keep other pools
+ * from serving. */
 static int start(struct ceph_pool *pool, struct error *error)
 {
     int r = ceph_library_load(error) ?: ceph_connect(pool, error);
@@ -208,7 +208,7 @@ int ceph_pool_open(const struct pool_config *config, const struct pool_context *
     *pool = (struct ceph_pool){
         .pool = {config->type, &ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES,
                  .has_reflinks = true,
-                 /* The most objects that an object map has. */
+                 /* An object map holds at most this many objects. */
                  .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES},
         .config = config,
         .node_id = context->node_id,

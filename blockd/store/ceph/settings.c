@@ -1,6 +1,6 @@
-/* The settings of librados and librbd that Berth's results depend on. A client's own overrule
- * ceph.conf and the monitors', those of `rbd config pool` overrule a client's, and an image's
- * overrule all. */
+/* The settings of librados and librbd that Berth's correctness depends on. From weakest to
+ * strongest, a value comes from ceph.conf or the monitors, from the client, from `rbd config pool`,
+ * or from the image. */
 #include <stdio.h>
 #include <string.h>
 
@@ -16,19 +16,19 @@ static const struct setting {
     bool is_pinned; /* stored in each image too */
 } settings[] = {
     {"rbd_cache", "false", true},
-    {"rbd_plugins", "", true}, /* which are caches too */
+    {"rbd_plugins", "", true}, /* plugins are caches too */
     {"rbd_non_blocking_aio", "true", true},
     {"rbd_disable_zero_copy_writes", "true", true}, /* a buffer is reused once its IO has ended */
-    /* Berth blocklists first, and librbd would cut that entry down to an hour. */
+    /* Berth has already blocklisted the client, and librbd would shorten that entry to an hour. */
     {"rbd_blocklist_on_break_lock", "false", true},
     {"rbd_clone_copy_on_read", "false", true},
     {"rbd_io_scheduler", "none", false}, /* the clients have merged what they could */
     {"rbd_skip_partial_discard", "false", false},
-    /* trash.c makes up for a pool that has other values. */
+    /* trash.c copes with a pool that overrides these two. */
     {"rbd_move_to_trash_on_remove", "false", false},
     {"rbd_move_parent_to_trash_on_remove", "true", false},
-    /* All images share these budgets, so IO that waits for one part of Ceph would stop the rest.
-     * Each volume's IO is bounded before it gets here. */
+    /* All images share these budgets, so IO that waits for one part of Ceph would block all other
+     * IO. Each volume's IO is already bounded before it gets here. */
     {"objecter_inflight_ops", "0", false},
     {"objecter_inflight_op_bytes", "0", false},
     {"rados_osd_op_timeout", "0", false}, /* a write that has timed out can still land */
@@ -64,7 +64,7 @@ rbd_image_options_t ceph_settings_for_new_image(void)
     return options;
 }
 
-/* Returns 1 if the image has been opened with another value. */
+/* Returns 1 if the image was opened with a different value. */
 static int pin(rbd_image_t image, const char *id, const struct setting *setting,
                const rbd_config_option_t *present)
 {

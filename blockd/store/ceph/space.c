@@ -1,14 +1,14 @@
-/* How much more a pool takes, according to Ceph's monitors. */
+/* How much more data a pool can take, according to Ceph's monitors. */
 #include <jansson.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "blockd/store/ceph/internal.h"
 
-/* The monitors have figures only from a manager. Until then, nothing speaks against any size. */
+/* The monitors get their figures from a Ceph manager. Until they have any, no size is ruled out. */
 #define UNKNOWN_BYTES (1024 * TIB)
 
-/* The pool is NULL for a command that takes none. */
+/* `pool` is NULL for a command that takes no pool. */
 static int ask_monitors(struct ceph_connection *connection, const char *prefix, const char *pool,
                         json_t **answer)
 {
@@ -57,7 +57,7 @@ static enum ceph_fullness fullness_of(const json_t *details)
     return flags & FLAG_FULL_QUOTA ? CEPH_OVER_QUOTA : CEPH_DISKS_FULL;
 }
 
-/* A quota counts the holes within objects too, and so goes by other figures than `ceph df`. */
+/* A quota also counts the holes within objects, so it uses different figures from `ceph df`. */
 static void apply_quotas(const json_t *details, const json_t *usage, struct pool_space *space)
 {
     uint64_t max_bytes = count_of(details, "quota_max_bytes"),
@@ -73,7 +73,8 @@ static void apply_quotas(const json_t *details, const json_t *usage, struct pool
     space->total_bytes = MIN(bytes + space->free_bytes, max_bytes ?: UINT64_MAX);
 }
 
-/* Returns 1 if the disks have no room, which the pool's flags do not say while it is over quota. */
+/* Returns 1 if the disks are full. The pool's flags do not show that while it is also over its
+ * quota. */
 static int measure(struct ceph_connection *connection, const char *name, const json_t *details,
                    struct pool_space *space)
 {
@@ -99,7 +100,8 @@ static int measure(struct ceph_connection *connection, const char *name, const j
     return stored && !available;
 }
 
-/* Writes must not be let through before they would find room on every OSD; see io.c. */
+/* Writes are allowed again only once this client has the OSD map that says so, and so would find
+ * room on every OSD; see lacks_space() in io.c. */
 static void set_fullness(struct ceph_pool *pool, struct ceph_connection *connection,
                          enum ceph_fullness now)
 {

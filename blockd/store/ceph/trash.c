@@ -1,6 +1,6 @@
-/* Removing images. RBD takes each through its trash, and keeps it there until its last clone has
- * gone. Settings of the pool can have RBD leave it there for good, as if an operator had put it
- * there. Berth marks such an image as its own, and removes it as soon as it has no clones. */
+/* Removing images. RBD moves each image to its trash, and keeps it there until its last clone has
+ * gone. Some pool settings make RBD leave the image there permanently, as if an operator had
+ * trashed it. Berth marks such an image as deleted, and removes it as soon as it has no clones. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +9,8 @@
 
 #define DELETED_KEY "berth.deleted"
 
-/* A crash may have left Berth's own snapshot, or the pool may refuse to keep parents. */
+/* An image has snapshots if a crash has left Berth's clone snapshot, or if it has clones and the
+ * pool's settings do not let RBD move parents to the trash. */
 static int remove_with_snapshots(struct ceph_connection *connection, const char *name)
 {
     char keeps_parents[CEPH_VALUE_SIZE];
@@ -37,7 +38,7 @@ int ceph_image_free_name(struct ceph_connection *connection, const char *name)
         r = remove_with_snapshots(connection, name);
     if (r != -ENOENT)
         return r;
-    /* librbd 16 also says so of an image whose entry in the trash a full pool has refused. */
+    /* librbd 16 also returns -ENOENT if a full pool has refused the image's entry in the trash. */
     r = ceph_image_find(connection, name, NULL);
     return r == -ENOENT ? 0 : r ?: -ENOSPC;
 }
@@ -83,14 +84,14 @@ static bool must_stay(struct ceph_connection *connection, const char *image_id, 
     size_t length = sizeof(value);
     int r = ceph.rbd_open_by_id_read_only(connection->io, image_id, &image, NULL);
 
-    if (r < 0) /* a removal that was cut short leaves it so */
+    if (r < 0) /* an interrupted removal leaves an entry that cannot be opened */
         return r != -ENOENT || !is_marked;
     return ceph.rbd_metadata_get(image, DELETED_KEY, value, &length) < 0 ||
            ceph_image_has_snapshots(image);
 }
 
-/* Returns 1 if it has gone. A failure counts only for an image of that name: the others are tried
- * again with the next removal. */
+/* Returns 1 if the entry has been removed. A failure is reported only for the image called `name`.
+ * Other images are retried with the next removal. */
 static int sweep_entry(struct ceph_connection *connection, const rbd_trash_image_info_t *entry,
                        const char *name)
 {
@@ -109,7 +110,8 @@ static int sweep_entry(struct ceph_connection *connection, const rbd_trash_image
     return r < 0 && r != -ENOENT && is_named ? r : r == 0;
 }
 
-/* Returns 1 if any has gone, which may have been another's last clone. */
+/* Returns 1 if an image has been removed. It may have been another image's last clone, so the
+ * caller sweeps again. */
 static int sweep(struct ceph_connection *connection, const char *name)
 {
     AUTO(trash_done) struct trash trash = {0};

@@ -1,4 +1,4 @@
-/* Opening a volume's image, also anew after the connection or the lock has been lost. */
+/* Opens a volume's image, and reopens it after the connection or RBD's lock has been lost. */
 #include "blockd/store/ceph/volume.h"
 
 #include <stdio.h>
@@ -14,7 +14,7 @@ enum {
     NO_WAIT_MS = 30000,
 };
 
-/* Until it is open, an earlier process of this node may not have been blocklisted. */
+/* Until the image is open, an earlier process of this node may not have been blocklisted. */
 static bool is_held(struct store *store)
 {
     return ceph_volume_of(store)->state == CLOSED;
@@ -25,8 +25,8 @@ static int sync_nothing(UNUSED struct store *store)
     return 0;
 }
 
-/* On a thread of librbd. The lock does not keep others from resizing the image: librbd does that
- * for them, and they wait until this has returned. */
+/* Runs on a thread of librbd. RBD's lock does not keep other clients from resizing the image:
+ * librbd does the resize on their behalf, and they wait until this callback has returned. */
 static void on_header_change(void *context)
 {
     struct ceph_volume *volume = context;
@@ -111,8 +111,7 @@ static void join_opener(struct ceph_volume *volume)
     volume->has_opener = false;
 }
 
-/* With the lock held. It has a thread of its own, since one image can hang while the others work.
- */
+/* Each open or close gets its own thread, because one image can hang while the others work. */
 static void begin_opening_locked(struct ceph_volume *volume)
 {
     bool has_work = volume->state == CLOSED || volume->state == DISCARDED;
@@ -126,7 +125,7 @@ static void begin_opening_locked(struct ceph_volume *volume)
     volume->pool->opener_count += volume->is_opening;
 }
 
-/* Nothing refers to it any more. */
+/* Call this once nothing refers to the volume. */
 static void free_volume(struct ceph_volume *volume)
 {
     join_opener(volume);
@@ -144,7 +143,7 @@ void ceph_volumes_reopen(struct ceph_pool *pool)
             free_volume(volume);
             continue;
         }
-        /* One that is idle would not notice otherwise. */
+        /* An idle volume has no failing IO to tell it that its connection has been blocklisted. */
         if (!volume->is_opening && volume->state == OPEN &&
             volume->ownership->connection->is_blocklisted)
             ceph_volume_change_state(volume, OPEN, CLOSED);
@@ -162,8 +161,9 @@ void ceph_volumes_note_growth(struct ceph_pool *pool, const struct volume_shape 
     }
 }
 
-/* While Ceph does not answer, each close would keep one of the node's threads. The owner's record
- * keeps this node's address meanwhile, so a node that takes the volume over fences this one. */
+/* While Ceph does not answer, each close would block one of the node's threads. Until the close
+ * happens, the ownership record keeps this node's address, so a node that takes the volume over
+ * still fences this node. */
 static bool defer_close(struct ceph_volume *volume)
 {
     CEPH_LOCKED(volume->pool);
@@ -187,8 +187,8 @@ void ceph_volumes_free_all(struct ceph_pool *pool)
         free_volume(volume);
 }
 
-/* A node that starts must not wait for each of its volumes in turn. Gives a failure that is final.
- */
+/* Waits only briefly for the open, because a starting node must not wait for each of its volumes in
+ * turn. Returns an error only if the failure is permanent. */
 static int open_briefly(struct ceph_volume *volume)
 {
     struct ceph_pool *pool = volume->pool;

@@ -4,12 +4,12 @@
 #include "blockd/store/ceph/internal.h"
 
 enum ceph_volume_state {
-    CLOSED, /* IO waits, until it has been opened */
+    CLOSED, /* IO waits until the image has been opened */
     OPEN,
     TAKEN_OVER,
     UNUSABLE,
-    SHRUNK,    /* while it was open. It stays so, since growing it back would give zeros. */
-    DISCARDED, /* its user has closed it, and its image may have yet to be closed */
+    SHRUNK,    /* shrunk while open; permanent, since regrowing it would give zeros */
+    DISCARDED, /* closed by its user; the image may still have to be closed */
 };
 
 struct ceph_volume {
@@ -18,7 +18,7 @@ struct ceph_volume {
     char id[ID_SIZE];
     _Atomic uint64_t size_bytes;
 
-    /* These change only while it is not OPEN and nothing is under way. */
+    /* These change only while the volume is not OPEN and has no IO in flight. */
     struct ceph_ownership *ownership;
     uint64_t watch;
     bool is_watched, is_clone;
@@ -26,9 +26,9 @@ struct ceph_volume {
     _Atomic enum ceph_volume_state state;
     atomic_uint under_way;
     atomic_bool has_snapshots;
-    _Atomic uint64_t full_until_ms; /* Ceph has just refused a change for want of space */
+    _Atomic uint64_t full_until_ms; /* set when Ceph refuses a write for lack of space */
 
-    /* The changes of a clone take turns. */
+    /* Limit the concurrent writes to a clone; see io.c. */
     pthread_mutex_t slots_lock;
     unsigned slots_taken;
     struct list awaiting_slot;
@@ -37,7 +37,7 @@ struct ceph_volume {
     struct list member;
     bool is_opening, has_opener;
     pthread_t opener;
-    int last_failure; /* the opener's, while it runs */
+    int last_failure; /* owned by the opener thread while that runs */
 };
 
 static inline struct ceph_volume *ceph_volume_of(struct store *store)
@@ -45,7 +45,7 @@ static inline struct ceph_volume *ceph_volume_of(struct store *store)
     return CONTAINER_OF(store, struct ceph_volume, store);
 }
 
-/* Leaves any other state as it is, and then returns false. */
+/* Returns false, and changes nothing, if the state is not `from`. */
 static inline bool ceph_volume_change_state(struct ceph_volume *volume, enum ceph_volume_state from,
                                             enum ceph_volume_state to)
 {

@@ -1,9 +1,10 @@
-/* Snapshots, clones and rollbacks. The target is built as ID.part, and is ID.next once it is whole.
+/* Snapshots, clones and rollbacks. The target is built as ID.part, and renamed to ID.next once it
+ * is ready to be committed.
  *
- * A reflink is atomic against concurrent writes, and waits for those under way, so a volume in use
- * needs no pause of ours that a failure could leave in place. Where the target must not share its
- * source's space, a reflink named ID.cut holds the instant while it is copied, also over a restart.
- */
+ * A reflink is atomic against concurrent writes, and waits for those in flight. So Berth never has
+ * to pause a volume, and no failure can leave one paused. If the target must not share its source's
+ * space, a reflink named ID.cut preserves the source's point in time while it is copied, even
+ * across a restart. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -58,7 +59,7 @@ static int rename_file(const struct file_pool *files, const char *id, const char
     return fsync(directory) < 0 ? -errno : 0;
 }
 
-/* Within the source's pool. */
+/* The reflink is made in the source's pool. */
 static int reflink(const struct copy_request *request, const char *suffix, uint64_t bytes)
 {
     const struct file_pool *files = file_pool_of(request->source_pool);
@@ -90,8 +91,8 @@ static int open_stable_source(const struct copy_request *request)
     return r < 0 ? r : open_file(files, request->target.id, COPY_CUT, O_RDONLY);
 }
 
-/* A copy that cannot fit would take the space of other volumes' writes before it failed. How much
- * of a thick source is data shows only on the way. */
+/* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
+ * thick source cannot be checked in advance, because only the copy shows how much of it is data. */
 static int require_room(struct file_pool *files, const struct copy_request *request, int from)
 {
     struct stat status;
@@ -136,7 +137,7 @@ static int copy(struct file_pool *files, const struct copy_request *request, uin
     return r < 0 ? r : rename_file(files, id, COPY_PART, COPY_NEXT);
 }
 
-/* A thick volume that shared its space would need more of it for the next write. */
+/* Thick volumes are never reflinked: a write to a shared block would need new space. */
 int file_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                       unsigned *percent)
 {

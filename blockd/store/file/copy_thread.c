@@ -31,9 +31,9 @@ struct file_copier {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct list copies; /* whose turn is next comes first */
+    struct list copies; /* in round-robin order */
     unsigned count;
-    struct copy *running; /* the thread frees it if it has left the list meanwhile */
+    struct copy *running; /* if it is cancelled meanwhile, the thread frees it */
     bool stopping;
 };
 
@@ -59,7 +59,7 @@ static int transfer(const struct copy_job *job, char *buffer, uint64_t offset, s
     return 0;
 }
 
-/* The end of a source that has been cut short meanwhile has passed for a hole. */
+/* If the source was truncated during the copy, its missing end has looked like a hole. */
 static int finish_copy(const struct copy_job *job)
 {
     int r = file_space_require_length(job->from_fd, job->bytes);
@@ -111,7 +111,7 @@ static void take_turn(struct file_copier *copier, struct copy *copy)
     copier->running = copy;
     pthread_mutex_unlock(&copier->lock);
     int status = copy_slice(&copy->job, copier->buffer, &offset);
-    /* Its space is better used by the volumes than kept until someone asks for the outcome. */
+    /* Free the failed copy's space for the volumes now, instead of when its result is collected. */
     if (status == -ENOSPC && ftruncate(copy->job.to_fd, 0) < 0)
         status = -errno;
     pthread_mutex_lock(&copier->lock);

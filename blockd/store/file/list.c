@@ -1,4 +1,4 @@
-/* What a pool's directory holds. Files whose names do not start with an ID are not ours. */
+/* Lists a pool's directory. Files whose names do not start with an ID are not Berth's. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>

@@ -73,7 +73,7 @@ static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_
     return 0;
 }
 
-/* Only the file's owner may; for others they merely cost a little. */
+/* Only the file's owner may set O_NOATIME. If that fails, access times merely cost a little. */
 static void skip_access_times(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NOATIME);
@@ -177,7 +177,8 @@ static int check_marker(const char *directory, const char *path, bool may_be_new
     return 0;
 }
 
-/* Tries it on the marker, which works even when the pool is full. */
+/* Finds the alignment that O_DIRECT needs by reading the marker, which works even in a full
+ * pool. */
 static uint32_t probe_direct_bytes(const char *marker_path)
 {
     AUTO(close_fd) int fd = open(marker_path, O_RDONLY | O_DIRECT | O_CLOEXEC);
@@ -264,7 +265,7 @@ int file_pool_open(const struct pool_config *config, const struct pool_context *
     else if (!files->direct_bytes)
         log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",
                     config->name);
-    /* The page cache has a copy of its own. */
+    /* Buffered IO needs no stable buffers, because the page cache has its own copy. */
     files->pool.needs_stable_buffers =
         files->direct_bytes && backing_needs_stable_buffers(files->marker_fd);
     if (files->pool.needs_stable_buffers)

@@ -1,4 +1,4 @@
-/* What the parts of a pool of files share. */
+/* Declarations shared by the files of the file pool. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@ struct file_pool {
     int directory_fd;
     int marker_fd;         /* locked, which keeps a second server out */
     uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
-    int probe_fd;          /* the marker again, past the page cache if that is possible */
+    int probe_fd;          /* the marker again, with O_DIRECT if possible */
     atomic_int failure;    /* of the last probe */
     pthread_mutex_t thick_lock;
     struct extent_thread *extent_thread;
@@ -24,19 +24,19 @@ static inline struct file_pool *file_pool_of(struct pool *pool)
     return CONTAINER_OF(pool, struct file_pool, pool);
 }
 
-/* file_list.c */
+/* list.c */
 int file_list(struct pool *pool, const char *after_id, struct pool_entry *entries, size_t capacity);
 
-/* file_space.c */
+/* space.c */
 
 /* Finds out whether the filesystem has reflinks, and how large a file can be. */
 void file_space_probe(struct file_pool *files);
 int file_space_measure(struct pool *pool, struct pool_space *space);
 
-/* -ENOSPC if so many more bytes would leave the file's pool full. */
+/* Returns -ENOSPC if using `bytes` more would leave the file's pool full. */
 int file_space_require(int fd, uint64_t bytes);
 
-/* STORE_DAMAGED if the file is shorter. */
+/* Returns STORE_DAMAGED if the file is shorter than `bytes`. */
 int file_space_require_length(int fd, uint64_t bytes);
 
 /* Works only on a file that is still empty. */
@@ -45,7 +45,7 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
-/* file_prepare_copy.c */
+/* copy.c */
 int file_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                       unsigned *percent);
 int file_commit_copy(struct pool *pool, const char *target_id);

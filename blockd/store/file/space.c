@@ -10,7 +10,8 @@
 #include "common/file.h"
 #include "common/os/pages.h"
 
-/* A reflink takes longer with every extent. Larger ones would make thin volumes less thin. */
+/* A reflink takes longer the more extents a file has. Larger extents would make thin volumes less
+ * thin. */
 #define EXTENT_HINT_BYTES MIB
 
 /* A seek fails beyond the largest size that a file can have. */
@@ -49,7 +50,7 @@ int file_space_measure(struct pool *pool, struct pool_space *space)
     const struct file_pool *files = file_pool_of(pool);
     struct stat status;
 
-    /* A filesystem that has shut down still tells its space, but not this. */
+    /* fstatvfs() still succeeds on a filesystem that has shut down, but fstat() does not. */
     if (fstat(files->marker_fd, &status) < 0)
         return -errno;
     return status.st_nlink ? atomic_load(&files->failure) ?: measure(files->directory_fd, space)
@@ -73,7 +74,8 @@ int file_space_require(int fd, uint64_t bytes)
     return r == 0 && space.free_bytes < bytes + POOL_FULL_BYTES ? -ENOSPC : r;
 }
 
-/* Only XFS takes hints. One that the file has inherited from its directory is the operator's. */
+/* Only XFS takes extent size hints. A hint that the file has inherited from its directory was set
+ * by the operator, and is kept. */
 void file_space_hint_extents(int fd)
 {
     struct fsxattr attributes = {0};
@@ -85,8 +87,8 @@ void file_space_hint_extents(int fd)
     ioctl(fd, FS_IOC_FSSETXATTR, &attributes);
 }
 
-/* An allocation that does not fit would take all there is before it failed, and so fail the writes
- * of other volumes. */
+/* Checks the space first. An allocation that does not fit would take all free space before it
+ * failed, and other volumes' writes would fail meanwhile. */
 static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t bytes)
 {
     pthread_mutex_lock(&files->thick_lock);

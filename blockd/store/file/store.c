@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "common/os/pages.h"
 
-/* An IO takes those of these steps that it needs, in this order. */
+/* An IO goes through these steps in order, and skips the steps that it does not need. */
 enum step {
     STEP_AWAIT_LOCK,
     STEP_REPORT_DAMAGE,
@@ -36,13 +36,15 @@ static bool is_held(struct store *store)
     return false;
 }
 
-/* The file has to reach as far as `end`, and as far as it ever has. */
+/* The file is damaged if it has been removed, if it ends before `end`, or if it is shorter than it
+ * has been. */
 static bool is_damaged(struct file_store *file, uint64_t end)
 {
     uint64_t longest_bytes = atomic_load(&file->longest_bytes);
     struct statx status;
 
-    /* This asks no file server. A filesystem that has shut down fails the IO itself. */
+    /* AT_STATX_DONT_SYNC avoids a call to a file server. An error is ignored here, because a
+     * filesystem that has shut down fails the IO itself. */
     if (statx(file->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_NLINK, &status) <
         0)
         return false;
@@ -52,9 +54,9 @@ static bool is_damaged(struct file_store *file, uint64_t end)
     return false;
 }
 
-/* A write beyond the end of a file that has been cut short would fill the gap with zeros, and one
- * to a removed file would be lost. A look for each IO would cost too much, so there is one for each
- * tick of the kernel, and one before an IO that could give the file its old size again. */
+/* A write beyond the end of a truncated file would fill the gap with zeros, and a write to a
+ * removed file would be lost. Checking before every IO would cost too much. So the file is checked
+ * once per kernel tick, and before any IO that could restore its old size. */
 static bool finds_damage(const struct store_io *io)
 {
     struct file_store *file = file_store_of(io->store);
@@ -67,8 +69,8 @@ static bool finds_damage(const struct store_io *io)
     return is_found;
 }
 
-/* Through the page cache, a sync can report an earlier write's failure, so there it has to be a
- * step of its own. XFS also takes that way for a direct write to part of a block that is shared. */
+/* With the page cache, a sync can report the failure of an earlier write, so the sync has to be a
+ * separate step. XFS also uses the page cache for a direct write to part of a shared block. */
 static bool write_includes_sync(const struct store_io *io)
 {
     const struct file_store_config *config = &file_store_of(io->store)->config;
@@ -203,8 +205,9 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
         go_on_from(io, STEP_AWAIT_LOCK);
 }
 
-/* Returns where the extent at `start` ends. Data grows to whole pages, so that extents stay aligned
- * to the volume's blocks, and are not empty even if a hole is punched between the two seeks. */
+/* Returns where the extent at `start` ends. Data extents are rounded out to whole pages, so that
+ * they stay aligned to the volume's blocks, and are not empty even if a hole is punched between the
+ * two seeks. */
 static int64_t find_extent(int fd, int64_t start, bool *is_hole)
 {
     int64_t data = lseek(fd, start, SEEK_DATA);
@@ -234,7 +237,7 @@ static int map_extents(struct store_io *io)
         extent->bytes = MIN(next, end) - start;
         start = next;
     }
-    /* What lies beyond the end of the file has passed for a hole. */
+    /* If the file has been truncated, its missing end has looked like a hole. */
     io->sync_failed = is_damaged(file_store_of(io->store), end);
     return io->sync_failed ? STORE_DAMAGED : 0;
 }
@@ -253,7 +256,7 @@ static void close_store(struct store *store)
     free(file);
 }
 
-/* Opens the same file once more, whatever has become of its name. */
+/* Opens the same file again, even if it has been renamed or removed. */
 static int reopen(int fd)
 {
     char path[32];

@@ -30,8 +30,8 @@ static inline struct file_store *file_store_of(struct store *store)
     return CONTAINER_OF(store, struct file_store, store);
 }
 
-/* Whether a step that has had this result is to be tried again. io_uring first tries without
- * blocking, and sometimes reports that this did not work instead of trying again itself. */
+/* Whether to retry a step that has had this result. io_uring first tries without blocking, and
+ * sometimes reports that attempt's failure instead of retrying by itself. */
 static inline bool file_store_retries(struct store_io *io, int status)
 {
     enum {

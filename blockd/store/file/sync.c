@@ -41,7 +41,7 @@ static void on_its_worker(struct store_io *io, const struct ring *here,
         mailbox_post(&io->ring->mailbox, &io->message, step);
 }
 
-/* Notes the result of the sync that has run, and moves those that it stood for to `covered`.
+/* Notes the result of the sync that has finished, and moves the IOs that it covered to `covered`.
  * Returns the IO that is to run the next sync, or NULL. */
 static struct store_io *pass_turn(struct file_sync *sync, int *status, struct list *covered)
 {
@@ -58,7 +58,8 @@ static struct store_io *pass_turn(struct file_sync *sync, int *status, struct li
     return next;
 }
 
-/* The IO that ran the sync ends last, since the store may be closed once all have ended. */
+/* The IO that ran the sync completes last, because the store may be closed once all its IO has
+ * completed. */
 static void completed(struct ring_op *op, const struct io_uring_cqe *result)
 {
     struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);

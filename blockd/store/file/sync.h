@@ -1,8 +1,8 @@
 /* The syncs of one file, from any worker.
  *
- * Linux reports a lost write once for each open file, so of two syncs at a time one would succeed
- * and lie. These run in turn on an open file of their own, and after a failure they all fail. One
- * sync stands for all that were waiting when it began. */
+ * Linux reports a lost write only once for each open file, so if two syncs ran at the same time,
+ * one would falsely succeed. Syncs therefore run one at a time, on their own open file, and after
+ * one failure all later syncs fail. One sync covers all the IOs that were waiting when it began. */
 #pragma once
 
 #include "blockd/store/store.h"
@@ -17,9 +17,10 @@ struct file_sync {
     int failure;
 };
 
-/* Takes over the descriptor, which must not be a duplicate of one that does IO. */
+/* Takes over the descriptor. It must come from its own open(), not from a dup() of the descriptor
+ * that does the IO. */
 void file_sync_init(struct file_sync *sync, int fd, void (*done)(struct store_io *io));
 void file_sync_done(struct file_sync *sync);
 
-/* For an IO of a file store. */
+/* The IO must belong to a file store. */
 void file_sync_submit(struct store_io *io);
