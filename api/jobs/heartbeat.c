@@ -193,7 +193,8 @@ static int beat(struct watch *watch, uint64_t began_ms)
     unsigned roll_call = api->roll_calls,
              timeout_ms = MIN(api->options->node_timeout_seconds, 3600) * 1000;
     const struct http_call call = {"", "POST", "/v1/heartbeat",
-                                   .timeout_ms = api->node.silence_max_ms, .line = &watch->line};
+                                   .timeout_ms = api->node.silence_max_ms,
+                                   .connection = &watch->line};
     struct error error;
 
     if (node_fetch_status(&api->node, &watch->place, call, &status, &error) < 0)

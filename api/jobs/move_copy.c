@@ -65,11 +65,11 @@ static long fetch(struct mover *mover)
     setbuf(file, NULL);
     snprintf(path, sizeof(path), "/v1/parcels/%s?offset=%" PRIu64, mover->volume_id,
              mover->copied_bytes);
-    int r =
-        node_send(&mover->source, mover->from_id,
-                  (struct http_call){
-                      .method = "GET", .path = path, .download = file, .line = &mover->source_line},
-                  NULL);
+    int r = node_send(
+        &mover->source, mover->from_id,
+        (struct http_call){
+            .method = "GET", .path = path, .download = file, .connection = &mover->source_line},
+        NULL);
     long bytes = ftell(file);
     fclose(file);
     return r ?: bytes;
@@ -85,7 +85,7 @@ static int deliver(struct mover *mover, size_t bytes)
                                         .path = path,
                                         .upload = mover->parcel,
                                         .upload_bytes = bytes,
-                                        .line = &mover->target_line},
+                                        .connection = &mover->target_line},
                      NULL);
 }
 

@@ -254,17 +254,17 @@ static bool fits_in_header(const char *token)
     return *token == '\0';
 }
 
-static CURL *take_handle(struct http_connection *line)
+static CURL *take_handle(struct http_connection *connection)
 {
-    if (line && !line->curl)
-        line->curl = curl_easy_init();
-    return line ? line->curl : curl_easy_init();
+    if (connection && !connection->curl)
+        connection->curl = curl_easy_init();
+    return connection ? connection->curl : curl_easy_init();
 }
 
-void http_connection_close(struct http_connection *line)
+void http_connection_close(struct http_connection *connection)
 {
-    curl_easy_cleanup(line->curl);
-    line->curl = NULL;
+    curl_easy_cleanup(connection->curl);
+    connection->curl = NULL;
 }
 
 int http_client_call(const struct http_call *call, struct http_answer *answer, struct error *error)
@@ -282,7 +282,7 @@ int http_client_call(const struct http_call *call, struct http_answer *answer, s
 
     pthread_once(&once, start_curl);
     AUTO(transfer_done)
-    struct transfer transfer = {take_handle(call->line), .is_kept = call->line,
+    struct transfer transfer = {take_handle(call->connection), .is_kept = call->connection,
                                 .download = call->download};
     if (!transfer.curl || !set_destination(transfer.curl, call, route) ||
         !set_options(&transfer, call) || (call->body && !set_body(&transfer, call->body)))

@@ -24,8 +24,8 @@ struct http_call {
 
     /* With a pin (see pinned_key.h), that alone identifies the server, and no proxy is used. */
     const char *pin, *own_key_file;
-    unsigned connect_timeout_ms;  /* with the handshake; 0 for none of its own */
-    struct http_connection *line; /* or NULL */
+    unsigned connect_timeout_ms;        /* with the handshake; 0 for none of its own */
+    struct http_connection *connection; /* or NULL */
 };
 
 /* Keeps a connection open between the calls of one thread. It starts zeroed. */
@@ -33,7 +33,7 @@ struct http_connection {
     void *curl;
 };
 
-void http_connection_close(struct http_connection *line);
+void http_connection_close(struct http_connection *connection);
 
 struct http_answer {
     int status;
