@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/os/resource_limit.h"
 #include "model/node_protocol.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     /* Stopping waits this long for in-flight IO. Acknowledged writes are safe even if it times

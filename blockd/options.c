@@ -10,7 +10,7 @@
 #include "blockd/store/suffixes.h"
 #include "common/json/fields.h"
 #include "common/units.h"
-#include "transport/nvme.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     MAX_NBD_CONNECTIONS = 16384,

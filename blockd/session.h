@@ -18,6 +18,11 @@ struct session_watcher {
     void (*changed)(struct session_watcher *watcher, uint32_t device_id);
 };
 
+/* The size of a client's queues. */
+struct queue_geometry {
+    uint32_t queue_depth, max_io_bytes;
+};
+
 struct session {
     char id[ID_SIZE];
     struct tenant *tenant;
@@ -26,7 +31,7 @@ struct session {
 
     /* Under the node's lock. */
     struct credential_state credential;
-    struct rtrs_geometry geometry; /* that the bound client was given */
+    struct queue_geometry geometry; /* that the bound client was given */
     struct quota_amounts granted, used;
     struct bucket reconnects;
     unsigned nbd_connections;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/net/endpoint.h"
-#include "transport/nvme.h"
+#include "transport/nvme_rdma.h"
 #include "transport/verbs.h"
 
 static struct sockaddr_ib gid_address(const union endpoint *endpoint)

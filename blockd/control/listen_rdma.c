@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "common/units.h"
+#include "transport/nvme_rdma.h"
 
 static int explain_memlock(const struct options *options, struct error *error)
 {
@@ -70,7 +71,7 @@ static int add_listener(struct node *node, enum fabric fabric,
                         const struct listener_config *listener, bool binds)
 {
     if (fabric == FABRIC_NVME)
-        return nvme_listen(node->transport, &listener->address, binds);
+        return nvme_rdma_listen(node->transport, &listener->address, binds);
     return (binds ? rtrs_server_listen
                   : rtrs_server_listen_later)(node->transport, &listener->address, listener->keys);
 }

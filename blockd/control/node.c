@@ -22,6 +22,7 @@
 #include "common/file.h"
 #include "common/index.h"
 #include "common/os/cpus.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     DEFAULT_MAX_WORKERS = 8
@@ -67,7 +68,7 @@ static int open_transport(struct node *node, struct error *error)
     for (size_t i = 0; i < node->options->pool_count; i++)
         node->nvme.has_cache |= node->options->pools[i].write_back;
     const struct nvme_config nvme = nvme_target_config(&node->nvme);
-    nvme_configure(node->transport, &nvme);
+    nvme_rdma_configure(node->transport, &nvme);
     return node_listen(node, error);
 }
 

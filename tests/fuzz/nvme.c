@@ -9,7 +9,7 @@ enum {
     MAX_COMMANDS = 32,
 };
 
-static const struct rtrs_geometry geometry = {16, MAX_IO_BYTES};
+static const struct queue_geometry geometry = {16, MAX_IO_BYTES};
 static struct session session = {.id = "ses", .nvme.host_nqn = "host"};
 static struct nvme_config config;
 static unsigned unanswered, io_queues;
@@ -63,7 +63,7 @@ unsigned nvme_allowed_io_queues(UNUSED const struct nvme_queue *admin)
     return io_queues;
 }
 
-static struct session *find(UNUSED void *node, const char *name, struct rtrs_geometry *found)
+static struct session *find(UNUSED void *node, const char *name, struct queue_geometry *found)
 {
     *found = geometry;
     return strcmp(name, "subsystem") == 0 ? &session : NULL;
@@ -76,7 +76,7 @@ static void get_secrets(UNUSED void *node, UNUSED struct session *of,
 }
 
 static int admit(UNUSED void *node, UNUSED struct session *to,
-                 UNUSED const struct nvme_queue *queue, UNUSED struct rtrs_geometry *given)
+                 UNUSED const struct nvme_queue *queue, UNUSED struct queue_geometry *given)
 {
     return 0;
 }

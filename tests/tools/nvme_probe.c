@@ -13,7 +13,7 @@
 
 #include "common/hex.h"
 #include "common/macros.h"
-#include "transport/nvme.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     DEPTH = 64,

@@ -20,7 +20,7 @@
 #include "common/log.h"
 #include "common/mailbox.h"
 #include "common/os/epoll_watch.h"
-#include "transport/server/nvme/state.h"
+#include "transport/server/nvme_rdma/state.h"
 #include "transport/server/rtrs/state.h"
 #include "transport/verbs.h"
 
@@ -98,7 +98,7 @@ struct protocol {
     void (*retired)(struct path *path);
 };
 
-extern const struct protocol rtrs_protocol, nvme_protocol;
+extern const struct protocol rtrs_protocol, nvme_rdma_protocol;
 
 struct path {
     /* Fixed before the path is lent. */

@@ -7,8 +7,10 @@
 #include "blockd/control/admit/resource_grants.h"
 #include "blockd/control/state/sessions.h"
 #include "common/index.h"
+#include "transport/nvme_rdma.h"
 
-static struct session *find_session(void *context, const char *name, struct rtrs_geometry *geometry)
+static struct session *find_session(void *context, const char *name,
+                                    struct queue_geometry *geometry)
 {
     struct node *node = context;
     char id[ID_SIZE];
@@ -54,7 +56,7 @@ static int use_secret(void *context, struct session *session, uint64_t generatio
 }
 
 static int admit_queue(void *context, struct session *session, const struct nvme_queue *queue,
-                       struct rtrs_geometry *geometry)
+                       struct queue_geometry *geometry)
 {
     struct node *node = context;
     struct error shortfall = {"its grant could not be stored"};
@@ -172,7 +174,7 @@ int subsystem_issue_credential_locked(struct node *node, struct session *session
                                       const struct credential_request *request, json_t **reply,
                                       struct problem *problem)
 {
-    struct rtrs_geometry geometry;
+    struct queue_geometry geometry;
     struct error error;
 
     if (request->connections &&

@@ -11,14 +11,15 @@
 #include "blockd/control/state/sessions.h"
 #include "blockd/control/state/tenants.h"
 #include "quota/nvme_wait.h"
+#include "transport/nvme_rdma.h"
 
-struct rtrs_geometry queues_largest_geometry(const struct options *options)
+struct queue_geometry queues_largest_geometry(const struct options *options)
 {
     uint32_t bytes = NVME_HANDSHAKE_DATA_BYTES; /* NVMe's least, and it has only powers of two */
 
     while (2 * bytes <= options->geometry.max_io_bytes)
         bytes *= 2;
-    return (struct rtrs_geometry){
+    return (struct queue_geometry){
         MAX(MIN(options->geometry.queue_depth, NVME_MAX_ENTRIES), NVME_LEAST_DEPTH), bytes};
 }
 
@@ -47,21 +48,22 @@ static uint64_t commands_per_path(struct node *node, const struct session *sessi
 /* Room for a controller with so many queues on each of `paths`, and for all that there are. */
 static struct quota_amounts wanted_for(const struct session *session,
                                        const struct nvme_queue *admin,
-                                       struct rtrs_geometry geometry, unsigned paths,
+                                       struct queue_geometry geometry, unsigned paths,
                                        unsigned io_queues)
 {
     unsigned others = 0, their_queues = 0;
 
     if (admin)
         nvme_count_others(admin, session->paths, &others, &their_queues);
-    const struct rtrs_resources resources = nvme_resources(
-        &geometry, MAX(paths, others + 1), MAX(paths * io_queues, their_queues + io_queues));
+    const struct rtrs_resources resources =
+        nvme_rdma_resources(geometry.queue_depth, geometry.max_io_bytes, MAX(paths, others + 1),
+                            MAX(paths * io_queues, their_queues + io_queues));
     return grant_covering_locked(session, &resources);
 }
 
-static struct rtrs_geometry choose_geometry(struct node *node, const struct session *session)
+static struct queue_geometry choose_geometry(struct node *node, const struct session *session)
 {
-    struct rtrs_geometry geometry = queues_largest_geometry(node->options);
+    struct queue_geometry geometry = queues_largest_geometry(node->options);
     uint64_t commands = commands_per_path(node, session, geometry.max_io_bytes);
 
     geometry.queue_depth = MAX(MIN(geometry.queue_depth, commands), NVME_LEAST_DEPTH);
@@ -76,7 +78,7 @@ static struct rtrs_geometry choose_geometry(struct node *node, const struct sess
 }
 
 int queues_grant_first_locked(struct node *node, struct session *session,
-                              const struct nvme_queue *admin, struct rtrs_geometry *geometry,
+                              const struct nvme_queue *admin, struct queue_geometry *geometry,
                               struct error *error)
 {
     bool has_grant = session->granted.of[QUOTA_SESSIONS];
@@ -103,7 +105,7 @@ static bool try_grant(struct node *node, struct session *session, struct quota_a
 unsigned queues_grant_more_locked(struct node *node, struct session *session,
                                   const struct nvme_queue *admin, unsigned wanted)
 {
-    const struct rtrs_geometry geometry = session->geometry;
+    const struct queue_geometry geometry = session->geometry;
     uint64_t within_wait =
         commands_per_path(node, session, geometry.max_io_bytes) / geometry.queue_depth;
     unsigned count = MIN(MIN(wanted, node->options->nvme_queues), MAX(within_wait, 1));

@@ -4,12 +4,12 @@
 #include "blockd/control/node.h"
 
 /* The largest that any session gets. */
-struct rtrs_geometry queues_largest_geometry(const struct options *options);
+struct queue_geometry queues_largest_geometry(const struct options *options);
 
 /* Grants the controller at least one IO queue, or fails as grant_check_locked() does. Without a
  * controller, it only checks that. */
 int queues_grant_first_locked(struct node *node, struct session *session,
-                              const struct nvme_queue *admin, struct rtrs_geometry *geometry,
+                              const struct nvme_queue *admin, struct queue_geometry *geometry,
                               struct error *error);
 
 /* Returns how many the controller gets. It is 0 only if not even one fits any more. */

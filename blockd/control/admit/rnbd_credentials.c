@@ -93,7 +93,8 @@ unsigned node_recognise(void *context, const struct rtrs_client_id *client, uint
     twalk_r(node->sessions, match_client, &search);
     if (!search.found)
         return 0;
-    *geometry = search.found->geometry;
+    *geometry = (struct rtrs_geometry){search.found->geometry.queue_depth,
+                                       search.found->geometry.max_io_bytes};
     return MIN(granted_paths_locked(search.found),
                search.found->granted.of[QUOTA_QUEUE_PAIRS] / connections);
 }
@@ -117,10 +118,12 @@ static int redeem(struct node *node, const struct credential_claim *claim,
     if (is_new)
         state.bound_fuses_reads = claim->fuses_reads;
 
+    const struct queue_geometry geometry = {peer->geometry.queue_depth,
+                                            peer->geometry.max_io_bytes};
     struct quota_amounts wanted = grant_for_path_locked(node, session, peer, is_new);
     int r = grant_check_locked(node, session, &wanted, shortfall);
     if (r == 0 && is_new)
-        r = session_store_credential_locked(node, session, &state, peer->geometry);
+        r = session_store_credential_locked(node, session, &state, geometry);
     if (r == 0 && is_new)
         session_note_new_client(session);
     if (r == 0)

@@ -8,6 +8,7 @@
 #include "blockd/control/state/schema.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     UNHEALTHY_VOLUMES_MAX = 10000
@@ -28,7 +29,7 @@ static json_t *describe_nvme_path(struct node *node, size_t index)
 {
     const struct advertised *advertised = &node->advertised[FABRIC_NVME];
     const struct rtrs_address *address = &advertised->paths[index].address;
-    const struct rtrs_geometry geometry = queues_largest_geometry(node->options);
+    const struct queue_geometry geometry = queues_largest_geometry(node->options);
     char text[RTRS_ADDRESS_TEXT_SIZE];
     NODE_LOCKED(node);
 

@@ -137,7 +137,7 @@ int session_delete(struct node *node, const struct change *change)
  * undo. */
 int session_store_credential_locked(struct node *node, struct session *session,
                                     const struct credential_state *state,
-                                    struct rtrs_geometry geometry)
+                                    struct queue_geometry geometry)
 {
     int r = sql_run(
         node->db,

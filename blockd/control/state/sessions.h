@@ -15,7 +15,7 @@ int sessions_load(struct node *node);
 
 int session_store_credential_locked(struct node *node, struct session *session,
                                     const struct credential_state *state,
-                                    struct rtrs_geometry geometry);
+                                    struct queue_geometry geometry);
 
 /* The transport calls this once an ended session has lost its last path. */
 void node_session_ended(void *node, void *session);

@@ -132,7 +132,7 @@ static uint16_t connect_to_discovery(struct nvme_request *request, uint64_t *res
     if (request->queue->id)
         return refuse_parameter(request, AT_QUEUE_ID, "discovery has no IO queues", result);
     queue->stage = QUEUE_DISCOVERY;
-    queue->geometry = (struct rtrs_geometry){NVME_ADMIN_ENTRIES, NVME_HANDSHAKE_DATA_BYTES};
+    queue->geometry = (struct queue_geometry){NVME_ADMIN_ENTRIES, NVME_HANDSHAKE_DATA_BYTES};
     *result = request->queue->controller_id = random_controller_id();
     return 0;
 }

@@ -47,7 +47,7 @@ struct queue {
     } stage;
     char subsystem_nqn[NQN_SIZE], host_nqn[NQN_SIZE];
     uint8_t host_id[UUID_BYTES];
-    struct rtrs_geometry geometry;
+    struct queue_geometry geometry;
 
     /* Written by the server thread. */
     struct dhchap chap;

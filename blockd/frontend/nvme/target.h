@@ -3,7 +3,7 @@
 
 #include "auth/dhchap.h"
 #include "blockd/session.h"
-#include "transport/nvme.h"
+#include "transport/nvme_rdma.h"
 
 /* The discovery log, of which only a window is kept. */
 struct nvme_discovery;
@@ -16,7 +16,7 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
 struct nvme_target_ops {
     /* NULL unless it is the name of a session. Its geometry means something once it has a
      * controller. */
-    struct session *(*find)(void *node, const char *subsystem_nqn, struct rtrs_geometry *geometry);
+    struct session *(*find)(void *node, const char *subsystem_nqn, struct queue_geometry *geometry);
 
     /* Fills in the secrets that are valid, and hears when a host has shown one. */
     void (*get_secrets)(void *node, struct session *session, struct dhchap_parties *parties);
@@ -24,7 +24,7 @@ struct nvme_target_ops {
 
     /* Like the transport's `admit`. */
     int (*admit)(void *node, struct session *session, const struct nvme_queue *queue,
-                 struct rtrs_geometry *geometry);
+                 struct queue_geometry *geometry);
 
     /* Returns how many of the wanted IO queues the controller may have: 0 if not even one fits. */
     unsigned (*grant_queues)(void *node, struct session *session, const struct nvme_queue *admin,
@@ -42,7 +42,7 @@ struct nvme_target {
     struct log_limit refusals;
 };
 
-/* For nvme_configure(). The target must outlive the transport. */
+/* For nvme_rdma_configure(). The target must outlive the transport. */
 struct nvme_config nvme_target_config(struct nvme_target *target);
 
 /* Whether the session is that host's, and open to it at that address. */

@@ -72,14 +72,14 @@ int nvme_address_parse(const char *text, struct rtrs_address *address);
 const char *nvme_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
                                 const struct rtrs_address *address);
 
-/* Before nvme_listen(), which is like rtrs_server_listen() or, unless it `binds`, like
+/* Before nvme_rdma_listen(), which is like rtrs_server_listen() or, unless it `binds`, like
  * rtrs_server_listen_later(). */
-void nvme_configure(struct rtrs_server *server, const struct nvme_config *config);
-int nvme_listen(struct rtrs_server *server, const struct rtrs_address *address, bool binds);
+void nvme_rdma_configure(struct rtrs_server *server, const struct nvme_config *config);
+int nvme_rdma_listen(struct rtrs_server *server, const struct rtrs_address *address, bool binds);
 
 /* What controllers take with so many IO queues between them. */
-struct rtrs_resources nvme_resources(const struct rtrs_geometry *geometry, unsigned controllers,
-                                     unsigned io_queues);
+struct rtrs_resources nvme_rdma_resources(uint32_t queue_depth, uint32_t max_io_bytes,
+                                          unsigned controllers, unsigned io_queues);
 
 /* These run on the thread that delivered the request. */
 

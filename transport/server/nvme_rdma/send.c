@@ -1,6 +1,6 @@
 /* Everything that a queue posts: answers, and reads of the host's data. */
 #include "transport/server/chain.h"
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 void queue_enqueue(struct path *path, struct nvme_slot *slot, enum nvme_stage stage)
 {

@@ -1,7 +1,7 @@
 /* A host's request for a connection, which becomes an unauthenticated queue. */
 #include <string.h>
 
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 enum {
     SPARE_SENDS = 15

@@ -1,12 +1,12 @@
 /* Queues become controllers and their IO queues, on the server thread. */
 #include <string.h>
 
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `path` is declared here
 #define for_each_admitted_queue(each, server)                                                      \
     list_for_each (struct path, each, &(server)->paths, link)                                      \
-        if (each->protocol == &nvme_protocol && each->session && each->state == PATH_SERVING)
+        if (each->protocol == &nvme_rdma_protocol && each->session && each->state == PATH_SERVING)
 // NOLINTEND(bugprone-macro-parentheses)
 
 static bool is_of_controller(const struct path *path, const struct rtrs_session *session,
@@ -81,7 +81,7 @@ int queues_expected_from(struct rtrs_server *server, const struct rtrs_address *
     int count = 0;
 
     list_for_each (struct path, path, &server->paths, link) {
-        if (path->protocol != &nvme_protocol || !address_is_same_host(&path->peer, source))
+        if (path->protocol != &nvme_rdma_protocol || !address_is_same_host(&path->peer, source))
             continue;
         if (path->session && path->state == PATH_SERVING)
             count += path->nvme.queue.id ? -1 : (int)path->nvme.allowed_io_queues;

@@ -3,7 +3,7 @@
 
 #include "common/list.h"
 #include "common/os/pages.h"
-#include "transport/nvme.h"
+#include "transport/nvme_rdma.h"
 
 enum {
     NVME_HANDSHAKE_SLOTS = 2, /* a keep-alive may come beside another command */

@@ -1,5 +1,5 @@
 /* NVMe, as the rest of the server sees it, and requests that wait for something else. */
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 static void resume_answers(struct path *path)
 {
@@ -32,7 +32,7 @@ static void abandon_requests(struct path *path)
     ops->left(&path->nvme.queue);
 }
 
-const struct protocol nvme_protocol = {
+const struct protocol nvme_rdma_protocol = {
     .connect_requested = queue_accept,
     .decide = queue_decide,
     .closing = queue_closing,
@@ -44,15 +44,15 @@ const struct protocol nvme_protocol = {
     .retired = abandon_requests,
 };
 
-void nvme_configure(struct rtrs_server *server, const struct nvme_config *config)
+void nvme_rdma_configure(struct rtrs_server *server, const struct nvme_config *config)
 {
     server->nvme = *config;
 }
 
-int nvme_listen(struct rtrs_server *server, const struct rtrs_address *address, bool binds)
+int nvme_rdma_listen(struct rtrs_server *server, const struct rtrs_address *address, bool binds)
 {
     assert(server->nvme.ops);
-    return listener_add(server, address, &nvme_protocol, RTRS_KEYS_PLAIN, binds);
+    return listener_add(server, address, &nvme_rdma_protocol, RTRS_KEYS_PLAIN, binds);
 }
 
 void nvme_close(struct nvme_queue *queue, const char *reason)

@@ -2,7 +2,7 @@
  */
 #include <stdalign.h>
 
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 static unsigned large_buffers(bool is_admin, unsigned entries)
 {
@@ -18,16 +18,16 @@ static size_t session_bytes(bool is_admin, unsigned entries, uint32_t max_io_byt
            (size_t)large_buffers(is_admin, entries) * max_io_bytes;
 }
 
-struct rtrs_resources nvme_resources(const struct rtrs_geometry *geometry, unsigned controllers,
-                                     unsigned io_queues)
+struct rtrs_resources nvme_rdma_resources(uint32_t queue_depth, uint32_t max_io_bytes,
+                                          unsigned controllers, unsigned io_queues)
 {
     uint64_t queues = controllers + io_queues;
 
-    return (struct rtrs_resources){
-        queues, queues, queues * RTRS_REGIONS_PER_PATH,
-        queues * NVME_HANDSHAKE_BYTES +
-            controllers * session_bytes(true, NVME_ADMIN_ENTRIES, geometry->max_io_bytes) +
-            io_queues * session_bytes(false, geometry->queue_depth, geometry->max_io_bytes)};
+    return (struct rtrs_resources){queues, queues, queues * RTRS_REGIONS_PER_PATH,
+                                   queues * NVME_HANDSHAKE_BYTES +
+                                       controllers *
+                                           session_bytes(true, NVME_ADMIN_ENTRIES, max_io_bytes) +
+                                       io_queues * session_bytes(false, queue_depth, max_io_bytes)};
 }
 
 int slot_post_receive(struct path *path, struct nvme_slot *slot)

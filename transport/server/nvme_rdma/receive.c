@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "transport/server/chain.h"
-#include "transport/server/nvme/internal.h"
+#include "transport/server/nvme_rdma/internal.h"
 
 static void deliver(struct path *path, struct nvme_slot *slot)
 {
