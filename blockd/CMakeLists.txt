@@ -6,9 +6,9 @@ add_library(berth_datapath STATIC attachment.c io_stats.c session.c throttle.c w
   frontend/rnbd.c
   frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
   frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
-  frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/events.c frontend/nvme/features.c
-  frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c frontend/nvme/properties.c
-  frontend/nvme/target.c)
+  frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/controllers.c frontend/nvme/events.c
+  frontend/nvme/features.c frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c
+  frontend/nvme/properties.c frontend/nvme/target.c)
 target_link_libraries(berth_datapath PUBLIC berth_quota berth_ring berth_transport
                                      PRIVATE berth_auth PkgConfig::gnutls)
 

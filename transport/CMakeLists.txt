@@ -1,11 +1,11 @@
 add_library(berth_transport STATIC
   address.c handshake.c request.c verbs.c
   client/call.c client/client.c client/connect.c client/queues.c
-  nvme_capsule.c
   server/budget.c server/chain.c server/cm.c server/device.c server/listener.c server/path.c
   server/poller.c server/server.c server/session.c server/teardown.c
-  server/nvme_rdma/accept.c server/nvme_rdma/admit.c server/nvme_rdma/protocol.c server/nvme_rdma/receive.c
-  server/nvme_rdma/send.c server/nvme_rdma/slots.c
+  server/nvme_rdma/accept.c server/nvme_rdma/admit.c server/nvme_rdma/capsule.c
+  server/nvme_rdma/protocol.c server/nvme_rdma/receive.c server/nvme_rdma/send.c
+  server/nvme_rdma/slots.c
   server/rtrs/accept.c server/rtrs/admit.c server/rtrs/chunks.c server/rtrs/protocol.c
   server/rtrs/queues.c server/rtrs/receive.c server/rtrs/send.c)
 target_link_libraries(berth_transport PRIVATE berth_common PkgConfig::librdmacm PkgConfig::libibverbs)

@@ -63,8 +63,7 @@ int nvme_address_parse(const char *text, struct rtrs_address *address)
     return strncmp(text, "gid:", 4) == 0 ? -EINVAL : parse(text, NVME_RDMA_IP_PORT, address);
 }
 
-/* A GID comes out as the IPv6 address with the same bits. */
-static union endpoint as_endpoint(const struct rtrs_address *address)
+union endpoint address_as_endpoint(const struct rtrs_address *address)
 {
     union endpoint endpoint;
     struct sockaddr_ib gid;
@@ -82,7 +81,7 @@ static union endpoint as_endpoint(const struct rtrs_address *address)
 const char *rtrs_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
                                 const struct rtrs_address *address)
 {
-    union endpoint endpoint = as_endpoint(address);
+    union endpoint endpoint = address_as_endpoint(address);
     char host[INET6_ADDRSTRLEN];
 
     snprintf(text, RTRS_ADDRESS_TEXT_SIZE, "%s:%s",
@@ -94,21 +93,21 @@ const char *rtrs_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
 const char *nvme_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
                                 const struct rtrs_address *address)
 {
-    union endpoint endpoint = as_endpoint(address);
+    union endpoint endpoint = address_as_endpoint(address);
 
     return endpoint_format_host(text, &endpoint);
 }
 
 uint16_t rtrs_address_port(const struct rtrs_address *address)
 {
-    union endpoint endpoint = as_endpoint(address);
+    union endpoint endpoint = address_as_endpoint(address);
 
     return endpoint_port(&endpoint);
 }
 
 bool address_is_wildcard(const struct rtrs_address *address)
 {
-    union endpoint endpoint = as_endpoint(address);
+    union endpoint endpoint = address_as_endpoint(address);
 
     if (endpoint.any.sa_family == AF_INET)
         return endpoint.ipv4.sin_addr.s_addr == INADDR_ANY;
@@ -117,7 +116,7 @@ bool address_is_wildcard(const struct rtrs_address *address)
 
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b)
 {
-    union endpoint first = as_endpoint(a), second = as_endpoint(b);
+    union endpoint first = address_as_endpoint(a), second = address_as_endpoint(b);
 
     return a->socket.ss_family == b->socket.ss_family && endpoint_is_same_host(&first, &second);
 }
@@ -135,7 +134,7 @@ static void close_removed_devices(void)
 static struct rdma_cm_id *bind_any_port(const struct rtrs_address *address)
 {
     struct rtrs_address any_port =
-        from_endpoint(as_endpoint(address), 0, address->socket.ss_family == AF_IB);
+        from_endpoint(address_as_endpoint(address), 0, address->socket.ss_family == AF_IB);
     struct rdma_cm_id *id;
 
     if (cm_id_new(NULL, address, NULL, &id) < 0)
@@ -168,7 +167,7 @@ static bool read_interface(const struct ifaddrs *interface, sa_family_t family,
 
 static bool has_carrier(const struct rtrs_address *address)
 {
-    union endpoint wanted = as_endpoint(address), found;
+    union endpoint wanted = address_as_endpoint(address), found;
     struct ifaddrs *interfaces;
     bool is_running = false;
 

@@ -1,8 +1,9 @@
 /* A host's request for an NVMe queue, and then its capsules, through the front end to the store.
  * The transport is played here, and admits at once. */
-#include "blockd/frontend/nvme/target.h"
+#include "blockd/frontend/nvme/internal.h"
 #include "tests/fuzz/fake_volume.h"
 #include "tests/fuzz/fuzz.h"
+#include "transport/server/nvme_rdma/capsule.h"
 
 enum {
     MAX_IO_BYTES = 16384,
@@ -12,56 +13,51 @@ enum {
 static const struct queue_geometry geometry = {16, MAX_IO_BYTES};
 static struct session session = {.id = "ses", .nvme.host_nqn = "host"};
 static struct nvme_config config;
-static unsigned unanswered, io_queues;
+static unsigned unanswered;
 
-void nvme_answer(UNUSED struct nvme_request *request, uint16_t status, UNUSED uint64_t result)
+static void answer(UNUSED struct nvme_request *request, uint16_t status, UNUSED uint64_t result)
 {
     assert(unanswered && status < 1 << 15);
     unanswered--;
 }
 
 /* No input can guess a challenge's response. */
-void nvme_answer_if_admitted(struct nvme_request *request, uint64_t result)
+static void answer_if_admitted(struct nvme_request *request, uint64_t result)
 {
     struct nvme_admission admission;
-    int r = config.ops->admit(request->queue, &admission);
+    int r = config.ops->admit(request->queue, &admission)
+                ?: config.ops->add(request->queue, &admission);
 
     assert(r == 0 && session.nvme.access.address_count && !request->queue->user);
-    request->queue->user = &session;
+    request->queue->user = admission.user;
     config.ops->joined(request->queue);
-    nvme_answer(request, 0, result);
+    answer(request, 0, result);
 }
 
-void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
+static void handle_on_server(struct nvme_request *request, nvme_handler *handle)
 {
     uint64_t result = 0;
     uint16_t status = handle(request, &result);
 
-    nvme_answer(request, status, result);
+    answer(request, status, result);
 }
 
-void nvme_park(UNUSED struct nvme_request *request)
+static void park(UNUSED struct nvme_request *request)
 {
 }
 
-void nvme_close(UNUSED struct nvme_queue *queue, UNUSED const char *reason)
+static void stay_open(UNUSED struct nvme_queue *queue, UNUSED const char *reason)
 {
 }
 
-int nvme_check_place(UNUSED const struct nvme_queue *queue, UNUSED const struct rtrs_session *paths)
-{
-    return 0;
-}
-
-void nvme_allow_io_queues(UNUSED struct nvme_queue *admin, unsigned count)
-{
-    io_queues = count;
-}
-
-unsigned nvme_allowed_io_queues(UNUSED const struct nvme_queue *admin)
-{
-    return io_queues;
-}
+static const struct nvme_transport transport = {
+    .in_capsule_bytes = NVME_IN_CAPSULE_BYTES,
+    .answer = answer,
+    .answer_if_admitted = answer_if_admitted,
+    .park = park,
+    .handle_on_server = handle_on_server,
+    .close = stay_open,
+};
 
 static struct session *find(UNUSED void *node, const char *name, struct queue_geometry *found)
 {
@@ -76,8 +72,10 @@ static void get_secrets(UNUSED void *node, UNUSED struct session *of,
 }
 
 static int admit(UNUSED void *node, UNUSED struct session *to,
-                 UNUSED const struct nvme_queue *queue, UNUSED struct queue_geometry *given)
+                 UNUSED const struct nvme_queue *queue, UNUSED struct queue_geometry *given,
+                 void **transport_session)
 {
+    *transport_session = NULL;
     return 0;
 }
 
@@ -88,7 +86,7 @@ static unsigned grant(UNUSED void *node, UNUSED struct session *to,
     return 1;
 }
 
-static void discover(UNUSED void *node, UNUSED const char *host, const struct rtrs_address *source,
+static void discover(UNUSED void *node, UNUSED const char *host, const union endpoint *source,
                      struct nvme_discovery *discovery)
 {
     for (uint16_t port = 1; port < 10; port++)
@@ -134,20 +132,42 @@ static void take_command(struct input *input, struct nvme_request *request)
     assert(unanswered <= 4); /* requests for events */
 }
 
+/* An IO queue needs a controller. This one has the ID that the seeds name. */
+static void add_controller(struct nvme_queue *admin)
+{
+    admin->state = calloc(1, config.queue_state_bytes);
+    admin->controller_id = ANY_CONTROLLER;
+    int r = config.ops->add(admin, &(struct nvme_admission){.user = &session});
+    assert(r == 0);
+    admin->user = &session;
+    controller_allow_io_queues(admin, NVME_MAX_IO_QUEUES);
+}
+
+static void free_queue(struct nvme_queue *queue)
+{
+    if (queue->user)
+        config.ops->remove(queue, false);
+    free(queue->state);
+}
+
 void fuzz_one(unsigned choice, struct input input)
 {
-    struct nvme_queue queue = {
-        .source.socket.ss_family = AF_INET, .source_text = "", .context = config.context};
+    struct nvme_queue admin = {&transport, .source.any.sa_family = AF_INET, .source_text = "",
+                               .context = config.context};
+    struct nvme_queue queue = admin;
     struct nvme_request requests[MAX_COMMANDS] = {0};
-    uint8_t wish[NVME_CM_DATA_BYTES];
+    uint8_t private_data[NVME_CM_DATA_BYTES];
 
-    if (nvme_capsule_read_request(wish, input_take(&input, wish, sizeof(wish)), &queue.id,
+    if (nvme_capsule_read_request(private_data,
+                                  input_take(&input, private_data, sizeof(private_data)), &queue.id,
                                   &queue.entries))
         return;
     assert(queue.entries >= NVME_LEAST_ENTRIES && queue.entries <= NVME_MAX_ENTRIES);
     session.nvme.access.address_count = choice & 1;
     fake_attachment.mode = choice & 2 ? ACCESS_READ_ONLY : ACCESS_READ_WRITE;
-    unanswered = io_queues = 0;
+    unanswered = 0;
+    if (queue.id)
+        add_controller(&admin);
     queue.state = calloc(1, config.queue_state_bytes);
     for (size_t i = 0; i < MAX_COMMANDS && input.count; i++) {
         requests[i].queue = &queue;
@@ -161,5 +181,6 @@ void fuzz_one(unsigned choice, struct input input)
         free(requests[i].data);
         free(requests[i].state);
     }
-    free(queue.state);
+    free_queue(&queue);
+    free_queue(&admin);
 }

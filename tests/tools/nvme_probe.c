@@ -14,6 +14,7 @@
 #include "common/hex.h"
 #include "common/macros.h"
 #include "transport/nvme_rdma.h"
+#include "transport/server/nvme_rdma/capsule.h"
 
 enum {
     DEPTH = 64,

@@ -56,7 +56,7 @@ static int use_secret(void *context, struct session *session, uint64_t generatio
 }
 
 static int admit_queue(void *context, struct session *session, const struct nvme_queue *queue,
-                       struct queue_geometry *geometry)
+                       struct queue_geometry *geometry, void **transport_session)
 {
     struct node *node = context;
     struct error shortfall = {"its grant could not be stored"};
@@ -66,6 +66,7 @@ static int admit_queue(void *context, struct session *session, const struct nvme
         return -ENOENT;
     if (!session_take_connect_locked(node, session, session->granted.of[QUOTA_SESSIONS]))
         return -EINPROGRESS;
+    *transport_session = session->paths;
     /* An IO queue was granted with its controller. */
     if (queue->id) {
         *geometry = session->geometry;
@@ -94,7 +95,7 @@ static unsigned grant_queues(void *context, struct session *session, const struc
 struct search {
     struct node *node;
     const char *host_nqn;
-    const struct rtrs_address *source;
+    const union endpoint *source;
     struct nvme_discovery *discovery;
 };
 
@@ -110,11 +111,13 @@ static void list_if_own(void *object, void *context)
         !nvme_session_is_for(session, search->host_nqn, search->source))
         return;
     subsystem_name(name, &search->node->key, session->id);
-    for (size_t i = 0; i < paths->count; i++)
-        nvme_discovery_add(search->discovery, name, &paths->paths[i].address, i + 1);
+    for (size_t i = 0; i < paths->count; i++) {
+        const union endpoint address = address_as_endpoint(&paths->paths[i].address);
+        nvme_discovery_add(search->discovery, name, &address, i + 1);
+    }
 }
 
-static void discover(void *context, const char *host_nqn, const struct rtrs_address *source,
+static void discover(void *context, const char *host_nqn, const union endpoint *source,
                      struct nvme_discovery *discovery)
 {
     struct node *node = context;

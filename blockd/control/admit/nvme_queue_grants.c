@@ -54,7 +54,7 @@ static struct quota_amounts wanted_for(const struct session *session,
     unsigned others = 0, their_queues = 0;
 
     if (admin)
-        nvme_count_others(admin, session->paths, &others, &their_queues);
+        nvme_count_other_controllers(admin, session, &others, &their_queues);
     const struct rtrs_resources resources =
         nvme_rdma_resources(geometry.queue_depth, geometry.max_io_bytes, MAX(paths, others + 1),
                             MAX(paths * io_queues, their_queues + io_queues));

@@ -21,15 +21,13 @@ enum {
 };
 
 bool nvme_session_is_for(const struct session *session, const char *host_nqn,
-                         const struct rtrs_address *source)
+                         const union endpoint *source)
 {
     const struct nvme_access *access = &session->nvme.access;
     bool is_there = !access->address_count;
-    union endpoint from;
 
-    memcpy(&from, source, sizeof(from));
     for (size_t i = 0; i < access->address_count; i++)
-        is_there |= endpoint_is_same_host(&from, &access->addresses[i]);
+        is_there |= endpoint_is_same_host(source, &access->addresses[i]);
     return session_is_nvme(session) && is_there &&
            credential_names_match(host_nqn, session->nvme.host_nqn);
 }
@@ -102,7 +100,7 @@ static uint16_t find_place(struct nvme_request *request, const struct session *s
 
     do {
         queue->controller_id = queue->id ? queue->controller_id : random_controller_id();
-        r = nvme_check_place(queue, session->paths);
+        r = controllers_check_place(queue, session);
     } while (r == -EEXIST && !queue->id);
     if (r == -EEXIST)
         return OUT_OF_SEQUENCE;
@@ -118,9 +116,9 @@ static uint16_t find_place(struct nvme_request *request, const struct session *s
     return 0;
 }
 
-static uint16_t apply(struct nvme_request *request, uint64_t result)
+static uint16_t request_admission(struct nvme_request *request, uint64_t result)
 {
-    queue_of(request)->stage = QUEUE_APPLYING;
+    queue_of(request)->stage = QUEUE_AWAITING_ADMISSION;
     nvme_answer_if_admitted(request, result);
     return ANSWERED_LATER;
 }
@@ -165,7 +163,7 @@ uint16_t connect_queue(struct nvme_request *request, uint64_t *result)
     if (status)
         return status;
     if (!session_needs_secrets(session))
-        return apply(request, *result);
+        return request_admission(request, *result);
     queue->stage = QUEUE_AUTHENTICATING;
     *result |= NEEDS_AUTHENTICATION;
     return 0;
@@ -206,22 +204,26 @@ uint16_t connect_authenticate(struct nvme_request *request, UNUSED uint64_t *res
         return outcome == DHCHAP_OUT_OF_TURN ? OUT_OF_SEQUENCE : 0;
     if (target->ops->use_secret(target->node, session, queue->chap.generation) < 0) {
         if (!session_of(request))
-            queue->stage = QUEUE_APPLYING;
+            queue->stage = QUEUE_AWAITING_ADMISSION;
         return BUSY;
     }
     RELAXED_STORE(&queue->generation, queue->chap.generation);
-    return session_of(request) ? 0 : apply(request, 0);
+    return session_of(request) ? 0 : request_admission(request, 0);
 }
 
-int connect_admit(struct nvme_queue *applying, struct nvme_admission *admission)
+int connect_admit(struct nvme_queue *candidate, struct nvme_admission *admission)
 {
-    const struct nvme_target *target = applying->context;
-    struct session *session = find_session(applying);
-    struct queue *queue = applying->state;
-    int r =
-        session ? target->ops->admit(target->node, session, applying, &queue->geometry) : -ENOENT;
+    const struct nvme_target *target = candidate->context;
+    struct session *session = find_session(candidate);
+    struct queue *queue = candidate->state;
+    void *transport_session;
 
+    if (!session)
+        return -ENOENT;
+    int r =
+        target->ops->admit(target->node, session, candidate, &queue->geometry, &transport_session);
     if (r == 0)
-        *admission = (struct nvme_admission){session->paths, queue->geometry.max_io_bytes};
+        *admission =
+            (struct nvme_admission){session, transport_session, queue->geometry.max_io_bytes};
     return r;
 }

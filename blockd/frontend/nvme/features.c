@@ -12,7 +12,7 @@ enum {
 /* Of submission queues and of completion queues, from 0. */
 static uint16_t count_queues(struct nvme_request *request, uint64_t *result)
 {
-    uint32_t last = MAX(nvme_allowed_io_queues(request->queue), 1) - 1;
+    uint32_t last = MAX(controller_allowed_io_queues(request->queue), 1) - 1;
 
     *result = last << 16 | last;
     return 0;
@@ -27,12 +27,12 @@ static uint16_t grant_queues(struct nvme_request *request, uint64_t *result)
 
     if (counts >> 16 == NO_QUEUE_COUNT || (uint16_t)counts == NO_QUEUE_COUNT)
         return INVALID_FIELD;
-    if (!nvme_allowed_io_queues(request->queue))
-        nvme_allow_io_queues(
+    if (!controller_allowed_io_queues(request->queue))
+        controller_allow_io_queues(
             request->queue,
             target->ops->grant_queues(target->node, session_of(request), request->queue, wanted));
-    return nvme_allowed_io_queues(request->queue) ? count_queues(request, result)
-                                                  : NVME_SC_INTERNAL;
+    return controller_allowed_io_queues(request->queue) ? count_queues(request, result)
+                                                        : NVME_SC_INTERNAL;
 }
 
 static uint16_t leave_to_server(struct nvme_request *request, nvme_handler *handle)

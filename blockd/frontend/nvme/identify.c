@@ -7,7 +7,6 @@ enum {
     ENTRY_SIZES_OF_COMMANDS = 0x66, /* the largest and the least, as powers of two */
     ENTRY_SIZES_OF_ANSWERS = 0x44,
     CAPSULE_UNIT_BYTES = 16,
-    SGLS_UNALIGNED = 1,
     ONE_FIRMWARE_SLOT = 1 << 1,
     NO_FLUSH_OF_ALL = 2 << 1,
     /* Since libnvme 1.10, NVME_NS_FEAT_IO_OPT also has a bit that NVMe 1.4 reserves. */
@@ -18,6 +17,8 @@ enum {
 
 static void describe_io(const struct nvme_request *request, struct nvme_id_ctrl *id)
 {
+    size_t capsule_bytes = sizeof(struct nvme_sqe) + request->queue->transport->in_capsule_bytes;
+
     pad_text(id->sn, sizeof(id->sn), session_of(request)->id);
     id->cntrltype = NVME_CTRL_CNTRLTYPE_IO;
     id->cmic = NVME_CTRL_CMIC_MULTI_PORT | NVME_CTRL_CMIC_MULTI_CTRL;
@@ -31,7 +32,7 @@ static void describe_io(const struct nvme_request *request, struct nvme_id_ctrl 
     id->mnan = htole32(MAX_NAMESPACES);
     id->oncs = htole16(NVME_CTRL_ONCS_DSM | NVME_CTRL_ONCS_WRITE_ZEROES);
     id->vwc = NO_FLUSH_OF_ALL | (target_of(request)->has_cache ? NVME_CTRL_VWC_PRESENT : 0);
-    id->ioccsz = htole32((sizeof(struct nvme_sqe) + NVME_IN_CAPSULE_BYTES) / CAPSULE_UNIT_BYTES);
+    id->ioccsz = htole32(capsule_bytes / CAPSULE_UNIT_BYTES);
     id->iorcsz = htole32(sizeof(struct nvme_cqe) / CAPSULE_UNIT_BYTES);
     id->msdbd = 1;
 }
@@ -52,7 +53,7 @@ static void describe_controller(const struct nvme_request *request, struct nvme_
     id->ctratt = htole32(NVME_CTRL_CTRATT_128_ID);
     id->lpa = NVME_CTRL_LPA_EXTENDED;
     id->kas = htole16(KEEP_ALIVE_TENTHS);
-    id->sgls = htole32(SGLS_UNALIGNED | NVME_CTRL_SGLS_KEYED | NVME_CTRL_SGLS_OFFSET);
+    id->sgls = htole32(request->queue->transport->sgl_support);
     if (session_of(request))
         describe_io(request, id);
 }

@@ -37,19 +37,30 @@ struct controller {
     uint32_t changed[MAX_NAMESPACES];
 };
 
+/* An admitted queue's place among the controllers; see controllers.c. */
+struct queue_links {
+    struct nvme_queue *queue;
+    struct list link; /* in the target's controllers, or in its admin queue's `io_queues` */
+
+    /* Only an admin queue uses these. */
+    struct list io_queues;
+    unsigned allowed_io_queues;
+};
+
 /* The state of a queue. Until it is admitted, the server thread has all of it. */
 struct queue {
     enum {
         QUEUE_NEW,
         QUEUE_AUTHENTICATING,
-        QUEUE_APPLYING,  /* for admission, or it has been refused for now */
-        QUEUE_DISCOVERY, /* it is never admitted */
+        QUEUE_AWAITING_ADMISSION, /* for admission, or it has been refused for now */
+        QUEUE_DISCOVERY,          /* it is never admitted */
     } stage;
     char subsystem_nqn[NQN_SIZE], host_nqn[NQN_SIZE];
     uint8_t host_id[UUID_BYTES];
     struct queue_geometry geometry;
 
     /* Written by the server thread. */
+    struct queue_links links;
     struct dhchap chap;
     _Atomic uint64_t generation; /* of the secret that it has shown last, or 0 if it needs none */
 
@@ -108,6 +119,20 @@ static inline void pad_text(char *field, size_t size, const char *text)
 uint16_t connect_queue(struct nvme_request *request, uint64_t *result);
 uint16_t connect_authenticate(struct nvme_request *request, uint64_t *result);
 int connect_admit(struct nvme_queue *queue, struct nvme_admission *admission);
+
+/* controllers.c, on the server thread. The first three are in struct nvme_ops. */
+unsigned controllers_expected_queues(void *target, const union endpoint *source);
+int controllers_add_queue(struct nvme_queue *queue, const struct nvme_admission *admission);
+void controllers_remove_queue(struct nvme_queue *queue, bool is_server_stopping);
+
+/* Whether the queue could join the session under its `controller_id`. Returns -EEXIST if its place
+ * is taken. For an IO queue, returns -ENOENT if there is no such controller between its addresses,
+ * and -ERANGE if that controller is not allowed a queue with its number. */
+int controllers_check_place(const struct nvme_queue *queue, const struct session *session);
+
+/* Lets the controller have IO queues 1 to `count`, and disconnects those with higher numbers. */
+void controller_allow_io_queues(struct nvme_queue *admin, unsigned count);
+unsigned controller_allowed_io_queues(const struct nvme_queue *admin);
 
 /* properties.c */
 uint16_t property_get(struct nvme_request *request, uint64_t *result);

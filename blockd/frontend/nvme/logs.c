@@ -21,6 +21,7 @@ struct window {
 };
 
 struct nvme_discovery {
+    const struct nvme_transport *transport;
     struct window window;
     uint64_t count, digest;
 };
@@ -36,24 +37,22 @@ static void window_put(const struct window *window, uint64_t offset, const void 
 }
 
 void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_nqn,
-                        const struct rtrs_address *address, uint16_t port_id)
+                        const union endpoint *address, uint16_t port_id)
 {
     struct nvmf_disc_log_entry entry = {
-        .trtype = NVMF_TRTYPE_RDMA,
-        .adrfam =
-            address->socket.ss_family == AF_INET ? NVMF_ADDR_FAMILY_IP4 : NVMF_ADDR_FAMILY_IP6,
+        .trtype = discovery->transport->type,
+        .adrfam = address->any.sa_family == AF_INET ? NVMF_ADDR_FAMILY_IP4 : NVMF_ADDR_FAMILY_IP6,
         .subtype = NVME_NQN_NVME,
         .portid = htole16(port_id),
         .cntlid = htole16(ANY_CONTROLLER),
         .asqsz = htole16(NVME_ADMIN_ENTRIES),
-        .tsas.rdma = {NVMF_RDMA_QPTYPE_CONNECTED, NVMF_RDMA_PRTYPE_NOT_SPECIFIED,
-                      .cms = NVMF_RDMA_CMS_RDMA_CM},
+        .tsas = discovery->transport->address_subtype,
     };
-    char text[RTRS_ADDRESS_TEXT_SIZE];
+    char text[INET6_ADDRSTRLEN];
 
     snprintf(entry.subnqn, sizeof(entry.subnqn), "%s", subsystem_nqn);
-    pad_text(entry.traddr, sizeof(entry.traddr), nvme_address_format(text, address));
-    snprintf(text, sizeof(text), "%u", rtrs_address_port(address));
+    pad_text(entry.traddr, sizeof(entry.traddr), endpoint_format_host(text, address));
+    snprintf(text, sizeof(text), "%u", endpoint_port(address));
     pad_text(entry.trsvcid, sizeof(entry.trsvcid), text);
     window_put(&discovery->window, ++discovery->count * sizeof(entry), &entry, sizeof(entry));
     for (const char *character = subsystem_nqn; *character; character++)
@@ -65,7 +64,7 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
 static uint16_t read_discovery(const struct nvme_request *request, struct window window)
 {
     const struct nvme_target *target = target_of(request);
-    struct nvme_discovery discovery = {.window = window};
+    struct nvme_discovery discovery = {request->queue->transport, .window = window};
 
     target->ops->discover(target->node, queue_of(request)->host_nqn, &request->queue->source,
                           &discovery);

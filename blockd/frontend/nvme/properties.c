@@ -74,7 +74,7 @@ static void note_shutdown(struct session *session)
 
 static uint16_t close_io_queues(struct nvme_request *request, UNUSED uint64_t *result)
 {
-    nvme_allow_io_queues(request->queue, 0);
+    controller_allow_io_queues(request->queue, 0);
     return 0;
 }
 

@@ -48,7 +48,7 @@ RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_
     const struct queue *queue = queue_of(request);
 
     /* Linux repeats the command, and gives its devices up if that is refused for good. */
-    if (!session_of(request) && queue->stage == QUEUE_APPLYING)
+    if (!session_of(request) && queue->stage == QUEUE_AWAITING_ADMISSION)
         return BUSY;
     if (!session_of(request) && queue->stage != QUEUE_DISCOVERY &&
         !belongs_to_handshake(&request->sqe))
@@ -136,12 +136,16 @@ struct nvme_config nvme_target_config(struct nvme_target *target)
 {
     static const struct nvme_ops ops = {
         .request = handle_request,
+        .expected_queues = controllers_expected_queues,
         .admit = connect_admit,
+        .add = controllers_add_queue,
+        .remove = controllers_remove_queue,
         .joined = join_session,
         .check = check_queue,
         .abandoned = abandon_request,
         .left = leave_session,
     };
 
+    list_init(&target->controllers);
     return (struct nvme_config){&ops, target, sizeof(struct queue), sizeof(struct request_state)};
 }

@@ -34,17 +34,18 @@ static int prepare_queue(struct path *path, struct rdma_cm_id *id, uint16_t queu
     };
 
     path->needs = (struct rtrs_resources){1, 1, RTRS_REGIONS_PER_PATH, NVME_HANDSHAKE_BYTES};
-    path->nvme.destination.socket = id->route.addr.src_storage;
     path->nvme.queue = (struct nvme_queue){
+        .transport = &nvme_rdma_transport,
         .id = queue_id,
         .entries = entries,
-        .source = path->peer,
+        .source = address_as_endpoint(&path->peer),
+        .destination = address_as_endpoint(&(struct rtrs_address){id->route.addr.src_storage}),
         .source_text = path->peer_text,
         .context = config->context,
         .state = calloc(1, config->queue_state_bytes),
     };
-    list_init(&path->nvme.starved);
-    list_init(&path->nvme.leaving);
+    list_init(&path->nvme.awaiting_buffer);
+    list_init(&path->nvme.sending);
     if (!path->nvme.queue.state)
         return -ENOMEM;
     int r = path_create_queues(path, id->verbs, capacity.max_send_wr + capacity.max_recv_wr,
@@ -63,6 +64,19 @@ static int accept_queue(struct path *path, struct rdma_cm_id *id)
                                                      .initiator_depth = RDMA_MAX_INIT_DEPTH});
 }
 
+/* Whether the controllers from that address have an IO queue to come, beyond those that are already
+ * in their handshake. */
+static bool is_io_queue_expected(struct rtrs_server *server, const struct rtrs_address *source)
+{
+    const union endpoint endpoint = address_as_endpoint(source);
+    unsigned connecting = 0;
+
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link)
+        connecting += path->protocol == &nvme_rdma_protocol && path->is_known &&
+                      address_is_same_host(&path->peer, source);
+    return server->nvme.ops->expected_queues(server->nvme.context, &endpoint) > connecting;
+}
+
 void queue_accept(struct rtrs_server *server, const struct cm_event *event)
 {
     const struct rtrs_address source = {event->id->route.addr.dst_storage};
@@ -74,7 +88,7 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
         reject(server, event->id, NULL, rejection, "it asks for no queue that NVMe allows here");
         return;
     }
-    bool is_known = queue_id && queues_expected_from(server, &source) > 0;
+    bool is_known = queue_id && is_io_queue_expected(server, &source);
     const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, 1);
     if (reason) {
         reject(server, event->id, NULL, NVME_REJECT_NO_RESOURCES, reason);

@@ -75,14 +75,15 @@ int slot_post_receive(struct path *path, struct nvme_slot *slot);
 /* accept.c and admit.c */
 void queue_accept(struct rtrs_server *server, const struct cm_event *event);
 void queue_decide(struct path *path);
-void queue_closing(struct path *path);
+void queue_answer_if_admitted(struct nvme_request *request, uint64_t result);
 
-/* How many more IO queues the controllers at that address are about to connect. */
-int queues_expected_from(struct rtrs_server *server, const struct rtrs_address *source);
+/* protocol.c */
+extern const struct nvme_transport nvme_rdma_transport;
 
 /* receive.c */
 int queue_poll(struct path *path);
 
 /* send.c */
 void queue_enqueue(struct path *path, struct nvme_slot *slot, enum nvme_stage stage);
+void queue_answer(struct nvme_request *request, uint16_t status, uint64_t result);
 void queue_flush(struct path *path);

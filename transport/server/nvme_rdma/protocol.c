@@ -1,5 +1,16 @@
-/* NVMe, as the rest of the server sees it, and requests that wait for something else. */
+/* The two tables of NVMe over RDMA: `struct protocol` for the server below, and
+ * `struct nvme_transport` for the command layer above. */
 #include "transport/server/nvme_rdma/internal.h"
+
+enum {
+    SGLS_UNALIGNED = 1 /* SGLs are supported, and their data needs no alignment */
+};
+
+static void remove_queue(struct path *path)
+{
+    if (path->session)
+        path->server->nvme.ops->remove(&path->nvme.queue, path->server->stopping);
+}
 
 static void resume_answers(struct path *path)
 {
@@ -35,7 +46,7 @@ static void abandon_requests(struct path *path)
 const struct protocol nvme_rdma_protocol = {
     .connect_requested = queue_accept,
     .decide = queue_decide,
-    .closing = queue_closing,
+    .closing = remove_queue,
     .release = slots_free,
     .adopted = resume_answers,
     .poll = queue_poll,
@@ -55,12 +66,17 @@ int nvme_rdma_listen(struct rtrs_server *server, const struct rtrs_address *addr
     return listener_add(server, address, &nvme_rdma_protocol, RTRS_KEYS_PLAIN, binds);
 }
 
-void nvme_close(struct nvme_queue *queue, const char *reason)
+static void close_queue(struct nvme_queue *queue, const char *reason)
 {
     path_fail(path_of(queue), reason);
 }
 
-void nvme_park(struct nvme_request *request)
+static void disconnect_queue(struct nvme_queue *queue, const char *reason)
+{
+    path_close(path_of(queue), reason);
+}
+
+static void park(struct nvme_request *request)
 {
     slot_of(request)->stage = STAGE_PARKED;
     path_of(request->queue)->delivered--;
@@ -70,7 +86,7 @@ static void answer_handled(struct message *message)
 {
     struct nvme_slot *slot = CONTAINER_OF(message, struct nvme_slot, message);
 
-    nvme_answer(&slot->request, slot->status, slot->result);
+    queue_answer(&slot->request, slot->status, slot->result);
 }
 
 static void handle_now(struct message *message)
@@ -82,7 +98,7 @@ static void handle_now(struct message *message)
     mailbox_post(&path_of(slot->request.queue)->poller->mailbox, message, answer_handled);
 }
 
-void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
+static void handle_on_server(struct nvme_request *request, nvme_handler *handle)
 {
     struct path *path = path_of(request->queue);
     struct nvme_slot *slot = slot_of(request);
@@ -92,3 +108,17 @@ void nvme_handle_on_server(struct nvme_request *request, nvme_handler *handle)
     slot->handle = handle;
     mailbox_post(&path->server->mailbox, &slot->message, handle_now);
 }
+
+const struct nvme_transport nvme_rdma_transport = {
+    .type = NVMF_TRTYPE_RDMA,
+    .address_subtype.rdma = {NVMF_RDMA_QPTYPE_CONNECTED, NVMF_RDMA_PRTYPE_NOT_SPECIFIED,
+                             .cms = NVMF_RDMA_CMS_RDMA_CM},
+    .sgl_support = SGLS_UNALIGNED | NVME_CTRL_SGLS_KEYED | NVME_CTRL_SGLS_OFFSET,
+    .in_capsule_bytes = NVME_IN_CAPSULE_BYTES,
+    .answer = queue_answer,
+    .answer_if_admitted = queue_answer_if_admitted,
+    .park = park,
+    .handle_on_server = handle_on_server,
+    .close = close_queue,
+    .disconnect = disconnect_queue,
+};

@@ -19,12 +19,12 @@ static void start(struct path *path, struct nvme_slot *slot)
         deliver(path, slot);
 }
 
-static void feed_starved(struct path *path)
+static void hand_out_buffers(struct path *path)
 {
     struct nvme_state *state = &path->nvme;
 
-    while (state->large_buffer_count && !list_is_empty(&state->starved) && !path->dead) {
-        struct nvme_slot *slot = list_first(&state->starved, struct nvme_slot, link);
+    while (state->large_buffer_count && !list_is_empty(&state->awaiting_buffer) && !path->dead) {
+        struct nvme_slot *slot = list_first(&state->awaiting_buffer, struct nvme_slot, link);
         list_remove(&slot->link);
         slot->request.data = state->large_buffers[--state->large_buffer_count];
         start(path, slot);
@@ -56,15 +56,15 @@ static void command_arrived(struct path *path, struct nvme_slot *slot, uint32_t 
         start(path, slot);
         return;
     }
-    list_append(&state->starved, &slot->link);
-    feed_starved(path);
+    list_append(&state->awaiting_buffer, &slot->link);
+    hand_out_buffers(path);
 }
 
 static void recycle_answered(struct path *path, uint16_t completed)
 {
     struct nvme_state *state = &path->nvme;
 
-    list_for_each (struct nvme_slot, slot, &state->leaving, link) {
+    list_for_each (struct nvme_slot, slot, &state->sending, link) {
         if ((int16_t)(completed - slot->position) < 0)
             break;
         list_remove(&slot->link);
@@ -73,7 +73,7 @@ static void recycle_answered(struct path *path, uint16_t completed)
         if (slot_post_receive(path, slot) < 0)
             path_fail(path, "its queues failed");
     }
-    feed_starved(path);
+    hand_out_buffers(path);
 }
 
 static void handle_completion(struct path *path, const struct ibv_wc *completion)

@@ -9,7 +9,7 @@ void queue_enqueue(struct path *path, struct nvme_slot *slot, enum nvme_stage st
     connection_mark_pending(&path->connections[0]);
 }
 
-void nvme_answer(struct nvme_request *request, uint16_t status, uint64_t result)
+void queue_answer(struct nvme_request *request, uint16_t status, uint64_t result)
 {
     struct path *path = path_of(request->queue);
     struct nvme_slot *slot = slot_of(request);
@@ -49,7 +49,7 @@ static void add_answer(struct chain *chain, struct path *path, struct nvme_slot 
     work->send_flags = chain->connection->max_inline_bytes >= sizeof(*cqe) ? IBV_SEND_INLINE : 0;
 
     slot->position = chain_position(chain);
-    list_append(&state->leaving, &slot->link);
+    list_append(&state->sending, &slot->link);
     if (!path->session || slot_has_large_buffer(slot) ||
         ++state->unsignalled_answers >= state->queue.entries / 2U) {
         chain->wants_signal = true;
@@ -76,7 +76,7 @@ FLATTENED void queue_flush(struct path *path)
     struct connection *connection = &path->connections[0];
     struct chain chain;
 
-    if (path->dead || (!path->session && path->nvme.applicant))
+    if (path->dead || (!path->session && path->nvme.awaiting_admission))
         return;
     if (path->session)
         look_for_copies(path);

@@ -4,6 +4,7 @@
 #include "common/list.h"
 #include "common/os/pages.h"
 #include "transport/nvme_rdma.h"
+#include "transport/server/nvme_rdma/capsule.h"
 
 enum {
     NVME_HANDSHAKE_SLOTS = 2, /* a keep-alive may come beside another command */
@@ -24,15 +25,13 @@ struct nvme_state {
     uint32_t max_bytes;
 
     /* Owned by the server thread. */
-    struct rtrs_address destination;
-    struct nvme_slot *applicant; /* whose answer waits for the admission */
-    unsigned allowed_io_queues;
+    struct nvme_slot *awaiting_admission; /* whose answer waits for the admission */
 
     /* Owned by whichever thread holds the path. */
     void *large_buffers[NVME_MAX_LARGE_BUFFERS]; /* that are free */
     unsigned large_buffer_count;
-    struct list starved; /* slots that wait for one */
-    struct list leaving; /* slots whose answers have been posted, oldest first */
+    struct list awaiting_buffer; /* slots that wait for one */
+    struct list sending;         /* slots whose answers have been posted, oldest first */
     unsigned unsignalled_answers;
     uint16_t head; /* of the host's submission queue */
     bool has_new_write_answers;

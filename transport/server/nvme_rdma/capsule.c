@@ -1,4 +1,4 @@
-#include "transport/nvme_capsule.h"
+#include "transport/server/nvme_rdma/capsule.h"
 
 #include <endian.h>
 #include <string.h>
