@@ -173,9 +173,9 @@ static json_t *describe(const struct node *node, const struct session *session)
         session_needs_secrets(session) ? describe_secrets(node, session) : json_null());
 }
 
-int subsystem_issue_credential_locked(struct node *node, struct session *session,
-                                      const struct credential_request *request, json_t **reply,
-                                      struct problem *problem)
+static int issue_credential_locked(struct node *node, struct session *session,
+                                   const struct credential_request *request, json_t **reply,
+                                   struct problem *problem)
 {
     struct queue_geometry geometry;
     struct error error;
@@ -189,3 +189,8 @@ int subsystem_issue_credential_locked(struct node *node, struct session *session
     *reply = describe(node, session);
     return *reply ? 0 : -ENOMEM;
 }
+
+const struct session_protocol nvme_session_protocol = {
+    .has_secrets = session_needs_secrets,
+    .issue_credential_locked = issue_credential_locked,
+};

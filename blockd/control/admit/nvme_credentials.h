@@ -5,7 +5,4 @@
 
 extern const struct nvme_target_ops subsystem_ops;
 
-/* Sets `reply` to a new object. */
-int subsystem_issue_credential_locked(struct node *node, struct session *session,
-                                      const struct credential_request *request, json_t **reply,
-                                      struct problem *problem);
+extern const struct session_protocol nvme_session_protocol;

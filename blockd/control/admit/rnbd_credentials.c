@@ -40,9 +40,9 @@ static int check_quotas(struct node *node, struct session *session, uint32_t con
     return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
 }
 
-int rnbd_issue_credential_locked(struct node *node, struct session *session,
-                                 const struct credential_request *request, json_t **reply,
-                                 struct problem *problem)
+static int issue_credential_locked(struct node *node, struct session *session,
+                                   const struct credential_request *request, json_t **reply,
+                                   struct problem *problem)
 {
     const struct credential_state *state = &session->credential;
     char name[CREDENTIAL_NAME_SIZE];
@@ -64,6 +64,10 @@ int rnbd_issue_credential_locked(struct node *node, struct session *session,
                   "live_paths", (int)rtrs_session_live_paths(session->paths));
     return *reply ? 0 : -ENOMEM;
 }
+
+const struct session_protocol rnbd_session_protocol = {
+    .issue_credential_locked = issue_credential_locked,
+};
 
 struct client_search {
     const struct rtrs_client_id *client;

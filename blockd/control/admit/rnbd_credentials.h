@@ -3,10 +3,7 @@
 
 #include "blockd/control/admit/credentials.h"
 
-/* Sets `reply` to a new object. */
-int rnbd_issue_credential_locked(struct node *node, struct session *session,
-                                 const struct credential_request *request, json_t **reply,
-                                 struct problem *problem);
+extern const struct session_protocol rnbd_session_protocol;
 
 /* Callbacks of the transport. */
 unsigned node_recognise(void *node, const struct rtrs_client_id *client, uint32_t connections,
