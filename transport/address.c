@@ -27,7 +27,8 @@ static struct rtrs_address from_endpoint(union endpoint endpoint, uint16_t port,
 {
     struct rtrs_address address = {0};
 
-    endpoint.ipv4.sin_port = htons(port); /* IPv6 has it there too */
+    /* IPv6 has its port at the same offset. */
+    endpoint.ipv4.sin_port = htons(port);
     if (is_gid) {
         struct sockaddr_ib gid = gid_address(&endpoint);
         memcpy(&address, &gid, sizeof(gid));
@@ -121,7 +122,8 @@ bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_addres
     return a->socket.ss_family == b->socket.ss_family && endpoint_is_same_host(&first, &second);
 }
 
-/* librdmacm does that only when it lists them, and with some drivers a removal waits for it. */
+/* librdmacm closes removed devices only when it lists the devices, and with some drivers a removal
+ * waits until then. */
 static void close_removed_devices(void)
 {
     struct ibv_context **devices = rdma_get_devices(NULL);
@@ -130,7 +132,7 @@ static void close_removed_devices(void)
         rdma_free_devices(devices);
 }
 
-/* Gives an ID on the address's device, or NULL. */
+/* Returns a CM ID that is bound to the address's device, or NULL. */
 static struct rdma_cm_id *bind_any_port(const struct rtrs_address *address)
 {
     struct rtrs_address any_port =
@@ -180,7 +182,8 @@ static bool has_carrier(const struct rtrs_address *address)
     return is_running;
 }
 
-/* Asking a RoCE port makes the kernel log a warning each time if its link has no known speed. */
+/* A RoCE port is judged by its interface's carrier. Querying the port would make the kernel log a
+ * warning each time if the link has no known speed. */
 bool address_is_up(const struct rtrs_address *address)
 {
     struct rdma_cm_id *id = bind_any_port(address);

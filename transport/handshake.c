@@ -51,9 +51,10 @@ int handshake_read_offer(const struct wire_accept *reply, struct offer *offer)
     return 0;
 }
 
-/* Each descriptor holds one or more chunks. Those beyond the client's own depth go unused. */
-int handshake_cut_chunks(const struct offer *offer, const struct wire_info_response *response,
-                         size_t count, struct remote_chunk chunks[RTRS_MAX_QUEUE_DEPTH])
+/* Each descriptor holds one or more chunks. Chunks beyond the client's own queue depth go
+ * unused. */
+int handshake_read_chunks(const struct offer *offer, const struct wire_info_response *response,
+                          size_t count, struct remote_chunk chunks[RTRS_MAX_QUEUE_DEPTH])
 {
     uint64_t found = 0;
 

@@ -9,10 +9,11 @@ int handshake_read_connect(const void *bytes, size_t count, uint32_t max_connect
 
 bool handshake_is_info_request(const struct wire_info_request *request, size_t count);
 
-/* Returns 0, the server's refusal, or -ECONNRESET if it is no reply of an RTRS server. */
+/* Returns 0, the errno with which the server has refused, or -ECONNRESET if the bytes are not a
+ * reply of an RTRS server. */
 int handshake_read_reply(const void *bytes, size_t count, struct wire_accept *reply);
 
-/* What a server lends a path. */
+/* The chunks that a server offers to a path. */
 struct offer {
     struct rtrs_geometry geometry;
     uint32_t chunk_bytes;
@@ -25,5 +26,5 @@ struct remote_chunk {
     uint32_t key;
 };
 
-int handshake_cut_chunks(const struct offer *offer, const struct wire_info_response *response,
-                         size_t count, struct remote_chunk chunks[RTRS_MAX_QUEUE_DEPTH]);
+int handshake_read_chunks(const struct offer *offer, const struct wire_info_response *response,
+                          size_t count, struct remote_chunk chunks[RTRS_MAX_QUEUE_DEPTH]);

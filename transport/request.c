@@ -8,7 +8,7 @@ enum {
     SHORT_MESSAGE_BYTES = 32
 };
 
-/* A copy of a fixed size takes a few instructions, and any other some fifty. */
+/* A copy of a constant size takes a few instructions, and one of a variable size about fifty. */
 static inline void copy_out(void *copy, const uint8_t *source, size_t bytes, size_t room,
                             size_t usual_bytes)
 {

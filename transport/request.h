@@ -13,6 +13,7 @@ struct parsed_request {
     uint8_t message[RTRS_MAX_MESSAGE_BYTES];
 };
 
-/* Copies each byte once and checks only the copy. Returns NULL, or what is wrong. */
+/* Copies each byte once and checks only the copy. Returns NULL, or a text that says what is
+ * wrong. */
 const char *request_parse(const uint8_t *chunk, uint32_t chunk_bytes, uint32_t max_io_bytes,
                           uint32_t header_offset, struct parsed_request *request);

@@ -6,7 +6,7 @@
  * the application.
  *
  * A client has one session with a server, over one or more paths (pairs of addresses). A path is a
- * set of connections. The server lends each path `queue_depth` buffers, called chunks, which the
+ * set of connections. The server gives each path `queue_depth` buffers, called chunks, which the
  * client writes its requests into.
  *
  * Unless they say otherwise, functions return 0 or a negative errno, and write their outputs only
@@ -54,9 +54,9 @@ const char *rtrs_address_format(char text[RTRS_ADDRESS_TEXT_SIZE],
 
 uint16_t rtrs_address_port(const struct rtrs_address *address);
 
-/* Finds the addresses under which clients reach a listener on `address`: that address itself or,
- * for 0.0.0.0 and ::, this host's routable addresses of that family that have an RDMA device.
- * Returns how many it wrote, at most `capacity`. */
+/* Finds the addresses at which clients can reach a listener on `address`. For 0.0.0.0 and ::, these
+ * are this host's routable addresses of that family that have an RDMA device. For any other
+ * address, it is that address itself. Returns how many it wrote, at most `capacity`. */
 int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address *found,
                         size_t capacity);
 
@@ -70,8 +70,8 @@ int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address 
  * chunks only once it has been admitted. A path that breaks the protocol is closed, and no other.
  *
  * When a path fails, the client sends its unanswered requests again on another, and nothing marks
- * them as repeats. So the server holds back the answer to a write until any copy of it that another
- * path of the session has received is answered too, or dropped.
+ * them as repeats. So if two paths of a session have received the same write, the server holds
+ * back its answer until the other copy has been answered too, or dropped.
  *
  * The server consumes the asynchronous events of the devices that it uses. Where devices come and
  * go, call mallopt(M_ARENA_MAX, 1) before starting threads, or librdmacm 44 can lose a healthy one.
@@ -98,7 +98,7 @@ struct rtrs_geometry {
     uint32_t max_io_bytes; /* a multiple of 4096, up to RTRS_MAX_IO_BYTES */
 };
 
-/* What paths take of the RDMA devices and of the memory that may be locked. */
+/* The RDMA device resources and the locked memory that paths use. */
 struct rtrs_resources {
     uint64_t paths, queue_pairs, memory_regions, pinned_bytes;
 };
@@ -109,12 +109,13 @@ struct rtrs_peer {
     const char *address;
     struct rtrs_client_id client;
     struct rtrs_geometry geometry;
-    bool is_known;               /* it was exempt */
-    struct rtrs_resources needs; /* once it is admitted */
-    struct rtrs_resources keeps; /* the client's live paths, but for the one that this replaces */
+    bool is_known; /* `connecting` has exempted it from the limits on unauthenticated peers */
+    struct rtrs_resources needs; /* what the path will use once it is admitted */
+    /* What the client's live paths use, without the path that this one replaces. */
+    struct rtrs_resources keeps;
 };
 
-/* Valid until it is answered, even if its path dies. */
+/* A request stays valid until it is answered, even if its path closes. */
 struct rtrs_request {
     enum rtrs_kind kind;
     uint32_t data_bytes; /* at most the geometry's max_io_bytes */
@@ -122,26 +123,27 @@ struct rtrs_request {
      * can change it at any time. A read that succeeds sends all of it. */
     void *data;
     void *state; /* request_state_bytes for the application, out of the client's reach */
-    /* With plain keys, as much room again out of the client's reach, and otherwise NULL. It is
-     * page-aligned, and takes memory only once it is used. */
+    /* With plain keys, a second buffer of the same size that the client cannot reach; otherwise
+     * NULL. It is page-aligned, and takes memory only once it is used. */
     void *spare;
 };
 
 struct rtrs_server_ops {
-    /* Server thread; optional. May change the geometry of a path that begins to connect. Nothing
-     * has been authenticated at this point, but a client's ID is a secret. Returns how many
-     * of its paths at a time are exempt from the limits on unauthenticated peers. */
+    /* Server thread; optional. Called when a path begins to connect, and may change its geometry.
+     * Nothing has been authenticated at this point, but a client's ID is a secret, so it can
+     * identify a client that reconnects. Returns how many of that client's paths at a time are
+     * exempt from the limits on unauthenticated peers. */
     unsigned (*connecting)(void *context, const struct rtrs_client_id *client, uint32_t connections,
                            struct rtrs_geometry *geometry);
 
-    /* Server thread. Names the session that the path joins, or refuses it with a negative errno,
-     * which becomes the answer to the client's requests. After -EINPROGRESS it is asked again, four
-     * times a second until the handshake times out. A session has one client at a time, so
-     * admitting another closes the paths of the former. */
+    /* Server thread. Sets the session that the path joins, or refuses the path with a negative
+     * errno, which becomes the answer to the client's requests. After -EINPROGRESS, the server
+     * calls it again four times a second until the handshake times out. A session has one client at
+     * a time, so admitting a new client closes the paths of the previous one. */
     int (*admit)(void *context, const struct rtrs_peer *peer, struct rtrs_session **session);
 
-    /* Server thread; optional. Follows every `admit` that has named the session, and the closing
-     * and the freeing of each of its paths. `held` includes those that are closing. */
+    /* Server thread; optional. Called after every `admit` that has set this session, and whenever
+     * one of the session's paths closes or is freed. `held` includes the paths that are closing. */
     void (*paths_changed)(void *context, void *user, const struct rtrs_resources *held);
 
     /* The session's poller. `user` is the session's, and `message` is a private copy that is valid
@@ -153,7 +155,7 @@ struct rtrs_server_ops {
      * requests have been answered. Do not answer within this call. */
     void (*abandoned)(struct rtrs_request *request);
 
-    /* Server thread. Ends what rtrs_session_end() began: no call will name `user` again. */
+    /* Server thread. Completes rtrs_session_end(): no callback will be given `user` again. */
     void (*session_ended)(void *context, void *user);
 };
 
@@ -164,18 +166,19 @@ struct rtrs_server_config {
     struct rtrs_geometry geometry; /* [128, 128 KiB] */
     size_t request_state_bytes;
     uint32_t max_connections_per_path; /* [1025]; the kernel client opens 1 + its CPUs */
-    uint32_t max_paths_per_session;    /* [16], counting those that are closing */
-    /* Paths and connections that have not been admitted. One source address gets a quarter, but
-     * always one whole path. Both are lowered to suit the devices and the memlock limit. */
+    uint32_t max_paths_per_session;    /* [16], including paths that are closing */
+    /* Limits on the paths and connections that have not been admitted. One source address may use a
+     * quarter of each, and can always have one whole path. The server lowers both limits to suit
+     * the devices and the memlock limit. */
     uint32_t max_unadmitted_paths;       /* [256] */
     uint32_t max_unadmitted_connections; /* [8192] */
     uint32_t handshake_timeout_ms;       /* [30000] to be admitted or to hear the refusal */
-    uint32_t peer_timeout_ms;            /* [30000] of silence, or of not taking answers */
+    uint32_t peer_timeout_ms; /* [30000] that a client may be silent, or not take its answers */
 };
 
 int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server **server);
 
-/* Adds a listener, before rtrs_server_start(). Its telling errors:
+/* Adds a listener, before rtrs_server_start(). Errors with a specific meaning:
  *   -ENODEV         this host has no RDMA device
  *   -EADDRNOTAVAIL  no RDMA device has that address
  *   -EADDRINUSE     the port is taken
@@ -184,23 +187,24 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
 int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
                        enum rtrs_keys keys);
 
-/* In place of a call that has given -EADDRNOTAVAIL: listens once a device has the address. The
- * server does the same by itself for a listener whose device is removed. */
+/* Use it after rtrs_server_listen() has returned -EADDRNOTAVAIL. It starts listening once a device
+ * has the address. The server does the same by itself for a listener whose device is removed. */
 int rtrs_server_listen_later(struct rtrs_server *server, const struct rtrs_address *address,
                              enum rtrs_keys keys);
 
-/* Any thread, until the server stops. Whether it listens there, on a port that is up. */
+/* Any thread, until the server stops. Whether the server listens at the address, on a device port
+ * that is up. */
 bool rtrs_server_is_up_at(const struct rtrs_server *server, const struct rtrs_address *address);
 
 int rtrs_server_start(struct rtrs_server *server);
 
 /* Any thread; for a watchdog. Wakes the server's thread, and returns a count that grows once that
- * has run. */
+ * thread has run. */
 uint64_t rtrs_server_knock(struct rtrs_server *server);
 
 /* Delivers no more requests, and closes each path once its answers have left, or after 10 s. It
  * waits until all requests have been answered, so the pollers must still be running. Sessions that
- * were told to end do so now. The others stay valid, without paths. */
+ * were told to end do so now. All other sessions stay valid, without paths. */
 void rtrs_server_stop(struct rtrs_server *server);
 
 /* Stops the server and frees it, with its remaining sessions. */
@@ -210,17 +214,18 @@ void rtrs_server_free(struct rtrs_server *server);
 struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
                                           uint32_t connections);
 
-/* What the listeners' devices and the memlock limit leave for admitted paths, beside the room for
- * unauthenticated peers. Keeping to it is up to `admit`. */
+/* What the listeners' devices and the memlock limit leave for admitted paths, after the budget for
+ * unauthenticated peers. The server does not enforce it; that is up to `admit`. */
 struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server);
 
 /* Any thread. Makes a session that paths can be admitted to. `poller` serves all of them. */
 int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, void *user,
                      struct rtrs_session **session);
 
-/* Within `admit`, for the paths that are admitted from then on. A fused read sends its payload and
- * its answer as one, and leaves it to the client to invalidate its buffer. Linux's client can from
- * 6.12; an earlier one hangs. It is off by default. */
+/* Call it within `admit`; it applies to the paths that are admitted from then on. A fused read
+ * sends its payload and its answer in one RDMA operation, and leaves it to the client to invalidate
+ * its buffer's key. Linux's client can do that from 6.12; an earlier client hangs. It is off by
+ * default. */
 void rtrs_session_fuse_reads(struct rtrs_session *session, bool fuses);
 
 /* Any thread. Counts the admitted paths that have not begun to close. */
@@ -308,11 +313,12 @@ struct rtrs_path_stats {
     uint32_t inflight;
     uint64_t requests;   /* sent on this path */
     uint64_t failovers;  /* requests that it left unanswered and another path took over */
-    uint64_t reconnects; /* that succeeded */
+    uint64_t reconnects; /* successful ones only */
     uint64_t latency_ns; /* of the last heartbeat */
 };
 
-/* Connects every path, or fails with the reason of the first that could not be. */
+/* Connects every path. If any cannot be connected, fails with the error of the first that could
+ * not. */
 int rtrs_client_open(const struct rtrs_client_config *config, struct rtrs_client **client);
 
 /* Unanswered calls are dropped without their `done`. */
@@ -333,7 +339,7 @@ int rtrs_client_submit(struct rtrs_client *client, struct rtrs_call *call, const
  * and reconnection. Returns the number of calls that it completed. */
 unsigned rtrs_client_run(struct rtrs_client *client, uint32_t timeout_ms);
 
-/* `path` counts as in the configuration. */
+/* `path` is an index into the configuration's `paths`. */
 struct rtrs_path_stats rtrs_client_path_stats(const struct rtrs_client *client, unsigned path);
 
 #ifdef __cplusplus

@@ -45,7 +45,7 @@ int completions_init(struct completions *completions, struct ibv_context *device
     completions->channel = ibv_create_comp_channel(device);
     if (!completions->channel)
         return verbs_errno();
-    /* The descriptor serves as a number that spreads queues over the device's interrupts. */
+    /* The descriptor's number is used only to spread the queues over the device's interrupts. */
     int vector = completions->channel->fd % MAX(device->num_comp_vectors, 1);
     completions->cq =
         ibv_create_cq(device, MIN(size, limits.max_cqe), NULL, completions->channel, vector);

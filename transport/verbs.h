@@ -15,7 +15,7 @@ enum {
 
 #define OR_DEFAULT(field, fallback) ((field) = (field) ? (field) : (fallback))
 
-/* For calls that return NULL, not all of which set errno. */
+/* The negative errno after a call that has returned NULL. Not all such calls set errno. */
 static inline int verbs_errno(void)
 {
     int code = -errno;
@@ -27,7 +27,7 @@ bool address_has_device(const struct rtrs_address *address);
 bool address_is_up(const struct rtrs_address *address);
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b);
 
-/* Fresh pages, registered. The memory lives as long as the returned region. */
+/* Maps fresh pages and registers them. The memory lives as long as the returned region. */
 int region_new(struct ibv_pd *pd, size_t bytes, unsigned access, struct ibv_mr **region);
 void region_free(struct ibv_mr *region);
 
@@ -36,10 +36,10 @@ struct completions {
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     unsigned events;
-    bool armed; /* an event is due or unread */
+    bool armed; /* an event has been requested and not yet read */
 };
 
-/* The size is cut to the device's limit. */
+/* The size is capped at the device's limit. */
 int completions_init(struct completions *completions, struct ibv_context *device, int size);
 void completions_destroy(struct completions *completions);
 
@@ -71,5 +71,6 @@ struct cm_event {
 /* Returns false if no event is waiting. */
 bool cm_next_event(struct rdma_event_channel *channel, struct cm_event *event);
 
-/* The CM makes a sender that finds no receive wait 655 ms. This asks the peer for under 1 ms. */
+/* By the CM's default, a sender that finds no receive posted waits 655 ms before it retries (the
+ * RNR timer). This asks the peer to wait under 1 ms. */
 void qp_shorten_retry_pause(struct ibv_qp *qp);

@@ -17,7 +17,7 @@ enum {
     /* The kernel client wants at least 2088, and a whole page keeps chunks aligned. */
     WIRE_HEADER_ROOM = 4096,
     WIRE_MAX_ERRNO = 511,
-    WIRE_REJECT_BY_CONSUMER = 28, /* the CM's reason when the reject data is ours */
+    WIRE_REJECT_BY_CONSUMER = 28, /* the CM's reason for a rejection that carries RTRS's data */
 };
 
 enum wire_type {
@@ -78,8 +78,8 @@ struct WIRE_PACKED wire_info_response {
 };
 static_assert(sizeof(struct wire_info_response) == 8, "fixed by the protocol");
 
-/* Ends a request in its chunk, behind the payload and the message. A write's stops before `flags`,
- * and a read's has `buffer` only if it wants data. */
+/* The last part of a request in its chunk, after the payload and the message. A write's header
+ * stops before `flags`. A read's header includes `buffer` only if the read wants data. */
 struct WIRE_PACKED wire_header {
     uint16_t type;
     uint16_t message_bytes;
@@ -115,7 +115,8 @@ static inline size_t wire_header_bytes(enum rtrs_kind kind, bool has_buffer)
 }
 
 /* An immediate is a 4-bit type and a 28-bit payload. A request's payload is its tag, which is the
- * index of its chunk, and the header's offset there. An answer's is an errno and the tag. */
+ * index of its chunk, and the header's offset there. An answer's payload is an errno and the
+ * tag. */
 enum immediate_type {
     IMMEDIATE_REQUEST = 0,
     IMMEDIATE_ANSWER = 1,

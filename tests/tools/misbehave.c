@@ -9,7 +9,7 @@ enum {
     FIRST_FLOOD_PORT = 20000,
 };
 
-/* The last call's buffer, which a test that misbehaves does not get to. */
+/* The last call's buffer. A test that misbehaves never has so many calls that it would be used. */
 static void *staging_area(struct rtrs_client *client)
 {
     return client->calls[client->geometry.queue_depth - 1].call.data;
@@ -60,7 +60,8 @@ void probe_raw(struct rtrs_client *client, char **words)
 }
 
 /* place TAG OFFSET HEX [OTHER_HEX COUNT IMMEDIATE]: writes bytes without telling the server. With
- * the rest it does tell, and then rewrites them so many times, with each of the two in turn. */
+ * the optional words it does tell, and then rewrites the bytes COUNT times, with HEX and OTHER_HEX
+ * in turn. */
 void probe_place(struct rtrs_client *client, char **words)
 {
     if (is_down(client))

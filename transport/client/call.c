@@ -3,7 +3,7 @@
 
 #include "transport/client/internal.h"
 
-/* The first path sets the geometry. Later ones have to offer at least as much. */
+/* The first path sets the geometry. Later paths have to offer at least as much. */
 int client_adopt_geometry(struct rtrs_client *client, struct rtrs_geometry offered)
 {
     struct rtrs_geometry *own = &client->geometry;
@@ -49,7 +49,7 @@ static uint64_t path_cost(const struct client_path *path)
     }
 }
 
-/* The search starts behind the last choice, so paths of equal cost take turns. */
+/* The search starts after the last choice, so paths of equal cost take turns. */
 static struct client_path *choose_path(struct rtrs_client *client)
 {
     unsigned count = client->config.path_count;
@@ -66,7 +66,7 @@ static struct client_path *choose_path(struct rtrs_client *client)
     return best;
 }
 
-/* Puts the message and the header behind the data, and returns where they end. Reads do not ask for
+/* Puts the message and the header after the data, and returns where they end. Reads do not ask for
  * their key to be invalidated, because userspace cannot make such a key cheaply. */
 static size_t lay_out(const struct client_path *path, const struct client_call *call)
 {
@@ -141,7 +141,8 @@ void client_complete(struct client_call *call, int status)
     list_append(&client->unused, &call->link);
 }
 
-/* Call it after the path is disconnected. A repeat keeps its tag, by which the server knows it. */
+/* Call it after the path is disconnected. A call that is sent again keeps its tag, by which the
+ * server recognises the duplicate. */
 void client_fail_over(struct client_path *path)
 {
     struct rtrs_client *client = path->client;

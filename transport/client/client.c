@@ -1,4 +1,4 @@
-/* The client's life and its event loop. */
+/* Opening and closing a client, and its event loop. */
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,8 +22,9 @@ static void take_down(struct client_path *path, uint64_t now_ms)
     client_fail_over(path);
 }
 
-/* Counts beats and not time, so that a client that was held up does not blame the server. */
-static void beat(struct client_path *path)
+/* Counts heartbeat intervals and not elapsed time, so that a client that was itself held up does
+ * not take the server for dead. */
+static void check_heartbeat(struct client_path *path)
 {
     const struct rtrs_client_config *config = &path->client->config;
     struct client_link *link = &path->link;
@@ -41,13 +42,13 @@ static void act_when_due(struct client_path *path)
     if (path->state == CLIENT_PATH_DOWN)
         client_path_connect(path);
     else if (path->state == CLIENT_PATH_UP)
-        beat(path);
+        check_heartbeat(path);
     else
         client_path_fail(path, -ETIMEDOUT);
 }
 
 /* Returns whether anything happened. */
-static bool tend_paths(struct rtrs_client *client)
+static bool service_paths(struct rtrs_client *client)
 {
     uint64_t now_ms = monotonic_ms();
     bool happened = false;
@@ -104,8 +105,8 @@ unsigned rtrs_client_run(struct rtrs_client *client, uint32_t timeout_ms)
         if (has_queue(path))
             client_path_fail(path, completions_arm(&path->link.completions));
     }
-    wait_for_events(client, tend_paths(client) ? 0 : timeout_ms);
-    tend_paths(client);
+    wait_for_events(client, service_paths(client) ? 0 : timeout_ms);
+    service_paths(client);
     return client->completed;
 }
 

@@ -195,8 +195,8 @@ void client_path_take_chunks(struct client_path *path, const struct ibv_wc *comp
     const struct wire_info_request *request = path->link.info->addr;
 
     if (completion->opcode != IBV_WC_RECV ||
-        handshake_cut_chunks(&path->link.offer, (const void *)(request + 1), completion->byte_len,
-                             path->link.chunks) < 0) {
+        handshake_read_chunks(&path->link.offer, (const void *)(request + 1), completion->byte_len,
+                              path->link.chunks) < 0) {
         client_path_fail(path, -EPROTO);
         return;
     }

@@ -7,13 +7,15 @@
 #include "transport/wire.h"
 
 enum {
-    /* Queues are made before the server's depth is known, so they suit the greatest. */
+    /* Queues are made before the server's depth is known, so they are sized for the greatest
+     * depth. */
     CLIENT_RECEIVES = RTRS_MAX_QUEUE_DEPTH + 16,
     CLIENT_SENDS = 2 * RTRS_MAX_QUEUE_DEPTH,
     CLIENT_SIGNAL_INTERVAL = 64,
 };
 
-/* A receive's work ID is the index of its buffer, over all the path's connections, or this. */
+/* A receive's work ID is the index of its buffer, counted over all the path's connections. The
+ * receive for the info response has this ID instead. */
 #define CLIENT_INFO_RECEIVE UINT64_MAX
 
 struct client_connection {
@@ -62,7 +64,7 @@ struct client_path {
 struct client_call {
     struct rtrs_call call;
     struct list link;         /* in the unused calls */
-    struct client_path *path; /* that has it; NULL unless it is unanswered */
+    struct client_path *path; /* that it was sent on; NULL unless it is unanswered */
     uint16_t tag;
     size_t message_bytes;
     uint8_t message[RTRS_MAX_MESSAGE_BYTES];

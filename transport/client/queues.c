@@ -35,7 +35,7 @@ static void send_immediate(struct client_path *path, enum immediate_type type)
     client_post_send(&path->link.connections[0], &work);
 }
 
-/* One at a time, so that an acknowledgement tells the latency. */
+/* Only one heartbeat is outstanding at a time, so that its acknowledgement gives the latency. */
 void client_send_heartbeat(struct client_path *path)
 {
     path->due_ms = monotonic_ms() + path->client->config.heartbeat_ms;

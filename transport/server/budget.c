@@ -1,6 +1,6 @@
-/* What the devices and the memlock limit can give, and the part of it that is for unauthenticated
- * peers. A path counts with all the connections that it has announced, so one that is let in can
- * finish. */
+/* The resources that the devices and the memlock limit allow, and the part of them that
+ * unauthenticated peers may use. A path is counted with all the connections that it has announced,
+ * so that a path which has been let in can finish connecting. */
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -8,7 +8,7 @@
 #include "transport/server/internal.h"
 
 enum {
-    UNAUTHENTICATED_DIVISOR = 8, /* they get at most an eighth of anything */
+    UNAUTHENTICATED_DIVISOR = 8, /* such peers get at most an eighth of any resource */
     SOURCE_DIVISOR = 4,
     LEAST_UNAUTHENTICATED_PATHS = SOURCE_DIVISOR,
 };
@@ -37,13 +37,13 @@ void budget_init(struct rtrs_server *server)
 
     if (!may_pass_memlock_limit() && getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
         bytes = MIN(bytes, limit.rlim_cur);
-    server->most_held = (struct rtrs_resources){INT32_MAX, INT32_MAX, INT32_MAX, bytes};
+    server->limits = (struct rtrs_resources){INT32_MAX, INT32_MAX, INT32_MAX, bytes};
     list_init(&server->unadmitted);
 }
 
 void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits)
 {
-    struct rtrs_resources *most = &server->most_held;
+    struct rtrs_resources *most = &server->limits;
 
     most->paths = MIN(most->paths, (uint64_t)MIN(limits->max_pd, limits->max_cq));
     if (limits->max_srq)
@@ -56,7 +56,7 @@ void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr 
 static struct rtrs_resources unauthenticated_budget(const struct rtrs_server *server)
 {
     const struct rtrs_server_config *config = &server->config;
-    const struct rtrs_resources *most = &server->most_held;
+    const struct rtrs_resources *most = &server->limits;
     size_t each_bytes = MAX(rtrs_unauthenticated_bytes(&config->geometry), NVME_HANDSHAKE_BYTES);
     uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / UNAUTHENTICATED_DIVISOR;
 
@@ -66,10 +66,11 @@ static struct rtrs_resources unauthenticated_budget(const struct rtrs_server *se
         paths * RTRS_REGIONS_PER_PATH, paths * each_bytes};
 }
 
-/* A listener has checked that one path fits. */
+/* It always leaves the memory for one path, since each listener has checked that so much can be
+ * pinned. */
 struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
 {
-    struct rtrs_resources left = server->most_held, room = unauthenticated_budget(server);
+    struct rtrs_resources left = server->limits, room = unauthenticated_budget(server);
     uint64_t path_bytes = rtrs_path_resources(&server->config.geometry, 1).pinned_bytes;
 
     left.paths -= MIN(left.paths, room.paths);

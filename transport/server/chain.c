@@ -1,6 +1,7 @@
 #include "transport/server/chain.h"
 
-/* Where nothing would tell, it posts an empty write that does. */
+/* If a connection's last send was not signalled, this posts an empty write that is, so that a
+ * completion will come. */
 bool path_has_sent_all(struct path *path)
 {
     bool has_all_left = true;

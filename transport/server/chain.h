@@ -11,12 +11,12 @@ enum {
 struct chain {
     struct connection *connection;
     unsigned count;
-    bool wants_signal; /* something waits for these to have left */
+    bool wants_signal; /* something waits for these work requests to complete */
     struct ibv_send_wr work[CHAIN_LENGTH];
     struct ibv_sge buffers[CHAIN_LENGTH];
 };
 
-/* It is too large to clear. */
+/* Sets only what has to be set, since a chain is too large to clear each time. */
 static inline void chain_init(struct chain *chain, struct connection *connection)
 {
     chain->connection = connection;
@@ -24,7 +24,7 @@ static inline void chain_init(struct chain *chain, struct connection *connection
     chain->wants_signal = false;
 }
 
-/* In the send queue, of the work request that was added last. */
+/* The position in the send queue of the work request that was added last. */
 static inline uint16_t chain_position(const struct chain *chain)
 {
     return chain->connection->posted + chain->count;
@@ -39,7 +39,7 @@ static inline uint64_t signal_at(struct connection *connection, uint16_t positio
         .value;
 }
 
-/* Has the work request that was added last complete with this kind and tag. */
+/* Makes the work request that was added last signal its completion, with this kind and tag. */
 static inline void chain_signal_last(struct chain *chain, enum work_kind kind, uint16_t tag)
 {
     struct ibv_send_wr *last = &chain->work[chain->count - 1];
@@ -101,7 +101,7 @@ static inline struct ibv_send_wr *chain_add(struct chain *chain, enum ibv_wr_opc
     return work;
 }
 
-/* Takes the completion of a signalled send. */
+/* Records the completion of a signalled send. */
 static inline void connection_note_sent(struct connection *connection, union work_id work)
 {
     connection->completed = work.position;

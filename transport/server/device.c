@@ -10,7 +10,8 @@ struct device {
     unsigned users;
 };
 
-/* Registering for real is the only check that knows every way in which the limit can be lifted. */
+/* Really registers the memory, since no other check covers every way in which the memlock limit can
+ * be lifted. */
 static int try_pinning(struct ibv_context *context, size_t bytes)
 {
     struct ibv_pd *pd = ibv_alloc_pd(context);

@@ -9,10 +9,10 @@
  *     server thread --retire--> poller     it is disconnected; deliver nothing more
  *     server thread <--return-- poller     the application has answered all its requests
  *
- * Only after the last may the chunks be freed, since the application's IO still uses them.
+ * The chunks may be freed only after `return`, since until then the application's IO uses them.
  *
- * The server thread has a poller too, for unauthenticated peers. An NVMe queue is lent to that one
- * first, and taken back without a message when it is admitted. */
+ * The server thread has a poller of its own, for unauthenticated peers. An NVMe queue is lent to
+ * that poller first, and taken back without a message when it is admitted. */
 #pragma once
 
 #include <stdatomic.h>
@@ -30,8 +30,8 @@ enum {
     HEARTBEAT_MS = 5000,
 };
 
-/* A work request's ID. Sends complete in order, so one that carries its position in the send queue
- * accounts for all the unsignalled ones before it. */
+/* A work request's ID. Sends complete in order, so the completion of a signalled send, which
+ * carries its position in the send queue, also accounts for all the unsignalled sends before it. */
 enum work_kind {
     WORK_UNSIGNALLED,
     WORK_SEND,
@@ -58,7 +58,7 @@ struct connection {
     struct rdma_cm_id *id;
     uint32_t qp_number;
     struct connection *bucket,
-        *next_in_bucket; /* the path's connections are their own hash table */
+        *next_in_bucket; /* a hash table of the path's connections, by QP number */
     uint16_t index;
     uint16_t max_sends;
     uint32_t max_inline_bytes;
@@ -76,7 +76,7 @@ enum path_state {
     PATH_CONNECTING,
     PATH_SERVING,  /* lent to a poller, whether admitted or refused */
     PATH_RETIRING, /* disconnected, but not yet returned */
-    PATH_DRAINING, /* waiting for the device to let go */
+    PATH_DRAINING, /* waiting for the device to flush its queues */
 };
 
 struct path;
@@ -86,7 +86,7 @@ struct protocol {
 
     /* Server thread. */
     void (*connect_requested)(struct rtrs_server *server, const struct cm_event *event);
-    void (*decide)(struct path *path);  /* on one that `is_deferred` */
+    void (*decide)(struct path *path);  /* for a path that `is_deferred` */
     void (*closing)(struct path *path); /* optional */
     void (*release)(struct path *path); /* once nothing can reach its memory */
 
@@ -111,9 +111,8 @@ struct path {
     uint16_t connection_count;
     struct connection *connections;
     struct ibv_pd *pd;
-    struct ibv_srq *srq; /* or NULL */
-    struct ibv_mr
-        *messages; /* all that it has until it is admitted; the client has no key for it */
+    struct ibv_srq *srq;     /* or NULL */
+    struct ibv_mr *messages; /* the only memory before admission; the client has no key */
     struct ibv_mr *chunks;
     char peer_text[RTRS_ADDRESS_TEXT_SIZE];
 
@@ -127,9 +126,9 @@ struct path {
     enum path_state state;
     struct rtrs_address peer;
     struct device *device;
-    bool is_known;        /* outside the budget for unauthenticated peers */
+    bool is_known;        /* exempt from the budget for unauthenticated peers */
     bool is_deferred;     /* it has named its session, and `admit` is to be asked again */
-    uint16_t accepted;    /* connections */
+    uint16_t accepted;    /* the number of connections so far */
     uint16_t drain_marks; /* posted and not yet flushed */
     uint64_t deadline_ms; /* of the handshake, the refusal or the draining; 0 for none */
 
@@ -165,7 +164,9 @@ struct rtrs_session {
     struct list link; /* in the server's open or ending sessions */
     struct rtrs_resources held;
     bool fuses_reads;
-    bool is_admitting; /* a path that it replaces must not look like its last */
+    /* Holds back `paths_changed` during an admission. Otherwise, closing the path that the new one
+     * replaces would look as if the session had lost its last path. */
+    bool is_admitting;
     uint64_t deadline_ms;
 
     /* Owned by the poller. */
@@ -179,7 +180,7 @@ struct rtrs_poller {
     struct watch mailbox_watch, timer_watch;
     bool progressed; /* a completion was handled since the application last asked */
     struct list paths;
-    struct list busy;    /* paths that are polled; the others are armed */
+    struct list busy;    /* paths that are polled; all others wait for a completion event */
     struct list pending; /* paths that have something to post, or are to be returned */
 };
 
@@ -203,24 +204,25 @@ struct rtrs_server {
     /* Owned by the server thread while it runs. */
     int epoll_fd;
     struct rdma_event_channel *cm;
-    struct rtrs_poller *own_poller; /* keeps unauthenticated peers off the application's threads */
+    /* Serves the peers that have not been admitted, to keep them off the application's threads. */
+    struct rtrs_poller *own_poller;
     struct watch mailbox_watch, cm_watch, own_poller_watch;
     struct list listeners, devices, paths, open_sessions, ending_sessions;
-    struct list unadmitted;          /* paths */
-    struct rtrs_resources most_held; /* by the smallest device, and the memlock limit */
+    struct list unadmitted;       /* paths */
+    struct rtrs_resources limits; /* as limited by the smallest device and by memlock */
     uint64_t next_retry_ms, next_bind_ms;
-    struct log_limit unauthenticated_log; /* for all that is said of paths without a session */
+    struct log_limit unauthenticated_log; /* for all log lines about paths without a session */
     bool stopping;
 };
 
 #define REASON_STOPPING "the server is stopping"
 
-/* listener.c. Unless it `binds`, the new one waits for a device to have its address. */
+/* listener.c. Unless it `binds`, the new listener waits for a device to have its address. */
 int listener_add(struct rtrs_server *server, const struct rtrs_address *address,
                  const struct protocol *protocol, enum rtrs_keys keys, bool binds);
 void listener_lose(struct listener *listener);
 
-/* Tries again those that have no device. Returns whether any is left. */
+/* Tries again to bind the listeners that have no device. Returns whether any is still unbound. */
 bool listeners_rebind(struct rtrs_server *server, uint64_t now_ms);
 void listeners_free(struct rtrs_server *server);
 
@@ -230,11 +232,11 @@ int device_check(struct rtrs_server *server, struct ibv_context *context,
 int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device);
 void device_put(struct device *device);
 
-/* budget.c: how much may be given out, and to whom before admission */
+/* budget.c: the server's resources, and the part of them that unauthenticated peers may use */
 void budget_init(struct rtrs_server *server);
 void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits);
 
-/* Returns the reason, or NULL. */
+/* Returns why a new path from that source does not fit the budget, or NULL if it fits. */
 const char *budget_refuses_unauthenticated(struct rtrs_server *server,
                                            const struct rtrs_address *source, uint32_t connections);
 
@@ -243,14 +245,14 @@ void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int s
 
 /* path.c: a path's resources */
 
-/* Even if it fails, a path may come out; it is then the caller's to free. */
+/* It may set `path` even if it fails, and the caller then has to free that path. */
 int path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections,
              struct path **path);
 int path_create_queues(struct path *path, struct ibv_context *context, int completions,
                        size_t message_bytes);
 void path_init_links(struct path *path);
 
-/* Without `capacity.max_recv_wr`, it receives through the path's shared queue. */
+/* If `capacity.max_recv_wr` is 0, the queue pair uses the path's shared receive queue. */
 int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_qp_cap capacity);
 void path_add_connection(struct path *path, struct rdma_cm_id *id);
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
@@ -260,7 +262,8 @@ void path_free(struct path *path);
 void cm_handle_events(struct watch *watch);
 int cm_accept(struct path *path, struct rdma_cm_id *id, struct rdma_conn_param parameters);
 
-/* Frees the ID, and the path if there is one, which must not have accepted a connection. */
+/* Rejects the request, and frees its ID. Also frees `path` unless that is NULL; the path must not
+ * have accepted a connection yet. */
 void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *path,
                const void *reply, uint8_t reply_bytes, const char *reason);
 
@@ -276,7 +279,8 @@ void session_report_paths(const struct rtrs_session *session);
 void sessions_sweep(struct rtrs_server *server, uint64_t now_ms);
 void sessions_free_open(struct rtrs_server *server);
 
-/* poller.c. The first two run on the server thread, the second for a path of its own poller. */
+/* poller.c. Lending and taking back run on the server thread, which can take a path back only from
+ * its own poller. The rest runs on the poller that holds the path. */
 void poller_lend(struct rtrs_poller *poller, struct path *path);
 void poller_take_back(struct path *path);
 void poller_finish(struct message *message);
@@ -286,9 +290,10 @@ void path_mark_busy(struct path *path);
 void path_mark_pending(struct path *path);
 void connection_mark_pending(struct connection *connection);
 
-/* Handles all that the path, or each of the session's, had received when the call began. */
-void path_poll_dry(struct path *path);
-void session_poll_dry(struct rtrs_session *session);
+/* Handles all completions that the path, or each of the session's paths, had when the call
+ * began. */
+void path_poll_until_empty(struct path *path);
+void session_poll_until_empty(struct rtrs_session *session);
 
-/* chain.c. Whether the client has all its answers. */
+/* chain.c. Whether all the path's answers have been sent, and those sends have completed. */
 bool path_has_sent_all(struct path *path);

@@ -6,7 +6,7 @@ enum {
     REBIND_MS = 1000,
 };
 
-/* On demand, so that a server without listeners needs no RDMA. */
+/* Opened on demand, so that a server without listeners needs no RDMA. */
 static int open_cm(struct rtrs_server *server)
 {
     if (server->cm)

@@ -67,11 +67,12 @@ int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_
     connection->index = path->accepted;
     list_init(&connection->queue);
     list_init(&connection->link);
-    /* One is kept for the mark that ends the draining. */
+    /* One entry is kept free for the mark that ends the draining; see teardown.c. */
     connection->max_sends = capacity.max_send_wr - 1;
     if (rdma_create_qp(id, path->pd, &attributes) < 0)
         return verbs_errno();
-    /* Asking for this could fail, but a device tells what it gives unasked. */
+    /* Asking for inline data could make the creation fail, so this takes what the device gives by
+     * default. */
     connection->max_inline_bytes = attributes.cap.max_inline_data;
     return 0;
 }
@@ -87,7 +88,7 @@ void path_add_connection(struct path *path, struct rdma_cm_id *id)
     *bucket = connection;
 }
 
-/* A completion from the shared queue tells its connection only by the queue pair's number. */
+/* A completion from the shared queue identifies its connection only by the queue pair's number. */
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number)
 {
     struct connection *connection = path->connections[qp_number % path->connection_count].bucket;

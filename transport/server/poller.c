@@ -1,11 +1,11 @@
-/* A poller's loop, and its side of a path's life. */
+/* A poller's loop, and how it takes on, checks and returns paths. */
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include "common/clock.h"
 #include "transport/server/internal.h"
 
-/* While other paths keep the thread awake, a quiet one is armed after this many polls. */
+/* While other paths keep the thread awake, an idle path is armed after this many empty polls. */
 enum {
     MAX_EMPTY_POLLS = 256
 };
@@ -30,7 +30,7 @@ void connection_mark_pending(struct connection *connection)
     path_mark_pending(connection->path);
 }
 
-/* Leaves every list as it is, so it is safe in the middle of any walk. */
+/* Changes no list, so it is safe to call while iterating over any of them. */
 void path_fail(struct path *path, const char *reason)
 {
     if (path->dead)
@@ -40,7 +40,7 @@ void path_fail(struct path *path, const char *reason)
     mailbox_post(&path->server->mailbox, &path->failed_message, path_failed);
 }
 
-void path_poll_dry(struct path *path)
+void path_poll_until_empty(struct path *path)
 {
     int unread = path->completions.cq->cqe;
 
@@ -48,10 +48,10 @@ void path_poll_dry(struct path *path)
         unread -= VERBS_POLL_BATCH;
 }
 
-void session_poll_dry(struct rtrs_session *session)
+void session_poll_until_empty(struct rtrs_session *session)
 {
     list_for_each (struct path, path, &session->siblings, sibling_link)
-        path_poll_dry(path);
+        path_poll_until_empty(path);
 }
 
 static void completions_arrived(struct watch *watch)
@@ -80,8 +80,9 @@ static void adopt(struct message *message)
         set_heartbeat_timer(poller, HEARTBEAT_MS);
     list_append(&poller->paths, &path->poller_link);
     if (path->session) {
-        /* What the client sent before it gave up on its other paths has to come first. */
-        session_poll_dry(path->session);
+        /* Requests that the client sent on its other paths, before it gave up on them, have to be
+         * delivered before any from this path. */
+        session_poll_until_empty(path->session);
         list_append(&path->session->siblings, &path->sibling_link);
     }
     path->heard = true;
@@ -149,7 +150,8 @@ static void check_sends(struct path *path, uint32_t timeout_ms)
     }
 }
 
-/* Counts ticks and not time, so that a server that was frozen does not blame its clients. */
+/* Counts ticks and not elapsed time, so that a server that was frozen does not take its clients for
+ * dead. */
 static void check_path(struct path *path)
 {
     check_sends(path, path->server->config.peer_timeout_ms);
@@ -226,7 +228,8 @@ void rtrs_poller_wake(struct rtrs_poller *poller)
         continue;
 }
 
-/* Leaves the path to its event, unless something arrived before it was armed. */
+/* Stops polling the path and waits for its completion event instead, unless something arrived
+ * before the event was armed. */
 static void arm_path(struct path *path)
 {
     if (!path->dead && completions_arm(&path->completions) < 0)
@@ -235,8 +238,8 @@ static void arm_path(struct path *path)
         list_remove(&path->busy_link);
 }
 
-/* A path that cannot post everything stays pending. What it waits for is a completion or another
- * path's answer, and either brings the thread back here. */
+/* A path that cannot post everything stays pending. It waits for a completion or for another path's
+ * answer, and either of them brings the thread back here. */
 static void flush_pending(struct rtrs_poller *poller)
 {
     struct list batch;

@@ -1,4 +1,4 @@
-/* The server's life and its thread. */
+/* Creating, starting and stopping the server, and its thread. */
 #include <string.h>
 #include <sys/epoll.h>
 

@@ -9,7 +9,7 @@ enum {
     DRAIN_TIMEOUT_MS = 500
 };
 
-/* Every connection, or the client waits 30 s for the one left out. */
+/* Disconnects every connection. If one were left out, the client would wait 30 s for it. */
 static void disconnect(struct path *path)
 {
     for (unsigned i = 0; i < path->accepted; i++) {
@@ -21,7 +21,8 @@ static void disconnect(struct path *path)
     }
 }
 
-/* A queue in error flushes in order, so it is empty when a mark posted now comes back. */
+/* A queue pair in the error state flushes its work requests in order. So this posts one more as a
+ * mark, and the send queue is empty once that mark has completed. */
 static void start_draining(struct path *path)
 {
     path->state = PATH_DRAINING;
@@ -36,7 +37,7 @@ static void start_draining(struct path *path)
     }
 }
 
-/* Never frees the path, so it is safe in any handler and in any walk over the paths. */
+/* Never frees the path, so it is safe in any handler and while iterating over the paths. */
 void path_close(struct path *path, const char *reason)
 {
     if (path->state > PATH_SERVING)

@@ -58,7 +58,8 @@ uint16_t nvme_capsule_read(const struct nvme_sqe *sqe, uint32_t in_capsule_bytes
     *transfer = (struct nvme_transfer){NVME_NO_DATA};
     if (sqe->flags & FLAGS_FUSED || (pointer != POINTER_SGL && pointer != POINTER_SGL_FOR_METADATA))
         return NVME_REFUSED(NVME_SC_INVALID_FIELD);
-    /* No command that we know goes both ways, so those fail for their opcode. */
+    /* No command that we support transfers data in both directions, so such a command is refused
+     * later for its opcode. */
     if (direction != SENDS_DATA && direction != RECEIVES_DATA)
         return 0;
     transfer->address = le64toh(sqe->sgl.address);

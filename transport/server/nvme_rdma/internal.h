@@ -6,10 +6,10 @@
 enum nvme_stage {
     STAGE_IDLE,      /* posted as a receive, or waiting for a buffer */
     STAGE_FETCHING,  /* queued to have its data read from the host, or waiting for that */
-    STAGE_DELIVERED, /* with the application */
+    STAGE_DELIVERED, /* with the command layer */
     STAGE_PARKED,
     STAGE_ON_SERVER,
-    STAGE_ANSWERED, /* queued to be sent, or leaving */
+    STAGE_ANSWERED, /* queued to be sent, or being sent */
 };
 
 /* The registered memory of one slot, beside its page. */
@@ -18,8 +18,8 @@ struct nvme_messages {
     struct nvme_cqe cqe;
 };
 
-/* A receive, and the command that arrives in it. It is posted again only once its answer has left,
- * since the answer is sent from it. */
+/* A receive, and the command that arrives in it. The receive is posted again only once the answer's
+ * send has completed, since the answer is sent from the slot's memory. */
 struct nvme_slot {
     struct nvme_request request;
     struct list link;
@@ -32,7 +32,7 @@ struct nvme_slot {
 
     struct ibv_mr *region;
     struct nvme_messages *messages;
-    void *page; /* for data in the capsule, and any other that fits */
+    void *page; /* for data in the capsule, and for any other transfer that fits */
     uint32_t page_bytes;
 
     struct message message;
@@ -60,13 +60,14 @@ static inline bool slot_has_large_buffer(const struct nvme_slot *slot)
     return slot->request.data != slot->page;
 }
 
-/* Twice the host's entries, so that answers on their way out leave it enough receives. */
+/* Twice the host's entries, so that the host still finds enough receives while earlier answers are
+ * being sent. */
 static inline unsigned slots_of_admitted(unsigned entries)
 {
     return 2 * entries;
 }
 
-/* slots.c. The first two also post their receives. */
+/* slots.c. Adding slots also posts their receives. */
 int slots_add_for_handshake(struct path *path);
 int slots_add_for_session(struct path *path, uint32_t max_io_bytes);
 void slots_free(struct path *path);

@@ -1,4 +1,4 @@
-/* Completions: commands and their data that arrive, and answers that have left. */
+/* Completions: commands and their data that arrive, and answers that have been sent. */
 #include <string.h>
 
 #include "transport/server/chain.h"

@@ -57,17 +57,17 @@ static void add_answer(struct chain *chain, struct path *path, struct nvme_slot 
     }
 }
 
-/* A host that gives a controller up sends its writes again through another. The original of one
- * that is about to be answered may lie unread there, and has to take its place in the order first.
- */
-static void look_for_copies(struct path *path)
+/* A host that gives up on a controller sends its unanswered writes again through another. So when a
+ * write is about to be answered, its original may still be unread in a queue of another controller.
+ * The original has to take its place in the order of writes first. */
+static void poll_for_duplicates(struct path *path)
 {
     if (!path->nvme.has_new_write_answers)
         return;
     path->nvme.has_new_write_answers = false;
     list_for_each (struct path, other, &path->session->siblings, sibling_link) {
         if (other->nvme.queue.controller_id != path->nvme.queue.controller_id)
-            path_poll_dry(other);
+            path_poll_until_empty(other);
     }
 }
 
@@ -79,7 +79,7 @@ FLATTENED void queue_flush(struct path *path)
     if (path->dead || (!path->session && path->nvme.awaiting_admission))
         return;
     if (path->session)
-        look_for_copies(path);
+        poll_for_duplicates(path);
     chain_init(&chain, connection);
     list_for_each (struct nvme_slot, slot, &connection->queue, link) {
         if (!chain_reserve(&chain))

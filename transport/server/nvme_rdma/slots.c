@@ -1,5 +1,5 @@
-/* A queue's memory: a page for each command, and a few buffers that the large ones take turns in.
- */
+/* A queue's memory: a page for each command, and a few large buffers that bigger transfers
+ * share. */
 #include <stdalign.h>
 
 #include "transport/server/nvme_rdma/internal.h"
@@ -46,7 +46,7 @@ int slot_post_receive(struct path *path, struct nvme_slot *slot)
     return -ibv_post_recv(path->connections[0].id->qp, &receive, &rejected);
 }
 
-/* The region starts with their pages, and their messages follow. */
+/* The region starts with the pages of all the slots, and their messages follow. */
 static int add_bank(struct path *path, struct nvme_bank *bank, struct ibv_mr *region,
                     unsigned count, uint32_t page_bytes)
 {

@@ -1,4 +1,4 @@
-/* What a path keeps as a queue of NVMe. */
+/* What a path keeps when it is an NVMe queue. */
 #pragma once
 
 #include "common/list.h"
@@ -21,16 +21,18 @@ struct nvme_bank {
 
 struct nvme_state {
     struct nvme_queue queue;
-    struct nvme_bank banks[2]; /* in the path's `messages`, and once it is admitted its `chunks` */
+    /* The first bank lies in the path's `messages`. The second lies in its `chunks`, and is added
+     * on admission. */
+    struct nvme_bank banks[2];
     uint32_t max_bytes;
 
     /* Owned by the server thread. */
-    struct nvme_slot *awaiting_admission; /* whose answer waits for the admission */
+    struct nvme_slot *awaiting_admission; /* the slot whose answer is held back until then */
 
     /* Owned by whichever thread holds the path. */
-    void *large_buffers[NVME_MAX_LARGE_BUFFERS]; /* that are free */
+    void *large_buffers[NVME_MAX_LARGE_BUFFERS]; /* the free ones */
     unsigned large_buffer_count;
-    struct list awaiting_buffer; /* slots that wait for one */
+    struct list awaiting_buffer; /* slots that wait for a large buffer */
     struct list sending;         /* slots whose answers have been posted, oldest first */
     unsigned unsignalled_answers;
     uint16_t head; /* of the host's submission queue */

@@ -52,7 +52,8 @@ static int accept_connection(struct path *path, struct rdma_cm_id *id)
     return r < 0 ? r : cm_accept(path, id, parameters);
 }
 
-/* A later connection has to agree with the first in everything, and to come in its turn. */
+/* A later connection has to agree with the path's first connection in everything, and connections
+ * have to arrive in the order of their numbers. */
 static struct path *find_connecting_path(struct rtrs_server *server, struct rdma_cm_id *id,
                                          const struct wire_connect *request)
 {

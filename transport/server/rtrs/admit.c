@@ -40,9 +40,10 @@ static bool has_good_sibling(struct path *path)
     return false;
 }
 
-/* The protocol has no field for a refusal, so the handshake is finished and the requests fail. That
- * suits only a client that is starting. One that has a good path would spread its IO over both, and
- * one that is reconnecting would spend its only attempt to reopen its devices. */
+/* The protocol has no field for a refusal at this stage. So the server finishes the handshake, and
+ * fails the client's requests with the reason. That suits only a client that is starting, and any
+ * other path is just closed: a client that has a good path would spread its IO over both paths, and
+ * a client that is reconnecting would spend its only attempt to reopen its devices. */
 static void refuse(struct path *path, int status)
 {
     if (le16toh(path->rtrs.identity.attempt) != 1 || has_good_sibling(path)) {
@@ -50,14 +51,14 @@ static void refuse(struct path *path, int status)
         return;
     }
     path->refusal = status;
-    if (chunks_lend_scratch(path) < 0)
+    if (chunks_create_scratch(path) < 0)
         path_close(path, "it was refused, and there is no memory to tell it why");
     else
         lend_to_poller(path, path->server->own_poller);
 }
 
-/* The poller hears of these before it hears of the new path, so nothing that they still receive can
- * come after the new path's requests. */
+/* The poller learns that these paths are closed before it gets the new path. So nothing that they
+ * still receive can be delivered after the new path's requests. */
 static void close_superseded(const struct path *path, const struct rtrs_session *session)
 {
     list_for_each (struct path, other, &path->server->paths, link) {
@@ -80,7 +81,7 @@ static int join_session(struct path *path, struct rtrs_session *session)
                     server->config.max_paths_per_session);
         return -EMLINK;
     }
-    int r = chunks_lend(path);
+    int r = chunks_create(path);
     if (r < 0) {
         log_error("refused a path from %s: cannot register %zu bytes for it: %s%s", path->peer_text,
                   (size_t)path->needs.pinned_bytes, strerror(-r),

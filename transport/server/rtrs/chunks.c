@@ -5,7 +5,7 @@
 #include "common/os/pages.h"
 #include "transport/server/rtrs/internal.h"
 
-static int create_chunks(struct path *path, uint32_t chunk_bytes, unsigned access)
+static int register_chunks(struct path *path, uint32_t chunk_bytes, unsigned access)
 {
     uint32_t depth = path->rtrs.geometry.queue_depth;
     size_t state_bytes = roundup(path->server->config.request_state_bytes, alignof(max_align_t));
@@ -32,7 +32,8 @@ static int create_chunks(struct path *path, uint32_t chunk_bytes, unsigned acces
     return 0;
 }
 
-/* Type 1, because the client uses a chunk's key on any of the path's connections. */
+/* The memory windows are of type 1, because the client uses a chunk's key on any of the path's
+ * connections. */
 static int create_windows(struct path *path)
 {
     for (uint32_t tag = 0; tag < path->rtrs.geometry.queue_depth; tag++) {
@@ -59,11 +60,11 @@ static int create_spares(struct path *path)
     return 0;
 }
 
-int chunks_lend(struct path *path)
+int chunks_create(struct path *path)
 {
     bool windows = path->rtrs.keys == RTRS_KEYS_PER_IO;
-    int r = create_chunks(path, path->rtrs.geometry.max_io_bytes + WIRE_HEADER_ROOM,
-                          windows ? IBV_ACCESS_MW_BIND : IBV_ACCESS_REMOTE_WRITE);
+    int r = register_chunks(path, path->rtrs.geometry.max_io_bytes + WIRE_HEADER_ROOM,
+                            windows ? IBV_ACCESS_MW_BIND : IBV_ACCESS_REMOTE_WRITE);
 
     if (r == 0)
         r = windows ? create_windows(path) : create_spares(path);
@@ -72,9 +73,9 @@ int chunks_lend(struct path *path)
     return r;
 }
 
-int chunks_lend_scratch(struct path *path)
+int chunks_create_scratch(struct path *path)
 {
-    return create_chunks(path, SCRATCH_CHUNK_BYTES, IBV_ACCESS_REMOTE_WRITE);
+    return register_chunks(path, SCRATCH_CHUNK_BYTES, IBV_ACCESS_REMOTE_WRITE);
 }
 
 void chunks_free(struct path *path)
@@ -93,7 +94,8 @@ void chunks_free(struct path *path)
     path->rtrs.slots = path->rtrs.request_states = NULL;
 }
 
-/* Opens the chunk under a new key, for whatever is posted on the connection after this. */
+/* Binds the chunk's window under a new key, which is valid for whatever is posted on the connection
+ * after this. */
 int chunk_bind(struct slot *slot, struct connection *connection)
 {
     const struct path *path = connection->path;

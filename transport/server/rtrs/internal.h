@@ -8,8 +8,8 @@ enum {
     /* Receives beyond one per chunk, for heartbeats and their acknowledgements. */
     RECEIVE_SLACK = 8,
     /* A refused client has only its first small requests answered, so its chunks can be this small.
-     * They are advertised at full size; a write that runs past the last one breaks only that path.
-     */
+     * They are advertised at full size; a write that runs past the last chunk breaks only that
+     * path. */
     SCRATCH_CHUNK_BYTES = 512,
 };
 
@@ -21,7 +21,8 @@ enum slot_state {
     SLOT_ANSWERED,  /* queued to be sent */
 };
 
-/* What is known of one chunk's request. None of it is in the chunk. */
+/* The server's state for the request in one chunk. It is kept outside the chunk, where the client
+ * cannot change it. */
 struct slot {
     struct rtrs_request request;
     struct list link; /* in its connection's queue */
@@ -54,8 +55,8 @@ int queues_create(struct path *path, struct ibv_context *context);
 int queues_add_pair(struct path *path, struct rdma_cm_id *id);
 
 /* chunks.c */
-int chunks_lend(struct path *path);
-int chunks_lend_scratch(struct path *path);
+int chunks_create(struct path *path);
+int chunks_create_scratch(struct path *path);
 void chunks_free(struct path *path);
 int chunk_bind(struct slot *slot, struct connection *connection);
 uint32_t chunk_key(const struct path *path, const struct slot *slot);

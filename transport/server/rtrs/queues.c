@@ -5,9 +5,10 @@ enum {
     SMALLEST_SEND_QUEUE = 32
 };
 
-/* Less than a full queue of reads needs, to spare hosts with many CPUs: answers can wait.
- * Connection 0 carries no IO, but binds all windows at the start. Devices round up to a power of
- * two, and Soft-RoCE adds an entry before that. */
+/* A send queue is smaller than a full queue of reads would need. That saves memory for hosts with
+ * many CPUs, and answers can wait for room. Connection 0 carries no IO, but binds all memory
+ * windows at the start. Devices round the size up to a power of two, and Soft-RoCE adds an entry
+ * before it rounds. */
 static unsigned send_queue_entries(const struct path *path, unsigned index)
 {
     unsigned depth = path->rtrs.geometry.queue_depth;
@@ -17,8 +18,8 @@ static unsigned send_queue_entries(const struct path *path, unsigned index)
     return MAX(depth, SMALLEST_SEND_QUEUE) - 1;
 }
 
-/* Room for all receives, and for the sends that an honest client can leave to be flushed. One that
- * makes the queue overflow loses only its own completions. */
+/* Room for all receives, and for the sends that an honest client can leave to be flushed. A client
+ * that makes the queue overflow loses only its own completions. */
 static int completion_queue_size(const struct path *path)
 {
     int receives = 2 * (path->rtrs.geometry.queue_depth + RECEIVE_SLACK);

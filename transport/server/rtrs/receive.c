@@ -1,4 +1,4 @@
-/* Completions: requests and heartbeats that arrive, and sends that have left. */
+/* Completions: requests and heartbeats that arrive, and sends that have completed. */
 #include "transport/request.h"
 #include "transport/server/chain.h"
 #include "transport/server/rtrs/internal.h"

@@ -68,11 +68,12 @@ static void add_answer(struct chain *chain, struct path *path, struct slot *slot
         immediate_make(slot->invalidate ? IMMEDIATE_ANSWER_INVALIDATED : IMMEDIATE_ANSWER,
                        (uint32_t)slot->error << IMMEDIATE_ANSWER_TAG_BITS | slot->tag);
 
-    /* Now, because the chunk's next request can arrive before this send completes. */
+    /* The slot becomes idle before the answer is sent, because the chunk's next request can arrive
+     * before this send completes. */
     slot->state = SLOT_IDLE;
     if (slot->window && chunk_bind(slot, chain->connection) < 0)
         path_fail(path, "a key could not be renewed");
-    /* A new key needs a message of its own. */
+    /* With per-IO keys a read cannot be fused, since the new key needs a message of its own. */
     if (has_payload && path->rtrs.fuses_reads && !slot->window) {
         add_payload(chain, path, slot, IBV_WR_RDMA_WRITE_WITH_IMM)->imm_data = status;
         return;
@@ -106,9 +107,10 @@ static bool may_still_write(const struct path *path, const struct slot *slot)
     return slot->state == SLOT_DELIVERED && slot->request.kind == RTRS_WRITE;
 }
 
-/* A repeat keeps its tag. If it were answered while the original is still to run, the client could
- * write newer data, and the original would land on top of that. */
-static bool has_unfinished_copy(const struct path *path, const struct slot *slot)
+/* A write that the client sends again on another path keeps its tag. If that duplicate were
+ * answered while the original has yet to run, the client could write newer data, and the original
+ * would land on top of that. */
+static bool has_unfinished_duplicate(const struct path *path, const struct slot *slot)
 {
     if (!path->session || slot->request.kind != RTRS_WRITE)
         return false;
@@ -143,7 +145,7 @@ FLATTENED static void flush_connection(struct path *path, struct connection *con
             break;
         if (slot->state == SLOT_ARRIVED)
             revoke_key(connection, slot);
-        else if (has_unfinished_copy(path, slot))
+        else if (has_unfinished_duplicate(path, slot))
             continue;
         else
             add_answer(&chain, path, slot);
@@ -154,15 +156,16 @@ FLATTENED static void flush_connection(struct path *path, struct connection *con
         list_remove(&connection->link);
 }
 
-/* The original of a write that is about to be answered may lie unread in another path's queue. */
-static void look_for_copies(struct rtrs_session *session)
+/* The original of a write that is about to be answered may still be unread in another path's
+ * completion queue. */
+static void poll_for_duplicates(struct rtrs_session *session)
 {
     bool has_one_path = session->siblings.next == session->siblings.previous;
 
     while (session->has_new_write_answers) {
         session->has_new_write_answers = false;
         if (!has_one_path)
-            session_poll_dry(session);
+            session_poll_until_empty(session);
     }
 }
 
@@ -171,7 +174,7 @@ void path_flush(struct path *path)
     if (path->dead)
         return;
     if (path->session)
-        look_for_copies(path->session);
+        poll_for_duplicates(path->session);
     list_for_each (struct connection, connection, &path->pending_connections, link)
         flush_connection(path, connection);
 }

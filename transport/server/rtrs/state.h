@@ -13,7 +13,8 @@ struct rtrs_state {
     unsigned offset_bits;
     struct slot *slots;
     void *request_states;
-    char *spares; /* NULL unless the keys are plain and the chunks have been lent */
+    /* NULL unless the keys are plain and the path is admitted. */
+    char *spares;
 
     /* Owned by the poller. */
     bool heartbeat_due, heartbeat_ack_due;
