@@ -67,7 +67,7 @@ int credential_verify(const struct credential_key *key, const char *name,
     return 0;
 }
 
-/* One that seems to last longer than any can was issued while the clock was ahead. */
+/* A credential that seems to last longer than any can was issued while the clock was ahead. */
 static bool has_expired(const struct credential_state *state, int64_t now)
 {
     return now >= state->expires_at ||

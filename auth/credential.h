@@ -1,5 +1,6 @@
-/* Session credentials for RNBD. The client shows its session name to every local user, so the name
- * is good for one client only: the first to use it, if it does so in time. Time is an argument. */
+/* Session credentials for RNBD. The kernel's client shows its session name to every local user. So
+ * a name is good for one client only: the first to use it, provided that it does so before the name
+ * expires. Callers pass in the time. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +18,8 @@ struct credential_key {
     uint8_t secret[32];
 };
 
-/* What all secrets that come from the key are made of. Each kind signs text with its own prefix. */
+/* Every secret that is derived from the key is made with these. Each kind of secret signs a text
+ * with its own prefix. */
 void credential_sign(const struct credential_key *key, const char *text,
                      uint8_t signature[CREDENTIAL_SIGNATURE_BYTES]);
 void credential_append_proof(const struct credential_key *key, char name[CREDENTIAL_NAME_SIZE]);
@@ -51,10 +53,11 @@ static inline bool credential_is_spent(const struct credential_state *state)
     return state->generation && state->generation == state->bound_generation;
 }
 
-/* Whether there is none yet, or the newest has expired unused. */
+/* Whether no credential has been issued yet, or the newest has expired unused. */
 bool credential_needs_renewal(const struct credential_state *state, int64_t now);
 
-/* Revokes an unused generation at once. A used one lasts until the new one is used. */
+/* Issues the next generation. That revokes an unused generation at once, whereas a used generation
+ * stays valid until the new one is used. */
 void credential_issue(struct credential_state *state, int64_t expires_at);
 
 /* Returns 1 if this is the first use, which binds the credential and must be stored before the

@@ -51,7 +51,7 @@ struct header {
     };
 };
 
-/* A challenge, a reply or the first success. Values of the hash's length follow. */
+/* The header of a Challenge, Reply or Success1 message. Values of the hash's length follow it. */
 struct exchange {
     struct header header;
     union {
@@ -70,7 +70,7 @@ struct offer {
 
 static_assert(sizeof(struct header) == 8 && sizeof(struct exchange) == DHCHAP_HEADER_BYTES, "");
 
-/* By their numbers on the wire. */
+/* Indexed by the hashes' numbers on the wire. */
 static const gnutls_mac_algorithm_t hashes[] = {
     [1] = GNUTLS_MAC_SHA256, [2] = GNUTLS_MAC_SHA384, [3] = GNUTLS_MAC_SHA512};
 
@@ -213,8 +213,8 @@ static enum dhchap_outcome check_reply(struct dhchap *chap, const struct dhchap_
                    own_response);
 }
 
-enum dhchap_outcome dhchap_take(struct dhchap *chap, const struct dhchap_parties *parties,
-                                const uint8_t *message, size_t bytes)
+enum dhchap_outcome dhchap_handle_send(struct dhchap *chap, const struct dhchap_parties *parties,
+                                       const uint8_t *message, size_t bytes)
 {
     struct header header;
 
@@ -237,7 +237,7 @@ enum dhchap_outcome dhchap_take(struct dhchap *chap, const struct dhchap_parties
     return DHCHAP_SUCCEEDED;
 }
 
-enum dhchap_outcome dhchap_give(struct dhchap *chap, uint8_t *buffer, size_t bytes)
+enum dhchap_outcome dhchap_handle_receive(struct dhchap *chap, uint8_t *buffer, size_t bytes)
 {
     enum dhchap_stage stage = chap->stage;
 

@@ -1,7 +1,7 @@
 /* The controller's side of DH-HMAC-CHAP, NVMe's authentication, in both directions.
  *
- * It always chooses the NULL group. Diffie-Hellman would keep a listener from guessing at the
- * secrets, but ours are 256 random bits, and nothing uses a session key. */
+ * It always chooses the NULL group. Diffie-Hellman would keep an eavesdropper from guessing the
+ * secrets offline, but Berth's secrets are 256 random bits, and nothing uses a session key. */
 #pragma once
 
 #include <stdbool.h>
@@ -41,7 +41,7 @@ struct dhchap {
     bool is_mutual;
     uint32_t sequence;
     uint8_t challenge[DHCHAP_MAX_HASH_BYTES];
-    uint8_t message[DHCHAP_HEADER_BYTES + DHCHAP_MAX_HASH_BYTES]; /* that is due */
+    uint8_t message[DHCHAP_HEADER_BYTES + DHCHAP_MAX_HASH_BYTES]; /* for the host's next receive */
     size_t message_bytes;
     uint64_t generation; /* of the secret that the host has shown */
 };
@@ -49,14 +49,15 @@ struct dhchap {
 enum dhchap_outcome {
     DHCHAP_GOES_ON,
     DHCHAP_SUCCEEDED,
-    DHCHAP_FAILED,      /* the host hears why with its next receive */
+    DHCHAP_FAILED,      /* the host learns why from its next receive */
     DHCHAP_OUT_OF_TURN, /* nothing has changed */
 };
 
-/* For Authentication Send and Receive. The second fills all of the buffer. */
-enum dhchap_outcome dhchap_take(struct dhchap *chap, const struct dhchap_parties *parties,
-                                const uint8_t *message, size_t bytes);
-enum dhchap_outcome dhchap_give(struct dhchap *chap, uint8_t *buffer, size_t bytes);
+/* These handle Authentication Send and Authentication Receive. The receive fills all of the
+ * buffer. */
+enum dhchap_outcome dhchap_handle_send(struct dhchap *chap, const struct dhchap_parties *parties,
+                                       const uint8_t *message, size_t bytes);
+enum dhchap_outcome dhchap_handle_receive(struct dhchap *chap, uint8_t *buffer, size_t bytes);
 
 /* "DHHC-1:00:…:", as nvme-cli and Linux take it. Returns `text`, or NULL without memory. */
 const char *dhchap_format_secret(char text[DHCHAP_SECRET_TEXT_SIZE],

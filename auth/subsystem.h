@@ -13,7 +13,8 @@ void subsystem_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key
 /* -EACCES unless the name was made with this key. */
 int subsystem_verify(const struct credential_key *key, const char *name, char session_id[ID_SIZE]);
 
-/* Each tenant has its own for a host, since discovery shows all that belongs to one. */
+/* Each tenant has its own NQN for a host, since discovery lists all the subsystems of one host
+ * NQN. */
 void subsystem_host_nqn(char nqn[NQN_SIZE], const struct credential_key *key, const char *tenant_id,
                         const char *host_id);
 

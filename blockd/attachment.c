@@ -1,6 +1,6 @@
-/* An IO is checked, and runs once those that it has to follow have ended and the throttle has let
- * it pass. It takes its place in both queues on arrival, so that the writes of a volume's two
- * writers leave the throttle in the order in which they came. */
+/* An IO is checked, and then waits for two things: for earlier IO that it conflicts with to end,
+ * and for the throttle to let it pass. It takes its place in both queues on arrival, so that the
+ * writes of a volume's two writers leave the throttle in the order in which they came. */
 #include "blockd/attachment.h"
 
 #include <assert.h>
@@ -20,11 +20,14 @@ static bool is_ordered(const struct io *io)
     return store_op_changes(io->request.op) || io->request.op == STORE_MAP;
 }
 
-/* Changes to the same place run in the order of their arrival. A client that has lost a path sends
- * its writes again, or gives up on them and writes newer data, while the old ones may still be in
- * the store. Maps take turns too, and so do zeroings: each costs one operation however long it
- * takes, so a flood of them must not fill the disk's queue. */
-static inline bool take_turns(const struct store_io *a, const struct store_io *b)
+/* Whether two IOs have to run one after the other, in the order of their arrival.
+ *
+ * That holds for changes to overlapping ranges. A client that has lost a path sends its writes
+ * again, or gives up on them and writes newer data, while the old writes may still be in the store.
+ *
+ * It also holds for any two queries of extents (STORE_MAP), and any two zeroings. QoS charges each
+ * as one operation however long it takes, so a flood of them must not fill the disk's queue. */
+static inline bool must_run_in_order(const struct store_io *a, const struct store_io *b)
 {
     if (a->op == STORE_MAP || b->op == STORE_MAP)
         return a->op == b->op;
@@ -57,8 +60,8 @@ static void send_to_store(struct attachment *attachment, struct io *io)
     store->submit(store, attachment->port->ring, &io->request);
 }
 
-/* For the same reason, one flush runs at a time. It stands for all that were waiting when it began,
- * and for none that come later. */
+/* Only one flush runs at a time, so that a flood of them cannot fill the disk's queue either. It
+ * completes all the flushes that were waiting when it began, and none that come later. */
 static void start_flushes(struct attachment *attachment)
 {
     if (!list_is_empty(&attachment->running_flushes) || list_is_empty(&attachment->next_flushes))
@@ -119,7 +122,7 @@ static void resume(struct throttled *throttled)
         run(io->attachment, io);
 }
 
-/* It never finishes the IO, so it is safe in the middle of a walk over the others. */
+/* Never finishes the IO itself, so it is safe to call while iterating over the attachment's IO. */
 static void unblock(struct attachment *attachment, struct io *io)
 {
     if (!list_is_empty(&io->throttled_link))
@@ -136,13 +139,14 @@ static void enter_order(struct attachment *attachment, struct io *io)
 {
     if (overlap_filter_count(&attachment->overlaps, &io->request, 1)) {
         list_for_each (struct io, earlier, &attachment->ordered, link)
-            io->blockers += take_turns(&earlier->request, &io->request);
+            io->blockers += must_run_in_order(&earlier->request, &io->request);
     }
     list_append(&attachment->ordered, &io->link);
     attachment->waiting += io->blockers > 0;
 }
 
-/* Whatever takes turns with one that has started came after it, and has counted it. */
+/* The IO that leaves has started. So any IO that conflicts with it arrived later, and has counted
+ * it among its `blockers`. */
 static void leave_order(struct attachment *attachment, struct io *io)
 {
     list_remove(&io->link);
@@ -150,14 +154,14 @@ static void leave_order(struct attachment *attachment, struct io *io)
     if (!attachment->waiting)
         return;
     list_for_each (struct io, later, &attachment->ordered, link) {
-        if (take_turns(&io->request, &later->request) && --later->blockers == 0) {
+        if (must_run_in_order(&io->request, &later->request) && --later->blockers == 0) {
             attachment->waiting--;
             unblock(attachment, later);
         }
     }
 }
 
-/* The kernel reports a lost write once, so the next flush would succeed and lie. */
+/* The kernel reports a lost write only once, so the next flush would wrongly succeed. */
 void volume_fail(struct volume *volume, int status)
 {
     if (atomic_exchange(&volume->lost_writes, true))
@@ -183,7 +187,8 @@ static void end_pause(struct ring_op *op, UNUSED const struct io_uring_cqe *resu
     finish(request, request->status);
 }
 
-/* A client that heard of a failure which a crash then erased would see its next flush succeed. */
+/* Holds back the answer until the volume's failure has been stored. Otherwise a crash could erase a
+ * failure that the client has been told of, and the client's next flush would succeed. */
 RARELY_CALLED static bool awaits_record(struct io *io, int status)
 {
     struct volume *volume = io->attachment->volume;
@@ -233,7 +238,7 @@ static void finish(struct store_io *request, int status)
     io->attachment = NULL;
     io->done(io, status);
     if (--attachment->unfinished == 0 && attachment->fenced)
-        latch_open(&attachment->quiet);
+        latch_open(&attachment->drained);
 }
 
 static int check(const struct attachment *attachment, const struct io *io)
@@ -298,7 +303,7 @@ void attachment_abandon(struct io *io)
         return;
     io->is_abandoned = true;
     if (!list_is_empty(&io->throttled_link))
-        throttle_cut_short(&io->throttled);
+        throttle_release_now(&io->throttled);
 }
 
 void attachment_prepare(struct attachment *attachment, struct throttle_port *port)
@@ -310,7 +315,7 @@ void attachment_prepare(struct attachment *attachment, struct throttle_port *por
     list_init(&attachment->running_flushes);
     list_init(&attachment->next_flushes);
     latch_init(&attachment->enabled);
-    latch_init(&attachment->quiet);
+    latch_init(&attachment->drained);
 }
 
 void attachment_leave(struct attachment_user *user)
@@ -328,5 +333,5 @@ void attachment_fence(struct attachment *attachment)
         user->evicted(user);
     }
     if (!attachment->unfinished)
-        latch_open(&attachment->quiet);
+        latch_open(&attachment->drained);
 }

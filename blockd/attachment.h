@@ -25,9 +25,9 @@ struct volume {
     uint32_t block_bytes;
     bool write_back;               /* as its pool is configured now */
     _Atomic(struct store *) store; /* NULL while its pool is missing, or if it cannot be opened */
-    atomic_bool lost_writes;       /* see volume_fail() */
-    atomic_bool failed;            /* so it refuses all IO */
-    atomic_bool needs_stable_buffers; /* as its pool does; also while that is missing */
+    atomic_bool lost_writes;       /* set by volume_fail() */
+    atomic_bool failed;            /* it refuses all IO */
+    atomic_bool needs_stable_buffers; /* its pool's setting, kept while that is missing */
     struct mailbox *alarm;            /* woken when it has lost writes */
     struct qos_volume qos;
 
@@ -36,7 +36,7 @@ struct volume {
     struct list tenant_link;
     struct pool_slot *slot;
     struct list attachments;
-    struct io_totals past_io[QOS_LANE_COUNT]; /* of attachments that have gone */
+    struct io_totals past_io[QOS_LANE_COUNT]; /* the IO of attachments that have ended */
     unsigned users;
     bool is_failure_recorded, is_stalled;
 };
@@ -53,12 +53,12 @@ struct attachment {
     struct throttle_port *port;
     struct attachment *next_in_bucket;
     struct list users;
-    uint64_t change_count; /* kept by its users */
-    struct list ordered;   /* unfinished IO that others may have to follow, oldest first */
-    unsigned waiting;      /* those that have not started */
-    unsigned unfinished;   /* IO of any kind */
+    uint64_t change_count; /* counted by its users, for each IO that changes data */
+    struct list ordered;   /* unfinished IO that later IO may have to wait for, oldest first */
+    unsigned waiting;      /* how many of `ordered` wait for an earlier IO */
+    unsigned unfinished;   /* counts IO of any kind */
     struct list throttled, running_flushes, next_flushes;
-    struct overlap_filter overlaps; /* of `ordered` */
+    struct overlap_filter overlaps; /* covers the IO in `ordered` */
     struct io_stats stats;
     _Atomic uint64_t sent_to_store, back_from_store; /* any thread may read these */
     unsigned opened_by; /* the number of the session's RNBD client, or 0 */
@@ -68,19 +68,19 @@ struct attachment {
     /* Between a control thread and that worker. */
     struct message enable_message, growth_message, fence_message;
     atomic_bool is_growth_posted;
-    struct latch enabled, quiet;
-    atomic_bool has_moved; /* its fence is no detach */
+    struct latch enabled, drained;
+    atomic_bool has_moved; /* it was fenced because another node took over, not by a detach */
 
     /* Under the node's lock. */
     bool fence_sent;
-    uint64_t seen_back, stuck_since_ms; /* see health.c */
+    uint64_t seen_back, stuck_since_ms; /* for noticing stalls; see control/health.c */
     struct list volume_link;
 };
 
 /* A connection that is tied to one attachment, and holds on to it between requests. */
 struct attachment_user {
-    /* Both run on the worker. Once it is evicted, it must not touch `attachment` again, but its IO
-     * still completes. */
+    /* Both run on the worker. Once the user has been evicted, it must not touch `attachment` again,
+     * but its IO still completes. */
     void (*joined)(struct attachment_user *user);
     void (*evicted)(struct attachment_user *user);
 
@@ -96,11 +96,12 @@ struct io {
     /* The front end sets `op`, the range, `data` and the flags. */
     struct store_io request;
     /* May run inside attachment_submit(). The status is 0, -EINVAL (a bad range), -EROFS, -ENOSPC,
-     * or -EREMOTEIO for any failure of the store: dm-multipath would retry -EIO. That is only
-     * for a volume which another node serves now, or whose pool may yet come back. */
+     * -EREMOTEIO or -EIO. Any failure of the store gives -EREMOTEIO, because dm-multipath would
+     * retry -EIO. So -EIO is only for a volume that another node serves now, or whose pool may yet
+     * come back. */
     void (*done)(struct io *io, int status);
 
-    /* For the attachment. */
+    /* Private to attachment.c. */
     struct attachment *attachment; /* NULL unless it is under way */
     struct list link, throttled_link;
     struct throttled throttled;
@@ -113,7 +114,7 @@ struct io {
  * the alarm has stored the failure and set `failed`. */
 void volume_fail(struct volume *volume, int status);
 
-/* Before the worker hears of it. */
+/* Call it before the attachment is handed to its worker. */
 void attachment_prepare(struct attachment *attachment, struct throttle_port *port);
 
 /* These run on the session's worker. */
@@ -121,12 +122,12 @@ void attachment_prepare(struct attachment *attachment, struct throttle_port *por
 void attachment_submit(struct attachment *attachment, struct io *io);
 
 /* For an IO whose answer nobody will get. Unless it has reached the store, it fails soon without
- * running. Harmless for one that is zeroed or has ended. */
+ * running. Harmless for an IO that is zeroed or has ended. */
 void attachment_abandon(struct io *io);
 
 /* Harmless after an eviction. */
 void attachment_leave(struct attachment_user *user);
 
 /* Call it once no front end can find the attachment any more. Evicts its users, fails the IO that
- * has not reached the store, and opens `quiet` when no IO is left. */
+ * has not reached the store, and opens the latch `drained` when no IO is left. */
 void attachment_fence(struct attachment *attachment);

@@ -5,7 +5,8 @@
 #include "quota/qos.h"
 
 enum {
-    /* Eight to each doubling, from a microsecond to two minutes. */
+    /* Latencies are counted in a histogram with eight classes for each power of two, from a
+     * microsecond to two minutes. */
     LATENCY_CLASSES = 200,
     LATENCY_DOUBLINGS = LATENCY_CLASSES / 8,
     STATS_WINDOWS = 3,
@@ -52,8 +53,9 @@ void io_report_add(struct io_report *report, const struct io_stats *stats, int64
 /* How far back `recent` reaches: between four and seven seconds. */
 int64_t io_recent_ns(int64_t now_ns);
 
-/* A latency that at least this many thousandths stayed under, or 0 without IO. */
+/* The latency that at least `per_mille` thousandths of the IO stayed under, or 0 without IO. */
 int64_t io_tally_percentile_ns(const struct io_tally *tally, unsigned per_mille);
 
-/* The latency that the IO in one of `io_totals.latencies` stayed under. The last has no bound. */
+/* The upper bound of the latencies in `io_totals.latencies[doubling]`. The last entry has no bound,
+ * and also counts all slower IO. */
 int64_t io_doubling_end_ns(unsigned doubling);

@@ -1,5 +1,5 @@
-/* Tells in constant time that a small write touches none of the IO under way. It may claim an
- * overlap that is none, and never misses one. */
+/* Tells in constant time that a small write overlaps none of the IO under way. It may report an
+ * overlap where there is none, but never misses one. */
 #pragma once
 
 #include "blockd/store/store.h"
@@ -12,11 +12,12 @@ enum {
 
 /* It starts zeroed. */
 struct overlap_filter {
-    uint32_t others;                  /* all but small writes, which may touch anything */
-    uint32_t pages[OVERLAP_COUNTERS]; /* small writes, by their pages' numbers */
+    uint32_t others;                  /* counts all other IO, which may overlap anything */
+    uint32_t pages[OVERLAP_COUNTERS]; /* counts small writes, by page number */
 };
 
-/* `step` is 1 as the IO enters, and -1 as it leaves. Returns whether it may meet one that is in. */
+/* `step` is 1 when the IO enters the filter, and -1 when it leaves. Returns whether it may overlap
+ * an IO that is already in the filter. */
 static inline bool overlap_filter_count(struct overlap_filter *filter, const struct store_io *io,
                                         int step)
 {

@@ -52,8 +52,9 @@ int ring_init(struct ring *ring)
     ring->may_poll = usable_cpus() > 1;
     ring->is_polling = false;
     ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, dispatch_messages);
-    /* IO that has to block takes a kernel thread, started on demand. With the usual four per CPU, a
-     * single stalled volume would hold them all and stop every other. Before Linux 5.15 it does. */
+    /* IO that has to block takes a kernel thread, started on demand. With the default limit of four
+     * per CPU, a single stalled volume would hold them all and stop every other volume. Before
+     * Linux 5.15 the limit cannot be raised. */
     io_uring_register_iowq_max_workers(&ring->uring, (unsigned[]){MAX_KERNEL_THREADS, 0});
     return 0;
 }
@@ -112,28 +113,29 @@ static void enter(struct ring *ring, int64_t deadline_ns)
 {
     int r = submit_and_wait(ring, deadline_ns);
 
-    /* After these, what was not taken is still queued, and the next call tries again. */
+    /* After these errors, the entries that the kernel did not take are still queued, and the next
+     * call tries again. */
     if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM && r != -ETIME) {
         log_error("io_uring has failed: %s", strerror(-r));
         abort();
     }
 }
 
-static bool has_news(const struct ring *ring)
+static bool has_completions(const struct ring *ring)
 {
     return io_uring_cq_ready(&ring->uring) ||
            IO_URING_READ_ONCE(*ring->uring.sq.kflags) & IORING_SQ_TASKRUN;
 }
 
-/* Waking a CPU can take as long as a whole IO, so the thread stays up while its waits are short. It
- * yields, since what it waits for may need this CPU. */
+/* Waking a CPU can take as long as a whole IO, so the thread polls and does not sleep while its
+ * waits are short. It yields, since what it waits for may need this CPU. */
 static void await_completion(struct ring *ring)
 {
     int64_t poll_until_ns = monotonic_ns() + POLL_NS;
 
     if (ring->is_polling) {
         enter(ring, 0);
-        while (!has_news(ring) && (int64_t)monotonic_ns() < poll_until_ns)
+        while (!has_completions(ring) && (int64_t)monotonic_ns() < poll_until_ns)
             sched_yield();
     }
     enter(ring, RING_FOREVER);
@@ -145,8 +147,8 @@ void ring_submit(struct ring *ring, int64_t deadline_ns)
     queue_waiting(ring);
     if (!list_is_empty(&ring->waiting))
         deadline_ns = 0;
-    /* A worker that waits for a time is being held back, and leaves the CPU to those that are not.
-     */
+    /* A worker with a deadline has IO that is being throttled. It does not poll, and so leaves the
+     * CPU to other workers. */
     if (deadline_ns == RING_FOREVER && ring->may_poll)
         await_completion(ring);
     else

@@ -5,7 +5,7 @@
 
 #include "common/mailbox.h"
 
-/* Embedded in whatever it works for, so that queueing cannot fail. */
+/* An operation is embedded in the object that it works for, so that queueing cannot fail. */
 struct ring_op {
     void (*prepare)(struct ring_op *op, struct io_uring_sqe *entry);
     void (*complete)(struct ring_op *op, const struct io_uring_cqe *result);
@@ -24,7 +24,7 @@ struct ring {
     struct io_uring uring;
     struct list waiting, last;
     bool may_poll, is_polling;
-    struct mailbox mailbox; /* for other threads; ring_reap() opens the messages */
+    struct mailbox mailbox; /* for other threads; ring_reap() handles the messages */
     struct ring_watch mailbox_watch;
 };
 
@@ -33,7 +33,8 @@ void ring_destroy(struct ring *ring);
 
 void ring_queue(struct ring *ring, struct ring_op *op);
 
-/* Prepares it only in ring_submit(), when all else of this round has been handled. */
+/* Like ring_queue(), but prepares the operation only in ring_submit(), after everything else in
+ * this round of the worker's loop. */
 void ring_queue_last(struct ring *ring, struct ring_op *op);
 
 void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
@@ -45,5 +46,5 @@ void ring_watch(struct ring *ring, struct ring_watch *watch, int fd,
  * reaches the deadline. With a deadline of 0 it does not wait. */
 void ring_submit(struct ring *ring, int64_t deadline_ns);
 
-/* Completes what has finished. Returns whether there was anything. */
+/* Calls `complete` for operations that have finished. Returns whether there were any. */
 bool ring_reap(struct ring *ring);

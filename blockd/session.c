@@ -90,7 +90,7 @@ void session_fence(struct attachment *attachment)
 
 bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms)
 {
-    return latch_wait(&attachment->quiet, deadline_ms);
+    return latch_wait(&attachment->drained, deadline_ms);
 }
 
 struct attachment *session_find_by_id(const struct session *session, const char *attachment_id)

@@ -12,7 +12,7 @@ enum {
     SESSION_BUCKETS = 64
 }; /* device IDs count up, so they spread evenly */
 
-/* Hears on the worker of attachments that come, go or grow. */
+/* Is told, on the worker, when one of the session's attachments is added, fenced or grown. */
 struct session_watcher {
     struct list link;
     void (*changed)(struct session_watcher *watcher, uint32_t device_id);
@@ -37,22 +37,23 @@ struct session {
     unsigned nbd_connections;
     bool has_ended;
 
-    atomic_bool has_moved; /* see releases.c */
+    atomic_bool has_moved; /* another node has taken the session over */
 
     struct {
         char host_nqn[NQN_SIZE]; /* empty in a session of another protocol */
         struct nvme_access access;
-        /* Secrets below the first are being replaced, and those below the second are revoked. */
+        /* Secrets older than `used_generation` are being replaced, and secrets older than
+         * `least_generation` have been revoked. */
         _Atomic uint64_t used_generation, least_generation;
     } nvme;
 
-    /* So that a client which has left can be told from one that will reconnect. */
+    /* These tell a client that has left for good from a client that will reconnect. */
     atomic_bool has_open_devices;
     atomic_uint past_clients;
 
     /* Owned by the worker. */
     struct attachment *buckets[SESSION_BUCKETS];
-    uint32_t highest_device_id; /* that it has had since the node started */
+    uint32_t highest_device_id; /* among all its attachments since the node started */
     struct list watchers;
     struct log_limit refused_opens;
 };
@@ -62,7 +63,7 @@ static inline bool session_is_nvme(const struct session *session)
     return *session->nvme.host_nqn;
 }
 
-/* Of an NVMe session. One that needs none lets its host in by address. */
+/* For an NVMe session. If it needs no secrets, it lets its host in by address. */
 static inline bool session_needs_secrets(const struct session *session)
 {
     return !session->nvme.access.address_count;
@@ -76,26 +77,26 @@ void session_enable(struct attachment *attachment);
 /* Hands a connection to the attachment's worker. Only before the fence. */
 void session_join(struct attachment *attachment, struct attachment_user *user);
 
-/* After its volume has grown. */
+/* Tells the session's watchers that the attachment's volume has grown. */
 void session_announce_growth(struct attachment *attachment);
 
-/* What the last client had open does not count for the new one. */
+/* Forgets which devices the previous client had open. */
 void session_note_new_client(struct session *session);
 
-/* Makes it unreachable for good. May be repeated. */
+/* Makes the attachment unreachable for good. May be repeated. */
 void session_fence(struct attachment *attachment);
 
-/* Without the lock. Both return whether it was in time, and may be repeated. */
+/* Without the lock. Both return false if the deadline passes first, and may be repeated. */
 
 bool session_await_enabled(struct attachment *attachment, uint64_t deadline_ms);
 
-/* Waits until its IO has ended. Then it can be freed. */
+/* Waits until the fenced attachment's IO has ended. Then the attachment can be freed. */
 bool session_await_fenced(struct attachment *attachment, uint64_t deadline_ms);
 
-/* From the worker. The attachment is NULL if the client closes one that has been detached. */
+/* From the worker. The attachment is NULL if the client closes a device that has been detached. */
 void session_note_open(struct session *session, struct attachment *attachment, bool is_open);
 
-/* From the worker. Declares `each`; a `break` does not end it. */
+/* From the worker. Declares `each`. A `break` does not end the loop. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define session_for_each_attachment(each, session)                                                 \
     for (size_t bucket = 0; bucket < SESSION_BUCKETS; bucket++)                                    \
@@ -103,7 +104,7 @@ void session_note_open(struct session *session, struct attachment *attachment, b
              each = each->next_in_bucket)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* From the worker. Both return NULL for what is not, or no longer, the session's. */
+/* From the worker. Both return NULL for an attachment that is not, or no longer, the session's. */
 
 struct attachment *session_find_by_id(const struct session *session, const char *attachment_id);
 

@@ -1,8 +1,8 @@
 #include "blockd/throttle.h"
 
-/* Releases are gathered for this long, so that high rates do not cost a timer each. */
+/* Releases are batched for this long, so that at high rates each IO does not cost a timer. */
 #define TICK_NS ((int64_t)100 * 1000)
-/* A worker looks this often whether new settings have made its IO due sooner. */
+/* A worker checks this often whether new settings have made its IO due sooner. */
 #define LONGEST_SLEEP_NS (100 * (int64_t)NS_PER_MS)
 
 void throttle_init(struct throttle *throttle)
@@ -116,7 +116,7 @@ void throttle_defer(struct throttle_port *port, struct throttled *throttled)
     enter(port, NULL, throttled);
 }
 
-void throttle_cut_short(struct throttled *throttled)
+void throttle_release_now(struct throttled *throttled)
 {
     struct throttle *throttle = throttled->port->throttle;
 

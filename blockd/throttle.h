@@ -1,6 +1,6 @@
 /* Runs the QoS scheduler for all workers. IO that has nothing to wait for passes without a lock.
- * Other IO is queued under the throttle's, and any worker that has some waiting releases everyone's
- * when it is due. So the scheduler needs no thread of its own. */
+ * Other IO is queued under the throttle's lock. Any worker that has IO waiting releases the IO of
+ * all workers when it is due, so the scheduler needs no thread of its own. */
 #pragma once
 
 #include "blockd/ring.h"
@@ -55,15 +55,16 @@ void throttle_port_init(struct throttle_port *port, struct throttle *throttle, s
 
 /* The rest runs on the port's worker. */
 
-/* Returns whether it may run now. If not, throttle_run() resumes it later. */
+/* Returns whether the IO may run now. If not, throttle_run() resumes it later. */
 bool throttle_admit(struct throttle_port *port, struct qos_volume *volume,
                     struct throttled *throttled);
 
-/* Both have it resumed soon and free of charge: one that is waiting, and one that is not. */
-void throttle_cut_short(struct throttled *throttled);
+/* Both have the IO resumed soon, without charging it. The first is for IO that is waiting in the
+ * throttle, and the second for IO that is not. */
+void throttle_release_now(struct throttled *throttled);
 void throttle_defer(struct throttle_port *port, struct throttled *throttled);
 
-/* Resumes what is due. Returns whether there was anything. */
+/* Resumes the IO that is due. Returns whether there was any. */
 bool throttle_run(struct throttle_port *port);
 
 /* When the worker has to run the throttle again, or RING_FOREVER. */

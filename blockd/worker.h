@@ -1,5 +1,5 @@
 /* A thread that serves sessions. It owns their queues, buffers and attachments, and never blocks
- * except to sleep when idle. Other threads reach those through its ring's mailbox. */
+ * except to sleep when idle. Other threads reach those objects through its ring's mailbox. */
 #pragma once
 
 #include "blockd/throttle.h"

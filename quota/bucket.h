@@ -1,6 +1,6 @@
 /* A token bucket that can go into debt, so that a request of any size may pass once the earlier
- * ones are paid for. Its whole state is the time at which its balance is zero. Any thread may use
- * it without a lock. Two that race may both pass, and then both pay. */
+ * requests are paid for. Its whole state is the time at which its balance is zero. Any thread may
+ * use it without a lock. Two threads that race may both pass, and then both pay. */
 #pragma once
 
 #include <stdatomic.h>
@@ -52,10 +52,11 @@ static inline bool bucket_is_open(const struct bucket *bucket, int64_t now_ns)
     return RELAXED_LOAD(&bucket->empty_at_ns) <= now_ns;
 }
 
-/* One thread at a time. A new bucket starts full. A change carries over what has been used of the
- * savings, but no debt, so that it takes effect at once. */
+/* One thread at a time. A new bucket starts full. After a change of settings, the bucket still
+ * lacks the tokens that had been used, but any debt is dropped, so that the change takes effect at
+ * once. */
 void bucket_configure(struct bucket *bucket, uint64_t units_per_second, int64_t depth_ns,
                       int64_t now_ns);
 
-/* The units that it has saved up. */
+/* The units that the bucket has saved up. */
 uint64_t bucket_balance(const struct bucket *bucket, int64_t now_ns);

@@ -43,7 +43,7 @@ static int group_add(struct qos_group *group, struct qos_member *member)
     return 0;
 }
 
-/* The last member takes the slot. It is returned, and has to be placed again. */
+/* The group's last member moves into the freed slot. It is returned, and has to be placed again. */
 static struct qos_member *group_remove(struct qos_group *group, struct qos_member *member)
 {
     struct qos_member *last = group->members[--group->count];
@@ -57,8 +57,8 @@ static struct qos_member *group_remove(struct qos_group *group, struct qos_membe
     return last == member ? NULL : last;
 }
 
-/* A reservation in one unit has the same part of the pool in the other. So IO of any size stays
- * within the part that was granted. */
+/* A reservation in only one unit, such as IOPS, implies the same part of the pool in the other
+ * unit. So IO of any size stays within the part that was granted. */
 static void derive_paces(struct qos_member *member, const struct qos_pool *pool, int64_t now_ns)
 {
     int64_t part = qos_reserved_part(member->reservation, &pool->capacity);
@@ -72,7 +72,7 @@ static void derive_paces(struct qos_member *member, const struct qos_pool *pool,
     member->due_ns = MIN(member->due_ns, now_ns);
 }
 
-/* Nothing that was charged under the old settings holds the member back under the new. */
+/* Nothing that was charged under the old settings holds the member back under the new settings. */
 static void restart_turns(struct qos_member *member, const struct qos_group *group)
 {
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++)
@@ -153,7 +153,7 @@ void qos_volume_remove(struct qos_volume *volume, int64_t now_ns)
     put_share(volume->share, now_ns);
 }
 
-/* What its volumes are charged depends on the tenant's limits and the pool's capacity. */
+/* What a share's volumes are charged depends on the tenant's limits and the pool's capacity. */
 static void refresh_share(struct qos_share *share, int64_t now_ns)
 {
     struct qos_group *volumes = &share->volumes;

@@ -29,7 +29,8 @@ static unsigned used_by(const struct limiter *limiter, enum qos_lane lane)
     return RELAXED_LOAD(&limiter->in_use) & (own | mask_of(QOS_ALL_LANES));
 }
 
-/* The limit's bucket holds what a burst takes beyond the limit. The peak's bounds its rate. */
+/* A meter has two buckets. The steady one fills at the limit, and is deep enough for all that a
+ * burst uses beyond the limit. The peak one fills at the burst's rate, and so caps that rate. */
 void limiter_configure(struct limiter *limiter, const struct qos *qos, int64_t now_ns)
 {
     unsigned in_use = 0;

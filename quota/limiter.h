@@ -4,8 +4,8 @@
 #include "quota/bucket.h"
 #include "quota/qos.h"
 
-/* Unused time that is saved even without a burst, so that a late timer or a slow client loses no
- * rate. */
+/* A bucket saves up this much unused time even without a burst, so that a late timer or a slow
+ * client loses no rate. */
 #define LIMITER_SLACK_NS (50 * (int64_t)NS_PER_MS)
 
 enum {
@@ -23,7 +23,7 @@ void limiter_configure(struct limiter *limiter, const struct qos *qos, int64_t n
 /* When the meters of this scope let the next IO pass. */
 int64_t limiter_opens_at(const struct limiter *limiter, unsigned scope);
 
-/* Whether this meter has next to nothing saved up, as it has while it holds IO back. */
+/* Whether this meter has almost nothing saved up, which is the case while it holds IO back. */
 bool limiter_is_drained(const struct limiter *limiter, unsigned scope, enum qos_unit unit,
                         int64_t now_ns);
 

@@ -17,7 +17,8 @@ enum quota_key {
     QUOTA_PINNED_BYTES,
     QUOTA_KEY_COUNT,
     QUOTA_FIRST_OF_NODE =
-        QUOTA_SESSIONS, /* the catalog counts those before it, and nodes the rest */
+        /* The catalog counts the keys before this one, and the nodes count the rest. */
+        QUOTA_SESSIONS,
 };
 
 struct quota_amounts {
@@ -34,7 +35,7 @@ const char *quota_key_name(enum quota_key key);
 
 struct quota_amounts quota_unlimited(void);
 
-/* Whether `needed` fits beside `used`; if not, gives the first key that falls short. A limit that
- * is exceeded already stops only the requests that need more of it. */
+/* Whether `needed` fits on top of `used`; if not, gives the first key that falls short. A limit
+ * that is exceeded already stops only the requests that need more of that key. */
 bool quota_admits(const struct quota_amounts *limits, const struct quota_amounts *used,
                   const struct quota_amounts *needed, struct quota_shortfall *shortfall);

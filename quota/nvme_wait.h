@@ -11,7 +11,8 @@ enum {
     NVME_LEAST_DEPTH = 4, /* Linux keeps two entries of a queue for itself */
 };
 
-/* How many that is, if each is as large as it can be. It takes resolved settings. */
+/* How many commands the limits let through in that time, if each is as large as it can be. It takes
+ * resolved settings. */
 static inline uint64_t nvme_commands_within_wait(const struct qos *qos, uint32_t max_io_bytes)
 {
     uint64_t commands = UINT64_MAX;

@@ -1,7 +1,8 @@
 #include "quota/placement.h"
 
-/* A gate's time is read once and kept until the member has been served. So a tenant's shares of
- * several pools take turns at its limits, and one cannot keep the others waiting. */
+/* A gate is the time at which the member's limits let its next IO pass. It is read once, and kept
+ * until the member has been served. So a tenant's shares in several pools take turns at the
+ * tenant's limits, and one share cannot keep the others waiting. */
 static int64_t gate_ns(struct qos_member *member, const struct limiter *limiter, unsigned scope)
 {
     if (member->gates_ns[scope] == GATE_UNKNOWN)
@@ -9,7 +10,8 @@ static int64_t gate_ns(struct qos_member *member, const struct limiter *limiter,
     return member->gates_ns[scope];
 }
 
-/* Finds which of the lanes that have work are open, and returns when the next of the others is. */
+/* Finds which of the lanes with waiting IO the limits leave open. Returns when the first of the
+ * closed lanes opens. */
 static int64_t open_lanes(struct qos_member *member, const struct limiter *limiter, unsigned wanted,
                           int64_t now_ns)
 {
@@ -37,8 +39,8 @@ static int64_t due_of(const struct qos_member *member)
     return has_reservation(member) ? member->due_ns : QOS_NEVER;
 }
 
-/* Both leave alone the tournaments that the member is not in, which would cost a cache miss each.
- */
+/* rank() and park() leave alone the tournaments that the member is not in, since each would cost a
+ * cache miss. */
 static void rank(struct qos_group *group, struct qos_member *member, unsigned lane, bool is_open,
                  int64_t due_ns)
 {
@@ -72,7 +74,8 @@ void place_volume(struct qos_volume *volume, int64_t now_ns)
         rank(group, member, lane, member->open_lanes & 1U << lane, due_of(member));
 }
 
-/* A tenant is due when its own reservation is, or that of a volume which can run. */
+/* A tenant is due when its own reservation is due, or the reservation of one of its volumes that
+ * can run. */
 void place_share(struct qos_share *share, int64_t now_ns)
 {
     struct qos_member *member = &share->member;

@@ -1,4 +1,4 @@
-/* Private to the scheduler: where a member stands in its group. */
+/* Private to the scheduler: keeps each member's place in the tournaments of its group. */
 #pragma once
 
 #include "quota/scheduler.h"
@@ -20,6 +20,7 @@ static inline bool has_reservation(const struct qos_member *member)
     return member->reserved_paces[QOS_OPERATIONS] | member->reserved_paces[QOS_BYTES];
 }
 
-/* Both bring the group's tournaments up to date with the member. A volume's share is next. */
+/* Both bring the group's tournaments up to date with the member. After placing a volume, place its
+ * share too. */
 void place_volume(struct qos_volume *volume, int64_t now_ns);
 void place_share(struct qos_share *share, int64_t now_ns);

@@ -34,7 +34,7 @@ static uint64_t scale(uint64_t least, uint64_t per_gib, uint64_t size_bytes, uin
     return per_gib ? MAX(MAX(least, 1), MIN(scaled, most)) : least;
 }
 
-/* A limit that has grown past its burst needs none. */
+/* If the limit has grown past the burst, the burst is dropped. */
 static struct qos_meter resolve_meter(const struct qos_meter *meter, enum qos_unit unit,
                                       uint64_t size_bytes)
 {
@@ -151,6 +151,6 @@ int64_t qos_reserved_part(const uint64_t reservation[QOS_UNIT_COUNT],
             return -ENODATA;
         part = MAX(part, MAX((unsigned __int128)reservation[unit] * QOS_WHOLE_POOL / lowest, 1));
     }
-    /* Far too much in any case, and sums stay clear of overflow. */
+    /* Such a part is far too much in any case, and the cap keeps sums from overflowing. */
     return MIN(part, 1000 * (uint64_t)QOS_WHOLE_POOL);
 }

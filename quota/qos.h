@@ -12,7 +12,7 @@ enum {
     QOS_MAX_IOPS = 10 * 1000 * 1000,
     QOS_MAX_BURST_SECONDS = 24 * 60 * 60,
     QOS_MAX_BURST_FACTOR = 1000,
-    QOS_SMALL_IO_BYTES = 4096, /* less than this takes as much of a pool */
+    QOS_SMALL_IO_BYTES = 4096, /* a smaller IO is charged to a pool as if it had this size */
     QOS_WHOLE_POOL = 1000 * 1000 * 1000,
 };
 
@@ -22,7 +22,7 @@ enum qos_lane {
     QOS_LANE_COUNT,
 };
 
-/* The IO that a meter sees: that of one lane, or all. */
+/* A scope is the IO that a meter counts: one lane (reads or writes), or both. */
 enum {
     QOS_ALL_LANES = QOS_LANE_COUNT,
     QOS_SCOPE_COUNT,
@@ -36,7 +36,8 @@ enum qos_unit {
 
 struct qos_meter {
     uint64_t limit, burst, burst_seconds, reservation;
-    /* These raise the three rates for large sizes, up to `max`. qos_resolve() clears them. */
+    /* These raise the limit, burst and reservation with the size in GiB, up to `max`. qos_resolve()
+     * clears them. */
     uint64_t limit_per_gib, burst_per_gib, reservation_per_gib, max;
 };
 
@@ -45,7 +46,9 @@ struct qos {
     struct qos_meter meters[QOS_SCOPE_COUNT][QOS_UNIT_COUNT];
 };
 
-/* What a pool can do in a second. An IO takes the largest part that it is of any of these. */
+/* What a pool can do in a second. Each IO is charged against whichever rate it uses most of. With
+ * 10,000 IOPS and 500 MiB/s, a 4 KiB read takes 1/10,000 of a second, and a 1 MiB read takes
+ * 1/500. */
 struct qos_capacity {
     uint64_t rates[QOS_SCOPE_COUNT][QOS_UNIT_COUNT];
 };
@@ -78,14 +81,15 @@ static inline uint64_t qos_reservation(const struct qos *qos, enum qos_unit unit
     return qos->meters[QOS_ALL_LANES][unit].reservation;
 }
 
-/* The highest rate of small or large IO that the limits allow in both lanes, or 0. */
+/* The highest rate, in operations or in bytes, that the limits allow for reads and for writes
+ * alike; 0 without a limit. */
 uint64_t qos_lowest_limit(const struct qos *qos, enum qos_unit unit);
 uint64_t qos_lowest_capacity(const struct qos_capacity *capacity, enum qos_unit unit);
 
 /* -EINVAL for settings that contradict each other. */
 int qos_check(const struct qos *qos, struct error *error);
 
-/* The part of the pool's time that the reservations take, where all is QOS_WHOLE_POOL. -ENODATA if
- * the pool has no capacity to measure one against. */
+/* The part of the pool's time that the reservations take, where the whole is QOS_WHOLE_POOL.
+ * -ENODATA if the pool has no capacity to measure a reservation against. */
 int64_t qos_reserved_part(const uint64_t reservation[QOS_UNIT_COUNT],
                           const struct qos_capacity *capacity);

@@ -4,8 +4,8 @@
 #include "common/json/fields.h"
 #include "quota/qos.h"
 
-/* Both apply the field as a merge patch: what is absent stays, and null removes. A fault is left in
- * `fields`. */
+/* Both apply the field as a merge patch: what is absent stays, and null removes. An error is
+ * recorded in `fields`. */
 void qos_read(struct json_fields *fields, const char *name, struct qos *qos);
 void qos_read_capacity(struct json_fields *fields, const char *name, struct qos_capacity *capacity);
 
@@ -25,5 +25,5 @@ enum {
     QOS_TEXT_SIZE = 2048
 };
 
-/* Takes over the object, and writes the text to store for it. */
+/* Takes ownership of the object, and writes the text to store for it. */
 int qos_format(char text[QOS_TEXT_SIZE], json_t *object);

@@ -3,10 +3,11 @@
 
 #include "quota/placement.h"
 
-/* How far a reservation is made up for after its IO has had to wait. */
+/* After IO has had to wait, its reservation catches up by at most this much. */
 #define CATCH_UP_NS ((int64_t)NS_PER_SECOND)
 
-/* Even where all is reserved, weights get a hundredth, so that nothing starves. */
+/* Even where the whole capacity is reserved, IO that is chosen by weight gets a hundredth, so that
+ * nothing starves. */
 enum {
     RESERVED_PER_SPARE = 100
 };
@@ -20,7 +21,7 @@ struct choice {
     struct qos_volume *volume;
     enum qos_lane lane;
     bool share_is_due, volume_is_due;
-    bool is_extra; /* the weights' hundredth, beyond the capacity */
+    bool is_extra; /* it is part of that hundredth, and is not charged to the pool */
 };
 
 static uint32_t bytes_for_cost(const struct qos_request *request)
@@ -144,8 +145,9 @@ static void choose_volume_by_weight(struct choice *choice)
         rankings[lane].turn += share->closed_lanes & 1U << lane ? 0 : MAX(least, 0);
 }
 
-/* Returns `now_ns` if it has chosen, and otherwise when the pool can go on. Reservations are known
- * to fit, so they do not wait while the pool pays for someone's large request. */
+/* Returns `now_ns` if it has chosen a share, and otherwise when the pool can go on. Reservations
+ * are known to fit the capacity, so they do not wait while the pool is in debt for a large
+ * request. */
 static int64_t choose_share(struct qos_pool *pool, struct choice *choice, int64_t now_ns)
 {
     struct qos_ranking *ranking = pool->shares.rankings;
@@ -170,7 +172,8 @@ static void charge_reservation(struct qos_member *member, const struct qos_reque
 {
     const uint64_t *paces = member->reserved_paces;
 
-    /* A tenant's volumes may have reserved more than it has, which it must not run up as debt. */
+    /* A tenant's volumes may have reserved more than the tenant has. The tenant must not run that
+     * up as debt. */
     if (member->due_ns < now_ns + CATCH_UP_NS)
         member->due_ns = MAX(member->due_ns, now_ns - CATCH_UP_NS) +
                          cost_at(paces[QOS_OPERATIONS], paces[QOS_BYTES], request);
@@ -187,8 +190,8 @@ static void charge_weight(struct qos_group *group, struct qos_member *member, un
     group->reserved_run_ns = MAX(group->reserved_run_ns, RESERVED_PER_SPARE * cost_ns);
 }
 
-/* Volumes compete for whichever is scarcer, the pool or their tenant's limit. One that runs in both
- * lanes has half its weight in each. */
+/* Volumes compete for whichever is scarcer, the pool or their tenant's limit. A volume that runs in
+ * both lanes has half its weight in each. */
 static void charge_volume(const struct choice *choice, const struct qos_request *request,
                           int64_t pool_ns, int64_t now_ns)
 {
@@ -196,7 +199,8 @@ static void charge_volume(const struct choice *choice, const struct qos_request 
     struct qos_member *member = &choice->volume->member;
     int64_t limit_ns =
         limiter_cost_ns(&share->tenant->limiter, request->lane, bytes_for_cost(request));
-    /* Without either, the lanes still have to take turns at the volume's own limits. */
+    /* Even without a pool capacity or a tenant limit, the cost must not be 0: reads and writes
+     * still have to take turns at the volume's own limits. */
     int64_t cost_ns = MAX(pool_ns, limit_ns) ?: QOS_MAX_WEIGHT;
     int lanes = __builtin_popcount(member->open_lanes & share->member.open_lanes);
 
@@ -219,8 +223,8 @@ static void prefetch(const void *object, size_t bytes)
         __builtin_prefetch((const char *)object + offset, 1);
 }
 
-/* Among thousands, a volume has left the cache by its next turn. So the tenant's next one is loaded
- * while other tenants are served. */
+/* Among thousands of volumes, each has left the CPU's cache by its next turn. So the tenant's next
+ * volume is prefetched while other tenants are served. */
 static void prefetch_successor(const struct choice *choice)
 {
     const struct qos_ranking *ranking = &choice->share->volumes.rankings[choice->lane];

@@ -1,8 +1,9 @@
 /* Decides when IO may run, over the hierarchy of pool, tenant and volume, in the manner of mClock.
  *
- * Nothing passes a limit. Within the limits, whatever is due under a reservation goes first, and
- * the rest of the pool's capacity is split by weight: between tenants, and then between a tenant's
- * volumes. A tenant's limits span the pools; its reservation and weight hold in each.
+ * No IO exceeds a limit. Within the limits, whatever is due under a reservation goes first, and the
+ * rest of the pool's capacity is split by weight: between tenants, and then between a tenant's
+ * volumes. A tenant's limits apply to all pools together; its reservation and weight apply in each
+ * pool separately. A tenant's place in one pool is called a share.
  *
  * The caller serialises all calls but qos_admit(). Only adding a volume allocates. */
 #pragma once
@@ -21,7 +22,8 @@ struct qos_request {
 
 /* All fields below are private. */
 
-/* The members that may run, by the turn that their weight gives them and by when they are due. */
+/* The members that may run, ranked in two ways: by their turn, which follows from their weight, and
+ * by when their reservation is due. */
 struct qos_ranking {
     struct tournament by_turn, by_due;
     int64_t turn; /* virtual time: the cost that a member of weight 1 would have been given */
@@ -31,15 +33,16 @@ struct qos_group {
     struct qos_member **members; /* by slot */
     size_t count;
     struct qos_ranking rankings[QOS_LANE_COUNT]; /* a pool needs only the first */
-    struct tournament parked;                    /* by when a limit lets them go on */
-    int64_t reserved_run_ns; /* what reservations may take before a weight has to have a turn */
+    struct tournament parked; /* members that a limit holds back, by when they may go on */
+    /* The time that reservations may still use before some IO has to be chosen by weight. */
+    int64_t reserved_run_ns;
 };
 
 /* A tenant in a pool, or a volume in a tenant. */
 struct qos_member {
     uint32_t slot, weight, turn_remainder;
     uint8_t open_lanes;
-    uint8_t ranked_lanes; /* with `is_parked`, where the group's tournaments have it */
+    uint8_t ranked_lanes; /* with `is_parked`: which of the group's tournaments hold it */
     bool is_parked;
     atomic_bool is_held;
     size_t waiting;
@@ -79,13 +82,14 @@ struct qos_volume {
     struct limiter limiter;
 };
 
-/* hierarchy.c. A pool starts zeroed. It and a tenant hold no memory once their volumes are gone. */
+/* hierarchy.c. A pool starts zeroed. A pool or a tenant holds no memory once their volumes are
+ * gone. */
 
 void qos_tenant_init(struct qos_tenant *tenant);
 int qos_volume_add(struct qos_volume *volume, struct qos_pool *pool, struct qos_tenant *tenant,
                    int64_t now_ns);
 
-/* None of its requests may be waiting. */
+/* None of the volume's requests may be waiting. */
 void qos_volume_remove(struct qos_volume *volume, int64_t now_ns);
 
 /* These take resolved settings, and apply to waiting requests too. */
@@ -102,8 +106,9 @@ bool qos_admit(struct qos_volume *volume, const struct qos_request *request, int
 void qos_enqueue(struct qos_volume *volume, struct qos_request *request, int64_t now_ns);
 void qos_withdraw(struct qos_volume *volume, struct qos_request *request, int64_t now_ns);
 
-/* Charges and returns the next request that may run. Without one, it gives the time to ask again,
- * or QOS_NEVER. After any other serialised call, ask until there is none. */
+/* Charges and returns the next request that may run. If there is none, it returns NULL and sets
+ * `again_ns` to the time to ask again, or to QOS_NEVER. After any other serialised call, call this
+ * until it returns NULL. */
 struct qos_request *qos_next(struct qos_pool *pool, int64_t now_ns, int64_t *again_ns);
 
 static inline struct qos_pool *qos_pool_of(const struct qos_volume *volume)

@@ -4,12 +4,13 @@
 #include <sys/param.h>
 
 enum {
-    /* Nodes that are out of reach keep theirs, but must not starve the others. */
+    /* Unreachable nodes keep their parts of a limit, but the reachable nodes together always get
+     * this much. */
     LEAST_BUDGET = SHARE_WHOLE / 10,
     /* Idle nodes together keep this fraction, so that their first IO does not wait for long. */
     IDLE_FRACTION = 25,
     NOISE_FRACTION = 32,
-    GENEROSITY = 4,
+    HEADROOM_FACTOR = 4,
 };
 
 #define for_each_reachable(each, claimants, count)                                                 \
@@ -50,8 +51,8 @@ static uint64_t take(uint64_t *left, uint64_t wanted)
     return taken;
 }
 
-/* The most that it may have granted. One out of reach counts only for the sessions that it still
- * has, since those that have been handed over are fenced. */
+/* The most that the node may have granted. An unreachable node counts only for the sessions that it
+ * still has, since the sessions that have been handed over are fenced. */
 static uint64_t held_by(const struct claimant *claimant, enum quota_key key)
 {
     if (claimant->is_reachable)
@@ -61,7 +62,8 @@ static uint64_t held_by(const struct claimant *claimant, enum quota_key key)
     return claimant->rdma_sessions ? claimant->held.of[key] : 0;
 }
 
-/* What is neither granted nor out of reach. */
+/* The part of the limit that is neither granted by a reachable node nor held by an unreachable
+ * one. */
 static uint64_t spare_of(uint64_t limit, enum quota_key key, const struct claimant *claimants,
                          size_t count)
 {
@@ -84,7 +86,7 @@ static const struct claimant *find_starved(const struct quota_amounts *limits,
     return NULL;
 }
 
-/* Its sessions that have no grant yet, and would take some of this key. */
+/* How many of the node's sessions have no grant yet, and would take some of this key. */
 static uint64_t waiting_for(enum quota_key key, const struct claimant *claimant,
                             const struct claimant *starved)
 {
@@ -96,8 +98,10 @@ static uint64_t waiting_for(enum quota_key key, const struct claimant *claimant,
     return starved ? claimant == starved : MIN(waiting, claimant->rdma_sessions);
 }
 
-/* What a session will take is known only for the count of sessions. Of the rest it gets some times
- * what the others have, or all, so that a node which goes silent does not sit on everything. */
+/* How much of a key to set aside for each waiting session. That is known only for the count of
+ * sessions, where it is 1. For the other keys it is a multiple of the most that sessions have on
+ * any node, so that a node which goes silent does not hold everything. It is unbounded if there is
+ * nothing to go by, or if a node has had to refuse a connection. */
 static uint64_t portion_of(enum quota_key key, const struct claimant *claimants, size_t count,
                            const struct claimant *starved)
 {
@@ -111,7 +115,7 @@ static uint64_t portion_of(enum quota_key key, const struct claimant *claimants,
     }
     if (key == QUOTA_SESSIONS)
         return 1;
-    return most && !starved ? MIN(most, QUOTA_UNLIMITED / GENEROSITY) * GENEROSITY
+    return most && !starved ? MIN(most, QUOTA_UNLIMITED / HEADROOM_FACTOR) * HEADROOM_FACTOR
                             : QUOTA_UNLIMITED;
 }
 
@@ -148,7 +152,7 @@ struct division {
     uint64_t least, level, extra;
 };
 
-/* A tenth more than it uses, so that it is not held back as soon as its load wavers. */
+/* A node gets a tenth more than it uses, so that it is not throttled as soon as its load varies. */
 static uint64_t part_for(const struct division *division, const struct claimant *claimant)
 {
     uint64_t used = claimant->demand.use.parts[division->scope][division->unit];
@@ -166,7 +170,8 @@ static uint64_t sum_of_parts(const struct division *division, struct claimant *c
     return sum;
 }
 
-/* Max-min fairness: the highest level at which all demands, cut to it, fit the budget. */
+/* Max-min fairness: the highest level at which all demands, capped at that level, fit the
+ * budget. */
 static void find_level(struct division *division, uint64_t budget, struct claimant *claimants,
                        size_t count)
 {

@@ -1,7 +1,7 @@
 /* Dividing a tenant's quotas and QoS limits between the nodes that it has sessions on.
  *
- * Quotas are exact: a node gets more only out of what no other can be holding. Limits follow the
- * demand, and may be off for as long as a message takes. */
+ * Quotas are exact: a node gets more only out of what no other node can be holding. QoS limits
+ * follow the demand, so their sum may be wrong for as long as a message takes to reach a node. */
 #pragma once
 
 #include <stddef.h>
@@ -20,7 +20,7 @@ struct share {
 
 /* What a node reports of a tenant. */
 struct demand {
-    struct share use;            /* its grants, and its rates: SHARE_WHOLE if it is held back */
+    struct share use;            /* its grants and its rates; a throttled rate is SHARE_WHOLE */
     struct quota_amounts needed; /* by a connection that has just been refused */
     uint64_t refusals;           /* so far */
 };
@@ -30,9 +30,9 @@ struct claimant {
     uint64_t sessions, rdma_sessions;
     struct demand demand;
 
-    /* Both are updated. */
-    struct share share;        /* what it is to have */
-    struct quota_amounts held; /* the most that it may have granted */
+    /* shares_divide() updates these two. */
+    struct share share;        /* what the node is to have */
+    struct quota_amounts held; /* the most that the node may have granted */
 };
 
 struct share share_whole(void);
@@ -40,8 +40,9 @@ struct share share_whole(void);
 /* Scales resolved settings down to a share. */
 void share_apply(const struct share *share, struct qos *qos);
 
-/* The claimants come in the order of their latest request, newest first. Once a node has confirmed
- * a smaller share and its `held` has been lowered, dividing again hands on what it gave up. */
+/* Each claimant is a node. They come in the order of their latest request, newest first. Once a
+ * node has confirmed a smaller share and its `held` has been lowered, dividing again gives what it
+ * gave up to the other nodes. */
 void shares_divide(const struct quota_amounts *limits, const struct qos *qos,
                    struct claimant *claimants, size_t count);
 

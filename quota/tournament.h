@@ -24,7 +24,7 @@ void tournament_done(struct tournament *tournament);
 
 void tournament_set(struct tournament *tournament, size_t slot, int64_t key);
 
-/* Its key is TOURNAMENT_ABSENT if all are. */
+/* The winner's key is TOURNAMENT_ABSENT if all slots are absent. */
 static inline struct tournament_entry tournament_winner(const struct tournament *tournament)
 {
     return tournament->entries ? tournament->entries[1]

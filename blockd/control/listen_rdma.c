@@ -98,7 +98,7 @@ static int describe_failure(const struct options *options, const struct rtrs_add
                      rtrs_address_format(text, address), rtrs_address_port(address), error->text);
 }
 
-/* A card that is missing must not keep the node from serving over another. */
+/* A card that is missing must not keep the node from serving over another card. */
 static int listen_for_fabric(struct node *node, enum fabric fabric, struct error *error)
 {
     const struct options *options = node->options;

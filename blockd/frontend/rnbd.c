@@ -138,8 +138,9 @@ static void spare_read_done(struct io *io, int status)
 }
 
 /* The client can change its buffer while the disks work on it, which would spoil their checksums or
- * mirrors. Reads count too, since Btrfs repairs a mirror from the buffer that it has read into. */
-static void keep_from_client(const struct rtrs_request *request, struct io *io)
+ * mirrors. So the IO uses a private buffer. Reads do too, since Btrfs repairs a mirror from the
+ * buffer that it has read into. */
+static void use_private_buffer(const struct rtrs_request *request, struct io *io)
 {
     io->request.data = request->spare;
     if (io->request.op == STORE_WRITE)
@@ -156,7 +157,8 @@ static int handle_io(struct session *session, struct rtrs_request *request,
     uint64_t sector = le64toh(message->sector);
     uint32_t op = le32toh(message->op);
 
-    /* A sector too large to convert stays out of range, and does not wrap into the volume. */
+    /* A sector number that is too large to convert to bytes stays out of range, and does not wrap
+     * into the volume. */
     io->offset = MIN(sector, UINT64_MAX >> RNBD_SECTOR_SHIFT) << RNBD_SECTOR_SHIFT;
     io->bytes = le32toh(message->bytes);
     io->data = request->data;
@@ -167,12 +169,12 @@ static int handle_io(struct session *session, struct rtrs_request *request,
         return r;
 
     struct attachment *attachment = session_find_device(session, le32toh(message->device_id));
-    if (!attachment) /* fenced, as far as an honest client can be concerned */
+    if (!attachment) /* an honest client gets here only after a fence */
         return atomic_load(&session->has_moved) ? -EIO : -EREMOTEIO;
     state->request = request;
     state->io.done = io_done;
     if (RELAXED_LOAD(&attachment->volume->needs_stable_buffers) && request->spare)
-        keep_from_client(request, &state->io);
+        use_private_buffer(request, &state->io);
     attachment_submit(attachment, &state->io);
     return ANSWERED_LATER;
 }

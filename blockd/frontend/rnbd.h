@@ -4,7 +4,7 @@
 #include "blockd/attachment.h"
 #include "transport/rtrs.h"
 
-/* The transport keeps one of these beside each chunk. */
+/* The state of one request, which the transport keeps beside each chunk. */
 struct rnbd_request_state {
     struct io io;
     struct rtrs_request *request;
@@ -14,5 +14,5 @@ struct rnbd_request_state {
 void rnbd_handle_request(void *user, struct rtrs_request *request, const void *message,
                          size_t message_bytes);
 
-/* Its `abandoned` callback. */
+/* The transport's `abandoned` callback. */
 void rnbd_abandon_request(struct rtrs_request *request);

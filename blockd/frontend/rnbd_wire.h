@@ -53,7 +53,7 @@ struct RNBD_PACKED rnbd_header {
     uint16_t padding;
 };
 
-/* The request and the response alike. */
+/* Both the request and the response have this form. */
 struct RNBD_PACKED rnbd_session_info {
     struct rnbd_header header;
     uint8_t version;

@@ -1,5 +1,6 @@
-/* Prints the nanoseconds of one scheduling decision, with queueing its successor, among
- * TENANTS × VOLUMES active volumes. All have weights and limits, and every other a reservation. */
+/* Prints the nanoseconds of one scheduling decision, with queueing its successor, among TENANTS ×
+ * VOLUMES active volumes. All have weights and limits, and every second volume has a
+ * reservation. */
 #include <stdio.h>
 
 #include "common/units.h"

@@ -4,7 +4,7 @@
 #include "blockd/frontend/rnbd_wire.h"
 #include "blockd/session.h"
 
-/* More than the API allows, since the highest that it does would bind here. */
+/* More than the API allows, since the API's highest limit would throttle this benchmark. */
 static const struct qos generous = {.meters[QOS_ALL_LANES][QOS_OPERATIONS].limit = 100000000};
 
 void null_tenant_init(struct qos_tenant *tenant)

@@ -22,5 +22,6 @@ void null_tenant_init(struct qos_tenant *tenant);
 /* Sets `path`, and fills all its chunks. */
 void null_client_connect(struct null_client *client);
 
-/* Puts a request into the chunk for a scattered place, which comes again only after all others. */
+/* Puts a request for a scattered offset into the chunk. An offset comes again only after all the
+ * others. */
 void null_client_refill(struct null_client *client, unsigned tag);

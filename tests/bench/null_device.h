@@ -25,5 +25,5 @@ void null_path_ring(struct null_path *path);
 /* From now on an answered chunk's request arrives again at once, if `refill` says so. */
 void null_path_repeat(struct null_path *path, bool (*refill)(unsigned tag));
 
-/* Of all paths, those that tell of success. */
+/* Counts the answers that report success, over all paths. */
 uint64_t null_answer_count(void);

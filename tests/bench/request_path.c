@@ -21,7 +21,8 @@ static void null_submit(UNUSED struct store *store, UNUSED struct ring *ring, st
     in_store[in_store_count++] = io;
 }
 
-/* Only once all have arrived, so that writes are checked against those under way. */
+/* Called only once all requests have arrived, so that each write is checked against the writes
+ * under way. */
 static void null_complete(void)
 {
     for (unsigned i = 0; i < in_store_count; i++)

@@ -98,7 +98,7 @@ static void take_requests(unsigned choice, struct input input)
     fake_attachment.mode = choice & 8 ? ACCESS_READ_ONLY : ACCESS_READ_WRITE;
     transmission->user.attachment = &fake_attachment;
     list_init(&transmission->user.link);
-    nbd_settle(transmission);
+    nbd_make_progress(transmission);
     while (transmission->receiving || transmission->sending || transmission->in_store) {
         if (transmission->receiving)
             finish_receive(transmission, &input, (size_t)1 << (choice >> 4));
@@ -106,7 +106,7 @@ static void take_requests(unsigned choice, struct input input)
             continue;
         else
             finish_send(transmission);
-        nbd_settle(transmission);
+        nbd_make_progress(transmission);
     }
     has_returned = false;
     mailbox_dispatch(&server.mailbox);

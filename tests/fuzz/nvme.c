@@ -1,5 +1,5 @@
 /* A host's request for an NVMe queue, and then its capsules, through the front end to the store.
- * The transport is played here, and admits at once. */
+ * This file stands in for the transport, and admits at once. */
 #include "blockd/frontend/nvme/internal.h"
 #include "tests/fuzz/fake_volume.h"
 #include "tests/fuzz/fuzz.h"
@@ -106,7 +106,8 @@ void fuzz_set_up(void)
     session.nvme.access.addresses[0].any.sa_family = AF_INET;
 }
 
-/* Each is a command, how many bytes are in its capsule, and how many of its data the input has. */
+/* For each command, the input holds the command, the number of bytes in its capsule, the number of
+ * data bytes that follow, and those bytes. */
 static void take_command(struct input *input, struct nvme_request *request)
 {
     uint32_t max_bytes = request->queue->user ? MAX_IO_BYTES : NVME_HANDSHAKE_DATA_BYTES;

@@ -33,7 +33,8 @@ void fuzz_set_up(void)
     session.buckets[fake_attachment.device_id] = &fake_attachment;
 }
 
-/* The input is where its bytes go, where the header is said to be, and the bytes. */
+/* The input holds the offset in the chunk at which its bytes go, the claimed offset of the header,
+ * and the bytes. */
 static void take_request(struct input input)
 {
     AUTO(free_text) char *chunk = calloc(1, CHUNK_BYTES);
@@ -77,8 +78,8 @@ static void take_servers_handshake(const char *bytes, size_t count)
 
     if (handshake_read_reply(bytes, count, &reply) == 0 &&
         handshake_read_offer(&reply, &offer) == 0)
-        handshake_cut_chunks(&offer, (const void *)(bytes + sizeof(reply)), count - sizeof(reply),
-                             chunks);
+        handshake_read_chunks(&offer, (const void *)(bytes + sizeof(reply)), count - sizeof(reply),
+                              chunks);
 }
 
 void fuzz_one(unsigned choice, struct input input)

@@ -199,11 +199,11 @@ TEST(a_fence_waits_for_the_store_and_fails_the_rest)
     submit(&running, STORE_WRITE, 0, 512);
     submit(&waiting, STORE_WRITE, 0, 512);
     attachment_fence(&attachment);
-    assert_false(latch_wait(&attachment.quiet, 0));
+    assert_false(latch_wait(&attachment.drained, 0));
     complete(&running, 0);
     throttle_run(&port);
     assert_true(!waiting.started && waiting.status == -EREMOTEIO);
-    assert_true(latch_wait(&attachment.quiet, 0));
+    assert_true(latch_wait(&attachment.drained, 0));
 }
 
 /* After one write of 1 MiB, the next has to wait for minutes. */
@@ -228,7 +228,7 @@ TEST(a_fence_does_not_wait_for_the_throttle)
     attachment_fence(&attachment);
     throttle_run(&port);
     assert_true(!throttled.started && throttled.status == -EREMOTEIO);
-    assert_true(latch_wait(&attachment.quiet, 0));
+    assert_true(latch_wait(&attachment.drained, 0));
 }
 
 TEST(a_throttled_write_keeps_its_place_until_it_is_abandoned)
@@ -289,7 +289,7 @@ TEST(a_failed_flush_fails_the_volume_and_is_answered_once_that_is_stored)
     ring_destroy(&ring);
 }
 
-/* That is the one error which dm-multipath waits out. */
+/* EIO is the one error that dm-multipath waits out. */
 TEST(a_volume_whose_pool_is_missing_answers_eio)
 {
     static struct tracked io;

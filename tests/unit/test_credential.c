@@ -60,7 +60,7 @@ TEST(any_change_to_a_name_or_the_key_is_noticed)
     assert_int_equal(credential_verify(&other, name, &parsed), -EACCES);
 }
 
-/* So do NBD clients with their name and key. */
+/* NBD clients, too, repeat their name and key after an upgrade. */
 TEST(an_exports_secrets_keep_their_form)
 {
     const char *id = "att_0123456789abcdef01234567";

@@ -231,7 +231,7 @@ struct claim {
     double weight, least, most, gets;
 };
 
-/* Each gets its least, and then the rest rises by weight until the total is used up. */
+/* Each claim gets its minimum, and then all rise by weight until the total is used up. */
 static void fill(struct claim *claims, unsigned count, double total)
 {
     double low = 0, high = 2;

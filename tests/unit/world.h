@@ -11,7 +11,8 @@ enum {
     WORLD_DEPTH = 8,
 };
 
-/* What has passed, and the most by which that has ever been ahead of each limit and burst rate. */
+/* The IO that has passed, and the most by which it has ever been ahead of each limit and burst
+ * rate. */
 struct gauge {
     struct qos qos;
     double served[QOS_SCOPE_COUNT][QOS_UNIT_COUNT];

@@ -5,7 +5,7 @@
 #include "common/http/problem.h"
 
 struct credential_request {
-    uint64_t replaces; /* 0 to leave a usable or spent one as it is */
+    uint64_t replaces; /* the generation to replace; 0 keeps a usable or spent credential */
     bool force;
     bool fuses_reads;     /* for a name that no client has used yet */
     uint64_t connections; /* of each path, if the quotas are to be checked for a map */

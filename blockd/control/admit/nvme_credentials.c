@@ -1,5 +1,6 @@
-/* A session's secrets have generations. The newest is valid, and so is the newest that a host has
- * shown, so that issuing one breaks nothing until it has reached the host. */
+/* A session's secrets have generations. Two are valid: the newest that has been issued, and the
+ * newest that a host has proved. So issuing new secrets breaks nothing while they are on their way
+ * to the host. */
 #include "blockd/control/admit/nvme_credentials.h"
 
 #include "auth/subsystem.h"
@@ -37,7 +38,7 @@ static void get_secrets(void *context, struct session *session, struct dhchap_pa
     }
 }
 
-/* It may have been replaced since the host showed it. */
+/* The secret may have been replaced since the host proved it. */
 static int use_secret(void *context, struct session *session, uint64_t generation)
 {
     struct node *node = context;
@@ -67,7 +68,7 @@ static int admit_queue(void *context, struct session *session, const struct nvme
     if (!session_take_connect_locked(node, session, session->granted.of[QUOTA_SESSIONS]))
         return -EINPROGRESS;
     *transport_session = session->paths;
-    /* An IO queue was granted with its controller. */
+    /* An IO queue's resources were granted with its controller. */
     if (queue->id) {
         *geometry = session->geometry;
         return queue->entries <= geometry->queue_depth ? 0 : -EINVAL;
@@ -99,7 +100,8 @@ struct search {
     struct nvme_discovery *discovery;
 };
 
-/* A host's own NQN is no secret, and must not lead to a name that lets it in. */
+/* Leaves out a session that uses the host's own NQN. That NQN is no secret, so it must not lead to
+ * the subsystem's name, which lets a host in. */
 static void list_if_own(void *object, void *context)
 {
     const struct session *session = object;
@@ -130,7 +132,8 @@ static void discover(void *context, const char *host_nqn, const union endpoint *
 const struct nvme_target_ops subsystem_ops = {find_session, get_secrets,  use_secret,
                                               admit_queue,  grant_queues, discover};
 
-/* A forced request that is repeated, or follows one that was not, revokes all the same. */
+/* A forced request revokes the old secrets even if it is a repeat, or follows a request that was
+ * not forced. */
 static int issue_if_due(struct node *node, struct session *session,
                         const struct credential_request *request)
 {

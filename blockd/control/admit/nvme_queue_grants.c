@@ -1,6 +1,6 @@
-/* A session's depth is chosen with its grant, and stays as long as that does: Linux sizes its tags
- * once, and would overrun a queue that came back shallower. The number of queues is chosen anew for
- * each controller. */
+/* A session's queue depth is chosen with its grant, and stays the same for as long as the grant
+ * lasts: Linux sizes its tag set once, and would overrun a queue that came back shallower after a
+ * reconnect. The number of queues is chosen anew for each controller. */
 #include "blockd/control/admit/nvme_queue_grants.h"
 
 #include <string.h>
@@ -15,7 +15,8 @@
 
 struct queue_geometry queues_largest_geometry(const struct options *options)
 {
-    uint32_t bytes = NVME_HANDSHAKE_DATA_BYTES; /* NVMe's least, and it has only powers of two */
+    /* NVMe's least; it allows only powers of two. */
+    uint32_t bytes = NVME_HANDSHAKE_DATA_BYTES;
 
     while (2 * bytes <= options->geometry.max_io_bytes)
         bytes *= 2;
@@ -28,7 +29,8 @@ static unsigned path_count(const struct node *node)
     return MAX(node->advertised[FABRIC_NVME].count, 1);
 }
 
-/* By the tightest limit of the tenant and of the session's volumes. */
+/* How many commands each path may have under way, going by the tightest limit of the tenant and of
+ * the session's volumes. */
 static uint64_t commands_per_path(struct node *node, const struct session *session,
                                   uint32_t max_io_bytes)
 {
@@ -45,7 +47,8 @@ static uint64_t commands_per_path(struct node *node, const struct session *sessi
     return commands / path_count(node);
 }
 
-/* Room for a controller with so many queues on each of `paths`, and for all that there are. */
+/* The grant that covers a controller with `io_queues` IO queues on each of `paths`. It also covers
+ * `admin` together with the session's other controllers, if that takes more. */
 static struct quota_amounts wanted_for(const struct session *session,
                                        const struct nvme_queue *admin,
                                        struct queue_geometry geometry, unsigned paths,
@@ -84,7 +87,7 @@ int queues_grant_first_locked(struct node *node, struct session *session,
     bool has_grant = session->granted.of[QUOTA_SESSIONS];
 
     *geometry = has_grant ? session->geometry : choose_geometry(node, session);
-    /* A grant is enough for a reconnect, even if the node has more paths by now. */
+    /* An existing grant is enough for a reconnect, even if the node has more paths by now. */
     const struct quota_amounts wanted =
         wanted_for(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
     int r = grant_check_locked(node, session, &wanted, error);

@@ -120,8 +120,9 @@ static bool take_from(struct bucket *bucket, int64_t cost_ns)
     return true;
 }
 
-/* Each path costs the transport's thread its queues and a registration. Reconnects at the kernel's
- * own pace are free, so that all of a large tenant's sessions can come back at once. */
+/* Connects are limited in rate, because for each path the transport's thread has to create queues
+ * and register memory. Reconnects at the kernel's own pace do not count against the tenant's rate,
+ * so that all of a large tenant's sessions can come back at once. */
 bool session_take_connect_locked(struct node *node, struct session *session, bool is_known)
 {
     RELAXED_STORE(&session->reconnects.depth_ns, RECONNECT_PAUSE_NS);

@@ -25,8 +25,8 @@ static int issue_if_due(struct node *node, struct session *session,
     return session_store_credential_locked(node, session, &state, session->geometry);
 }
 
-/* Tells in advance what the map would find. The node's own shortfalls are not the tenant's to know.
- */
+/* Tells in advance whether the map would exceed the tenant's quotas. It does not report that the
+ * node's own resources fall short, since a tenant must not learn of those. */
 static int check_quotas(struct node *node, struct session *session, uint32_t connections,
                         struct problem *problem)
 {
@@ -53,7 +53,8 @@ static int issue_credential_locked(struct node *node, struct session *session,
     if (r < 0)
         return r;
 
-    /* The kernel joins a device to a session by its whole name. */
+    /* The kernel joins a device to an existing session by the session's whole name, so a spent
+     * credential's name must not change. */
     bool fuses_reads = credential_is_spent(state) ? state->bound_fuses_reads : request->fuses_reads;
     struct credential_claim claim = {.generation = state->generation, .fuses_reads = fuses_reads};
     memcpy(claim.session_id, session->id, sizeof(claim.session_id));
@@ -85,8 +86,8 @@ static void match_client(const void *entry, VISIT visit, void *argument)
         search->found = session;
 }
 
-/* A mapped client cannot follow a change of --queue-depth or --max-io-size, so it keeps its own. It
- * is a stranger only for what goes beyond its grant. */
+/* A mapped client cannot follow a change of --queue-depth or --max-io-size, so it keeps the
+ * geometry that it has. Only its paths beyond its grant count as unauthenticated. */
 unsigned node_recognise(void *context, const struct rtrs_client_id *client, uint32_t connections,
                         struct rtrs_geometry *geometry)
 {
@@ -153,7 +154,8 @@ static const char *refusal_reason(int status)
     }
 }
 
-/* No part of a name is logged unless it has proved genuine, and the proof never is. */
+/* No part of a session name is logged unless the name has proved genuine. The HMAC in it is never
+ * logged. */
 int node_admit(void *context, const struct rtrs_peer *peer, struct rtrs_session **paths)
 {
     struct node *node = context;

@@ -1,4 +1,4 @@
-/* Issuing credentials, and admitting the clients that show them. */
+/* RNBD sessions: issuing their credentials, and admitting the clients that present them. */
 #pragma once
 
 #include "blockd/control/admit/credentials.h"

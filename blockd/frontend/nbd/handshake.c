@@ -27,7 +27,7 @@ struct nbd_handshake {
     enum stage stage, after_reply;
     size_t moved_bytes; /* in this stage */
     unsigned option_count;
-    const char *ending; /* why it is closed once the reply has left */
+    const char *ending; /* why it is closed once the reply has been sent */
     char tls_failure[192];
     uint32_t client_flags;
     struct nbd_option_header header;
@@ -185,7 +185,8 @@ static const char *explain(const struct nbd_handshake *handshake, int status)
     }
 }
 
-/* There was room when the export was named, but others may have taken it while the reply waited. */
+/* There was room when the export was named, but other connections may have taken it while the reply
+ * waited. */
 static void admit(struct nbd_connection *connection, const struct nbd_negotiation *agreed)
 {
     struct nbd_server *server = connection->server;
@@ -196,7 +197,7 @@ static void admit(struct nbd_connection *connection, const struct nbd_negotiatio
     nbd_handshake_end(connection);
     if (r == 0)
         r = server->ops->join(server->context, connection->export.attachment_id,
-                              &connection->transmission->user, &connection->ticket);
+                              &connection->transmission->user, &connection->session);
     if (r < 0) {
         nbd_connection_close(connection, strerror(-r));
         return;

@@ -1,6 +1,6 @@
 /* The NBD front end's parts. The server's thread owns a connection, and lends its `transmission` to
- * a worker. While it is lent, that thread may only shut the socket down, which ends all that the
- * worker has under way on it. The worker sends it back once nothing is. */
+ * a worker. During that time, the server's thread may only shut the socket down, which ends all the
+ * worker's operations on it. The worker returns the transmission once it has nothing under way. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -61,7 +61,7 @@ struct nbd_connection {
     struct nbd_export export;
     struct nbd_handshake *handshake;       /* until it is admitted or closed */
     struct nbd_transmission *transmission; /* once it is admitted */
-    void *ticket;                          /* once it has joined */
+    void *session;                         /* once it has joined */
     const char *cut_reason;
 };
 
@@ -69,7 +69,7 @@ struct nbd_request {
     struct io io;
     struct nbd_transmission *transmission;
     struct list link;        /* in the unused requests or the replies */
-    struct list buffer_link; /* in the holders of buffers, by address */
+    struct list buffer_link; /* in `buffer_holders`, sorted by address */
     uint32_t buffer_start, buffer_end;
     uint64_t cookie;
     uint16_t command, flags;
@@ -104,12 +104,12 @@ struct nbd_transmission {
     struct nbd_request *filling; /* a write whose payload is still arriving */
     uint32_t filled_bytes;
     bool expects_large;
-    bool submitting; /* so that IO which ends at once does not come back in here */
+    bool submitting; /* keeps IO that completes at once from re-entering the parser */
     unsigned in_store;
 
     /* replies.c */
     struct list replies;
-    size_t sent_bytes; /* of the first */
+    size_t sent_bytes; /* of the first reply */
 
     /* transmission.c */
     uint8_t *buffers; /* NBD_MAX_PAYLOAD_BYTES, shared by the requests under way */
@@ -132,7 +132,7 @@ int nbd_tls_init(struct nbd_server *server);
 int nbd_tls_begin(struct nbd_connection *connection);
 bool nbd_tls_is_for(const struct nbd_connection *connection, const char *attachment_id);
 
-/* Why the handshake has failed with this code of GnuTLS. */
+/* Explains why the TLS handshake has failed with this error code of GnuTLS. */
 const char *nbd_tls_explain(const struct nbd_connection *connection, int code);
 
 /* Each returns a count of bytes, 0 at the end, -EAGAIN, or another negative errno. After -EAGAIN, a
@@ -140,7 +140,7 @@ const char *nbd_tls_explain(const struct nbd_connection *connection, int code);
 ssize_t nbd_try_receive(const struct nbd_connection *connection, void *bytes, size_t count);
 ssize_t nbd_try_send(const struct nbd_connection *connection, const void *bytes, size_t count);
 
-/* transmission.c. Only the first two run on the server's thread. */
+/* transmission.c. Creating and freeing run on the server's thread, and the rest on the worker. */
 int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed);
 void nbd_transmission_free(struct nbd_transmission *transmission);
 struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint32_t buffer_bytes);
@@ -148,8 +148,10 @@ void nbd_request_release(struct nbd_request *request);
 void nbd_abandon_requests(struct nbd_transmission *transmission);
 void nbd_fail(struct nbd_transmission *transmission, const char *reason);
 
-/* Ends every event's handling. The transmission may be gone afterwards. */
-void nbd_settle(struct nbd_transmission *transmission);
+/* Call it at the end of handling any event. It takes further requests and sends replies, or returns
+ * the transmission to the server's thread, so the caller must not use the transmission
+ * afterwards. */
+void nbd_make_progress(struct nbd_transmission *transmission);
 
 /* stream.c */
 void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into, bool fills_it);

@@ -7,7 +7,8 @@ enum {
     EXPORT_NAME_PADDING = 124
 };
 
-/* An option that is being read and answered. Reading past its end gives zeros and marks it. */
+/* An option that is being read and answered. Reading past its end gives zeros and sets
+ * `overrun`. */
 struct exchange {
     struct nbd_negotiation *negotiation;
     uint32_t option;
@@ -119,7 +120,7 @@ static enum nbd_next choose(struct nbd_negotiation *negotiation, const char *nam
     return NBD_NEXT_TRANSMISSION;
 }
 
-/* The old way in, which has no reply for a failure. */
+/* NBD_OPT_EXPORT_NAME, the old way to choose an export. It has no reply for a failure. */
 static enum nbd_next take_export_name(struct exchange *exchange)
 {
     struct nbd_negotiation *negotiation = exchange->negotiation;
@@ -164,7 +165,8 @@ static enum nbd_next take_info(struct exchange *exchange)
                                                                 : NBD_NEXT_OPTION);
 }
 
-/* Every export has the same context, so the answer does not tell whether this one exists. */
+/* Every export has the same context, so the answer does not tell whether the named export
+ * exists. */
 static enum nbd_next take_contexts(struct exchange *exchange)
 {
     struct nbd_negotiation *negotiation = exchange->negotiation;

@@ -28,7 +28,7 @@ struct nbd_negotiation {
     char context_name[NBD_NAME_SIZE]; /* the export that `allocation` was chosen for */
     struct nbd_export export;
 
-    /* Each call replaces it. It has to be sent before the next step is taken. */
+    /* Each call below replaces this reply, so send it before the next call. */
     uint8_t reply[256];
     size_t reply_bytes;
 };

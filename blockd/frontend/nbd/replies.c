@@ -1,4 +1,4 @@
-/* Builds replies, and keeps track of how much of them has left. */
+/* Builds replies, and keeps track of how much of them has been sent. */
 #include "blockd/frontend/nbd/internal.h"
 
 static uint8_t *put_simple(struct nbd_request *request, enum nbd_error error)
@@ -67,7 +67,7 @@ static void add_piece(struct iovec **piece, size_t *skipped, void *bytes, size_t
         *(*piece)++ = (struct iovec){(char *)bytes + skip, count - skip};
 }
 
-/* Describes what is still to be sent in `pieces`, as far as they go, and returns their count. */
+/* Fills `pieces` with as much of the unsent replies as fits, and returns the number of pieces. */
 size_t nbd_gather_replies(struct nbd_transmission *transmission)
 {
     struct iovec *piece = transmission->pieces;

@@ -1,11 +1,11 @@
-/* Cuts the incoming bytes into requests, and turns those into IO on the attachment. */
+/* Splits the incoming bytes into requests, and turns those into IO on the attachment. */
 #include <poll.h>
 #include <string.h>
 
 #include "blockd/frontend/nbd/internal.h"
 
-/* From this size on, a payload is received straight into its buffer. Smaller ones are cheaper to
- * copy out of one receive that brings several. */
+/* From this size on, a payload is received straight into its buffer. Smaller payloads are cheaper
+ * to copy out of one receive that brings several. */
 enum {
     LARGE_PAYLOAD_BYTES = 32 * 1024
 };
@@ -52,11 +52,11 @@ static void io_done(struct io *io, int status)
     nbd_reply(request, translate(request, status));
     transmission->in_store--;
     if (!transmission->submitting)
-        nbd_settle(transmission);
+        nbd_make_progress(transmission);
 }
 
 /* A client that gives up on a connection sends its unanswered writes again on another, and then
- * newer ones. What it left in the old socket must not run after those. */
+ * newer writes. The requests that it left in the old socket must not run after those. */
 static bool may_be_stale(struct nbd_transmission *transmission, const struct nbd_request *request)
 {
     struct attachment *attachment = transmission->user.attachment;
@@ -184,7 +184,8 @@ static bool receives_payload(const struct nbd_transmission *transmission)
     return transmission->filling && transmission->expects_large;
 }
 
-/* After a large write, only the next header is asked for: another is likely to follow. */
+/* After a large write, this receives only the next header, since another large write is likely to
+ * follow and its payload should go straight into its buffer. */
 static void receive_more(struct nbd_transmission *transmission)
 {
     size_t kept = unread_bytes(transmission);

@@ -41,7 +41,7 @@ bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *exp
            of_tenant * TENANTS_THAT_ALWAYS_FIT < server->max_connections;
 }
 
-/* Not while a worker has it. A NULL reason is an orderly end. */
+/* Do not call it while a worker has the connection. A NULL reason means an orderly end. */
 void nbd_connection_close(struct nbd_connection *connection, const char *reason)
 {
     struct nbd_server *server = connection->server;
@@ -64,7 +64,7 @@ void nbd_connection_returned(struct message *message)
         CONTAINER_OF(message, struct nbd_transmission, return_message);
     struct nbd_connection *connection = transmission->connection;
 
-    connection->server->ops->leave(connection->server->context, connection->ticket);
+    connection->server->ops->leave(connection->server->context, connection->session);
     nbd_connection_close(connection, connection->cut_reason ?: transmission->failure);
 }
 
@@ -108,8 +108,8 @@ static void tune_socket(struct nbd_connection *connection, const union endpoint 
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
 }
 
-/* The oldest makes way, so that silent connections cannot lock out those that mean it. A source
- * that has many displaces only its own. */
+/* The oldest unauthenticated connection is closed, so that silent connections cannot lock out real
+ * clients. A source address that has many such connections displaces only its own. */
 static struct nbd_connection *connection_to_displace(struct nbd_server *server,
                                                      const union endpoint *source)
 {

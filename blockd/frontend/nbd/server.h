@@ -17,13 +17,15 @@ struct nbd_export {
 struct nbd_server_ops {
     /* -ENOENT unless the name is the credential of an attachment. */
     int (*find)(void *context, const char *name, struct nbd_export *export);
-    /* -EDQUOT if its tenant's quota would not let it join now. */
+    /* -EDQUOT if the tenant's quota would not let a connection join the attachment now. */
     int (*check)(void *context, const char *attachment_id);
-    /* Calls session_join(), or fails like the two above. `ticket` goes to `leave` in the end. */
+    /* Calls session_join(), or fails like `find` and `check`. The server passes `session` to
+     * `leave` when the connection has ended. */
     int (*join)(void *context, const char *attachment_id, struct attachment_user *user,
-                void **ticket);
-    void (*leave)(void *context, void *ticket);
-    /* Gives a key for any ID, so that TLS does not tell which attachments exist. */
+                void **session);
+    void (*leave)(void *context, void *session);
+    /* Derives a key for any ID, valid or not, so that TLS does not reveal which attachments
+     * exist. */
     void (*derive_key)(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES]);
 };
 
@@ -38,15 +40,15 @@ struct nbd_server;
 int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max_connections,
                    struct nbd_server **server);
 
-/* Before the start. The configuration must outlive the server. */
+/* Before nbd_server_start(). The configuration must outlive the server. */
 int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_config *config,
                       struct error *error);
 
 int nbd_server_start(struct nbd_server *server);
 
-/* As mailbox_knock(), at its thread. */
+/* Like mailbox_knock(), for the server's thread. */
 uint64_t nbd_server_knock(struct nbd_server *server);
 
-/* Reads no more, closes each connection once its replies have left or after 10 s, and waits for
- * their IO. So the workers must still be running. */
+/* Stops reading requests, closes each connection once its replies have been sent or after 10 s, and
+ * waits for the connections' IO. So the workers must still be running. */
 void nbd_server_free(struct nbd_server *server);

@@ -6,7 +6,8 @@
 #include "blockd/frontend/nbd/internal.h"
 #include "common/units.h"
 
-/* Encryption runs on the worker, so a connection gets this much of it before others have a turn. */
+/* Encryption runs on the worker, so a connection gets this many TLS records before other
+ * connections have a turn. */
 enum {
     RECORDS_PER_TURN = 16
 };
@@ -36,13 +37,14 @@ static ssize_t decrypt(struct nbd_transmission *transmission)
     const struct iovec *into = &transmission->receive_into;
     size_t total = 0;
 
-    /* GnuTLS would take the end that a stopping server puts to its reading for a fatal error. */
+    /* A stopping server shuts down the reading side of the socket, which GnuTLS would take for a
+     * fatal error. */
     if (transmission->connection->server->stopping)
         return 0;
     for (int turn = 0; turn < RECORDS_PER_TURN && total < into->iov_len; turn++) {
         ssize_t got = nbd_try_receive(transmission->connection, (char *)into->iov_base + total,
                                       into->iov_len - total);
-        /* An end or an error will be met again by the next call. */
+        /* If some bytes have arrived, the next call will meet the end or the error again. */
         if (got <= 0)
             return total ? (ssize_t)total : got;
         total += got;
@@ -69,16 +71,18 @@ static void receive_completed(struct ring_op *op, const struct io_uring_cqe *res
         nbd_fail(transmission, "the connection broke");
     else if (got > 0)
         nbd_received(transmission, got);
-    /* One that leaves without a word has died, and its waiting writes must not land much later. */
+    /* A client that closes without NBD_CMD_DISC has died, and its waiting writes must not land much
+     * later. */
     if (got == 0 && !transmission->connection->server->stopping)
         nbd_abandon_requests(transmission);
     transmission->ending |= got == 0;
-    nbd_settle(transmission);
+    nbd_make_progress(transmission);
 }
 
 void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into, bool fills_it)
 {
-    /* The time to a stall is counted for each receive, so one must not wait for too much. */
+    /* The stall timeout applies to each receive, so a single receive must not wait for too many
+     * bytes. */
     into.iov_len = MIN(into.iov_len, MIB);
     transmission->receiving = true;
     transmission->receive_into = into;
@@ -144,7 +148,7 @@ static void send_completed(struct ring_op *op, const struct io_uring_cqe *result
         nbd_fail(transmission, "the connection broke");
     transmission->sending = false;
     set_wait(&transmission->send_wait, false);
-    nbd_settle(transmission);
+    nbd_make_progress(transmission);
 }
 
 /* Prepared late, so that one send takes all the replies of this round. */

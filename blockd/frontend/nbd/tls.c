@@ -4,7 +4,8 @@
 
 #include "blockd/frontend/nbd/internal.h"
 
-/* Only exchanges with forward secrecy, so that a key that leaks later opens no recording. */
+/* Only key exchanges with forward secrecy, so that a key that leaks later cannot decrypt recorded
+ * traffic. */
 #define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-KX-ALL:+ECDHE-PSK:+DHE-PSK"
 
 static int find_key(gnutls_session_t session, const char *identity, gnutls_datum_t *key)
@@ -83,7 +84,7 @@ static ssize_t from_tls(ssize_t result)
 {
     if (result == GNUTLS_E_AGAIN || result == GNUTLS_E_INTERRUPTED)
         return -EAGAIN;
-    /* NBD frames its own messages, so a cut that TLS did not announce can hide nothing. */
+    /* NBD frames its own messages, so a truncation that TLS did not announce can hide nothing. */
     if (result == GNUTLS_E_PREMATURE_TERMINATION)
         return 0;
     return result < 0 ? -ECONNRESET : result;

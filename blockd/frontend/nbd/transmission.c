@@ -1,4 +1,4 @@
-/* A connection's life on its worker, and the requests and buffers that it has there. */
+/* A connection's state on its worker, with its requests and their buffers. */
 #include <sys/mman.h>
 
 #include "blockd/frontend/nbd/internal.h"
@@ -12,13 +12,13 @@ static struct nbd_transmission *transmission_of(struct attachment_user *user)
 
 static void joined(struct attachment_user *user)
 {
-    nbd_settle(transmission_of(user));
+    nbd_make_progress(transmission_of(user));
 }
 
 static void evicted(struct attachment_user *user)
 {
     nbd_fail(transmission_of(user), "its attachment was detached");
-    nbd_settle(transmission_of(user));
+    nbd_make_progress(transmission_of(user));
 }
 
 int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed)
@@ -47,7 +47,8 @@ int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_neg
     transmission->buffers = pages_map(NBD_MAX_PAYLOAD_BYTES);
     if (!transmission->buffers)
         return -ENOMEM;
-    /* io_uring waits for a socket by itself. GnuTLS makes its own calls, which must not. */
+    /* io_uring waits for a socket by itself. GnuTLS makes its own system calls, which must not
+     * block. */
     return set_nonblocking(connection->fd, connection->tls);
 }
 
@@ -60,7 +61,7 @@ void nbd_transmission_free(struct nbd_transmission *transmission)
     munmap(transmission, sizeof(*transmission));
 }
 
-/* The lowest gap that fits, so that a light load touches few pages. */
+/* Takes the lowest gap that fits, so that a light load touches few pages. */
 static bool place_buffer(struct nbd_transmission *transmission, struct nbd_request *request,
                          uint32_t bytes)
 {
@@ -83,7 +84,7 @@ static bool place_buffer(struct nbd_transmission *transmission, struct nbd_reque
     return true;
 }
 
-/* Returns NULL until enough earlier replies have left. */
+/* Returns NULL until enough earlier replies have been sent. */
 struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint32_t buffer_bytes)
 {
     struct nbd_request *request = list_first(&transmission->unused, struct nbd_request, link);
@@ -99,7 +100,7 @@ void nbd_request_release(struct nbd_request *request)
 {
     list_remove(&request->link);
     list_remove(&request->buffer_link);
-    /* To the front, where it is still in the cache. */
+    /* It goes to the front, so that it is reused while it is still in the CPU's cache. */
     list_append(request->transmission->unused.next, &request->link);
 }
 
@@ -118,13 +119,13 @@ void nbd_fail(struct nbd_transmission *transmission, const char *reason)
     nbd_abandon_requests(transmission);
 }
 
-void nbd_settle(struct nbd_transmission *transmission)
+void nbd_make_progress(struct nbd_transmission *transmission)
 {
     if (!transmission->failure && !transmission->ending && !transmission->receiving)
         nbd_take_requests(transmission);
     if (!transmission->failure && !transmission->sending && !list_is_empty(&transmission->replies))
         nbd_stream_send(transmission);
-    /* A connection that is still open always has one of these under way. */
+    /* A connection that is still open always has a receive, a send or an IO under way. */
     if (transmission->receiving || transmission->sending || transmission->in_store)
         return;
     attachment_leave(&transmission->user);

@@ -122,7 +122,7 @@ struct NBD_PACKED nbd_request_header {
 };
 static_assert(sizeof(struct nbd_request_header) == 28, "fixed by the protocol");
 
-/* Writes the low `width` bytes of a number, and returns the place behind them. */
+/* Writes the low `width` bytes of a number, and returns the place after them. */
 static inline uint8_t *nbd_put(uint8_t *place, uint64_t number, unsigned width)
 {
     uint64_t swapped = htobe64(number);

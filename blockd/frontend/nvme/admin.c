@@ -5,7 +5,7 @@ enum {
     NOT_ABORTED = 1
 };
 
-/* Its arrival was all that mattered. */
+/* The transport has noted the command's arrival, and nothing more is needed. */
 static uint16_t keep_alive(UNUSED struct nvme_request *request, UNUSED uint64_t *result)
 {
     return 0;

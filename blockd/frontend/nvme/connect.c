@@ -1,14 +1,15 @@
-/* A queue says whose it is, proves that, and is admitted. All of this runs on the server thread.
- * The names are never logged: where a host need not authenticate, they are what lets it in. */
+/* Connect and authentication: a queue names its subsystem and host, proves its secret, and is
+ * admitted. All of this runs on the server thread. The NQNs are never logged, because for a host
+ * that need not authenticate they serve as its credential. */
 #include "blockd/frontend/nvme/internal.h"
 
 enum {
     LAST_CONTROLLER_ID = 0xffef,
     NEEDS_AUTHENTICATION = 1 << 17,
-    /* The transport needs keep-alives, so a host that asks for none gets this. */
+    /* Only keep-alives reveal a dead host, so a host that asks for none gets this timeout. */
     DEFAULT_KEEP_ALIVE_MS = 120000,
 
-    /* Where a wrong parameter of Connect lies. */
+    /* The offsets by which a failed Connect points to the wrong parameter. */
     AT_QUEUE_ID = 42,
     AT_QUEUE_SIZE = 44,
     IN_DATA = 1 << 16,
@@ -82,8 +83,8 @@ static uint16_t read_parameters(struct nvme_request *request, uint64_t *result)
     return 0;
 }
 
-/* Random, since a count would tell of other tenants' connects, and would start anew with a restart
- * while the host still has the old numbers. */
+/* The ID is random. A counter would reveal other tenants' connects, and would start again after a
+ * restart, while the host still has the old IDs. */
 static uint16_t random_controller_id(void)
 {
     uint16_t number;
@@ -176,15 +177,16 @@ static enum dhchap_outcome exchange(struct nvme_request *request, struct session
     struct dhchap_parties parties = {queue->host_nqn, .subsystem_nqn = queue->subsystem_nqn};
 
     if (request->sqe.fabrics_type == nvme_fabrics_type_auth_receive)
-        return dhchap_give(&queue->chap, request->data, request->data_bytes);
+        return dhchap_handle_receive(&queue->chap, request->data, request->data_bytes);
     target->ops->get_secrets(target->node, session, &parties);
     enum dhchap_outcome outcome =
-        dhchap_take(&queue->chap, &parties, request->data, request->data_bytes);
+        dhchap_handle_send(&queue->chap, &parties, request->data, request->data_bytes);
     explicit_bzero(&parties, sizeof(parties));
     return outcome;
 }
 
-/* A queue that has been admitted and fails to show new secrets keeps what the old ones gave it. */
+/* If an admitted queue fails to prove new secrets, it keeps the access that its old secrets gave
+ * it. */
 uint16_t connect_authenticate(struct nvme_request *request, UNUSED uint64_t *result)
 {
     const struct nvme_target *target = target_of(request);

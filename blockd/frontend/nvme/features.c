@@ -9,7 +9,7 @@ enum {
     EXTENDED_HOST_ID = 1,
 };
 
-/* Of submission queues and of completion queues, from 0. */
+/* The result holds the numbers of submission queues and of completion queues, each less one. */
 static uint16_t count_queues(struct nvme_request *request, uint64_t *result)
 {
     uint32_t last = MAX(controller_allowed_io_queues(request->queue), 1) - 1;
@@ -18,7 +18,7 @@ static uint16_t count_queues(struct nvme_request *request, uint64_t *result)
     return 0;
 }
 
-/* The first answer holds until the controller is reset. */
+/* The first grant holds until the controller is reset. */
 static uint16_t grant_queues(struct nvme_request *request, uint64_t *result)
 {
     const struct nvme_target *target = target_of(request);
@@ -43,7 +43,7 @@ static uint16_t leave_to_server(struct nvme_request *request, nvme_handler *hand
     return ANSWERED_LATER;
 }
 
-/* Those that every controller has, and that mean nothing here. */
+/* The features that every controller must have, and that mean nothing here. */
 static bool is_always_zero(const struct nvme_request *request, uint8_t feature)
 {
     return session_of(request) &&

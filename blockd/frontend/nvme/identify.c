@@ -58,7 +58,8 @@ static void describe_controller(const struct nvme_request *request, struct nvme_
         describe_io(request, id);
 }
 
-/* One range a command, so that it takes its place in the order of writes whole, on arrival. */
+/* A discard has only one range, so that the whole command takes its place in the order of writes on
+ * arrival. */
 static void describe_limits(struct nvme_id_ctrl_nvm *id)
 {
     id->wzsl = MAX_ZEROING_PAGES_SHIFT;
@@ -67,7 +68,8 @@ static void describe_limits(struct nvme_id_ctrl_nvm *id)
     id->dmsl = htole64(MAX_DISCARD_BLOCKS);
 }
 
-/* How much of it is in use is not known without asking the store. */
+/* The namespace is reported as fully used, since only the store knows how much of it is
+ * allocated. */
 static void describe_namespace(const struct attachment *attachment, struct nvme_id_ns *id)
 {
     const struct volume *volume = attachment->volume;
@@ -118,7 +120,7 @@ static uint16_t identify_namespace(struct nvme_request *request, uint8_t kind)
 
     if (!is_valid_nsid(session_of(request), nsid))
         return INVALID_NAMESPACE;
-    /* One that is not attached is described by zeros, but has no name. */
+    /* A valid NSID without an attachment is described by zeros, and has no UUID. */
     if (!attachment)
         return kind == NVME_IDENTIFY_CNS_NS ? 0 : INVALID_FIELD;
     if (kind == NVME_IDENTIFY_CNS_NS)

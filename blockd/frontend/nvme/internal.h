@@ -12,7 +12,7 @@ enum {
     MAX_NAMESPACES = NVME_ID_NS_LIST_MAX, /* as many as a session has attachments */
     SPARE_NAMESPACES = 65536,
     MAX_DISCARD_BLOCKS = 1 << 19,
-    /* In place of a status, from a handler that sees to the answer itself. */
+    /* A handler returns this in place of a status if it arranges for the answer itself. */
     ANSWERED_LATER = 0xffff,
 };
 
@@ -23,16 +23,16 @@ enum {
 #define BUSY NVME_SPECIFIC(NVME_SC_CONNECT_CTRL_BUSY)
 #define OUT_OF_SEQUENCE NVME_REFUSED(NVME_SC_CMD_SEQ_ERROR)
 
-/* What an admin queue has beside that. */
+/* The state of a controller, which its admin queue keeps. */
 struct controller {
-    uint32_t configuration, status; /* the properties */
+    uint32_t configuration, status; /* the properties CC and CSTS */
     uint32_t keep_alive_ms, event_mask;
-    unsigned stops, discovery_reads; /* both cost the server thread time, and so are bounded */
+    unsigned stops, discovery_reads; /* both take the server thread's time, so they are bounded */
     struct session_watcher watcher;
 
     struct nvme_request *event_requests[MAX_EVENT_REQUESTS];
     unsigned event_request_count;
-    bool is_notice_masked;  /* the host has had one, and has yet to read the log */
+    bool is_notice_masked;  /* the host has had a notice, and has yet to read the log */
     unsigned changed_count; /* above MAX_NAMESPACES if the list has overflowed */
     uint32_t changed[MAX_NAMESPACES];
 };
@@ -47,12 +47,12 @@ struct queue_links {
     unsigned allowed_io_queues;
 };
 
-/* The state of a queue. Until it is admitted, the server thread has all of it. */
+/* The state of a queue. Until it is admitted, the server thread owns all of it. */
 struct queue {
     enum {
         QUEUE_NEW,
         QUEUE_AUTHENTICATING,
-        QUEUE_AWAITING_ADMISSION, /* for admission, or it has been refused for now */
+        QUEUE_AWAITING_ADMISSION, /* or it has been refused for now */
         QUEUE_DISCOVERY,          /* it is never admitted */
     } stage;
     char subsystem_nqn[NQN_SIZE], host_nqn[NQN_SIZE];
@@ -62,7 +62,7 @@ struct queue {
     /* Written by the server thread. */
     struct queue_links links;
     struct dhchap chap;
-    _Atomic uint64_t generation; /* of the secret that it has shown last, or 0 if it needs none */
+    _Atomic uint64_t generation; /* of the secret last proved, or 0 if the queue needs none */
 
     /* Owned by the worker. */
     int64_t outdated_since_ns;
@@ -95,7 +95,8 @@ static inline struct session *session_of(const struct nvme_request *request)
     return request->queue->user;
 }
 
-/* Device IDs only grow. It is not simply the largest, since Linux may ask for each in turn. */
+/* The highest NSID that the controller calls valid. NSIDs are device IDs, which only grow. This is
+ * not simply the largest possible NSID, since Linux may ask for each valid one in turn. */
 static inline uint32_t last_valid_nsid(const struct session *session)
 {
     return MIN((uint64_t)session->highest_device_id + SPARE_NAMESPACES, NVME_NSID_ALL - 1);
@@ -156,8 +157,8 @@ uint16_t events_await(struct nvme_request *request, uint64_t *result);
 void events_note_change(struct session_watcher *watcher, uint32_t device_id);
 void events_announce(struct controller *controller);
 
-/* Fills in the log of changed namespaces. Unless it `retains` them, the next change is announced.
- */
+/* Fills in the log of changed namespaces. Unless the host `retains` the event, this also empties
+ * the list, and lets the next change be announced. */
 void events_read_changes(struct controller *controller, struct nvme_ns_list *log, bool retains);
 
 /* io.c */

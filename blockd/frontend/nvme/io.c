@@ -5,12 +5,13 @@
 
 enum {
     CONTROL_SHIFT = 16,
-    /* Linux makes EREMOTEIO of this, which dm-multipath does not retry. */
+    /* Linux turns this status into EREMOTEIO, which dm-multipath does not retry. */
     VOLUME_UNUSABLE = NVME_REFUSED(NVME_SC_NS_NOT_READY),
-    /* And EIO of this, which it does. Linux itself would try this node again without end. */
+    /* Linux turns this status into EIO, which dm-multipath retries. Without Do Not Retry, Linux
+     * itself would try this node again without end. */
     VOLUME_ELSEWHERE =
         NVME_REFUSED(NVME_SCT_PATH << NVME_SCT_SHIFT | NVME_SC_ANA_INTERNAL_PATH_ERROR),
-    /* In place of a status. */
+    /* Returned in place of a status, for a command that succeeds without any IO. */
     NOTHING_TO_DO = ANSWERED_LATER - 1,
 };
 
@@ -20,7 +21,8 @@ RARELY_CALLED static uint16_t explain_missing(const struct session *session, uin
         return INVALID_NAMESPACE;
     if (atomic_load(&session->has_moved))
         return VOLUME_ELSEWHERE;
-    /* It has been fenced, as far as an honest host can be concerned. */
+    /* An honest host names an NSID that the session once had only if that attachment has been
+     * fenced. */
     return nsid <= session->highest_device_id ? VOLUME_UNUSABLE : INVALID_FIELD;
 }
 
@@ -46,7 +48,8 @@ FLATTENED static void io_done(struct io *io, int status)
                 0);
 }
 
-/* A block too large to convert stays out of range, and does not wrap into the volume. */
+/* A block number that is too large to convert to bytes stays out of range, and does not wrap into
+ * the volume. */
 static void set_range(struct store_io *io, const struct volume *volume, uint64_t first,
                       uint32_t count)
 {
@@ -71,7 +74,7 @@ static uint16_t read_blocks(const struct nvme_request *request, const struct vol
     return io->bytes > queue_of(request)->geometry.max_io_bytes ? INVALID_FIELD : INVALID_LENGTH;
 }
 
-/* It is only advice, so what goes beyond the limits in Identify is left as it is. */
+/* Deallocation is only a hint, so any blocks beyond the limits in Identify are left as they are. */
 RARELY_CALLED static uint16_t read_discard(const struct nvme_request *request,
                                            const struct volume *volume, struct store_io *io)
 {

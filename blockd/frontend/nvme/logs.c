@@ -59,8 +59,9 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
         discovery->digest = discovery->digest * 31 + *character;
 }
 
-/* A host reads it in parts, and starts over if the generation has changed. That is made from the
- * contents, since a count of changes would tell of other hosts. */
+/* A host reads the discovery log in parts, and starts over if its generation counter has changed.
+ * That counter is a digest of the contents, since a count of changes would reveal the activity of
+ * other hosts. */
 static uint16_t read_discovery(const struct nvme_request *request, struct window window)
 {
     const struct nvme_target *target = target_of(request);

@@ -61,7 +61,8 @@ static uint32_t status_after(uint32_t configuration)
     return status | READY;
 }
 
-/* A host that shuts its last controller down is leaving. One that only resets it will be back. */
+/* A host that shuts its last controller down is leaving. A host that only resets it will be
+ * back. */
 static void note_shutdown(struct session *session)
 {
     bool is_any_running = false;

@@ -1,10 +1,13 @@
-/* Sends each command to its handler, by the stage of its queue, and follows the queue's life. */
+/* The callbacks of the transport. They dispatch each command by the stage of its queue, and check
+ * queues that have been admitted. */
 #include "blockd/frontend/nvme/internal.h"
 
 enum {
-    /* A host sends its keep-alives when they are almost due, and nothing rests on noticing soon. */
+    /* A host sends each keep-alive only when it is almost due, and nothing depends on noticing a
+     * dead host soon. */
     KEEP_ALIVE_SLACK_MS = 10000,
-    /* For the other queues of a host to follow the first one that has shown new secrets. */
+    /* Once one queue of a host has proved new secrets, its other queues have this long to do the
+     * same. */
     ROTATION_SECONDS = 30,
 };
 
@@ -47,7 +50,8 @@ RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_
 {
     const struct queue *queue = queue_of(request);
 
-    /* Linux repeats the command, and gives its devices up if that is refused for good. */
+    /* This status lets the host retry. Linux repeats the command, and removes its devices if that
+     * is refused with Do Not Retry. */
     if (!session_of(request) && queue->stage == QUEUE_AWAITING_ADMISSION)
         return BUSY;
     if (!session_of(request) && queue->stage != QUEUE_DISCOVERY &&
