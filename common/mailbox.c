@@ -23,7 +23,7 @@ void mailbox_wake(struct mailbox *mailbox)
     eventfd_write(mailbox->fd, 1);
 }
 
-uint64_t mailbox_knock(struct mailbox *mailbox)
+uint64_t mailbox_ping(struct mailbox *mailbox)
 {
     uint64_t dispatches = mailbox->dispatches;
 

@@ -31,7 +31,7 @@ void mailbox_wake(struct mailbox *mailbox);
 
 /* From any thread; for a watchdog. Wakes the owner, and returns a count that grows once the owner
  * has called mailbox_dispatch(). */
-uint64_t mailbox_knock(struct mailbox *mailbox);
+uint64_t mailbox_ping(struct mailbox *mailbox);
 
 /* From the owning thread. Handles all messages that have been posted so far. */
 void mailbox_dispatch(struct mailbox *mailbox);

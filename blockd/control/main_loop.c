@@ -62,7 +62,7 @@ static void run_periodic_work(void *context, char status[DAEMON_STATUS_SIZE])
 
 static uint64_t knock_at_worker(void *worker)
 {
-    return mailbox_knock(&((struct worker *)worker)->ring.mailbox);
+    return mailbox_ping(&((struct worker *)worker)->ring.mailbox);
 }
 
 static uint64_t knock_at_transport(void *server)
@@ -72,7 +72,7 @@ static uint64_t knock_at_transport(void *server)
 
 static uint64_t knock_at_nbd(void *server)
 {
-    return nbd_server_knock(server);
+    return nbd_server_ping(server);
 }
 
 int main_loop_run(struct node *node, struct configuration *config, struct error *error)

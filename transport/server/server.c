@@ -148,7 +148,7 @@ int rtrs_server_start(struct rtrs_server *server)
 
 uint64_t rtrs_server_knock(struct rtrs_server *server)
 {
-    return mailbox_knock(&server->mailbox);
+    return mailbox_ping(&server->mailbox);
 }
 
 static void begin_stopping(struct message *message)

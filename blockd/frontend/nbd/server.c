@@ -282,9 +282,9 @@ int nbd_server_start(struct nbd_server *server)
     return r;
 }
 
-uint64_t nbd_server_knock(struct nbd_server *server)
+uint64_t nbd_server_ping(struct nbd_server *server)
 {
-    return mailbox_knock(&server->mailbox);
+    return mailbox_ping(&server->mailbox);
 }
 
 static void begin_stopping(struct message *message)

@@ -46,8 +46,8 @@ int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_confi
 
 int nbd_server_start(struct nbd_server *server);
 
-/* Like mailbox_knock(), for the server's thread. */
-uint64_t nbd_server_knock(struct nbd_server *server);
+/* Like mailbox_ping(), for the server's thread. */
+uint64_t nbd_server_ping(struct nbd_server *server);
 
 /* Stops reading requests, closes each connection once its replies have been sent or after 10 s, and
  * waits for the connections' IO. So the workers must still be running. */
