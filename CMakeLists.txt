@@ -54,6 +54,12 @@ function(berth_program target component section argument)
           COMPONENT ${component})
 endfunction()
 
+# berth_embed(SOURCE FILE...) is for a source that builds those files in; see common/embed.h.
+function(berth_embed source)
+  set_source_files_properties(${source} PROPERTIES
+    OBJECT_DEPENDS "${ARGN}" COMPILE_DEFINITIONS "SOURCE_PATH=\"${PROJECT_SOURCE_DIR}\"")
+endfunction()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(library blkid gnutls inih jansson libcurl libibverbs libmicrohttpd libnbd libnghttp2
@@ -61,7 +67,7 @@ foreach(library blkid gnutls inih jansson libcurl libibverbs libmicrohttpd libnb
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
-foreach(folder common model auth quota transport blockd api client host cli deploy)
+foreach(folder common quota model auth transport blockd api client host cli deploy)
   add_subdirectory(${folder})
 endforeach()
 foreach(library berth_datapath berth_quota berth_ring berth_store berth_transport)

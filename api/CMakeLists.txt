@@ -1,23 +1,63 @@
-add_library(berth_api STATIC
-  http/auth.c ops/activity.c core/qos_admission.c recovery/adopt.c catalog/adoption.c ops/attach.c rest/attachments.c catalog/audit.c
-  rest/audit.c recovery/catalog_backup.c core/pool_space.c catalog/catalog.c catalog/export_import.c catalog/outbox.c core/space_accounting.c recovery/check.c catalog/check_rules.c http/etag.c
-  rest/hosts.c jobs/housekeeping.c recovery/node_inventory.c http/labels.c core/lifecycle.c catalog/freshness.c listeners.c
-  nodes/cluster_key.c jobs/drain.c jobs/scheduler.c ops/fanout.c jobs/failover.c jobs/heartbeat.c core/failover_target.c catalog/subscriptions.c nodes/messages.c jobs/move_copy.c ops/moves.c
-  ops/node_join.c nodes/reports.c nodes/status.c core/placement.c core/node_shares.c
-  ops/metering.c rest/metrics.c nodes/client.c rest/nodes.c rest/openapi.c options.c http/outcome.c core/inflight.c rest/policies.c
-  core/loss.c ops/pool_abandon.c catalog/run_time.c
-  rest/pools.c protocols/nbd.c protocols/nvme.c core/warnings.c
-  protocols/rnbd.c core/push.c http/rate_limit.c jobs/reconciler.c http/reply.c http/request.c
-  rest/routes.c catalog/schema.c http/dispatch.c rest/sessions.c core/settings.c ops/tenant_delete.c rest/tenants.c rest/tokens.c http/request_stats.c
-  rest/usage.c ops/volume_create.c ops/volume_delete.c ops/volume_change.c rest/volumes.c)
-target_link_libraries(berth_api PUBLIC
-  berth_auth berth_catalog_backup_file berth_model berth_daemon berth_http_client berth_http_server berth_postgres berth_quota_json
-  PkgConfig::gnutls)
+# berth_api_layer(NAME USES LIBRARY... SOURCES FILE...) makes the library berth_api_NAME of the folder
+# NAME. tests/tools/layers.py checks that no layer uses one that comes after it here.
+function(berth_api_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;SOURCES")
+  list(TRANSFORM layer_SOURCES PREPEND ${name}/)
+  add_library(berth_api_${name} STATIC ${layer_SOURCES})
+  target_link_libraries(berth_api_${name} PUBLIC ${layer_USES})
+endfunction()
+
+# All SQL.
+berth_api_layer(catalog USES berth_catalog_backup_file berth_model berth_postgres SOURCES
+  attachments.c audit.c catalog.c copies/backup.c copies/export_import.c freshness.c header.c
+  hosts.c inventory.c metering.c moves.c nodes.c outbox.c policies.c pool_settings.c pools.c
+  reservations.c run_time.c schema.c sessions.c shares.c sql/adoption.c sql/query.c sql/table.c
+  subscriptions.c tenants.c tokens.c views/check_rules.c views/chores.c views/failover_groups.c
+  views/statistics.c volume_health.c volumes.c)
+
+# Calls to storage nodes, and what they report.
+berth_api_layer(nodes USES berth_api_catalog berth_http_client berth_pinned_key SOURCES
+  client.c cluster_key.c messages.c reports.c status.c)
+
+# What differs between RNBD, NVMe and NBD.
+berth_api_layer(protocols USES berth_api_nodes SOURCES
+  driver.c nbd.c nvme.c rnbd.c)
+
+# The rules and the steps that operations and jobs share.
+berth_api_layer(core USES berth_api_nodes SOURCES
+  failover.c failover_target.c inflight.c lifecycle.c loss.c move_steps.c node_shares.c op.c
+  placement.c pool_space.c push.c qos_admission.c service.c session_slots.c settings.c
+  space_accounting.c volume_rules.c warnings.c)
+
+# What can be asked of the service, without HTTP.
+berth_api_layer(ops USES berth_api_core berth_api_protocols berth_auth SOURCES
+  activity.c attach.c credentials.c detach.c fanout.c hosts.c metering.c moves.c node_join.c nodes.c
+  policies.c pools.c tenants.c tokens.c volume_change.c volume_create.c volume_delete.c)
+
+# Backups, adoptions and checks.
+berth_api_layer(recovery USES berth_api_ops SOURCES
+  adopt.c catalog_backup.c check.c node_inventory.c)
+
+# What the service does by itself.
+berth_api_layer(jobs USES berth_api_ops SOURCES
+  drain.c failover.c heartbeat.c housekeeping.c move_copy.c reconciler.c scheduler.c)
+
+# What happens to every request.
+berth_api_layer(http USES berth_api_ops berth_http_server PkgConfig::gnutls SOURCES
+  auth.c dispatch.c etag.c outcome.c parameters.c rate_limit.c reply.c request.c request_stats.c)
+
+# The routes and their handlers.
+berth_api_layer(rest USES berth_api_http berth_api_recovery SOURCES
+  attachments.c audit.c hosts.c io_metrics.c maintenance.c metrics.c nodes.c openapi.c policies.c
+  pools.c routes.c sessions.c tenants.c tokens.c usage.c volumes.c)
+
+add_library(berth_api STATIC listeners.c options.c)
+target_link_libraries(berth_api PUBLIC berth_api_jobs berth_api_rest berth_daemon)
 
 add_executable(berth-api main.c)
 target_link_libraries(berth-api PRIVATE berth_api)
 berth_program(berth-api server 8 --manual)
 
-set(contract ${PROJECT_SOURCE_DIR}/openapi.yaml)
-set_source_files_properties(rest/openapi.c PROPERTIES
-  OBJECT_DEPENDS ${contract} COMPILE_DEFINITIONS "OPENAPI_PATH=\"${contract}\"")
+file(GLOB schemas CONFIGURE_DEPENDS catalog/schema/*.sql)
+berth_embed(catalog/schema.c ${schemas})
+berth_embed(rest/openapi.c ${PROJECT_SOURCE_DIR}/openapi.yaml)

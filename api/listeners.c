@@ -4,11 +4,12 @@
 #include "common/http/server.h"
 #include "common/log.h"
 
-static int start_one(struct api *api, const struct listen_address *address,
-                     struct http_server **server, struct error *error)
+static int start_one(const struct options *options, struct api *api,
+                     const struct listen_address *address, struct http_server **server,
+                     struct error *error)
 {
     const struct http_server_config config = {
-        *address, serve_request, api, .has_tls = api->options->tls_cert && !address->socket_path};
+        *address, dispatch_request, api, .has_tls = options->tls_cert && !address->socket_path};
     char endpoint[ENDPOINT_TEXT_SIZE];
     const char *place = address->socket_path ?: endpoint_format(endpoint, &address->endpoint);
 
@@ -24,19 +25,20 @@ static int start_one(struct api *api, const struct listen_address *address,
     return r;
 }
 
-int listeners_start(struct listeners *listeners, struct api *api, struct error *error)
+int listeners_start(struct listeners *listeners, const struct options *options, struct api *api,
+                    struct error *error)
 {
     struct listen_address addresses[ARRAY_COUNT(listeners->servers)];
     int r = 0, count = listen_addresses_inherit(addresses, LISTENERS_MAX, error);
 
     if (count < 0)
         return count;
-    for (size_t i = 0; i < api->options->listener_count; i++)
-        addresses[count++] = api->options->addresses[i];
+    for (size_t i = 0; i < options->listener_count; i++)
+        addresses[count++] = options->addresses[i];
     if (!count)
         listen_address_parse(DEFAULT_LISTEN, DEFAULT_PORT, &addresses[count++]);
     for (int i = 0; r == 0 && i < count; i++)
-        r = start_one(api, &addresses[i], &listeners->servers[i], error);
+        r = start_one(options, api, &addresses[i], &listeners->servers[i], error);
     return r;
 }
 

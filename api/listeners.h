@@ -1,7 +1,8 @@
 /* The API's HTTP servers: on systemd's sockets, and on the addresses in its settings. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/http/api.h"
+#include "api/options.h"
 
 /* It starts zeroed. */
 struct listeners {
@@ -9,5 +10,6 @@ struct listeners {
 };
 
 /* Stop them after a failure too. */
-int listeners_start(struct listeners *listeners, struct api *api, struct error *error);
+int listeners_start(struct listeners *listeners, const struct options *options, struct api *api,
+                    struct error *error);
 void listeners_stop(struct listeners *listeners);

@@ -1,14 +1,11 @@
-#include <stdio.h>
-#include <string.h>
-#include <time.h>
-
-#include "api/catalog/export_import.h"
+#include "api/catalog/copies/backup.h"
+#include "api/catalog/copies/export_import.h"
 #include "api/catalog/run_time.h"
 #include "api/jobs/scheduler.h"
 #include "api/listeners.h"
 #include "api/nodes/cluster_key.h"
-#include "api/recovery/catalog_backup.h"
-#include "api/rest/tokens.h"
+#include "api/ops/tokens.h"
+#include "api/rest/routes.h"
 #include "common/daemon/daemon.h"
 #include "common/file.h"
 
@@ -34,40 +31,35 @@ static int lock_state_dir(const char *directory, struct error *error)
                  : r;
 }
 
-static int require_cluster_key(struct api *api, struct error *error)
+static int open_service(struct service *service, const struct options *options,
+                        const char *catalog_place, struct error *error)
 {
-    error_format(error, "cannot read the catalog");
-    return catalog_transact(&api->catalog,
-                            cluster_key_check(api->catalog.db, api->node.key_file, error));
-}
+    const struct file_path token_file =
+        path_with_suffix(options->service.state_dir, "/admin.token");
+    struct node_client *nodes = &service->nodes;
 
-static int open_state(struct api *api, const char *catalog_path, struct error *error)
-{
-    const struct options *options = api->options;
-    char token_file[PATH_MAX + 32];
-
-    api->node.catalog = &api->catalog;
-    api->node.silence_max_ms =
-        MIN(options->node_timeout_seconds, NODE_STATUS_TIMEOUT_MS / 1000) * 1000;
     if (options->node_socket)
-        snprintf(api->node.server, sizeof(api->node.server), "unix:%s", options->node_socket);
-    snprintf(token_file, sizeof(token_file), "%s/admin.token", options->state_dir);
-    int r = catalog_open(&api->catalog, catalog_path, error);
+        snprintf(nodes->server, sizeof(nodes->server), "unix:%s", options->node_socket);
+    int r = service_open(service, catalog_place, error);
+    r = r
+            ?: token_set_up_operator(&service->catalog,
+                                     options->admin_token_file ?: token_file.text, error);
     if (r < 0)
         return r;
-    return tokens_set_up_operator(&api->catalog, options->admin_token_file ?: token_file, error)
-               ?: require_cluster_key(api, error);
+    error_format(error, "cannot read the catalog");
+    return catalog_write(&service->catalog, cluster_key_check(db, nodes->key_file, error));
 }
 
-/* Every request needs the catalog, so the watchdog is to notice if it is never let go. Only
- * maintenance has a reason to hold it for long. */
-static void await_catalog(struct api *api)
+/* Every change needs the catalog's lock, so the watchdog has to notice if that is never released.
+ * Only maintenance has a reason to hold it for long. */
+static void await_catalog(struct service *service)
 {
-    while (!api->is_in_maintenance) {
+    while (!service->is_in_maintenance) {
         /* Not the monotonic clock, whose timed lock ThreadSanitizer does not see. */
         const struct timespec deadline = {.tv_sec = time(NULL) + 1};
-        if (pthread_mutex_timedlock(&api->catalog.lock, &deadline) == 0) {
-            pthread_mutex_unlock(&api->catalog.lock);
+
+        if (pthread_mutex_timedlock(&service->catalog.lock, &deadline) == 0) {
+            pthread_mutex_unlock(&service->catalog.lock);
             return;
         }
     }
@@ -75,65 +67,63 @@ static void await_catalog(struct api *api)
 
 static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
 {
-    struct api *api = context;
-    int lineage = api->node.lineage;
-    bool is_mismatched = lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED;
+    struct service *service = context;
+    bool is_mismatched = freshness_is_mismatch(service->nodes.freshness);
 
-    await_catalog(api);
+    await_catalog(service);
     snprintf(status, DAEMON_STATUS_SIZE, "%s",
-             api->node.is_down       ? "Serving, but berth-blockd does not answer"
-             : api->catalog.is_short ? "Refusing most changes: the catalog's disk is full"
+             service->nodes.is_down      ? "Serving, but berth-blockd does not answer"
+             : service->catalog.is_short ? "Refusing most changes: the catalog's disk is full"
              : is_mismatched ? "Refusing changes: the catalog does not match the storage node"
                              : "Serving");
 }
 
-static int serve(struct api *api, struct configuration *config, struct error *error)
+static int serve(struct api *api, struct options *options, struct error *error)
 {
+    struct service *service = &api->service;
     struct listeners listeners = {0};
-    struct duties duties;
-    int r = listeners_start(&listeners, api, error);
+    struct job_scheduler scheduler;
+    int r = listeners_start(&listeners, options, api, error);
 
-    if (r == 0 && (r = duties_start(&duties, api)) < 0)
+    if (r == 0 && (r = job_scheduler_start(&scheduler, service)) < 0)
         error_format(error, "cannot start a thread: %s", strerror(-r));
-    bool has_duties = r == 0;
+    bool has_scheduler = r == 0;
     if (r == 0)
-        r = daemon_loop(&(struct daemon_loop){config, TURN_MS, take_turn, .context = api}, error);
-    api->node.is_closing = true;
-    latch_open(&api->closing);
+        r = daemon_loop(
+            &(struct daemon_loop){&options->config, TURN_MS, take_turn, .context = service}, error);
+    service->nodes.is_closing = true;
+    latch_open(&service->closing);
     listeners_stop(&listeners);
-    if (has_duties)
-        duties_stop(&duties);
-    /* A shared catalog may be out of reach, and is waited for only when much is at stake: what is
-     * not stored counts as downtime. */
-    if (!api->catalog.is_shared || run_time_clock_has_jumped())
-        catalog_transact(&api->catalog, run_time_stop(api->catalog.db));
+    if (has_scheduler)
+        job_scheduler_stop(&scheduler);
+    /* Run time that is not stored counts as downtime. A shared catalog may be out of reach, so it
+     * is waited for only if the clock has jumped, when much is at stake. */
+    if (!service->catalog.is_shared || run_time_clock_has_jumped())
+        catalog_write(&service->catalog, run_time_stop(db));
     return r;
 }
 
 static int run(void *context, struct error *error)
 {
     struct options *options = context;
-    AUTO(close_fd) int lock = lock_state_dir(options->state_dir, error);
-    struct api api = {.options = options};
-    char usual_path[PATH_MAX + 32];
-    const char *path = options->catalog_place ?: usual_path;
+    const char *state_dir = options->service.state_dir;
+    AUTO(close_fd) int lock = lock_state_dir(state_dir, error);
+    const struct file_path usual_catalog = path_with_suffix(state_dir, "/catalog.db"),
+                           usual_key = path_with_suffix(state_dir, "/cluster.pem");
+    const char *place = options->catalog_place ?: usual_catalog.text;
+    struct api api = {.service.settings = &options->service, .routes = api_routes};
 
     if (lock < 0)
         return lock;
-    snprintf(usual_path, sizeof(usual_path), "%s/catalog.db", options->state_dir);
-    if (options->cluster_key_file)
-        snprintf(api.node.key_file, PATH_MAX, "%s", options->cluster_key_file);
-    else
-        snprintf(api.node.key_file, PATH_MAX, "%s/cluster.pem", options->state_dir);
+    TEXT_SET(api.service.nodes.key_file, options->cluster_key_file ?: usual_key.text);
     if (options->restore_file)
-        return backup_restore(options, path, api.node.key_file, error);
+        return backup_restore(options->restore_file, state_dir, place, api.service.nodes.key_file,
+                              error);
     if (options->moved_file)
-        return catalog_move(options->moved_file, path, error);
-    latch_init(&api.closing);
-    owners_init(&api.owners);
+        return catalog_move(options->moved_file, place, error);
     rate_limits_init(&api.rate_limits);
-    int r = open_state(&api, path, error) ?: serve(&api, &options->config, error);
-    catalog_close(&api.catalog);
+    int r = open_service(&api.service, options, place, error) ?: serve(&api, options, error);
+    service_close(&api.service);
     rate_limits_free(&api.rate_limits);
     return r;
 }

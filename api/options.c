@@ -1,10 +1,8 @@
 #include "api/options.h"
 
-#include <errno.h>
-
-#include "api/catalog/catalog.h"
 #include "common/net/server_certificate.h"
 #include "common/sql/postgres.h"
+#include "model/tenant.h"
 
 static int add_listener(void *context, const struct setting_value *value, struct error *error)
 {
@@ -51,7 +49,7 @@ static int load_files(const void *context, struct error *error)
 
 static const struct setting settings[] = {
     {"state-dir", "DIR", "where to keep the state; made if it is missing", setting_take_text,
-     AT(state_dir), .traits = SETTING_REQUIRED | SETTING_PATH},
+     AT(service.state_dir), .traits = SETTING_REQUIRED | SETTING_PATH},
     {"node", "SOCKET", "the control socket of berth-blockd; without it, nodes have to join",
      setting_take_socket, AT(node_socket), .traits = SETTING_PATH},
     {"tls-cert", "FILE", "a certificate chain, with which every IP:PORT serves HTTPS",
@@ -70,17 +68,17 @@ static const struct setting settings[] = {
      "what nodes know it by, made at the first join (default DIR/cluster.pem)", setting_take_text,
      AT(cluster_key_file), .traits = SETTING_PATH},
     {"node-timeout", "TIME", "after how long a silent node counts as unreachable, and fails over",
-     setting_take_seconds, AT(node_timeout_seconds), .least = 1, .fallback = "5s",
+     setting_take_seconds, AT(service.node_timeout_seconds), .least = 1, .fallback = "5s",
      .traits = SETTING_LIVE},
     {"token-lifetime", "TIME", "the longest that an issued token lasts, such as 90d",
-     setting_take_seconds, AT(token_lifetime_seconds), .least = 1, .traits = SETTING_LIVE},
+     setting_take_seconds, AT(service.token_lifetime_seconds), .least = 1, .traits = SETTING_LIVE},
     {"request-rate", "N", "requests in a second for each tenant and host", setting_take_count,
-     AT(requests_per_second), .most = REQUESTS_PER_SECOND_MAX, .fallback = "100",
+     AT(service.requests_per_second), .most = REQUESTS_PER_SECOND_MAX, .fallback = "100",
      .traits = SETTING_LIVE},
     {"keep-deleted", "TIME", "how long a deleted volume can be restored", setting_take_seconds,
-     AT(keep_deleted_seconds), .fallback = "0", .traits = SETTING_LIVE},
+     AT(service.keep_deleted_seconds), .fallback = "0", .traits = SETTING_LIVE},
     {"keep-audit", "TIME", "how long the audit trail keeps an event", setting_take_seconds,
-     AT(keep_audit_seconds), .least = 1, .fallback = "90d", .traits = SETTING_LIVE},
+     AT(service.keep_audit_seconds), .least = 1, .fallback = "90d", .traits = SETTING_LIVE},
     {"restore", "FILE", "replace the catalog with a backup, and end", setting_take_text,
      AT(restore_file), .traits = SETTING_ACTION},
     {"move-catalog", "FILE", "move this SQLite catalog into the one in PostgreSQL, and end",

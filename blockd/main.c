@@ -82,7 +82,7 @@ static int serve(struct node *node, struct options *options, struct error *error
         .handle = rpc_handle,
         .context = node,
         .takes_request_ids = true,
-        .body_max_bytes = PARCEL_MAX_BYTES,
+        .body_max_bytes = MOVE_CHUNK_MAX_BYTES,
     };
     struct http_server *control = NULL;
 

@@ -9,6 +9,7 @@ enum {
     NODE_PROTOCOL_NEWEST = 2,
 };
 
-/* A parcel carries what is not zeros of a range of a volume, and starts with the range's end. */
-#define PARCEL_RANGE_BYTES (16 * MIB)
-#define PARCEL_MAX_BYTES (PARCEL_RANGE_BYTES + 64 * KIB)
+/* A chunk of a move starts with the end of a range of the volume, and then has the parts of that
+ * range that are not zeros. */
+#define MOVE_CHUNK_RANGE_BYTES (16 * MIB)
+#define MOVE_CHUNK_MAX_BYTES (MOVE_CHUNK_RANGE_BYTES + 64 * KIB)

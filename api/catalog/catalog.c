@@ -1,28 +1,14 @@
 #include "api/catalog/catalog.h"
 
-#include <errno.h>
-#include <string.h>
-
 #include "api/catalog/freshness.h"
-#include "api/catalog/run_time.h"
-#include "api/core/loss.h"
+#include "api/catalog/header.h"
+#include "api/catalog/schema.h"
+#include "common/lock.h"
+#include "common/log.h"
 #include "common/sql/postgres.h"
 #include "common/sql/sqlite.h"
 
 #define SQLITE_SCHEME "sqlite:"
-
-static int prepare(struct catalog *catalog)
-{
-    struct sql_db *db = catalog->db;
-    char epoch[ID_SIZE];
-
-    id_generate(epoch, "epo");
-    int r = sql_run(db,
-                    "INSERT INTO catalog (epoch, generation)"
-                    " SELECT $1, 0 WHERE NOT EXISTS (SELECT 1 FROM catalog)",
-                    SQL_TEXT(epoch));
-    return r ?: lineage_doubt(db) ?: run_time_start(catalog) ?: loss_catch_up(db);
-}
 
 int catalog_find_place(const char *uri, const char **place, struct error *error)
 {
@@ -48,129 +34,191 @@ int catalog_open_tables(const char *place, struct sql_db **db, struct error *err
 
 int catalog_open(struct catalog *catalog, const char *place, struct error *error)
 {
-    *catalog = (struct catalog){
-        .place = place, .is_shared = postgres_is_uri(place), .lock = PTHREAD_MUTEX_INITIALIZER};
-    int r = (catalog->is_shared ? postgres_open : sqlite_open_with_reserve)(place, &catalog_schema,
-                                                                            &catalog->db, error);
-    if (r < 0)
-        return r;
-    catalog->doubted_session = catalog->db->session;
-    r = catalog_transact(catalog, prepare(catalog));
-    return r < 0 ? error_set(error, r, "cannot write to the catalog %s: %s",
-                             catalog->is_shared ? "in PostgreSQL" : place, strerror(-r))
-                 : 0;
+    *catalog = (struct catalog){.place = place,
+                                .is_shared = postgres_is_uri(place),
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .readers_lock = PTHREAD_MUTEX_INITIALIZER,
+                                .reader_returned = PTHREAD_COND_INITIALIZER};
+    int r = (catalog->is_shared ? postgres_open : sqlite_open_with_reserve)(
+        place, &catalog_schema, &catalog->writer, error);
+
+    if (r == 0)
+        catalog->writer_session = catalog->writer->session;
+    return r;
 }
 
+int catalog_start(struct sql_db *db)
+{
+    return header_create_if_missing(db) ?: freshness_mark_unverified(db);
+}
+
+/* The writer goes last, since SQLite's last connection tidies up the log. */
 void catalog_close(struct catalog *catalog)
 {
-    sql_close(&catalog->db);
+    for (size_t i = 0; i < CATALOG_READERS; i++)
+        sql_close(&catalog->readers[i].db);
+    sql_close(&catalog->writer);
 }
 
 /* A new connection may lead to a restored database, or to a standby that had fallen behind. */
-static int begin(struct catalog *catalog)
+static int begin_on_writer(struct catalog *catalog)
 {
-    struct sql_db *db = catalog->db;
+    struct sql_db *db = catalog->writer;
     int r;
 
-    while ((r = sql_begin(db)) == 0 && db->session != catalog->doubted_session) {
-        r = sql_end(db, lineage_doubt(db));
+    while ((r = sql_begin(db)) == 0 && db->session != catalog->writer_session) {
+        r = sql_end(db, freshness_mark_unverified(db));
         if (r < 0)
             break;
-        catalog->doubted_session = db->session;
+        catalog->writer_session = db->session;
     }
     return r;
 }
 
-int catalog_begin(struct catalog *catalog)
+int catalog_begin_writing(struct catalog *catalog, struct sql_db **db)
 {
     pthread_mutex_lock(&catalog->lock);
-    int r = begin(catalog);
+    int r = begin_on_writer(catalog);
     if (r < 0)
         pthread_mutex_unlock(&catalog->lock);
+    else
+        *db = catalog->writer;
     return r;
 }
 
-int catalog_end(struct catalog *catalog, int result)
+static struct catalog_reader *take_reader(struct catalog *catalog)
 {
-    int r = sql_end(catalog->db, result);
+    LOCKED(&catalog->readers_lock);
+    for (;; pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock)) {
+        for (size_t i = 0; i < CATALOG_READERS; i++) {
+            if (!catalog->readers[i].is_taken) {
+                catalog->readers[i].is_taken = true;
+                return &catalog->readers[i];
+            }
+        }
+    }
+}
 
-    pthread_mutex_unlock(&catalog->lock);
+static void return_reader(struct catalog *catalog, struct catalog_reader *reader)
+{
+    LOCKED(&catalog->readers_lock);
+    reader->is_taken = false;
+    pthread_cond_signal(&catalog->reader_returned);
+}
+
+static int open_reader(struct catalog *catalog, struct sql_db **db)
+{
+    struct error error;
+
+    if (catalog->is_shared)
+        return postgres_open_reader(catalog->place, &catalog_schema, db);
+    int r = sqlite_open_as_is(catalog->place, SQLITE_OPEN_READONLY, db, &error);
+    if (r < 0)
+        log_error("cannot open the catalog for reading: %s", error.text);
     return r;
 }
 
-int catalog_get_id_values(struct sql_db *db, char id[ID_SIZE], const char *sql,
-                          const struct sql_value *values)
+/* Other threads look for their own connection among the readers, so it changes under the lock. */
+static int connect_reader(struct catalog *catalog, struct catalog_reader *reader)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get_values(db, &row, sql, values);
+    struct sql_db *old = reader->db, *new = NULL;
+    int r = open_reader(catalog, &new);
 
-    if (r == 0)
-        sql_copy_text(row, 0, id, ID_SIZE);
+    if (r < 0)
+        return r;
+    pthread_mutex_lock(&catalog->readers_lock);
+    reader->db = new;
+    pthread_mutex_unlock(&catalog->readers_lock);
+    sql_close(&old);
+    return 0;
+}
+
+/* Only the writer marks the catalog as unverified when the database may have been replaced. So a
+ * reader is trusted only once it has seen the writer's session on its own server. Returns -ESTALE
+ * if that is not there. SQLite's sessions are all 0, and need no check. */
+static int begin_on_reader(struct catalog *catalog, struct catalog_reader *reader)
+{
+    uint32_t writer_session = catalog->writer_session;
+    struct sql_db *db = reader->db;
+    int r = sql_begin(db);
+
+    if (r < 0 || (db->session == reader->checked_session &&
+                  writer_session == reader->checked_writer_session))
+        return r;
+    r = postgres_has_session(db, writer_session);
+    if (r <= 0)
+        return sql_end(db, r ?: -ESTALE);
+    reader->checked_session = db->session;
+    reader->checked_writer_session = writer_session;
+    return 0;
+}
+
+int catalog_begin_reading(struct catalog *catalog, struct sql_db **db)
+{
+    struct catalog_reader *reader = take_reader(catalog);
+    int r = (reader->db ? 0 : connect_reader(catalog, reader)) ?: begin_on_reader(catalog, reader);
+
+    /* Either of the two connections may be the outdated one, so both are renewed. */
+    if (r == -ESTALE) {
+        struct sql_db *writer;
+
+        r = catalog_begin_writing(catalog, &writer) ?: catalog_end(catalog, writer, 0);
+        r = r ?: connect_reader(catalog, reader) ?: begin_on_reader(catalog, reader);
+    }
+    if (r < 0)
+        return_reader(catalog, reader);
+    else
+        *db = reader->db;
+    return r == -ESTALE ? -ENOLINK : r;
+}
+
+static struct catalog_reader *reader_of(struct catalog *catalog, const struct sql_db *db)
+{
+    struct catalog_reader *reader = catalog->readers;
+
+    LOCKED(&catalog->readers_lock);
+    while (reader->db != db)
+        reader++;
+    return reader;
+}
+
+int catalog_end(struct catalog *catalog, struct sql_db *db, int result)
+{
+    int r = sql_end(db, result);
+
+    if (db == catalog->writer)
+        pthread_mutex_unlock(&catalog->lock);
+    else
+        return_reader(catalog, reader_of(catalog, db));
     return r;
-}
-
-int catalog_get_ids_values(struct sql_db *db, json_t **ids, const char *sql,
-                           const struct sql_value *values)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query_values(db, &row, sql, values);
-
-    *ids = json_array();
-    while (r >= 0 && (r = sql_next(row)) > 0)
-        r = json_array_append_new(*ids, json_string(sql_text(row, 0))) < 0 ? -ENOMEM : 0;
-    return r;
-}
-
-int catalog_apply_values(struct sql_db *db, int (*apply)(struct sql_db *db, const char *id),
-                         const char *sql, const struct sql_value *values)
-{
-    json_auto_t *ids = NULL;
-    int r = catalog_get_ids_values(db, &ids, sql, values);
-
-    for_each_id (id, ids)
-        r = r < 0 ? r : apply(db, id);
-    return r < 0 ? r : 0;
-}
-
-int catalog_end_try(struct sql_db *db, bool keeps, int result)
-{
-    int r = result < 0 || !keeps ? sql_run(db, "ROLLBACK TO SAVEPOINT attempt") : 0;
-
-    return r ?: sql_run(db, "RELEASE SAVEPOINT attempt") ?: result;
-}
-
-int catalog_has_row_values(struct sql_db *db, const char *sql, const struct sql_value *values)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query_values(db, &row, sql, values);
-
-    return r < 0 ? r : sql_next(row);
 }
 
 bool catalog_is_full(struct catalog *catalog)
 {
-    catalog->is_short = (catalog->is_shared ? postgres_is_full : sqlite_is_full)(catalog->db);
-    if (!catalog->is_short)
+    bool is_full = (catalog->is_shared ? postgres_is_full : sqlite_is_full)(catalog->writer);
+
+    catalog->is_short = is_full;
+    if (!is_full)
         catalog->reserve_uses = 0;
-    return catalog->is_short;
+    return is_full;
 }
 
 int catalog_has_other_instance(struct catalog *catalog, uint32_t session)
 {
-    return catalog->is_shared ? postgres_has_session(catalog->db, session) : 0;
+    return catalog->is_shared ? postgres_has_session(catalog->writer, session) : 0;
 }
 
 int catalog_try_role(struct catalog *catalog, enum catalog_role role)
 {
-    return catalog->is_shared ? postgres_try_hold(catalog->db, role) : 1;
+    return catalog->is_shared ? postgres_try_lock(catalog->writer, role) : 1;
 }
 
 bool catalog_has_role(struct catalog *catalog, enum catalog_role role)
 {
-    return !catalog->is_shared || postgres_has_hold(catalog->db, role);
+    return !catalog->is_shared || postgres_has_lock(catalog->writer, role);
 }
 
 int catalog_leave_role(struct catalog *catalog, enum catalog_role role)
 {
-    return catalog->is_shared ? postgres_let_go(catalog->db, role) : 0;
+    return catalog->is_shared ? postgres_unlock(catalog->writer, role) : 0;
 }

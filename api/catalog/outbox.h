@@ -1,51 +1,64 @@
-/* The changes that the catalog has decided and a node has yet to confirm. An object has at most
- * one for each node: its newest state, or its tombstone. All of this runs inside a transaction. */
+/* The table `changes`: what the catalog has decided and a node has yet to confirm. An object has at
+ * most one change for each node, which stands for its newest state or for its tombstone. */
 #pragma once
 
-#include <jansson.h>
+#include "api/catalog/sql/adoption.h"
 
-#include "common/id.h"
-#include "common/sql/sql.h"
-
-/* What a tombstone removes from a node that its object has left. The numbers are stored. */
-enum leftover {
-    LEFTOVER_NONE,
-    LEFTOVER_RECORD = 1, /* but no data, which another node now serves */
-    LEFTOVER_DATA,
+/* What a tombstone removes from a node. The numbers are stored, as `leftover`. */
+enum tombstone_scope {
+    REMOVES_OBJECT,     /* the object itself ends; a change that is no tombstone has this too */
+    REMOVES_RECORD = 1, /* the object has left the node, and another node serves the same data */
+    REMOVES_OLD_COPY,   /* the object has left the node, whose copy of the data goes too */
 };
 
 struct change {
-    char object_id[ID_SIZE];
-    char node_id[ID_SIZE];
+    char object_id[ID_SIZE], node_id[ID_SIZE];
     uint64_t generation;
     bool deleted;
-    enum leftover leftover;
+    enum tombstone_scope scope;
     uint32_t db_session; /* of the instance that has recorded it */
 };
 
-int change_record(struct sql_db *db, const char *node_id, const char *object_id);
-int change_record_tombstone(struct sql_db *db, const char *node_id, const char *object_id);
+int outbox_add(struct sql_db *db, const char *node_id, const char *object_id);
+int outbox_add_tombstone(struct sql_db *db, const char *node_id, const char *object_id,
+                         enum tombstone_scope scope);
 
-int change_record_leftover(struct sql_db *db, const char *node_id, const char *object_id,
-                           enum leftover leftover);
+/* Withdraws a change, although the node may have it. */
+int outbox_withdraw(struct sql_db *db, const char *node_id, const char *object_id);
+int outbox_withdraw_all(struct sql_db *db, const char *node_id);
 
-/* Withdraws it, although the node may have it. */
-int change_drop(struct sql_db *db, const char *node_id, const char *object_id);
+/* Strikes off a confirmed change. Returns 1, or 0 if it had been struck off or replaced already. */
+int outbox_remove(struct sql_db *db, const struct change *change);
 
-/* -ENOENT if the node has confirmed all there is to say about the object. For an object that lives
- * on one node, NULL stands for that. */
-int change_find(struct sql_db *db, const char *node_id, const char *object_id,
+/* For an object that lives on one node, a NULL `node_id` stands for that node. */
+int outbox_find(struct sql_db *db, const char *node_id, const char *object_id,
                 struct change *change);
 
-/* The oldest change with a generation above `after` and at most `until`, of one node or with NULL
- * of any; or -ENOENT. */
-int change_find_next(struct sql_db *db, const char *node_id, uint64_t after, uint64_t until,
+/* Finds the oldest change with a generation above `after` and at most `until`, of one node or with
+ * NULL of any. */
+int outbox_find_next(struct sql_db *db, const char *node_id, uint64_t after, uint64_t until,
                      struct change *change);
 
-int change_last_generation(struct sql_db *db, uint64_t *generation);
+/* Finds a change that has to be confirmed before this one is sent. */
+int outbox_find_prerequisite(struct sql_db *db, const struct change *change, struct change *first);
 
-/* Makes a new object with the fields that every message to a node has. */
-int change_start_message(struct sql_db *db, const struct change *change, json_t **message);
+/* The generation of the node's oldest change. The node may forget tombstones below it. */
+int outbox_horizon(struct sql_db *db, const char *node_id, uint64_t *generation);
 
-/* Strikes the change off. Returns 1, or 0 if it had been confirmed or replaced already. */
-int change_remove(struct sql_db *db, const struct change *change);
+int outbox_count(struct sql_db *db, uint64_t *count);
+
+/* Gives the nodes that have a change of the object, of those that are reachable or are not. */
+int outbox_list_nodes_of(struct sql_db *db, const char *object_id, bool are_reachable,
+                         json_t **ids);
+
+/* Gives the nodes that have changes and are worth trying, in a random order. */
+int outbox_list_nodes(struct sql_db *db, bool is_cluster, json_t **ids);
+
+/* Whether the node has yet to let go of something that has left it. */
+int outbox_has_removals(struct sql_db *db, const char *node_id);
+
+/* The steps of an adoption, in their order. */
+int outbox_drop_superseded(struct sql_db *db, const struct adoption *adoption);
+int outbox_release_duplicates(struct sql_db *db, const struct adoption *adoption);
+int outbox_make_way_for_adoption(struct sql_db *db, const struct adoption *adoption);
+int outbox_add_unknown(struct sql_db *db, const struct adoption *adoption);

@@ -1,9 +1,6 @@
 #include "api/catalog/run_time.h"
 
-#include <stdatomic.h>
-#include <stdlib.h>
-
-#include "api/core/space_accounting.h"
+#include "api/catalog/metering.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -35,7 +32,8 @@ bool run_time_clock_has_jumped(void)
     return llabs(unix_us() - monotonic_us() - known_wall_us) > TOLERATED_SKEW_US;
 }
 
-/* Each instance's count is at most the true one, so the highest is the best. */
+/* No instance counts more than the time that has really passed, so the highest count is the best.
+ */
 static int catch_up(struct sql_db *db)
 {
     uint64_t stored_us = 0;
@@ -61,16 +59,17 @@ int run_time_read_skew(struct sql_db *db, int64_t *skew_us)
     return r;
 }
 
-/* What the clock has taken back since the start was no downtime, and neither is what only makes up
- * for a time when it was set back. */
+/* The noted downtime does not count as far as the clock has gone back since the start, nor as far
+ * as it only makes up for an earlier jump backwards. */
 static int read_downtime(struct sql_db *db, int64_t skew_us, int64_t *downtime_us)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(db, &row, "SELECT downtime_us, jumps_us FROM catalog");
+    int64_t noted_us, jumps_us;
+    int r = sql_select(db, SQL_TARGETS(INTO(noted_us), INTO(jumps_us)),
+                       "SELECT downtime_us, jumps_us FROM catalog");
 
     if (r < 0)
         return r;
-    *downtime_us = MAX(MIN(sql_int(row, 0), skew_us + MIN(sql_int(row, 1), 0)), 0);
+    *downtime_us = MAX(MIN(noted_us, skew_us + MIN(jumps_us, 0)), 0);
     if (*downtime_us > LONGEST_DOWNTIME_US) {
         log_warning("by the clock, berth-api was down for over 31 days; that is not billed");
         *downtime_us = 0;
@@ -78,13 +77,13 @@ static int read_downtime(struct sql_db *db, int64_t skew_us, int64_t *downtime_u
     return 0;
 }
 
-static int believe_clock(struct sql_db *db, int64_t skew_us)
+static int accept_clock(struct sql_db *db, int64_t skew_us)
 {
     int64_t downtime_us = 0;
     int r = read_downtime(db, skew_us, &downtime_us);
 
     if (r == 0 && downtime_us)
-        r = charges_bill_downtime(db, downtime_us);
+        r = metering_bill_downtime(db, downtime_us);
     return r
                ?: sql_run(db,
                           "UPDATE catalog SET clock_offset_us = clock_offset_us + $1,"
@@ -93,7 +92,7 @@ static int believe_clock(struct sql_db *db, int64_t skew_us)
                           SQL_INT(skew_us), SQL_INT(downtime_us));
 }
 
-static int doubt_clock(struct sql_db *db, int64_t skew_us)
+static int start_probation(struct sql_db *db, int64_t skew_us)
 {
     log_warning(
         "the clock is %jd s %s than expected; either it is wrong, or has been, or berth-api "
@@ -110,15 +109,15 @@ static int judge_clock(struct sql_db *db)
     int r = run_time_read_skew(db, &skew_us);
 
     if (r < 0 || llabs(skew_us) <= TOLERATED_SKEW_US)
-        return r ?: believe_clock(db, skew_us);
+        return r ?: accept_clock(db, skew_us);
     /* The stored skew follows small changes, or each start would count the last one's gap again. */
     r = sql_get_count(db, &since_us,
                       "UPDATE catalog SET skew_us = $1 WHERE abs(skew_us - $1) <= $2"
                       " RETURNING skew_run_us",
                       SQL_INT(skew_us), SQL_INT(TOLERATED_SKEW_US));
     if (r < 0)
-        return r == -ENOENT ? doubt_clock(db, skew_us) : r;
-    return run_time_us() - (int64_t)since_us >= PROBATION_US ? believe_clock(db, skew_us) : 0;
+        return r == -ENOENT ? start_probation(db, skew_us) : r;
+    return run_time_us() - (int64_t)since_us >= PROBATION_US ? accept_clock(db, skew_us) : 0;
 }
 
 /* Returns 1 if the catalog knows what this instance's wall clock shows. */
@@ -164,8 +163,9 @@ static int begin_counting(struct sql_db *db)
                       "SELECT max(seen_us) FROM (SELECT accrued_at_us AS seen_us FROM metering"
                       " UNION ALL SELECT max(at) * 1000000 FROM audit) AS times");
     int64_t start_us = seen_us ? MIN((int64_t)seen_us, unix_us()) : unix_us();
-    return r ?: charges_leave_wall_clock(db, start_us)
-               ?: sql_run(db, "UPDATE catalog SET clock_offset_us = $1", SQL_INT(start_us - run_time_us()));
+    r = r ?: metering_leave_wall_clock(db, start_us, run_time_us());
+    int64_t offset_us = start_us - run_time_us();
+    return r ?: sql_run(db, "UPDATE catalog SET clock_offset_us = $1", SQL_INT(offset_us));
 }
 
 /* A skew that was seen before the stop is no part of this downtime. */
@@ -174,7 +174,7 @@ static int note_downtime(struct sql_db *db, int64_t skew_us)
     int r = catalog_has_row(db, "SELECT 1 FROM catalog WHERE downtime_us IS NULL");
 
     if (r >= 0)
-        r = charges_note_downtime(db, r > 0);
+        r = metering_note_downtime(db, r > 0);
     return r
                ?: sql_run(db,
                           "UPDATE catalog SET downtime_us = coalesce(downtime_us, 0) + $1 - "
@@ -182,8 +182,9 @@ static int note_downtime(struct sql_db *db, int64_t skew_us)
                           SQL_INT(skew_us));
 }
 
-/* Returns 1 if a running instance has counted the time that this one missed. One that does not lead
- * may only just be starting too, and so answers for no more than it can have left unstored. */
+/* Returns 1 if a running instance has counted the time that this one missed. The leader has. Any
+ * other instance may only just be starting too, so it explains no more than the time that it can
+ * have left unstored. */
 static int is_counted_elsewhere(struct catalog *catalog, int64_t skew_us)
 {
     int r = catalog_try_role(catalog, CATALOG_LEADER);
@@ -198,7 +199,7 @@ static int is_counted_elsewhere(struct catalog *catalog, int64_t skew_us)
 
 int run_time_start(struct catalog *catalog)
 {
-    struct sql_db *db = catalog->db;
+    struct sql_db *db = catalog->writer;
     int64_t skew_us = 0;
 
     kept_at_us = monotonic_us();

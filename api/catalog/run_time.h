@@ -5,7 +5,8 @@
  * passed.
  *
  * Only the wall clock can tell for how long no instance ran. That downtime is billed at once if it
- * is short, and otherwise when the clock has stood by it for an hour. Nothing is deleted for it. */
+ * is short, and otherwise once the clock has run on steadily for an hour. Nothing is deleted for
+ * it. */
 #pragma once
 
 #include "api/catalog/catalog.h"
@@ -17,15 +18,17 @@ enum {
 
 int64_t run_time_us(void);
 
-/* Since the catalog last knew it. The next start takes a jump that is not stored for downtime. */
+/* Whether it has jumped since the catalog last stored it. The next start would take such a jump
+ * for downtime. */
 bool run_time_clock_has_jumped(void);
 
-/* The rest runs inside a transaction. */
+/* The rest runs inside a transaction, and uses the clock's columns of the table `catalog`. */
 
 int run_time_start(struct catalog *catalog);
 int run_time_stop(struct sql_db *db);
 
-/* Agrees on it with the other instances, and stores it, so that no crash can take it back. */
+/* Catches up with the other instances, and stores the run time, so that no crash can take it back.
+ */
 int run_time_save(struct sql_db *db);
 
 /* Call it often. It writes about once a minute, and when the leader's clock has jumped. */

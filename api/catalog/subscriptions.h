@@ -1,17 +1,26 @@
-/* A node hears of a tenant or a policy only once it has a use for it, so that a change costs as
- * many messages as it concerns nodes. All of this runs inside a transaction. */
+/* The table `holders`: which nodes know of which tenants and policies. A node hears of one only
+ * when it has a use for it, so that a change costs a message only for each node that it concerns.
+ */
 #pragma once
 
-#include "common/sql/sql.h"
+#include "api/catalog/sql/adoption.h"
 
-/* Records a change for the node, unless it holds the object already or the ID is empty. */
-int holders_add(struct sql_db *db, const char *node_id, const char *id);
+/* Records a change for the node, unless it has subscribed already or the ID is empty. */
+int subscriptions_add(struct sql_db *db, const char *node_id, const char *id);
 
-/* Adds all that a volume needs on its node. */
-int holders_follow_volume(struct sql_db *db, const char *volume_id);
+/* Subscribes a volume's node to the volume's tenant, and to the policies of both. */
+int subscriptions_follow_volume(struct sql_db *db, const char *volume_id);
 
-/* Records a change for every holder. A tenant's brings its policy along. */
-int holders_tell(struct sql_db *db, const char *id);
+/* Records a change for every subscriber. A tenant's change brings its policy along. */
+int subscriptions_notify(struct sql_db *db, const char *id);
 
-/* Records a tombstone for each, and forgets them. */
-int holders_dismiss(struct sql_db *db, const char *id);
+/* Records a tombstone for every subscriber, and forgets them. */
+int subscriptions_end(struct sql_db *db, const char *id);
+
+int subscriptions_forget_node(struct sql_db *db, const char *node_id);
+
+int subscriptions_exist(struct sql_db *db, const char *id);
+int subscriptions_list_reachable_nodes(struct sql_db *db, const char *id, json_t **node_ids);
+int subscriptions_list_tenants(struct sql_db *db, const char *node_id, json_t **tenant_ids);
+
+int subscriptions_adopt(struct sql_db *db, const struct adoption *adoption);

@@ -1,41 +1,39 @@
 #include "api/core/inflight.h"
 
 #include <assert.h>
-#include <stdio.h>
-#include <string.h>
 
-void owners_init(struct owners *owners)
+#include "common/lock.h"
+#include "common/text.h"
+
+void inflight_init(struct inflight *inflight)
 {
-    pthread_mutex_init(&owners->lock, NULL);
-    list_init(&owners->all);
+    pthread_mutex_init(&inflight->lock, NULL);
+    list_init(&inflight->entries);
 }
 
-bool owners_include(struct owners *owners, const char *id)
+bool inflight_has(struct inflight *inflight, const char *id)
 {
     bool found = false;
 
-    pthread_mutex_lock(&owners->lock);
-    list_for_each (struct ownership, each, &owners->all, link)
-        found |= strcmp(each->id, id) == 0;
-    pthread_mutex_unlock(&owners->lock);
+    LOCKED(&inflight->lock);
+    list_for_each (struct inflight_entry, each, &inflight->entries, link)
+        found |= text_equals(each->id, id);
     return found;
 }
 
-void ownership_take(struct ownership *ownership, const char *id)
+void inflight_add(struct inflight *inflight, struct inflight_entry *entry, const char *id)
 {
-    assert(!*ownership->id);
-    snprintf(ownership->id, ID_SIZE, "%s", id);
-    pthread_mutex_lock(&ownership->owners->lock);
-    list_append(&ownership->owners->all, &ownership->link);
-    pthread_mutex_unlock(&ownership->owners->lock);
+    assert(!*entry->id);
+    TEXT_SET(entry->id, id);
+    LOCKED(&inflight->lock);
+    list_append(&inflight->entries, &entry->link);
 }
 
-void ownership_release(struct ownership *ownership)
+void inflight_remove(struct inflight *inflight, struct inflight_entry *entry)
 {
-    if (!*ownership->id)
+    if (!*entry->id)
         return;
-    pthread_mutex_lock(&ownership->owners->lock);
-    list_remove(&ownership->link);
-    pthread_mutex_unlock(&ownership->owners->lock);
-    *ownership->id = '\0';
+    LOCKED(&inflight->lock);
+    list_remove(&entry->link);
+    *entry->id = '\0';
 }

@@ -1,6 +1,6 @@
-/* The objects that running requests are creating. Such a request takes its object back if it fails,
- * which it could not if the reconciler had confirmed it meanwhile. This is in memory only, so that
- * a crash hands them to the reconciler. Any thread may call these. */
+/* The objects that running operations are creating or changing. Such an operation takes its change
+ * back if it fails, which it could not do if the reconciler had confirmed the change meanwhile. The
+ * list is in memory only, so a crash hands the objects to the reconciler. Any thread may use it. */
 #pragma once
 
 #include <pthread.h>
@@ -8,22 +8,21 @@
 #include "common/id.h"
 #include "common/list.h"
 
-struct owners {
+struct inflight {
     pthread_mutex_t lock;
-    struct list all;
+    struct list entries;
 };
 
-struct ownership {
-    struct owners *owners;
+struct inflight_entry {
     struct list link;
-    char id[ID_SIZE]; /* empty while it owns nothing */
+    char id[ID_SIZE]; /* empty while it is not listed */
 };
 
-void owners_init(struct owners *owners);
-bool owners_include(struct owners *owners, const char *id);
+void inflight_init(struct inflight *inflight);
+bool inflight_has(struct inflight *inflight, const char *id);
 
-/* Call it before the object's creation is committed. */
-void ownership_take(struct ownership *ownership, const char *id);
+/* Call it before the change is committed. */
+void inflight_add(struct inflight *inflight, struct inflight_entry *entry, const char *id);
 
-/* Harmless if it owns nothing. */
-void ownership_release(struct ownership *ownership);
+/* Harmless for an entry that is not listed. */
+void inflight_remove(struct inflight *inflight, struct inflight_entry *entry);

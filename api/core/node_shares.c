@@ -1,115 +1,32 @@
 #include "api/core/node_shares.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "api/catalog/outbox.h"
-#include "api/core/push.h"
-#include "api/core/settings.h"
-#include "api/core/space_accounting.h"
-#include "common/clock.h"
-#include "quota/qos_json.h"
+#include "api/catalog/shares.h"
+#include "api/catalog/tenants.h"
 #include "quota/shares_json.h"
 
-enum {
-    ROUNDS_MAX = 4
-};
-
-#define OF_NODE " WHERE tenant_id = $1 AND node_id = $2"
-#define UNBALANCE "UPDATE tenants SET unbalanced = TRUE WHERE NOT unbalanced AND "
-#define SESSIONS(condition)                                                                        \
-    "(SELECT count(*) FROM sessions e WHERE e.node_id = s.node_id AND e.tenant_id = "              \
-    "s.tenant_id" condition ")"
-
-struct division {
+struct share_plan {
     struct sql_db *db;
-    const char *tenant_id;
-    struct quota_amounts limits;
-    struct qos qos;
-
+    struct tenant tenant;
+    struct node_share *before;
+    struct claimant *after;
     size_t count;
-    struct claimant *claimants;
-    struct stake {
-        char node_id[ID_SIZE];
-        bool has_share, is_unconfirmed;
-        struct claimant before;
-    } * stakes;
 };
 
-static void division_done(struct division *division)
+static void share_plan_done(struct share_plan *plan)
 {
-    free(division->claimants);
-    free(division->stakes);
+    free(plan->before);
+    free(plan->after);
 }
 
-/* Returns 1 if the tenant has anything to divide. */
-static int load_limits(struct division *division)
+static bool has_limits(const struct tenant *tenant)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(division->db, &row,
-                    "SELECT " QUOTA_COLUMNS "," TENANT_SETTINGS "FROM tenants t WHERE id = $1",
-                    SQL_TEXT(division->tenant_id));
+    const struct qos qos = tenant_qos(tenant);
     bool has_quota = false;
 
-    if (r == 0)
-        r = settings_resolve(row, QUOTA_KEY_COUNT, &division->qos);
-    if (r < 0)
-        return r;
-    for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++) {
-        division->limits.of[key] = sql_int(row, key);
-        has_quota |= division->limits.of[key] != QUOTA_UNLIMITED;
-    }
-    return has_quota || qos_has_limit(&division->qos);
-}
-
-static struct stake read_stake(struct sql_row *row)
-{
-    struct stake stake = {
-        .has_share = *sql_text(row, 1),
-        .is_unconfirmed = sql_bool(row, 7),
-        .before = {.share = share_parse(sql_text(row, 1)),
-                   .held = share_parse(sql_text(row, 2)).quota,
-                   .demand = demand_parse(sql_text(row, 3)),
-                   .is_reachable = sql_bool(row, 4),
-                   .sessions = sql_int(row, 5),
-                   .rdma_sessions = sql_int(row, 6)},
-    };
-
-    sql_copy_text(row, 0, stake.node_id, ID_SIZE);
-    return stake;
-}
-
-static int load_stakes(struct division *division)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_query(
-        division->db, &row,
-        "SELECT node_id, share, held, demand, reachable, " SESSIONS("") " AS sessions, " SESSIONS(
-            " AND e.protocol <> 'nbd'") " AS rdma_sessions, EXISTS (SELECT 1 FROM changes c"
-                                        " WHERE c.object_id = $1 AND c.node_id = s.node_id), "
-                                        "count(*) OVER ()"
-                                        " FROM shares s JOIN nodes n ON n.id = node_id WHERE "
-                                        "tenant_id = $1"
-                                        " ORDER BY asked_at_us DESC, node_id",
-        SQL_TEXT(division->tenant_id));
-
-    while (r >= 0 && (r = sql_next(row)) > 0) {
-        division->stakes = division->stakes ?: calloc(sql_int(row, 8), sizeof(struct stake));
-        division->claimants =
-            division->claimants ?: calloc(sql_int(row, 8), sizeof(struct claimant));
-        if (!division->stakes || !division->claimants)
-            return -ENOMEM;
-        division->stakes[division->count] = read_stake(row);
-        division->claimants[division->count] = division->stakes[division->count].before;
-        division->count++;
-    }
-    return r;
-}
-
-static int format_amounts(char text[QOS_TEXT_SIZE], const struct quota_amounts *amounts)
-{
-    return qos_format(text, share_to_json(&(struct share){.quota = *amounts}));
+    for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++)
+        has_quota |= tenant->quota.of[key] != QUOTA_UNLIMITED;
+    return has_quota || qos_has_limit(&qos);
 }
 
 /* Only a confirmation shows that a node has let go of something. */
@@ -123,197 +40,150 @@ static bool holds_too_much(const struct claimant *claimant)
     return false;
 }
 
-static int store_stake(const struct division *division, const struct stake *stake,
-                       const struct claimant *now)
+static int store_share(const struct share_plan *plan, const struct node_share *before,
+                       const struct claimant *after)
 {
-    char share[QOS_TEXT_SIZE], held[QOS_TEXT_SIZE];
-    bool is_new =
-        !stake->has_share || memcmp(&now->share, &stake->before.share, sizeof(now->share)) != 0;
+    bool is_new = !before->has_share ||
+                  memcmp(&after->share, &before->claimant.share, sizeof(after->share)) != 0;
 
-    if (!is_new && (stake->is_unconfirmed || !holds_too_much(now)))
+    if (!is_new && (before->is_unconfirmed || !holds_too_much(after)))
         return 0;
-    return qos_format(share, share_to_json(&now->share)) ?: format_amounts(held, &now->held)
-               ?: sql_run(division->db, "UPDATE shares SET share = $3, held = $4" OF_NODE,
-                          SQL_TEXT(division->tenant_id), SQL_TEXT(stake->node_id), SQL_TEXT(share), SQL_TEXT(held))
-               ?: change_record(division->db, stake->node_id, division->tenant_id);
-}
-
-/* `sql` gives the nodes that lose their share. */
-static int withdraw(const struct division *division, const char *sql)
-{
-    json_auto_t *nodes = NULL;
-    int r = catalog_get_ids(division->db, &nodes, sql, SQL_TEXT(division->tenant_id));
-
-    for_each_id (node_id, nodes)
-        r = r ?: change_record(division->db, node_id, division->tenant_id);
-    return r;
+    return shares_store(plan->db, plan->tenant.id, before->node_id, after)
+               ?: outbox_add(plan->db, before->node_id, plan->tenant.id);
 }
 
 /* An ended session keeps its grant until its client has gone. */
-static int drop_if_idle(const struct division *division, const struct stake *stake)
+static bool is_idle(const struct claimant *claimant)
 {
-    const struct claimant *claimant = &stake->before;
-
-    if (claimant->sessions ||
-        (claimant->is_reachable && claimant->demand.use.quota.of[QUOTA_SESSIONS]))
-        return 0;
-    return sql_run(division->db, "DELETE FROM shares" OF_NODE, SQL_TEXT(division->tenant_id), SQL_TEXT(stake->node_id))
-               ?: change_record(division->db, stake->node_id, division->tenant_id) ?: 1;
+    return !claimant->sessions &&
+           !(claimant->is_reachable && claimant->demand.use.quota.of[QUOTA_SESSIONS]);
 }
 
-static int drop_idle(struct division *division)
+/* Takes the idle nodes out of the plan, and makes the others its claimants. */
+static int drop_idle(struct share_plan *plan)
 {
     size_t kept = 0;
+    int r = (plan->after = calloc(plan->count + 1, sizeof(*plan->after))) ? 0 : -ENOMEM;
 
-    for (size_t i = 0; i < division->count; i++) {
-        int r = drop_if_idle(division, &division->stakes[i]);
+    for (size_t i = 0; r == 0 && i < plan->count; i++) {
+        const struct node_share share = plan->before[i];
 
-        if (r < 0)
-            return r;
-        division->stakes[kept] = division->stakes[i];
-        division->claimants[kept] = division->claimants[i];
-        kept += !r;
+        if (is_idle(&share.claimant)) {
+            r = shares_remove(plan->db, plan->tenant.id, share.node_id)
+                    ?: outbox_add(plan->db, share.node_id, plan->tenant.id);
+        } else {
+            plan->before[kept] = share;
+            plan->after[kept++] = share.claimant;
+        }
     }
-    division->count = kept;
-    return 0;
+    plan->count = kept;
+    return r;
+}
+
+static int withdraw_all(struct sql_db *db, const char *tenant_id)
+{
+    json_auto_t *nodes = NULL;
+    int r = shares_withdraw_all(db, tenant_id, &nodes);
+
+    for_each_id (node_id, nodes)
+        r = r ?: outbox_add(db, node_id, tenant_id);
+    return r;
 }
 
 static int divide(struct sql_db *db, const char *tenant_id)
 {
-    AUTO(division_done) struct division division = {db, .tenant_id = tenant_id};
-    int r = sql_run(db, "UPDATE tenants SET unbalanced = FALSE WHERE id = $1 AND unbalanced",
-                    SQL_TEXT(tenant_id))
-                ?: load_limits(&division);
+    AUTO(share_plan_done) struct share_plan plan = {.db = db};
+    int r = tenants_set_unbalanced(db, tenant_id, false);
 
-    if (r <= 0)
-        return r
-                   ?: withdraw(&division,
-                               "UPDATE shares SET share = NULL, held = NULL, demand = NULL"
-                               " WHERE tenant_id = $1 AND share IS NOT NULL RETURNING node_id");
-    r = load_stakes(&division) ?: drop_idle(&division);
+    r = MIN(r, 0) ?: tenants_load(db, tenant_id, &plan.tenant);
+    if (r < 0 || !has_limits(&plan.tenant))
+        return r ?: withdraw_all(db, tenant_id);
+    const struct qos qos = tenant_qos(&plan.tenant);
+    r = shares_load_all(db, tenant_id, &plan.before, &plan.count) ?: drop_idle(&plan);
     if (r == 0)
-        shares_divide(&division.limits, &division.qos, division.claimants, division.count);
-    for (size_t i = 0; r == 0 && i < division.count; i++)
-        r = store_stake(&division, &division.stakes[i], &division.claimants[i]);
+        shares_divide(&plan.tenant.quota, &qos, plan.after, plan.count);
+    for (size_t i = 0; r == 0 && i < plan.count; i++)
+        r = store_share(&plan, &plan.before[i], &plan.after[i]);
     return r; // NOLINT(clang-analyzer-unix.Malloc): it does not know AUTO
 }
 
-/* A node without a row has no session, so it holds nothing, whatever it was last told. */
-int shares_enter(struct sql_db *db, const char *tenant_id, const char *node_id)
+static int unbalance(struct sql_db *db, const char *tenant_id)
 {
-    char nothing[QOS_TEXT_SIZE];
-    int has_limits = load_limits(&(struct division){db, .tenant_id = tenant_id});
-    int r = MIN(has_limits, 0) ?: format_amounts(nothing, &(struct quota_amounts){0});
+    int r = tenants_set_unbalanced(db, tenant_id, true);
 
-    if (r == 0)
-        r = sql_run(
-            db,
-            "INSERT INTO shares (tenant_id, node_id, held, asked_at_us) VALUES ($1, $2, $3, $4)"
-            " ON CONFLICT (tenant_id, node_id) DO UPDATE SET asked_at_us = $4",
-            SQL_TEXT(tenant_id), SQL_TEXT(node_id), SQL_TEXT(has_limits ? nothing : NULL),
-            SQL_INT(unix_us()));
-    return r < 0 || !has_limits ? r : divide(db, tenant_id);
+    return MIN(r, 0);
 }
 
-int shares_leave(struct sql_db *db, const char *session_id)
+int node_shares_enter(struct sql_db *db, const struct session *session)
 {
-    static const char *const steps[] = {
-        ("DELETE FROM shares WHERE (tenant_id, node_id) IN (SELECT tenant_id, node_id FROM "
-         "sessions WHERE id = $1)"
-         " AND share IS NULL AND NOT EXISTS (SELECT 1 FROM sessions e WHERE e.id <> $1"
-         " AND e.node_id = shares.node_id AND e.tenant_id = shares.tenant_id)"),
-        (UNBALANCE "id = (SELECT tenant_id FROM sessions JOIN shares USING (tenant_id, node_id)"
-                   " WHERE sessions.id = $1 AND share IS NOT NULL)"),
-        NULL,
-    };
+    struct tenant tenant;
+    int r = tenants_load(db, session->tenant_id, &tenant)
+                ?: shares_ask(db, tenant.id, session->node_id, has_limits(&tenant));
 
-    return sql_run_each(db, steps, SQL_TEXT(session_id));
+    return r < 0 || !has_limits(&tenant) ? r : divide(db, tenant.id);
 }
 
-int shares_reconsider(struct sql_db *db, const char *id)
+int node_shares_leave(struct sql_db *db, const struct session *session)
 {
-    return catalog_apply(db, divide,
-                         "SELECT id FROM tenants t WHERE (id = $1 OR policy_id = $1)"
-                         " AND EXISTS (SELECT 1 FROM shares WHERE tenant_id = t.id)",
-                         SQL_TEXT(id));
-}
-
-int shares_reconsider_node(struct sql_db *db, const char *node_id)
-{
-    return sql_run(db, UNBALANCE "id IN (SELECT tenant_id FROM shares WHERE node_id = $1)",
-                   SQL_TEXT(node_id));
-}
-
-int shares_start_afresh(struct sql_db *db, const char *node_id)
-{
-    return shares_reconsider_node(db, node_id)
-               ?: sql_run_each(db, LIST("DELETE FROM shares WHERE node_id = $1",
-                                        "INSERT INTO shares (tenant_id, node_id)"
-                                        " SELECT DISTINCT tenant_id, node_id FROM sessions WHERE node_id = $1"),
-                               SQL_TEXT(node_id))
-               ?: shares_reconsider_node(db, node_id);
-}
-
-int shares_note_demand(struct sql_db *db, const char *tenant_id, const char *node_id,
-                       const json_t *reported)
-{
-    const struct demand demand = demand_from_json(reported);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    char text[QOS_TEXT_SIZE];
-    int r = sql_get(db, &row, "SELECT demand FROM shares" OF_NODE " AND share IS NOT NULL",
-                    SQL_TEXT(tenant_id), SQL_TEXT(node_id));
+    struct node_share share;
+    int r = shares_load(db, session->tenant_id, session->node_id, &share);
 
     if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    const struct demand known = demand_parse(sql_text(row, 0));
-    sql_finish(&row);
-    if (!demand_differs(&demand, &known))
-        return 0;
-    return qos_format(text, demand_to_json(&demand))
-               ?: sql_run_each(db,
-                               LIST("UPDATE shares SET demand = $3, asked_at_us = coalesce($4, "
-                                    "asked_at_us)" OF_NODE,
-                                    UNBALANCE "id = $1"),
-                               SQL_TEXT(tenant_id), SQL_TEXT(node_id), SQL_TEXT(text),
-                               SQL_INT_IF(demand.refusals > known.refusals, unix_us()));
+        return ignore_missing(r);
+    if (share.has_share)
+        return unbalance(db, session->tenant_id);
+    return share.claimant.sessions > 1 ? 0
+                                       : shares_remove(db, session->tenant_id, session->node_id);
+}
+
+int node_shares_reconsider(struct sql_db *db, const char *id)
+{
+    json_auto_t *tenants = NULL;
+
+    return shares_list_tenants(db, id, &tenants) ?: ids_apply(db, tenants, divide);
+}
+
+int node_shares_divide_if_unbalanced(struct sql_db *db, const char *tenant_id)
+{
+    int r = tenants_set_unbalanced(db, tenant_id, false);
+
+    return r > 0 ? divide(db, tenant_id) : r;
+}
+
+int node_shares_start_afresh(struct sql_db *db, const char *node_id)
+{
+    int r = tenants_unbalance_on_node(db, node_id) ?: shares_forget_node(db, node_id);
+
+    return r ?: shares_add_for_sessions(db, node_id) ?: tenants_unbalance_on_node(db, node_id);
+}
+
+int node_shares_note_demand(struct sql_db *db, const char *tenant_id, const char *node_id,
+                            const json_t *reported)
+{
+    const struct demand demand = demand_from_json(reported);
+    struct node_share known;
+    int r = shares_load(db, tenant_id, node_id, &known);
+
+    if (r < 0 || !known.has_share || !demand_differs(&demand, &known.claimant.demand))
+        return ignore_missing(r);
+    return shares_store_demand(db, tenant_id, node_id, &demand,
+                               demand.refusals > known.claimant.demand.refusals)
+               ?: unbalance(db, tenant_id);
 }
 
 /* From now on the node grants only within its share, but what it has granted stays. */
-int shares_confirm(struct sql_db *db, const char *tenant_id, const char *node_id,
-                   const json_t *demand)
+int node_shares_confirm(struct sql_db *db, const char *tenant_id, const char *node_id,
+                        const json_t *demand)
 {
     const struct quota_amounts granted = demand_from_json(demand).use.quota;
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    char text[QOS_TEXT_SIZE];
-    int r = demand ? sql_get(db, &row, "SELECT share FROM shares" OF_NODE, SQL_TEXT(tenant_id),
-                             SQL_TEXT(node_id))
-                   : -ENOENT;
+    struct node_share known;
+    int r = demand ? shares_load(db, tenant_id, node_id, &known) : -ENOENT;
 
     if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    struct quota_amounts held = share_parse(sql_text(row, 0)).quota;
-    sql_finish(&row);
+        return ignore_missing(r);
+    struct quota_amounts held = known.claimant.share.quota;
     for (enum quota_key key = QUOTA_FIRST_OF_NODE; key < QUOTA_KEY_COUNT; key++)
         held.of[key] = MAX(held.of[key], granted.of[key]);
-    return format_amounts(text, &held)
-               ?: sql_run_each(db, LIST("UPDATE shares SET held = $3" OF_NODE, UNBALANCE "id = $1"),
-                               SQL_TEXT(tenant_id), SQL_TEXT(node_id), SQL_TEXT(text))
-               ?: shares_note_demand(db, tenant_id, node_id, demand);
-}
-
-static int divide_if_unbalanced(struct sql_db *db, const char *tenant_id)
-{
-    return catalog_apply(db, divide, "SELECT id FROM tenants WHERE id = $1 AND unbalanced",
-                         SQL_TEXT(tenant_id));
-}
-
-void shares_settle(struct node_visit *visit, const char *tenant_id)
-{
-    struct catalog *catalog = visit->link->catalog;
-    int told = 1;
-
-    for (int round = 0; told > 0 && round < ROUNDS_MAX; round++)
-        told = catalog_transact(catalog, divide_if_unbalanced(catalog->db, tenant_id))
-                   ?: push_to_holders(visit, tenant_id);
-    *visit->problem = (struct problem){0};
+    r = shares_store_held(db, tenant_id, node_id, &held) ?: unbalance(db, tenant_id);
+    return r ?: node_shares_note_demand(db, tenant_id, node_id, demand);
 }

@@ -1,28 +1,24 @@
-/* How much more a pool takes. Thick volumes have their space to themselves, and thin ones and
- * snapshots may add up to the rest times the overcommit ratio. */
+/* How much more a pool takes. Thick volumes have their space to themselves. Thin volumes and
+ * snapshots may add up to the rest, times the overcommit ratio. */
 #pragma once
 
-#include "api/http/request.h"
-#include "common/units.h"
+#include "api/core/op.h"
 
-#define VOLUME_UNIT_BYTES (4 * KIB)
-#define VOLUME_MAX_BYTES (1024 * TIB)
-
-struct pool_room {
-    char node_id[ID_SIZE], name[NODE_TEXT_MAX_BYTES + 1];
-    char shared_id[NODE_TEXT_MAX_BYTES + 1]; /* empty unless nodes share the pool */
-    uint64_t thin_bytes, thick_bytes, max_volume_bytes, block_bytes;
-    bool is_full, is_missing, has_reflinks;
+struct pool_space {
+    uint64_t thin_bytes, thick_bytes;
 };
 
-/* Refuses unless the node is there, and has the pool. */
-int capacity_find_pool(struct request *request, const char *node_id, const char *name,
-                       struct pool_room *room);
+struct pool_space pool_space(const struct node_pool *pool);
 
-int capacity_require_present(struct request *request, const struct pool_room *room);
+/* Exact figures would let a tenant watch the others at work. So a tenant gets only the four highest
+ * bits of them, both in reports and in what is refused. */
+uint64_t pool_space_for_tenant(uint64_t bytes);
 
-/* Refuses to give a volume `added_bytes` more, which would make it `size_bytes`. */
-int capacity_check(struct request *request, const struct pool_room *room, bool thick,
-                   uint64_t size_bytes, uint64_t added_bytes);
+/* Refuses unless the node is expected to answer, and has the pool. */
+int pool_load(struct op *op, const char *node_id, const char *name, struct node_pool *pool);
 
-int capacity_list(struct request *request);
+int pool_require_present(struct op *op, const struct node_pool *pool);
+
+/* Refuses to give the volume `added_bytes` more, which would bring it to its `size_bytes`. */
+int pool_require_space(struct op *op, const struct node_pool *pool, const struct volume *volume,
+                       uint64_t added_bytes);

@@ -1,57 +1,79 @@
 #include "api/core/warnings.h"
 
-#include "api/core/settings.h"
-#include "api/http/reply.h"
-#include "model/nvme_names.h"
+#include "api/catalog/nodes.h"
+#include "api/catalog/outbox.h"
+#include "api/catalog/tenants.h"
+#include "api/catalog/volumes.h"
 #include "quota/nvme_wait.h"
 
-#define RESETS "and Linux resets a controller after 30 s. "
+int warn_of_unreached_node(struct op *op, const char *id)
+{
+    json_auto_t *nodes = NULL;
+    int r = op->is_cluster ? outbox_list_nodes_of(op->db, id, false, &nodes) : 0;
 
-enum column {
-    NAME,
-    PATHS,
-    OF_VOLUME,
-    OF_TENANT = OF_VOLUME + 5,
-};
+    if (r < 0 || !json_array_size(nodes))
+        return r;
+    return op_warn(
+        op, "node_unreachable",
+        json_sprintf("The node %s does not answer, and goes by the old settings until it does.",
+                     json_string_value(json_array_get(nodes, 0))));
+}
+
+int warn_of_shared_session(struct op *op, const char *id)
+{
+    AUTO(records_done) struct records volumes = {0};
+    struct volume volume;
+    int r = volumes_select_sharing_sessions(op->db, id, &volumes);
+
+    while (r >= 0 && (r = records_next(&volumes, &volume)) > 0) {
+        const struct qos qos = volume_qos(&volume);
+
+        if (qos_has_limit(&qos))
+            return op_warn(
+                op, "shared_session",
+                json_sprintf("The volume '%s' has a limit and shares a session. While it is "
+                             "throttled, it can take all the session's request slots and slow the "
+                             "tenant's other volumes on that host. Attach it anew, as 'dedicated', "
+                             "to avoid that.",
+                             volume.name));
+    }
+    return r;
+}
 
 enum risk {
     RISK_NONE,
-    RISK_IF_CONNECTED, /* with more queues than it would be given now */
+    RISK_IF_CONNECTED, /* with more queues than the host would be given now */
     RISK_ALWAYS,
 };
 
-enum occasion {
-    CHANGE,
-    ATTACH_ALONE,
-    ATTACH_BESIDE, /* others, whose queues fit the tenant's limits already */
-};
-
-static int assess(struct sql_row *row, enum occasion occasion)
+static enum risk assess(const struct volume *volume, const struct tenant *tenant,
+                        const struct storage_node *node, enum nvme_occasion occasion)
 {
-    json_auto_t *paths = json_loads(sql_text(row, PATHS), 0, NULL);
+    json_auto_t *paths = node_listeners(node, PROTOCOL_NVME_RDMA);
+    const struct qos of_volume = volume_qos(volume), of_tenant = tenant_qos(tenant);
     json_int_t io_bytes, most_commands;
-    struct qos volume, tenant;
 
     if (json_unpack(json_array_get(paths, 0), "{sI sI}", "max_io_bytes", &io_bytes, "max_commands",
                     &most_commands) < 0)
         return RISK_NONE;
-    int r =
-        MIN(settings_resolve(row, OF_VOLUME, &volume), settings_resolve(row, OF_TENANT, &tenant));
-    if (r < 0)
-        return r;
-    uint64_t own = nvme_commands_within_wait(&volume, io_bytes) / json_array_size(paths);
-    uint64_t all = MIN(own, nvme_commands_within_wait(&tenant, io_bytes) / json_array_size(paths));
+    uint64_t own = nvme_commands_within_wait(&of_volume, io_bytes) / json_array_size(paths);
+    uint64_t all =
+        MIN(own, nvme_commands_within_wait(&of_tenant, io_bytes) / json_array_size(paths));
     if (all < NVME_LEAST_DEPTH)
         return RISK_ALWAYS;
-    return occasion != ATTACH_ALONE && (occasion == CHANGE ? all : own) < (uint64_t)most_commands
+    if (occasion == NVME_ATTACHED_ALONE)
+        return RISK_NONE;
+    return (occasion == NVME_LIMITS_CHANGED ? all : own) < (uint64_t)most_commands
                ? RISK_IF_CONNECTED
                : RISK_NONE;
 }
 
-static int warn(struct request *request, const char *volume, enum risk risk)
+#define RESETS "and Linux resets a controller after 30 s. "
+
+static int warn_of_risk(struct op *op, const char *volume, enum risk risk)
 {
-    return reply_warning(
-        request, "nvme_wait",
+    return op_warn(
+        op, "nvme_wait",
         json_sprintf(
             risk == RISK_ALWAYS
                 ? "The limits on the volume '%s' are so low that even with the least queues "
@@ -63,38 +85,25 @@ static int warn(struct request *request, const char *volume, enum risk risk)
             volume, NVME_WAIT_SECONDS));
 }
 
-static int check(struct request *request, const char *id, enum occasion occasion)
+int warn_of_nvme_wait(struct op *op, const char *id, enum nvme_occasion occasion)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    char worst_name[NAME_MAX_BYTES + 1] = "";
-    int worst = RISK_NONE;
-    int r = sql_query(
-        request->db, &row,
-        "SELECT v.name, n.nvme," VOLUME_SETTINGS "," TENANT_SETTINGS
-        "FROM (SELECT id AS volume_id FROM volumes WHERE id = $1 OR policy_id = $1"
-        "  UNION SELECT volume_id FROM attachments WHERE session_id IN (SELECT id FROM sessions"
-        "   WHERE tenant_id IN (SELECT id FROM tenants WHERE id = $1 OR policy_id = $1))) AS "
-        "changed"
-        " JOIN volumes v ON v.id = changed.volume_id JOIN tenants t ON t.id = v.tenant_id"
-        " JOIN nodes n ON n.id = v.node_id WHERE EXISTS (SELECT 1 FROM attachments a"
-        "  WHERE a.volume_id = v.id AND a.protocol = '" NVME_PROTOCOL_NAME "')",
-        SQL_TEXT(id));
+    AUTO(records_done) struct records volumes = {0};
+    struct storage_node node = {0};
+    struct tenant tenant = {0};
+    struct volume volume;
+    char worst_name[NAME_SIZE] = "";
+    enum risk worst = RISK_NONE;
+    int r = volumes_select_on_nvme(op->db, id, &volumes);
 
-    while (r >= 0 && worst < RISK_ALWAYS && (r = sql_next(row)) > 0) {
-        r = assess(row, occasion);
-        if (r > worst)
-            sql_copy_text(row, NAME, worst_name, sizeof(worst_name));
-        worst = MAX(worst, r);
+    while (r >= 0 && worst < RISK_ALWAYS && (r = records_next(&volumes, &volume)) > 0) {
+        if (!text_equals(tenant.id, volume.tenant_id))
+            r = tenants_load(op->db, volume.tenant_id, &tenant);
+        if (r >= 0 && !text_equals(node.id, volume.node_id))
+            r = nodes_load(op->db, volume.node_id, &node);
+        enum risk risk = r < 0 ? RISK_NONE : assess(&volume, &tenant, &node, occasion);
+        if (risk > worst)
+            TEXT_SET(worst_name, volume.name);
+        worst = MAX(worst, risk);
     }
-    return r < 0 || worst == RISK_NONE ? MIN(r, 0) : warn(request, worst_name, worst);
-}
-
-int nvme_wait_check_attach(struct request *request, const char *volume_id, bool is_dedicated)
-{
-    return check(request, volume_id, is_dedicated ? ATTACH_ALONE : ATTACH_BESIDE);
-}
-
-int nvme_wait_check_change(struct request *request, const char *id)
-{
-    return check(request, id, CHANGE);
+    return r < 0 || worst == RISK_NONE ? MIN(r, 0) : warn_of_risk(op, worst_name, worst);
 }

@@ -1,32 +1,15 @@
-/* Who is calling, and which of the objects in the path they may see. This is the wall between
- * tenants: handlers use only the IDs that it puts into the request. */
+/* Who is calling, and which of the objects in the path the caller may see. This is the wall between
+ * tenants: handlers use only the IDs that it puts into the request's subject. */
 #pragma once
 
 #include "api/http/request.h"
 
-const char *role_name(enum role role);
+/* Gives the token in the request's header, or refuses a request without one. */
+int auth_read_token(struct request *request, const char **token);
 
-/* Fills in request->caller, or refuses a token that is not valid. */
-int access_authenticate(struct request *request);
+/* Refuses a caller that may not use the route. */
+int auth_check_role(struct request *request, const struct route *route);
 
-int access_authorize(struct request *request, unsigned roles, bool needs_active_tenant);
-
-/* Finds a "volume" or a "snapshot" of the request's tenant by its name or ID, or gives -ENOENT. */
-int access_find_stored(struct request *request, const char *kind, const char *name,
-                       char id[ID_SIZE]);
-
-/* Which objects in a path may be missing. Their IDs stay empty. */
-enum absence {
-    ABSENT_NONE,
-    ABSENT_LAST,
-    ABSENT_PARENTS, /* of an object that only an ID can name */
-};
-
-/* Looks up the pattern's placeholders and refuses one that is missing. */
-int access_resolve(struct request *request, const char *pattern, enum absence absence);
-
-/* Refuses the operator's delete of an item that exists under another owner than `owner_id`, since
- * 204 would say that it is gone. To all others it is missing. `sql` selects the owner's ID and a
- * description of the owner by $1, the item. */
-int access_check_owner(struct request *request, const char *kind, const char *owner_id,
-                       const char *sql);
+/* Looks up the objects in the path, and refuses one that is missing or may not be seen. Where the
+ * route allows an object to be missing, its ID stays empty. */
+int auth_resolve_path(struct request *request, const struct route *route);

@@ -1,6 +1,7 @@
+/* Takes a request from its route to its answer. */
 #pragma once
 
 #include "common/http/exchange.h"
 
-/* Takes a request from its route to its answer. The server's context is a `struct api`. */
-int serve_request(struct http_exchange *exchange);
+/* The exchange's context is a `struct api`. */
+int dispatch_request(struct http_exchange *exchange);

@@ -1,8 +1,6 @@
 #include "api/http/etag.h"
 
 #include <gnutls/crypto.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/hex.h"
 
@@ -13,16 +11,17 @@ enum {
 
 int etag_set(struct request *request)
 {
-    static const char *const restless[] = {
-        "attachments", "health",     "progress_percent", "warnings",         "free_bytes",
-        "full",        "thin_bytes", "thick_bytes",      "reserved_percent",
-    };
-    json_auto_t *settings = json_copy(request->http->reply);
+    json_auto_t *settings = json_object();
     char hex[2 * TAG_BYTES + 1];
     uint8_t digest[DIGEST_BYTES];
 
-    for (size_t i = 0; i < ARRAY_COUNT(restless); i++)
-        json_object_del(settings, restless[i]);
+    for_each_field (field, request->shown) {
+        const char *name = field_shown_name(field);
+        json_t *value = json_object_get(request->http->reply, name);
+
+        if (value && !(field->traits & NOT_IN_ETAG) && json_object_set(settings, name, value) < 0)
+            return -ENOMEM;
+    }
     AUTO(free_text) char *text = json_dumps(settings, JSON_SORT_KEYS);
     if (!text || gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), digest) < 0)
         return -ENOMEM;
@@ -50,11 +49,11 @@ int etag_check(struct request *request, int (*get)(struct request *request))
     int r = get(request);
 
     if (r == -ENOENT || http->problem.status == 404)
-        return refuse(request, 412, "precondition_failed", "The object does not exist.");
+        return refuse(&request->op, 412, "precondition_failed", "The object does not exist.");
     if (r == 0)
         r = etag_set(request);
     if (r == 0 && !lists(http->if_match, http->etag))
-        return refuse(request, 412, "precondition_failed",
+        return refuse(&request->op, 412, "precondition_failed",
                       "The object's ETag is %s, which If-Match does not list. Read it again.",
                       http->etag);
     *http->etag = '\0';

@@ -1,5 +1,5 @@
-/* An object's ETag is a hash of its settings as the API shows them. What changes by itself, such as
- * its health, does not count. */
+/* An object's ETag is a hash of its fields as the API shows them. The field table leaves out those
+ * that change by themselves, such as the health. */
 #pragma once
 
 #include "api/http/request.h"

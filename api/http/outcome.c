@@ -1,38 +1,42 @@
 #include "api/http/outcome.h"
 
-#include <stdio.h>
-#include <string.h>
-
+#include "api/catalog/audit.h"
 #include "common/log.h"
 
 enum {
-    STRANGERS_PER_SECOND = 10,
+    UNAUTHENTICATED_PER_SECOND = 10,
     THROTTLED_PER_SECOND = 1,
 };
 
 static void describe(struct request *request, int result)
 {
-    const struct problem *problem = &request->http->problem;
-    struct audit_event *event = &request->event;
+    const struct problem *problem = request->op.problem;
+    struct audit_event *event = &request->op.event;
 
     event->status = result >= 0 ? request->http->status : problem->status ?: 500;
-    event->code = result >= 0 ? NULL : problem->status ? problem->code : "internal_error";
+    TEXT_SET(event->code, result >= 0 ? NULL : problem->status ? problem->code : "internal_error");
     /* The body of a refusal has not been checked, and may hold a secret. */
-    event->body = result >= 0 ? request->http->body : NULL;
-    request_describe(request, result >= 0 ? "done" : event->status < 500 ? "refused" : "failed");
+    if (result < 0)
+        audit_event_set_body(event, NULL);
+    op_describe(&request->op, result >= 0           ? OUTCOME_DONE
+                              : event->status < 500 ? OUTCOME_REFUSED
+                                                    : OUTCOME_FAILED);
+    if (!*event->object_id)
+        TEXT_SET(event->object_id, json_optional_text(request->http->reply, "id"));
 }
 
-/* No rate limit bounds these two refusals, so they need their own. The metrics count them all. */
+/* No rate limit bounds these two refusals, so their events need a bound of their own. The metrics
+ * count them all. */
 static bool is_flood(struct request *request)
 {
     struct rate_limits *limits = &request->api->rate_limits;
-    const struct caller *caller = &request->caller;
+    const struct op *op = &request->op;
     char key[ID_SIZE + 1];
 
-    if (!caller->role || request->event.status == 401)
-        return rate_limit_take(limits, "strangers", STRANGERS_PER_SECOND);
-    snprintf(key, sizeof(key), "!%s", *caller->tenant_id ? caller->tenant_id : caller->host_id);
-    return request->event.status == 429 && rate_limit_take(limits, key, THROTTLED_PER_SECOND);
+    if (!op->caller.role || op->event.status == 401)
+        return rate_limit_take(limits, "unauthenticated", UNAUTHENTICATED_PER_SECOND);
+    snprintf(key, sizeof(key), "!%s", op->caller.owner_id);
+    return op->event.status == 429 && rate_limit_take(limits, key, THROTTLED_PER_SECOND);
 }
 
 static void log_outcome(const struct audit_event *event, enum log_level level)
@@ -46,14 +50,14 @@ static void log_outcome(const struct audit_event *event, enum log_level level)
         if (*ids[i] && !strstr(message.text, ids[i]))
             error_format(&message, "%s %s", message.text, ids[i]);
     }
-    error_format(&message, "%s by %s: %s", message.text,
-                 *event->token_id ? event->token_id : "nobody", event->code ?: "done");
-    snprintf(status, sizeof(status), "%u", event->status);
+    error_format(&message, "%s by %s: %s", message.text, text_if_any(event->token_id) ?: "nobody",
+                 text_if_any(event->code) ?: "done");
+    snprintf(status, sizeof(status), "%u", (unsigned)event->status);
     log_event(level,
               (const struct log_field[]){
                   {"ACTION", event->action},
                   {"STATUS", status},
-                  {"CODE", event->code},
+                  {"CODE", text_if_any(event->code)},
                   {"TOKEN_ID", event->token_id},
                   {"ADDRESS", event->address},
                   {"TENANT_ID", event->tenant_id},
@@ -65,31 +69,30 @@ static void log_outcome(const struct audit_event *event, enum log_level level)
               message.text);
 }
 
-/* A refusal must not use up the reserve; the log has it. A change that has begun is completed. */
-static int record_unless_short(struct catalog *catalog, struct audit_event *event)
+/* A refusal must not use up the catalog's reserve, so then only the log has it. The event of a
+ * change that has begun is completed in any case. */
+static void record_apart(struct op *op)
 {
-    return !*event->position && catalog_lives_on_reserve(catalog)
-               ? 0
-               : audit_record(catalog->db, event);
+    if (*op->event.position || !catalog_lives_on_reserve(op->catalog))
+        catalog_write(op->catalog, audit_record(db, &op->event));
 }
 
 int outcome_record(struct request *request, int result, bool is_change)
 {
-    struct audit_event *event = &request->event;
-    bool is_recorded = result >= 0 && is_change && request->db;
+    struct op *op = &request->op;
+    bool goes_with_change = result >= 0 && is_change && op->db;
 
     describe(request, result);
-    result = request_end(request, is_recorded ? audit_record(request->db, event) : result);
+    result = op_end(op, goes_with_change ? audit_record(op->db, &op->event) : result);
     if (result == -ENOLINK)
-        problem_format(&request->http->problem, 503, "catalog_unavailable",
+        problem_format(op->problem, 503, "catalog_unavailable",
                        "The catalog's database does not answer. Repeat the request later.");
-    if (result == -ENOSPC && !request->http->problem.status)
-        problem_format(&request->http->problem, 507, "catalog_full", CATALOG_IS_FULL);
+    if (result == -ENOSPC && !op_was_refused(op))
+        problem_format(op->problem, 507, "catalog_full", CATALOG_IS_FULL);
     describe(request, result);
-
-    bool counts = (is_change || event->status / 100 == 4) && !is_flood(request);
-    if (counts && !(is_recorded && result >= 0))
-        catalog_transact(request->catalog, record_unless_short(request->catalog, event));
-    log_outcome(event, counts ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
+    bool counts = (is_change || op->event.status / 100 == 4) && !is_flood(request);
+    if (counts && !(goes_with_change && result >= 0))
+        record_apart(op);
+    log_outcome(&op->event, counts ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
     return result;
 }

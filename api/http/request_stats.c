@@ -1,24 +1,24 @@
 #include "api/http/request_stats.h"
 
-#include "api/rest/routes.h"
 #include "common/clock.h"
 
 #define ROUTE_LABELS "method=\"%s\",route=\"%s\""
 
-/* The last stands for any other. */
-static const unsigned statuses[TRAFFIC_STATUSES] = {200, 201, 202, 204, 400, 401, 403, 404,
-                                                    409, 412, 422, 429, 503, 507, 500};
-static const unsigned bounds_ms[TRAFFIC_BUCKETS - 1] = {1,   5,    10,   25,    50,   100,
-                                                        250, 1000, 2500, 10000, 30000};
+/* The last status stands for any that is not listed. */
+static const unsigned statuses[STATS_STATUSES] = {200, 201, 202, 204, 400, 401, 403, 404,
+                                                  409, 412, 422, 429, 503, 507, 500};
+static const unsigned bounds_ms[STATS_BUCKETS - 1] = {1,   5,    10,   25,    50,   100,
+                                                      250, 1000, 2500, 10000, 30000};
 
-void traffic_count(struct traffic *traffic, size_t route, unsigned status, uint64_t duration_ns)
+void request_stats_count(struct request_stats *stats, size_t route, unsigned status,
+                         uint64_t duration_ns)
 {
-    struct route_traffic *counts = &traffic->routes[route];
+    struct route_stats *counts = &stats->routes[route];
     size_t slot = 0, bucket = 0;
 
-    while (slot < TRAFFIC_STATUSES - 1 && statuses[slot] != status)
+    while (slot < STATS_STATUSES - 1 && statuses[slot] != status)
         slot++;
-    while (bucket < TRAFFIC_BUCKETS - 1 && duration_ns > bounds_ms[bucket] * NS_PER_MS)
+    while (bucket < STATS_BUCKETS - 1 && duration_ns > bounds_ms[bucket] * NS_PER_MS)
         bucket++;
     counts->by_status[slot]++;
     counts->by_duration[bucket]++;
@@ -26,10 +26,10 @@ void traffic_count(struct traffic *traffic, size_t route, unsigned status, uint6
 }
 
 /* Failures are shown from 0, because rate() misses what a series has counted when it appears. */
-static void expose_statuses(struct route_traffic *counts, const struct route *route,
+static void expose_statuses(struct route_stats *counts, const struct route *route,
                             struct exposition *to)
 {
-    for (size_t i = 0; i < TRAFFIC_STATUSES; i++) {
+    for (size_t i = 0; i < STATS_STATUSES; i++) {
         uint64_t count = counts->by_status[i];
         if (count || statuses[i] >= 500)
             expose(to, "berth_api_requests_total", count, ROUTE_LABELS ",status=\"%u\"",
@@ -37,12 +37,12 @@ static void expose_statuses(struct route_traffic *counts, const struct route *ro
     }
 }
 
-static void expose_durations(struct route_traffic *counts, const struct route *route,
+static void expose_durations(struct route_stats *counts, const struct route *route,
                              struct exposition *to)
 {
     uint64_t count = 0;
 
-    for (size_t i = 0; i < TRAFFIC_BUCKETS; i++) {
+    for (size_t i = 0; i < STATS_BUCKETS; i++) {
         char bound[16] = "+Inf";
         if (i < ARRAY_COUNT(bounds_ms))
             snprintf(bound, sizeof(bound), "%g", bounds_ms[i] / 1000.0);
@@ -57,11 +57,12 @@ static void expose_durations(struct route_traffic *counts, const struct route *r
            route->pattern);
 }
 
-void traffic_expose(struct traffic *traffic, struct exposition *exposition)
+void request_stats_expose(struct request_stats *stats, const struct route *routes,
+                          struct exposition *exposition)
 {
-    for (size_t i = 0; i < route_count; i++) {
-        expose_statuses(&traffic->routes[i], &routes[i], exposition);
-        if (traffic->routes[i].duration_ns)
-            expose_durations(&traffic->routes[i], &routes[i], exposition);
+    for (size_t i = 0; routes[i].method; i++) {
+        expose_statuses(&stats->routes[i], &routes[i], exposition);
+        if (stats->routes[i].duration_ns)
+            expose_durations(&stats->routes[i], &routes[i], exposition);
     }
 }

@@ -1,24 +1,27 @@
-/* The count and the duration of the API's own requests. Any thread may call these. */
+/* The count and the duration of the API's own requests. Any thread may use them. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdint.h>
 
+#include "api/http/route.h"
 #include "common/http/prometheus.h"
 
 enum {
-    TRAFFIC_ROUTES_MAX = 96,
-    TRAFFIC_STATUSES = 15,
-    TRAFFIC_BUCKETS = 12,
+    STATS_ROUTES_MAX = 96,
+    STATS_STATUSES = 15,
+    STATS_BUCKETS = 12,
 };
 
 /* It starts zeroed. */
-struct traffic {
-    struct route_traffic {
-        _Atomic uint64_t by_status[TRAFFIC_STATUSES], by_duration[TRAFFIC_BUCKETS], duration_ns;
-    } routes[TRAFFIC_ROUTES_MAX];
+struct request_stats {
+    struct route_stats {
+        _Atomic uint64_t by_status[STATS_STATUSES], by_duration[STATS_BUCKETS], duration_ns;
+    } routes[STATS_ROUTES_MAX];
 };
 
-/* `route` is an index into `routes`. */
-void traffic_count(struct traffic *traffic, size_t route, unsigned status, uint64_t duration_ns);
-void traffic_expose(struct traffic *traffic, struct exposition *exposition);
+/* `route` is an index into the routes. */
+void request_stats_count(struct request_stats *stats, size_t route, unsigned status,
+                         uint64_t duration_ns);
+
+void request_stats_expose(struct request_stats *stats, const struct route *routes,
+                          struct exposition *exposition);

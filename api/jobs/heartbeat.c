@@ -1,10 +1,7 @@
 #include "api/jobs/heartbeat.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
+#include "api/catalog/nodes.h"
 #include "api/core/node_shares.h"
-#include "api/http/request.h"
 #include "api/nodes/cluster_key.h"
 #include "api/nodes/reports.h"
 #include "api/ops/metering.h"
@@ -19,15 +16,15 @@ enum {
 };
 
 struct watch {
-    struct api *api;
-    struct node_place place;
+    struct service *service;
+    struct storage_node node;
     struct http_connection line;
     uint64_t silent_since_ms, refresh_ms;
     struct log_limit complaints;
 
-    /* As the catalog has them. */
+    /* What was last recorded in the catalog. */
     json_t *report, *demands;
-    unsigned roll_call;
+    unsigned recheck_count;
 };
 
 static bool pool_differs(json_t *pool, json_t *known)
@@ -75,35 +72,36 @@ static json_t *find_new_demands(const struct watch *watch, json_t *demands)
 /* -ECANCELED if the watch is over. */
 static int reload(struct watch *watch, struct sql_db *db)
 {
-    struct node_place place;
-    int r = node_place_load(&watch->api->node, db, watch->place.id, &place);
+    struct storage_node node;
+    int r = nodes_load(db, watch->node.id, &node);
 
     if (r < 0)
         return r;
-    watch->place = place;
-    return place.is_retired || !catalog_has_role(&watch->api->catalog, CATALOG_LEADER) ? -ECANCELED
-                                                                                       : 0;
+    watch->node = node;
+    return node.state == NODE_RETIRED || !catalog_has_role(&watch->service->catalog, CATALOG_LEADER)
+               ? -ECANCELED
+               : 0;
 }
 
 static int record_status(struct watch *watch, struct sql_db *db, const struct node_status *status)
 {
-    const struct node_place *place = &watch->place;
-    int lineage =
-        status->protocol ? lineage_check(db, status->id, &status->history, false) : LINEAGE_FOREIGN;
-    const char *trouble = status->protocol ? NODE_MISMATCHED : NODE_INCOMPATIBLE;
+    struct storage_node *node = &watch->node;
+    int freshness = status->protocol ? freshness_check(db, status->id, &status->history, false)
+                                     : FRESHNESS_FOREIGN;
+    const char *reason = status->protocol ? NODE_MISMATCHED : NODE_INCOMPATIBLE;
 
-    if (lineage < 0)
-        return lineage;
-    if (lineage == LINEAGE_CURRENT && !place->is_reachable)
-        log_info("the node %s answers", place->id);
-    if (lineage != LINEAGE_CURRENT && !place->has_trouble)
-        log_error("the node %s is out of service: %s", place->id,
+    if (freshness < 0)
+        return freshness;
+    if (freshness == FRESHNESS_CURRENT && !node->reachable)
+        log_info("the node %s answers", node->id);
+    if (freshness != FRESHNESS_CURRENT && !*node->out_of_service_reason)
+        log_error("the node %s is out of service: %s", node->id,
                   status->protocol
                       ? "it does not match the catalog; if one of them has been restored, run "
                         "`berthctl backup adopt`"
                       : "it speaks no protocol of this berth-api; upgrade the older of the two");
-    watch->place.is_reachable = lineage == LINEAGE_CURRENT;
-    return node_record(db, status, lineage == LINEAGE_CURRENT ? NULL : trouble);
+    node->reachable = freshness == FRESHNESS_CURRENT;
+    return report_record(db, status, node->reachable ? NULL : reason);
 }
 
 static int record(struct watch *watch, struct sql_db *db, const struct node_status *status,
@@ -114,7 +112,7 @@ static int record(struct watch *watch, struct sql_db *db, const struct node_stat
     int r = reload(watch, db) ?: status ? record_status(watch, db, status) : 0;
 
     json_object_foreach (demands, tenant_id, demand)
-        r = r ?: shares_note_demand(db, tenant_id, watch->place.id, demand);
+        r = r ?: node_shares_note_demand(db, tenant_id, watch->node.id, demand);
     return r;
 }
 
@@ -125,28 +123,31 @@ static void forget(struct watch *watch)
     json_object_clear(watch->demands);
 }
 
-static int take_answer(struct watch *watch, const struct node_status *status, unsigned roll_call)
+static int take_answer(struct watch *watch, const struct node_status *status,
+                       unsigned recheck_count)
 {
-    struct catalog *catalog = &watch->api->catalog;
-    bool is_news = !watch->report || !watch->place.is_reachable || roll_call != watch->roll_call ||
+    struct catalog *catalog = &watch->service->catalog;
+    bool is_news = !watch->report || !watch->node.reachable ||
+                   recheck_count != watch->recheck_count ||
                    report_differs(status->report, watch->report);
     json_auto_t *demands = find_new_demands(watch, json_object_get(status->report, "demands"));
 
     watch->silent_since_ms = 0;
     if (!is_news && !json_object_size(demands))
         return 0;
-    int r = catalog_transact(catalog, record(watch, catalog->db, is_news ? status : NULL, demands));
+    int r = catalog_write(catalog, record(watch, db, is_news ? status : NULL, demands));
     if (r == 0 && is_news) {
         json_decref(watch->report);
         watch->report = json_incref(status->report);
-        watch->roll_call = roll_call;
+        watch->recheck_count = recheck_count;
     }
     if (r == 0)
         json_object_update(watch->demands, demands);
     return r;
 }
 
-/* Without the key, it is this instance that is at fault, and no node is to be given up. */
+/* If this instance lacks the cluster's key, the silence is its own fault, and no node is given up.
+ */
 static int record_silence(struct watch *watch, struct sql_db *db, bool is_overdue,
                           struct error *error)
 {
@@ -154,70 +155,71 @@ static int record_silence(struct watch *watch, struct sql_db *db, bool is_overdu
 
     if (r < 0 || !is_overdue)
         return r;
-    r = cluster_key_check(db, watch->api->node.key_file, error);
+    r = cluster_key_check(db, watch->service->nodes.key_file, error);
     if (r < 0 && log_limit_allows(&watch->complaints))
         log_error("%s", error->text);
-    return r ?: node_record_silence(db, watch->place.id);
+    return r ?: report_record_silence(db, watch->node.id);
 }
 
 static int take_silence(struct watch *watch, uint64_t began_ms, unsigned timeout_ms,
                         struct error *error)
 {
-    struct catalog *catalog = &watch->api->catalog;
+    struct catalog *catalog = &watch->service->catalog;
 
     watch->silent_since_ms = watch->silent_since_ms ?: began_ms;
     bool is_overdue = monotonic_ms() - watch->silent_since_ms >= timeout_ms;
     forget(watch);
-    int r = catalog_transact(catalog, record_silence(watch, catalog->db, is_overdue, error));
+    int r = catalog_write(catalog, record_silence(watch, db, is_overdue, error));
     if (r > 0)
-        log_warning("the node %s does not answer: %s", watch->place.id, error->text);
+        log_warning("the node %s does not answer: %s", watch->node.id, error->text);
     return r;
 }
 
-/* So that little is lost to billing if the node dies. */
+/* Saves the node's counts of IO, so that little is lost to billing if it dies. The next status is
+ * then recorded even if it has not changed. */
 static void refresh(struct watch *watch)
 {
     struct problem problem = {0};
-    AUTO(node_visit_done) struct node_visit visit = node_visit_start(&watch->api->node, &problem);
+    AUTO(node_calls_done)
+    struct node_calls calls = node_calls_start(&watch->service->nodes, &problem);
 
-    visit.deadline_ms = monotonic_ms() + REFRESH_TIMEOUT_MS;
-    metering_collect_all(&visit, watch->place.id);
+    calls.deadline_ms = monotonic_ms() + REFRESH_TIMEOUT_MS;
+    metering_collect_all(&calls, watch->node.id);
     forget(watch);
     watch->refresh_ms = monotonic_ms() + REFRESH_MS;
 }
 
 static int beat(struct watch *watch, uint64_t began_ms)
 {
-    struct api *api = watch->api;
+    struct service *service = watch->service;
     AUTO(node_status_done) struct node_status status = {0};
-    unsigned roll_call = api->roll_calls,
-             timeout_ms = MIN(api->options->node_timeout_seconds, 3600) * 1000;
+    unsigned recheck_count = service->recheck_count,
+             timeout_ms = service_node_timeout_seconds(service) * 1000;
     const struct http_call call = {"", "POST", "/v1/heartbeat",
-                                   .timeout_ms = api->node.silence_max_ms,
+                                   .timeout_ms = service->nodes.silence_max_ms,
                                    .connection = &watch->line};
     struct error error;
 
-    if (node_fetch_status(&api->node, &watch->place, call, &status, &error) < 0)
-        return api->node.is_closing ? -ECANCELED
-                                    : take_silence(watch, began_ms, timeout_ms, &error);
+    if (node_fetch_status(&service->nodes, &watch->node, call, &status, &error) < 0)
+        return service->nodes.is_closing ? -ECANCELED
+                                         : take_silence(watch, began_ms, timeout_ms, &error);
     if (began_ms >= watch->refresh_ms)
         refresh(watch);
-    return take_answer(watch, &status, roll_call);
+    return take_answer(watch, &status, recheck_count);
 }
 
 void heartbeat_watch(void *context, const char *node_id)
 {
-    struct api *api = context;
-    struct watch watch = {api, .demands = json_object()};
-    int r = catalog_transact(&api->catalog,
-                             node_place_load(&api->node, api->catalog.db, node_id, &watch.place));
+    struct service *service = context;
+    struct watch watch = {service, .demands = json_object()};
+    int r = catalog_read(&service->catalog, nodes_load(db, node_id, &watch.node));
     uint16_t offset;
 
-    /* Or all nodes' work would fall into the same moment. */
+    /* Without an offset, all nodes would be refreshed at the same moment. */
     random_bytes(&offset, sizeof(offset));
     watch.refresh_ms = monotonic_ms() + offset % REFRESH_MS;
     for (uint64_t began_ms = 0;
-         r == 0 && api->is_leader && !latch_wait(&api->closing, began_ms + BEAT_MS);) {
+         r == 0 && service->is_leader && !latch_wait(&service->closing, began_ms + BEAT_MS);) {
         began_ms = monotonic_ms();
         r = beat(&watch, began_ms) == -ECANCELED;
     }

@@ -2,5 +2,5 @@
  * into the catalog, so a quiet node costs the database next to nothing. */
 #pragma once
 
-/* A job for a crew, which runs for as long as this instance leads. */
-void heartbeat_watch(void *api, const char *node_id);
+/* The job. It runs for as long as this instance leads. */
+void heartbeat_watch(void *service, const char *node_id);

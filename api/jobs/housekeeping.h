@@ -1,7 +1,7 @@
+/* Purges deleted volumes, empties tenants that are being deleted, and prunes the audit trail. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/core/service.h"
 
-/* Takes a bounded step in purging deleted volumes, emptying tenants that are being deleted, and
- * pruning the audit trail. Returns whether it should run again soon. */
-bool housekeeping_run(struct api *api);
+/* Takes a bounded step, and returns whether it should run again soon. */
+bool housekeeping_run(struct service *service);

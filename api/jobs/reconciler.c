@@ -1,7 +1,5 @@
 #include "api/jobs/reconciler.h"
 
-#include <errno.h>
-
 #include "api/catalog/outbox.h"
 #include "api/core/push.h"
 #include "common/log.h"
@@ -12,54 +10,53 @@ enum {
 };
 
 /* Each instance finishes its own changes, since only it knows whether a request is still at work on
- * them, and those of instances that have gone. */
-static bool is_in_other_hands(struct api *api, const struct change *change)
+ * them. Any instance finishes those of an instance that has gone. */
+static bool is_in_other_hands(struct service *service, const struct change *change)
 {
-    struct catalog *catalog = &api->catalog;
+    struct catalog *catalog = &service->catalog;
 
-    return owners_include(&api->owners, change->object_id) ||
+    return inflight_has(&service->inflight, change->object_id) ||
            (change->db_session &&
-            catalog_transact(catalog, catalog_has_other_instance(catalog, change->db_session)));
+            catalog_write(catalog, catalog_has_other_instance(catalog, change->db_session)));
 }
 
 /* Returns whether the node refused the change, which repeating it soon is unlikely to cure. */
-static bool reconcile_one(struct api *api, const struct change *change)
+static bool reconcile_one(struct service *service, const struct change *change)
 {
     struct problem problem = {0};
-    AUTO(node_visit_done) struct node_visit visit = node_visit_start(&api->node, &problem);
+    AUTO(node_calls_done) struct node_calls calls = node_calls_start(&service->nodes, &problem);
 
-    if (is_in_other_hands(api, change))
+    if (is_in_other_hands(service, change))
         return false;
-    /* One stalled object must not hold up the others; the next round asks again. */
-    visit.is_hurried = true;
-    int r = push_to(&visit, change->node_id, change->object_id);
+    /* One stalled object must not hold up the others. The next round asks again. */
+    calls.is_nonblocking = true;
+    int r = push_to(&calls, change->node_id, change->object_id);
     if (r == 0)
         log_info("completed the %s of %s", change->deleted ? "deletion" : "change",
                  change->object_id);
     if (push_was_refused(r) && !change->deleted)
-        push_undo(&visit, change->object_id);
+        push_undo(&calls, change->object_id);
     return push_was_refused(r) || r == -ESTALE;
 }
 
-bool reconcile(struct api *api, const char *node_id, uint64_t after, uint64_t until)
+bool reconcile(struct service *service, const char *node_id, uint64_t after, uint64_t until)
 {
-    struct catalog *catalog = &api->catalog;
     struct change change = {.generation = after};
     bool was_refused = false;
 
-    while (!api->node.is_closing &&
-           catalog_transact(catalog, change_find_next(catalog->db, node_id, change.generation,
-                                                      until, &change)) == 0)
-        was_refused |= reconcile_one(api, &change);
+    while (!service->nodes.is_closing &&
+           catalog_read(&service->catalog,
+                        outbox_find_next(db, node_id, change.generation, until, &change)) == 0)
+        was_refused |= reconcile_one(service, &change);
     return was_refused;
 }
 
 void reconcile_node(void *context, const char *node_id)
 {
-    struct api *api = context;
+    struct service *service = context;
     uint64_t pause_ms = FIRST_PAUSE_MS;
 
-    while (reconcile(api, node_id, 0, api->aged_generation) &&
-           !latch_wait(&api->closing, monotonic_ms() + pause_ms) && pause_ms < LONGEST_PAUSE_MS)
+    while (reconcile(service, node_id, 0, service->aged_generation) &&
+           !latch_wait(&service->closing, monotonic_ms() + pause_ms) && pause_ms < LONGEST_PAUSE_MS)
         pause_ms *= 2;
 }

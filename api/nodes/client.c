@@ -1,11 +1,7 @@
 #include "api/nodes/client.h"
 
-#include <stdio.h>
-#include <string.h>
-
+#include "api/catalog/nodes.h"
 #include "common/clock.h"
-#include "common/http/client.h"
-#include "common/id.h"
 #include "common/log.h"
 
 static const char foreign_catalog[] =
@@ -24,7 +20,7 @@ static const struct refusal {
     int result;
     unsigned status;
     const char *code;
-    const char *detail; /* NULL where the node's speaks only of the caller */
+    const char *detail; /* NULL if the node's own detail speaks only of the caller */
     bool is_routine;
 } refusals[] = {
     {"busy", -EAGAIN, 503, "node_busy", node_is_busy, true},
@@ -51,135 +47,120 @@ static const struct refusal {
      false},
 };
 
-struct node_visit node_visit_start(struct node_link *link, struct problem *problem)
+struct node_calls node_calls_start(struct node_client *client, struct problem *problem)
 {
-    return (struct node_visit){
-        .link = link,
+    return (struct node_calls){
+        .client = client,
         .problem = problem,
-        .deadline_ms = monotonic_ms() + NODE_VISIT_TIMEOUT_MS,
+        .deadline_ms = monotonic_ms() + NODE_CALLS_TIMEOUT_MS,
     };
 }
 
-void node_visit_done(struct node_visit *visit)
+void node_calls_done(struct node_calls *calls)
 {
-    node_status_done(&visit->status);
+    node_status_done(&calls->status);
 }
 
-void node_visit_renew(struct node_visit *visit)
+void node_calls_renew(struct node_calls *calls)
 {
-    visit->deadline_ms = monotonic_ms() + NODE_VISIT_TIMEOUT_MS;
+    calls->deadline_ms = monotonic_ms() + NODE_CALLS_TIMEOUT_MS;
 }
 
-void node_visit_forget(struct node_visit *visit)
+void node_calls_forget(struct node_calls *calls)
 {
-    visit->has_looked = false;
-    visit->place = (struct node_place){0};
+    calls->has_looked = false;
+    *calls->node.id = '\0';
 }
 
-int node_fail(struct node_visit *visit)
+int node_fail(struct node_calls *calls)
 {
-    return problem_set(visit->problem, 503, "node_failed",
+    return problem_set(calls->problem, 503, "node_failed",
                        "The storage node failed. The server's log has the cause.");
 }
 
-int node_fail_busy(struct node_visit *visit)
+int node_fail_busy(struct node_calls *calls)
 {
-    problem_format(visit->problem, 503, "node_busy", "%s", node_is_busy);
+    problem_format(calls->problem, 503, "node_busy", "%s", node_is_busy);
     return -EAGAIN;
 }
 
-static int fail_unreached(struct node_visit *visit)
+static int fail_unreached(struct node_calls *calls)
 {
-    return problem_set(visit->problem, 503, "node_unavailable",
+    return problem_set(calls->problem, 503, "node_unavailable",
                        "The storage node does not answer. Repeat the request later.");
 }
 
-#define HAS_JOINED_NODES "EXISTS (SELECT 1 FROM nodes WHERE address IS NOT NULL)"
-
-int node_link_is_cluster(const struct node_link *link, struct sql_db *db)
+int node_client_is_cluster(const struct node_client *client, struct sql_db *db)
 {
-    return *link->server ? catalog_has_row(db, "SELECT 1 WHERE " HAS_JOINED_NODES) : 1;
+    return *client->server ? nodes_exist(db, NODES_JOINED) : 1;
 }
 
-int node_place_load(const struct node_link *link, struct sql_db *db, const char *node_id,
-                    struct node_place *place)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(db, &row,
-                    "SELECT id, address, pin, " HAS_JOINED_NODES
-                    ", reachable, unchecked_at IS NULL AND NOT unadopted,"
-                    " state = 'retired', trouble IS NOT NULL FROM nodes WHERE id = $1",
-                    SQL_TEXT(node_id));
-
-    if (r < 0)
-        return r == -ENOENT ? -EUCLEAN : r;
-    sql_copy_text(row, 0, place->id, sizeof(place->id));
-    sql_copy_text(row, 1, place->address, sizeof(place->address));
-    sql_copy_text(row, 2, place->pin, sizeof(place->pin));
-    place->is_in_cluster = sql_bool(row, 3) || !*link->server;
-    place->is_reachable = sql_bool(row, 4);
-    place->is_checked = sql_bool(row, 5);
-    place->is_retired = sql_bool(row, 6);
-    place->has_trouble = sql_bool(row, 7);
-    return 0;
-}
-
-static int send_call(struct node_link *link, const struct node_place *place, struct http_call call,
-                     struct http_answer *answer, struct error *error)
+static int send_call(struct node_client *client, const struct storage_node *node,
+                     struct http_call call, struct http_answer *answer, struct error *error)
 {
     char url[ENDPOINT_TEXT_SIZE + 16];
 
-    if (link->is_closing)
+    if (client->is_closing)
         return error_set(error, -ECANCELED, "berth-api is stopping");
     if (!call.timeout_ms)
         return error_set(error, -ETIMEDOUT, "the request has run out of time");
-    if (!*place->address && !*link->server)
+    if (!*node->address && !*client->server)
         return error_set(error, -ENOTCONN, "it has not joined, and this berth-api has no --node");
-    call.server = link->server;
-    if (*place->address) {
-        snprintf(url, sizeof(url), "https://%s", place->address);
+    call.server = client->server;
+    if (*node->address) {
+        snprintf(url, sizeof(url), "https://%s", node->address);
         call.server = url;
-        call.pin = place->pin;
-        call.own_key_file = link->key_file;
-        call.connect_timeout_ms = link->silence_max_ms;
+        call.pin = node->pin;
+        call.own_key_file = client->key_file;
+        call.connect_timeout_ms = client->silence_max_ms;
     }
     return http_client_call(&call, answer, error);
 }
 
-int node_fetch_status(struct node_link *link, const struct node_place *place, struct http_call call,
-                      struct node_status *status, struct error *error)
+int node_fetch_status(struct node_client *client, const struct storage_node *node,
+                      struct http_call call, struct node_status *status, struct error *error)
 {
     AUTO(http_answer_done) struct http_answer answer = {0};
-    int r = send_call(link, place, call, &answer, error);
+    int r = send_call(client, node, call, &answer, error);
 
     if (r < 0)
         return r;
     if (answer.status != 200 || node_status_read(answer.body, status) < 0)
         return error_set(error, -EPROTO, "its answer (HTTP %d) is not a node's status",
                          answer.status);
-    if (!*place->id || strcmp(place->id, status->id) == 0)
+    if (!*node->id || strcmp(node->id, status->id) == 0)
         return 0;
     r = error_set(error, -EPROTO, "the node %s answers in its place", status->id);
     node_status_done(status);
     return r;
 }
 
-static unsigned time_left(const struct node_visit *visit, unsigned most_ms)
+static unsigned time_left(const struct node_calls *calls, unsigned most_ms)
 {
     uint64_t now_ms = monotonic_ms();
 
-    return now_ms < visit->deadline_ms ? MIN(visit->deadline_ms - now_ms, most_ms) : 0;
+    return now_ms < calls->deadline_ms ? MIN(calls->deadline_ms - now_ms, most_ms) : 0;
 }
 
-/* Gives the verdict of lineage_check(). */
-static int examine(struct node_visit *visit, const struct node_place *place,
-                   struct node_status *status, int *lineage, struct error *error)
+/* Most calls find the catalog verified already, and so need not wait for the writer. */
+static int check_freshness(struct catalog *catalog, const struct node_status *status, bool is_alone)
 {
-    struct catalog *catalog = visit->link->catalog;
+    int r = catalog_read(catalog, freshness_peek(db, status->id, &status->history, is_alone));
+
+    if (r != FRESHNESS_UNVERIFIED)
+        return r;
+    return catalog_write(catalog, freshness_check(db, status->id, &status->history, is_alone));
+}
+
+/* Fetches a node's status, and gives the verdict on it. NULL stands for a single server's node. */
+static int examine(struct node_calls *calls, const struct storage_node *node,
+                   struct node_status *status, int *freshness, struct error *error)
+{
+    static const struct storage_node local;
     const struct http_call call = {.method = "GET",
                                    .path = "/v1/node",
-                                   .timeout_ms = time_left(visit, NODE_STATUS_TIMEOUT_MS)};
-    int r = node_fetch_status(visit->link, place, call, status, error);
+                                   .timeout_ms = time_left(calls, NODE_STATUS_TIMEOUT_MS)};
+    int r = node_fetch_status(calls->client, node ?: &local, call, status, error);
 
     if (r == 0 && !status->protocol) {
         r = error_set(error, -EPROTO, "it is Berth %s, whose protocol this one does not speak",
@@ -187,112 +168,114 @@ static int examine(struct node_visit *visit, const struct node_place *place,
         node_status_done(status);
     }
     if (r == 0)
-        *lineage =
-            catalog_transact(catalog, lineage_check(catalog->db, status->id, &status->history,
-                                                    !place->is_in_cluster));
+        *freshness = check_freshness(calls->client->catalog, status, !node);
     return r;
 }
 
-static void log_changes(const struct node_visit *visit, bool is_down, const struct error *error)
+static void log_changes(const struct node_calls *calls, bool is_down, const struct error *error)
 {
-    struct node_link *link = visit->link;
-    int lineage = visit->lineage;
+    struct node_client *client = calls->client;
+    int freshness = calls->freshness;
 
-    if (!is_down && atomic_exchange(&link->lineage, lineage) != lineage &&
-        (lineage == LINEAGE_FOREIGN || lineage == LINEAGE_OUTDATED))
-        log_error("%s", lineage == LINEAGE_FOREIGN ? foreign_catalog : outdated_catalog);
-    if (link->is_closing || atomic_exchange(&link->is_down, is_down) == is_down)
+    if (!is_down && atomic_exchange(&client->freshness, freshness) != freshness &&
+        freshness_is_mismatch(freshness))
+        log_error("%s", freshness == FRESHNESS_FOREIGN ? foreign_catalog : outdated_catalog);
+    if (client->is_closing || atomic_exchange(&client->is_down, is_down) == is_down)
         return;
     if (is_down)
-        log_warning("waiting for berth-blockd at %s: %s", link->server, error->text);
+        log_warning("waiting for berth-blockd at %s: %s", client->server, error->text);
     else
-        log_info("the node %s answers", visit->status.id);
+        log_info("the node %s answers", calls->status.id);
 }
 
-void node_look(struct node_visit *visit)
+void node_look(struct node_calls *calls)
 {
     struct error error;
 
-    if (visit->has_looked)
+    if (calls->has_looked)
         return;
-    visit->has_looked = true;
-    node_status_done(&visit->status);
-    int r = examine(visit, &(struct node_place){0}, &visit->status, &visit->lineage, &error);
-    log_changes(visit, r < 0, &error);
+    calls->has_looked = true;
+    node_status_done(&calls->status);
+    int r = examine(calls, NULL, &calls->status, &calls->freshness, &error);
+    log_changes(calls, r < 0, &error);
 }
 
-static int accept_lineage(struct node_visit *visit, int lineage)
+static int accept_freshness(struct node_calls *calls, int freshness)
 {
-    return visit->is_adopting && lineage == LINEAGE_OUTDATED ? 0
-                                                             : node_require_lineage(visit, lineage);
+    return calls->is_adopting && freshness == FRESHNESS_OUTDATED
+               ? 0
+               : node_require_current(calls, freshness);
 }
 
-int node_require_local(struct node_visit *visit, const char *node_id)
+int node_require_local(struct node_calls *calls, const char *node_id)
 {
-    if (!visit->status.id || (node_id && strcmp(node_id, visit->status.id) != 0))
-        return fail_unreached(visit);
-    return accept_lineage(visit, visit->lineage);
+    if (!calls->status.id || (node_id && strcmp(node_id, calls->status.id) != 0))
+        return fail_unreached(calls);
+    return accept_freshness(calls, calls->freshness);
 }
 
-int node_require_place(struct node_visit *visit, const struct node_place *place)
+int node_require_reachable(struct node_calls *calls, const struct storage_node *node)
 {
-    if (place->is_retired)
-        return problem_set(visit->problem, 409, "volume_lost",
+    if (node->state == NODE_RETIRED)
+        return problem_set(calls->problem, 409, "volume_lost",
                            "The storage node has been retired, and what it held is lost.");
-    if (place->is_reachable || (place->has_trouble && visit->is_adopting))
+    if (node->reachable || (node_answers(node) && calls->is_adopting))
         return 0;
-    if (place->has_trouble)
-        return problem_set(visit->problem, 503, "node_unavailable",
+    if (node_answers(node))
+        return problem_set(calls->problem, 503, "node_unavailable",
                            "The storage node is out of service until the operator attends to it.");
-    return fail_unreached(visit);
+    return fail_unreached(calls);
 }
 
-/* Only a key shows who answers without asking. */
-static int reach_in_cluster(struct node_visit *visit, const struct node_place *place)
+/* A joined node's key proves who answers. The node on the local socket has to be asked. */
+static int reach_in_cluster(struct node_calls *calls, const struct storage_node *node)
 {
     AUTO(node_status_done) struct node_status status = {0};
     struct error error;
-    int lineage = LINEAGE_UNCHECKED, r = node_require_place(visit, place);
+    int freshness = FRESHNESS_UNVERIFIED, r = node_require_reachable(calls, node);
 
-    if (r < 0 || (*place->address && place->is_checked))
+    if (r < 0 || (*node->address && node_is_verified(node)))
         return r;
-    if (examine(visit, place, &status, &lineage, &error) < 0)
-        log_warning("no status from the node %s: %s", place->id, error.text);
-    return accept_lineage(visit, lineage);
+    if (examine(calls, node, &status, &freshness, &error) < 0)
+        log_warning("no status from the node %s: %s", node->id, error.text);
+    return accept_freshness(calls, freshness);
 }
 
-int node_reach(struct node_visit *visit, const char *node_id)
+/* Returns 1 in a cluster. */
+static int load(struct node_calls *calls, struct sql_db *db, const char *node_id,
+                struct storage_node *node)
 {
-    struct catalog *catalog = visit->link->catalog;
-    struct node_place place = {0};
+    return must_exist(nodes_load(db, node_id, node)) ?: node_client_is_cluster(calls->client, db);
+}
 
-    if (node_id && strcmp(node_id, visit->place.id) == 0)
+int node_reach(struct node_calls *calls, const char *node_id)
+{
+    struct storage_node node = {0};
+
+    if (node_id && text_equals(node_id, calls->node.id))
         return 0;
-    int r = node_id ? catalog_transact(catalog,
-                                       node_place_load(visit->link, catalog->db, node_id, &place))
-                    : 0;
-    if (r == 0 && !place.is_in_cluster)
-        node_look(visit);
+    int r = node_id ? catalog_read(calls->client->catalog, load(calls, db, node_id, &node)) : 0;
     if (r == 0)
-        r = place.is_in_cluster ? reach_in_cluster(visit, &place)
-                                : node_require_local(visit, node_id);
+        node_look(calls);
+    if (r >= 0)
+        r = r ? reach_in_cluster(calls, &node) : node_require_local(calls, node_id);
     if (r == 0)
-        visit->place = place;
+        calls->node = node;
     return r;
 }
 
-int node_require_lineage(struct node_visit *visit, int lineage)
+int node_require_current(struct node_calls *calls, int freshness)
 {
-    if (lineage == LINEAGE_UNCHECKED)
-        return fail_unreached(visit);
-    if (lineage != LINEAGE_FOREIGN && lineage != LINEAGE_OUTDATED)
-        return MIN(lineage, 0);
-    problem_format(visit->problem, 503, "catalog_mismatch", "%s",
-                   lineage == LINEAGE_FOREIGN ? foreign_catalog : outdated_catalog);
+    if (freshness == FRESHNESS_UNVERIFIED)
+        return fail_unreached(calls);
+    if (!freshness_is_mismatch(freshness))
+        return MIN(freshness, 0);
+    problem_format(calls->problem, 503, "catalog_mismatch", "%s",
+                   freshness == FRESHNESS_FOREIGN ? foreign_catalog : outdated_catalog);
     return -ESTALE;
 }
 
-static int explain_refusal(struct node_visit *visit, const char *path,
+static int explain_refusal(struct node_calls *calls, const char *path,
                            const struct http_answer *answer)
 {
     const char *code = "", *detail = "";
@@ -306,30 +289,30 @@ static int explain_refusal(struct node_visit *visit, const char *path,
     log_message(refusal && refusal->is_routine ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
                 "the node refused %s: %d %s: %s", path, answer->status, code, detail);
     if (!refusal) {
-        node_fail(visit);
+        node_fail(calls);
         return -EPERM;
     }
-    problem_format(visit->problem, refusal->status, refusal->code, "%s", refusal->detail ?: detail);
+    problem_format(calls->problem, refusal->status, refusal->code, "%s", refusal->detail ?: detail);
     return refusal->result;
 }
 
-int node_send(struct node_visit *visit, const char *node_id, struct http_call call, json_t **reply)
+int node_send(struct node_calls *calls, const char *node_id, struct http_call call, json_t **reply)
 {
     AUTO(http_answer_done) struct http_answer answer = {0};
     struct error error;
-    int r = node_reach(visit, node_id);
+    int r = node_reach(calls, node_id);
 
     if (r < 0)
         return r;
-    call.timeout_ms = time_left(visit, NODE_VISIT_TIMEOUT_MS);
-    if (send_call(visit->link, &visit->place, call, &answer, &error) < 0) {
+    call.timeout_ms = time_left(calls, NODE_CALLS_TIMEOUT_MS);
+    if (send_call(calls->client, &calls->node, call, &answer, &error) < 0) {
         log_warning("no answer from the node to %s: %s", call.path, error.text);
-        return fail_unreached(visit);
+        return fail_unreached(calls);
     }
-    if (answer.status == 202 && json_unpack(answer.body, "{si}", "percent", &visit->percent) == 0)
+    if (answer.status == 202 && json_unpack(answer.body, "{si}", "percent", &calls->percent) == 0)
         return -EINPROGRESS;
     if (answer.status != 200)
-        return explain_refusal(visit, call.path, &answer);
+        return explain_refusal(calls, call.path, &answer);
     if (reply)
         *reply = json_incref(answer.body);
     return 0;

@@ -1,12 +1,12 @@
 #include "api/nodes/cluster_key.h"
 
-#include <errno.h>
-#include <string.h>
+#include <assert.h>
 
-#include "api/catalog/catalog.h"
+#include "api/catalog/header.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "common/macros.h"
+
+static_assert((int)KEY_PIN_SIZE <= NODE_PIN_SIZE, "the records have room for a pin");
 
 static int read_key(const char *path, char pem[PINNED_KEY_PEM_SIZE], char pin[KEY_PIN_SIZE],
                     struct error *error)
@@ -26,14 +26,14 @@ static int read_key(const char *path, char pem[PINNED_KEY_PEM_SIZE], char pin[KE
 int cluster_key_read(struct sql_db *db, const char *path, char pem[PINNED_KEY_PEM_SIZE],
                      struct error *error)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
+    struct catalog_header header;
     char pin[KEY_PIN_SIZE];
-    int r = sql_get(db, &row, "SELECT pin FROM catalog WHERE pin IS NOT NULL");
+    int r = header_load(db, &header);
 
-    if (r < 0)
-        return r == -ENOENT ? 0 : error_set(error, r, "cannot read the catalog: %s", strerror(-r));
+    if (r < 0 || !*header.pin)
+        return r < 0 ? error_set(error, r, "cannot read the catalog: %s", strerror(-r)) : 0;
     r = read_key(path, pem, pin, error);
-    if (r == 0 && strcmp(pin, sql_text(row, 0)) != 0)
+    if (r == 0 && !text_equals(pin, header.pin))
         return error_set(error, -EKEYREJECTED,
                          "%s is another cluster's key; copy the right one from "
                          "another berth-api of this catalog",
@@ -73,5 +73,5 @@ int cluster_key_prepare(struct sql_db *db, const char *path, char pin[KEY_PIN_SI
     if (r >= 0)
         r = read_key(path, pem, pin, error);
     explicit_bzero(pem, sizeof(pem));
-    return r ?: sql_run(db, "UPDATE catalog SET pin = $1 WHERE pin IS NULL", SQL_TEXT(pin));
+    return r ?: header_set_pin_once(db, pin);
 }

@@ -2,7 +2,6 @@
  * join, so that a copy of the catalog gives no power over them. The catalog has its pin. */
 #pragma once
 
-#include "common/error.h"
 #include "common/net/pinned_key.h"
 #include "common/sql/sql.h"
 

@@ -1,143 +1,155 @@
 #include "api/nodes/messages.h"
 
-#include <assert.h>
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
+#include "api/catalog/attachments.h"
+#include "api/catalog/header.h"
+#include "api/catalog/hosts.h"
+#include "api/catalog/moves.h"
+#include "api/catalog/policies.h"
+#include "api/catalog/pool_settings.h"
+#include "api/catalog/sessions.h"
+#include "api/catalog/shares.h"
+#include "api/catalog/tenants.h"
+#include "api/catalog/volumes.h"
+#include "model/record_json.h"
+#include "quota/shares_json.h"
 
-#include "model/nvme_names.h"
-
-#define AS(name) " AS \"" name "\""
-#define ABOUT(column) column AS("about." column)
-#define IS_NVME "protocol = '" NVME_PROTOCOL_NAME "'"
-#define QUOTA(key) "quota_" key AS("quota." key)
-
-// clang-format off
-#define SPEAKS(version) "(SELECT protocol FROM nodes WHERE id = $2) >= " version
-#define COPIED_MOVE " FROM moves WHERE volume_id = $1 AND is_copied"
-#define SELECT_VOLUME                                                                              \
-    "SELECT pool, size_bytes, thick, nullif(qos, '{}') AS qos, policy_id AS policy, revision,"     \
-    " fill_from AS source, state <> 'creating' AS has_data, block_bytes, nullif(term, 0) AS term," \
-    " CASE WHEN state = 'lost' THEN TRUE END AS lost,"                                             \
-    " (SELECT TRUE FROM ailing_volumes WHERE id = $1 AND node_id = $2 AND health = 'failed'"       \
-    "  AND " SPEAKS("2") ") AS failed,"                                                            \
-    " (SELECT size_bytes FROM growths WHERE id = $1 AND " SPEAKS("2") ") AS confirmed_bytes,"      \
-    " (SELECT id" COPIED_MOVE ") AS move,"                                                         \
-    " (SELECT from_pool" COPIED_MOVE " AND from_node_id = $2) AS previous_pool,"                   \
-    ABOUT("tenant_id") "," ABOUT("name") "," ABOUT("labels") ","                                   \
-    ABOUT("created_at") "," ABOUT("source_id") "," ABOUT("deleted_name") ","                       \
-    ABOUT("deleted_at") "," ABOUT("purge_at") " FROM volumes WHERE id = $1"
-
-/* A column is named as its field, and NULL leaves the field out. $2 is the node. */
-static const struct kind {
-    const char *id_kind, *collection, *select_fields;
-} kinds[] = {
-    {"vol", "volumes", SELECT_VOLUME},
-    {"snp", "snapshots", SELECT_VOLUME},
-    {"mov", "moves",
-     "SELECT to_pool AS pool, size_bytes, thick, block_bytes, copied_bytes > 0 AS has_data"
-     " FROM moves m JOIN volumes v ON v.id = volume_id WHERE m.id = $1"},
-    {"ses", "sessions",
-     "SELECT tenant_id AS tenant," ABOUT("host_id") ", h.name" AS("about.host") ","
-     ABOUT("shared_pool") "," ABOUT("protocol") "," ABOUT("dedicated") ", s.created_at" AS("about.created_at")
-     ", CASE WHEN " IS_NVME " THEN host_id END AS nvme_host,"
-     " (SELECT nvme_access FROM host_tenants p"
-     "  WHERE p.host_id = s.host_id AND p.tenant_id = s.tenant_id AND " IS_NVME ") AS nvme_access"
-     " FROM sessions s LEFT JOIN hosts h ON h.id = host_id WHERE s.id = $1"},
-    {"att", "attachments",
-     "SELECT session_id AS session, volume_id AS volume, mode, device_id," ABOUT("name") ","
-     ABOUT("created_at") ", (SELECT nullif(term, 0) FROM volumes WHERE id = volume_id) AS term"
-     " FROM attachments WHERE id = $1"},
-    {"ten", "tenants",
-     "SELECT qos, policy_id AS policy," QUOTA("capacity_bytes") "," QUOTA("volumes") ","
-     QUOTA("snapshots") "," QUOTA("sessions") "," QUOTA("queue_pairs") ","
-     QUOTA("memory_regions") "," QUOTA("pinned_bytes") "," ABOUT("name") "," ABOUT("state") ","
-     ABOUT("labels") "," ABOUT("requests_per_second") "," ABOUT("keep_deleted_seconds") ","
-     ABOUT("created_at") ", (SELECT share FROM shares WHERE tenant_id = $1 AND node_id = $2) AS share"
-     " FROM tenants WHERE id = $1"},
-    {"qos", "policies",
-     "SELECT qos," ABOUT("name") "," ABOUT("created_at") " FROM qos_policies WHERE id = $1"},
-    {"pol", "pools",
-     "SELECT name, capacity, CASE WHEN is_abandoning THEN TRUE END AS abandon,"
-     ABOUT("overcommit_percent") " FROM pool_capacities WHERE id = $1"},
+struct draft {
+    struct sql_db *db;
+    const char *id;
+    const struct storage_node *node;
+    json_t *message;
 };
-// clang-format on
 
-static const struct kind *kind_of(const char *id)
+static int add_record(const struct draft *draft, const struct record_type *type, const void *record)
 {
-    const struct kind *kind = kinds;
-
-    while (!id_is_valid(id, kind->id_kind)) {
-        kind++;
-        assert(kind < kinds + ARRAY_COUNT(kinds));
-    }
-    return kind;
+    return record_add_to_message(type, record, draft->node->protocol, draft->message);
 }
 
-const char *message_collection(const char *id)
+/* Takes over the object, and adds its members. */
+static int add_members(const struct draft *draft, json_t *members)
 {
-    return kind_of(id)->collection;
+    return json_object_update_new(draft->message, members) < 0 ? -ENOMEM : 0;
 }
 
-static bool is_among(const char *name, const char *const *names)
+/* Once a move's copy is whole, the volume's message has the node take that copy for the volume. */
+static int add_arrival(const struct draft *draft)
 {
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names;
+    struct move move;
+    int r = moves_load(draft->db, draft->id, &move);
+
+    if (r < 0 || !move.is_copied)
+        return ignore_missing(r);
+    bool is_from_here = text_equals(move.from_node_id, draft->node->id);
+    return add_members(draft, json_pack("{ss ss*}", "move", move.id, "previous_pool",
+                                        is_from_here ? move.from_pool : NULL));
 }
 
-static json_t *field_at(struct sql_row *row, int column)
+static int describe_volume(const struct draft *draft)
 {
-    const char *name = sql_column_name(row, column);
+    struct volume volume;
+    int r = volumes_load(draft->db, draft->id, &volume);
 
-    if (is_among(name, LIST("thick", "has_data", "lost", "failed", "abandon")))
-        return json_boolean(sql_bool(row, column));
-    if (sql_column_type(row, column) == SQL_TYPE_INT)
-        return json_integer(sql_int(row, column));
-    if (is_among(name, LIST("qos", "capacity", "share", "nvme_access")))
-        return json_loads(sql_text(row, column), 0, NULL);
-    return json_string(sql_text(row, column));
+    if (r < 0)
+        return r;
+    r = add_members(draft, json_pack("{sb so*}", "has_data", volume.state != VOLUME_CREATING,
+                                     "lost", volume.state == VOLUME_LOST ? json_true() : NULL));
+    return r ?: add_record(draft, &volume_type, &volume) ?: add_arrival(draft);
 }
 
-/* Takes over the value. */
-static int set_field(json_t *object, const char *path, json_t *value)
+static int describe_move(const struct draft *draft)
 {
-    const char *dot = strchr(path, '.');
+    struct move move;
 
-    if (dot && !json_object_getn(object, path, dot - path))
-        json_object_setn_new(object, path, dot - path, json_object());
-    if (dot)
-        object = json_object_getn(object, path, dot - path);
-    return json_object_set_new(object, dot ? dot + 1 : path, value) < 0 ? -ENOMEM : 0;
+    return moves_load(draft->db, draft->id, &move) ?: add_record(draft, &move_type, &move);
 }
 
-static int add_fields(struct sql_db *db, const struct change *change, json_t *message)
+static int describe_session(const struct draft *draft)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(db, &row, kind_of(change->object_id)->select_fields,
-                    SQL_TEXT(change->object_id), SQL_TEXT(change->node_id));
+    char access[NVME_ACCESS_TEXT_SIZE] = "";
+    struct session session = {0};
+    int r =
+        sessions_load(draft->db, draft->id, &session) ?: add_record(draft, &session_type, &session);
 
-    for (int column = 0; r == 0 && column < sql_column_count(row); column++) {
-        if (sql_column_type(row, column) != SQL_TYPE_NULL)
-            r = set_field(message, sql_column_name(row, column), field_at(row, column));
-    }
-    return r == -ENOENT ? -EUCLEAN : r;
+    if (r < 0 || !protocol_has(session.protocol, PROTOCOL_IS_NVME))
+        return r;
+    r = hosts_load_nvme_access(draft->db, session.host_id, session.tenant_id, access);
+    if (r == 0 && *access)
+        r = add_members(draft, json_pack("{so}", "nvme_access", json_loads(access, 0, NULL)));
+    return r ?: add_members(draft, json_pack("{ss*}", "nvme_host", text_if_any(session.host_id)));
 }
 
-/* Data that is to be gone is so in a shared pool too, whichever node has had it last. */
-static int add_term(const struct change *change, json_t *message)
+static int describe_attachment(const struct draft *draft)
 {
-    const char *id = change->object_id;
-    bool is_stored = id_is_valid(id, "vol") || id_is_valid(id, "snp") || id_is_valid(id, "mov");
+    struct attachment attachment;
 
-    return is_stored && !change->leftover
-               ? set_field(message, "term", json_integer(change->generation))
-               : 0;
+    return attachments_load(draft->db, draft->id, &attachment)
+               ?: add_record(draft, &attachment_type, &attachment);
 }
 
-int message_for(struct sql_db *db, const struct change *change, json_t **message)
+static int describe_tenant(const struct draft *draft)
 {
-    return change_start_message(db, change, message)
-               ?: change->deleted ? add_term(change, *message)
-                                  : add_fields(db, change, *message);
+    struct node_share share = {0};
+    struct tenant tenant;
+    int r = tenants_load(draft->db, draft->id, &tenant) ?: add_record(draft, &tenant_type, &tenant);
+
+    r = r ?: ignore_missing(shares_load(draft->db, draft->id, draft->node->id, &share));
+    if (r < 0 || !share.has_share)
+        return r;
+    return add_members(draft, json_pack("{so}", "share", share_to_json(&share.claimant.share)));
+}
+
+static int describe_policy(const struct draft *draft)
+{
+    struct policy policy;
+
+    return policies_load(draft->db, draft->id, &policy) ?: add_record(draft, &policy_type, &policy);
+}
+
+static int describe_pool(const struct draft *draft)
+{
+    struct pool_settings settings;
+
+    return pool_settings_load(draft->db, draft->id, &settings)
+               ?: add_record(draft, &pool_settings_type, &settings);
+}
+
+static int (*const describers[KIND_COUNT])(const struct draft *draft) = {
+    [KIND_VOLUME] = describe_volume,
+    [KIND_SNAPSHOT] = describe_volume,
+    [KIND_MOVE] = describe_move,
+    [KIND_SESSION] = describe_session,
+    [KIND_ATTACHMENT] = describe_attachment,
+    [KIND_TENANT] = describe_tenant,
+    [KIND_POLICY] = describe_policy,
+    [KIND_POOL_SETTINGS] = describe_pool,
+};
+
+/* Data that is to be gone must go in a shared pool too, whichever node has had it last. So its
+ * tombstone has a term above any other. */
+static int describe_tombstone(const struct draft *draft, const struct change *change)
+{
+    enum object_kind kind = kind_of(change->object_id);
+
+    if (change->scope == REMOVES_RECORD)
+        return add_members(draft, json_pack("{sb}", "moved", true));
+    if (change->scope == REMOVES_OBJECT && (kind_is_volume_or_snapshot(kind) || kind == KIND_MOVE))
+        return add_members(draft, json_pack("{sI}", "term", (json_int_t)change->generation));
+    return 0;
+}
+
+int message_for(struct sql_db *db, const struct change *change, const struct storage_node *node,
+                json_t **message)
+{
+    struct catalog_header header = {0};
+    uint64_t horizon = 0;
+    int r = header_load(db, &header) ?: outbox_horizon(db, node->id, &horizon);
+
+    *message = json_pack("{ss sI sI sI sb}", "epoch", header.epoch, "restores",
+                         (json_int_t)header.restores, "generation", (json_int_t)change->generation,
+                         "horizon", (json_int_t)horizon, "deleted", change->deleted);
+    if (r < 0 || !*message)
+        return r ?: -ENOMEM;
+    const struct draft draft = {db, change->object_id, node, *message};
+    return change->deleted ? describe_tombstone(&draft, change)
+                           : must_exist(describers[kind_of(change->object_id)](&draft));
 }

@@ -1,12 +1,11 @@
-/* What the node is told of each kind of object. Under `about` goes what only the catalog needs: the
- * node keeps it unread, for a catalog that has lost it. adoption_script.c reads it back, so a field
- * may be added but never change its meaning. */
+/* What a node is told of an object. Most of it comes from the field table of the object's kind.
+ * Nodes keep these messages for an adoption, so a field may be added but must never change its
+ * meaning. */
 #pragma once
 
 #include "api/catalog/outbox.h"
-
-/* The collection in the node protocol that an object belongs to: "volumes" and so on. */
-const char *message_collection(const char *id);
+#include "model/storage_node.h"
 
 /* In a transaction. The caller releases the message even after a failure. */
-int message_for(struct sql_db *db, const struct change *change, json_t **message);
+int message_for(struct sql_db *db, const struct change *change, const struct storage_node *node,
+                json_t **message);

@@ -1,166 +1,148 @@
 #include "api/nodes/reports.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
+#include "api/catalog/header.h"
+#include "api/catalog/nodes.h"
+#include "api/catalog/outbox.h"
+#include "api/catalog/pools.h"
+#include "api/catalog/subscriptions.h"
+#include "api/catalog/tenants.h"
+#include "api/catalog/volume_health.h"
 
-#include "api/catalog/catalog.h"
-#include "api/core/node_shares.h"
-#include "api/core/placement.h"
-#include "common/macros.h"
-
-static struct sql_value sql_field(const json_t *object, const char *name)
+/* Returns 1 if the node has come or gone, after which its tenants' shares are divided again. */
+static int store_node(struct sql_db *db, const struct storage_node *old,
+                      const struct storage_node *new)
 {
-    const json_t *field = json_object_get(object, name);
+    int r = nodes_update(db, old, new);
 
-    if (json_is_boolean(field))
-        return SQL_BOOL(json_is_true(field));
-    return json_is_string(field) ? SQL_TEXT(json_string_value(field))
-                                 : SQL_INT(json_integer_value(field));
+    if (r < 0 || (old->reachable == new->reachable &&text_equals(old->out_of_service_reason,
+                                                                 new->out_of_service_reason)))
+        return r;
+    return tenants_unbalance_on_node(db, new->id) ?: 1;
 }
 
-#define POOL_COLUMNS                                                                               \
-    "cache, block_bytes, total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks, "       \
-    "health, type"
-#define POOL_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, coalesce($11, 'files')"
-
-/* A node that cannot reach a shared pool does not know which it is. */
-static int record_traits(struct sql_db *db, const char *node_id, const json_t *pool)
+int report_record_silence(struct sql_db *db, const char *node_id)
 {
-    const char *name = json_optional_text(pool, "name");
+    struct storage_node old;
+    int r = nodes_load(db, node_id, &old);
 
-    return sql_run(
-        db,
-        "INSERT INTO pools (node_id, name, shared_id, zone, " POOL_COLUMNS ")"
-        " VALUES ($1, $2, $12, (SELECT zone FROM nodes WHERE id = $1), " POOL_VALUES ")"
-        " ON CONFLICT (node_id, name) DO UPDATE SET (" POOL_COLUMNS ") = (" POOL_VALUES "),"
-        " shared_id = CASE WHEN pools.type = $11 THEN coalesce($12, pools.shared_id) "
-        "ELSE $12 END, trouble = NULL WHERE $10 <> 'missing'",
-        SQL_TEXT(node_id), SQL_TEXT(name), sql_field(pool, "cache"), sql_field(pool, "block_bytes"),
-        sql_field(pool, "total_bytes"), sql_field(pool, "free_bytes"),
-        sql_field(pool, "max_volume_bytes"), sql_field(pool, "full"), sql_field(pool, "reflinks"),
-        sql_field(pool, "health"), SQL_TEXT(json_optional_text(pool, "type")),
-        SQL_TEXT(json_optional_text(pool, "shared_id")));
+    if (r < 0)
+        return r;
+    struct storage_node new = old;
+    new.reachable = false;
+    TEXT_SET(new.out_of_service_reason, NULL);
+    return store_node(db, &old, &new);
 }
 
-/* A pool that is missing keeps the traits that it was last seen with. */
-static int record_pool(struct sql_db *db, const char *node_id, const json_t *pool)
+static struct storage_node with_status(struct storage_node node, const struct node_status *status,
+                                       const char *out_of_service_reason)
 {
-    const char *name = json_optional_text(pool, "name");
-    int r = record_traits(db, node_id, pool);
+    TEXT_SET(node.version, status->version);
+    TEXT_SET(node.out_of_service_reason, out_of_service_reason);
+    node.protocol = status->protocol;
+    node.reachable = !out_of_service_reason;
+    if (!*node.pin)
+        TEXT_SET(node.pin, status->pin);
+    if (!status->protocol)
+        return node;
+    node.is_database_full = status->is_database_full;
+    for (size_t i = 0; i < LISTENER_KIND_COUNT; i++)
+        TEXT_SET(node.listeners[i], status->listeners[i]);
+    return node;
+}
 
-    if (r == 0 && strcmp(json_optional_text(pool, "health"), "missing") == 0)
-        r = sql_run(db,
-                    "UPDATE pools SET health = 'missing', trouble = $3, total_bytes = 0,"
-                    " free_bytes = 0, is_full = FALSE WHERE node_id = $1 AND name = $2",
-                    SQL_TEXT(node_id), SQL_TEXT(name),
-                    SQL_TEXT(json_optional_text(pool, "trouble")));
-    return r ?: placement_rank(db, node_id, name);
+static int load_or_add(struct sql_db *db, const char *id, struct storage_node *node)
+{
+    struct catalog_header header = {0};
+    int r = nodes_load(db, id, node);
+
+    if (r != -ENOENT)
+        return r;
+    r = header_load(db, &header);
+    *node = node_new(id);
+    node->unadopted = header.is_outdated;
+    return r ?: nodes_insert(db, node);
 }
 
 static int record_pools(struct sql_db *db, const struct node_status *status)
 {
-    char names[NODE_POOLS_MAX * (NODE_TEXT_MAX_BYTES + 1) + 2] = " ";
+    json_auto_t *names = json_array();
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < json_array_size(status->pools); i++) {
-        const json_t *pool = json_array_get(status->pools, i);
-        size_t used = strlen(names);
-
-        snprintf(names + used, sizeof(names) - used, "%s ", (char *)sql_field(pool, "name").bytes);
-        r = record_pool(db, status->id, pool);
+    for (size_t i = 0; r == 0 && i < status->pool_count; i++) {
+        if (json_array_append_new(names, json_string(status->pools[i].name)) < 0)
+            return -ENOMEM;
+        r = pools_record(db, &status->pools[i]);
     }
-    return r
-               ?: sql_run(
-                      db,
-                      "DELETE FROM pools WHERE node_id = $1 AND $2 NOT LIKE '% ' || name || ' %'",
-                      SQL_TEXT(status->id), SQL_TEXT(names));
+    return r ?: pools_remove_others(db, status->id, names);
 }
 
-/* A restored node has forgotten which volumes had failed, until their messages have told it. */
-static int record_ailing_volumes(struct sql_db *db, const struct node_status *status)
+int report_record(struct sql_db *db, const struct node_status *status,
+                  const char *out_of_service_reason)
 {
-    int r = sql_run(db,
-                    "DELETE FROM ailing_volumes WHERE node_id = $1 AND NOT (health = 'failed' AND"
-                    " ((SELECT unadopted FROM nodes WHERE id = $1)"
-                    "  OR id IN (SELECT object_id FROM changes WHERE node_id = $1)))",
-                    SQL_TEXT(status->id));
-    const json_t *health;
-    const char *id;
+    struct storage_node old;
+    int r = load_or_add(db, status->id, &old);
 
-    json_object_foreach (status->ailing_volumes, id, health)
-        r = r
-                ?: sql_run(db,
-                           "INSERT INTO ailing_volumes (id, node_id, health) VALUES ($1, $2, $3)"
-                           " ON CONFLICT (id, node_id) DO UPDATE SET health = $3",
-                           SQL_TEXT(id), SQL_TEXT(status->id),
-                           SQL_TEXT(json_string_value(health) ?: "unknown"));
-    return r;
+    if (r < 0)
+        return r;
+    const struct storage_node new = with_status(old, status, out_of_service_reason);
+    r = store_node(db, &old, &new);
+    if (r < 0 || !status->protocol)
+        return MIN(r, 0);
+    return record_pools(db, status)
+               ?: volume_health_record(db, status->id, status->unhealthy_volumes);
 }
-
-static int set_reachable(struct sql_db *db, const char *node_id, bool is_reachable,
-                         const char *trouble)
-{
-    int r = sql_run(db,
-                    "UPDATE nodes SET reachable = $2, trouble = $3 WHERE id = $1"
-                    " AND (reachable <> $2 OR coalesce(trouble, '') <> coalesce($3, ''))",
-                    SQL_TEXT(node_id), SQL_BOOL(is_reachable), SQL_TEXT(trouble));
-
-    return r < 0 || !sql_changes(db) ? r : shares_reconsider_node(db, node_id) ?: 1;
-}
-
-int node_record_silence(struct sql_db *db, const char *node_id)
-{
-    return set_reachable(db, node_id, false, NULL);
-}
-
-static int record_contents(struct sql_db *db, const struct node_status *status)
-{
-    AUTO(free_text) char *rdma = json_dumps(status->rdma, JSON_COMPACT);
-    AUTO(free_text) char *nbd = json_dumps(status->nbd, JSON_COMPACT);
-    AUTO(free_text) char *nvme = json_dumps(status->nvme, JSON_COMPACT);
-
-    if (!rdma || !nbd || !nvme)
-        return -ENOMEM;
-    int r = sql_run(
-        db, "UPDATE nodes SET rdma = $2, nbd = $3, nvme = $4, is_database_full = $5 WHERE id = $1",
-        SQL_TEXT(status->id), SQL_TEXT(rdma), SQL_TEXT(nbd), SQL_TEXT(nvme),
-        SQL_BOOL(json_is_true(json_object_get(status->report, "database_full"))));
-    r = r ?: record_pools(db, status);
-    return r ?: record_ailing_volumes(db, status);
-}
-
-int node_record(struct sql_db *db, const struct node_status *status, const char *trouble)
-{
-    int r = sql_run(db,
-                    "INSERT INTO nodes (id, version, protocol, pin, unadopted)"
-                    " VALUES ($1, $2, $3, $4, (SELECT outdated FROM catalog)) ON CONFLICT (id)"
-                    " DO UPDATE SET version = $2, protocol = $3, pin = coalesce(nodes.pin, $4)",
-                    SQL_TEXT(status->id), SQL_TEXT(status->version), SQL_INT(status->protocol),
-                    SQL_TEXT(status->pin))
-                ?: set_reachable(db, status->id, !trouble, trouble);
-
-    return r < 0 || !status->protocol ? MIN(r, 0) : record_contents(db, status);
-}
-
-#define STAND_INS                                                                                  \
-    "(SELECT id FROM nodes n WHERE id <> $1 AND NOT EXISTS (SELECT 1 FROM volumes WHERE node_id "  \
-    "= n.id))"
 
 /* What was meant for an empty node that once had the socket would stay unconfirmed for ever. */
-int node_record_local(struct sql_db *db, const struct node_status *status)
+static int forget_replaced(struct sql_db *db, const char *node_id)
 {
-    static const char *const forget_stand_ins[] = {
-        "DELETE FROM holders WHERE node_id IN " STAND_INS,
-        "DELETE FROM changes WHERE node_id IN " STAND_INS,
-        NULL,
-    };
-    int r = sql_run(
-        db, "UPDATE nodes SET reachable = FALSE WHERE reachable AND id <> $1 AND address IS NULL",
-        SQL_TEXT(status->id ?: ""));
+    return subscriptions_forget_node(db, node_id) ?: outbox_withdraw_all(db, node_id);
+}
+
+int report_record_local(struct sql_db *db, const struct node_status *status)
+{
+    json_auto_t *replaced = NULL;
+    int r = nodes_mark_replaced(db, status->id ?: "");
 
     if (r < 0 || !status->id)
         return r;
-    return sql_run_each(db, forget_stand_ins, SQL_TEXT(status->id))
-               ?: node_record(db, status, NULL);
+    r = nodes_list_replaced(db, status->id, &replaced) ?: ids_apply(db, replaced, forget_replaced);
+    return r ?: report_record(db, status, NULL);
+}
+
+static bool has_pool_alike(const struct node_status *status, const struct node_pool *known)
+{
+    for (const struct node_pool *pool = status->pools; pool < status->pools + status->pool_count;
+         pool++) {
+        if (text_equals(pool->name, known->name))
+            return text_equals(pool->health, known->health) && pool->is_full == known->is_full;
+    }
+    return false;
+}
+
+static int pools_are_recorded(struct sql_db *db, const struct node_status *status)
+{
+    AUTO(records_done) struct records pools = {0};
+    struct node_pool pool;
+    size_t count = 0;
+    int r = pools_select(db, status->id, &pools);
+
+    for (; r >= 0 && (r = records_next(&pools, &pool)) > 0; count++) {
+        if (!has_pool_alike(status, &pool))
+            return 0;
+    }
+    return r ?: count == status->pool_count;
+}
+
+int report_health_is_recorded(struct sql_db *db, const struct node_status *status)
+{
+    struct storage_node old;
+    int r = status->id ? nodes_load(db, status->id, &old) : nodes_exist(db, NODES_REACHABLE);
+
+    if (r < 0 || !status->id)
+        return r < 0 ? ignore_missing(r) : !r;
+    const struct storage_node new = with_status(old, status, NULL);
+    if (record_find_difference(&node_type, SHOWN, SHOWN, &old, &new))
+        return 0;
+    r = pools_are_recorded(db, status);
+    return r <= 0 ? r : volume_health_is_recorded(db, status->id, status->unhealthy_volumes);
 }

@@ -1,17 +1,18 @@
-/* Keeping what nodes have reported. All of this runs inside a transaction. */
+/* Puts what nodes have reported into the catalog. All of this runs inside a transaction. */
 #pragma once
 
 #include "api/nodes/status.h"
-#include "common/sql/sql.h"
 
-#define NODE_MISMATCHED "catalog_mismatch"
-#define NODE_INCOMPATIBLE "incompatible"
+/* With a reason, the node counts as unreachable although it has answered. */
+int report_record(struct sql_db *db, const struct node_status *status,
+                  const char *out_of_service_reason);
 
-/* With `trouble`, the node counts as unreachable although it has answered. */
-int node_record(struct sql_db *db, const struct node_status *status, const char *trouble);
-
-/* Returns 1 if that is news. */
-int node_record_silence(struct sql_db *db, const char *node_id);
+/* Returns 1 if the node had not been silent before. */
+int report_record_silence(struct sql_db *db, const char *node_id);
 
 /* Outside a cluster: the status, which may be zeroed, is of the only node that can answer. */
-int node_record_local(struct sql_db *db, const struct node_status *status);
+int report_record_local(struct sql_db *db, const struct node_status *status);
+
+/* Whether the catalog has all of such a status already that a volume's health or its access depends
+ * on. It only reads. */
+int report_health_is_recorded(struct sql_db *db, const struct node_status *status);

@@ -1,10 +1,7 @@
 #include "api/nodes/status.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/param.h>
 
-#include "common/id.h"
 #include "model/node_protocol.h"
 
 enum {
@@ -60,19 +57,45 @@ static json_t *copy_nbd_listener(json_t *listener)
     return NULL;
 }
 
-static json_t *copy_pool(json_t *pool)
+static bool read_pool(json_t *report, const char *node_id, struct node_pool *pool)
 {
-    static const char format[] = "{ss ss sI sI sI sI sb sb ss}";
-    json_int_t block, total, available, largest;
     const char *name, *cache, *health;
+    json_int_t block, total, available, largest;
     int is_full, has_reflinks;
 
-    if (json_unpack(pool, format, "name", &name, "cache", &cache, "block_bytes", &block,
-                    "total_bytes", &total, "free_bytes", &available, "max_volume_bytes", &largest,
-                    "full", &is_full, "reflinks", &has_reflinks, "health", &health) < 0 ||
-        !node_text_is_word(name))
-        return NULL;
-    return json_incref(pool);
+    if (json_unpack(report, "{ss ss sI sI sI sI sb sb ss}", "name", &name, "cache", &cache,
+                    "block_bytes", &block, "total_bytes", &total, "free_bytes", &available,
+                    "max_volume_bytes", &largest, "full", &is_full, "reflinks", &has_reflinks,
+                    "health", &health) < 0)
+        return false;
+    *pool = (struct node_pool){.block_bytes = block,
+                               .total_bytes = total,
+                               .free_bytes = available,
+                               .max_volume_bytes = largest,
+                               .is_full = is_full,
+                               .has_reflinks = has_reflinks};
+    TEXT_SET(pool->node_id, node_id);
+    TEXT_SET(pool->name, name);
+    TEXT_SET(pool->cache, cache);
+    TEXT_SET(pool->health, health);
+    TEXT_SET(pool->type, json_optional_text(report, "type") ?: "files");
+    TEXT_SET(pool->shared_id, json_optional_text(report, "shared_id"));
+    TEXT_SET(pool->out_of_service_reason, json_optional_text(report, "trouble"));
+    return node_text_is_word(name);
+}
+
+static bool read_pools(const json_t *reports, struct node_status *status)
+{
+    size_t count = json_array_size(reports);
+
+    if (!json_is_array(reports) || count > NODE_POOLS_MAX)
+        return false;
+    status->pools = calloc(count + 1, sizeof(*status->pools));
+    while (status->pools && status->pool_count < count &&
+           read_pool(json_array_get(reports, status->pool_count), status->id,
+                     &status->pools[status->pool_count]))
+        status->pool_count++;
+    return status->pools && status->pool_count == count;
 }
 
 /* NULL unless it is an array and `copy` takes every item. */
@@ -102,22 +125,44 @@ static bool read_identity(json_t *report, struct node_status *status)
     return id_is_valid(status->id, "nod") && node_text_is_word(status->version);
 }
 
+static bool read_listeners(json_t *report, struct node_status *status)
+{
+    static const struct {
+        const char *key;
+        json_t *(*copy)(json_t *listener);
+        size_t most;
+        bool is_optional;
+    } kinds[LISTENER_KIND_COUNT] = {
+        [LISTENERS_RDMA] = {"rdma", copy_path, RDMA_PATHS_MAX, false},
+        [LISTENERS_NVME] = {"nvme", copy_nvme_path, RDMA_PATHS_MAX, true},
+        [LISTENERS_NBD] = {"nbd", copy_nbd_listener, SIZE_MAX, false},
+    };
+
+    for (size_t i = 0; i < LISTENER_KIND_COUNT; i++) {
+        json_t *reported = json_object_get(report, kinds[i].key);
+        json_auto_t *checked =
+            !reported && kinds[i].is_optional ? json_array() : copy_array(reported, kinds[i].copy);
+
+        status->listeners[i] = json_dumps(checked, JSON_COMPACT);
+        if (!status->listeners[i] || json_array_size(checked) > kinds[i].most ||
+            strlen(status->listeners[i]) >= LISTENERS_TEXT_SIZE)
+            return false;
+    }
+    return true;
+}
+
 static bool read_rest(json_t *report, struct node_status *status)
 {
     struct node_history *history = &status->history;
-    json_t *epoch = NULL, *nvme = json_object_get(report, "nvme");
+    json_t *epoch = NULL;
     int r = json_unpack(report, "{so sI sI sb}", "epoch", &epoch, "restores", &history->restores,
                         "generation", &history->generation, "restored", &history->restored);
 
     history->epoch = json_string_value(epoch);
-    status->ailing_volumes = json_object_get(report, "ailing_volumes");
-    status->rdma = copy_array(json_object_get(report, "rdma"), copy_path);
-    status->nvme = nvme ? copy_array(nvme, copy_nvme_path) : json_array();
-    status->nbd = copy_array(json_object_get(report, "nbd"), copy_nbd_listener);
-    status->pools = copy_array(json_object_get(report, "pools"), copy_pool);
-    return r == 0 && status->rdma && json_array_size(status->rdma) <= RDMA_PATHS_MAX &&
-           status->nvme && json_array_size(status->nvme) <= RDMA_PATHS_MAX && status->nbd &&
-           status->pools && json_array_size(status->pools) <= NODE_POOLS_MAX;
+    status->unhealthy_volumes = json_object_get(report, "ailing_volumes");
+    status->is_database_full = json_is_true(json_object_get(report, "database_full"));
+    return r == 0 && read_listeners(report, status) &&
+           read_pools(json_object_get(report, "pools"), status);
 }
 
 int node_status_read(json_t *report, struct node_status *status)
@@ -132,9 +177,8 @@ int node_status_read(json_t *report, struct node_status *status)
 void node_status_done(struct node_status *status)
 {
     json_decref(status->report);
-    json_decref(status->rdma);
-    json_decref(status->nvme);
-    json_decref(status->nbd);
-    json_decref(status->pools);
+    for (size_t i = 0; i < LISTENER_KIND_COUNT; i++)
+        free(status->listeners[i]);
+    free(status->pools);
     *status = (struct node_status){0};
 }

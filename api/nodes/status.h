@@ -1,23 +1,25 @@
 /* What a node says of itself, once it has been checked. */
 #pragma once
 
-#include <jansson.h>
-
 #include "api/catalog/freshness.h"
+#include "model/pool.h"
 
 enum {
-    NODE_TEXT_MAX_BYTES = 200,
-    NODE_POOLS_MAX = 16,
+    NODE_POOLS_MAX = 16
 };
 
 struct node_status {
-    json_t *report; /* owns the strings */
+    json_t *report; /* owns the texts and the JSON that point into it */
     const char *id, *version;
     const char *pin; /* may be NULL */
     int protocol;    /* the newest version that both speak. With 0, only the above is known. */
+
     struct node_history history;
-    json_t *ailing_volumes;
-    json_t *rdma, *nvme, *nbd, *pools; /* arrays, whose documented fields have been checked */
+    bool is_database_full;
+    json_t *unhealthy_volumes;            /* their health by ID; may be NULL */
+    char *listeners[LISTENER_KIND_COUNT]; /* as in struct storage_node */
+    struct node_pool *pools;
+    size_t pool_count;
 };
 
 /* -EPROTO leaves it zeroed. */

@@ -1,27 +1,26 @@
 #include "api/ops/activity.h"
 
-#include "api/ops/fanout.h"
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
+
+#include "api/catalog/nodes.h"
+#include "api/catalog/subscriptions.h"
+#include "api/catalog/views/statistics.h"
+#include "api/catalog/volumes.h"
+#include "api/ops/fanout.h"
 
 /* What the catalog no longer has is left out. */
 static int add_named(struct sql_db *db, json_t *item, const char *id, json_t *items)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(db, &row,
-                    "SELECT id, name, NULL, NULL FROM tenants WHERE id = $1"
-                    " UNION ALL SELECT t.id, t.name, v.id, v.name"
-                    " FROM volumes v JOIN tenants t ON t.id = v.tenant_id WHERE v.id = $1",
-                    SQL_TEXT(id));
+    struct object_names names;
+    int r = statistics_load_names(db, id, &names);
 
     if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    json_t *names =
-        json_pack("{ss ss ss? ss?}", "tenant_id", sql_text(row, 0), "tenant", sql_text(row, 1),
-                  "volume_id", sql_optional_text(row, 2), "volume", sql_optional_text(row, 3));
-    return json_object_update_new(item, names) < 0 || json_array_append(items, item) < 0 ? -ENOMEM
-                                                                                         : 0;
+        return ignore_missing(r);
+    json_t *members =
+        json_pack("{ss ss ss? ss?}", "tenant_id", names.tenant_id, "tenant", names.tenant,
+                  "volume_id", text_if_any(names.volume_id), "volume", text_if_any(names.volume));
+    return json_object_update_new(item, members) < 0 || json_array_append(items, item) < 0 ? -ENOMEM
+                                                                                           : 0;
 }
 
 static int name_all(struct sql_db *db, const json_t *unnamed, struct page *page, json_t *items)
@@ -30,25 +29,26 @@ static int name_all(struct sql_db *db, const json_t *unnamed, struct page *page,
 
     for (size_t i = 0; r == 0 && i < json_array_size(unnamed); i++) {
         json_t *item = json_array_get(unnamed, i);
-        snprintf(page->key, PAGE_KEY_SIZE, "%s", json_optional_text(item, "id") ?: "");
+
+        TEXT_SET(page->key, json_optional_text(item, "id"));
         r = id_is_valid(page->key, NULL) ? add_named(db, item, page->key, items) : -EPROTO;
     }
     return r;
 }
 
-int activity_fetch(struct request *request, const char *node_id, struct page *page, json_t **items)
+int activity_fetch(struct op *op, const char *tenant_id, const char *node_id, struct page *page,
+                   json_t **items)
 {
     json_auto_t *reply = NULL;
-    char path[PAGE_KEY_SIZE + 128];
+    char path[sizeof(page->key) + 128];
 
     snprintf(path, sizeof(path), "/v1/activity?size=%" PRIu64 "&after=%s%s%s", page->size,
-             page->key, *request->tenant_id ? "&tenant=" : "", request->tenant_id);
-    int r = fanout_get(request, node_id, path, &reply);
+             page->key, *tenant_id ? "&tenant=" : "", tenant_id);
+    int r = fanout_get(op, node_id, path, &reply);
     if (r < 0 || !reply)
         return r;
     *items = json_array();
-    r = catalog_transact(request->catalog, name_all(request->catalog->db,
-                                                    json_object_get(reply, "items"), page, *items));
+    r = catalog_read(op->catalog, name_all(db, json_object_get(reply, "items"), page, *items));
     return r < 0 ? r : json_is_true(json_object_get(reply, "more"));
 }
 
@@ -73,46 +73,73 @@ static int merge_items(json_t *all, const json_t *items)
     return 0;
 }
 
-/* The page ends where the first node's does that has more. Returns 1 if there is such an end. */
-static int gather(struct request *request, const json_t *nodes, struct page *page, json_t *all)
+/* The page ends at its size, or earlier at the last item of any node that has more. */
+int activity_gather(struct op *op, const char *tenant_id, struct page *page, json_t **items)
 {
-    char end[PAGE_KEY_SIZE] = "";
+    json_t *all = *items = json_array();
+    json_auto_t *nodes = NULL;
+    char end[sizeof(page->key)] = "";
+    int r = fanout_select(op, tenant_id, &nodes) ?: op_commit(op);
 
     for_each_id (node_id, nodes) {
-        json_auto_t *items = NULL;
-        struct page of_node = *page;
-        int more = activity_fetch(request, node_id, &of_node, &items);
+        json_auto_t *of_node = NULL;
+        struct page next = *page;
+        int more = r ?: activity_fetch(op, tenant_id, node_id, &next, &of_node);
 
-        if (more < 0 || merge_items(all, items) < 0)
+        if (more < 0 || merge_items(all, of_node) < 0)
             return MIN(more, 0) ?: -ENOMEM;
-        if (more && (!*end || strcmp(of_node.key, end) < 0))
-            memcpy(end, of_node.key, sizeof(end));
+        if (more && (!*end || strcmp(next.key, end) < 0))
+            TEXT_SET(end, next.key);
         if (json_array_size(all) > page->size &&
             (!*end || strcmp(id_at(all, page->size - 1), end) < 0))
-            snprintf(end, sizeof(end), "%s", id_at(all, page->size - 1));
+            TEXT_SET(end, id_at(all, page->size - 1));
         for (size_t last = json_array_size(all);
              *end && last-- && strcmp(id_at(all, last), end) > 0;)
             json_array_remove(all, last);
     }
-    memcpy(page->key, end, sizeof(end));
-    return *end != '\0';
+    TEXT_SET(page->key, end);
+    return r ?: *end != '\0';
 }
 
-int activity_list(struct request *request)
+/* Any node can say that a tenant which no node knows uses nothing. */
+static int select_any_node(struct sql_db *db, const char *tenant_id, json_t *nodes)
 {
-    static const char *const unshown[] = {"id", "used", "granted", "last_refusal", "latencies"};
-    json_auto_t *items = json_array(), *nodes = NULL;
-    struct page page;
-    int r = page_read(request, &page);
+    json_auto_t *reachable = NULL;
+    int r = subscriptions_exist(db, tenant_id) ?: nodes_list(db, NODES_REACHABLE, &reachable);
 
-    if (r == 0 && *page.key && !id_is_valid(page.key, NULL))
-        return refuse(request, 400, "invalid_page_token",
-                      "The parameter 'page_token' is from another list.");
-    r = r ?: fanout_select(request, &nodes) ?: request_commit(request);
-    r = r ?: gather(request, nodes, &page, items);
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        for (size_t field = 0; field < ARRAY_COUNT(unshown); field++)
-            json_object_del(json_array_get(items, i), unshown[field]);
+    json_array_append(nodes, json_array_get(reachable, 0));
+    return MIN(r, 0);
+}
+
+int usage_of_tenant(struct op *op, const char *tenant_id, json_t **usage)
+{
+    json_auto_t *nodes = NULL;
+    char path[64];
+    int r = fanout_select(op, tenant_id, &nodes);
+
+    if (r == 0 && !json_array_size(nodes))
+        r = select_any_node(op->db, tenant_id, nodes);
+    r = r ?: op_commit(op);
+    if (r < 0)
+        return r;
+    snprintf(path, sizeof(path), "/v1/tenants/%s/usage", tenant_id);
+    *usage = json_object();
+    for_each_id (node_id, nodes) {
+        json_auto_t *of_node = NULL;
+
+        fanout_get(op, node_id, path, &of_node);
+        fanout_add_usage(*usage, of_node);
     }
-    return r < 0 ? r : reply_items(request, items, r ? page.key : NULL);
+    op_clear_problem(op);
+    return 0;
+}
+
+int usage_of_volume(struct op *op, const char *volume_id, json_t **usage)
+{
+    struct volume volume;
+    char path[64];
+
+    snprintf(path, sizeof(path), "/v1/volumes/%s/usage", volume_id);
+    int r = volumes_load_stored(op->db, volume_id, &volume) ?: op_commit(op);
+    return r ?: node_call(&op->calls, volume.node_id, "GET", path, NULL, usage);
 }

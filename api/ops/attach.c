@@ -1,275 +1,243 @@
 #include "api/ops/attach.h"
 
-#include <string.h>
-#include <time.h>
-
+#include "api/catalog/attachments.h"
+#include "api/catalog/hosts.h"
+#include "api/catalog/nodes.h"
 #include "api/catalog/outbox.h"
-#include "api/core/node_shares.h"
+#include "api/catalog/pools.h"
 #include "api/core/push.h"
-#include "api/core/settings.h"
+#include "api/core/session_slots.h"
+#include "api/core/volume_rules.h"
 #include "api/core/warnings.h"
-#include "api/rest/attachments.h"
-#include "api/rest/hosts.h"
-#include "api/rest/sessions.h"
-#include "api/rest/tenants.h"
-#include "api/rest/volumes.h"
+#include "api/ops/credentials.h"
 
 enum {
-    ATTACHMENTS_PER_VOLUME_MAX = 256,
+    ATTACHMENTS_PER_VOLUME_MAX = 256
 };
 
-enum mode {
-    MODE_RO,
-    MODE_RW,
-    MODE_MIGRATION,
-};
-static const char *const mode_names[] = {"ro", "rw", "migration", NULL};
-
-struct attach_spec {
-    const char *host, *name; /* it has one of the two */
-    const struct protocol *protocol;
-    unsigned mode;
-    bool dedicated, chooses_session, fused_reads;
-};
-
-static void read_holder(struct json_fields *fields, struct attach_spec *spec)
+/* A tenant finds only the hosts that allow it. The operator finds all, and a new name from the
+ * operator adds an unregistered host. */
+static int find_host(struct op *op, const struct attach_order *order, struct host *host)
 {
-    enum json_presence presence = spec->protocol->needs_host ? JSON_REQUIRED : JSON_OPTIONAL;
-    const char *text = json_optional_text(fields->object, "host");
+    int r = hosts_load(op->db, order->host, host);
 
-    if (text && id_is_valid(text, "hst"))
-        json_field_id(fields, "host", presence, "hst", &spec->host);
-    else
-        read_name(fields, "host", presence, &spec->host);
-    read_name(fields, "name", JSON_OPTIONAL, &spec->name);
-    if (spec->host && spec->name)
-        json_field_refuse(fields, "name", "is only for an attachment without a 'host'");
-    if (!spec->host && !spec->name)
-        spec->name = mode_names[spec->mode];
-}
-
-static int read_spec(struct request *request, struct attach_spec *spec)
-{
-    const char *protocol = rnbd_protocol.name;
-    struct json_fields fields;
-    int r = http_fields(request->http, &fields);
-
-    if (r < 0)
-        return r;
-    json_field_string(&fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &protocol);
-    spec->protocol = protocol_named(protocol);
-    if (!spec->protocol)
+    if (r == 0 && !op_is_operator(op))
+        r = hosts_allows(op->db, host->id, order->tenant_id) ?: -ENOENT;
+    if (r == -ENOENT && op_is_operator(op) && !id_is_valid(order->host, NULL)) {
+        *host = host_new();
+        host->registered = false;
+        TEXT_SET(host->name, order->host);
+        r = hosts_insert(op->db, host);
+    }
+    if (r == -ENOENT)
         return refuse(
-            request, 400, "not_supported",
-            "The field 'protocol' is '%s', and this server supports 'rnbd', 'nvme-rdma' and 'nbd'.",
-            protocol);
-    json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &spec->fused_reads);
-    if (spec->fused_reads && spec->protocol != &rnbd_protocol)
-        json_field_refuse(&fields, "fused_reads", "is only for the protocol 'rnbd'");
-    json_field_choice(&fields, "mode", JSON_OPTIONAL, mode_names, &spec->mode);
-    read_holder(&fields, spec);
-    json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &spec->dedicated);
-    spec->chooses_session = json_is_boolean(json_object_get(fields.object, "dedicated"));
-    spec->dedicated |= !spec->protocol->shares_sessions;
-    return http_fields_finish(request->http, &fields);
+            op, 404, "not_found",
+            "The host '%s' does not exist, or the operator has not allowed the tenant on it.",
+            order->host);
+    if (r >= 0)
+        TEXT_SET(op->subject.host_id, host->id);
+    return MIN(r, 0);
 }
 
-/* Finds the attachment that an earlier request for the same thing made, or returns -ENOENT. */
-static int find_repeat(struct request *request, const struct attach_spec *spec,
-                       struct attachment *attachment)
+static int load_serving_node(struct op *op, const char *node_id, enum protocol protocol,
+                             struct storage_node *node)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(
-        request->db, &row,
-        "SELECT a.id, a.session_id, a.state, a.mode, s.dedicated, a.protocol, " ATTACHMENT_HOLDER
-        " FROM attachments a JOIN sessions s ON s.id = a.session_id"
-        " LEFT JOIN hosts h ON h.id = a.host_id"
-        " WHERE a.volume_id = $1 AND (a.host_id = $2 OR a.name = $3)",
-        SQL_TEXT(request->volume_id), SQL_TEXT(request_named_host(request)), SQL_TEXT(spec->name));
+    int r = nodes_load(op->db, node_id, node);
 
-    if (r < 0)
+    if (r < 0 || node_serves(node, protocol))
         return r;
-    const char *mode = sql_text(row, 3), *protocol = sql_text(row, 5), *holder = sql_text(row, 6);
-    bool dedicated = sql_bool(row, 4);
-    if (strcmp(sql_text(row, 2), "detaching") == 0)
-        return refuse(request, 409, "operation_in_progress",
-                      "The volume is being detached from %s. Repeat the request later.", holder);
-    if (strcmp(mode, mode_names[spec->mode]) != 0 ||
-        (spec->chooses_session && dedicated != spec->dedicated) ||
-        strcmp(protocol, spec->protocol->name) != 0)
-        return refuse(
-            request, 409, "attachment_differs",
-            "The volume is in use by %s with 'protocol' %s, 'mode' %s and 'dedicated' %s. "
-            "Detach it to change them.",
-            holder, protocol, mode, dedicated ? "true" : "false");
-    sql_copy_text(row, 0, attachment->id, ID_SIZE);
-    sql_copy_text(row, 1, attachment->session_id, ID_SIZE);
-    return 0;
+    return protocol_driver(protocol)->refuse_unserved(op->problem, node);
 }
 
-/* A writer counts in every state: its row stays until the node has confirmed the fence. */
-static int check_writers(struct request *request, enum mode mode)
+static int check_repeat(struct op *op, const struct attach_order *order,
+                        const struct attachment *found)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-
-    if (mode == MODE_RO)
+    if (found->state == ATTACHMENT_DETACHING)
+        return refuse(op, 409, "operation_in_progress",
+                      "The volume is being detached from %s. Repeat the request later.",
+                      attachment_user(found).text);
+    if (found->mode == order->mode && found->protocol == order->protocol &&
+        (!order->chooses_session || found->dedicated == order->dedicated))
         return 0;
-    int r = sql_get(request->db, &row,
-                    "SELECT count(*), min(" ATTACHMENT_HOLDER "), max(" ATTACHMENT_HOLDER ")"
-                    " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
-                    " WHERE a.volume_id = $1 AND a.mode <> 'ro'",
-                    SQL_TEXT(request->volume_id));
-    if (r < 0)
+    return refuse(op, 409, "attachment_differs",
+                  "The volume is in use by %s with 'protocol' %s, 'mode' %s and 'dedicated' %s. "
+                  "Detach it to change them.",
+                  attachment_user(found).text, protocol_names[found->protocol],
+                  attachment_mode_names[found->mode], found->dedicated ? "true" : "false");
+}
+
+/* A writer counts in every state, since it can write until the node has confirmed its fence. */
+static int check_writers(struct op *op, const struct attach_order *order)
+{
+    AUTO(records_done) struct records writers = {0};
+    struct attachment first, second;
+    int r = attachments_select_of_volume(op->db, order->volume_id, true, &writers)
+                ?: records_next(&writers, &first);
+
+    if (r <= 0)
         return r;
-    int writers = sql_int(row, 0);
-    if (writers >= 2)
-        return refuse(request, 409, "writer_conflict",
+    r = records_next(&writers, &second);
+    if (r > 0) {
+        const struct attachment_user a = attachment_user(&first), b = attachment_user(&second);
+        bool in_order = strcmp(a.text, b.text) < 0;
+
+        return refuse(op, 409, "writer_conflict",
                       "The volume is being written by %s and %s. Detach one first.",
-                      sql_text(row, 1), sql_text(row, 2));
-    if (writers == 1 && mode == MODE_RW)
-        return refuse(request, 409, "writer_conflict",
+                      in_order ? a.text : b.text, in_order ? b.text : a.text);
+    }
+    if (r == 0 && order->mode == MODE_RW)
+        return refuse(op, 409, "writer_conflict",
                       "The volume is being written by %s. Detach that first, or use the "
                       "mode 'ro' or 'migration'.",
-                      sql_text(row, 1));
-    return 0;
+                      attachment_user(&first).text);
+    return r;
 }
 
-static int check_count(struct request *request)
+static int check_may_attach(struct op *op, const struct attach_order *order,
+                            const struct volume *volume, const struct node_pool *pool)
 {
-    uint64_t count;
-    int r =
-        sql_get_count(request->db, &count, "SELECT count(*) FROM attachments WHERE volume_id = $1",
-                      SQL_TEXT(request->volume_id));
+    struct tenant tenant;
+    uint64_t count = 0;
+    int r = volume_require_unfailed(op, volume);
 
-    if (r == 0 && count >= ATTACHMENTS_PER_VOLUME_MAX)
-        return refuse(request, 409, "limit_reached",
+    if (r == 0 && order->mode != MODE_RO)
+        r = check_writers(op, order);
+    /* Without reflinks, a copy reads the volume itself. */
+    if (r == 0 && order->mode != MODE_RO && *pool->type && !pool->has_reflinks)
+        r = volume_require_unread(op, volume->id, "attached for writing");
+    r = r ?: tenant_load_staying(op, order->tenant_id, &tenant);
+    r = r ?: attachments_count(op->db, volume->id, &count);
+    if (count >= ATTACHMENTS_PER_VOLUME_MAX)
+        return refuse(op, 409, "limit_reached",
                       "The volume has reached its limit of %d attachments.",
                       ATTACHMENTS_PER_VOLUME_MAX);
     return r;
 }
 
-/* A client shares its request slots across a session, so a throttled volume would stall the rest,
+/* A client shares its request slots across a session. So a throttled volume would stall the others,
  * and a busy one would take the slots that a reservation needs. */
-static int choose_dedicated(struct request *request, const struct attach_spec *spec,
-                            bool *dedicated)
+static bool needs_own_session(const struct attach_order *order, const struct volume *volume)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    struct qos qos;
+    const struct qos qos = volume_qos(volume);
 
-    *dedicated = spec->dedicated;
-    if (spec->chooses_session || spec->dedicated)
-        return 0;
-    int r = sql_get(request->db, &row, "SELECT" VOLUME_SETTINGS "FROM volumes v WHERE id = $1",
-                    SQL_TEXT(request->volume_id));
-    if (r == 0)
-        r = settings_resolve(row, 0, &qos);
-    if (r < 0)
+    return order->dedicated ||
+           (!order->chooses_session && (qos_has_limit(&qos) || qos_has_reservation(&qos)));
+}
+
+static int add(struct op *op, const struct attach_order *order, const struct volume *volume,
+               const struct host *host, struct attachment *attachment)
+{
+    struct node_pool pool = {0}; /* stays without traits if the node no longer lists it */
+
+    *attachment = (struct attachment){.protocol = order->protocol,
+                                      .mode = order->mode,
+                                      .dedicated = needs_own_session(order, volume),
+                                      .created_at = time(NULL)};
+    kind_new_id(KIND_ATTACHMENT, attachment->id);
+    TEXT_SET(attachment->tenant_id, volume->tenant_id);
+    TEXT_SET(attachment->volume_id, volume->id);
+    TEXT_SET(attachment->node_id, volume->node_id);
+    TEXT_SET(attachment->host_id, host->id);
+    TEXT_SET(attachment->name, order->name);
+    TEXT_SET(pool.node_id, volume->node_id);
+    int r = ignore_missing(pools_load(op->db, volume->node_id, volume->pool, &pool));
+    r = r ?: check_may_attach(op, order, volume, &pool) ?: session_take_slot(op, &pool, attachment);
+    if (r != 0)
         return r;
-    *dedicated = qos_has_limit(&qos) || qos_has_reservation(&qos);
-    return 0;
+    op_claim(op, attachment->id);
+    return attachments_insert(op->db, attachment)
+               ?: outbox_add(op->db, volume->node_id, attachment->id);
 }
 
-/* Without reflinks, a copy reads the volume itself. */
-static int check_readers(struct request *request, enum mode mode)
+/* Begins a transaction, and checks that the secret still is for the attachment's session. */
+static int make_access(struct op *op, struct attachment *attachment, json_t *secret,
+                       json_t **access)
 {
-    int r = mode == MODE_RO
-                ? 0
-                : catalog_has_row(request->db,
-                                  "SELECT 1 FROM volumes v JOIN pools p ON p.node_id = v.node_id"
-                                  " AND p.name = v.pool WHERE v.id = $1 AND NOT has_reflinks",
-                                  SQL_TEXT(request->volume_id));
+    const struct attachment before = *attachment;
+    struct storage_node node;
+    int r = op_begin(op) ?: attachments_load(op->db, before.id, attachment);
 
-    return r > 0 ? volumes_require_unread(request, request->volume_id, "attached for writing") : r;
-}
-
-static int add_attachment(struct request *request, const struct attach_spec *spec,
-                          struct attachment *attachment)
-{
-    uint64_t device_id;
-    bool dedicated = false;
-    int r = check_writers(request, spec->mode);
-
-    if (r == 0)
-        r = check_readers(request, spec->mode);
-    if (r == 0)
-        r = tenants_require_staying(request);
-    if (r == 0)
-        r = check_count(request);
-    if (r == 0)
-        r = choose_dedicated(request, spec, &dedicated);
-    if (r == 0 && spec->host)
-        r = sql_get_count(request->db, &attachment->host_cpus,
-                          "SELECT cpus FROM hosts WHERE id = $1", SQL_TEXT(request->host_id));
-    if (r == 0)
-        r = sessions_join(request, attachment, dedicated, &device_id);
-    if (r < 0)
+    if (r == 0 && attachment->state != ATTACHMENT_ATTACHED)
+        return -ENOENT;
+    r = r ?: load_serving_node(op, before.node_id, before.protocol, &node);
+    if (r != 0)
         return r;
-    id_generate(attachment->id, "att");
-    ownership_take(&request->ownership, attachment->id);
-    r = sql_run(
-        request->db,
-        "INSERT INTO attachments (id, volume_id, host_id, session_id, device_id, protocol,"
-        " mode, created_at, name, state) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'attaching')",
-        SQL_TEXT(attachment->id), SQL_TEXT(request->volume_id),
-        SQL_TEXT(request_named_host(request)), SQL_TEXT(attachment->session_id), SQL_INT(device_id),
-        SQL_TEXT(spec->protocol->name), SQL_TEXT(mode_names[spec->mode]), SQL_INT(time(NULL)),
-        SQL_TEXT(spec->name));
-    return r < 0 ? r : change_record(request->db, attachment->node_id, attachment->id);
+    if (!text_equals(attachment->session_id, before.session_id))
+        return refuse(op, 503, "node_busy",
+                      "The volume has just gone to another node. Repeat the request.");
+    json_auto_t *listeners = node_listeners(&node, attachment->protocol);
+    *access = protocol_driver(attachment->protocol)->render_access(attachment, secret, listeners);
+    return *access ? 0 : -ENOMEM;
 }
 
-/* The attachment goes last, so that nothing can fail once it has taken effect. */
-static int complete(struct request *request, const struct attachment *attachment)
+/* The attachment goes to the node last, so that nothing can fail once it has taken effect. */
+static int confirm(struct op *op, const struct attachment *attachment,
+                   const struct credential_needs *needs, json_t **secret)
+{
+    if (op->is_cluster && needs->is_new)
+        push_shares(&op->calls, attachment->tenant_id);
+    int r = push_object(&op->calls, attachment->session_id);
+    r = r ?: secret_fetch(op, attachment, needs, secret) ?: push_object(&op->calls, attachment->id);
+    if (r < 0 && needs->is_new)
+        push_undo(&op->calls, attachment->id);
+    return r;
+}
+
+static int add_warnings(struct op *op, const struct attachment *attachment)
+{
+    int r = 0;
+
+    if (protocol_has(attachment->protocol, PROTOCOL_IS_NVME))
+        r = warn_of_nvme_wait(op, attachment->volume_id,
+                              attachment->dedicated ? NVME_ATTACHED_ALONE : NVME_ATTACHED_BESIDE);
+    return r < 0 || attachment->dedicated ? r : warn_of_shared_session(op, attachment->volume_id);
+}
+
+int volume_attach(struct op *op, const struct attach_order *order, struct attachment *attachment,
+                  json_t **access)
 {
     json_auto_t *secret = NULL;
-    bool is_new = attachment->is_new;
+    struct storage_node node;
+    struct host host = {0};
+    struct volume volume;
+    int r = order->host ? find_host(op, order, &host) : 0;
 
-    if (request->is_cluster && is_new)
-        shares_settle(&request->visit, request->tenant_id);
-    int r = push_object(&request->visit, attachment->session_id);
-
-    if (r == 0)
-        r = attachment->protocol->fetch_secret(request, attachment, &secret);
-    if (r == 0)
-        r = push_object(&request->visit, attachment->id);
-    if (r < 0 && is_new)
-        push_undo(&request->visit, attachment->id);
-    if (r < 0)
+    r = r ?: volume_load_available(op, order->volume_id, "attached", &volume);
+    r = r ?: op_require_node(op, volume.node_id);
+    r = r ?: load_serving_node(op, volume.node_id, order->protocol, &node);
+    if (r != 0)
         return r;
-    r = attachments_reply_with_access(request, is_new ? 201 : 200, attachment, secret);
+    r = attachments_load_named(op->db, volume.id, host.id, order->name ?: "", attachment);
+    bool is_new = r == -ENOENT;
+    const struct credential_needs needs = {is_new, is_new ? host.cpus : 0, order->fused_reads};
+    if (is_new)
+        r = add(op, order, &volume, &host, attachment);
+    else if (r == 0)
+        r = check_repeat(op, order, attachment);
+    r = r ?: op_commit(op) ?: confirm(op, attachment, &needs, &secret);
+    if (r != 0)
+        return r;
+    r = make_access(op, attachment, secret, access);
     if (r == -ENOENT)
-        return refuse(request, 409, "operation_in_progress",
+        return refuse(op, 409, "operation_in_progress",
                       "The volume was detached while it was being attached. Repeat the request.");
-    bool is_dedicated = json_is_true(json_object_get(request->http->reply, "dedicated"));
-    if (r == 0 && attachment->protocol == &nvme_rdma_protocol)
-        r = nvme_wait_check_attach(request, request->volume_id, is_dedicated);
-    if (r < 0 || is_dedicated)
-        return r;
-    return settings_warn_of_sharing(request, request->volume_id);
+    return r ?: add_warnings(op, attachment) ?: is_new;
 }
 
-int attach(struct request *request)
+int attachment_fetch_access(struct op *op, struct attachment *attachment, json_t **access)
 {
-    struct attach_spec spec = {.mode = MODE_RW};
-    struct stored volume = {0};
-    int r = read_spec(request, &spec);
-    struct attachment attachment = {.protocol = spec.protocol, .fused_reads = spec.fused_reads};
+    json_auto_t *secret = NULL;
+    struct change change;
+    /* After a failover, the new node may have yet to hear of it. */
+    int r = outbox_find(op->db, NULL, attachment->id, &change);
+    bool is_unconfirmed = r == 0;
 
-    if (r == 0 && spec.host)
-        r = hosts_find_for_attach(request, spec.host);
-    if (r == 0)
-        r = volumes_load_available(request, request->volume_id, "attached", &volume);
-    memcpy(attachment.node_id, volume.node_id, ID_SIZE);
-    if (r == 0)
-        r = attachments_require_listener(request, &attachment);
-    if (r < 0)
-        return r;
-    r = find_repeat(request, &spec, &attachment);
-    attachment.is_new = r == -ENOENT;
-    if (attachment.is_new)
-        r = volumes_require_unfailed(request, request->volume_id);
-    if (attachment.is_new && r == 0)
-        r = add_attachment(request, &spec, &attachment);
-    if (r == 0)
-        r = request_commit(request);
-    return r < 0 ? r : complete(request, &attachment);
+    r = ignore_missing(r) ?: op_commit(op);
+    if (r == 0 && is_unconfirmed)
+        r = push_object(&op->calls, attachment->id);
+    r = r ?: secret_fetch(op, attachment, &(struct credential_needs){0}, &secret);
+    /* The node's own "not found" has its problem already. */
+    if (r != 0)
+        return r == -ENOENT ? -ECANCELED : r;
+    return make_access(op, attachment, secret, access);
 }

@@ -1,27 +1,23 @@
 #include "api/ops/fanout.h"
 
-#include <errno.h>
-#include <string.h>
+#include "api/catalog/nodes.h"
+#include "api/catalog/subscriptions.h"
 
-int fanout_select(struct request *request, json_t **nodes)
+int fanout_select(struct op *op, const char *tenant_id, json_t **nodes)
 {
-    if (!request->is_cluster)
+    if (!op->is_cluster)
         return (*nodes = json_pack("[n]")) ? 0 : -ENOMEM;
-    return catalog_get_ids(request->db, nodes,
-                           *request->tenant_id
-                               ? "SELECT id FROM holders JOIN nodes ON id = node_id WHERE "
-                                 "object_id = $1 AND reachable ORDER BY id"
-                               : "SELECT id FROM nodes WHERE reachable ORDER BY id",
-                           SQL_TEXT(request->tenant_id));
+    return *tenant_id ? subscriptions_list_reachable_nodes(op->db, tenant_id, nodes)
+                      : nodes_list(op->db, NODES_REACHABLE, nodes);
 }
 
-int fanout_get(struct request *request, const char *node_id, const char *path, json_t **reply)
+int fanout_get(struct op *op, const char *node_id, const char *path, json_t **reply)
 {
-    node_visit_renew(&request->visit);
-    int r = node_call(&request->visit, node_id, "GET", path, NULL, reply);
-    if (r == 0 || !request->is_cluster)
+    node_calls_renew(&op->calls);
+    int r = node_call(&op->calls, node_id, "GET", path, NULL, reply);
+    if (r == 0 || !op->is_cluster)
         return r;
-    request->http->problem = (struct problem){0};
+    op_clear_problem(op);
     return 0;
 }
 
@@ -30,7 +26,7 @@ static json_int_t time_of(const json_t *refusal)
     return json_integer_value(json_object_get(refusal, "at"));
 }
 
-/* Waits do not add up, so the worst node's stand for all. */
+/* Waiting times do not add up, so the longest of any node stands for all. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the JSON parser allows
 static void merge(json_t *sum, json_t *part, bool are_waits)
 {

@@ -1,17 +1,16 @@
-/* Asking all nodes that a request concerns. */
+/* Asks all nodes that an operation concerns. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/core/op.h"
 
-/* In the transaction. Gives a new array for for_each_id(): in a cluster the nodes that answer, of
- * those that hold the request's tenant if it has one. Otherwise it has only NULL, for the local
- * one.
- */
-int fanout_select(struct request *request, json_t **nodes);
+/* In the transaction. Gives a new array for for_each_id(). In a cluster it has the reachable nodes
+ * that know the tenant, or all reachable nodes for an empty ID. For a single server it has only
+ * NULL. */
+int fanout_select(struct op *op, const char *tenant_id, json_t **nodes);
 
 /* Outside the transaction, and with the full time. In a cluster, a node that fails only leaves
  * `*reply` NULL, so that it does not hide the others. */
-int fanout_get(struct request *request, const char *node_id, const char *path, json_t **reply);
+int fanout_get(struct op *op, const char *node_id, const char *path, json_t **reply);
 
-/* Adds one node's figures for a tenant to those of others. */
+/* Adds one node's figures for a tenant to those of other nodes. */
 void fanout_add_usage(json_t *sum, json_t *usage);

@@ -1,160 +1,123 @@
-/* Joining a node. `berthctl node join` fetches an offer, has the node trust the key in it, and then
- * gives the API the node's own. */
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
+#include "api/ops/node_join.h"
 
+#include "api/catalog/nodes.h"
+#include "api/catalog/pools.h"
 #include "api/core/node_shares.h"
 #include "api/nodes/cluster_key.h"
 #include "api/nodes/reports.h"
-#include "api/rest/nodes.h"
+#include "api/ops/nodes.h"
 #include "common/log.h"
 
-struct applicant {
-    struct node_place place;
-    const char *name, *zone;
-};
-
-static int prepare_key(struct request *request, char pin[KEY_PIN_SIZE])
+int node_offer_join(struct op *op, struct catalog_header *header)
 {
     struct error error = {"the catalog has failed"};
-    int r = cluster_key_prepare(request->db, request->api->node.key_file, pin, &error);
+    char pin[KEY_PIN_SIZE];
+    int r = cluster_key_prepare(op->db, op->service->nodes.key_file, pin, &error);
 
     if (r == 0 || r == -ENOLINK)
-        return r;
+        return r ?: header_load(op->db, header);
     log_error("%s", error.text);
-    return refuse(request, 503, "node_unavailable",
+    return refuse(op, 503, "node_unavailable",
                   "This berth-api cannot use the cluster's key. Its log has the cause.");
 }
 
-int nodes_offer_join(struct request *request)
+/* Returns 1 for a node that the catalog knows, and loads that. The holder of a join token must not
+ * be able to take another node's place. */
+static int check_applicant(struct op *op, const struct storage_node *applicant,
+                           struct storage_node *known)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    char pin[KEY_PIN_SIZE];
+    json_auto_t *members = NULL;
+    int r = node_require_free_name(op, applicant) ?: nodes_load(op->db, applicant->id, known);
 
-    int r = prepare_key(request, pin);
-    r = r ?: sql_get(request->db, &row, "SELECT epoch FROM catalog");
-    return r
-               ?: http_reply(request->http, 200,
-                             json_pack("{ss ss}", "epoch", sql_text(row, 0), "pin", pin));
-}
-
-static int read_applicant(struct request *request, struct applicant *applicant)
-{
-    const char *id = "", *pin = "", *address = "";
-    struct node_place *place = &applicant->place;
-    struct json_fields fields;
-    union endpoint endpoint;
-    int r = http_fields(request->http, &fields);
-
-    if (r < 0)
-        return r;
-    json_field_id(&fields, "id", JSON_REQUIRED, "nod", &id);
-    json_field_string(&fields, "pin", JSON_REQUIRED, KEY_PIN_SIZE, &pin);
-    json_field_string(&fields, "address", JSON_REQUIRED, ENDPOINT_TEXT_SIZE, &address);
-    read_name(&fields, "name", JSON_REQUIRED, &applicant->name);
-    read_name(&fields, "zone", JSON_OPTIONAL, &applicant->zone);
-    if (!key_pin_is_valid(pin))
-        json_field_refuse(&fields, "pin", "must be a SHA-256 in base64");
-    if (endpoint_parse(address, PEER_DEFAULT_PORT, &endpoint) < 0)
-        json_field_refuse(&fields, "address", "must be a numeric IP:PORT");
-    else
-        endpoint_format(place->address, &endpoint);
-    snprintf(place->id, sizeof(place->id), "%s", id);
-    snprintf(place->pin, sizeof(place->pin), "%s", pin);
-    return http_fields_finish(request->http, &fields);
-}
-
-/* Returns 1 for a node that the catalog knows. A join token must not take another node's place. */
-static int check_applicant(struct request *request, const struct applicant *applicant)
-{
-    struct node_place known;
-    uint64_t count = 0;
-    int r = nodes_require_free_name(request, applicant->place.id, applicant->name)
-                ?: node_place_load(&request->api->node, request->db, applicant->place.id, &known);
-
-    if (r == 0 && known.is_retired)
-        return refuse(request, 409, "node_retired",
+    if (r == 0 && known->state == NODE_RETIRED)
+        return refuse(op, 409, "node_retired",
                       "The node has been retired. To join as a new one, it needs an empty state "
                       "directory and empty pools.");
-    if (r == 0 && strcmp(known.pin, applicant->place.pin) != 0)
-        return refuse(request, 409, "name_taken", "A node with another key has this ID.");
-    if (r != -EUCLEAN)
+    if (r == 0 && !text_equals(known->pin, applicant->pin))
+        return refuse(op, 409, "name_taken", "A node with another key has this ID.");
+    if (r != -ENOENT)
         return r ?: 1;
-    r = sql_get_count(request->db, &count, "SELECT count(*) FROM nodes WHERE state <> 'retired'");
-    if (count >= NODES_MAX)
-        return refuse(request, 409, "limit_reached", "There can be at most %d nodes.", NODES_MAX);
+    r = nodes_list(op->db, NODES_NOT_RETIRED, &members);
+    if (json_array_size(members) >= NODES_MAX)
+        return refuse(op, 409, "limit_reached", "There can be at most %d nodes.", NODES_MAX);
     return r;
 }
 
-static int call_applicant(struct request *request, const struct applicant *applicant,
+static int call_applicant(struct op *op, const struct storage_node *applicant,
                           struct node_status *status)
 {
     const struct http_call call = {
         .method = "GET", .path = "/v1/node", .timeout_ms = NODE_STATUS_TIMEOUT_MS};
     struct error error;
 
-    if (node_fetch_status(&request->api->node, &applicant->place, call, status, &error) < 0) {
-        log_warning("the node %s cannot join: %s", applicant->place.id, error.text);
-        return refuse(request, 503, "node_unavailable",
+    if (node_fetch_status(&op->service->nodes, applicant, call, status, &error) < 0) {
+        log_warning("the node %s cannot join: %s", applicant->id, error.text);
+        return refuse(op, 503, "node_unavailable",
                       "berth-api does not reach a node with that key at %s. Check the address and "
                       "the firewall; its log has the cause.",
-                      applicant->place.address);
+                      applicant->address);
     }
     if (!status->protocol)
-        return refuse(request, 400, "not_supported",
+        return refuse(op, 400, "not_supported",
                       "The node runs Berth %s, whose protocol this berth-api does not speak.",
                       status->version);
     return 0;
 }
 
-/* A new one with a history was known to a later copy of this catalog. */
-static int enrol(struct request *request, const struct applicant *applicant,
-                 const struct node_status *status)
+/* The first join makes a cluster, in which the local node too has only its shares. */
+static int begin_cluster(struct op *op)
 {
-    const struct node_history *history = &status->history;
-    int r =
-        sql_run(request->db,
-                "INSERT INTO nodes (id, name, zone, address, pin, unadopted) VALUES ($1, $2, $3, "
-                "$4, $5, $6)"
-                " ON CONFLICT (id) DO UPDATE SET name = $2, zone = coalesce($3, nodes.zone), "
-                "address = $4",
-                SQL_TEXT(status->id), SQL_TEXT(applicant->name), SQL_TEXT(applicant->zone),
-                SQL_TEXT(applicant->place.address), SQL_TEXT(applicant->place.pin),
-                SQL_BOOL(history->epoch))
-            ?: sql_run(request->db, "UPDATE pools SET zone = coalesce($2, zone) WHERE node_id = $1",
-                       SQL_TEXT(status->id), SQL_TEXT(applicant->zone));
-    int lineage = r ?: lineage_check(request->db, status->id, history, false);
+    json_auto_t *nodes = NULL;
+    int r = node_client_is_cluster(&op->service->nodes, op->db);
 
-    if (lineage == LINEAGE_FOREIGN)
-        return refuse(request, 409, "in_use", "The node belongs to another catalog.");
-    return MIN(lineage, 0)
-               ?: node_record(request->db, status,
-                              lineage == LINEAGE_CURRENT ? NULL : NODE_MISMATCHED);
+    if (r != 0)
+        return MIN(r, 0);
+    return nodes_list(op->db, NODES_ALL, &nodes)
+               ?: ids_apply(op->db, nodes, node_shares_start_afresh);
 }
 
-/* The first join makes a cluster, in which the local node too has only its share. */
-static int admit(struct request *request, const struct applicant *applicant,
-                 const struct node_status *status)
+/* A new node that has a history was known to a later copy of this catalog. */
+static int store(struct sql_db *db, const struct storage_node *applicant,
+                 const struct storage_node *known, const struct node_history *history)
 {
-    int is_known = check_applicant(request, applicant);
-    int r = MIN(is_known, 0) ?: node_link_is_cluster(&request->api->node, request->db);
+    struct storage_node node = known ? *known : *applicant;
 
-    if (r == 0)
-        r = catalog_apply(request->db, shares_start_afresh, "SELECT id FROM nodes");
-    r = MIN(r, 0) ?: enrol(request, applicant, status);
-    request->api->roll_calls += r == 0 && is_known;
-    return r ?: nodes_reply(request, is_known ? 200 : 201, status->id);
+    if (!known) {
+        node.unadopted = history->epoch;
+        return nodes_insert(db, &node);
+    }
+    TEXT_SET(node.name, applicant->name);
+    TEXT_SET(node.address, applicant->address);
+    TEXT_SET(node.zone, text_if_any(applicant->zone) ?: known->zone);
+    return nodes_update(db, known, &node) ?: pools_follow_zone(db, node.id);
 }
 
-int nodes_join(struct request *request)
+static int admit(struct op *op, const struct storage_node *applicant,
+                 const struct node_status *status)
+{
+    struct storage_node known;
+    int is_known = check_applicant(op, applicant, &known);
+    int r = MIN(is_known, 0) ?: begin_cluster(op);
+
+    r = r ?: store(op->db, applicant, is_known ? &known : NULL, &status->history);
+    int freshness = r ?: freshness_check(op->db, status->id, &status->history, false);
+    if (freshness == FRESHNESS_FOREIGN)
+        return refuse(op, 409, "in_use", "The node belongs to another catalog.");
+    r = MIN(freshness, 0)
+            ?: report_record(op->db, status,
+                             freshness == FRESHNESS_CURRENT ? NULL : NODE_MISMATCHED);
+    /* Its address may have changed, which its heartbeat has to notice. */
+    op->service->recheck_count += r == 0 && is_known;
+    return r ?: !is_known;
+}
+
+int node_join(struct op *op, const struct storage_node *applicant)
 {
     AUTO(node_status_done) struct node_status status = {0};
-    struct applicant applicant = {0};
-    char pin[KEY_PIN_SIZE];
-    int r = read_applicant(request, &applicant) ?: prepare_key(request, pin);
+    struct catalog_header header;
+    struct storage_node known;
+    int r = node_offer_join(op, &header) ?: check_applicant(op, applicant, &known);
 
-    r = r ?: check_applicant(request, &applicant);
-    return MIN(r, 0) ?: request_end(request, 0) ?: call_applicant(request, &applicant, &status)
-               ?: request_begin(request) ?: admit(request, &applicant, &status);
+    r = MIN(r, 0) ?: op_end(op, 0) ?: call_applicant(op, applicant, &status);
+    return r ?: op_begin(op) ?: admit(op, applicant, &status);
 }

@@ -1,247 +1,139 @@
-/* Changing, growing, rolling back, and clearing a failure. */
+#include "api/ops/volume_change.h"
+
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "api/catalog/outbox.h"
+#include "api/catalog/pools.h"
 #include "api/catalog/subscriptions.h"
+#include "api/catalog/tenants.h"
+#include "api/catalog/volume_health.h"
+#include "api/catalog/volumes.h"
 #include "api/core/pool_space.h"
 #include "api/core/push.h"
 #include "api/core/qos_admission.h"
+#include "api/core/settings.h"
 #include "api/core/space_accounting.h"
+#include "api/core/volume_rules.h"
 #include "api/core/warnings.h"
-#include "api/http/auth.h"
-#include "api/http/reply.h"
-#include "api/rest/nodes.h"
-#include "api/rest/volumes.h"
 
-static int read_patch(struct request *request, struct json_fields fields, struct stored *stored)
+static int begin_growth(struct op *op, const struct volume *old, struct volume *new)
 {
-    const char *name = NULL;
+    const struct quota_amounts needed = {.of[QUOTA_CAPACITY_BYTES] =
+                                             new->size_bytes - old->size_bytes};
+    uint64_t added_bytes = needed.of[QUOTA_CAPACITY_BYTES];
+    struct node_pool pool;
+    struct tenant tenant;
 
-    read_name(&fields, "name", JSON_OPTIONAL, &name);
-    if (name)
-        snprintf(stored->name, sizeof(stored->name), "%s", name);
-    int r = labels_read(&fields, stored->labels);
-    if (r == 0 && !*request->snapshot_id)
-        r = volumes_read_size(request, &fields, JSON_OPTIONAL, &stored->size_bytes);
-    if (r == 0 && !*request->snapshot_id)
-        r = settings_read(request, &fields, &stored->settings);
-    return r < 0 ? r : http_fields_finish(request->http, &fields);
-}
-
-static int begin_growth(struct request *request, const struct stored *old, uint64_t size_bytes)
-{
-    static const char *const steps[] = {
-        ("INSERT INTO growths (id, name, size_bytes, qos, policy_id, labels)"
-         " SELECT id, name, size_bytes, qos, policy_id, labels FROM volumes WHERE id = $1"),
-        "UPDATE volumes SET state = 'growing', size_bytes = $2, last_failure = NULL WHERE id = $1",
-        NULL,
-    };
-    uint64_t added_bytes = size_bytes - old->size_bytes;
-    struct pool_room room;
-
-    if (size_bytes < old->size_bytes)
-        return refuse(request, 422, "size_unsupported",
+    if (new->size_bytes < old->size_bytes)
+        return refuse(op, 422, "size_unsupported",
                       "The volume has %" PRIu64 " bytes, and cannot shrink.", old->size_bytes);
-    int r = charges_check_quota(request,
-                                &(struct quota_amounts){.of[QUOTA_CAPACITY_BYTES] = added_bytes});
-    if (r == 0)
-        r = capacity_find_pool(request, old->node_id, old->pool, &room);
-    if (r == 0)
-        r = capacity_check(request, &room, old->thick, size_bytes, added_bytes);
-    if (r == 0)
-        r = sql_run_each(request->db, steps, SQL_TEXT(old->id), SQL_INT(size_bytes));
-    return r < 0 ? r : charges_add(request->db, old->id, 0, added_bytes);
-}
-
-static int store(struct request *request, const struct stored *stored)
-{
-    char qos[QOS_TEXT_SIZE];
-    int r = qos_format(qos, qos_to_json(&stored->settings.own));
-
-    if (r == 0)
-        r = volumes_require_free_name(request, stored->id, stored->name);
-    if (r == 0)
-        r = sql_run(
-            request->db,
-            "UPDATE volumes SET name = $2, labels = $3, qos = $4, policy_id = $5 WHERE id = $1",
-            SQL_TEXT(stored->id), SQL_TEXT(stored->name), SQL_TEXT(stored->labels), SQL_TEXT(qos),
-            sql_policy(&stored->settings));
-    r = r < 0 ? r : holders_follow_volume(request->db, stored->id);
-    return r ?: change_record(request->db, stored->node_id, stored->id);
+    new->state = VOLUME_GROWING;
+    TEXT_SET(new->last_failure, NULL);
+    int r =
+        tenants_load(op->db, old->tenant_id, &tenant) ?: space_require_quota(op, &tenant, &needed);
+    r = r ?: pool_load(op, old->node_id, old->pool, &pool);
+    r = r ?: pool_require_space(op, &pool, new, added_bytes);
+    r = r ?: volumes_save_before_growth(op->db, old->id);
+    return r ?: space_charge(op->db, old, 0, added_bytes);
 }
 
 /* Without an answer the change may have taken effect, so only a refusal takes it back. */
-static int push_undoable(struct request *request, const struct stored *stored)
+static int push_undoable(struct op *op, const char *id)
 {
-    const char *id = stored->id;
-    struct stored now;
+    struct volume now;
 
-    ownership_take(&request->ownership, id);
-    int r = settings_push(request, id);
+    op_claim(op, id);
+    int r = settings_commit_and_push(op, id);
     if (push_was_refused(r))
-        push_undo(&request->visit, id);
+        push_undo(&op->calls, id);
     if (r == -EINPROGRESS)
-        r = request_begin(request);
-    if (r == 0 && volumes_load(request, id, &now) == 0 && now.change_has_failed)
-        return node_fail(&request->visit);
+        r = op_begin(op);
+    if (r == 0 && volumes_load_stored(op->db, id, &now) == 0 && *now.last_failure)
+        return node_fail(&op->calls);
     return r;
 }
 
-static int apply(struct request *request, const struct stored *old, const struct stored *new)
+int volume_change(struct op *op, const struct volume *old, struct volume *new)
 {
     bool grows = new->size_bytes != old->size_bytes;
-    int r = grows ? begin_growth(request, old, new->size_bytes) : 0;
+    int r = settings_find_policy(op, &new->qos) ?: op_require_node(op, old->node_id);
 
-    if (r == 0)
-        r = store(request, new);
-    if (r == 0 && (!settings_are_empty(&old->settings) || !settings_are_empty(&new->settings)))
-        r = admission_check_tenant(request);
-    if (r < 0)
-        return r;
-    return grows ? push_undoable(request, new) : settings_push(request, new->id);
+    if (r == 0 && grows)
+        r = begin_growth(op, old, new);
+    r = r ?: volume_require_free_name(op, new) ?: volumes_update(op->db, old, new);
+    r = r ?: subscriptions_follow_volume(op->db, old->id);
+    r = r ?: outbox_add(op->db, old->node_id, old->id);
+    if (r == 0 && !(qos_settings_are_empty(&old->qos) && qos_settings_are_empty(&new->qos)))
+        r = admission_check_tenant(op, old->tenant_id);
+    r = MIN(r, 0) ?: grows ? push_undoable(op, old->id) : settings_commit_and_push(op, old->id);
+    if (r == 0 && !qos_settings_are_equal(&old->qos, &new->qos))
+        r = warn_of_nvme_wait(op, old->id, NVME_LIMITS_CHANGED);
+    return r ?: warn_of_shared_session(op, old->id);
 }
 
-/* Whether the request asks for nothing but the growth that is under way. */
-static int repeats_growth(struct request *request, const char *id)
+static int require_together(struct op *op, const struct volume *snapshot,
+                            const struct node_pool *pool)
 {
-    const json_t *body = request->http->body;
+    struct node_pool of_snapshot;
+    int r = text_equals(snapshot->node_id, pool->node_id)
+                ? pools_load(op->db, snapshot->node_id, snapshot->pool, &of_snapshot)
+                : -ENOENT;
 
-    if (json_object_size(body) != 1)
-        return 0;
-    return catalog_has_row(
-        request->db,
-        "SELECT 1 FROM volumes JOIN growths USING (id) WHERE id = $1 AND volumes.size_bytes = $2",
-        SQL_TEXT(id), SQL_INT(json_integer_value(json_object_get(body, "size_bytes"))));
-}
-
-int volumes_update(struct request *request)
-{
-    struct stored old;
-    struct json_fields fields;
-    int r = http_fields(request->http, &fields);
-
-    if (r == 0)
-        r = repeats_growth(request, volumes_subject(request));
-    if (r > 0)
-        return volumes_get(request);
-    if (r == 0)
-        r = volumes_load_available(request, volumes_subject(request), "changed", &old);
-    if (r != 0)
-        return r;
-    struct stored new = old;
-    r = read_patch(request, fields, &new);
-    if (r == 0)
-        r = nodes_require(request, old.node_id);
-    if (r == 0)
-        r = apply(request, &old, &new);
-    if (r == 0)
-        r = volumes_get(request);
-    if (r == 0 && !settings_are_equal(&old.settings, &new.settings))
-        r = nvme_wait_check_change(request, old.id);
-    return r < 0 ? r : settings_warn_of_sharing(request, old.id);
-}
-
-static int read_snapshot(struct request *request, struct stored *snapshot)
-{
-    struct json_fields fields;
-    const char *name = NULL;
-    int r = http_fields(request->http, &fields);
-
-    if (r < 0)
-        return r;
-    json_field_string(&fields, "snapshot", JSON_REQUIRED, NAME_MAX_BYTES, &name);
-    r = http_fields_finish(request->http, &fields);
-    if (r == 0)
-        r = access_find_stored(request, "snapshot", name, request->snapshot_id);
-    if (r == -ENOENT)
-        return refuse_missing(request, "snapshot", name);
-    if (r == 0)
-        r = volumes_load_available(request, request->snapshot_id, "copied", snapshot);
-    if (r == 0 && strcmp(snapshot->source_id, request->volume_id) != 0)
-        return refuse(request, 400, "invalid_request",
-                      "The snapshot '%s' is of another volume. Make a new volume from it.",
-                      snapshot->name);
+    if (r == -ENOENT || (r == 0 && !text_equals(of_snapshot.shared_id, pool->shared_id)))
+        return refuse(
+            op, 400, "not_supported",
+            "The volume has moved away from the snapshot '%s'. Move that too, with no target.",
+            snapshot->name);
     return r;
 }
 
-static int require_together(struct request *request, const struct stored *snapshot,
-                            const struct pool_room *room)
+static int begin_rollback(struct op *op, const char *id, const struct volume *snapshot)
 {
-    int r = catalog_has_row(request->db,
-                            "SELECT 1 FROM pools WHERE node_id = $1 AND name = $2 AND node_id = $3"
-                            " AND coalesce(shared_id, '') = $4",
-                            SQL_TEXT(snapshot->node_id), SQL_TEXT(snapshot->pool),
-                            SQL_TEXT(room->node_id), SQL_TEXT(room->shared_id));
+    struct node_pool pool;
+    struct volume old;
+    int r = volume_load_available(op, id, "rolled back", &old) ?: volume_require_detached(op, id);
 
-    if (r == 0)
-        return refuse(
-            request, 400, "not_supported",
-            "The volume has moved away from the snapshot '%s'. Move that too, with no target.",
-            snapshot->name);
-    return MIN(r, 0);
+    r = r ?: volume_require_unread(op, id, "rolled back");
+    r = r ?: pool_load(op, old.node_id, old.pool, &pool) ?: pool_require_present(op, &pool);
+    r = r ?: require_together(op, snapshot, &pool);
+    if (r != 0)
+        return r;
+    bool is_copy = !pool.has_reflinks || old.thick || !text_equals(snapshot->pool, old.pool);
+    struct volume new = old;
+    new.state = VOLUME_ROLLING_BACK;
+    new.percent = is_copy ? 0 : COUNT_UNSET;
+    new.revision++;
+    TEXT_SET(new.fill_from, snapshot->id);
+    TEXT_SET(new.last_failure, NULL);
+    r = is_copy ? volume_require_copy_slot(op, old.tenant_id) : 0;
+    return r ?: volumes_update(op->db, &old, &new) ?: outbox_add(op->db, old.node_id, id);
 }
 
-static int begin_rollback(struct request *request, const struct stored *snapshot,
-                          struct stored *volume)
+int volume_roll_back(struct op *op, const char *id, const char *snapshot_id)
 {
-    struct pool_room room = {0};
-    int r = volumes_load_available(request, request->volume_id, "rolled back", volume);
+    struct volume snapshot, volume;
+    int r = volume_load_available(op, snapshot_id, "copied", &snapshot);
 
-    if (r == 0)
-        r = volumes_require_detached(request);
-    if (r == 0)
-        r = volumes_require_unread(request, volume->id, "rolled back");
-    if (r == 0)
-        r = capacity_find_pool(request, volume->node_id, volume->pool, &room);
-    if (r == 0)
-        r = capacity_require_present(request, &room) ?: require_together(request, snapshot, &room);
-    bool is_copy = !room.has_reflinks || volume->thick || strcmp(snapshot->pool, volume->pool) != 0;
-    if (r == 0 && is_copy)
-        r = volumes_require_copy_slot(request);
-    if (r == 0)
-        r = sql_run(request->db,
-                    "UPDATE volumes SET state = 'rolling_back', fill_from = $2, percent = $3,"
-                    " revision = revision + 1, last_failure = NULL WHERE id = $1",
-                    SQL_TEXT(volume->id), SQL_TEXT(snapshot->id), SQL_INT_IF(is_copy, 0));
-    return r < 0 ? r : change_record(request->db, volume->node_id, volume->id);
-}
-
-int volumes_roll_back(struct request *request)
-{
-    struct stored snapshot = {0}, volume = {0};
-    int r = read_snapshot(request, &snapshot);
-
-    if (r == 0)
-        r = volumes_load(request, request->volume_id, &volume);
-    if (r == 0 && strcmp(volume.fill_from, snapshot.id) != 0) {
-        r = begin_rollback(request, &snapshot, &volume);
-        if (r == 0)
-            r = push_undoable(request, &volume);
-    }
-    return r < 0 ? r : volumes_reply(request, 200, request->volume_id);
+    if (r == 0 && !text_equals(snapshot.source_id, id))
+        return refuse(op, 400, "invalid_request",
+                      "The snapshot '%s' is of another volume. Make a new volume from it.",
+                      snapshot.name);
+    r = r ?: volumes_load_stored(op->db, id, &volume);
+    /* A repeat finds the rollback under way. */
+    if (r != 0 || text_equals(volume.fill_from, snapshot_id))
+        return r;
+    return begin_rollback(op, id, &snapshot) ?: push_undoable(op, id);
 }
 
 /* It has to be detached, since what a host has cached of it may no longer be true. */
-int volumes_clear_failure(struct request *request)
+int volume_clear_failure(struct op *op, const char *id)
 {
-    struct stored volume;
+    struct volume volume;
     char path[64];
-    int r = volumes_require_detached(request);
+    int r = volume_require_detached(op, id) ?: volumes_load_stored(op->db, id, &volume);
 
-    if (r == 0)
-        r = volumes_load(request, request->volume_id, &volume)
-                ?: volumes_require_unlost(request, &volume);
-    if (r == 0)
-        r = request_commit(request);
-    if (r != 0)
-        return r;
-    snprintf(path, sizeof(path), "/v1/volumes/%s/failure", volume.id);
-    r = node_call(&request->visit, volume.node_id, "DELETE", path, NULL, NULL);
-    if (r == 0)
-        r = request_begin(request);
-    if (r == 0)
-        r = sql_run(request->db, "DELETE FROM ailing_volumes WHERE id = $1", SQL_TEXT(volume.id));
-    return r < 0 ? r : reply_done(request);
+    snprintf(path, sizeof(path), "/v1/volumes/%s/failure", id);
+    r = r ?: volume_require_unlost(op, &volume) ?: op_commit(op);
+    r = r ?: node_call(&op->calls, volume.node_id, "DELETE", path, NULL, NULL);
+    return r ?: op_begin(op) ?: volume_health_forget(op->db, id);
 }

@@ -1,41 +1,33 @@
-/* What differs between the ways of attaching a volume. */
+/* What the API does differently for each protocol. model/protocol.h has their traits. */
 #pragma once
 
-#include "api/http/request.h"
+#include "common/problem.h"
+#include "model/attachment.h"
+#include "model/storage_node.h"
 
-struct protocol;
-
-struct attachment {
-    char id[ID_SIZE], session_id[ID_SIZE], node_id[ID_SIZE];
-    const struct protocol *protocol;
-    uint64_t host_cpus; /* of a new one whose quotas are to be checked in advance, or 0 */
-    bool fused_reads;   /* asked for by this request */
-    bool is_new;
+/* What a request wants of a session's credential. */
+struct credential_needs {
+    bool is_new;        /* the attachment is, so its quotas are to be checked in advance */
+    uint64_t host_cpus; /* for that check, or 0 */
+    bool fused_reads;
 };
 
-struct protocol {
-    const char *name;
-    bool needs_host;
-    bool shares_sessions; /* otherwise every attachment is dedicated */
+struct protocol_driver {
+    /* Sets the problem for a node that has no listener for the protocol. */
+    int (*refuse_unserved)(struct problem *problem, const struct storage_node *node);
 
-    /* Refuses unless the node listens for it. These two take what nodes_load_listeners() gives. */
-    int (*require_listener)(struct request *request, const json_t *node);
+    /* With PROTOCOL_HAS_CREDENTIALS: makes the body of the request to the node. */
+    json_t *(*order_credential)(const struct credential_needs *needs);
 
-    /* Asks the node, so call it outside the transaction. The node has to have the session, but not
-     * yet the attachment. Gives a new object. */
-    int (*fetch_secret)(struct request *request, const struct attachment *attachment,
-                        json_t **secret);
-
-    /* NULL unless sessions have credentials. Makes a new object of the node's, or NULL if that is
+    /* Makes a new object of the credential or the export in the node's reply. NULL if that is
      * malformed. */
-    json_t *(*read_credential)(json_t *reply);
+    json_t *(*read_secret)(json_t *reply);
 
-    /* Returns the fields that a client needs beside the attachment's own, or NULL without memory.
-     */
-    json_t *(*render_access)(const json_t *attachment, json_t *secret, const json_t *node);
+    /* Makes the fields that a client needs beside the attachment's own. NULL without memory. */
+    json_t *(*render_access)(const struct attachment *attachment, json_t *secret,
+                             const json_t *listeners);
 };
 
-extern const struct protocol rnbd_protocol, nbd_protocol, nvme_rdma_protocol;
+extern const struct protocol_driver rnbd_driver, nvme_rdma_driver, nbd_driver;
 
-/* NULL if there is none of that name. */
-const struct protocol *protocol_named(const char *name);
+const struct protocol_driver *protocol_driver(enum protocol protocol);

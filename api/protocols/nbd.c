@@ -1,9 +1,8 @@
 /* NBD: the attachment's export name and key, as URIs and as options for qemu. */
 #include <stdio.h>
-#include <string.h>
 
 #include "api/protocols/driver.h"
-#include "common/log.h"
+#include "common/json/fields.h"
 
 #define URI_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~/"
 
@@ -13,34 +12,22 @@ enum {
     QEMU_RECONNECT_SECONDS = 600,
 };
 
-static int require_listener(struct request *request, const json_t *node)
+static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
 {
-    if (json_array_size(json_object_get(node, "nbd")))
-        return 0;
-    return refuse(request, 409, "no_nbd_listener",
-                  "The storage node does not listen for NBD. The operator must start it with "
-                  "--nbd IP:PORT.");
+    return problem_set(problem, 409, "no_nbd_listener",
+                       "The storage node does not listen for NBD. The operator must start it with "
+                       "--nbd IP:PORT.");
 }
 
-static int fetch_secret(struct request *request, const struct attachment *attachment,
-                        json_t **secret)
+static json_t *read_secret(json_t *reply)
 {
-    json_auto_t *reply = NULL;
     const char *name, *identity, *key;
-    char path[64];
 
-    snprintf(path, sizeof(path), "/v1/attachments/%s/export", attachment->id);
-    int r = node_call(&request->visit, attachment->node_id, "GET", path, NULL, &reply);
-    if (r < 0)
-        return r;
     if (json_unpack(reply, "{ss ss ss}", "name", &name, "tls_identity", &identity, "tls_key",
                     &key) < 0 ||
-        !*name || name[strspn(name, URI_SAFE)] || !id_is_valid(identity, NULL)) {
-        log_error("the node's export for %s is malformed", attachment->id);
-        return node_fail(&request->visit);
-    }
-    *secret = json_incref(reply);
-    return 0;
+        !*name || name[strspn(name, URI_SAFE)] || !id_is_valid(identity, NULL))
+        return NULL;
+    return json_incref(reply);
 }
 
 static const char *escape_for_uri(char escaped[ESCAPED_SIZE], const char *text)
@@ -79,7 +66,7 @@ static json_t *render_uri(const json_t *listener, const json_t *secret)
                         port_of(listener), name);
 }
 
-/* One that requires TLS is the likeliest to be in reach of a client that wants it. */
+/* A listener that requires TLS is the likeliest to be in reach of a client that wants TLS. */
 static const json_t *listener_for_tls(const json_t *listeners)
 {
     const json_t *listener;
@@ -115,9 +102,9 @@ static json_t *render_tls(const json_t *listeners, const json_t *secret)
                      QEMU_RECONNECT_SECONDS));
 }
 
-static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, const json_t *node)
+static json_t *render_access(UNUSED const struct attachment *attachment, json_t *secret,
+                             const json_t *listeners)
 {
-    const json_t *listeners = json_object_get(node, "nbd");
     json_auto_t *uris = json_array();
     const json_t *listener;
     size_t index;
@@ -131,9 +118,8 @@ static json_t *render_access(UNUSED const json_t *attachment, json_t *secret, co
                      render_tls(listeners, secret));
 }
 
-const struct protocol nbd_protocol = {
-    .name = "nbd",
-    .require_listener = require_listener,
-    .fetch_secret = fetch_secret,
+const struct protocol_driver nbd_driver = {
+    .refuse_unserved = refuse_unserved,
+    .read_secret = read_secret,
     .render_access = render_access,
 };

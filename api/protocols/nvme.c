@@ -1,31 +1,23 @@
 /* NVMe over RDMA: the session's names and secrets, as arguments for `nvme connect`. */
-#include <string.h>
-
+#include "api/nodes/status.h"
 #include "api/protocols/driver.h"
-#include "api/rest/sessions.h"
 #include "model/nvme_names.h"
 
 /* Linux would wait 10 s between attempts. */
 #define RECONNECT_ARGUMENT "--reconnect-delay=1"
 
-static int require_listener(struct request *request, const json_t *node)
+static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
 {
-    if (json_array_size(json_object_get(node, "nvme")))
-        return 0;
-    return refuse(request, 409, "no_nvme_listener",
-                  "The storage node does not listen for NVMe. The operator must start it with "
-                  "--nvme-rdma IP:PORT.");
+    return problem_set(problem, 409, "no_nvme_listener",
+                       "The storage node does not listen for NVMe. The operator must start it with "
+                       "--nvme-rdma IP:PORT.");
 }
 
-/* The host is told nothing of why a connect fails, so a new attachment checks the quotas: an admin
- * queue and one for IO have to fit. */
-static int fetch_secret(struct request *request, const struct attachment *attachment,
-                        json_t **secret)
+/* A host is not told why a connect fails, so a new attachment has the quotas checked in advance. An
+ * admin queue and one queue for IO have to fit. */
+static json_t *order_credential(const struct credential_needs *needs)
 {
-    json_auto_t *order =
-        json_pack("{so*}", "connections", attachment->is_new ? json_integer(2) : NULL);
-
-    return order ? sessions_fetch_credential(request, attachment, order, secret) : -ENOMEM;
+    return json_pack("{so*}", "connections", needs->is_new ? json_integer(2) : NULL);
 }
 
 static bool are_words(const json_t *object, const char *const *names)
@@ -37,7 +29,7 @@ static bool are_words(const json_t *object, const char *const *names)
     return true;
 }
 
-static json_t *read_credential(json_t *reply)
+static json_t *read_secret(json_t *reply)
 {
     json_t *secrets = json_object_get(reply, "secrets");
 
@@ -76,7 +68,7 @@ static json_t *render_arguments(const json_t *path, const json_t *credential)
     return json_incref(arguments);
 }
 
-/* Those that are up come first. */
+/* The paths that are up come first. */
 static json_t *render_paths(const json_t *paths, const json_t *credential)
 {
     json_auto_t *rendered = json_array();
@@ -94,26 +86,23 @@ static json_t *render_paths(const json_t *paths, const json_t *credential)
     return json_incref(rendered);
 }
 
-static json_t *render_access(const json_t *attachment, json_t *credential, const json_t *node)
+static json_t *render_access(const struct attachment *attachment, json_t *credential,
+                             const json_t *listeners)
 {
-    json_auto_t *paths = render_paths(json_object_get(node, "nvme"), credential);
+    json_auto_t *paths = render_paths(listeners, credential);
     char text[UUID_TEXT_SIZE];
     uint8_t uuid[UUID_BYTES];
 
-    namespace_uuid(uuid, json_optional_text(attachment, "id"),
-                   json_optional_text(attachment, "session_id"));
+    namespace_uuid(uuid, attachment->id, attachment->session_id);
     json_auto_t *nvme = json_pack("{sO sO ss}", "connect_args",
                                   json_object_get(json_array_get(paths, 0), "connect_args"),
                                   "paths", paths, "namespace_uuid", uuid_format(text, uuid));
     return json_object_update(nvme, credential) < 0 ? NULL : json_pack("{sO}", "nvme", nvme);
 }
 
-const struct protocol nvme_rdma_protocol = {
-    .name = NVME_PROTOCOL_NAME,
-    .needs_host = true,
-    .shares_sessions = true,
-    .require_listener = require_listener,
-    .fetch_secret = fetch_secret,
-    .read_credential = read_credential,
+const struct protocol_driver nvme_rdma_driver = {
+    .refuse_unserved = refuse_unserved,
+    .order_credential = order_credential,
+    .read_secret = read_secret,
     .render_access = render_access,
 };

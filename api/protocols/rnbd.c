@@ -1,38 +1,33 @@
 /* RNBD: the session's credential, in a line for the kernel's map_device. */
-#include <string.h>
-
-#include "api/http/reply.h"
+#include "api/nodes/status.h"
 #include "api/protocols/driver.h"
-#include "api/rest/sessions.h"
+#include "model/record_json.h"
 #include "model/rnbd_session_name.h"
 
-static int require_listener(struct request *request, const json_t *node)
+static int refuse_unserved(struct problem *problem, const struct storage_node *node)
 {
-    if (json_array_size(json_object_get(node, "rdma")))
-        return 0;
-    return refuse(
-        request, 409, "no_rdma_listener",
-        "The storage node does not listen for RDMA. The operator must start it with "
-        "--rdma IP:PORT.%s%s",
-        json_array_size(json_object_get(node, "nvme")) ? " It does serve the protocol 'nvme-rdma'."
-                                                       : "",
-        json_array_size(json_object_get(node, "nbd")) ? " It does serve the protocol 'nbd'." : "");
+    struct error others = {""};
+
+    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
+        if (node_serves(node, each))
+            error_format(&others, "%s It does serve the protocol '%s'.", others.text,
+                         protocol_names[each]);
+    }
+    return problem_set(problem, 409, "no_rdma_listener",
+                       "The storage node does not listen for RDMA. The operator must start it with "
+                       "--rdma IP:PORT.%s",
+                       others.text);
 }
 
-static int fetch_secret(struct request *request, const struct attachment *attachment,
-                        json_t **secret)
+/* The client opens a connection for each CPU, and one more. */
+static json_t *order_credential(const struct credential_needs *needs)
 {
-    /* The client opens a connection for each CPU, and one more. */
-    json_auto_t *order = json_pack(
-        "{so* so*}", "fused_reads", attachment->fused_reads ? json_true() : NULL, "connections",
-        attachment->host_cpus ? json_integer((json_int_t)attachment->host_cpus + 1) : NULL);
-
-    if (!order)
-        return -ENOMEM;
-    return sessions_fetch_credential(request, attachment, order, secret);
+    return json_pack("{so* so*}", "fused_reads", needs->fused_reads ? json_true() : NULL,
+                     "connections",
+                     needs->host_cpus ? json_integer((json_int_t)needs->host_cpus + 1) : NULL);
 }
 
-static json_t *read_credential(json_t *reply)
+static json_t *read_secret(json_t *reply)
 {
     json_int_t generation, expires_at;
     const char *name;
@@ -43,7 +38,7 @@ static json_t *read_credential(json_t *reply)
         !node_text_is_word(name))
         return NULL;
     return json_pack("{sI sb so ss}", "generation", generation, "spent", spent, "expires_at",
-                     render_time(expires_at), "session_name", name);
+                     time_to_json(expires_at), "session_name", name);
 }
 
 static bool is_up(const json_t *path)
@@ -53,9 +48,10 @@ static bool is_up(const json_t *path)
 
 /* A map fails unless all its paths come up, so those that are down are left out if any is left. The
  * kernel applies a dest_port only to the paths after it. */
-static json_t *render_rnbd(const json_t *attachment, const char *session_name, const json_t *paths)
+static json_t *render_rnbd(const struct attachment *attachment, const char *session_name,
+                           const json_t *paths)
 {
-    const char *id = json_optional_text(attachment, "id");
+    const char *id = attachment->id;
     json_auto_t *words = json_string("");
     bool is_any_up = false;
     const json_t *path;
@@ -77,26 +73,23 @@ static json_t *render_rnbd(const json_t *attachment, const char *session_name, c
     return json_pack("{so ss ss}", "map_device",
                      json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
                                   json_string_value(words), id,
-                                  json_optional_text(attachment, "mode")),
+                                  attachment_mode_names[attachment->mode]),
                      "session_name", session_name, "device_path", id);
 }
 
-static json_t *render_access(const json_t *attachment, json_t *secret, const json_t *node)
+static json_t *render_access(const struct attachment *attachment, json_t *secret,
+                             const json_t *listeners)
 {
-    json_t *rnbd = render_rnbd(attachment, json_optional_text(secret, "session_name"),
-                               json_object_get(node, "rdma"));
+    json_t *rnbd = render_rnbd(attachment, json_optional_text(secret, "session_name"), listeners);
     bool is_fused = strstr(json_optional_text(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
 
     json_object_del(secret, "session_name");
     return json_pack("{sO so sb}", "credential", secret, "rnbd", rnbd, "fused_reads", is_fused);
 }
 
-const struct protocol rnbd_protocol = {
-    .name = "rnbd",
-    .needs_host = true,
-    .shares_sessions = true,
-    .require_listener = require_listener,
-    .fetch_secret = fetch_secret,
-    .read_credential = read_credential,
+const struct protocol_driver rnbd_driver = {
+    .refuse_unserved = refuse_unserved,
+    .order_credential = order_credential,
+    .read_secret = read_secret,
     .render_access = render_access,
 };

@@ -1,12 +1,18 @@
-/* Brings an outdated catalog up to date from its nodes, one by one. Each has the last word on its
- * volumes, snapshots, sessions and attachments. It deletes no data and lifts no fence, and it can
- * be repeated after a failure at any point. */
+/* Brings an outdated catalog up to date from its nodes, one by one. Each node has the last word on
+ * its volumes, snapshots, sessions and attachments. An adoption deletes no data and lifts no fence,
+ * and it can be repeated after a failure at any point. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/core/op.h"
 
-int adoption_run(struct request *request);
+struct adoption_options {
+    bool keeps_tokens;
+    bool drops_missing; /* volumes whose data a restored node lacks */
+};
 
-/* adoption_script.c: rewrites the catalog from the inventory, inside a
- * transaction. */
-int adoption_apply(struct sql_db *db, const char *node_id, uint64_t restores, uint64_t generation);
+struct adoption_report {
+    bool has_adopted;
+    uint64_t added, removed, resent, revoked_tokens, pending_nodes;
+};
+
+int adopt_nodes(struct op *op, struct adoption_options options, struct adoption_report *report);

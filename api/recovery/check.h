@@ -1,32 +1,11 @@
 /* Compares the catalog with the nodes' records and pools, while the service runs. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/core/op.h"
 
-int check_run(struct request *request);
+/* Gives a new object with the findings, as the REST API answers it. */
+int check_nodes(struct op *op, bool repairs, json_t **report);
 
-/* The only way in which a check's finding leads to the loss of data. */
-int check_delete_orphan(struct request *request);
-
-/* check_rules.c */
-
-enum remedy {
-    REMEDY_NONE,
-    REMEDY_RESEND,
-    REMEDY_DETACH,
-    REMEDY_TOMBSTONE,
-    REMEDY_RELEASE,
-    REMEDY_DROP_COPY,
-    REMEDY_RECOUNT,
-};
-
-struct check_rule {
-    const char *kind, *detail;
-    enum remedy remedy;
-    /* For the node $1: the ID, the pool or NULL, and a value that differs if the object has
-     * changed. */
-    const char *select;
-};
-
-/* In the order of their repair, and ending with a NULL kind. */
-extern const struct check_rule check_rules[];
+/* Deletes data that the catalog does not know. This is the only way in which a finding leads to the
+ * loss of data. `node` is a name or an ID, or NULL for the only node. */
+int check_delete_orphan(struct op *op, const char *node, const char *id);

@@ -1,15 +1,9 @@
-/* openapi.yaml, built into the program. */
-#include "api/rest/openapi.h"
+#include "api/rest/handlers.h"
+#include "common/embed.h"
 
-__asm__(".pushsection .rodata\n"
-        "openapi_start: .incbin \"" OPENAPI_PATH "\"\n"
-        "openapi_end:\n"
-        ".popsection");
+EMBED_TEXT(openapi_text, "openapi.yaml");
 
-extern const char openapi_start[], openapi_end[];
-
-int openapi_get(struct request *request)
+int get_openapi(struct request *request)
 {
-    return http_reply_bytes(request->http, "application/yaml", openapi_start,
-                            (uintptr_t)openapi_end - (uintptr_t)openapi_start);
+    return http_reply_bytes(request->http, "application/yaml", openapi_text, strlen(openapi_text));
 }

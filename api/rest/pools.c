@@ -1,124 +1,50 @@
-#include "api/rest/pools.h"
-
-#include <stdio.h>
-
-#include "api/catalog/outbox.h"
+#include "api/catalog/pools.h"
+#include "api/catalog/tenants.h"
 #include "api/core/pool_space.h"
-#include "api/core/qos_admission.h"
-#include "api/core/settings.h"
 #include "api/http/reply.h"
-#include "api/rest/nodes.h"
-
-#define SELECT_POOLS                                                                               \
-    "SELECT p.name, p.node_id, cache, block_bytes, total_bytes, free_bytes,"                       \
-    " coalesce(c.capacity, '{}'), (SELECT sum(part) FROM reservations r"                           \
-    "  WHERE r.node_id = p.node_id AND r.pool = p.name AND part > 0), c.id, overcommit_percent,"   \
-    " max_volume_bytes, is_full, has_reflinks, thin_bytes, thick_bytes,"                           \
-    " CASE WHEN (SELECT reachable FROM nodes WHERE id = p.node_id) THEN health ELSE 'unknown' "    \
-    "END,"                                                                                         \
-    " type, zone, trouble, p.node_id || p.name"                                                    \
-    " FROM pools p LEFT JOIN pool_charges g ON g.node_id = p.node_id AND g.name = p.name"          \
-    " LEFT JOIN pool_capacities c ON c.node_id = p.node_id AND c.name = p.name"
-
-enum column {
-    NAME,
-    NODE_ID,
-    CACHE,
-    BLOCK_BYTES,
-    TOTAL_BYTES,
-    FREE_BYTES,
-    CAPACITY,
-    RESERVED_PART,
-    CAPACITY_ID,
-    OVERCOMMIT_PERCENT,
-    MAX_VOLUME_BYTES,
-    IS_FULL,
-    HAS_REFLINKS,
-    THIN_BYTES,
-    THICK_BYTES,
-    HEALTH,
-    TYPE,
-    ZONE,
-    TROUBLE,
-};
+#include "api/ops/nodes.h"
+#include "api/ops/pools.h"
+#include "api/rest/handlers.h"
 
 enum {
     OVERCOMMIT_RATIO_MAX = 1000
 };
 
-static json_t *render_pool(struct sql_row *row)
+/* In a cluster, the pool's name can be enough. The ID comes out empty if no node has such a pool.
+ */
+static int find_node(struct request *request, char node_id[ID_SIZE])
 {
-    double ratio = sql_real(row, OVERCOMMIT_PERCENT) / 100;
+    const char *node = http_query(request->http, "node");
+    int r = node || !request->op.is_cluster
+                ? -ENOENT
+                : pools_find_node(request->op.db, request->item, node_id);
 
-    return json_pack(
-        "{ss ss ss sI sI sI sb sb sI sI sI so so sI ss ss ss? ss?}", "name", sql_text(row, NAME),
-        "node_id", sql_text(row, NODE_ID), "cache", sql_text(row, CACHE), "block_bytes",
-        sql_int(row, BLOCK_BYTES), "total_bytes", sql_int(row, TOTAL_BYTES), "free_bytes",
-        sql_int(row, FREE_BYTES), "full", sql_bool(row, IS_FULL), "reflinks",
-        sql_bool(row, HAS_REFLINKS), "max_volume_bytes",
-        MIN(sql_int(row, MAX_VOLUME_BYTES), (json_int_t)VOLUME_MAX_BYTES), "thin_bytes",
-        sql_int(row, THIN_BYTES), "thick_bytes", sql_int(row, THICK_BYTES), "overcommit_ratio",
-        ratio > 0 ? json_real(ratio) : json_null(), "capacity",
-        json_loads(sql_text(row, CAPACITY), 0, NULL), "reserved_percent",
-        (json_int_t)howmany(sql_int(row, RESERVED_PART), QOS_WHOLE_POOL / 100), "health",
-        sql_text(row, HEALTH), "type", sql_text(row, TYPE), "zone", sql_optional_text(row, ZONE),
-        "trouble", sql_optional_text(row, TROUBLE));
+    return r == -ENOENT ? node_find(&request->op, node, node_id) : r;
 }
 
-int pools_list(struct request *request)
+static int load_from_path(struct request *request, struct node_pool *pool)
 {
-    return reply_page(
-        request, render_pool,
-        SELECT_POOLS " WHERE p.node_id || p.name > $1 ORDER BY p.node_id || p.name LIMIT $2", NULL);
-}
-
-int pools_find_node(struct request *request, char node_id[ID_SIZE])
-{
-    /* In a cluster, the pool's name can be enough. */
-    int r =
-        !request->is_cluster || http_query(request->http, "node")
-            ? -ENOENT
-            : catalog_get_id(request->db, node_id,
-                             "SELECT min(node_id) FROM pools WHERE name = $1 HAVING count(*) < 2",
-                             SQL_TEXT(request->item));
-
-    return r == -ENOENT ? nodes_find_in_query(request, node_id) : r;
-}
-
-static int find(struct request *request, struct sql_row **row, char node_id[ID_SIZE])
-{
-    int r = pools_find_node(request, node_id)
-                ?: sql_get(request->db, row, SELECT_POOLS " WHERE p.node_id = $1 AND p.name = $2",
-                           SQL_TEXT(node_id), SQL_TEXT(request->item));
-
-    return r == -ENOENT ? refuse_missing(request, "pool", request->item) : r;
-}
-
-int pools_get(struct request *request)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
+    struct op *op = &request->op;
     char node_id[ID_SIZE];
-    int r = find(request, &row, node_id);
 
-    return r < 0 ? r : http_reply(request->http, 200, render_pool(row));
+    return find_node(request, node_id)
+               ?: refuse_if_missing(op, pools_load(op->db, node_id, request->item, pool), "pool",
+                                    request->item);
 }
 
-static int load_capacity(struct request *request, char id[ID_SIZE], char node_id[ID_SIZE],
-                         struct qos_capacity *capacity, uint64_t *overcommit_percent)
+int list_pools(struct request *request)
 {
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = find(request, &row, node_id) ?: nodes_require(request, node_id);
-
-    if (r < 0)
-        return r;
-    sql_copy_text(row, CAPACITY_ID, id, ID_SIZE);
-    *overcommit_percent = sql_int(row, OVERCOMMIT_PERCENT);
-    if (!*id)
-        id_generate(id, "pol");
-    return qos_parse_capacity(sql_text(row, CAPACITY), capacity);
+    return reply_page(request, &pool_list, NULL);
 }
 
-/* A direction that cost nothing could take all of the pool. */
+int get_pool(struct request *request)
+{
+    struct node_pool pool;
+
+    return load_from_path(request, &pool) ?: reply_record(request, 200, &pool_type, SHOWN, &pool);
+}
+
+/* If reads or writes cost nothing, they could take all of the pool. */
 static bool covers_both_lanes(const struct qos_capacity *capacity)
 {
     bool has[QOS_SCOPE_COUNT] = {false};
@@ -140,83 +66,89 @@ static void read_overcommit(struct json_fields *fields, uint64_t *percent)
         *percent = (uint64_t)(ratio * 200 + 1) / 2;
 }
 
-static int read_capacity(struct request *request, struct qos_capacity *capacity,
-                         uint64_t *overcommit_percent)
+int update_pool(struct request *request)
 {
-    struct json_fields fields;
-    int r = http_fields(request->http, &fields);
-
-    if (r < 0)
-        return r;
-    read_overcommit(&fields, overcommit_percent);
-    qos_read_capacity(&fields, "capacity", capacity);
-    if (!covers_both_lanes(capacity))
-        json_field_refuse(&fields, "capacity", "must cover both reads and writes");
-    return http_fields_finish(request->http, &fields);
-}
-
-int pools_update(struct request *request)
-{
-    char id[ID_SIZE], node_id[ID_SIZE], text[QOS_TEXT_SIZE];
     struct qos_capacity capacity;
-    uint64_t overcommit_percent = 0;
-    int r = load_capacity(request, id, node_id, &capacity, &overcommit_percent);
-
-    if (r == 0)
-        r = read_capacity(request, &capacity, &overcommit_percent);
-    if (r == 0)
-        r = qos_format(text, qos_capacity_to_json(&capacity));
-    if (r == 0)
-        r = sql_run(request->db,
-                    "INSERT INTO pool_capacities (id, node_id, name, capacity, overcommit_percent)"
-                    " VALUES ($1, $2, $3, $4, nullif($5, 0)) ON CONFLICT (id) DO UPDATE"
-                    " SET capacity = $4, overcommit_percent = nullif($5, 0)",
-                    SQL_TEXT(id), SQL_TEXT(node_id), SQL_TEXT(request->item), SQL_TEXT(text),
-                    SQL_INT(overcommit_percent));
-    if (r == 0)
-        r = admission_check_users(request, NULL);
-    if (r == 0)
-        r = change_record(request->db, node_id, id);
-    if (r == 0)
-        r = settings_push(request, id);
-    return r < 0 ? r : pools_get(request);
-}
-
-static int check_may_measure(struct request *request, char node_id[ID_SIZE])
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
     struct json_fields fields;
-    bool force = false;
-    int r = http_fields(request->http, &fields);
+    struct node_pool pool;
+    int r = load_from_path(request, &pool) ?: qos_parse_capacity(pool.capacity, &capacity);
 
-    if (r < 0)
+    r = r ?: request_fields(request, &fields);
+    if (r != 0)
         return r;
-    json_field_bool(&fields, "force", JSON_OPTIONAL, &force);
+    uint64_t overcommit_percent = pool.overcommit_percent;
+    read_overcommit(&fields, &overcommit_percent);
+    qos_read_capacity(&fields, "capacity", &capacity);
+    if (!covers_both_lanes(&capacity))
+        json_field_refuse(&fields, "capacity", "must cover both reads and writes");
     r = http_fields_finish(request->http, &fields);
-    if (r == 0)
-        r = find(request, &row, node_id);
-    if (r == 0 && !force)
-        r = catalog_has_row(request->db,
-                            "SELECT 1 FROM attachments JOIN volumes v ON v.id = volume_id"
-                            " WHERE v.node_id = $1 AND v.pool = $2",
-                            SQL_TEXT(node_id), SQL_TEXT(request->item));
-    if (r > 0)
-        return refuse(request, 409, "in_use",
-                      "The pool has attached volumes, which a measurement would slow and which "
-                      "would lower its result. Set 'force' to measure anyway.");
-    return r;
+    r = r ?: pool_change(&request->op, &pool, &capacity, overcommit_percent);
+    return r ?: get_pool(request);
 }
 
-int pools_measure(struct request *request)
+int measure_pool(struct request *request)
 {
-    json_auto_t *empty = json_object(), *capacity = NULL;
-    char path[NODE_TEXT_MAX_BYTES + 32], node_id[ID_SIZE];
-    int r = check_may_measure(request, node_id);
+    json_auto_t *capacity = NULL;
+    struct node_pool pool;
+    bool force;
+    int r = request_read_flag(request, "force", &force) ?: load_from_path(request, &pool);
 
-    snprintf(path, sizeof(path), "/v1/pools/%s/measurement", request->item);
-    if (r == 0)
-        r = request_commit(request);
-    if (r == 0)
-        r = node_call(&request->visit, node_id, "POST", path, empty, &capacity);
-    return r < 0 ? r : http_reply(request->http, 200, json_pack("{sO}", "capacity", capacity));
+    r = r ?: pool_measure(&request->op, &pool, force, &capacity);
+    return r ?: http_reply(request->http, 200, json_pack("{sO}", "capacity", capacity));
+}
+
+int abandon_pool(struct request *request)
+{
+    struct pool_losses losses = {0};
+    char node_id[ID_SIZE];
+    bool force;
+    int r = request_read_flag(request, "force", &force) ?: find_node(request, node_id);
+
+    r = r ?: pool_give_up(&request->op, node_id, request->item, force, &losses);
+    return r
+               ?: http_reply(request->http, 200,
+                             json_pack("{sI sI}", "lost_volumes", (json_int_t)losses.volumes,
+                                       "lost_snapshots", (json_int_t)losses.snapshots));
+}
+
+/* What the tenant could still create in a pool that has that much left. */
+static json_int_t usable_bytes(const struct tenant *tenant, uint64_t left_bytes)
+{
+    const uint64_t *quota = tenant->quota.of, *used = tenant->used.of;
+    uint64_t quota_bytes =
+        quota[QUOTA_CAPACITY_BYTES] - MIN(used[QUOTA_CAPACITY_BYTES], quota[QUOTA_CAPACITY_BYTES]);
+
+    if (used[QUOTA_VOLUMES] >= quota[QUOTA_VOLUMES])
+        return 0;
+    return MIN(pool_space_for_tenant(left_bytes),
+               quota_bytes / VOLUME_UNIT_BYTES * VOLUME_UNIT_BYTES);
+}
+
+static json_t *render_capacity(const struct listing *listing, void *record)
+{
+    const struct node_pool *pool = record;
+    const struct pool_space space = pool_space(pool);
+
+    return json_pack(
+        "{ss sb sI sI sI sI}", "pool", pool->name, "reflinks", pool->has_reflinks, "thin_bytes",
+        usable_bytes(listing->context, MIN(space.thin_bytes, VOLUME_MAX_BYTES)), "thick_bytes",
+        usable_bytes(listing->context, space.thick_bytes), "min_volume_bytes",
+        (json_int_t)VOLUME_UNIT_BYTES, "max_volume_bytes", (json_int_t)pool_max_volume_bytes(pool));
+}
+
+static bool keeps(const struct request *request, const void *pool)
+{
+    return query_allows(request, "pool", ((const struct node_pool *)pool)->name);
+}
+
+int list_capacity(struct request *request)
+{
+    struct op *op = &request->op;
+    struct tenant tenant;
+    const struct listing listing = {&best_pool_list, .bound = http_query(request->http, "zone"),
+                                    .keeps = keeps, .render = render_capacity, .context = &tenant};
+    int r = op->is_cluster ? 0 : op_require_node(op, NULL);
+
+    r = r ?: tenants_load(op->db, op->subject.tenant_id, &tenant);
+    return r ?: reply_listing(request, &listing);
 }

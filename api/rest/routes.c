@@ -2,36 +2,16 @@
 
 #include <assert.h>
 
-#include "api/core/pool_space.h"
-#include "api/ops/activity.h"
-#include "api/ops/attach.h"
-#include "api/ops/metering.h"
-#include "api/ops/moves.h"
-#include "api/recovery/adopt.h"
-#include "api/recovery/catalog_backup.h"
-#include "api/recovery/check.h"
-#include "api/rest/attachments.h"
-#include "api/rest/audit.h"
-#include "api/rest/hosts.h"
-#include "api/rest/metrics.h"
-#include "api/rest/nodes.h"
-#include "api/rest/openapi.h"
-#include "api/rest/policies.h"
-#include "api/rest/pools.h"
-#include "api/rest/sessions.h"
-#include "api/rest/tenants.h"
-#include "api/rest/tokens.h"
-#include "api/rest/usage.h"
-#include "api/rest/volumes.h"
+#include "api/rest/handlers.h"
 
 enum {
     ANYONE = 0,
-    OPERATOR = ROLE_OPERATOR,
-    MONITOR = ROLE_OPERATOR | ROLE_MONITOR,
-    ADMIN = ROLE_OPERATOR | ROLE_ADMIN,
-    READER = ADMIN | ROLE_READER,
-    HOST = ROLE_OPERATOR | ROLE_HOST,
-    JOIN = ROLE_OPERATOR | ROLE_JOIN,
+    OPERATOR = ROLE(ROLE_OPERATOR),
+    MONITOR = ROLE(ROLE_OPERATOR) | ROLE(ROLE_MONITOR),
+    ADMIN = ROLE(ROLE_OPERATOR) | ROLE(ROLE_ADMIN),
+    READER = ADMIN | ROLE(ROLE_READER),
+    HOST = ROLE(ROLE_OPERATOR) | ROLE(ROLE_HOST),
+    JOIN = ROLE(ROLE_OPERATOR) | ROLE(ROLE_JOIN),
 };
 
 enum {
@@ -41,116 +21,116 @@ enum {
 #define AUDIT_FILTERS " since until id outcome "
 
 // clang-format off
-const struct route routes[] = {
-    {"GET", "/readyz", ANYONE, 0, nodes_get_readiness, NULL},
-    {"GET", "/openapi.yaml", ANYONE, 0, openapi_get, NULL},
-    {"GET", "/metrics", MONITOR, NODE_SEEN, metrics_get, NULL},
-    {"GET", "/v1/activity", MONITOR, PAGED, activity_list, NULL},
-    {"GET", "/v1/metering", MONITOR, PAGED, metering_list, NULL},
-    {"GET", "/v1/audit", OPERATOR, PAGED, audit_list, AUDIT_FILTERS},
-    {"POST", "/v1/backups", OPERATOR, 0, backup_create, NULL},
-    {"POST", "/v1/adoptions", OPERATOR, BODY | NODE_SEEN | WHILE_OUTDATED, adoption_run, NULL},
-    {"POST", "/v1/checks", OPERATOR, BODY | NODE_SEEN, check_run, NULL},
-    {"DELETE", "/v1/orphans/{id}", OPERATOR, NODE_SEEN, check_delete_orphan, " node "},
+const struct route api_routes[] = {
+    {"GET", "/readyz", ANYONE, 0, get_readiness, NULL},
+    {"GET", "/openapi.yaml", ANYONE, 0, get_openapi, NULL},
+    {"GET", "/metrics", MONITOR, NODE_SEEN, get_metrics, NULL},
+    {"GET", "/v1/activity", MONITOR, PAGED, list_activity, NULL},
+    {"GET", "/v1/metering", MONITOR, PAGED, list_metering, NULL},
+    {"GET", "/v1/audit", OPERATOR, PAGED, list_audit, AUDIT_FILTERS},
+    {"POST", "/v1/backups", OPERATOR, 0, create_backup, NULL},
+    {"POST", "/v1/adoptions", OPERATOR, BODY | NODE_SEEN | WHILE_OUTDATED, run_adoption, NULL},
+    {"POST", "/v1/checks", OPERATOR, BODY | NODE_SEEN, run_check, NULL},
+    {"DELETE", "/v1/orphans/{id}", OPERATOR, NODE_SEEN, delete_orphan, " node "},
 
-    {"POST", "/v1/tokens", OPERATOR, BODY, tokens_create, NULL},
-    {"GET", "/v1/tokens", OPERATOR, PAGED, tokens_list, NULL},
-    {"DELETE", "/v1/tokens/{token}", OPERATOR, WHILE_OUTDATED, tokens_revoke, NULL},
+    {"POST", "/v1/tokens", OPERATOR, BODY, create_token, NULL},
+    {"GET", "/v1/tokens", OPERATOR, PAGED, list_tokens, NULL},
+    {"DELETE", "/v1/tokens/{token}", OPERATOR, WHILE_OUTDATED, revoke_token, NULL},
 
-    {"GET", "/v1/nodes", OPERATOR, PAGED | NODE_SEEN, nodes_list, NULL},
-    {"POST", "/v1/join-offers", JOIN, NODE_SEEN | WHILE_OUTDATED, nodes_offer_join, NULL},
-    {"POST", "/v1/nodes", JOIN, BODY | WHILE_OUTDATED, nodes_join, NULL},
-    {"GET", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, nodes_get, NULL},
-    {"PATCH", "/v1/nodes/{node}", OPERATOR, SETS, nodes_update, NULL},
-    {"DELETE", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, nodes_retire, " force "},
-    {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, pools_list, NULL},
-    {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN | TAGGED, pools_get, " node "},
-    {"PATCH", "/v1/pools/{pool}", OPERATOR, SETS, pools_update, " node "},
-    {"POST", "/v1/pools/{pool}/measurements", OPERATOR, BODY | NODE_SEEN, pools_measure, " node "},
-    {"POST", "/v1/pools/{pool}/abandon", OPERATOR, BODY | NODE_SEEN, pools_abandon, " node "},
+    {"GET", "/v1/nodes", OPERATOR, PAGED | NODE_SEEN, list_nodes, NULL},
+    {"POST", "/v1/join-offers", JOIN, NODE_SEEN | WHILE_OUTDATED, offer_join, NULL},
+    {"POST", "/v1/nodes", JOIN, BODY | WHILE_OUTDATED, join_node, NULL},
+    {"GET", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, get_node, NULL},
+    {"PATCH", "/v1/nodes/{node}", OPERATOR, SETS, update_node, NULL},
+    {"DELETE", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, retire_node, " force "},
+    {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, list_pools, NULL},
+    {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN | TAGGED, get_pool, " node "},
+    {"PATCH", "/v1/pools/{pool}", OPERATOR, SETS, update_pool, " node "},
+    {"POST", "/v1/pools/{pool}/measurements", OPERATOR, BODY | NODE_SEEN, measure_pool, " node "},
+    {"POST", "/v1/pools/{pool}/abandon", OPERATOR, BODY | NODE_SEEN, abandon_pool, " node "},
 
-    {"POST", "/v1/qos-policies", OPERATOR, SETS, policies_create, NULL},
-    {"GET", "/v1/qos-policies", READER, PAGED, policies_list, NULL},
-    {"GET", "/v1/qos-policies/{policy}", READER, TAGGED, policies_get, NULL},
-    {"PATCH", "/v1/qos-policies/{policy}", OPERATOR, SETS, policies_update, NULL},
-    {"DELETE", "/v1/qos-policies/{policy}", OPERATOR, TAGGED, policies_delete, NULL},
+    {"POST", "/v1/qos-policies", OPERATOR, SETS, create_policy, NULL},
+    {"GET", "/v1/qos-policies", READER, PAGED, list_policies, NULL},
+    {"GET", "/v1/qos-policies/{policy}", READER, TAGGED, get_policy, NULL},
+    {"PATCH", "/v1/qos-policies/{policy}", OPERATOR, SETS, update_policy, NULL},
+    {"DELETE", "/v1/qos-policies/{policy}", OPERATOR, TAGGED, delete_policy, NULL},
 
-    {"POST", "/v1/tenants", OPERATOR, SETS, tenants_create, NULL},
-    {"GET", "/v1/tenants", OPERATOR, PAGED, tenants_list, " label state "},
-    {"GET", "/v1/tenants/{tenant}", READER, TAGGED, tenants_get, NULL},
-    {"PATCH", "/v1/tenants/{tenant}", OPERATOR, SETS | WHILE_FULL, tenants_update, NULL},
-    {"DELETE", "/v1/tenants/{tenant}", OPERATOR, GONE_OK | TAGGED, tenants_delete, " force "},
-    {"GET", "/v1/tenants/{tenant}/usage", READER, 0, usage_get_tenant, NULL},
-    {"GET", "/v1/tenants/{tenant}/capacity", READER, PAGED | NODE_SEEN, capacity_list, " pool zone "},
-    {"GET", "/v1/tenants/{tenant}/activity", READER, PAGED, activity_list, NULL},
-    {"GET", "/v1/tenants/{tenant}/metering", READER, 0, metering_get, NULL},
-    {"GET", "/v1/tenants/{tenant}/audit", READER, PAGED, audit_list, AUDIT_FILTERS},
-    {"GET", "/v1/tenants/{tenant}/hosts", READER, PAGED, hosts_list_of_tenant, NULL},
-    {"POST", "/v1/tenants/{tenant}/tokens", ADMIN, BODY, tokens_create, NULL},
-    {"GET", "/v1/tenants/{tenant}/tokens", ADMIN, PAGED, tokens_list, NULL},
+    {"POST", "/v1/tenants", OPERATOR, SETS, create_tenant, NULL},
+    {"GET", "/v1/tenants", OPERATOR, PAGED, list_tenants, " label state "},
+    {"GET", "/v1/tenants/{tenant}", READER, TAGGED, get_tenant, NULL},
+    {"PATCH", "/v1/tenants/{tenant}", OPERATOR, SETS | WHILE_FULL, update_tenant, NULL},
+    {"DELETE", "/v1/tenants/{tenant}", OPERATOR, GONE_OK | TAGGED, delete_tenant, " force "},
+    {"GET", "/v1/tenants/{tenant}/usage", READER, 0, get_tenant_usage, NULL},
+    {"GET", "/v1/tenants/{tenant}/capacity", READER, PAGED | NODE_SEEN, list_capacity, " pool zone "},
+    {"GET", "/v1/tenants/{tenant}/activity", READER, PAGED, list_activity, NULL},
+    {"GET", "/v1/tenants/{tenant}/metering", READER, 0, get_metering, NULL},
+    {"GET", "/v1/tenants/{tenant}/audit", READER, PAGED, list_audit, AUDIT_FILTERS},
+    {"GET", "/v1/tenants/{tenant}/hosts", READER, PAGED, list_hosts_of_tenant, NULL},
+    {"POST", "/v1/tenants/{tenant}/tokens", ADMIN, BODY, create_token, NULL},
+    {"GET", "/v1/tenants/{tenant}/tokens", ADMIN, PAGED, list_tokens, NULL},
     {"DELETE", "/v1/tenants/{tenant}/tokens/{token}",
-     ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED | WHILE_OUTDATED, tokens_revoke, NULL},
+     ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED | WHILE_OUTDATED, revoke_token, NULL},
 
-    {"POST", "/v1/tenants/{tenant}/volumes", ADMIN, SETS, volumes_create, NULL},
-    {"GET", "/v1/tenants/{tenant}/volumes", READER, PAGED, volumes_list, " label state pool node_id "},
-    {"GET", "/v1/tenants/{tenant}/volumes/{volume}", READER, NODE_SEEN | TAGGED, volumes_get, NULL},
-    {"PATCH", "/v1/tenants/{tenant}/volumes/{volume}", ADMIN, SETS, volumes_update, NULL},
+    {"POST", "/v1/tenants/{tenant}/volumes", ADMIN, SETS, create_volume, NULL},
+    {"GET", "/v1/tenants/{tenant}/volumes", READER, PAGED, list_volumes, " label state pool node_id "},
+    {"GET", "/v1/tenants/{tenant}/volumes/{volume}", READER, HEALTH_SEEN | TAGGED, get_volume, NULL},
+    {"PATCH", "/v1/tenants/{tenant}/volumes/{volume}", ADMIN, SETS, update_volume, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}",
-     ADMIN, GONE_OK | TAGGED, volumes_delete, " purge "},
-    {"GET", "/v1/tenants/{tenant}/volumes/{volume}/usage", READER, 0, usage_get_volume, NULL},
-    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/rollback", ADMIN, SETS, volumes_roll_back, NULL},
-    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, SETS, moves_create, NULL},
-    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, 0, moves_cancel, NULL},
+     ADMIN, GONE_OK | TAGGED, delete_volume, " purge "},
+    {"GET", "/v1/tenants/{tenant}/volumes/{volume}/usage", READER, 0, get_volume_usage, NULL},
+    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/rollback", ADMIN, SETS, roll_back_volume, NULL},
+    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, SETS, move_volume, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/move", ADMIN, 0, cancel_move, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/failure",
-     OPERATOR, 0, volumes_clear_failure, NULL},
+     OPERATOR, 0, clear_volume_failure, NULL},
 
-    {"GET", "/v1/tenants/{tenant}/deleted-volumes", READER, PAGED, volumes_list_deleted, NULL},
-    {"POST", "/v1/tenants/{tenant}/deleted-volumes/{id}/restore", ADMIN, SETS, volumes_restore, NULL},
-    {"DELETE", "/v1/tenants/{tenant}/deleted-volumes/{id}", ADMIN, 0, volumes_purge, NULL},
+    {"GET", "/v1/tenants/{tenant}/deleted-volumes", READER, PAGED, list_deleted_volumes, NULL},
+    {"POST", "/v1/tenants/{tenant}/deleted-volumes/{id}/restore", ADMIN, SETS, restore_volume, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/deleted-volumes/{id}", ADMIN, 0, purge_volume, NULL},
 
-    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/snapshots", ADMIN, SETS, snapshots_create, NULL},
+    {"POST", "/v1/tenants/{tenant}/volumes/{volume}/snapshots", ADMIN, SETS, create_snapshot, NULL},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/snapshots",
-     READER, PAGED, snapshots_list, " label state "},
+     READER, PAGED, list_snapshots, " label state "},
     {"GET", "/v1/tenants/{tenant}/snapshots",
-     READER, PAGED, snapshots_list, " label state volume_id "},
+     READER, PAGED, list_snapshots, " label state volume_id "},
     {"GET", "/v1/tenants/{tenant}/snapshots/{snapshot}",
-     READER, NODE_SEEN | TAGGED, volumes_get, NULL},
-    {"PATCH", "/v1/tenants/{tenant}/snapshots/{snapshot}", ADMIN, SETS, volumes_update, NULL},
+     READER, HEALTH_SEEN | TAGGED, get_volume, NULL},
+    {"PATCH", "/v1/tenants/{tenant}/snapshots/{snapshot}", ADMIN, SETS, update_volume, NULL},
     {"DELETE", "/v1/tenants/{tenant}/snapshots/{snapshot}",
-     ADMIN, GONE_OK | TAGGED, snapshots_delete, NULL},
-    {"POST", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, SETS, moves_create, NULL},
-    {"DELETE", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, 0, moves_cancel, NULL},
+     ADMIN, GONE_OK | TAGGED, delete_snapshot, NULL},
+    {"POST", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, SETS, move_volume, NULL},
+    {"DELETE", "/v1/tenants/{tenant}/snapshots/{snapshot}/move", ADMIN, 0, cancel_move, NULL},
 
     {"POST", "/v1/tenants/{tenant}/volumes/{volume}/attachments",
-     ADMIN, BODY | NODE_SEEN, attach, NULL},
+     ADMIN, BODY | NODE_SEEN, create_attachment, NULL},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/attachments",
-     READER, PAGED, attachments_list, NULL},
+     READER, PAGED, list_attachments, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments",
-     ADMIN, WHILE_SUSPENDED, attachments_delete_all, " host "},
+     ADMIN, WHILE_SUSPENDED, delete_attachments, " host "},
     {"GET", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}",
-     READER | HOST, NODE_SEEN, attachments_get, NULL},
+     READER | HOST, HEALTH_SEEN, get_attachment, NULL},
     {"DELETE", "/v1/tenants/{tenant}/volumes/{volume}/attachments/{attachment}",
-     ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED, attachments_delete, NULL},
+     ADMIN, PARENTS_GONE_OK | WHILE_SUSPENDED, delete_attachment, NULL},
 
-    {"GET", "/v1/tenants/{tenant}/sessions", READER, PAGED, sessions_list, NULL},
-    {"GET", "/v1/tenants/{tenant}/sessions/{session}", READER, 0, sessions_get, NULL},
+    {"GET", "/v1/tenants/{tenant}/sessions", READER, PAGED, list_sessions, NULL},
+    {"GET", "/v1/tenants/{tenant}/sessions/{session}", READER, 0, get_session, NULL},
     {"POST", "/v1/tenants/{tenant}/sessions/{session}/credentials",
-     ADMIN | HOST, BODY | WHILE_FULL, sessions_issue_credential, NULL},
+     ADMIN | HOST, BODY | WHILE_FULL, issue_credential, NULL},
 
-    {"POST", "/v1/hosts", OPERATOR, BODY | TAGGED, hosts_create, NULL},
-    {"GET", "/v1/hosts", OPERATOR, PAGED, hosts_list, NULL},
-    {"GET", "/v1/hosts/{host}", OPERATOR, TAGGED, hosts_get, NULL},
-    {"PATCH", "/v1/hosts/{host}", HOST, BODY | TAGGED, hosts_update, NULL},
-    {"DELETE", "/v1/hosts/{host}", OPERATOR, GONE_OK | TAGGED, hosts_delete, NULL},
-    {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, BODY, hosts_allow_tenant, NULL},
-    {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, hosts_disallow_tenant, NULL},
-    {"POST", "/v1/hosts/{host}/tokens", OPERATOR, BODY, tokens_create, NULL},
-    {"GET", "/v1/hosts/{host}/tokens", OPERATOR, PAGED, tokens_list, NULL},
+    {"POST", "/v1/hosts", OPERATOR, BODY | TAGGED, create_host, NULL},
+    {"GET", "/v1/hosts", OPERATOR, PAGED, list_hosts, NULL},
+    {"GET", "/v1/hosts/{host}", OPERATOR, TAGGED, get_host, NULL},
+    {"PATCH", "/v1/hosts/{host}", HOST, BODY | TAGGED, update_host, NULL},
+    {"DELETE", "/v1/hosts/{host}", OPERATOR, GONE_OK | TAGGED, delete_host, NULL},
+    {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, BODY, allow_tenant, NULL},
+    {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, disallow_tenant, NULL},
+    {"POST", "/v1/hosts/{host}/tokens", OPERATOR, BODY, create_token, NULL},
+    {"GET", "/v1/hosts/{host}/tokens", OPERATOR, PAGED, list_tokens, NULL},
     {"DELETE", "/v1/hosts/{host}/tokens/{token}",
-     OPERATOR, PARENTS_GONE_OK | WHILE_OUTDATED, tokens_revoke, NULL},
-    {"GET", "/v1/hosts/{host}/attachments", HOST, PAGED | VOUCHED, attachments_list_of_host, NULL},
+     OPERATOR, PARENTS_GONE_OK | WHILE_OUTDATED, revoke_token, NULL},
+    {"GET", "/v1/hosts/{host}/attachments", HOST, PAGED | VERIFIED, list_attachments_of_host, NULL},
+    {0},
 };
 // clang-format on
 
-const size_t route_count = ARRAY_COUNT(routes);
-static_assert(ARRAY_COUNT(routes) <= TRAFFIC_ROUTES_MAX, "every route is counted");
+static_assert(ARRAY_COUNT(api_routes) <= STATS_ROUTES_MAX, "every route is counted");

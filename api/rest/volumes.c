@@ -1,278 +1,332 @@
-#include "api/rest/volumes.h"
-
+/* Volumes and snapshots. */
 #include <inttypes.h>
-#include <string.h>
 
-#include "api/core/pool_space.h"
+#include "api/catalog/attachments.h"
+#include "api/catalog/volumes.h"
+#include "api/core/volume_rules.h"
 #include "api/http/reply.h"
-#include "api/rest/attachments.h"
+#include "api/ops/moves.h"
+#include "api/ops/nodes.h"
+#include "api/ops/volume_change.h"
+#include "api/ops/volume_create.h"
+#include "api/ops/volume_delete.h"
+#include "api/rest/handlers.h"
+#include "model/record_json.h"
 
-enum {
-    COPIES_PER_TENANT_MAX = 16
-};
-
-#define SELECT_VOLUMES                                                                             \
-    "SELECT id, tenant_id, node_id, " CONFIRMED_SIZE ", pool, thick, state, created_at, labels,"   \
-    " source_id, fill_from, percent, last_failure, block_bytes,"                                   \
-    " (SELECT zone FROM nodes WHERE id = node_id), " VOLUME_HEALTH "," VOLUME_SETTINGS             \
-    ", name FROM volumes v"
-
-enum column {
-    ID,
-    TENANT_ID,
-    NODE_ID,
-    SIZE_BYTES,
-    POOL,
-    THICK,
-    STATE,
-    CREATED_AT,
-    LABELS,
-    SOURCE_ID,
-    FILL_FROM,
-    PERCENT,
-    LAST_FAILURE,
-    BLOCK_BYTES,
-    ZONE,
-    HEALTH_STATE,
-    SETTINGS,
-};
-
-static const char *name_in(struct sql_row *row)
+static const char *id_in_path(const struct request *request)
 {
-    return sql_text(row, sql_column_count(row) - 1);
+    return text_if_any(request->op.subject.snapshot_id) ?: request->op.subject.volume_id;
 }
 
-const char *volumes_kind_of(const char *id)
+static const char *name_at(const json_t *volumes, size_t index)
 {
-    return id_is_valid(id, "snp") ? "snapshot" : "volume";
+    return json_optional_text(json_array_get(volumes, index), "name");
 }
 
-const char *volumes_subject(const struct request *request)
+static json_t *summarise(const struct attachment *attachment)
 {
-    return *request->snapshot_id ? request->snapshot_id : request->volume_id;
+    return json_pack("{ss ss? ss? ss ss}", "id", attachment->id, "host",
+                     text_if_any(attachment->host), "name", text_if_any(attachment->name), "mode",
+                     attachment_mode_names[attachment->mode], "state",
+                     attachment_state_names[attachment->state]);
 }
 
-static json_t *render_particulars(struct sql_row *row)
+/* Takes an array of the tenant's volumes in the order of their names, and one query for all of
+ * them. */
+static int add_attachments(struct request *request, const json_t *volumes)
 {
-    const char *source_id = sql_optional_text(row, SOURCE_ID);
+    AUTO(records_done) struct records attachments = {0};
+    json_auto_t *by_volume = json_object();
+    struct attachment attachment;
+    json_t *volume;
+    size_t index;
 
-    if (id_is_valid(sql_text(row, ID), "snp"))
-        return json_pack("{ss? ss? ss}", "volume_id", source_id, "last_failure",
-                         sql_optional_text(row, LAST_FAILURE), "health",
-                         sql_text(row, HEALTH_STATE));
-    return settings_render(json_pack("{sb so ss? ss so}", "thick", sql_bool(row, THICK), "source",
-                                     source_id
-                                         ? json_pack("{ss}", volumes_kind_of(source_id), source_id)
-                                         : json_null(),
-                                     "last_failure", sql_optional_text(row, LAST_FAILURE), "health",
-                                     sql_text(row, HEALTH_STATE), "attachments",
-                                     attachments_summarise(row->db, sql_text(row, ID))),
-                           row, SETTINGS);
-}
-
-static json_t *render(struct sql_row *row)
-{
-    json_auto_t *object = json_pack(
-        "{ss ss ss? ss ss sI sI ss ss so so so}", "id", sql_text(row, ID), "node_id",
-        sql_text(row, NODE_ID), "zone", sql_optional_text(row, ZONE), "name", name_in(row),
-        "tenant_id", sql_text(row, TENANT_ID), "size_bytes", sql_int(row, SIZE_BYTES),
-        "block_bytes", sql_int(row, BLOCK_BYTES), "pool", sql_text(row, POOL), "state",
-        sql_text(row, STATE), "progress_percent", render_optional_count(row, PERCENT), "labels",
-        json_loads(sql_text(row, LABELS), 0, NULL), "created_at",
-        render_time(sql_int(row, CREATED_AT)));
-
-    return json_object_update_new(object, render_particulars(row)) < 0 ? NULL : json_incref(object);
-}
-
-int volumes_reply(struct request *request, unsigned status, const char *id)
-{
-    int r = reply_row(request, status, render, SELECT_VOLUMES " WHERE id = $1 AND name IS NOT NULL",
-                      id);
-
-    return r == -ENOENT ? refuse_missing(request, volumes_kind_of(id), id) : r;
-}
-
-int volumes_get(struct request *request)
-{
-    return volumes_reply(request, 200, volumes_subject(request));
-}
-
-static bool keeps(const struct request *request, struct sql_row *row)
-{
-    return query_allows(request, "state", sql_text(row, STATE)) &&
-           query_allows(request, "pool", sql_text(row, POOL)) &&
-           query_allows(request, "node_id", sql_text(row, NODE_ID)) &&
-           query_allows(request, "volume_id", sql_text(row, SOURCE_ID)) &&
-           labels_match(request, sql_text(row, LABELS));
-}
-
-#define PAGE_OF(kind, scope)                                                                       \
-    SELECT_VOLUMES " WHERE kind = '" kind "' AND " scope                                           \
-                   " = $3 AND name > $1 ORDER BY name LIMIT $2"
-
-int volumes_list(struct request *request)
-{
-    return reply_listing(request, &(struct listing){render, keeps, PAGE_OF("volume", "tenant_id"),
-                                                    .scope = request->tenant_id});
-}
-
-int snapshots_list(struct request *request)
-{
-    bool is_of_volume = *request->volume_id;
-
-    return reply_listing(request, &(struct listing){render, keeps,
-                                                    is_of_volume ? PAGE_OF("snapshot", "source_id")
-                                                                 : PAGE_OF("snapshot", "tenant_id"),
-                                                    .scope = is_of_volume ? request->volume_id
-                                                                          : request->tenant_id});
-}
-
-int volumes_load(struct request *request, const char *id, struct stored *stored)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(request->db, &row, SELECT_VOLUMES " WHERE id = $1", SQL_TEXT(id));
-
-    if (r < 0)
-        return r;
-    *stored = (struct stored){
-        .size_bytes = sql_int(row, SIZE_BYTES),
-        .block_bytes = sql_int(row, BLOCK_BYTES),
-        .thick = sql_bool(row, THICK),
-        .is_copying = sql_int(row, PERCENT) > 0,
-        .change_has_failed = sql_optional_text(row, LAST_FAILURE),
-    };
-    sql_copy_text(row, ID, stored->id, ID_SIZE);
-    sql_copy_text(row, NODE_ID, stored->node_id, ID_SIZE);
-    sql_copy_text(row, SOURCE_ID, stored->source_id, ID_SIZE);
-    sql_copy_text(row, FILL_FROM, stored->fill_from, ID_SIZE);
-    sql_copy_text(row, sql_column_count(row) - 1, stored->name, sizeof(stored->name));
-    sql_copy_text(row, POOL, stored->pool, sizeof(stored->pool));
-    sql_copy_text(row, ZONE, stored->zone, sizeof(stored->zone));
-    sql_copy_text(row, STATE, stored->state, sizeof(stored->state));
-    sql_copy_text(row, LABELS, stored->labels, sizeof(stored->labels));
-    return settings_from_row(row, SETTINGS, &stored->settings);
-}
-
-int volumes_require_unlost(struct request *request, const struct stored *stored)
-{
-    if (strcmp(stored->state, "lost") == 0)
-        return refuse(request, 409, "volume_lost",
-                      "The %s '%s' has been lost with its pool or its storage node. It can only be "
-                      "detached and deleted.",
-                      volumes_kind_of(stored->id), stored->name);
-    return 0;
-}
-
-int volumes_load_available(struct request *request, const char *id, const char *action,
-                           struct stored *stored)
-{
-    int r = volumes_load(request, id, stored);
-
-    r = r ?: volumes_require_unlost(request, stored);
-    if (r == 0 && strcmp(stored->state, "available") != 0)
-        return refuse(request, 409, "operation_in_progress",
-                      "The %s's state is '%s', so it cannot be %s.", volumes_kind_of(id),
-                      stored->state, action);
-    return r;
-}
-
-static int ails_as(struct request *request, const char *id, const char *health)
-{
-    return catalog_has_row(request->db,
-                           "SELECT 1 FROM ailing_volumes JOIN volumes USING (id, node_id)"
-                           " WHERE id = $1 AND health = $2",
-                           SQL_TEXT(id), SQL_TEXT(health));
-}
-
-int volumes_require_unfailed(struct request *request, const char *id)
-{
-    int r = ails_as(request, id, "failed");
-
-    if (r > 0)
-        return refuse(
-            request, 409, "volume_failed",
-            "The volume has failed, and may have lost writes. Detach it everywhere; if it "
-            "then stays failed, the operator must clear the failure.");
-    return r;
-}
-
-int volumes_require_undamaged(struct request *request, const char *id)
-{
-    int r = ails_as(request, id, "damaged");
-
-    return r > 0 ? refuse(request, 409, "volume_damaged", NODE_DATA_DAMAGED) : r;
-}
-
-int volumes_require_unread(struct request *request, const char *id, const char *action)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(request->db, &row, "SELECT kind, name FROM volumes WHERE fill_from = $1",
-                    SQL_TEXT(id));
-
-    if (r == 0)
-        return refuse(
-            request, 409, "operation_in_progress",
-            "The %s is being copied into the %s '%s', and cannot be %s until that is done.",
-            volumes_kind_of(id), sql_text(row, 0), sql_text(row, 1), action);
-    return r == -ENOENT ? 0 : r;
-}
-
-int volumes_require_detached(struct request *request)
-{
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(request->db, &row,
-                    "SELECT " ATTACHMENT_HOLDER
-                    " FROM attachments a LEFT JOIN hosts h ON h.id = a.host_id"
-                    " WHERE a.volume_id = $1",
-                    SQL_TEXT(request->volume_id));
-
-    if (r == 0)
-        return refuse(request, 409, "in_use", "The volume is in use by %s. Detach it first.",
-                      sql_text(row, 0));
-    return r == -ENOENT ? 0 : r;
-}
-
-int volumes_require_free_name(struct request *request, const char *id, const char *name)
-{
-    int r = catalog_has_row(
-        request->db,
-        "SELECT 1 FROM volumes WHERE tenant_id = $1 AND kind = $2 AND name = $3 AND id <> $4",
-        SQL_TEXT(request->tenant_id), SQL_TEXT(volumes_kind_of(id)), SQL_TEXT(name), SQL_TEXT(id));
-
-    if (r > 0)
-        return refuse(request, 409, "name_taken", "Another %s has the name '%s'.",
-                      volumes_kind_of(id), name);
-    return r;
-}
-
-int volumes_require_copy_slot(struct request *request)
-{
-    uint64_t count;
+    json_array_foreach (volumes, index, volume) {
+        if (json_object_set_new(volume, "attachments", json_array()) < 0 ||
+            json_object_set(by_volume, json_optional_text(volume, "id"),
+                            json_object_get(volume, "attachments")) < 0)
+            return -ENOMEM;
+    }
+    if (index == 0)
+        return 0;
     int r =
-        sql_get_count(request->db, &count,
-                      "SELECT count(*) FROM volumes WHERE tenant_id = $1 AND percent IS NOT NULL",
-                      SQL_TEXT(request->tenant_id));
+        attachments_select_of_names(request->op.db, request->op.subject.tenant_id,
+                                    name_at(volumes, 0), name_at(volumes, index - 1), &attachments);
+    while (r >= 0 && (r = records_next(&attachments, &attachment)) > 0) {
+        json_t *summaries = json_object_get(by_volume, attachment.volume_id);
 
-    if (r == 0 && count >= COPIES_PER_TENANT_MAX)
-        return refuse(request, 409, "limit_reached",
-                      "The tenant has %d copies under way. Repeat the request later.",
-                      COPIES_PER_TENANT_MAX);
+        if (summaries && json_array_append_new(summaries, summarise(&attachment)) < 0)
+            return -ENOMEM;
+    }
     return r;
+}
+
+/* Refuses if it has been deleted meanwhile. */
+static int reply_volume(struct request *request, unsigned status, const char *id)
+{
+    struct volume volume;
+    int r = volumes_load(request->op.db, id, &volume);
+
+    if (r < 0 || !*volume.name)
+        return refuse_if_missing(&request->op, r ?: -ENOENT,
+                                 kind_of(id) == KIND_SNAPSHOT ? "snapshot" : "volume", id);
+    r = reply_record(request, status, &volume_type, volume_view(id), &volume);
+    if (r < 0 || kind_of(id) == KIND_SNAPSHOT)
+        return r;
+    json_auto_t *alone = json_pack("[O]", request->http->reply);
+    return alone ? add_attachments(request, alone) : -ENOMEM;
+}
+
+int get_volume(struct request *request)
+{
+    return reply_volume(request, 200, id_in_path(request));
+}
+
+static bool keeps(const struct request *request, const void *record)
+{
+    const struct volume *volume = record;
+
+    return query_allows(request, "state", volume_state_names[volume->state]) &&
+           query_allows(request, "pool", volume->pool) &&
+           query_allows(request, "node_id", volume->node_id) &&
+           query_allows(request, "volume_id", volume->source_id) &&
+           query_allows_labels(request, volume->labels);
+}
+
+int list_volumes(struct request *request)
+{
+    const struct listing listing = {&volume_list, request->op.subject.tenant_id, .keeps = keeps};
+
+    return reply_listing(request, &listing) ?: add_attachments(request, reply_page_items(request));
+}
+
+int list_snapshots(struct request *request)
+{
+    const struct subject *path = &request->op.subject;
+    const struct listing listing = {*path->volume_id ? &snapshot_list_of_volume : &snapshot_list,
+                                    text_if_any(path->volume_id) ?: path->tenant_id,
+                                    .view = SHOWN_FOR_SNAPSHOT, .keeps = keeps};
+
+    return reply_listing(request, &listing);
+}
+
+int list_deleted_volumes(struct request *request)
+{
+    return reply_listing(request,
+                         &(struct listing){&deleted_volume_list, request->op.subject.tenant_id,
+                                           .view = SHOWN_FOR_DELETED});
 }
 
 /* A number that is no possible size has a code of its own, which orchestrators tell apart. */
-int volumes_read_size(struct request *request, struct json_fields *fields,
-                      enum json_presence presence, uint64_t *bytes)
+static int read_size(struct request *request, struct json_fields *fields,
+                     enum json_presence presence, uint64_t *bytes)
 {
     uint64_t wanted = 0;
 
     json_field_count(fields, "size_bytes", presence, VOLUME_UNIT_BYTES, VOLUME_MAX_BYTES, &wanted);
     if (json_is_integer(json_object_get(fields->object, "size_bytes")) &&
         (wanted == 0 || wanted % VOLUME_UNIT_BYTES))
-        return refuse(request, 422, "size_unsupported",
+        return refuse(&request->op, 422, "size_unsupported",
                       "The field 'size_bytes' must be a multiple of %" PRIu64 " from %" PRIu64
                       " to %" PRIu64 " (1 PiB).",
                       VOLUME_UNIT_BYTES, VOLUME_UNIT_BYTES, VOLUME_MAX_BYTES);
     *bytes = wanted ?: *bytes;
     return 0;
+}
+
+static void read_block_bytes(struct json_fields *fields, uint64_t *bytes)
+{
+    const json_t *field = json_field_any(fields, "block_bytes");
+
+    *bytes = json_integer_value(field);
+    if (field && *bytes != 512 && *bytes != 4096)
+        json_field_refuse(fields, "block_bytes", "must be 512 or 4096");
+}
+
+static void read_source(struct json_fields *fields, struct volume_order *order)
+{
+    struct json_fields source = json_field_object(fields, "source");
+    const char *snapshot = NULL, *volume = NULL;
+
+    json_field_string(&source, "snapshot", JSON_OPTIONAL, NAME_MAX_BYTES, &snapshot);
+    json_field_string(&source, "volume", JSON_OPTIONAL, NAME_MAX_BYTES, &volume);
+    json_fields_finish_nested(fields, &source);
+    if (source.object && !snapshot == !volume)
+        json_field_refuse(fields, "source", "must have either 'snapshot' or 'volume'");
+    order->source_kind = snapshot ? KIND_SNAPSHOT : KIND_VOLUME;
+    order->source = snapshot ?: volume;
+}
+
+/* `node_id` is the room for the node's ID, to which the placement points. */
+static int read_placement(struct request *request, struct json_fields *fields,
+                          struct placement_constraints *placement, char node_id[ID_SIZE])
+{
+    const char *node = NULL;
+
+    json_field_string(fields, "pool", JSON_OPTIONAL, NAME_MAX_BYTES, &placement->pool);
+    json_field_string(fields, "zone", JSON_OPTIONAL, NAME_MAX_BYTES, &placement->zone);
+    json_field_string(fields, "node", JSON_OPTIONAL, NAME_MAX_BYTES, &node);
+    if (!node)
+        return 0;
+    if (!op_is_operator(&request->op))
+        return refuse(&request->op, 403, "forbidden", "Only the operator may choose a 'node'.");
+    placement->node_id = node_id;
+    return node_find(&request->op, node, node_id);
+}
+
+static int create(struct request *request, struct json_fields *fields, struct volume_order *order,
+                  char id[ID_SIZE])
+{
+    int r = http_fields_finish(request->http, fields) ?: volume_create(&request->op, order, id);
+
+    return r < 0 ? r : reply_volume(request, created_status(r), id);
+}
+
+int create_volume(struct request *request)
+{
+    struct subject *path = &request->op.subject;
+    struct volume_order order = {.volume = volume_new(KIND_VOLUME, path->tenant_id)};
+    struct json_fields fields;
+    char node_id[ID_SIZE];
+    int r = request_fields(request, &fields)
+                ?: record_read(&volume_type, SHOWN, SET_AT_CREATION, &fields, &order.volume);
+
+    if (r < 0)
+        return r;
+    read_block_bytes(&fields, &order.volume.block_bytes);
+    r = read_placement(request, &fields, &order.placement, node_id);
+    read_source(&fields, &order);
+    r = r
+            ?: read_size(request, &fields, order.source ? JSON_OPTIONAL : JSON_REQUIRED,
+                         &order.volume.size_bytes);
+    return r ?: create(request, &fields, &order, path->volume_id);
+}
+
+int create_snapshot(struct request *request)
+{
+    struct subject *path = &request->op.subject;
+    struct volume_order order = {volume_new(KIND_SNAPSHOT, path->tenant_id),
+                                 .source_kind = KIND_VOLUME, .source = path->volume_id};
+    struct json_fields fields;
+    int r = request_fields(request, &fields)
+                ?: record_read(&volume_type, SHOWN_FOR_SNAPSHOT, SET_AT_CREATION, &fields,
+                               &order.volume);
+
+    return r ?: create(request, &fields, &order, path->snapshot_id);
+}
+
+/* Whether the request asks for nothing but the growth that is under way. */
+static int repeats_growth(struct request *request, const char *id)
+{
+    const json_t *body = request->http->body;
+    uint64_t wanted_bytes = json_integer_value(json_object_get(body, "size_bytes"));
+    struct volume volume;
+
+    if (json_object_size(body) != 1 || !wanted_bytes)
+        return 0;
+    return volumes_load(request->op.db, id, &volume)
+               ?: volume.bytes_before_growth && volume.size_bytes == wanted_bytes;
+}
+
+int update_volume(struct request *request)
+{
+    const char *id = id_in_path(request);
+    struct json_fields fields;
+    struct volume old;
+    int r = request_fields(request, &fields) ?: repeats_growth(request, id);
+
+    r = r ?: volume_load_available(&request->op, id, "changed", &old);
+    if (r != 0)
+        return r < 0 ? r : get_volume(request);
+    struct volume new = old;
+    r = record_read(&volume_type, volume_view(id), SET_BY_PATCH, &fields, &new);
+    if (r == 0 && kind_of(id) == KIND_VOLUME)
+        r = read_size(request, &fields, JSON_OPTIONAL, &new.size_bytes);
+    r = r ?: http_fields_finish(request->http, &fields) ?: volume_change(&request->op, &old, &new);
+    return r ?: get_volume(request);
+}
+
+int roll_back_volume(struct request *request)
+{
+    struct op *op = &request->op;
+    struct subject *path = &op->subject;
+    struct json_fields fields;
+    const char *name = NULL;
+    int r = request_fields(request, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_string(&fields, "snapshot", JSON_REQUIRED, NAME_MAX_BYTES, &name);
+    r = http_fields_finish(request->http, &fields);
+    r = r
+            ?: refuse_if_missing(
+                   op,
+                   volumes_find(op->db, path->tenant_id, KIND_SNAPSHOT, name, path->snapshot_id),
+                   "snapshot", name);
+    r = r ?: volume_roll_back(op, path->volume_id, path->snapshot_id);
+    return r ?: reply_volume(request, 200, path->volume_id);
+}
+
+int clear_volume_failure(struct request *request)
+{
+    return volume_clear_failure(&request->op, request->op.subject.volume_id) ?: reply_done(request);
+}
+
+static int delete (struct request *request, enum object_kind kind, bool purges)
+{
+    struct op *op = &request->op;
+    const char *id = id_in_path(request);
+    int r = *id ? volume_delete(op, id, purges)
+                : volume_delete_missing(op, op->subject.tenant_id, kind, request->item, purges);
+
+    return r ?: reply_done(request);
+}
+
+int delete_volume(struct request *request)
+{
+    bool purges;
+
+    return query_read_flag(request, "purge", &purges) ?: delete (request, KIND_VOLUME, purges);
+}
+
+int delete_snapshot(struct request *request)
+{
+    return delete (request, KIND_SNAPSHOT, false);
+}
+
+int purge_volume(struct request *request)
+{
+    return volume_purge(&request->op, request->op.subject.tenant_id, request->item)
+               ?: reply_done(request);
+}
+
+int restore_volume(struct request *request)
+{
+    struct json_fields fields;
+    const char *name = NULL;
+    int r = request_fields(request, &fields);
+
+    if (r < 0)
+        return r;
+    json_field_name(&fields, "name", JSON_OPTIONAL, &name);
+    r = http_fields_finish(request->http, &fields);
+    r = r ?: volume_restore(&request->op, request->op.subject.tenant_id, request->item, name);
+    return r ?: reply_volume(request, 200, request->item);
+}
+
+int move_volume(struct request *request)
+{
+    struct placement_constraints target = {0};
+    struct json_fields fields;
+    char node_id[ID_SIZE];
+    int r = request_fields(request, &fields) ?: read_placement(request, &fields, &target, node_id);
+
+    r = r ?: http_fields_finish(request->http, &fields);
+    r = r ?: volume_move(&request->op, id_in_path(request), target);
+    return r < 0 ? r : reply_volume(request, r ? 202 : 200, id_in_path(request));
+}
+
+int cancel_move(struct request *request)
+{
+    return volume_cancel_move(&request->op, id_in_path(request)) ?: reply_done(request);
 }

@@ -29,7 +29,7 @@ int cluster_listen_at(struct node *node, const char *address, struct error *erro
         .has_tls = true,
         .has_one_client = true,
         .takes_request_ids = true,
-        .body_max_bytes = PARCEL_MAX_BYTES,
+        .body_max_bytes = MOVE_CHUNK_MAX_BYTES,
     };
     struct http_server *server;
 

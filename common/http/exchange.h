@@ -1,10 +1,10 @@
 /* One request to an HTTP server and its answer, as a handler sees them. */
 #pragma once
 
-#include "common/http/problem.h"
 #include "common/id.h"
 #include "common/json/fields.h"
 #include "common/net/endpoint.h"
+#include "common/problem.h"
 
 enum {
     HTTP_TARGET_MAX_BYTES = 2048, /* path and query, as sent */

@@ -4,6 +4,26 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* Printable ASCII is valid JSON text wherever it was cut, and harmless on a terminal. */
+static void mask_unprintable(char *text)
+{
+    for (unsigned char *c = (unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    }
+}
+
+/* As RFC 9457 has it. The detail may quote any bytes that a client sent. */
+static json_t *problem_to_json(const struct problem *problem)
+{
+    struct error detail = problem->detail;
+
+    mask_unprintable(detail.text);
+    return json_pack("{ss ss si ss ss}", "type", "about:blank", "title",
+                     MHD_get_reason_phrase_for(problem->status), "status", (int)problem->status,
+                     "code", problem->code, "detail", detail.text);
+}
+
 static struct MHD_Response *with_type(struct MHD_Response *response, const char *type)
 {
     if (response)

@@ -24,9 +24,11 @@ enum {
 
 /* The second keys of advisory locks. The first is the schema's. */
 enum {
-    TRANSACTION_KEY = POSTGRES_HOLDS_MAX,
+    TRANSACTION_KEY = POSTGRES_LOCKS_MAX,
     FIRST_SESSION_KEY,
 };
+
+#define SELECT_VERSION "SELECT application_id, version FROM berth_version"
 
 struct connection {
     struct sql_db db;
@@ -34,10 +36,11 @@ struct connection {
     const struct sql_schema *schema;
     PGconn *handle; /* NULL while there is none */
     int32_t schema_key;
-    uint32_t holds;
+    uint32_t locks; /* a bit for each advisory lock that it has */
     int changes;
-    uint64_t next_attempt_ms, full_until_ms;
-    bool is_outage_logged;
+    uint64_t next_attempt_ms;
+    _Atomic uint64_t full_until_ms;
+    bool is_read_only, is_outage_logged;
 };
 
 static struct connection *connection_of(struct sql_db *db)
@@ -54,7 +57,7 @@ static int disconnect(struct connection *connection)
 {
     PQfinish(connection->handle);
     connection->handle = NULL;
-    connection->holds = 0;
+    connection->locks = 0;
     return -ENOLINK;
 }
 
@@ -185,7 +188,8 @@ static void ignore_notice(UNUSED void *context, UNUSED const char *message)
 {
 }
 
-/* A session's number is the key of a lock, which the server drops when the connection ends. */
+/* A writer's session number is the key of a lock, which the server drops when the connection ends.
+ * A reader holds no lock, so it may stay idle for any time. */
 static int start_session(struct connection *connection, struct error *error)
 {
     AUTO(clear_result) PGresult *result = NULL;
@@ -195,12 +199,13 @@ static int start_session(struct connection *connection, struct error *error)
     random_bytes(&chance, sizeof(chance));
     connection->db.session = FIRST_SESSION_KEY + chance % (INT32_MAX - FIRST_SESSION_KEY);
     snprintf(script, sizeof(script),
-             "SET idle_in_transaction_session_timeout = '15s'; SET idle_session_timeout = '15s';"
+             "SET idle_in_transaction_session_timeout = '15s'; SET idle_session_timeout = '%ds';"
              "SET lock_timeout = '20s'; SET default_transaction_isolation = 'read committed';"
              "SET jit = off; SELECT set_config('synchronous_commit', 'on', false)"
              " WHERE current_setting('synchronous_commit') = 'off';"
-             "SELECT oid::int, pg_advisory_lock(oid::int, %" PRIu32 ") FROM pg_namespace"
-             " WHERE nspname = current_schema()",
+             "SELECT oid::int, CASE WHEN %s THEN pg_advisory_lock(oid::int, %" PRIu32 ") END"
+             " FROM pg_namespace WHERE nspname = current_schema()",
+             connection->is_read_only ? 0 : 15, connection->is_read_only ? "FALSE" : "TRUE",
              connection->db.session);
     int r = execute(connection, script, NULL, &result, error);
     if (r == 0 && !PQntuples(result))
@@ -240,8 +245,8 @@ static int connect_anew(struct connection *connection, struct error *error)
     return r;
 }
 
-static int take_turn(struct connection *connection, const char *then, PGresult **result,
-                     struct error *error)
+static int begin_writing(struct connection *connection, const char *then, PGresult **result,
+                         struct error *error)
 {
     char script[512];
 
@@ -255,7 +260,10 @@ static int try_to_begin(struct connection *connection, struct error *error)
 {
     AUTO(clear_result) PGresult *result = NULL;
     int r =
-        take_turn(connection, "SELECT application_id, version FROM berth_version", &result, error);
+        connection->is_read_only
+            ? execute(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" SELECT_VERSION,
+                      NULL, &result, error)
+            : begin_writing(connection, SELECT_VERSION, &result, error);
 
     if (r == 0)
         r = sql_check_version(connection->schema, false, number_in(result, 0), number_in(result, 1),
@@ -293,11 +301,6 @@ static int begin(struct sql_db *db)
     return 0;
 }
 
-int postgres_begin_reading(struct sql_db *db)
-{
-    return sql_run(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-}
-
 static int changes(struct sql_db *db)
 {
     return connection_of(db)->changes;
@@ -316,17 +319,16 @@ static const struct sql_driver driver = {
 static int read_version(struct connection *connection, size_t *version, struct error *error)
 {
     AUTO(clear_result) PGresult *result = NULL;
-    int r = take_turn(connection,
-                      "SELECT count(*), count(*) FILTER (WHERE tablename = 'berth_version')"
-                      " FROM pg_tables WHERE schemaname = current_schema()",
-                      &result, error);
+    int r = begin_writing(connection,
+                          "SELECT count(*), count(*) FILTER (WHERE tablename = 'berth_version')"
+                          " FROM pg_tables WHERE schemaname = current_schema()",
+                          &result, error);
 
     if (r < 0)
         return r;
     if (!number_in(result, 1))
         return sql_check_version(connection->schema, !number_in(result, 0), 0, 0, error);
-    r = execute(connection, "SELECT application_id, version FROM berth_version", NULL, &result,
-                error);
+    r = execute(connection, SELECT_VERSION, NULL, &result, error);
     *version = r < 0 ? 0 : number_in(result, 1);
     return r ?: sql_check_version(connection->schema, false, number_in(result, 0), *version, error);
 }
@@ -360,26 +362,37 @@ static int migrate(struct connection *connection, struct error *error)
     return r < 0 ? r : run_script(connection, stamp, error);
 }
 
-int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_db **db,
-                  struct error *error)
+static int make_connection(const char *uri, const struct sql_schema *schema, bool is_read_only,
+                           struct sql_db **db)
 {
     struct connection *connection = malloc(sizeof(*connection));
 
     if (!connection)
-        return error_set(error, -ENOMEM, "out of memory");
-    *connection = (struct connection){.db.driver = &driver, .uri = uri, .schema = schema};
-    int r = connect_anew(connection, error);
-    if (r == 0)
-        r = migrate(connection, error);
-    if (r == 0)
-        r = run_script(connection, "COMMIT", error);
-    if (r < 0) {
-        close_connection(&connection->db);
-        return error_set(error, r, "cannot open the PostgreSQL database as %s: %s",
-                         schema->description, error->text);
-    }
+        return -ENOMEM;
+    *connection = (struct connection){
+        .db.driver = &driver, .uri = uri, .schema = schema, .is_read_only = is_read_only};
     *db = &connection->db;
     return 0;
+}
+
+int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_db **db,
+                  struct error *error)
+{
+    if (make_connection(uri, schema, false, db) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    struct connection *connection = connection_of(*db);
+    int r = connect_anew(connection, error) ?: migrate(connection, error);
+    r = r ?: run_script(connection, "COMMIT", error);
+    if (r == 0)
+        return 0;
+    sql_close(db);
+    return error_set(error, r, "cannot open the PostgreSQL database as %s: %s", schema->description,
+                     error->text);
+}
+
+int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db)
+{
+    return make_connection(uri, schema, true, db);
 }
 
 bool postgres_is_uri(const char *text)
@@ -429,28 +442,28 @@ bool postgres_is_full(struct sql_db *db)
     return monotonic_ms() < connection_of(db)->full_until_ms;
 }
 
-bool postgres_has_hold(struct sql_db *db, unsigned number)
+bool postgres_has_lock(struct sql_db *db, unsigned number)
 {
-    assert(number < POSTGRES_HOLDS_MAX);
-    return connection_of(db)->holds >> number & 1;
+    assert(number < POSTGRES_LOCKS_MAX);
+    return connection_of(db)->locks >> number & 1;
 }
 
-int postgres_try_hold(struct sql_db *db, unsigned number)
+int postgres_try_lock(struct sql_db *db, unsigned number)
 {
-    int r = postgres_has_hold(db, number)
+    int r = postgres_has_lock(db, number)
                 ? 1
                 : ask(db, "SELECT pg_try_advisory_lock($1::int, $2::int)", number);
 
     if (r > 0)
-        connection_of(db)->holds |= 1U << number;
+        connection_of(db)->locks |= 1U << number;
     return r;
 }
 
-int postgres_let_go(struct sql_db *db, unsigned number)
+int postgres_unlock(struct sql_db *db, unsigned number)
 {
-    if (!postgres_has_hold(db, number))
+    if (!postgres_has_lock(db, number))
         return 0;
-    connection_of(db)->holds &= ~(1U << number);
+    connection_of(db)->locks &= ~(1U << number);
     int r = ask(db, "SELECT pg_advisory_unlock($1::int, $2::int)", number);
     return MIN(r, 0);
 }

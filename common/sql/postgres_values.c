@@ -8,7 +8,7 @@
 #include "common/json/fields.h"
 
 enum {
-    VALUES_MAX = 32
+    VALUES_MAX = 64
 };
 
 /* The server's numbers for its built-in types, which never change. */

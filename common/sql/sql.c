@@ -1,5 +1,6 @@
 #include "common/sql/sql.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -72,6 +73,17 @@ int sql_get_count_values(struct sql_db *db, uint64_t *count, const char *sql,
     return r;
 }
 
+int sql_select_values(struct sql_db *db, const struct sql_target *targets, const char *sql,
+                      const struct sql_value *values)
+{
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get_values(db, &row, sql, values);
+
+    if (r == 0)
+        sql_read(row, targets);
+    return r;
+}
+
 const char *sql_optional_text(struct sql_row *row, int column)
 {
     return row->db->driver->rows->text(row, column);
@@ -100,6 +112,23 @@ double sql_real(struct sql_row *row, int column)
 void sql_copy_text(struct sql_row *row, int column, char *text, size_t size)
 {
     snprintf(text, size, "%s", sql_text(row, column));
+}
+
+void sql_read(struct sql_row *row, const struct sql_target *targets)
+{
+    int column = 0;
+
+    for (const struct sql_target *to = targets; to->type; to++, column++) {
+        if (to->type == SQL_TYPE_TEXT)
+            sql_copy_text(row, column, to->place, to->size);
+        else if (to->type == SQL_TYPE_BOOL)
+            *(bool *)to->place = sql_bool(row, column);
+        else if (to->type == SQL_TYPE_REAL)
+            *(double *)to->place = sql_real(row, column);
+        else
+            *(int64_t *)to->place = sql_int(row, column);
+    }
+    assert(column == sql_column_count(row));
 }
 
 int sql_column_count(struct sql_row *row)

@@ -55,6 +55,23 @@ static inline struct sql_value sql_value_of_text(enum sql_type type, const char 
 /* Makes SQL's NULL of an empty text. */
 #define SQL_TEXT_IF_ANY(text) SQL_TEXT(*(text) ? (text) : NULL)
 
+/* A variable that takes a column's value. */
+struct sql_target {
+    enum sql_type type;
+    void *place;
+    size_t size;
+};
+
+/* For a bool, a 64-bit integer, a double or an array of char. Any other type does not compile. */
+// clang-format off
+#define INTO(variable)                                                                             \
+    {_Generic(&(variable), bool *: SQL_TYPE_BOOL, int64_t *: SQL_TYPE_INT,                         \
+              uint64_t *: SQL_TYPE_INT, double *: SQL_TYPE_REAL,                                   \
+              char(*)[sizeof(variable)]: SQL_TYPE_TEXT), &(variable), sizeof(variable)}
+#define INTO_TEXT(text, size) {SQL_TYPE_TEXT, (text), (size)}
+// clang-format on
+#define SQL_TARGETS(...) ((const struct sql_target[]){__VA_ARGS__, {0}})
+
 /* A driver's own structures start with these two. */
 struct sql_db {
     const struct sql_driver *driver;
@@ -102,6 +119,12 @@ struct sql_driver {
 #define sql_get_count(db, count, sql, ...)                                                         \
     sql_get_count_values(db, count, sql, SQL_VALUES(__VA_ARGS__))
 
+/* Reads the first row into SQL_TARGETS(), one for each column, or returns -ENOENT. */
+#define sql_select(db, targets, sql, ...)                                                          \
+    sql_select_values(db, targets, sql, SQL_VALUES(__VA_ARGS__))
+
+int sql_select_values(struct sql_db *db, const struct sql_target *targets, const char *sql,
+                      const struct sql_value *values);
 int sql_run_each_values(struct sql_db *db, const char *const *list, const struct sql_value *values);
 int sql_run_values(struct sql_db *db, const char *sql, const struct sql_value *values);
 int sql_query_values(struct sql_db *db, struct sql_row **row, const char *sql,
@@ -126,6 +149,9 @@ int64_t sql_int(struct sql_row *row, int column);
 bool sql_bool(struct sql_row *row, int column);
 double sql_real(struct sql_row *row, int column);
 
+/* Reads all columns of the current row. Texts are cut to fit. */
+void sql_read(struct sql_row *row, const struct sql_target *targets);
+
 /* Copies a text column, cut to fit. */
 void sql_copy_text(struct sql_row *row, int column, char *text, size_t size);
 
@@ -138,7 +164,8 @@ enum sql_type sql_column_type(struct sql_row *row, int column);
 /* How many rows the last statement has changed. */
 int sql_changes(struct sql_db *db);
 
-/* Starts a transaction that will write, and so keeps all others that do waiting. */
+/* Starts a transaction. On a connection that can write, it keeps all other writers waiting. On a
+ * read-only connection, it sees the state of one instant and keeps nobody waiting. */
 int sql_begin(struct sql_db *db);
 
 /* Commits if `result` is not negative, and otherwise rolls back. Returns `result`, or the commit's

@@ -8,17 +8,23 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "common/lock.h"
 #include "common/log.h"
 #include "common/sql/sqlite_reserve.h"
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
     CHECKPOINT_PAGES = 1000, /* as SQLite has it */
+    LOG_OVERRUN_PAGES = 500,
+    READER_TIMEOUT_MS = 250,
 };
 
 struct connection {
     struct sql_db db;
     sqlite3 *handle;
+    int overdue_pages; /* the length of the log at which a commit next waits for readers */
+
+    pthread_mutex_t reserve_lock;
     bool has_reserve, was_full;
     struct sqlite_reserve reserve;
 };
@@ -181,7 +187,8 @@ static int changes(struct sql_db *db)
 
 static int begin(struct sql_db *db)
 {
-    return sql_run(db, "BEGIN IMMEDIATE");
+    return sql_run(db,
+                   sqlite3_db_readonly(sqlite_handle(db), "main") ? "BEGIN" : "BEGIN IMMEDIATE");
 }
 
 /* After some errors SQLite has rolled back already. */
@@ -211,7 +218,8 @@ int sqlite_open_as_is(const char *path, int flags, struct sql_db **db, struct er
 
     if (!connection)
         return error_set(error, -ENOMEM, "out of memory");
-    *connection = (struct connection){.db.driver = &driver};
+    *connection =
+        (struct connection){.db.driver = &driver, .reserve_lock = PTHREAD_MUTEX_INITIALIZER};
     if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK) {
         error_format(error, "%s", sqlite3_errmsg(connection->handle));
         close_connection(&connection->db);
@@ -321,6 +329,8 @@ int sqlite_open(const char *path, const struct sql_schema *schema, struct sql_db
 bool sqlite_is_full(struct sql_db *db)
 {
     struct connection *connection = connection_of(db);
+
+    LOCKED(&connection->reserve_lock);
     bool is_full = !sqlite_reserve_fill(&connection->reserve);
 
     if (is_full && !connection->was_full)
@@ -333,13 +343,31 @@ bool sqlite_is_full(struct sql_db *db)
     return is_full;
 }
 
-/* In place of SQLite's own checkpoints, since each frees what lies beyond the database's end. */
+/* The log starts over only at a moment when no reader uses it, and readers that overlap would let
+ * it grow without end. So a log that is too long makes the writer wait for them. A backup reads for
+ * longer than that wait, which is therefore repeated only when the log has grown again. */
+static void restart_log_if_overdue(struct connection *connection, const char *name, int pages)
+{
+    if (pages < MAX(connection->overdue_pages, CHECKPOINT_PAGES + LOG_OVERRUN_PAGES))
+        return;
+    sqlite3_busy_timeout(connection->handle, READER_TIMEOUT_MS);
+    int code =
+        sqlite3_wal_checkpoint_v2(connection->handle, name, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    sqlite3_busy_timeout(connection->handle, BUSY_TIMEOUT_MS);
+    connection->overdue_pages = code == SQLITE_OK ? 0 : pages + LOG_OVERRUN_PAGES;
+}
+
+/* Replaces SQLite's own checkpoints. Each checkpoint frees the space beyond the database's end, so
+ * the reserve has to be filled again. */
 static int after_commit(void *db, sqlite3 *handle, const char *name, int logged_pages)
 {
-    if (logged_pages >= CHECKPOINT_PAGES) {
-        sqlite3_wal_checkpoint(handle, name);
-        sqlite_is_full(db);
+    if (logged_pages < CHECKPOINT_PAGES) {
+        connection_of(db)->overdue_pages = 0;
+        return SQLITE_OK;
     }
+    sqlite3_wal_checkpoint(handle, name);
+    restart_log_if_overdue(connection_of(db), name, logged_pages);
+    sqlite_is_full(db);
     return SQLITE_OK;
 }
 

@@ -14,9 +14,8 @@ int sqlite_open(const char *path, const struct sql_schema *schema, struct sql_db
 int sqlite_open_with_reserve(const char *path, const struct sql_schema *schema, struct sql_db **db,
                              struct error *error);
 
-/* Of such a database: whether it lives on its reserve, which then has to be kept for what is
- * urgent.
- */
+/* Whether such a database has begun to use up its reserve, which then has to be kept for urgent
+ * changes. Any thread may ask, at any time. */
 bool sqlite_is_full(struct sql_db *db);
 
 /* Opens a file that exists, whatever it holds. `flags` are those of sqlite3_open_v2(). */

@@ -82,6 +82,14 @@ def test_an_etag_ignores_attachments_and_other_routes_refuse_if_match(rig):
     assert rig.admin.request("DELETE", f"{DISK}/attachments", None, {"If-Match": "*"}).status == 400
 
 
+def test_the_etag_of_a_node_ignores_what_tenants_do_there(rig):
+    rig.add_volume()
+    route = f"/v1/nodes/{rig.operator.get(DISK)['node_id']}"
+    tag = rig.operator.request("GET", route).headers["ETag"]
+    rig.add_volume("second")
+    assert rig.operator.request("PATCH", route, {"zone": "a"}, {"If-Match": tag}).status == 200
+
+
 def test_a_filter_that_nothing_could_match_is_refused(cloud):
     for route, cause in [("volumes?state=deleted", "available"), ("audit?id=disk", "an ID"),
                          ("snapshots?volume_id=disk", "an ID"), ("audit?outcome=ok", "done")]:

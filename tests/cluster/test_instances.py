@@ -137,7 +137,7 @@ def test_an_instance_that_freezes_in_a_transaction_is_dropped(pair):
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND database = (SELECT oid FROM" \
               " pg_database WHERE datname = current_database()) AND locktype = 'relation'"
     with contextlib.closing(psycopg2.connect(pair.api.catalog.uri)) as db:
-        db.cursor().execute("LOCK TABLE tokens")
+        db.cursor().execute("LOCK TABLE hosts")
         answer = in_background(pair.operator.request, "POST", "/v1/hosts", {"name": "late"})
         wait_until(lambda: pair.sql(waiting), "the request to wait")
         freeze(pair.api.process)

@@ -31,12 +31,17 @@ def relay(client, server, context):
                 answer = b""
 
 
+def serve_client(client, socket_path, context):
+    with contextlib.suppress(OSError), client, socket.socket(socket.AF_UNIX) as server:
+        server.connect(str(socket_path))
+        relay(client, server, context)
+
+
 def serve(listener, socket_path, context):
     with contextlib.suppress(OSError):
         while True:
-            with listener.accept()[0] as client, socket.socket(socket.AF_UNIX) as server:
-                server.connect(str(socket_path))
-                relay(client, server, context)
+            threading.Thread(target=serve_client, daemon=True,
+                             args=(listener.accept()[0], socket_path, context)).start()
 
 
 def test_answers_of_every_size_arrive_with_the_manuals_uri(folder):

@@ -2,8 +2,11 @@
  * answers, but a request is read before that matters. */
 #include <stdio.h>
 
+#include "api/http/api.h"
 #include "api/http/dispatch.h"
-#include "api/rest/tokens.h"
+#include "api/ops/tokens.h"
+#include "api/options.h"
+#include "api/rest/routes.h"
 #include "common/file.h"
 #include "common/sql/sqlite.h"
 #include "tests/fuzz/http.h"
@@ -21,10 +24,10 @@ static const char objects[] =
     " 'available', 0, '{}', '{\"a\":\"b\"}', 0"
     " FROM (VALUES ('vol" ZEROS ", 'volume'), ('snp" ZEROS ", 'snapshot')), tenants;";
 
-static const struct options defaults = {.state_dir = ".", .requests_per_second = 1000000};
+static const struct service_settings defaults = {.state_dir = ".", .requests_per_second = 1000000};
 static struct api api = {
-    .options = &defaults,
-    .node = {.server = "unix:no-node", .key_file = "cluster.pem", .catalog = &api.catalog}};
+    .service = {&defaults, .nodes = {.server = "unix:no-node", .key_file = "cluster.pem"}},
+    .routes = api_routes};
 static char authorization[128] = "Bearer ";
 static sqlite3 *original;
 
@@ -43,20 +46,19 @@ void fuzz_set_up(void)
     struct error error;
 
     /* Or a join would call whatever address the input names. */
-    api.node.is_closing = true;
-    owners_init(&api.owners);
+    api.service.nodes.is_closing = true;
     rate_limits_init(&api.rate_limits);
-    int r = catalog_open(&api.catalog, "catalog.db", &error)
-                ?: tokens_set_up_operator(&api.catalog, "token", &error);
+    int r = service_open(&api.service, "catalog.db", &error)
+                ?: token_set_up_operator(&api.service.catalog, "token", &error);
     assert(r == 0);
     read_small_file("token", strchr(authorization, '\0'), 100);
     authorization[strcspn(authorization, "\n")] = '\0';
-    fuzz_http((struct input){(const uint8_t *)tenant, strlen(tenant)}, serve_request, &api,
+    fuzz_http((struct input){(const uint8_t *)tenant, strlen(tenant)}, dispatch_request, &api,
               authorization);
-    r = sqlite3_exec(sqlite_handle(api.catalog.db), objects, NULL, NULL, NULL)
+    r = sqlite3_exec(sqlite_handle(api.service.catalog.writer), objects, NULL, NULL, NULL)
             ?: sqlite3_open(":memory:", &original);
-    assert(r == 0 && sql_changes(api.catalog.db) == 2);
-    copy_database(sqlite_handle(api.catalog.db), original);
+    assert(r == 0 && sql_changes(api.service.catalog.writer) == 2);
+    copy_database(sqlite_handle(api.service.catalog.writer), original);
 }
 
 void fuzz_one(unsigned choice, struct input input)
@@ -67,10 +69,10 @@ void fuzz_one(unsigned choice, struct input input)
         fuzz_settings(&api_program, input);
         return;
     }
-    int64_t changes = sqlite3_total_changes64(sqlite_handle(api.catalog.db));
-    fuzz_http(input, serve_request, &api, choice == 1 ? text : authorization);
+    int64_t changes = sqlite3_total_changes64(sqlite_handle(api.service.catalog.writer));
+    fuzz_http(input, dispatch_request, &api, choice == 1 ? text : authorization);
     /* One change is the audit event of a refusal. Now and then those go too. */
-    int64_t now = sqlite3_total_changes64(sqlite_handle(api.catalog.db));
+    int64_t now = sqlite3_total_changes64(sqlite_handle(api.service.catalog.writer));
     if (now - changes > 1 || now / 1000 != changes / 1000)
-        copy_database(original, sqlite_handle(api.catalog.db));
+        copy_database(original, sqlite_handle(api.service.catalog.writer));
 }

@@ -19,6 +19,13 @@ class SqliteCatalog:
         with self._connect() as db, db:
             return db.execute(statement, values).fetchall()
 
+    @contextlib.contextmanager
+    def locked(self):
+        """Keeps all other writers waiting."""
+        with self._connect() as db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+
     def save(self):
         copy = sqlite3.connect(":memory:")
         with self._connect() as db:

@@ -102,6 +102,13 @@ class PostgresCatalog:
     def sql(self, statement, *values):
         return self.server.sql(self.name, statement.replace("?", "%s"), values)
 
+    @contextlib.contextmanager
+    def locked(self):
+        with contextlib.closing(psycopg2.connect(self.uri)) as db:
+            db.cursor().execute("SELECT pg_advisory_xact_lock(oid::int, 32) FROM pg_namespace"
+                                " WHERE nspname = current_schema()")
+            yield
+
     def _run(self, program, *arguments, **options):
         return subprocess.run([tool(program), "-d", self.uri, *arguments], check=True,
                               stdout=subprocess.PIPE, **options).stdout

@@ -1,8 +1,13 @@
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/file.h"
 #include "common/sql/sqlite.h"
+#include "common/sql/sqlite_reserve.h"
+#include "common/units.h"
 #include "tests/unit/unit.h"
 
 static const char *const migrations[] = {
@@ -89,6 +94,53 @@ TEST(a_failure_rolls_the_transaction_back)
     assert_int_equal(number("SELECT count(*) FROM fruit"), 0);
 }
 
+static atomic_bool has_written_all;
+
+/* At every moment, at least one of its two connections is in a transaction, and each
+ * transaction lasts for several commits. */
+static void *read_without_a_gap(UNUSED void *argument)
+{
+    AUTO(sql_close) struct sql_db *first = NULL, *second = NULL;
+    const char *slow_query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
+                             " WHERE i < 20000) SELECT count(*) FROM n";
+    struct error unused;
+    uint64_t count;
+    int r = sqlite_open_as_is(path, SQLITE_OPEN_READONLY, &first, &unused);
+
+    r = r ?: sqlite_open_as_is(path, SQLITE_OPEN_READONLY, &second, &unused);
+    r = r ?: sql_begin(first);
+    for (bool is_odd = false; r == 0 && !has_written_all; is_odd = !is_odd) {
+        struct sql_db *next = is_odd ? first : second;
+
+        r = sql_begin(next) ?: sql_get_count(next, &count, "SELECT count(*) FROM fruit");
+        r = sql_end(is_odd ? second : first, r) ?: sql_get_count(next, &count, slow_query);
+    }
+    return r < 0 ? &has_written_all : NULL;
+}
+
+TEST(overlapping_readers_do_not_let_the_log_grow_without_end)
+{
+    const struct sql_schema schema = {"a fruit bowl", 7, migrations, 2};
+    struct stat log;
+    pthread_t reader;
+    void *failure;
+
+    sql_close(&db);
+    assert_int_equal(sqlite_open_with_reserve(path, &schema, &db, &error), 0);
+    assert_int_equal(sql_run(db, "PRAGMA synchronous = OFF"), 0);
+    assert_int_equal(pthread_create(&reader, NULL, read_without_a_gap, NULL), 0);
+    /* 200 MiB in all. */
+    for (int i = 0; i < 800; i++)
+        assert_int_equal(sql_run(db, "UPDATE fruit SET count = randomblob(256 * 1024)"), 0);
+    has_written_all = true;
+    pthread_join(reader, &failure);
+    assert_null(failure);
+    assert_int_equal(stat(path_with_suffix(path, "-wal").text, &log), 0);
+    assert_in_range(log.st_size, 1, 50 * MIB);
+    sql_close(&db);
+    sqlite_reserve_drop(path);
+}
+
 #define IN_NEW_DATABASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -99,6 +151,7 @@ int main(void)
         IN_NEW_DATABASE(a_failed_upgrade_leaves_the_old_version),
         IN_NEW_DATABASE(parameters_bind_by_number_and_not_by_position),
         IN_NEW_DATABASE(a_failure_rolls_the_transaction_back),
+        IN_NEW_DATABASE(overlapping_readers_do_not_let_the_log_grow_without_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blockd/control/node.h"
-#include "common/http/problem.h"
+#include "common/problem.h"
 
 struct credential_request {
     uint64_t replaces; /* the generation to replace; 0 keeps a usable or spent credential */

@@ -70,7 +70,7 @@ static size_t span_of(const uint8_t *bytes, size_t count, bool of_zeros)
 
 static int reply_with_chunk(struct transfer *transfer, uint64_t offset, size_t count)
 {
-    AUTO(free_text) char *chunk = malloc(PARCEL_MAX_BYTES);
+    AUTO(free_text) char *chunk = malloc(MOVE_CHUNK_MAX_BYTES);
     const uint64_t range_end = htole64(offset + count);
 
     if (!chunk)
@@ -96,7 +96,7 @@ static int send_chunk(struct transfer *transfer)
         return http_fail(transfer->exchange, 400, "invalid_request",
                          "The query needs the 'offset' of a block of the volume.");
     int r = skip_holes(transfer, &offset);
-    size_t count = r > 0 ? MIN(size_bytes - offset, PARCEL_RANGE_BYTES) : 0;
+    size_t count = r > 0 ? MIN(size_bytes - offset, MOVE_CHUNK_RANGE_BYTES) : 0;
     if (count)
         r = run_io(transfer, (struct store_io){STORE_READ, count, .offset = offset});
     return r < 0 ? r : reply_with_chunk(transfer, offset, count);
@@ -108,7 +108,7 @@ static bool read_run(const struct volume *volume, const char *bytes, size_t coun
         return false;
     memcpy(run, bytes, sizeof(*run));
     *run = (struct run){le64toh(run->offset), le64toh(run->bytes)};
-    return run->bytes && run->bytes <= MIN(count - sizeof(*run), PARCEL_RANGE_BYTES) &&
+    return run->bytes && run->bytes <= MIN(count - sizeof(*run), MOVE_CHUNK_RANGE_BYTES) &&
            !((run->offset | run->bytes) % volume->block_bytes) &&
            run->offset <= volume->size_bytes && run->bytes <= volume->size_bytes - run->offset;
 }
@@ -136,10 +136,10 @@ static int run_with_buffer(struct transfer *transfer, int (*work)(struct transfe
 
     if (r < 0)
         return r;
-    transfer->buffer = pages_map(PARCEL_RANGE_BYTES);
+    transfer->buffer = pages_map(MOVE_CHUNK_RANGE_BYTES);
     r = transfer->buffer ? work(transfer) : -ENOMEM;
     if (transfer->buffer)
-        munmap(transfer->buffer, PARCEL_RANGE_BYTES);
+        munmap(transfer->buffer, MOVE_CHUNK_RANGE_BYTES);
     ring_destroy(&transfer->ring);
     return r;
 }
@@ -152,9 +152,10 @@ static int with_volume(struct http_exchange *exchange, int (*work)(struct transf
                                    .problem = &exchange->problem};
     AUTO(object_lock_release) struct object_lock lock = {0};
     struct transfer transfer = {.exchange = exchange};
-    int r = object_lock_acquire(&lock, node, request.id, &request) ?: volume_require_detached(node, &request)
-                ?: volume_acquire(node, request.id, &transfer.volume);
+    int r = object_lock_acquire(&lock, node, request.id, &request);
 
+    r = r ?: volume_require_detached(node, &request);
+    r = r ?: volume_acquire(node, request.id, &transfer.volume);
     if (r == -ENOENT)
         return http_fail(exchange, 404, "not_found", "There is no such volume.");
     if (r == 0) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "blockd/control/node.h"
-#include "common/http/problem.h"
+#include "common/problem.h"
 
 /* What every message from the catalog carries. */
 struct change {

@@ -1,0 +1,13 @@
+/* The context of the API's HTTP servers. */
+#pragma once
+
+#include "api/core/service.h"
+#include "api/http/rate_limit.h"
+#include "api/http/request_stats.h"
+
+struct api {
+    struct service service;
+    const struct route *routes; /* they end with a NULL method */
+    struct rate_limits rate_limits;
+    struct request_stats stats;
+};

@@ -1,0 +1,23 @@
+/* A compute host, which maps volumes. */
+#pragma once
+
+#include "model/field.h"
+
+enum {
+    HOST_CPUS_MAX = 1024, /* the transport takes one connection more than this in a path */
+    NVME_ACCESS_TEXT_SIZE = 1024,
+};
+
+struct host {
+    char id[ID_SIZE], name[NAME_SIZE];
+    bool registered; /* false while only an unfinished attach of the operator's has named it */
+    uint64_t cpus;   /* or 0 */
+    int64_t created_at;
+
+    char nvme_access[NVME_ACCESS_TEXT_SIZE]; /* derived, for one tenant; see nvme_access.h */
+};
+
+extern const struct record_type host_type;
+
+/* The defaults of a new host. */
+struct host host_new(void);
