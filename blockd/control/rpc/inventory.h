@@ -1,5 +1,4 @@
-/* What a catalog needs in order to compare itself with the node, and to catch up after a restore.
- */
+/* Lets a catalog compare itself with the node, and catch up after a restore. */
 #pragma once
 
 #include "common/http/exchange.h"

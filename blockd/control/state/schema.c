@@ -113,6 +113,18 @@ bool node_database_is_full(struct node *node)
     return sqlite_is_full(node->db);
 }
 
+int node_find_id_values(struct node *node, char id[ID_SIZE], const char *sql,
+                        const struct sql_value *values)
+{
+    NODE_LOCKED(node);
+    AUTO(sql_finish) struct sql_row *row = NULL;
+    int r = sql_get_values(node->db, &row, sql, values);
+
+    if (r == 0)
+        sql_copy_text(row, 0, id, ID_SIZE);
+    return r;
+}
+
 int node_take_identity(struct node *node, struct error *error)
 {
     int r = load_identity(node);

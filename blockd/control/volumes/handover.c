@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "blockd/control/state/schema.h"
 #include "blockd/control/state/sessions.h"
 #include "blockd/control/volumes/attachments.h"
 #include "blockd/control/volumes/records.h"
@@ -30,14 +31,8 @@ static void fence_all(struct node *node, const char *session_id)
 
 static int find_attachment(struct node *node, const char *session_id, char id[ID_SIZE])
 {
-    NODE_LOCKED(node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(node->db, &row, "SELECT id FROM attachments WHERE session = $1",
-                    SQL_TEXT(session_id));
-
-    if (r == 0)
-        sql_copy_text(row, 0, id, ID_SIZE);
-    return r;
+    return node_find_id(node, id, "SELECT id FROM attachments WHERE session = $1",
+                        SQL_TEXT(session_id));
 }
 
 static int drop_attachment(struct node *node, const struct change *of_session, const char *id)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "blockd/control/state/pool_history.h"
+#include "blockd/control/state/schema.h"
 #include "blockd/control/volumes/damage.h"
 #include "blockd/control/volumes/open.h"
 #include "blockd/store/measure.h"
@@ -34,13 +35,7 @@ static bool sleep_between_calls(struct pool_slot *slot, uint64_t ms)
 /* Advances `id` to the next volume of the pool that the statement selects. */
 static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
 {
-    NODE_LOCKED(slot->node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-
-    if (sql_get(slot->node->db, &row, sql, SQL_TEXT(slot->name), SQL_TEXT(id)) < 0)
-        return false;
-    sql_copy_text(row, 0, id, ID_SIZE);
-    return true;
+    return node_find_id(slot->node, id, sql, SQL_TEXT(slot->name), SQL_TEXT(id)) == 0;
 }
 
 /* A pool's marker does not say which pool it belongs to. It may have been left beneath the mount

@@ -1,6 +1,7 @@
 #include "blockd/control/volumes/records.h"
 
 #include "blockd/control/state/qos_settings.h"
+#include "blockd/control/state/schema.h"
 #include "common/index.h"
 #include "quota/qos_json.h"
 
@@ -83,14 +84,8 @@ int volume_commit_copy(struct node *node, struct volume_record *record)
 
 static int find_uncommitted(struct node *node, const char *pool, char id[ID_SIZE])
 {
-    NODE_LOCKED(node);
-    AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = sql_get(node->db, &row, "SELECT id FROM volumes WHERE is_unpublished AND pool = $1",
-                    SQL_TEXT(pool));
-
-    if (r == 0)
-        sql_copy_text(row, 0, id, ID_SIZE);
-    return r;
+    return node_find_id(node, id, "SELECT id FROM volumes WHERE is_unpublished AND pool = $1",
+                        SQL_TEXT(pool));
 }
 
 int volumes_commit_copies(struct node *node, const char *pool)

@@ -56,5 +56,5 @@ extern struct ceph_library {
     CEPH_FUNCTIONS(CEPH_POINTER)
 } ceph;
 
-/* Fills in `ceph`. Call it before any thread uses that. */
+/* Fills in `ceph`. Call it before any thread calls Ceph. */
 int ceph_library_load(struct error *error);
