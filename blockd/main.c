@@ -6,13 +6,13 @@
 #include "blockd/control/health.h"
 #include "blockd/control/listen_cluster.h"
 #include "blockd/control/main_loop.h"
+#include "blockd/control/protocols.h"
 #include "blockd/control/rpc/routes.h"
 #include "common/daemon/daemon.h"
 #include "common/http/server.h"
 #include "common/log.h"
 #include "common/os/resource_limit.h"
 #include "model/node_protocol.h"
-#include "transport/nvme_rdma.h"
 
 enum {
     /* Stopping waits this long for in-flight IO. Acknowledged writes are safe even if it times
@@ -37,29 +37,11 @@ static void prepare_process(void)
 
 static void announce(const struct node *node)
 {
-    const struct options *options = node->options;
-    char text[RTRS_ADDRESS_TEXT_SIZE], endpoint[ENDPOINT_TEXT_SIZE];
+    size_t count = 0;
 
-    for (size_t i = 0; i < options->listener_counts[FABRIC_RNBD]; i++) {
-        const struct listener_config *listener = &options->listeners[FABRIC_RNBD][i];
-        log_info("serving RNBD on %s, port %u, with %s keys",
-                 rtrs_address_format(text, &listener->address),
-                 rtrs_address_port(&listener->address), keys_name(listener->keys));
-    }
-    for (size_t i = 0; i < options->listener_counts[FABRIC_NVME]; i++) {
-        const struct rtrs_address *address = &options->listeners[FABRIC_NVME][i].address;
-        log_info("serving NVMe on %s, port %u", nvme_address_format(text, address),
-                 rtrs_address_port(address));
-    }
-    for (size_t i = 0; i < options->nbd_listener_count; i++) {
-        const struct nbd_listener_config *listener = &options->nbd_listeners[i];
-        log_info("serving NBD on %s, with TLS %s",
-                 listener->address.socket_path
-                     ?: endpoint_format(endpoint, &listener->address.endpoint),
-                 tls_name(listener->tls_required));
-    }
-    if (!options->listener_counts[FABRIC_RNBD] && !options->listener_counts[FABRIC_NVME] &&
-        !options->nbd_listener_count)
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++)
+        count += listener_protocols[i]->log_listeners(node->options);
+    if (!count)
         log_warning(
             "without --rdma, --nvme-rdma or --nbd, volumes can be created but not attached");
 }

@@ -1,8 +1,11 @@
 #include "blockd/control/listen_nbd.h"
 
+#include <arpa/inet.h>
+#include <limits.h>
 #include <string.h>
 
 #include "blockd/control/admit/resource_grants.h"
+#include "blockd/control/protocols.h"
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/sessions.h"
 #include "blockd/control/state/tenants.h"
@@ -72,7 +75,7 @@ static void derive_key(void *context, const char *attachment_id, uint8_t key[EXP
     export_tls_key(key, &((struct node *)context)->key, attachment_id);
 }
 
-int node_listen_for_nbd(struct node *node, struct error *error)
+static int open_listeners(struct node *node, struct error *error)
 {
     static const struct nbd_server_ops ops = {find_export, check_export, join_export, leave_export,
                                               derive_key};
@@ -87,6 +90,84 @@ int node_listen_for_nbd(struct node *node, struct error *error)
         r = nbd_server_listen(node->nbd, &options->nbd_listeners[i], error);
     return r;
 }
+
+static size_t log_listeners(const struct options *options)
+{
+    char endpoint[ENDPOINT_TEXT_SIZE];
+
+    for (size_t i = 0; i < options->nbd_listener_count; i++) {
+        const struct nbd_listener_config *listener = &options->nbd_listeners[i];
+        log_info("serving NBD on %s, with TLS %s",
+                 listener->address.socket_path
+                     ?: endpoint_format(endpoint, &listener->address.endpoint),
+                 tls_name(listener->tls_required));
+    }
+    return options->nbd_listener_count;
+}
+
+/* A client cannot connect to a wildcard address, so the machine's host name is given instead. */
+static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint *endpoint)
+{
+    bool is_ipv4 = endpoint->any.sa_family == AF_INET;
+
+    if (is_ipv4 ? endpoint->ipv4.sin_addr.s_addr == INADDR_ANY
+                : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ipv6.sin6_addr))
+        return gethostname(text, HOST_NAME_MAX + 1) == 0 ? text : NULL;
+    return endpoint_format_host(text, endpoint);
+}
+
+static json_t *describe_listener(const struct nbd_listener_config *listener)
+{
+    const struct listen_address *address = &listener->address;
+    const char *tls = tls_name(listener->tls_required);
+    char host[HOST_NAME_MAX + 1];
+
+    if (address->socket_path)
+        return json_pack("{s:s, s:s}", "path", address->socket_path, "tls", tls);
+    return json_pack("{s:s, s:i, s:s}", "host", name_host(host, &address->endpoint), "port",
+                     (int)endpoint_port(&address->endpoint), "tls", tls);
+}
+
+static int describe(struct node *node, json_t *addresses)
+{
+    int failed = 0;
+
+    for (size_t i = 0; i < node->options->nbd_listener_count; i++)
+        failed |=
+            json_array_append_new(addresses, describe_listener(&node->options->nbd_listeners[i]));
+    return failed;
+}
+
+static int start(struct node *node)
+{
+    return node->nbd ? nbd_server_start(node->nbd) : 0;
+}
+
+static void stop(struct node *node)
+{
+    nbd_server_free(node->nbd);
+}
+
+static uint64_t ping(void *server)
+{
+    return nbd_server_ping(server);
+}
+
+static bool make_probe(struct node *node, struct thread_probe *probe)
+{
+    *probe = (struct thread_probe){"the NBD thread", ping, node->nbd, NULL};
+    return node->nbd != NULL;
+}
+
+const struct listener_protocol nbd_listeners = {
+    .status_field = "nbd",
+    .listen = open_listeners,
+    .log_listeners = log_listeners,
+    .describe = describe,
+    .start = start,
+    .stop = stop,
+    .probe = make_probe,
+};
 
 void attachment_export(const struct node *node, const char *id, struct issued_export *issued)
 {

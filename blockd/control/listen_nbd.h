@@ -8,5 +8,4 @@ struct issued_export {
     char tls_key[2 * EXPORT_KEY_BYTES + 1];
 };
 
-int node_listen_for_nbd(struct node *node, struct error *error);
 void attachment_export(const struct node *node, const char *id, struct issued_export *issued);

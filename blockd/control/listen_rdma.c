@@ -5,7 +5,6 @@
 
 #include "common/log.h"
 #include "common/units.h"
-#include "transport/nvme_rdma.h"
 
 static int explain_memlock(const struct options *options, struct error *error)
 {
@@ -67,20 +66,11 @@ static void advertise(struct advertised *advertised, const struct listener_confi
         advertised->paths[advertised->count++] = *path;
 }
 
-static int add_listener(struct node *node, enum fabric fabric,
-                        const struct listener_config *listener, bool binds)
-{
-    if (fabric == FABRIC_NVME)
-        return nvme_rdma_listen(node->transport, &listener->address, binds);
-    return (binds ? rtrs_server_listen
-                  : rtrs_server_listen_later)(node->transport, &listener->address, listener->keys);
-}
-
-static int listen_for_rdma(struct node *node, enum fabric fabric,
-                           const struct listener_config *listener)
+static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listener_add *add,
+                              const struct listener_config *listener)
 {
     struct rtrs_address found[MAX_ADVERTISED_PATHS];
-    int r = add_listener(node, fabric, listener, true);
+    int r = add(node, listener, true);
     int count = r < 0 ? r : rtrs_address_expand(&listener->address, found, ARRAY_COUNT(found));
 
     for (int i = 0; i < count; i++)
@@ -99,7 +89,8 @@ static int describe_failure(const struct options *options, const struct rtrs_add
 }
 
 /* A card that is missing must not keep the node from serving over another card. */
-static int listen_for_fabric(struct node *node, enum fabric fabric, struct error *error)
+int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add *add,
+                        struct error *error)
 {
     const struct options *options = node->options;
     size_t count = options->listener_counts[fabric], missing = 0;
@@ -107,23 +98,17 @@ static int listen_for_fabric(struct node *node, enum fabric fabric, struct error
     for (size_t i = 0; i < count; i++) {
         const struct listener_config *listener = &options->listeners[fabric][i];
         struct rtrs_address found;
-        int r = listen_for_rdma(node, fabric, listener);
+        int r = bind_and_advertise(node, fabric, add, listener);
         if (r < 0)
             describe_failure(options, &listener->address, r, error);
         if (r == -EADDRNOTAVAIL && ++missing < count &&
             rtrs_address_expand(&listener->address, &found, 1) == 1) {
             log_warning("%s; going on without it for now", error->text);
             advertise(&node->advertised[fabric], listener);
-            r = add_listener(node, fabric, listener, false);
+            r = add(node, listener, false);
         }
         if (r < 0)
             return r;
     }
     return 0;
-}
-
-int node_listen(struct node *node, struct error *error)
-{
-    return listen_for_fabric(node, FABRIC_RNBD, error)
-               ?: listen_for_fabric(node, FABRIC_NVME, error);
 }

@@ -4,6 +4,7 @@
 
 #include "blockd/control/health.h"
 #include "blockd/control/listen_cluster.h"
+#include "blockd/control/protocols.h"
 #include "blockd/control/state/metering.h"
 #include "common/daemon/daemon.h"
 #include "common/index.h"
@@ -60,34 +61,29 @@ static void run_periodic_work(void *context, char status[DAEMON_STATUS_SIZE])
     describe_locked(main_loop->node, status);
 }
 
-static uint64_t knock_at_worker(void *worker)
+static uint64_t ping_worker(void *worker)
 {
     return mailbox_ping(&((struct worker *)worker)->ring.mailbox);
 }
 
-static uint64_t knock_at_transport(void *server)
+static uint64_t ping_transport(void *server)
 {
     return rtrs_server_knock(server);
-}
-
-static uint64_t knock_at_nbd(void *server)
-{
-    return nbd_server_ping(server);
 }
 
 int main_loop_run(struct node *node, struct configuration *config, struct error *error)
 {
     struct main_loop main_loop = {node, monotonic_ms()};
-    struct thread_probe probes[MAX_WORKERS + 2];
+    struct thread_probe probes[MAX_WORKERS + 1 + LISTENER_PROTOCOL_COUNT];
     size_t count = 0;
 
     for (size_t i = 0; i < node->worker_count; i++)
-        probes[count++] = (struct thread_probe){"a worker", knock_at_worker, &node->workers[i],
-                                                WORKER_THREAD_NAME};
+        probes[count++] =
+            (struct thread_probe){"a worker", ping_worker, &node->workers[i], WORKER_THREAD_NAME};
     probes[count++] =
-        (struct thread_probe){"the RDMA thread", knock_at_transport, node->transport, NULL};
-    if (node->nbd)
-        probes[count++] = (struct thread_probe){"the NBD thread", knock_at_nbd, node->nbd, NULL};
+        (struct thread_probe){"the RDMA thread", ping_transport, node->transport, NULL};
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++)
+        count += listener_protocols[i]->probe && listener_protocols[i]->probe(node, &probes[count]);
     return daemon_loop(&(struct daemon_loop){config, HEALTH_CHECK_MS, run_periodic_work, &main_loop,
                                              probes, count},
                        error);

@@ -1,12 +1,10 @@
 /* Starting and stopping the node. */
 #include "blockd/control/node.h"
 
-#include "blockd/control/admit/nvme_credentials.h"
 #include "blockd/control/admit/resource_grants.h"
 #include "blockd/control/admit/rnbd_credentials.h"
 #include "blockd/control/listen_cluster.h"
-#include "blockd/control/listen_nbd.h"
-#include "blockd/control/listen_rdma.h"
+#include "blockd/control/protocols.h"
 #include "blockd/control/rpc/identity_backup.h"
 #include "blockd/control/rpc/routes.h"
 #include "blockd/control/state/change.h"
@@ -22,7 +20,6 @@
 #include "common/file.h"
 #include "common/index.h"
 #include "common/os/cpus.h"
-#include "transport/nvme_rdma.h"
 
 enum {
     DEFAULT_MAX_WORKERS = 8
@@ -62,14 +59,16 @@ static int open_transport(struct node *node, struct error *error)
     };
     int r = rtrs_server_new(&config, &node->transport);
 
-    if (r < 0)
-        return error_set(error, r, "cannot set up the transport: %s", strerror(-r));
-    node->nvme = (struct nvme_target){&subsystem_ops, .node = node};
-    for (size_t i = 0; i < node->options->pool_count; i++)
-        node->nvme.has_cache |= node->options->pools[i].write_back;
-    const struct nvme_config nvme = nvme_target_config(&node->nvme);
-    nvme_rdma_configure(node->transport, &nvme);
-    return node_listen(node, error);
+    return r < 0 ? error_set(error, r, "cannot set up the transport: %s", strerror(-r)) : 0;
+}
+
+static int open_listeners(struct node *node, struct error *error)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < LISTENER_PROTOCOL_COUNT; i++)
+        r = listener_protocols[i]->listen(node, error);
+    return r;
 }
 
 /* A new database beside a pool that holds volumes means that the node's state is lost or elsewhere.
@@ -125,8 +124,10 @@ static int load_state(struct node *node, struct error *error)
  * it. */
 static int let_clients_in(struct node *node, struct error *error)
 {
-    int r = rtrs_server_start(node->transport) ?: node->nbd ? nbd_server_start(node->nbd) : 0;
+    int r = rtrs_server_start(node->transport);
 
+    for (size_t i = 0; r == 0 && i < LISTENER_PROTOCOL_COUNT; i++)
+        r = listener_protocols[i]->start ? listener_protocols[i]->start(node) : 0;
     return r < 0 ? error_set(error, r, "cannot start to serve: %s", strerror(-r)) : 0;
 }
 
@@ -158,7 +159,7 @@ int node_start(struct node *node, const struct options *options, struct error *e
     start_step *const steps[] = {
         lock_state,
         open_transport,
-        node_listen_for_nbd,
+        open_listeners,
         node_open_database,
         node_take_identity,
         cluster_make_key,
@@ -194,7 +195,10 @@ static void free_state(struct node *node)
 void node_stop(struct node *node)
 {
     throttle_lift(&node->throttle);
-    nbd_server_free(node->nbd);
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++) {
+        if (listener_protocols[i]->stop)
+            listener_protocols[i]->stop(node);
+    }
     rtrs_server_free(node->transport);
     for (size_t i = 0; i < node->worker_count; i++)
         worker_stop(&node->workers[i]);

@@ -1,66 +1,14 @@
 #include "blockd/control/rpc/status.h"
 
-#include <arpa/inet.h>
-#include <limits.h>
-
-#include "blockd/control/admit/nvme_queue_grants.h"
+#include "blockd/control/protocols.h"
 #include "blockd/control/state/change.h"
 #include "blockd/control/state/schema.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
-#include "transport/nvme_rdma.h"
 
 enum {
     UNHEALTHY_VOLUMES_MAX = 10000
 };
-
-static json_t *describe_path(struct node *node, size_t index)
-{
-    const struct listener_config *path = &node->advertised[FABRIC_RNBD].paths[index];
-    char text[RTRS_ADDRESS_TEXT_SIZE];
-    NODE_LOCKED(node);
-
-    return json_pack("{s:s, s:i, s:s, s:b}", "address", rtrs_address_format(text, &path->address),
-                     "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys),
-                     "up", !node->advertised[FABRIC_RNBD].is_down[index]);
-}
-
-static json_t *describe_nvme_path(struct node *node, size_t index)
-{
-    const struct advertised *advertised = &node->advertised[FABRIC_NVME];
-    const struct rtrs_address *address = &advertised->paths[index].address;
-    const struct queue_geometry geometry = queues_largest_geometry(node->options);
-    char text[RTRS_ADDRESS_TEXT_SIZE];
-    NODE_LOCKED(node);
-
-    return json_pack("{ss si sb si si}", "address", nvme_address_format(text, address), "port",
-                     (int)rtrs_address_port(address), "up", !advertised->is_down[index],
-                     "max_io_bytes", (int)geometry.max_io_bytes, "max_commands",
-                     (int)(geometry.queue_depth * node->options->nvme_queues));
-}
-
-/* A client cannot connect to a wildcard address, so the machine's host name is given instead. */
-static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint *endpoint)
-{
-    bool is_ipv4 = endpoint->any.sa_family == AF_INET;
-
-    if (is_ipv4 ? endpoint->ipv4.sin_addr.s_addr == INADDR_ANY
-                : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ipv6.sin6_addr))
-        return gethostname(text, HOST_NAME_MAX + 1) == 0 ? text : NULL;
-    return endpoint_format_host(text, endpoint);
-}
-
-static json_t *describe_nbd_listener(const struct nbd_listener_config *listener)
-{
-    const struct listen_address *address = &listener->address;
-    const char *tls = tls_name(listener->tls_required);
-    char host[HOST_NAME_MAX + 1];
-
-    if (address->socket_path)
-        return json_pack("{s:s, s:s}", "path", address->socket_path, "tls", tls);
-    return json_pack("{s:s, s:i, s:s}", "host", name_host(host, &address->endpoint), "port",
-                     (int)endpoint_port(&address->endpoint), "tls", tls);
-}
 
 static const char *health_of(struct pool_slot *slot, struct pool *pool, struct pool_space *space)
 {
@@ -128,37 +76,40 @@ static int find_unhealthy_volumes(struct node *node, json_t *unhealthy)
     return r;
 }
 
+static int add_listeners(struct node *node, json_t *status)
+{
+    int failed = 0;
+
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++) {
+        json_auto_t *addresses = json_array();
+        failed |= listener_protocols[i]->describe(node, addresses);
+        failed |= json_object_set(status, listener_protocols[i]->status_field, addresses);
+    }
+    return failed;
+}
+
 int rpc_get_node(struct http_exchange *exchange)
 {
     struct node *node = exchange->context;
     struct node_history history;
-    json_auto_t *paths = json_array(), *nbd = json_array(), *pools = json_array();
-    json_auto_t *nvme = json_array(), *unhealthy = json_object();
+    json_auto_t *pools = json_array(), *unhealthy = json_object();
     int failed = 0, r = change_read_history(node, &history);
 
     if (r == 0)
         r = find_unhealthy_volumes(node, unhealthy);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < node->advertised[FABRIC_RNBD].count; i++)
-        failed |= json_array_append_new(paths, describe_path(node, i));
-    for (size_t i = 0; i < node->advertised[FABRIC_NVME].count; i++)
-        failed |= json_array_append_new(nvme, describe_nvme_path(node, i));
-    for (size_t i = 0; i < node->options->nbd_listener_count; i++)
-        failed |=
-            json_array_append_new(nbd, describe_nbd_listener(&node->options->nbd_listeners[i]));
     for (size_t i = 0; i < node->pool_count; i++)
         failed |= is_listed(&node->pools[i]) &&
                   json_array_append_new(pools, describe_pool(&node->pools[i]));
-    if (failed)
+    json_auto_t *status =
+        json_pack("{ss ss si si ss ss? sI sI sb sb sO sO}", "id", node->id, "pin", node->pin,
+                  "oldest_protocol", NODE_PROTOCOL_OLDEST, "protocol", NODE_PROTOCOL_NEWEST,
+                  "version", BERTH_VERSION, "epoch", *history.epoch ? history.epoch : NULL,
+                  "restores", (json_int_t)history.restores, "generation",
+                  (json_int_t)history.generation, "restored", history.restored, "database_full",
+                  node_database_is_full(node), "pools", pools, "ailing_volumes", unhealthy);
+    if (failed || !status || add_listeners(node, status))
         return -ENOMEM;
-    return http_reply(exchange, 200,
-                      json_pack("{ss ss si si ss ss? sI sI sb sb sO sO sO sO sO}", "id", node->id,
-                                "pin", node->pin, "oldest_protocol", NODE_PROTOCOL_OLDEST,
-                                "protocol", NODE_PROTOCOL_NEWEST, "version", BERTH_VERSION, "epoch",
-                                *history.epoch ? history.epoch : NULL, "restores",
-                                (json_int_t)history.restores, "generation",
-                                (json_int_t)history.generation, "restored", history.restored,
-                                "database_full", node_database_is_full(node), "rdma", paths, "nvme",
-                                nvme, "nbd", nbd, "pools", pools, "ailing_volumes", unhealthy));
+    return http_reply(exchange, 200, json_incref(status));
 }
