@@ -16,7 +16,8 @@ set(made ${CMAKE_CURRENT_BINARY_DIR})
 install(FILES systemd/berth-soft-roce@.service DESTINATION ${units} COMPONENT cli)
 install(DIRECTORY config DESTINATION ${data} COMPONENT cli)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT cli)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/openapi.yaml
+install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/README.md
+              ${PROJECT_SOURCE_DIR}/openapi.yaml
         DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT cli)
 
 install(FILES ${made}/berth-api.service systemd/berth-api.socket ${made}/berth-blockd.service
