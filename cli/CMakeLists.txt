@@ -28,8 +28,7 @@ target_link_libraries(berth_cli PUBLIC berth_cli_image berth_host)
 
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 file(GLOB templates ${deploy}/config/*.conf ${deploy}/host/*.conf)
-set_source_files_properties(setup/files.c PROPERTIES
-  OBJECT_DEPENDS "${templates}" COMPILE_DEFINITIONS "DEPLOY_PATH=\"${deploy}\"")
+berth_embed(setup/files.c ${templates})
 
 add_executable(berthctl main.c)
 target_link_libraries(berthctl PRIVATE berth_cli berth_cli_setup)

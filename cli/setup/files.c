@@ -6,18 +6,15 @@
 
 #include "cli/output/terminal.h"
 #include "common/config/ini.h"
+#include "common/embed.h"
 #include "common/file.h"
 #include "common/os/process.h"
 
-#define EMBED(symbol, file)                                                                        \
-    __asm__(".pushsection .rodata\n.global " #symbol "\n" #symbol ": .incbin \"" DEPLOY_PATH       \
-            "/" file "\"\n.byte 0\n.popsection")
-
-EMBED(template_agent, "config/agent.conf");
-EMBED(template_api, "config/api.conf");
-EMBED(template_berthctl, "config/berthctl.conf");
-EMBED(template_blockd, "config/blockd.conf");
-EMBED(template_lvm, "host/lvmlocal.conf");
+EMBED_TEXT(template_agent, "deploy/config/agent.conf");
+EMBED_TEXT(template_api, "deploy/config/api.conf");
+EMBED_TEXT(template_berthctl, "deploy/config/berthctl.conf");
+EMBED_TEXT(template_blockd, "deploy/config/blockd.conf");
+EMBED_TEXT(template_lvm, "deploy/host/lvmlocal.conf");
 
 int setup_begin(struct setup *setup, struct invocation *call)
 {
