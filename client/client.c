@@ -86,7 +86,7 @@ static int errno_of_status(int status)
 
 static int foreign_answer(const struct client *client, int status, struct client_error *error)
 {
-    /* A gateway may say that the API is away, but a stranger's 404 must not pass for "gone". */
+    /* A gateway may say that the API is away, but its 404 must not be taken for "gone". */
     return client_fail(error, errno_of_status(status) == -EAGAIN ? -EAGAIN : -EPROTO,
                        "the answer of %s (HTTP status %d) does not come from Berth's API",
                        client->server, status);

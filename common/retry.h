@@ -1,4 +1,4 @@
-/* Bounded polling: `do { ... } while (not_yet && retry_wait(&patience));` */
+/* Bounded polling: `do { ... } while (not_yet && retry_wait(&retry));` */
 #pragma once
 
 #include <stdbool.h>

@@ -2,7 +2,7 @@
 
 #define HOST_NAME "(SELECT name FROM hosts WHERE id = a.host_id)"
 
-static const struct table stored = {"attachments", "a", .type = &attachment_type};
+static const struct table plain = {"attachments", "a", .type = &attachment_type};
 static const struct table named = {"attachments", "a", &attachment_type,
                                    .derived = (const struct field_sql[]){{"host", HOST_NAME}, {0}}};
 static const struct table whole = {
@@ -30,7 +30,7 @@ int attachments_load(struct sql_db *db, const char *id, struct attachment *attac
 
 int attachments_load_stored(struct sql_db *db, const char *id, struct attachment *attachment)
 {
-    return table_load(db, &stored, attachment, "WHERE id = $1", SQL_TEXT(id));
+    return table_load(db, &plain, attachment, "WHERE id = $1", SQL_TEXT(id));
 }
 
 int attachments_load_named(struct sql_db *db, const char *volume_id, const char *host_id,
@@ -101,18 +101,18 @@ int attachments_exist_in_pool(struct sql_db *db, const char *node_id, const char
 
 int attachments_insert(struct sql_db *db, const struct attachment *attachment)
 {
-    return table_insert(db, &stored, attachment);
+    return table_insert(db, &plain, attachment);
 }
 
 int attachments_update(struct sql_db *db, const struct attachment *old,
                        const struct attachment *new)
 {
-    return table_update(db, &stored, old, new);
+    return table_update(db, &plain, old, new);
 }
 
 int attachments_set_state(struct sql_db *db, const char *id, enum attachment_state state)
 {
-    return table_set_state(db, &stored, id, state);
+    return table_set_state(db, &plain, id, state);
 }
 
 int attachments_remove(struct sql_db *db, const char *id)
@@ -137,7 +137,7 @@ int attachments_adopt(struct sql_db *db, const struct adoption *adoption)
     static const struct field_sql values[] = {
         {"host_id", "s.host_id"}, {"protocol", "s.protocol"}, {"state", "'attached'"}, {0}};
     const struct adopted_rows rows = {
-        &stored, "JOIN sessions s ON s.id = " MESSAGE("session") " WHERE o.kind = 'att'",
+        &plain, "JOIN sessions s ON s.id = " MESSAGE("session") " WHERE o.kind = 'att'",
         .values = values};
 
     return adoption_insert(db, adoption, &rows);

@@ -59,7 +59,7 @@ int inventory_drop_superseded(struct sql_db *db, const struct adoption *adoption
          "  WHERE object_id = node_objects.id AND node_id = $1)"
          " AND (SELECT restores FROM catalog) = $2 - 1"),
         /* A node that had fallen behind does not overrule a node that was adopted before it. */
-        ("DELETE FROM node_objects WHERE generation < (SELECT max(generation) FROM holders"
+        ("DELETE FROM node_objects WHERE generation < (SELECT max(generation) FROM subscriptions"
          " WHERE object_id = node_objects.id AND node_id <> $1)"),
         NULL,
     };

@@ -1,6 +1,6 @@
 #include "api/catalog/nodes.h"
 
-static const struct table stored = {"nodes", "n", .type = &node_type};
+static const struct table plain = {"nodes", "n", .type = &node_type};
 static const struct table counted = {
     "nodes", "n", &node_type,
     .derived = (const struct field_sql[]){
@@ -10,7 +10,7 @@ const struct paged_list node_list = {&counted, "n.id", "TRUE"};
 
 int nodes_load(struct sql_db *db, const char *id, struct storage_node *node)
 {
-    return table_load(db, &stored, node, "WHERE id = $1", SQL_TEXT(id));
+    return table_load(db, &plain, node, "WHERE id = $1", SQL_TEXT(id));
 }
 
 int nodes_load_counted(struct sql_db *db, const char *id, struct storage_node *node)
@@ -27,7 +27,7 @@ int nodes_find(struct sql_db *db, const char *name, char id[ID_SIZE])
 int nodes_select_monitored(struct sql_db *db, bool is_cluster, struct records *nodes)
 {
     return table_select(
-        db, &stored, nodes,
+        db, &plain, nodes,
         "WHERE state <> 'retired'"
         " AND (reachable OR $1 OR EXISTS (SELECT 1 FROM volumes WHERE node_id = n.id))",
         SQL_BOOL(is_cluster));
@@ -35,12 +35,12 @@ int nodes_select_monitored(struct sql_db *db, bool is_cluster, struct records *n
 
 int nodes_insert(struct sql_db *db, const struct storage_node *node)
 {
-    return table_insert(db, &stored, node);
+    return table_insert(db, &plain, node);
 }
 
 int nodes_update(struct sql_db *db, const struct storage_node *old, const struct storage_node *new)
 {
-    return table_update(db, &stored, old, new);
+    return table_update(db, &plain, old, new);
 }
 
 static const char *const conditions[] = {

@@ -236,7 +236,7 @@ int outbox_make_way_for_adoption(struct sql_db *db, const struct adoption *adopt
 int outbox_add_unknown(struct sql_db *db, const struct adoption *adoption)
 {
     return adoption_run(db, adoption, LIST(ADD_CHANGES(
-        UNKNOWN("(SELECT object_id AS id, node_id FROM holders) AS held", "1", "FALSE")
+        UNKNOWN("(SELECT object_id AS id, node_id FROM subscriptions) AS held", "1", "FALSE")
         " UNION ALL " UNKNOWN("pool_capacities", "1", "FALSE")
         " UNION ALL " UNKNOWN("volumes", "3", "state = 'deleting'") " AND state <> 'lost'"
         " UNION ALL SELECT 0, $1, id, TRUE, 0 FROM sessions"

@@ -6,7 +6,7 @@ static int notify_node(struct sql_db *db, const char *node_id, const char *id)
 {
     return outbox_add(db, node_id, id)
                ?: sql_run(db,
-                          "INSERT INTO holders (object_id, node_id, generation)"
+                          "INSERT INTO subscriptions (object_id, node_id, generation)"
                           " VALUES ($1, $2, (SELECT generation FROM catalog))"
                           " ON CONFLICT (object_id, node_id)"
                           " DO UPDATE SET generation = excluded.generation",
@@ -15,8 +15,9 @@ static int notify_node(struct sql_db *db, const char *node_id, const char *id)
 
 int subscriptions_add(struct sql_db *db, const char *node_id, const char *id)
 {
-    int r = *id ? catalog_has_row(db, "SELECT 1 FROM holders WHERE object_id = $1 AND node_id = $2",
-                                  SQL_TEXT(id), SQL_TEXT(node_id))
+    int r = *id ? catalog_has_row(
+                      db, "SELECT 1 FROM subscriptions WHERE object_id = $1 AND node_id = $2",
+                      SQL_TEXT(id), SQL_TEXT(node_id))
                 : 1;
 
     return r == 0 ? notify_node(db, node_id, id) : MIN(r, 0);
@@ -40,10 +41,11 @@ int subscriptions_notify(struct sql_db *db, const char *id)
 {
     json_auto_t *nodes = NULL;
     char policy_id[ID_SIZE] = "";
-    int r = catalog_get_id(db, policy_id, "SELECT (SELECT policy_id FROM tenants WHERE id = $1)",
-                           SQL_TEXT(id))
-                ?: catalog_get_ids(db, &nodes, "SELECT node_id FROM holders WHERE object_id = $1",
-                                   SQL_TEXT(id));
+    int r =
+        catalog_get_id(db, policy_id, "SELECT (SELECT policy_id FROM tenants WHERE id = $1)",
+                       SQL_TEXT(id))
+            ?: catalog_get_ids(db, &nodes, "SELECT node_id FROM subscriptions WHERE object_id = $1",
+                               SQL_TEXT(id));
 
     for_each_id (node_id, nodes)
         r = r ?: subscriptions_add(db, node_id, policy_id) ?: notify_node(db, node_id, id);
@@ -53,8 +55,9 @@ int subscriptions_notify(struct sql_db *db, const char *id)
 int subscriptions_end(struct sql_db *db, const char *id)
 {
     json_auto_t *nodes = NULL;
-    int r = catalog_get_ids(
-        db, &nodes, "DELETE FROM holders WHERE object_id = $1 RETURNING node_id", SQL_TEXT(id));
+    int r = catalog_get_ids(db, &nodes,
+                            "DELETE FROM subscriptions WHERE object_id = $1 RETURNING node_id",
+                            SQL_TEXT(id));
 
     for_each_id (node_id, nodes)
         r = r ?: outbox_add_tombstone(db, node_id, id, REMOVES_OBJECT);
@@ -63,18 +66,18 @@ int subscriptions_end(struct sql_db *db, const char *id)
 
 int subscriptions_forget_node(struct sql_db *db, const char *node_id)
 {
-    return sql_run(db, "DELETE FROM holders WHERE node_id = $1", SQL_TEXT(node_id));
+    return sql_run(db, "DELETE FROM subscriptions WHERE node_id = $1", SQL_TEXT(node_id));
 }
 
 int subscriptions_exist(struct sql_db *db, const char *id)
 {
-    return catalog_has_row(db, "SELECT 1 FROM holders WHERE object_id = $1", SQL_TEXT(id));
+    return catalog_has_row(db, "SELECT 1 FROM subscriptions WHERE object_id = $1", SQL_TEXT(id));
 }
 
 int subscriptions_list_reachable_nodes(struct sql_db *db, const char *id, json_t **node_ids)
 {
     return catalog_get_ids(db, node_ids,
-                           "SELECT id FROM holders JOIN nodes ON id = node_id"
+                           "SELECT id FROM subscriptions JOIN nodes ON id = node_id"
                            " WHERE object_id = $1 AND reachable ORDER BY id",
                            SQL_TEXT(id));
 }
@@ -82,7 +85,7 @@ int subscriptions_list_reachable_nodes(struct sql_db *db, const char *id, json_t
 int subscriptions_list_tenants(struct sql_db *db, const char *node_id, json_t **tenant_ids)
 {
     return catalog_get_ids(db, tenant_ids,
-                           "SELECT object_id FROM holders WHERE node_id = $1"
+                           "SELECT object_id FROM subscriptions WHERE node_id = $1"
                            " AND " ID_STARTS_WITH("object_id", "ten") " LIMIT 50000",
                            SQL_TEXT(node_id));
 }
@@ -90,10 +93,10 @@ int subscriptions_list_tenants(struct sql_db *db, const char *node_id, json_t **
 int subscriptions_adopt(struct sql_db *db, const struct adoption *adoption)
 {
     static const char *const steps[] = {
-        ("INSERT INTO holders (object_id, node_id, generation)"
+        ("INSERT INTO subscriptions (object_id, node_id, generation)"
          " SELECT id, $1, generation FROM node_objects WHERE kind IN ('ten', 'qos')"
          " ON CONFLICT (object_id, node_id) DO UPDATE SET generation = excluded.generation"),
-        ("INSERT INTO holders (object_id, node_id)"
+        ("INSERT INTO subscriptions (object_id, node_id)"
          " SELECT DISTINCT tenant_id, $1 FROM volumes WHERE node_id = $1 ON CONFLICT DO NOTHING"),
         NULL,
     };

@@ -1,5 +1,6 @@
-/* The table `holders`: which nodes know of which tenants and policies. A node hears of one only
- * when it has a use for it, so that a change costs a message only for each node that it concerns.
+/* The table `subscriptions`: which nodes know of which tenants and policies. A node hears of one
+ * only when it has a use for it, so that a change costs a message only for each node that it
+ * concerns.
  */
 #pragma once
 

@@ -8,7 +8,7 @@
 int volume_health_record(struct sql_db *db, const char *node_id, json_t *unhealthy)
 {
     int r = sql_run(db,
-                    "DELETE FROM ailing_volumes WHERE node_id = $1 AND NOT (health = 'failed' AND"
+                    "DELETE FROM volume_health WHERE node_id = $1 AND NOT (health = 'failed' AND"
                     " ((SELECT unadopted FROM nodes WHERE id = $1)"
                     "  OR id IN (SELECT object_id FROM changes WHERE node_id = $1)))",
                     SQL_TEXT(node_id));
@@ -18,7 +18,7 @@ int volume_health_record(struct sql_db *db, const char *node_id, json_t *unhealt
     json_object_foreach (unhealthy, id, health) {
         if (r == 0)
             r = sql_run(db,
-                        "INSERT INTO ailing_volumes (id, node_id, health) VALUES ($1, $2, $3)"
+                        "INSERT INTO volume_health (id, node_id, health) VALUES ($1, $2, $3)"
                         " ON CONFLICT (id, node_id) DO UPDATE SET health = $3",
                         SQL_TEXT(id), SQL_TEXT(node_id),
                         SQL_TEXT(json_string_value(health) ?: "unknown"));
@@ -31,7 +31,7 @@ int volume_health_is_recorded(struct sql_db *db, const char *node_id, const json
     AUTO(sql_finish) struct sql_row *row = NULL;
     char id[ID_SIZE], health[WORD_SIZE];
     size_t count = 0;
-    int r = sql_query(db, &row, "SELECT id, health FROM ailing_volumes WHERE node_id = $1",
+    int r = sql_query(db, &row, "SELECT id, health FROM volume_health WHERE node_id = $1",
                       SQL_TEXT(node_id));
 
     for (; r >= 0 && (r = sql_next(row)) > 0; count++) {
@@ -44,10 +44,10 @@ int volume_health_is_recorded(struct sql_db *db, const char *node_id, const json
 
 int volume_health_forget(struct sql_db *db, const char *volume_id)
 {
-    return sql_run(db, "DELETE FROM ailing_volumes WHERE id = $1", SQL_TEXT(volume_id));
+    return sql_run(db, "DELETE FROM volume_health WHERE id = $1", SQL_TEXT(volume_id));
 }
 
 int volume_health_forget_node(struct sql_db *db, const char *node_id)
 {
-    return sql_run(db, "DELETE FROM ailing_volumes WHERE node_id = $1", SQL_TEXT(node_id));
+    return sql_run(db, "DELETE FROM volume_health WHERE node_id = $1", SQL_TEXT(node_id));
 }

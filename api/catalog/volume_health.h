@@ -1,4 +1,4 @@
-/* The table `ailing_volumes`: the health that a node has reported of each volume that is not "ok".
+/* The table `volume_health`: the health that a node has reported of each volume that is not "ok".
  */
 #pragma once
 

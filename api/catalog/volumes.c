@@ -1,6 +1,6 @@
 #include "api/catalog/volumes.h"
 
-static const struct table stored = {"volumes", "v", .type = &volume_type};
+static const struct table plain = {"volumes", "v", .type = &volume_type};
 static const struct table whole = {"volumes", "v", &volume_type,
                                    .derived = (const struct field_sql[]){
                                        {"zone", "(SELECT zone FROM nodes WHERE id = v.node_id)"},
@@ -29,7 +29,7 @@ int volumes_load(struct sql_db *db, const char *id, struct volume *volume)
 
 int volumes_load_stored(struct sql_db *db, const char *id, struct volume *volume)
 {
-    return table_load(db, &stored, volume, "WHERE id = $1", SQL_TEXT(id));
+    return table_load(db, &plain, volume, "WHERE id = $1", SQL_TEXT(id));
 }
 
 int volumes_find(struct sql_db *db, const char *tenant_id, enum object_kind kind, const char *name,
@@ -45,7 +45,7 @@ int volumes_find(struct sql_db *db, const char *tenant_id, enum object_kind kind
 
 int volumes_load_copy_of(struct sql_db *db, const char *id, struct volume *copy)
 {
-    return table_load(db, &stored, copy, "WHERE fill_from = $1", SQL_TEXT(id));
+    return table_load(db, &plain, copy, "WHERE fill_from = $1", SQL_TEXT(id));
 }
 
 int volumes_find_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
@@ -131,12 +131,12 @@ int volumes_count_on_node(struct sql_db *db, const char *node_id, uint64_t *all,
 
 int volumes_insert(struct sql_db *db, const struct volume *volume)
 {
-    return table_insert(db, &stored, volume);
+    return table_insert(db, &plain, volume);
 }
 
 int volumes_update(struct sql_db *db, const struct volume *old, const struct volume *new)
 {
-    return table_update(db, &stored, old, new);
+    return table_update(db, &plain, old, new);
 }
 
 int volumes_remove(struct sql_db *db, const char *id)
@@ -202,7 +202,7 @@ int volumes_mark_lost(struct sql_db *db, const char *node_id, const char *pool, 
         NULL,
     };
     // clang-format on
-    const struct choice_set losable = table_states_before(&stored, VOLUME_LOST);
+    const struct choice_set losable = table_states_before(&plain, VOLUME_LOST);
 
     return sql_run_each(db, steps, SQL_TEXT(node_id), SQL_TEXT(pool), SQL_TEXT(losable.text))
                ?: catalog_get_ids(db, tenant_ids,
@@ -286,7 +286,7 @@ int volumes_adopt(struct sql_db *db, const struct adoption *adoption)
         {"is_charged", "NOT " IS_LOST},
         {0},
     };
-    const struct adopted_rows rows = {&stored, "WHERE o.kind IN ('vol', 'snp')", .values = values};
+    const struct adopted_rows rows = {&plain, "WHERE o.kind IN ('vol', 'snp')", .values = values};
 
     /* A deleted volume without a record may have been restored since, so only a person may purge
      * it. */

@@ -3,8 +3,9 @@
 --
 -- This version has been released. Change the tables in a later version's file.
 
--- One row. `generation` is the last that was handed out, and `unchecked_at` the one at which a node
--- has yet to vouch for the catalog; see freshness.h. `pin` is that of cluster_key.h.
+-- One row. `generation` is the last that was handed out. `unchecked_at` is the generation since
+-- which no node has verified the catalog; see freshness.h. `pin` identifies the key in
+-- api/nodes/cluster_key.h.
 CREATE TABLE catalog (
   epoch TEXT NOT NULL,
   generation BIGINT NOT NULL,
@@ -13,9 +14,9 @@ CREATE TABLE catalog (
   outdated BOOLEAN NOT NULL DEFAULT FALSE,
   pin TEXT);
 
--- A node without an `address` is the one on the local socket. `trouble` says why one that answers
--- counts as not `reachable`. The listeners, the pools and the ailing volumes are as it last
--- reported them.
+-- A node without an `address` is the one on the local socket. If a node answers but does not count
+-- as `reachable`, `trouble` says why. Its listeners, its pools and the health of its volumes are as
+-- it last reported them.
 CREATE TABLE nodes (
   id TEXT PRIMARY KEY,
   name TEXT UNIQUE,
@@ -41,7 +42,8 @@ CREATE TABLE ailing_volumes (
   PRIMARY KEY (id, node_id));
 CREATE INDEX ailing_volumes_by_node ON ailing_volumes (node_id);
 
--- `zone` repeats the node's, and `headroom` ranks it for new volumes; see placement.h.
+-- `zone` repeats the node's, and `headroom` ranks the pool for new volumes; see
+-- api/core/placement.h.
 CREATE TABLE pools (
   node_id TEXT NOT NULL REFERENCES nodes,
   name TEXT NOT NULL,
@@ -61,7 +63,7 @@ CREATE TABLE pools (
 CREATE INDEX pools_by_headroom ON pools (name, headroom);
 CREATE INDEX pools_by_zone ON pools (name, zone, headroom);
 
--- The sizes of what the pool holds; see space_accounting.h. Their sum can pass any BIGINT.
+-- The sizes of a pool's volumes; see api/core/space_accounting.h. Their sum can exceed a BIGINT.
 CREATE TABLE pool_charges (
   node_id TEXT NOT NULL REFERENCES nodes,
   name TEXT NOT NULL,
@@ -104,7 +106,8 @@ CREATE TABLE qos_policies (
   qos TEXT NOT NULL,
   created_at BIGINT NOT NULL);
 
--- Where a setting is NULL, the server's option holds. `unbalanced` asks for new shares.
+-- Where a setting is NULL, the server's option applies. `unbalanced` means that the tenant's shares
+-- have to be divided again.
 CREATE TABLE tenants (
   id TEXT PRIMARY KEY,
   name TEXT NOT NULL UNIQUE,
@@ -130,7 +133,7 @@ CREATE INDEX tenants_by_policy ON tenants (policy_id);
 CREATE INDEX leaving_tenants ON tenants (id) WHERE state = 'deleting';
 CREATE INDEX unbalanced_tenants ON tenants (id) WHERE unbalanced;
 
--- See node_shares.h. All three are JSON, and NULL while the tenant has nothing to divide.
+-- See shares.h. The three texts are JSON, and NULL while the tenant has no limits to divide.
 CREATE TABLE shares (
   tenant_id TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
   node_id TEXT NOT NULL REFERENCES nodes,
@@ -141,8 +144,8 @@ CREATE TABLE shares (
   PRIMARY KEY (tenant_id, node_id));
 CREATE INDEX shares_by_node ON shares (node_id);
 
--- A row outlives its tenant, who may have yet to be billed. The byte-hours are those up to
--- `accrued_at_us`, and the bytes have been held since.
+-- A row outlives its tenant, who may have yet to be billed. The byte-hours count up to
+-- `accrued_at_us`, and the bytes are what the tenant has had since then.
 CREATE TABLE metering (
   tenant_id TEXT PRIMARY KEY,
   deleted_name TEXT,
@@ -153,7 +156,7 @@ CREATE TABLE metering (
   snapshot_byte_hours DOUBLE PRECISION NOT NULL DEFAULT 0,
   accrued_at_us BIGINT NOT NULL DEFAULT 0);
 
--- As each node has last reported it.
+-- A tenant's IO counters, as each node last reported them.
 CREATE TABLE metered_io (
   tenant_id TEXT NOT NULL,
   node_id TEXT NOT NULL REFERENCES nodes,
@@ -163,7 +166,8 @@ CREATE TABLE metered_io (
   write_bytes BIGINT NOT NULL,
   PRIMARY KEY (tenant_id, node_id));
 
--- See qos_admission.h. All of a pool is QOS_WHOLE_POOL.
+-- The part of a pool's capacity that a tenant has reserved, out of QOS_WHOLE_POOL; see
+-- api/core/qos_admission.h.
 CREATE TABLE reservations (
   tenant_id TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
   node_id TEXT NOT NULL REFERENCES nodes,
@@ -173,8 +177,8 @@ CREATE TABLE reservations (
 CREATE INDEX reservations_by_pool ON reservations (node_id, pool) WHERE part > 0;
 CREATE INDEX reservations_by_tenant ON reservations (tenant_id) WHERE part > 0;
 
--- A host that an operator's attach brings along is not `registered` until that succeeds.
--- `nvme_access` is as model/nvme_access.h stores it.
+-- An operator's attach can create its host, which is not `registered` until the attach succeeds.
+-- `nvme_access` is in the format of model/nvme_access.h.
 CREATE TABLE hosts (
   id TEXT PRIMARY KEY,
   name TEXT NOT NULL UNIQUE,
@@ -204,11 +208,9 @@ CREATE INDEX tokens_by_owner ON tokens (owner_id, id);
 CREATE INDEX tokens_by_tenant ON tokens (tenant_id);
 CREATE INDEX tokens_by_host ON tokens (host_id);
 
--- The `kind` is 'volume' or 'snapshot'. A failed create leaves one without a name, hidden and free
--- of charge, until its node has confirmed the tombstone. A volume that can be restored has only a
--- `deleted_name`. `source_id` is what it was made from, and may be gone; `fill_from` is what the
--- node has yet to copy into it, and `percent` how far it is. `term` is the generation at which it
--- came to its node and pool, unless it was made there.
+-- Volumes and snapshots; model/volume.h explains the columns. A failed create leaves a row without
+-- a name, which is hidden and not charged, until its node has confirmed the tombstone. A deleted
+-- volume that can be restored has only a `deleted_name`.
 CREATE TABLE volumes (
   id TEXT PRIMARY KEY,
   kind TEXT NOT NULL,
@@ -256,7 +258,7 @@ CREATE TABLE growths (
   policy_id TEXT REFERENCES qos_policies ON DELETE SET NULL,
   labels TEXT NOT NULL);
 
--- See moves.h.
+-- Moves that are under way; see api/core/move_steps.h.
 CREATE TABLE moves (
   id TEXT PRIMARY KEY,
   volume_id TEXT NOT NULL UNIQUE REFERENCES volumes,
@@ -267,8 +269,9 @@ CREATE TABLE moves (
   copied_bytes BIGINT NOT NULL DEFAULT 0,
   is_copied BOOLEAN NOT NULL DEFAULT FALSE);
 
--- `ended_by` is the last attachment, whose detach is complete only once the session is gone. One
--- has volumes of its `shared_pool` only, or of no shared pool, so that it can be handed over whole.
+-- `ended_by` is the last attachment, whose detach is complete only once the session is gone. A
+-- session's volumes are all in its `shared_pool`, or all in pools that are not shared, so that a
+-- failover can hand the whole session over.
 CREATE TABLE sessions (
   id TEXT PRIMARY KEY,
   tenant_id TEXT NOT NULL REFERENCES tenants,
@@ -289,7 +292,7 @@ CREATE UNIQUE INDEX shared_sessions ON sessions
   (tenant_id, host_id, node_id, shared_pool, protocol)
   WHERE NOT dedicated AND state <> 'ending';
 
--- It has either a host or a name.
+-- An attachment has either a host or a name.
 CREATE TABLE attachments (
   id TEXT PRIMARY KEY,
   volume_id TEXT NOT NULL REFERENCES volumes,

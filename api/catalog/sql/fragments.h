@@ -16,7 +16,7 @@
 #define VOLUME_HAS_QOS "(v.qos <> '{}' OR v.policy_id IS NOT NULL)"
 #define VOLUME_BYTES_BEFORE_GROWTH "(SELECT size_bytes FROM growths WHERE id = v.id)"
 #define VOLUME_REPORTED_HEALTH                                                                     \
-    "(SELECT health FROM ailing_volumes WHERE id = v.id AND node_id = v.node_id)"
+    "(SELECT health FROM volume_health WHERE id = v.id AND node_id = v.node_id)"
 #define VOLUME_HEALTH                                                                              \
     "CASE WHEN v.state = 'lost' THEN 'lost'"                                                       \
     " WHEN NOT (SELECT reachable FROM nodes WHERE id = v.node_id) THEN 'unknown'"                  \

@@ -29,7 +29,7 @@ const struct check_rule check_rules[] = {
 
     {"long_data", "It had grown since the catalog's backup. Resize it to the size of its file.",
      REMEDY_NONE, WHOLE_VOLUMES " AND " FILE_SIZE_OF("v") " > size_bytes"
-     " AND id IN (SELECT id FROM ailing_volumes WHERE node_id = $1 AND health = 'damaged')"},
+     " AND id IN (SELECT id FROM volume_health WHERE node_id = $1 AND health = 'damaged')"},
 
     {"misplaced_data", "The catalog has it elsewhere. Move or remove this file by hand.",
      REMEDY_NONE,
@@ -67,7 +67,7 @@ const struct check_rule check_rules[] = {
 
     {"lost_record", "The node's record of it is missing or old. A repair sends it again.",
      REMEDY_RESEND,
-     "SELECT id, NULL, 0 FROM (SELECT object_id AS id, node_id FROM holders"
+     "SELECT id, NULL, 0 FROM (SELECT object_id AS id, node_id FROM subscriptions"
      "  UNION ALL SELECT id, node_id FROM pool_capacities"
      " ) AS settings WHERE node_id = $1 AND " HAS_NO_RECORD
      " UNION ALL SELECT id, pool, size_bytes + revision FROM volumes v WHERE node_id = $1"

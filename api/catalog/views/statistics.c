@@ -2,7 +2,7 @@
 
 // clang-format off
 #define UNHEALTHY(health)                                                                          \
-    " (SELECT count(*) FROM ailing_volumes JOIN volumes USING (id, node_id)"                       \
+    " (SELECT count(*) FROM volume_health JOIN volumes USING (id, node_id)"                       \
     "  WHERE health = '" health "' AND state <> 'lost'),"
 
 int statistics_load(struct sql_db *db, struct statistics *statistics)
