@@ -63,8 +63,8 @@ enum field_trait {
 struct field {
     const char *name; /* of its column */
     enum field_type type;
-    size_t offset, size;
     unsigned traits;
+    size_t offset, size;
 
     const char *shown_as; /* in the REST API, if that is not `name` */
     const char *sent_as;  /* likewise in the message, with a dot inside a nested object */

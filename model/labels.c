@@ -79,7 +79,7 @@ bool labels_match(const char *text, const char *filter)
         const char *value = json_optional_text(labels, strsep(&wanted, "="));
 
         if (!value || (wanted && !text_equals(wanted, value)))
-            return false;
+            return false; // NOLINT(clang-analyzer-unix.Malloc): it does not know AUTO
     }
     return terms != NULL;
 }

@@ -28,6 +28,7 @@ enum volume_state {
 
 extern const char *const volume_state_names[];
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is ordered for the reader
 struct volume {
     char id[ID_SIZE], tenant_id[ID_SIZE], node_id[ID_SIZE];
     char kind[WORD_SIZE]; /* "volume" or "snapshot" */
@@ -45,8 +46,8 @@ struct volume {
     char fill_from[ID_SIZE]; /* what the node has yet to copy into it */
     uint64_t percent;        /* of a copy or a move that is under way, or COUNT_UNSET */
     uint64_t revision;       /* counts its rollbacks */
-    uint64_t
-        term; /* the generation at which it came to its node and pool; 0 if it was made there */
+    /* The generation at which it came to its node and pool, or 0 if it was made there. */
+    uint64_t term;
     char last_failure[WORD_SIZE];
 
     /* Of a deleted volume that can still be restored. */

@@ -71,7 +71,7 @@ int reply_listing(struct request *request, const struct listing *listing)
 
     r = r ?: table_select_page(request->op.db, listing->list, &query, &records);
     if (r < 0)
-        return r;
+        return r; // NOLINT(clang-analyzer-unix.Malloc): it does not know AUTO
     while ((r = records_next(&records, record)) > 0 && left-- &&
            json_array_size(items) < page.size) {
         if ((!listing->keeps || listing->keeps(request, record)) &&

@@ -88,7 +88,8 @@ static int store(struct sql_db *db, const struct storage_node *applicant,
     }
     TEXT_SET(node.name, applicant->name);
     TEXT_SET(node.address, applicant->address);
-    TEXT_SET(node.zone, text_if_any(applicant->zone) ?: known->zone);
+    if (*applicant->zone)
+        TEXT_SET(node.zone, applicant->zone);
     return nodes_update(db, known, &node) ?: pools_follow_zone(db, node.id);
 }
 

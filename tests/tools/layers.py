@@ -11,7 +11,7 @@ C_FILES_PER_FOLDER = 30
 
 # Each layer, and those that it may use together with all that they may use. Every function is
 # declared in its own layer's header, so a check of the includes is a check of the calls.
-USES = {
+USES: dict[str, list[str]] = {
     "common": [],
     "quota": ["common"],
     "transport": ["common"],
@@ -34,6 +34,7 @@ USES = {
 }
 SPEAK_HTTP = ("api", "api/http", "api/rest")
 
+WRITTEN_TABLE = re.compile(r"(?:INSERT INTO|DELETE FROM|(?<!DO )UPDATE) ([a-z_]+)\b")
 # The one row of `catalog` has two unrelated parts.
 WRITERS_PER_TABLE = collections.defaultdict(lambda: 1, catalog=2)
 
@@ -59,7 +60,7 @@ def check_sql(sources: dict[str, str]) -> Iterator[str]:
     writers = collections.defaultdict(set)
     for path, text in sources.items():
         if path.startswith("api/catalog/"):
-            for table in re.findall(r'(?:INSERT INTO|DELETE FROM|(?<!DO )UPDATE) ([a-z_]+)\b', text):
+            for table in WRITTEN_TABLE.findall(text):
                 writers[table].add(path)
         elif path.startswith("api/") and re.search(r'"\s*(SELECT|INSERT|UPDATE|WHERE)\b', text):
             yield f"{path} has SQL, which belongs in api/catalog/"
