@@ -134,8 +134,8 @@ const struct nvme_target_ops subsystem_ops = {find_session, get_secrets,  use_se
 
 /* A forced request revokes the old secrets even if it is a repeat, or follows a request that was
  * not forced. */
-static int issue_if_due(struct node *node, struct session *session,
-                        const struct credential_request *request)
+static int issue_if_due_locked(struct node *node, struct session *session,
+                               const struct credential_request *request)
 {
     struct credential_state state = session->credential;
 
@@ -186,7 +186,7 @@ static int issue_credential_locked(struct node *node, struct session *session,
     if (request->connections &&
         queues_grant_first_locked(node, session, NULL, &geometry, &error) == -EDQUOT)
         return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
-    int r = session_needs_secrets(session) ? issue_if_due(node, session, request) : 0;
+    int r = session_needs_secrets(session) ? issue_if_due_locked(node, session, request) : 0;
     if (r < 0)
         return r;
     *reply = describe(node, session);

@@ -31,8 +31,8 @@ static unsigned path_count(const struct node *node)
 
 /* How many commands each path may have under way, going by the tightest limit of the tenant and of
  * the session's volumes. */
-static uint64_t commands_per_path(struct node *node, const struct session *session,
-                                  uint32_t max_io_bytes)
+static uint64_t commands_per_path_locked(struct node *node, const struct session *session,
+                                         uint32_t max_io_bytes)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
     uint64_t commands = nvme_commands_within_wait(&session->tenant->whole_qos, max_io_bytes);
@@ -49,10 +49,10 @@ static uint64_t commands_per_path(struct node *node, const struct session *sessi
 
 /* The grant that covers a controller with `io_queues` IO queues on each of `paths`. It also covers
  * `admin` together with the session's other controllers, if that takes more. */
-static struct quota_amounts wanted_for(const struct session *session,
-                                       const struct nvme_queue *admin,
-                                       struct queue_geometry geometry, unsigned paths,
-                                       unsigned io_queues)
+static struct quota_amounts wanted_for_locked(const struct session *session,
+                                              const struct nvme_queue *admin,
+                                              struct queue_geometry geometry, unsigned paths,
+                                              unsigned io_queues)
 {
     unsigned others = 0, their_queues = 0;
 
@@ -64,15 +64,16 @@ static struct quota_amounts wanted_for(const struct session *session,
     return grant_covering_locked(session, &resources);
 }
 
-static struct queue_geometry choose_geometry(struct node *node, const struct session *session)
+static struct queue_geometry choose_geometry_locked(struct node *node,
+                                                    const struct session *session)
 {
     struct queue_geometry geometry = queues_largest_geometry(node->options);
-    uint64_t commands = commands_per_path(node, session, geometry.max_io_bytes);
+    uint64_t commands = commands_per_path_locked(node, session, geometry.max_io_bytes);
 
     geometry.queue_depth = MAX(MIN(geometry.queue_depth, commands), NVME_LEAST_DEPTH);
     while (geometry.queue_depth > NVME_LEAST_DEPTH) {
         const struct quota_amounts wanted =
-            wanted_for(session, NULL, geometry, path_count(node), 1);
+            wanted_for_locked(session, NULL, geometry, path_count(node), 1);
         if (grant_fits_locked(node, session, &wanted))
             break;
         geometry.queue_depth = MAX(geometry.queue_depth / 2, NVME_LEAST_DEPTH);
@@ -86,10 +87,10 @@ int queues_grant_first_locked(struct node *node, struct session *session,
 {
     bool has_grant = session->granted.of[QUOTA_SESSIONS];
 
-    *geometry = has_grant ? session->geometry : choose_geometry(node, session);
+    *geometry = has_grant ? session->geometry : choose_geometry_locked(node, session);
     /* An existing grant is enough for a reconnect, even if the node has more paths by now. */
     const struct quota_amounts wanted =
-        wanted_for(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
+        wanted_for_locked(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
     int r = grant_check_locked(node, session, &wanted, error);
 
     if (r < 0 || !admin)
@@ -99,7 +100,8 @@ int queues_grant_first_locked(struct node *node, struct session *session,
     return r ?: grant_set_locked(node, session, &wanted);
 }
 
-static bool try_grant(struct node *node, struct session *session, struct quota_amounts amounts)
+static bool try_grant_locked(struct node *node, struct session *session,
+                             struct quota_amounts amounts)
 {
     return grant_fits_locked(node, session, &amounts) &&
            grant_set_locked(node, session, &amounts) == 0;
@@ -110,11 +112,14 @@ unsigned queues_grant_more_locked(struct node *node, struct session *session,
 {
     const struct queue_geometry geometry = session->geometry;
     uint64_t within_wait =
-        commands_per_path(node, session, geometry.max_io_bytes) / geometry.queue_depth;
+        commands_per_path_locked(node, session, geometry.max_io_bytes) / geometry.queue_depth;
     unsigned count = MIN(MIN(wanted, node->options->nvme_queues), MAX(within_wait, 1));
 
     while (count &&
-           !try_grant(node, session, wanted_for(session, admin, geometry, path_count(node), count)))
+           !try_grant_locked(node, session,
+                             wanted_for_locked(session, admin, geometry, path_count(node), count)))
         count--;
-    return count ?: try_grant(node, session, wanted_for(session, admin, geometry, 1, 1));
+    return count
+               ?: try_grant_locked(node, session,
+                                   wanted_for_locked(session, admin, geometry, 1, 1));
 }

@@ -10,8 +10,8 @@
 
 static_assert(sizeof(struct rtrs_client_id) == CREDENTIAL_CLIENT_BYTES, "credentials bind to it");
 
-static int issue_if_due(struct node *node, struct session *session,
-                        const struct credential_request *request, struct problem *problem)
+static int issue_if_due_locked(struct node *node, struct session *session,
+                               const struct credential_request *request, struct problem *problem)
 {
     struct credential_state state = session->credential;
     bool replacing = request->replaces && request->replaces == state.generation;
@@ -27,8 +27,8 @@ static int issue_if_due(struct node *node, struct session *session,
 
 /* Tells in advance whether the map would exceed the tenant's quotas. It does not report that the
  * node's own resources fall short, since a tenant must not learn of those. */
-static int check_quotas(struct node *node, struct session *session, uint32_t connections,
-                        struct problem *problem)
+static int check_quotas_locked(struct node *node, struct session *session, uint32_t connections,
+                               struct problem *problem)
 {
     struct rtrs_resources each = rtrs_path_resources(&node->options->geometry, connections);
     struct quota_amounts wanted = grant_for_all_paths(node, &each);
@@ -46,10 +46,10 @@ static int issue_credential_locked(struct node *node, struct session *session,
 {
     const struct credential_state *state = &session->credential;
     char name[CREDENTIAL_NAME_SIZE];
-    int r = check_quotas(node, session, request->connections, problem);
+    int r = check_quotas_locked(node, session, request->connections, problem);
 
     if (r == 0)
-        r = issue_if_due(node, session, request, problem);
+        r = issue_if_due_locked(node, session, request, problem);
     if (r < 0)
         return r;
 

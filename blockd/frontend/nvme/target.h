@@ -15,7 +15,8 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
 
 /* What the node decides. All of it runs on the transport's server thread. A session that `find` has
  * returned must stay valid until that thread is back in its event loop, and after that for as long
- * as the session has an admitted queue. */
+ * as the session has an admitted queue. Over RDMA that needs no lock, because the same thread is
+ * the one that frees sessions. A transport with a thread of its own has to hold the session. */
 struct nvme_target_ops {
     /* Returns the session with that NQN, or NULL. Its geometry is meaningful only once the session
      * has a controller. */
