@@ -5,24 +5,25 @@
 #include <string.h>
 
 #include "host/devices.h"
-#include "host/drivers/nbd_netlink.h"
-#include "host/drivers/nvme.h"
-#include "host/drivers/nvme_fabrics.h"
-#include "host/drivers/rnbd_sysfs.h"
+#include "host/drivers/driver.h"
 #include "host/linux/run_state.h"
+
+#define GROUP_WITHOUT_SESSION "none"
 
 enum {
     /* The holder may wait 45 s for a credential, and then 30 s on each path that is silent. */
     LOCK_SECONDS = 300,
 };
 
-/* Those of a session share its credential. NBD's share the driver's device numbers. */
+/* The attachments of a session are a group because they share its credential. */
 const char *mapping_group_of(const json_t *attachment)
 {
+    const struct device_driver *driver = driver_of(attachment);
     const char *session_id = json_text(attachment, "session_id");
-    bool is_nbd = attachment_protocol_of(attachment) == PROTOCOL_NBD;
 
-    return is_nbd || !id_is_valid(session_id, NULL) ? MAPPING_GROUP_OF_NBD : session_id;
+    if (driver && driver->lock_group)
+        return driver->lock_group;
+    return id_is_valid(session_id, NULL) ? session_id : GROUP_WITHOUT_SESSION;
 }
 
 /* Returns the descriptor of the lock. */
@@ -45,20 +46,25 @@ static const char *label_of(char label[RUN_STATE_LABEL_SIZE], const struct attac
     return label;
 }
 
-static int require_driver(const char *protocol, struct client_error *error)
+static int require_driver(const char *protocol_name, struct client_error *error)
 {
-    static int (*const require[])(struct error *) = {[PROTOCOL_RNBD] = rnbd_require_client,
-                                                     [PROTOCOL_NVME] = nvme_require_driver,
-                                                     [PROTOCOL_NBD] = nbd_netlink_require};
-    int r = attachment_require_protocol(protocol, error);
+    const struct host_protocol *protocol;
 
-    return r < 0 ? r : require[r](&error->message);
+    return protocol_require(protocol_name, &protocol, error)
+               ?: protocol->driver->require(protocol, &error->message);
+}
+
+static unsigned count_wanted_paths(const struct attachment *attachment)
+{
+    const struct device_driver *driver = driver_of(attachment->document);
+
+    return driver && driver->count_wanted_paths ? driver->count_wanted_paths(attachment) : 0;
 }
 
 /* A device that has been handed out without a stack may be in use as it is. */
 static bool is_bare(const char *id)
 {
-    return run_state_has(NOTE_MAPPED, id, NULL) && !run_state_has(NOTE_MULTIPATH, id, NULL);
+    return run_state_has(NOTE_MAPPED, id, NULL) && !multipath_is_wanted(id);
 }
 
 static int note_multipath(const struct attachment *attachment, struct client_error *error)
@@ -132,7 +138,7 @@ static int reconcile_in_group(const struct mapping_request *request, const char 
     AUTO(close_fd) int lock = lock_group(request, error);
     if (lock < 0 || is_bare(attachment_id))
         return MIN(lock, 0);
-    if (request->needs_multipath && !run_state_has(NOTE_MULTIPATH, attachment_id, NULL))
+    if (request->needs_multipath && !multipath_is_wanted(attachment_id))
         return 0;
     /* Under the lock, so that what has just been unmapped and detached stays so. */
     int r = attachment_fetch(&request->key, attachment_id, &attachment, error);
@@ -146,9 +152,7 @@ static int reconcile_in_group(const struct mapping_request *request, const char 
     if (r == 0)
         r = note_multipath(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);
-    mapping->nvme_paths = nvme_has_native_multipath()
-                              ? json_array_size(json_object_get(attachment.nvme, "paths"))
-                              : 0;
+    mapping->wanted_path_count = count_wanted_paths(&attachment);
     return r < 0 ? r : devices_activate(attachment.document, mapping, &error->message) ?: 1;
 }
 
@@ -297,7 +301,7 @@ int mapping_unmap(const struct mapping_request *request, struct client_error *er
     r = attachment_delete(&request->key, id, error);
     if (r < 0)
         return client_add_context(error, r, "%s has no device here now", request->key.volume);
-    nvme_await_removal(id);
+    devices_await_removal(id);
     return 1;
 }
 

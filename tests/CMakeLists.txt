@@ -10,6 +10,8 @@ endfunction()
 
 berth_unit_test(common berth_common)
 berth_unit_test(http_client berth_http_client)
+berth_unit_test(jobs berth_common)
+berth_unit_test(host_drivers berth_cli_core berth_host_drivers)
 berth_unit_test(rnbd_errors berth_host_drivers)
 berth_unit_test(quota berth_quota)
 berth_unit_test(shares berth_quota)

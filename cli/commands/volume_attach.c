@@ -8,7 +8,7 @@
 #include "cli/output/terminal.h"
 #include "common/json/fields.h"
 #include "common/units.h"
-#include "host/drivers/nbd_connect.h"
+#include "host/drivers/driver.h"
 #include "host/drivers/rnbd_sysfs.h"
 #include "host/mapping.h"
 
@@ -52,31 +52,15 @@ static int check_fused_reads(struct invocation *call)
     return 0;
 }
 
-static void print_connect_arguments(const json_t *nvme)
-{
-    const json_t *path, *argument;
-    size_t index, place;
-
-    json_array_foreach (json_object_get(nvme, "paths"), index, path) {
-        char line[1024] = "";
-        json_array_foreach (json_object_get(path, "connect_args"), place, argument) {
-            size_t used = strlen(line);
-            snprintf(line + used, sizeof(line) - used, "%s%s", place ? " " : "",
-                     json_string_value(argument) ?: "");
-        }
-        terminal_line(line);
-    }
-}
-
 int attach_volume(struct invocation *call)
 {
     struct mapping_request request = request_of(call);
+    const struct host_protocol *protocol = protocol_named(request.settings.protocol);
     AUTO(attachment_done) struct attachment attachment = {0};
     int r = check_host_or_name(call);
 
     /* Whoever gets a URI may use it anywhere, so it is this machine's only if that is asked for. */
-    if (attachment_protocol_named(request.settings.protocol) == PROTOCOL_NBD &&
-        !switch_is_on(call, OPTION_HOST)) {
+    if (protocol && protocol->driver->works_without_host && !switch_is_on(call, OPTION_HOST)) {
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
     }
@@ -90,19 +74,10 @@ int attach_volume(struct invocation *call)
         json_print(attachment.document);
         return 0;
     }
-    if (attachment.spent)
-        terminal_note("the credential is spent, so this line works only while %s keeps its "
-                      "session; `berthctl volume map` gets a new one",
-                      request.key.host);
     if (request.key.name && !attachment.created)
         terminal_note("the attachment %s exists already, so this URI may be in use elsewhere",
                       request.key.name);
-    if (attachment.uri && nbd_uri_needs_tls(attachment.uri))
-        terminal_note("this URI needs the attachment's TLS key, which --json shows");
-    if (attachment.nvme)
-        print_connect_arguments(attachment.nvme);
-    else
-        terminal_line(attachment.uri ?: attachment.map_device);
+    attachment.protocol->driver->describe(&request, &attachment, terminal_line);
     return 0;
 }
 

@@ -249,14 +249,14 @@ static int probe_node(struct transfer *transfer)
 static int look_into_silence(struct transfer *transfer, const struct wait *wait)
 {
     struct client_error *error = &transfer->call->error, cause = {0};
-    json_auto_t *old_uris = json_deep_copy(transfer->attachment.uris);
+    json_auto_t *old_uris = json_deep_copy(json_object_get(transfer->attachment.details, "uris"));
     int probed = probe_node(transfer), r = transfer_go_on(transfer);
 
     if (r < 0)
         return r;
     if (refresh_attachment(transfer, &cause) == -ECANCELED)
         return client_fail(error, -ECANCELED, "%s", cause.message.text);
-    if (!json_equal(old_uris, transfer->attachment.uris))
+    if (!json_equal(old_uris, json_object_get(transfer->attachment.details, "uris")))
         return follow_volume(transfer);
     if (probed < 0)
         return probed;

@@ -1,42 +1,27 @@
-/* Watches one stack: gets its path back, and decides whether IO queues meanwhile. It never blocks,
- * and needs no API. All its state but the times can be read from the kernel again. */
+/* Watches the path of one multipath device. It has the driver restore a lost path, and decides
+ * whether IO queues or fails meanwhile. It never blocks and needs no API. Apart from its
+ * timestamps, all of its state can be read from the kernel again. */
 #pragma once
 
-#include "common/job.h"
-#include "host/drivers/rnbd_sysfs.h"
-#include "host/linux/multipath.h"
+#include "host/drivers/path_recovery.h"
 
-/* It starts zeroed, but for the ID. */
+/* It starts zeroed, apart from `recovery.attachment_id`. */
 struct path_monitor {
-    const char *attachment_id;
     bool is_in_outage;
-    uint64_t outage_began_ms, last_trouble_ms;
-    bool is_refused; /* the node has said that it will not open the device */
-
-    /* An NBD device may have lost its connection while nobody was listening. */
-    bool is_in_doubt;
-    uint64_t progress, progress_ms;
-    bool has_cut;
-
-    unsigned nvme_paths; /* its controllers, connected or not */
-
-    struct job job;
-    struct rnbd_device device; /* the job's; for NBD, only its disk */
+    uint64_t outage_began_ms, last_unhealthy_ms;
+    struct path_recovery recovery;
 };
 
 struct path_monitor_input {
     const char *volume; /* for the log */
     uint64_t queue_limit_ms;
-    bool has_failed;    /* as the API says */
-    bool is_superseded; /* its path leads to a node that no longer serves it */
+    bool has_failed;    /* the API says that the volume has failed */
+    bool is_superseded; /* the path leads to a node that no longer serves the volume */
 };
 
-/* Returns whether only mapping it anew can bring the path back. */
+/* Call it on each tick. Returns true if only mapping the attachment again can restore the path. */
 bool path_monitor_check(struct path_monitor *monitor, const struct multipath *multipath,
                         const struct path_monitor_input *input);
 
-/* Collects its job, and returns whether it has none left. */
-bool path_monitor_is_idle(struct path_monitor *monitor);
-
-/* For a time in which it is not checked. */
-void path_monitor_forget(struct path_monitor *monitor);
+/* Call it on each tick without a check, since what the monitor knows goes stale. */
+void path_monitor_reset(struct path_monitor *monitor);

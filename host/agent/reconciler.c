@@ -9,8 +9,6 @@
 #include "common/units.h"
 #include "host/agent/path_monitor.h"
 #include "host/devices.h"
-#include "host/drivers/nbd_netlink.h"
-#include "host/drivers/rnbd_recovery.h"
 #include "host/linux/run_state.h"
 #include "host/mapping.h"
 
@@ -25,26 +23,32 @@ enum {
     POLLS_TO_BE_CURRENT = 2,
 };
 
-/* An attachment that the API lists, or that has a stack here. */
+/* An attachment that the API lists, or that has a multipath device on this host. */
 struct tracked_attachment {
     struct list link;
     const struct reconciler *reconciler;
     char id[ID_SIZE];
-    /* Empty until it has been listed. */
-    char tenant_id[ID_SIZE], volume_id[ID_SIZE];
-    char session_id[ID_SIZE]; /* as last listed */
-    char job_session_id[ID_SIZE];
-    uint64_t size_bytes;
-    uint64_t secret_generation, job_generation, applied_generation; /* of NVMe */
-    bool is_nbd, is_listed, is_detached, has_failed;
-    uint64_t missed_at_poll; /* since when the API has denied what it had listed, or 0 */
     struct path_monitor monitor;
+
+    /* From the last list that had the attachment, and empty before the first. */
+    char tenant_id[ID_SIZE], volume_id[ID_SIZE], session_id[ID_SIZE], group[ID_SIZE];
+    uint64_t size_bytes;
+    uint64_t secret_generation; /* grows when the session's secrets are rotated */
+    bool hides_session;         /* as in struct device_driver */
+    bool is_listed, is_detached, has_failed;
+    /* The poll_count at which the API began to deny a listed attachment, or 0. */
+    uint64_t missed_at_poll;
+
+    /* Maps or unmaps. It gets copies of the values that a new list may change while it runs. */
     struct job job;
+    char job_group[ID_SIZE];
+    uint64_t job_generation, applied_generation; /* of the secrets */
     struct mapping mapping;
 
-    /* It can wait for a dead node, and so must not stand in the way of the next handover. */
+    /* Unmaps the devices of all sessions but `cleanup_session_id`. It can wait for a dead node, and
+     * is a job of its own so that it does not delay the next failover. */
     struct job cleanup;
-    char cleanup_session_id[ID_SIZE]; /* no device of another is left, once the job has succeeded */
+    char cleanup_session_id[ID_SIZE];
 };
 
 static struct tracked_attachment *find_or_add(struct reconciler *reconciler, const char *id)
@@ -57,7 +61,7 @@ static struct tracked_attachment *find_or_add(struct reconciler *reconciler, con
     if (added) {
         added->reconciler = reconciler;
         memcpy(added->id, id, ID_SIZE);
-        added->monitor.attachment_id = added->id;
+        added->monitor.recovery.attachment_id = added->id;
         list_append(&reconciler->tracked, &added->link);
     }
     return added;
@@ -69,7 +73,7 @@ static void update_session(struct tracked_attachment *tracked, const char *sessi
     struct error ignored;
     struct multipath multipath;
 
-    if (*tracked->session_id && tracked->is_nbd &&
+    if (*tracked->session_id && tracked->hides_session &&
         multipath_find(tracked->id, &multipath, &ignored) > 0)
         multipath_set_path_active(&multipath, false);
     if (*tracked->session_id)
@@ -83,20 +87,22 @@ static void update_health(struct tracked_attachment *tracked, const char *health
 
     tracked->has_failed = strcmp(health, "failed") == 0 || strcmp(health, "damaged") == 0 ||
                           strcmp(health, "lost") == 0;
-    if (run_state_has(NOTE_MULTIPATH, tracked->id, NULL) &&
-        !run_state_has(NOTE_HEALTH, tracked->id, health))
+    if (multipath_is_wanted(tracked->id) && !run_state_has(NOTE_HEALTH, tracked->id, health))
         run_state_write(NOTE_HEALTH, tracked->id, health, &ignored);
 }
 
 static void update_from_listing(struct tracked_attachment *tracked, const json_t *item)
 {
+    const struct device_driver *driver = driver_of(item);
+
     if (!*tracked->volume_id) {
         snprintf(tracked->tenant_id, ID_SIZE, "%s", json_text(item, "tenant_id"));
         snprintf(tracked->volume_id, ID_SIZE, "%s", json_text(item, "volume_id"));
-        tracked->is_nbd = attachment_protocol_of(item) == PROTOCOL_NBD;
+        tracked->hides_session = driver && driver->hides_session;
     }
     if (!json_text_is(item, "session_id", tracked->session_id))
         update_session(tracked, json_text(item, "session_id"));
+    snprintf(tracked->group, ID_SIZE, "%s", mapping_group_of(item));
     tracked->is_listed = true;
     tracked->size_bytes = attachment_size_of(item);
     tracked->secret_generation = json_count(item, "secret_generation");
@@ -154,38 +160,25 @@ static void track_local_devices_if_due(struct reconciler *reconciler)
         track_local_devices(reconciler);
 }
 
-static void doubt_nbd(struct reconciler *reconciler)
+static void assume_missed_losses(struct reconciler *reconciler)
 {
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link)
-        tracked->monitor.is_in_doubt = true;
+        tracked->monitor.recovery.may_have_missed_loss = true;
 }
 
-static void fail_path_if_on(const struct tracked_attachment *tracked,
-                            const struct block_device *lost)
+/* Fails the path of the multipath device that is on top of the disk, if there is one. */
+static void fail_lost_path(void *context, const struct block_device *lost)
 {
-    struct error ignored;
+    const struct reconciler *reconciler = context;
     struct multipath multipath;
+    struct error ignored;
     dev_t number = 0;
 
-    if (multipath_find(tracked->id, &multipath, &ignored) > 0 &&
-        block_device_number(lost, &number, &ignored) == 0 && multipath.path == number)
-        multipath_set_path_active(&multipath, false);
-}
-
-static void hear_of_nbd(struct reconciler *reconciler)
-{
-    struct block_device lost;
-    int r;
-
-    if (!reconciler->nbd_losses &&
-        (access("/sys/module/nbd", F_OK) < 0 || nbd_netlink_watch(&reconciler->nbd_losses) < 0))
-        return;
-    while ((r = nbd_netlink_next_loss(reconciler->nbd_losses, &lost)) > 0) {
-        list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link)
-            fail_path_if_on(tracked, &lost);
+    list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link) {
+        if (multipath_find(tracked->id, &multipath, &ignored) > 0 &&
+            block_device_number(lost, &number, &ignored) == 0 && multipath.path == number)
+            multipath_set_path_active(&multipath, false);
     }
-    if (r < 0)
-        doubt_nbd(reconciler);
 }
 
 void reconciler_log_warning(const char *sentence)
@@ -203,7 +196,7 @@ static int run_map(struct job *job)
         .forbids_fused_reads = options->forbids_fused_reads,
         .is_repeated = true,
         .needs_multipath = tracked->reconciler->source->needs_multipath,
-        .group = tracked->is_nbd ? MAPPING_GROUP_OF_NBD : tracked->job_session_id,
+        .group = tracked->job_group,
         .warn = reconciler_log_warning};
     struct client_error error;
     int r = api_connect(options, options->token_file, &api, &error)
@@ -276,7 +269,7 @@ static void start_mapping(struct reconciler *reconciler, struct tracked_attachme
     if (!tracked->is_listed || reconciler->mapping_count == MAPPINGS_MAX || job->is_running ||
         !job_is_due(job, job->result == 0 ? LEFT_ALONE_MS : RETRY_MS))
         return;
-    memcpy(tracked->job_session_id, tracked->session_id, ID_SIZE);
+    memcpy(tracked->job_group, tracked->group, ID_SIZE);
     tracked->job_generation = tracked->secret_generation;
     reconciler->mapping_count += job_start(job, run_map);
 }
@@ -285,18 +278,18 @@ static void start_cleanup(struct tracked_attachment *tracked)
 {
     struct job *job = &tracked->cleanup;
 
-    if (!tracked->is_listed || tracked->is_nbd || !job_is_due(job, RETRY_MS) ||
+    if (!tracked->is_listed || tracked->hides_session || !job_is_due(job, RETRY_MS) ||
         (job->result == 0 && strcmp(tracked->cleanup_session_id, tracked->session_id) == 0))
         return;
     memcpy(tracked->cleanup_session_id, tracked->session_id, ID_SIZE);
     job_start(job, run_cleanup);
 }
 
-static bool has_outdated_controllers(const struct tracked_attachment *tracked)
+static bool has_outdated_connections(const struct tracked_attachment *tracked)
 {
     return tracked->secret_generation != tracked->applied_generation ||
            (job_is_due(&tracked->job, MISSING_PATH_MS) &&
-            tracked->monitor.nvme_paths < tracked->mapping.nvme_paths);
+            tracked->monitor.recovery.path_count < tracked->mapping.wanted_path_count);
 }
 
 /* Returns whether the stack has to be made, grown or given another path. */
@@ -322,20 +315,19 @@ static bool check_device(struct tracked_attachment *tracked)
                           devices_are_superseded(&multipath, tracked->session_id);
     bool needs_path = path_monitor_check(&tracked->monitor, &multipath, &input);
     return (needs_path && !tracked->has_failed) || multipath.bytes < tracked->size_bytes ||
-           input.is_superseded || has_outdated_controllers(tracked) ||
+           input.is_superseded || has_outdated_connections(tracked) ||
            access(multipath.link, F_OK) < 0;
 }
 
 static bool is_idle(struct tracked_attachment *tracked)
 {
     return !tracked->job.is_running && !tracked->cleanup.is_running &&
-           path_monitor_is_idle(&tracked->monitor);
+           path_recovery_is_idle(&tracked->monitor.recovery);
 }
 
 static void drop_if_done(struct tracked_attachment *tracked)
 {
-    if (!tracked->is_listed && !run_state_has(NOTE_MULTIPATH, tracked->id, NULL) &&
-        is_idle(tracked)) {
+    if (!tracked->is_listed && !multipath_is_wanted(tracked->id) && is_idle(tracked)) {
         run_state_remove(NOTE_HEALTH, tracked->id);
         list_remove(&tracked->link);
         free(tracked);
@@ -347,7 +339,7 @@ static void reconcile(struct reconciler *reconciler, struct tracked_attachment *
     collect_job(reconciler, tracked);
     bool needs_mapping = check_device(tracked);
 
-    if (tracked->is_detached && run_state_has(NOTE_MULTIPATH, tracked->id, NULL) &&
+    if (tracked->is_detached && multipath_is_wanted(tracked->id) &&
         job_is_due(&tracked->job, RETRY_MS))
         job_start(&tracked->job, run_unmap);
     else if (!tracked->is_detached && needs_mapping)
@@ -366,15 +358,17 @@ void reconciler_init(struct reconciler *reconciler, const struct options *option
                             .poll = {.options = options, .list = source->list_attachments}};
     list_init(&reconciler->tracked);
     track_local_devices(reconciler);
-    doubt_nbd(reconciler);
+    assume_missed_losses(reconciler);
 }
 
 void reconciler_tick(struct reconciler *reconciler)
 {
     track_local_devices_if_due(reconciler);
     poll_api(reconciler);
-    hear_of_nbd(reconciler);
-    reconnector_tidy();
+    for_each_driver (driver) {
+        if (driver->tick && !driver->tick(fail_lost_path, reconciler))
+            assume_missed_losses(reconciler);
+    }
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link)
         reconcile(reconciler, tracked);
 }
@@ -382,11 +376,14 @@ void reconciler_tick(struct reconciler *reconciler)
 /* What it has seen and heard will be stale when it takes over again. */
 void reconciler_stand_by(struct reconciler *reconciler)
 {
-    nbd_netlink_unwatch(&reconciler->nbd_losses);
+    for_each_driver (driver) {
+        if (driver->stand_by)
+            driver->stand_by();
+    }
     track_local_devices_if_due(reconciler);
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link) {
         collect_job(reconciler, tracked);
-        path_monitor_forget(&tracked->monitor);
+        path_monitor_reset(&tracked->monitor);
         tracked->is_listed = false;
         drop_if_done(tracked);
     }

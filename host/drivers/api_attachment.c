@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "model/nvme_names.h"
+#include "host/drivers/driver.h"
 
 #define ATTACHMENTS(key) "tenants", (key)->tenant, "volumes", (key)->volume, "attachments"
 
@@ -12,94 +12,23 @@ enum {
     STATUS_CREATED = 201
 };
 
-static const char *const protocol_names[] = {
-    [PROTOCOL_RNBD] = "rnbd", [PROTOCOL_NVME] = NVME_PROTOCOL_NAME, [PROTOCOL_NBD] = "nbd"};
-
-enum attachment_protocol attachment_protocol_named(const char *name)
+static bool read_document(struct attachment *attachment)
 {
-    enum attachment_protocol protocol = PROTOCOL_RNBD;
+    const struct device_driver *driver = attachment->protocol->driver;
 
-    while (name && protocol < PROTOCOL_UNKNOWN && strcmp(name, protocol_names[protocol]) != 0)
-        protocol++;
-    return protocol;
-}
-
-enum attachment_protocol attachment_protocol_of(const json_t *item)
-{
-    return attachment_protocol_named(json_text(item, "protocol"));
-}
-
-int attachment_require_protocol(const char *name, struct client_error *error)
-{
-    enum attachment_protocol protocol = attachment_protocol_named(name);
-
-    if (protocol != PROTOCOL_UNKNOWN)
-        return protocol;
-    return client_fail(error, -EINVAL,
-                       "the protocol '%.64s' is none of rnbd, " NVME_PROTOCOL_NAME
-                       " and nbd, which are all that this release of Berth knows",
-                       name);
-}
-
-static bool read_rnbd(struct attachment *attachment)
-{
-    const char *device_path;
-    int spent;
-
-    if (json_unpack(attachment->document, "{s:s, s:{s:I, s:b}, s:{s:s, s:s, s:s}}", "session_id",
-                    &attachment->session_id, "credential", "generation", &attachment->generation,
-                    "spent", &spent, "rnbd", "map_device", &attachment->map_device, "session_name",
-                    &attachment->session_name, "device_path", &device_path) < 0)
-        return false;
-    attachment->spent = spent;
-    /* Lists show only IDs, and by those we recognise devices that must not be fenced. */
-    return strcmp(device_path, attachment->id) == 0;
-}
-
-static bool read_nbd(struct attachment *attachment)
-{
-    return json_unpack(attachment->document, "{s:{s:s, s:o, s:s, s:{s:s, s:s}}}", "nbd", "uri",
-                       &attachment->uri, "uris", &attachment->uris, "export_name",
-                       &attachment->export_name, "tls", "username", &attachment->tls_username,
-                       "key", &attachment->tls_key) == 0 &&
-           *attachment->export_name;
-}
-
-static bool has_no_comma(json_t *object)
-{
-    const char *key;
-    json_t *value;
-
-    json_object_foreach (object, key, value) {
-        if (strpbrk(json_string_value(value) ?: "", ",\n"))
-            return false;
-    }
-    return true;
-}
-
-static bool read_nvme(struct attachment *attachment)
-{
-    json_t *nvme = json_object_get(attachment->document, "nvme");
-    const json_t *paths = json_object_get(nvme, "paths");
-    bool is_usable = json_array_size(paths) && has_no_comma(nvme);
-
-    attachment->nvme = nvme;
+    attachment->id = attachment_id_of(attachment->document);
     attachment->session_id = json_text(attachment->document, "session_id");
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        is_usable &= has_no_comma(json_array_get(paths, i));
-    return is_usable && id_is_valid(attachment->session_id, NULL);
+    attachment->details = json_object_get(attachment->document, driver->details_key);
+    return id_is_valid(attachment->id, NULL) && driver->has_details(attachment);
 }
 
 /* Takes over the document. A failure leaves the attachment as it was. */
 static int adopt(struct attachment *attachment, json_t *document, struct client_error *error)
 {
-    static bool (*const readers[])(struct attachment *) = {
-        [PROTOCOL_RNBD] = read_rnbd, [PROTOCOL_NVME] = read_nvme, [PROTOCOL_NBD] = read_nbd};
     struct attachment next = {.document = document, .created = attachment->created};
-    int r = attachment_require_protocol(json_text(document, "protocol"), error);
+    int r = protocol_require(json_text(document, "protocol"), &next.protocol, error);
 
-    if (r >= 0 && (json_unpack(document, "{s:s}", "id", &next.id) < 0 ||
-                   !id_is_valid(next.id, NULL) || !readers[r](&next)))
+    if (r == 0 && !read_document(&next))
         r = client_fail(error, -ENODATA,
                         "the API gave no usable details for the "
                         "attachment; it may have been detached meanwhile");
@@ -118,16 +47,17 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
     /* An absent field leaves the choice to the API. */
     json_auto_t *body =
         json_pack("{s:s, s:s, s:s*, s:o*, s:o*}", key->host ? "host" : "name",
-                  key->host ?: key->name, "protocol", settings->protocol ?: "rnbd", "mode",
-                  settings->mode, "dedicated", settings->dedicated ? json_true() : NULL,
+                  key->host ?: key->name, "protocol", settings->protocol ?: DEFAULT_PROTOCOL,
+                  "mode", settings->mode, "dedicated", settings->dedicated ? json_true() : NULL,
                   "fused_reads", settings->fused_reads ? json_true() : NULL);
+    const struct host_protocol *protocol;
     json_t *reply = NULL;
 
     if (!body || (settings->mode && !json_object_get(body, "mode")))
         return client_fail(error, -EINVAL,
                            "the host, the name, the protocol or the mode is not UTF-8 text");
-    int r = attachment_require_protocol(settings->protocol, error);
-    if (r >= 0)
+    int r = protocol_require(settings->protocol, &protocol, error);
+    if (r == 0)
         r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
     if (r < 0)
         return r;
@@ -148,17 +78,6 @@ void attachment_done(struct attachment *attachment)
 {
     json_decref(attachment->document);
     *attachment = (struct attachment){0};
-}
-
-int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
-                     struct client_error *error)
-{
-    json_auto_t *body = json_pack("{s:I, s:b}", "replaces", attachment->generation, "force", force);
-    struct client_path credentials =
-        CLIENT_PATH("tenants", key->tenant, "sessions", attachment->session_id, "credentials");
-    int r = client_call(key->client, "POST", credentials, body, NULL, error);
-
-    return r < 0 ? r : attachment_fetch(key, attachment->id, attachment, error);
 }
 
 /* Gives a new reference to the host's name. The operator also knows hosts that the tenant may not

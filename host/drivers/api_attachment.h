@@ -20,38 +20,12 @@ struct attachment_settings {
 };
 
 struct attachment {
-    json_t *document; /* owns the strings below */
-    const char *id;   /* also the RNBD device path */
-    bool created;     /* by attachment_create(), rather than found by it */
-
-    /* For RNBD. */
-    const char *session_id, *session_name, *map_device;
-    json_int_t generation;
-    bool spent;
-
-    /* For NVMe, with `session_id`: the API's object, whose texts are safe among options. */
-    const json_t *nvme;
-
-    /* For NBD. */
-    const json_t *uris;
-    const char *uri, *export_name, *tls_username, *tls_key;
+    json_t *document; /* the API's answer, which owns the other members */
+    const char *id, *session_id;
+    const struct host_protocol *protocol;
+    const json_t *details; /* how to connect; the protocol's driver has checked them */
+    bool created;          /* attachment_create() made it, and did not find it there already */
 };
-
-enum attachment_protocol {
-    PROTOCOL_RNBD,
-    PROTOCOL_NVME,
-    PROTOCOL_NBD,
-    PROTOCOL_UNKNOWN, /* a newer server may have more; no `struct attachment` is of one */
-};
-
-/* NULL stands for RNBD. */
-enum attachment_protocol attachment_protocol_named(const char *name);
-
-/* Returns the same, or -EINVAL if it is unknown. */
-int attachment_require_protocol(const char *name, struct client_error *error);
-
-/* Of a listed attachment, or of a document. */
-enum attachment_protocol attachment_protocol_of(const json_t *item);
 
 /* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
@@ -60,10 +34,6 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
 int attachment_fetch(const struct attachment_key *key, const char *id,
                      struct attachment *attachment, struct client_error *error);
 void attachment_done(struct attachment *attachment);
-
-/* Asks once for the credential after the present one, and updates the attachment. */
-int attachment_renew(const struct attachment_key *key, struct attachment *attachment, bool force,
-                     struct client_error *error);
 
 /* Returns 1 and the ID if the volume has that attachment, or 0. -ENOENT if the tenant, the
  * volume or the host is unknown. */

@@ -31,10 +31,11 @@ bool nbd_uri_needs_tls(const char *uri)
 static int offer_key(struct nbd_handle *handle, const struct attachment *attachment)
 {
     AUTO(close_fd) int fd = memfd_create("key", MFD_CLOEXEC);
+    const json_t *tls = json_object_get(attachment->details, "tls");
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    if (dprintf(fd, "%s:%s\n", attachment->tls_username, attachment->tls_key) < 0 ||
+    if (dprintf(fd, "%s:%s\n", json_text(tls, "username"), json_text(tls, "key")) < 0 ||
         nbd_set_tls_psk_file(handle, path) < 0)
         return -1;
     return move_fd(&fd);
@@ -42,7 +43,8 @@ static int offer_key(struct nbd_handle *handle, const struct attachment *attachm
 
 static int explain(const struct route *route, struct error *error)
 {
-    const char *name = route->attachment->export_name, *place = "a Unix socket";
+    const char *name = json_text(route->attachment->details, "export_name"),
+               *place = "a Unix socket";
     char text[ENDPOINT_TEXT_SIZE];
 
     if (route->address)
@@ -57,25 +59,27 @@ static int explain(const struct route *route, struct error *error)
 /* Every listener takes TLS, whatever its URI says. Given a TCP URI, libnbd would send its host as
  * the TLS server name, and GnuTLS refuses one that is an IPv6 address or has an underscore. */
 static int begin_connecting(struct nbd_handle *handle, const struct route *route,
-                            enum nbd_client_kind user)
+                            enum nbd_client_kind kind)
 {
     const struct addrinfo *address = route->address;
 
-    if (user == FOR_LIBNBD && (nbd_set_tls(handle, LIBNBD_TLS_REQUIRE) < 0 ||
-                               nbd_set_tls_username(handle, route->attachment->tls_username) < 0))
+    if (kind == FOR_LIBNBD &&
+        (nbd_set_tls(handle, LIBNBD_TLS_REQUIRE) < 0 ||
+         nbd_set_tls_username(handle, json_text(json_object_get(route->attachment->details, "tls"),
+                                                "username")) < 0))
         return -1;
     if (!address)
         return nbd_aio_connect_uri(handle, route->uri);
-    return nbd_set_export_name(handle, route->attachment->export_name)
+    return nbd_set_export_name(handle, json_text(route->attachment->details, "export_name"))
                ?: nbd_aio_connect(handle, address->ai_addr, address->ai_addrlen);
 }
 
 static int negotiate(struct nbd_handle *handle, const struct route *route,
-                     enum nbd_client_kind user, struct error *error)
+                     enum nbd_client_kind kind, struct error *error)
 {
     uint64_t deadline_ms = monotonic_ms() + CONNECT_TIMEOUT_MS;
     AUTO(close_fd) UNUSED int key_fd = offer_key(handle, route->attachment);
-    int r = begin_connecting(handle, route, user);
+    int r = begin_connecting(handle, route, kind);
 
     while (r >= 0 && nbd_aio_is_connecting(handle)) {
         uint64_t now_ms = monotonic_ms();
@@ -96,16 +100,16 @@ static void keep_alive(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
 }
 
-static int open_handle(const struct route *route, enum nbd_client_kind user,
+static int open_handle(const struct route *route, enum nbd_client_kind kind,
                        struct nbd_handle **out, struct error *error)
 {
     AUTO(nbd_attachment_close) struct nbd_handle *handle = nbd_create();
 
-    if (!handle || nbd_set_request_structured_replies(handle, user == FOR_LIBNBD) < 0 ||
+    if (!handle || nbd_set_request_structured_replies(handle, kind == FOR_LIBNBD) < 0 ||
         nbd_add_meta_context(handle, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0)
         return error_set(error, -ENOMEM, "out of memory");
-    int r = negotiate(handle, route, user, error);
-    if (r == 0 && route->address && user == FOR_LIBNBD)
+    int r = negotiate(handle, route, kind, error);
+    if (r == 0 && route->address && kind == FOR_LIBNBD)
         keep_alive(nbd_aio_get_fd(handle));
     if (r == 0) {
         *out = handle;
@@ -116,13 +120,13 @@ static int open_handle(const struct route *route, enum nbd_client_kind user,
 
 /* On another machine, anything may listen at the node's loopback address or socket path, so TLS
  * comes first even for the kernel. */
-static int connect_by(const struct route *route, enum nbd_client_kind user, struct nbd_handle **out,
+static int connect_by(const struct route *route, enum nbd_client_kind kind, struct nbd_handle **out,
                       struct error *error)
 {
     AUTO(nbd_attachment_close) struct nbd_handle *proof = NULL;
-    int r = user == FOR_KERNEL_NBD ? open_handle(route, FOR_LIBNBD, &proof, error) : 0;
+    int r = kind == FOR_KERNEL_NBD ? open_handle(route, FOR_LIBNBD, &proof, error) : 0;
 
-    return r < 0 ? r : open_handle(route, user, out, error);
+    return r < 0 ? r : open_handle(route, kind, out, error);
 }
 
 /* The URI is SCHEME://[USER@]HOST:PORT/NAME, with brackets around a HOST that has colons. */
@@ -148,18 +152,18 @@ static int resolve(const char *uri, struct addrinfo **addresses, struct error *e
 }
 
 static int connect_to(const struct attachment *attachment, const char *uri,
-                      enum nbd_client_kind user, struct nbd_handle **out, struct error *error)
+                      enum nbd_client_kind kind, struct nbd_handle **out, struct error *error)
 {
     struct route route = {attachment, uri, NULL};
     struct addrinfo *addresses = NULL;
 
     if (strstr(uri, "+unix://"))
-        return connect_by(&route, user, out, error);
+        return connect_by(&route, kind, out, error);
     int r = resolve(uri, &addresses, error);
     if (r < 0)
         return r;
     for (route.address = addresses; route.address; route.address = route.address->ai_next) {
-        r = connect_by(&route, user, out, error);
+        r = connect_by(&route, kind, out, error);
         if (r == 0)
             break;
     }
@@ -167,17 +171,18 @@ static int connect_to(const struct attachment *attachment, const char *uri,
     return r;
 }
 
-int nbd_attachment_connect(const struct attachment *attachment, enum nbd_client_kind user,
+int nbd_attachment_connect(const struct attachment *attachment, enum nbd_client_kind kind,
                            struct nbd_handle **handle, struct error *error)
 {
+    const json_t *uris = json_object_get(attachment->details, "uris");
     int r = error_set(error, -ENOTSUP,
                       "the storage node requires TLS, which the kernel's nbd driver lacks; map it "
                       "on the storage server, or use qemu or libnbd");
 
-    for (size_t i = 0; r < 0 && i < json_array_size(attachment->uris); i++) {
-        const char *uri = json_string_value(json_array_get(attachment->uris, i));
-        if (uri && (user == FOR_LIBNBD || !nbd_uri_needs_tls(uri)))
-            r = connect_to(attachment, uri, user, handle, error);
+    for (size_t i = 0; r < 0 && i < json_array_size(uris); i++) {
+        const char *uri = json_string_value(json_array_get(uris, i));
+        if (uri && (kind == FOR_LIBNBD || !nbd_uri_needs_tls(uri)))
+            r = connect_to(attachment, uri, kind, handle, error);
     }
     return r;
 }

@@ -14,7 +14,7 @@ bool nbd_uri_needs_tls(const char *uri);
 
 /* Tries the node's listeners in turn, each address for 10 s. A listener has to prove with TLS that
  * it knows the attachment's key before it is sent the export name. */
-int nbd_attachment_connect(const struct attachment *attachment, enum nbd_client_kind user,
+int nbd_attachment_connect(const struct attachment *attachment, enum nbd_client_kind kind,
                            struct nbd_handle **handle, struct error *error);
 
 /* Accepts a pointer to NULL. */

@@ -14,6 +14,7 @@
 #include "host/linux/modprobe.h"
 #include "host/linux/sysfs.h"
 
+#define NBD_MODULE "/sys/module/nbd"
 #define DEVICE_PREFIX BLOCK_DEVICE_DIRECTORY "/nbd"
 
 /* One command to the driver. Its message has room for all that is put into it here. */
@@ -88,7 +89,7 @@ static void put_export(struct nl_msg *message, struct nbd_handle *handle)
 
 int nbd_netlink_require(struct error *error)
 {
-    if (modprobe("nbd", "/sys/module/nbd"))
+    if (modprobe("nbd", NBD_MODULE))
         return 0;
     return error_set(
         error, -ENODEV,
@@ -103,8 +104,8 @@ bool nbd_netlink_serves(const struct block_device *disk, const char *attachment_
            strcmp(backend, attachment_id) == 0;
 }
 
-static int find_other(const char *attachment_id, const struct block_device *dead,
-                      struct block_device *disk, struct error *error)
+int nbd_netlink_find(const char *attachment_id, const struct block_device *dead,
+                     struct block_device *disk, struct error *error)
 {
     AUTO(globfree) glob_t devices = {0};
     int r = glob(DEVICE_PREFIX "*", GLOB_ERR, NULL, &devices);
@@ -121,17 +122,12 @@ static int find_other(const char *attachment_id, const struct block_device *dead
     return 0;
 }
 
-int nbd_netlink_find(const char *attachment_id, struct block_device *disk, struct error *error)
-{
-    return find_other(attachment_id, NULL, disk, error);
-}
-
 int nbd_netlink_map(const struct attachment *attachment, const struct block_device *dead,
                     struct block_device *disk, struct error *error)
 {
     AUTO(nbd_attachment_close) struct nbd_handle *handle = NULL;
     AUTO(command_done) struct command command = {0};
-    int found = find_other(attachment->id, dead, disk, error);
+    int found = nbd_netlink_find(attachment->id, dead, disk, error);
     int r = found < 0 ? found : nbd_attachment_connect(attachment, FOR_KERNEL_NBD, &handle, error);
 
     if (r == 0)
@@ -145,7 +141,7 @@ int nbd_netlink_map(const struct attachment *attachment, const struct block_devi
         put_export(command.message, handle);
     r = command_run(&command, error);
     if (r == 0)
-        r = find_other(attachment->id, dead, disk, error);
+        r = nbd_netlink_find(attachment->id, dead, disk, error);
     if (r == 0)
         return error_set(
             error, -EIO,
@@ -181,7 +177,8 @@ int nbd_netlink_unmap(const struct block_device *disk, bool force, struct error 
     return command_run(&command, error);
 }
 
-int nbd_netlink_cut(const struct block_device *disk, const char *attachment_id, struct error *error)
+int nbd_netlink_disconnect(const struct block_device *disk, const char *attachment_id,
+                           struct error *error)
 {
     /* While it is open, it cannot become another attachment's. */
     AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_CLOEXEC);
@@ -193,6 +190,8 @@ int nbd_netlink_cut(const struct block_device *disk, const char *attachment_id, 
 
 int nbd_netlink_watch(struct nl_sock **out)
 {
+    if (access(NBD_MODULE, F_OK) < 0)
+        return -ENODEV;
     struct nl_sock *socket = nl_socket_alloc();
     int r = socket ? genl_connect(socket) : -NLE_NOMEM;
 

@@ -1,11 +1,14 @@
-#include "host/drivers/nvme.h"
-
+/* The driver for NVMe over Fabrics, with any transport. A connected host gets a namespace for every
+ * attachment of its session. So mapping only connects and waits for the namespace, and while the
+ * session has others, only a detach removes it. */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/json/fields.h"
 #include "common/retry.h"
 #include "host/drivers/nvme_fabrics.h"
+#include "host/drivers/path_recovery.h"
 #include "host/linux/run_state.h"
 
 enum {
@@ -14,17 +17,75 @@ enum {
     POLL_MS = 20,
 };
 
+static json_t *paths_of(const struct attachment *attachment)
+{
+    return json_object_get(attachment->details, "paths");
+}
+
+/* The object's texts go into a comma-separated line of options for the kernel. */
+static bool is_safe_as_options(const json_t *object)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach ((json_t *)object, key, value) {
+        if (strpbrk(json_string_value(value) ?: "", ",\n"))
+            return false;
+    }
+    return true;
+}
+
+static bool has_details(const struct attachment *attachment)
+{
+    const json_t *paths = paths_of(attachment);
+    bool is_usable = json_array_size(paths) && is_safe_as_options(attachment->details);
+
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        is_usable &= is_safe_as_options(json_array_get(paths, i));
+    return is_usable && id_is_valid(attachment->session_id, NULL);
+}
+
+/* Prints the arguments of `nvme connect` for each path. */
+static void describe(UNUSED const struct mapping_request *request,
+                     const struct attachment *attachment, void (*print)(const char *line))
+{
+    const json_t *path, *argument;
+    size_t index, place;
+
+    json_array_foreach (paths_of(attachment), index, path) {
+        char line[1024] = "";
+        json_array_foreach (json_object_get(path, "connect_args"), place, argument) {
+            size_t used = strlen(line);
+            snprintf(line + used, sizeof(line) - used, "%s%s", place ? " " : "",
+                     json_string_value(argument) ?: "");
+        }
+        print(line);
+    }
+}
+
+static int find(const char *id, struct session_filter filter, struct device *device,
+                UNUSED struct error *error)
+{
+    return nvme_find(id, filter, device);
+}
+
+static bool is_connected(const struct device *device)
+{
+    return nvme_count_paths(device).live_count;
+}
+
 static struct nvme_connection connection_of(const struct attachment *attachment)
 {
-    const json_t *nvme = attachment->nvme;
+    const json_t *nvme = attachment->details;
 
     return (struct nvme_connection){
+        .protocol = attachment->protocol,
         .subsystem_nqn = json_text(nvme, "subsystem_nqn"),
         .host_nqn = json_text(nvme, "host_nqn"),
         .host_id = json_optional_text(nvme, "host_id"),
         .host_secret = json_optional_text(nvme, "host_secret"),
         .controller_secret = json_optional_text(nvme, "controller_secret"),
-        .fails_fast = run_state_has(NOTE_MULTIPATH, attachment->id, NULL),
+        .fails_fast = multipath_is_wanted(attachment->id),
     };
 }
 
@@ -34,29 +95,29 @@ static int connect_paths(const struct mapping_request *request, const json_t *pa
                          struct nvme_connection *connection, struct error *error)
 {
     bool is_any_up = json_is_true(json_object_get(json_array_get(paths, 0), "up"));
-    bool is_connected = false;
+    bool has_connected = false;
     const json_t *path;
     size_t index;
     int failure = 0;
 
     json_array_foreach (paths, index, path) {
         if ((is_any_up && !json_is_true(json_object_get(path, "up"))) ||
-            (is_connected && !nvme_has_native_multipath()))
+            (has_connected && !nvme_has_native_multipath()))
             break;
         connection->address = json_text(path, "address");
         connection->port = json_count(path, "port");
         int r = nvme_connect(connection, error);
-        is_connected |= r == 0;
+        has_connected |= r == 0;
         failure = r ?: failure;
     }
-    if (failure && is_connected)
+    if (failure && has_connected)
         mapping_warn(request, error->text);
-    if (is_connected && json_array_size(paths) > 1 && !nvme_has_native_multipath())
+    if (has_connected && json_array_size(paths) > 1 && !nvme_has_native_multipath())
         mapping_warn(request, NVME_MULTIPATH_IS_OFF "; " NVME_MULTIPATH_REMEDY);
-    return is_connected ? 0 : failure;
+    return has_connected ? 0 : failure;
 }
 
-static int await_namespace(const struct attachment *attachment, struct nvme_device *device,
+static int await_namespace(const struct attachment *attachment, struct device *device,
                            struct error *error)
 {
     const struct session_filter filter = {.in_session = attachment->session_id};
@@ -74,7 +135,7 @@ static int await_namespace(const struct attachment *attachment, struct nvme_devi
                      SCAN_SECONDS);
 }
 
-static void prepare_for_multipath(const struct nvme_device *device)
+static void prepare_for_multipath(const struct device *device)
 {
     struct retry retry = retry_for(SCAN_SECONDS, POLL_MS);
 
@@ -82,12 +143,14 @@ static void prepare_for_multipath(const struct nvme_device *device)
         continue;
 }
 
-int nvme_provide_device(const struct mapping_request *request, const struct attachment *attachment,
-                        struct block_device *disk, struct error *error)
+/* Brings the session's controllers and their secrets up to date, and finds the namespace. */
+static int map(const struct mapping_request *request, struct attachment *attachment,
+               struct block_device *disk, struct client_error *failure)
 {
+    struct error *error = &failure->message;
     struct nvme_connection connection = connection_of(attachment);
     const char *session_id = attachment->session_id;
-    struct nvme_device device;
+    struct device device;
 
     if (!connection.fails_fast &&
         nvme_find(attachment->id, (struct session_filter){.not_in_session = session_id}, &device))
@@ -95,7 +158,7 @@ int nvme_provide_device(const struct mapping_request *request, const struct atta
     int r = run_state_write(NOTE_GROUPED, attachment->id, session_id, error);
     /* Before the new secrets are first shown, and again for the controllers that are new. */
     r = r ?: nvme_update(session_id, &connection, error);
-    r = r ?: connect_paths(request, json_object_get(attachment->nvme, "paths"), &connection, error);
+    r = r ?: connect_paths(request, paths_of(attachment), &connection, error);
     r = r ?: nvme_update(session_id, &connection, error);
     r = r ?: await_namespace(attachment, &device, error);
     if (r < 0)
@@ -106,15 +169,16 @@ int nvme_provide_device(const struct mapping_request *request, const struct atta
     return 0;
 }
 
-int nvme_await_size(const char *attachment_id, const struct block_device *disk, uint64_t bytes,
-                    struct error *error)
+/* The kernel follows the volume's growth by itself. */
+static int await_size(const struct block_device *disk, const char *attachment_id, uint64_t bytes,
+                      struct error *error)
 {
     struct retry retry = retry_for(SCAN_SECONDS, POLL_MS);
-    struct nvme_device device;
+    struct device device;
     uint64_t present = 0;
 
     if (nvme_inspect(disk, attachment_id, &device))
-        nvme_rescan(device.session_id);
+        nvme_rescan(device.session);
     do {
         int r = block_device_size(disk, &present, error);
         if (r < 0 || present >= bytes)
@@ -124,25 +188,81 @@ int nvme_await_size(const char *attachment_id, const struct block_device *disk, 
                      disk->node, SCAN_SECONDS);
 }
 
-int nvme_release(const char *attachment_id, struct error *error)
+/* A namespace goes only with its session's controllers, in release(), or with its detach. */
+static int unmap(const struct block_device *disk, bool force, struct error *error)
+{
+    return force ? 0 : block_device_require_closed(disk, error);
+}
+
+/* Disconnects each session that has only this attachment's namespace, or has lost even that. */
+static int release(const char *attachment_id, struct error *error)
 {
     char noted[RUN_STATE_LABEL_SIZE];
     const char *session_id = run_state_read(NOTE_GROUPED, attachment_id, noted) ? noted : NULL;
-    struct nvme_device other;
+    struct device other;
     int r = session_id ? nvme_disconnect_if_last(session_id, attachment_id, error) : 0;
 
     if (r == 0 &&
         nvme_find(attachment_id, (struct session_filter){.not_in_session = session_id}, &other))
-        r = nvme_disconnect_if_last(other.session_id, attachment_id, error);
+        r = nvme_disconnect_if_last(other.session, attachment_id, error);
     return r;
 }
 
-void nvme_await_removal(const char *attachment_id)
+static void await_removal(const char *attachment_id)
 {
     struct retry retry = retry_for(REMOVAL_SECONDS, POLL_MS);
-    struct nvme_device device;
+    struct device device;
 
     while (nvme_find(attachment_id, (struct session_filter){0}, &device) &&
            nvme_count_paths(&device).live_count && retry_wait(&retry))
         continue;
 }
+
+/* A failover moves a whole session, so the old session's other namespaces are of no use either. */
+static int drop_superseded(const char *id, const char *session_id, struct error *error)
+{
+    struct device old;
+
+    return nvme_find(id, (struct session_filter){.not_in_session = session_id}, &old)
+               ? nvme_disconnect(old.session, error)
+               : 0;
+}
+
+static unsigned count_wanted_paths(const struct attachment *attachment)
+{
+    return nvme_has_native_multipath() ? json_array_size(paths_of(attachment)) : 0;
+}
+
+/* The kernel reconnects by itself, so all that is left to do is to reinstate the path. */
+static bool recover(struct path_recovery *recovery, const struct multipath *multipath,
+                    const struct device *device, bool is_superseded)
+{
+    struct nvme_paths paths = nvme_count_paths(device);
+
+    recovery->path_count = paths.count;
+    if (paths.live_count && !multipath->is_path_active && !is_superseded)
+        multipath_set_path_active(multipath, true);
+    return paths.live_count;
+}
+
+const struct device_driver nvme_driver = {
+    .details_key = "nvme",
+    .lingers_after_unmap = true,
+    /* NVMe's native multipath does not support request mode. */
+    .multipath_mode = MULTIPATH_BIO,
+
+    .has_details = has_details,
+    .describe = describe,
+    .require = nvme_require,
+    .find = find,
+    .inspect = nvme_inspect,
+    .is_connected = is_connected,
+    .map = map,
+    .resize = await_size,
+    .unmap = unmap,
+    .release = release,
+    .await_removal = await_removal,
+    .drop_superseded = drop_superseded,
+    .count_wanted_paths = count_wanted_paths,
+    .recover = recover,
+};

@@ -25,13 +25,18 @@ enum {
     SECRET_SIZE = 128,
 };
 
-int nvme_require_driver(struct error *error)
+int nvme_require(const struct host_protocol *protocol, struct error *error)
 {
-    if (modprobe("nvme-rdma", "/sys/module/nvme_rdma") && access(FABRICS, F_OK) == 0)
+    char module[32], directory[64];
+
+    snprintf(module, sizeof(module), "nvme-%s", protocol->transport);
+    snprintf(directory, sizeof(directory), "/sys/module/nvme_%s", protocol->transport);
+    if (modprobe(module, directory) && access(FABRICS, F_OK) == 0)
         return 0;
     return error_set(error, -ENODEV,
-                     "this kernel has no nvme-rdma, or there is no " FABRICS
-                     "; install your distribution's general kernel, with all its modules");
+                     "this kernel has no %s, or there is no " FABRICS
+                     "; install your distribution's general kernel, with all its modules",
+                     module);
 }
 
 /* RHEL 10 has no switch for it. Only a kernel that is built with multipath has an IO policy. */
@@ -54,33 +59,26 @@ static bool read_session(const char *directory, const char *file, char session_i
 }
 
 /* Under native multipath, each controller also has a hidden one such as nvme0c1n1. */
-static bool read_namespace(const struct block_device *disk, struct nvme_device *device,
+static bool read_namespace(const struct block_device *disk, struct device *device,
                            char uuid[UUID_TEXT_SIZE + 1])
 {
     const char *name = basename(disk->node);
 
-    device->disk = *disk;
+    *device = (struct device){.disk = *disk};
     return strncmp(name, "nvme", strlen("nvme")) == 0 && !strchr(name, 'c') &&
-           read_session(disk->sysfs, "device/subsysnqn", device->session_id) &&
+           read_session(disk->sysfs, "device/subsysnqn", device->session) &&
            sysfs_read(disk->sysfs, "uuid", uuid, UUID_TEXT_SIZE + 1) == 0;
 }
 
-bool nvme_inspect(const struct block_device *disk, const char *attachment_id,
-                  struct nvme_device *device)
+bool nvme_inspect(const struct block_device *disk, const char *attachment_id, struct device *device)
 {
     char uuid[UUID_TEXT_SIZE + 1];
 
     return read_namespace(disk, device, uuid) && namespace_is_of_attachment(uuid, attachment_id);
 }
 
-static bool passes(struct session_filter filter, const char *session_id)
-{
-    return (!filter.in_session || strcmp(filter.in_session, session_id) == 0) &&
-           (!filter.not_in_session || strcmp(filter.not_in_session, session_id) != 0);
-}
-
 static bool find(const char *attachment_id, bool is_its_own, struct session_filter filter,
-                 struct nvme_device *device)
+                 struct device *device)
 {
     AUTO(globfree) glob_t found = {0};
 
@@ -89,20 +87,20 @@ static bool find(const char *attachment_id, bool is_its_own, struct session_filt
         char uuid[UUID_TEXT_SIZE + 1];
         struct block_device disk;
         block_device_init(&disk, basename(found.gl_pathv[i]));
-        if (read_namespace(&disk, device, uuid) && passes(filter, device->session_id) &&
+        if (read_namespace(&disk, device, uuid) && device_passes(device, filter) &&
             namespace_is_of_attachment(uuid, attachment_id) == is_its_own)
             return true;
     }
     return false;
 }
 
-bool nvme_find(const char *attachment_id, struct session_filter filter, struct nvme_device *device)
+bool nvme_find(const char *attachment_id, struct session_filter filter, struct device *device)
 {
     return find(attachment_id, true, filter, device);
 }
 
 /* A disk's device is its subsystem or, without native multipath, its controller. */
-struct nvme_paths nvme_count_paths(const struct nvme_device *device)
+struct nvme_paths nvme_count_paths(const struct device *device)
 {
     AUTO(globfree) glob_t found = {0};
     struct nvme_paths paths = {0};
@@ -119,7 +117,7 @@ struct nvme_paths nvme_count_paths(const struct nvme_device *device)
     return paths;
 }
 
-bool nvme_forbid_merges(const struct nvme_device *device)
+bool nvme_forbid_merges(const struct device *device)
 {
     const char *sysfs = device->disk.sysfs, *number = strrchr(sysfs, 'n');
     AUTO(globfree) glob_t found = {0};
@@ -165,9 +163,9 @@ static int explain_connect(int result, const struct nvme_connection *connection,
     if (result == -EKEYREJECTED)
         return error_set(error, result, "the storage node at %s has refused the secret", address);
     if (result == -ECONNRESET || result == -ETIMEDOUT || result == -ENODEV)
-        return error_set(error, -EHOSTUNREACH,
-                         "cannot reach the storage node at %s, port %d, over RDMA: %s", address,
-                         connection->port, strerror(-result));
+        return error_set(
+            error, -EHOSTUNREACH, "cannot reach the storage node at %s, port %d, over %s: %s",
+            address, connection->port, connection->protocol->transport_title, strerror(-result));
     return error_set(
         error, -EIO,
         "cannot connect to the storage node at %s: %s; see dmesg, and the node's log for "
@@ -196,9 +194,9 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error)
     /* Linux refuses a second ID for one NQN, and nvme-cli uses this one with the host's own. */
     sysfs_read("/etc/nvme", "hostid", own_id, sizeof(own_id));
     snprintf(options, sizeof(options),
-             "transport=rdma,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
-             connection->address, connection->port, RECONNECT_SECONDS,
-             connection->fails_fast ? FAIL_FAST_SECONDS : -1);
+             "transport=%s,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
+             connection->protocol->transport, connection->address, connection->port,
+             RECONNECT_SECONDS, connection->fails_fast ? FAIL_FAST_SECONDS : -1);
     add_option(options, "nqn", connection->subsystem_nqn);
     add_option(options, "hostnqn", connection->host_nqn);
     add_option(options, "hostid", connection->host_id ?: own_id);
@@ -272,7 +270,7 @@ int nvme_disconnect(const char *session_id, struct error *error)
 
 int nvme_disconnect_if_last(const char *session_id, const char *attachment_id, struct error *error)
 {
-    struct nvme_device other;
+    struct device other;
 
     return find(attachment_id, false, (struct session_filter){.in_session = session_id}, &other)
                ? 0

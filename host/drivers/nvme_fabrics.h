@@ -1,64 +1,61 @@
-/* The kernel's NVMe host, through /dev/nvme-fabrics and sysfs. No message holds a subsystem's name
+/* Controls the kernel's NVMe host through /dev/nvme-fabrics and sysfs. Each of Berth's sessions is
+ * a subsystem, with a controller for each network path. No error message holds a subsystem's name
  * or a secret. */
 #pragma once
 
-#include "common/id.h"
 #include "host/drivers/driver.h"
-#include "host/linux/block_device.h"
 
 #define NVME_CORE_MODULE "/sys/module/nvme_core"
 #define NVME_MULTIPATH_IS_OFF "NVMe's native multipath is off, so a volume gets only one path"
 #define NVME_MULTIPATH_REMEDY                                                                      \
     "boot with nvme_core.multipath=Y, on a kernel with CONFIG_NVME_MULTIPATH"
 
-struct nvme_device {
-    struct block_device disk;
-    char session_id[ID_SIZE];
-};
+/* Loads the module of the protocol's transport if need be. */
+int nvme_require(const struct host_protocol *protocol, struct error *error);
 
-/* Loads the module if need be. */
-int nvme_require_driver(struct error *error);
-
-/* Without it, each path would give a device of its own. The driver has to be loaded. */
+/* Without native multipath, each controller would give a block device of its own. The answer is
+ * valid only once the module is loaded. */
 bool nvme_has_native_multipath(void);
 
-/* Both return whether it is a namespace of that attachment. */
-bool nvme_find(const char *attachment_id, struct session_filter filter, struct nvme_device *device);
+/* Both return whether `device` is a namespace of that attachment. Its `session` is the session's
+ * ID. */
+bool nvme_find(const char *attachment_id, struct session_filter filter, struct device *device);
 bool nvme_inspect(const struct block_device *disk, const char *attachment_id,
-                  struct nvme_device *device);
+                  struct device *device);
 
 struct nvme_paths {
     unsigned count, live_count;
 };
 
-struct nvme_paths nvme_count_paths(const struct nvme_device *device);
+struct nvme_paths nvme_count_paths(const struct device *device);
 
-/* Has the kernel merge no requests on any path of the device's subsystem, which can wait for their
- * IO. Returns whether the device has appeared on each path that is connected. */
-bool nvme_forbid_merges(const struct nvme_device *device);
+/* Calls block_device_forbid_merges() for every namespace and path of the device's subsystem, which
+ * can wait for their IO. Returns whether the device has appeared on each path that is connected. */
+bool nvme_forbid_merges(const struct device *device);
 
 struct nvme_connection {
+    const struct host_protocol *protocol;
     const char *address;
     int port;
     const char *subsystem_nqn, *host_nqn;
     const char *host_id, *host_secret, *controller_secret; /* each may be NULL */
-    bool fails_fast; /* in an outage, so that a stack decides how long IO waits */
+    bool
+        fails_fast; /* IO fails soon in an outage, so that dm-multipath decides how long it waits */
 };
 
-/* Succeeds if that controller exists already. */
+/* Also succeeds if that controller exists already. */
 int nvme_connect(const struct nvme_connection *connection, struct error *error);
 
-/* Gives the session's controllers these secrets, which they show at once. Unless it `fails_fast`,
- * it has their IO wait. */
+/* Gives the session's controllers the connection's secrets, with which they authenticate again at
+ * once. Unless the connection `fails_fast`, it also makes their IO wait out an outage. */
 int nvme_update(const char *session_id, const struct nvme_connection *connection,
                 struct error *error);
 
-/* Has the kernel look for new and grown namespaces, in case it has missed their notice. */
+/* Has the kernel look for new and grown namespaces, in case it has missed the node's notice. */
 void nvme_rescan(const char *session_id);
 
-/* Removes the session's controllers and namespaces, whoever has them open. It can wait for a dead
- * node.
- */
+/* Removes the session's controllers and namespaces, even if they are open. It can block for long if
+ * the node is dead. */
 int nvme_disconnect(const char *session_id, struct error *error);
 
 /* The same, unless the session has a namespace of another attachment. */

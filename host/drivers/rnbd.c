@@ -1,12 +1,11 @@
-#include "host/drivers/rnbd.h"
-
+/* The driver for RNBD. Most of it chooses the session and the credential to map a device with. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/retry.h"
+#include "host/drivers/rnbd_recovery.h"
 #include "host/drivers/rnbd_sysfs.h"
-#include "host/linux/run_state.h"
 #include "model/rnbd_session_name.h"
 
 enum {
@@ -15,6 +14,76 @@ enum {
     RENEW_POLL_MS = 250,
 };
 
+static const char *session_name_of(const struct attachment *attachment)
+{
+    return json_text(attachment->details, "session_name");
+}
+
+static const char *map_line_of(const struct attachment *attachment)
+{
+    return json_text(attachment->details, "map_device");
+}
+
+static json_int_t generation_of(const struct attachment *attachment)
+{
+    return json_count(json_object_get(attachment->document, "credential"), "generation");
+}
+
+/* A credential is spent once a client has connected with it. */
+static bool is_spent(const struct attachment *attachment)
+{
+    return json_is_true(
+        json_object_get(json_object_get(attachment->document, "credential"), "spent"));
+}
+
+/* The device path has to be the ID: lists of attachments show only IDs, and by those we recognise
+ * the devices that must not be fenced. */
+static bool has_details(const struct attachment *attachment)
+{
+    return json_unpack_ex(attachment->document, NULL, JSON_VALIDATE_ONLY,
+                          "{s:s, s:{s:I, s:b}, s:{s:s, s:s}}", "session_id", "credential",
+                          "generation", "spent", "rnbd", "map_device", "session_name") == 0 &&
+           json_text_is(attachment->details, "device_path", attachment->id);
+}
+
+static void describe(const struct mapping_request *request, const struct attachment *attachment,
+                     void (*print)(const char *line))
+{
+    struct error warning;
+
+    if (is_spent(attachment)) {
+        error_format(&warning,
+                     "the credential is spent, so this line works only while %s keeps its "
+                     "session; `berthctl volume map` gets a new one",
+                     request->key.host);
+        mapping_warn(request, warning.text);
+    }
+    print(map_line_of(attachment));
+}
+
+static bool inspect(const struct block_device *disk, const char *id, struct device *device)
+{
+    return rnbd_inspect(disk, id, device) > 0;
+}
+
+static bool is_connected(const struct device *device)
+{
+    return !device->is_closed;
+}
+
+/* Asks once for the credential after the present one, and fetches the attachment again. */
+static int request_next_credential(const struct attachment_key *key, struct attachment *attachment,
+                                   bool force, struct client_error *error)
+{
+    json_auto_t *body =
+        json_pack("{s:I, s:b}", "replaces", generation_of(attachment), "force", force);
+    struct client_path credentials =
+        CLIENT_PATH("tenants", key->tenant, "sessions", attachment->session_id, "credentials");
+    int r = client_call(key->client, "POST", credentials, body, NULL, error);
+
+    return r < 0 ? r : attachment_fetch(key, attachment->id, attachment, error);
+}
+
 static int renew_credential(const struct mapping_request *request, struct attachment *attachment,
                             struct client_error *error)
 {
@@ -22,7 +91,7 @@ static int renew_credential(const struct mapping_request *request, struct attach
 
     for (bool first = true;; first = false) {
         struct client_error refusal;
-        int r = attachment_renew(&request->key, attachment, request->force, &refusal);
+        int r = request_next_credential(&request->key, attachment, request->force, &refusal);
         if (r == 0)
             return 0;
         bool live = client_error_is(&refusal, "session_live");
@@ -45,13 +114,13 @@ static int renew_credential(const struct mapping_request *request, struct attach
 static int map_under_name(const char *session_name, const struct attachment *attachment,
                           struct error *error)
 {
-    const char *line = attachment->map_device, *name = strstr(line, attachment->session_name);
+    const char *line = map_line_of(attachment), *name = strstr(line, session_name_of(attachment));
     char *changed;
 
     if (!name)
         return error_set(error, -EPROTO, "the API's map_device lacks the session's name");
     if (asprintf(&changed, "%.*s%s%s", (int)(name - line), line, session_name,
-                 name + strlen(attachment->session_name)) < 0)
+                 name + strlen(session_name_of(attachment))) < 0)
         return error_set(error, -ENOMEM, "out of memory");
     int r = rnbd_map(changed, error);
     free(changed);
@@ -66,13 +135,13 @@ static int map_in_new_session(const struct mapping_request *request, struct atta
     char name[NAME_MAX + 1];
     int r = 0;
 
-    if (attachment->spent || (attachment->generation > 1 && !request->force))
+    if (is_spent(attachment) || (generation_of(attachment) > 1 && !request->force))
         r = renew_credential(request, attachment, error);
     if (r < 0)
         return r;
     /* If another machine has spent it meanwhile, the name is complete, and will be refused. */
-    bool fuses = !attachment->spent && !request->forbids_fused_reads && rnbd_takes_fused_reads();
-    snprintf(name, sizeof(name), "%s%s", attachment->session_name,
+    bool fuses = !is_spent(attachment) && !request->forbids_fused_reads && rnbd_takes_fused_reads();
+    snprintf(name, sizeof(name), "%s%s", session_name_of(attachment),
              fuses ? SESSION_NAME_FUSED_SUFFIX : "");
     return map_under_name(name, attachment, &error->message);
 }
@@ -83,12 +152,13 @@ static int map_in_best_session(const struct mapping_request *request, struct att
     struct rnbd_session older;
 
     /* A spent credential still serves the kernel session that spent it. */
-    if (rnbd_session_exists(attachment->session_name))
-        return rnbd_map(attachment->map_device, &error->message);
+    if (rnbd_session_exists(session_name_of(attachment)))
+        return rnbd_map(map_line_of(attachment), &error->message);
 
     /* An older one serves this host's other volumes until the newest is used. */
-    int r =
-        attachment->spent ? 0 : rnbd_find_session(attachment->session_id, &older, &error->message);
+    int r = is_spent(attachment)
+                ? 0
+                : rnbd_find_session(attachment->session_id, &older, &error->message);
     if (r < 0)
         return r;
     if (r > 0 && older.connected)
@@ -119,7 +189,7 @@ static void name_quota(const struct attachment_key *key, const struct attachment
                      quota, left, needed);
 }
 
-static int find_current(const struct attachment *attachment, struct rnbd_device *device,
+static int find_current(const struct attachment *attachment, struct device *device,
                         struct error *error)
 {
     return rnbd_find(attachment->id, (struct session_filter){.in_session = attachment->session_id},
@@ -129,21 +199,21 @@ static int find_current(const struct attachment *attachment, struct rnbd_device 
 /* Another node serves the volume now. Only a stack lets its users go on with another device. */
 static int cut_off_superseded(const struct attachment *attachment, struct client_error *error)
 {
-    struct rnbd_device old;
+    struct device old;
     int r =
         rnbd_find(attachment->id, (struct session_filter){.not_in_session = attachment->session_id},
                   &old, &error->message);
 
     if (r <= 0)
         return r;
-    if (!run_state_has(NOTE_MULTIPATH, attachment->id, NULL))
+    if (!multipath_is_wanted(attachment->id))
         return mapping_refuse_superseded(&old.disk, &error->message);
-    rnbd_disconnect(old.session_name);
+    rnbd_disconnect(old.session);
     return 0;
 }
 
 static int map_device(const struct mapping_request *request, struct attachment *attachment,
-                      struct rnbd_device *device, struct client_error *error)
+                      struct device *device, struct client_error *error)
 {
     int r = map_in_best_session(request, attachment, error);
 
@@ -157,12 +227,12 @@ static int map_device(const struct mapping_request *request, struct attachment *
 }
 
 /* Mapping it anew would give the volume a second device, with a second page cache. */
-static int reopen_device(const struct attachment *attachment, const struct rnbd_device *device,
+static int reopen_device(const struct attachment *attachment, const struct device *device,
                          struct client_error *error)
 {
     const char *node = device->disk.node;
 
-    if (attachment->spent && strcmp(device->session_name, attachment->session_name) != 0)
+    if (is_spent(attachment) && strcmp(device->session, session_name_of(attachment)) != 0)
         return client_fail(error, -EKEYREVOKED,
                            "it is mapped as %s with a credential that has been "
                            "replaced; unmap it first",
@@ -171,18 +241,52 @@ static int reopen_device(const struct attachment *attachment, const struct rnbd_
     return r < 0 ? client_add_context(error, r, "it is mapped as %s, which is closed", node) : 0;
 }
 
-int rnbd_provide_device(const struct mapping_request *request, struct attachment *attachment,
-                        struct block_device *disk, struct client_error *error)
+static int map(const struct mapping_request *request, struct attachment *attachment,
+               struct block_device *disk, struct client_error *error)
 {
-    struct rnbd_device device;
+    struct device device;
     int r =
         cut_off_superseded(attachment, error) ?: find_current(attachment, &device, &error->message);
 
     if (r == 0)
         r = map_device(request, attachment, &device, error);
-    else if (r > 0 && !device.open)
+    else if (r > 0 && device.is_closed)
         r = reopen_device(attachment, &device, error);
     if (r >= 0)
         *disk = device.disk;
     return MIN(r, 0);
 }
+
+static int drop_superseded(const char *id, const char *session_id, struct error *error)
+{
+    struct device old;
+    int r;
+
+    /* The kernel refuses to unmap a device that a dm table holds, so this removes none that is in
+     * use. */
+    while ((r = rnbd_find(id, (struct session_filter){.not_in_session = session_id}, &old, error)) >
+           0) {
+        r = rnbd_unmap(&old.disk, false, error);
+        if (r < 0)
+            break;
+    }
+    return r;
+}
+
+const struct device_driver rnbd_driver = {
+    .details_key = "rnbd",
+    .multipath_mode = MULTIPATH_REQUEST,
+
+    .has_details = has_details,
+    .describe = describe,
+    .require = rnbd_require,
+    .find = rnbd_find,
+    .inspect = inspect,
+    .is_connected = is_connected,
+    .map = map,
+    .resize = rnbd_resize,
+    .unmap = rnbd_unmap,
+    .drop_superseded = drop_superseded,
+    .recover = rnbd_recover,
+    .tick = rnbd_tick,
+};

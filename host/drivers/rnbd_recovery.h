@@ -1,11 +1,9 @@
-/* Brings RNBD paths back sooner than the kernel would. Each has its own job, since one whose server
- * is silent blocks for half a minute. For the main thread. */
+/* The RNBD driver's `recover` and `tick`. They bring lost paths back sooner than the kernel would,
+ * and reopen devices that the kernel has left closed. */
 #pragma once
 
-#include <stdint.h>
+#include "host/drivers/path_recovery.h"
 
-/* Starts a try, unless one is running or has ended within `pause_ms`. */
-void reconnector_try(const char *path, uint64_t pause_ms);
-
-/* Call it in every round. */
-void reconnector_tidy(void);
+bool rnbd_recover(struct path_recovery *recovery, const struct multipath *multipath,
+                  const struct device *device, bool is_superseded);
+bool rnbd_tick(void (*on_loss)(void *context, const struct block_device *disk), void *context);

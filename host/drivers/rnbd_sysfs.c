@@ -55,7 +55,7 @@ int rnbd_explain(int result, struct error *error)
                      strerror(-result));
 }
 
-int rnbd_require_client(struct error *error)
+int rnbd_require(UNUSED const struct host_protocol *protocol, struct error *error)
 {
     if (modprobe("rnbd-client", CONTROL_DIRECTORY "/map_device"))
         return 0;
@@ -65,46 +65,32 @@ int rnbd_require_client(struct error *error)
                      "Debian, from berth-rnbd-dkms), or use the protocol nbd");
 }
 
-int rnbd_inspect(const struct block_device *disk, const char *device_path,
-                 struct rnbd_device *device)
+int rnbd_inspect(const struct block_device *disk, const char *device_path, struct device *device)
 {
     char path[NAME_MAX + 2], state[16];
     const char *directory = disk->sysfs;
 
-    device->disk = *disk;
+    *device = (struct device){.disk = *disk};
     int r = sysfs_read(directory, "rnbd/mapping_path", path, sizeof(path));
     if (r == 0 && strcmp(path, device_path) != 0)
         return 0;
     if (r == 0)
         r = sysfs_read(directory, "rnbd/state", state, sizeof(state));
     if (r == 0)
-        r = sysfs_read(directory, "rnbd/session", device->session_name,
-                       sizeof(device->session_name));
+        r = sysfs_read(directory, "rnbd/session", device->session, sizeof(device->session));
     if (r < 0)
         return r == -ENOENT || r == -ENODEV ? 0 : r; /* it is being unmapped */
-    device->open = strcmp(state, "open") == 0;
+    device->is_closed = strcmp(state, "open") != 0;
     return 1;
 }
 
-/* Every credential spells out the ID of its session. */
-bool rnbd_is_in_session(const struct rnbd_device *device, const char *session_id)
-{
-    return strstr(device->session_name, session_id);
-}
-
-static bool passes(const struct rnbd_device *device, struct session_filter filter)
-{
-    return (!filter.in_session || rnbd_is_in_session(device, filter.in_session)) &&
-           (!filter.not_in_session || !rnbd_is_in_session(device, filter.not_in_session));
-}
-
 static int search(DIR *disks, const char *device_path, struct session_filter filter,
-                  struct rnbd_device *device)
+                  struct device *device)
 {
     int found = 0;
 
     for (const struct dirent *entry; (entry = readdir(disks));) {
-        struct rnbd_device candidate;
+        struct device candidate;
         struct block_device disk;
         if (strncmp(entry->d_name, "rnbd", strlen("rnbd")) != 0)
             continue;
@@ -112,7 +98,7 @@ static int search(DIR *disks, const char *device_path, struct session_filter fil
         int r = rnbd_inspect(&disk, device_path, &candidate);
         if (r < 0)
             return r;
-        if (r > 0 && passes(&candidate, filter) && (!found || candidate.open)) {
+        if (r > 0 && device_passes(&candidate, filter) && (!found || !candidate.is_closed)) {
             *device = candidate;
             found = 1;
         }
@@ -120,7 +106,7 @@ static int search(DIR *disks, const char *device_path, struct session_filter fil
     return found;
 }
 
-int rnbd_find(const char *device_path, struct session_filter filter, struct rnbd_device *device,
+int rnbd_find(const char *device_path, struct session_filter filter, struct device *device,
               struct error *error)
 {
     DIR *disks = opendir(BLOCK_DEVICE_DIRECTORY);
@@ -241,14 +227,15 @@ int rnbd_map(const char *map_device_line, struct error *error)
     return r < 0 ? rnbd_explain(r, error) : 0;
 }
 
-int rnbd_reopen(const struct rnbd_device *device, struct error *error)
+int rnbd_reopen(const struct device *device, struct error *error)
 {
     int r = sysfs_write(device->disk.sysfs, "rnbd/remap_device", "1");
 
     return r < 0 && r != -EALREADY ? rnbd_explain(r, error) : 0;
 }
 
-int rnbd_resize(const struct block_device *disk, uint64_t bytes, struct error *error)
+int rnbd_resize(const struct block_device *disk, UNUSED const char *id, uint64_t bytes,
+                struct error *error)
 {
     char sectors[32];
 

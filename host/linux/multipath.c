@@ -82,6 +82,17 @@ int multipath_find(const char *attachment_id, struct multipath *multipath, struc
     return 1;
 }
 
+bool multipath_is_wanted(const char *attachment_id)
+{
+    return run_state_has(NOTE_MULTIPATH, attachment_id, NULL);
+}
+
+int multipath_find_if_wanted(const char *attachment_id, struct multipath *multipath,
+                             struct error *error)
+{
+    return multipath_is_wanted(attachment_id) ? multipath_find(attachment_id, multipath, error) : 0;
+}
+
 bool multipath_owns(const char *attachment_id, dev_t number)
 {
     char uuid[DM_UUID_LEN + 1];
@@ -137,33 +148,24 @@ static int create(const char *attachment_id, const char *volume_id, struct error
                ?: explain(dm_run(&call, DM_DEV_CREATE), "make", error);
 }
 
-/* In its default mode, dm-multipath would call the nbd driver, which sleeps, where nothing may
- * sleep. NVMe's native multipath does not take that mode at all. */
-static const char *prepare_queue_mode(const struct block_device *path)
-{
-    if (strncmp(basename(path->node), "rnbd", strlen("rnbd")) == 0)
-        return "mq";
-    if (strncmp(basename(path->node), "nbd", strlen("nbd")) == 0)
-        block_device_forbid_merges(path->sysfs);
-    return "bio";
-}
-
 /* It always queues, until the agent sees a reason not to. */
-static int load_table(const char *attachment_id, const struct block_device *path, dev_t number,
-                      uint64_t bytes)
+static int load_table(const char *attachment_id, const struct block_device *path,
+                      enum multipath_mode mode, dev_t number, uint64_t bytes)
 {
     struct dm_call call;
 
+    if (mode == MULTIPATH_BIO_UNMERGED)
+        block_device_forbid_merges(path->sysfs);
     dm_prepare(&call, uuid_of(attachment_id).text,
                block_device_is_read_only(path) ? DM_READONLY_FLAG : 0);
     dm_add_target(&call, "multipath", bytes,
                   "3 queue_if_no_path queue_mode %s 0 1 1 round-robin 0 1 1 %u:%u 1",
-                  prepare_queue_mode(path), major(number), minor(number));
+                  mode == MULTIPATH_REQUEST ? "mq" : "bio", major(number), minor(number));
     return dm_run(&call, DM_TABLE_LOAD);
 }
 
 int multipath_load(const char *attachment_id, const char *volume_id,
-                   const struct block_device *path, struct error *error)
+                   const struct block_device *path, enum multipath_mode mode, struct error *error)
 {
     struct multipath multipath = {0};
     uint64_t bytes = 0;
@@ -178,7 +180,7 @@ int multipath_load(const char *attachment_id, const char *volume_id,
         r = create(attachment_id, volume_id, error);
     if (r < 0 || (multipath.path == number && multipath.bytes >= bytes))
         return MIN(r, 0);
-    r = load_table(attachment_id, path, number, bytes);
+    r = load_table(attachment_id, path, mode, number, bytes);
     if (r == -EBUSY)
         return error_set(error, r, "%s is mounted or claimed by something else", path->node);
     return explain(r, "set up", error);
@@ -226,19 +228,21 @@ static int swap_table(const struct multipath *multipath, struct error *error)
     return lock < 0 ? explain(lock, "lock", error) : resume_with_new_table(multipath, error);
 }
 
-static int load_grown(const struct multipath *multipath, struct error *error)
+static int load_grown(const struct multipath *multipath, enum multipath_mode mode,
+                      struct error *error)
 {
     struct block_device path;
     uint64_t bytes = 0;
     int r = explain(block_device_init_by_number(&path, multipath->path), "inspect", error)
                 ?: block_device_size(&path, &bytes, error);
 
-    return r < 0 ? r
-                 : explain(load_table(multipath->attachment_id, &path, multipath->path, bytes),
-                           "grow", error);
+    return r < 0
+               ? r
+               : explain(load_table(multipath->attachment_id, &path, mode, multipath->path, bytes),
+                         "grow", error);
 }
 
-int multipath_grow_drained(const struct multipath *multipath,
+int multipath_grow_drained(const struct multipath *multipath, enum multipath_mode mode,
                            int (*grow_path)(const struct multipath *, uint64_t bytes,
                                             struct error *),
                            uint64_t bytes, struct error *error)
@@ -252,7 +256,7 @@ int multipath_grow_drained(const struct multipath *multipath,
         return r;
     r = multipath_find(multipath->attachment_id, &now, error);
     if (r > 0 && now.bytes < bytes)
-        r = grow_path(&now, bytes, error) ?: load_grown(&now, error);
+        r = grow_path(&now, bytes, error) ?: load_grown(&now, mode, error);
     int resumed = resume_with_new_table(multipath, r < 0 ? &ignored : error);
     return r < 0 ? r : resumed;
 }

@@ -1,8 +1,10 @@
-/* The dm-multipath device on top of an attachment's own, which queues IO while that one fails it.
+/* The dm-multipath device on top of an attachment's RNBD, NVMe or NBD device. The device below is
+ * its only path. While that path fails IO, the multipath device queues the IO, and so hides an
+ * outage from its users.
  *
- * It belongs to the attachment, and only borrows the volume's name, so a filesystem that was
- * mounted before a fence never gets a way back to the volume. Its table always has a path: without
- * one, the kernel would take it for a device without a cache, and let flushes succeed. */
+ * A multipath device belongs to one attachment, and only borrows the volume's name. So a filesystem
+ * that was mounted before a fence never gets a way back to the volume. Its table always has a path:
+ * without one, the kernel would take it for a device without a cache, and let flushes succeed. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,14 +12,21 @@
 #include "common/id.h"
 #include "host/linux/block_device.h"
 
-/* deploy/host/ has the same prefixes. */
+/* The files in deploy/host/ use the same prefixes. */
 #define MULTIPATH_UUID_PREFIX "BERTH-"
 #define MULTIPATH_NAME_PREFIX "berth-"
 #define MULTIPATH_LINK_SIZE 64
 
+/* dm-multipath's queue_mode, which has to suit the driver of the path. */
+enum multipath_mode {
+    MULTIPATH_BIO,
+    MULTIPATH_BIO_UNMERGED, /* also calls block_device_forbid_merges() on the path */
+    MULTIPATH_REQUEST,
+};
+
 struct multipath {
     char attachment_id[ID_SIZE];
-    char link[MULTIPATH_LINK_SIZE]; /* its stable name; empty once it has been set aside */
+    char link[MULTIPATH_LINK_SIZE]; /* its stable name in /dev; empty once it has been retired */
     struct block_device disk;
     unsigned minor_number;
     uint64_t bytes; /* 0 until it has been activated */
@@ -25,41 +34,52 @@ struct multipath {
     bool is_path_active, is_queueing, is_suspended;
 };
 
-/* Returns 1 and the attachment's stack, or 0. One that only waits for its last close is none. */
+/* Returns 1 and the attachment's multipath device, or 0. A device that has been removed by force,
+ * and only waits for its last close, does not count. */
 int multipath_find(const char *attachment_id, struct multipath *multipath, struct error *error);
 
-/* Returns a descriptor for reading. While that is open, the stack's node cannot come to lead to
- * another volume, as it can once a stack has been removed. -ENOENT if there is none. */
+/* Whether the attachment has a NOTE_MULTIPATH, and so has or is to get a multipath device. */
+bool multipath_is_wanted(const char *attachment_id);
+
+/* Like multipath_find(), but returns 0 without asking the kernel if no device is wanted. */
+int multipath_find_if_wanted(const char *attachment_id, struct multipath *multipath,
+                             struct error *error);
+
+/* Returns a descriptor for reading, or -ENOENT if there is no device. Once a device has been
+ * removed, its node in /dev can be reused for another volume; an open descriptor prevents that. */
 int multipath_open(const char *attachment_id, struct multipath *multipath, struct error *error);
 
-/* Whether the device is the attachment's stack, even one that waits for its last close, or a
- * device-mapper device whose UUID starts and ends like that one's. */
+/* Whether the device with this number is the attachment's multipath device, even one that waits for
+ * its last close, or another device-mapper device whose UUID has Berth's prefix and ends with that
+ * ID. */
 bool multipath_owns(const char *attachment_id, dev_t number);
 
-/* Makes the stack if need be, and prepares it for that path at its present size. Hold its group's
- * lock. An earlier attachment's stack that has the volume's name is set aside. */
+/* Creates the device if need be, and loads an inactive table for `path` at its present size. If the
+ * device of an earlier attachment has the volume's name, that device is retired. Hold the group's
+ * lock. */
 int multipath_load(const char *attachment_id, const char *volume_id,
-                   const struct block_device *path, struct error *error);
+                   const struct block_device *path, enum multipath_mode mode, struct error *error);
 
-/* Puts what was prepared into effect. It waits for the IO that the path has, so hold no lock. */
+/* Puts the loaded table into effect. It waits for the IO in flight on the path, so hold no lock. */
 int multipath_activate(const char *attachment_id, struct multipath *multipath, struct error *error);
 
-/* Holds new IO back, waits for what the path has, calls `grow_path`, and takes on the path's size.
- * Hold no lock. */
-int multipath_grow_drained(const struct multipath *multipath,
+/* Suspends the device, which waits for the IO in flight, calls `grow_path`, and resumes with the
+ * path's new size. Hold no lock. */
+int multipath_grow_drained(const struct multipath *multipath, enum multipath_mode mode,
                            int (*grow_path)(const struct multipath *, uint64_t bytes,
                                             struct error *),
                            uint64_t bytes, struct error *error);
 
-/* Lets IO go on if whoever held it back has died. It never waits. */
+/* Resumes the device if the process that suspended it has died. It never waits. */
 void multipath_resume_abandoned(const struct multipath *multipath);
 
-/* These never wait. Queueing cannot be switched on during an activation, which gives -EAGAIN. */
+/* These two never wait. Switching queueing on during an activation gives -EAGAIN. */
 int multipath_set_queueing(const struct multipath *multipath, bool queues);
 int multipath_set_path_active(const struct multipath *multipath, bool is_active);
 
-/* Ends its queueing and takes its name away. Hold its group's lock. */
+/* Stops the device's queueing, and frees the volume's name by renaming it. Hold the group's lock.
+ */
 int multipath_retire(const struct multipath *multipath, struct error *error);
 
-/* -EBUSY if it is open. With `force`, it then goes with its last close. */
+/* -EBUSY if the device is open. With `force`, an open device is removed at its last close. */
 int multipath_remove(const struct multipath *multipath, bool force, struct error *error);

@@ -9,6 +9,7 @@
 #include "host/csi/controller/parameters.h"
 #include "host/csi/controller/tenant.h"
 #include "host/csi/methods.h"
+#include "host/drivers/driver.h"
 
 #define USUAL_SIZE_BYTES GIB
 
@@ -51,8 +52,8 @@ static int read_spec(struct call *call, struct spec *spec)
 
     if (r < 0)
         return r;
-    spec->body =
-        json_pack("{ss s{ss}}", "name", spec->name, "labels", PARAMETER_LABEL("protocol"), "rnbd");
+    spec->body = json_pack("{ss s{ss}}", "name", spec->name, "labels", PARAMETER_LABEL("protocol"),
+                           DEFAULT_PROTOCOL);
     r = call_require(call, "volume_capabilities", request->n_volume_capabilities);
     if (r == 0)
         r = capability_read_all(call, request->volume_capabilities, request->n_volume_capabilities,

@@ -2,6 +2,7 @@
 
 #include "client/settings_text.h"
 #include "common/json/fields.h"
+#include "host/drivers/driver.h"
 
 #define KUBERNETES_PREFIX "csi.storage.k8s.io/"
 
@@ -10,8 +11,7 @@ struct parameter {
     int (*take)(const struct parameter *parameter, const char *text, json_t *body,
                 struct error *error);
     unsigned uses;
-    const char *label;          /* for take_label(), if it is not the key */
-    const char *const *choices; /* or NULL for any text */
+    const char *label; /* for take_label(), if it is not the key */
 };
 
 /* Takes over the value. */
@@ -20,6 +20,18 @@ static int set_field(json_t *object, const char *key, json_t *value, struct erro
     return json_object_set_new(object, key, value) < 0
                ? error_set(error, -EINVAL, "is not UTF-8 text")
                : 0;
+}
+
+static int refuse_choice(const char *text, const char *choices, struct error *error)
+{
+    return error_set(error, -EINVAL, "is '%.128s', and must be %s", text, choices);
+}
+
+static int check_flag(const char *text, struct error *error)
+{
+    return strcmp(text, "true") == 0 || strcmp(text, "false") == 0
+               ? 0
+               : refuse_choice(text, "true or false", error);
 }
 
 static int take_text(const struct parameter *parameter, const char *text, json_t *body,
@@ -31,7 +43,8 @@ static int take_text(const struct parameter *parameter, const char *text, json_t
 static int take_flag(const struct parameter *parameter, const char *text, json_t *body,
                      struct error *error)
 {
-    return set_field(body, parameter->key, json_boolean(strcmp(text, "true") == 0), error);
+    return check_flag(text, error)
+               ?: set_field(body, parameter->key, json_boolean(strcmp(text, "true") == 0), error);
 }
 
 static int take_policy(const struct parameter *parameter, const char *text, json_t *body,
@@ -58,45 +71,42 @@ static int take_label(const struct parameter *parameter, const char *text, json_
                      json_string(text), error);
 }
 
-static const char *const flags[] = {"true", "false", NULL};
-static const char *const protocols[] = {"rnbd", "nvme-rdma", "nbd", NULL};
+static int take_protocol(const struct parameter *parameter, const char *text, json_t *body,
+                         struct error *error)
+{
+    char known[PROTOCOL_LIST_SIZE];
+
+    return protocol_named(text) ? take_label(parameter, text, body, error)
+                                : refuse_choice(text, protocol_list(known, " or ", " or "), error);
+}
+
+static int take_flag_as_label(const struct parameter *parameter, const char *text, json_t *body,
+                              struct error *error)
+{
+    return check_flag(text, error) ?: take_label(parameter, text, body, error);
+}
 
 static const struct parameter parameters[] = {
     {"pool", take_text, .uses = PARAMETERS_OF_CLASS},
-    {"thick", take_flag, PARAMETERS_OF_CLASS, .choices = flags},
+    {"thick", take_flag, .uses = PARAMETERS_OF_CLASS},
     {"qos_policy", take_policy, .uses = PARAMETERS_OF_CLASS | PARAMETERS_MUTABLE},
     {"qos", take_qos, .uses = PARAMETERS_OF_CLASS | PARAMETERS_MUTABLE},
-    {"protocol", take_label, PARAMETERS_OF_CLASS | PARAMETERS_OF_CONTEXT,
-     PARAMETER_LABEL("protocol"), protocols},
-    {"dedicated", take_label, PARAMETERS_OF_CLASS | PARAMETERS_OF_CONTEXT,
-     PARAMETER_LABEL("dedicated"), flags},
+    {"protocol", take_protocol, PARAMETERS_OF_CLASS | PARAMETERS_OF_CONTEXT,
+     PARAMETER_LABEL("protocol")},
+    {"dedicated", take_flag_as_label, PARAMETERS_OF_CLASS | PARAMETERS_OF_CONTEXT,
+     PARAMETER_LABEL("dedicated")},
     {KUBERNETES_PREFIX "pvc/name", take_label, .uses = PARAMETERS_OF_CLASS},
     {KUBERNETES_PREFIX "pvc/namespace", take_label, .uses = PARAMETERS_OF_CLASS},
     {KUBERNETES_PREFIX "volumesnapshot/name", take_label, .uses = PARAMETERS_OF_SNAPSHOT},
     {KUBERNETES_PREFIX "volumesnapshot/namespace", take_label, .uses = PARAMETERS_OF_SNAPSHOT},
 };
 
-static int check_choice(const char *const *choices, const char *text, struct error *error)
-{
-    char listed[64] = "";
-
-    for (const char *const *choice = choices; *choice; choice++) {
-        if (strcmp(*choice, text) == 0)
-            return 0;
-        size_t used = strlen(listed);
-        snprintf(listed + used, sizeof(listed) - used, "%s%s", used ? " or " : "", *choice);
-    }
-    return error_set(error, -EINVAL, "is '%.128s', and must be %s", text, listed);
-}
-
 static int apply(const Csi__Pair *pair, enum parameter_use use, json_t *body, struct error *error)
 {
     for (size_t i = 0; i < ARRAY_COUNT(parameters); i++) {
         const struct parameter *known = &parameters[i];
-        if (!(known->uses & use) || strcmp(known->key, pair->key) != 0)
-            continue;
-        int r = known->choices ? check_choice(known->choices, pair->value, error) : 0;
-        return r < 0 ? r : known->take(known, pair->value, body, error);
+        if (known->uses & use && strcmp(known->key, pair->key) == 0)
+            return known->take(known, pair->value, body, error);
     }
     if (use == PARAMETERS_OF_CONTEXT ||
         strncmp(pair->key, KUBERNETES_PREFIX, strlen(KUBERNETES_PREFIX)) == 0)
