@@ -189,12 +189,12 @@ int main(int argc, char **argv)
     struct invocation call = {command_groups, .line = &line};
 
     setlocale(LC_CTYPE, "");
-    /* Whole lines, which do not mix with those of the daemons. */
+    /* Write whole lines, so that ours do not mix with those of the daemons that `dev` runs. */
     setvbuf(stderr, NULL, _IOLBF, 0);
     int r = command_line_parse(&line, argc, argv, &call.error.message);
     if (r == 0)
         r = run_line(&call);
-    /* A script must not take a token that was never written for success. */
+    /* If the output was lost, such as a new token, a script must not see success. */
     if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         r = client_fail(&call.error, -EIO, "cannot write the output: %m");
     if (r < 0 && *call.error.message.text)

@@ -26,8 +26,8 @@ static int append_escaped(char target[TARGET_SIZE], const char *prefix, const ch
     return length < room ? 0 : client_fail(error, -EINVAL, "'%.40s...' is too long", text);
 }
 
-/* Escaping is not enough for these: a proxy that normalises paths would turn a request for one
- * object into a request for another. */
+/* Escaping is not enough for a segment such as ".." or one with a slash. A proxy that normalises
+ * paths would turn a request for one object into a request for another. */
 static bool could_change_route(const char *segment)
 {
     return segment[strspn(segment, ".")] == '\0' || strchr(segment, '/');
@@ -86,7 +86,8 @@ static int errno_of_status(int status)
 
 static int foreign_answer(const struct client *client, int status, struct client_error *error)
 {
-    /* A gateway may say that the API is away, but its 404 must not be taken for "gone". */
+    /* A gateway's answer may mean that the API is unavailable. But a 404 that is not the API's own
+     * must not be taken to mean that an object is gone. */
     return client_fail(error, errno_of_status(status) == -EAGAIN ? -EAGAIN : -EPROTO,
                        "the answer of %s (HTTP status %d) does not come from Berth's API",
                        client->server, status);
@@ -106,7 +107,7 @@ static int read_problem(const struct client *client, const struct http_answer *a
     return client_error_is(error, "quota_exceeded") ? -EDQUOT : errno_of_status(answer->status);
 }
 
-/* A 429 has had no effect, so any request may be sent again. */
+/* A request that was answered with 429 has had no effect, so it is always safe to send again. */
 static int call_with_retries(const struct http_call *call, struct http_answer *answer,
                              struct error *error)
 {

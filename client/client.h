@@ -12,7 +12,7 @@ enum {
     /* Longer than a detach, which waits for IO under way on the storage node. */
     CLIENT_TIMEOUT_MS = 60 * 1000,
     CLIENT_DOWNLOAD_TIMEOUT_MS = 60 * 60 * 1000,
-    /* The most that one request waits in all when it is told to retry later. */
+    /* The longest that one request waits in total when it is told to retry later. */
     CLIENT_RETRY_SECONDS = 30,
     CLIENT_LIST_LIMIT_PAGES = 10 * 1000,
 };
@@ -20,7 +20,7 @@ enum {
 struct client {
     const char *server; /* as http_client_call() takes it */
     const char *token;
-    const char *ca_file; /* in place of the system's authorities, or NULL */
+    const char *ca_file; /* trusted in place of the system's CAs, or NULL */
 };
 
 struct client_error {
@@ -38,7 +38,7 @@ struct client_error {
 #define client_add_context(error, result, format, ...)                                             \
     error_set(&(error)->message, result, format ": %s", __VA_ARGS__, (error)->message.text)
 
-/* -EINVAL unless a token can be sent there. */
+/* -EINVAL unless the address is well-formed, and a token can be sent there safely. */
 int client_check_server(const char *server, struct error *error);
 
 /* The segments of a path after "/v1", not yet escaped. */
@@ -89,11 +89,12 @@ int client_list(const struct client *client, struct client_path path, json_t **i
 /* Fails unless volumes can be created and attached. */
 int client_check_ready(const struct client *client, struct client_error *error);
 
-/* Likewise, but accepts a full catalog, which still tells the truth and still detaches. */
+/* The same, but it accepts a catalog whose disk is full. That catalog's lists are still correct,
+ * and it can still detach. */
 int client_check_current(const struct client *client, struct client_error *error);
 
-/* Fails only if the API says that its catalog does not match the storage node. What its lists lack
- * may then exist all the same. */
+/* Fails only if the API says that its catalog does not match the storage node. An object may then
+ * exist even though the API does not list it. */
 int client_check_catalog(const struct client *client, struct client_error *error);
 
 /* The text under the key, or "". */

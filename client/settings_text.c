@@ -24,7 +24,7 @@ static int parse_value(const char *key, const char *text, json_t **value)
     return r;
 }
 
-/* Which keys exist is for the API to say. */
+/* Keys are not checked here, since the API knows which exist. */
 static int take_setting(json_t *patch, char *setting)
 {
     char *key = strsep(&setting, "=");

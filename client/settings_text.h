@@ -1,4 +1,4 @@
-/* QoS settings and rates as people write them. */
+/* Parses QoS settings and rates in the form in which users write them. */
 #pragma once
 
 #include <jansson.h>
@@ -7,9 +7,10 @@
 
 #define SETTINGS_NONE "none"
 
-/* Turns "a.b=1,c=none" into a new merge patch. The message of -EINVAL follows the setting's name.
- */
+/* Turns "a.b=1,c=none" into a new merge patch. The message of -EINVAL is meant to follow the
+ * option's name. */
 int settings_text_parse(const char *text, json_t **patch, struct error *error);
 
-/* A new name for a merge patch, or null for "none". NULL if it is not UTF-8. */
+/* Returns a new value for a merge patch: the text as a string, or JSON null for "none". NULL if the
+ * text is not UTF-8. */
 json_t *settings_text_choice(const char *text);

@@ -9,7 +9,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
-/* Those of RFC 6750. */
+/* The characters that RFC 6750 allows in a bearer token. */
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/="
 
 enum {

@@ -1,4 +1,5 @@
-/* API tokens as people store them. Messages never quote a token, not even a malformed one. */
+/* Reads API tokens from files and variables. Error messages never quote a token, not even a
+ * malformed one. */
 #pragma once
 
 #include "common/error.h"
@@ -10,5 +11,5 @@
 int client_token_parse(char token[CLIENT_TOKEN_SIZE], const char *text, const char *origin,
                        struct error *error);
 
-/* The same for a file of under 4 KiB. One that cannot be read is -EINVAL too. */
+/* The same for a file of under 4 KiB. A file that cannot be read gives -EINVAL too. */
 int client_token_read(char token[CLIENT_TOKEN_SIZE], const char *path, struct error *error);

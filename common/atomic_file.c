@@ -20,7 +20,8 @@ int atomic_file_begin(struct atomic_file *file, const char *path)
     return fits ? -errno : -ENAMETOOLONG;
 }
 
-/* Not every filesystem can refuse to replace, and NFS is a likely place for such files. */
+/* Not every filesystem supports RENAME_NOREPLACE. NFS does not, and is a likely place for backups
+ * and images, so this falls back to a plain rename. */
 static int rename_into_place(const struct atomic_file *file, bool may_replace)
 {
     int r = renameat2(AT_FDCWD, file->partial_path, AT_FDCWD, file->path,

@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The room is the next power of two, so that many small pieces are not copied again and again. */
+/* A buffer's capacity is its length rounded up to a power of two, so that many small appends do not
+ * copy it again and again. */
 static inline size_t bytes_room_for(size_t count)
 {
     return count <= 1 ? count : (size_t)2 << (63 - __builtin_clzll(count - 1));
 }
 
-/* Nothing else may size `*buffer`. Returns false, with nothing changed, if memory runs out. */
+/* Only this function may allocate or resize `*buffer`, since its capacity is not stored. Returns
+ * false, with nothing changed, if memory runs out. */
 static inline bool bytes_append(char **buffer, size_t *count, const void *more, size_t more_count)
 {
     size_t total = *count + more_count;

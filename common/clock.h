@@ -14,7 +14,7 @@ static inline uint64_t monotonic_ns(void)
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Cheaper to read. It advances with the kernel's tick, every 1 to 10 ms. */
+/* Cheaper than monotonic_ns(), but it advances only with the kernel's tick, every 1 to 10 ms. */
 static inline uint64_t coarse_ns(void)
 {
     struct timespec now;

@@ -137,8 +137,8 @@ int set_nonblocking(int fd, bool nonblocking)
     return ioctl(fd, FIONBIO, &(int){nonblocking}) < 0 ? -errno : 0;
 }
 
-/* Cloning a file onto itself needs no space, and only a filesystem that can clone gets far enough
- * to call it invalid. */
+/* Cloning a file onto itself needs no space. Only a filesystem with reflinks gets far enough to
+ * refuse that with EINVAL. */
 bool file_can_clone(int fd)
 {
     return ioctl(fd, FICLONE, fd) == 0 || errno == EINVAL;

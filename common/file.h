@@ -9,7 +9,8 @@
 /* Writes "directory/name", or returns -ENAMETOOLONG. */
 int path_join(char path[PATH_MAX], const char *directory, const char *name);
 
-/* It has room beyond PATH_MAX, so that a path which is too long fails when it is used. */
+/* The text has room beyond PATH_MAX, so that a path which is too long is not cut short, and fails
+ * when it is used. */
 struct file_path {
     char text[PATH_MAX + 64];
 };
@@ -35,8 +36,8 @@ static inline int write_private_file(const char *path, const void *bytes, size_t
     return write_file(path, bytes, count, 0600);
 }
 
-/* Returns a descriptor that holds `path`, created if missing, against other processes until it is
- * closed, or -EWOULDBLOCK. */
+/* Locks the file against other processes, and creates it if it is missing. Returns a descriptor
+ * that holds the lock until it is closed, or -EWOULDBLOCK. */
 int lock_file(const char *path);
 
 int set_nonblocking(int fd, bool nonblocking);

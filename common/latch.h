@@ -9,7 +9,7 @@
 
 #define LATCH_FOREVER UINT64_MAX
 
-/* Not a semaphore, whose timed wait ThreadSanitizer does not see. */
+/* We do not use a semaphore, because ThreadSanitizer does not see its timed wait. */
 struct latch {
     pthread_mutex_t lock;
     pthread_cond_t opened;

@@ -60,7 +60,8 @@ static void escape(char escaped[ESCAPED_SIZE], const char *message)
     *escaped = '\0';
 }
 
-/* The variable is inherited by programs whose output has been redirected since. */
+/* $JOURNAL_STREAM alone proves nothing: a program inherits it even if its output has been
+ * redirected. So compare it with what standard error really is. */
 static void detect_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");

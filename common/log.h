@@ -28,7 +28,7 @@ enum {
     LOG_FIELDS_MAX = 12
 };
 
-/* The journal gets it as BERTH_NAME=value. One without a value is left out. */
+/* The journal gets a field as BERTH_NAME=value. A field without a value is left out. */
 struct log_field {
     const char *name, *value;
 };
@@ -41,7 +41,8 @@ void log_event(enum log_level level, const struct log_field *fields, const char 
 void log_set_request(const char *id);
 const char *log_request(void);
 
-/* For messages that a peer can provoke at will. It starts zeroed and belongs to one thread. */
+/* Rate-limits messages that a peer can provoke at will. It starts zeroed and belongs to one
+ * thread. */
 struct log_limit {
     uint64_t window_end_ms;
     unsigned count;

@@ -7,10 +7,10 @@
 
 #define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL}) /* of texts */
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL}) /* of strings, ending with NULL */
 /* Keeps a rare branch out of a function that runs for every IO. */
 #define RARELY_CALLED __attribute__((cold, noinline))
-/* Has all that it calls compiled into it, except what is RARELY_CALLED. */
+/* Inlines all that the function calls, except what is RARELY_CALLED. */
 #define FLATTENED __attribute__((flatten))
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))

@@ -12,7 +12,7 @@ enum {
     /* udev opens a disk for a moment after it appears and after each writer closes it. */
     BUSY_SECONDS = 5,
     BUSY_POLL_MS = 100,
-    /* One attachment has a device for each credential that it was mapped with. */
+    /* An attachment has a device for each RNBD credential that it was mapped with. */
     DEVICE_LIMIT = 16,
 };
 

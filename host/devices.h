@@ -28,7 +28,7 @@ void devices_flush_unlocked(const char *id);
 bool devices_are_connected(const char *id);
 
 /* Whether the multipath device's path is known to belong to another session than `session_id`, as
- * it does after a failover. Needs no lock. */
+ * it does after a handover. Needs no lock. */
 bool devices_are_superseded(const struct multipath *multipath, const char *session_id);
 
 /* Unmaps the devices of other sessions, provided that the multipath device has moved to

@@ -11,7 +11,8 @@
 #define GROUP_WITHOUT_SESSION "none"
 
 enum {
-    /* The holder may wait 45 s for a credential, and then 30 s on each path that is silent. */
+    /* The process that holds the lock may wait 45 s for a credential, and then 30 s on each path
+     * that does not answer. */
     LOCK_SECONDS = 300,
 };
 
@@ -61,8 +62,9 @@ static unsigned count_wanted_paths(const struct attachment *attachment)
     return driver && driver->count_wanted_paths ? driver->count_wanted_paths(attachment) : 0;
 }
 
-/* A device that has been handed out without a stack may be in use as it is. */
-static bool is_bare(const char *id)
+/* Whether the attachment is mapped without a multipath device. Programs may be using the driver's
+ * device directly, so no multipath device may be put on top of it later. */
+static bool is_mapped_without_multipath(const char *id)
 {
     return run_state_has(NOTE_MAPPED, id, NULL) && !multipath_is_wanted(id);
 }
@@ -78,11 +80,11 @@ static int note_multipath(const struct attachment *attachment, struct client_err
                                    &error->message);
 }
 
-static int take_notes(const struct mapping_request *request, const struct attachment *attachment,
-                      struct client_error *error)
+static int write_notes(const struct mapping_request *request, const struct attachment *attachment,
+                       struct client_error *error)
 {
-    bool gets_multipath =
-        !is_bare(attachment->id) && run_state_has_agent(json_text(attachment->document, "host_id"));
+    bool gets_multipath = !is_mapped_without_multipath(attachment->id) &&
+                          run_state_has_agent(json_text(attachment->document, "host_id"));
     char label[RUN_STATE_LABEL_SIZE];
     int r = gets_multipath ? note_multipath(attachment, error) : 0;
 
@@ -118,7 +120,7 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     if (r < 0)
         return r;
 
-    r = take_notes(request, &attachment, error) ?: devices_provide(request, &attachment, error);
+    r = write_notes(request, &attachment, error) ?: devices_provide(request, &attachment, error);
     if (r < 0 && attachment.created)
         undo_attach(request, attachment.id, error);
     close_fd(&lock);
@@ -127,7 +129,8 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     return r < 0 ? client_add_context(error, r, "cannot map %s", request->key.volume) : 0;
 }
 
-/* Gives -EXDEV and its group if a handover has put it into another than the request's. */
+/* If a handover has moved the attachment out of the request's group, this returns -EXDEV and writes
+ * the new group to `group`. */
 static int reconcile_in_group(const struct mapping_request *request, const char *attachment_id,
                               struct mapping *mapping, char group[ID_SIZE],
                               struct client_error *error)
@@ -136,11 +139,12 @@ static int reconcile_in_group(const struct mapping_request *request, const char 
 
     *error = (struct client_error){0};
     AUTO(close_fd) int lock = lock_group(request, error);
-    if (lock < 0 || is_bare(attachment_id))
+    if (lock < 0 || is_mapped_without_multipath(attachment_id))
         return MIN(lock, 0);
     if (request->needs_multipath && !multipath_is_wanted(attachment_id))
         return 0;
-    /* Under the lock, so that what has just been unmapped and detached stays so. */
+    /* Fetch it under the lock, so that a volume which has just been unmapped and detached is not
+     * mapped again. */
     int r = attachment_fetch(&request->key, attachment_id, &attachment, error);
     if (r == 0 && request->group &&
         strcmp(request->group, mapping_group_of(attachment.document)) != 0) {
@@ -189,14 +193,14 @@ int mapping_release(const struct mapping_request *request, const char *attachmen
     if (run_state_read(NOTE_GROUPED, attachment_id, noted))
         regrouped.group = noted;
     AUTO(close_fd) int lock = lock_group(&regrouped, error);
-    if (lock < 0 || is_bare(attachment_id))
+    if (lock < 0 || is_mapped_without_multipath(attachment_id))
         return MIN(lock, 0);
     int r = devices_unmap(attachment_id, UNMAP_IF_CLOSED, &error->message);
     return MIN(r, 0);
 }
 
-/* Growing needs the lock, or the device could become another volume's, or be given an older size.
- */
+/* Growing needs the lock. Otherwise the device could meanwhile become another volume's, or be given
+ * an older size. */
 static int refresh_attachment(const struct mapping_request *request, const json_t *attachment,
                               struct mapping *mapping, struct client_error *error)
 {
@@ -231,7 +235,8 @@ static enum unmap_manner manner_of(const struct mapping_request *request)
     return request->force ? UNMAP_BY_FORCE : UNMAP_IF_IDLE;
 }
 
-/* Returns how many devices there were. */
+/* Unmaps every attachment that has a NOTE_MAPPED for the request's volume and host. Returns how
+ * many devices there were. */
 static int unmap_noted(const struct mapping_request *request, struct error *error)
 {
     char label[RUN_STATE_LABEL_SIZE];
@@ -247,7 +252,8 @@ static int unmap_noted(const struct mapping_request *request, struct error *erro
     return count;
 }
 
-/* Unmaps the attachment, unless `id` is NULL, and what is left over. Returns 1 if something was. */
+/* Unmaps the attachment, unless `id` is NULL, and what earlier attachments of the volume have left
+ * behind. Returns 1 if it has found any of the latter. */
 static int unmap_devices(const struct mapping_request *request, const char *id,
                          struct client_error *error)
 {
@@ -262,8 +268,9 @@ static int unmap_devices(const struct mapping_request *request, const char *id,
     return r > 0;
 }
 
-/* A deleted volume or host can still have a device here. But a tenant may only seem to be missing,
- * after a rename or to the wrong token, and its volume is then still attached. */
+/* For a volume or host that the API does not know. If it has been deleted, it can still have a
+ * device here, which has to go. But a tenant also looks missing after a rename or to the wrong
+ * token, and its volume is then still attached, so that case needs `force`. */
 static int unmap_unknown(const struct mapping_request *request, struct client_error *error)
 {
     int tenant = attachment_check_tenant(&request->key, error);

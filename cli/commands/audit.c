@@ -7,7 +7,7 @@ enum {
     TIME_TEXT_SIZE = 32
 };
 
-/* One tenant's events go without the first. */
+/* The first column is left out when the events are those of one tenant. */
 static const struct column columns[] = {
     {"TENANT", .key = "tenant_id"},
     {"AT", .key = "at"},
@@ -20,7 +20,8 @@ static const struct column columns[] = {
     {0},
 };
 
-/* Gives the option as RFC 3339, or NULL. The API checks the details of what looks like that. */
+/* Gives the option's time in RFC 3339, or NULL if it is not given. A text that looks like RFC 3339
+ * already is passed on, for the API to check. */
 static int time_option(struct invocation *call, enum option_id id, char buffer[TIME_TEXT_SIZE],
                        const char **when)
 {

@@ -9,7 +9,7 @@
 
 static struct atomic_file backup;
 
-/* Half a backup holds keys too. */
+/* A partial backup holds keys too, so it must not be left behind. */
 static void abandon_and_end(int number)
 {
     atomic_file_abandon(&backup);

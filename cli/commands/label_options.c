@@ -7,7 +7,7 @@ enum {
     FILTER_SIZE = 2048
 };
 
-/* Which keys and values are allowed is for the API to say. */
+/* Keys and values are not checked here, since the API knows which are allowed. */
 static int take_label(struct invocation *call, json_t *patch, const char *text)
 {
     size_t length = strcspn(text, "=");

@@ -1,4 +1,5 @@
-/* What volumes and snapshots share about their place. `collection` is one of the tenant's. */
+/* The options and the move command that volumes and snapshots share for their placement.
+ * `collection` is "volumes" or "snapshots". */
 #pragma once
 
 #include "cli/core/request.h"

@@ -2,7 +2,8 @@
 
 #include "cli/commands/qos_options.h"
 
-/* Queues have to form in the scheduler, and not in the disk, for it to have a say. */
+/* A pool's capacity is set below what was measured. The scheduler can share out IO only if queues
+ * form in the scheduler, and not in the disk. */
 enum {
     USABLE_PERCENT = 80
 };

@@ -16,7 +16,8 @@ static int list_sessions(struct invocation *call)
     return request_list(call, CLIENT_PATH("tenants", call->tenant, "sessions"), columns);
 }
 
-/* The newest generation comes with a request that replaces none. */
+/* A request without `replaces` changes nothing, and gives the newest generation. A second request
+ * then replaces that generation. */
 static int rotate_secrets(struct invocation *call)
 {
     static const struct column columns[] = {{"GENERATION", .key = "generation"}, {0}};

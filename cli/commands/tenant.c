@@ -52,7 +52,7 @@ static const struct amount overrides[] = {
     {OPTION_KEEP_DELETED, "keep_deleted_seconds", duration_option},
 };
 
-/* The word `unset` stands for null. */
+/* An option whose value is the word in `unset` becomes null. */
 static int read_amounts(struct invocation *call, const struct amount *amounts, size_t count,
                         const char *unset, json_t *object)
 {

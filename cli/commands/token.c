@@ -30,7 +30,8 @@ static bool means_operator(const struct invocation *call)
            strcmp(role, "monitor") == 0 || strcmp(role, "join") == 0;
 }
 
-/* Not $BERTH_HOST: on a compute host it would turn every tenant's token into a host's. */
+/* $BERTH_HOST is ignored here. On a compute host, it would turn every command about a tenant's
+ * token into one about a host's. */
 static int find_owner(struct invocation *call, struct owner *owner)
 {
     const char *host = option_value(call->line, OPTION_HOST);
@@ -54,7 +55,7 @@ static int read_settings(struct invocation *call, json_t *body)
     if (r < 0 || !switch_is_on(call, OPTION_EXPIRES_IN))
         return r;
     r = duration_option(call, OPTION_EXPIRES_IN, &seconds);
-    /* A token must not last for ever by accident. */
+    /* Fail if the expiry cannot be added, or the token would last for ever by accident. */
     if (r == 0 && json_object_set_new(body, "expires_in_seconds", json_integer(seconds)) < 0)
         return client_fail(&call->error, -ENOMEM, "out of memory");
     return r;
@@ -104,8 +105,8 @@ static int revoke_token(struct invocation *call)
     r = client_list(&call->client, TOKENS_PATH(owner, "tokens"), &tokens, &call->error);
     if (r < 0)
         return r;
-    /* The API would answer "gone", and the token that was meant would stay valid. The operand is
-     * not quoted, because people paste the secret here. */
+    /* For an unknown ID the API would report success, and the token that was meant would stay
+     * valid. The message does not quote the operand, because people paste the secret here. */
     if (!client_find_item(tokens, "id", call->operand))
         return client_fail(&call->error, -ENOENT,
                            "%s has no token with that ID, so nothing was "

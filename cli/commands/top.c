@@ -1,4 +1,4 @@
-/* `berthctl top`: the rates of tenants and volumes, again and again. */
+/* `berthctl top`: shows the IO rates of tenants and volumes, and refreshes them. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -37,7 +37,8 @@ static double iops_of(const json_t *item)
            json_number_value(json_lookup(item, "io.write.iops"));
 }
 
-/* Tenants before volumes, and the busiest first. Names keep idle lines from jumping about. */
+/* Tenants come before volumes, and the busiest first. Ties go by name, so that idle lines do not
+ * jump about. */
 static int compare_items(const void *left, const void *right)
 {
     const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
@@ -50,7 +51,8 @@ static int compare_items(const void *left, const void *right)
                ?: strcmp(json_text(a, "volume"), json_text(b, "volume"));
 }
 
-/* Gives at most `limit` rows, of which tenants leave half to the volumes; or NULL. */
+/* Returns at most `limit` rows, or NULL if memory runs out. Tenants leave up to half of the rows
+ * for volumes. */
 static json_t *choose_rows(const json_t *items, size_t limit)
 {
     size_t count = json_array_size(items), volumes = 0;

@@ -11,7 +11,7 @@
 #define DELETED(call) "tenants", (call)->tenant, "deleted-volumes"
 #define ATTACH_OPTIONS (WITH(HOST) | WITH(PROTOCOL) | WITH(MODE) | WITH(DEDICATED))
 
-/* Those that fit a line of a list. */
+/* The columns that fit on one line of a list. */
 #define MAIN_COLUMNS                                                                               \
     {"NAME", .key = "name"}, {"ID", .key = "id"}, {"SIZE", "size_bytes", .format = CELL_SIZE},     \
         {"POOL", .key = "pool"}, {"STATE", .key = "state"}, PROGRESS_COLUMN,                       \
@@ -177,10 +177,10 @@ static int find_deleted(struct invocation *call, const char *key, char id[ID_SIZ
 {
     json_auto_t *deleted = NULL;
     int r = client_list(&call->client, CLIENT_PATH(DELETED(call)), &deleted, &call->error);
-    const json_t *tracked = client_find_item(deleted, key, call->operand);
+    const json_t *found = client_find_item(deleted, key, call->operand);
 
-    snprintf(id, ID_SIZE, "%s", json_text(tracked, "id"));
-    return r < 0 && r != -ENOENT ? r : tracked != NULL;
+    snprintf(id, ID_SIZE, "%s", json_text(found, "id"));
+    return r < 0 && r != -ENOENT ? r : found != NULL;
 }
 
 static int delete_volume(struct invocation *call)
@@ -192,7 +192,8 @@ static int delete_volume(struct invocation *call)
 
     if (r < 0 || !purge)
         return r;
-    /* A deleted volume has given up its name, so --purge misses it, and would pass for its end. */
+    /* A deleted volume has given up its name, so --purge does not find it by that name. Say so, or
+     * the user would think that its data is gone. */
     r = find_deleted(call, "name", id);
     if (r > 0)
         terminal_note("a deleted volume %s is still kept; `berthctl volume purge %s` removes it",
@@ -205,7 +206,7 @@ static int list_deleted(struct invocation *call)
     return request_list(call, CLIENT_PATH(DELETED(call)), deleted_columns);
 }
 
-/* Several deleted volumes may have one name. */
+/* Only an ID will do, since several deleted volumes may have the same name. */
 static int require_id(struct invocation *call)
 {
     if (!id_is_valid(call->operand, NULL))

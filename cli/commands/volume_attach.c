@@ -59,7 +59,8 @@ int attach_volume(struct invocation *call)
     AUTO(attachment_done) struct attachment attachment = {0};
     int r = check_host_or_name(call);
 
-    /* Whoever gets a URI may use it anywhere, so it is this machine's only if that is asked for. */
+    /* A URI may be used on any machine. So the attachment gets a name, and belongs to a host only
+     * if --host asks for that. */
     if (protocol && protocol->driver->works_without_host && !switch_is_on(call, OPTION_HOST)) {
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
@@ -135,7 +136,8 @@ int follow_growth(struct invocation *call)
     return 0;
 }
 
-/* Someone who attached without a host has to hear that the credential is still good. */
+/* The host has no attachment. If the volume has a named one, the user probably meant that, and has
+ * to be told that its credential still works. */
 static int refuse_named(struct invocation *call, const struct attachment_key *key, int result)
 {
     json_auto_t *attachments = NULL;

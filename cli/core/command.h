@@ -1,4 +1,4 @@
-/* A command is one row of its group's table. */
+/* berthctl's commands. Each is one row in the table of its group, such as `volume`. */
 #pragma once
 
 #include <errno.h>

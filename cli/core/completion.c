@@ -4,7 +4,7 @@
 
 #include "cli/core/command.h"
 
-/* It cuts up the line itself, because COMP_WORDS also breaks at the colons of an address. */
+/* The script splits the line itself, because COMP_WORDS also breaks at the colons of an address. */
 static const char logic[] =
     "    local line=${COMP_LINE:0:COMP_POINT} words word command= option= choices\n"
     "    read -ra words <<<\"$line\"\n"

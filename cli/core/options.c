@@ -168,7 +168,8 @@ static int add_option(struct command_line *line, enum option_id id, const char *
     line->given |= (option_set)1 << id;
     if (!spec->value_name)
         return 0;
-    /* An unset shell variable must not fall back to a default, or swallow the next option. */
+    /* An empty value, as from an unset shell variable, must not fall back to a default or swallow
+     * the next option. */
     if (!value || !*value || strncmp(value, "--", 2) == 0)
         return error_set(error, -EINVAL, "--%s needs a value", spec->name);
     while (line->values[id][count])
@@ -189,7 +190,7 @@ static int take(struct command_line *line, int got, const char *text, struct err
         return add_word(line, text, error);
     if (strcmp(text, "-h") == 0)
         return add_option(line, OPTION_HELP, NULL, error);
-    /* No abbreviations: a new option would change what they mean. */
+    /* Abbreviations are refused, since a new option could change what they mean. */
     if (id < 0 || (size_t)length != strlen("--") + strlen(option_specs[id].name))
         return error_set(error, -EINVAL, "unknown option %.*s", length, text);
     if (got == '?')

@@ -103,8 +103,8 @@ struct option_spec {
     const char *name;
     const char *value_name; /* NULL for a switch */
     const char *help;
-    const char *variable; /* of the environment, which gives the default; or NULL */
-    const char *key;      /* of the config file, which gives it after that; or NULL */
+    const char *variable; /* the environment variable that gives the default, or NULL */
+    const char *key;      /* the config file's key that gives the default after that, or NULL */
     const char *choices;  /* for completion, with spaces between them; or NULL */
     bool repeats;
 };
@@ -113,7 +113,7 @@ extern const struct option_spec option_specs[OPTION_COUNT];
 
 enum {
     WORD_LIMIT = 8,
-    VALUE_LIMIT = 16, /* of one option that repeats */
+    VALUE_LIMIT = 16, /* values of an option that repeats */
 };
 
 struct command_line {
@@ -121,7 +121,7 @@ struct command_line {
     unsigned word_count;
     option_set given;
     const char *values[OPTION_COUNT][VALUE_LIMIT + 1]; /* each list ends with NULL */
-    const char *configured[OPTION_COUNT];              /* by the config file, or NULL */
+    const char *configured[OPTION_COUNT];              /* the config file's values, or NULL */
     char **rest;                                       /* what follows "--"; ends with NULL */
 };
 

@@ -12,7 +12,7 @@ void print_reply(const struct invocation *call, const json_t *reply, const struc
 int request_list(struct invocation *call, struct client_path path, const struct column *columns);
 int request_show(struct invocation *call, struct client_path path, const struct column *columns);
 
-/* Takes over `body`. NULL means that json_pack() refused the user's text. */
+/* Takes over `body`. A NULL body means that json_pack() refused the user's text. */
 int request_change(struct invocation *call, const char *method, struct client_path path,
                    json_t *body, const struct column *columns);
 
@@ -22,7 +22,8 @@ int request_delete(struct invocation *call, struct client_path path);
 /* Sets the body's field to the option's text, if the option is given. */
 int text_option(struct invocation *call, enum option_id id, json_t *body, const char *field);
 
-/* The tenant of a command that covers all tenants without one, or with --all; then NULL. */
+/* For a command that can cover all tenants. Gives the chosen tenant, or NULL for all tenants if
+ * none is chosen or --all is given. */
 int tenant_or_all(struct invocation *call, const char **tenant);
 
 /* These parse the value of an option that is on the line. */

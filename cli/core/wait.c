@@ -21,9 +21,9 @@ static bool is_busy(const json_t *object)
            is_in_state(object, "rolling_back") || is_in_state(object, "moving");
 }
 
-/* Pauses, longer each time, and replaces the object with its present state. */
-static int look_again(struct invocation *call, struct client_path path, unsigned *pause_ms,
-                      json_t **object)
+/* Pauses, for longer each time, and then fetches the object again. */
+static int poll_object(struct invocation *call, struct client_path path, unsigned *pause_ms,
+                       json_t **object)
 {
     struct timespec pause = timespec_from_ms(*pause_ms);
 
@@ -43,7 +43,7 @@ static int fail_as_undone(struct invocation *call, const char *code)
     return -EIO;
 }
 
-/* Only the audit trail remembers why a new object has vanished. */
+/* If a new object has vanished, its creation was undone, and only the audit trail says why. */
 static int explain_absence(struct invocation *call, const char *id)
 {
     json_auto_t *events = NULL;
@@ -70,8 +70,8 @@ static int await_work(struct invocation *call, const char *collection, const jso
     while (r == 0 && is_busy(*object)) {
         json_int_t percent = json_integer_value(json_object_get(*object, "progress_percent"));
         progress_show(&progress, howmany(progress.total_bytes * MIN(MAX(percent, 0), 99), 100));
-        r = look_again(call, CLIENT_PATH("tenants", call->tenant, collection, id), &pause_ms,
-                       object);
+        r = poll_object(call, CLIENT_PATH("tenants", call->tenant, collection, id), &pause_ms,
+                        object);
     }
     bool is_gone = r == -ENOENT || is_in_state(*object, "deleting");
     const char *failure = json_text(*object, "last_failure");
@@ -99,7 +99,7 @@ int request_and_wait(struct invocation *call, const char *method, struct client_
         r = await_work(call, collection, started, &object);
     if (r < 0)
         return r;
-    /* Only the first answer has them. */
+    /* Only the first answer has the warnings. */
     if (json_object_get(started, "warnings"))
         json_object_set(object, "warnings", json_object_get(started, "warnings"));
     print_reply(call, object, columns);
@@ -114,9 +114,9 @@ int await_deletion(struct invocation *call, struct client_path path)
 
     if (switch_is_on(call, OPTION_NO_WAIT))
         return 0;
-    /* One in any other state is a new object of the same name. */
+    /* An object in any other state is a new one that has the same name. */
     do
-        r = look_again(call, path, &pause_ms, &object);
+        r = poll_object(call, path, &pause_ms, &object);
     while (r == 0 && is_in_state(object, "deleting"));
     return r == -ENOENT ? 0 : r;
 }

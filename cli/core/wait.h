@@ -1,4 +1,5 @@
-/* Requests whose work may go on after the answer. Waiting has no limit while the API answers. */
+/* For requests whose work may go on after the API has answered. The wait has no time limit, as long
+ * as the API keeps answering. */
 #pragma once
 
 #include "cli/core/request.h"

@@ -32,7 +32,7 @@ void child_daemon_hold_signals(void)
     sigset_t signals = held_signals();
 
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    /* Our parent may have left these ignored, which children would inherit. */
+    /* Our parent may have set these signals to be ignored, which our children would inherit. */
     signal(SIGCHLD, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
 }
@@ -50,7 +50,8 @@ static _Noreturn void become(const char *program, const char *const *arguments, 
 {
     sigset_t signals = held_signals();
 
-    /* In a group of its own it misses the terminal's Ctrl-C, so we choose the order of stopping. */
+    /* In a process group of its own, the child does not get the terminal's Ctrl-C, so we choose the
+     * order in which the daemons stop. */
     setpgid(0, 0);
     signal(SIGTTOU, SIG_IGN);
     sigprocmask(SIG_UNBLOCK, &signals, NULL);
@@ -106,7 +107,7 @@ int child_daemon_stop(struct child_daemon *daemon, struct error *error)
                          CHILD_DAEMON_STOP_SECONDS,
                          killed ? "was killed" : "is stuck in the kernel");
     }
-    /* One that is still starting has no handler for SIGTERM yet. */
+    /* Death by SIGTERM is fine: a daemon that is still starting has no handler for it yet. */
     if (daemon->status == 0 || (WIFSIGNALED(daemon->status) && WTERMSIG(daemon->status) == SIGTERM))
         return 0;
     return child_daemon_explain_end(daemon, error);

@@ -16,11 +16,12 @@ struct child_daemon {
     int status; /* as waitpid() gave it, once it has ended */
 };
 
-/* Call this first, before there are threads. From then on SIGINT and SIGTERM are held back for
- * child_daemon_pause(). */
+/* Call this first, before there are threads. From then on SIGINT and SIGTERM are blocked, and only
+ * child_daemon_pause() sees them. */
 void child_daemon_hold_signals(void);
 
-/* Waits until a child ends, the time is up, or SIGINT or SIGTERM comes; true for the last. */
+/* Waits until a child ends, the time is up, or SIGINT or SIGTERM comes. Returns true for those two
+ * signals. */
 bool child_daemon_pause(unsigned ms);
 
 /* Runs the program of the daemon's name from beside our own executable, or else from PATH.
@@ -31,8 +32,9 @@ int child_daemon_start(struct child_daemon *daemon, const char *const *arguments
 /* True once, when the daemon is found to have ended. */
 bool child_daemon_reap(struct child_daemon *daemon);
 
-/* Asks a running daemon to stop, and kills it if it takes too long. Fails unless it ends well. */
+/* Asks a running daemon to stop, and kills it if it takes too long. Fails unless it exits
+ * cleanly. */
 int child_daemon_stop(struct child_daemon *daemon, struct error *error);
 
-/* Says how it ended, and returns -ECHILD. */
+/* Writes how the daemon ended into `error`, and returns -ECHILD. */
 int child_daemon_explain_end(const struct child_daemon *daemon, struct error *error);

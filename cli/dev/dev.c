@@ -67,8 +67,8 @@ static int watch(struct dev *dev, unsigned ms, struct error *error)
     return 0;
 }
 
-/* Returns 1 once waiting is over, or 0. */
-static int ask(const char *server, const char *path)
+/* Probes a daemon. Returns 1 if there is no need to wait for it any longer, or 0. */
+static int probe_daemon(const char *server, const char *path)
 {
     const struct http_call call = {
         .server = server, .method = "GET", .path = path, .timeout_ms = PROBE_TIMEOUT_MS};
@@ -99,7 +99,7 @@ static int await_answer(struct dev *dev, const struct child_daemon *daemon, cons
     while (monotonic_ms() < deadline_ms) {
         int r = watch(dev, START_POLL_MS, error);
         if (r == 0)
-            r = ask(server, path);
+            r = probe_daemon(server, path);
         if (r != 0)
             return MIN(r, 0);
     }
@@ -156,7 +156,8 @@ static int start_api(struct dev *dev, struct error *error)
     pass_on(arguments, "--catalog", dev->line->values[OPTION_CATALOG]);
     pass_on(arguments, "--log-level", dev->line->values[OPTION_LOG_LEVEL]);
 
-    /* Again, so that a server which came while the node started is not taken for ours. */
+    /* Check again, so that another server which took the address while the node started is not
+     * mistaken for ours. */
     int r = check_api_address(dev, error);
     if (r == 0)
         r = child_daemon_start(&dev->api, arguments, error);
@@ -191,7 +192,7 @@ static void announce(const struct dev *dev, bool json)
 
 static int serve(struct dev *dev, bool json, struct error *error)
 {
-    /* First, or the node's start and stop would bury the message. */
+    /* Check this first, or the log of the node's start and stop would bury the error. */
     int r = check_api_address(dev, error);
 
     if (r == 0)
@@ -206,7 +207,7 @@ static int serve(struct dev *dev, bool json, struct error *error)
     return r == -EINTR ? 0 : r;
 }
 
-/* Returns the first failure, beginning with `result`. */
+/* Returns `result` if that is a failure, and otherwise the result of stopping the daemon. */
 static int stop(struct child_daemon *daemon, int result, struct error *error)
 {
     struct error later;
@@ -217,7 +218,7 @@ static int stop(struct child_daemon *daemon, int result, struct error *error)
 
 static int read_options(struct dev *dev, struct invocation *call)
 {
-    /* Not $BERTH_API: that names a server to talk to, which may be a real one. */
+    /* $BERTH_API is ignored here: it names a server to talk to, which may be a real one. */
     const char *api = option_value(dev->line, OPTION_API);
     int level = log_level_named(option_value(dev->line, OPTION_LOG_LEVEL) ?: "info");
 

@@ -28,15 +28,16 @@ static int claim(struct dev_layout *layout, const char *directory, char absolute
     return MIN(layout->lock_fd, 0);
 }
 
-/* A socket's path has a limit, and a comma ends the directory in --pool. */
+/* A Unix socket's path has a length limit, and in --pool a comma would end the directory's name. */
 static bool needs_alias(const char *directory)
 {
     return strlen(directory) + sizeof(SOCKET_NAME) > sizeof((struct sockaddr_un){0}.sun_path) ||
            strchr(directory, ',');
 }
 
-/* Gives the directory by a name that suits every use, here and in the children. */
-static int name_plainly(struct dev_layout *layout, const char *directory, char plain[PATH_MAX])
+/* Gives a name for the directory that works in sockets' paths and in --pool, both here and in the
+ * daemons. */
+static int find_usable_name(struct dev_layout *layout, const char *directory, char plain[PATH_MAX])
 {
     if (!needs_alias(directory)) {
         snprintf(plain, PATH_MAX, "%s", directory);
@@ -56,7 +57,7 @@ int dev_layout_open(struct dev_layout *layout, const char *directory, struct err
     layout->lock_fd = layout->directory_fd = -1;
     int r = claim(layout, directory, absolute);
     if (r == 0)
-        r = name_plainly(layout, absolute, plain);
+        r = find_usable_name(layout, absolute, plain);
     if (r == -EWOULDBLOCK)
         return error_set(error, -EBUSY,
                          "another `berthctl dev` is running in %s; stop it, or "
@@ -68,7 +69,7 @@ int dev_layout_open(struct dev_layout *layout, const char *directory, struct err
     snprintf(layout->node_state, DEV_PATH_SIZE, "%s/node", absolute);
     snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", plain);
     snprintf(layout->node_socket, DEV_PATH_SIZE, "%s" SOCKET_NAME, plain);
-    /* An alias would mean nothing to clients. */
+    /* Clients could not use an alias, so a directory that needs one gets no NBD socket. */
     if (!needs_alias(absolute) && json_text_is_valid(absolute))
         snprintf(layout->nbd_listener, DEV_PATH_SIZE, "unix:%s/nbd.sock", absolute);
     snprintf(layout->api_state, DEV_PATH_SIZE, "%s/api", absolute);

@@ -1,4 +1,4 @@
-/* Whether the API answers, asked in the way that berthctl and berth-agent do. */
+/* Checks that the API answers, with the same settings that berthctl and berth-agent use. */
 #include <string.h>
 
 #include "cli/doctor/checks.h"

@@ -39,7 +39,7 @@ void check_unit(struct examination *exam, const char *unit);
     "put the pool outside /home, /root, /usr, /etc, /boot, /tmp and /var/tmp"
 #define MOVE_POOL "stop berth-blockd, move the pool's files to that, and mount it in their place"
 
-/* Whether the sandbox of the node's unit keeps it from writing there. */
+/* Whether the sandbox of berth-blockd's unit keeps it from writing to the directory. */
 bool is_closed_to_node(const char *directory);
 
 /* Takes the value of a `pool` key. */

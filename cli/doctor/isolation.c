@@ -1,4 +1,4 @@
-/* What keeps a compute host and its volumes out of each other's way. */
+/* Checks that a compute host does not act on what tenants write to their volumes. */
 #include <glob.h>
 #include <mntent.h>
 #include <string.h>

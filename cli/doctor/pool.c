@@ -1,4 +1,4 @@
-/* A pool's filesystem, tried out on a file without a name. */
+/* Checks a pool's filesystem, by trying it out on an unnamed temporary file. */
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <pwd.h>
@@ -29,7 +29,8 @@ bool is_closed_to_node(const char *directory)
     return false;
 }
 
-/* A running node has marked each of its pools, and goes on using one that is mounted over. */
+/* A running node has put a marker into each of its pools. If that is missing, a filesystem may have
+ * been mounted over the pool, and the node goes on using the hidden directory. */
 static void check_marker(struct examination *exam, const char *directory)
 {
     char marker[PATH_MAX];
@@ -89,7 +90,8 @@ void check_pool(struct examination *exam, const char *setting)
     const char *start = strchr(setting, '=');
     char directory[PATH_MAX];
 
-    /* berth-blockd says at its start what is wrong with one in Ceph. */
+    /* A pool in Ceph is not checked here. berth-blockd reports what is wrong with it when it
+     * starts. */
     if (!start || strncmp(start, "=rbd:", strlen("=rbd:")) == 0)
         return;
     snprintf(directory, sizeof(directory), "%.*s", (int)strcspn(start + 1, ","), start + 1);

@@ -162,7 +162,8 @@ static bool is_a_gid(const union endpoint *endpoint)
     return false;
 }
 
-/* The addresses of InfiniBand and iWARP are not in sysfs. */
+/* sysfs does not show the addresses of InfiniBand and iWARP ports, so a listener's address can be
+ * checked only if all ports are RoCE. */
 static bool is_all_roce(void)
 {
     AUTO(globfree) glob_t ports = {0};

@@ -1,4 +1,4 @@
-/* The kernel, and systemd. */
+/* Checks the kernel and systemd. */
 #include <linux/io_uring.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -29,7 +29,7 @@ void check_module(struct examination *exam, const char *name, enum verdict if_mi
         report(exam, if_missing, "module", fix, "this kernel has no %s", name);
 }
 
-/* Only the driver knows, once it has been loaded. */
+/* This can be told only once the NVMe module is loaded. */
 void check_nvme_multipath(struct examination *exam)
 {
     if (nvme_has_native_multipath())

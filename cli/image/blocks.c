@@ -20,10 +20,11 @@ struct findings {
     unsigned partition_count;        /* of an MBR */
     uint64_t starts[MBR_PARTITIONS]; /* in blocks */
     char type[32];                   /* of a filesystem or the like, or empty */
-    uint64_t block_bytes;            /* of that, or 0 */
+    uint64_t block_bytes;            /* that filesystem's block size, or 0 */
 };
 
-/* libblkid reads only files. Returns one that begins as the disk goes on from `offset`. */
+/* libblkid reads only files. Returns a file in memory that starts with the disk's bytes from
+ * `offset` on. */
 static int take_sample(const struct source *source, uint64_t offset, struct error *error)
 {
     static uint8_t sample[SAMPLE_BYTES];
@@ -70,7 +71,7 @@ static void free_probe(blkid_probe *probe)
     blkid_free_probe(*probe);
 }
 
-/* What a device with such blocks shows from `offset` on. */
+/* Finds what a device with this block size would show from `offset` on. */
 static int examine(const struct source *source, uint64_t offset, unsigned block_bytes,
                    struct findings *found, struct error *error)
 {
@@ -88,7 +89,8 @@ static int examine(const struct source *source, uint64_t offset, unsigned block_
     return 0;
 }
 
-/* An MBR does not say what it counts in. Returns how many of its partitions then hold something. */
+/* An MBR does not say which block size it counts in. Returns how many of its partitions hold
+ * something recognisable if the size is `block_bytes`. */
 static int count_filled(const struct source *source, const struct findings *disk,
                         unsigned block_bytes, struct error *error)
 {
@@ -115,7 +117,8 @@ static int judge_mbr(const struct source *source, const struct findings *disk,
     return MIN(large, 0);
 }
 
-/* libblkid gives squashfs small blocks, but Linux mounts it on any. */
+/* libblkid reports small blocks for squashfs, but Linux mounts it on a device with any block
+ * size. */
 static void judge_superblock(const struct findings *disk, struct block_need *need)
 {
     if (!*disk->type || disk->block_bytes >= LARGE_BLOCK_BYTES ||

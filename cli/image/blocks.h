@@ -1,5 +1,5 @@
-/* Which block size a disk was made for. Partition tables count in blocks, and Linux mounts no
- * filesystem whose own blocks are smaller than its device's. */
+/* Finds out which block size a disk image was made for. That matters because partition tables count
+ * in blocks, and Linux mounts no filesystem whose own blocks are smaller than its device's. */
 #pragma once
 
 #include "cli/image/source.h"
@@ -10,7 +10,7 @@ enum {
 };
 
 struct block_need {
-    unsigned bytes; /* 0 if either will do */
+    unsigned bytes; /* 0 if either size will do */
     bool is_guess;  /* for the likes of LVM and LUKS, which hide their filesystems */
     char cause[64]; /* as in "it holds a GPT" */
 };

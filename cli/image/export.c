@@ -15,14 +15,15 @@ struct export
     bool force;
     const char *path;
     int fd;
-    struct atomic_file file; /* not begun for a pipe or a device, which gets the zeros too */
+    /* Not used for a pipe or a device, to which zeros are written out too. */
+    struct atomic_file file;
     uint64_t position;
 };
 
 static int fail_to_write(struct export *export, int result)
 {
     if (result == -EINTR)
-        return transfer_go_on(&export->transfer) ?: -EINTR;
+        return transfer_check_signal(&export->transfer) ?: -EINTR;
     return client_fail(&export->transfer.call->error, result == -EEXIST ? -EEXIST : -EIO,
                        "cannot write %s: %s", export->path, strerror(-result));
 }
@@ -78,7 +79,7 @@ static int write_fully(struct export *export, const uint8_t *data, size_t bytes)
         if (written < 0)
             return fail_to_write(export, -errno);
         done += written;
-        r = transfer_go_on(&export->transfer);
+        r = transfer_check_signal(&export->transfer);
     }
     export->position += bytes;
     progress_show(&export->transfer.progress, export->position);
@@ -192,7 +193,7 @@ static int attach_to_read(struct export *export)
 
 int export_volume(struct invocation *call)
 {
-    /* Writers are looked for twice, since one may come while the copy runs. */
+    /* Writers are looked for twice, since one may attach while the copy runs. */
     int (*const steps[])(struct export *) = {open_target,  refuse_writers, attach_to_read,
                                              check_room,   copy_data,      refuse_writers,
                                              finish_target};

@@ -28,25 +28,27 @@ static bool has_data_file(const uint8_t *head)
     return big_endian(head + 4, 4) >= 3 && big_endian(head + 72, 8) & QCOW2_DATA_FILE;
 }
 
-/* qemu then goes by the descriptor inside, which names other files. */
+/* For a VMDK without a capacity, qemu follows the descriptor inside it, which names other files. */
 static bool has_no_capacity(const uint8_t *head)
 {
     return big_endian(head + 12, 8) == 0;
 }
 
-/* qemu would read it as if its parent were all zeros. */
+/* qemu would read a differencing VHD as if its parent were all zeros. */
 static bool is_differencing(const uint8_t *head)
 {
     return big_endian(head + 60, 4) == VHD_DIFFERENCING;
 }
 
-/* Its magic is 16 numbers, of which the first byte tells. LZ4 has the same frames. */
+/* A skippable frame of zstd or LZ4 has one of 16 magic numbers, which differ only in the low half
+ * of the first byte. */
 static bool is_skippable_frame(const uint8_t *head)
 {
     return head[0] >> 4 == 5;
 }
 
-/* The first that matches counts. None has under 3 bytes, which encrypted disks would match. */
+/* The first signature that matches counts. None is shorter than 3 bytes, since the random bytes of
+ * an encrypted disk would match a shorter one too often. */
 static const struct signature {
     size_t offset, length;
     const char *magic;
@@ -151,8 +153,9 @@ static const struct format *recognise_head(const uint8_t *head)
     return NULL;
 }
 
-/* Such as a web server's error page, or a list of checksums. A disk that has been filled with text
- * still has whole sectors. Descriptors may be padded with zeros. */
+/* Recognises a text file, such as a web server's error page or a list of checksums. A disk that has
+ * been filled with text differs in having whole sectors. An image's descriptor is text that may be
+ * padded with zeros. */
 static const struct format *recognise_text(const struct file_ends *ends)
 {
     const char *head = (const char *)ends->head;
@@ -173,7 +176,8 @@ static const struct format *recognise_text(const struct file_ends *ends)
     return is_all_text && has_words && ends->size_bytes % SECTOR_BYTES ? text : NULL;
 }
 
-/* The tail goes first, since what a VHD or DMG begins with is its disk's data, or that packed. */
+/* A match of the tail wins, since a VHD or DMG begins with its disk's data, perhaps compressed,
+ * which can look like anything. */
 const struct format *format_recognise(const struct file_ends *ends)
 {
     const struct format *by_head = recognise_head(ends->head), *by_tail = recognise_tail(ends);

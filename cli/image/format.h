@@ -11,7 +11,7 @@ enum {
     FORMAT_TAIL_BYTES = 512,
 };
 
-/* What a file is too short for, or a pipe has yet to bring, is zeros. */
+/* Bytes that a short file does not have, or that a pipe has not brought yet, are zeros. */
 struct file_ends {
     uint8_t head[FORMAT_HEAD_BYTES], tail[FORMAT_TAIL_BYTES];
     uint64_t size_bytes; /* 0 until it is known */
@@ -19,11 +19,13 @@ struct file_ends {
 
 struct format {
     const char *name;
-    const char *driver, *suffix; /* qemu's, and that of such files; NULL if it is refused */
-    const char *remedy;          /* if it is refused */
+    /* Qemu's driver, and the usual suffix; NULL if the format is refused. */
+    const char *driver, *suffix;
+    const char *remedy; /* what the user can do, if the format is refused */
 };
 
-/* NULL for a raw image. One that names a data file or extents comes without a driver. */
+/* Returns NULL for a raw image. An image that refers to a data file or to extents gets a format
+ * without a driver, and so is refused. */
 const struct format *format_recognise(const struct file_ends *ends);
 
 /* Whether files with this suffix, such as ".vhd" or ".gz", are something other than raw images. */

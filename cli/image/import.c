@@ -1,4 +1,5 @@
-/* `volume import`: makes the volume all zeros, and then writes what is not. */
+/* `volume import`: zeroes the whole volume, and then writes the parts of the image that are not
+ * zeros. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -32,7 +33,7 @@ static int refuse_size(struct import *import, uint64_t volume_bytes)
                        import->source.name, format_size(size, volume_bytes));
 }
 
-/* Blocks of 0 bytes leave the choice to the API. */
+/* A `block_bytes` of 0 leaves the choice to the API. */
 static int create_volume(struct import *import, uint64_t bytes, uint64_t block_bytes)
 {
     struct invocation *call = import->transfer.call;
@@ -72,8 +73,9 @@ static int read_chosen_blocks(struct invocation *call, uint64_t *bytes)
     return r;
 }
 
-/* Gives the blocks of the volume that exists, or those to ask for. The user has the last word. */
-static int settle_blocks(struct import *import, const json_t *volume, uint64_t *bytes)
+/* Gives the block size of the existing volume, or the one to create it with. The user's choice
+ * overrides what the image seems to need. */
+static int choose_block_size(struct import *import, const json_t *volume, uint64_t *bytes)
 {
     struct invocation *call = import->transfer.call;
     uint64_t chosen = 0, present = json_count(volume, "block_bytes");
@@ -102,8 +104,8 @@ static int settle_blocks(struct import *import, const json_t *volume, uint64_t *
     return 0;
 }
 
-/* With --size or --pool it is created in any case, so that the API checks them against one that
- * exists. */
+/* With --size or --pool, the create is sent even if the volume exists, so that the API checks those
+ * options against it. */
 static int provide_volume(struct import *import)
 {
     struct invocation *call = import->transfer.call;
@@ -112,7 +114,7 @@ static int provide_volume(struct import *import)
     int r = switch_is_on(call, OPTION_SIZE) ? size_option(call, OPTION_SIZE, &bytes) : 0;
 
     if (r == 0)
-        r = find_volume(call, &volume) ?: settle_blocks(import, volume, &block_bytes);
+        r = find_volume(call, &volume) ?: choose_block_size(import, volume, &block_bytes);
     if (r < 0 || (volume && !switch_is_on(call, OPTION_SIZE) && !switch_is_on(call, OPTION_POOL)))
         return r;
     if (!switch_is_on(call, OPTION_SIZE) && import->source.is_pipe)
@@ -171,7 +173,8 @@ static int flush_volume(struct transfer *transfer)
     return r < 0 ? r : transfer_await(transfer, transfer->chunks);
 }
 
-/* With FUA, since the node may lose its cache before a reconnect, and the chunk is gone by then. */
+/* Writes with FUA. Otherwise the node could lose its cache before a reconnect, when we no longer
+ * have the chunk to send again. */
 static int64_t request_writes(struct nbd_handle *handle, struct chunk *chunk)
 {
     int64_t result = 0;
@@ -202,7 +205,8 @@ static int send_image(struct import *import)
     struct transfer *transfer = &import->transfer;
     int r = 0;
 
-    /* Only now, because zeros that were held up on an old connection could land on the image. */
+    /* Allow reconnects only from here on. A zeroing request that was held up on an old connection
+     * could land on top of the image. */
     transfer->request = request_writes;
     for (size_t turn = 0; r == 0; turn++) {
         struct chunk *chunk = &transfer->chunks[turn % TRANSFER_CHUNKS];
@@ -237,7 +241,7 @@ static int fill_volume(struct import *import)
     return r;
 }
 
-/* Not once a forced import has replaced its attachment, nor when that cannot be told. */
+/* False once a forced import has replaced our attachment, and also if that cannot be found out. */
 static bool still_owns_volume(struct import *import)
 {
     const struct attachment *attachment = &import->transfer.attachment;
@@ -250,8 +254,8 @@ static bool still_owns_volume(struct import *import)
            strcmp(id, attachment->id) == 0;
 }
 
-/* Half an image must not pass for a whole one. */
-static void disown(struct import *import, bool may_delete)
+/* Cleans up after a failure, so that a partial image is not taken for a whole one. */
+static void discard_partial_import(struct import *import, bool may_delete)
 {
     struct invocation *call = import->transfer.call;
     struct client_error ignored;
@@ -277,14 +281,14 @@ int import_volume(struct invocation *call)
         r = provide_volume(&import);
     if (r == 0)
         r = fill_volume(&import);
-    /* A signal from the terminal ends qemu too, which is then not to blame. */
+    /* A signal from the terminal ends qemu too. Report the signal then, and not qemu's failure. */
     if (r < 0)
-        r = transfer_go_on(&import.transfer) ?: r;
+        r = transfer_check_signal(&import.transfer) ?: r;
     source_close(&import.source);
     bool may_delete = r < 0 && import.has_created && still_owns_volume(&import);
     int ended = transfer_end(&import.transfer, r);
     if (r < 0)
-        disown(&import, may_delete);
+        discard_partial_import(&import, may_delete);
     else if (ended == 0)
         transfer_report(&import.transfer, "imported");
     return ended;

@@ -22,7 +22,7 @@ struct walk {
     int fd;
     bool is_old; /* qcow, not qcow2 */
     unsigned cluster_bits, entry_bytes;
-    uint64_t table_bytes; /* of each at the second level */
+    uint64_t table_bytes; /* of each second-level table */
     uint64_t end;
 };
 

@@ -1,9 +1,9 @@
-/* What qemu-img does not check in a qcow or qcow2 that has been cut short: the last compressed
- * clusters, which then unpack to garbage, and the tables of the first version. */
+/* Finds the truncations of a qcow or qcow2 file that qemu-img does not notice: in the last
+ * compressed clusters, which then unpack to garbage, and in the tables of qcow version 1. */
 #pragma once
 
 #include <stdint.h>
 
-/* Gives the least size of a file that holds those. Pass only a file that qemu has opened, since
- * that bounds its tables. */
+/* Gives the smallest size of a file that holds all those clusters and tables. Pass only a file that
+ * qemu has opened, since qemu's checks bound the size of its tables. */
 int qcow_find_end(int fd, uint64_t *end);

@@ -23,8 +23,8 @@ struct inspection {
     struct qemu_image *image;
     char *specification; /* what qemu takes in place of a file's name */
     json_t *answer;      /* the last object that qemu-img has printed */
-    uint64_t data_end;   /* in the file, by the map */
-    char complaint[512];
+    uint64_t data_end;   /* where data ends in the file, according to `qemu-img map` */
+    char error_output[512];
     struct error *error;
 };
 
@@ -50,7 +50,7 @@ static char *specify(const struct qemu_image *image, int fd)
     return text;
 }
 
-/* One object at a time, since a large image's map lists millions. */
+/* Parses one object at a time, since the map of a large image lists millions. */
 static void read_objects(FILE *output, void *context)
 {
     struct inspection *inspection = context;
@@ -69,14 +69,14 @@ static void read_objects(FILE *output, void *context)
     }
 }
 
-/* Returns its exit status, or a negative errno. */
-static int ask(struct inspection *inspection, const char *command)
+/* Runs qemu-img, and returns its exit status or a negative errno. */
+static int run_qemu_img(struct inspection *inspection, const char *command)
 {
     json_decref(inspection->answer);
     inspection->answer = NULL;
     return process_read(LIST("qemu-img", command, "--output=json", inspection->specification),
-                        read_objects, inspection, inspection->complaint,
-                        sizeof(inspection->complaint));
+                        read_objects, inspection, inspection->error_output,
+                        sizeof(inspection->error_output));
 }
 
 static int refuse(const struct inspection *inspection, const char *cause)
@@ -90,12 +90,13 @@ static int refuse(const struct inspection *inspection, const char *cause)
                          : "; pass --raw only if it is a raw disk whose guest wrote that header");
 }
 
-/* The first line has the cause. It may begin by repeating the specification. */
-static const char *cause_in(char *complaint)
+/* The first line of qemu's message has the cause. It may begin by repeating the specification,
+ * which is cut off. */
+static const char *cause_in(char *error_output)
 {
-    const char *said = complaint;
+    const char *said = error_output;
 
-    complaint[strcspn(complaint, "\n")] = '\0';
+    error_output[strcspn(error_output, "\n")] = '\0';
     for (const char *const *start = LIST("qemu-img: ", "}}': "); *start; start++) {
         const char *found = strstr(said, *start);
         if (found)
@@ -117,7 +118,7 @@ static int explain(struct inspection *inspection, int status)
         return error_set(inspection->error, -EIO, "qemu-img failed on %s: %s", image->name,
                          status == -EINTR ? "it was killed or has crashed" : strerror(-status));
     error_format(&cause, "qemu-img cannot read it (%s), so it may be damaged or cut short",
-                 cause_in(inspection->complaint));
+                 cause_in(inspection->error_output));
     return refuse(inspection, cause.text);
 }
 
@@ -132,7 +133,7 @@ static bool has_parent(const json_t *info)
 
 static int check_header(struct inspection *inspection)
 {
-    int status = ask(inspection, "info");
+    int status = run_qemu_img(inspection, "info");
 
     if (status != 0)
         return explain(inspection, status);
@@ -147,7 +148,7 @@ static int check_header(struct inspection *inspection)
 
 static int check_tables(struct inspection *inspection)
 {
-    int status = ask(inspection, "check");
+    int status = run_qemu_img(inspection, "check");
 
     if (status == CHECK_FOUND_ERRORS)
         return refuse(inspection, "it is damaged or cut short, as `qemu-img check` shows");
@@ -157,13 +158,14 @@ static int check_tables(struct inspection *inspection)
     return 0;
 }
 
-/* qemu reads zeros beyond the end of a file, and few of its checks look for that. */
+/* qemu reads zeros beyond the end of a file, and few of its own checks notice that a file is cut
+ * short. */
 static int check_length(struct inspection *inspection)
 {
     const struct qemu_image *image = inspection->image;
     bool is_qcow = strncmp(image->format->driver, "qcow", strlen("qcow")) == 0;
     uint64_t qcow_end = 0;
-    int r = ask(inspection, "map");
+    int r = run_qemu_img(inspection, "map");
 
     if (r != 0)
         return explain(inspection, r);

@@ -1,5 +1,6 @@
-/* Reads the disk in an image of another format: qemu-img inspects it, and qemu-nbd serves it. Both
- * get the open file and its driver, so its name means nothing to them, and no backing file. */
+/* Reads the disk inside an image that is not raw: qemu-img inspects the image, and qemu-nbd serves
+ * it. Both are given the open file and its driver, so they never interpret the file's name. They
+ * are also told to open no backing file. */
 #pragma once
 
 #include <libnbd.h>
@@ -13,10 +14,10 @@ struct qemu_image {
     int fd;
     uint64_t file_bytes;
     bool is_device;
-    bool has_suffix;     /* of its format, so it is not taken for a raw disk */
+    bool has_suffix;     /* its name has its format's suffix, so it is not taken for a raw disk */
     uint64_t used_bytes; /* of the file, as qemu_open() has found; 0 if the format does not tell */
 };
 
 /* Refuses an image that has a backing file, or is encrypted, damaged or cut short. Close the handle
- * either way. */
+ * whether or not this succeeds. */
 int qemu_open(struct qemu_image *image, struct nbd_handle **handle, struct error *error);

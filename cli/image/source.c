@@ -28,7 +28,8 @@ static int fail_in_qemu(const struct source *source, struct error *error)
                      source->name, nbd_get_error());
 }
 
-/* Like the two below, it returns fewer bytes only at the end, or a negative errno. */
+/* This function and the next two return the bytes read, which are fewer than `count` only at the
+ * end, or a negative errno. */
 static ssize_t read_file(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
                          struct error *error)
 {
@@ -56,7 +57,7 @@ static ssize_t read_qemu(const struct source *source, uint8_t *data, size_t coun
                                                                : (ssize_t)count;
 }
 
-/* Of a pipe, it gives only what has been read ahead. */
+/* For a pipe, this gives only what has been read ahead. */
 static ssize_t read_disk(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
                          struct error *error)
 {
@@ -119,7 +120,7 @@ static bool take_suffix(struct source *source, const char *name)
     return true;
 }
 
-/* The name that the user gave goes first, and then that of the file behind a link or behind
+/* Looks first at the name that the user gave, and then at that of the file behind a link or behind
  * standard input. */
 static void find_suffix(struct source *source)
 {
@@ -131,8 +132,9 @@ static void find_suffix(struct source *source)
         take_suffix(source, target);
 }
 
-/* A guest can write any header onto its disk. So unless the image is known to fill its file, and
- * nothing else says "raw", it takes the format's own suffix. */
+/* A guest can write any image's header onto its raw disk. So an image is trusted to be what its
+ * header says only if it is known to fill its file, and nothing else suggests a raw disk. In any
+ * other case its name must have the format's suffix. */
 static int refuse_doubtful(const struct qemu_image *image, const char *doubt, struct error *error)
 {
     if (image->has_suffix)
@@ -179,7 +181,8 @@ static int refuse_misnamed(const struct source *source, struct error *error)
                      source->name, source->suffix);
 }
 
-/* A lock that begins earlier is another program's, on the whole file. */
+/* A lock that starts before qemu's bytes is another program's lock on the whole file, and is
+ * ignored. */
 static int refuse_in_use(const struct source *source, struct error *error)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = QEMU_WRITE_LOCK, .l_len = 1};
@@ -203,7 +206,8 @@ static int open_file(struct source *source, const char *path, struct error *erro
     if (isatty(source->fd))
         return error_set(error, -EINVAL, "%s is a terminal, not an image", source->name);
     source->is_device = S_ISBLK(status.st_mode);
-    /* What a script has read from its standard input already is not part of the image. */
+    /* If a script has already read some of its standard input, that part does not belong to the
+     * image. Such a file is read like a pipe. */
     source->is_pipe =
         !(S_ISREG(status.st_mode) || source->is_device) || lseek(source->fd, 0, SEEK_CUR) != 0;
     if (source->is_pipe && !(source->ahead = malloc(SOURCE_AHEAD_BYTES)))
@@ -243,7 +247,7 @@ static void skip_to(struct source *source, uint64_t data)
     source->position = MAX(source->position, data);
 }
 
-/* Where holes cannot be found, all is read. */
+/* If the filesystem cannot report holes, everything is read. */
 static void skip_hole(struct source *source)
 {
     off_t data = lseek(source->fd, source->position, SEEK_DATA);
@@ -283,13 +287,14 @@ static ssize_t read_next_of_file(struct source *source, uint8_t *data, struct er
 
 static void keep_tail(struct file_ends *ends, const uint8_t *data, size_t count)
 {
-    size_t taken = MIN(count, FORMAT_TAIL_BYTES), tracked = FORMAT_TAIL_BYTES - taken;
+    size_t taken = MIN(count, FORMAT_TAIL_BYTES), kept_bytes = FORMAT_TAIL_BYTES - taken;
 
-    memmove(ends->tail, ends->tail + taken, tracked);
-    memcpy(ends->tail + tracked, data + count - taken, taken);
+    memmove(ends->tail, ends->tail + taken, kept_bytes);
+    memcpy(ends->tail + kept_bytes, data + count - taken, taken);
 }
 
-/* Only at its end does a pipe show that it has brought a fixed VHD, say. */
+/* Some formats, such as a fixed VHD, show only in their last bytes. So a pipe is checked again at
+ * its end. */
 static ssize_t read_next_of_pipe(struct source *source, uint8_t *data, struct error *error)
 {
     bool is_ahead = source->position < SOURCE_AHEAD_BYTES;

@@ -18,13 +18,13 @@ struct source {
     struct nbd_handle *qemu; /* serves the disk, unless the image is raw */
     uint64_t size_bytes;     /* of the disk, unless it is a pipe */
     uint64_t position;
-    uint64_t data_end; /* up to which qemu is known to have no hole */
+    uint64_t data_end; /* qemu is known to report no hole before this offset */
     uint8_t *ahead;    /* the start of a pipe */
     size_t ahead_bytes;
 };
 
-/* Unless `is_raw`, it reads other formats through qemu, or refuses them. Call source_close() either
- * way. */
+/* Unless `is_raw`, an image of another format is read through qemu, or refused. Call source_close()
+ * whether or not this succeeds. */
 int source_open(struct source *source, const char *path, bool is_raw, struct error *error);
 void source_close(struct source *source);
 
@@ -32,6 +32,6 @@ void source_close(struct source *source);
 int source_peek(const struct source *source, uint8_t *data, size_t count, uint64_t offset,
                 struct error *error);
 
-/* Skips holes, and fills the chunk with whole blocks, padding the last. Its `bytes` are 0 at the
- * end. */
+/* Skips holes, and fills the chunk with whole blocks, padding the last with zeros. At the end of
+ * the disk, the chunk's `bytes` is 0. */
 int source_read(struct source *source, struct chunk *chunk, struct error *error);

@@ -10,7 +10,7 @@
 #include "common/units.h"
 
 enum {
-    POLL_MS = 200, /* libnbd sleeps on through a signal */
+    POLL_MS = 200, /* a signal does not wake libnbd */
     RETRY_MS = 500,
     OUTAGE_MINUTES = 10, /* as long as the agent and qemu wait */
     ANSWER_MINUTES = 60, /* for a node that is alive, and may be throttling */
@@ -19,7 +19,7 @@ enum {
     STATUS_BYTES = GIB,
 };
 
-/* For the answers to one chunk, or to one block status request. */
+/* The times of one wait, for the answers to a chunk or to a block status request. */
 struct wait {
     uint64_t start_ms;
     uint64_t quiet_since_ms;
@@ -27,7 +27,8 @@ struct wait {
 
 static volatile sig_atomic_t interrupted;
 
-/* The signal may come just before a read or write that then blocks, so alarms keep following it. */
+/* The signal may come just before a read or write that then blocks. So an alarm follows every
+ * second, to interrupt that call. */
 static void note_signal(UNUSED int number)
 {
     interrupted = true;
@@ -38,7 +39,7 @@ struct transfer transfer_begin(struct invocation *call, const char *attachment_n
 {
     const int signals[] = {SIGINT, SIGTERM, SIGHUP};
 
-    /* A second one ends the program, in case it is the clean-up that hangs. */
+    /* A second signal ends the program, in case the clean-up hangs. */
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
         const struct sigaction catch = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND};
         if (signal(signals[i], SIG_IGN) != SIG_IGN)
@@ -53,7 +54,7 @@ struct transfer transfer_begin(struct invocation *call, const char *attachment_n
     };
 }
 
-int transfer_go_on(struct transfer *transfer)
+int transfer_check_signal(struct transfer *transfer)
 {
     return interrupted ? client_fail(&transfer->call->error, -EINTR, "interrupted") : 0;
 }
@@ -121,7 +122,7 @@ static bool is_out_of_reach(int result)
            result == -EAGAIN;
 }
 
-/* The API tells a detach from an outage, and has the new URIs after a failover. */
+/* Only the API can tell a detach from an outage, and it has the new URIs after a failover. */
 static int refresh_attachment(struct transfer *transfer, struct client_error *error)
 {
     int r = attachment_fetch(&transfer->key, transfer->attachment.id, &transfer->attachment, error);
@@ -145,8 +146,9 @@ static int try_to_reconnect(struct transfer *transfer)
                                   &error->message);
 }
 
-/* After a failure to reach the node. Returns that failure once the outage has lasted too long. */
-static int bear_outage(struct transfer *transfer, int failure)
+/* Call it after a failure to reach the node. Returns 0, or `failure` once the outage has lasted too
+ * long. */
+static int check_outage_timeout(struct transfer *transfer, int failure)
 {
     if (!transfer->give_up_ms)
         transfer->give_up_ms = monotonic_ms() + (uint64_t)OUTAGE_MINUTES * MINUTE_MS;
@@ -156,19 +158,19 @@ static int bear_outage(struct transfer *transfer, int failure)
                               "the storage node has been away for %d minutes", OUTAGE_MINUTES);
 }
 
-static void tell_of_outage(struct transfer *transfer)
+static void report_outage(struct transfer *transfer)
 {
-    if (transfer->has_told_of_outage)
+    if (transfer->has_reported_outage)
         return;
     progress_end(&transfer->progress);
     terminal_note("waiting up to %d minutes for the storage node", OUTAGE_MINUTES);
-    transfer->has_told_of_outage = true;
+    transfer->has_reported_outage = true;
 }
 
 static void end_outage(struct transfer *transfer)
 {
     transfer->give_up_ms = 0;
-    transfer->has_told_of_outage = false;
+    transfer->has_reported_outage = false;
 }
 
 static int reconnect(struct transfer *transfer)
@@ -178,12 +180,12 @@ static int reconnect(struct transfer *transfer)
     nbd_attachment_close(&transfer->handle);
     transfer->reconnects++;
     while (is_out_of_reach(r)) {
-        if (bear_outage(transfer, r) < 0)
+        if (check_outage_timeout(transfer, r) < 0)
             return r;
         poll(NULL, 0, RETRY_MS);
-        r = transfer_go_on(transfer) ?: try_to_reconnect(transfer);
+        r = transfer_check_signal(transfer) ?: try_to_reconnect(transfer);
         if (is_out_of_reach(r))
-            tell_of_outage(transfer);
+            report_outage(transfer);
     }
     return r;
 }
@@ -214,11 +216,12 @@ int transfer_check(struct transfer *transfer, int64_t libnbd_result)
         if (!transfer->request || (r = reconnect(transfer)) < 0)
             return r;
     }
-    return transfer_go_on(transfer);
+    return transfer_check_signal(transfer);
 }
 
-/* A write that is held up on the old connection does no harm: an import writes only one content to
- * each place, and its detach is a fence. Zeroing is different, and has no `request`. */
+/* Reconnects to the volume's new node. A write that is held up on the old connection does no harm:
+ * an import writes only one content to each place, and its detach is a fence. That is not true of
+ * zeroing, so `request` is unset while the volume is zeroed, and this fails. */
 static int follow_volume(struct transfer *transfer)
 {
     int r = client_fail(&transfer->call->error, -ECONNRESET, "%s has moved to another storage node",
@@ -240,17 +243,18 @@ static int probe_node(struct transfer *transfer)
         end_outage(transfer);
         return 0;
     }
-    tell_of_outage(transfer);
-    return bear_outage(transfer, r);
+    report_outage(transfer);
+    return check_outage_timeout(transfer, r);
 }
 
-/* The connection is open and may yet answer, so trouble with the API is no reason to end. The API
- * comes second: a silent node holds it up for long, unless a failover has been made by then. */
-static int look_into_silence(struct transfer *transfer, const struct wait *wait)
+/* Finds out why the node has not answered for a while. The connection is open and may yet answer,
+ * so trouble with the API is no reason to give up. The node is probed first, because a silent node
+ * also delays the API's answer for long, unless a failover has happened by then. */
+static int diagnose_silence(struct transfer *transfer, const struct wait *wait)
 {
     struct client_error *error = &transfer->call->error, cause = {0};
     json_auto_t *old_uris = json_deep_copy(json_object_get(transfer->attachment.details, "uris"));
-    int probed = probe_node(transfer), r = transfer_go_on(transfer);
+    int probed = probe_node(transfer), r = transfer_check_signal(transfer);
 
     if (r < 0)
         return r;
@@ -281,7 +285,7 @@ static int wait_a_moment(struct transfer *transfer, struct wait *wait)
     if (r < 0 || (events == 0 && monotonic_ms() - wait->quiet_since_ms < SILENCE_MS))
         return r;
     if (events == 0)
-        r = look_into_silence(transfer, wait);
+        r = diagnose_silence(transfer, wait);
     wait->quiet_since_ms = monotonic_ms();
     return r;
 }
@@ -296,7 +300,7 @@ int transfer_await(struct transfer *transfer, struct chunk *chunk)
 {
     struct wait wait = wait_begin();
     bool has_asked = chunk->is_pending || chunk->unanswered;
-    int r = transfer_go_on(transfer);
+    int r = transfer_check_signal(transfer);
 
     /* libnbd gives ENOTCONN to the requests of a connection that has broken. */
     while (r == 0 && (chunk->unanswered || chunk->failure == ENOTCONN))
@@ -312,7 +316,8 @@ int transfer_await(struct transfer *transfer, struct chunk *chunk)
     return 0;
 }
 
-/* Leaves the range's start at the first data, and its end behind that or at the start. */
+/* Moves the start of the range to the first data, and its end behind that data. If there is no
+ * data, the range ends up empty. */
 // NOLINTBEGIN(readability-non-const-parameter): libnbd's signature
 static int note_extents(void *argument, UNUSED const char *context, UNUSED uint64_t offset,
                         uint32_t *entries, size_t count, UNUSED int *failure)
@@ -336,7 +341,8 @@ int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t rang
                             LIBNBD_CMD_FLAG_REQ_ONE);
 }
 
-/* The same step on the volume. Returns 1 once it is answered, or 0 if a reconnect has lost it. */
+/* Like find_data_once(), but on the volume. Returns 1 once the request is answered, or 0 if a
+ * reconnect has lost it. */
 static int ask_for_data(struct transfer *transfer, struct wait *wait, uint64_t range[2])
 {
     nbd_extent_callback callback = {.callback = note_extents, .user_data = range};

@@ -1,5 +1,6 @@
-/* What import and export share: an NBD attachment of their own, which is removed again however they
- * end, and a window of requests on it, which outlasts a restart or a failover of the node. */
+/* What import and export share. Each has an NBD attachment of its own, which is removed however the
+ * command ends. It keeps several requests in flight, and sends them again after a restart or a
+ * failover of the node. */
 #pragma once
 
 #include "cli/core/command.h"
@@ -30,44 +31,50 @@ struct transfer {
     uint64_t size_bytes; /* of the volume */
     uint64_t data_bytes; /* moved so far */
     struct progress progress;
-    /* Makes a chunk's requests, which must be safe to repeat, and returns libnbd's result. Until it
-     * is set, a connection that breaks is a failure. */
+    /* Sends a chunk's requests, which must be safe to repeat, and returns libnbd's result. While
+     * this is NULL, a broken connection is a failure and is not reconnected. */
     int64_t (*request)(struct nbd_handle *handle, struct chunk *chunk);
     uint64_t give_up_ms; /* during an outage, or 0 */
-    bool has_told_of_outage;
+    bool has_reported_outage;
     unsigned reconnects;
 };
 
-/* From here on, SIGINT, SIGTERM and SIGHUP make the steps below fail, and not the program end. */
+/* From here on, SIGINT, SIGTERM and SIGHUP do not end the program, but make the functions below
+ * fail. */
 struct transfer transfer_begin(struct invocation *call, const char *attachment_name);
 int transfer_attach(struct transfer *transfer, const char *mode);
 int transfer_connect(struct transfer *transfer);
 
-/* Detaches, if `attachment.created`. Returns the first failure, beginning with `result`. */
+/* Detaches, if `attachment.created`. Returns `result` if that is a failure, and otherwise the
+ * result of the detach. */
 int transfer_end(struct transfer *transfer, int result);
 
-/* Counts a request for the chunk. Pass the result to the nbd_aio_ call, and that one's result on.
- */
+/* chunk_request() counts a request for the chunk, and gives the callback for an nbd_aio_ call. Pass
+ * the result of that call to transfer_check(). */
 nbd_completion_callback chunk_request(struct chunk *chunk);
 int transfer_check(struct transfer *transfer, int64_t libnbd_result);
 
-/* Has `request` make the chunk's requests, and again on each new connection until it is awaited. */
+/* Sends the chunk's requests with `request`. They are sent again on each new connection, until
+ * transfer_await() has returned. */
 int transfer_send(struct transfer *transfer, struct chunk *chunk);
 
 /* Waits until the chunk's requests have been answered, for an hour at most. */
 int transfer_await(struct transfer *transfer, struct chunk *chunk);
 
-/* Finds the first run of data from `*start` on, which is the volume's size if there is none. */
+/* Finds the first run of data from `*start` on. If there is none, both offsets become the volume's
+ * size. */
 int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end);
 
-/* One step of that on a local server, since its wait has no bound. It moves an empty range past
- * holes, widens it over the data that follows if it meets any, and returns libnbd's result. */
+/* One step of the same search, only for a local server, since it waits without a limit. It takes an
+ * empty range, moves it past holes, and widens it over any data that follows. Returns libnbd's
+ * result. */
 int find_data_once(struct nbd_handle *handle, uint64_t size_bytes, uint64_t range[2]);
 
-/* Fails after a signal. */
-int transfer_go_on(struct transfer *transfer);
+/* Fails if a signal has come. */
+int transfer_check_signal(struct transfer *transfer);
 
-/* The first run of blocks that are not all zeros, from `*start` on. Returns its length, or 0. */
+/* Finds the first run of blocks that are not all zeros, from `*start` on. Returns its length, or
+ * 0. */
 size_t chunk_find_data(const struct chunk *chunk, size_t *start);
 
 void transfer_report(const struct transfer *transfer, const char *verb);

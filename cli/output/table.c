@@ -48,7 +48,8 @@ static void append_scalar(char cell[CELL_TEXT_SIZE], const json_t *value, enum c
         snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s", used ? "," : "", text);
 }
 
-/* A size is given in a unit only where that is exact, so that it can be typed back. */
+/* A size is written with a unit only if that is exact, so that a user can type the same value back
+ * in. */
 static void append_settings(char cell[CELL_TEXT_SIZE], json_t *object, const char *outer)
 {
     char path[64], number[SIZE_TEXT_SIZE];

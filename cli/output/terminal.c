@@ -10,7 +10,7 @@ enum {
     NOTE_SIZE = 1024,
 };
 
-/* Returns the bytes of the visible character at `text`, or 0. */
+/* Returns the length in bytes of the visible character at `text`, or 0 if there is none. */
 static size_t visible_character(const char *text, int *columns)
 {
     size_t available = strnlen(text, MB_CUR_MAX);
@@ -20,8 +20,9 @@ static size_t visible_character(const char *text, int *columns)
 
     if (length > available)
         return 0;
-    /* Width 0 includes the characters that reverse the direction of text, but also the accents and
-     * vowel signs that many scripts need. */
+    /* Characters of width 0 include those that reverse the direction of text, which must be
+     * escaped. They also include the accents and vowel signs that many scripts need, which are let
+     * through. */
     *columns = wcwidth(character);
     bool is_mark = *columns == 0 && iswctype(character, wctype("combining"));
     return *columns > 0 || is_mark ? length : 0;

@@ -1,5 +1,5 @@
-/* Text from the API or the command line, made harmless: whatever the locale cannot show as a
- * visible character becomes \xNN. */
+/* Prints text from the API or the command line safely: whatever the locale cannot show as a visible
+ * character becomes \xNN. */
 #pragma once
 
 #include <stdio.h>

@@ -96,7 +96,7 @@ static int begin_certificate(struct pair *pair, const char *role, time_t days)
     random_bytes(serial, sizeof(serial));
     serial[0] = (serial[0] & 0x3f) | 0x40; /* positive, and of the full length */
     snprintf(subject, sizeof(subject), "Berth %s", role);
-    /* It starts a day ago, for hosts whose clock is behind. */
+    /* The certificate is valid from a day ago, for hosts whose clock is behind. */
     int r = code ?: gnutls_x509_crt_set_version(made, 3);
     r = r ?: gnutls_x509_crt_set_serial(made, serial, sizeof(serial));
     r = r
@@ -164,7 +164,7 @@ static int add_own_names(gnutls_x509_crt_t certificate)
         code = add_name(certificate, name);
     getifaddrs(&interfaces);
     for (struct ifaddrs *i = interfaces; code == 0 && i && count < ADDRESSES_MAX; i = i->ifa_next) {
-        /* A link-local address comes with a "%", and is no name. */
+        /* A link-local address comes with a "%", and cannot be a name in a certificate. */
         if (i->ifa_addr &&
             getnameinfo(i->ifa_addr, sizeof(union endpoint), name, sizeof(name), NULL, 0,
                         NI_NUMERICHOST) == 0 &&
@@ -236,7 +236,8 @@ static bool is_ours(const struct setup *setup, gnutls_x509_crt_t certificate)
 }
 
 /* Returns 1 if the certificate is to be replaced. */
-static int judge(const struct setup *setup, gnutls_x509_crt_t certificate, const char *const *names)
+static int needs_renewal(const struct setup *setup, gnutls_x509_crt_t certificate,
+                         const char *const *names)
 {
     time_t left = gnutls_x509_crt_get_expiration_time(certificate) - time(NULL);
 
@@ -263,7 +264,7 @@ int ca_provide_certificates(struct setup *setup, const char *const *names)
     }
     if (setup_has(setup, "tls.crt")) {
         int r = read_certificate(setup, "tls.crt", &old.certificate)
-                    ?: judge(setup, old.certificate, names);
+                    ?: needs_renewal(setup, old.certificate, names);
         if (r < 0 || (r == 0 && (setup_has(setup, "tls.key") || !is_ours(setup, old.certificate))))
             return r;
     }

@@ -8,7 +8,7 @@
 
 enum {
     REPLACEMENTS_MAX = 8,
-    LINES_MAX = 256, /* more than a daemon takes settings */
+    LINES_MAX = 256, /* more than the settings that a daemon accepts */
 };
 
 /* What the present file says about one key. */
@@ -56,7 +56,7 @@ static const char *find_changed_key(const struct edit *edit)
     return NULL;
 }
 
-/* Whether a config file gives it back as it is. */
+/* Whether the value, written into a config file, would be read back unchanged. */
 static bool is_plain(const char *value)
 {
     size_t length = strlen(value);
@@ -82,7 +82,8 @@ static int check_values(const struct replacement *list, struct error *error)
     return 0;
 }
 
-/* A key that the file does not set goes where the template has it, even as a comment. */
+/* Whether the key belongs on this line. A key that the file does not set goes where the template
+ * mentions it, even in a comment. */
 static bool is_place_of(const struct replacement *wanted, const struct key_state *key,
                         const char *line, int number)
 {

@@ -1,4 +1,4 @@
-/* A config file with some keys set, and all else in it as the operator has left it. */
+/* Edits a config file: it sets some keys, and keeps all else as the operator has left it. */
 #pragma once
 
 #include "cli/setup/files.h"
@@ -6,7 +6,7 @@
 struct replacement {
     const char *key;           /* NULL ends a list */
     const char *const *values; /* ends with NULL; if it is empty, the key stays as it is */
-    const char *prefix;        /* if set, the key's values that start otherwise stay */
+    const char *prefix;        /* if set, only the key's values that start with this are replaced */
 };
 
 struct config_draft {
@@ -19,5 +19,6 @@ struct config_draft {
 int config_draft_make(struct config_draft *draft, const struct setup *setup, const char *name,
                       const char *template, const struct replacement *replacements);
 
-/* Has the daemon check it first. A file that it replaces stays as NAME.old. */
+/* Has the daemon check the draft, and then writes it. A file that it replaces is kept as
+ * NAME.old. */
 int config_draft_write(const struct config_draft *draft, struct setup *setup, const char *daemon);

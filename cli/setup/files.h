@@ -15,7 +15,7 @@ enum {
 
 struct setup {
     const char *directory;
-    bool is_live; /* it is the directory that the units read */
+    bool is_live; /* `directory` is the one that the systemd units read */
     bool may_replace;
     unsigned written; /* counts the files */
     struct error *error;
@@ -37,5 +37,5 @@ int setup_write(struct setup *setup, const char *name, const char *text, mode_t 
 /* Turns a negative result into an error about that file. */
 int setup_explain(const struct setup *setup, int result, const char *action, const char *name);
 
-/* Enables and starts the unit, where systemd runs. Returns 1 if it has. */
+/* Enables and starts the unit, if systemd is running. Returns 1 if it has done so. */
 int setup_start(const struct setup *setup, const char *unit, bool restart);

@@ -14,7 +14,8 @@
 #define DEFAULT_POOL_DIRECTORY "/srv/berth"
 #define NODE_USER "berth-blockd"
 
-/* So that a slip of the hand cannot give away a directory such as /srv. */
+/* The pool's directory is handed over to the node's user. This check keeps a mistyped path from
+ * giving away a directory such as /srv. */
 static bool holds_other_files(const char *directory)
 {
     DIR *stream = opendir(directory);
@@ -142,7 +143,7 @@ static int init(struct invocation *call)
         return init_node_only(&setup);
     if (r == 0)
         r = configure_api(&setup, call->line);
-    /* The API first, so that it has its new secrets even if the node does not start. */
+    /* Start the API first, so that it has its new secrets even if the node does not start. */
     if (r == 0)
         r = setup_start(&setup, "berth-api.socket", false);
     if (r > 0)

@@ -109,8 +109,9 @@ static int configure(struct setup *setup, struct invocation *call, const char *h
                ?: setup_write(setup, draft.name, draft.text, 0644);
 }
 
-/* Where udev has no link for a UUID or a label, mount would otherwise look for it on every device,
- * and could find it on a tenant's volume. Without udev, that is the only way that it has. */
+/* If udev has no link for a UUID or a label, mount looks for it on every device, and could find it
+ * on a tenant's volume. This switches that scan off, except on a host without udev, where mount has
+ * no other way. */
 static int keep_mount_from_scanning(struct error *error)
 {
     struct setup system = {"/etc", .error = error};

@@ -16,7 +16,8 @@ enum lvm_filter lvm_read_filter(void)
         return LVM_ABSENT;
     if (status > 0)
         return LVM_UNFILTERED;
-    /* The first pattern that matches decides, so none counts after one that accepts. */
+    /* In LVM's filter the first pattern that matches decides, so the patterns after an accepting
+     * one do not count. */
     char *accepting = strstr(output, "\"a");
     if (accepting)
         *accepting = '\0';

@@ -15,7 +15,8 @@ struct parse {
     struct error cause;
 };
 
-/* Our own, since inih neither tells its handler the line nor refuses one that is too long. */
+/* We supply inih with lines ourselves, since it neither tells its handler the line's number nor
+ * refuses a line that is too long. */
 static char *next_line(char *line, int size, void *stream)
 {
     struct parse *parse = stream;

@@ -12,7 +12,8 @@ enum {
     CONFIG_LINE_MAX_BYTES = 4096,
 };
 
-/* Its texts last only for the call, and the value is never empty. */
+/* One line of the file. Its texts are valid only during the call to the setter, and the value is
+ * never empty. */
 struct config_entry {
     const char *file, *key, *value;
     int line;
@@ -25,5 +26,6 @@ typedef int config_setter(void *context, const struct config_entry *entry, struc
  * Messages quote no value, which could be a secret. */
 int config_file_read(const char *path, config_setter *set, void *context, struct error *error);
 
-/* Takes the value for a file's name, which must mean the same from every working directory. */
+/* Reads the entry's value as a path. A relative path starts at the config file's directory, and
+ * "~/" at $HOME, so that it means the same from every working directory. */
 int config_entry_path(const struct config_entry *entry, char path[PATH_MAX], struct error *error);

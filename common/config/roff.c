@@ -8,7 +8,8 @@
 #include "common/units.h"
 
 enum {
-    /* With its escapes, a line of the source then stays within mandoc's 80 bytes. */
+    /* Breaking here keeps a line of roff, with its escapes, within the 80 bytes that mandoc
+     * wants. */
     BREAK_COLUMN = 50,
 };
 

@@ -1,5 +1,5 @@
-/* Writes man pages to standard output, so that roff takes no text for a request or for typography.
- */
+/* Writes man pages to standard output. Text is escaped, so that roff takes none of it for a request
+ * or for typographic markup. */
 #pragma once
 
 /* The title and the NAME section. */

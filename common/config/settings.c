@@ -23,7 +23,7 @@ const char *setting_key(char key[SETTING_KEY_SIZE], const struct setting *settin
     return key;
 }
 
-/* The next value of that setting, or with a NULL `after` the first. */
+/* Returns the setting's next value after `after`, or its first if `after` is NULL. */
 static const struct setting_value *next_value(const struct configuration *config, const char *name,
                                               const struct setting_value *after)
 {
@@ -66,7 +66,7 @@ static int add_argument(struct configuration *config, int got, const char *text,
     int length = strcspn(text, "="); /* what follows could be a secret */
     const struct setting *setting = &config->program->settings[MAX(index, 0)];
 
-    /* No abbreviations: a new option would change what they mean. */
+    /* Abbreviations are refused, since a new option could change what they mean. */
     if (index < 0 || !setting->name || (size_t)length != strlen("--") + strlen(setting->name))
         return error_set(error, -EINVAL, "%.*s is not an option; see --help", length, text);
     if (got == '?')

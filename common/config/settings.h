@@ -10,39 +10,41 @@
 
 enum setting_trait {
     SETTING_REQUIRED = 1 << 0,
-    SETTING_REQUIRED_TO_SERVE = 1 << 1, /* but not beside an action */
-    SETTING_ACTION = 1 << 2,            /* it has no key in the file */
-    SETTING_PATH = 1 << 3,              /* in the file, it is relative to that */
-    SETTING_CREDENTIAL = 1 << 4,        /* in the file, it may name a systemd credential */
-    /* A reload changes it: a number in place, and a file by way of the program's `load_files`. */
+    SETTING_REQUIRED_TO_SERVE = 1 << 1, /* required unless an action is given */
+    SETTING_ACTION = 1 << 2, /* only on the command line, with no key in the config file */
+    SETTING_PATH = 1 << 3, /* in the config file, a relative path starts at that file's directory */
+    SETTING_CREDENTIAL = 1 << 4, /* in the config file, the value may name a systemd credential */
+    /* A reload puts it into effect. A number is changed in place, and a file is read again by the
+     * program's `load_files`. */
     SETTING_LIVE = 1 << 5,
 };
 
-/* One use of a setting. */
+/* One occurrence of a setting, on the command line or in the config file. */
 struct setting_value {
     const struct setting *setting;
-    char *text; /* a copy that may be cut up, and lasts as long as the options */
+    char *text; /* a copy that the taker may modify; it lasts as long as the options */
     char *original;
     int line; /* of the config file, or 0 */
 };
 
-/* Its message follows the setting's name and a colon. */
+/* Parses a value and stores it in the options. Its error message is printed after the setting's
+ * name and a colon. */
 typedef int setting_taker(void *options, const struct setting_value *value, struct error *error);
 
 struct setting {
     const char *name, *value_name, *help;
-    setting_taker *take; /* they run in the order of the table */
-    size_t offset;       /* within the options, for the takers below */
+    setting_taker *take; /* takers run in the order of the table */
+    size_t offset;       /* of the field in the options, for the setting_take_ functions below */
     uint64_t least, most;
     const char *fallback; /* the default, or NULL */
-    const char *partner;  /* a setting that has to come with it, or NULL */
-    unsigned repeats;     /* how many values it takes, if it is a list */
+    const char *partner;  /* another setting that has to be given with it, or NULL */
+    unsigned repeats;     /* the most values that it takes, if it is a list */
     unsigned traits;
 };
 
 typedef _Atomic uint64_t setting_number;
 
-/* Into a `const char *`, or a setting_number. */
+/* The first two store a `const char *`, and the others a setting_number. */
 setting_taker setting_take_text, setting_take_socket;
 setting_taker setting_take_count, setting_take_seconds, setting_take_log_level;
 
@@ -64,7 +66,7 @@ struct configuration {
     const struct program *program;
     int argc;
     char **argv;
-    const char *path; /* of the file, or NULL */
+    const char *path; /* of the config file, or NULL */
     setting_number log_level;
     struct setting_value values[SETTING_VALUES_MAX];
     size_t value_count;
@@ -82,13 +84,15 @@ struct configuration {
     {0}
 // clang-format on
 
-/* Fills in the options that `config` begins. Returns 1 if it has answered --help or the like.
- * Call configuration_done() whatever it returns. The arguments must outlive the options. */
+/* Fills in the program's options, of which `config` is the first member. Returns 1 if it has
+ * answered --help or the like. Call configuration_done() whatever it returns. The arguments must
+ * outlive the options. */
 int configuration_read(struct configuration *config, const struct program *program, int argc,
                        char **argv, struct error *error);
 void configuration_done(struct configuration *config);
 
-/* Reads them again, puts the live ones into effect, and logs the outcome. All or nothing. */
+/* Reads the settings again, puts those with SETTING_LIVE into effect, and logs the outcome. After a
+ * failure, nothing has changed. */
 void configuration_reload(struct configuration *config);
 
 bool configuration_has(const struct configuration *config, const char *name);
@@ -97,5 +101,5 @@ enum {
     SETTING_KEY_SIZE = 32
 };
 
-/* Its spelling in the config file. Returns `key`. */
+/* Writes the setting's key in the config file, and returns `key`. */
 const char *setting_key(char key[SETTING_KEY_SIZE], const struct setting *setting);

@@ -51,9 +51,10 @@ void daemon_prepare_for_io(void)
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 
-    /* Our allocations must not wait for dirty pages that only we can get moving. */
+    /* Our allocations must not wait for the writeback of dirty pages, which may depend on us. */
     prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-    /* That takes CAP_SYS_RESOURCE, which would also let us use up a filesystem's reserve. */
+    /* The prctl needs CAP_SYS_RESOURCE. Drop that now, since it would also let us use up a
+     * filesystem's reserved blocks. */
     if (geteuid() != 0)
         syscall(SYS_capset, &header, none);
 }

@@ -29,7 +29,7 @@ static bool sleeps_uninterruptibly(const char *stat_path, const char *wanted_nam
     if (!end || strncmp(end, ") D", 3) != 0)
         return false;
     *end = '\0';
-    /* Those are io_uring's, which hold nothing that we wait for. */
+    /* Threads named "iou-..." are io_uring's workers, which hold nothing that we wait for. */
     return wanted_name ? strcmp(name + 1, wanted_name) == 0 : strncmp(name, "(iou-", 5) != 0;
 }
 
@@ -44,7 +44,8 @@ static bool is_excused(const struct thread_probe *probe)
     return is_any_asleep;
 }
 
-/* Whether it has shown life since the watchdog was last fed. */
+/* Returns whether the thread has made progress, or been excused, since the watchdog was last
+ * fed. */
 static bool is_alive(struct watchdog *watchdog, struct watched_thread *watched, uint64_t fed_ms)
 {
     uint64_t count = watched->probe.ping(watched->probe.context), now_ms = monotonic_ms();

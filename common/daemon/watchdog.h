@@ -10,15 +10,17 @@
 
 struct thread_probe {
     const char *name;
-    /* Prods the thread, and returns a count that grows once it has run. It must not block. */
+    /* Wakes the thread, and returns a count that grows once the thread has run. It must not
+     * block. */
     uint64_t (*ping)(void *context);
     void *context;
-    /* The name of the threads whose sleep excuses it; NULL for any, if it waits for others. */
+    /* The thread does not count as stuck while a thread of this name is in uninterruptible sleep.
+     * NULL matches any name, and suits a thread that waits for others. */
     const char *thread_name;
 };
 
 struct watchdog {
-    _Atomic uint64_t main_ticks; /* the main thread counts these up every few seconds */
+    _Atomic uint64_t main_ticks; /* the main thread increments this every few seconds */
 
     /* Private. */
     struct watched_thread *probes;

@@ -70,8 +70,8 @@ enum http_route http_client_route(const char *server)
         bool fits = *path && strlen(path) < sizeof((struct sockaddr_un){0}.sun_path);
         return fits ? HTTP_ROUTE_LOCAL : HTTP_ROUTE_INVALID;
     }
-    /* The parser that makes the connection decides what the host is. A query or a fragment would
-     * swallow the path that we append. */
+    /* Let libcurl's own parser say what the host is, since libcurl makes the connection. A query or
+     * a fragment is refused, because it would swallow the path that we append. */
     CURLU *url = strpbrk(server, "?#") ? NULL : curl_url();
     if (url && curl_url_set(url, CURLUPART_URL, server, CURLU_DISALLOW_USER) == CURLUE_OK &&
         curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
@@ -176,7 +176,7 @@ static bool set_upload(struct transfer *transfer, const struct http_call *call)
            add_header(transfer, "Expect:");
 }
 
-/* libcurl checks a pin even where it checks no chain and no name. */
+/* libcurl checks a pin even when it is told to check neither the chain nor the name. */
 static bool set_keys(CURL *curl, const struct http_call *call)
 {
     char pin[64];

@@ -17,15 +17,16 @@ struct http_call {
     const char *token;   /* a bearer token, or NULL */
     const json_t *body;  /* or NULL */
     unsigned timeout_ms; /* for the whole call; not 0 */
-    const char *ca_file; /* in place of the system's authorities, or NULL */
+    const char *ca_file; /* trusted in place of the system's CAs, or NULL */
     FILE *download;      /* takes the body of a 200, whatever its size; or NULL */
     const void *upload;  /* bytes in place of `body`, or NULL */
     size_t upload_bytes;
 
-    /* With a pin (see pinned_key.h), that alone identifies the server, and no proxy is used. */
+    /* With a pin (see common/net/pinned_key.h), the pin alone identifies the server, and no proxy
+     * is used. */
     const char *pin, *own_key_file;
-    unsigned connect_timeout_ms;        /* with the handshake; 0 for none of its own */
-    struct http_connection *connection; /* or NULL */
+    unsigned connect_timeout_ms; /* includes the TLS handshake; with 0, only `timeout_ms` applies */
+    struct http_connection *connection; /* a connection to reuse, or NULL */
 };
 
 /* Keeps a connection open between the calls of one thread. It starts zeroed. */

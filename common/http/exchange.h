@@ -24,14 +24,14 @@ struct http_exchange {
     /* For the handler to set. */
     char etag[HTTP_ETAG_SIZE];
     unsigned retry_after_seconds;
-    bool is_download; /* the client may take any time over the answer, as long as it goes on */
+    bool is_download; /* the answer has no deadline, as long as the client keeps reading */
 
     /* The rest is for the functions below. */
     struct problem problem;
     unsigned status;
     json_t *reply;
     struct http_document {
-        const char *type; /* NULL unless the reply is one */
+        const char *type; /* the content type; NULL unless the reply is a file */
         int fd;
     } document;
     char *body_bytes;
@@ -47,11 +47,12 @@ struct http_exchange {
     char allowed_methods[64];
 };
 
-/* Returns http_reply() or http_fail(). Any other failure is logged and answered with a bare 500. */
+/* A handler returns what http_reply() or http_fail() gave it. Any other failure is logged and
+ * answered with a bare 500. */
 typedef int http_handler(struct http_exchange *exchange);
 
-/* Takes over `body`, which is NULL for status 204. Otherwise NULL stands for a failed json_pack(),
- * and gives -ENOMEM. */
+/* Takes over `body`, which is NULL for status 204. With any other status, NULL is taken for a
+ * failed json_pack(), and gives -ENOMEM. */
 int http_reply(struct http_exchange *exchange, unsigned status, json_t *body);
 
 /* Answers 200 with all of a file, and takes over its descriptor. */

@@ -14,7 +14,7 @@ struct metric {
     const char *name, *type, *help;
 };
 
-/* It starts zeroed but for `metrics`, which ends with a NULL name. */
+/* It starts zeroed, apart from `metrics`, which ends with a NULL name. */
 struct exposition {
     const struct metric *metrics;
     struct family {
@@ -25,9 +25,11 @@ struct exposition {
     bool has_failed;
 };
 
-/* `name` is a metric's, or a histogram's with its suffix. The labels need no escaping. */
+/* Adds a sample. `name` is a metric's name, or a histogram's with its suffix. The labels are not
+ * escaped, so they must not need it. */
 void expose(struct exposition *exposition, const char *name, double value, const char *labels, ...)
     PRINTF_LIKE(4);
 
-/* Frees it, and returns a file in memory with all the text, or a negative errno. */
+/* Frees the exposition. Returns the descriptor of a file in memory that has all the text, or a
+ * negative errno. */
 int exposition_finish(struct exposition *exposition);

@@ -36,7 +36,7 @@ static struct MHD_Response *from_json(const json_t *body, const char *type)
     if (!body)
         return MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
 
-    /* So many digits are exact, and 1.1 does not become 1.1000000000000001. */
+    /* A double is exact to 15 digits. With more, 1.1 would be written as 1.1000000000000001. */
     AUTO(free_text) char *text = json_dumps(body, JSON_REAL_PRECISION(15));
     if (!text)
         return NULL;

@@ -1,4 +1,5 @@
-/* For the server: turns what a handler has made of an exchange into the answer. */
+/* For the server: builds and queues the HTTP response for an exchange that a handler has
+ * finished. */
 #pragma once
 
 #include <microhttpd.h>

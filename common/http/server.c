@@ -62,7 +62,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 static void *on_first_line(void *context, const char *target, struct MHD_Connection *connection)
 {
     struct http_server *server = context;
-    /* A connection can outlast the trust in its key. */
+    /* Check on every request, since another key may have become the trusted one after the
+     * handshake. */
     bool is_let_in = socket_of(connection) && (!server->config.has_one_client ||
                                                certificate_client_is_trusted(tls_of(connection)));
     struct transfer *transfer = is_let_in ? calloc(1, sizeof(*transfer)) : NULL;

@@ -17,9 +17,11 @@ enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
     HTTP_HEADERS_MAX_BYTES = 32 * 1024,
     HTTP_CONNECTIONS_MAX = 1024,
-    /* Unless it is local, or has one client. A CSI controller's sidecars have 130 workers. */
+    /* This does not apply to a local listener, or with `has_one_client`. It leaves room for a CSI
+     * controller, whose sidecars have 130 workers. */
     HTTP_CONNECTIONS_PER_ADDRESS_MAX = 256,
-    /* For each of: a request's first line, the rest of it, and taking the answer. */
+    /* A client has this long for each of three steps: sending a request's first line, sending the
+     * rest, and reading the answer. */
     HTTP_PEER_TIMEOUT_SECONDS = 10,
 };
 
@@ -28,15 +30,16 @@ struct http_server_config {
     http_handler *handle;
     void *context;
     bool has_tls;           /* with what certificate_load() has read */
-    bool has_one_client;    /* the one of certificate_trust_client() */
+    bool has_one_client;    /* accept only the client that certificate_trust_client() names */
     size_t body_max_bytes;  /* 0 for HTTP_BODY_MAX_BYTES */
-    bool takes_request_ids; /* its clients are trusted to name their requests */
+    bool takes_request_ids; /* its clients are trusted to choose their requests' IDs */
 };
 
 struct http_server;
 
-/* The server's threads inherit the caller's signal mask. The socket's path must outlive it. It
- * raises the soft limit on descriptors, since the connections alone would use up the usual one. */
+/* The server's threads inherit the caller's signal mask. The socket's path must outlive the server.
+ * This raises the soft limit on descriptors, since the connections alone would use up the usual
+ * limit. */
 int http_server_start(const struct http_server_config *config, struct http_server **server,
                       struct error *error);
 

@@ -68,7 +68,7 @@ const char *endpoint_format(char text[ENDPOINT_TEXT_SIZE], const union endpoint 
 {
     char address[INET6_ADDRSTRLEN];
 
-    /* The peer of a dual-stack socket. */
+    /* A dual-stack socket gives an IPv4 peer as a mapped address. Write that as IPv4. */
     if (!is_ipv4(endpoint) && IN6_IS_ADDR_V4MAPPED(&endpoint->ipv6.sin6_addr))
         inet_ntop(AF_INET, &endpoint->ipv6.sin6_addr.s6_addr32[3], address, sizeof(address));
     else

@@ -26,5 +26,5 @@ uint16_t endpoint_port(const union endpoint *endpoint);
 socklen_t endpoint_length(const union endpoint *endpoint);
 bool endpoint_is_loopback(const union endpoint *endpoint);
 
-/* Ports do not matter. Addresses of any other family are all the same. */
+/* Ignores the ports. Addresses that are neither IPv4 nor IPv6 all count as the same host. */
 bool endpoint_is_same_host(const union endpoint *a, const union endpoint *b);

@@ -7,10 +7,11 @@
 struct listen_address {
     const char *socket_path; /* a Unix socket, or NULL for `endpoint` */
     union endpoint endpoint;
-    int inherited_fd; /* 0 unless systemd listens there for us */
+    int inherited_fd; /* the socket that systemd has passed for this address, or 0 */
 };
 
-/* Takes "unix:PATH", which it points into, or what endpoint_parse() does; otherwise -EINVAL. */
+/* Takes "unix:PATH", or what endpoint_parse() takes; otherwise -EINVAL. `socket_path` points into
+ * `text`. */
 int listen_address_parse(const char *text, uint16_t default_port, struct listen_address *address);
 
 /* Describes the sockets that systemd has passed, and returns their number. */

@@ -10,7 +10,7 @@
 #include "common/id.h"
 #include "common/macros.h"
 
-/* RFC 8410: all of an Ed25519 key in PKCS #8 that comes before its seed. */
+/* The bytes that come before the seed in an Ed25519 key in PKCS #8, from RFC 8410. */
 static const uint8_t key_prefix[] = {0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
                                      0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20};
 

@@ -1,4 +1,4 @@
-/* The keys with which berth-api and its nodes know each other over TLS. There is no authority and
+/* The keys with which berth-api and its nodes authenticate each other over TLS. There is no CA and
  * nothing expires: each side holds the other's pin, which is the SHA-256 of its public key. */
 #pragma once
 

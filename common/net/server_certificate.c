@@ -54,7 +54,7 @@ static int64_t expiry_of(gnutls_certificate_credentials_t credentials)
     return expires_at;
 }
 
-/* Returns those that it has replaced. */
+/* Returns the credentials that it has replaced. */
 static gnutls_certificate_credentials_t install(gnutls_certificate_credentials_t credentials)
 {
     pthread_mutex_lock(&current.lock);

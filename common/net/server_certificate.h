@@ -7,21 +7,23 @@
 
 #include "common/error.h"
 
-/* Reads a chain and its key, both PEM. After a failure, those from before stay in use. */
+/* Reads a chain and its key, both in PEM. After a failure, the previous chain and key stay in
+ * use. */
 int certificate_load(const char *chain_path, const char *key_path, struct error *error);
 
 /* The same for one text that holds both. */
 int certificate_use(const char *pem);
 
-/* Sets the one key, by its pin (see pinned_key.h), that the next two accept. */
+/* Sets the pin (see pinned_key.h) of the only client key that the next two functions accept. */
 void certificate_trust_client(const char *pin);
 
-/* Before the handshake, which then fails for any other client. */
+/* Call this before the handshake, which then fails for any client but the trusted one. */
 void certificate_demand_of_client(gnutls_session_t session);
 bool certificate_client_is_trusted(gnutls_session_t session);
 
-/* In Unix seconds, or 0 if none is loaded. */
+/* When the certificate expires, in Unix seconds, or 0 if none is loaded. */
 int64_t certificate_expiry(void);
 
-/* Gives each handshake a copy of its own, so that a reload disturbs none. */
+/* For GnuTLS. Each handshake gets its own copy of the certificate, so that a reload disturbs
+ * none. */
 gnutls_certificate_retrieve_function3 certificate_retrieve;

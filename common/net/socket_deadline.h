@@ -25,6 +25,6 @@ struct socket_deadlines {
 int socket_deadlines_start(struct socket_deadlines *timer, uint64_t allowance_ms);
 void socket_deadlines_stop(struct socket_deadlines *timer);
 
-/* Gives the socket the whole allowance, from now. Disarm it before closing it. */
+/* Sets the socket's deadline to `allowance_ms` from now. Disarm a socket before closing it. */
 void socket_deadline_arm(struct socket_deadlines *timer, struct socket_deadline *socket);
 void socket_deadline_disarm(struct socket_deadlines *timer, struct socket_deadline *socket);

@@ -2,7 +2,8 @@
 
 #include <sched.h>
 
-/* Those that this thread may run on. Asking fails only if there are more than a set can hold. */
+/* Counts the CPUs that this thread may run on. The system call fails only if there are more than a
+ * cpu_set_t can hold. */
 static inline unsigned usable_cpus(void)
 {
     cpu_set_t cpus;

@@ -9,7 +9,7 @@ struct watch {
     void (*ready)(struct watch *watch);
 };
 
-/* Begins by watching for input. */
+/* Adds the descriptor, and watches it for input. watch_for() chooses other events. */
 int watch_add(int epoll_fd, int fd, struct watch *watch, void (*ready)(struct watch *));
 void watch_for(int epoll_fd, int fd, struct watch *watch, uint32_t events);
 void watch_remove(int epoll_fd, int fd);

@@ -32,7 +32,7 @@ static int spawn(pid_t *child, const char *const *arguments, int output_fd, int 
         posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
         posix_spawn_file_actions_adddup2(&actions, error_fd, STDERR_FILENO);
     }
-    /* Onto itself, which only lets it outlast the exec. */
+    /* Duplicating a descriptor onto itself only clears its close-on-exec flag. */
     if (held_fd >= 0)
         posix_spawn_file_actions_adddup2(&actions, held_fd, held_fd);
     int r = -posix_spawnp(child, *arguments, &actions, NULL, (char *const *)arguments, environ);
@@ -76,7 +76,7 @@ int process_run(const char *const *arguments, char *output, size_t size)
 }
 
 int process_read(const char *const *arguments, void (*reader)(FILE *, void *), void *context,
-                 char *complaint, size_t size)
+                 char *error_output, size_t size)
 {
     AUTO(close_fd) int error_fd = memfd_create("complaint", MFD_CLOEXEC);
     int ends[2];
@@ -97,6 +97,6 @@ int process_read(const char *const *arguments, void (*reader)(FILE *, void *), v
         fclose(output);
     else
         close(ends[0]);
-    read_output(error_fd, complaint, size);
+    read_output(error_fd, error_output, size);
     return r;
 }

@@ -16,8 +16,8 @@ int api_connect(const struct options *options, const char *token_file, struct ap
     return token_file ? client_token_read(api->token, token_file, &error->message) : 0;
 }
 
-/* The RNBD client opens a connection for each possible CPU, which an attach checks against quotas.
- */
+/* The RNBD client opens a connection for each possible CPU, and an attach checks that number
+ * against the tenant's quotas. */
 int api_update_host(const struct client *client, const char *name, char id[ID_SIZE],
                     struct client_error *error)
 {

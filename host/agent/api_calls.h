@@ -1,4 +1,4 @@
-/* The agent's requests. They block, so each runs in a job. */
+/* The agent's requests to the API. They block, so each runs in a job. */
 #pragma once
 
 #include "client/client.h"
@@ -12,11 +12,12 @@ struct api_client {
     char token[CLIENT_TOKEN_SIZE];
 };
 
-/* Reads the token, so that a new one needs no restart. Without a file, the caller fills it in. */
+/* Prepares `api` for requests. It reads the token each time, so that a new token needs no restart.
+ * With a NULL `token_file`, the caller fills in the token. */
 int api_connect(const struct options *options, const char *token_file, struct api_client *api,
                 struct client_error *error);
 
-/* Records the host's CPUs, and gives its ID. */
+/* Tells the API how many CPUs the host has, and gives the host's ID. */
 int api_update_host(const struct client *client, const char *name, char id[ID_SIZE],
                     struct client_error *error);
 

@@ -12,7 +12,8 @@ static int lock_host(struct error *error)
     return run_state_become_agent(error);
 }
 
-/* Also those that berthctl, an earlier agent or the CSI driver has made. */
+/* This includes the multipath devices that berthctl, an earlier agent or the CSI driver has
+ * made. */
 static json_t *list_all_local(UNUSED const struct options *options)
 {
     return run_state_list(NOTE_MULTIPATH, NULL);
@@ -43,7 +44,8 @@ static int run(void *context, struct error *error)
     r = daemon_loop(
         &(struct daemon_loop){&options->config, RECONCILER_TICK_MS, tick, .context = &reconciler},
         error);
-    /* The devices stay. A job may be blocked for minutes, and the next agent finishes its work. */
+    /* Leave the devices mapped, and do not wait for jobs. A job may be blocked for minutes, and the
+     * next agent finishes its work. */
     if (r == 0)
         _exit(EXIT_SUCCESS);
     return r;

@@ -14,7 +14,7 @@ struct options {
 
 extern const struct program agent_program;
 
-/* For a program whose options begin with these. */
+/* For any program whose options begin with a `struct options`. */
 setting_taker options_take_api, options_take_fused_reads;
 int options_load_files(const void *options, struct error *error);
 

@@ -28,7 +28,7 @@ static void time_outage(struct path_monitor *monitor, bool is_healthy, unsigned 
     }
 }
 
-/* NULL if IO is to queue. */
+/* Returns why IO should fail during an outage, or NULL if it should queue. */
 static const char *reason_to_fail(const struct path_monitor *monitor,
                                   const struct path_monitor_input *input)
 {

@@ -17,9 +17,11 @@ enum {
     LEFT_ALONE_MS = 10000,
     LIST_LOCAL_MS = 1000,
     MISSING_PATH_MS = 30000,
-    /* Those of a group take turns, but one may wait for stalled IO without its lock. */
+    /* The most map jobs that run at once. Those of one group are serialised by its lock, but a job
+     * can also be waiting for stalled IO after it has released the lock. */
     MAPPINGS_MAX = 4,
-    /* After a detach, the poll that is under way may still list the attachment. */
+    /* A poll that was under way during a detach may still list the attachment, so only the poll
+     * after it can be trusted. */
     POLLS_TO_BE_CURRENT = 2,
 };
 
@@ -46,7 +48,7 @@ struct tracked_attachment {
     struct mapping mapping;
 
     /* Unmaps the devices of all sessions but `cleanup_session_id`. It can wait for a dead node, and
-     * is a job of its own so that it does not delay the next failover. */
+     * is a job of its own so that it does not delay the next handover. */
     struct job cleanup;
     char cleanup_session_id[ID_SIZE];
 };
@@ -67,7 +69,9 @@ static struct tracked_attachment *find_or_add(struct reconciler *reconciler, con
     return added;
 }
 
-/* An NBD device does not show its session, and would wait for a node that has only frozen. */
+/* A new session means that the volume has moved to another node. A device that hides its session is
+ * never seen to be superseded, and would keep waiting for an old node that has frozen. So its path
+ * is failed here, which makes the agent replace it. */
 static void update_session(struct tracked_attachment *tracked, const char *session_id)
 {
     struct error ignored;
@@ -228,8 +232,9 @@ static const char *name_of(const struct tracked_attachment *tracked)
     return *tracked->volume_id ? tracked->volume_id : tracked->id;
 }
 
-/* After an unmap, the device is missing before the list says why. Mapping it again then finds the
- * attachment gone or without its details, which is trouble only if a newer list still has it. */
+/* After berthctl has unmapped a volume, the device is missing before the API's list shows the
+ * detach. Mapping it again then finds the attachment gone, or without its details. That is worth
+ * reporting only if a newer list still has the attachment. */
 static bool may_have_been_detached(struct tracked_attachment *tracked)
 {
     const struct job *job = &tracked->job;
@@ -292,7 +297,8 @@ static bool has_outdated_connections(const struct tracked_attachment *tracked)
             tracked->monitor.recovery.path_count < tracked->mapping.wanted_path_count);
 }
 
-/* Returns whether the stack has to be made, grown or given another path. */
+/* Returns whether the attachment needs a map job: to make or grow its multipath device, to give
+ * that device another path, or to update its connections. */
 static bool check_device(struct tracked_attachment *tracked)
 {
     struct path_monitor_input input = {name_of(tracked),
@@ -305,12 +311,14 @@ static bool check_device(struct tracked_attachment *tracked)
         return true;
     if (multipath.is_suspended)
         multipath_resume_abandoned(&multipath);
-    /* The job that removes it may have to wait for the lock, and its users must not. */
+    /* Fail its IO now. The job that removes the device may have to wait for the lock, and the
+     * device's users must not wait with it. */
     if (tracked->is_detached || !*multipath.link) {
         multipath_set_queueing(&multipath, false);
         return false;
     }
-    /* An old list may be behind the device. */
+    /* While polls fail, the last list may be older than the device, and cannot show that the device
+     * is superseded. */
     input.is_superseded = tracked->is_listed && !*tracked->reconciler->poll.job.reported.text &&
                           devices_are_superseded(&multipath, tracked->session_id);
     bool needs_path = path_monitor_check(&tracked->monitor, &multipath, &input);
@@ -373,7 +381,7 @@ void reconciler_tick(struct reconciler *reconciler)
         reconcile(reconciler, tracked);
 }
 
-/* What it has seen and heard will be stale when it takes over again. */
+/* Drops what the reconciler knows, which will be stale by the time it takes over again. */
 void reconciler_stand_by(struct reconciler *reconciler)
 {
     for_each_driver (driver) {

@@ -22,8 +22,8 @@ void plugin_init(struct plugin *plugin, const struct csi_options *options)
     list_init(&plugin->claims);
 }
 
-/* Where the outcome is not certain it is UNAVAILABLE, which tells an orchestrator that the call may
- * have taken effect, so that it repeats or undoes it. */
+/* An uncertain outcome gives UNAVAILABLE. That tells an orchestrator that the call may have taken
+ * effect, so that it repeats or undoes the call. */
 static enum grpc_status status_of(int result, const struct client_error *error)
 {
     if (result == -EAGAIN)
@@ -109,7 +109,7 @@ int call_parse_handle(struct call *call, const char *text, const char *kind, str
                        kind);
 }
 
-/* The last of a key counts, as protobuf has it. */
+/* If a key is repeated, its last value counts, as protobuf specifies. */
 const char *map_get(struct map map, const char *key)
 {
     for (size_t i = map.count; i--;) {

@@ -13,7 +13,7 @@
 #include "host/csi/options.h"
 #include "model/name.h"
 
-/* In publish_context. */
+/* The key in publish_context. */
 #define ATTACHMENT_KEY "attachment_id"
 
 struct plugin {
@@ -27,14 +27,14 @@ struct call {
     struct grpc_call *grpc;
     const void *request; /* the method's message */
 
-    struct handle handle; /* of what the request names */
+    struct handle handle; /* of the volume or snapshot that the request names */
     struct api_client api;
-    const char *tenant; /* the one that it acts for */
+    const char *tenant; /* the tenant that the call acts for */
     char named_tenant[NAME_MAX_BYTES + 1];
     struct client_error error;
 
     struct list claim;
-    char subject[320]; /* what it has claimed */
+    char subject[320]; /* the object that call_claim() has claimed */
 };
 
 void plugin_init(struct plugin *plugin, const struct csi_options *options);
@@ -42,7 +42,7 @@ void plugin_init(struct plugin *plugin, const struct csi_options *options);
 #define call_refuse(call, code, ...)                                                               \
     ((call)->grpc->status = (code), error_set(&(call)->grpc->message, -ECANCELED, __VA_ARGS__))
 
-/* Words `call->error` as the call's failure if `result` is negative; otherwise returns 0. */
+/* If `result` is negative, fails the call with `call->error`. Otherwise returns 0. */
 int call_check(struct call *call, int result);
 
 /* Makes `call->api` use the token in that file. */
@@ -50,16 +50,17 @@ int call_connect(struct call *call, const char *token_file);
 
 int call_reply(struct call *call, const ProtobufCMessage *response);
 
-/* Keeps other calls from that object until this one ends, or fails with ABORTED. */
+/* Locks the named object against other calls until this call ends. Fails with ABORTED if another
+ * call has it. */
 int call_claim(struct call *call, const char *format, ...) PRINTF_LIKE(2);
 void call_release(struct call *call);
 
 int call_require(struct call *call, const char *field, bool is_present);
 
-/* Fails with INVALID_ARGUMENT if that text of the message is empty. */
+/* Fails with INVALID_ARGUMENT if that string field of the message is empty. */
 #define REQUIRE_TEXT(call, message, field) call_require(call, #field, *(message)->field)
 
-/* Fails with NOT_FOUND if the text is no handle of that kind. */
+/* Fails with NOT_FOUND unless the text is a handle of this kind of object. */
 int call_parse_handle(struct call *call, const char *text, const char *kind, struct handle *handle);
 
 struct map {
@@ -69,10 +70,10 @@ struct map {
 
 #define MAP_OF(message, field) ((struct map){(message)->field, (message)->n_##field})
 
-/* NULL if it is absent. */
+/* Returns NULL if the key is absent. */
 const char *map_get(struct map map, const char *key);
 
-/* protobuf-c wants texts that it never changes to be writable. */
+/* protobuf-c declares its strings as writable, though it never changes these. */
 static inline Csi__Pair pair_of(const char *key, const char *value)
 {
     Csi__Pair pair = CSI__PAIR__INIT;

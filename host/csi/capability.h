@@ -12,21 +12,22 @@ struct capability {
     bool allows_many_targets; /* on one node */
 };
 
-/* INVALID_ARGUMENT if it is incomplete, and `unsupported` if Berth cannot serve it. */
+/* Fails with INVALID_ARGUMENT if the capability is incomplete, and with the status `unsupported` if
+ * Berth cannot serve it. */
 int capability_read(struct call *call, const Csi__VolumeCapability *message,
                     enum grpc_status unsupported, struct capability *capability);
 
-/* For a request in which it is optional. */
+/* Checks the capability of a request in which it is optional. */
 int capability_check(struct call *call, const Csi__VolumeCapability *message);
 
-/* Reads them all, and gives the least size that serves each. */
+/* Reads all the capabilities, and gives the smallest volume size that suits every one. */
 int capability_read_all(struct call *call, Csi__VolumeCapability *const *messages, size_t count,
                         enum grpc_status unsupported, uint64_t *least_bytes);
 
 struct range {
-    uint64_t least, most; /* as sizes that a volume can have; `least` may be 0 */
+    uint64_t least, most; /* rounded to sizes that a volume can have; `least` may be 0 */
     bool has_limit;
 };
 
-/* An absent one allows any size. */
+/* An absent range allows any size. */
 int range_read(struct call *call, const Csi__CapacityRange *message, struct range *range);

@@ -1,5 +1,6 @@
-/* What an orchestrator knows a volume or a snapshot by: "TENANT_ID/ID". With the tenant in it, one
- * that a token cannot see is never taken for one that is gone. */
+/* A handle is the ID by which an orchestrator knows a volume or a snapshot: "TENANT_ID/ID". It
+ * names the tenant so that an object which a token cannot see is never taken for one that has been
+ * deleted. */
 #pragma once
 
 #include <jansson.h>
@@ -15,5 +16,6 @@ struct handle {
 /* Returns whether the text is a handle of that kind of ID. */
 bool handle_parse(const char *text, const char *kind, struct handle *handle);
 
-/* For an ID of the same tenant as that object of the API. Returns `text`. */
+/* Writes the handle of `id`, which belongs to the same tenant as the API's `object`. Returns
+ * `text`. */
 char *handle_format(char text[HANDLE_SIZE], const json_t *object, const char *id);

@@ -1,4 +1,4 @@
-/* A volume's health as the API words it, and as CSI does. */
+/* Translates a volume's health from the API's terms into CSI's. */
 #pragma once
 
 #include <csi.pb-c.h>
@@ -9,8 +9,9 @@
 const char *health_of(const json_t *object);
 bool health_forbids_use(const json_t *object);
 
-/* NULL if the volume is well. A health that this release does not know is trouble. */
+/* Returns what is wrong, or NULL if the volume is healthy. A value that this release does not know
+ * counts as unhealthy. */
 const char *health_describe(const char *health);
 
-/* NULL stands for a volume that is well. */
+/* A NULL fault means that the volume is healthy. */
 Csi__Condition health_condition(const char *fault);

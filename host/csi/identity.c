@@ -68,13 +68,15 @@ int get_plugin_info(struct call *call)
     return call_reply(call, &response.base);
 }
 
-/* CSI wants the same answer from every instance, whichever services it has itself. */
+/* CSI wants the same answer from every instance of the plugin, whichever services that instance
+ * runs. */
 int get_plugin_capabilities(struct call *call)
 {
     return reply_features(call, (const int[]){PLUGIN_CONTROLLER, 0}, true);
 }
 
-/* A failure would get the plugin restarted, which mends no outage of the server's. */
+/* Always reports ready. A failure would get the plugin restarted, which cannot end an outage of the
+ * API. */
 int probe(struct call *call)
 {
     Csi__ProbeResponse response = CSI__PROBE_RESPONSE__INIT;

@@ -45,7 +45,8 @@ static int run(void *context, struct error *error)
         &(struct daemon_loop){&options->agent.config, RECONCILER_TICK_MS, tick, .context = node},
         error);
     bool is_idle = grpc_server_stop(server) && (!node || reconciler_stop(node));
-    /* Mounts and devices stay. What is blocked may be so for minutes, and a repeat finishes it. */
+    /* Leave mounts and devices as they are, and do not wait for calls or jobs. Those may be blocked
+     * for minutes, and the orchestrator's repeat finishes their work. */
     if (r == 0 && !is_idle)
         _exit(EXIT_SUCCESS);
     return r;

@@ -82,7 +82,7 @@ static int dispatch(struct call *call)
     return call_refuse(call, GRPC_UNIMPLEMENTED, "berth-csi does not have this method");
 }
 
-/* Only the calls that change something claim a subject. */
+/* Only calls that change something claim a subject, and only their successes are logged as info. */
 static void report(const struct call *call)
 {
     const struct grpc_call *grpc = call->grpc;
@@ -105,7 +105,8 @@ void methods_serve(void *plugin, struct grpc_call *grpc)
     call_release(&call);
     if (r >= 0)
         grpc->status = GRPC_OK;
-    else if (grpc->status == GRPC_OK) /* only jansson fails without a word */
+    /* Only jansson fails without setting a status, for lack of memory. */
+    else if (grpc->status == GRPC_OK)
         (void)call_refuse(&call, GRPC_UNAVAILABLE, "out of memory");
     /* Orchestrators show the message to their users. */
     if (text_holds_token(grpc->message.text))

@@ -18,7 +18,7 @@ static int take_endpoint(void *options, const struct setting_value *value, struc
     return setting_take_socket(options, &path, error);
 }
 
-/* It also serves the node, unless --host-token-file follows. */
+/* The node service uses this token too, unless --host-token-file replaces it. */
 static int take_token_file(void *context, const struct setting_value *value,
                            UNUSED struct error *error)
 {

@@ -4,10 +4,11 @@
 #include "host/agent/options.h"
 
 struct csi_options {
-    /* The node's: its `host` is NULL without that service, and its token is the host's. */
+    /* The settings of the node service. `host` is NULL if that service is off, and the token is the
+     * host's. */
     struct options agent;
     const char *socket_path;
-    const char *tenant; /* NULL without the controller's service */
+    const char *tenant; /* NULL if the controller service is off */
     const char *token_file;
 };
 

@@ -80,8 +80,8 @@ void attachment_done(struct attachment *attachment)
     *attachment = (struct attachment){0};
 }
 
-/* Gives a new reference to the host's name. The operator also knows hosts that the tenant may not
- * use. */
+/* Gives a new reference to the host's name. It looks among the tenant's hosts and then among all
+ * hosts, since the operator can also name a host that the tenant may not use. */
 static int find_host_name(const struct attachment_key *key, json_t **name,
                           struct client_error *error)
 {
@@ -138,7 +138,8 @@ static int find_listed(const struct attachment_key *key, char id[ID_SIZE],
 
     if (r < 0)
         return r;
-    /* Attachments give their host's name. Anything else is an ID, an idle host or a mistake. */
+    /* A listed attachment shows its host's name. If none matches, `key->host` is an ID, a host
+     * without this volume, or a mistake, and the API's hosts tell which. */
     const json_t *found =
         key->host ? client_find_item(attachments, "host", key->host)
                   : client_find_item(attachments, id_is_valid(key->name, NULL) ? "id" : "name",

@@ -1,4 +1,4 @@
-/* A volume's attachment, as the API keeps it. */
+/* The REST calls that create, find and delete a volume's attachments. */
 #pragma once
 
 #include <stdint.h>
@@ -6,17 +6,18 @@
 #include "client/client.h"
 #include "common/id.h"
 
-/* Each is a name or an ID. */
+/* Identifies an attachment. Each text is a name or an ID. */
 struct attachment_key {
     const struct client *client;
     const char *tenant, *volume;
-    const char *host, *name; /* one of the two; only NBD can do without a host */
+    /* Set one of the two; a name needs a driver that `works_without_host`. */
+    const char *host, *name;
 };
 
 struct attachment_settings {
     const char *protocol, *mode; /* NULL for the API's default */
     bool dedicated;
-    bool fused_reads; /* for a line that is handed on; a map decides by itself */
+    bool fused_reads; /* for a line that the user maps by hand; mapping_map() decides by itself */
 };
 
 struct attachment {
@@ -27,10 +28,11 @@ struct attachment {
     bool created;          /* attachment_create() made it, and did not find it there already */
 };
 
-/* Safe to repeat. Start from a zeroed attachment, and call attachment_done() either way. */
+/* Safe to repeat. Pass a zeroed attachment, and call attachment_done() whether or not this
+ * succeeds. */
 int attachment_create(const struct attachment_key *key, const struct attachment_settings *settings,
                       struct attachment *attachment, struct client_error *error);
-/* -ENODATA if it comes without its details, as it does during a detach. */
+/* -ENODATA if the API leaves out the attachment's details, as it does during a detach. */
 int attachment_fetch(const struct attachment_key *key, const char *id,
                      struct attachment *attachment, struct client_error *error);
 void attachment_done(struct attachment *attachment);
@@ -42,7 +44,8 @@ int attachment_find(const struct attachment_key *key, char id[ID_SIZE], struct c
 /* Gives a new array of all the volume's attachments, each with a valid "id". */
 int attachment_list(const struct attachment_key *key, json_t **items, struct client_error *error);
 
-/* Of a listed attachment, or of a document. The size is one that the storage node serves. */
+/* Both take an attachment's JSON, from a list or a `document`. The size is one that the storage
+ * node already serves. */
 const char *attachment_id_of(const json_t *item);
 uint64_t attachment_size_of(const json_t *item);
 
@@ -52,5 +55,6 @@ int attachment_check_host(const struct attachment_key *key, struct client_error 
 /* -ENOENT unless the tenant exists for this token. */
 int attachment_check_tenant(const struct attachment_key *key, struct client_error *error);
 
-/* Fences whatever device is still mapped. A NULL ID stands for all of the volume's. */
+/* Detaches, which fences any device that is still mapped. A NULL ID deletes all of the volume's
+ * attachments. */
 int attachment_delete(const struct attachment_key *key, const char *id, struct client_error *error);

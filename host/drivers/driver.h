@@ -22,8 +22,9 @@ struct device {
     bool is_closed; /* the node does not have it open: it is unreachable, or refused to reopen it */
 };
 
-/* Chooses among an attachment's devices by session ID. After a failover, an attachment can have
- * devices of both its old and its new session. Each field may be NULL. */
+/* Chooses among an attachment's devices by session ID. After a handover, which moves a volume to
+ * another node in a failover or a drain, an attachment can have devices of both its old and its new
+ * session. Each field may be NULL. */
 struct session_filter {
     const char *in_session, *not_in_session;
 };
@@ -84,7 +85,7 @@ struct device_driver {
 
     /* After a detach, waits until the kernel has removed the device. */
     void (*await_removal)(const char *id);
-    /* After a failover, removes the devices of all sessions but this one. */
+    /* After a handover, removes the devices of all sessions but this one. */
     int (*drop_superseded)(const char *id, const char *session_id, struct error *error);
 
     /* Optional. How many network paths the device should have. The agent calls `map` again from

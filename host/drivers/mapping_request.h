@@ -34,7 +34,7 @@ static inline void mapping_warn(const struct mapping_request *request, const cha
         request->warn(sentence);
 }
 
-/* After a failover, the users of a device can move to the new node only through a multipath device.
+/* After a handover, the users of a device can move to the new node only through a multipath device.
  * This is the error for a device that has none. */
 static inline int mapping_refuse_superseded(const struct block_device *old, struct error *error)
 {

@@ -15,7 +15,7 @@ enum {
     KEEPALIVE_SECONDS = 10,
 };
 
-/* One way to one of the node's listeners. */
+/* One address of one of the node's listeners. */
 struct route {
     const struct attachment *attachment;
     const char *uri;
@@ -27,7 +27,8 @@ bool nbd_uri_needs_tls(const char *uri)
     return strncmp(uri, "nbds", strlen("nbds")) == 0;
 }
 
-/* libnbd reads a key only from a file, and this one exists only in memory. */
+/* libnbd reads a key only from a file, so the key goes into a file that exists only in memory.
+ * Returns that file's descriptor. */
 static int offer_key(struct nbd_handle *handle, const struct attachment *attachment)
 {
     AUTO(close_fd) int fd = memfd_create("key", MFD_CLOEXEC);
@@ -56,8 +57,9 @@ static int explain(const struct route *route, struct error *error)
     return -ENOTCONN;
 }
 
-/* Every listener takes TLS, whatever its URI says. Given a TCP URI, libnbd would send its host as
- * the TLS server name, and GnuTLS refuses one that is an IPv6 address or has an underscore. */
+/* Every listener accepts TLS, whatever its URI says. For TCP we pass libnbd the address and not the
+ * URI: it would send the URI's host as the TLS server name, and GnuTLS refuses a name that is an
+ * IPv6 address or has an underscore. */
 static int begin_connecting(struct nbd_handle *handle, const struct route *route,
                             enum nbd_client_kind kind)
 {
@@ -90,7 +92,8 @@ static int negotiate(struct nbd_handle *handle, const struct route *route,
     return r >= 0 && nbd_aio_is_ready(handle) ? 0 : explain(route, error);
 }
 
-/* A client that only waits for replies would never learn that the node's host has restarted. */
+/* Without keepalives, a client that only waits for replies would never learn that the node's
+ * machine has restarted. */
 static void keep_alive(int fd)
 {
     const int on = 1, seconds = KEEPALIVE_SECONDS;
@@ -118,8 +121,9 @@ static int open_handle(const struct route *route, enum nbd_client_kind kind,
     return r;
 }
 
-/* On another machine, anything may listen at the node's loopback address or socket path, so TLS
- * comes first even for the kernel. */
+/* On another machine than the node's, any program may be listening at the node's loopback address
+ * or socket path. So even for the kernel, which cannot use TLS, a first connection with TLS has to
+ * prove that the listener is the node. */
 static int connect_by(const struct route *route, enum nbd_client_kind kind, struct nbd_handle **out,
                       struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Connecting to an NBD attachment with libnbd. No message holds the export name or the key. */
+/* Connects to an NBD attachment with libnbd. No error message holds the export name or the key. */
 #pragma once
 
 #include <libnbd.h>
@@ -7,7 +7,7 @@
 
 enum nbd_client_kind {
     FOR_LIBNBD,
-    FOR_KERNEL_NBD, /* which knows neither TLS nor structured replies */
+    FOR_KERNEL_NBD, /* the kernel supports neither TLS nor structured replies */
 };
 
 bool nbd_uri_needs_tls(const char *uri);

@@ -17,7 +17,8 @@
 #define NBD_MODULE "/sys/module/nbd"
 #define DEVICE_PREFIX BLOCK_DEVICE_DIRECTORY "/nbd"
 
-/* One command to the driver. Its message has room for all that is put into it here. */
+/* One netlink command to the kernel's driver. The message has room for all that this file puts into
+ * it, so adding an attribute cannot fail. */
 struct command {
     struct nl_sock *socket;
     struct nl_msg *message;
@@ -59,8 +60,9 @@ static void put_index(struct nl_msg *message, const struct block_device *disk)
     nla_put_u32(message, NBD_ATTR_INDEX, strtoul(disk->sysfs + strlen(DEVICE_PREFIX), NULL, 10));
 }
 
-/* One connection and no timeout. Otherwise the driver drops a connection whose request is slow and
- * sends that again, which would fail throttled IO and could let an old write follow a newer one. */
+/* A device gets one connection and no timeout. Otherwise the kernel drops a connection whose
+ * request is slow, and sends the request again. That would fail throttled IO, and could let an old
+ * write land after a newer one. */
 static void put_connection(struct nl_msg *message, struct nbd_handle *handle, const char *id)
 {
     struct nlattr *sockets = nla_nest_start(message, NBD_ATTR_SOCKETS);
@@ -166,7 +168,7 @@ int nbd_netlink_resize(const struct block_device *disk, const char *attachment_i
 int nbd_netlink_unmap(const struct block_device *disk, bool force, struct error *error)
 {
     AUTO(command_done) struct command command = {0};
-    /* The driver itself would take the device from whoever has it open. */
+    /* The kernel would disconnect the device even while a program has it open. */
     int r = force ? 0 : block_device_require_closed(disk, error);
 
     if (r == 0)
@@ -180,7 +182,7 @@ int nbd_netlink_unmap(const struct block_device *disk, bool force, struct error 
 int nbd_netlink_disconnect(const struct block_device *disk, const char *attachment_id,
                            struct error *error)
 {
-    /* While it is open, it cannot become another attachment's. */
+    /* While we hold the device open, it cannot be reused for another attachment. */
     AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)

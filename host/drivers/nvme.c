@@ -89,8 +89,8 @@ static struct nvme_connection connection_of(const struct attachment *attachment)
     };
 }
 
-/* One path is enough. Those that the node has up come first, and the others are tried only if there
- * is none. */
+/* Succeeds if at least one path connects. The API lists first the paths whose listener is up, and
+ * the others are tried only if none is up. */
 static int connect_paths(const struct mapping_request *request, const json_t *paths,
                          struct nvme_connection *connection, struct error *error)
 {
@@ -156,7 +156,8 @@ static int map(const struct mapping_request *request, struct attachment *attachm
         nvme_find(attachment->id, (struct session_filter){.not_in_session = session_id}, &device))
         return mapping_refuse_superseded(&device.disk, error);
     int r = run_state_write(NOTE_GROUPED, attachment->id, session_id, error);
-    /* Before the new secrets are first shown, and again for the controllers that are new. */
+    /* Update the existing controllers before a new one presents the new secrets to the node. Then
+     * update again, for the controllers that have just been made. */
     r = r ?: nvme_update(session_id, &connection, error);
     r = r ?: connect_paths(request, paths_of(attachment), &connection, error);
     r = r ?: nvme_update(session_id, &connection, error);
@@ -218,7 +219,7 @@ static void await_removal(const char *attachment_id)
         continue;
 }
 
-/* A failover moves a whole session, so the old session's other namespaces are of no use either. */
+/* A handover moves a whole session, so the old session's other namespaces are of no use either. */
 static int drop_superseded(const char *id, const char *session_id, struct error *error)
 {
     struct device old;

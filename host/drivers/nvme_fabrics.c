@@ -39,7 +39,8 @@ int nvme_require(const struct host_protocol *protocol, struct error *error)
                      module);
 }
 
-/* RHEL 10 has no switch for it. Only a kernel that is built with multipath has an IO policy. */
+/* RHEL 10 has no `multipath` parameter. There, `iopolicy` tells: it exists only in a kernel that is
+ * built with native multipath. */
 bool nvme_has_native_multipath(void)
 {
     char flag[8];
@@ -49,7 +50,8 @@ bool nvme_has_native_multipath(void)
     return access(CORE_PARAMETERS "/iopolicy", F_OK) == 0;
 }
 
-/* Returns whether the subsystem that the file names is Berth's. */
+/* Reads a subsystem's NQN from the file. Returns whether the subsystem is Berth's, and if so gives
+ * its session's ID. */
 static bool read_session(const char *directory, const char *file, char session_id[ID_SIZE])
 {
     char name[NQN_SIZE + 1];
@@ -58,7 +60,8 @@ static bool read_session(const char *directory, const char *file, char session_i
            subsystem_read_session(name, session_id);
 }
 
-/* Under native multipath, each controller also has a hidden one such as nvme0c1n1. */
+/* Under native multipath, each controller also has a hidden disk such as nvme0c1n1, which this
+ * skips. */
 static bool read_namespace(const struct block_device *disk, struct device *device,
                            char uuid[UUID_TEXT_SIZE + 1])
 {
@@ -99,7 +102,8 @@ bool nvme_find(const char *attachment_id, struct session_filter filter, struct d
     return find(attachment_id, true, filter, device);
 }
 
-/* A disk's device is its subsystem or, without native multipath, its controller. */
+/* In sysfs, a disk's `device` is its subsystem, which has the controllers below it. Without native
+ * multipath, `device` is the controller itself. */
 struct nvme_paths nvme_count_paths(const struct device *device)
 {
     AUTO(globfree) glob_t found = {0};
@@ -133,7 +137,8 @@ bool nvme_forbid_merges(const struct device *device)
     return own_count >= nvme_count_paths(device).live_count;
 }
 
-/* Leaves the directories of the session's controllers, and an empty text in place of each other. */
+/* Lists the directories of all NVMe controllers, and empties the entries of those that are not the
+ * session's. */
 static void find_controllers(const char *session_id, glob_t *found)
 {
     glob("/sys/class/nvme/nvme*", 0, NULL, found);
@@ -176,7 +181,8 @@ static int explain_connect(int result, const struct nvme_connection *connection,
             : "");
 }
 
-/* A kernel that lacks the option would write it to its log, with the secret. */
+/* A kernel that does not know the option dhchap_secret would write it to its log, with the
+ * secret. */
 static bool takes_secrets(void)
 {
     char options[OPTIONS_SIZE];
@@ -191,7 +197,8 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error)
 
     if (connection->host_secret && !takes_secrets())
         return explain_connect(-EPROTONOSUPPORT, connection, error);
-    /* Linux refuses a second ID for one NQN, and nvme-cli uses this one with the host's own. */
+    /* Linux refuses a second host ID for the same host NQN. With the machine's own NQN nvme-cli
+     * uses the ID in this file, so we do too. */
     sysfs_read("/etc/nvme", "hostid", own_id, sizeof(own_id));
     snprintf(options, sizeof(options),
              "transport=%s,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
@@ -211,10 +218,10 @@ static int replace_secret(const char *controller, const char *name, const char *
 {
     char present[SECRET_SIZE], path[PATH_MAX];
 
-    /* Some kernels let every user read it. */
+    /* Some kernels let every user read the secret. */
     if (path_join(path, controller, name) == 0)
         chmod(path, 0600);
-    /* A controller that was connected without this one cannot be given it. */
+    /* A controller that was connected without this secret cannot be given one later. */
     if (!secret || sysfs_read(controller, name, present, sizeof(present)) < 0 ||
         strcmp(present, "none") == 0 || strcmp(present, secret) == 0)
         return 0;
@@ -242,7 +249,8 @@ int nvme_update(const char *session_id, const struct nvme_connection *connection
                : 0;
 }
 
-/* One that has gone meanwhile is no failure. */
+/* Writes "1" to the attribute of each of the session's controllers. A controller that has gone
+ * meanwhile is no failure. */
 static int write_to_controllers(const char *session_id, const char *attribute)
 {
     AUTO(globfree) glob_t found = {0};

@@ -127,8 +127,9 @@ static int map_under_name(const char *session_name, const struct attachment *att
     return r;
 }
 
-/* The first use of a credential fences whoever holds the one before it. A renewal is refused while
- * that client is connected, so only the first generation is safe to use without one. */
+/* The first use of a credential fences the client that holds the credential before it. The API
+ * refuses a renewal while that client is connected, so renewing first makes the map safe. Only the
+ * first generation has no predecessor, and is safe to use as it is. */
 static int map_in_new_session(const struct mapping_request *request, struct attachment *attachment,
                               struct client_error *error)
 {
@@ -139,7 +140,8 @@ static int map_in_new_session(const struct mapping_request *request, struct atta
         r = renew_credential(request, attachment, error);
     if (r < 0)
         return r;
-    /* If another machine has spent it meanwhile, the name is complete, and will be refused. */
+    /* If another machine has spent the credential meanwhile, the API's name already has any suffix,
+     * and the node will refuse it. */
     bool fuses = !is_spent(attachment) && !request->forbids_fused_reads && rnbd_takes_fused_reads();
     snprintf(name, sizeof(name), "%s%s", session_name_of(attachment),
              fuses ? SESSION_NAME_FUSED_SUFFIX : "");
@@ -155,7 +157,8 @@ static int map_in_best_session(const struct mapping_request *request, struct att
     if (rnbd_session_exists(session_name_of(attachment)))
         return rnbd_map(map_line_of(attachment), &error->message);
 
-    /* An older one serves this host's other volumes until the newest is used. */
+    /* This host's other volumes may be mapped with an older credential, which stays valid until the
+     * newest is first used. Join their kernel session, so as not to fence them. */
     int r = is_spent(attachment)
                 ? 0
                 : rnbd_find_session(attachment->session_id, &older, &error->message);
@@ -171,7 +174,8 @@ static int map_in_best_session(const struct mapping_request *request, struct att
     return map_in_new_session(request, attachment, error);
 }
 
-/* The kernel passes on only the errno. */
+/* Adds to the message which quota was hit. The kernel passes on only the errno, so this asks the
+ * API. */
 static void name_quota(const struct attachment_key *key, const struct attachment *attachment,
                        struct error *error)
 {
@@ -196,7 +200,9 @@ static int find_current(const struct attachment *attachment, struct device *devi
                      device, error);
 }
 
-/* Another node serves the volume now. Only a stack lets its users go on with another device. */
+/* Deals with a device of an older session, whose node no longer serves the volume. It is
+ * disconnected if a multipath device lets its users go on with a new device, and is an error
+ * otherwise. */
 static int cut_off_superseded(const struct attachment *attachment, struct client_error *error)
 {
     struct device old;
@@ -226,7 +232,8 @@ static int map_device(const struct mapping_request *request, struct attachment *
     return MIN(r, 0);
 }
 
-/* Mapping it anew would give the volume a second device, with a second page cache. */
+/* Mapping the attachment again in place of a reopen would give the volume a second device, with a
+ * second page cache. */
 static int reopen_device(const struct attachment *attachment, const struct device *device,
                          struct client_error *error)
 {

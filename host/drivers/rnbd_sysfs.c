@@ -152,7 +152,8 @@ static void *disconnect(void *path)
     return NULL;
 }
 
-/* The IO comes back at once, but the write waits up to 30 s for a frozen node to acknowledge. */
+/* The path's IO fails at once, but the write to sysfs waits up to 30 s for a frozen node to
+ * acknowledge. Nothing needs its result, so the thread is detached. */
 static void disconnect_in_background(const char *path)
 {
     char *copy = strdup(path);
@@ -164,7 +165,7 @@ static void disconnect_in_background(const char *path)
         free(copy);
 }
 
-/* A lost one has given its IO back already. */
+/* A path that is lost already has no IO left to fail. */
 void rnbd_disconnect(const char *session_name)
 {
     AUTO(globfree) glob_t found = {0};
@@ -190,7 +191,7 @@ void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths)
     }
 }
 
-/* The kernel would take down a path that has come back by itself. */
+/* A path that has come back by itself is left alone, since a reconnect would first take it down. */
 int rnbd_reconnect(const char *path)
 {
     return is_path_connected(path) ? 0 : sysfs_write(path, "reconnect", "1");
@@ -219,7 +220,8 @@ int rnbd_find_session(const char *session_id, struct rnbd_session *session, stru
 
 int rnbd_map(const char *map_device_line, struct error *error)
 {
-    /* Checked apart, so that this host's EACCES or EROFS is not taken for the server's. */
+    /* Check this separately, so that an EACCES or EROFS of this host is not taken for the server's
+     * answer. */
     if (faccessat(AT_FDCWD, CONTROL_DIRECTORY "/map_device", W_OK, AT_EACCESS) < 0)
         return error_set(error, -EPERM, "cannot write to " CONTROL_DIRECTORY "/map_device: %m");
 
@@ -256,9 +258,9 @@ int rnbd_unmap(const struct block_device *disk, bool force, struct error *error)
     return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", disk->node, strerror(-r)) : 0;
 }
 
-/* The client has to invalidate its own buffer after a fused read. That warned and leaked the
- * request until Linux's commit 8c8dd4e13bd5, in 6.12. Since bab9f8db4295, in the same, every write
- * does it. */
+/* After a fused read, the client has to invalidate the key of its own buffer. Until Linux's commit
+ * 8c8dd4e13bd5, in 6.12, that logged a warning and leaked the request. Since commit bab9f8db4295,
+ * also in 6.12, every write does the same. */
 bool rnbd_release_takes_fused_reads(const char *release)
 {
     char *rest;

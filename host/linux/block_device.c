@@ -68,7 +68,7 @@ static bool leads_to(const char *path, const struct block_device *disk)
            status.st_rdev == number;
 }
 
-/* Where /dev is not the kernel's own, a node of that name may lead to another disk. */
+/* If /dev is not the kernel's devtmpfs, a node with the disk's name may lead to another disk. */
 static bool node_is_right(const struct block_device *disk)
 {
     return leads_to(disk->node, disk);
@@ -138,7 +138,8 @@ bool block_device_is_read_only(const struct block_device *disk)
     return sysfs_read(disk->sysfs, "ro", flag, sizeof(flag)) == 0 && strcmp(flag, "1") == 0;
 }
 
-/* Writing it waits for the disk's IO. */
+/* Writing `nomerges` waits for the disk's IO in flight, so it is written only if it has to
+ * change. */
 void block_device_forbid_merges(const char *sysfs)
 {
     char level[8];
@@ -172,7 +173,7 @@ int block_device_flush_idle(const struct block_device *disk, struct error *error
     if (!node_is_right(disk))
         return error_set(error, -ENODEV, "%s is missing or leads to another disk", disk->node);
 
-    /* Not for writing, or udev would open the disk again to probe it. */
+    /* Open it read-only. After a writer's close, udev would open the disk again to probe it. */
     AUTO(close_fd) int fd = open(disk->node, O_RDONLY | O_EXCL | O_CLOEXEC);
     if (fd < 0 && errno == EBUSY)
         return explain_claim(disk, error);

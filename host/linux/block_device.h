@@ -21,14 +21,16 @@ int block_device_init_by_number(struct block_device *disk, dev_t number);
 int block_device_number(const struct block_device *disk, dev_t *number, struct error *error);
 bool block_device_is_read_only(const struct block_device *disk);
 
-/* Takes its directory in sysfs. Under a stack in bio mode, the kernel warns when a path merges a
- * read ahead with a plain read. */
+/* Stops the kernel from merging requests on the disk whose directory in sysfs is given. Under
+ * dm-multipath in bio mode, the kernel logs a warning when a path merges a readahead with a plain
+ * read. */
 void block_device_forbid_merges(const char *sysfs);
 
-/* Returns whether it has IO under way, and gives a number that changes whenever some ends. */
+/* Returns whether the disk has IO in flight. `progress` gets a number that changes whenever an IO
+ * completes. */
 bool block_device_is_busy(const struct block_device *disk, uint64_t *progress);
 
-/* Waits up to 10 s until the node exists and leads to this disk. */
+/* Waits up to 10 s until the disk's node in /dev exists and has the disk's device number. */
 int block_device_wait_for_node(const struct block_device *disk, struct error *error);
 
 int block_device_size(const struct block_device *disk, uint64_t *bytes, struct error *error);
@@ -36,12 +38,12 @@ int block_device_size(const struct block_device *disk, uint64_t *bytes, struct e
 /* Makes what was written durable. -EBUSY if the disk or a partition is mounted or claimed. */
 int block_device_flush_idle(const struct block_device *disk, struct error *error);
 
-/* Saves what can be saved of a disk that is about to be taken from its users. */
+/* Flushes as much as it can of a disk that is in use, before the disk is taken from its users. */
 void block_device_flush_busy(const struct block_device *disk);
 
-/* -EBUSY if a process has the disk or a partition open. For drivers that do not check themselves.
- */
+/* -EBUSY if a process has the disk or a partition of it open. For drivers that would unmap a disk
+ * without checking that. */
 int block_device_require_closed(const struct block_device *disk, struct error *error);
 
-/* Says that a program has it open, and returns -EBUSY. */
+/* Writes the message that a program has the disk open, and returns -EBUSY. */
 int block_device_explain_open(const struct block_device *disk, struct error *error);

@@ -1,7 +1,6 @@
-/* The device-mapper's ioctls, for devices with few targets, named by their UUID. libdevmapper is
- * not thread-safe, and under one lock a table swap that waits for stalled IO would hold up all
- * devices.
- */
+/* Wraps the device-mapper's ioctls, for devices that have few targets and are named by their UUID.
+ * We do not use libdevmapper, because it is not thread-safe. With one lock around it, a table swap
+ * that waits for stalled IO would hold up all other devices. */
 #pragma once
 
 #include <linux/dm-ioctl.h>
@@ -18,7 +17,8 @@ struct dm_target {
 struct dm_call {
     struct dm_ioctl header;
     union {
-        struct dm_target target; /* in an answer, which packs further ones more tightly */
+        /* The first of an answer; the kernel packs later ones more tightly. */
+        struct dm_target target;
         struct dm_target table[2];
         struct {
             uint64_t sector;
@@ -31,11 +31,11 @@ struct dm_call {
 /* With a NULL UUID, the caller names the device in the header. */
 void dm_prepare(struct dm_call *call, const char *uuid, uint32_t flags);
 
-/* Appends it to the table. The format gives its parameters. */
+/* Appends a target to the call's table. The format gives the target's parameters. */
 void dm_add_target(struct dm_call *call, const char *type, uint64_t bytes, const char *format, ...)
     PRINTF_LIKE(4);
 
-/* -ENXIO if there is no such device. The answer replaces the call. */
+/* Runs the ioctl, whose answer overwrites `call`. -ENXIO if there is no such device. */
 int dm_run(struct dm_call *call, unsigned long command);
 
 int dm_send(const char *uuid, const char *message);

@@ -2,5 +2,6 @@
 
 #include <stdbool.h>
 
-/* Tries modprobe unless `proof`, a path that the module makes, exists. Returns whether it does. */
+/* `proof` is a path that exists once the module is loaded. Runs modprobe unless it exists already,
+ * and returns whether it exists afterwards. */
 bool modprobe(const char *name, const char *proof);

@@ -34,7 +34,8 @@ static int explain(int result, const char *action, struct error *error)
                       : result;
 }
 
-/* The one path is the only word with a colon, and its state follows it. */
+/* In the status line, the path's MAJOR:MINOR is the only word with a colon, and the path's state
+ * follows it. */
 static void read_path(const char *status, struct multipath *multipath)
 {
     const char *word = strchr(status, ':');
@@ -121,7 +122,8 @@ int multipath_open(const char *attachment_id, struct multipath *multipath, struc
     return move_fd(&fd);
 }
 
-/* A host has one attachment of a volume, so whichever has the name has been detached. */
+/* A host has only one attachment of a volume at a time. So a device that still has the volume's
+ * name belongs to an attachment that has been detached, and can be retired. */
 static int free_name(const char *name, struct error *error)
 {
     struct dm_call call;
@@ -148,7 +150,8 @@ static int create(const char *attachment_id, const char *volume_id, struct error
                ?: explain(dm_run(&call, DM_DEV_CREATE), "make", error);
 }
 
-/* It always queues, until the agent sees a reason not to. */
+/* A new table always queues IO without a path. The agent switches that off when it has a reason
+ * to. */
 static int load_table(const char *attachment_id, const struct block_device *path,
                       enum multipath_mode mode, dev_t number, uint64_t bytes)
 {
@@ -186,7 +189,7 @@ int multipath_load(const char *attachment_id, const char *volume_id,
     return explain(r, "set up", error);
 }
 
-/* udev makes the same link, but later, and only where it runs. */
+/* udev makes the same link, but later, and not every host runs udev. */
 static int make_link(const struct multipath *multipath, struct error *error)
 {
     char target[64], temporary[MULTIPATH_LINK_SIZE + 32];
@@ -208,7 +211,8 @@ static int set_suspended(const struct multipath *multipath, bool is_suspended)
     return dm_run(&call, DM_DEV_SUSPEND);
 }
 
-/* Hold the table's lock. The stack may have been set aside meanwhile, and must not queue then. */
+/* Hold the table's lock. A new table queues, so queueing is switched off again if the device has
+ * been retired or removed meanwhile. */
 static int resume_with_new_table(const struct multipath *multipath, struct error *error)
 {
     struct error ignored;
@@ -267,7 +271,8 @@ void multipath_resume_abandoned(const struct multipath *multipath)
     struct error ignored;
     struct multipath now;
 
-    /* One that runs again could have a table prepared, and would wait for its IO. */
+    /* Check again under the lock. If the device has been resumed meanwhile, it may have a new table
+     * loaded, and another resume would wait for its IO. */
     if (lock >= 0 && multipath_find(multipath->attachment_id, &now, &ignored) > 0 &&
         now.is_suspended)
         set_suspended(multipath, false);
@@ -286,8 +291,9 @@ int multipath_activate(const char *attachment_id, struct multipath *multipath, s
     return r < 0 ? r : make_link(multipath, error);
 }
 
-/* To swap the table of a bio-based stack, the kernel switches queueing off and waits for all IO to
- * come back. Switched on again meanwhile, it would keep that IO, and the swap would never end. */
+/* To swap the table of a device in bio mode, the kernel switches queueing off and waits for all IO
+ * to complete. If queueing were switched on again meanwhile, that IO would stay queued, and the
+ * swap would never end. The table's lock prevents this. */
 int multipath_set_queueing(const struct multipath *multipath, bool queues)
 {
     if (!queues)
@@ -310,7 +316,7 @@ int multipath_retire(const struct multipath *multipath, struct error *error)
     struct dm_call call;
     int r = 0;
 
-    /* The kernel finds what it is to rename only by its name. */
+    /* The rename ioctl finds a device only by its name, and not by its UUID. */
     dm_prepare(&call, NULL, 0);
     snprintf(call.header.name, sizeof(call.header.name), "%s", basename(multipath->link));
     snprintf(call.new_name, sizeof(call.new_name), MULTIPATH_NAME_PREFIX "gone-%s",

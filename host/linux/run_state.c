@@ -28,8 +28,10 @@ static const char *const note_directories[] = {
     [NOTE_HEALTH] = DIRECTORY "/health",
 };
 
-/* A lock on everything is a flock(). A group shares that, and takes one byte of the file with the
- * other kind of lock. Byte 0 says that someone waits for everything, whom groups would starve. */
+/* The lock on all groups is an exclusive flock() of the file. The lock on one group is a shared
+ * flock(), plus an OFD lock on one byte that the group's name hashes to. A process that waits for
+ * all groups holds a read lock on byte 0. That keeps new group locks out, which could otherwise
+ * starve it. */
 static bool try_all(int fd)
 {
     fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1});
@@ -155,7 +157,7 @@ json_t *run_state_list(enum note_kind kind, const char *label)
     return ids;
 }
 
-/* It waits a moment, since run_state_has_agent() takes the lock to try it. */
+/* Waits up to a second, since run_state_has_agent() briefly takes the same lock to test it. */
 int run_state_become_agent(struct error *error)
 {
     int fd = take_lock(AGENT_LOCK_PATH, NULL, 1, "berth-agent", error);
@@ -175,6 +177,7 @@ bool run_state_has_agent(const char *host_id)
     if (host_id && !holds_text(AGENT_HOST_PATH, host_id))
         return false;
     AUTO(close_fd) int fd = open(AGENT_LOCK_PATH, O_RDONLY | O_CLOEXEC);
-    /* Shared, or two that ask at once would take each other for the agent. */
+    /* Test with a shared lock, or two processes that ask at once would take each other for the
+     * agent. */
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }

@@ -1,4 +1,5 @@
-/* What the mapping code keeps under /run, where it lasts as long as the kernel's devices do. */
+/* The locks and notes that the mapping code keeps under /run. Like the kernel's devices, they
+ * outlast any process and vanish with a reboot. */
 #pragma once
 
 #include <jansson.h>
@@ -9,24 +10,29 @@
 #define RUN_STATE_DIRECTORY "/run/berth-host"
 #define RUN_STATE_LABEL_SIZE 4096
 
-/* Returns a descriptor that keeps other maps and unmaps on this host waiting until it is closed:
- * those of the same group, or with a NULL group all. Waits up to `seconds` for it, then fails with
- * -EBUSY. */
+/* Takes the lock that serialises maps and unmaps on this host, and returns a descriptor that holds
+ * it until it is closed. The lock covers one group, or all groups if `group` is NULL. Waits up to
+ * `seconds`, and then fails with -EBUSY. */
 int run_state_lock(const char *group, unsigned seconds, struct error *error);
 
-/* Returns a descriptor that holds the lock on the table of a dm device, given by its minor number.
- * Unless it `waits`, a lock that is taken gives -EAGAIN. */
+/* Locks the table of the dm device with this minor number, and returns a descriptor that holds the
+ * lock. If the lock is taken and `waits` is false, it gives -EAGAIN. */
 int run_state_lock_table(unsigned minor_number, bool waits);
 
-/* A note is a label under an attachment's ID. Hold the lock to change one. */
+/* A note is a small file that is named after an attachment's ID. Its content is called its label.
+ * Hold the group's lock to change a note. */
 enum note_kind {
-    /* After a detach from elsewhere, the API no longer knows which device was the volume's. */
+    /* berthctl has mapped the attachment. The label names the API, the tenant, the volume and the
+     * host, because after a detach from elsewhere the API no longer knows which device was the
+     * volume's. */
     NOTE_MAPPED,
-    /* The agent looks after the device. The label is the ID of the attachment's host. */
+    /* The attachment has or is to get a multipath device, which the agent looks after. The label is
+     * the ID of the attachment's host. */
     NOTE_MULTIPATH,
-    /* The label is its group, which the API cannot tell once it has been detached. */
+    /* The label is the attachment's lock group, which the API cannot tell after a detach. */
     NOTE_GROUPED,
-    /* The label is its volume's health as last listed. Its keeper changes it without the lock. */
+    /* The label is the volume's health, as the API last listed it. The agent's reconciler changes
+     * this note without the lock. */
     NOTE_HEALTH,
 };
 
@@ -34,18 +40,19 @@ int run_state_write(enum note_kind kind, const char *id, const char *label, stru
 void run_state_remove(enum note_kind kind, const char *id);
 void run_state_remove_all(const char *id);
 
-/* Returns whether it has such a note. */
+/* Gives the note's label, and returns whether the note exists. */
 bool run_state_read(enum note_kind kind, const char *id, char label[RUN_STATE_LABEL_SIZE]);
 
-/* A NULL label stands for any. */
+/* Whether the note exists with this label. A NULL label matches any. */
 bool run_state_has(enum note_kind kind, const char *id, const char *label);
 
-/* A new array of the IDs that have such a note, or NULL without memory. */
+/* Returns a new array of the IDs for which run_state_has() is true, or NULL if memory runs out. */
 json_t *run_state_list(enum note_kind kind, const char *label);
 
 /* Returns a descriptor that makes this process the host's agent until it is closed. */
 int run_state_become_agent(struct error *error);
 int run_state_name_agents_host(const char *host_id, struct error *error);
 
-/* A NULL host stands for any, even one that the agent has yet to learn. */
+/* Whether an agent is running for this host. NULL matches any agent, even one that has yet to learn
+ * its host's ID. */
 bool run_state_has_agent(const char *host_id);

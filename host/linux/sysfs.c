@@ -29,7 +29,8 @@ int sysfs_write(const char *directory, const char *name, const char *value)
         return r;
     AUTO(close_fd) int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
-        return errno == ENOENT ? -ENODEV : -errno; /* ENOENT is one of the server's answers */
+        /* A caller takes ENOENT for an RNBD server's answer. */
+        return errno == ENOENT ? -ENODEV : -errno;
     ssize_t written = write(fd, value, strlen(value));
     if (written < 0)
         return -errno;

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-/* Reads "directory/name" without its line break. */
+/* Reads the file "directory/name", and drops its line break. */
 int sysfs_read(const char *directory, const char *name, char *value, size_t size);
 
 /* Writes the value in one piece, as the kernel expects, and returns the driver's errno. */

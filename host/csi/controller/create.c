@@ -11,7 +11,7 @@
 #include "host/csi/methods.h"
 #include "host/drivers/driver.h"
 
-#define USUAL_SIZE_BYTES GIB
+#define DEFAULT_SIZE_BYTES GIB
 
 enum {
     COPY_WAIT_SECONDS = 600,
@@ -21,7 +21,7 @@ enum {
 struct spec {
     char name[NAME_MAX_BYTES + 1];
     struct range range;
-    uint64_t least_bytes;          /* for its filesystem */
+    uint64_t least_bytes;          /* the smallest size that its filesystem needs */
     const char *source_collection; /* or NULL */
     struct handle source;
     json_t *body;
@@ -78,9 +78,10 @@ static int choose_size(struct call *call, const struct spec *spec, uint64_t *byt
     if (r < 0)
         return r;
     uint64_t usual =
-        source ? json_count(source, "size_bytes") : MIN(USUAL_SIZE_BYTES, spec->range.most);
+        source ? json_count(source, "size_bytes") : MIN(DEFAULT_SIZE_BYTES, spec->range.most);
     *bytes = MAX(spec->range.least ?: usual, spec->least_bytes);
-    /* Without a limit, nobody has agreed to the size of a larger source. */
+    /* Grow to the size of a larger source only if the request has a limit. Without one, nobody has
+     * agreed to that size. */
     if (spec->range.has_limit)
         *bytes = MAX(*bytes, json_count(source, "size_bytes"));
     if (*bytes > spec->range.most)
@@ -90,7 +91,8 @@ static int choose_size(struct call *call, const struct spec *spec, uint64_t *byt
     return 0;
 }
 
-/* The API compares the rest. Labels that others have added since make no difference. */
+/* Checks a volume of the same name against the request, as far as the API will not when the create
+ * is repeated. Labels that others have added since make no difference. */
 static int match_existing(struct call *call, struct spec *spec, const json_t *volume,
                           uint64_t *bytes)
 {
@@ -113,7 +115,7 @@ static int match_existing(struct call *call, struct spec *spec, const json_t *vo
     return json_object_set(spec->body, "labels", json_object_get(volume, "labels"));
 }
 
-/* CSI has no volume that is not ready yet. */
+/* CSI cannot report a volume as not ready yet, so the call waits for the copy. */
 static int await_copy(struct call *call, json_t **volume)
 {
     struct retry retry = retry_for(COPY_WAIT_SECONDS, COPY_POLL_MS);

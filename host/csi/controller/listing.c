@@ -11,7 +11,7 @@ enum {
     NODES_MAX = 256,
 };
 
-/* It points into itself, and into the API's volume. */
+/* Its pointers lead into the struct itself, and into the API's JSON for the volume. */
 struct volume_message {
     Csi__VolumeResponse response;
     Csi__Volume volume;
@@ -137,12 +137,12 @@ int list_volumes(struct call *call)
     return r;
 }
 
-/* The one that a new volume would go into, or NULL. */
-static const json_t *choose_room(const json_t *rooms, const json_t *settings)
+/* Returns the capacity of the pool that a new volume would go into, or NULL. */
+static const json_t *choose_pool(const json_t *capacities, const json_t *settings)
 {
     if (json_object_get(settings, "pool"))
-        return client_find_item(rooms, "pool", json_text(settings, "pool"));
-    return client_find_item(rooms, "pool", "default") ?: json_array_get(rooms, 0);
+        return client_find_item(capacities, "pool", json_text(settings, "pool"));
+    return client_find_item(capacities, "pool", "default") ?: json_array_get(capacities, 0);
 }
 
 int get_capacity(struct call *call)
@@ -150,7 +150,7 @@ int get_capacity(struct call *call)
     const Csi__GetCapacityRequest *request = call->request;
     Csi__GetCapacityResponse response = CSI__GET_CAPACITY_RESPONSE__INIT;
     Csi__Number least = CSI__NUMBER__INIT, most = CSI__NUMBER__INIT;
-    json_auto_t *settings = json_object(), *rooms = NULL;
+    json_auto_t *settings = json_object(), *capacities = NULL;
     uint64_t least_bytes = 0;
     int r = capability_read_all(call, request->volume_capabilities, request->n_volume_capabilities,
                                 GRPC_INVALID_ARGUMENT, &least_bytes);
@@ -160,15 +160,15 @@ int get_capacity(struct call *call)
     if (r == 0)
         r = tenant_connect(call, (struct map){0});
     if (r == 0)
-        r = call_check(call, client_list(&call->api.client, TENANT_PATH(call, "capacity"), &rooms,
-                                         &call->error));
+        r = call_check(call, client_list(&call->api.client, TENANT_PATH(call, "capacity"),
+                                         &capacities, &call->error));
     if (r < 0)
         return r;
-    const json_t *room = choose_room(rooms, settings);
+    const json_t *capacity = choose_pool(capacities, settings);
     bool is_thick = json_is_true(json_object_get(settings, "thick"));
-    uint64_t available = json_count(room, is_thick ? "thick_bytes" : "thin_bytes");
-    least.value = MAX(least_bytes, json_count(room, "min_volume_bytes"));
-    most.value = MIN(available, json_count(room, "max_volume_bytes"));
+    uint64_t available = json_count(capacity, is_thick ? "thick_bytes" : "thin_bytes");
+    least.value = MAX(least_bytes, json_count(capacity, "min_volume_bytes"));
+    most.value = MIN(available, json_count(capacity, "max_volume_bytes"));
     response.available_capacity = available;
     response.minimum_volume_size = &least;
     response.maximum_volume_size = &most;

@@ -1,4 +1,4 @@
-/* The API's volumes and lists as CSI describes them. */
+/* Translates the API's volumes and lists into CSI's messages. */
 #pragma once
 
 #include "host/csi/call.h"
@@ -7,7 +7,7 @@ enum {
     LISTING_PAGE_MAX = 500
 };
 
-/* A create answers without the status. */
+/* `has_status` is false for CreateVolume, whose answer has no status. */
 int listing_reply_volume(struct call *call, const json_t *volume, bool has_status);
 
 struct page_request {
@@ -17,5 +17,5 @@ struct page_request {
     const char *token;
 };
 
-/* Gives a page of the API's, which is empty only at the end. */
+/* Gives one page of the API's list. A page is empty only at the end of the list. */
 int listing_fetch_page(struct call *call, const struct page_request *request, json_t **page);

@@ -5,7 +5,7 @@
 
 #include "common/hex.h"
 
-/* Stored volumes are found again by this rule, so it must never change. */
+/* Existing volumes are found by the name that this file computes, so the rule must never change. */
 #define PREFIX "csi--"
 enum {
     READABLE_BYTES = 64,

@@ -5,8 +5,9 @@
 #include "host/csi/methods.h"
 #include "host/drivers/api_attachment.h"
 
-/* The API lets readers and migrations join anything, but a filesystem must not change under its
- * reader, and a writer that has not agreed to it must not get a second. */
+/* Whether the volume may be published beside an attachment that it has already. The API lets `ro`
+ * and `migration` attachments join any other. But a filesystem must not change under its reader,
+ * and a writer must not get a second writer unless it has agreed to that. */
 static bool may_join(const struct capability *use, const json_t *attachment)
 {
     if (*json_text(attachment, "host") && !use->spans_nodes)
@@ -35,7 +36,8 @@ static int check_other_nodes(struct call *call, const json_t *volume, const char
     return 0;
 }
 
-/* With the operator's token, an attach would register whatever it names. */
+/* Checks that the node is a known host. With the operator's token, an attach would otherwise
+ * register any name as a new host. */
 static int check_node(struct call *call, const char *node)
 {
     const struct attachment_key key = {&call->api.client, call->tenant, .host = node};
@@ -78,7 +80,8 @@ static int attach(struct call *call, const json_t *volume, const json_t *context
                        body, attachment);
 }
 
-/* The API's reply also holds the credential, which the node fetches by itself. */
+/* Passes on only the attachment's ID. The API's reply also holds the credential, which the node
+ * fetches by itself. */
 static int reply_attachment(struct call *call, const json_t *attachment)
 {
     Csi__ControllerPublishVolumeResponse response = CSI__CONTROLLER_PUBLISH_VOLUME_RESPONSE__INIT;
@@ -113,7 +116,7 @@ int publish_volume(struct call *call)
                ?: reply_attachment(call, attachment);
 }
 
-/* Success says that the node is fenced. No node stands for all. */
+/* Success means that the node is fenced. An empty node_id means all nodes. */
 int unpublish_volume(struct call *call)
 {
     const Csi__ControllerUnpublishVolumeRequest *request = call->request;

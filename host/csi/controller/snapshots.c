@@ -8,7 +8,7 @@
 #include "host/csi/health.h"
 #include "host/csi/methods.h"
 
-/* It points into itself. */
+/* Its pointers lead into the struct itself. */
 struct snapshot_message {
     Csi__SnapshotResponse response;
     Csi__Snapshot snapshot;
@@ -42,8 +42,9 @@ static int reply_snapshot(struct call *call, const json_t *snapshot)
     return call_reply(call, &describe(&message, snapshot)->base);
 }
 
-/* One that is being made is asked for again, since only that answer says that its instant is fixed.
- * One that is whole needs its volume no more. */
+/* If the snapshot is still being made, the create is sent again, because only its answer confirms
+ * that the snapshot's point in time is fixed. A complete snapshot is returned as it is, even if its
+ * volume is gone. */
 static int provide(struct call *call, const char *name, json_t *body)
 {
     json_auto_t *existing = NULL, *made = NULL;
@@ -130,7 +131,8 @@ static int list_one(struct call *call, const char *volume_id)
     return reply_page(call, page);
 }
 
-/* What is no handle matches nothing, and an empty reply is an empty list. */
+/* A filter that is not a valid handle matches nothing. Returning without a reply gives an empty
+ * list. */
 int list_snapshots(struct call *call)
 {
     const Csi__ListSnapshotsRequest *request = call->request;

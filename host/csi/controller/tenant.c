@@ -6,8 +6,8 @@
 #include "host/csi/health.h"
 #include "host/drivers/api_attachment.h"
 
-/* The plugin's own token never serves a tenant that a secret names, since whoever may write a
- * secret could name any. */
+/* A secret that names a tenant has to bring its own token. The plugin's token is never used for it,
+ * since anyone who may write a secret could name any tenant. */
 static int take_secrets(struct call *call, struct map secrets)
 {
     const char *tenant = map_get(secrets, "tenant"), *token = map_get(secrets, "token");

@@ -68,7 +68,8 @@ static void remove_others(json_t *changes, json_t *present)
     }
 }
 
-/* The API merges, but a class says all that the volume is to have. */
+/* The API merges QoS settings into those that the volume has, but a class lists all that the volume
+ * is to have. So the patch also removes the others. */
 static void replace_qos(json_t *changes, json_t *present)
 {
     const char *meter;
@@ -95,7 +96,7 @@ int modify_volume(struct call *call)
     return patch(call, body, NULL);
 }
 
-/* NULL if there is none. */
+/* Returns the first parameter in which the volume differs from what is wanted, or NULL. */
 static const char *find_difference(const json_t *wanted, const json_t *volume)
 {
     for (const char *const *key = LIST("pool", "thick", "qos_policy", "qos"); *key; key++) {
@@ -109,7 +110,7 @@ static const char *find_difference(const json_t *wanted, const json_t *volume)
     return protocol && own && strcmp(protocol, own) != 0 ? "protocol" : NULL;
 }
 
-/* FAILED_PRECONDITION stands for what is well-formed, and does not suit the volume. */
+/* FAILED_PRECONDITION means that the request is well-formed, but does not suit the volume. */
 static int check_suits(struct call *call, const json_t *volume)
 {
     const Csi__ValidateVolumeCapabilitiesRequest *request = call->request;

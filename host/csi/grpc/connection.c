@@ -11,7 +11,7 @@
 
 #define CONTENT_TYPE "application/grpc"
 
-/* What comes before each message. */
+/* gRPC's header before each message. */
 struct __attribute__((packed)) prefix {
     uint8_t is_compressed;
     uint32_t bytes; /* big-endian */
@@ -96,7 +96,7 @@ static void percent_encode(char *encoded, const char *text)
     }
 }
 
-/* A failure has headers alone. */
+/* The response to a failed call has only headers, and no body. */
 static void answer(struct stream *stream)
 {
     const nghttp2_data_provider reply = {.source.ptr = stream, .read_callback = read_reply};
@@ -257,7 +257,8 @@ static int open_session(struct connection *connection)
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
         nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
-        /* Go's clients can send the socket's path as :authority, which HTTP's rules forbid. */
+        /* Go's clients can send the socket's path as :authority, which HTTP forbids. So switch off
+         * nghttp2's checks of HTTP messages. */
         nghttp2_option_set_no_http_messaging(option, true);
         nghttp2_option_set_no_closed_streams(option, true);
         r = nghttp2_session_server_new2(&connection->session, callbacks, connection, option);

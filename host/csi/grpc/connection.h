@@ -1,4 +1,5 @@
-/* One client's HTTP/2 connection, and the calls on it. For the server's thread. */
+/* One client's HTTP/2 connection, and the calls on it. Only the server's thread may call these
+ * functions. */
 #pragma once
 
 #include <poll.h>
@@ -11,12 +12,12 @@ struct dispatcher {
     grpc_handler *handle;
     void *context;
     struct mailbox finished;
-    unsigned call_count; /* with those whose connection has gone */
+    unsigned call_count; /* includes calls whose connection has closed */
 };
 
 struct connection;
 
-/* Takes over the socket. NULL without memory. */
+/* Takes over the socket. Returns NULL if memory runs out. */
 struct connection *connection_new(struct dispatcher *dispatcher, int fd);
 void connection_free(struct connection *connection);
 

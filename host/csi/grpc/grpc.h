@@ -10,7 +10,8 @@
 
 enum {
     GRPC_CALLS_MAX = 1024,
-    /* A kubelet opens one for each call. Further ones wait in the listener's queue. */
+    /* A kubelet opens a connection for each call. Connections over the limit wait in the listener's
+     * queue. */
     GRPC_CONNECTIONS_MAX = GRPC_CALLS_MAX,
     GRPC_REQUEST_MAX_BYTES = 128 * 1024,
 };
@@ -51,6 +52,6 @@ struct grpc_server;
 int grpc_server_start(const char *socket_path, grpc_handler *handle, void *context,
                       struct grpc_server **server, struct error *error);
 
-/* Hangs up on everyone, and frees the server unless calls are still running. Returns whether it
- * has; if not, the process has to end. */
+/* Closes all connections, and frees the server unless calls are still running. Returns whether it
+ * has freed it; if not, the process has to exit. */
 bool grpc_server_stop(struct grpc_server *server);

@@ -29,7 +29,8 @@ static void accept_connection(struct grpc_server *server)
     int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
     if (fd < 0) {
-        /* Without descriptors, the listener would stay readable. */
+        /* If we are out of descriptors, the listener stays readable, so pause in order not to
+         * spin. */
         poll(NULL, 0, errno == EAGAIN ? 0 : ACCEPT_PAUSE_MS);
         return;
     }

@@ -77,7 +77,8 @@ static void add_range(struct dm_call *call, const struct multipath *multipath, u
                   offset / BLOCK_DEVICE_SECTOR_BYTES);
 }
 
-/* One ioctl suspends, swaps and resumes, so no kill leaves it suspended. */
+/* One ioctl suspends the device, swaps its table and resumes it, so a kill cannot leave it
+ * suspended. */
 static int activate(struct dm_wrapper wrapper, struct dm_call *table)
 {
     return dm_run(table, DM_TABLE_LOAD)

@@ -5,10 +5,11 @@
 #include "host/csi/node/staging.h"
 #include "host/linux/run_state.h"
 
-/* Only a host's or the operator's token may list a host's attachments. For the poll's job. */
+/* Only a host's or the operator's token may list a host's attachments. With a tenant's token, we
+ * ask for each volume's. Only the poll's job uses this flag. */
 static bool has_tenants_token;
 
-/* A new array of the records that can be read. */
+/* Returns a new array of the staging records that can be read. */
 static json_t *load_records(const char *node)
 {
     json_auto_t *ids = staging_list(node);
@@ -34,7 +35,8 @@ static json_t *list_staged(const struct options *options)
     return ids;
 }
 
-/* With the operator's token, as in a trial, the node registers itself. */
+/* With the operator's token, as in a trial installation, the node registers itself as a host if
+ * need be. */
 static int register_node(const struct client *client, struct api_poll *poll,
                          struct client_error *error)
 {
@@ -70,7 +72,8 @@ static int ask_for_host(const struct client *client, struct api_poll *poll, cons
     return r;
 }
 
-/* Unlike the host's list, a volume's answers even if the catalog is in doubt. */
+/* The API lists a volume's attachments even while its catalog may be out of date, which it does not
+ * do for a host's. So this has to check the catalog itself. */
 static int ask_for_each(const struct client *client, struct api_poll *poll, const json_t *records,
                         struct client_error *error)
 {
@@ -100,7 +103,8 @@ static int poll_staged(struct api_poll *poll, const struct client *client,
     poll->attachments = json_array();
     poll->multipath_ids = json_array();
     r = (has_tenants_token ? ask_for_each : ask_for_host)(client, poll, records, error);
-    /* The token may have been replaced with one of the other kind. */
+    /* The token may have been replaced with one of the other kind, so find out again at the next
+     * poll. */
     if (r < 0 && client_error_is(error, "forbidden"))
         *poll->host_id = has_tenants_token = false;
     return r;

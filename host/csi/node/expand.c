@@ -6,7 +6,7 @@
 #include "host/csi/node/request.h"
 #include "host/devices.h"
 
-/* A refusal is final unless an outage may have caused it. */
+/* A failure to grow is final (-EBUSY), unless an outage may have caused it (-EAGAIN). */
 static int explain_refusal(struct node_request *request, const struct mount_point *point)
 {
     const char *fault = filesystem_find_fault(point->device, request->staging.path);
@@ -20,7 +20,7 @@ static int explain_refusal(struct node_request *request, const struct mount_poin
                      "cannot grow its filesystem; %s", request->error->text);
 }
 
-/* One that is read-only grows when it is next staged for writing. */
+/* A filesystem that is staged read-only grows when it is next staged for writing. */
 static int grow_filesystem(struct node_request *request, const struct multipath *multipath, int fd)
 {
     const struct staging *staging = &request->staging;

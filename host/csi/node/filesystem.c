@@ -25,9 +25,10 @@
 /* A blank device has this many zeros at both ends. */
 #define EDGE_BYTES MIB
 
-/* What an interrupted mkfs leaves could not be told from a user's data. So the device's head holds
- * this mark meanwhile, and mkfs writes its superblock aside. One last write puts that in the mark's
- * place, so a filesystem that can be mounted never has the mark. */
+/* What an interrupted mkfs leaves behind could not be told from a user's data. So while mkfs runs,
+ * the device's head holds this mark, and mkfs writes its own head elsewhere (see
+ * DM_WRAPPER_FOR_MKFS). One last write replaces the mark with that head. A filesystem that can be
+ * mounted therefore never has the mark. */
 #define MARK_FORMAT "berth-csi, format 1: making a filesystem on %s\n"
 
 enum {
@@ -37,7 +38,7 @@ enum {
     OUTPUT_SIZE = 300,
 };
 
-/* Bits of its exit status. */
+/* Bits of fsck's exit status. */
 enum {
     FSCK_HAS_LEFT_ERRORS = 4,
     FSCK_COULD_NOT_CHECK = 8,
@@ -52,7 +53,8 @@ enum {
 };
 
 static const struct filesystem ext4 = {"ext4", 16 * MIB, "errors=remount-ro", "e2fsck"};
-/* mkfs.xfs refuses less than 300 MiB, and a clone has the UUID of its source. */
+/* mkfs.xfs refuses less than 300 MiB. nouuid is needed because a clone has the UUID of its
+ * source. */
 static const struct filesystem xfs = {"xfs", 304 * MIB, "nouuid", "xfs_repair"};
 
 const struct filesystem *const filesystem_default = &ext4;
@@ -62,8 +64,8 @@ const struct filesystem *filesystem_named(const char *name)
     return strcmp(name, ext4.name) == 0 ? &ext4 : strcmp(name, xfs.name) == 0 ? &xfs : NULL;
 }
 
-/* Returns its exit status, and unless that is 0 gives what it has printed. The program keeps the
- * device open, and locked, even if this process is killed. */
+/* Runs a program and returns its exit status. Unless that is 0, `error` gets what the program has
+ * printed. The program keeps the device open and locked, even if this process is killed. */
 static int run_tool(int fd, const char *const *arguments, struct error *error)
 {
     char output[OUTPUT_SIZE];
@@ -107,7 +109,8 @@ static int read_edges(const struct filesystem_spec *spec, struct edges *edges, s
 
     if (!both)
         return error_set(error, -ENOMEM, "out of memory");
-    /* Nothing cached may answer, and no read ahead may be left to race with mkfs. */
+    /* These reads have to reach the volume and not the page cache. They must also start no
+     * readahead, which could race with mkfs. */
     ioctl(spec->fd, BLKFLSBUF);
     posix_fadvise(spec->fd, 0, 0, POSIX_FADV_RANDOM);
     errno = EIO; /* for a read that fails part way */
@@ -120,7 +123,7 @@ static int read_edges(const struct filesystem_spec *spec, struct edges *edges, s
     return 0;
 }
 
-/* Gives an empty text if libblkid knows nothing on it. */
+/* Gives an empty `type` if libblkid recognises nothing on the device. */
 static int find_signature(int fd, char type[TYPE_SIZE], struct error *error)
 {
     blkid_probe probe = blkid_new_probe();
@@ -149,7 +152,8 @@ static int write_head(const struct multipath *multipath, const char head[DM_WRAP
     return 0;
 }
 
-/* Gives the head of the new filesystem, all the rest of which is durable. */
+/* Gives the head of the new filesystem, for the caller to write. All the rest is durable by
+ * then. */
 static int run_mkfs(const struct multipath *multipath, const struct filesystem *filesystem,
                     char head[DM_WRAPPER_HEAD_BYTES], struct error *error)
 {
@@ -193,7 +197,7 @@ static int format(const struct filesystem_spec *spec, const struct filesystem *f
     return r < 0 ? r : write_head(multipath, head, error);
 }
 
-/* Without a superblock to read, it cannot be called well. */
+/* A superblock that cannot be read counts as having errors. */
 static bool has_recorded_errors(int fd)
 {
     uint16_t state;
@@ -203,8 +207,9 @@ static bool has_recorded_errors(int fd)
            le16toh(state) & EXT4_STATE_HAS_ERRORS;
 }
 
-/* A whole check takes memory by the size of the filesystem, so a tenant gets one at a time. Its QoS
- * can draw that out for ever, so no other tenant may wait for it. */
+/* A full e2fsck takes memory in proportion to the filesystem, so each tenant may run only one at a
+ * time. The limit is per tenant because a tenant's QoS can make its check last for ever, and no
+ * other tenant may have to wait for that. */
 struct full_check {
     struct list link;
     const char *tenant_id;
@@ -246,8 +251,8 @@ static int run_e2fsck(const struct filesystem_spec *spec, struct error *error)
     return r;
 }
 
-/* One that e2fsck cannot check, such as one with newer features, is left to the kernel, unless it
- * has recorded an error. */
+/* A filesystem that e2fsck cannot check, such as one with newer features, is left for the kernel to
+ * mount, unless it has recorded an error. */
 static int repair_ext4(const struct filesystem_spec *spec, struct error *error)
 {
     int r = await_earlier_tools(spec->fd, error) ?: run_e2fsck(spec, error);

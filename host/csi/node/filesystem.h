@@ -7,14 +7,14 @@
 
 struct filesystem {
     const char *name;
-    uint64_t least_bytes;      /* of a volume that is to get one */
-    const char *mount_options; /* before the user's */
+    uint64_t least_bytes;      /* the smallest volume that it can be made on */
+    const char *mount_options; /* these come before the user's */
     const char *repair_tool;
 };
 
 extern const struct filesystem *const filesystem_default;
 
-/* NULL if it is not supported. */
+/* Returns NULL for a filesystem that is not supported. */
 const struct filesystem *filesystem_named(const char *name);
 
 struct filesystem_spec {
@@ -25,16 +25,17 @@ struct filesystem_spec {
     bool may_write;
 };
 
-/* Gives the filesystem that the device has, after making one if it has been read and is blank. If
- * it may write, it repairs what is safe to repair. -EBUSY if it holds something else or needs more
- * repair, and -EAGAIN if it cannot be read. */
+/* Gives the filesystem on the device. It makes one first if the device could be read and is blank.
+ * With `may_write`, it also repairs what is safe to repair. -EBUSY if the device holds something
+ * else or needs more repair, and -EAGAIN if it cannot be read. */
 int filesystem_provide(const struct filesystem_spec *spec, const struct filesystem **found,
                        struct error *error);
 
-/* To the device's size. It has to be mounted for writing at `path`. -EBUSY if the tool has refused.
- */
+/* Grows the filesystem to the device's size. It has to be mounted for writing at `path`. -EBUSY if
+ * the tool has refused. */
 int filesystem_grow(const struct filesystem *filesystem, const struct multipath *multipath, int fd,
                     const char *path, struct error *error);
 
-/* Of the one that is mounted from that device at `path`. NULL if it has none. It does no IO. */
+/* Says what is wrong with the filesystem that is mounted from `device` at `path`, or returns NULL.
+ * It does no IO. */
 const char *filesystem_find_fault(dev_t device, const char *path);

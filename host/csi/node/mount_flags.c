@@ -8,19 +8,19 @@
 #define FORBIDDEN_FLAGS                                                                            \
     (MS_BIND | MS_MOVE | MS_REMOUNT | MS_REC | MS_SHARED | MS_SLAVE | MS_PRIVATE | MS_UNBINDABLE)
 
-/* Of those that mount(8) keeps from the kernel. The rest, such as "offset", change what it mounts.
- */
+/* mount(8) handles some flags itself, and does not pass them to the kernel. Of those, we accept the
+ * ones below. The rest, such as "offset", would change what is mounted. */
 #define FLAGS_FOR_FSTAB                                                                            \
     (MNT_MS_NOAUTO | MNT_MS_USER | MNT_MS_USERS | MNT_MS_OWNER | MNT_MS_GROUP | MNT_MS_NETDEV |    \
      MNT_MS_COMMENT | MNT_MS_XCOMMENT | MNT_MS_NOFAIL)
 
-/* Both point into the list, and neither has an end of its own. */
+/* Both texts point into the list of flags, and are not NUL-terminated. */
 struct flag {
     char *name, *value;
     size_t name_bytes, value_bytes;
 };
 
-/* Returns 0 and the next one, 1 at the list's end, or -EINVAL. */
+/* Returns 0 and the next flag, 1 at the end of the list, or -EINVAL. */
 static int next_flag(char **list, struct flag *flag)
 {
     return mnt_optstr_next_option(list, &flag->name, &flag->name_bytes, &flag->value,
@@ -50,7 +50,8 @@ static int take_flag(const struct flag *flag, struct mount_options *options, str
     if (options->flags & FORBIDDEN_FLAGS || userspace & ~FLAGS_FOR_FSTAB)
         return error_set(error, -EINVAL, "the mount flag '%.*s' is no option of a filesystem",
                          (int)flag->name_bytes, flag->name);
-    /* These would hide the files that are only in the journal. */
+    /* norecovery and noload are dropped, since they would hide the files that are only in the
+     * journal. */
     if (!other || strcmp(other, "norecovery") == 0 || strcmp(other, "noload") == 0)
         return 0;
     return (size_t)snprintf(options->others + used, room, ",%s", other) < room
@@ -71,7 +72,7 @@ int mounts_read_options(const struct capability *use, struct mount_options *opti
             if (r < 0)
                 return r;
         }
-        /* libmount takes a quote that is left open for the end. */
+        /* libmount takes an unclosed quote for the end of the list. */
         if (r < 0 || list[strspn(list, ",")])
             return error_set(error, -EINVAL, "mount_flags[%zu] is malformed", i);
     }
@@ -94,8 +95,8 @@ static bool is_refused(int context, const struct flag *flag)
     return fsconfig(context, FSCONFIG_SET_STRING, name, value, 0) < 0 && errno == EINVAL;
 }
 
-/* Some flags are refused only together, or by the mount itself, and so are all that ext4 refuses
- * before Linux 5.17. */
+/* Not every refused flag can be found this way. Some are refused only in combination, or only by
+ * the mount itself. Before Linux 5.17, ext4 refuses any flag only at the mount. */
 int mounts_explain_refusal(const struct filesystem *filesystem, const struct mount_options *options,
                            struct error *error)
 {

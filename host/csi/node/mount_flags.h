@@ -10,13 +10,13 @@ enum {
 
 struct mount_options {
     unsigned long flags;
-    char others[MOUNT_FLAGS_SIZE]; /* the filesystem's own, each after a comma */
+    char others[MOUNT_FLAGS_SIZE]; /* the filesystem's own flags, each after a comma */
 };
 
-/* -EINVAL for what would do more than mount a filesystem, such as "bind". */
+/* -EINVAL for a flag that would do more than mount a filesystem, such as "bind". */
 int mounts_read_options(const struct capability *use, struct mount_options *options,
                         struct error *error);
 
-/* Words the EINVAL of a mount, and returns -EBUSY. */
+/* Writes a message for a mount that failed with EINVAL, and returns -EBUSY. */
 int mounts_explain_refusal(const struct filesystem *filesystem, const struct mount_options *options,
                            struct error *error);

@@ -12,7 +12,7 @@
 #include "common/retry.h"
 
 enum {
-    /* A call for its statistics holds a mount for a moment. */
+    /* NodeGetVolumeStats keeps a mount busy for a moment. */
     BUSY_SECONDS = 2,
     BUSY_POLL_MS = 100,
 };
@@ -53,7 +53,7 @@ static void describe(struct libmnt_fs *mount, const char *path, struct mount_poi
         point->device = status.st_rdev;
 }
 
-/* By the table, since a filesystem that has shut down fails even stat(). */
+/* Looks in the table of mounts, since a filesystem that has shut down fails even stat(). */
 int mounts_find(const char *path, struct mount_point *point, struct error *error)
 {
     struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
@@ -85,7 +85,7 @@ int mounts_mount(const struct block_device *disk, const struct filesystem *files
                          filesystem->name, filesystem->repair_tool);
     if (errno == ENODEV)
         return error_set(error, -EBUSY, "this node's kernel has no %s", filesystem->name);
-    /* EPERM is from an XFS that has to change the state of its quotas. */
+    /* XFS gives EPERM on a read-only device if it has to change the state of its quotas. */
     return error_set(error, errno == EROFS || errno == EPERM ? -EROFS : -EIO,
                      "cannot mount its %s: %m; see dmesg", filesystem->name);
 }
@@ -105,8 +105,8 @@ static struct mount_attr attributes_of(unsigned long flags)
                                            (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0)};
 }
 
-/* The flags are set before it is attached. A remount afterwards would not reach the copies in other
- * namespaces, and would leave a read-only mount writable there. */
+/* The flags are set before the new mount is attached. A remount afterwards would not reach the
+ * mount's copies in other namespaces, and so would leave a read-only mount writable there. */
 int mounts_bind(const char *attachment_id, const char *source, const char *target,
                 unsigned long flags, struct error *error)
 {

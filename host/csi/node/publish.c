@@ -1,4 +1,4 @@
-/* Publishing: showing a staged volume at a workload's path. It needs no API. */
+/* Publishing: bind-mounting a staged volume at a workload's path. It needs no API. */
 #include <sys/mount.h>
 
 #include "host/csi/methods.h"
@@ -50,7 +50,7 @@ static int require_room(struct node_request *request, const struct capability *u
     return 0;
 }
 
-/* The target is on record before it is mounted, so that no unstage overlooks it. */
+/* The target is recorded before it is mounted, so that an unstage cannot overlook it. */
 static int bind_target(struct node_request *request, unsigned long flags, json_t *use)
 {
     const struct staging *staging = &request->staging;

@@ -22,7 +22,8 @@ static int mount_with_replay(const struct multipath *multipath, const struct fil
             "the modules loop and dm-snapshot",
             error->text);
     r = mounts_mount(&wrapper, filesystem, options, path, error);
-    /* Unless the volume was out of reach, the next try would end alike. */
+    /* Unless the volume was unreachable, another try would fail in the same way, so the error is
+     * final. */
     if (r < 0 && r != -EBUSY && devices_are_connected(multipath->attachment_id))
         return error_set(error, -EBUSY,
                          "%s. Its journal cannot be replayed: it is damaged, or this node lacks "

@@ -83,7 +83,8 @@ int node_request_map(struct node_request *request, struct multipath *multipath)
     if (r < 0)
         return r;
     r = mapping_reconcile(&spec, staging->attachment_id, &mapping, &call->error);
-    /* Whatever it has waited for in vain may yet end. */
+    /* The map has waited in vain for a lock or a session. That may yet end, so let the orchestrator
+     * retry. */
     if (r == -EBUSY)
         r = -EAGAIN;
     if (r == 0)

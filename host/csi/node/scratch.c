@@ -12,7 +12,8 @@
 #include "host/linux/modprobe.h"
 
 #define LOOP_CONTROL "/dev/loop-control"
-/* By this name, deploy/host/57-berth.rules keeps udev and LVM from what the device holds. */
+/* deploy/host/57-berth.rules recognises the loop device by this name, and keeps udev and LVM from
+ * acting on its contents. */
 #define FILE_NAME "berth-scratch"
 
 enum {

@@ -1,5 +1,5 @@
-/* A block device for writes that must not reach a volume: a loop device on a sparse file, which has
- * no name. Both go with the device's last close, so no kill leaves them behind. */
+/* A block device for writes that must not reach a volume: a loop device on a sparse file that has
+ * been unlinked. Both vanish at the device's last close, so a kill cannot leave them behind. */
 #pragma once
 
 #include "common/units.h"
@@ -7,8 +7,8 @@
 
 #define SCRATCH_BYTES (4 * GIB)
 
-/* Returns a descriptor that holds the device. The file is on the filesystem of that directory. */
+/* Returns a descriptor that keeps the device in existence. The file is made in `directory`. */
 int scratch_open(const char *directory, struct block_device *disk, struct error *error);
 
-/* The file has a name for a moment, so a kill can leave an empty one in the directory. */
+/* Removes the empty file that is left in the directory if a kill comes before the unlink. */
 void scratch_tidy(const char *directory);

@@ -27,7 +27,7 @@ static int unmount_filesystem(const struct staging *staging, struct error *error
     return 0;
 }
 
-/* It needs neither the API nor the storage node. */
+/* Unstages the volume. This needs neither the API nor the storage node. */
 static int take_down(struct node_request *request)
 {
     struct staging *staging = &request->staging;
@@ -64,13 +64,14 @@ int node_unstage(struct call *call)
         return r;
     if (staging->document && strcmp(staging->path, request.path) == 0)
         return take_down(&request);
-    /* Success would get a volume detached whose record has been lost. */
+    /* No record covers this path. If something is mounted there all the same, its record has been
+     * lost. Fail then, since success would get the volume detached while it is mounted. */
     return call_check(
         call, staging_find_mount(&(struct staging){0}, request.path, &point, request.error));
 }
 
-/* A clone may be larger than its source, and a volume may have grown while it was not staged. A
- * failure here must not keep its users from their data. */
+/* Grows the filesystem, since a clone may be larger than its source, and a volume may have grown
+ * while it was not staged. A failure is only logged: it must not keep users from their data. */
 static void fill_device(struct node_request *request, const struct filesystem *filesystem,
                         const struct multipath *multipath, int fd)
 {
@@ -159,7 +160,7 @@ static int fetch_attachment(struct node_request *request, const char *id,
     return call_check(call, r);
 }
 
-/* Returns 1 if the record is of that attachment, and all of it has been done. */
+/* Returns 1 if the record is for this attachment, and the volume is completely staged. */
 static int is_up(struct node_request *request, const char *attachment_id)
 {
     const struct staging *staging = &request->staging;
@@ -186,7 +187,8 @@ static int confirm(struct node_request *request, const json_t *use)
     return MIN(fd, 0);
 }
 
-/* After such a failure, an orchestrator need not unstage. */
+/* An orchestrator need not unstage after a final error, which is any but UNAVAILABLE. So we do that
+ * ourselves. */
 static void undo_if_final(struct node_request *request)
 {
     struct grpc_call *grpc = request->call->grpc;
@@ -200,8 +202,9 @@ static void undo_if_final(struct node_request *request)
     grpc->message = message;
 }
 
-/* What an earlier attachment or another request has left goes only once this one is known to be
- * current. What the same request has left is carried on. */
+/* What an earlier attachment or a different request has staged is taken down, but only once the API
+ * has confirmed this request's attachment. If the same request was interrupted, it carries on from
+ * there. */
 static int stage(struct node_request *request, struct stage_spec *spec)
 {
     AUTO(attachment_done) struct attachment attachment = {0};

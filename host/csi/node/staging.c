@@ -30,7 +30,7 @@ json_t *staging_describe_use(const struct capability *use)
                      "flags", flags);
 }
 
-/* Takes over the document, and returns whether it is a record. */
+/* Takes over the document, and returns whether it is a valid record. */
 static bool adopt(struct staging *staging, json_t *document)
 {
     int is_block = 0, is_ready = 0, writes = 0;

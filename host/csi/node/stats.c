@@ -9,7 +9,7 @@
 #include "host/devices.h"
 #include "host/linux/run_state.h"
 
-/* All three return NULL if there is none. */
+/* This function and the next two say what is wrong, or return NULL. */
 static const char *find_filesystem_fault(const struct node_request *request,
                                          const struct mount_point *point)
 {
@@ -20,7 +20,8 @@ static const char *find_filesystem_fault(const struct node_request *request,
                              : NULL;
 }
 
-/* IO does not depend on whether the API reaches the storage node. */
+/* "unknown" is no fault. It means that the API cannot reach the storage node, which IO does not
+ * depend on. */
 static const char *find_listed_fault(const char *health)
 {
     return *health && strcmp(health, "unknown") != 0 ? health_describe(health) : NULL;
@@ -52,7 +53,7 @@ static Csi__Usage usage_of(Csi__Unit unit, uint64_t total, uint64_t used, uint64
                         .total = total, .used = used, .unit = unit};
 }
 
-/* Returns how many it has. */
+/* Returns how many of `usages` it has filled in. */
 static size_t measure(const struct node_request *request, const struct multipath *multipath,
                       Csi__Usage usages[2])
 {

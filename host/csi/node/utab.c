@@ -6,7 +6,7 @@
 
 #include "common/log.h"
 
-/* It takes the path to remove an entry, or the mount to add one. */
+/* Pass `path` to remove an entry, or `mount` to add one. */
 static int update_table(const char *path, struct libmnt_fs *mount)
 {
     struct libmnt_update *update = mnt_new_update();

@@ -2,8 +2,8 @@
  * _netdev there, and at a shutdown then unmounts the filesystem before it stops the network. */
 #pragma once
 
-/* Gives the mount on top at that resolved path _netdev, unless it has it. A failure is only logged,
- * since the mount works without. */
+/* Marks the topmost mount at the resolved path as _netdev, unless it is marked already. A failure
+ * is only logged, since the mount works without the mark. */
 void utab_remember(const char *path);
 
 void utab_forget(const char *path);
