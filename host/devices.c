@@ -250,8 +250,9 @@ int devices_discard(const char *id, struct error *error)
 
     if (r > 0)
         r = multipath_remove(&multipath, false, error);
-    if (r == 0)
-        r = device_find(id, (struct session_filter){0}, &device, error);
+    if (r < 0)
+        return r;
+    r = device_find(id, (struct session_filter){0}, &device, error);
     if (r > 0)
         r = device.driver->unmap(&device.disk, false, error);
     return r ?: release(id, error);
