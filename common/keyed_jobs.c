@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/id.h"
-#include "common/job.h"
+#include "common/os/job.h"
 
 struct keyed_job {
     struct list link;

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "common/bytes.h"
 #include "common/log.h"
+#include "common/net/bytes.h"
 #include "common/net/endpoint.h"
 
 #define UNIX_PREFIX "unix:"

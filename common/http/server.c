@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "common/bytes.h"
 #include "common/http/response.h"
 #include "common/log.h"
+#include "common/net/bytes.h"
 #include "common/net/server_certificate.h"
 #include "common/net/socket_deadline.h"
 #include "common/os/resource_limit.h"

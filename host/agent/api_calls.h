@@ -4,7 +4,7 @@
 #include "client/client.h"
 #include "client/token.h"
 #include "common/id.h"
-#include "common/job.h"
+#include "common/os/job.h"
 #include "host/agent/options.h"
 
 struct api_client {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/job.h"
+#include "common/os/job.h"
 #include "host/drivers/driver.h"
 
 enum {

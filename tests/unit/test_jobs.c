@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "common/job.h"
 #include "common/keyed_jobs.h"
 #include "common/latch.h"
+#include "common/os/job.h"
 #include "common/retry.h"
 #include "tests/unit/unit.h"
 

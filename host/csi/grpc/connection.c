@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/bytes.h"
-#include "common/job.h"
+#include "common/net/bytes.h"
+#include "common/os/job.h"
 
 #define CONTENT_TYPE "application/grpc"
 

@@ -1,4 +1,4 @@
-#include "common/job.h"
+#include "common/os/job.h"
 
 #include <string.h>
 
