@@ -9,22 +9,16 @@
 #define OF_NODE " WHERE tenant_id = $1 AND node_id = $2"
 
 // clang-format off
-#define SESSIONS                                                                                   \
-    "(SELECT count(*) FROM sessions e WHERE e.node_id = s.node_id AND e.tenant_id = s.tenant_id"
-#define SELECT_SHARES                                                                              \
-    "SELECT node_id, share, held, demand, reachable, " SESSIONS "),"                               \
-    " " SESSIONS " AND " IS_AMONG("e.protocol", "$3") "),"                                         \
+#define SELECT_SHARES(sessions, rdma_sessions)                                                     \
+    "SELECT node_id, share, held, demand, reachable, " sessions ", " rdma_sessions ","             \
     " EXISTS (SELECT 1 FROM changes c WHERE c.object_id = $1 AND c.node_id = s.node_id)"           \
     " FROM shares s JOIN nodes n ON n.id = node_id"
+#define COUNT_SESSIONS(condition)                                                                  \
+    "(SELECT count(*) FROM sessions e"                                                             \
+    " WHERE e.node_id = s.node_id AND e.tenant_id = s.tenant_id" condition ")"
+#define SELECT_COUNTED_SHARES                                                                      \
+    SELECT_SHARES(COUNT_SESSIONS(""), COUNT_SESSIONS(" AND " IS_AMONG("e.protocol", "$2")))
 // clang-format on
-
-static int query(struct sql_db *db, struct sql_row **row, const char *sql, const char *tenant_id,
-                 const char *node_id)
-{
-    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_USES_RDMA));
-
-    return sql_query(db, row, sql, SQL_TEXT(tenant_id), SQL_TEXT(node_id), SQL_TEXT(rdma.text));
-}
 
 static struct node_share read_share(struct sql_row *row)
 {
@@ -48,9 +42,10 @@ int shares_load_all(struct sql_db *db, const char *tenant_id, struct node_share 
                     size_t *count)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r =
-        query(db, &row, SELECT_SHARES " WHERE tenant_id = $1 ORDER BY asked_at_us DESC, node_id",
-              tenant_id, NULL);
+    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_USES_RDMA));
+    int r = sql_query(
+        db, &row, SELECT_COUNTED_SHARES " WHERE tenant_id = $1 ORDER BY asked_at_us DESC, node_id",
+        SQL_TEXT(tenant_id), SQL_TEXT(rdma.text));
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
         struct node_share *longer = reallocarray(*shares, *count + 1, sizeof(*longer));
@@ -67,7 +62,9 @@ int shares_load(struct sql_db *db, const char *tenant_id, const char *node_id,
                 struct node_share *share)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r = query(db, &row, SELECT_SHARES OF_NODE, tenant_id, node_id) ?: sql_next(row);
+    int r =
+        sql_query(db, &row, SELECT_SHARES("0", "0") OF_NODE, SQL_TEXT(tenant_id), SQL_TEXT(node_id))
+            ?: sql_next(row);
 
     if (r > 0)
         *share = read_share(row);
@@ -147,6 +144,14 @@ int shares_withdraw_all(struct sql_db *db, const char *tenant_id, json_t **node_
 int shares_remove(struct sql_db *db, const char *tenant_id, const char *node_id)
 {
     return sql_run(db, "DELETE FROM shares" OF_NODE, SQL_TEXT(tenant_id), SQL_TEXT(node_id));
+}
+
+int shares_remove_with_session(struct sql_db *db, const struct session *session)
+{
+    return sql_run(db,
+                   "DELETE FROM shares" OF_NODE " AND NOT EXISTS (SELECT 1 FROM sessions" OF_NODE
+                   " AND id <> $3)",
+                   SQL_TEXT(session->tenant_id), SQL_TEXT(session->node_id), SQL_TEXT(session->id));
 }
 
 int shares_forget_node(struct sql_db *db, const char *node_id)

@@ -6,6 +6,7 @@
 
 #include "common/id.h"
 #include "common/sql/sql.h"
+#include "model/session.h"
 #include "quota/shares.h"
 
 struct node_share {
@@ -18,6 +19,8 @@ struct node_share {
  * it even on failure. */
 int shares_load_all(struct sql_db *db, const char *tenant_id, struct node_share **shares,
                     size_t *count);
+
+/* Does not count the sessions, since that takes longer the more there are. */
 int shares_load(struct sql_db *db, const char *tenant_id, const char *node_id,
                 struct node_share *share);
 
@@ -39,6 +42,10 @@ int shares_store_demand(struct sql_db *db, const char *tenant_id, const char *no
 int shares_withdraw_all(struct sql_db *db, const char *tenant_id, json_t **node_ids);
 
 int shares_remove(struct sql_db *db, const char *tenant_id, const char *node_id);
+
+/* Removes the row unless the tenant has another session on that node. */
+int shares_remove_with_session(struct sql_db *db, const struct session *session);
+
 int shares_forget_node(struct sql_db *db, const char *node_id);
 
 /* Adds an empty row for each tenant that has sessions on the node. */

@@ -130,10 +130,8 @@ int node_shares_leave(struct sql_db *db, const struct session *session)
 
     if (r < 0)
         return ignore_missing(r);
-    if (share.has_share)
-        return unbalance(db, session->tenant_id);
-    return share.claimant.sessions > 1 ? 0
-                                       : shares_remove(db, session->tenant_id, session->node_id);
+    return share.has_share ? unbalance(db, session->tenant_id)
+                           : shares_remove_with_session(db, session);
 }
 
 int node_shares_reconsider(struct sql_db *db, const char *id)
