@@ -4,8 +4,9 @@
 
 EMBED_TEXT(catalog_version_1, "api/catalog/schema/version_1.sql");
 EMBED_TEXT(catalog_version_2, "api/catalog/schema/version_2.sql");
+EMBED_TEXT(catalog_version_3, "api/catalog/schema/version_3.sql");
 
-static const char *const migrations[] = {catalog_version_1, catalog_version_2};
+static const char *const migrations[] = {catalog_version_1, catalog_version_2, catalog_version_3};
 
 const struct sql_schema catalog_schema = {
     .description = "a Berth catalog",

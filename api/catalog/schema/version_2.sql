@@ -25,6 +25,3 @@ CREATE INDEX lost_volumes ON volumes (id) WHERE state = 'lost';
 ALTER TABLE pool_capacities ADD COLUMN is_abandoning BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE pools ADD COLUMN trouble TEXT;
 ALTER TABLE nodes ADD COLUMN is_database_full BOOLEAN NOT NULL DEFAULT FALSE;
-
-ALTER TABLE holders RENAME TO subscriptions;
-ALTER TABLE ailing_volumes RENAME TO volume_health;
