@@ -71,6 +71,7 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
     bool is_mismatched = freshness_is_mismatch(service->nodes.freshness);
 
     await_catalog(service);
+    catalog_await_reader(&service->catalog);
     snprintf(status, DAEMON_STATUS_SIZE, "%s",
              service->nodes.is_down      ? "Serving, but berth-blockd does not answer"
              : service->catalog.is_short ? "Refusing most changes: the catalog's disk is full"

@@ -4,7 +4,6 @@
 #include "api/catalog/header.h"
 #include "api/catalog/schema.h"
 #include "common/lock.h"
-#include "common/log.h"
 #include "common/sql/postgres.h"
 #include "common/sql/sqlite.h"
 
@@ -32,6 +31,13 @@ int catalog_open_tables(const char *place, struct sql_db **db, struct error *err
                                                                   error);
 }
 
+/* With PostgreSQL, a reader connects only when it is first used. */
+static int open_reader(const struct catalog *catalog, struct sql_db **db, struct error *error)
+{
+    return catalog->is_shared ? postgres_open_reader(catalog->place, &catalog_schema, db, error)
+                              : sqlite_open_as_is(catalog->place, SQLITE_OPEN_READONLY, db, error);
+}
+
 int catalog_open(struct catalog *catalog, const char *place, struct error *error)
 {
     *catalog = (struct catalog){.place = place,
@@ -44,6 +50,8 @@ int catalog_open(struct catalog *catalog, const char *place, struct error *error
 
     if (r == 0)
         catalog->writer_session = catalog->writer->session;
+    for (size_t i = 0; r == 0 && i < CATALOG_READERS; i++)
+        r = open_reader(catalog, &catalog->readers[i].db, error);
     return r;
 }
 
@@ -72,6 +80,7 @@ static int begin_on_writer(struct catalog *catalog)
             break;
         catalog->writer_session = db->session;
     }
+    catalog->is_writer_down = r == -ENOLINK;
     return r;
 }
 
@@ -86,51 +95,42 @@ int catalog_begin_writing(struct catalog *catalog, struct sql_db **db)
     return r;
 }
 
-static struct catalog_reader *take_reader(struct catalog *catalog)
+static struct catalog_reader *find_free_reader_locked(struct catalog *catalog)
 {
-    LOCKED(&catalog->readers_lock);
-    for (;; pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock)) {
-        for (size_t i = 0; i < CATALOG_READERS; i++) {
-            if (!catalog->readers[i].is_taken) {
-                catalog->readers[i].is_taken = true;
-                return &catalog->readers[i];
-            }
-        }
+    for (size_t i = 0; i < CATALOG_READERS; i++) {
+        if (!catalog->readers[i].is_taken)
+            return &catalog->readers[i];
     }
+    return NULL;
 }
 
-static void return_reader(struct catalog *catalog, struct catalog_reader *reader)
+static struct catalog_reader *take_reader(struct catalog *catalog)
+{
+    struct catalog_reader *reader;
+
+    LOCKED(&catalog->readers_lock);
+    while (!(reader = find_free_reader_locked(catalog)))
+        pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock);
+    reader->is_taken = true;
+    return reader;
+}
+
+static void return_reader(struct catalog *catalog, const struct sql_db *db)
 {
     LOCKED(&catalog->readers_lock);
-    reader->is_taken = false;
+    for (size_t i = 0; i < CATALOG_READERS; i++)
+        catalog->readers[i].is_taken &= catalog->readers[i].db != db;
     pthread_cond_signal(&catalog->reader_returned);
 }
 
-static int open_reader(struct catalog *catalog, struct sql_db **db)
+void catalog_await_reader(struct catalog *catalog)
 {
-    struct error error;
-
-    if (catalog->is_shared)
-        return postgres_open_reader(catalog->place, &catalog_schema, db);
-    int r = sqlite_open_as_is(catalog->place, SQLITE_OPEN_READONLY, db, &error);
-    if (r < 0)
-        log_error("cannot open the catalog for reading: %s", error.text);
-    return r;
-}
-
-/* Other threads look for their own connection among the readers, so it changes under the lock. */
-static int connect_reader(struct catalog *catalog, struct catalog_reader *reader)
-{
-    struct sql_db *old = reader->db, *new = NULL;
-    int r = open_reader(catalog, &new);
-
-    if (r < 0)
-        return r;
-    pthread_mutex_lock(&catalog->readers_lock);
-    reader->db = new;
-    pthread_mutex_unlock(&catalog->readers_lock);
-    sql_close(&old);
-    return 0;
+    LOCKED(&catalog->readers_lock);
+    if (find_free_reader_locked(catalog))
+        return;
+    pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock);
+    /* The signal was meant for a thread that takes the reader. */
+    pthread_cond_signal(&catalog->reader_returned);
 }
 
 /* Only the writer marks the catalog as unverified when the database may have been replaced. So a
@@ -139,15 +139,20 @@ static int connect_reader(struct catalog *catalog, struct catalog_reader *reader
 static int begin_on_reader(struct catalog *catalog, struct catalog_reader *reader)
 {
     uint32_t writer_session = catalog->writer_session;
+    bool has_writer_changed = writer_session != reader->checked_writer_session;
     struct sql_db *db = reader->db;
-    int r = sql_begin(db);
 
-    if (r < 0 || (db->session == reader->checked_session &&
-                  writer_session == reader->checked_writer_session))
+    /* If the writer's old server has vanished, asking it would take a whole timeout. */
+    if (has_writer_changed)
+        postgres_disconnect(db);
+    int r = sql_begin(db);
+    if (r < 0 || (!has_writer_changed && db->session == reader->checked_session))
         return r;
     r = postgres_has_session(db, writer_session);
-    if (r <= 0)
+    if (r <= 0) {
+        reader->checked_writer_session = 0;
         return sql_end(db, r ?: -ESTALE);
+    }
     reader->checked_session = db->session;
     reader->checked_writer_session = writer_session;
     return 0;
@@ -156,30 +161,21 @@ static int begin_on_reader(struct catalog *catalog, struct catalog_reader *reade
 int catalog_begin_reading(struct catalog *catalog, struct sql_db **db)
 {
     struct catalog_reader *reader = take_reader(catalog);
-    int r = (reader->db ? 0 : connect_reader(catalog, reader)) ?: begin_on_reader(catalog, reader);
+    /* Without the writer, nothing says that the reader's server is still the primary. */
+    int r = catalog->is_writer_down ? -ESTALE : begin_on_reader(catalog, reader);
 
-    /* Either of the two connections may be the outdated one, so both are renewed. */
+    /* Either connection may be the outdated one, so the writer too gets a chance to reconnect. */
     if (r == -ESTALE) {
         struct sql_db *writer;
 
         r = catalog_begin_writing(catalog, &writer) ?: catalog_end(catalog, writer, 0);
-        r = r ?: connect_reader(catalog, reader) ?: begin_on_reader(catalog, reader);
+        r = r ?: begin_on_reader(catalog, reader);
     }
     if (r < 0)
-        return_reader(catalog, reader);
+        return_reader(catalog, reader->db);
     else
         *db = reader->db;
     return r == -ESTALE ? -ENOLINK : r;
-}
-
-static struct catalog_reader *reader_of(struct catalog *catalog, const struct sql_db *db)
-{
-    struct catalog_reader *reader = catalog->readers;
-
-    LOCKED(&catalog->readers_lock);
-    while (reader->db != db)
-        reader++;
-    return reader;
 }
 
 int catalog_end(struct catalog *catalog, struct sql_db *db, int result)
@@ -189,7 +185,7 @@ int catalog_end(struct catalog *catalog, struct sql_db *db, int result)
     if (db == catalog->writer)
         pthread_mutex_unlock(&catalog->lock);
     else
-        return_reader(catalog, reader_of(catalog, db));
+        return_reader(catalog, db);
     return r;
 }
 

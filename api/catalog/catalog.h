@@ -25,11 +25,12 @@ struct catalog {
     pthread_mutex_t lock; /* held during each transaction that writes */
     struct sql_db *writer;
     _Atomic uint32_t writer_session; /* as of the last freshness_mark_unverified() */
+    atomic_bool is_writer_down;      /* its last transaction could not reach the database */
 
     pthread_mutex_t readers_lock;
     pthread_cond_t reader_returned;
     struct catalog_reader {
-        struct sql_db *db; /* NULL until it is needed */
+        struct sql_db *db;
         bool is_taken;
         uint32_t checked_session, checked_writer_session;
     } readers[CATALOG_READERS];
@@ -58,6 +59,9 @@ void catalog_close(struct catalog *catalog);
 /* Both wait for a connection, and start a transaction on it. */
 int catalog_begin_writing(struct catalog *catalog, struct sql_db **db);
 int catalog_begin_reading(struct catalog *catalog, struct sql_db **db);
+
+/* For the watchdog: returns once a connection for reading is free, or has been given back. */
+void catalog_await_reader(struct catalog *catalog);
 
 /* As sql_end(), and gives the connection back. */
 int catalog_end(struct catalog *catalog, struct sql_db *db, int result);

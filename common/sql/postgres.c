@@ -189,7 +189,8 @@ static void ignore_notice(UNUSED void *context, UNUSED const char *message)
 }
 
 /* A writer's session number is the key of a lock, which the server drops when the connection ends.
- * A reader holds no lock, so it may stay idle for any time. */
+ * So the server soon ends an idle writer, whose instance must have hung. It ends an idle reader
+ * only to free its slot, and before a firewall would forget the connection. */
 static int start_session(struct connection *connection, struct error *error)
 {
     AUTO(clear_result) PGresult *result = NULL;
@@ -205,7 +206,7 @@ static int start_session(struct connection *connection, struct error *error)
              " WHERE current_setting('synchronous_commit') = 'off';"
              "SELECT oid::int, CASE WHEN %s THEN pg_advisory_lock(oid::int, %" PRIu32 ") END"
              " FROM pg_namespace WHERE nspname = current_schema()",
-             connection->is_read_only ? 0 : 15, connection->is_read_only ? "FALSE" : "TRUE",
+             connection->is_read_only ? 60 : 15, connection->is_read_only ? "FALSE" : "TRUE",
              connection->db.session);
     int r = execute(connection, script, NULL, &result, error);
     if (r == 0 && !PQntuples(result))
@@ -363,12 +364,12 @@ static int migrate(struct connection *connection, struct error *error)
 }
 
 static int make_connection(const char *uri, const struct sql_schema *schema, bool is_read_only,
-                           struct sql_db **db)
+                           struct sql_db **db, struct error *error)
 {
     struct connection *connection = malloc(sizeof(*connection));
 
     if (!connection)
-        return -ENOMEM;
+        return error_set(error, -ENOMEM, "out of memory");
     *connection = (struct connection){
         .db.driver = &driver, .uri = uri, .schema = schema, .is_read_only = is_read_only};
     *db = &connection->db;
@@ -378,8 +379,8 @@ static int make_connection(const char *uri, const struct sql_schema *schema, boo
 int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_db **db,
                   struct error *error)
 {
-    if (make_connection(uri, schema, false, db) < 0)
-        return error_set(error, -ENOMEM, "out of memory");
+    if (make_connection(uri, schema, false, db, error) < 0)
+        return -ENOMEM;
     struct connection *connection = connection_of(*db);
     int r = connect_anew(connection, error) ?: migrate(connection, error);
     r = r ?: run_script(connection, "COMMIT", error);
@@ -390,9 +391,15 @@ int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_d
                      error->text);
 }
 
-int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db)
+int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db,
+                         struct error *error)
 {
-    return make_connection(uri, schema, true, db);
+    return make_connection(uri, schema, true, db, error);
+}
+
+void postgres_disconnect(struct sql_db *db)
+{
+    disconnect(connection_of(db));
 }
 
 bool postgres_is_uri(const char *text)

@@ -18,7 +18,11 @@ int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_d
                   struct error *error);
 
 /* A read-only connection, which connects at its first sql_begin(). */
-int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db);
+int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db,
+                         struct error *error);
+
+/* The next transaction connects anew. */
+void postgres_disconnect(struct sql_db *db);
 
 /* Whether a statement has failed for space within the last minute. Any thread may ask. */
 bool postgres_is_full(struct sql_db *db);

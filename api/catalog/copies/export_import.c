@@ -104,7 +104,7 @@ static int explain(int result, struct error *error)
 int catalog_export(const char *uri, const char *path, struct error *error)
 {
     AUTO(sql_close) struct sql_db *from = NULL, *to = NULL;
-    int r = explain(postgres_open_reader(uri, &catalog_schema, &from), error)
+    int r = postgres_open_reader(uri, &catalog_schema, &from, error)
                 ?: catalog_open_tables(path, &to, error);
 
     if (r < 0)
