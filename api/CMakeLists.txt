@@ -44,7 +44,8 @@ berth_api_layer(jobs USES berth_api_ops SOURCES
 
 # What happens to every request.
 berth_api_layer(http USES berth_api_ops berth_http_server PkgConfig::gnutls SOURCES
-  auth.c dispatch.c etag.c outcome.c parameters.c rate_limit.c reply.c request.c request_stats.c)
+  audit_queue.c auth.c dispatch.c etag.c outcome.c parameters.c rate_limit.c reply.c request.c
+  request_stats.c statuses.c)
 
 # The routes and their handlers.
 berth_api_layer(rest USES berth_api_http berth_api_recovery SOURCES

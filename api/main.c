@@ -84,8 +84,11 @@ static int serve(struct api *api, struct options *options, struct error *error)
     struct service *service = &api->service;
     struct listeners listeners = {0};
     struct job_scheduler scheduler;
-    int r = listeners_start(&listeners, options, api, error);
+    int r = audit_queue_start(&api->anonymous_events, &service->catalog);
 
+    if (r < 0)
+        return error_set(error, r, "cannot start a thread: %s", strerror(-r));
+    r = listeners_start(&listeners, options, api, error);
     if (r == 0 && (r = job_scheduler_start(&scheduler, service)) < 0)
         error_format(error, "cannot start a thread: %s", strerror(-r));
     bool has_scheduler = r == 0;
@@ -95,6 +98,7 @@ static int serve(struct api *api, struct options *options, struct error *error)
     service->nodes.is_closing = true;
     latch_open(&service->closing);
     listeners_stop(&listeners);
+    audit_queue_stop(&api->anonymous_events);
     if (has_scheduler)
         job_scheduler_stop(&scheduler);
     /* Run time that is not stored counts as downtime. A shared catalog may be out of reach, so it

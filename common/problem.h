@@ -6,8 +6,8 @@
 #include "common/error.h"
 
 struct problem {
-    unsigned status;  /* 0 until a problem is set */
-    const char *code; /* a string constant */
+    unsigned status;
+    const char *code; /* a string constant, or NULL until a problem is set */
     struct error detail;
 };
 

@@ -94,7 +94,7 @@ int failover_volume(struct op *op, const struct volume *volume, const struct nod
     int r = failover_list_family(op->db, volume, &ids) ?: outbox_has_removals(op->db, to->node_id);
 
     if (r > 0)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "One of its snapshots is being cloned, or the node is still tidying up after "
                       "a move. Repeat the request later.");
     return r ?: move_all(&(struct failover){op, volume->tenant_id, volume->node_id, to}, ids);

@@ -84,7 +84,7 @@ int op_maintain(struct op *op, int (*work)(struct op *op, void *context), void *
     int r = was_idle ? catalog_try_role(catalog, CATALOG_MAINTAINER) : 0;
 
     if (r == 0)
-        r = refuse(op, 409, "operation_in_progress",
+        r = refuse(op, "operation_in_progress",
                    "A backup, an adoption or a check is running. Repeat the request later.");
     if (!was_idle)
         return r;
@@ -98,8 +98,7 @@ int refuse_if_missing(struct op *op, int result, const char *kind, const char *n
 {
     if (result != -ENOENT)
         return result;
-    return refuse(op, 404, "not_found", "The %s '%.*s' does not exist.", kind, NAME_MAX_BYTES,
-                  name);
+    return refuse(op, "not_found", "The %s '%.*s' does not exist.", kind, NAME_MAX_BYTES, name);
 }
 
 int op_warn(struct op *op, const char *code, json_t *detail)
@@ -139,7 +138,7 @@ int op_require_owner(struct op *op, enum object_kind kind, const char *owner_id,
     int r = ignore_missing(tenants_load(op->db, owner_id, &tenant))
                 ?: ignore_missing(hosts_load(op->db, owner_id, &host));
     return r
-               ?: refuse(op, 400, "invalid_request",
+               ?: refuse(op, "invalid_request",
                          "The %s belongs to the %s%s%s, which the path does not name. Nothing was "
                          "done.",
                          kind_name(kind),

@@ -28,6 +28,7 @@ struct op {
 
     struct token caller;
     struct problem *problem;
+    bool goes_on;     /* despite its problem, so the caller should repeat it to learn the outcome */
     json_t *warnings; /* an array, or NULL */
 
     struct subject subject;
@@ -65,8 +66,8 @@ static inline bool op_is_operator(const struct op *op)
     return op->caller.role == ROLE_OPERATOR;
 }
 
-/* refuse(op, status, code, format, ...) sets the problem, and yields a negative errno. */
-#define refuse(op, ...) problem_set((op)->problem, __VA_ARGS__)
+/* refuse(op, code, format, ...) sets the problem, and yields a negative errno. */
+#define refuse(op, ...) refusal_set((op)->problem, __VA_ARGS__)
 
 /* Turns -ENOENT into a refusal. The words are the same for what does not exist and for what the
  * caller may not see. */
@@ -74,7 +75,7 @@ int refuse_if_missing(struct op *op, int result, const char *kind, const char *n
 
 static inline bool op_was_refused(const struct op *op)
 {
-    return op->problem->status;
+    return op->problem->code;
 }
 
 /* For going on after a refusal. */

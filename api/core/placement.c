@@ -32,7 +32,7 @@ static int try_all(struct search *search, enum candidate_filter filter)
 
         if (tried == 0 || !op_was_refused(op))
             return tried ?: 1;
-        if (!search->first_refusal.status)
+        if (!search->first_refusal.code)
             search->first_refusal = *op->problem;
         op_clear_problem(op);
     }
@@ -47,9 +47,9 @@ static int refuse_without_candidate(struct op *op, const struct placement_constr
     if (r < 0 || !named)
         return refuse_if_missing(op, r ?: -ENOENT, "pool", constraints->pool);
     if (!in_zone)
-        return refuse(op, 404, "not_found", "The pool '%s' does not exist in the zone '%s'.",
+        return refuse(op, "not_found", "The pool '%s' does not exist in the zone '%s'.",
                       constraints->pool, constraints->zone);
-    return refuse(op, 503, "node_unavailable",
+    return refuse(op, "node_unavailable",
                   "No storage node that is asked for takes new volumes in the pool '%s': each is "
                   "cordoned, or does not answer.",
                   constraints->pool);
@@ -66,16 +66,16 @@ int placement_try(struct op *op, const char *tenant_id, struct placement_constra
     if (r == 0 && !constraints.pool)
         r = pools_find_default(op->db, constraints.node_id, default_pool);
     if (r == -ENOENT)
-        return refuse(op, 503, "node_unavailable", "No storage node has a pool.");
+        return refuse(op, "node_unavailable", "No storage node has a pool.");
     constraints.pool = constraints.pool ?: default_pool;
     /* Hosts will want to attach a volume that moves in the same way as before. */
     if (r == 0 && constraints.leaves_node_id && !constraints.node_id)
         r = try_all(&search, CANDIDATES_LISTENING_ALIKE);
     r = r ?: try_all(&search, CANDIDATES_ANY);
     /* Some QoS settings can be enforced only where the tenant is already. */
-    if (r == 0 && search.first_refusal.status && !constraints.node_id)
+    if (r == 0 && search.first_refusal.code && !constraints.node_id)
         r = try_all(&search, CANDIDATES_OF_TENANT);
-    if (r != 0 || !search.first_refusal.status)
+    if (r != 0 || !search.first_refusal.code)
         return r ? MIN(r, 0) : refuse_without_candidate(op, &constraints);
     *op->problem = search.first_refusal;
     return -ECANCELED;

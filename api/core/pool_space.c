@@ -41,7 +41,7 @@ int pool_load(struct op *op, const char *node_id, const char *name, struct node_
 
 int pool_require_present(struct op *op, const struct node_pool *pool)
 {
-    return pool_is_missing(pool) ? refuse(op, 503, "pool_missing", NODE_POOL_MISSING) : 0;
+    return pool_is_missing(pool) ? refuse(op, "pool_missing", NODE_POOL_MISSING) : 0;
 }
 
 int pool_require_space(struct op *op, const struct node_pool *pool, const struct volume *volume,
@@ -53,17 +53,17 @@ int pool_require_space(struct op *op, const struct node_pool *pool, const struct
     if (pool_is_missing(pool))
         return pool_require_present(op, pool);
     if (volume->size_bytes > pool_max_volume_bytes(pool))
-        return refuse(op, 422, "size_unsupported",
+        return refuse(op, "size_unsupported",
                       "The field 'size_bytes' is more than the %" PRIu64
                       " that the pool's filesystem can hold in one volume.",
                       pool_max_volume_bytes(pool));
     if (volume->thick && !pool_has_thick_volumes(pool))
-        return refuse(op, 400, "not_supported",
-                      "The pool '%s' is in Ceph, which has no thick volumes.", pool->name);
+        return refuse(op, "not_supported", "The pool '%s' is in Ceph, which has no thick volumes.",
+                      pool->name);
     if (pool->is_full)
-        return refuse(op, 507, "no_space", "The pool '%s' is full.", pool->name);
+        return refuse(op, "no_space", "The pool '%s' is full.", pool->name);
     if (added_bytes > (op_is_operator(op) ? left : pool_space_for_tenant(left)))
-        return refuse(op, 507, "no_space", "The pool '%s' has no room for %" PRIu64 " more %s.",
+        return refuse(op, "no_space", "The pool '%s' has no room for %" PRIu64 " more %s.",
                       pool->name, added_bytes,
                       volume->thick ? "bytes of thick volumes"
                                     : "bytes within its overcommit ratio");

@@ -27,8 +27,8 @@ static int cannot_enforce(const struct review *review, const char *kind, const c
 {
     if (!review->op)
         return 0;
-    return refuse(review->op, 409, "qos_unenforceable",
-                  "The QoS of the %s '%s' cannot be enforced: %s.", kind, name, reason);
+    return refuse(review->op, "qos_unenforceable", "The QoS of the %s '%s' cannot be enforced: %s.",
+                  kind, name, reason);
 }
 
 /* Adds the part of the pool that the tenant or the volume reserves to `part`. */
@@ -93,7 +93,7 @@ static int review_pool(struct review *review, const struct reserved_pool *pool)
     if (r < 0)
         return r;
     if (review->op && !op_is_operator(review->op) && of_volumes > MAX(own, pool->part))
-        return refuse(review->op, 409, "reservation_exceeded",
+        return refuse(review->op, "reservation_exceeded",
                       "The volumes in the pool '%s' would reserve more than their tenant has. Only "
                       "the operator can grant that.",
                       pool->name);
@@ -162,9 +162,9 @@ static int check_totals(struct op *op, const char *id)
     if (r < 0)
         return ignore_missing(r);
     if (!op_is_operator(op))
-        return refuse(op, 409, "reservation_exceeded",
+        return refuse(op, "reservation_exceeded",
                       "The pool '%s' has no room for the tenant's reservation.", pool);
-    return refuse(op, 409, "reservation_exceeded",
+    return refuse(op, "reservation_exceeded",
                   "Reservations would take %.6g%% of the capacity of the pool '%s'.",
                   100.0 * parts / QOS_WHOLE_POOL, pool);
 }

@@ -36,7 +36,7 @@ int session_take_slot(struct op *op, const struct node_pool *pool, struct attach
             ?: sessions_take_device_id(op->db, session.id, ATTACHMENTS_PER_SESSION_MAX,
                                        &attachment->device_id);
     if (r == -ENOENT)
-        return refuse(op, 409, "limit_reached",
+        return refuse(op, "limit_reached",
                       "The tenant's session on this host has reached its limit of %d attachments, "
                       "or has used up its device IDs. Set 'dedicated' to get another session.",
                       ATTACHMENTS_PER_SESSION_MAX);

@@ -16,7 +16,7 @@ int space_require_quota(struct op *op, const struct tenant *tenant,
 
     if (quota_admits(&tenant->quota, &tenant->used, needed, &shortfall))
         return 0;
-    return refuse(op, 409, "quota_exceeded",
+    return refuse(op, "quota_exceeded",
                   "The tenant's quota '%s' has %" PRIu64 " left, and this needs %" PRIu64 ".",
                   quota_key_name(shortfall.key), shortfall.left, shortfall.needed);
 }

@@ -12,7 +12,7 @@ int volume_require_unlost(struct op *op, const struct volume *volume)
 {
     if (volume->state != VOLUME_LOST)
         return 0;
-    return refuse(op, 409, "volume_lost",
+    return refuse(op, "volume_lost",
                   "The %s '%s' has been lost with its pool or its storage node. It can only be "
                   "detached and deleted.",
                   volume->kind, volume->name);
@@ -23,9 +23,8 @@ int volume_load_available(struct op *op, const char *id, const char *action, str
     int r = volumes_load(op->db, id, volume) ?: volume_require_unlost(op, volume);
 
     if (r == 0 && volume->state != VOLUME_AVAILABLE)
-        return refuse(op, 409, "operation_in_progress",
-                      "The %s's state is '%s', so it cannot be %s.", volume->kind,
-                      volume_state_names[volume->state], action);
+        return refuse(op, "operation_in_progress", "The %s's state is '%s', so it cannot be %s.",
+                      volume->kind, volume_state_names[volume->state], action);
     return r;
 }
 
@@ -33,7 +32,7 @@ int volume_require_unfailed(struct op *op, const struct volume *volume)
 {
     if (!volume->has_failed)
         return 0;
-    return refuse(op, 409, "volume_failed",
+    return refuse(op, "volume_failed",
                   "The volume has failed, and may have lost writes. Detach it everywhere; if it "
                   "then stays failed, the operator must clear the failure.");
 }
@@ -45,7 +44,7 @@ int volume_require_unread(struct op *op, const char *id, const char *action)
 
     if (r < 0)
         return ignore_missing(r);
-    return refuse(op, 409, "operation_in_progress",
+    return refuse(op, "operation_in_progress",
                   "The %s is being copied into the %s '%s', and cannot be %s until that is done.",
                   kind_name(kind_of(id)), copy.kind, copy.name, action);
 }
@@ -59,7 +58,7 @@ int volume_require_detached(struct op *op, const char *id)
 
     if (r <= 0)
         return r;
-    return refuse(op, 409, "in_use", "The volume is in use by %s. Detach it first.",
+    return refuse(op, "in_use", "The volume is in use by %s. Detach it first.",
                   attachment_user(&attachment).text);
 }
 
@@ -70,8 +69,7 @@ int volume_require_free_name(struct op *op, const struct volume *volume)
 
     if (r < 0 || text_equals(id, volume->id))
         return ignore_missing(r);
-    return refuse(op, 409, "name_taken", "Another %s has the name '%s'.", volume->kind,
-                  volume->name);
+    return refuse(op, "name_taken", "Another %s has the name '%s'.", volume->kind, volume->name);
 }
 
 int volume_require_copy_slot(struct op *op, const char *tenant_id)
@@ -80,7 +78,7 @@ int volume_require_copy_slot(struct op *op, const char *tenant_id)
     int r = volumes_count_copying(op->db, tenant_id, &count);
 
     if (r == 0 && count >= COPIES_PER_TENANT_MAX)
-        return refuse(op, 409, "limit_reached",
+        return refuse(op, "limit_reached",
                       "The tenant has %d copies under way. Repeat the request later.",
                       COPIES_PER_TENANT_MAX);
     return r;
@@ -91,6 +89,6 @@ int tenant_load_staying(struct op *op, const char *id, struct tenant *tenant)
     int r = tenants_load(op->db, id, tenant);
 
     if (r == 0 && tenant->state == TENANT_DELETING)
-        return refuse(op, 409, "operation_in_progress", "The tenant is being deleted.");
+        return refuse(op, "operation_in_progress", "The tenant is being deleted.");
     return r;
 }

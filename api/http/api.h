@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/core/service.h"
+#include "api/http/audit_queue.h"
 #include "api/http/rate_limit.h"
 #include "api/http/request_stats.h"
 
@@ -10,4 +11,5 @@ struct api {
     const struct route *routes; /* they end with a NULL method */
     struct rate_limits rate_limits;
     struct request_stats stats;
+    struct audit_queue anonymous_events;
 };

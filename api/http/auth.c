@@ -12,7 +12,7 @@ int auth_read_token(struct request *request, const char **token)
     const char *header = request->http->authorization;
 
     if (!header || strncasecmp(header, BEARER, strlen(BEARER)) != 0)
-        return refuse(&request->op, 401, "unauthenticated",
+        return refuse(&request->op, "unauthenticated",
                       "Send a token in the header 'Authorization: Bearer TOKEN'.");
     header += strlen(BEARER);
     *token = header + strspn(header, " ");
@@ -24,11 +24,11 @@ int auth_check_role(struct request *request, const struct route *route)
     const struct token *caller = &request->op.caller;
 
     if (!(ROLE(caller->role) & route->roles))
-        return refuse(&request->op, 403, "forbidden", "A token with the role '%s' may not do this.",
+        return refuse(&request->op, "forbidden", "A token with the role '%s' may not do this.",
                       role_names[caller->role]);
     if (caller->is_suspended && route_is_change(route) && !(route->traits & WHILE_SUSPENDED))
         return refuse(
-            &request->op, 403, "tenant_suspended",
+            &request->op, "tenant_suspended",
             "The operator has suspended the tenant. It may only read, detach and revoke.");
     return 0;
 }

@@ -25,7 +25,7 @@ static int limit_rate(struct request *request)
     unsigned seconds = rate_limit_take(&request->api->rate_limits, caller->owner_id, per_second);
     request->http->retry_after_seconds = seconds;
     if (seconds)
-        return refuse(&request->op, 429, "rate_limited",
+        return refuse(&request->op, "rate_limited",
                       "The %s is over its limit of %ju requests a second. Repeat after %u s.",
                       *caller->tenant_id ? "tenant" : "host", (uintmax_t)per_second, seconds);
     return 0;
@@ -48,8 +48,8 @@ static int admit_again(struct request *request, const struct route *route)
     return admit(request, route, false) ?: auth_resolve_path(request, route);
 }
 
-/* The caller is checked in a transaction that only reads, so that a request which is refused here
- * never holds up a change. A change is then admitted again, atomically with what it does. */
+/* The caller is checked in a transaction that only reads, so that no lock is taken for a request
+ * without a valid token. A change is then admitted again, atomically with what it does. */
 static int admit_first(struct request *request, const struct route *route)
 {
     struct op *op = &request->op;
@@ -138,12 +138,12 @@ static int ration_reserve(struct request *request)
     request->http->retry_after_seconds =
         rate_limit_take(&request->api->rate_limits, key, RESERVE_USES_PER_SECOND);
     if (request->http->retry_after_seconds)
-        return refuse(op, 429, "rate_limited",
+        return refuse(op, "rate_limited",
                       "The catalog's disk is full, so only %d changes a second are taken.",
                       RESERVE_USES_PER_SECOND);
     if (op->catalog->reserve_uses++ >= RESERVE_USES_MAX)
         return refuse(
-            op, 507, "catalog_full",
+            op, "catalog_full",
             "The catalog's disk is full, and only the operator can still change anything.");
     return 0;
 }
@@ -153,7 +153,7 @@ static int require_room(struct request *request, const struct route *route)
     if (!route_is_change(route) || !catalog_lives_on_reserve(request->op.catalog))
         return 0;
     if (!text_equals(route->method, "DELETE") && !(route->traits & WHILE_FULL))
-        return refuse(&request->op, 507, "catalog_full", CATALOG_IS_FULL);
+        return refuse(&request->op, "catalog_full", CATALOG_IS_FULL);
     return op_is_operator(&request->op) ? 0 : ration_reserve(request);
 }
 

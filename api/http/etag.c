@@ -48,12 +48,12 @@ int etag_check(struct request *request, int (*get)(struct request *request))
     struct http_exchange *http = request->http;
     int r = get(request);
 
-    if (r == -ENOENT || http->problem.status == 404)
-        return refuse(&request->op, 412, "precondition_failed", "The object does not exist.");
+    if (r == -ENOENT || text_equals(http->problem.code ?: "", "not_found"))
+        return refuse(&request->op, "precondition_failed", "The object does not exist.");
     if (r == 0)
         r = etag_set(request);
     if (r == 0 && !lists(http->if_match, http->etag))
-        return refuse(&request->op, 412, "precondition_failed",
+        return refuse(&request->op, "precondition_failed",
                       "The object's ETag is %s, which If-Match does not list. Read it again.",
                       http->etag);
     *http->etag = '\0';

@@ -1,6 +1,7 @@
 #include "api/http/outcome.h"
 
 #include "api/catalog/audit.h"
+#include "api/http/statuses.h"
 #include "common/log.h"
 
 enum {
@@ -10,9 +11,11 @@ enum {
 
 static void describe(struct request *request, int result)
 {
-    const struct problem *problem = request->op.problem;
+    struct problem *problem = request->op.problem;
     struct audit_event *event = &request->op.event;
 
+    if (problem->code && !problem->status)
+        problem->status = request->op.goes_on ? 503 : status_of_code(problem->code);
     event->status = result >= 0 ? request->http->status : problem->status ?: 500;
     TEXT_SET(event->code, result >= 0 ? NULL : problem->status ? problem->code : "internal_error");
     /* The body of a refusal has not been checked, and may hold a secret. */
@@ -25,8 +28,8 @@ static void describe(struct request *request, int result)
         TEXT_SET(event->object_id, json_optional_text(request->http->reply, "id"));
 }
 
-/* No rate limit bounds these two refusals, so their events need a bound of their own. The metrics
- * count them all. */
+/* No rate limit bounds how often a 401 or a 429 is answered, so their events need a bound of their
+ * own. The metrics count them all. */
 static bool is_flood(struct request *request)
 {
     struct rate_limits *limits = &request->api->rate_limits;
@@ -69,12 +72,18 @@ static void log_outcome(const struct audit_event *event, enum log_level level)
               message.text);
 }
 
-/* A refusal must not use up the catalog's reserve, so then only the log has it. The event of a
- * change that has begun is completed in any case. */
-static void record_apart(struct op *op)
+/* While the catalog's disk is full, a refusal is only logged, so that it does not use up the
+ * reserve. The event of a change that has begun is completed in any case. */
+static void record_in_own_transaction(struct request *request)
 {
-    if (*op->event.position || !catalog_lives_on_reserve(op->catalog))
+    struct op *op = &request->op;
+
+    if (!*op->event.position && catalog_lives_on_reserve(op->catalog))
+        return;
+    if (op->caller.role)
         catalog_write(op->catalog, audit_record(db, &op->event));
+    else
+        audit_queue_add(&request->api->anonymous_events, &op->event);
 }
 
 int outcome_record(struct request *request, int result, bool is_change)
@@ -85,14 +94,14 @@ int outcome_record(struct request *request, int result, bool is_change)
     describe(request, result);
     result = op_end(op, goes_with_change ? audit_record(op->db, &op->event) : result);
     if (result == -ENOLINK)
-        problem_format(op->problem, 503, "catalog_unavailable",
+        refusal_format(op->problem, "catalog_unavailable",
                        "The catalog's database does not answer. Repeat the request later.");
     if (result == -ENOSPC && !op_was_refused(op))
-        problem_format(op->problem, 507, "catalog_full", CATALOG_IS_FULL);
+        refusal_format(op->problem, "catalog_full", CATALOG_IS_FULL);
     describe(request, result);
     bool counts = (is_change || op->event.status / 100 == 4) && !is_flood(request);
     if (counts && !(goes_with_change && result >= 0))
-        record_apart(op);
+        record_in_own_transaction(request);
     log_outcome(&op->event, counts ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
     return result;
 }

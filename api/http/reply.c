@@ -30,11 +30,11 @@ int page_read(struct request *request, struct page *page)
 
     *page = (struct page){.size = PAGE_SIZE_DEFAULT};
     if (size && parse_count(size, 1, PAGE_SIZE_MAX, &page->size) < 0)
-        return refuse(&request->op, 400, "invalid_request",
+        return refuse(&request->op, "invalid_request",
                       "The parameter 'page_size' must be an integer from 1 to %d.", PAGE_SIZE_MAX);
     if (token && (length >= sizeof(page->key) || hex_decode(page->key, length, token) < 0 ||
                   strlen(page->key) != length))
-        return refuse(&request->op, 400, "invalid_page_token",
+        return refuse(&request->op, "invalid_page_token",
                       "The parameter 'page_token' is not the 'next_page_token' of a list.");
     return 0;
 }

@@ -37,8 +37,8 @@ int query_read_flag(struct request *request, const char *name, bool *flag)
 
     *flag = text_equals(text, "true");
     if (!*flag && !text_equals(text, "false"))
-        return refuse(&request->op, 400, "invalid_request",
-                      "The parameter '%s' must be true or false.", name);
+        return refuse(&request->op, "invalid_request", "The parameter '%s' must be true or false.",
+                      name);
     return 0;
 }
 

@@ -18,31 +18,30 @@ static const char node_is_busy[] =
 static const struct refusal {
     const char *node_code;
     int result;
-    unsigned status;
     const char *code;
     const char *detail; /* NULL if the node's own detail speaks only of the caller */
     bool is_routine;
 } refusals[] = {
-    {"busy", -EAGAIN, 503, "node_busy", node_is_busy, true},
-    {"session_live", -EPERM, 409, "session_live",
+    {"busy", -EAGAIN, "node_busy", node_is_busy, true},
+    {"session_live", -EPERM, "session_live",
      "The session has connected paths. Unmap its devices first, or set 'force'.", true},
-    {"no_secrets", -EPERM, 409, "no_secrets",
+    {"no_secrets", -EPERM, "no_secrets",
      "The host does not authenticate, so the session has no secrets to replace.", true},
-    {"unknown_generation", -EPERM, 409, "unknown_generation",
+    {"unknown_generation", -EPERM, "unknown_generation",
      "The field 'replaces' names a generation that has not been issued.", true},
-    {"size_unsupported", -EPERM, 422, "size_unsupported",
+    {"size_unsupported", -EPERM, "size_unsupported",
      "The field 'size_bytes' is more than the pool's filesystem can hold in one volume.", true},
-    {"quota_exceeded", -EPERM, 409, "quota_exceeded", NULL, true},
-    {"no_space", -EPERM, 507, "no_space", "The storage node has no space left.", false},
-    {"pool_unavailable", -ECANCELED, 503, "node_unavailable",
+    {"quota_exceeded", -EPERM, "quota_exceeded", NULL, true},
+    {"no_space", -EPERM, "no_space", "The storage node has no space left.", false},
+    {"pool_unavailable", -ECANCELED, "node_unavailable",
      "The storage node does not reach the pool. Repeat the request later.", false},
-    {"pool_missing", -ECANCELED, 503, "pool_missing", NODE_POOL_MISSING, true},
-    {"data_damaged", -EPERM, 409, "volume_damaged", NODE_DATA_DAMAGED, false},
-    {"epoch_mismatch", -ESTALE, 503, "catalog_mismatch", foreign_catalog, false},
-    {"not_adopted", -ESTALE, 503, "catalog_mismatch", outdated_catalog, false},
-    {"stale_generation", -ESTALE, 503, "node_unavailable",
+    {"pool_missing", -ECANCELED, "pool_missing", NODE_POOL_MISSING, true},
+    {"data_damaged", -EPERM, "volume_damaged", NODE_DATA_DAMAGED, false},
+    {"epoch_mismatch", -ESTALE, "catalog_mismatch", foreign_catalog, false},
+    {"not_adopted", -ESTALE, "catalog_mismatch", outdated_catalog, false},
+    {"stale_generation", -ESTALE, "node_unavailable",
      "The storage node has seen newer changes than the catalog holds.", false},
-    {"not_found", -ENOENT, 503, "node_failed",
+    {"not_found", -ENOENT, "node_failed",
      "The storage node lacks an object that the request needs. The server's log has the cause.",
      false},
 };
@@ -74,19 +73,19 @@ void node_calls_forget(struct node_calls *calls)
 
 int node_fail(struct node_calls *calls)
 {
-    return problem_set(calls->problem, 503, "node_failed",
+    return refusal_set(calls->problem, "node_failed",
                        "The storage node failed. The server's log has the cause.");
 }
 
 int node_fail_busy(struct node_calls *calls)
 {
-    problem_format(calls->problem, 503, "node_busy", "%s", node_is_busy);
+    refusal_format(calls->problem, "node_busy", "%s", node_is_busy);
     return -EAGAIN;
 }
 
 static int fail_unreached(struct node_calls *calls)
 {
-    return problem_set(calls->problem, 503, "node_unavailable",
+    return refusal_set(calls->problem, "node_unavailable",
                        "The storage node does not answer. Repeat the request later.");
 }
 
@@ -217,12 +216,12 @@ int node_require_local(struct node_calls *calls, const char *node_id)
 int node_require_reachable(struct node_calls *calls, const struct storage_node *node)
 {
     if (node->state == NODE_RETIRED)
-        return problem_set(calls->problem, 409, "volume_lost",
+        return refusal_set(calls->problem, "volume_lost",
                            "The storage node has been retired, and what it held is lost.");
     if (node->reachable || (node_answers(node) && calls->is_adopting))
         return 0;
     if (node_answers(node))
-        return problem_set(calls->problem, 503, "node_unavailable",
+        return refusal_set(calls->problem, "node_unavailable",
                            "The storage node is out of service until the operator attends to it.");
     return fail_unreached(calls);
 }
@@ -270,7 +269,7 @@ int node_require_current(struct node_calls *calls, int freshness)
         return fail_unreached(calls);
     if (!freshness_is_mismatch(freshness))
         return MIN(freshness, 0);
-    problem_format(calls->problem, 503, "catalog_mismatch", "%s",
+    refusal_format(calls->problem, "catalog_mismatch", "%s",
                    freshness == FRESHNESS_FOREIGN ? foreign_catalog : outdated_catalog);
     return -ESTALE;
 }
@@ -292,7 +291,7 @@ static int explain_refusal(struct node_calls *calls, const char *path,
         node_fail(calls);
         return -EPERM;
     }
-    problem_format(calls->problem, refusal->status, refusal->code, "%s", refusal->detail ?: detail);
+    refusal_format(calls->problem, refusal->code, "%s", refusal->detail ?: detail);
     return refusal->result;
 }
 

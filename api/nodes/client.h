@@ -10,7 +10,7 @@
 #include "api/catalog/catalog.h"
 #include "api/nodes/status.h"
 #include "common/http/client.h"
-#include "common/problem.h"
+#include "model/refusal.h"
 
 enum {
     NODE_STATUS_TIMEOUT_MS = 10 * 1000,

@@ -31,7 +31,7 @@ static int find_host(struct op *op, const struct attach_order *order, struct hos
     }
     if (r == -ENOENT)
         return refuse(
-            op, 404, "not_found",
+            op, "not_found",
             "The host '%s' does not exist, or the operator has not allowed the tenant on it.",
             order->host);
     if (r >= 0)
@@ -53,13 +53,13 @@ static int check_repeat(struct op *op, const struct attach_order *order,
                         const struct attachment *found)
 {
     if (found->state == ATTACHMENT_DETACHING)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "The volume is being detached from %s. Repeat the request later.",
                       attachment_user(found).text);
     if (found->mode == order->mode && found->protocol == order->protocol &&
         (!order->chooses_session || found->dedicated == order->dedicated))
         return 0;
-    return refuse(op, 409, "attachment_differs",
+    return refuse(op, "attachment_differs",
                   "The volume is in use by %s with 'protocol' %s, 'mode' %s and 'dedicated' %s. "
                   "Detach it to change them.",
                   attachment_user(found).text, protocol_names[found->protocol],
@@ -81,12 +81,12 @@ static int check_writers(struct op *op, const struct attach_order *order)
         const struct attachment_user a = attachment_user(&first), b = attachment_user(&second);
         bool in_order = strcmp(a.text, b.text) < 0;
 
-        return refuse(op, 409, "writer_conflict",
+        return refuse(op, "writer_conflict",
                       "The volume is being written by %s and %s. Detach one first.",
                       in_order ? a.text : b.text, in_order ? b.text : a.text);
     }
     if (r == 0 && order->mode == MODE_RW)
-        return refuse(op, 409, "writer_conflict",
+        return refuse(op, "writer_conflict",
                       "The volume is being written by %s. Detach that first, or use the "
                       "mode 'ro' or 'migration'.",
                       attachment_user(&first).text);
@@ -108,8 +108,7 @@ static int check_may_attach(struct op *op, const struct attach_order *order,
     r = r ?: tenant_load_staying(op, order->tenant_id, &tenant);
     r = r ?: attachments_count(op->db, volume->id, &count);
     if (count >= ATTACHMENTS_PER_VOLUME_MAX)
-        return refuse(op, 409, "limit_reached",
-                      "The volume has reached its limit of %d attachments.",
+        return refuse(op, "limit_reached", "The volume has reached its limit of %d attachments.",
                       ATTACHMENTS_PER_VOLUME_MAX);
     return r;
 }
@@ -163,7 +162,7 @@ static int make_access(struct op *op, struct attachment *attachment, json_t *sec
     if (r != 0)
         return r;
     if (!text_equals(attachment->session_id, before.session_id))
-        return refuse(op, 503, "node_busy",
+        return refuse(op, "node_busy",
                       "The volume has just gone to another node. Repeat the request.");
     json_auto_t *listeners = node_listeners(&node, attachment->protocol);
     *access = protocol_driver(attachment->protocol)->render_access(attachment, secret, listeners);
@@ -219,7 +218,7 @@ int volume_attach(struct op *op, const struct attach_order *order, struct attach
         return r;
     r = make_access(op, attachment, secret, access);
     if (r == -ENOENT)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "The volume was detached while it was being attached. Repeat the request.");
     return r ?: add_warnings(op, attachment) ?: is_new;
 }

@@ -66,11 +66,11 @@ int session_issue_credential(struct op *op, const struct session *session, uint6
                  : json_object();
 
     if (!protocol_has(session->protocol, PROTOCOL_HAS_CREDENTIALS))
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "Only RNBD and NVMe sessions have credentials. For a new NBD export name, "
                       "detach and attach again.");
     if (session->state != SESSION_ACTIVE)
-        return refuse(op, 409, "operation_in_progress", "The session is %s.",
+        return refuse(op, "operation_in_progress", "The session is %s.",
                       session_state_names[session->state]);
     int r = op_commit(op) ?: fetch_credential(op, session, order, credential);
     if (r < 0 || !protocol_has(session->protocol, PROTOCOL_IS_NVME))

@@ -9,11 +9,12 @@ static int await_fence(struct op *op, const char *id)
 {
     int r = push_object(&op->calls, id) ?: push_session_end(&op->calls, id);
 
-    if (r < 0 && op_was_refused(op))
-        return refuse(op, 503, op->problem->code,
-                      "The detach is not confirmed yet, and goes on in the background. %.300s",
-                      op->problem->detail.text);
-    return r;
+    if (r >= 0 || !op_was_refused(op))
+        return r;
+    op->goes_on = true;
+    return refuse(op, op->problem->code,
+                  "The detach is not confirmed yet, and goes on in the background. %.300s",
+                  op->problem->detail.text);
 }
 
 /* The attachment is gone, but the detach is complete only once the session that it ended is too. */
@@ -34,7 +35,7 @@ int attachment_detach(struct op *op, const char *tenant_id, const char *volume_i
     struct attachment attachment;
 
     if (kind_of(id) != KIND_ATTACHMENT)
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "Name the attachment by its ID, which starts with att_.");
     int r = attachments_load(op->db, id, &attachment);
     if (r < 0)
@@ -43,7 +44,7 @@ int attachment_detach(struct op *op, const char *tenant_id, const char *volume_i
         return op_require_owner(op, KIND_ATTACHMENT, attachment.tenant_id, tenant_id)
                    ?: op_require_current_catalog(op);
     if (!text_equals(attachment.volume_id, volume_id))
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "The attachment belongs to another of the tenant's volumes.");
     return lifecycle_delete(op->db, id) ?: op_commit(op) ?: await_fence(op, id);
 }

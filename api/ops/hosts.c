@@ -16,7 +16,7 @@ int host_create(struct op *op, const struct host *wanted, char id[ID_SIZE])
         return r;
     memcpy(id, found.id, ID_SIZE);
     if (found.registered && wanted->cpus && wanted->cpus != found.cpus)
-        return refuse(op, 409, "name_taken", "The host '%s' exists with other 'cpus'.", found.name);
+        return refuse(op, "name_taken", "The host '%s' exists with other 'cpus'.", found.name);
     /* An unregistered host of that name may have sessions, so it keeps its ID. */
     TEXT_SET(registered.id, found.id);
     registered.created_at = found.created_at;
@@ -28,7 +28,7 @@ int host_delete(struct op *op, const char *id)
     int r = sessions_exist_on_host(op->db, id, NULL, 0);
 
     if (r > 0)
-        return refuse(op, 409, "in_use", "The host has attachments. Detach them first.");
+        return refuse(op, "in_use", "The host has attachments. Detach them first.");
     return r ?: hosts_remove(op->db, id);
 }
 
@@ -46,7 +46,7 @@ static int set_nvme_access(struct op *op, const char *id, const char *tenant_id,
         return r;
     r = sessions_exist_on_host(op->db, id, tenant_id, PROTOCOL_IS_NVME);
     if (r > 0)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The tenant has NVMe attachments on the host. Detach them before you change "
                       "'nvme_access'.");
     r = r ?: nvme_access_format(wanted, &text);
@@ -66,7 +66,6 @@ int host_disallow_tenant(struct op *op, const char *id, const char *tenant_id)
     int r = sessions_exist_on_host(op->db, id, tenant_id, 0);
 
     if (r > 0)
-        return refuse(op, 409, "in_use",
-                      "The tenant has attachments on the host. Detach them first.");
+        return refuse(op, "in_use", "The tenant has attachments on the host. Detach them first.");
     return r ?: hosts_disallow(op->db, id, tenant_id);
 }

@@ -25,12 +25,12 @@ static int check_target(struct op *op, const struct departure *from, const struc
     if (r == -ENOENT)
         r = outbox_find(op->db, to->node_id, from->volume.id, &change);
     if (r == 0)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "A storage node has yet to confirm an earlier change of it. Repeat the "
                       "request later.");
     if (r == -ENOENT && pools_share_data(to, &from->pool) &&
         !text_equals(to->name, from->pool.name))
-        return refuse(op, 400, "not_supported", "The pools '%s' and '%s' are the same in Ceph.",
+        return refuse(op, "not_supported", "The pools '%s' and '%s' are the same in Ceph.",
                       from->pool.name, to->name);
     return ignore_missing(r);
 }
@@ -81,7 +81,7 @@ static int begin(struct op *op, const struct volume *volume, struct placement_co
 
     /* The copy runs in the background, where the node's own refusal would reach nobody. */
     if (r == 0 && text_equals(volume->reported_health, "damaged"))
-        return refuse(op, 409, "volume_damaged", NODE_DATA_DAMAGED);
+        return refuse(op, "volume_damaged", NODE_DATA_DAMAGED);
     r = r ?: pool_load(op, volume->node_id, volume->pool, &from.pool);
     r = r ?: pool_require_present(op, &from.pool);
     target.pool = target.pool ?: volume->pool;
@@ -124,8 +124,7 @@ int volume_move(struct op *op, const char *id, struct placement_constraints targ
         target = (struct placement_constraints){followed.pool, .node_id = followed.node_id};
     }
     if (r == -ENOENT)
-        return refuse(op, 400, "invalid_request",
-                      "The request needs a 'pool', a 'zone' or a 'node'.");
+        return refuse(op, "invalid_request", "The request needs a 'pool', a 'zone' or a 'node'.");
     r = r ?: is_on_target(op->db, &volume, &target);
     if (r != 0)
         return MIN(r, 0);
@@ -159,7 +158,7 @@ int volume_cancel_move(struct op *op, const char *id)
     int r = moves_load(op->db, id, &move);
 
     if (r == 0 && move.is_copied)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "The copy is whole, and the move can only be finished.");
     return r < 0 ? ignore_missing(r) : move_end(op->db, id, "move_cancelled");
 }

@@ -17,7 +17,7 @@ int node_offer_join(struct op *op, struct catalog_header *header)
     if (r == 0 || r == -ENOLINK)
         return r ?: header_load(op->db, header);
     log_error("%s", error.text);
-    return refuse(op, 503, "node_unavailable",
+    return refuse(op, "node_unavailable",
                   "This berth-api cannot use the cluster's key. Its log has the cause.");
 }
 
@@ -30,16 +30,16 @@ static int check_applicant(struct op *op, const struct storage_node *applicant,
     int r = node_require_free_name(op, applicant) ?: nodes_load(op->db, applicant->id, known);
 
     if (r == 0 && known->state == NODE_RETIRED)
-        return refuse(op, 409, "node_retired",
+        return refuse(op, "node_retired",
                       "The node has been retired. To join as a new one, it needs an empty state "
                       "directory and empty pools.");
     if (r == 0 && !text_equals(known->pin, applicant->pin))
-        return refuse(op, 409, "name_taken", "A node with another key has this ID.");
+        return refuse(op, "name_taken", "A node with another key has this ID.");
     if (r != -ENOENT)
         return r ?: 1;
     r = nodes_list(op->db, NODES_NOT_RETIRED, &members);
     if (json_array_size(members) >= NODES_MAX)
-        return refuse(op, 409, "limit_reached", "There can be at most %d nodes.", NODES_MAX);
+        return refuse(op, "limit_reached", "There can be at most %d nodes.", NODES_MAX);
     return r;
 }
 
@@ -52,13 +52,13 @@ static int call_applicant(struct op *op, const struct storage_node *applicant,
 
     if (node_fetch_status(&op->service->nodes, applicant, call, status, &error) < 0) {
         log_warning("the node %s cannot join: %s", applicant->id, error.text);
-        return refuse(op, 503, "node_unavailable",
+        return refuse(op, "node_unavailable",
                       "berth-api does not reach a node with that key at %s. Check the address and "
                       "the firewall; its log has the cause.",
                       applicant->address);
     }
     if (!status->protocol)
-        return refuse(op, 400, "not_supported",
+        return refuse(op, "not_supported",
                       "The node runs Berth %s, whose protocol this berth-api does not speak.",
                       status->version);
     return 0;
@@ -103,7 +103,7 @@ static int admit(struct op *op, const struct storage_node *applicant,
     r = r ?: store(op->db, applicant, is_known ? &known : NULL, &status->history);
     int freshness = r ?: freshness_check(op->db, status->id, &status->history, false);
     if (freshness == FRESHNESS_FOREIGN)
-        return refuse(op, 409, "in_use", "The node belongs to another catalog.");
+        return refuse(op, "in_use", "The node belongs to another catalog.");
     r = MIN(freshness, 0)
             ?: report_record(op->db, status,
                              freshness == FRESHNESS_CURRENT ? NULL : NODE_MISMATCHED);

@@ -22,7 +22,7 @@ static int find_only_node(struct op *op, char id[ID_SIZE])
     int r = nodes_list(op->db, NODES_NOT_RETIRED, &ids);
 
     if (r == 0 && json_array_size(ids) != 1)
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "The parameter 'node' has to say which node is meant.");
     text_set(id, ID_SIZE, json_string_value(json_array_get(ids, 0)));
     return r;
@@ -44,7 +44,7 @@ int node_require_free_name(struct op *op, const struct storage_node *node)
 
     if (r < 0 || text_equals(named, node->id))
         return ignore_missing(r);
-    return refuse(op, 409, "name_taken", "Another node has the name '%s'.", node->name);
+    return refuse(op, "name_taken", "Another node has the name '%s'.", node->name);
 }
 
 /* The catalog may be behind a node that will never be adopted. The node's attachments may have
@@ -64,7 +64,7 @@ int node_change(struct op *op, const struct storage_node *old, const struct stor
                 bool restarts_drain)
 {
     if (old->state == NODE_RETIRED)
-        return refuse(op, 409, "node_retired", "The node has been retired.");
+        return refuse(op, "node_retired", "The node has been retired.");
     int r = node_require_free_name(op, new) ?: nodes_update(op->db, old, new);
     r = r ?: pools_follow_zone(op->db, old->id);
     if (r < 0 || !restarts_drain)
@@ -81,7 +81,7 @@ static int require_replaced(struct op *op, const char *id)
     int r = op_require_node(op, NULL);
 
     if (r == 0 && text_equals(id, op->calls.status.id))
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "This is the server's only node. It can be retired once another has taken "
                       "its place, or has joined it.");
     return r;
@@ -96,22 +96,22 @@ static int load_retirable(struct op *op, const char *id, bool force, struct stor
     if (r != 0)
         return r;
     if (held && node_answers(node))
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The node answers, and has %" PRIu64 " volumes or snapshots. Drain it first.",
                       held);
     if (shared)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "%" PRIu64 " of the node's volumes or snapshots are in Ceph, and wait for "
                       "another node with that pool.",
                       shared);
     if (held && !force)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The node has %" PRIu64 " volumes or snapshots. To give them up for lost, "
                       "repeat with 'force'.",
                       held);
     r = node->reachable ? outbox_has_removals(op->db, id) ?: moves_involve(op->db, id) : 0;
     if (r > 0)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "The node is busy with a move, or is removing what has moved. Repeat the "
                       "request later.");
     return r;
@@ -153,8 +153,7 @@ static int require_ready_cluster(struct op *op)
     if (r != FRESHNESS_UNVERIFIED && r != FRESHNESS_CURRENT)
         return node_require_current(&op->calls, r);
     r = nodes_exist(op->db, NODES_WITH_POOLS);
-    return r ? MIN(r, 0)
-             : refuse(op, 503, "node_unavailable", "No storage node with a pool answers.");
+    return r ? MIN(r, 0) : refuse(op, "node_unavailable", "No storage node with a pool answers.");
 }
 
 static int require_ready_node(struct op *op)
@@ -164,7 +163,7 @@ static int require_ready_node(struct op *op)
     node_look(&op->calls);
     r = r ?: node_require_local(&op->calls, NULL);
     if (r == 0 && !op->calls.status.pool_count)
-        return refuse(op, 503, "node_unavailable", "The storage node has no pool.");
+        return refuse(op, "node_unavailable", "The storage node has no pool.");
     return r;
 }
 
@@ -172,9 +171,7 @@ int nodes_require_ready(struct op *op)
 {
     int r = op_begin(op) ?: node_client_is_cluster(&op->service->nodes, op->db);
 
-    if (r >= 0)
-        r = r ? require_ready_cluster(op) : require_ready_node(op);
-    if (r == 0 && catalog_lives_on_reserve(op->catalog))
-        return refuse(op, 503, "catalog_full", CATALOG_IS_FULL);
-    return r;
+    if (r < 0)
+        return r;
+    return r ? require_ready_cluster(op) : require_ready_node(op);
 }

@@ -16,8 +16,7 @@ static int add(struct op *op, struct policy *policy)
     int r = policies_count(op->db, &count);
 
     if (count >= POLICIES_MAX)
-        return refuse(op, 409, "limit_reached", "There can be at most %d QoS policies.",
-                      POLICIES_MAX);
+        return refuse(op, "limit_reached", "There can be at most %d QoS policies.", POLICIES_MAX);
     kind_new_id(KIND_POLICY, policy->id);
     policy->created_at = time(NULL);
     return r ?: settings_record_change(op, policy->id) ?: policies_insert(op->db, policy);
@@ -33,7 +32,7 @@ int policy_create(struct op *op, struct policy *wanted)
     if (r < 0)
         return r;
     if (record_find_difference(&policy_type, SET_AT_CREATION, SHOWN, &found, wanted))
-        return refuse(op, 409, "name_taken", "The QoS policy '%s' exists with other settings.",
+        return refuse(op, "name_taken", "The QoS policy '%s' exists with other settings.",
                       found.name);
     *wanted = found;
     return settings_commit_and_push(op, found.id);
@@ -46,7 +45,7 @@ int policy_change(struct op *op, const struct policy *old, const struct policy *
     int r = policies_load(op->db, new->name, &named);
 
     if (r == 0 && !text_equals(named.id, id))
-        return refuse(op, 409, "name_taken", "Another QoS policy has the name '%s'.", new->name);
+        return refuse(op, "name_taken", "Another QoS policy has the name '%s'.", new->name);
     r = ignore_missing(r) ?: policies_update(op->db, old, new) ?: settings_record_change(op, id);
     r = r ?: admission_check_users(op, id) ?: settings_commit_and_push(op, id);
     r = r ?: warn_of_unreached_node(op, id) ?: warn_of_nvme_wait(op, id, NVME_LIMITS_CHANGED);
@@ -63,6 +62,6 @@ int policy_delete(struct op *op, const char *name)
         return ignore_missing(r);
     r = policies_is_in_use(op->db, policy.id);
     if (r > 0)
-        return refuse(op, 409, "in_use", "A tenant or a volume has this policy.");
+        return refuse(op, "in_use", "A tenant or a volume has this policy.");
     return r ?: policies_remove(op->db, policy.id) ?: subscriptions_end(op->db, policy.id);
 }

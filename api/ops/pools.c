@@ -53,7 +53,7 @@ int pool_measure(struct op *op, const struct node_pool *pool, bool force, json_t
     int r = force ? 0 : attachments_exist_in_pool(op->db, pool->node_id, pool->name);
 
     if (r > 0)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The pool has attached volumes, which a measurement would slow and which "
                       "would lower its result. Set 'force' to measure anyway.");
     snprintf(path, sizeof(path), "/v1/pools/%s/measurement", pool->name);
@@ -68,21 +68,21 @@ static int check_may_give_up(struct op *op, const struct node_pool *pool, bool f
     int r = nodes_load(op->db, pool->node_id, &node);
 
     if (r == 0 && pool_is_down(pool) && node.protocol < ABANDONING_SINCE_PROTOCOL)
-        return refuse(op, 400, "not_supported",
+        return refuse(op, "not_supported",
                       "The pool's node runs a Berth that cannot give up a pool. Upgrade it first.");
     if (r < 0 || (!losses->volumes && !losses->snapshots))
         return r;
     if (!pool_is_down(pool))
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The pool '%s' is neither missing nor failed. Move or delete what it holds.",
                       pool->name);
     r = pools_is_served(op->db, pool->shared_id);
     if (r > 0)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "Another node reaches this pool in Ceph, so its data is not lost. Drain "
                       "this node instead.");
     if (r == 0 && !force)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The pool '%s' has %" PRIu64 " volumes and %" PRIu64 " snapshots. To give "
                       "them up for lost, repeat with 'force'.",
                       pool->name, losses->volumes, losses->snapshots);

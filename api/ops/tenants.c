@@ -89,7 +89,7 @@ static int repeat_create(struct op *op, const char *id, const struct tenant *wan
     int r = tenant_load_staying(op, id, &found);
 
     if (r == 0 && record_find_difference(&tenant_type, SET_AT_CREATION, SHOWN, &found, wanted))
-        return refuse(op, 409, "name_taken",
+        return refuse(op, "name_taken",
                       "The tenant '%s' exists with another quota, QoS or other settings.",
                       found.name);
     if (r == 0 && names_limits)
@@ -115,7 +115,7 @@ int tenant_change(struct op *op, const struct tenant *old, struct tenant *new, b
     int r = settings_find_policy(op, &new->qos) ?: tenants_find(op->db, new->name, named);
 
     if (r == 0 && !text_equals(named, old->id))
-        return refuse(op, 409, "name_taken", "Another tenant has the name '%s'.", new->name);
+        return refuse(op, "name_taken", "Another tenant has the name '%s'.", new->name);
     r = ignore_missing(r) ?: tenants_update(op->db, old, new);
     return r ?: tell_nodes(op, old, new, names_limits);
 }
@@ -127,12 +127,12 @@ int tenant_delete(struct op *op, const char *id)
     int r = tenants_load(op->db, id, &tenant) ?: volumes_count_lost(op->db, id, &lost);
 
     if (r == 0 && tenant.used.of[QUOTA_VOLUMES] + tenant.used.of[QUOTA_SNAPSHOTS] + lost)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "The tenant has volumes, deleted volumes or snapshots. Delete them first, or "
                       "suspend it and delete it with 'force'.");
     r = r ?: tenants_has_objects(op->db, id);
     if (r > 0)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "A storage node has yet to confirm that the tenant's last objects are gone. "
                       "Repeat the request later.");
     return r ?: lifecycle_remove_tenant(op->db, id);
@@ -146,7 +146,7 @@ int tenant_delete_by_force(struct op *op, const char *id)
     if (r < 0)
         return r;
     if (old.state == TENANT_ACTIVE)
-        return refuse(op, 409, "in_use", "Suspend the tenant before deleting it with 'force'.");
+        return refuse(op, "in_use", "Suspend the tenant before deleting it with 'force'.");
     struct tenant new = old;
     new.state = TENANT_DELETING;
     r = tokens_remove_of_tenant(op->db, id) ?: tenants_update(op->db, &old, &new);

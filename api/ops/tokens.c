@@ -87,14 +87,14 @@ int token_authenticate(struct op *op, const char *secret)
     int r = token_hash(hash, secret) ?: tokens_load_by_hash(op->db, hash, caller);
 
     if (r == -EINVAL || r == -ENOENT)
-        return refuse(op, 401, "unauthenticated", "The token is wrong or has been revoked.");
+        return refuse(op, "unauthenticated", "The token is wrong or has been revoked.");
     if (r < 0)
         return r;
     int64_t now = time(NULL), run_left = (int64_t)caller->expires_run_us - run_time_us();
     if (caller->expires_at) {
         caller->expires_at = MIN(caller->expires_at, now + run_left / US_PER_SECOND);
         if (caller->expires_at <= now)
-            return refuse(op, 401, "unauthenticated", "The token has expired.");
+            return refuse(op, "unauthenticated", "The token has expired.");
     }
     /* The metrics have to say that the catalog is outdated. */
     if (caller->may_be_revoked && caller->role != ROLE_MONITOR)
@@ -119,7 +119,7 @@ static int make_room(struct op *op, const char *owner_id)
                 ?: tokens_count_unexpired(op->db, owner_id, &count);
 
     if (count >= TOKENS_PER_OWNER_MAX)
-        return refuse(op, 409, "limit_reached", "The limit is %d tokens. Revoke one first.",
+        return refuse(op, "limit_reached", "The limit is %d tokens. Revoke one first.",
                       TOKENS_PER_OWNER_MAX);
     return r;
 }
@@ -137,15 +137,14 @@ int token_revoke(struct op *op, const char *owner_id, const char *id)
 
     /* Success here would tell someone who gave the secret itself that it has been revoked. */
     if (kind_of(id) != KIND_TOKEN)
-        return refuse(op, 400, "invalid_request",
-                      "Name the token by its ID, which starts with tok_.");
+        return refuse(op, "invalid_request", "Name the token by its ID, which starts with tok_.");
     int r = tokens_load(op->db, id, &token);
     if (r < 0)
         return ignore_missing(r);
     if (!owner_id || !text_equals(token.owner_id, owner_id))
         return op_require_owner(op, KIND_TOKEN, token.owner_id, owner_id);
     if (token.is_from_file)
-        return refuse(op, 409, "in_use",
+        return refuse(op, "in_use",
                       "This token is the one in the server's file. Remove that and restart.");
     return tokens_remove(op->db, id, owner_id);
 }

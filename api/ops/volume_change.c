@@ -25,7 +25,7 @@ static int begin_growth(struct op *op, const struct volume *old, struct volume *
     struct tenant tenant;
 
     if (new->size_bytes < old->size_bytes)
-        return refuse(op, 422, "size_unsupported",
+        return refuse(op, "size_unsupported",
                       "The volume has %" PRIu64 " bytes, and cannot shrink.", old->size_bytes);
     new->state = VOLUME_GROWING;
     TEXT_SET(new->last_failure, NULL);
@@ -81,7 +81,7 @@ static int require_together(struct op *op, const struct volume *snapshot,
 
     if (r == -ENOENT || (r == 0 && !text_equals(of_snapshot.shared_id, pool->shared_id)))
         return refuse(
-            op, 400, "not_supported",
+            op, "not_supported",
             "The volume has moved away from the snapshot '%s'. Move that too, with no target.",
             snapshot->name);
     return r;
@@ -115,7 +115,7 @@ int volume_roll_back(struct op *op, const char *id, const char *snapshot_id)
     int r = volume_load_available(op, snapshot_id, "copied", &snapshot);
 
     if (r == 0 && !text_equals(snapshot.source_id, id))
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "The snapshot '%s' is of another volume. Make a new volume from it.",
                       snapshot.name);
     r = r ?: volumes_load_stored(op->db, id, &volume);

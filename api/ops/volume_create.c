@@ -59,17 +59,17 @@ static int check_repeat(struct op *op, const struct volume_order *order, const s
     if (found->state == VOLUME_LOST)
         return volume_require_unlost(op, found);
     if (found->state == VOLUME_DELETING)
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "A %s named '%s' is being deleted. Repeat the request later.", found->kind,
                       found->name);
     if ((wanted_bytes && volume_confirmed_bytes(found) != wanted_bytes) ||
         (order->placement.pool && !text_equals(found->pool, order->placement.pool)))
-        return refuse(op, 409, "name_taken",
+        return refuse(op, "name_taken",
                       "The volume '%s' exists with %" PRIu64 " bytes in the pool '%s'.",
                       found->name, volume_confirmed_bytes(found), found->pool);
     if (*difference.text)
-        return refuse(op, 409, "name_taken", "The %s '%s' exists with %s.", found->kind,
-                      found->name, difference.text);
+        return refuse(op, "name_taken", "The %s '%s' exists with %s.", found->kind, found->name,
+                      difference.text);
     return 0;
 }
 
@@ -85,7 +85,7 @@ static int require_steady(struct op *op, const struct volume *source, const stru
                 ?: records_next(&writers, &writer);
     if (r <= 0)
         return r;
-    return refuse(op, 409, "in_use",
+    return refuse(op, "in_use",
                   "The volume is attached for writing, and its pool '%s' has no reflinks. Detach "
                   "it first; only a pool on XFS can snapshot or clone a volume in use.",
                   source->pool);
@@ -102,19 +102,19 @@ static int take_from_source(struct op *op, struct volume_order *order, struct vo
     if (r != 0)
         return r;
     if (!is_placed_within(&order->placement, source))
-        return refuse(op, 400, "not_supported",
+        return refuse(op, "not_supported",
                       "A clone is made on its source's node, which is not the one or in the zone "
                       "that is asked for. Move it afterwards.");
     /* A partition table, and some filesystems, work only with the blocks that they were made on. */
     if (volume->block_bytes && volume->block_bytes != source->block_bytes)
-        return refuse(op, 400, "not_supported",
+        return refuse(op, "not_supported",
                       "A clone has its source's 'block_bytes', which is %" PRIu64 ".",
                       source->block_bytes);
     volume->block_bytes = source->block_bytes;
     volume->size_bytes = volume->size_bytes ?: source->size_bytes;
     TEXT_SET(volume->fill_from, source->id);
     if (volume->size_bytes < source->size_bytes)
-        return refuse(op, 422, "size_unsupported",
+        return refuse(op, "size_unsupported",
                       "The field 'size_bytes' is below the source's %" PRIu64 ".",
                       source->size_bytes);
     return 0;
@@ -131,7 +131,7 @@ static int require_allowance(struct op *op, const struct volume *volume)
     r = r ?: space_require_quota(op, &tenant, &needed);
     r = r ?: volumes_count_failed_creates(op->db, tenant.id, &failed_creates);
     if (failed_creates >= FAILED_CREATES_PER_TENANT_MAX)
-        return refuse(op, 503, "node_unavailable",
+        return refuse(op, "node_unavailable",
                       "The storage node has yet to clean up after %d failed creates. Repeat the "
                       "request later.",
                       FAILED_CREATES_PER_TENANT_MAX);
@@ -167,7 +167,7 @@ static int add_beside_source(struct op *op, struct volume_order *order)
         return r;
     bool changes_pool = !text_equals(to.name, from.name);
     if (changes_pool && !(pool_clones_across_pools(&from) && pool_clones_across_pools(&to)))
-        return refuse(op, 400, "not_supported",
+        return refuse(op, "not_supported",
                       "Ceph clones only within a pool. Make the clone in '%s', and move it.",
                       source.pool);
     if (changes_pool || !to.has_reflinks || volume->thick || source.thick) {
@@ -213,7 +213,7 @@ static int confirm(struct op *op, const struct volume_order *order, const char *
     r = volumes_load_stored(op->db, id, &volume);
     if (r == -ENOENT ||
         (r == 0 && (volume.state == VOLUME_DELETING || volume.state == VOLUME_DELETED)))
-        return refuse(op, 409, "operation_in_progress",
+        return refuse(op, "operation_in_progress",
                       "The %s was deleted while it was being created. Repeat the request.",
                       order->volume.kind);
     return r ?: is_new;

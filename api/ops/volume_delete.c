@@ -79,11 +79,11 @@ int volume_purge(struct op *op, const char *tenant_id, const char *id)
 
     /* Success would say that it is gone, but several deleted volumes can have had one name. */
     if (kind_of(id) != KIND_VOLUME)
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "Name the deleted volume by its ID, which starts with vol_.");
     int r = volumes_find(op->db, tenant_id, KIND_VOLUME, id, found);
     if (r == 0)
-        return refuse(op, 409, "in_use", "The volume is not a deleted one. Nothing was done.");
+        return refuse(op, "in_use", "The volume is not a deleted one. Nothing was done.");
     return ignore_missing(r) ?: volume_delete_missing(op, tenant_id, KIND_VOLUME, id, true);
 }
 

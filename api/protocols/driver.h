@@ -1,8 +1,8 @@
 /* What the API does differently for each protocol. model/protocol.h has their traits. */
 #pragma once
 
-#include "common/problem.h"
 #include "model/attachment.h"
+#include "model/refusal.h"
 #include "model/storage_node.h"
 
 /* What a request wants of a session's credential. */

@@ -14,7 +14,7 @@ enum {
 
 static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
 {
-    return problem_set(problem, 409, "no_nbd_listener",
+    return refusal_set(problem, "no_nbd_listener",
                        "The storage node does not listen for NBD. The operator must start it with "
                        "--nbd IP:PORT.");
 }

@@ -8,7 +8,7 @@
 
 static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
 {
-    return problem_set(problem, 409, "no_nvme_listener",
+    return refusal_set(problem, "no_nvme_listener",
                        "The storage node does not listen for NVMe. The operator must start it with "
                        "--nvme-rdma IP:PORT.");
 }

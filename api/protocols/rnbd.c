@@ -13,7 +13,7 @@ static int refuse_unserved(struct problem *problem, const struct storage_node *n
             error_format(&others, "%s It does serve the protocol '%s'.", others.text,
                          protocol_names[each]);
     }
-    return problem_set(problem, 409, "no_rdma_listener",
+    return refusal_set(problem, "no_rdma_listener",
                        "The storage node does not listen for RDMA. The operator must start it with "
                        "--rdma IP:PORT.%s",
                        others.text);

@@ -82,7 +82,7 @@ static int require_all_data(struct op *op, const char *node_id)
     if (r < 0)
         return ignore_missing(r);
     return refuse(
-        op, 409, "data_missing",
+        op, "data_missing",
         "The pool '%s' lacks the files of %" PRIu64 " volumes or snapshots, such as %s. "
         "Check that the node has all its pools, under their old names. If these have been "
         "deleted or are lost, repeat with 'drop_missing'.",
@@ -168,7 +168,6 @@ int adopt_nodes(struct op *op, struct adoption_options options, struct adoption_
     if (freshness_read(op->db) != FRESHNESS_OUTDATED && !(op->is_cluster && json_array_size(nodes)))
         return count_pending(op->db, report);
     if (!json_array_size(nodes))
-        return refuse(op, 503, "node_unavailable",
-                      "No storage node that is to be adopted answers.");
+        return refuse(op, "node_unavailable", "No storage node that is to be adopted answers.");
     return op_maintain(op, adopt_all, &(struct run){options, nodes, report});
 }

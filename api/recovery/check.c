@@ -225,12 +225,11 @@ int check_delete_orphan(struct op *op, const char *node, const char *id)
     struct volume volume;
 
     if (!kind_is_volume_or_snapshot(kind_of(id)))
-        return refuse(op, 400, "invalid_request",
+        return refuse(op, "invalid_request",
                       "Name the orphan by its ID, which starts with vol_ or snp_.");
     int r = volumes_load_stored(op->db, id, &volume);
     if (r == 0)
-        return refuse(op, 409, "in_use",
-                      "The catalog knows it, so it is no orphan. Nothing was done.");
+        return refuse(op, "in_use", "The catalog knows it, so it is no orphan. Nothing was done.");
     r = ignore_missing(r) ?: node_find(op, node, node_id) ?: op_require_node(op, node_id);
     r = r ?: outbox_add_tombstone(op->db, node_id, id, REMOVES_OBJECT) ?: op_commit(op);
     r = r ?: push_to(&op->calls, node_id, id);
@@ -238,7 +237,7 @@ int check_delete_orphan(struct op *op, const char *node, const char *id)
         return r;
     /* If the tombstone stayed, the orphan would be deleted later, by surprise. */
     return catalog_write(op->catalog, outbox_withdraw(db, node_id, id))
-               ?: refuse(op, 409, "in_use",
+               ?: refuse(op, "in_use",
                          "The node has not deleted it. If it has a stray attachment, repair that "
                          "first.");
 }

@@ -32,7 +32,7 @@ static int read_protocol(struct request *request, struct json_fields *fields,
                      : i + 1 < PROTOCOL_COUNT ? ", "
                                               : " and ",
                      protocol_names[i]);
-    return refuse(&request->op, 400, "not_supported",
+    return refuse(&request->op, "not_supported",
                   "The field 'protocol' is '%s', and this server supports %s.", name,
                   supported.text);
 }

@@ -44,12 +44,21 @@ static int read_time(struct request *request, const char *name, char position[AU
     rest = rest ? strptime(rest, "%z", &parts) : NULL;
     if (!rest || *rest)
         return refuse(
-            &request->op, 400, "invalid_request",
+            &request->op, "invalid_request",
             "The parameter '%s' must be a time like 2030-01-31T12:00:00Z, with any '+' as %%2B.",
             name);
     long offset = parts.tm_gmtoff;
     audit_position_at(position, timegm(&parts) - offset);
     return 0;
+}
+
+/* Only the operator's trail has the events of requests without a valid token. */
+static int await_anonymous_events(struct request *request)
+{
+    int r = op_commit(&request->op);
+
+    audit_queue_flush(&request->api->anonymous_events);
+    return r ?: op_begin(&request->op);
 }
 
 int list_audit(struct request *request)
@@ -64,7 +73,9 @@ int list_audit(struct request *request)
                                     .keeps = keeps,
                                     .render =
                                         op_is_operator(&request->op) ? NULL : render_for_tenant};
+    int r = read_time(request, "since", since) ?: read_time(request, "until", until);
 
-    return read_time(request, "since", since) ?: read_time(request, "until", until)
-               ?: reply_listing(request, &listing);
+    if (r == 0 && !*tenant_id)
+        r = await_anonymous_events(request);
+    return r ?: reply_listing(request, &listing);
 }

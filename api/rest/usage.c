@@ -57,7 +57,7 @@ int list_activity(struct request *request)
     int r = page_read(request, &page);
 
     if (r == 0 && *page.key && !id_is_valid(page.key, NULL))
-        return refuse(&request->op, 400, "invalid_page_token",
+        return refuse(&request->op, "invalid_page_token",
                       "The parameter 'page_token' is from another list.");
     r = r ?: activity_gather(&request->op, request->op.subject.tenant_id, &page, &items);
     for (size_t i = 0; i < json_array_size(items); i++) {

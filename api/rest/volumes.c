@@ -126,7 +126,7 @@ static int read_size(struct request *request, struct json_fields *fields,
     json_field_count(fields, "size_bytes", presence, VOLUME_UNIT_BYTES, VOLUME_MAX_BYTES, &wanted);
     if (json_is_integer(json_object_get(fields->object, "size_bytes")) &&
         (wanted == 0 || wanted % VOLUME_UNIT_BYTES))
-        return refuse(&request->op, 422, "size_unsupported",
+        return refuse(&request->op, "size_unsupported",
                       "The field 'size_bytes' must be a multiple of %" PRIu64 " from %" PRIu64
                       " to %" PRIu64 " (1 PiB).",
                       VOLUME_UNIT_BYTES, VOLUME_UNIT_BYTES, VOLUME_MAX_BYTES);
@@ -169,7 +169,7 @@ static int read_placement(struct request *request, struct json_fields *fields,
     if (!node)
         return 0;
     if (!op_is_operator(&request->op))
-        return refuse(&request->op, 403, "forbidden", "Only the operator may choose a 'node'.");
+        return refuse(&request->op, "forbidden", "Only the operator may choose a 'node'.");
     placement->node_id = node_id;
     return node_find(&request->op, node, node_id);
 }

@@ -86,3 +86,11 @@ def test_the_code_the_file_and_the_manual_have_the_same_error_codes():
     assert used == set(re.findall(r"^\| ([45]\d\d) \| `(\w+)` \|", MANUAL, re.MULTILINE))
     listed = SPEC["components"]["schemas"]["Problem"]["properties"]["code"]["x-extensible-enum"]
     assert {code for _, code in used} == set(listed)
+
+
+def test_every_refusal_has_a_status_and_every_status_a_refusal():
+    table = ROOT / "api/http/statuses.c"
+    sources = "".join(path.read_text() for path in ROOT.glob("api/*/*.c") if path != table)
+    call, row_of_node_refusals = r"\b(?:refuse|refusal_\w+)\([^,()]+", r'", -E[A-Z]+'
+    codes = re.findall(rf'(?:{call}|{row_of_node_refusals}),\s+"([a-z_]+)"', sources)
+    assert set(codes) == set(re.findall(r'\d, "(\w+)"', table.read_text()))

@@ -1,5 +1,7 @@
 """Reads run beside changes, and never take the lock that changes share."""
 
+import itertools
+
 from api.cloud import SESSIONS, TENANT, VOLUMES, path_of
 from harness.threads import at_once, in_background
 
@@ -20,6 +22,14 @@ def test_reads_are_answered_while_a_change_waits_for_the_lock(rig):
         assert [item["name"] for item in rig.operator.items("/v1/hosts")] == ["one"]
         assert not change.done()
     assert change.result().status == 201
+
+
+def test_requests_without_a_valid_token_are_answered_at_once_and_audited_later(rig):
+    with rig.api.catalog.locked():
+        for token, method in itertools.product((None, "wrong"), ("GET", "DELETE")):
+            rig.operator.with_token(token).refused(401, "unauthenticated", method, DISK)
+        trail = in_background(rig.operator.items, "/v1/audit?outcome=refused")
+    assert [event["status"] for event in trail.result()] == [401] * 4
 
 
 def test_a_page_of_volumes_has_the_attachments_of_each(rig):
