@@ -98,7 +98,7 @@ static const struct field volume_fields[] = {
     {COMPUTED("source", show_source, SHOWN)},
     {COMPUTED("volume_id", show_source_id, SHOWN_FOR_SNAPSHOT)},
     {FIELD(fill_from, TEXT, NULLABLE | SENT | TRANSIENT), .sent_as = "source"},
-    {FIELD(last_failure, TEXT, NULLABLE | FOR_BOTH | TRANSIENT)},
+    {FIELD(last_failure, TEXT, NULLABLE | FOR_BOTH)},
     {FIELD(deleted_at, TIME, NULLABLE | SHOWN_FOR_DELETED)},
     {FIELD(purge_at, TIME, NULLABLE | SHOWN_FOR_DELETED)},
     {FIELD(purge_run_us, COUNT, NULLABLE | IMPLIED)},

@@ -49,7 +49,7 @@ int attachments_select_of_volume(struct sql_db *db, const char *volume_id, bool 
                                  struct records *attachments)
 {
     return table_select(db, &named, attachments,
-                        "WHERE volume_id = $1 AND (mode <> 'ro' OR NOT $2)", SQL_TEXT(volume_id),
+                        "WHERE volume_id = $1 AND (mode <> 'ro' OR NOT $2) ORDER BY a.id", SQL_TEXT(volume_id),
                         SQL_BOOL(only_writers));
 }
 
@@ -58,7 +58,7 @@ int attachments_select_of_names(struct sql_db *db, const char *tenant_id, const 
 {
     return table_select(db, &named, attachments,
                         "WHERE volume_id IN (SELECT id FROM volumes WHERE tenant_id = $1"
-                        " AND kind = 'volume' AND name BETWEEN $2 AND $3)",
+                        " AND kind = 'volume' AND name BETWEEN $2 AND $3) ORDER BY a.id",
                         SQL_TEXT(tenant_id), SQL_TEXT(first_name), SQL_TEXT(last_name));
 }
 

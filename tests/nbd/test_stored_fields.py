@@ -26,7 +26,6 @@ NOT_ADOPTED = {
     "volumes.fill_from": "work under way: an adoption drops unfinished copies",
     "volumes.percent": "work under way: an adoption drops unfinished copies and moves",
     "volumes.purge_run_us": "the retention time of a deleted volume starts again",
-    "volumes.last_failure": "the node is not told how the last growth, rollback or move ended",
     "pool_capacities.is_abandoning": "work under way: set until the node has confirmed it",
     "sessions.ended_by": "work under way: set until the last detach is complete",
     "sessions.last_device_id": "a counter, which an adoption raises above all IDs ever used",
