@@ -30,6 +30,7 @@ berth_unit_test(pool_types berth_store)
 berth_unit_test(transport berth_transport)
 add_library(berth_rig OBJECT unit/rig.c)
 target_link_libraries(berth_rig PUBLIC berth_api_recovery PkgConfig::cmocka -Wl,--wrap=http_client_call)
+berth_unit_test(administration berth_rig)
 berth_unit_test(operations berth_rig)
 berth_unit_test(records berth_rig)
 

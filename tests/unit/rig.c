@@ -142,6 +142,7 @@ static void open_service(void)
     struct error error;
 
     rig.service = (struct service){.settings = &settings};
+    TEXT_SET(rig.service.nodes.key_file, path_with_suffix(rig.folder, "/key").text);
     assert_int_equal(service_open(&rig.service, catalog_path.text, &error), 0);
 }
 

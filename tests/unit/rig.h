@@ -26,6 +26,7 @@ extern struct rig rig;
 /* For cmocka. The catalog starts with one tenant. */
 int rig_set_up(void **state);
 int rig_tear_down(void **state);
+#define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, rig_set_up, rig_tear_down)
 
 /* Evaluates `work` as an operation of the operator, which it knows as `op`. */
 #define RUN(work)                                                                                  \

@@ -1,4 +1,4 @@
-/* The API's operations, without HTTP. */
+/* The API's operations on volumes and attachments, without HTTP. */
 #include "api/catalog/attachments.h"
 #include "api/catalog/header.h"
 #include "api/catalog/moves.h"
@@ -156,6 +156,39 @@ TEST(a_kept_volume_is_charged_and_only_its_tenant_restores_it)
     assert_string_equal(rig_volume(volume.id).name, "back");
 }
 
+TEST(a_rollback_takes_only_the_volumes_own_snapshot_and_no_attachment)
+{
+    const struct volume volume = rig_add_volume("disk", NULL), other = rig_add_volume("b", NULL);
+    struct volume_order order = {volume_new(KIND_SNAPSHOT, rig.tenant_id),
+                                 .source_kind = KIND_VOLUME, .source = volume.id};
+    char snapshot_id[ID_SIZE];
+
+    TEXT_SET(order.volume.name, "nightly");
+    assert_int_equal(RUN(volume_create(op, &order, snapshot_id)), 1);
+    assert_refused(volume_roll_back(op, other.id, snapshot_id), "invalid_request");
+    assert_int_equal(RUN(volume_roll_back(op, volume.id, snapshot_id)), 0);
+    assert_string_equal(json_optional_text(rig_message(NODE_A, volume.id), "source"), snapshot_id);
+    assert_int_equal(rig_volume(volume.id).state, VOLUME_AVAILABLE);
+    rig_attach(volume.id, "one", PROTOCOL_NBD);
+    assert_refused(volume_roll_back(op, volume.id, snapshot_id), "in_use");
+    assert_int_equal(rig_volume(volume.id).revision, 1);
+}
+
+TEST(a_deleted_volume_counts_as_gone_only_once_its_node_has_confirmed)
+{
+    const struct volume volume = rig_add_volume("disk", NULL);
+
+    rig.faulty_path = "/v1/volumes/";
+    assert_refused(volume_delete(op, volume.id, true), "node_unavailable");
+    assert_non_null(rig_message(NODE_A, volume.id));
+    assert_int_equal(used(QUOTA_VOLUMES), 1);
+    rig.faulty_path = NULL;
+    rig_push_all();
+    assert_null(rig_message(NODE_A, volume.id));
+    assert_int_equal(used(QUOTA_VOLUMES), 0);
+    assert_int_equal(RUN(volume_delete_missing(op, rig.tenant_id, KIND_VOLUME, "disk", true)), 0);
+}
+
 TEST(the_old_data_of_a_move_goes_only_once_the_target_has_confirmed)
 {
     const struct volume volume = rig_add_volume("disk", NULL);
@@ -237,8 +270,6 @@ TEST(a_read_neither_waits_for_a_write_nor_sees_it_nor_can_write)
     assert_int_equal(catalog_read(catalog, header_next_generation(db)), -EIO);
 }
 
-#define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, rig_set_up, rig_tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +280,8 @@ int main(void)
         WITH_RIG(a_growth_without_an_answer_goes_on),
         WITH_RIG(a_writer_counts_until_its_fence_is_confirmed),
         WITH_RIG(a_kept_volume_is_charged_and_only_its_tenant_restores_it),
+        WITH_RIG(a_rollback_takes_only_the_volumes_own_snapshot_and_no_attachment),
+        WITH_RIG(a_deleted_volume_counts_as_gone_only_once_its_node_has_confirmed),
         WITH_RIG(the_old_data_of_a_move_goes_only_once_the_target_has_confirmed),
         WITH_RIG(a_failover_keeps_the_attachment_and_raises_the_term),
         WITH_RIG(a_lost_volume_is_free_and_can_only_be_deleted),

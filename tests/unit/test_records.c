@@ -218,13 +218,9 @@ TEST(a_node_of_the_first_protocol_gets_the_messages_that_it_knows)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(the_stored_fields_are_the_columns, rig_set_up,
-                                        rig_tear_down),
-        cmocka_unit_test_setup_teardown(every_stored_field_survives_a_backup_and_a_restore,
-                                        rig_set_up, rig_tear_down),
-        cmocka_unit_test_setup_teardown(
-            every_stored_field_but_the_transient_ones_survives_an_adoption, rig_set_up,
-            rig_tear_down),
+        WITH_RIG(the_stored_fields_are_the_columns),
+        WITH_RIG(every_stored_field_survives_a_backup_and_a_restore),
+        WITH_RIG(every_stored_field_but_the_transient_ones_survives_an_adoption),
         cmocka_unit_test(a_node_of_the_first_protocol_gets_the_messages_that_it_knows),
     };
 
