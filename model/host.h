@@ -4,7 +4,7 @@
 #include "model/field.h"
 
 enum {
-    HOST_CPUS_MAX = 1024, /* the transport takes one connection more than this in a path */
+    HOST_CPUS_MAX = 1024, /* an RTRS path has a connection for each CPU, and one more */
     NVME_ACCESS_TEXT_SIZE = 1024,
 };
 

@@ -49,8 +49,8 @@ int attachments_select_of_volume(struct sql_db *db, const char *volume_id, bool 
                                  struct records *attachments)
 {
     return table_select(db, &named, attachments,
-                        "WHERE volume_id = $1 AND (mode <> 'ro' OR NOT $2) ORDER BY a.id", SQL_TEXT(volume_id),
-                        SQL_BOOL(only_writers));
+                        "WHERE volume_id = $1 AND (mode <> 'ro' OR NOT $2) ORDER BY a.id",
+                        SQL_TEXT(volume_id), SQL_BOOL(only_writers));
 }
 
 int attachments_select_of_names(struct sql_db *db, const char *tenant_id, const char *first_name,

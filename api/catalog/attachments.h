@@ -7,18 +7,20 @@
 /* The scope of a page is a volume or a host. */
 extern const struct paged_list attachment_list_of_volume, attachment_list_of_host;
 
-/* The second leaves the derived fields zero, and costs less. */
 int attachments_load(struct sql_db *db, const char *id, struct attachment *attachment);
+
+/* Leaves the derived fields zero, and so costs less. */
 int attachments_load_stored(struct sql_db *db, const char *id, struct attachment *attachment);
 
 /* Loads the volume's attachment to that host or with that name. Either may be empty. */
 int attachments_load_named(struct sql_db *db, const char *volume_id, const char *host_id,
                            const char *name, struct attachment *attachment);
 
-/* These give the stored fields and the host's name. The first takes the attachments of a volume,
- * or only its writers. The second takes those of the tenant's volumes in a range of names. */
+/* Gives the stored fields and the host's name, for a volume's attachments or only its writers. */
 int attachments_select_of_volume(struct sql_db *db, const char *volume_id, bool only_writers,
                                  struct records *attachments);
+
+/* The same for the attachments of the tenant's volumes in a range of names. */
 int attachments_select_of_names(struct sql_db *db, const char *tenant_id, const char *first_name,
                                 const char *last_name, struct records *attachments);
 

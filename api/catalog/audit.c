@@ -21,7 +21,8 @@ const struct paged_list audit_list = {&table, "position", "position < $4"};
 const struct paged_list audit_list_of_tenant = {&table, "position",
                                                 "tenant_id = $3 AND position < $4"};
 
-/* A count in place of the time would tell a tenant how busy the others are. */
+/* A position is a time, followed by random digits. A running number would tell a tenant how busy
+ * the others are. */
 static void choose_position(char position[AUDIT_POSITION_SIZE], int64_t at_us)
 {
     char unique[ID_SIZE];

@@ -5,7 +5,8 @@
 #include "api/catalog/sql/table.h"
 #include "model/audit_event.h"
 
-/* A page ends before the position that is its bound. The scope of the second is a tenant. */
+/* A page ends before the position that is its bound. The scope of audit_list_of_tenant is a
+ * tenant's ID. */
 extern const struct paged_list audit_list, audit_list_of_tenant;
 
 /* Adds the event and sets its position, or completes it if it has a position already. */

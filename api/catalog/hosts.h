@@ -4,7 +4,7 @@
 #include "api/catalog/sql/adoption.h"
 #include "model/host.h"
 
-/* The scope of a page of the second is a tenant. */
+/* The scope of host_list_of_tenant is a tenant's ID. */
 extern const struct paged_list host_list, host_list_of_tenant;
 
 /* By its name or its ID, registered or not. */
@@ -14,8 +14,10 @@ int hosts_insert(struct sql_db *db, const struct host *host);
 int hosts_update(struct sql_db *db, const struct host *old, const struct host *new);
 int hosts_register(struct sql_db *db, const char *id);
 
-/* Its tokens go with it. The second removes only an unregistered host without sessions. */
+/* Its tokens go with it. */
 int hosts_remove(struct sql_db *db, const char *id);
+
+/* Removes only an unregistered host without sessions. */
 int hosts_remove_if_unused(struct sql_db *db, const char *id);
 
 int hosts_allows(struct sql_db *db, const char *id, const char *tenant_id);
@@ -28,6 +30,8 @@ int hosts_load_nvme_access(struct sql_db *db, const char *id, const char *tenant
 int hosts_store_nvme_access(struct sql_db *db, const char *id, const char *tenant_id,
                             const char *text);
 
-/* The first runs before the sessions are adopted, and the second after. */
+/* Runs before the sessions are adopted. */
 int hosts_adopt(struct sql_db *db, const struct adoption *adoption);
+
+/* Runs after the sessions are adopted. */
 int hosts_adopt_tenants(struct sql_db *db, const struct adoption *adoption);

@@ -22,7 +22,8 @@ int metering_recount(struct sql_db *db, int64_t now_us);
 /* Takes the tenant's ID and the four counts of IO. */
 int metering_store_io(struct sql_db *db, const char *node_id, const struct metering *counts);
 
-/* Downtimes that are billed together are billed for the least that a tenant held in any of them. */
+/* Several downtimes may be billed at once. A tenant is then billed for the fewest bytes that it had
+ * in any of them. */
 int metering_note_downtime(struct sql_db *db, bool is_first);
 int metering_bill_downtime(struct sql_db *db, int64_t downtime_us);
 

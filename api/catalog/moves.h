@@ -26,7 +26,9 @@ int moves_list_drainable(struct sql_db *db, const char *node_id, unsigned most,
 int moves_prepare_for_loss(struct sql_db *db, const char *node_id, const char *pool,
                            json_t **turning_back, json_t **ending);
 
-/* With a node's inventory at hand. The first gives the volumes that the catalog takes for arrived
- * there although they are not. The second gives the other volumes whose move concerns that node. */
+/* During an adoption: gives the volumes that the catalog wrongly believes to have arrived on the
+ * node. */
 int moves_list_unarrived(struct sql_db *db, const char *node_id, json_t **volume_ids);
+
+/* During an adoption: gives the other volumes that are moving from or to the node. */
 int moves_list_adopted(struct sql_db *db, const char *node_id, json_t **volume_ids);

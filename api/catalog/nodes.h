@@ -6,8 +6,9 @@
 
 extern const struct paged_list node_list;
 
-/* Only the second counts the node's volumes. */
 int nodes_load(struct sql_db *db, const char *id, struct storage_node *node);
+
+/* Also counts the node's volumes. */
 int nodes_load_counted(struct sql_db *db, const char *id, struct storage_node *node);
 
 /* By its name or its ID. */

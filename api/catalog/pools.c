@@ -187,7 +187,7 @@ int pools_recount_charges(struct sql_db *db)
 
 #define IN_ZONE_IF_ANY " AND ($2 IS NULL OR p.zone = $2)"
 
-/* A condition that may be absent would keep the databases from their indexes. */
+/* Each case has its own SQL, because the databases use no index for `$2 IS NULL OR column = $2`. */
 static const char *candidate_condition(const struct placement_constraints *constraints,
                                        enum candidate_filter filter)
 {

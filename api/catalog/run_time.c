@@ -59,8 +59,9 @@ int run_time_read_skew(struct sql_db *db, int64_t *skew_us)
     return r;
 }
 
-/* The noted downtime does not count as far as the clock has gone back since the start, nor as far
- * as it only makes up for an earlier jump backwards. */
+/* Two things shorten the downtime that was noted at the start. If the clock showed 5 hours, and has
+ * since been put back by 4, only 1 counts. And if the clock had jumped back by an hour earlier, the
+ * first hour only puts that right. */
 static int read_downtime(struct sql_db *db, int64_t skew_us, int64_t *downtime_us)
 {
     int64_t noted_us, jumps_us;
@@ -182,9 +183,9 @@ static int note_downtime(struct sql_db *db, int64_t skew_us)
                           SQL_INT(skew_us));
 }
 
-/* Returns 1 if a running instance has counted the time that this one missed. The leader has. Any
- * other instance may only just be starting too, so it explains no more than the time that it can
- * have left unstored. */
+/* Returns 1 if the time that this instance has missed was no downtime, because another instance was
+ * running. A leader proves that. Any other instance may have only just started too, so it proves it
+ * only for a gap of up to RUN_TIME_LAG_SECONDS. */
 static int is_counted_elsewhere(struct catalog *catalog, int64_t skew_us)
 {
     int r = catalog_try_role(catalog, CATALOG_LEADER);

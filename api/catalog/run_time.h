@@ -18,8 +18,8 @@ enum {
 
 int64_t run_time_us(void);
 
-/* Whether it has jumped since the catalog last stored it. The next start would take such a jump
- * for downtime. */
+/* Whether the wall clock has jumped since the catalog last stored its offset. The next start would
+ * take such a jump for downtime. */
 bool run_time_clock_has_jumped(void);
 
 /* The rest runs inside a transaction, and uses the clock's columns of the table `catalog`. */

@@ -260,7 +260,7 @@ int volumes_make_way_for_adoption(struct sql_db *db, const struct adoption *adop
 
 int volumes_adopt(struct sql_db *db, const struct adoption *adoption)
 {
-    /* What is left of the node's volumes has data, of which the node has no record. */
+    /* The node's volumes that are still in the table have data on the node, but no record there. */
     static const char *const settle_unrecorded[] = {
         ("UPDATE volumes SET last_failure = 'node_failed'"
          " WHERE node_id = $1 AND state = 'rolling_back'"),

@@ -9,8 +9,9 @@
 extern const struct paged_list volume_list, snapshot_list, snapshot_list_of_volume,
     deleted_volume_list;
 
-/* The second leaves the derived fields zero, and costs less. */
 int volumes_load(struct sql_db *db, const char *id, struct volume *volume);
+
+/* Leaves the derived fields zero, and so costs less. */
 int volumes_load_stored(struct sql_db *db, const char *id, struct volume *volume);
 
 /* Finds a volume or a snapshot of the tenant, by its name or its ID. It must have a name. */
@@ -24,13 +25,17 @@ int volumes_load_copy_of(struct sql_db *db, const char *id, struct volume *copy)
 int volumes_find_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
                          const char *pool, const char *except_id, char id[ID_SIZE]);
 
-/* These give only the ID, the name, the size and the QoS. The first takes the tenant's volumes in a
- * pool that have QoS settings. The second takes the volumes on shared sessions that have this ID or
- * this policy. The third takes those that are attached over NVMe and have this ID, tenant or
- * policy, or whose tenant has this policy; it gives their tenant and their node too. */
+/* These three give only the ID, the name, the size and the QoS. */
+
+/* The tenant's volumes in a pool that have QoS settings. */
 int volumes_select_with_qos(struct sql_db *db, const char *tenant_id, const char *node_id,
                             const char *pool, struct records *volumes);
+
+/* The volumes on shared sessions that have this ID or this policy. */
 int volumes_select_sharing_sessions(struct sql_db *db, const char *id, struct records *volumes);
+
+/* The volumes that are attached over NVMe and have this ID, tenant or policy, or whose tenant has
+ * this policy. It gives their tenant and their node too. */
 int volumes_select_on_nvme(struct sql_db *db, const char *id, struct records *volumes);
 
 /* Each of these counts a tenant's volumes and snapshots. */
@@ -49,10 +54,13 @@ int volumes_insert(struct sql_db *db, const struct volume *volume);
 int volumes_update(struct sql_db *db, const struct volume *old, const struct volume *new);
 int volumes_remove(struct sql_db *db, const char *id);
 
-/* The first saves all that a PATCH can change. The second puts that back, except for a name that
- * another volume has taken since. The third forgets it. */
+/* Saves all that a PATCH can change. */
 int volumes_save_before_growth(struct sql_db *db, const char *id);
+
+/* Puts back what was saved, except for a name that another volume has taken since. */
 int volumes_restore_from_growth(struct sql_db *db, const char *id);
+
+/* Forgets what was saved. */
 int volumes_end_growth(struct sql_db *db, const char *id);
 
 /* Marks all that a node has in a pool, or with NULL in any, as lost and free of charge. Gives the

@@ -9,8 +9,8 @@
 /* How good the new node has to be. */
 enum target_standard {
     TARGET_FLAWLESS, /* the volumes work where they are, so they must not be worse off */
-    /* It serves some attachments, and the old node serves none. A failover breaks every client that
-     * has no agent, so no gain makes up for an attachment that works now. */
+    /* The target serves some of the attachments, and the old node serves none. If even one still
+     * worked, a failover would break it for a client that has no agent. */
     TARGET_ONLY_HELPS,
     TARGET_ANY, /* the volumes are offline */
 };

@@ -88,7 +88,8 @@ int moves_end_for_loss(struct sql_db *db, const char *node_id, const char *pool)
     return r;
 }
 
-/* A catalog that may be old deletes no data on its own word. A check reports the old copy. */
+/* A restored catalog may be wrong about the move, so it does not delete the source's data. A check
+ * reports that data. */
 static int end_keeping_source(struct sql_db *db, const char *volume_id)
 {
     struct move move;

@@ -104,7 +104,8 @@ static int push_prerequisite(struct node_calls *calls, const struct step *step,
         return r;
     --*steps_left;
     r = push_with_retries(calls, (struct target){first->node_id, first->object_id}, steps_left);
-    /* That refusal says nothing of a volume's own change, which the node may have begun. */
+    /* The node has refused only the prerequisite. It may have begun the volume's own change, so
+     * that must not be undone. */
     if (push_was_refused(r) && kind_of(step->change.object_id) != KIND_ATTACHMENT)
         return -EXDEV;
     return r == -EAGAIN ? -EXDEV : r ?: -ERESTART;

@@ -116,7 +116,7 @@ static int review_pools(struct review *review)
     return r;
 }
 
-/* The pools of a tenant take turns at its limit, whatever reservations are due in each. */
+/* A tenant's limit serves its pools in turn, and ignores which of them has a reservation due. */
 static int check_tenant_limits(const struct review *review)
 {
     if (review->pool_count > 1 && qos_has_limit(&review->qos) &&

@@ -84,7 +84,7 @@ int volume_require_copy_slot(struct op *op, const char *tenant_id)
     return r;
 }
 
-int tenant_load_staying(struct op *op, const char *id, struct tenant *tenant)
+int tenant_load_unless_deleting(struct op *op, const char *id, struct tenant *tenant)
 {
     int r = tenants_load(op->db, id, tenant);
 

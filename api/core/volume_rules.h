@@ -22,4 +22,4 @@ int volume_require_free_name(struct op *op, const struct volume *volume);
 int volume_require_copy_slot(struct op *op, const char *tenant_id);
 
 /* Loads a tenant to which something is to be added, and which must not be on its way out. */
-int tenant_load_staying(struct op *op, const char *id, struct tenant *tenant);
+int tenant_load_unless_deleting(struct op *op, const char *id, struct tenant *tenant);

@@ -90,8 +90,8 @@ static const struct finder {
     {"snapshot", find_snapshot, offsetof(struct subject, snapshot_id)},
 };
 
-/* A parent may be missing only if the caller sees every parent that the item could have instead:
- * the operator sees everything, and a tenant sees its volumes. */
+/* A parent in the path may be missing only if the caller could see the item under any other parent
+ * too. The operator sees everything, and a tenant sees all of its volumes. */
 static bool may_be_missing(const struct op *op, const struct route *route, const char *placeholder)
 {
     if (route->traits & PARENTS_GONE_OK)

@@ -84,8 +84,8 @@ static int see_node(struct request *request, const struct route *route)
     return r < 0 && r != -ENOSPC && !op->catalog->is_short ? r : admit_again(request, route);
 }
 
-/* The nodes verify the catalog with their next heartbeats. If one is too late, the handlers find
- * that the catalog is still unverified. */
+/* Waits for the nodes to verify the catalog with their next heartbeats. After VERIFYING_MS the
+ * request goes on, and its handler refuses whatever needs a verified catalog. */
 static int await_verification(struct request *request, const struct route *route)
 {
     const struct timespec pause = timespec_from_ms(VERIFYING_PAUSE_MS);

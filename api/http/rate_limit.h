@@ -13,5 +13,6 @@ void rate_limits_init(struct rate_limits *limits);
 void rate_limits_free(struct rate_limits *limits);
 
 /* Returns 0 and counts the request, or the seconds until one will pass. Ten seconds' worth can be
- * saved up. Buckets are kept for good, so only the operator may bring about new keys. */
+ * saved up. A key's bucket is never freed, so keys must be IDs that only the operator can create,
+ * such as those of tenants and hosts. */
 unsigned rate_limit_take(struct rate_limits *limits, const char *key, uint64_t per_second);

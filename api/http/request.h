@@ -15,7 +15,8 @@ struct request {
     struct api *api;
     struct http_exchange *http;
 
-    /* The end of the path as the client spelt it, if no ID in the subject stands for it. */
+    /* The last name or ID in the path as the client spelt it, unless it has been resolved into
+     * op.subject. */
     const char *item;
 
     const struct record_type *shown; /* the kind of object in the reply, for its ETag */

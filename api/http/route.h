@@ -8,10 +8,11 @@ enum route_trait {
     PAGED = 1 << 1,           /* takes page_size and page_token */
     TAGGED = 1 << 2,          /* the reply has an ETag; a PATCH or a DELETE takes If-Match */
     GONE_OK = 1 << 3,         /* the object at the end of the path may be missing */
-    PARENTS_GONE_OK = 1 << 4, /* the path ends in an ID, whose parents may have gone with it */
+    PARENTS_GONE_OK = 1 << 4, /* the path ends in an ID, and its parents may be missing too */
 
-    /* Outside a cluster, these have the node's status fetched and recorded first. The second is for
-     * a read that needs only health and listeners, and so writes only if those have changed. */
+    /* On a single server, the node's status is fetched and recorded first. HEALTH_SEEN is for a
+     * read that needs only health and listeners, and records the status only if those have changed.
+     */
     NODE_SEEN = 1 << 5,
     HEALTH_SEEN = 1 << 6,
 

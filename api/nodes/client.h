@@ -62,12 +62,16 @@ void node_calls_forget(struct node_calls *calls);
 /* Returns 1 for a cluster, and 0 for a single server. */
 int node_client_is_cluster(const struct node_client *client, struct sql_db *db);
 
-/* These three make no call. Each fails with a problem. The first needs node_look() to have found
- * that node, or any if the ID is NULL, and the catalog to match it. The second fails if the catalog
- * knows that a call is useless. The third needs FRESHNESS_CURRENT, and passes on a negative errno.
+/* The functions node_require_*() call no node, and set the problem when they fail. */
+
+/* Needs node_look() to have found that node, or any if the ID is NULL, and the catalog to match it.
  */
 int node_require_local(struct node_calls *calls, const char *node_id);
+
+/* Fails if the catalog already knows that the node will not answer. */
 int node_require_reachable(struct node_calls *calls, const struct storage_node *node);
+
+/* Fails for anything but FRESHNESS_CURRENT, and passes on a negative errno. */
 int node_require_current(struct node_calls *calls, int freshness);
 
 /* Sets the problem for an answer that breaks the protocol. */

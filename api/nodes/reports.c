@@ -12,10 +12,10 @@
 static int store_node(struct sql_db *db, const struct storage_node *old,
                       const struct storage_node *new)
 {
+    bool has_same_reason = text_equals(old->out_of_service_reason, new->out_of_service_reason);
     int r = nodes_update(db, old, new);
 
-    if (r < 0 || (old->reachable == new->reachable &&text_equals(old->out_of_service_reason,
-                                                                 new->out_of_service_reason)))
+    if (r < 0 || (old->reachable == new->reachable &&has_same_reason))
         return r;
     return tenants_unbalance_on_node(db, new->id) ?: 1;
 }
@@ -92,7 +92,8 @@ int report_record(struct sql_db *db, const struct node_status *status,
                ?: volume_health_record(db, status->id, status->unhealthy_volumes);
 }
 
-/* What was meant for an empty node that once had the socket would stay unconfirmed for ever. */
+/* For a single server's old node, which had no volumes and has been replaced. Its changes would
+ * stay unconfirmed for ever. */
 static int forget_replaced(struct sql_db *db, const char *node_id)
 {
     return subscriptions_forget_node(db, node_id) ?: outbox_withdraw_all(db, node_id);

@@ -13,6 +13,6 @@ int report_record_silence(struct sql_db *db, const char *node_id);
 /* Outside a cluster: the status, which may be zeroed, is of the only node that can answer. */
 int report_record_local(struct sql_db *db, const struct node_status *status);
 
-/* Whether the catalog has all of such a status already that a volume's health or its access depends
- * on. It only reads. */
+/* Whether recording this status would leave the listeners, and the health of all pools and volumes,
+ * as they are. It only reads. */
 int report_health_is_recorded(struct sql_db *db, const struct node_status *status);

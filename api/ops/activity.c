@@ -101,7 +101,7 @@ int activity_gather(struct op *op, const char *tenant_id, struct page *page, jso
     return r ?: *end != '\0';
 }
 
-/* Any node can say that a tenant which no node knows uses nothing. */
+/* A tenant that no node knows uses nothing. Any one node is then asked, for a report of zeros. */
 static int select_any_node(struct sql_db *db, const char *tenant_id, json_t *nodes)
 {
     json_auto_t *reachable = NULL;

@@ -105,7 +105,7 @@ static int check_may_attach(struct op *op, const struct attach_order *order,
     /* Without reflinks, a copy reads the volume itself. */
     if (r == 0 && order->mode != MODE_RO && *pool->type && !pool->has_reflinks)
         r = volume_require_unread(op, volume->id, "attached for writing");
-    r = r ?: tenant_load_staying(op, order->tenant_id, &tenant);
+    r = r ?: tenant_load_unless_deleting(op, order->tenant_id, &tenant);
     r = r ?: attachments_count(op->db, volume->id, &count);
     if (count >= ATTACHMENTS_PER_VOLUME_MAX)
         return refuse(op, "limit_reached", "The volume has reached its limit of %d attachments.",
@@ -235,7 +235,8 @@ int attachment_fetch_access(struct op *op, struct attachment *attachment, json_t
     if (r == 0 && is_unconfirmed)
         r = push_object(&op->calls, attachment->id);
     r = r ?: secret_fetch(op, attachment, &(struct credential_needs){0}, &secret);
-    /* The node's own "not found" has its problem already. */
+    /* The caller would answer -ENOENT with 404, but here it comes from the node, and has been
+     * explained. */
     if (r != 0)
         return r == -ENOENT ? -ECANCELED : r;
     return make_access(op, attachment, secret, access);

@@ -29,7 +29,8 @@ static int finish_detach(struct op *op, const char *tenant_id, const char *id)
     return ignore_missing(r) ?: op_require_current_catalog(op);
 }
 
-/* Success must not be the answer to a mistake that leaves the attachment at work. */
+/* A wrong ID or a wrong parent is refused, since success would tell the caller that the attachment
+ * is fenced. */
 int attachment_detach(struct op *op, const char *tenant_id, const char *volume_id, const char *id)
 {
     struct attachment attachment;

@@ -8,8 +8,8 @@
  * NULL. */
 int fanout_select(struct op *op, const char *tenant_id, json_t **nodes);
 
-/* Outside the transaction, and with the full time. In a cluster, a node that fails only leaves
- * `*reply` NULL, so that it does not hide the others. */
+/* Call it outside the transaction. Each call gets a whole timeout of its own. In a cluster, a node
+ * that fails only leaves `*reply` NULL, so that it does not hide the others. */
 int fanout_get(struct op *op, const char *node_id, const char *path, json_t **reply);
 
 /* Adds one node's figures for a tenant to those of other nodes. */

@@ -75,7 +75,8 @@ int node_change(struct op *op, const struct storage_node *old, const struct stor
                : give_up_adoption(op->db, new);
 }
 
-/* A single server's node may only be stopped, unless another has taken its place. */
+/* If a single server's node is silent, it may just be stopped. So it can be retired only once
+ * another node answers in its place. */
 static int require_replaced(struct op *op, const char *id)
 {
     int r = op_require_node(op, NULL);

@@ -86,7 +86,7 @@ static int repeat_create(struct op *op, const char *id, const struct tenant *wan
                          bool names_limits)
 {
     struct tenant found;
-    int r = tenant_load_staying(op, id, &found);
+    int r = tenant_load_unless_deleting(op, id, &found);
 
     if (r == 0 && record_find_difference(&tenant_type, SET_AT_CREATION, SHOWN, &found, wanted))
         return refuse(op, "name_taken",

@@ -11,7 +11,7 @@
  * request for the same thing has. Either way it gives the ID. */
 int tenant_create(struct op *op, struct tenant *wanted, bool names_limits, char id[ID_SIZE]);
 
-/* Takes a tenant from tenant_load_staying(), and a copy of it with the changes. */
+/* Takes a tenant from tenant_load_unless_deleting(), and a copy of it with the changes. */
 int tenant_change(struct op *op, const struct tenant *old, struct tenant *new, bool names_limits);
 
 /* For a tenant that has nothing left. */

@@ -1,5 +1,5 @@
-/* Changes, grows and rolls back volumes, and clears their failures. The first two return inside a
- * transaction. */
+/* Changes, grows and rolls back volumes, and clears their failures. A change and a rollback return
+ * inside a transaction. */
 #pragma once
 
 #include "api/core/op.h"

@@ -127,7 +127,7 @@ static int require_allowance(struct op *op, const struct volume *volume)
     struct tenant tenant;
 
     needed.of[kind_of(volume->id) == KIND_SNAPSHOT ? QUOTA_SNAPSHOTS : QUOTA_VOLUMES] = 1;
-    int r = tenant_load_staying(op, volume->tenant_id, &tenant);
+    int r = tenant_load_unless_deleting(op, volume->tenant_id, &tenant);
     r = r ?: space_require_quota(op, &tenant, &needed);
     r = r ?: volumes_count_failed_creates(op->db, tenant.id, &failed_creates);
     if (failed_creates >= FAILED_CREATES_PER_TENANT_MAX)
@@ -192,9 +192,11 @@ static int add(struct op *op, struct volume_order *order, char id[ID_SIZE])
     return 0;
 }
 
-/* A repeat helps an unconfirmed creation along, but only the operation that added the volume takes
- * it back. Success promises that the instant of a copy is fixed, so it needs the node's word. A
- * reflink of very many extents can outlast the operation, and is left to go on. */
+/* Sends a new volume to its node, or sends it again for a repeated request.
+ *
+ * A snapshot or a clone succeeds only once the node has fixed the instant that it copies. On a
+ * failure, only the request that added the volume takes it back. It does not do so for a copy that
+ * has merely run out of time, since a reflink of very many extents can take that long. */
 static int confirm(struct op *op, const struct volume_order *order, const char *id, bool is_new)
 {
     struct volume volume;

@@ -11,7 +11,7 @@ int volume_delete(struct op *op, const char *id, bool purges);
 int volume_delete_missing(struct op *op, const char *tenant_id, enum object_kind kind,
                           const char *name, bool purges);
 
-/* As the last with `purges`, but refuses a volume that has not been deleted. */
+/* Ends a deleted volume that is being kept. It refuses a volume that has not been deleted. */
 int volume_purge(struct op *op, const char *tenant_id, const char *id);
 
 /* With a NULL name, it gets its old one. It returns inside a transaction. */

@@ -56,8 +56,8 @@ int update_tenant(struct request *request)
     struct op *op = &request->op;
     struct json_fields fields;
     struct tenant old;
-    int r =
-        tenant_load_staying(op, op->subject.tenant_id, &old) ?: request_fields(request, &fields);
+    int r = tenant_load_unless_deleting(op, op->subject.tenant_id, &old)
+                ?: request_fields(request, &fields);
 
     if (r != 0)
         return r;

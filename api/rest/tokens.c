@@ -14,8 +14,8 @@ static const char *owner_in_path(const struct request *request)
     return text_if_any(request->op.subject.host_id) ?: request->op.subject.tenant_id;
 }
 
-/* A tenant's token is an admin's unless the request says otherwise. None is an operator's by
- * accident. */
+/* A tenant's token is an admin's unless the request says otherwise. At /v1/tokens the role is
+ * required, so that nobody makes an operator's token by accident. */
 static void read_role(struct json_fields *fields, struct token *token)
 {
     const enum role of_operator[] = {ROLE_MONITOR, ROLE_OPERATOR, ROLE_JOIN, ROLE_NONE};
@@ -77,7 +77,8 @@ int list_tokens(struct request *request)
     return reply_page(request, &token_list, owner_in_path(request));
 }
 
-/* A path without a parent is the operator's own. With a parent that is gone, it is nobody's. */
+/* The owner is the tenant or the host in the path, NULL if that has been deleted, and the operator
+ * if the path has neither. */
 int revoke_token(struct request *request)
 {
     bool is_operators = request->http->parameters[0] == request->item;

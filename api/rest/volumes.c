@@ -157,7 +157,7 @@ static void read_source(struct json_fields *fields, struct volume_order *order)
     order->source = snapshot ?: volume;
 }
 
-/* `node_id` is the room for the node's ID, to which the placement points. */
+/* The placement will point into `node_id`, which has to outlive it. */
 static int read_placement(struct request *request, struct json_fields *fields,
                           struct placement_constraints *placement, char node_id[ID_SIZE])
 {

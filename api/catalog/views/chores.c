@@ -10,8 +10,8 @@
 
 /* Each selects up to $1 objects that are due at the time $2 and the run time $3. */
 static const char *const due[CHORE_COUNT] = {
-    /* The wall clock can only put a purge off, and not even that if it was ahead at the deletion.
-     */
+    /* A purge has to be due by both clocks. The wall clock is ignored if it now shows a time before
+       the deletion, since it must have been wrong. */
     [CHORE_PURGE] = ("SELECT id FROM volumes WHERE state = 'deleted' AND purge_run_us <= $3"
                      " AND (purge_at <= $2 OR deleted_at > $2) LIMIT $1"),
     [CHORE_TELL_LOSS] = ("SELECT id FROM volumes WHERE state = 'lost' AND (name IS NULL"
