@@ -289,9 +289,11 @@ int volumes_adopt(struct sql_db *db, const struct adoption *adoption)
     const struct adopted_rows rows = {&plain, "WHERE o.kind IN ('vol', 'snp')", .values = values};
 
     /* A deleted volume without a record may have been restored since, so only a person may purge
-     * it. */
+     * it. And a node is not told when the failure of a move is cleared, so its record of that
+     * could keep a drain from trying again. */
     return volumes_cancel_purges(db, adoption->node_id)
            ?: adoption_run(db, adoption, settle_unrecorded)
-           ?: adoption_insert(db, adoption, &rows);
+           ?: adoption_insert(db, adoption, &rows)
+           ?: volumes_forget_failed_moves(db, adoption->node_id);
 }
 // clang-format on

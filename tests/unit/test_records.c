@@ -1,5 +1,6 @@
 /* The field tables. These tests go through every field, so a new one is covered as it is added. */
 #include "api/catalog/outbox.h"
+#include "api/catalog/volumes.h"
 #include "api/ops/policies.h"
 #include "api/ops/pools.h"
 #include "api/ops/tenants.h"
@@ -184,6 +185,22 @@ TEST(every_stored_field_but_the_transient_ones_survives_an_adoption)
         assert_kept(&adopted[i], &records[i], TRANSIENT);
 }
 
+TEST(an_adoption_does_not_bring_back_the_failure_of_a_move)
+{
+    const struct volume old = rig_add_volume("disk", NULL);
+    struct adoption_report report;
+    struct volume new = old;
+
+    rig_back_up();
+    TEXT_SET(new.last_failure, MOVE_FAILED);
+    assert_int_equal(RUN(volumes_update(op->db, &old, &new) ?: outbox_add(op->db, NODE_A, old.id)),
+                     0);
+    rig_push_all();
+    rig_restore();
+    assert_int_equal(RUN(adopt_nodes(op, (struct adoption_options){0}, &report)), 0);
+    assert_string_equal(rig_volume(old.id).last_failure, "");
+}
+
 static void assert_message(const struct record_type *type, const void *record, unsigned protocol,
                            const char *expected_text)
 {
@@ -221,6 +238,7 @@ int main(void)
         WITH_RIG(the_stored_fields_are_the_columns),
         WITH_RIG(every_stored_field_survives_a_backup_and_a_restore),
         WITH_RIG(every_stored_field_but_the_transient_ones_survives_an_adoption),
+        WITH_RIG(an_adoption_does_not_bring_back_the_failure_of_a_move),
         cmocka_unit_test(a_node_of_the_first_protocol_gets_the_messages_that_it_knows),
     };
 
