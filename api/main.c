@@ -50,15 +50,16 @@ static int open_service(struct service *service, const struct options *options,
     return catalog_write(&service->catalog, cluster_key_check(db, nodes->key_file, error));
 }
 
-/* Every change needs the catalog's lock, so the watchdog has to notice if that is never released.
- * Only maintenance has a reason to hold it for long. */
+/* Every change needs the catalog's lock, and every request a reader, so the watchdog has to notice
+ * if either is never released. Only maintenance has a reason to hold them for long. */
 static void await_catalog(struct service *service)
 {
     while (!service->is_in_maintenance) {
         /* Not the monotonic clock, whose timed lock ThreadSanitizer does not see. */
         const struct timespec deadline = {.tv_sec = time(NULL) + 1};
 
-        if (pthread_mutex_timedlock(&service->catalog.lock, &deadline) == 0) {
+        if (catalog_await_reader(&service->catalog, &deadline) &&
+            pthread_mutex_timedlock(&service->catalog.lock, &deadline) == 0) {
             pthread_mutex_unlock(&service->catalog.lock);
             return;
         }
@@ -71,7 +72,6 @@ static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])
     bool is_mismatched = freshness_is_mismatch(service->nodes.freshness);
 
     await_catalog(service);
-    catalog_await_reader(&service->catalog);
     snprintf(status, DAEMON_STATUS_SIZE, "%s",
              service->nodes.is_down      ? "Serving, but berth-blockd does not answer"
              : service->catalog.is_short ? "Refusing most changes: the catalog's disk is full"

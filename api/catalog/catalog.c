@@ -80,7 +80,8 @@ static int begin_on_writer(struct catalog *catalog)
             break;
         catalog->writer_session = db->session;
     }
-    catalog->is_writer_down = r == -ENOLINK;
+    /* A writer that has only waited too long for the lock still has its server. */
+    catalog->is_writer_down = catalog->is_shared && !postgres_is_connected(db);
     return r;
 }
 
@@ -123,14 +124,15 @@ static void return_reader(struct catalog *catalog, const struct sql_db *db)
     pthread_cond_signal(&catalog->reader_returned);
 }
 
-void catalog_await_reader(struct catalog *catalog)
+bool catalog_await_reader(struct catalog *catalog, const struct timespec *deadline)
 {
     LOCKED(&catalog->readers_lock);
     if (find_free_reader_locked(catalog))
-        return;
-    pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock);
+        return true;
+    int r = pthread_cond_timedwait(&catalog->reader_returned, &catalog->readers_lock, deadline);
     /* The signal was meant for a thread that takes the reader. */
     pthread_cond_signal(&catalog->reader_returned);
+    return r == 0;
 }
 
 /* Only the writer marks the catalog as unverified when the database may have been replaced. So a

@@ -60,8 +60,9 @@ void catalog_close(struct catalog *catalog);
 int catalog_begin_writing(struct catalog *catalog, struct sql_db **db);
 int catalog_begin_reading(struct catalog *catalog, struct sql_db **db);
 
-/* For the watchdog: returns once a connection for reading is free, or has been given back. */
-void catalog_await_reader(struct catalog *catalog);
+/* For the watchdog: whether a connection for reading is free, or is given back by the deadline,
+ * which is on the wall clock. */
+bool catalog_await_reader(struct catalog *catalog, const struct timespec *deadline);
 
 /* As sql_end(), and gives the connection back. */
 int catalog_end(struct catalog *catalog, struct sql_db *db, int result);

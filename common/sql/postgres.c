@@ -397,6 +397,11 @@ int postgres_open_reader(const char *uri, const struct sql_schema *schema, struc
     return make_connection(uri, schema, true, db, error);
 }
 
+bool postgres_is_connected(struct sql_db *db)
+{
+    return connection_of(db)->handle;
+}
+
 void postgres_disconnect(struct sql_db *db)
 {
     disconnect(connection_of(db));

@@ -21,6 +21,9 @@ int postgres_open(const char *uri, const struct sql_schema *schema, struct sql_d
 int postgres_open_reader(const char *uri, const struct sql_schema *schema, struct sql_db **db,
                          struct error *error);
 
+/* False once the connection is known to have broken. */
+bool postgres_is_connected(struct sql_db *db);
+
 /* The next transaction connects anew. */
 void postgres_disconnect(struct sql_db *db);
 

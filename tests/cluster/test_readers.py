@@ -41,6 +41,13 @@ def test_reads_stop_while_the_database_is_no_primary(service):
     wait_until(lambda: operator.request("GET", TENANT).status == 200, "reads to go on")
 
 
+@pytest.mark.long_tail
+def test_reads_go_on_after_the_writer_has_given_up_waiting_for_the_lock(service):
+    with service.api.catalog.locked():
+        wait_until(lambda: "lock timeout" in service.api.log(), "the writer to give up")
+        assert service.operator.get(TENANT)["name"] == "acme"
+
+
 def test_readers_leave_their_connections_once_the_writer_has_a_new_one(service):
     old_readers = backends(service, writes=False)
     old_writer = cut_writer(service)
