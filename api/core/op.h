@@ -82,6 +82,7 @@ static inline bool op_was_refused(const struct op *op)
 static inline void op_clear_problem(struct op *op)
 {
     *op->problem = (struct problem){0};
+    op->goes_on = false;
 }
 
 /* Takes over `detail`. */

@@ -127,6 +127,15 @@ static int consult_nodes(struct request *request, const struct route *route)
     return r;
 }
 
+static int await_audit_queue(struct request *request, const struct route *route)
+{
+    if (!(route->traits & ALL_EVENTS))
+        return 0;
+    int r = op_commit(&request->op);
+    audit_queue_flush(&request->api->anonymous_events);
+    return r ?: admit_again(request, route);
+}
+
 /* Even a request that changes nothing takes room in the audit trail. So no tenant or host may go
  * through the reserve quickly, and all of them together leave some of it to the operator. */
 static int ration_reserve(struct request *request)
@@ -182,6 +191,7 @@ static int handle(struct request *request, const struct route *route)
     int r = route->roles ? admit_first(request, route) : 0;
 
     r = r ?: parameters_check(request, route) ?: require_room(request, route);
+    r = r ?: await_audit_queue(request, route);
     r = r ?: consult_nodes(request, route) ?: check_precondition(request, route);
     request->op.audits_commit = route_is_change(route);
     return r ?: route->handle(request) ?: finish_reply(request, route);

@@ -20,6 +20,7 @@ enum route_trait {
     WHILE_SUSPENDED = 1 << 8, /* a change that a suspended tenant may still make */
     WHILE_OUTDATED = 1 << 9,  /* a change that an outdated catalog still takes */
     WHILE_FULL = 1 << 10,     /* like a DELETE, it may use the reserve of a full catalog */
+    ALL_EVENTS = 1 << 11,     /* it waits for the audit events that are written in the background */
 };
 
 #define ROLE(role) (1U << (role))

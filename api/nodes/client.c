@@ -16,34 +16,34 @@ static const char node_is_busy[] =
     "The storage node is still waiting for IO or for another change. Repeat the request.";
 
 static const struct refusal {
-    const char *node_code;
-    int result;
-    const char *code;
+    const char *node_code, *code;
     const char *detail; /* NULL if the node's own detail speaks only of the caller */
+    int result;
     bool is_routine;
 } refusals[] = {
-    {"busy", -EAGAIN, "node_busy", node_is_busy, true},
-    {"session_live", -EPERM, "session_live",
-     "The session has connected paths. Unmap its devices first, or set 'force'.", true},
-    {"no_secrets", -EPERM, "no_secrets",
-     "The host does not authenticate, so the session has no secrets to replace.", true},
-    {"unknown_generation", -EPERM, "unknown_generation",
-     "The field 'replaces' names a generation that has not been issued.", true},
-    {"size_unsupported", -EPERM, "size_unsupported",
-     "The field 'size_bytes' is more than the pool's filesystem can hold in one volume.", true},
-    {"quota_exceeded", -EPERM, "quota_exceeded", NULL, true},
-    {"no_space", -EPERM, "no_space", "The storage node has no space left.", false},
-    {"pool_unavailable", -ECANCELED, "node_unavailable",
-     "The storage node does not reach the pool. Repeat the request later.", false},
-    {"pool_missing", -ECANCELED, "pool_missing", NODE_POOL_MISSING, true},
-    {"data_damaged", -EPERM, "volume_damaged", NODE_DATA_DAMAGED, false},
-    {"epoch_mismatch", -ESTALE, "catalog_mismatch", foreign_catalog, false},
-    {"not_adopted", -ESTALE, "catalog_mismatch", outdated_catalog, false},
-    {"stale_generation", -ESTALE, "node_unavailable",
-     "The storage node has seen newer changes than the catalog holds.", false},
-    {"not_found", -ENOENT, "node_failed",
+    {"busy", "node_busy", node_is_busy, -EAGAIN, true},
+    {"session_live", "session_live",
+     "The session has connected paths. Unmap its devices first, or set 'force'.", -EPERM, true},
+    {"no_secrets", "no_secrets",
+     "The host does not authenticate, so the session has no secrets to replace.", -EPERM, true},
+    {"unknown_generation", "unknown_generation",
+     "The field 'replaces' names a generation that has not been issued.", -EPERM, true},
+    {"size_unsupported", "size_unsupported",
+     "The field 'size_bytes' is more than the pool's filesystem can hold in one volume.", -EPERM,
+     true},
+    {"quota_exceeded", "quota_exceeded", NULL, -EPERM, true},
+    {"no_space", "no_space", "The storage node has no space left.", -EPERM, false},
+    {"pool_unavailable", "node_unavailable",
+     "The storage node does not reach the pool. Repeat the request later.", -ECANCELED, false},
+    {"pool_missing", "pool_missing", NODE_POOL_MISSING, -ECANCELED, true},
+    {"data_damaged", "volume_damaged", NODE_DATA_DAMAGED, -EPERM, false},
+    {"epoch_mismatch", "catalog_mismatch", foreign_catalog, -ESTALE, false},
+    {"not_adopted", "catalog_mismatch", outdated_catalog, -ESTALE, false},
+    {"stale_generation", "node_unavailable",
+     "The storage node has seen newer changes than the catalog holds.", -ESTALE, false},
+    {"not_found", "node_failed",
      "The storage node lacks an object that the request needs. The server's log has the cause.",
-     false},
+     -ENOENT, false},
 };
 
 struct node_calls node_calls_start(struct node_client *client, struct problem *problem)

@@ -52,15 +52,6 @@ static int read_time(struct request *request, const char *name, char position[AU
     return 0;
 }
 
-/* Only the operator's trail has the events of requests without a valid token. */
-static int await_anonymous_events(struct request *request)
-{
-    int r = op_commit(&request->op);
-
-    audit_queue_flush(&request->api->anonymous_events);
-    return r ?: op_begin(&request->op);
-}
-
 int list_audit(struct request *request)
 {
     /* A position starts with a hex digit, so "g" is after all of them. */
@@ -75,7 +66,5 @@ int list_audit(struct request *request)
                                         op_is_operator(&request->op) ? NULL : render_for_tenant};
     int r = read_time(request, "since", since) ?: read_time(request, "until", until);
 
-    if (r == 0 && !*tenant_id)
-        r = await_anonymous_events(request);
     return r ?: reply_listing(request, &listing);
 }

@@ -27,7 +27,7 @@ const struct route api_routes[] = {
     {"GET", "/metrics", MONITOR, NODE_SEEN, get_metrics, NULL},
     {"GET", "/v1/activity", MONITOR, PAGED, list_activity, NULL},
     {"GET", "/v1/metering", MONITOR, PAGED, list_metering, NULL},
-    {"GET", "/v1/audit", OPERATOR, PAGED, list_audit, AUDIT_FILTERS},
+    {"GET", "/v1/audit", OPERATOR, PAGED | ALL_EVENTS, list_audit, AUDIT_FILTERS},
     {"POST", "/v1/backups", OPERATOR, 0, create_backup, NULL},
     {"POST", "/v1/adoptions", OPERATOR, BODY | NODE_SEEN | WHILE_OUTDATED, run_adoption, NULL},
     {"POST", "/v1/checks", OPERATOR, BODY | NODE_SEEN, run_check, NULL},
