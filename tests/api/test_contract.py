@@ -91,6 +91,7 @@ def test_the_code_the_file_and_the_manual_have_the_same_error_codes():
 def test_every_refusal_has_a_status_and_every_status_a_refusal():
     table = ROOT / "api/http/statuses.c"
     sources = "".join(path.read_text() for path in ROOT.glob("api/*/*.c") if path != table)
-    call, row_of_node_refusals = r"\b(?:refuse|refusal_\w+)\([^,()]+", r'\n +\{"\w+"'
-    codes = re.findall(rf'(?:{call}|{row_of_node_refusals}),\s+"([a-z_]+)"', sources)
+    codes = re.findall(r'\b(?:refuse|refusal_\w+)\([^,()]+,\s+"(\w+)"', sources)
+    # The table that translates a node's refusals.
+    codes += re.findall(r'\{"\w+", "(\w+)",[^{}]+\s-E[A-Z]+,', sources)
     assert set(codes) == set(re.findall(r'\d, "(\w+)"', table.read_text()))
