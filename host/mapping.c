@@ -57,7 +57,7 @@ static int require_driver(const char *protocol_name, struct client_error *error)
 
 static unsigned count_wanted_paths(const struct attachment *attachment)
 {
-    const struct device_driver *driver = driver_of(attachment->document);
+    const struct device_driver *driver = attachment->protocol ? attachment->protocol->driver : NULL;
 
     return driver && driver->count_wanted_paths ? driver->count_wanted_paths(attachment) : 0;
 }
@@ -152,7 +152,7 @@ static int reconcile_in_group(const struct mapping_request *request, const char 
         return client_fail(error, -EXDEV, "it has just gone to another storage node");
     }
     if (r == 0)
-        r = require_driver(json_text(attachment.document, "protocol"), error);
+        r = attachment.protocol->driver->require(attachment.protocol, &error->message);
     if (r == 0)
         r = note_multipath(&attachment, error) ?: devices_provide(request, &attachment, error);
     close_fd(&lock);

@@ -119,8 +119,10 @@ static struct catalog_reader *take_reader(struct catalog *catalog)
 static void return_reader(struct catalog *catalog, const struct sql_db *db)
 {
     LOCKED(&catalog->readers_lock);
-    for (size_t i = 0; i < CATALOG_READERS; i++)
-        catalog->readers[i].is_taken &= catalog->readers[i].db != db;
+    for (size_t i = 0; i < CATALOG_READERS; i++) {
+        if (catalog->readers[i].db == db)
+            catalog->readers[i].is_taken = false;
+    }
     pthread_cond_signal(&catalog->reader_returned);
 }
 

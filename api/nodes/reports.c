@@ -15,7 +15,7 @@ static int store_node(struct sql_db *db, const struct storage_node *old,
     bool has_same_reason = text_equals(old->out_of_service_reason, new->out_of_service_reason);
     int r = nodes_update(db, old, new);
 
-    if (r < 0 || (old->reachable == new->reachable &&has_same_reason))
+    if (r < 0 || (has_same_reason && old->reachable == new->reachable))
         return r;
     return tenants_unbalance_on_node(db, new->id) ?: 1;
 }

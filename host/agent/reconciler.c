@@ -178,9 +178,10 @@ static void fail_lost_path(void *context, const struct block_device *lost)
     struct error ignored;
     dev_t number = 0;
 
+    if (block_device_number(lost, &number, &ignored) < 0)
+        return;
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link) {
-        if (multipath_find(tracked->id, &multipath, &ignored) > 0 &&
-            block_device_number(lost, &number, &ignored) == 0 && multipath.path == number)
+        if (multipath_find(tracked->id, &multipath, &ignored) > 0 && multipath.path == number)
             multipath_set_path_active(&multipath, false);
     }
 }

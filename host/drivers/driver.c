@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "model/nvme_names.h"
+
 const struct device_driver *const device_drivers[] = {&rnbd_driver, &nvme_driver, &nbd_driver,
                                                       NULL};
 
 static const struct host_protocol protocols[] = {
     {"rnbd", .driver = &rnbd_driver},
-    {"nvme-rdma", .driver = &nvme_driver, .transport = "rdma", .transport_title = "RDMA"},
+    {NVME_PROTOCOL_NAME, .driver = &nvme_driver, .transport = "rdma", .transport_title = "RDMA"},
     {"nbd", .driver = &nbd_driver},
 };
 

@@ -58,15 +58,12 @@ static bool is_connected(UNUSED const struct device *device)
 
 /* Returns 1 and the device under the attachment's multipath device if that path has failed, or 0.
  */
-static int find_failed(const char *id, struct block_device *disk, struct error *error)
+static int find_failed(const char *id, struct device *device, struct error *error)
 {
     struct multipath multipath;
     int r = multipath_find_if_wanted(id, &multipath, error);
 
-    if (r <= 0)
-        return r;
-    return !multipath.is_path_active && block_device_init_by_number(disk, multipath.path) == 0 &&
-           nbd_netlink_serves(disk, id);
+    return r <= 0 ? r : !multipath.is_path_active && device_under_multipath(&multipath, device);
 }
 
 /* A failed path is replaced by a new device. Giving the old device a new connection would leave the
@@ -74,13 +71,15 @@ static int find_failed(const char *id, struct block_device *disk, struct error *
 static int map(UNUSED const struct mapping_request *request, struct attachment *attachment,
                struct block_device *disk, struct client_error *error)
 {
-    struct block_device dead;
+    struct device dead;
     int r = find_failed(attachment->id, &dead, &error->message);
     bool replaces = r > 0;
 
     if (replaces)
-        r = nbd_netlink_unmap(&dead, true, &error->message);
-    return r < 0 ? r : nbd_netlink_map(attachment, replaces ? &dead : NULL, disk, &error->message);
+        r = nbd_netlink_unmap(&dead.disk, true, &error->message);
+    if (r < 0)
+        return r;
+    return nbd_netlink_map(attachment, replaces ? &dead.disk : NULL, disk, &error->message);
 }
 
 /* New IO on a lost connection fails, and that fails the path. Only IO that was already in flight

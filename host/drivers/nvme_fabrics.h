@@ -39,8 +39,8 @@ struct nvme_connection {
     int port;
     const char *subsystem_nqn, *host_nqn;
     const char *host_id, *host_secret, *controller_secret; /* each may be NULL */
-    bool
-        fails_fast; /* IO fails soon in an outage, so that dm-multipath decides how long it waits */
+    /* IO fails soon in an outage, so that dm-multipath decides how long it waits. */
+    bool fails_fast;
 };
 
 /* Also succeeds if that controller exists already. */
