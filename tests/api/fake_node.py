@@ -25,6 +25,8 @@ FIELDS = {
 STATUS = {"not_found": 404, "size_unsupported": 422, "busy": 503, "store_failed": 500,
           "no_space": 507}
 PRIVATE_DETAIL = "/srv/pools/private"
+NVME_LISTENER = {"address": "192.0.2.1", "port": 4420, "up": True, "max_io_bytes": 131072,
+                 "max_commands": 1024}
 
 
 class Refusal(Exception):

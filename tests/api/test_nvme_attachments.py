@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, Cloud, attachments_of, path_of
-from api.fake_node import FakeNode, Relay
+from api.fake_node import NVME_LISTENER, FakeNode, Relay
 from harness.backups import adopt, back_up, restore_catalog
 from harness.daemons import Api, Blockd, program
 from harness.nvme_probe import key_of
@@ -18,8 +18,7 @@ OPEN = {"host_nqn": "nqn.2014-08.org.example:one", "addresses": ["192.0.2.7", "2
 @pytest.fixture
 def cloud(folder):
     with Blockd(folder) as node, Relay(folder, node) as relay, Api(folder, relay.socket) as api:
-        relay.nvme = [{"address": address, "port": 4420, "up": is_up, "max_io_bytes": 131072,
-                       "max_commands": 1024}
+        relay.nvme = [NVME_LISTENER | {"address": address, "up": is_up}
                       for address, is_up in (("192.0.2.1", False), ("2001:db8::1", True))]
         started = Cloud(api, node)
         started.add_volume()

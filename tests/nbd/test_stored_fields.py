@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from api.cloud import TENANT, VOLUMES
-from api.fake_node import Relay
+from api.fake_node import NVME_LISTENER, Relay
 from harness.backups import adopt, back_up, restore, restore_catalog
 from harness.catalog import SqliteCatalog
 from harness.contents import await_available, clone, snapshot, write
@@ -54,8 +54,7 @@ class SteadyRelay(Relay):
     def __init__(self, folder, blockd):
         super().__init__(folder, blockd)
         self.loses = lambda path: False
-        self.nvme = [{"address": "192.0.2.1", "port": 4420, "up": True, "max_io_bytes": 131072,
-                      "max_commands": 1024}]
+        self.nvme = [NVME_LISTENER]
 
     def serve(self, method, path, text):
         if method == "PUT" and self.loses(path):

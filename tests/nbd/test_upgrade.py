@@ -15,7 +15,7 @@ import pytest
 
 from api import contract
 from api.cloud import TENANT, VOLUMES
-from api.fake_node import Relay
+from api.fake_node import NVME_LISTENER, Relay
 from harness.backups import adopt, restore
 from harness.contents import await_available
 from harness.daemons import Api, free_port, wait_until
@@ -78,9 +78,7 @@ class RdmaRelay(Relay):
 
     def serve(self, method, path, text):
         answer = super().serve(method, path, text)
-        nvme = [{"address": "192.0.2.1", "port": 4420, "up": True, "max_io_bytes": 131072,
-                 "max_commands": 1024}]
-        return answer | {"rdma": self.rdma, "nvme": nvme} if "nvme" in answer else answer
+        return answer | {"rdma": self.rdma, "nvme": [NVME_LISTENER]} if "nvme" in answer else answer
 
 
 class OldService(Service):
