@@ -15,6 +15,10 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+#define RELAXED_LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
+#define RELAXED_STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define RELEASE_STORE(object, value) atomic_store_explicit(object, value, memory_order_release)
+
 /* Runs `function(&variable)` when the variable leaves its scope. */
 #define AUTO(function) __attribute__((cleanup(function)))
 

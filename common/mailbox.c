@@ -35,10 +35,11 @@ void mailbox_post(struct mailbox *mailbox, struct message *message,
                   void (*handle)(struct message *))
 {
     pthread_mutex_lock(&mailbox->lock);
+    /* Under the lock, because handling this message may lead to the mailbox being destroyed. */
+    if (list_is_empty(&mailbox->messages))
+        mailbox_wake(mailbox);
     message->handle = handle;
     list_append(&mailbox->messages, &message->link);
-    /* Under the lock, because handling this message may lead to the mailbox being destroyed. */
-    mailbox_wake(mailbox);
     pthread_mutex_unlock(&mailbox->lock);
 }
 

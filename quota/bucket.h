@@ -10,9 +10,6 @@
 #include "common/clock.h"
 #include "common/macros.h"
 
-#define RELAXED_LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
-#define RELAXED_STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
-
 /* A pace is the nanoseconds that one unit takes, times 2^32. A pace of 0 is unlimited. */
 static inline uint64_t pace_of(uint64_t units_per_second)
 {

@@ -1,9 +1,11 @@
-add_library(berth_store STATIC backing.c blocking.c entries.c extent_thread.c measure.c missing_pool.c
+add_subdirectory(disk/engine)
+
+add_library(berth_store STATIC backing.c entries.c extent_thread.c measure.c missing_pool.c
   pool_types.c suffixes.c
   ceph/type.c
   file/copy.c file/copy_thread.c file/list.c file/pool.c file/space.c file/store.c file/sync.c
   file/type.c)
-target_link_libraries(berth_store PUBLIC berth_quota berth_ring)
+target_link_libraries(berth_store PUBLIC berth_disk berth_quota berth_ring)
 
 # Only Ceph's headers are needed to build. Its libraries are loaded when the first pool is opened.
 find_path(LIBRBD_INCLUDE_DIR rbd/librbd.h)

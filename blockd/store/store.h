@@ -59,6 +59,7 @@ struct store_io {
     union {
         struct ring_op ring_op;
         struct message message;
+        uint64_t room[19]; /* for a type of store that needs more */
     };
     struct ring *ring;
     struct store *store;

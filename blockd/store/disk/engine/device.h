@@ -1,0 +1,36 @@
+/* The block device or file under a pool: opening it exclusively, and asking Linux about it. Its IO
+ * is in transfer.h. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+struct device {
+    int fd;
+    int plain_fd; /* without O_DIRECT; it also does the flushes, so that no write takes their errors
+                   */
+    int claim_fd; /* does no IO, so its lock ends with this process */
+    uint32_t sector_bytes;
+    bool is_file, is_direct;
+};
+
+struct device_size {
+    uint64_t bytes;
+    bool is_sparse;
+    uint64_t room_below_bytes; /* for a sparse file, what its filesystem has free */
+};
+
+/* Returns -EBUSY if it is mounted, or if a running process has it. If a process that had it has
+ * died, this waits until that one's IO has ended. */
+int device_open(struct device *device, const char *path, bool writes, struct error *error);
+
+/* Also after device_open() has failed. */
+void device_close(struct device *device);
+
+/* Returns -ESTALE for a file that has been removed. */
+int device_measure(const struct device *device, struct device_size *size);
+
+/* Whether a file has been removed, or is shorter than `bytes`. It does not block. */
+bool device_is_cut_short(const struct device *device, uint64_t bytes);

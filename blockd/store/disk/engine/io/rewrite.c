@@ -1,0 +1,68 @@
+/* A write through a bounce buffer, whose first half is an image of the cluster. The old blocks are
+ * fetched with one read from the entry's own cluster and one from its base. Such a read also brings
+ * in the blocks between those that are wanted, which no mask ever shows. */
+#include "blockd/store/disk/engine/io/piece.h"
+
+static void go_on(struct task *task);
+
+static int fetch(struct piece *piece, uint32_t cluster, uint16_t *mask, uint8_t *image)
+{
+    uint32_t from = __builtin_ctz(*mask) * BLOCK_BYTES,
+             to = (32 - __builtin_clz(*mask)) * BLOCK_BYTES;
+
+    *mask = 0;
+    return piece_transfer(piece, TRANSFER_READ, image + from, cluster * DISK_CLUSTER_BYTES + from,
+                          to - from, go_on);
+}
+
+static void assemble(const struct piece *piece)
+{
+    const struct bounce *bounce = piece->bounce;
+    uint8_t *new_data = bounce->buffer + piece_offset(piece) % DISK_CLUSTER_BYTES;
+
+    for (unsigned block = 0; block < CLUSTER_BLOCKS; block++) {
+        uint8_t *bytes = bounce->buffer + block * BLOCK_BYTES;
+
+        if (bounce->in_second_half >> block & 1)
+            memcpy(bytes, bytes + DISK_CLUSTER_BYTES, BLOCK_BYTES);
+        else if (bounce->to_zero >> block & 1)
+            memset(bytes, 0, BLOCK_BYTES);
+    }
+    if (piece->io->op == STORE_ZERO)
+        memset(new_data, 0, piece->step_bytes);
+    else
+        memcpy(new_data, piece_data(piece), piece->step_bytes);
+}
+
+static int next_transfer(struct piece *piece)
+{
+    struct bounce *bounce = piece->bounce;
+    struct map_entry *old = &bounce->to_fetch;
+
+    if (old->own_mask)
+        return fetch(piece, old->own, &old->own_mask, bounce->buffer);
+    if (old->base_mask)
+        return fetch(piece, old->base, &old->base_mask,
+                     bounce->buffer + (bounce->in_second_half ? DISK_CLUSTER_BYTES : 0));
+    assemble(piece);
+    return piece_transfer(piece, TRANSFER_DURABLE_WRITE, bounce->buffer + bounce->from,
+                          (bounce->merged.own ?: piece->own) * DISK_CLUSTER_BYTES + bounce->from,
+                          bounce->to - bounce->from, write_end);
+}
+
+static void go_on(struct task *task)
+{
+    if (task->status < 0)
+        write_end(task);
+    else
+        next_transfer(piece_of(task));
+}
+
+int rewrite_begin(struct piece *piece)
+{
+    struct bounce *bounce = piece->bounce;
+
+    if (bounce->to_fetch.own_mask)
+        bounce->in_second_half = bounce->to_fetch.base_mask;
+    return next_transfer(piece);
+}

@@ -1,0 +1,41 @@
+/* A reference that a map has given up is retired, and is dropped only when two things hold: the
+ * record of that change is durable, and all IO that began before the change has ended. Until then a
+ * replay or an IO may still use it, so its cluster must be neither reused nor overwritten by the
+ * object that shares it. */
+#pragma once
+
+#include "blockd/store/disk/engine/background.h"
+#include "blockd/store/disk/engine/containers.h"
+#include "blockd/store/disk/engine/tree.h"
+
+struct reclaimer {
+    struct stack retired;
+    bool has_retired_root;
+    int64_t due_ns; /* when the next round begins, so that each has enough to do */
+    uint32_t rounds_begun, rounds_ended;
+    struct background thread;
+};
+
+void reclaimer_init(struct disk *disk);
+
+/* Cluster 0 is ignored. */
+void retire_cluster_locked(struct disk *disk, uint32_t cluster);
+void retire_node_locked(struct disk *disk, struct node *node);
+void retire_root_locked(struct disk *disk, struct node *root);
+
+/* Drops all that is retired at once, for when there is no IO and the journal is durable. */
+void reclaim_now_locked(struct disk *disk);
+
+/* The round after which all that is retired now has been dropped. */
+static inline uint32_t reclaim_round_locked(const struct reclaimer *reclaimer)
+{
+    return reclaimer->rounds_begun + (reclaimer->retired.count > 0);
+}
+
+static inline bool reclaim_has_ended_locked(const struct reclaimer *reclaimer, uint32_t round)
+{
+    return (int32_t)(reclaimer->rounds_ended - round) >= 0;
+}
+
+/* Begins the next round without delay. Its progress wakes the pool's stalled tasks. */
+void reclaim_hurry_locked(struct disk *disk);

@@ -1,0 +1,76 @@
+/* An open pool, as the engine's files share it. */
+#pragma once
+
+#include <string.h>
+
+#include "blockd/store/disk/engine/bounce.h"
+#include "blockd/store/disk/engine/change.h"
+#include "blockd/store/disk/engine/checkpoint.h"
+#include "blockd/store/disk/engine/device.h"
+#include "blockd/store/disk/engine/journal.h"
+#include "blockd/store/disk/engine/readers.h"
+#include "blockd/store/disk/engine/reclaim.h"
+#include "blockd/store/disk/engine/space.h"
+#include "common/lock.h"
+
+enum {
+    /* Long work lets go of the lock for this long, since a mutex is not fair. */
+    LOCK_PAUSE_NS = 50 * 1000
+};
+
+struct disk {
+    /* Constant once the pool is open. */
+    struct device device;
+    char *path;
+    uint8_t uuid[UUID_BYTES];
+    bool is_open, is_writable;
+    uint64_t node_limit;
+    struct piece_stock *stocks; /* one for each lane */
+
+    atomic_int failure; /* once it is set, no IO is started */
+    atomic_int probe_failure;
+    atomic_bool is_closing;
+    _Atomic uint64_t device_bytes, length_checked_ns;
+    struct readers readers;
+
+    pthread_mutex_t names_lock; /* see directory.h; it comes before `lock` */
+
+    /* Guards the rest. Nothing waits for the device while holding it. */
+    pthread_mutex_t lock;
+    bool is_sparse;
+    uint64_t node_count;
+    struct list stalled; /* tasks that wait for room, or for a snapshot to settle */
+    struct flusher flusher;
+    struct journal journal;
+    struct checkpoint checkpoint;
+    struct reclaimer reclaimer;
+    struct bounces bounces;
+    struct directory directory;
+    struct space space;
+};
+
+/* open/open.c */
+
+/* Returns a pool that has its device, and nothing else yet. disk_close() frees it. */
+int disk_new(const char *path, bool writes, struct disk **disk, struct error *error);
+
+/* status.c */
+
+/* For when memory and the device may no longer agree. All IO fails until the pool is opened again.
+ */
+void disk_fail_locked(struct disk *disk, int status, const char *what);
+void disk_fail(struct disk *disk, int status, const char *what);
+
+/* Fails the pool if its file has been cut short or removed. Cheap enough for every IO. */
+void disk_check_length(struct disk *disk);
+
+/* Takes in the device's size, and the room under a sparse file. */
+int disk_measure_device(struct disk *disk);
+
+/* Like space_spare_clusters(), but none are spare if the maps have used up their memory. */
+int64_t disk_spare_clusters_locked(const struct disk *disk);
+
+/* survey.c */
+
+/* Lowers the reserves of thick objects by what they no longer share. */
+void survey_trim_reserves(struct disk *disk);

@@ -1,0 +1,124 @@
+/* The pool's health and size. */
+#include <stdio.h>
+
+#include "blockd/store/disk/engine/state.h"
+#include "common/clock.h"
+#include "common/hex.h"
+#include "common/log.h"
+
+void disk_fail_locked(struct disk *disk, int status, const char *what)
+{
+    if (disk->failure)
+        return;
+    /* To a client, ENOSPC would mean that the pool works again once it has room. */
+    disk->failure = status == -ENOSPC ? -EIO : status;
+    task_wake_all(&disk->stalled);
+    if (disk->is_open && !disk->is_closing)
+        log_error("the disk pool in %s has stopped: %s: %s; mend the disk, and restart the node",
+                  disk->path, what,
+                  status == STORE_DAMAGED ? "it is cut short or removed" : strerror(-status));
+}
+
+void disk_fail(struct disk *disk, int status, const char *what)
+{
+    LOCKED(&disk->lock);
+
+    disk_fail_locked(disk, status, what);
+}
+
+/* A write beyond the end of a truncated file would fill the gap with zeros. The pool never writes
+ * to the last bytes of its file, so its own writes cannot hide the truncation. */
+void disk_check_length(struct disk *disk)
+{
+    if (!disk->device.is_file || !disk->is_writable)
+        return;
+    uint64_t now_ns = coarse_ns();
+    if (RELAXED_LOAD(&disk->length_checked_ns) == now_ns)
+        return;
+    if (device_is_cut_short(&disk->device, disk->device_bytes))
+        disk_fail(disk, STORE_DAMAGED, "cannot use its file");
+    disk->length_checked_ns = now_ns;
+}
+
+/* Growth comes in steps, so that the lock is never held for long. */
+static int grow_one_step(struct disk *disk, uint32_t end)
+{
+    LOCKED(&disk->lock);
+    uint64_t old_end = MAX(disk->space.end, disk->space.first);
+
+    if (disk->space.end >= end)
+        return 0;
+    int r = space_grow(&disk->space, MIN(end, old_end + CHUNK_CLUSTERS));
+    if (disk->is_open && disk->space.end == end)
+        checkpoint_request_locked(disk);
+    return r ?: 1;
+}
+
+int disk_measure_device(struct disk *disk)
+{
+    struct device_size size;
+    uint64_t old_bytes = disk->device_bytes;
+    int r = device_measure(&disk->device, &size);
+
+    if (r == -ESTALE || (r == 0 && cluster_end_for(size.bytes) < cluster_end_for(old_bytes)))
+        disk_fail(disk, r = STORE_DAMAGED, "cannot use its device");
+    while (r >= 0 && (r = grow_one_step(disk, cluster_end_for(size.bytes))) > 0)
+        continue;
+    if (r < 0)
+        return r;
+    LOCKED(&disk->lock);
+    struct space *space = &disk->space;
+    int64_t backed = size.room_below_bytes / DISK_CLUSTER_BYTES;
+    disk->device_bytes = MAX(disk->device_bytes, size.bytes);
+    disk->is_sparse |= size.is_sparse;
+    space->unbacked_clusters = size.is_sparse ? MAX(space->free_clusters - backed, 0) : 0;
+    return 0;
+}
+
+int64_t disk_spare_clusters_locked(const struct disk *disk)
+{
+    int64_t spare = space_spare_clusters(&disk->space);
+
+    return disk->node_count >= disk->node_limit ? MIN(spare, 0) : spare;
+}
+
+void disk_probe(struct disk *disk)
+{
+    alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
+    int r = disk_measure_device(disk);
+
+    if (r == 0 && pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(0)) < 0 &&
+        pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(1)) < 0)
+        r = -errno;
+    disk->probe_failure = r;
+}
+
+static void format_uuid(char text[DISK_UUID_SIZE], const uint8_t uuid[UUID_BYTES])
+{
+    char hex[2 * UUID_BYTES + 1];
+
+    hex_encode(hex, uuid, UUID_BYTES);
+    snprintf(text, DISK_UUID_SIZE, "%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16,
+             hex + 20);
+}
+
+void disk_describe(struct disk *disk, struct disk_status *status)
+{
+    const struct space *space = &disk->space;
+    LOCKED(&disk->lock);
+    int64_t total = (int64_t)space->end - space->first - space_slack_clusters(space);
+
+    *status = (struct disk_status){
+        .version = FORMAT_VERSION,
+        .fd = disk->device.fd,
+        .sector_bytes = disk->device.sector_bytes,
+        .is_direct = disk->device.is_direct,
+        .is_sparse = disk->is_sparse,
+        .total_bytes = MAX(total, 0) * DISK_CLUSTER_BYTES,
+        .free_bytes = MAX(disk_spare_clusters_locked(disk), 0) * DISK_CLUSTER_BYTES,
+        .is_freeing =
+            !reclaim_has_ended_locked(&disk->reclaimer, reclaim_round_locked(&disk->reclaimer)),
+        .failure = disk->failure ?: disk->probe_failure,
+    };
+    format_uuid(status->uuid, disk->uuid);
+}
