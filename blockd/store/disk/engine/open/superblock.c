@@ -80,12 +80,12 @@ static int choose(struct opening *opening, unsigned *chosen)
 {
     const struct stored_superblock *first = copy_in(opening->buffer, 0),
                                    *second = copy_in(opening->buffer, 1);
-    int found = find_any_superblock(opening->disk, &opening->ring, opening->buffer);
+    int failure = read_both(opening->disk, &opening->ring, opening->buffer);
     bool has_first = is_sound(first), has_second = is_sound(second);
 
-    if (found < 0)
-        return error_set(opening->error, found, "cannot read it: %s", strerror(-found));
-    if (!found)
+    if (failure && !has_first && !has_second)
+        return error_set(opening->error, failure, "cannot read it: %s", strerror(-failure));
+    if (!has_magic(first) && !has_magic(second))
         return error_set(opening->error, -EMEDIUMTYPE, "it is not a disk pool");
     int r = refuse_newer(opening, has_first || has_second);
     if (r < 0)
