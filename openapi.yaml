@@ -351,9 +351,9 @@ paths:
       operationId: abandonPool
       summary: Give up a pool that is missing or has failed
       description: |
-        The pool's volumes and snapshots become `lost`. No file is deleted. If a blank disk is
-        mounted in the pool's place, it becomes the new pool. If the pool is no longer in the node's
-        configuration, it disappears from the list of pools.
+        The pool's volumes and snapshots become `lost`. No data is deleted. If a newly formatted
+        disk pool or a blank filesystem is in the pool's place, it becomes the new pool. If the pool
+        is no longer in the node's configuration, it disappears from the list of pools.
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/on_node'
@@ -1579,7 +1579,7 @@ components:
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
         full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, trouble, type, zone]
       properties:
-        type: {type: string, x-extensible-enum: [files, rbd]}
+        type: {type: string, x-extensible-enum: [disk, files, rbd]}
         zone: {type: [string, 'null']}
         health: {type: string, x-extensible-enum: [ok, stalled, failed, missing, unknown]}
         trouble: {type: [string, 'null'], description: The reason why the pool is missing.}
@@ -1592,7 +1592,7 @@ components:
         capacity: {$ref: '#/components/schemas/Capacity'}
         reserved_percent: {$ref: '#/components/schemas/Count', description: 'The part of the capacity that QoS has reserved, rounded up.'}
         full: {type: boolean}
-        reflinks: {type: boolean}
+        reflinks: {type: boolean, description: 'Whether a snapshot or a clone can share its source''s data, and so can be made of a volume in use.'}
         max_volume_bytes: {$ref: '#/components/schemas/Count'}
         thin_bytes: {$ref: '#/components/schemas/Count', description: 'The total size of the pool''s thin volumes and snapshots.'}
         thick_bytes: {$ref: '#/components/schemas/Count'}
@@ -1613,7 +1613,7 @@ components:
       required: [pool, reflinks, thin_bytes, thick_bytes, min_volume_bytes, max_volume_bytes]
       properties:
         pool: {type: string}
-        reflinks: {type: boolean}
+        reflinks: {type: boolean, description: 'Whether a snapshot or a clone can share its source''s data, and so can be made of a volume in use.'}
         thin_bytes: {$ref: '#/components/schemas/Count'}
         thick_bytes: {$ref: '#/components/schemas/Count'}
         min_volume_bytes: {$ref: '#/components/schemas/Count'}
@@ -1937,8 +1937,8 @@ components:
         node_id: {$ref: '#/components/schemas/Id'}
         kind:
           type: string
-          x-extensible-enum: [pool_down, missing_data, short_data, long_data, misplaced_data, orphan, unfinished_copy,
-            stray_attachment, stray_session, stray_move, stray_record, lost_attachment, lost_record, wrong_usage]
+          x-extensible-enum: [pool_down, missing_data, short_data, long_data, damaged_data, misplaced_data, orphan,
+            unfinished_copy, stray_attachment, stray_session, stray_move, stray_record, lost_attachment, lost_record, wrong_usage]
         id: {$ref: '#/components/schemas/Id'}
         pool: {type: [string, 'null']}
         detail: {type: string}
@@ -1955,7 +1955,7 @@ components:
       additionalProperties: false
       properties:
         keep_tokens: {type: boolean, default: false, description: Leaves the tokens of the backup valid.}
-        drop_missing: {type: boolean, default: false, description: Removes from the catalog the volumes whose files a restored node lacks.}
+        drop_missing: {type: boolean, default: false, description: Removes from the catalog the volumes whose data a restored node lacks.}
 
     Adoption:
       type: object

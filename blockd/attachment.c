@@ -169,7 +169,7 @@ void volume_fail(struct volume *volume, int status)
     log_error("volume %s may have lost writes and has been stopped: %s; repair its pool, detach "
               "it, and run `berthctl volume clear-failure`",
               volume->id,
-              status == STORE_DAMAGED ? "its data is gone or cut short" : strerror(-status));
+              status == STORE_DAMAGED ? "a part of its data is gone" : strerror(-status));
     mailbox_wake(volume->alarm);
 }
 

@@ -36,7 +36,8 @@ static int add_pool(void *context, const struct setting_value *value, struct err
     if (!length || length > POOL_NAME_MAX_BYTES || name[length] != '=' || !name[length + 1] ||
         name[length + 1] == ',')
         return error_set(error, -EINVAL,
-                         "write NAME=DIR, with a name of up to %d small letters, digits and dashes",
+                         "write NAME=DIR or NAME=disk:PATH, with a name of up to %d small letters, "
+                         "digits and dashes",
                          POOL_NAME_MAX_BYTES);
     name[length] = '\0';
     for (size_t i = 0; i < options->pool_count; i++) {
@@ -150,8 +151,8 @@ static const struct setting settings[] = {
      AT(control_socket), .traits = SETTING_REQUIRED_TO_SERVE | SETTING_PATH},
     {"socket-group", "GROUP", "who may use that socket, beside this daemon's user", take_group,
      AT(socket_group)},
-    {"pool", "NAME=DIR",
-     "a directory for volumes, optionally with ,cache=writeback and ,io=buffered; or rbd:POOL",
+    {"pool", "NAME=PLACE",
+     "disk:PATH or DIR, optionally with ,cache=writeback (DIR: and ,io=buffered); or rbd:POOL",
      add_pool, .repeats = MAX_POOLS, .traits = SETTING_REQUIRED_TO_SERVE},
     {"rdma", "ADDRESS[:PORT]",
      "listen on an IP address or a gid:GID (port 1234), optionally with ,keys=per-io", add_listener,

@@ -50,6 +50,7 @@ static const struct field pool_fields[] = {
     {FIELD(free_bytes, COUNT, SHOWN | NOT_IN_ETAG)},
     {FIELD(is_full, FLAG, SHOWN | NOT_IN_ETAG), .shown_as = "full"},
     {FIELD(has_reflinks, FLAG, SHOWN), .shown_as = "reflinks"},
+    {FIELD(shares_thick, FLAG, 0)},
     {FIELD(max_volume_bytes, COUNT, SHOWN), .show = show_max_volume_bytes},
     {FIELD(thin_bytes, COUNT, DERIVED | SHOWN | NOT_IN_ETAG)},
     {FIELD(thick_bytes, COUNT, DERIVED | SHOWN | NOT_IN_ETAG)},

@@ -18,6 +18,7 @@ struct node_pool {
     char shared_id[NODE_TEXT_SIZE]; /* the same on all nodes that share it; or empty */
     uint64_t block_bytes, total_bytes, free_bytes, max_volume_bytes;
     bool is_full, has_reflinks;
+    bool shares_thick; /* its reflinks work for thick volumes too */
     char health[WORD_SIZE];
     char out_of_service_reason[1024]; /* why it is missing */
     char zone[NAME_SIZE];             /* its node's */
@@ -58,6 +59,12 @@ static inline bool pools_share_data(const struct node_pool *a, const struct node
 static inline bool pool_has_thick_volumes(const struct node_pool *pool)
 {
     return !pool_is_shared(pool);
+}
+
+/* Whether a snapshot, a clone or a rollback within the pool copies no data. */
+static inline bool pool_copies_instantly(const struct node_pool *pool, bool either_is_thick)
+{
+    return pool->has_reflinks && (pool->shares_thick || !either_is_thick);
 }
 
 /* Whether a clone can come from another pool of the node, or go to one. */

@@ -17,11 +17,11 @@ int inventory_add_object(struct sql_db *db, const char *id, uint64_t generation,
 }
 
 int inventory_add_file(struct sql_db *db, const char *id, const char *pool, uint64_t size_bytes,
-                       bool has_unpublished)
+                       bool has_unpublished, bool is_damaged)
 {
-    return sql_run(db, "INSERT INTO node_files VALUES ($1, $2, $3, $4)", SQL_TEXT(id),
+    return sql_run(db, "INSERT INTO node_files VALUES ($1, $2, $3, $4, $5)", SQL_TEXT(id),
                    SQL_TEXT(pool), SQL_INT_IF(size_bytes != COUNT_UNSET, size_bytes),
-                   SQL_BOOL(has_unpublished));
+                   SQL_BOOL(has_unpublished), SQL_BOOL(is_damaged));
 }
 
 int inventory_clear(struct sql_db *db)

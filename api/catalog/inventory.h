@@ -11,7 +11,7 @@ int inventory_add_object(struct sql_db *db, const char *id, uint64_t generation,
 
 /* `size_bytes` is COUNT_UNSET if the pool has only an unfinished copy. */
 int inventory_add_file(struct sql_db *db, const char *id, const char *pool, uint64_t size_bytes,
-                       bool has_unpublished);
+                       bool has_unpublished, bool is_damaged);
 
 int inventory_clear(struct sql_db *db);
 

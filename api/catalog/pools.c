@@ -87,8 +87,8 @@ int pools_is_served(struct sql_db *db, const char *shared_id)
 
 #define REPORTED                                                                                   \
     "cache, block_bytes, total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks,"        \
-    " health, type"
-#define REPORTED_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11"
+    " health, type, shares_thick"
+#define REPORTED_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11, $13"
 
 /* A node that cannot reach a shared pool does not know its ID, so the last known one stays. */
 int pools_record(struct sql_db *db, const struct node_pool *pool)
@@ -103,7 +103,8 @@ int pools_record(struct sql_db *db, const struct node_pool *pool)
         SQL_TEXT(pool->node_id), SQL_TEXT(pool->name), SQL_TEXT(pool->cache),
         SQL_INT(pool->block_bytes), SQL_INT(pool->total_bytes), SQL_INT(pool->free_bytes),
         SQL_INT(pool->max_volume_bytes), SQL_BOOL(pool->is_full), SQL_BOOL(pool->has_reflinks),
-        SQL_TEXT(pool->health), SQL_TEXT(pool->type), SQL_TEXT_IF_ANY(pool->shared_id));
+        SQL_TEXT(pool->health), SQL_TEXT(pool->type), SQL_TEXT_IF_ANY(pool->shared_id),
+        SQL_BOOL(pool->shares_thick));
 
     if (r == 0 && pool_is_missing(pool))
         r = sql_run(db,

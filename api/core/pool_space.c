@@ -55,7 +55,7 @@ int pool_require_space(struct op *op, const struct node_pool *pool, const struct
     if (volume->size_bytes > pool_max_volume_bytes(pool))
         return refuse(op, "size_unsupported",
                       "The field 'size_bytes' is more than the %" PRIu64
-                      " that the pool's filesystem can hold in one volume.",
+                      " that the pool can hold in one volume.",
                       pool_max_volume_bytes(pool));
     if (volume->thick && !pool_has_thick_volumes(pool))
         return refuse(op, "not_supported", "The pool '%s' is in Ceph, which has no thick volumes.",

@@ -19,8 +19,8 @@ enum {
 
 /* What a client is told, whether the node or the catalog refuses. */
 #define NODE_DATA_DAMAGED                                                                          \
-    "The data of the volume or snapshot is gone or cut short. Roll the volume back or delete it, " \
-    "or have the operator put the data back."
+    "The data of the volume or snapshot is gone, in whole or in part. Roll the volume back or "    \
+    "delete it, or have the operator put the data back."
 #define NODE_POOL_MISSING                                                                          \
     "The pool is missing from its storage node. The operator must bring it back, or give it up."
 

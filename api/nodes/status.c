@@ -68,12 +68,14 @@ static bool read_pool(json_t *report, const char *node_id, struct node_pool *poo
                     "max_volume_bytes", &largest, "full", &is_full, "reflinks", &has_reflinks,
                     "health", &health) < 0)
         return false;
-    *pool = (struct node_pool){.block_bytes = block,
-                               .total_bytes = total,
-                               .free_bytes = available,
-                               .max_volume_bytes = largest,
-                               .is_full = is_full,
-                               .has_reflinks = has_reflinks};
+    *pool =
+        (struct node_pool){.block_bytes = block,
+                           .total_bytes = total,
+                           .free_bytes = available,
+                           .max_volume_bytes = largest,
+                           .is_full = is_full,
+                           .has_reflinks = has_reflinks,
+                           .shares_thick = json_is_true(json_object_get(report, "shares_thick"))};
     TEXT_SET(pool->node_id, node_id);
     TEXT_SET(pool->name, name);
     TEXT_SET(pool->cache, cache);

@@ -98,7 +98,8 @@ static int begin_rollback(struct op *op, const char *id, const struct volume *sn
     r = r ?: require_together(op, snapshot, &pool);
     if (r != 0)
         return r;
-    bool is_copy = !pool.has_reflinks || old.thick || !text_equals(snapshot->pool, old.pool);
+    bool is_copy =
+        !pool_copies_instantly(&pool, old.thick) || !text_equals(snapshot->pool, old.pool);
     struct volume new = old;
     new.state = VOLUME_ROLLING_BACK;
     new.percent = is_copy ? 0 : COUNT_UNSET;

@@ -85,10 +85,11 @@ static int require_steady(struct op *op, const struct volume *source, const stru
                 ?: records_next(&writers, &writer);
     if (r <= 0)
         return r;
-    return refuse(op, "in_use",
-                  "The volume is attached for writing, and its pool '%s' has no reflinks. Detach "
-                  "it first; only a pool on XFS can snapshot or clone a volume in use.",
-                  source->pool);
+    return refuse(
+        op, "in_use",
+        "The volume is attached for writing, and its pool '%s' has no reflinks. Detach "
+        "it first; only a disk pool, or a directory on XFS, can snapshot or clone a volume in use.",
+        source->pool);
 }
 
 static int take_from_source(struct op *op, struct volume_order *order, struct volume *source)
@@ -170,7 +171,7 @@ static int add_beside_source(struct op *op, struct volume_order *order)
         return refuse(op, "not_supported",
                       "Ceph clones only within a pool. Make the clone in '%s', and move it.",
                       source.pool);
-    if (changes_pool || !to.has_reflinks || volume->thick || source.thick) {
+    if (changes_pool || !pool_copies_instantly(&to, volume->thick || source.thick)) {
         volume->percent = 0;
         r = volume_require_copy_slot(op, volume->tenant_id);
     }

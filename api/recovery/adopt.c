@@ -83,7 +83,7 @@ static int require_all_data(struct op *op, const char *node_id)
         return ignore_missing(r);
     return refuse(
         op, "data_missing",
-        "The pool '%s' lacks the files of %" PRIu64 " volumes or snapshots, such as %s. "
+        "The pool '%s' lacks the data of %" PRIu64 " volumes or snapshots, such as %s. "
         "Check that the node has all its pools, under their old names. If these have been "
         "deleted or are lost, repeat with 'drop_missing'.",
         missing.pool, missing.count, missing.example_id);

@@ -34,7 +34,7 @@ static int store_file(struct sql_db *db, const char *pool, const char *id, json_
         return -EPROTO;
     return inventory_add_file(
         db, id, pool, json_is_integer(size) ? (uint64_t)json_integer_value(size) : COUNT_UNSET,
-        has_unpublished);
+        has_unpublished, json_is_true(json_object_get(item, "damaged")));
 }
 
 /* Returns how many items there were. */

@@ -1,9 +1,10 @@
 add_subdirectory(disk/engine)
 
-add_library(berth_store STATIC backing.c entries.c extent_thread.c measure.c missing_pool.c
-  pool_types.c suffixes.c
+add_library(berth_store STATIC backing.c copier.c entries.c extent_thread.c measure.c
+  missing_pool.c pool_types.c suffixes.c
   ceph/type.c
-  file/copy.c file/copy_thread.c file/list.c file/pool.c file/space.c file/store.c file/sync.c
+  disk/copy.c disk/open.c disk/pool.c disk/type.c
+  file/copy.c file/copy_store.c file/list.c file/pool.c file/space.c file/store.c file/sync.c
   file/type.c)
 target_link_libraries(berth_store PUBLIC berth_disk berth_quota berth_ring)
 

@@ -3,16 +3,18 @@
 #include <errno.h>
 #include <glob.h>
 #include <libgen.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "common/file.h"
-#include "common/macros.h"
+#include "common/log.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
@@ -21,8 +23,15 @@ enum {
     STACKED_DEVICES_MAX = 16
 };
 
-/* Finds the sysfs folder of the block device under a file. Fails if the filesystem does not name a
- * device. */
+static bool is_block_device(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISBLK(status.st_mode);
+}
+
+/* Finds the sysfs folder of a block device, or of the one under a file. Fails if the filesystem
+ * does not name a device. */
 static bool find_device(int fd, char folder[PATH_MAX])
 {
     struct stat status;
@@ -30,8 +39,8 @@ static bool find_device(int fd, char folder[PATH_MAX])
 
     if (fstat(fd, &status) < 0)
         return false;
-    snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(status.st_dev),
-             minor(status.st_dev));
+    dev_t device = S_ISBLK(status.st_mode) ? status.st_rdev : status.st_dev;
+    snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(device), minor(device));
     return realpath(link, folder);
 }
 
@@ -76,11 +85,15 @@ static bool device_rereads(char folder[PATH_MAX])
     return true;
 }
 
-bool backing_needs_stable_buffers(int fd)
+/* Whether the filesystem or the disks compute checksums or parity, or write a second copy, straight
+ * from the buffer of a direct IO. */
+static bool needs_stable_buffers(int fd)
 {
     char folder[PATH_MAX];
     struct statfs status;
 
+    if (is_block_device(fd))
+        return !find_device(fd, folder) || device_rereads(folder);
     if (fstatfs(fd, &status) < 0)
         return true;
     uint32_t type = status.f_type;
@@ -105,14 +118,45 @@ static uintmax_t identify_mount(int fd)
     return 0;
 }
 
-int backing_identify_cache(int fd, char *text, size_t size)
+/* Linux gives a disk a new sequence number whenever it is attached. Before 5.15 there is only the
+ * inode number of its sysfs folder, which is new unless the device stays, as a loop device does. */
+static uintmax_t identify_attachment(int fd)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+    uint64_t sequence = 0;
+
+    if (ioctl(fd, BLKGETDISKSEQ, &sequence) == 0)
+        return sequence;
+    return find_device(fd, folder) && stat(folder, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Writes a text that changes with each boot, and whenever the device is attached anew or its XFS or
+ * ext4 is mounted anew. */
+static int identify_cache(int fd, char *text, size_t size)
 {
     char boot_id[64];
     ssize_t length = read_small_file("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
 
     if (length < 0)
         return length;
-    snprintf(text, size, "%.36s %ju", boot_id, identify_mount(fd));
+    snprintf(text, size, "%.36s %ju", boot_id,
+             is_block_device(fd) ? identify_attachment(fd) : identify_mount(fd));
+    return 0;
+}
+
+int backing_describe(struct pool *pool, int fd, bool is_direct, struct error *error)
+{
+    int r = identify_cache(fd, pool->cache_id, sizeof(pool->cache_id));
+
+    if (r < 0 && pool->write_back)
+        return error_set(error, r, "cannot read the machine's boot ID: %s", strerror(-r));
+    /* Buffered IO needs no stable buffers, because the page cache has its own copy. */
+    pool->needs_stable_buffers = is_direct && needs_stable_buffers(fd);
+    if (pool->needs_stable_buffers)
+        log_info("pool %s may keep checksums or mirrors, so the node copies the data of RNBD "
+                 "clients out of their reach",
+                 pool->name);
     return 0;
 }
 

@@ -2,15 +2,12 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stddef.h>
 
-/* Whether the filesystem or the disks compute checksums or parity, or write a second copy, straight
- * from the buffer of a direct IO. */
-bool backing_needs_stable_buffers(int fd);
+#include "blockd/store/pool.h"
 
-/* Writes a text that changes with each boot, and with each mount of XFS or ext4. */
-int backing_identify_cache(int fd, char *text, size_t size);
+/* Sets the pool's `needs_stable_buffers` and `cache_id`. The descriptor is that of a block device
+ * or of a file. */
+int backing_describe(struct pool *pool, int fd, bool is_direct, struct error *error);
 
 /* Finds the mount point of the filesystem that holds the directory, or that would hold it if it
  * were created. */

@@ -5,6 +5,14 @@
 
 #include "common/macros.h"
 
+struct staged_name staged_name(const char *id, const char *suffix)
+{
+    struct staged_name name;
+
+    snprintf(name.text, sizeof(name.text), "%.*s%s", ID_SIZE - 1, id, suffix);
+    return name;
+}
+
 const char *pool_split_name(const char *name, char id[ID_SIZE])
 {
     snprintf(id, ID_SIZE, "%.*s", ID_SIZE - 1, name);

@@ -9,6 +9,12 @@
 #define COPY_CUT ".cut"
 #define COPY_NEXT ".next"
 
+struct staged_name {
+    char text[ID_SIZE + sizeof(COPY_PART)];
+};
+
+struct staged_name staged_name(const char *id, const char *suffix);
+
 /* If the name starts with the ID of a volume or a snapshot, writes that ID and returns the rest of
  * the name. Otherwise returns NULL. */
 const char *pool_split_name(const char *name, char id[ID_SIZE]);

@@ -27,7 +27,32 @@ static int refuse_find(UNUSED struct pool *pool, UNUSED const char *id, UNUSED u
 {
     return POOL_MISSING;
 }
+
+static int refuse_copy_source(UNUSED struct pool *pool, UNUSED const struct copy_request *request,
+                              UNUSED struct store **store, UNUSED uint64_t *data_bytes)
+{
+    return POOL_MISSING;
+}
 // NOLINTEND(readability-non-const-parameter)
+
+static int refuse_group(UNUSED struct pool *pool, UNUSED const struct copy_request *requests,
+                        UNUSED size_t count)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_changes(UNUSED struct pool *pool, UNUSED const char *id,
+                          UNUSED const char *since_id, UNUSED uint64_t offset,
+                          UNUSED struct pool_range *ranges, UNUSED size_t capacity)
+{
+    return POOL_MISSING;
+}
+
+static int refuse_usage(UNUSED struct pool *pool, UNUSED const char *id,
+                        UNUSED struct pool_usage *usage)
+{
+    return POOL_MISSING;
+}
 
 static void leave_copies(UNUSED struct pool *pool, UNUSED const char *id)
 {
@@ -65,6 +90,8 @@ static const struct pool_ops refusals = {
     .create = refuse_create,
     .destroy = refuse_id,
     .prepare_copy = refuse_copy,
+    .open_copy_source = refuse_copy_source,
+    .prepare_group = refuse_group,
     .commit_copy = refuse_id,
     .abort_copies = leave_copies,
     .rename = refuse_rename,
@@ -72,6 +99,8 @@ static const struct pool_ops refusals = {
     .pause_copies = leave_copies,
     .find = refuse_find,
     .list = refuse_list,
+    .find_changes = refuse_changes,
+    .count_usage = refuse_usage,
     .open = refuse_open,
     .space = refuse_space,
 };

@@ -13,10 +13,16 @@ struct pool_space {
 /* With less than this left, a write may find no room for the extent that it starts. */
 #define POOL_FULL_BYTES (32 * MIB)
 
+/* Returns -ENOSPC if using `bytes` more would leave the pool full. */
+static inline int pool_space_require(const struct pool_space *space, uint64_t bytes)
+{
+    return space->free_bytes < bytes + POOL_FULL_BYTES ? -ENOSPC : 0;
+}
+
 struct volume_shape {
     const char *id; /* of a volume or a snapshot */
     uint64_t size_bytes;
-    bool thick; /* all its space is taken at once, and is shared with nothing */
+    bool thick; /* all its space is taken at once, so no write needs more */
 };
 
 struct copy_request {
@@ -28,14 +34,27 @@ struct copy_request {
 };
 
 enum {
-    POOL_LIST_PAGE = 4000 /* large, because one page may cost as much as the whole list */
+    POOL_LIST_PAGE = 4000, /* large, because one page may cost as much as the whole list */
+    POOL_GROUP_MAX = 32,
 };
 
 /* What a pool has under the ID of a volume or a snapshot. */
 struct pool_entry {
     char id[ID_SIZE];
     bool has_data, has_uncommitted_copy;
+    bool is_damaged; /* in a way that its size does not show */
     uint64_t size_bytes;
+};
+
+struct pool_range {
+    uint64_t offset, bytes;
+};
+
+/* The space that a volume or a snapshot really holds. */
+struct pool_usage {
+    uint64_t data_bytes;      /* the part of its size that is not a hole */
+    uint64_t held_bytes;      /* the space that it refers to, with its metadata */
+    uint64_t exclusive_bytes; /* the part of that which nothing else shares */
 };
 
 struct pool {
@@ -44,13 +63,17 @@ struct pool {
     const char *name;
     bool write_back;      /* clients are told of a volatile cache, and have to flush */
     uint32_t block_bytes; /* the logical block size of new volumes */
-    bool has_reflinks;
+    bool has_reflinks;    /* a copy can share its source's data, even while that is written */
     /* The disks compute checksums or parity, or write copies, straight from an IO's buffer, so the
      * buffer must not change while the IO runs. */
     bool needs_stable_buffers;
     uint64_t max_volume_bytes;
     /* Changes whenever the cache may have lost writes, as in a power cut. */
     char cache_id[96];
+    char uuid[40]; /* changes when the pool is made anew; empty if its type has none */
+    /* NULL unless its type copies between pools. It may have other pools' stores open, so stop all
+     * copiers before closing any pool. */
+    struct copier *copier;
 };
 
 typedef int pool_lister(struct pool *pool, const char *after_id, struct pool_entry *entries,
@@ -69,6 +92,17 @@ struct pool_ops {
      * target. */
     int (*prepare_copy)(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                         unsigned *percent);
+
+    /* Only for a type that copies between pools. Called in the source's pool, it fixes the copy's
+     * point in time unless an earlier call has, and opens that for the copier. `data_bytes` is
+     * about how much of a thin source is not holes. */
+    int (*open_copy_source)(struct pool *pool, const struct copy_request *request,
+                            struct store **store, uint64_t *data_bytes);
+
+    /* Only for a type that copies groups. Prepares up to POOL_GROUP_MAX copies within the pool, all
+     * of one instant, or none of them. Each is then committed by itself. A repeat fixes a new
+     * instant. */
+    int (*prepare_group)(struct pool *pool, const struct copy_request *requests, size_t count);
 
     /* Replaces the target's contents with the prepared copy, if there is one. It needs no space. */
     int (*commit_copy)(struct pool *pool, const char *target_id);
@@ -89,11 +123,21 @@ struct pool_ops {
      * for the next owner. */
     void (*pause_copies)(struct pool *pool, const char *target_id);
 
-    /* -ENOENT if the pool has no data under that ID. */
+    /* -ENOENT if the pool has no data under that ID, and STORE_DAMAGED if it knows that a part is
+     * lost. */
     int (*find)(struct pool *pool, const char *volume_id, uint64_t *size_bytes);
 
     /* Fills in the entries that follow `after_id`, sorted by ID, and returns how many. */
     pool_lister *list;
+
+    /* Only for a type that tracks changes. Fills in the ranges of a snapshot, from `offset` on,
+     * that may differ from the snapshot `since_id`; or that are not holes, if that is NULL. Returns
+     * how many, ascending. Fewer than `capacity` means that there are no more. */
+    int (*find_changes)(struct pool *pool, const char *id, const char *since_id, uint64_t offset,
+                        struct pool_range *ranges, size_t capacity);
+
+    /* Only for a type that counts usage. It may take time in proportion to the data. */
+    int (*count_usage)(struct pool *pool, const char *id, struct pool_usage *usage);
 
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 struct store **store);
@@ -141,9 +185,16 @@ struct pool_type {
     /* Its location is a path within a filesystem, which may turn out not to be mounted. */
     bool needs_mount;
 
-    /* The source of a copy may be in another pool of the same type. An unfinished copy may then
-     * leave data in the source's pool too. */
+    /* The source of a copy may be in any other pool whose type has this too. An unfinished copy may
+     * then leave data in the source's pool as well. Such a type implements open_copy_source(), and
+     * has a copier. */
     bool copies_between_pools;
+
+    /* A copy within a pool is instant even if its source or its target is thick. */
+    bool shares_thick;
+
+    /* It implements prepare_group(), find_changes() and count_usage(), in that order. */
+    bool copies_groups, tracks_changes, counts_usage;
 
     /* Fills in the configuration from the text after the prefix. It may cut the text up and keep
      * pointers into it. A path in a config file (`is_in_file`) has to be absolute. */
@@ -166,7 +217,8 @@ static inline int pool_take_over(struct pool *pool, const char *id, uint64_t ter
 
 static inline bool pool_can_copy_from(const struct pool *target, const struct pool *source)
 {
-    return source == target || (source->type == target->type && target->type->copies_between_pools);
+    return source == target ||
+           (source->type->copies_between_pools && target->type->copies_between_pools);
 }
 
 static inline bool pool_works(struct pool *pool)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "blockd/store/ceph/type.h"
+#include "blockd/store/disk/type.h"
 #include "blockd/store/file/type.h"
 
 /* The first match counts. The last row has no prefix, and so matches any text. */
@@ -11,6 +12,7 @@ static const struct row {
     const char *prefix;
     const struct pool_type *type;
 } rows[] = {
+    {"disk:", &disk_pool_type},
     {"rbd:", &ceph_pool_type},
     {"", &file_pool_type},
 };

@@ -24,7 +24,7 @@ static inline bool store_op_changes(enum store_op op)
 /* The volume is in a shared pool, and another node has taken it over. */
 #define STORE_TAKEN_OVER (-EOWNERDEAD)
 
-/* The volume's data is gone or truncated. */
+/* The volume's data is gone, in whole or in part. */
 #define STORE_DAMAGED (-ENODATA)
 
 /* The node has been unable to open the pool. */

@@ -1,5 +1,6 @@
 """Runs the real daemons from $BERTH_BUILD/bin, with their logs in files."""
 
+import contextlib
 import os
 import pathlib
 import signal
@@ -116,6 +117,18 @@ class Daemon:
         self.process.wait()
         self.process = None
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Does nothing if it is not running."""
+        if not self.process or self.process.poll() is not None:
+            yield
+            return
+        freeze(self.process)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def restart(self):
         self.stop()
         self.start()
@@ -134,19 +147,36 @@ class Daemon:
 
 
 class Blockd(Daemon):
-    """`rdma` holds "IP:PORT" strings. The pool is in Ceph or a directory: FOLDER/pool."""
+    """`rdma` holds "IP:PORT" strings. The pool is a DiskPool, one in Ceph, or a directory, which is
+    FOLDER/pool by default."""
 
     def __init__(self, folder, rdma=(), pool=None, arguments=(), pool_settings=""):
         folder = pathlib.Path(folder)
         self.state_dir, self.socket = folder / "blockd", folder / "blockd.sock"
-        is_in_ceph = hasattr(pool, "place")
-        self.pool = pathlib.Path(folder / "pool" if is_in_ceph or not pool else pool)
+        has_place = hasattr(pool, "place")
+        self.pool = pathlib.Path(folder / "pool" if has_place or not pool else pool)
+        self.disk = pool if str(pool).startswith("disk:") else None
         self.pool.mkdir(parents=True, exist_ok=True)
         listeners = [word for address in rdma for word in ("--rdma", address)]
         super().__init__("berth-blockd", folder, f"unix:{self.socket}", [
             "--state-dir", self.state_dir, "--control", self.socket,
-            "--pool", f"default={pool.place if is_in_ceph else self.pool}{pool_settings}",
+            "--pool", f"default={pool.place if has_place else self.pool}{pool_settings}",
             *listeners, *arguments])
+
+    def files(self):
+        """The names of the volumes, snapshots and unfinished copies in its pool."""
+        if not self.disk:
+            return {path.name for path in self.pool.iterdir()} - {"berth-pool", "lost+found"}
+        with self.disk.copy(self) as copy:
+            return set(copy.contents())
+
+    def stored(self, volume_id, size, offset=0):
+        """Reads the pool, past the server."""
+        if not self.disk:
+            with (self.pool / volume_id).open("rb") as file:
+                return os.pread(file.fileno(), size, offset)
+        with self.disk.copy(self) as copy:
+            return copy.read(volume_id, size, offset)
 
 
 class Api(Daemon):

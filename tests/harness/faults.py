@@ -11,12 +11,13 @@ from harness.daemons import PATIENCE_SECONDS, program, wait_until
 _exchange, _SEQ_CST = ctypes.CDLL("libatomic.so.1")["__atomic_exchange_4"], 5
 
 
-def threads_of(daemon, name=None):
+def threads_of(daemon, name=""):
+    """Those whose names start so."""
     tasks = pathlib.Path(f"/proc/{daemon.process.pid}/task").iterdir()
     found = []
     for task in tasks:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if name in (None, (task / "comm").read_text().strip()):
+            if (task / "comm").read_text().startswith(name):
                 found.append(task)
     return found
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import sqlite3
 import subprocess
 
@@ -48,21 +47,10 @@ class Node(daemons.Blockd):
     def set_state(self, state):
         self.fleet.operator.expect(200, "PATCH", self.route, {"state": state})
 
-    def files(self):
-        return {path.name for path in self.pool.iterdir()} - {"berth-pool"}
-
     def stored_share(self):
         """Of its only tenant."""
         with contextlib.closing(sqlite3.connect(self.state_dir / "node.db", 60)) as db:
             return json.loads(db.execute("SELECT share FROM tenants").fetchone()[0] or "null")
-
-    @contextlib.contextmanager
-    def frozen(self):
-        daemons.freeze(self.process)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
 
 
 class Fleet(Service):
@@ -103,7 +91,7 @@ class Fleet(Service):
     def volume_on(self, node, name="disk", size=64 << 20, tenant="acme", **fields):
         self.tenant(tenant)
         volume = Volume(self, self.operator, tenant, name, size, node=node.id, **fields)
-        volume.file = node.pool / volume.id
+        volume.node, volume.file = node, None if node.disk else node.pool / volume.id
         return volume
 
     def node_of(self, volume):

@@ -20,15 +20,23 @@ class Volume:
         self.id = client.create(
             f"/v1/tenants/{tenant}/volumes", name=name, size_bytes=size, **fields)["id"]
         self.route = f"/v1/tenants/{tenant}/volumes/{name}"
-        self.file = service.blockd.pool / self.id
+        self.node = service.blockd
+        self.file = None if self.node.disk else self.node.pool / self.id
 
     def stored(self, size, offset=0):
-        """Reads the pool's file, past the server."""
+        """Reads the pool, past the server."""
+        if self.node.disk:
+            return self.node.stored(self.id, size, offset)
         with self.file.open("rb") as file:
             return os.pread(file.fileno(), size, offset)
 
     def allocated(self):
-        return self.file.stat().st_blocks * 512
+        """The space that its data has, or that is reserved for it."""
+        if not self.node.disk:
+            return self.file.stat().st_blocks * 512
+        with self.node.disk.copy(self.node) as copy:
+            found = copy.contents()[self.id]
+        return found["size_bytes" if found["thick"] else "data_bytes"]
 
     def set_qos(self, qos):
         return self.client.expect(200, "PATCH", self.route, {"qos": qos})
@@ -110,6 +118,7 @@ class Service(contextlib.ExitStack):
     with it."""
 
     protocol = RNBD
+    volume_defaults = {}
 
     def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings="",
                  observer=None, catalog=None, protocol=RNBD):
@@ -167,7 +176,8 @@ class Service(contextlib.ExitStack):
         return self.tenants[name]
 
     def volume(self, name="disk", size=64 * MIB, tenant="acme", **fields):
-        return Volume(self, self.tenant(tenant), tenant, name, size, **fields)
+        return Volume(self, self.tenant(tenant), tenant, name, size,
+                      **self.volume_defaults | fields)
 
     def berthctl(self, *words, tenant="acme"):
         """Returns the command line, for the host h1 and with the operator's token."""

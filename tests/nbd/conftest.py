@@ -1,10 +1,12 @@
-"""These tests drive the real daemons with outside NBD clients, over loopback and Unix sockets."""
+"""These tests drive the real daemons with outside NBD clients, over loopback and Unix sockets.
+With BERTH_POOL, the default pool is a disk pool of that kind."""
 
 import contextlib
 
 import pytest
 
 from harness.daemons import free_port
+from harness.disk_pools import CHOSEN_KIND, new_disk_pool
 from harness.service import Service
 
 
@@ -16,8 +18,13 @@ def start(folder):
             tcp, unix = f"127.0.0.1:{free_port()}", f"unix:{folder}/nbd.sock"
             listener = {"tcp": tcp, "unix": unix, "tls": f"{tcp},tls=required",
                         "unix-tls": f"{unix},tls=required"}[transport]
-            return stack.enter_context(Service(
-                folder, folder / "pool", (), ["--nbd", listener, *arguments], **options))
+            pool = folder / "pool"
+            if CHOSEN_KIND:
+                pool = stack.enter_context(new_disk_pool(folder / "pool.image", CHOSEN_KIND))
+            service = Service(folder, pool, (), ["--nbd", listener, *arguments], **options)
+            if CHOSEN_KIND == "loop4096":
+                service.volume_defaults = {"block_bytes": 512}
+            return stack.enter_context(service)
         yield start_service
 
 

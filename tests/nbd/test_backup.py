@@ -124,10 +124,12 @@ def test_a_restored_catalog_purges_nothing_before_it_has_adopted(service):
     wait_until(lambda: not service.sql("SELECT 1 FROM audit WHERE position = '0'"), "housekeeping")
     assert len(service.operator.items(f"{TENANT}/deleted-volumes")) == 1
     adopt(service)
-    assert volume.client.get(volume.route)["state"] == "available" and volume.file.exists()
+    assert volume.client.get(volume.route)["state"] == "available"
+    assert service.blockd.files() == {volume.id}
 
 
 @pytest.mark.parametrize("catalog_is_lost", [False, True])
+@pytest.mark.any_pool
 def test_a_node_that_has_lost_its_database_gets_its_keys_and_volumes_back(service, catalog_is_lost):
     volume = service.volume(size=MIB)
     write(volume, b"a" * MIB)
@@ -180,6 +182,7 @@ def test_a_node_without_its_database_does_not_start_beside_volumes(service):
     service.blockd.start()
 
 
+@pytest.mark.own_pools
 def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(service):
     volume, lost = service.volume(size=MIB), service.volume("lost")
     write(volume, b"a" * MIB)
@@ -188,7 +191,7 @@ def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(servic
     elsewhere = volume.file.rename(service.folder / "elsewhere")
     service.blockd.start()
     for count in (2, 1):
-        assert f"'default' lacks the files of {count} " in service.operator.refused(
+        assert f"'default' lacks the data of {count} " in service.operator.refused(
             409, "data_missing", "POST", "/v1/adoptions")
         assert len(service.operator.items(VOLUMES)) == 2
         shutil.copy(elsewhere, volume.file)
@@ -196,6 +199,7 @@ def test_volumes_that_a_restored_node_lacks_are_forgotten_only_on_request(servic
     assert read(volume) == b"a" * MIB
 
 
+@pytest.mark.own_pools
 def test_a_volume_is_never_made_afresh_where_its_file_is_missing(service):
     volume = service.volume(size=MIB)
     volume.file.unlink()
@@ -203,6 +207,7 @@ def test_a_volume_is_never_made_afresh_where_its_file_is_missing(service):
     assert not volume.file.exists()
 
 
+@pytest.mark.own_pools
 def test_settings_come_back_from_a_node_that_stood_in(service):
     service.volume()
     service.operator.create("/v1/qos-policies", name="slow", qos={"iops": {"limit": 100}})
@@ -245,6 +250,7 @@ def die_during_the_copy(service, *rollback):
 
 
 @pytest.mark.parametrize("die", [die_before_the_answer, die_during_the_copy])
+@pytest.mark.own_pools
 def test_a_rollback_that_an_adoption_drops_shows_as_failed(service, die):
     # A thick volume is copied on any filesystem.
     volume = service.volume(size=MIB, thick=True)
@@ -258,6 +264,7 @@ def test_a_rollback_that_an_adoption_drops_shows_as_failed(service, die):
     assert volume.client.get(volume.route)["last_failure"] == "node_failed"
 
 
+@pytest.mark.own_pools
 def test_a_tenant_that_is_being_deleted_stays_so(service):
     service.volume()
     service.operator.expect(200, "PATCH", TENANT, {"suspended": True})

@@ -1,13 +1,9 @@
 """A pool that is missing or dead, and the runbooks of docs/recovery.md."""
 
 import fcntl
-import json
 import os
-import re
-import shlex
 import shutil
 import signal
-import subprocess
 
 import pytest
 
@@ -18,6 +14,7 @@ from harness.backups import adopt, back_up, restore, restore_catalog
 from harness.contents import read, snapshot, write
 from harness.daemons import wait_until
 from harness.export import errno_of
+from harness.runbooks import follow
 from harness.service import MIB
 
 pytestmark = pytest.mark.any_catalog
@@ -54,21 +51,6 @@ def put_disk_back(service):
 
 def pools(service):
     return {pool["name"]: pool["health"] for pool in service.operator.items("/v1/pools")}
-
-
-def follow(service, heading, **placeholders):
-    """Runs the berthctl commands of a runbook, and returns what each has printed."""
-    page = (contract.ROOT / "docs/recovery.md").read_text()
-    section = page.split(f"## {heading}\n")[1].split("\n## ")[0]
-    outputs = []
-    for line in re.findall(r"^ *berthctl ([^#\n]*)", section, re.MULTILINE):
-        words = [placeholders.get(word, word) for word in shlex.split(line)]
-        if words[0] != "init":
-            command = service.berthctl(*words, "--json")
-            done = subprocess.run(command, capture_output=True, text=True)
-            assert done.returncode == 0, f"{line}: {done.stdout} {done.stderr}"
-            outputs.append(json.loads(done.stdout or "null"))
-    return outputs
 
 
 def assert_lost(service, *routes):
@@ -200,6 +182,7 @@ def test_a_volume_that_grew_after_the_backup_is_not_served_without_its_end(servi
     assert read(doomed) == DATA + bytes(2 * MIB) + DATA
 
 
+@pytest.mark.own_pools
 def test_disks_that_are_mounted_in_each_others_place_are_missing(service):
     def swap():
         for old, new in [("pool", "old"), ("fast", "pool"), ("old", "fast")]:
@@ -231,6 +214,7 @@ def test_a_pool_that_hangs_while_it_opens_a_volume_is_stalled(service):
 
 
 @pytest.mark.invariant(10)
+@pytest.mark.own_pools
 def test_rebuilding_a_server(service):
     operator, doomed = service.operator, service.doomed
     taken = snapshot(doomed)

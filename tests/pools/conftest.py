@@ -7,6 +7,7 @@ import pytest
 
 from api import contract
 from harness import kernel
+from harness.disk_pools import KINDS, new_disk_pool
 from harness.service import MIB, Service
 
 
@@ -21,7 +22,10 @@ def cleanup(folder):
 @pytest.fixture
 def make_pool(folder, cleanup):
     def make(filesystem):
+        """Also takes a kind of disk pool."""
         image = folder / f"{filesystem}.image"
+        if filesystem in KINDS:
+            return cleanup.enter_context(new_disk_pool(image, filesystem, 400 * MIB))
         image.touch()
         os.truncate(image, 400 * MIB)
         kernel.run(f"mkfs.{filesystem}", "-q", image)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "blockd/store/ceph/type.h"
+#include "blockd/store/disk/type.h"
 #include "blockd/store/file/type.h"
 #include "blockd/store/missing_pool.h"
 #include "blockd/store/pool_types.h"
@@ -27,6 +28,11 @@ TEST(a_prefix_chooses_the_type)
     assert_string_equal(config.location, "volumes");
     assert_string_equal(config.options[CEPH_USER], "berth");
     assert_null(config.options[CEPH_CONF]);
+    assert_int_equal(parse("disk:/dev/disk/by-path/pci-0000:01:00.0,cache=writeback", true), 0);
+    assert_ptr_equal(config.type, &disk_pool_type);
+    assert_string_equal(config.location, "/dev/disk/by-path/pci-0000:01:00.0");
+    assert_true(config.write_back);
+    assert_int_equal(parse("disk:", false), -EINVAL);
 }
 
 TEST(any_other_text_is_a_directory)
@@ -43,29 +49,31 @@ TEST(any_other_text_is_a_directory)
 TEST(a_type_takes_only_its_own_suffixes)
 {
     assert_int_equal(parse("rbd:volumes,cache=writeback", false), -EINVAL);
+    assert_int_equal(parse("disk:/srv/pool,io=buffered", false), -EINVAL);
     assert_int_equal(parse("/srv,user=berth", false), -EINVAL);
 }
 
 TEST(paths_in_a_config_file_are_absolute)
 {
     assert_int_equal(parse("srv", true), -EINVAL);
+    assert_int_equal(parse("disk:pool", true), -EINVAL);
     assert_int_equal(parse("rbd:volumes,conf=ceph.conf", true), -EINVAL);
     assert_int_equal(parse("rbd:volumes,conf=ceph.conf", false), 0);
 }
 
-/* A type reads the source's pool as one of its own, so two types must never meet in a copy. */
-TEST(copies_stay_within_a_type)
+TEST(copies_cross_only_between_local_pools)
 {
-    const struct pool_type other_type = file_pool_type;
     const struct pool files[] = {{.type = &file_pool_type}, {.type = &file_pool_type}};
     const struct pool ceph[] = {{.type = &ceph_pool_type}, {.type = &ceph_pool_type}};
+    const struct pool disk = {.type = &disk_pool_type};
 
     assert_true(pool_can_copy_from(&files[0], &files[1]));
+    assert_true(pool_can_copy_from(&files[0], &disk) && pool_can_copy_from(&disk, &files[0]));
     assert_true(pool_can_copy_from(&ceph[0], &ceph[0]));
     assert_false(pool_can_copy_from(&ceph[0], &ceph[1]));
     assert_false(pool_can_copy_from(&files[0], &ceph[0]));
     assert_false(pool_can_copy_from(&ceph[0], &files[0]));
-    assert_false(pool_can_copy_from(&files[0], &(struct pool){.type = &other_type}));
+    assert_false(pool_can_copy_from(&disk, &ceph[0]) || pool_can_copy_from(&ceph[0], &disk));
 }
 
 static int take_over_while_missing(const struct pool_config *of_pool)
@@ -90,7 +98,7 @@ int main(void)
         cmocka_unit_test(any_other_text_is_a_directory),
         cmocka_unit_test(a_type_takes_only_its_own_suffixes),
         cmocka_unit_test(paths_in_a_config_file_are_absolute),
-        cmocka_unit_test(copies_stay_within_a_type),
+        cmocka_unit_test(copies_cross_only_between_local_pools),
         cmocka_unit_test(nothing_is_taken_over_in_a_missing_pool_that_may_be_shared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

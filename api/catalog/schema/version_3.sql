@@ -1,2 +1,4 @@
 ALTER TABLE holders RENAME TO subscriptions;
 ALTER TABLE ailing_volumes RENAME TO volume_health;
+ALTER TABLE pools ADD COLUMN shares_thick BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;

@@ -18,33 +18,37 @@
 
 const struct check_rule check_rules[] = {
     {"pool_down",
-     "It is missing or has failed, so its files were not checked. Bring it back, or abandon it.",
+     "It is missing or has failed, so its data was not checked. Bring it back, or abandon it.",
      REMEDY_NONE, "SELECT node_id, name, 0 FROM pools WHERE node_id = $1 AND " POOL_IS_DOWN},
 
-    {"missing_data", "Its pool has no data of it. Put the file back, or delete it.", REMEDY_NONE,
+    {"missing_data", "Its pool has no data of it. Put the data back, or delete it.", REMEDY_NONE,
      WHOLE_VOLUMES " AND " FILE_SIZE_OF("v") " IS NULL"},
 
-    {"short_data", "Its file is shorter than it should be. Put the whole file back, or delete it.",
+    {"short_data", "Its data is shorter than it should be. Put all of it back, or delete it.",
      REMEDY_NONE, WHOLE_VOLUMES " AND state <> 'growing' AND " FILE_SIZE_OF("v") " < size_bytes"},
 
-    {"long_data", "It had grown since the catalog's backup. Resize it to the size of its file.",
+    {"long_data", "It had grown since the catalog's backup. Resize it to the size of its data.",
      REMEDY_NONE, WHOLE_VOLUMES " AND " FILE_SIZE_OF("v") " > size_bytes"
      " AND id IN (SELECT id FROM volume_health WHERE node_id = $1 AND health = 'damaged')"},
 
-    {"misplaced_data", "The catalog has it elsewhere. Move or remove this file by hand.",
+    {"damaged_data", "Its pool has lost a part of its map. Roll it back, or delete it.",
+     REMEDY_NONE, WHOLE_VOLUMES " AND EXISTS (SELECT 1 FROM node_files f"
+     " WHERE f.id = v.id AND f.pool = v.pool AND f.is_damaged)"},
+
+    {"misplaced_data", "The catalog has it elsewhere. Move or remove this data by hand.",
      REMEDY_NONE,
      "SELECT f.id, f.pool, 0 FROM node_files f JOIN volumes v USING (id)"
      " WHERE f.size_bytes IS NOT NULL AND " IS_SETTLED("id")
      " AND (f.pool <> v.pool OR (v.node_id <> $1"
      "  AND f.pool NOT IN (SELECT name FROM pools WHERE node_id = $1 AND shared_id IS NOT NULL)))"},
 
-    {"orphan", "The catalog does not know it. Save its file if you need it, and delete the orphan.",
+    {"orphan", "The catalog does not know it. Save its data if you need it, and delete the orphan.",
      REMEDY_NONE,
      "SELECT id, pool, 0 FROM (SELECT id, pool FROM node_files WHERE size_bytes IS NOT NULL"
      " UNION SELECT id, message ->> 'pool' FROM node_objects WHERE kind IN ('vol', 'snp')) AS found"
      " WHERE id NOT IN (SELECT id FROM volumes) AND " IS_SETTLED("id")},
 
-    {"unfinished_copy", "A copy that nothing waits for has left files.", REMEDY_DROP_COPY,
+    {"unfinished_copy", "A copy that nothing waits for has left data.", REMEDY_DROP_COPY,
      "SELECT id, pool, 0 FROM node_files WHERE has_unpublished AND " IS_SETTLED("id")},
 
     {"stray_attachment", "Only the node has it. A repair fences it.", REMEDY_TOMBSTONE,

@@ -16,7 +16,7 @@ int rpc_report_failure(struct http_exchange *exchange, int status)
     if (status == POOL_MISSING)
         return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
     if (status == STORE_DAMAGED)
-        return http_fail(exchange, 409, "data_damaged", "The data is gone or cut short.");
+        return http_fail(exchange, 409, "data_damaged", "The data is gone, in whole or in part.");
     log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
     if (status == -ENOSPC || status == -EDQUOT)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");

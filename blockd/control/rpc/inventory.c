@@ -86,9 +86,9 @@ int rpc_get_objects(struct http_exchange *exchange)
 
 static json_t *describe_entry(const struct pool_entry *entry)
 {
-    return json_pack("{ss so sb}", "id", entry->id, "size_bytes",
+    return json_pack("{ss so sb sb}", "id", entry->id, "size_bytes",
                      entry->has_data ? json_integer(entry->size_bytes) : json_null(),
-                     "has_unpublished", entry->has_uncommitted_copy);
+                     "has_unpublished", entry->has_uncommitted_copy, "damaged", entry->is_damaged);
 }
 
 int rpc_get_files(struct http_exchange *exchange)

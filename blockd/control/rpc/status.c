@@ -28,13 +28,14 @@ static json_t *describe_pool(struct pool_slot *slot)
     NODE_LOCKED(slot->node);
 
     return json_pack(
-        "{ss ss si sI sI sb sb sI ss so* ss? ss?}", "name", pool->name, "cache",
+        "{ss ss si sI sI sb sb sI ss so* ss? ss? sb}", "name", pool->name, "cache",
         cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes, "total_bytes",
         (json_int_t)space.total_bytes, "free_bytes", (json_int_t)space.free_bytes, "full",
         space.total_bytes && space.free_bytes < POOL_FULL_BYTES, "reflinks", pool->has_reflinks,
         "max_volume_bytes", (json_int_t)pool->max_volume_bytes, "health", health, "trouble",
         pool == &slot->placeholder ? json_string(slot->open_error.text) : NULL, "type",
-        pool->type->name, "shared_id", *space.shared_id ? space.shared_id : NULL);
+        pool->type->name, "shared_id", *space.shared_id ? space.shared_id : NULL, "shares_thick",
+        pool->type->shares_thick);
 }
 
 /* A pool that is not configured is listed only until its volumes have been given up. */

@@ -29,6 +29,17 @@ bool pool_history_lacks_mount(struct pool_slot *slot)
                          SQL_TEXT(mount_point)) != -ENOENT;
 }
 
+bool pool_history_is_replaced(struct pool_slot *slot, const struct pool *pool)
+{
+    uint64_t found;
+    NODE_LOCKED(slot->node);
+
+    return *pool->uuid &&
+           sql_get_count(slot->node->db, &found,
+                         "SELECT 1 FROM pool_history WHERE name = $1 AND uuid IS NOT $2",
+                         SQL_TEXT(slot->name), SQL_TEXT(pool->uuid)) != -ENOENT;
+}
+
 #define IN_POOL "(SELECT pool FROM volumes WHERE id = volume) = $1"
 
 static int store_opening(struct sql_db *db, const struct pool_slot *slot, const struct pool *pool,
@@ -37,15 +48,16 @@ static int store_opening(struct sql_db *db, const struct pool_slot *slot, const 
     static const char *const steps[] = {
         ("UPDATE attachments SET has_lost_writes = 1 WHERE mode <> 'ro' AND (write_back OR NOT $5)"
          " AND " IN_POOL " AND (SELECT cache_id FROM pool_history WHERE name = $1) <> $4"),
-        ("REPLACE INTO pool_history (name, directory, mount_point, cache_id)"
-         " VALUES ($1, $2, $3, CASE WHEN $5 THEN $4 END)"),
+        ("REPLACE INTO pool_history (name, directory, mount_point, cache_id, uuid)"
+         " VALUES ($1, $2, $3, CASE WHEN $5 THEN $4 END, $6)"),
         NULL,
     };
 
     return sql_begin(db)
                ?: sql_end(db, sql_run_each(db, steps, SQL_TEXT(slot->name),
                                            SQL_TEXT(directory_of(slot)), SQL_TEXT(mount_point),
-                                           SQL_TEXT(pool->cache_id), SQL_BOOL(pool->write_back)));
+                                           SQL_TEXT(pool->cache_id), SQL_BOOL(pool->write_back),
+                                           SQL_TEXT(pool->uuid)));
 }
 
 /* With a local disk, a power cut that loses the cache also stops the host. Here the host keeps

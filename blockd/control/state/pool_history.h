@@ -1,11 +1,14 @@
-/* What the node remembers of a pool from earlier runs: where it was mounted, and which cache may
- * hold writes that no client has flushed. */
+/* What the node remembers of a pool from earlier runs: where it was mounted, its UUID, and which
+ * cache may hold writes that no client has flushed. */
 #pragma once
 
 #include "blockd/control/node.h"
 
 /* Whether the pool's directory used to be on a filesystem that is not mounted now. */
 bool pool_history_lacks_mount(struct pool_slot *slot);
+
+/* Whether the pool's UUID shows that it is not the one that the node last opened by this name. */
+bool pool_history_is_replaced(struct pool_slot *slot, const struct pool *pool);
 
 /* Call this before a pool serves IO. It fails the volumes whose unflushed writes may have been
  * lost. */

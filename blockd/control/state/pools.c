@@ -5,6 +5,7 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/state/change.h"
+#include "blockd/store/copier.h"
 #include "blockd/store/missing_pool.h"
 #include "common/index.h"
 #include "common/log.h"
@@ -104,6 +105,8 @@ int pools_init(struct node *node, struct error *error)
 
 void pools_close(struct node *node)
 {
+    for (size_t i = 0; i < node->pool_count; i++)
+        copier_stop(node->pools[i].pool->copier);
     for (size_t i = 0; i < node->pool_count; i++) {
         struct pool *pool = node->pools[i].pool;
 

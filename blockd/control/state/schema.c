@@ -57,7 +57,7 @@ static const char *const migrations[] = {
     "CREATE INDEX damaged_volumes ON volumes (id) WHERE is_damaged;"
     "ALTER TABLE attachments ADD COLUMN has_lost_writes INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE pool_history (name TEXT PRIMARY KEY, directory TEXT, mount_point TEXT NOT NULL,"
-    "  cache_id TEXT) STRICT, WITHOUT ROWID;",
+    "  cache_id TEXT, uuid TEXT) STRICT, WITHOUT ROWID;",
 };
 
 static const struct sql_schema schema = {

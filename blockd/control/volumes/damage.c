@@ -43,9 +43,10 @@ static void store_finding(struct node *node, struct volume_record *record, bool 
             " WHERE id = $1 AND NOT is_lost",
             SQL_TEXT(id), SQL_BOOL(is_damaged));
     if (is_damaged)
-        log_error("the data of %s in pool %s is gone or has the wrong size; `berthctl check` says "
-                  "which",
-                  id, pool);
+        log_error(
+            "the data of %s in pool %s is gone, damaged or of the wrong size; `berthctl check` "
+            "says which",
+            id, pool);
     else
         log_info("the data of %s in pool %s is whole", id, pool);
 }

@@ -86,7 +86,7 @@ static void open_store(struct node *node, struct volume *volume)
     if (r == 0 || r == POOL_MISSING)
         return;
     log_error("cannot open volume %s in pool %s: %s", volume->id, volume->slot->name,
-              r == STORE_DAMAGED ? "its file is too short" : strerror(-r));
+              r == STORE_DAMAGED ? "a part of its data is gone" : strerror(-r));
     atomic_store(&volume->failed, true);
 }
 

@@ -40,7 +40,7 @@ static bool find_next(struct pool_slot *slot, const char *sql, char id[ID_SIZE])
 
 /* A pool's marker does not say which pool it belongs to. It may have been left beneath the mount
  * point, or be on another pool's disk. So a pool that has none of its recorded volumes is refused
- * if its filesystem is not mounted, or if it holds other volumes. */
+ * if its filesystem is not mounted, if it has been made anew, or if it holds other volumes. */
 static bool is_wrong_pool(struct pool_slot *slot, struct pool *pool, bool lacks_mount)
 {
     static const char sql[] = "SELECT id FROM volumes WHERE pool = $1 AND id > $2 AND NOT is_lost"
@@ -49,10 +49,11 @@ static bool is_wrong_pool(struct pool_slot *slot, struct pool *pool, bool lacks_
     char id[ID_SIZE] = "";
 
     while (find_next(slot, sql, id)) {
-        if (damage_inspect(pool, id, 0) != STORE_DAMAGED)
+        if (pool->ops->find(pool, id, &(uint64_t){0}) != -ENOENT)
             return false;
     }
-    return lacks_mount || (*id && pool->ops->list(pool, "", &first, 1) > 0);
+    return lacks_mount || (*id && (pool_history_is_replaced(slot, pool) ||
+                                   pool->ops->list(pool, "", &first, 1) > 0));
 }
 
 static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct error *error)
@@ -68,11 +69,10 @@ static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct 
     /* A shared pool may rightly hold only the volumes of other nodes. */
     if (!pool->type->is_shared && is_wrong_pool(slot, pool, lacks_mount)) {
         pool->ops->close(pool);
-        return error_set(
-            error, POOL_MISSING,
-            "pool %s in %s: it has none of the pool's volumes; is the right filesystem "
-            "mounted?",
-            slot->name, config->location);
+        return error_set(error, POOL_MISSING,
+                         "pool %s in %s: it has none of the pool's volumes; is the right %s?",
+                         slot->name, config->location,
+                         config->type->needs_mount ? "filesystem mounted" : "disk there");
     }
     /* A crash may have left this volume. A remote pool could keep the node waiting here, so there
      * the next measurement removes it. */

@@ -121,7 +121,7 @@ static int create_or_update_data(struct node *node, const struct change *change,
     }
     if (r == -EFBIG || (r == -EINVAL && !spec->source_id))
         return problem_set(change->problem, 422, "size_unsupported",
-                           "The pool's filesystem cannot hold a file of %" PRIu64 " bytes.",
+                           "The pool cannot hold a volume of %" PRIu64 " bytes.",
                            new->shape.size_bytes);
     return r;
 }

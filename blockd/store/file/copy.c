@@ -12,23 +12,12 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "blockd/store/copier.h"
 #include "blockd/store/file/pool.h"
-
-struct name {
-    char text[ID_SIZE + sizeof(COPY_PART)];
-};
-
-static struct name name_of(const char *id, const char *suffix)
-{
-    struct name name;
-
-    snprintf(name.text, sizeof(name.text), "%.*s%s", ID_SIZE - 1, id, suffix);
-    return name;
-}
 
 static int open_file(const struct file_pool *files, const char *id, const char *suffix, int flags)
 {
-    int fd = openat(files->directory_fd, name_of(id, suffix).text,
+    int fd = openat(files->directory_fd, staged_name(id, suffix).text,
                     flags | O_CLOEXEC | (files->direct_bytes ? O_DIRECT : 0), 0600);
 
     return fd < 0 ? -errno : fd;
@@ -36,7 +25,7 @@ static int open_file(const struct file_pool *files, const char *id, const char *
 
 static void remove_file(const struct file_pool *files, const char *id, const char *suffix)
 {
-    unlinkat(files->directory_fd, name_of(id, suffix).text, 0);
+    unlinkat(files->directory_fd, staged_name(id, suffix).text, 0);
 }
 
 /* Always a new file, since a cancelled copy may still write to the old one. */
@@ -54,7 +43,7 @@ static int rename_file(const struct file_pool *files, const char *id, const char
 {
     int directory = files->directory_fd;
 
-    if (renameat(directory, name_of(id, from).text, directory, name_of(id, to).text) < 0)
+    if (renameat(directory, staged_name(id, from).text, directory, staged_name(id, to).text) < 0)
         return -errno;
     return fsync(directory) < 0 ? -errno : 0;
 }
@@ -75,7 +64,10 @@ static int reflink(const struct copy_request *request, const char *suffix, uint6
                 : file_space_require_length(to, request->source.size_bytes);
     if (r == 0 && (ftruncate(to, bytes) < 0 || fsync(to) < 0))
         r = -errno;
-    return r ?: rename_file(files, request->target.id, COPY_PART, suffix);
+    r = r ?: rename_file(files, request->target.id, COPY_PART, suffix);
+    if (r < 0)
+        remove_file(files, request->target.id, COPY_PART);
+    return r;
 }
 
 static int open_stable_source(const struct copy_request *request)
@@ -91,50 +83,24 @@ static int open_stable_source(const struct copy_request *request)
     return r < 0 ? r : open_file(files, request->target.id, COPY_CUT, O_RDONLY);
 }
 
-/* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
- * thick source cannot be checked in advance, because only the copy shows how much of it is data. */
-static int require_room(struct file_pool *files, const struct copy_request *request, int from)
+int file_open_copy_source(UNUSED struct pool *pool, const struct copy_request *request,
+                          struct store **store, uint64_t *data_bytes)
 {
+    AUTO(close_fd) int fd = open_stable_source(request);
     struct stat status;
 
-    if (request->source.thick || request->target.thick)
-        return 0;
-    if (fstat(from, &status) < 0)
-        return -errno;
-    return file_space_require(files->directory_fd, status.st_blocks * S_BLKSIZE);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fd < 0 ? fd : -errno;
+    *data_bytes = status.st_blocks * S_BLKSIZE;
+    return file_copy_store_new(&fd, store);
 }
 
-static int start_copy(struct file_pool *files, const struct copy_request *request)
+int file_open_part(struct pool *pool, const struct volume_shape *target, struct store **store)
 {
-    struct copy_job job = {.revision = request->revision,
-                           .bytes = request->source.size_bytes,
-                           .needs_space = !request->target.thick};
+    struct file_pool *files = file_pool_of(pool);
+    AUTO(close_fd) int fd = create_part(files, target->id);
 
-    file_copier_cancel(files->copier, request->target.id);
-    AUTO(close_fd) int from = open_stable_source(request);
-    if (from < 0)
-        return from;
-    AUTO(close_fd) int to = create_part(files, request->target.id);
-    int r = to < 0 ? to : require_room(files, request, from);
-    if (r == 0)
-        r = file_space_extend(files, to, &request->target);
-    if (r < 0)
-        return r;
-    snprintf(job.id, sizeof(job.id), "%s", request->target.id);
-    job.from_fd = move_fd(&from);
-    job.to_fd = move_fd(&to);
-    return file_copier_start(files->copier, &job);
-}
-
-static int copy(struct file_pool *files, const struct copy_request *request, uint64_t deadline_ms,
-                unsigned *percent)
-{
-    const char *id = request->target.id;
-    int r = file_copier_await(files->copier, id, request->revision, deadline_ms, percent);
-
-    if (r == -ESRCH && (r = start_copy(files, request)) == 0)
-        r = file_copier_await(files->copier, id, request->revision, deadline_ms, percent);
-    return r < 0 ? r : rename_file(files, id, COPY_PART, COPY_NEXT);
+    return fd < 0 ? fd : file_space_extend(files, fd, target) ?: file_copy_store_new(&fd, store);
 }
 
 /* Thick volumes are never reflinked: a write to a shared block would need new space. */
@@ -143,13 +109,14 @@ int file_prepare_copy(struct pool *pool, const struct copy_request *request, uin
 {
     bool may_share = pool == request->source_pool && pool->has_reflinks && !request->source.thick &&
                      !request->target.thick;
-    int r = may_share ? reflink(request, COPY_NEXT, request->target.size_bytes)
-                      : copy(file_pool_of(pool), request, deadline_ms, percent);
+    const struct file_pool *files = file_pool_of(pool);
 
-    if (r < 0 && r != -EINPROGRESS) {
-        remove_file(file_pool_of(pool), request->target.id, COPY_PART);
-        remove_file(file_pool_of(request->source_pool), request->target.id, COPY_PART);
-    }
+    if (may_share)
+        return reflink(request, COPY_NEXT, request->target.size_bytes);
+    int r = copier_fill_part(pool->copier, request, deadline_ms, percent)
+                ?: rename_file(files, request->target.id, COPY_PART, COPY_NEXT);
+    if (r < 0 && r != -EINPROGRESS)
+        remove_file(files, request->target.id, COPY_PART);
     return r;
 }
 
@@ -175,9 +142,5 @@ static void remove_uncommitted(struct pool *pool, const char *id)
 
 void file_abort_copies(struct pool *pool, const char *target_id)
 {
-    file_copier_cancel(file_pool_of(pool)->copier, target_id);
-    if (target_id)
-        remove_uncommitted(pool, target_id);
-    else
-        pool_for_each_copy(pool, file_list, remove_uncommitted);
+    copier_abort(pool->copier, target_id, remove_uncommitted);
 }

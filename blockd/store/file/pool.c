@@ -11,6 +11,7 @@
 #include <sys/statvfs.h>
 
 #include "blockd/store/backing.h"
+#include "blockd/store/copier.h"
 #include "blockd/store/file/store.h"
 #include "blockd/store/file/type.h"
 #include "common/file.h"
@@ -117,7 +118,7 @@ static void close_pool(struct pool *pool)
 {
     struct file_pool *files = file_pool_of(pool);
 
-    file_copier_free(files->copier);
+    copier_free(pool->copier);
     extent_thread_free(files->extent_thread);
     close_fd(&files->probe_fd);
     close_fd(&files->marker_fd);
@@ -130,6 +131,7 @@ static const struct pool_ops file_pool_ops = {
     .rename = rename_volume,
     .destroy = destroy_volume,
     .prepare_copy = file_prepare_copy,
+    .open_copy_source = file_open_copy_source,
     .commit_copy = file_commit_copy,
     .abort_copies = file_abort_copies,
     .find = find_volume,
@@ -206,9 +208,6 @@ static int probe_filesystem(struct file_pool *files, const char *marker_path, st
     skip_access_times(files->probe_fd);
     pool->block_bytes = MAX(files->direct_bytes, SECTOR_BYTES);
     file_space_probe(files);
-    int r = backing_identify_cache(files->marker_fd, pool->cache_id, sizeof(pool->cache_id));
-    if (r < 0 && pool->write_back)
-        return error_set(error, r, "cannot read the machine's boot ID: %s", strerror(-r));
     return 0;
 }
 
@@ -236,7 +235,7 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
         return r;
     r = extent_thread_new(&files->extent_thread);
     if (r == 0)
-        r = file_copier_new(&files->copier);
+        r = copier_new(&files->pool, file_open_part, &files->pool.copier);
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
 }
 
@@ -255,23 +254,17 @@ int file_pool_open(const struct pool_config *config, const struct pool_context *
         .thick_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int r = take_directory(files, config->location, context->may_be_new, error);
+    if (config->options[FILE_BUFFERED])
+        files->direct_bytes = 0;
+    r = r ?: backing_describe(&files->pool, files->marker_fd, files->direct_bytes, error);
     if (r < 0) {
         close_pool(&files->pool);
         return error_set(error, r, "pool %s in %s: %s", config->name, config->location,
                          error->text);
     }
-    if (config->options[FILE_BUFFERED])
-        files->direct_bytes = 0;
-    else if (!files->direct_bytes)
+    if (!files->direct_bytes && !config->options[FILE_BUFFERED])
         log_warning("pool %s has no O_DIRECT, so its data goes through the page cache",
                     config->name);
-    /* Buffered IO needs no stable buffers, because the page cache has its own copy. */
-    files->pool.needs_stable_buffers =
-        files->direct_bytes && backing_needs_stable_buffers(files->marker_fd);
-    if (files->pool.needs_stable_buffers)
-        log_info("pool %s may keep checksums or mirrors, so the node copies the data of RNBD "
-                 "clients out of their reach",
-                 config->name);
     *pool = &files->pool;
     return 0;
 }

@@ -5,7 +5,6 @@
 
 #include "blockd/store/entries.h"
 #include "blockd/store/extent_thread.h"
-#include "blockd/store/file/copy_thread.h"
 
 struct file_pool {
     struct pool pool;
@@ -16,7 +15,6 @@ struct file_pool {
     atomic_int failure;    /* of the last probe */
     pthread_mutex_t thick_lock;
     struct extent_thread *extent_thread;
-    struct file_copier *copier;
 };
 
 static inline struct file_pool *file_pool_of(struct pool *pool)
@@ -33,9 +31,6 @@ int file_list(struct pool *pool, const char *after_id, struct pool_entry *entrie
 void file_space_probe(struct file_pool *files);
 int file_space_measure(struct pool *pool, struct pool_space *space);
 
-/* Returns -ENOSPC if using `bytes` more would leave the file's pool full. */
-int file_space_require(int fd, uint64_t bytes);
-
 /* Returns STORE_DAMAGED if the file is shorter than `bytes`. */
 int file_space_require_length(int fd, uint64_t bytes);
 
@@ -45,7 +40,15 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
+/* copy_store.c */
+
+/* Takes over the descriptor if it succeeds. */
+int file_copy_store_new(int *fd, struct store **store);
+
 /* copy.c */
+int file_open_part(struct pool *pool, const struct volume_shape *target, struct store **store);
+int file_open_copy_source(struct pool *pool, const struct copy_request *request,
+                          struct store **store, uint64_t *data_bytes);
 int file_prepare_copy(struct pool *pool, const struct copy_request *request, uint64_t deadline_ms,
                       unsigned *percent);
 int file_commit_copy(struct pool *pool, const char *target_id);

@@ -66,14 +66,6 @@ int file_space_require_length(int fd, uint64_t bytes)
     return (uint64_t)status.st_size < bytes ? STORE_DAMAGED : 0;
 }
 
-int file_space_require(int fd, uint64_t bytes)
-{
-    struct pool_space space = {0};
-    int r = measure(fd, &space);
-
-    return r == 0 && space.free_bytes < bytes + POOL_FULL_BYTES ? -ENOSPC : r;
-}
-
 /* Only XFS takes extent size hints. A hint that the file has inherited from its directory was set
  * by the operator, and is kept. */
 void file_space_hint_extents(int fd)
@@ -91,8 +83,10 @@ void file_space_hint_extents(int fd)
  * failed, and other volumes' writes would fail meanwhile. */
 static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t bytes)
 {
+    struct pool_space space = {0};
+
     pthread_mutex_lock(&files->thick_lock);
-    int r = file_space_require(fd, bytes);
+    int r = measure(fd, &space) ?: pool_space_require(&space, bytes);
     if (r == 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes) < 0)
         r = -errno;
     pthread_mutex_unlock(&files->thick_lock);

@@ -222,9 +222,8 @@ static int64_t find_extent(int fd, int64_t start, bool *is_hole)
     return hole < 0 ? -errno : roundup(MAX(hole, data + 1), PAGE_BYTES);
 }
 
-static int map_extents(struct store_io *io)
+int file_map_extents(int fd, struct store_io *io)
 {
-    int fd = file_store_of(io->store)->fd;
     int64_t start = io->offset, end = io->offset + io->bytes;
     struct store_extent *extents = io->data;
     uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS;
@@ -237,8 +236,18 @@ static int map_extents(struct store_io *io)
         extent->bytes = MIN(next, end) - start;
         start = next;
     }
+    return 0;
+}
+
+static int map_extents(struct store_io *io)
+{
+    struct file_store *file = file_store_of(io->store);
+    int r = file_map_extents(file->fd, io);
+
+    if (r < 0)
+        return r;
     /* If the file has been truncated, its missing end has looked like a hole. */
-    io->sync_failed = is_damaged(file_store_of(io->store), end);
+    io->sync_failed = is_damaged(file, io->offset + io->bytes);
     return io->sync_failed ? STORE_DAMAGED : 0;
 }
 

@@ -41,5 +41,8 @@ static inline bool file_store_retries(struct store_io *io, int status)
     return (status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES;
 }
 
+/* Answers a STORE_MAP. It blocks. */
+int file_map_extents(int fd, struct store_io *io);
+
 /* Takes over the descriptor, even if it fails. */
 int file_store_new(int fd, const struct file_store_config *config, struct store **store);

@@ -1,0 +1,324 @@
+#include "blockd/store/copier.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "blockd/store/entries.h"
+#include "common/clock.h"
+#include "common/list.h"
+#include "common/lock.h"
+#include "common/os/pages.h"
+
+#define SLICE_BYTES MIB
+#define SPAN_BYTES (2 * GIB) /* of one map or discard */
+
+enum {
+    COPIES_MAX = 256
+};
+
+struct copy {
+    char id[ID_SIZE];
+    uint64_t revision;
+    struct store *from, *to;
+    uint64_t bytes;   /* a multiple of a page */
+    bool needs_space; /* the target is thin */
+
+    struct list link;
+    uint64_t offset;
+    int status; /* -EINPROGRESS until it has ended */
+};
+
+struct copier {
+    struct pool *pool;
+    copier_part_opener *open_part;
+    pthread_t thread;
+    struct ring ring; /* the thread makes it for its first copy */
+    bool has_ring;
+    void *buffer;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list copies; /* in round-robin order */
+    unsigned count;
+    struct copy *running; /* if it is cancelled meanwhile, the thread frees it */
+    bool stopping;
+};
+
+static bool is_zeros(const char *bytes, size_t count)
+{
+    return !*bytes && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+static int require_room(struct pool *pool, uint64_t bytes)
+{
+    struct pool_space space = {0};
+
+    return pool->ops->space(pool, &space) ?: pool_space_require(&space, bytes);
+}
+
+static int run_io(struct copier *copier, struct store *store, struct store_io io)
+{
+    io.data = copier->buffer;
+    return store_run(store, &copier->ring, &io);
+}
+
+static int transfer(struct copier *copier, const struct copy *copy, uint64_t offset, uint32_t bytes)
+{
+    int r = run_io(copier, copy->from, (struct store_io){STORE_READ, bytes, .offset = offset});
+
+    if (r < 0 || is_zeros(copier->buffer, bytes))
+        return r;
+    r = copy->needs_space ? require_room(copier->pool, SLICE_BYTES) : 0;
+    return r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});
+}
+
+/* Copies the next piece of data or skips the next hole, and moves `*offset` past it. */
+static int copy_slice(struct copier *copier, const struct copy *copy, uint64_t *offset)
+{
+    uint64_t start = *offset;
+
+    if (start == copy->bytes)
+        return copy->to->sync(copy->to);
+    int r = run_io(copier, copy->from,
+                   (struct store_io){STORE_MAP, MIN(copy->bytes - start, SPAN_BYTES), start,
+                                     .first_extent_only = true});
+    if (r < 0)
+        return r;
+    const struct store_extent extent = *(const struct store_extent *)copier->buffer;
+    *offset += extent.is_hole ? extent.bytes : MIN(extent.bytes, SLICE_BYTES);
+    r = extent.is_hole ? 0 : transfer(copier, copy, start, *offset - start);
+    return r ?: -EINPROGRESS;
+}
+
+/* Frees a failed copy's space for the volumes now, instead of when its result is collected. */
+static void discard_target(struct copier *copier, const struct copy *copy, uint64_t end)
+{
+    for (uint64_t at = 0; at < end; at += SPAN_BYTES) {
+        const struct store_io io = {STORE_ZERO, MIN(end - at, SPAN_BYTES), at, .is_discard = true};
+
+        if (run_io(copier, copy->to, io) < 0)
+            return;
+    }
+}
+
+static void copy_free(struct copy *copy)
+{
+    if (copy->from)
+        copy->from->close(copy->from);
+    if (copy->to)
+        copy->to->close(copy->to);
+    free(copy);
+}
+
+static struct copy *next_in_turn_locked(struct copier *copier)
+{
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (copy->status == -EINPROGRESS) {
+            list_remove(&copy->link);
+            list_append(&copier->copies, &copy->link);
+            return copy;
+        }
+    }
+    return NULL;
+}
+
+static int advance(struct copier *copier, const struct copy *copy, uint64_t *offset)
+{
+    int r = copier->has_ring ? 0 : ring_init(&copier->ring);
+
+    copier->has_ring = r == 0;
+    r = r ?: copy_slice(copier, copy, offset);
+    if (r == -ENOSPC && copier->has_ring)
+        discard_target(copier, copy, *offset);
+    return r;
+}
+
+static void take_turn(struct copier *copier, struct copy *copy)
+{
+    uint64_t offset = copy->offset;
+
+    copier->running = copy;
+    pthread_mutex_unlock(&copier->lock);
+    int status = advance(copier, copy, &offset);
+    pthread_mutex_lock(&copier->lock);
+    copier->running = NULL;
+    copy->offset = offset;
+    copy->status = status;
+    if (list_is_empty(&copy->link))
+        copy_free(copy);
+    else if (status != -EINPROGRESS)
+        pthread_cond_broadcast(&copier->changed);
+}
+
+static void *copier_thread(void *argument)
+{
+    struct copier *copier = argument;
+
+    pthread_setname_np(pthread_self(), "berth-copier");
+    pthread_mutex_lock(&copier->lock);
+    while (!copier->stopping) {
+        struct copy *copy = next_in_turn_locked(copier);
+        if (copy)
+            take_turn(copier, copy);
+        else
+            pthread_cond_wait(&copier->changed, &copier->lock);
+    }
+    pthread_mutex_unlock(&copier->lock);
+    if (copier->has_ring)
+        ring_destroy(&copier->ring);
+    return NULL;
+}
+
+static void forget_locked(struct copier *copier, struct copy *copy)
+{
+    list_remove(&copy->link);
+    copier->count--;
+    if (copy != copier->running)
+        copy_free(copy);
+}
+
+/* NULL means all copies. */
+static void cancel(struct copier *copier, const char *id)
+{
+    LOCKED(&copier->lock);
+
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (!id || strcmp(copy->id, id) == 0)
+            forget_locked(copier, copy);
+    }
+}
+
+/* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
+ * thick source cannot be checked in advance, because only the copy shows how much of it is data. */
+static int open_stores(struct copier *copier, const struct copy_request *request, struct copy *copy)
+{
+    struct pool *source = request->source_pool;
+    uint64_t data_bytes = 0;
+    int r = source->ops->open_copy_source(source, request, &copy->from, &data_bytes);
+
+    if (r == 0 && !request->source.thick && !request->target.thick)
+        r = require_room(copier->pool, data_bytes);
+    return r ?: copier->open_part(copier->pool, &request->target, &copy->to);
+}
+
+static int enqueue(struct copier *copier, struct copy *copy)
+{
+    LOCKED(&copier->lock);
+
+    if (copier->count == COPIES_MAX)
+        return -EBUSY;
+    copier->count++;
+    list_append(&copier->copies, &copy->link);
+    pthread_cond_broadcast(&copier->changed);
+    return 0;
+}
+
+static int start(struct copier *copier, const struct copy_request *request)
+{
+    struct copy *copy = malloc(sizeof(*copy));
+
+    if (!copy)
+        return -ENOMEM;
+    *copy = (struct copy){.revision = request->revision,
+                          .bytes = request->source.size_bytes,
+                          .needs_space = !request->target.thick,
+                          .status = -EINPROGRESS};
+    snprintf(copy->id, sizeof(copy->id), "%s", request->target.id);
+    cancel(copier, copy->id);
+    int r = open_stores(copier, request, copy) ?: enqueue(copier, copy);
+    if (r < 0)
+        copy_free(copy);
+    return r;
+}
+
+/* Forgets a copy that has ended. Returns -ESRCH if there is none with that ID and revision. */
+static int take_status_locked(struct copier *copier, const struct copy_request *request,
+                              unsigned *percent)
+{
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (strcmp(copy->id, request->target.id) != 0 || copy->revision != request->revision)
+            continue;
+        int status = copy->status;
+        *percent = MIN(copy->offset / PAGE_BYTES * 100 / (copy->bytes / PAGE_BYTES), 99);
+        if (status != -EINPROGRESS)
+            forget_locked(copier, copy);
+        return status;
+    }
+    return -ESRCH;
+}
+
+static int await(struct copier *copier, const struct copy_request *request, uint64_t deadline_ms,
+                 unsigned *percent)
+{
+    const struct timespec deadline = timespec_from_ms(deadline_ms);
+    int r, late = 0;
+    LOCKED(&copier->lock);
+
+    while ((r = take_status_locked(copier, request, percent)) == -EINPROGRESS && !late)
+        late = pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &deadline);
+    return r;
+}
+
+int copier_fill_part(struct copier *copier, const struct copy_request *request,
+                     uint64_t deadline_ms, unsigned *percent)
+{
+    int r = await(copier, request, deadline_ms, percent);
+
+    return r != -ESRCH ? r : start(copier, request) ?: await(copier, request, deadline_ms, percent);
+}
+
+void copier_abort(struct copier *copier, const char *target_id,
+                  void (*remove)(struct pool *pool, const char *id))
+{
+    cancel(copier, target_id);
+    if (target_id)
+        remove(copier->pool, target_id);
+    else
+        pool_for_each_copy(copier->pool, copier->pool->ops->list, remove);
+}
+
+static void release(struct copier *copier)
+{
+    if (copier->buffer)
+        munmap(copier->buffer, SLICE_BYTES);
+    free(copier);
+}
+
+int copier_new(struct pool *pool, copier_part_opener *open_part, struct copier **out)
+{
+    struct copier *copier = malloc(sizeof(*copier));
+
+    if (!copier)
+        return -ENOMEM;
+    *copier =
+        (struct copier){pool, open_part, .buffer = pages_map(SLICE_BYTES),
+                        .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    list_init(&copier->copies);
+    int r =
+        copier->buffer ? -pthread_create(&copier->thread, NULL, copier_thread, copier) : -ENOMEM;
+    if (r < 0)
+        release(copier);
+    else
+        *out = copier;
+    return r;
+}
+
+void copier_stop(struct copier *copier)
+{
+    if (!copier || copier->stopping)
+        return;
+    pthread_mutex_lock(&copier->lock);
+    copier->stopping = true;
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    pthread_join(copier->thread, NULL);
+    cancel(copier, NULL);
+}
+
+void copier_free(struct copier *copier)
+{
+    copier_stop(copier);
+    if (copier)
+        release(copier);
+}

@@ -1,0 +1,142 @@
+/* Snapshots, clones and rollbacks. Within the pool, the target shares its source's data, and is
+ * ID.next at once. A target that takes more than one step is built as ID.part, and then renamed.
+ * While a volume is copied to another pool, ID.cut preserves its point in time, even across a
+ * restart. */
+#include <assert.h>
+
+#include "blockd/store/copier.h"
+#include "blockd/store/disk/pool.h"
+
+static_assert(sizeof(struct staged_name) <= DISK_NAME_SIZE, "a copy's name fits");
+static_assert((int)POOL_GROUP_MAX <= (int)DISK_GROUP_MAX, "a group is one share");
+
+/* It looks first, because even a deletion of nothing waits for the disk. */
+static void remove_stage(struct pool *pool, const char *id, const char *suffix)
+{
+    const struct staged_name name = staged_name(id, suffix);
+
+    if (disk_find(pool_disk(pool), name.text, &(struct disk_object){0}) == 0)
+        disk_delete(pool_disk(pool), name.text);
+}
+
+static int finish_part(struct pool *pool, const char *id)
+{
+    return disk_rename(pool_disk(pool), staged_name(id, COPY_PART).text,
+                       staged_name(id, COPY_NEXT).text);
+}
+
+int disk_pool_open_part(struct pool *pool, const struct volume_shape *target, struct store **store)
+{
+    const struct staged_name part = staged_name(target->id, COPY_PART);
+    struct disk *disk = pool_disk(pool);
+
+    return disk_delete(disk, part.text)
+               ?: disk_create(disk, part.text, target->size_bytes, target->thick)
+                      ?: disk_open_store(disk, part.text, store);
+}
+
+static int cut(struct pool *pool, const struct volume_shape *source, const char *name)
+{
+    struct disk_object found;
+    int r = disk_find(pool_disk(pool), name, &found);
+
+    if (r != -ENOENT)
+        return r;
+    r = disk_pool_find_whole(pool, source->id, source->size_bytes, &found);
+    return r
+               ?: disk_share(pool_disk(pool),
+                             &(struct disk_share){source->id, name, .size_bytes = found.size_bytes},
+                             1);
+}
+
+int disk_pool_open_copy_source(struct pool *pool, const struct copy_request *request,
+                               struct store **store, uint64_t *data_bytes)
+{
+    const struct staged_name cut_name = staged_name(request->target.id, COPY_CUT);
+    struct volume_shape fixed = request->source;
+    struct disk_usage usage;
+    int r = 0;
+
+    if (request->source_may_change) {
+        fixed.id = cut_name.text;
+        r = cut(pool, &request->source, fixed.id);
+    }
+    r = r ?: disk_measure(pool_disk(pool), fixed.id, &usage);
+    if (r != 0)
+        return r;
+    *data_bytes = usage.data_bytes;
+    return pool->ops->open(pool, &fixed, pool->block_bytes, store);
+}
+
+/* A source may have grown since the copy was ordered. Its share then has to be shortened. */
+static int plan_share(struct pool *pool, const struct copy_request *request,
+                      struct staged_name *name, struct disk_share *share)
+{
+    const struct volume_shape *target = &request->target;
+    struct disk_object source;
+    int r = disk_pool_find_whole(pool, request->source.id, request->source.size_bytes, &source);
+
+    if (r != 0)
+        return r;
+    *name = staged_name(target->id, source.size_bytes > target->size_bytes ? COPY_PART : COPY_NEXT);
+    *share = (struct disk_share){request->source.id, name->text,
+                                 MAX(source.size_bytes, target->size_bytes), target->thick};
+    return 0;
+}
+
+static int shorten(struct pool *pool, const struct disk_share *share,
+                   const struct volume_shape *target)
+{
+    if (share->size_bytes == target->size_bytes)
+        return 0;
+    return disk_truncate(pool_disk(pool), share->target, target->size_bytes)
+               ?: finish_part(pool, target->id);
+}
+
+int disk_pool_prepare_group(struct pool *pool, const struct copy_request *requests, size_t count)
+{
+    struct staged_name names[POOL_GROUP_MAX];
+    struct disk_share shares[POOL_GROUP_MAX];
+    int r = count && count <= POOL_GROUP_MAX ? 0 : -EINVAL;
+
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = requests[i].source_pool == pool ? plan_share(pool, &requests[i], &names[i], &shares[i])
+                                            : -EXDEV;
+    r = r ?: disk_share(pool_disk(pool), shares, count);
+    if (r != 0)
+        return r;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = shorten(pool, &shares[i], &requests[i].target);
+    for (size_t i = 0; r < 0 && i < count; i++)
+        disk_pool_abort_copies(pool, requests[i].target.id);
+    return r;
+}
+
+int disk_pool_prepare_copy(struct pool *pool, const struct copy_request *request,
+                           uint64_t deadline_ms, unsigned *percent)
+{
+    const char *id = request->target.id;
+
+    if (request->source_pool == pool)
+        return disk_pool_prepare_group(pool, request, 1);
+    int r = copier_fill_part(pool->copier, request, deadline_ms, percent) ?: finish_part(pool, id);
+    if (r < 0 && r != -EINPROGRESS)
+        remove_stage(pool, id, COPY_PART);
+    return r;
+}
+
+int disk_pool_commit_copy(struct pool *pool, const char *target_id)
+{
+    return pool->ops->rename(pool, staged_name(target_id, COPY_NEXT).text, target_id);
+}
+
+static void remove_uncommitted(struct pool *pool, const char *id)
+{
+    for (const char *const *suffix = LIST(COPY_PART, COPY_NEXT, COPY_CUT); *suffix; suffix++)
+        remove_stage(pool, id, *suffix);
+}
+
+void disk_pool_abort_copies(struct pool *pool, const char *target_id)
+{
+    copier_abort(pool->copier, target_id, remove_uncommitted);
+}

@@ -1,0 +1,87 @@
+/* Opens a disk pool. It never formats one, because the path may be a mistake. */
+#include <stdio.h>
+#include <string.h>
+
+#include "blockd/store/backing.h"
+#include "blockd/store/copier.h"
+#include "blockd/store/disk/pool.h"
+#include "blockd/store/disk/type.h"
+#include "common/log.h"
+
+enum {
+    LOGGED_FINDINGS_MAX = 16
+};
+
+/* They are logged only once the open has succeeded, because the node repeats an open that fails. */
+struct findings {
+    struct error first[LOGGED_FINDINGS_MAX];
+    size_t count;
+};
+
+static void note_finding(const char *finding, void *context)
+{
+    struct findings *findings = context;
+
+    if (findings->count < LOGGED_FINDINGS_MAX)
+        error_format(&findings->first[findings->count], "%s", finding);
+    findings->count++;
+}
+
+static void log_findings(const char *name, const struct findings *findings)
+{
+    for (size_t i = 0; i < MIN(findings->count, LOGGED_FINDINGS_MAX); i++)
+        log_warning("pool %s: %s", name, findings->first[i].text);
+    if (findings->count > LOGGED_FINDINGS_MAX)
+        log_warning("pool %s has %zu more faults", name, findings->count - LOGGED_FINDINGS_MAX);
+}
+
+static int open_disk(const struct pool_config *config, bool may_be_new, struct disk **disk,
+                     struct error *error)
+{
+    struct findings findings = {0};
+    const struct disk_open_options options = {DISK_SERVE, note_finding, &findings};
+    int r = disk_open(config->location, &options, disk, error);
+
+    if (r == 0)
+        log_findings(config->name, &findings);
+    if (r != -ENOENT && r != -EMEDIUMTYPE)
+        return r;
+    return error_set(error, r, "%s; %s`berthctl pool format` makes a new, empty pool", error->text,
+                     may_be_new ? "" : "is the right disk there? ");
+}
+
+static int describe(struct pool *pool, struct error *error)
+{
+    struct disk_status status;
+
+    disk_describe(pool_disk(pool), &status);
+    pool->block_bytes = status.sector_bytes;
+    pool->has_reflinks = true;
+    pool->max_volume_bytes = DISK_OBJECT_MAX_BYTES;
+    snprintf(pool->uuid, sizeof(pool->uuid), "%s", status.uuid);
+    if (!status.is_direct)
+        log_warning("pool %s has no O_DIRECT, so its data goes through the page cache", pool->name);
+    return backing_describe(pool, status.fd, status.is_direct, error);
+}
+
+int disk_pool_open(const struct pool_config *config, const struct pool_context *context,
+                   struct pool **opened, struct error *error)
+{
+    struct disk_pool *self = malloc(sizeof(*self));
+
+    if (!self)
+        return error_set(error, -ENOMEM, "out of memory");
+    *self = (struct disk_pool){
+        .pool = {config->type, &disk_pool_ops, config->name, .write_back = config->write_back}};
+    struct pool *pool = &self->pool;
+    int r = open_disk(config, context->may_be_new, &self->disk, error) ?: describe(pool, error);
+    if (r == 0 && (r = copier_new(pool, disk_pool_open_part, &pool->copier)) < 0)
+        error_format(error, "cannot start its threads: %s", strerror(-r));
+    if (r < 0) {
+        pool->ops->close(pool);
+        return error_set(error, r, "pool %s in %s: %s", config->name, config->location,
+                         error->text);
+    }
+    *opened = pool;
+    return 0;
+}
