@@ -1,5 +1,5 @@
 # Each library may use only those above it.
-add_library(berth_cli_output STATIC output/progress.c output/table.c output/terminal.c)
+add_library(berth_cli_output STATIC output/file.c output/progress.c output/table.c output/terminal.c)
 target_link_libraries(berth_cli_output PUBLIC berth_client)
 
 add_library(berth_cli_core STATIC
@@ -10,6 +10,11 @@ add_library(berth_cli_image STATIC
   image/blocks.c image/export.c image/format.c image/import.c image/qcow.c image/qemu.c
   image/source.c image/transfer.c)
 target_link_libraries(berth_cli_image PUBLIC berth_cli_core berth_host_drivers PRIVATE PkgConfig::blkid)
+
+add_library(berth_cli_disk STATIC
+  disk/check.c disk/contents.c disk/extract.c disk/format.c disk/format_command.c disk/node_user.c
+  disk/offline.c disk/path.c disk/signatures.c)
+target_link_libraries(berth_cli_disk PUBLIC berth_cli_core berth_disk PRIVATE PkgConfig::blkid)
 
 # The commands that install, check and try out Berth on this machine.
 add_library(berth_cli_setup STATIC
@@ -24,7 +29,7 @@ add_library(berth_cli STATIC
   commands/move.c commands/node.c commands/policy.c commands/pool.c commands/qos_options.c
   commands/session.c commands/snapshot.c commands/tenant.c commands/tenant_reports.c commands/token.c
   commands/top.c commands/volume.c commands/volume_attach.c)
-target_link_libraries(berth_cli PUBLIC berth_cli_image berth_host)
+target_link_libraries(berth_cli PUBLIC berth_cli_disk berth_cli_image berth_host)
 
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 file(GLOB templates ${deploy}/config/*.conf ${deploy}/host/*.conf)

@@ -95,15 +95,19 @@ static int check_options(struct invocation *call, const struct command *command)
     return 0;
 }
 
-static int take_operand(struct invocation *call, const struct command *command)
+static int take_operands(struct invocation *call, const struct command *command)
 {
     const char *const *words = call->line->words + (command->verb ? 2 : 1);
 
-    if (command->operand)
-        call->operand = *words++;
-    if (command->operand && *command->operand != '[' && !call->operand)
-        return usage_error(call, "%s is missing; see --help", command->operand);
-
+    call->operands = words;
+    call->operand = command->operand ? *words : NULL;
+    for (const char *name = command->operand ?: ""; *name; name += strspn(name, " ")) {
+        int length = strcspn(name, " ");
+        if (!*words && *name != '[')
+            return usage_error(call, "%.*s is missing; see --help", length, name);
+        words += *words != NULL;
+        name += length;
+    }
     const char *surplus = *words || command->rest ? *words : call->line->rest[0];
     return surplus ? usage_error(call, "unexpected argument '%s'; see --help", surplus) : 0;
 }
@@ -132,7 +136,7 @@ static int run_command(struct invocation *call, const struct command *command)
     int r = check_options(call, command);
 
     if (r == 0)
-        r = take_operand(call, command);
+        r = take_operands(call, command);
     if (r == 0 && !command->offline)
         r = config_load(call->line, &call->error.message);
     if (r < 0)

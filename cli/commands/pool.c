@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/commands/qos_options.h"
+#include "cli/disk/commands.h"
 
 /* A pool's capacity is set below what was measured. The scheduler can share out IO only if queues
  * form in the scheduler, and not in the disk. */
@@ -119,6 +120,24 @@ static const struct command commands[] = {
      "It refuses a pool that holds volumes; --force gives those up for lost. It deletes no file.\n"
      "A blank disk that is mounted in the pool's place then becomes the pool.",
      .optional = WITH(FORCE) | WITH(NODE), .run = abandon_pool},
+    {"format", "PATH", "Makes a disk pool on a blank device or in a file.",
+     "With --size it makes a new file, and allocates all of it. It needs no running service.\n"
+     "It refuses a device or a file that is in use. It also refuses one that holds a pool, a\n"
+     "filesystem, partitions or another signature, and a file with data; --force erases those.",
+     .optional = WITH(SIZE) | WITH(FORCE), .offline = true, .run = format_pool},
+    {"check", "PATH", "Checks the metadata of a disk pool that is not being served.",
+     "It exits with 1 if faults or damaged volumes are left. Only --repair writes: it mends pages\n"
+     "from their second copies, and gives up for good those that cannot be read.",
+     .optional = WITH(REPAIR), .offline = true, .run = check_disk_pool},
+    {"contents", "PATH", "Lists the volumes and snapshots in a disk pool that is not being served.",
+     "--salvage also opens a pool whose journal has a gap.", .optional = WITH(SALVAGE),
+     .offline = true, .run = list_pool_contents},
+    {"extract", "PATH ID FILE",
+     "Copies a volume or a snapshot from a disk pool that is not being served into a raw image.",
+     "It refuses a FILE that exists; --force replaces it. It refuses a damaged volume; --salvage\n"
+     "copies what is left, lists the lost ranges, and exits with 1. --salvage also opens a pool\n"
+     "whose journal has a gap, where a volume may show the data of other tenants.",
+     .optional = WITH(SALVAGE) | WITH(FORCE), .offline = true, .run = extract_from_pool},
 };
 
 const struct command_group pool_group = {"pool", "pools of storage", commands,

@@ -13,8 +13,9 @@
 struct invocation {
     const struct command_group *const *groups; /* all of berthctl's, ending with NULL */
     struct command_line *line;
-    const char *operand; /* the NAME or ID, if the command takes one */
-    const char *tenant;  /* not NULL for a command that needs_tenant */
+    const char *operand;         /* the NAME or ID, if the command takes one */
+    const char *const *operands; /* that and the following ones */
+    const char *tenant;          /* not NULL for a command that needs_tenant */
     bool json;
     struct client client; /* unless the command is offline */
     char token[CLIENT_TOKEN_SIZE];
@@ -23,7 +24,7 @@ struct invocation {
 
 struct command {
     const char *verb;    /* NULL for the only command of its group */
-    const char *operand; /* as the help calls it, in brackets if optional; or NULL */
+    const char *operand; /* as the help calls them, in brackets if optional; or NULL */
     const char *summary;
     const char *details; /* or NULL */
     option_set required, optional;

@@ -57,7 +57,8 @@ static void print_group(const struct command_group *group)
         const char *verb = command->verb ?: "", *slash = command->verb ? "/" : "";
         if (command->verb)
             printf("    follows[/%s/]+='%s '\n", group->name, verb);
-        printf("    follows[/%s/%s%s]=''\n", group->name, verb, slash);
+        bool takes_path = command->operand && strstr(command->operand, "PATH");
+        printf("    follows[/%s/%s%s]='%s'\n", group->name, verb, slash, takes_path ? "FILE" : "");
         printf("    options[/%s/%s%s]='", group->name, verb, slash);
         print_names(command->required | command->optional);
         puts("'");

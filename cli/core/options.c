@@ -111,6 +111,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_DROP_MISSING] = {"drop-missing",
                              .help = "forget volumes whose files a restored node lacks"},
     [OPTION_REPAIR] = {"repair", .help = "mend what can be mended without deleting data"},
+    [OPTION_SALVAGE] = {"salvage", .help = "read what is left of a damaged pool or volume"},
     [OPTION_DELETE_ORPHAN] = {"delete-orphan", "ID", "first delete this orphan's data for good",
                               .repeats = true},
     [OPTION_NO_WAIT] = {"no-wait", .help = "do not wait for work that goes on in the background"},

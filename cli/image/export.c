@@ -203,7 +203,7 @@ int export_volume(struct invocation *call)
 
     random_bytes(unique, sizeof(unique));
     hex_encode(name + strlen(name), unique, sizeof(unique));
-    struct export export = {transfer_begin(call, name), switch_is_on(call, OPTION_FORCE),
+    struct export export = {transfer_init(call, name), switch_is_on(call, OPTION_FORCE),
                             option_value(call->line, OPTION_FILE), .fd = -1};
     for (size_t i = 0; r == 0 && i < ARRAY_COUNT(steps); i++)
         r = steps[i](&export);

@@ -272,7 +272,7 @@ static void discard_partial_import(struct import *import, bool may_delete)
 
 int import_volume(struct invocation *call)
 {
-    struct import import = {transfer_begin(call, ATTACHMENT_NAME),
+    struct import import = {transfer_init(call, ATTACHMENT_NAME),
                             .force = switch_is_on(call, OPTION_FORCE)};
     int r = source_open(&import.source, option_value(call->line, OPTION_FILE),
                         switch_is_on(call, OPTION_RAW), &call->error.message);

@@ -8,6 +8,7 @@
 #include "cli/output/terminal.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "common/zeros.h"
 
 enum {
     POLL_MS = 200, /* a signal does not wake libnbd */
@@ -35,7 +36,7 @@ static void note_signal(UNUSED int number)
     alarm(1);
 }
 
-struct transfer transfer_begin(struct invocation *call, const char *attachment_name)
+struct transfer transfer_init(struct invocation *call, const char *attachment_name)
 {
     const int signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -379,17 +380,12 @@ int transfer_find_data(struct transfer *transfer, uint64_t *start, uint64_t *end
     return MIN(r, 0);
 }
 
-static bool is_zeros(const uint8_t *block)
-{
-    return !block[0] && memcmp(block, block + 1, TRANSFER_BLOCK_BYTES - 1) == 0;
-}
-
 size_t chunk_find_data(const struct chunk *chunk, size_t *start)
 {
-    while (*start < chunk->bytes && is_zeros(chunk->data + *start))
+    while (*start < chunk->bytes && is_all_zeros(chunk->data + *start, TRANSFER_BLOCK_BYTES))
         *start += TRANSFER_BLOCK_BYTES;
     size_t end = *start;
-    while (end < chunk->bytes && !is_zeros(chunk->data + end))
+    while (end < chunk->bytes && !is_all_zeros(chunk->data + end, TRANSFER_BLOCK_BYTES))
         end += TRANSFER_BLOCK_BYTES;
     return end - *start;
 }

@@ -41,7 +41,7 @@ struct transfer {
 
 /* From here on, SIGINT, SIGTERM and SIGHUP do not end the program, but make the functions below
  * fail. */
-struct transfer transfer_begin(struct invocation *call, const char *attachment_name);
+struct transfer transfer_init(struct invocation *call, const char *attachment_name);
 int transfer_attach(struct transfer *transfer, const char *mode);
 int transfer_connect(struct transfer *transfer);
 

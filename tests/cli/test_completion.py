@@ -70,6 +70,8 @@ def type_in(tmp_path_factory):
     ("volume create db --size \t", "volume create db --size "),
     ("volume show \t", "volume show "),
     ("--token-file some.\t", "--token-file some.token "),
+    ("pool check some.\t", "pool check some.token "),
+    ("pool extract some.token vol_1 --sa\t", "pool extract some.token vol_1 --salvage "),
     ("dev --dir some\t", "dev --dir somewhere/"),
     ("volume set @ * ] --label '$(a) b' --ren\t", "volume set @ * ] --label '$(a) b' --rename "),
 ])

@@ -32,6 +32,8 @@ USES: dict[str, list[str]] = {
     "api/rest": ["api/http", "api/recovery"],
     "api": ["api/rest", "api/jobs"],
 }
+# The offline tools for disk pools use the storage engine, and nothing else of the node.
+ALSO_INCLUDES = {"cli": "blockd/store/disk/engine/"}
 SPEAK_HTTP = ("api", "api/http", "api/rest")
 
 WRITTEN_TABLE = re.compile(r"(?:INSERT INTO|DELETE FROM|(?<!DO )UPDATE) ([a-z_]+)\b")
@@ -50,7 +52,8 @@ def reach(layer: str) -> set[str]:
 def check_includes(path: str, text: str) -> Iterator[str]:
     layer = layer_of(path)
     for header in re.findall(r'^#include "(\w+/.*)"', text, re.MULTILINE):
-        if layer_of(header) not in reach(layer):
+        if layer_of(header) not in reach(layer) and not header.startswith(
+                ALSO_INCLUDES.get(layer, ())):
             yield f"{path} includes {header}, which is not in a layer below it"
         if header == "common/http/exchange.h" and layer[:3] == "api" and layer not in SPEAK_HTTP:
             yield f"{path} includes {header}, but its layer knows no HTTP"

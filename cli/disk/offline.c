@@ -1,0 +1,61 @@
+#include "cli/disk/offline.h"
+
+#include "cli/disk/path.h"
+#include "cli/output/terminal.h"
+
+static void note_finding(const char *finding, void *context)
+{
+    struct offline_pool *pool = context;
+
+    if (pool->finding_count++ < OFFLINE_FINDINGS_MAX)
+        json_array_append_new(pool->findings, json_string(finding));
+}
+
+static int open_as(struct offline_pool *pool, const char *path, enum disk_mode mode,
+                   struct error *error)
+{
+    return disk_open(path, &(struct disk_open_options){mode, note_finding, pool}, &pool->disk,
+                     error);
+}
+
+int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mode,
+                 struct error *error)
+{
+    *pool = (struct offline_pool){.findings = json_array()};
+    int r = require_device_or_file(path, error);
+
+    if (r < 0)
+        return r;
+    r = open_as(pool, path, mode == DISK_SALVAGE ? DISK_INSPECT : mode, error);
+    if (r == -EUCLEAN && mode == DISK_SALVAGE) {
+        r = open_as(pool, path, DISK_SALVAGE, error);
+        pool->has_gap = r == 0;
+    }
+    if (pool->has_gap)
+        terminal_note("the journal has a gap, so this is the pool as it was before the gap. A "
+                      "volume that has changed since may show the data of any other tenant");
+    return explain_engine_error(r, "open", path, error);
+}
+
+void offline_close(struct offline_pool *pool)
+{
+    disk_close(pool->disk);
+    json_decref(pool->findings);
+    *pool = (struct offline_pool){0};
+}
+
+bool offline_next(const struct offline_pool *pool, struct disk_object *object)
+{
+    const struct disk_object last = *object;
+
+    return disk_list(pool->disk, last.name, object, 1) == 1;
+}
+
+json_t *offline_describe(const struct offline_pool *pool)
+{
+    struct disk_status status;
+
+    disk_describe(pool->disk, &status);
+    return json_pack("{ss si sI sI}", "uuid", status.uuid, "version", status.version, "total_bytes",
+                     (json_int_t)status.total_bytes, "free_bytes", (json_int_t)status.free_bytes);
+}

@@ -1,0 +1,30 @@
+/* Reads a disk pool that no node is serving. */
+#pragma once
+
+#include <jansson.h>
+
+#include "blockd/store/disk/engine/disk.h"
+
+struct offline_pool {
+    struct disk *disk;
+    json_t *findings; /* the sentences of the open, up to OFFLINE_FINDINGS_MAX */
+    size_t finding_count;
+    bool has_gap; /* so nothing that it shows is certain */
+};
+
+enum {
+    OFFLINE_FINDINGS_MAX = 1000
+};
+
+/* With DISK_SALVAGE it warns if it had to pass over a gap. Call offline_close() whether or not this
+ * succeeds. */
+int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mode,
+                 struct error *error);
+void offline_close(struct offline_pool *pool);
+
+/* Steps to the next volume or snapshot, from an `object` that is all zeros at first. Returns false
+ * after the last. */
+bool offline_next(const struct offline_pool *pool, struct disk_object *object);
+
+/* The pool's "uuid", "version", "total_bytes" and "free_bytes". */
+json_t *offline_describe(const struct offline_pool *pool);

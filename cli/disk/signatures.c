@@ -1,0 +1,144 @@
+#include "cli/disk/signatures.h"
+
+#include <blkid.h>
+#include <errno.h>
+#include <glob.h>
+#include <linux/blkpg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "cli/output/terminal.h"
+#include "common/file.h"
+#include "common/units.h"
+#include "common/zeros.h"
+
+#define REMEDY "; check the path, or erase it with --force"
+
+enum {
+    SIGNATURES_MAX = 1024, /* ZFS alone has 512 */
+    SCAN_BYTES = 64 * 1024,
+};
+
+static void free_probe(blkid_probe *probe)
+{
+    blkid_free_probe(*probe);
+}
+
+/* It looks as wipefs does: also for superblocks with a bad checksum, and for a GPT without its MBR.
+ */
+static blkid_probe begin_probe(int fd)
+{
+    blkid_probe probe = blkid_new_probe();
+
+    if (!probe || blkid_probe_set_device(probe, fd, 0, 0) < 0) {
+        blkid_free_probe(probe);
+        return NULL;
+    }
+    blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
+                                                 BLKID_SUBLKS_BADCSUM);
+    blkid_probe_enable_partitions(probe, true);
+    blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
+    return probe;
+}
+
+/* Returns 1 and describes the next signature, or returns 0 if there is none. */
+static int find_next(blkid_probe probe, const char *path, struct error *found)
+{
+    const char *type = "unknown";
+    int r = probe ? blkid_do_probe(probe) : -1;
+
+    if (r < 0)
+        return error_set(found, -EIO, "cannot read %s to look for signatures", path);
+    if (r > 0)
+        return 0;
+    if (blkid_probe_lookup_value(probe, "TYPE", &type, NULL) == 0)
+        return error_set(found, 1, "a signature of %s", type);
+    blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL);
+    return error_set(found, 1, "a %s partition table", type);
+}
+
+/* Lists the files in sysfs that hold the numbers of the device's partitions. */
+static void list_partitions(int fd, glob_t *list)
+{
+    char pattern[64];
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || !S_ISBLK(status.st_mode))
+        return;
+    snprintf(pattern, sizeof(pattern), "/sys/dev/block/%u:%u/*/partition", major(status.st_rdev),
+             minor(status.st_rdev));
+    glob(pattern, 0, NULL, list);
+}
+
+/* A used disk has old bytes on it, and that is no reason to refuse it. But most files that people
+ * would miss have no signature. */
+static int require_empty_file(int fd, const char *path, struct error *error)
+{
+    char data[SCAN_BYTES];
+    struct stat status;
+    ssize_t bytes = 1;
+
+    if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode))
+        return 0;
+    for (off_t offset = 0; bytes > 0; offset += bytes) {
+        offset = lseek(fd, offset, SEEK_DATA);
+        if (offset < 0 && errno == ENXIO)
+            return 0;
+        bytes = pread(fd, data, sizeof(data), offset);
+        if (bytes > 0 && !is_all_zeros(data, bytes))
+            return error_set(error, -EEXIST, "%s is a file with data in it" REMEDY, path);
+    }
+    return bytes < 0 ? error_set(error, -EIO, "cannot read %s: %m", path) : 0;
+}
+
+int signatures_require_none(int fd, const char *path, struct error *error)
+{
+    AUTO(free_probe) blkid_probe probe = begin_probe(fd);
+    AUTO(globfree) glob_t partitions = {0};
+    int r = find_next(probe, path, error);
+
+    if (r != 0)
+        return r < 0 ? r : error_set(error, -EEXIST, "%s has %s" REMEDY, path, error->text);
+    list_partitions(fd, &partitions);
+    if (partitions.gl_pathc)
+        return error_set(error, -EEXIST, "%s has partitions" REMEDY, path);
+    return require_empty_file(fd, path, error);
+}
+
+/* A partition that Linux still knew of would be a way into the pool's data. */
+static int forget_partitions(int fd, const char *path, struct error *error)
+{
+    AUTO(globfree) glob_t partitions = {0};
+
+    list_partitions(fd, &partitions);
+    for (size_t i = 0; i < partitions.gl_pathc; i++) {
+        char number[16] = "";
+        read_small_file(partitions.gl_pathv[i], number, sizeof(number));
+        struct blkpg_partition partition = {.pno = strtol(number, NULL, 10)};
+        struct blkpg_ioctl_arg request = {BLKPG_DEL_PARTITION, 0, sizeof(partition), &partition};
+        if (ioctl(fd, BLKPG, &request) < 0 && errno != ENXIO)
+            return error_set(error, -errno, "cannot remove partition %d of %s: %m", partition.pno,
+                             path);
+    }
+    return 0;
+}
+
+int signatures_wipe(int fd, const char *path, struct error *error)
+{
+    AUTO(free_probe) blkid_probe probe = begin_probe(fd);
+    struct error last = {0};
+    int r = forget_partitions(fd, path, error);
+
+    for (unsigned count = 0; r == 0 && (r = find_next(probe, path, error)) > 0; count++) {
+        if (count == SIGNATURES_MAX || blkid_do_wipe(probe, false) < 0)
+            return error_set(error, -EIO, "cannot erase %s from %s; try `wipefs --all`",
+                             error->text, path);
+        if (strcmp(last.text, error->text) != 0)
+            terminal_note("erased %s", error->text);
+        last = *error;
+        r = 0;
+    }
+    return r;
+}

@@ -1,0 +1,11 @@
+/* What a device or a file holds before it becomes a pool. `path` is for messages. */
+#pragma once
+
+#include "common/error.h"
+
+/* -EEXIST if it has a signature or partitions, or is a file with anything but zeros in it. */
+int signatures_require_none(int fd, const char *path, struct error *error);
+
+/* Erases every signature, and makes Linux forget the partitions. -EBUSY, with nothing erased, if a
+ * partition is open. */
+int signatures_wipe(int fd, const char *path, struct error *error);
