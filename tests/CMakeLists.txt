@@ -44,6 +44,9 @@ target_link_libraries(nvme-probe PRIVATE berth_common berth_transport PkgConfig:
 add_executable(qos-decisions bench/decisions.c)
 target_link_libraries(qos-decisions PRIVATE berth_quota)
 
+add_executable(disk-scale bench/disk_scale.c)
+target_link_libraries(disk-scale PRIVATE berth_disk)
+
 add_library(null_client STATIC bench/null_client.c bench/null_device.c)
 target_link_libraries(null_client PUBLIC berth_datapath berth_store PkgConfig::librdmacm)
 foreach(name request file)

@@ -104,18 +104,22 @@ static void grow(void)
         contents_grow(&subject->contents, subject->grown_sites);
 }
 
-static void delete (void)
+static void delete_subject(struct subject *subject)
 {
-    TAKEN(subject, true);
-
-    if (!subject || (subject == trial.subjects && !one_in(4)))
-        return;
     close_for_io(subject);
     subject->partner = NULL;
     int r = disk_delete(trial.disk, subject->name);
     EXPECT(r != -ENOSPC || drive.is_sparse);
     subject->exists = !settle(subject, r, MAY_EXIST);
     totals.deletes += !subject->exists;
+}
+
+static void delete_any(void)
+{
+    TAKEN(subject, true);
+
+    if (subject && (subject != trial.subjects || one_in(4)))
+        delete_subject(subject);
 }
 
 /* All targets have to show one instant, which lies within the call. */
@@ -209,6 +213,23 @@ static void compare(void)
         check_changes(subject, since);
 }
 
+/* The IO pauses meanwhile, so that it meets clusters just as they cease to be shared. */
+static void share_briefly(void)
+{
+    TAKEN(source, true);
+    TAKEN(target, false);
+
+    if (!source || !target || !source->takes_io)
+        return;
+    source->takes_io = false;
+    share_subjects(&source, &target, 1);
+    if (target->exists)
+        delete_subject(target);
+    disk_await_freeing(trial.disk, 0);
+    pause_for(1 + random_below(200000));
+    source->takes_io = true;
+}
+
 static void change_the_drive(void)
 {
     drive.is_full_below = drive.is_sparse && !drive.is_full_below;
@@ -218,9 +239,9 @@ static void change_the_drive(void)
 
 void *run_changes(UNUSED void *unused)
 {
-    static void (*const changes[])(void) = {create, grow,    delete,  delete,
-                                            delete, share,   share,   share,
-                                            share,  replace, compare, change_the_drive};
+    static void (*const changes[])(void) = {
+        create, grow,  delete_any,    delete_any,    delete_any, share,   share,
+        share,  share, share_briefly, share_briefly, replace,    compare, change_the_drive};
 
     while (!trial.is_stopping) {
         changes[random_below(ARRAY_COUNT(changes))]();

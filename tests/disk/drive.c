@@ -95,6 +95,15 @@ static int take_read(const struct io_uring_sqe *entry)
     return bytes;
 }
 
+/* Data relies on whole sectors, as on any disk. A superblock does not, although it may fit in one.
+ */
+static void tear_superblock(uint64_t offset)
+{
+    if (one_in(2))
+        memset(after_cut + offset + sizeof(struct stored_header), DRIVE_JUNK, sizeof(uint64_t));
+    drive.before_superblock();
+}
+
 static int take_write(const struct io_uring_sqe *entry)
 {
     uint64_t first = entry->off / BLOCK_BYTES, end = howmany(entry->off + entry->len, BLOCK_BYTES);
@@ -103,7 +112,11 @@ static int take_write(const struct io_uring_sqe *entry)
     EXPECT(entry->off + entry->len <= drive.bytes - UNUSED_END_CLUSTERS * DISK_CLUSTER_BYTES);
     if (drive.is_full_below && memchr(is_allocated + first, false, end - first))
         return -ENOSPC;
+    for (size_t i = 0; i < ARRAY_COUNT(drive.unreadable); i++)
+        drive.unreadable[i] = drive.unreadable[i] - first < end - first ? 0 : drive.unreadable[i];
     write_to_cache(entry->off, (void *)entry->addr, entry->len, fails);
+    if (first < JOURNAL_FIRST_BLOCK && drive.before_superblock)
+        tear_superblock(entry->off);
     return fails ? -EIO : (int)entry->len;
 }
 
@@ -116,6 +129,14 @@ static int take_flush(void)
     drive_lose_cache();
     drive.has_lost_cache = true;
     return -EIO;
+}
+
+int64_t drive_usual_ns(const struct io_uring_sqe *entry)
+{
+    bool is_slow = drive.has_slow_journal && entry->opcode == IORING_OP_WRITE &&
+                   memcmp((void *)entry->addr, MAGIC_JOURNAL, strlen(MAGIC_JOURNAL)) == 0;
+
+    return is_slow ? 1000000 : 50000;
 }
 
 int drive_take_effect(const struct io_uring_sqe *entry)

@@ -20,7 +20,10 @@ struct drive {
     bool is_full_below;     /* writes to the holes of a sparse file fail */
     bool is_cut_off;        /* nothing works, and no request takes effect */
     bool has_lost_cache;    /* by a flush that has failed */
-    uint64_t unreadable[2]; /* reads of these blocks fail, unless that is block 0 */
+    uint64_t unreadable[2]; /* blocks that fail reads until they are written; or 0 */
+
+    bool has_slow_journal;
+    void (*before_superblock)(void); /* if set, it is called as a write to one takes effect */
 
     uint8_t *contents; /* what a read would return */
 };
@@ -41,6 +44,9 @@ static inline void *drive_block(uint64_t block)
     return drive.contents + block * 4096;
 }
 
-/* For world.c. Both return the request's result. */
+/* For world.c. */
+int64_t drive_usual_ns(const struct io_uring_sqe *entry);
+
+/* Both return the request's result. */
 int drive_take_effect(const struct io_uring_sqe *entry);
 int drive_complete(const struct io_uring_sqe *entry, int result);

@@ -2,6 +2,7 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "blockd/store/disk/engine/state.h"
 #include "common/clock.h"
 #include "tests/disk/trial.h"
 
@@ -94,6 +95,8 @@ static void io_done(struct store_io *io, int status)
     *request->look = 0;
     subject->ios_under_way--;
     request->subject = NULL;
+    if (has_worked && store_op_changes(io->op) && trial.answers_left && --trial.answers_left == 0)
+        cut_power();
 }
 
 static bool is_contiguous(struct extent extent)
@@ -108,7 +111,7 @@ static struct extent choose_extent(const struct subject *subject)
     unsigned sites = subject->contents.sites;
     unsigned site =
         one_in(trial.favourite_odds) ? trial.favourite_site % sites : random_below(sites);
-    unsigned unit = one_in(3) ? 1 : one_in(8) ? SITE_SECTORS : BLOCK_SECTORS;
+    unsigned unit = one_in(trial.sector_odds) ? 1 : one_in(8) ? SITE_SECTORS : BLOCK_SECTORS;
     unsigned first =
         site * SITE_SECTORS + random_below(one_in(2) ? SITE_SECTORS : 24) / unit * unit;
     unsigned count =
@@ -188,6 +191,15 @@ static struct subject *choose_subject(void)
     return NULL;
 }
 
+/* So that batches have several blocks, as they do under a load that is too large for these trials.
+ */
+static void end_journal_block_early(void)
+{
+    LOCKED(&trial.disk->lock);
+
+    journal_cut_locked(&trial.disk->journal);
+}
+
 void *run_load(UNUSED void *unused)
 {
     static struct request all_requests[3][DEPTH_MAX];
@@ -206,6 +218,8 @@ void *run_load(UNUSED void *unused)
                 start_io(request, &ring, subject);
             has_io |= request->subject != NULL;
         }
+        if (one_in(trial.early_block_odds))
+            end_journal_block_early();
         ring_submit(&ring, has_io ? RING_FOREVER : (int64_t)monotonic_ns() + 200000);
         ring_reap(&ring);
     }

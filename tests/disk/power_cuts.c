@@ -32,8 +32,10 @@ static void kill_process(void)
     totals.kills += has_power;
 }
 
-static void cut_power(void)
+void cut_power(void)
 {
+    if (!machine_is_up())
+        return;
     has_power = false;
     kill_process();
     totals.cuts++;
@@ -47,13 +49,24 @@ static void stop_cleanly(void)
     drive.is_full_below = false;
 }
 
+static bool cuts_at_superblock;
+
+static void before_superblock(void)
+{
+    if (cuts_at_superblock && one_in(2))
+        world_schedule(random_below(4), cut_power);
+}
+
+/* At any step, or at one of the instants at which the most can go wrong. */
 static void schedule_end_of_life(void)
 {
-    world_schedule(random_below(one_in(4)   ? 300
-                                : one_in(4) ? 30000
+    trial.answers_left = one_in(3) ? 1 + random_below(1 << random_below(8)) : 0;
+    cuts_at_superblock = one_in(5);
+    world_schedule(random_below(one_in(5)   ? 300
+                                : one_in(3) ? 30000
                                             : 6000),
-                   one_in(12)  ? stop_cleanly
-                   : one_in(8) ? kill_process
+                   one_in(10)  ? stop_cleanly
+                   : one_in(6) ? kill_process
                                : cut_power);
 }
 
@@ -105,6 +118,7 @@ static void close_pool(void)
     struct disk *disk = trial.disk;
 
     world_schedule(0, NULL);
+    cuts_at_superblock = false;
     trial.disk = NULL;
     disk_close(disk);
 }
@@ -172,9 +186,13 @@ static void choose_taste(void)
     trial.favourite_site = random_below(SITES);
     trial.favourite_odds = random_below(3);
     trial.pause_us = 100 << random_below(7);
-    trial.may_lose_pages = one_in(10);
+    trial.sector_odds = 1 + random_below(4);
+    trial.early_block_odds = random_below(3);
+    trial.may_lose_pages = one_in(6);
     drive_reset((struct drive){DISK_MIN_BYTES, one_in(3) ? BLOCK_BYTES : SECTOR_BYTES,
-                               .is_direct = !one_in(8), .is_sparse = one_in(6)});
+                               .is_direct = !one_in(8), .is_sparse = one_in(6),
+                               .has_slow_journal = one_in(3),
+                               .before_superblock = before_superblock});
 }
 
 static void *run_trial(UNUSED void *unused)

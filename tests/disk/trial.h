@@ -43,7 +43,10 @@ struct trial {
 
     /* The seed's taste. */
     unsigned depth, write_back_odds, favourite_site, favourite_odds, pause_us;
+    unsigned sector_odds, early_block_odds;
     bool may_lose_pages;
+
+    unsigned answers_left; /* if not 0, the power is cut right after so many more changes of data */
 };
 
 extern struct trial trial;
@@ -60,6 +63,9 @@ static inline bool machine_is_up(void)
 {
     return !drive.is_cut_off;
 }
+
+/* power_cuts.c */
+void cut_power(void);
 
 /* load.c: a worker's thread. */
 void *run_load(void *unused);

@@ -218,7 +218,7 @@ static void hand_to_drive(struct request *request)
 {
     struct list *later = &world.requests;
 
-    request->due_ns = soon(50000);
+    request->due_ns = soon(drive_usual_ns(&request->entry));
     while (later->previous != &world.requests &&
            CONTAINER_OF(later->previous, struct request, link)->due_ns > request->due_ns)
         later = later->previous;

@@ -23,3 +23,8 @@ set(libraries berth_agent berth_auth berth_config berth_datapath berth_quota_jso
 berth_fuzzer(text)
 set(libraries berth_csi)
 berth_fuzzer(csi)
+set(libraries berth_simulation)
+berth_fuzzer(disk)
+if(BERTH_FUZZ)
+  target_link_libraries(fuzz-disk PRIVATE berth_simulation)
+endif()

@@ -171,3 +171,14 @@ def csi():
         yield bytes([choice]) + harness.csi.make_request(method, fields).SerializeToString()
     yield lines(10, '/a/../b,ro,context="x,y"')
     yield lines(11, "--endpoint\nunix:///a\n--api=unix:a\n--token-file=t\n--node\nn")
+
+
+def disk():
+    def patch(block, offset, data, flags=3):
+        return struct.pack("<BHBB", block, offset, flags, len(data)) + data
+
+    for mode in range(4):
+        yield bytes([mode])
+        for block in range(0, 40, 3):
+            yield bytes([mode]) + patch(block, 48 + 8 * mode, b"\x01\x00\x00\x00")
+            yield bytes([mode]) + patch(block, 64, b"\xff", flags=mode)

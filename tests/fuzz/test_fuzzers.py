@@ -11,9 +11,10 @@ from harness import soak
 from harness.daemons import program
 
 SECONDS = int(os.environ.get("BERTH_FUZZ_SECONDS") or 8)
+TARGETS = ["rtrs", "nbd", "nvme", "api", "node", "cli", "text", "csi", "disk"]
 
 
-@pytest.mark.parametrize("target", ["rtrs", "nbd", "nvme", "api", "node", "cli", "text", "csi"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_no_input_breaks_it(target):
     fuzzer = os.path.abspath(program(f"../tests/fuzz-{target}"))
     with tempfile.TemporaryDirectory(dir="/dev/shm") as corpus, \

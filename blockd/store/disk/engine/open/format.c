@@ -36,8 +36,8 @@ static int set_layout(struct disk *disk, const struct disk_format_options *optio
     return 0;
 }
 
-/* The zeros remove an earlier pool's superblocks. Under a file, they also take the space that the
- * journals need. */
+/* The zeros remove an earlier pool's superblocks before they reach its journals. Under a file, they
+ * also take the space that the journals need. */
 static int write_pool(struct disk *disk, struct ring *ring, uint8_t *buffer)
 {
     uint64_t end = disk->space.first * DISK_CLUSTER_BYTES;
@@ -45,10 +45,10 @@ static int write_pool(struct disk *disk, struct ring *ring, uint8_t *buffer)
 
     memset(buffer, 0, ZEROS_BYTES);
     for (uint64_t offset = 0; r == 0 && offset < end; offset += ZEROS_BYTES)
-        r = transfer_run(
-            disk, ring,
-            metadata_transfer(TRANSFER_WRITE, buffer, offset, MIN(end - offset, ZEROS_BYTES)));
-    return r ?: flush_run(disk, ring) ?: checkpoint_run(disk, ring);
+        r = transfer_run(disk, ring,
+                         metadata_transfer(TRANSFER_DURABLE_WRITE, buffer, offset,
+                                           MIN(end - offset, ZEROS_BYTES)));
+    return r ?: checkpoint_run(disk, ring);
 }
 
 static int approve_and_write(struct disk *disk, const struct disk_format_options *options,

@@ -1,0 +1,193 @@
+/* What objects cost, and what the engine tells about them. */
+#include "tests/disk/sample.h"
+
+#define CLUSTER DISK_CLUSTER_BYTES
+#define LEAF (COPIES * BLOCK_BYTES)
+
+static bool has_usage(const char *name, uint64_t data, uint64_t held, uint64_t exclusive)
+{
+    struct disk_usage usage;
+
+    disk_await_freeing(sample.disk, UINT64_MAX);
+    return disk_measure(sample.disk, name, &usage) == 0 && usage.data_bytes == data &&
+           usage.held_bytes == held && usage.exclusive_bytes == exclusive;
+}
+
+static int discard(const char *name, uint64_t offset, uint32_t bytes)
+{
+    return sample_run(name, (struct store_io){STORE_ZERO, bytes, offset, .is_discard = true});
+}
+
+static void a_huge_object_with_little_data_costs_little(void)
+{
+    uint64_t free_bytes = sample_free_bytes(), last = DISK_OBJECT_MAX_BYTES - 512;
+
+    EXPECT(disk_create(sample.disk, "volume", DISK_OBJECT_MAX_BYTES + 4096, false) == -EFBIG);
+    EXPECT(disk_create(sample.disk, "volume", DISK_OBJECT_MAX_BYTES, false) == 0);
+    EXPECT(sample_write("volume", last, 512, 1) == 0 && sample_write("volume", 0, 512, 2) == 0);
+    EXPECT(sample.disk->node_count == 10 && free_bytes - sample_free_bytes() == 4 * CLUSTER);
+    EXPECT(sample_read("volume", last, 512) == 1 && sample_read("volume", last - 512, 512) == 0);
+}
+
+static void usage_tells_shared_space_from_exclusive_space(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 && has_usage("volume", 0, 0, 0));
+    EXPECT(sample_write("volume", 0, CLUSTER, 1) == 0 &&
+           sample_write("volume", CLUSTER, 4096, 1) == 0);
+    EXPECT(has_usage("volume", CLUSTER + 4096, 2 * CLUSTER + LEAF, 2 * CLUSTER + LEAF));
+    EXPECT(sample_share("volume", "snapshot") == 0 &&
+           has_usage("snapshot", CLUSTER + 4096, 2 * CLUSTER + LEAF, 0));
+    EXPECT(sample_write("volume", 0, CLUSTER, 2) == 0);
+    EXPECT(has_usage("snapshot", CLUSTER + 4096, 2 * CLUSTER + LEAF, CLUSTER + LEAF));
+    EXPECT(disk_delete(sample.disk, "snapshot") == 0 && discard("volume", 0, CLUSTER) == 0);
+    EXPECT(has_usage("volume", 4096, CLUSTER + LEAF, CLUSTER + LEAF));
+    EXPECT(discard("volume", CLUSTER, 4096) == 0 && has_usage("volume", 0, 0, 0));
+}
+
+static void changes_are_the_blocks_that_were_written_or_discarded(void)
+{
+    const struct disk_range expected[] = {{4096, 8192}, {CLUSTER, 4096}, {GIB - 4096, 4096}};
+    struct disk_range ranges[4];
+
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0);
+    EXPECT(sample_write("volume", 0, CLUSTER, 1) == 0 &&
+           sample_write("volume", CLUSTER, CLUSTER, 1) == 0);
+    EXPECT(sample_share("volume", "monday") == 0 && sample_write("volume", 4096, 8192, 2) == 0);
+    EXPECT(discard("volume", CLUSTER, 4096) == 0 && sample_write("volume", GIB - 512, 512, 2) == 0);
+    EXPECT(sample_share("volume", "tuesday") == 0);
+    EXPECT(disk_find_changes(sample.disk, "tuesday", "monday", 0, ranges, 4) == 3);
+    EXPECT(memcmp(ranges, expected, sizeof(expected)) == 0);
+    EXPECT(disk_find_changes(sample.disk, "monday", NULL, 0, ranges, 4) == 1 &&
+           ranges[0].bytes == 2 * CLUSTER);
+    EXPECT(disk_find_changes(sample.disk, "monday", "sunday", 0, ranges, 4) == -ENOENT);
+}
+
+static uint64_t fill_pool(const char *name)
+{
+    uint64_t offset = 0;
+    int r;
+
+    EXPECT(disk_create(sample.disk, name, GIB, false) == 0);
+    while ((r = sample_write(name, offset, 4096, 1)) == 0)
+        offset += CLUSTER;
+    EXPECT(r == -ENOSPC && sample_free_bytes() == 0);
+    return offset;
+}
+
+static void a_full_pool_overwrites_frees_and_goes_on(void)
+{
+    EXPECT(disk_create(sample.disk, "old", GIB, false) == 0 &&
+           sample_write("old", 0, 4096, 1) == 0);
+    uint64_t end = fill_pool("volume");
+    EXPECT(sample_write("volume", 0, CLUSTER, 2) == 0 && sample_read("volume", end, 4096) == 0);
+    EXPECT(disk_create(sample.disk, "thick", 4096, true) == -ENOSPC);
+    /* Neither of these writes may fail because the freeing is not done yet. */
+    EXPECT(discard("volume", 0, CLUSTER) == 0 && sample_write("volume", end, 4096, 3) == 0);
+    EXPECT(disk_delete(sample.disk, "old") == 0 &&
+           sample_write("volume", end + CLUSTER, 4096, 3) == 0);
+    drive.bytes += MIB;
+    EXPECT(disk_measure_device(sample.disk) == 0 && sample_free_bytes() >= MIB);
+}
+
+static void write_all(const char *name, uint64_t size_bytes, int byte)
+{
+    for (uint64_t offset = 0; offset < size_bytes; offset += CLUSTER)
+        EXPECT(sample_write(name, offset + 4096, 4096, byte) == 0);
+}
+
+static void a_thick_object_keeps_its_reserve_through_snapshots_and_restarts(void)
+{
+    EXPECT(disk_create(sample.disk, "thick", 2 * MIB, true) == 0);
+    write_all("thick", MIB, 1);
+    uint64_t free_bytes = sample_free_bytes();
+    EXPECT(sample_share("thick", "snapshot") == 0 && free_bytes - sample_free_bytes() >= MIB);
+    EXPECT(disk_delete(sample.disk, "snapshot") == 0 && sample_free_bytes() == free_bytes);
+    EXPECT(sample_share("thick", "snapshot") == 0);
+    sample_crash();
+    EXPECT(sample_open(DISK_SERVE) == 0);
+    fill_pool("thin");
+    write_all("thick", 2 * MIB, 2);
+    EXPECT(discard("thick", 0, MIB) == 0 && sample_read("thick", 4096, 4096) == 2);
+    EXPECT(sample_share("thick", "second") == -ENOSPC && sample_read("snapshot", 4096, 4096) == 1);
+}
+
+static void a_truncated_end_does_not_come_back(void)
+{
+    struct disk_object object;
+
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
+           sample_write("volume", 0, CLUSTER, 1) == 0);
+    EXPECT(sample_write("volume", GIB - 512, 512, 1) == 0 && sample_share("volume", "clone") == 0);
+    EXPECT(disk_truncate(sample.disk, "clone", 8192) == 0);
+    EXPECT(disk_find(sample.disk, "clone", &object) == 0 && object.size_bytes == 8192);
+    EXPECT(disk_create(sample.disk, "clone", GIB, false) == 0 &&
+           sample_read("clone", 0, 8192) == 1);
+    EXPECT(sample_read("clone", 8192, 8192) == 0 && sample_read("clone", GIB - 512, 512) == 0);
+    EXPECT(sample_read("volume", 0, CLUSTER) == 1);
+}
+
+static void a_share_replaces_its_target_and_a_group_is_whole_or_refused(void)
+{
+    struct disk_share group[] = {{"a", .target = "c"}, {"nothing", .target = "d"}};
+    struct disk_object objects[4];
+
+    EXPECT(disk_create(sample.disk, "a", MIB, false) == 0 &&
+           disk_create(sample.disk, "b", MIB, false) == 0);
+    EXPECT(sample_write("a", 0, 512, 1) == 0 && sample_write("b", 512, 512, 2) == 0);
+    EXPECT(disk_share(sample.disk, group, 2) == -ENOENT && sample_share("a", "a") == -EINVAL);
+    EXPECT(sample_share("a", "no/slash") == -EINVAL && sample_share("a", "b") == 0);
+    sample_crash();
+    EXPECT(sample_open(DISK_SERVE) == 0 && sample_read("b", 0, 512) == 1 &&
+           sample_read("b", 512, 512) == 0);
+    EXPECT(disk_list(sample.disk, "", objects, 4) == 2 &&
+           disk_list(sample.disk, "a", objects, 4) == 1);
+    EXPECT(strcmp(objects[0].name, "b") == 0);
+}
+
+static void the_store_of_a_deleted_object_does_not_read_zeros(void)
+{
+    alignas(BLOCK_BYTES) uint8_t data[BLOCK_BYTES];
+    struct store *store;
+    struct ring ring;
+
+    EXPECT(disk_create(sample.disk, "volume", MIB, false) == 0);
+    EXPECT(disk_open_store(sample.disk, "volume", &store) == 0 &&
+           disk_delete(sample.disk, "volume") == 0);
+    ring_init(&ring);
+    for (const enum store_op *op =
+             (enum store_op[]){STORE_READ, STORE_WRITE, STORE_ZERO, STORE_MAP, STORE_FLUSH};
+         *op != STORE_FLUSH; op++)
+        EXPECT(store_run(store, &ring, &(struct store_io){*op, sizeof(data), .data = data}) ==
+               STORE_DAMAGED);
+    ring_destroy(&ring);
+    store->close(store);
+}
+
+static void maps_take_no_more_memory_than_their_limit(void)
+{
+    uint64_t offset = 0;
+
+    sample.disk->node_limit = 20;
+    EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
+    while (sample_write("volume", offset, 4096, 1) == 0)
+        offset += DISK_LOST_UNIT_BYTES;
+    EXPECT(sample.disk->node_count == 20 && sample_free_bytes() == 0);
+    EXPECT(discard("volume", 0, GIB) == 0 && sample_write("volume", offset, 4096, 1) == 0);
+}
+
+int main(void)
+{
+    static const struct scenario scenarios[] = {
+        SCENARIO(a_huge_object_with_little_data_costs_little),
+        SCENARIO(usage_tells_shared_space_from_exclusive_space),
+        SCENARIO(changes_are_the_blocks_that_were_written_or_discarded),
+        SCENARIO(a_full_pool_overwrites_frees_and_goes_on),
+        SCENARIO(a_thick_object_keeps_its_reserve_through_snapshots_and_restarts),
+        SCENARIO(a_truncated_end_does_not_come_back),
+        SCENARIO(a_share_replaces_its_target_and_a_group_is_whole_or_refused),
+        SCENARIO(the_store_of_a_deleted_object_does_not_read_zeros),
+        SCENARIO(maps_take_no_more_memory_than_their_limit),
+    };
+
+    return run_scenarios(scenarios, ARRAY_COUNT(scenarios));
+}
