@@ -9,6 +9,7 @@
 #include "common/list.h"
 #include "common/lock.h"
 #include "common/os/pages.h"
+#include "common/zeros.h"
 
 #define SLICE_BYTES MIB
 #define SPAN_BYTES (2 * GIB) /* of one map or discard */
@@ -45,11 +46,6 @@ struct copier {
     bool stopping;
 };
 
-static bool is_zeros(const char *bytes, size_t count)
-{
-    return !*bytes && memcmp(bytes, bytes + 1, count - 1) == 0;
-}
-
 static int require_room(struct pool *pool, uint64_t bytes)
 {
     struct pool_space space = {0};
@@ -67,7 +63,7 @@ static int transfer(struct copier *copier, const struct copy *copy, uint64_t off
 {
     int r = run_io(copier, copy->from, (struct store_io){STORE_READ, bytes, .offset = offset});
 
-    if (r < 0 || is_zeros(copier->buffer, bytes))
+    if (r < 0 || is_all_zeros(copier->buffer, bytes))
         return r;
     r = copy->needs_space ? require_room(copier->pool, SLICE_BYTES) : 0;
     return r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});

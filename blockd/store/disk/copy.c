@@ -118,11 +118,11 @@ int disk_pool_prepare_copy(struct pool *pool, const struct copy_request *request
     const char *id = request->target.id;
 
     if (request->source_pool == pool)
-        return disk_pool_prepare_group(pool, request, 1);
+        return disk_pool_result(pool, disk_pool_prepare_group(pool, request, 1));
     int r = copier_fill_part(pool->copier, request, deadline_ms, percent) ?: finish_part(pool, id);
     if (r < 0 && r != -EINPROGRESS)
         remove_stage(pool, id, COPY_PART);
-    return r;
+    return disk_pool_result(pool, r);
 }
 
 int disk_pool_commit_copy(struct pool *pool, const char *target_id)

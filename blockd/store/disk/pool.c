@@ -15,6 +15,11 @@ enum {
     RANGES_AT_ONCE = 64,
 };
 
+int disk_pool_result(struct pool *pool, int status)
+{
+    return status == STORE_DAMAGED && !pool_works(pool) ? -EIO : status;
+}
+
 int disk_pool_find_whole(struct pool *pool, const char *name, uint64_t least_bytes,
                          struct disk_object *object)
 {
@@ -35,7 +40,8 @@ static int find_volume(struct pool *pool, const char *volume_id, uint64_t *size_
 
 static int create_volume(struct pool *pool, const struct volume_shape *volume)
 {
-    return disk_create(pool_disk(pool), volume->id, volume->size_bytes, volume->thick);
+    return disk_pool_result(
+        pool, disk_create(pool_disk(pool), volume->id, volume->size_bytes, volume->thick));
 }
 
 static int destroy_volume(struct pool *pool, const char *volume_id)
@@ -46,14 +52,14 @@ static int destroy_volume(struct pool *pool, const char *volume_id)
 
     if (r == 0 && existed)
         disk_await_freeing(disk, monotonic_ms() + FREEING_WAIT_MS);
-    return r;
+    return disk_pool_result(pool, r);
 }
 
 static int rename_volume(struct pool *pool, const char *from_id, const char *to_id)
 {
     int r = disk_rename(pool_disk(pool), from_id, to_id);
 
-    return r == -ENOENT ? 0 : r;
+    return r == -ENOENT ? 0 : disk_pool_result(pool, r);
 }
 
 /* Returns false if the list is full. */

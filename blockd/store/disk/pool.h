@@ -17,6 +17,10 @@ static inline struct disk *pool_disk(struct pool *pool)
 /* pool.c */
 extern const struct pool_ops disk_pool_ops;
 
+/* The engine refuses every change with STORE_DAMAGED once its device has been cut short. This turns
+ * that into -EIO, since it is the pool that has failed, and not one volume. */
+int disk_pool_result(struct pool *pool, int status);
+
 /* Returns STORE_DAMAGED if the object is damaged, or is shorter than `least_bytes`. */
 int disk_pool_find_whole(struct pool *pool, const char *name, uint64_t least_bytes,
                          struct disk_object *object);
