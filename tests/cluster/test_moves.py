@@ -8,6 +8,7 @@ import pytest
 
 from api.cloud import TENANT, VOLUMES
 from harness.daemons import wait_until
+from harness.disk_pools import new_disk_pool
 from harness.service import MIB
 
 GIB = 1 << 30
@@ -74,6 +75,21 @@ def test_a_sparse_volume_goes_to_other_nodes_and_pools_and_back(fleet, folder):
         assert {(pool["node_id"], pool["name"]) for pool in fleet.operator.items("/v1/pools")
                 if pool["thin_bytes"]} == {(node.id, moved["pool"])}
     assert fleet.operator.expect(200, "POST", f"{disk.route}/move", {"pool": "slow"})
+    assert fleet.check() == []
+
+
+def test_a_volume_goes_from_a_directory_to_disk_pools_on_other_nodes_and_back(fleet, folder):
+    pools = [fleet.enter_context(new_disk_pool(folder / f"{name}.image")) for name in "bc"]
+    nodes = [fleet.add_node(pool=pool) for pool in [None, *pools]]
+    disk = fleet.volume_on(nodes[0], size=100 * GIB + 4096)
+    written = fill(disk, (512, 1024), (7 * GIB, 20 * MIB), (100 * GIB, 4096))
+    written[GIB] = bytes(MIB)
+    for target in (*nodes[1:], nodes[0]):
+        fleet.operator.expect(202, "POST", f"{disk.route}/move", {"node": target.label})
+        assert await_arrival(fleet, disk.route)["node_id"] == target.id
+        assert [node.files() for node in nodes] == [
+            {disk.id} if node is target else set() for node in nodes]
+        verify(disk, written)
     assert fleet.check() == []
 
 

@@ -31,7 +31,7 @@ class Operation:
         response = self.client.request("GET", route)
         if response.status != 404:
             assert response.body["state"] == "available"
-            assert (self.service.blockd.pool / response.body["id"]).read_bytes() == contents
+            assert self.service.blockd.stored(response.body["id"], 2 * MIB) == contents
         return response.status != 404
 
     def attachments(self):
@@ -55,7 +55,7 @@ class Snapshot(Operation):
 
 
 class Clone(Operation):
-    """A thick one, which takes both a reflink and a copy."""
+    """A thick one, which in a pool of files takes both a reflink and a copy."""
 
     def prepare(self):
         return "POST", VOLUMES, {"name": self.name, "source": {"volume": self.volume.id},
@@ -132,8 +132,7 @@ def settle(service):
         len(volumes), len(snapshots), sum(each["size_bytes"] for each in volumes + snapshots))
     assert len(operator.items(f"{TENANT}/sessions")) == sum(
         len(each["attachments"]) for each in volumes)
-    assert {path.name for path in service.blockd.pool.iterdir()} == {
-        "berth-pool", *(each["id"] for each in volumes + snapshots)}
+    assert service.blockd.files() == {each["id"] for each in volumes + snapshots}
     assert operator.expect(200, "POST", "/v1/checks")["findings"] == []
 
 

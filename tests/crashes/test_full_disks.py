@@ -6,6 +6,7 @@ import pytest
 
 from crashes.operations import OPERATIONS, verify_whole_or_absent
 from harness import soak
+from harness.disk_pools import CHOSEN_KIND
 from harness.disks import filled
 from harness.faults import Exhauster
 from harness.service import Service
@@ -15,7 +16,8 @@ from harness.service import Service
 @pytest.mark.parametrize("daemon", ["api", "blockd"])
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_a_database_that_has_used_up_its_reserve(folder, cleanup, make_pool, kind, daemon):
-    service = Service(folder, make_pool("xfs"), (), ["--nbd", f"unix:{folder}/nbd.sock"])
+    service = Service(folder, make_pool(CHOSEN_KIND or "xfs"), (),
+                      ["--nbd", f"unix:{folder}/nbd.sock"])
     exhauster = Exhauster(getattr(service, daemon))
     cleanup.enter_context(service)
     # A commit takes more pages than this, so each runs out at least once.
@@ -32,6 +34,7 @@ def test_a_database_that_has_used_up_its_reserve(folder, cleanup, make_pool, kin
     assert pages > 0
 
 
+@pytest.mark.own_pools
 def test_a_full_pool(folder, cleanup, make_pool):
     root = make_pool("xfs")
     service = cleanup.enter_context(

@@ -6,6 +6,7 @@ import pytest
 
 from crashes.operations import OPERATIONS, verify_whole_or_absent
 from harness.daemons import wait_until
+from harness.disk_pools import CHOSEN_KIND
 from harness.faults import Crasher
 from harness.service import Service
 
@@ -14,7 +15,8 @@ from harness.service import Service
 @pytest.mark.parametrize("victim", ["api", "blockd"])
 @pytest.mark.parametrize("kind", OPERATIONS)
 def test_an_operation_is_whole_or_absent(folder, cleanup, make_pool, kind, victim):
-    service = Service(folder, make_pool("xfs"), (), ["--nbd", f"unix:{folder}/nbd.sock"])
+    service = Service(folder, make_pool(CHOSEN_KIND or "xfs"), (),
+                      ["--nbd", f"unix:{folder}/nbd.sock"])
     daemon = getattr(service, victim)
     crasher = Crasher(daemon)
     cleanup.enter_context(service)

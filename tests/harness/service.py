@@ -36,7 +36,8 @@ class Volume:
             return self.file.stat().st_blocks * 512
         with self.node.disk.copy(self.node) as copy:
             found = copy.contents()[self.id]
-        return found["size_bytes" if found["thick"] else "data_bytes"]
+        # Rounding to whole clusters leaves out the few pages of a small map.
+        return found["size_bytes"] if found["thick"] else found["held_bytes"] >> 16 << 16
 
     def set_qos(self, qos):
         return self.client.expect(200, "PATCH", self.route, {"qos": qos})

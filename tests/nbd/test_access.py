@@ -77,6 +77,7 @@ def test_a_detach_ends_the_connections_and_the_name_for_good(start, transport):
 
 
 @pytest.mark.invariant(5)
+@pytest.mark.any_pool
 def test_nothing_lands_after_a_detach_under_load(export):
     handle = export.connect()
     buffer = nbd.Buffer.from_bytearray(bytearray(b"x" * 4096))
@@ -159,6 +160,7 @@ def test_tls_can_be_used_where_it_is_optional(export):
     assert handle.get_tls_negotiated() and handle.pread(512, 0) == bytes(512)
 
 
+@pytest.mark.own_pools
 def test_a_volume_whose_file_is_gone_answers_with_errors(service, export):
     export.volume.file.unlink()
     service.restart()

@@ -31,6 +31,7 @@ def check(service, *options):
                                for each in json.loads(result.stdout)["findings"]}
 
 
+@pytest.mark.own_pools
 def test_damage_to_the_pools_is_reported_and_no_data_is_deleted_unasked(service, folder):
     gone, short, doubled = (service.volume(name, MIB) for name in ("gone", "short", "doubled"))
     pool = service.blockd.pool
@@ -119,6 +120,7 @@ def test_changes_during_a_check_are_no_differences(service):
         work.result()
 
 
+@pytest.mark.own_pools
 def test_a_report_is_bounded_and_pages_through_a_large_pool(service):
     volume = service.volume()
     for number in range(4100):

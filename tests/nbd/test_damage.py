@@ -14,7 +14,7 @@ from harness.daemons import wait_until
 from harness.export import errno_of
 from harness.service import MIB
 
-pytestmark = pytest.mark.any_catalog
+pytestmark = [pytest.mark.any_catalog, pytest.mark.own_pools]
 
 DATA = os.urandom(4 * MIB)
 DAMAGES = {"cut": lambda file: os.truncate(file, MIB), "removed": lambda file: file.unlink()}

@@ -20,6 +20,7 @@ def service(start):
     return start(observer=contract.check)
 
 
+@pytest.mark.any_pool
 def test_a_volume_grows_under_its_client_and_the_new_space_is_zeros(service):
     volume = service.volume(size=MIB)
     export = volume.export()
@@ -33,6 +34,7 @@ def test_a_volume_grows_under_its_client_and_the_new_space_is_zeros(service):
     assert volume.client.get(f"{TENANT}/usage")["capacity_bytes"] == 3 * MIB
 
 
+@pytest.mark.any_pool
 def test_a_deleted_volume_can_be_restored_until_it_is_purged(service):
     volume = service.volume(size=MIB)
     client, restore = volume.client, f"{DELETED}/{volume.id}/restore"
@@ -49,13 +51,13 @@ def test_a_deleted_volume_can_be_restored_until_it_is_purged(service):
     for _ in range(2):
         client.expect(200, "POST", restore)
     client.refused(409, "in_use", "DELETE", f"{DELETED}/{volume.id}")
-    assert read(volume) == b"a" * MIB and not successor.file.exists()
+    assert read(volume) == b"a" * MIB and service.blockd.files() == {volume.id}
 
     service.operator.expect(200, "PATCH", TENANT, {"keep_deleted_seconds": 1})
     client.delete(volume.route)
     wait_until(lambda: client.get(f"{TENANT}/usage")["volumes"] == 0, "the purge")
     client.refused(404, "not_found", "POST", restore)
-    assert not volume.file.exists()
+    assert not service.blockd.files()
 
 
 def test_a_suspended_tenant_keeps_its_io_and_a_deleted_one_loses_everything(service):
@@ -76,7 +78,7 @@ def test_a_suspended_tenant_keeps_its_io_and_a_deleted_one_loses_everything(serv
         409, "operation_in_progress", "POST", VOLUMES, {"name": "x", "size_bytes": MIB})
     wait_until(lambda: operator.request("GET", TENANT).status == 404, "the tenant to go")
     assert errno_of(handle.pread, 512, 0)
-    assert {path.name for path in service.blockd.pool.iterdir()} == {"berth-pool", other.id}
+    assert service.blockd.files() == {other.id}
     [bill] = [each for each in operator.items("/v1/metering") if each["deleted_at"]]
     assert (bill["tenant"], bill["write_bytes"]) == ("acme", 512)
     assert bill["snapshot_byte_hours"] > 0
@@ -120,6 +122,7 @@ def test_byte_hours_follow_the_sizes_over_time(service):
 
 
 @pytest.mark.parametrize("block_bytes", [512, 4096])
+@pytest.mark.any_pool
 def test_a_volume_and_its_copies_have_the_blocks_that_were_asked_for(service, block_bytes):
     volume = service.volume(block_bytes=block_bytes)
     client, volumes = volume.client, "/v1/tenants/acme/volumes"

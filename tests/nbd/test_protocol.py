@@ -74,6 +74,7 @@ def test_a_bad_request_is_refused_and_the_connection_goes_on(export):
     assert export.volume.allocated() == 0
 
 
+@pytest.mark.any_pool
 def test_trimming_and_zeroing_free_space_unless_asked_not_to(export):
     handle = export.connect()
     handle.pwrite(b"x" * 3 * MIB, 0, nbd.CMD_FLAG_FUA)
@@ -85,6 +86,7 @@ def test_trimming_and_zeroing_free_space_unless_asked_not_to(export):
     assert export.volume.allocated() // MIB == 1
 
 
+@pytest.mark.any_pool
 def test_block_status_describes_the_range_and_no_more(export):
     handle = export.connect()
     handle.pwrite(b"x" * MIB, MIB)
@@ -93,6 +95,7 @@ def test_block_status_describes_the_range_and_no_more(export):
     assert extents(handle, 1024, MIB - 512) == [(512, True), (512, False)]
 
 
+@pytest.mark.any_pool
 def test_a_fragmented_range_is_described_in_parts(start):
     export = start(pool_settings=",cache=writeback").volume().export()
     handle = export.connect()
@@ -102,6 +105,7 @@ def test_a_fragmented_range_is_described_in_parts(start):
     assert len(extents(handle, MIB, 512 * PAGE)) == 88
 
 
+@pytest.mark.any_pool
 def test_a_volume_beyond_32_bits_is_addressed_whole(service):
     handle = service.volume(size=1 << 40).export().connect()
     handle.pwrite(b"x" * PAGE, (1 << 40) - PAGE)

@@ -16,7 +16,7 @@ from harness.daemons import free_port, wait_until
 from harness.faults import WallClock
 from harness.service import MIB, NVME, Service, Volume
 
-pytestmark = pytest.mark.any_catalog
+pytestmark = [pytest.mark.any_catalog, pytest.mark.own_pools]
 
 TABLES = ("tenants", "volumes", "qos_policies", "pool_capacities", "sessions", "attachments",
           "hosts", "host_tenants")

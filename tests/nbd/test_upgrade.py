@@ -24,7 +24,7 @@ from harness.faults import WallClock
 from harness.rest import Client
 from harness.service import MIB, Service
 
-pytestmark = pytest.mark.any_catalog
+pytestmark = [pytest.mark.any_catalog, pytest.mark.own_pools]
 
 RELEASE = pathlib.Path(__file__).with_name("release-1")
 FACTS = json.loads((RELEASE / "facts.json").read_text())

@@ -21,7 +21,8 @@ def files_in(pool):
     return {path.name for path in pool.iterdir()} - {"berth-pool", "lost+found"}
 
 
-@pytest.mark.parametrize("filesystem, thick", [("xfs", False), ("xfs", True), ("ext4", False)])
+@pytest.mark.parametrize("filesystem, thick", [
+    ("xfs", False), ("xfs", True), ("ext4", False), ("loop512", False), ("file", True)])
 def test_each_copy_keeps_its_own_data_whatever_becomes_of_the_others(start, filesystem, thick):
     service = start(filesystem)
     volume = service.volume(size=16 * MIB, thick=thick)
@@ -46,7 +47,7 @@ def test_each_copy_keeps_its_own_data_whatever_becomes_of_the_others(start, file
     service.restart()
     assert (read(twin), read(larger), read(orphan)) == (
         changed, original + bytes(8 * MIB), original)
-    assert files_in(service.blockd.pool) == {twin.id, larger.id, orphan.id}
+    assert service.blockd.files() == {twin.id, larger.id, orphan.id}
 
 
 def test_a_reflink_takes_no_space_and_files_have_extent_hints(service):
@@ -72,7 +73,7 @@ def test_a_clone_in_another_pool_is_a_copy(start, make_pool):
         handle.pwrite(DATA, 0)
         copy = clone(volume, "copy", pool="other")
     assert read(copy) == DATA
-    assert (files_in(service.blockd.pool), files_in(other)) == ({volume.id}, {copy.id})
+    assert (service.blockd.files(), files_in(other)) == ({volume.id}, {copy.id})
 
 
 def test_without_reflinks_a_volume_with_a_writer_is_refused(start):
@@ -139,7 +140,7 @@ def test_copies_are_bounded_and_can_be_cancelled(start):
                     " pool, 0, 0, state, 0, qos, labels, 0 FROM n, volumes WHERE name = 's0'")
         assert request(1).body["code"] == "limit_reached"
         volume.client.delete(f"{TENANT}/snapshots/s0")
-        assert len(files_in(service.blockd.pool)) == 2
+        assert len(service.blockd.files()) == 2
 
 
 def test_a_copy_that_fails_later_is_undone(start):
@@ -149,14 +150,14 @@ def test_a_copy_that_fails_later_is_undone(start):
     write(volume, DATA)
     snapshot(volume)
     write(volume, b"n" * MIB)
-    before = files_in(service.blockd.pool), read(volume)
+    before = service.blockd.files(), read(volume)
     with faults.injected(service.blockd, "pwrite64", "error=ENOSPC:delay_enter=1500ms",
                          "berth-copier"):
         made = client.create(VOLUMES, name="copy", source=FROM_SNAPSHOT)
         client.expect(200, "POST", f"{volume.route}/rollback", FROM_SNAPSHOT)
         assert await_available(client, volume.route)["last_failure"] == "no_space"
         wait_until(lambda: client.request("GET", f"{VOLUMES}/copy").status == 404, "the undo")
-    assert (files_in(service.blockd.pool), read(volume)) == before
+    assert (service.blockd.files(), read(volume)) == before
     assert client.get(f"{TENANT}/usage")["capacity_bytes"] == 16 * MIB
     last = client.items(f"{TENANT}/audit?id={made['id']}")[-1]
     assert (last["role"], last["action"], last["code"]) == ("server", "undo", "no_space")
@@ -179,7 +180,7 @@ def test_a_rollback_that_is_said_to_have_failed_has_changed_nothing(start, files
         has_failed = await_available(client, volume.route)["last_failure"] is not None
         assert read(volume) == (b"n" if has_failed else b"o") * MIB
         assert not (has_failed and response.status == 200)
-        assert len(files_in(service.blockd.pool)) == 2
+        assert len(service.blockd.files()) == 2
         outcomes.add(has_failed)
     assert outcomes == {False, True}
 
@@ -244,7 +245,7 @@ def test_a_failure_at_each_step_of_a_snapshot_leaves_io_running(service, call):
                     break
             failures += response.status != 201
             client.delete(f"{TENANT}/snapshots/snap")
-            wait_until(lambda: files_in(service.blockd.pool) == {volume.id}, "the undo")
+            wait_until(lambda: service.blockd.files() == {volume.id}, "the undo")
             assert client.get(f"{TENANT}/usage")["snapshots"] == 0
     assert failures and response.status == 201
     assert client.get(volume.route)["health"] == "ok"

@@ -26,7 +26,7 @@ def fill(handle):
     return offset
 
 
-@pytest.mark.parametrize("filesystem", ["xfs", "ext4"])
+@pytest.mark.parametrize("filesystem", ["xfs", "ext4", "file", "loop512"])
 def test_a_full_pool_fails_only_writes_that_need_space_and_recovers(start, filesystem):
     service = start(filesystem)
     thick, spare = service.volume("thick", 128 * MIB, thick=True), service.volume("spare")
@@ -59,7 +59,9 @@ def test_a_full_pool_fails_only_writes_that_need_space_and_recovers(start, files
         handle.pwrite(BLOCK * 16, 1000 * MIB)
 
 
-def test_a_thick_volume_keeps_its_space_through_zeroing_growth_and_snapshots(service):
+@pytest.mark.parametrize("filesystem", ["xfs", "loop4096"])
+def test_a_thick_volume_keeps_its_space_through_zeroing_growth_and_snapshots(start, filesystem):
+    service = start(filesystem)
     volume = service.volume(size=32 * MIB, thick=True)
 
     def free():
@@ -99,7 +101,9 @@ def test_a_copy_that_does_not_fit_never_fills_the_pool(start, thick):
     assert trace.count("pwrite64") * MIB <= free - 31 * MIB
 
 
-def test_the_overcommit_ratio_bounds_thin_volumes_and_snapshots(service):
+@pytest.mark.parametrize("filesystem", ["xfs", "file"])
+def test_the_overcommit_ratio_bounds_thin_volumes_and_snapshots(start, filesystem):
+    service = start(filesystem)
     pool = service.operator.expect(200, "PATCH", "/v1/pools/default", {"overcommit_ratio": 2.5})
     client = service.volume("thick", 100 * MIB, thick=True).client
     room = int((pool["total_bytes"] - 100 * MIB) * 2.5) // 4096 * 4096

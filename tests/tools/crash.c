@@ -3,6 +3,7 @@
  * never. With $CRASH_OFFLINE, sending and receiving are no steps. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <liburing.h>
 #include <linux/dm-ioctl.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -64,6 +65,13 @@ int renameat(int oldfd, const char *old, int newfd, const char *new)
 {
     step();
     return REAL(renameat)(oldfd, old, newfd, new);
+}
+
+/* A disk pool makes each change durable on a ring of its own, which it then closes. */
+void io_uring_queue_exit(struct io_uring *ring)
+{
+    step();
+    REAL(io_uring_queue_exit)(ring);
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
