@@ -27,3 +27,8 @@ static inline bool text_equals(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
 }
+
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}

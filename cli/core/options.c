@@ -128,14 +128,17 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_LOG_LEVEL] = {"log-level", "LEVEL",
                           .help = "error, warning, info (the default) or debug",
                           .choices = "error warning info debug"},
+    [OPTION_DISK] = {"disk", "[NAME=]DEVICE", "a blank device or a file, to become a disk pool",
+                     .choices = "FILE"},
     [OPTION_POOL_DIR] = {"pool-dir", "DIR",
-                         .help = "an empty directory for volumes; the default is /srv/berth"},
+                         .help =
+                             "an empty directory for a pool of files; without --disk, /srv/berth"},
     [OPTION_SERVER_NAME] = {"server-name", "NAME",
                             "another DNS name or address by which hosts reach the API",
                             .repeats = true},
-    [OPTION_CONFIG_DIR] = {"config-dir", "DIR",
-                           .help =
-                               "in place of /etc/berth; nothing else is then changed or started"},
+    [OPTION_CONFIG_DIR] =
+        {"config-dir", "DIR",
+         .help = "in place of /etc/berth; it starts nothing, and changes only --disk outside"},
 };
 
 /* What getopt_long() returns. */

@@ -263,7 +263,8 @@ static const struct command command = {
     .summary = "Runs berth-blockd and berth-api in the foreground, with all state in DIR.",
     .details = "--api IP:PORT is where the API listens (default " DEFAULT_API_ADDRESS ").\n"
                "The operator's token is in DIR/admin.token. Without --nbd, NBD is served on\n"
-               "DIR/nbd.sock.",
+               "DIR/nbd.sock. Volumes are in the sparse file DIR/pool.disk, or in the directory\n"
+               "DIR/pool if there is only that.",
     .required = WITH(DIR),
     .optional = WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
     .offline = true,

@@ -5,12 +5,20 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 
+#include "cli/disk/format.h"
 #include "common/file.h"
 #include "common/json/fields.h"
+#include "common/units.h"
 
 #define SOCKET_NAME "/node.sock"
+#define POOL_DIRECTORY_NAME "/pool"
+#define POOL_FILE_NAME "/pool.disk"
+#define POOL_MIN_BYTES GIB
+#define POOL_MAX_BYTES TIB
+#define POOL_JOURNAL_BLOCKS 1024 /* the usual journals would take 128 MiB from the start */
 
 static int claim(struct dev_layout *layout, const char *directory, char absolute[PATH_MAX])
 {
@@ -50,6 +58,33 @@ static int find_usable_name(struct dev_layout *layout, const char *directory, ch
     return 0;
 }
 
+/* The file is sparse and as large as its filesystem, so it takes what a directory would take. */
+static int make_pool_file(const char *directory, const char *path, struct error *error)
+{
+    struct statvfs filesystem = {0};
+
+    statvfs(directory, &filesystem);
+    uint64_t bytes = (uint64_t)filesystem.f_blocks * filesystem.f_frsize / GIB * GIB;
+    bytes = MIN(MAX(bytes, POOL_MIN_BYTES), POOL_MAX_BYTES);
+    return format_new_file(
+        path, &(struct pool_file){bytes, .is_sparse = true, .journal_blocks = POOL_JOURNAL_BLOCKS},
+        error);
+}
+
+static int provide_pool(struct dev_layout *layout, const char *directory, const char *plain,
+                        struct error *error)
+{
+    const struct file_path file = path_with_suffix(directory, POOL_FILE_NAME);
+    bool has_file = access(file.text, F_OK) == 0;
+
+    if (!has_file && access(path_with_suffix(directory, POOL_DIRECTORY_NAME).text, F_OK) == 0) {
+        snprintf(layout->pool, DEV_PATH_SIZE, "default=%s" POOL_DIRECTORY_NAME, plain);
+        return 0;
+    }
+    snprintf(layout->pool, DEV_PATH_SIZE, "default=disk:%s" POOL_FILE_NAME, plain);
+    return has_file ? 0 : make_pool_file(directory, file.text, error);
+}
+
 int dev_layout_open(struct dev_layout *layout, const char *directory, struct error *error)
 {
     char absolute[PATH_MAX], plain[PATH_MAX];
@@ -67,14 +102,13 @@ int dev_layout_open(struct dev_layout *layout, const char *directory, struct err
         return error_set(error, -EIO, "cannot use the directory %s: %s", directory, strerror(-r));
 
     snprintf(layout->node_state, DEV_PATH_SIZE, "%s/node", absolute);
-    snprintf(layout->pool, DEV_PATH_SIZE, "default=%s/pool", plain);
     snprintf(layout->node_socket, DEV_PATH_SIZE, "%s" SOCKET_NAME, plain);
     /* Clients could not use an alias, so a directory that needs one gets no NBD socket. */
     if (!needs_alias(absolute) && json_text_is_valid(absolute))
         snprintf(layout->nbd_listener, DEV_PATH_SIZE, "unix:%s/nbd.sock", absolute);
     snprintf(layout->api_state, DEV_PATH_SIZE, "%s/api", absolute);
     snprintf(layout->token_file, DEV_PATH_SIZE, "%s/admin.token", absolute);
-    return 0;
+    return provide_pool(layout, absolute, plain, error);
 }
 
 void dev_layout_close(struct dev_layout *layout)

@@ -20,7 +20,7 @@ struct dev_layout {
     char token_file[DEV_PATH_SIZE];
 };
 
-/* Makes the directory, and locks it against a second `dev`. Call dev_layout_close() whether or not
- * this succeeds. */
+/* Makes the directory and its pool, and locks it against a second `dev`. Call dev_layout_close()
+ * whether or not this succeeds. */
 int dev_layout_open(struct dev_layout *layout, const char *directory, struct error *error);
 void dev_layout_close(struct dev_layout *layout);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/core/command.h"
+#include "cli/setup/pool_setting.h"
 #include "common/config/ini.h"
 
 enum verdict {
@@ -34,6 +35,9 @@ void check_memlock(struct examination *exam);
 void check_io_uring(struct examination *exam);
 void check_unit(struct examination *exam, const char *unit);
 
+/* Returns false if systemd does not run, or has no such unit. */
+bool read_unit_property(const char *unit, const char *name, char *value, size_t size);
+
 /* pool.c */
 #define CHOOSE_ANOTHER_POOL                                                                        \
     "put the pool outside /home, /root, /usr, /etc, /boot, /tmp and /var/tmp"
@@ -44,6 +48,14 @@ bool is_closed_to_node(const char *directory);
 
 /* Takes the value of a `pool` key. */
 void check_pool(struct examination *exam, const char *setting);
+
+/* Turns O_DIRECT on for the file, if it has that. */
+bool has_direct_io(int fd);
+
+/* disk_pool.c */
+#define OPEN_DIRECTORIES "let that user enter each directory above it"
+
+void check_disk_pool_setting(struct examination *exam, const struct pool_setting *pool);
 
 /* api.c */
 void check_api_of_server(struct examination *exam);

@@ -55,7 +55,7 @@ static void check_owner(struct examination *exam, const char *directory)
         report(exam, VERDICT_FAILURE, "pool", fix, "%s does not belong to berth-blockd", directory);
 }
 
-static bool has_direct_io(int fd)
+bool has_direct_io(int fd)
 {
     alignas(PAGE_BYTES) char page[PAGE_BYTES];
 
@@ -85,16 +85,8 @@ static void check_features(struct examination *exam, const char *directory, int 
                "%s has no O_DIRECT, so its data goes through the page cache", directory);
 }
 
-void check_pool(struct examination *exam, const char *setting)
+static void check_directory(struct examination *exam, const char *directory)
 {
-    const char *start = strchr(setting, '=');
-    char directory[PATH_MAX];
-
-    /* A pool in Ceph is not checked here. berth-blockd reports what is wrong with it when it
-     * starts. */
-    if (!start || strncmp(start, "=rbd:", strlen("=rbd:")) == 0)
-        return;
-    snprintf(directory, sizeof(directory), "%.*s", (int)strcspn(start + 1, ","), start + 1);
     if (strcmp(exam->directory, CONFIG_DIRECTORY) == 0) {
         if (is_closed_to_node(directory))
             report(exam, VERDICT_FAILURE, "pool", CHOOSE_ANOTHER_POOL,
@@ -110,4 +102,17 @@ void check_pool(struct examination *exam, const char *setting)
                errno == EOPNOTSUPP ? USE_XFS
                                    : "mount its filesystem with free space, and run this as root",
                "cannot make a file in %s: %m", directory);
+}
+
+/* A pool in Ceph is not checked here. berth-blockd reports what is wrong with it when it starts. */
+void check_pool(struct examination *exam, const char *setting)
+{
+    struct pool_setting pool;
+
+    if (!pool_setting_parse(setting, &pool))
+        return;
+    if (pool.kind == POOL_ON_DISK)
+        check_disk_pool_setting(exam, &pool);
+    else if (pool.kind == POOL_IN_DIRECTORY)
+        check_directory(exam, pool.location);
 }

@@ -38,26 +38,24 @@ void check_nvme_multipath(struct examination *exam)
         report(exam, VERDICT_WARNING, "multipath", NVME_MULTIPATH_REMEDY, NVME_MULTIPATH_IS_OFF);
 }
 
-static bool read_property(const char *unit, const char *name, char value[OUTPUT_SIZE])
+static bool show_property(const char *unit, const char *name, char *value, size_t size)
 {
-    return sd_booted() > 0 &&
-           process_run(LIST("systemctl", "show", "--value", "--property", name, unit), value,
-                       OUTPUT_SIZE) == 0;
+    return process_run(LIST("systemctl", "show", "--value", "--property", name, unit), value,
+                       size) == 0;
 }
 
-static bool has_unit(const char *unit)
+bool read_unit_property(const char *unit, const char *name, char *value, size_t size)
 {
-    char state[OUTPUT_SIZE];
-
-    return read_property(unit, "LoadState", state) && strcmp(state, "loaded") == 0;
+    return sd_booted() > 0 && show_property(unit, "LoadState", value, size) &&
+           strcmp(value, "loaded") == 0 && show_property(unit, name, value, size);
 }
 
 void check_unit(struct examination *exam, const char *unit)
 {
     char state[OUTPUT_SIZE], fix[OUTPUT_SIZE];
 
-    if (strcmp(exam->directory, CONFIG_DIRECTORY) != 0 || !has_unit(unit) ||
-        !read_property(unit, "ActiveState", state))
+    if (strcmp(exam->directory, CONFIG_DIRECTORY) != 0 ||
+        !read_unit_property(unit, "ActiveState", state, sizeof(state)))
         return;
     bool is_active = strcmp(state, "active") == 0;
     snprintf(fix, sizeof(fix), "read `journalctl -u %s`, and run `systemctl restart %s`", unit,
@@ -69,7 +67,7 @@ void check_unit(struct examination *exam, const char *unit)
 void check_memlock(struct examination *exam)
 {
     char text[OUTPUT_SIZE];
-    bool is_unit = has_unit("berth-blockd") && read_property("berth-blockd", "LimitMEMLOCK", text);
+    bool is_unit = read_unit_property("berth-blockd", "LimitMEMLOCK", text, sizeof(text));
     struct rlimit limit = {.rlim_max = RLIM_INFINITY};
     uint64_t bytes;
 

@@ -5,6 +5,7 @@
 #include "common/config/ini.h"
 #include "common/file.h"
 #include "common/os/process.h"
+#include "common/text.h"
 
 enum {
     REPLACEMENTS_MAX = 8,
@@ -23,11 +24,6 @@ struct edit {
     struct key_state keys[REPLACEMENTS_MAX];
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static int note_entry(void *context, const struct config_entry *entry, struct error *error)
 {
     struct edit *edit = context;
@@ -36,7 +32,7 @@ static int note_entry(void *context, const struct config_entry *entry, struct er
         const struct replacement *wanted = &edit->list[i];
         struct key_state *key = &edit->keys[i];
         if (!*wanted->values || strcmp(entry->key, wanted->key) != 0 ||
-            !starts_with(entry->value, wanted->prefix ?: ""))
+            !text_starts_with(entry->value, wanted->prefix ?: ""))
             continue;
         if (key->count == LINES_MAX)
             return error_set(error, -EINVAL, "there are too many of these");
@@ -47,9 +43,12 @@ static int note_entry(void *context, const struct config_entry *entry, struct er
     return 0;
 }
 
-static const char *find_changed_key(const struct edit *edit)
+/* With `skips_additions`, it passes over a key that is only being added, and may be. */
+static const char *find_changed_key(const struct edit *edit, bool skips_additions)
 {
     for (size_t i = 0; edit->list[i].key; i++) {
+        if (skips_additions && edit->list[i].may_add && !edit->keys[i].count)
+            continue;
         if (edit->keys[i].differs || edit->list[i].values[edit->keys[i].count])
             return edit->list[i].key;
     }
@@ -92,10 +91,11 @@ static bool is_place_of(const struct replacement *wanted, const struct key_state
             return true;
     }
     line += *line == '#';
-    if (key->count || key->is_written || !*wanted->values || !starts_with(line, wanted->key))
+    if (key->count || key->is_written || !*wanted->values || !text_starts_with(line, wanted->key))
         return false;
     line += strlen(wanted->key);
-    return starts_with(line, " =") && starts_with(line + strspn(line, " ="), wanted->prefix ?: "");
+    return text_starts_with(line, " =") &&
+           text_starts_with(line + strspn(line, " ="), wanted->prefix ?: "");
 }
 
 static void write_once(FILE *stream, const struct replacement *wanted, struct key_state *key)
@@ -152,18 +152,19 @@ int config_draft_make(struct config_draft *draft, const struct setup *setup, con
             ?: setup_read(setup, name, present);
     if (r < 0)
         return r;
-    const char *key = find_changed_key(&edit);
+    const char *key = find_changed_key(&edit, true);
     if (key && !setup->may_replace)
         return error_set(setup->error, -EEXIST,
                          "%s has another %s; edit it, or replace that with --force", path.text,
                          key);
-    if (key)
+    if (find_changed_key(&edit, false))
         return render(draft->text, present, &edit, setup->error);
     memcpy(draft->text, present, sizeof(present));
     return 0;
 }
 
-static int check(const struct config_draft *draft, const struct setup *setup, const char *daemon)
+int config_draft_check(const struct config_draft *draft, const struct setup *setup,
+                       const char *daemon)
 {
     char name[SETUP_NAME_SIZE], program[PATH_MAX], output[sizeof(setup->error->text)];
 
@@ -186,7 +187,8 @@ int config_draft_write(const struct config_draft *draft, struct setup *setup, co
 {
     char old_name[SETUP_NAME_SIZE], old[SETUP_TEXT_SIZE];
     bool exists = setup_has(setup, draft->name);
-    int r = check(draft, setup, daemon) ?: (exists ? setup_read(setup, draft->name, old) : 0);
+    int r = config_draft_check(draft, setup, daemon)
+                ?: (exists ? setup_read(setup, draft->name, old) : 0);
 
     snprintf(old_name, sizeof(old_name), "%s.old", draft->name);
     if (r == 0 && exists && strcmp(old, draft->text) != 0)

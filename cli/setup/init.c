@@ -1,18 +1,20 @@
 /* `berthctl init`: makes this machine a storage server. */
 #include <dirent.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "auth/token.h"
+#include "cli/disk/node_user.h"
 #include "cli/doctor/checks.h"
 #include "cli/output/terminal.h"
 #include "cli/setup/ca.h"
 #include "cli/setup/config_draft.h"
+#include "cli/setup/device_access.h"
+#include "cli/setup/disk.h"
 #include "common/file.h"
+#include "common/text.h"
 
 #define DEFAULT_POOL_DIRECTORY "/srv/berth"
-#define NODE_USER "berth-blockd"
 
 /* The pool's directory is handed over to the node's user. This check keeps a mistyped path from
  * giving away a directory such as /srv. */
@@ -54,48 +56,86 @@ static void warn_if_unmounted(const char *directory)
         terminal_note("%s is on the root filesystem; to give it its own, " MOVE_POOL, directory);
 }
 
-static int hand_over_pool(const char *directory, struct error *error)
+static int hand_over_directory(const char *directory, struct error *error)
 {
-    const struct passwd *user = getpwnam(NODE_USER);
-
-    if (!user)
-        return error_set(error, -EIO, "there is no user " NODE_USER "; run systemd-sysusers");
     int r = make_directories(directory, 0755);
-    if (r == 0 && (chown(directory, user->pw_uid, user->pw_gid) < 0 || chmod(directory, 0700) < 0))
-        r = -errno;
+
+    if (r < 0)
+        return error_set(error, -EIO, "cannot make %s: %s", directory, strerror(-r));
+    r = give_to_node_user(directory, 0700, error);
     if (r == 0)
         warn_if_unmounted(directory);
-    return r < 0 ? error_set(error, -EIO, "cannot give %s to " NODE_USER ": %s", directory,
-                             strerror(-r))
-                 : 0;
+    return r;
 }
 
-static int configure_node(struct setup *setup, const struct command_line *line)
+/* The pools that the options ask for. */
+struct new_pools {
+    const char *directory; /* or NULL */
+    bool has_disk;
+    struct new_disk disk;
+};
+
+static int examine_pools(struct new_pools *pools, const struct setup *setup,
+                         const struct command_line *line)
+{
+    const char *disk = option_value(line, OPTION_DISK);
+    bool needs_default = !disk && !setup_has(setup, "blockd.conf");
+
+    *pools = (struct new_pools){option_value(line, OPTION_POOL_DIR)
+                                    ?: (needs_default ? DEFAULT_POOL_DIRECTORY : NULL),
+                                .has_disk = disk};
+    int r = (pools->directory ? check_pool_directory(setup, pools->directory) : 0)
+                ?: (disk ? new_disk_examine(&pools->disk, disk, setup) : 0);
+    if (r == 0 && pools->directory && text_equals(pools->disk.pool.name, "default"))
+        return error_set(setup->error, -EINVAL,
+                         "--pool-dir is the pool default, so name the other: --disk NAME=DEVICE");
+    return r;
+}
+
+static int draft_node_config(struct config_draft *draft, const struct setup *setup,
+                             const struct command_line *line, const struct new_pools *pools)
 {
     const char *const *rdma = line->values[OPTION_RDMA], *const *nbd = line->values[OPTION_NBD];
     const char *const *nvme = line->values[OPTION_NVME_RDMA];
+    const struct pool_setting *disk = &pools->disk.pool;
     bool is_new = !setup_has(setup, "blockd.conf"), has_rdma = has_rdma_device();
     bool chooses_listener = is_new && !*rdma && !*nvme && !*nbd;
-    const char *directory =
-        option_value(line, OPTION_POOL_DIR) ?: (is_new ? DEFAULT_POOL_DIRECTORY : NULL);
-    char pool[SETUP_TEXT_SIZE];
+    char in_directory[SETUP_TEXT_SIZE], on_disk[SETUP_TEXT_SIZE], prefix[sizeof(disk->name) + 1];
     const struct replacement replacements[] = {
-        {"pool", LIST(directory ? pool : NULL), "default="},
+        {"pool", LIST(pools->directory ? in_directory : NULL), .prefix = "default="},
+        /* In a new file, the disk takes the place of the template's pool, whatever its name. */
+        {"pool", LIST(pools->has_disk && !pools->disk.is_configured ? on_disk : NULL),
+         is_new ? NULL : prefix, .may_add = true},
         {"rdma", .values = chooses_listener && has_rdma ? LIST("0.0.0.0") : rdma},
         {"nvme_rdma", .values = nvme},
         {"nbd", .values = chooses_listener && !has_rdma ? LIST("127.0.0.1") : nbd},
         {0},
     };
-    struct config_draft draft;
 
     if (chooses_listener && !has_rdma)
         terminal_note(
             "there is no RDMA device, so it serves NBD on this machine; see `berthctl doctor`");
-    snprintf(pool, sizeof(pool), "default=%s", directory ?: "");
-    return (directory ? check_pool_directory(setup, directory) : 0)
-        ?: config_draft_make(&draft, setup, "blockd.conf", template_blockd, replacements)
-        ?: (directory && setup->is_live ? hand_over_pool(directory, setup->error) : 0)
-        ?: config_draft_write(&draft, setup, "berth-blockd");
+    snprintf(in_directory, sizeof(in_directory), "default=%s", pools->directory ?: "");
+    snprintf(prefix, sizeof(prefix), "%s=", disk->name);
+    snprintf(on_disk, sizeof(on_disk), "%s" DISK_PREFIX "%s", prefix, disk->location);
+    return config_draft_make(draft, setup, "blockd.conf", template_blockd, replacements);
+}
+
+static int configure_node(struct setup *setup, const struct command_line *line)
+{
+    struct new_pools pools;
+    struct config_draft draft;
+    int r = examine_pools(&pools, setup, line) ?: draft_node_config(&draft, setup, line, &pools);
+
+    /* A mistake in another option must not cost what is on the disk. */
+    if (r == 0 && pools.has_disk)
+        r = config_draft_check(&draft, setup, "berth-blockd")
+                ?: new_disk_prepare(&pools.disk, setup);
+    if (r == 0 && pools.directory && setup->is_live)
+        r = hand_over_directory(pools.directory, setup->error);
+    if (r == 0)
+        r = config_draft_write(&draft, setup, "berth-blockd");
+    return r == 0 && setup->is_live ? device_access_update(setup) : r;
 }
 
 static int provide_token(struct setup *setup)
@@ -162,11 +202,13 @@ static const struct command command = {
     .summary = "Makes this machine a storage server, and starts it under systemd.",
     .details =
         "It writes the config files, the operator's token, and a certificate with its keys.\n"
+        "--disk formats a blank device as the pool default, or adds it as the pool NAME.\n"
         "Without a listener, it serves RNBD on every IPv4 address that has an RDMA device.\n"
         "Run again, it keeps what is there, and renews a certificate that ends within 90 days.\n"
-        "With --force, the options that are given replace their keys in blockd.conf.",
-    .optional = WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) | WITH(SERVER_NAME) |
-                WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
+        "With --force, the options that are given replace their keys in blockd.conf, and --disk\n"
+        "erases a filesystem, partitions or other signatures. It never erases a Berth pool.",
+    .optional = WITH(DISK) | WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) |
+                WITH(SERVER_NAME) | WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
     .offline = true,
     .run = init,
 };

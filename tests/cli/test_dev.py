@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from cli.pools import allocated
 from cli.runner import CONFLICT, FAILED, UNREACHABLE, USAGE, Berthctl, Dev, address_of
 from harness.daemons import program, reserve_port, wait_until
 
@@ -110,7 +111,25 @@ def test_a_catalog_that_is_not_the_nodes_is_reported_and_changes_nothing(running
     with Dev(running.directory, tmp_path) as again:
         assert "another catalog" in the_only_error(again.wait_until_ready().stderr.read_text())
         assert "[catalog_mismatch]" in again.ctl.fails(UNREACHABLE, "backup", "adopt")
-    assert len(list(running.directory.glob("pool/vol_*"))) == 1
+    assert len(running.ctl.json("pool", "contents", running.directory / "pool.disk")) == 1
+
+
+def test_a_new_pool_costs_little_and_snapshots_a_volume_in_use(running):
+    ctl = running.ctl.using(BERTH_TENANT="acme")
+    ctl("tenant", "create", "acme")
+    ctl("volume", "create", "data", "--size", "10GiB")
+    ctl("volume", "attach", "data", "--protocol", "nbd")
+    assert ctl.json("snapshot", "create", "now", "--volume", "data")["state"] == "available"
+    assert allocated(running.directory / "pool.disk") < 16 << 20
+
+
+def test_a_directory_with_a_pool_of_files_goes_on_as_it_is(tmp_path):
+    (tmp_path / "state/pool").mkdir(parents=True)
+    with Dev(tmp_path / "state", tmp_path) as dev:
+        dev.wait_until_ready().ctl("tenant", "create", "acme")
+        volume = dev.ctl.json("volume", "create", "data", "--size", "1MiB", "--tenant", "acme")
+    assert (dev.directory / "pool" / volume["id"]).exists()
+    assert not (dev.directory / "pool.disk").exists()
 
 
 @pytest.mark.parametrize("arguments, cause", [

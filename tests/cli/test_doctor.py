@@ -7,7 +7,8 @@ import tempfile
 import pytest
 
 from cli.packaged import as_packaged
-from cli.runner import FAILED, USAGE
+from cli.pools import blank, offline
+from cli.runner import FAILED, USAGE, Dev
 
 LINK_LOCAL, UNSET = "fe80:0000:0000:0000:0000:0000:0000:0002", ":".join(["0000"] * 8)
 IPV4 = "0000:0000:0000:0000:0000:ffff:c000:0201"
@@ -33,7 +34,7 @@ class Machine:
 
     def configure(self, pool=None, rdma="192.0.2.1"):
         self.write("etc/blockd.conf", f"state_dir = a\ncontrol = b\nrdma = {rdma},keys=plain\n"
-                                      f"pool = default={pool or self.folder},io=buffered")
+                                      f"pool = default={pool or self.folder},cache=writeback")
 
     def examine(self, role, status):
         """Returns the worst finding of each check."""
@@ -89,6 +90,26 @@ def test_a_bad_config_and_bad_pools(machine):
         found = machine.examine("server", FAILED)
         assert "is in memory" in found["pool"] and "mkfs.xfs" in found["reflinks"]
         assert not list(pathlib.Path(pool).iterdir())
+
+
+def test_a_disk_pool_has_to_be_there_and_formatted(machine):
+    disk = machine.folder / "disk"
+    machine.add_port([IPV4])
+    machine.configure(f"disk:{disk}")
+    assert f"failure: cannot find {disk}" in machine.examine("server", FAILED)["pool"]
+    blank(disk)
+    assert "holds no disk pool" in machine.examine("server", FAILED)["pool"]
+    offline(machine.folder)("pool", "format", disk, "--size", "64MiB", "--force")
+    found = machine.examine("server", 0)
+    assert [found[check][:3] for check in ("pool", "sparse", "o_direct")] == ["ok:"] * 3
+
+
+def test_a_disk_pool_is_checked_while_it_is_served(machine):
+    machine.add_port([IPV4])
+    with Dev(machine.folder / "state", machine.folder) as dev:
+        machine.configure(f"disk:{dev.wait_until_ready().directory}/pool.disk")
+        found = machine.examine("server", 0)
+    assert found["pool"].startswith("ok") and "fallocate" in found["sparse"]
 
 
 def test_a_host_is_told_whether_its_token_works(machine, service, name):

@@ -22,10 +22,15 @@ DATA_BYTES = sum(size for _, size in DATA)
 
 
 @pytest.fixture
-def ctl(request, folder):
+def dev(request, folder):
     with Dev(folder / "state", folder, *getattr(request, "param", ())) as dev:
-        dev.wait_until_ready().ctl("tenant", "create", "acme")
-        yield dev.ctl.using(BERTH_TENANT="acme")
+        yield dev.wait_until_ready()
+
+
+@pytest.fixture
+def ctl(dev):
+    dev.ctl("tenant", "create", "acme")
+    return dev.ctl.using(BERTH_TENANT="acme")
 
 
 @pytest.fixture
@@ -40,8 +45,12 @@ def image(folder):
     return path
 
 
-def stored(ctl, folder):
-    return folder / "state/pool" / ctl.json("volume", "show", "disk")["id"]
+def stored(ctl):
+    """The volume's bytes, as another client reads them."""
+    uri = ctl("volume", "attach", "disk", "--protocol", "nbd", "--mode", "ro").strip()
+    data = subprocess.check_output(["nbdcopy", uri, "-"])
+    ctl("volume", "detach", "disk", "--name", "ro")
+    return data
 
 
 def is_sparse(path):
@@ -62,18 +71,22 @@ def stalled_import(ctl, *options):
         yield process
 
 
-@pytest.mark.parametrize("ctl", [
+@pytest.mark.parametrize("dev", [
     (), ("--nbd", f"127.0.0.1:{free_port()},tls=required"), ("--nbd", f"[::1]:{free_port()}"),
     ("--nbd", f"[::1]:{free_port()},tls=required"),
 ], indirect=True, ids=["unix", "tls", "ipv6", "ipv6-tls"])
-def test_an_image_goes_in_and_out_sparsely(ctl, image, folder):
+def test_an_image_goes_in_and_out_sparsely(dev, ctl, image, folder):
     report = {"size_bytes": SIZE, "data_bytes": DATA_BYTES}
     assert ctl.json("volume", "import", "disk", "--file", image) == report
     assert ctl.json("volume", "export", "disk", "--file", folder / "copy") == report
-    for path in stored(ctl, folder), folder / "copy":
-        assert path.read_bytes() == image.read_bytes() and is_sparse(path)
     assert (folder / "copy").stat().st_mode & 0o777 == 0o600
     assert ctl.json("volume", "attachments", "disk") == []
+    dev.stop()
+    [volume] = ctl.json("pool", "contents", dev.directory / "pool.disk")
+    assert volume["data_bytes"] == DATA_BYTES
+    ctl("pool", "extract", dev.directory / "pool.disk", volume["id"], folder / "stored")
+    for path in folder / "stored", folder / "copy":
+        assert path.read_bytes() == image.read_bytes() and is_sparse(path)
 
 
 def test_both_work_through_pipes(ctl, image):
@@ -89,9 +102,9 @@ def test_a_forced_import_leaves_nothing_of_the_old_data(ctl, image, folder):
     short = folder / "short"
     short.write_bytes(b"odd" * 333)
     assert "holds data" in ctl.fails(CONFLICT, "volume", "import", "disk", "--file", short)
-    assert stored(ctl, folder).read_bytes() == image.read_bytes()
+    assert stored(ctl) == image.read_bytes()
     ctl("volume", "import", "disk", "--file", short, "--force")
-    assert stored(ctl, folder).read_bytes() == short.read_bytes().ljust(SIZE, b"\0")
+    assert stored(ctl) == short.read_bytes().ljust(SIZE, b"\0")
 
 
 def test_an_image_that_is_too_large_is_refused(ctl, image):
@@ -127,7 +140,7 @@ def test_an_interrupted_import_does_not_pass_for_a_whole_one(ctl):
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
-def test_a_forced_import_ends_another_and_keeps_the_volume(ctl, image, folder, interrupt):
+def test_a_forced_import_ends_another_and_keeps_the_volume(ctl, image, interrupt):
     with stalled_import(ctl, "--size", "64MiB") as first:
         assert "another import" in ctl.fails(CONFLICT, "volume", "import", "disk", "--file", image)
         ctl("volume", "import", "disk", "--file", image, "--force")
@@ -135,7 +148,7 @@ def test_a_forced_import_ends_another_and_keeps_the_volume(ctl, image, folder, i
             first.send_signal(signal.SIGINT)
             finish(first, FAILED)
     assert first.wait(PATIENCE_SECONDS) != 0
-    assert stored(ctl, folder).read_bytes() == image.read_bytes()
+    assert stored(ctl) == image.read_bytes()
 
 
 def test_export_keeps_a_file_that_exists_and_waits_for_writers(ctl, image, folder):

@@ -9,6 +9,7 @@ from cli.tables import fields, rows
 @pytest.fixture(scope="module")
 def ctl(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("qos")
+    (scratch / "state/pool").mkdir(parents=True)  # there, a test can see what is left behind
     with Dev(scratch / "state", scratch) as dev:
         dev.wait_until_ready().ctl("tenant", "create", "acme")
         yield dev.ctl.using(BERTH_TENANT="acme")

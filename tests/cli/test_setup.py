@@ -9,7 +9,8 @@ import stat
 import pytest
 
 from cli.packaged import as_packaged, contents
-from cli.runner import CONFLICT, FAILED, REFUSED, UNREACHABLE, USAGE, Berthctl
+from cli.pools import blank, offline, uuid_of
+from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, Berthctl, Dev
 from harness import certificates
 from harness.daemons import Api, free_port
 from harness.kernel import run
@@ -22,9 +23,19 @@ def init(folder):
     ctl = as_packaged(folder)
 
     def run_init(*arguments, status=0, pool=folder / "pool"):
-        return ctl.run("init", "--config-dir", folder / "etc", "--pool-dir", pool, "--nbd",
-                       "127.0.0.1", *arguments, status=status).stderr
+        return ctl.run("init", "--config-dir", folder / "etc", "--nbd", "127.0.0.1",
+                       *(["--pool-dir", pool] if pool else []), *arguments, status=status).stderr
     return run_init
+
+
+@pytest.fixture
+def init_disk(init):
+    return lambda *arguments, status=0: init("--node-only", "--disk", *arguments, status=status,
+                                             pool=None)
+
+
+def pools_in(folder):
+    return re.findall(r"^pool = (.*)", (folder / "etc/blockd.conf").read_text(), re.MULTILINE)
 
 
 def names_in(certificate):
@@ -124,6 +135,64 @@ def test_init_takes_no_directory_that_is_in_use_and_replaces_no_damaged_key(fold
     (folder / "etc/ca.key").write_text("damaged")
     assert "ca.key" in init(status=FAILED)
     assert (folder / "etc/ca.key").read_text() == "damaged"
+
+
+def test_init_formats_a_disk_once_and_keeps_its_options(folder, init_disk):
+    disk, config = blank(folder / "disk"), folder / "etc/blockd.conf"
+    assert "formatted" in init_disk(disk)
+    assert pools_in(folder) == [f"default=disk:{disk}"]
+    uuid = uuid_of(offline(folder), disk)
+    config.write_text(config.read_text().replace(str(disk), f"{disk},cache=writeback"))
+    assert init_disk(disk) == init_disk(disk, "--force")
+    assert pools_in(folder) == [f"default=disk:{disk},cache=writeback"]
+    assert uuid_of(offline(folder), disk) == uuid
+
+
+def test_init_adds_a_disk_and_replaces_a_pool_only_by_force(folder, init, init_disk):
+    init("--node-only")
+    first, second = blank(folder / "first"), blank(folder / "a=b")
+    assert "--disk NAME=" in init_disk(first, status=CONFLICT)
+    assert not any(first.read_bytes()[:4096])
+    init_disk(f"fast={first}")
+    assert pools_in(folder) == [f"default={folder}/pool", f"fast=disk:{first}"]
+    assert "is the pool fast already" in init_disk(f"slow={first}", "--force", status=CONFLICT)
+    init_disk(second, "--force")
+    assert pools_in(folder) == [f"default=disk:{second}", f"fast=disk:{first}"]
+
+
+@pytest.mark.parametrize("has_directory", [False, True])
+def test_a_new_config_has_only_the_pools_that_were_asked_for(folder, init, has_directory):
+    disk = blank(folder / "disk")
+    init("--node-only", "--disk", f"fast={disk}", pool="/files" if has_directory else None)
+    assert pools_in(folder) == ["default=/files"] * has_directory + [f"fast=disk:{disk}"]
+
+
+def test_init_erases_nothing_when_it_refuses(folder, init, init_disk):
+    disk = blank(folder / "disk")
+    run("mkfs.ext4", "-q", disk)
+    before = disk.read_bytes()
+    assert "ext4" in init_disk(disk, status=CONFLICT)
+    assert "is not like" in init_disk(disk, "--force", "--rdma", "server", status=USAGE)
+    assert "small letters" in init_disk(f"Fast={disk}", "--force", status=USAGE)
+    assert "NAME=DEVICE" in init("--disk", disk, "--force", status=USAGE)
+    assert "--size" in init_disk(folder / "missing", status=NOT_FOUND)
+    assert "comma" in init_disk(blank(folder / "a,b"), status=USAGE)
+    assert disk.read_bytes() == before and contents(folder / "etc") == {}
+    assert "erased a signature of ext4" in init_disk(disk, "--force")
+
+
+def test_init_never_erases_a_pool(folder, init_disk):
+    ctl, empty, used = offline(folder), folder / "empty", folder / "state/pool.disk"
+    uuid = ctl.json("pool", "format", empty, "--size", "64MiB")["uuid"]
+    init_disk(empty)
+    assert uuid_of(ctl, empty) == uuid
+    with Dev(folder / "state", folder) as dev:
+        dev.wait_until_ready().ctl("tenant", "create", "acme")
+        volume = dev.ctl.json("volume", "create", "data", "--size", "1MiB", "--tenant", "acme")
+        assert "in use" in init_disk(f"used={used}", "--force", status=CONFLICT)
+    assert "with volumes" in init_disk(f"used={used}", status=CONFLICT)
+    init_disk(f"used={used}", "--force")
+    assert [each["id"] for each in ctl.json("pool", "contents", used)] == [volume["id"]]
 
 
 def test_join_swaps_the_operators_token_for_the_hosts(service, name, folder):

@@ -15,7 +15,7 @@ def test_it_writes_and_reads_a_file_in_the_lab():
     result = subprocess.run([QUICKSTART, "--lab"], stdout=subprocess.PIPE, text=True,
                             timeout=PATIENCE_SECONDS)
     assert result.returncode == 0, result.stdout
-    for text in ("runs in the lab", "$ berthctl volume map data\n/dev/rnbd0\n", GREETING):
+    for text in ("runs in the lab", "$ berthctl volume map data\n/dev/rnbd0\n", GREETING, "snp_"):
         assert text in result.stdout
 
 
