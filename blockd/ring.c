@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -59,9 +60,22 @@ int ring_init(struct ring *ring)
     return 0;
 }
 
+/* liburing makes its system calls without libc, so TSan would miss the unmapping, and would take
+ * the next ring at the same address for this one. */
+static void exit_uring(struct io_uring *uring)
+{
+#ifdef __SANITIZE_THREAD__
+    munmap(uring->sq.sqes, uring->sq.ring_entries * sizeof(*uring->sq.sqes));
+    munmap(uring->sq.ring_ptr, uring->sq.ring_sz); /* the completions are in it too */
+    close(uring->ring_fd);
+#else
+    io_uring_queue_exit(uring);
+#endif
+}
+
 void ring_destroy(struct ring *ring)
 {
-    io_uring_queue_exit(&ring->uring);
+    exit_uring(&ring->uring);
     mailbox_destroy(&ring->mailbox);
 }
 
