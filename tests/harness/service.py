@@ -119,7 +119,7 @@ class Service(contextlib.ExitStack):
     with it."""
 
     protocol = RNBD
-    volume_defaults = {}
+    volume_defaults = {}  # fields of new volumes that are not clones
 
     def __init__(self, folder, pool, rdma=ADDRESSES[:1], arguments=(), pool_settings="",
                  observer=None, catalog=None, protocol=RNBD):
@@ -177,8 +177,8 @@ class Service(contextlib.ExitStack):
         return self.tenants[name]
 
     def volume(self, name="disk", size=64 * MIB, tenant="acme", **fields):
-        return Volume(self, self.tenant(tenant), tenant, name, size,
-                      **self.volume_defaults | fields)
+        defaults = {} if "source" in fields else self.volume_defaults
+        return Volume(self, self.tenant(tenant), tenant, name, size, **defaults | fields)
 
     def berthctl(self, *words, tenant="acme"):
         """Returns the command line, for the host h1 and with the operator's token."""
