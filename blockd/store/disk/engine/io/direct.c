@@ -81,9 +81,10 @@ static inline struct run enter_run(struct piece *piece, bool writes)
 
 int overwrite_step(struct piece *piece)
 {
+    if (!piece_is_aligned(piece, piece->end - piece->start))
+        return 0;
     struct run run = enter_run(piece, true);
-
-    if (!run.bytes || !piece_is_aligned(piece, run.bytes)) {
+    if (!run.bytes) {
         reader_leave(&piece->reader);
         return 0;
     }

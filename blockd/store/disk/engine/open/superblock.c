@@ -52,6 +52,7 @@ static bool is_plausible(const struct stored_superblock *superblock)
 
     return le32toh(superblock->version) == FORMAT_VERSION && journal_blocks >= JOURNAL_MIN_BLOCKS &&
            journal_blocks <= JOURNAL_MAX_BLOCKS &&
+           first_cluster(journal_blocks) < le64toh(superblock->cluster_end) &&
            pointer_bytes % sizeof(struct stored_pointer) == 0 &&
            pointer_bytes / sizeof(struct stored_pointer) <= DIRECTORY_PAGES &&
            le64toh(superblock->header.generation) < INT64_MAX &&
