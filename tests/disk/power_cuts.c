@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "blockd/store/disk/engine/state.h"
-#include "common/clock.h"
+#include "tests/disk/sample.h"
 #include "tests/disk/trial.h"
 
 enum {
@@ -73,7 +72,7 @@ static void schedule_end_of_life(void)
 static void await_idle_and_audit(void)
 {
     drive.is_full_below = false;
-    disk_await_freeing(trial.disk, UINT64_MAX);
+    await_idle(trial.disk);
     if (machine_is_up() && !pool_has_failed())
         audit_space(trial.disk);
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/clock.h"
+
 struct sample sample;
 
 static alignas(BLOCK_BYTES) uint8_t buffer[DISK_CLUSTER_BYTES];
@@ -77,12 +79,16 @@ int sample_share(const char *source, const char *target)
     return disk_share(sample.disk, &(struct disk_share){source, .target = target}, 1);
 }
 
-uint64_t sample_free_bytes(void)
+uint64_t await_idle(struct disk *disk)
 {
     struct disk_status status;
+    struct ring ring;
 
-    disk_await_freeing(sample.disk, UINT64_MAX);
-    disk_describe(sample.disk, &status);
+    ring_init(&ring);
+    for (disk_describe(disk, &status); status.is_freeing && !status.failure;
+         disk_describe(disk, &status))
+        task_sleep(&ring, 5 * NS_PER_MS);
+    ring_destroy(&ring);
     return status.free_bytes;
 }
 

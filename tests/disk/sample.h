@@ -32,8 +32,14 @@ int sample_read(const char *name, uint64_t offset, uint32_t bytes);
 
 int sample_share(const char *source, const char *target);
 
-/* Once all that is retired has been freed. */
-uint64_t sample_free_bytes(void);
+/* Waits until nothing is being freed or folded, unless the pool has failed. Returns its free bytes.
+ */
+uint64_t await_idle(struct disk *disk);
+
+static inline uint64_t sample_free_bytes(void)
+{
+    return await_idle(sample.disk);
+}
 
 struct scenario {
     const char *name;

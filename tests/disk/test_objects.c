@@ -8,7 +8,7 @@ static bool has_usage(const char *name, uint64_t data, uint64_t held, uint64_t e
 {
     struct disk_usage usage;
 
-    disk_await_freeing(sample.disk, UINT64_MAX);
+    await_idle(sample.disk);
     return disk_measure(sample.disk, name, &usage) == 0 && usage.data_bytes == data &&
            usage.held_bytes == held && usage.exclusive_bytes == exclusive;
 }
@@ -93,6 +93,31 @@ static void write_all(const char *name, uint64_t size_bytes, int byte)
 {
     for (uint64_t offset = 0; offset < size_bytes; offset += CLUSTER)
         EXPECT(sample_write(name, offset + 4096, 4096, byte) == 0);
+}
+
+static void deleting_a_snapshot_frees_its_space_even_in_a_full_pool(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0);
+    for (uint64_t offset = 0; offset < 2 * MIB; offset += CLUSTER)
+        EXPECT(sample_write("volume", offset, CLUSTER, 1) == 0);
+    EXPECT(sample_share("volume", "snapshot") == 0);
+    write_all("volume", 2 * MIB, 2);
+    fill_pool("other");
+    EXPECT(has_usage("volume", 2 * MIB, 4 * MIB + LEAF, 2 * MIB + LEAF));
+    EXPECT(disk_delete(sample.disk, "snapshot") == 0 && sample_free_bytes() >= 2 * MIB);
+    EXPECT(has_usage("volume", 2 * MIB, 2 * MIB + LEAF, 2 * MIB + LEAF));
+    EXPECT(sample_read("volume", MIB, 4096) == 1 && sample_read("volume", MIB + 4096, 4096) == 2);
+}
+
+static void folding_goes_on_after_a_crash(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
+           sample_write("volume", 0, CLUSTER, 1) == 0);
+    EXPECT(sample_share("volume", "snapshot") == 0 && sample_write("volume", 0, 512, 2) == 0);
+    EXPECT(disk_delete(sample.disk, "snapshot") == 0);
+    sample_crash();
+    EXPECT(sample_open(DISK_SERVE) == 0 &&
+           has_usage("volume", CLUSTER, CLUSTER + LEAF, CLUSTER + LEAF));
 }
 
 static void a_thick_object_keeps_its_reserve_through_snapshots_and_restarts(void)
@@ -182,6 +207,8 @@ int main(void)
         SCENARIO(usage_tells_shared_space_from_exclusive_space),
         SCENARIO(changes_are_the_blocks_that_were_written_or_discarded),
         SCENARIO(a_full_pool_overwrites_frees_and_goes_on),
+        SCENARIO(deleting_a_snapshot_frees_its_space_even_in_a_full_pool),
+        SCENARIO(folding_goes_on_after_a_crash),
         SCENARIO(a_thick_object_keeps_its_reserve_through_snapshots_and_restarts),
         SCENARIO(a_truncated_end_does_not_come_back),
         SCENARIO(a_share_replaces_its_target_and_a_group_is_whole_or_refused),

@@ -51,6 +51,7 @@ void background_join(struct background *background)
         return;
     pthread_mutex_lock(&background->disk->lock);
     background_wake_locked(background);
+    task_wake_all(&background->disk->stalled);
     pthread_mutex_unlock(&background->disk->lock);
     pthread_join(background->thread, NULL);
 }

@@ -19,5 +19,6 @@ struct background {
 int background_start(struct background *background);
 void background_wake_locked(struct background *background);
 
-/* Call it once the pool's `is_closing` is set. */
+/* Call it once the pool's `is_closing` is set. It also wakes the stalled tasks, of which the thread
+ * may be one. */
 void background_join(struct background *background);

@@ -34,14 +34,22 @@ static bool park(struct list *waiting, struct task *task)
     return true;
 }
 
-bool bounce_await_entries_locked(struct bounces *bounces, struct task *task,
-                                 const struct object *object, uint64_t first, uint64_t end)
+struct bounce *bounce_find_locked(struct bounces *bounces, const struct object *object,
+                                  uint64_t first, uint64_t end)
 {
     list_for_each (struct bounce, bounce, &bounces->busy, link) {
         if (bounce->object == object && bounce->index >= first && bounce->index < end)
-            return park(&bounce->waiting, task);
+            return bounce;
     }
-    return false;
+    return NULL;
+}
+
+bool bounce_await_entries_locked(struct bounces *bounces, struct task *task,
+                                 const struct object *object, uint64_t first, uint64_t end)
+{
+    struct bounce *bounce = bounce_find_locked(bounces, object, first, end);
+
+    return bounce && park(&bounce->waiting, task);
 }
 
 bool bounce_await_buffer_locked(struct bounces *bounces, struct task *task)

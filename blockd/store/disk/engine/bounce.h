@@ -36,6 +36,10 @@ struct bounces {
 int bounces_init(struct bounces *bounces);
 void bounces_done(struct bounces *bounces);
 
+/* The first bounce that has one of those entries, or NULL. */
+struct bounce *bounce_find_locked(struct bounces *bounces, const struct object *object,
+                                  uint64_t first, uint64_t end);
+
 /* Both return whether the task has to wait, and then try again. */
 bool bounce_await_entries_locked(struct bounces *bounces, struct task *task,
                                  const struct object *object, uint64_t first, uint64_t end);

@@ -135,8 +135,7 @@ static bool apply_to_map_locked(struct disk *disk, const struct record *record)
     uint64_t index = le64toh(record->index);
     struct map_entry entry;
 
-    if (!entry_decode(disk, &record->entry, &entry) ||
-        index >= DISK_OBJECT_MAX_BYTES / DISK_CLUSTER_BYTES)
+    if (!entry_decode(disk, &record->entry, &entry) || index >= INDEX_END)
         return false;
     if (object && le32toh(record->type) == RECORD_ENTRY)
         tree_set_locked(disk, object, index, entry, 0);

@@ -98,3 +98,20 @@ void stack_done(struct stack *stack)
 {
     free(stack_take(stack).items);
 }
+
+static int compare_items(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+void stack_sort(struct stack *stack)
+{
+    qsort(stack->items, stack->count, sizeof(*stack->items), compare_items);
+}
+
+bool stack_has(const struct stack *stack, uint64_t item)
+{
+    return bsearch(&item, stack->items, stack->count, sizeof(item), compare_items);
+}

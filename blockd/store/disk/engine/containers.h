@@ -28,6 +28,10 @@ struct stack {
 int stack_push(struct stack *stack, uint64_t item);
 void stack_done(struct stack *stack);
 
+/* For a stack that is not empty. stack_has() needs it sorted. */
+void stack_sort(struct stack *stack);
+bool stack_has(const struct stack *stack, uint64_t item);
+
 static inline uint64_t stack_pop(struct stack *stack)
 {
     return stack->items[--stack->count];

@@ -69,8 +69,10 @@ struct object *directory_add_locked(struct disk *disk, uint32_t slot,
     }
     *object = (struct object){.thick = description->thick,
                               .slot = slot,
+                              .family = description->family,
                               .size_bytes = description->size_bytes,
                               .users = 1};
+    list_init(&object->fold_link);
     set_slot(&disk->directory, slot, object);
     return set_name_locked(disk, object, description->name) ? object : NULL;
 }
@@ -126,7 +128,7 @@ static void remove_locked(struct disk *disk, struct object *object)
     object->is_gone = true;
     struct node *root = atomic_exchange(&object->root, NULL);
     if (root)
-        retire_root_locked(disk, root);
+        retire_root_locked(disk, root, object->family);
     object_release_locked(object);
 }
 
@@ -182,8 +184,10 @@ void object_release(struct disk *disk, struct object *object)
 
 struct disk_object object_describe(const struct object *object)
 {
-    struct disk_object description = {
-        .size_bytes = object->size_bytes, .thick = object->thick, .is_damaged = object->is_damaged};
+    struct disk_object description = {.size_bytes = object->size_bytes,
+                                      .thick = object->thick,
+                                      .is_damaged = object->is_damaged,
+                                      .family = object->family};
 
     memcpy(description.name, object->name, DISK_NAME_SIZE);
     return description;
@@ -191,7 +195,8 @@ struct disk_object object_describe(const struct object *object)
 
 struct stored_description description_encode(const struct disk_object *description)
 {
-    struct stored_description stored = {.size_bytes = htole64(description->size_bytes),
+    struct stored_description stored = {.family = htole32(description->family),
+                                        .size_bytes = htole64(description->size_bytes),
                                         .flags = htole16(description->thick ? OBJECT_THICK : 0)};
 
     memcpy(stored.name, description->name, DISK_NAME_SIZE);
@@ -202,7 +207,8 @@ bool description_decode(const struct stored_description *stored, struct disk_obj
 {
     size_t length = strnlen(stored->name, DISK_NAME_SIZE);
 
-    *description = (struct disk_object){.size_bytes = le64toh(stored->size_bytes),
+    *description = (struct disk_object){.family = le32toh(stored->family),
+                                        .size_bytes = le64toh(stored->size_bytes),
                                         .thick = le16toh(stored->flags) & OBJECT_THICK};
     if (length == DISK_NAME_SIZE || le16toh(stored->flags) & ~OBJECT_THICK)
         return false;
@@ -234,7 +240,6 @@ void object_reserve_all_locked(struct disk *disk, struct object *object)
 {
     object_set_reserve_locked(disk, object, thick_pages_for(object->size_bytes));
     object->share_count++;
-    object->may_reserve_too_much = true;
 }
 
 int64_t object_spend_reserve_locked(struct disk *disk, struct object *object, int64_t pages)

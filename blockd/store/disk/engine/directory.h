@@ -11,7 +11,7 @@ struct object {
     atomic_bool is_gone; /* it has been deleted, but still has users */
     bool thick;
     bool is_damaged; /* constant once the pool is open */
-    uint32_t slot;
+    uint32_t slot, family;
     uint64_t size_bytes;
 
     /* Under the pool's lock. */
@@ -19,7 +19,8 @@ struct object {
     unsigned unsettled_shares; /* overwrites that began before them may still be under way */
     uint64_t share_count;
     int64_t reserved_pages;
-    bool may_reserve_too_much; /* it has shared clusters, which may have become its own since */
+    struct list fold_link; /* see fold.h */
+    uint64_t fold_index;
 };
 
 struct directory {
@@ -71,7 +72,7 @@ int64_t thick_pages_for(uint64_t size_bytes);
 
 void object_set_reserve_locked(struct disk *disk, struct object *object, int64_t pages);
 
-/* For when the object may share all that it has. survey_trim_reserves() finds out the truth. */
+/* For when the object may share all that it has. survey_families() finds out the truth. */
 void object_reserve_all_locked(struct disk *disk, struct object *object);
 
 /* Returns how many of those pages came from the reserve. */

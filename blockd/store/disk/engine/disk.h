@@ -13,7 +13,7 @@
 #define DISK_OBJECT_MAX_BYTES (1024 * TIB)
 
 enum {
-    DISK_NAME_SIZE = 40, /* with the NUL */
+    DISK_NAME_SIZE = 36, /* with the NUL */
     DISK_UUID_SIZE = 37,
     DISK_GROUP_MAX = 32,
 };
@@ -71,7 +71,7 @@ struct disk_status {
     bool is_direct, is_sparse;
     uint64_t total_bytes; /* what objects and their maps can use */
     uint64_t free_bytes;  /* what is neither used nor reserved for thick objects */
-    bool is_freeing;      /* `free_bytes` is still growing, after a deletion or a discard */
+    bool is_freeing;      /* `free_bytes` may still grow, after a deletion or a discard */
     int failure;          /* 0 while the pool works */
 };
 
@@ -86,6 +86,7 @@ struct disk_object {
     uint64_t size_bytes; /* a multiple of 4 KiB */
     bool thick;          /* space is reserved for all of it */
     bool is_damaged;     /* a part of its map is lost */
+    uint32_t family;     /* objects that share data have the same, and others seldom do */
 };
 
 /* -ENOENT if there is none. */
@@ -123,7 +124,7 @@ int disk_rename(struct disk *disk, const char *from, const char *to);
 int disk_delete(struct disk *disk, const char *name);
 
 /* Waits until what has been deleted or discarded so far is free, or until monotonic_ms() reaches
- * the deadline. */
+ * the deadline. It does not wait for the clusters that have to be folded first; see fold.h. */
 void disk_await_freeing(struct disk *disk, uint64_t deadline_ms);
 
 /* The store takes IO that is aligned to 512 bytes, whatever the device's sectors, and follows its

@@ -42,6 +42,7 @@ enum {
     UNUSED_END_CLUSTERS = 32,
 };
 
+#define INDEX_END (DISK_OBJECT_MAX_BYTES / DISK_CLUSTER_BYTES)
 #define PAGE_LOST UINT64_MAX
 
 struct PACKED stored_header {
@@ -88,6 +89,7 @@ enum {
 
 struct PACKED stored_description {
     char name[DISK_NAME_SIZE]; /* empty in a free slot */
+    uint32_t family;
     uint64_t size_bytes;
     uint16_t flags;
 };

@@ -42,15 +42,18 @@ static void add_delete(struct draft *draft, const struct object *object)
         add_record(draft, &(struct record){htole32(RECORD_DELETE), .slot = htole32(object->slot)});
 }
 
-static int add_put(struct draft *draft, uint32_t slot, uint32_t source, const char *name,
-                   uint64_t size_bytes, bool thick)
+/* Without a source, the object starts a family, which is named after its slot. */
+static int add_put(struct draft *draft, uint32_t slot, const struct object *source,
+                   const char *name, uint64_t size_bytes, bool thick)
 {
-    struct disk_object description = {.size_bytes = size_bytes, .thick = thick};
+    struct disk_object description = {
+        .size_bytes = size_bytes, .thick = thick, .family = source ? source->family : slot};
 
     if (size_bytes > DISK_OBJECT_MAX_BYTES)
         return -EFBIG;
     memcpy(description.name, name, strnlen(name, DISK_NAME_SIZE));
-    const struct record record = {htole32(RECORD_PUT), htole32(slot), .source = htole32(source),
+    const struct record record = {htole32(RECORD_PUT), htole32(slot),
+                                  .source = htole32(source ? source->slot : SOURCE_NONE),
                                   .description = description_encode(&description)};
     if (!description_decode(&record.description, &description))
         return -EINVAL;
@@ -132,7 +135,7 @@ static int draft_create(struct disk *disk, struct edit *edit, struct draft *draf
     if (object && object->size_bytes >= edit->size_bytes)
         return 0;
     int r = object ? 0 : find_slots(disk, draft, &slot, 1);
-    r = r ?: add_put(draft, slot, object ? slot : SOURCE_NONE, edit->name, edit->size_bytes, thick);
+    r = r ?: add_put(draft, slot, object, edit->name, edit->size_bytes, thick);
     if (r == 0 && thick) {
         edit->reserved_pages =
             thick_pages_for(edit->size_bytes) - (object ? thick_pages_for(object->size_bytes) : 0);
@@ -182,7 +185,7 @@ static int draft_shares(struct disk *disk, struct edit *edit, struct draft *draf
             return -EINVAL;
         uint64_t size_bytes = MAX(share->size_bytes, source->size_bytes);
         add_delete(draft, directory_find(&disk->directory, share->target));
-        r = add_put(draft, slots[i], source->slot, share->target, size_bytes, share->thick);
+        r = add_put(draft, slots[i], source, share->target, size_bytes, share->thick);
         if (source->thick)
             pages += MAX(thick_pages_for(source->size_bytes) - source->reserved_pages, 0);
         if (share->thick)
@@ -239,7 +242,7 @@ static int draft_rename(struct disk *disk, struct edit *edit, struct draft *draf
         return -ENOENT;
     draft->demand.frees = true;
     add_delete(draft, replaced == object ? NULL : replaced);
-    return add_put(draft, object->slot, object->slot, edit->new_name,
+    return add_put(draft, object->slot, object, edit->new_name,
                    MIN(object->size_bytes, edit->size_bytes), object->thick);
 }
 

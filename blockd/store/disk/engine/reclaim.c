@@ -42,10 +42,10 @@ void retire_node_locked(struct disk *disk, struct node *node)
     retire_locked(disk, (uintptr_t)node);
 }
 
-void retire_root_locked(struct disk *disk, struct node *root)
+void retire_root_locked(struct disk *disk, struct node *root, uint32_t family)
 {
     retire_node_locked(disk, root);
-    disk->reclaimer.has_retired_root = true;
+    push_locked(disk, &disk->reclaimer.families, family);
 }
 
 /* What a freed node has referred to can be dropped at once, since nothing could reach it that way.
@@ -88,19 +88,13 @@ void reclaim_now_locked(struct disk *disk)
 {
     while (disk->reclaimer.retired.count)
         drop_some_locked(disk, &disk->reclaimer.retired, NULL);
-}
-
-static int compare_clusters(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
+    stack_done(&disk->reclaimer.families);
 }
 
 /* Gives the space of a sparse file back. If that fails, the file merely stays larger. */
 static void punch(struct disk *disk, struct ring *ring, struct stack *clusters)
 {
-    qsort(clusters->items, clusters->count, sizeof(*clusters->items), compare_clusters);
+    stack_sort(clusters);
     for (size_t i = 0, count; i < clusters->count; i += count) {
         uint64_t first = clusters->items[i];
 
@@ -147,16 +141,17 @@ static int64_t run_round_if_due(struct disk *disk, struct ring *ring)
         return due_ns;
     }
     AUTO(stack_done) struct stack items = stack_take(&reclaimer->retired);
-    bool has_deletion = reclaimer->has_retired_root;
-    reclaimer->has_retired_root = false;
+    AUTO(stack_done) struct stack families = stack_take(&reclaimer->families);
     reclaimer->rounds_begun++;
     pthread_mutex_unlock(&disk->lock);
 
     journal_commit(disk, ring);
     readers_await(&disk->readers, ring, POLL_NS);
     drop_all(disk, ring, &items);
-    if (has_deletion)
-        survey_trim_reserves(disk);
+    if (families.count) {
+        stack_sort(&families);
+        survey_families(disk, &families);
+    }
 
     LOCKED(&disk->lock);
     reclaimer->rounds_ended++;

@@ -10,8 +10,8 @@
 
 struct reclaimer {
     struct stack retired;
-    bool has_retired_root;
-    int64_t due_ns; /* when the next round begins, so that each has enough to do */
+    struct stack families; /* of the objects whose roots are among those */
+    int64_t due_ns;        /* when the next round begins, so that each has enough to do */
     uint32_t rounds_begun, rounds_ended;
     struct background thread;
 };
@@ -21,7 +21,7 @@ void reclaimer_init(struct disk *disk);
 /* Cluster 0 is ignored. */
 void retire_cluster_locked(struct disk *disk, uint32_t cluster);
 void retire_node_locked(struct disk *disk, struct node *node);
-void retire_root_locked(struct disk *disk, struct node *root);
+void retire_root_locked(struct disk *disk, struct node *root, uint32_t family);
 
 /* Drops all that is retired at once, for when there is no IO and the journal is durable. */
 void reclaim_now_locked(struct disk *disk);

@@ -7,6 +7,7 @@
 #include "blockd/store/disk/engine/change.h"
 #include "blockd/store/disk/engine/checkpoint.h"
 #include "blockd/store/disk/engine/device.h"
+#include "blockd/store/disk/engine/fold.h"
 #include "blockd/store/disk/engine/journal.h"
 #include "blockd/store/disk/engine/readers.h"
 #include "blockd/store/disk/engine/reclaim.h"
@@ -44,10 +45,17 @@ struct disk {
     struct journal journal;
     struct checkpoint checkpoint;
     struct reclaimer reclaimer;
+    struct folder folder;
     struct bounces bounces;
     struct directory directory;
     struct space space;
 };
+
+static inline bool entry_is_writable(const struct disk *disk, const struct spot *spot,
+                                     struct map_entry entry)
+{
+    return entry.own && spot->is_private && space_references(&disk->space, entry.own) == 1;
+}
 
 /* open/open.c */
 
@@ -72,5 +80,6 @@ int64_t disk_spare_clusters_locked(const struct disk *disk);
 
 /* survey.c */
 
-/* Lowers the reserves of thick objects by what they no longer share. */
-void survey_trim_reserves(struct disk *disk);
+/* For objects that may have ceased to share data: lowers the reserves of thick ones, and has all of
+ * them folded. `families` is sorted, or NULL for all objects. */
+void survey_families(struct disk *disk, const struct stack *families);

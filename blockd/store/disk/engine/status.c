@@ -117,6 +117,7 @@ void disk_describe(struct disk *disk, struct disk_status *status)
         .total_bytes = MAX(total, 0) * DISK_CLUSTER_BYTES,
         .free_bytes = MAX(disk_spare_clusters_locked(disk), 0) * DISK_CLUSTER_BYTES,
         .is_freeing =
+            !list_is_empty(&disk->folder.objects) ||
             !reclaim_has_ended_locked(&disk->reclaimer, reclaim_round_locked(&disk->reclaimer)),
         .failure = disk->failure ?: disk->probe_failure,
     };

@@ -1,6 +1,6 @@
 /* Walks over whole maps: for their space, and for their differences. A walk is a reader for one
  * leaf at a time, so it holds up neither IO nor freeing. */
-#include "blockd/store/disk/engine/io/piece.h"
+#include "blockd/store/disk/engine/state.h"
 
 /* In pages, of which a cluster has FRAME_PAGES. */
 struct tally {
@@ -43,7 +43,7 @@ static struct tally count_object(struct disk *disk, const struct object *object)
 {
     struct tally tally = {0};
 
-    for (uint64_t index = 0; index < DISK_OBJECT_MAX_BYTES / DISK_CLUSTER_BYTES;)
+    for (uint64_t index = 0; index < INDEX_END;)
         index = count_leaf(disk, object, index, &tally);
     return tally;
 }
@@ -75,19 +75,21 @@ static void trim_reserve_locked(struct disk *disk, struct object *object)
         int64_t needed = MAX(thick_pages_for(object->size_bytes) - tally.writable, 0);
 
         object_set_reserve_locked(disk, object, MIN(object->reserved_pages, needed));
-        object->may_reserve_too_much = tally.exclusive < tally.held;
     }
     object_release_locked(object);
 }
 
-static void trim_reserves_in(struct disk *disk, size_t page)
+static void survey_page(struct disk *disk, size_t page, const struct stack *families)
 {
     LOCKED(&disk->lock);
 
     for (size_t i = 0; disk->directory.pages[page] && i < PAGE_OBJECTS; i++) {
         struct object *object = disk->directory.pages[page]->objects[i];
 
-        if (object && object->may_reserve_too_much)
+        if (!object || object->is_damaged || (families && !stack_has(families, object->family)))
+            continue;
+        fold_later_locked(disk, object);
+        if (object->thick)
             trim_reserve_locked(disk, object);
     }
 }
@@ -99,10 +101,10 @@ static size_t count_directory_pages(struct disk *disk)
     return directory_page_count(&disk->directory);
 }
 
-void survey_trim_reserves(struct disk *disk)
+void survey_families(struct disk *disk, const struct stack *families)
 {
     for (size_t page = count_directory_pages(disk); page-- && !disk->is_closing;)
-        trim_reserves_in(disk, page);
+        survey_page(disk, page, families);
 }
 
 struct comparison {

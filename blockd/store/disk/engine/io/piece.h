@@ -97,12 +97,6 @@ static inline uint16_t blocks_touched(uint32_t from, uint32_t to)
     return (1U << howmany(to, BLOCK_BYTES)) - (1U << from / BLOCK_BYTES);
 }
 
-static inline bool entry_is_writable(const struct disk *disk, const struct spot *spot,
-                                     struct map_entry entry)
-{
-    return entry.own && spot->is_private && space_references(&disk->space, entry.own) == 1;
-}
-
 /* piece.c */
 
 void store_submit(struct store *store, struct ring *ring, struct store_io *io);

@@ -38,6 +38,7 @@ static int init_parts(struct disk *disk, const char *path)
     list_init(&disk->stalled);
     flusher_init(disk);
     reclaimer_init(disk);
+    folder_init(disk);
     disk->node_limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) /
                        PART_OF_MEMORY_FOR_MAPS / sizeof(struct node);
     disk->path = strdup(path);
@@ -80,7 +81,7 @@ static void take_stock_of_objects(struct opening *opening)
                 object_reserve_all_locked(disk, object);
         }
     }
-    survey_trim_reserves(disk);
+    survey_families(disk, NULL);
 }
 
 /* A killed process may have left writes in a cache. They must not be relied on and then lost. */
@@ -137,7 +138,7 @@ static int load_with_ring(struct disk *disk, const struct disk_open_options *opt
 
 static int start_threads(struct disk *disk, struct error *error)
 {
-    int r = background_start(&disk->checkpoint.thread) ?: background_start(&disk->reclaimer.thread);
+    int r = background_start(&disk->checkpoint.thread) ?: background_start(&disk->reclaimer.thread) ?: background_start(&disk->folder.thread);
 
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;
 }
@@ -179,11 +180,13 @@ void disk_close(struct disk *disk)
     if (!disk)
         return;
     disk->is_closing = true;
+    background_join(&disk->folder.thread);
     background_join(&disk->reclaimer.thread);
     background_join(&disk->checkpoint.thread);
     take_last_checkpoint(disk);
 
     checkpoint_abandon_locked(&disk->checkpoint);
+    folder_done_locked(&disk->folder);
     directory_clear_locked(disk);
     reclaim_now_locked(disk);
     stack_done(&disk->reclaimer.retired);
