@@ -16,6 +16,8 @@ enum {
     REAP_BATCH = 64,
     MAX_KERNEL_THREADS = 4096,
     POLL_NS = 150 * 1000,
+    NO_MEMORY_PAUSES = 200,
+    NO_MEMORY_PAUSE_MS = 10,
 };
 
 static int init_with(struct ring *ring, unsigned flags)
@@ -24,8 +26,15 @@ static int init_with(struct ring *ring, unsigned flags)
         .flags = flags | IORING_SETUP_CQSIZE,
         .cq_entries = COMPLETION_ENTRIES,
     };
+    int r = io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
 
-    return io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
+    /* A ring counts against the limit on locked memory, and still does for a moment after it has
+     * been destroyed. */
+    for (int pauses = 0; r == -ENOMEM && pauses < NO_MEMORY_PAUSES; pauses++) {
+        poll(NULL, 0, NO_MEMORY_PAUSE_MS);
+        r = io_uring_queue_init_params(SUBMISSION_ENTRIES, &ring->uring, &parameters);
+    }
+    return r;
 }
 
 static void dispatch_messages(struct ring_watch *watch)

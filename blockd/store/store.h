@@ -27,6 +27,12 @@ static inline bool store_op_changes(enum store_op op)
 /* The volume's data is gone, in whole or in part. */
 #define STORE_DAMAGED (-ENODATA)
 
+/* Linux reports a bad sector with the same number, which must not be taken for that. */
+static inline int store_device_error(int status)
+{
+    return status == STORE_DAMAGED ? -EIO : status;
+}
+
 /* The node has been unable to open the pool. */
 #define POOL_MISSING (-ENOMEDIUM)
 
@@ -39,7 +45,8 @@ struct store_extent {
     bool is_hole; /* a hole reads as zeros; other extents may too */
 };
 
-/* The range is not empty, lies within the volume and is aligned to its blocks. */
+/* The range is not empty, lies within the volume and is aligned to its blocks. If two changes that
+ * are under way overlap, each 4 KiB block that both touch may keep only one of them. */
 struct store_io {
     enum store_op op;
     uint32_t bytes;
@@ -56,16 +63,20 @@ struct store_io {
     void (*done)(struct store_io *io, int status);
 
     /* Private to the store. */
-    union {
-        struct ring_op ring_op;
-        struct message message;
-        uint64_t room[19]; /* for a type of store that needs more */
-    };
     struct ring *ring;
     struct store *store;
-    uint32_t transferred;
-    unsigned step, retries;
     int status;
+    union {
+        struct {
+            union {
+                struct ring_op ring_op;
+                struct message message;
+            };
+            uint32_t transferred;
+            unsigned step, retries;
+        };
+        uint64_t room[21]; /* for a type of store that keeps a state of its own */
+    };
 };
 
 struct store {

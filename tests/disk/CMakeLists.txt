@@ -2,7 +2,8 @@
 # Its objects are linked whole and first, since they replace some of the libraries' objects.
 add_library(berth_simulation OBJECT drive.c sample.c world.c)
 target_link_libraries(berth_simulation PUBLIC berth_disk
-  -Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock,--wrap=clock_gettime,--wrap=log_message)
+  -Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock,--wrap=clock_gettime,--wrap=log_message
+  -Wl,--wrap=tree_read_entry)
 
 add_executable(disk-power-cuts changes.c checks.c faults.c load.c model.c power_cuts.c)
 target_link_libraries(disk-power-cuts PRIVATE berth_simulation)

@@ -182,7 +182,7 @@ void audit_space(struct disk *disk)
         free_clusters += !*space_use(space, cluster);
         pages += __builtin_popcount(*space_use(space, cluster) >> USE_PAGES_SHIFT);
     }
-    EXPECT(disk->node_count == audit.node_count && space->free_clusters == free_clusters);
+    EXPECT(nodes_in_memory == audit.node_count && space->free_clusters == free_clusters);
     EXPECT(pages + space->unplaced_pages - space->superseded_pages == audit.pages);
     EXPECT(space->reserved_pages == audit.reserved_pages && !space->conflicts);
 }

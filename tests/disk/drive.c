@@ -84,7 +84,7 @@ static int take_read(const struct io_uring_sqe *entry)
 {
     for (size_t i = 0; i < ARRAY_COUNT(drive.unreadable); i++) {
         if (drive.unreadable[i] && drive.unreadable[i] * BLOCK_BYTES - entry->off < entry->len)
-            return -EIO;
+            return -ENODATA; /* as Linux reports a bad sector */
     }
     if (one_in(drive.failure_odds)) {
         memset((void *)entry->addr, DRIVE_JUNK, entry->len);

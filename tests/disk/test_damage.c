@@ -97,6 +97,14 @@ static void a_page_that_cannot_be_read_is_given_up_only_on_request(void)
     expect_only_other_works();
 }
 
+static void a_bad_sector_of_data_fails_only_its_reads(void)
+{
+    store_three_objects();
+    struct spot spot = tree_find(directory_find(&sample.disk->directory, "volume"), 0);
+    drive.unreadable[0] = leaf_entry(spot.leaf, 0).own * CLUSTER_BLOCKS;
+    EXPECT(sample_read("volume", 0, 4096) == -EIO && sample_read("volume", FAR, 4096) == 2);
+}
+
 static void a_damaged_second_copy_is_reported_and_mended(void)
 {
     uint64_t page = store_three_objects();
@@ -222,6 +230,7 @@ int main(void)
         SCENARIO(a_lost_leaf_fails_only_the_objects_that_have_it),
         SCENARIO(another_sound_page_is_not_taken_for_the_right_one),
         SCENARIO(a_page_that_cannot_be_read_is_given_up_only_on_request),
+        SCENARIO(a_bad_sector_of_data_fails_only_its_reads),
         SCENARIO(a_damaged_second_copy_is_reported_and_mended),
         SCENARIO(a_lost_directory_page_leaves_no_object_that_reads_as_zeros),
         SCENARIO(a_gap_in_the_journal_is_not_taken_for_its_end),

@@ -1,4 +1,5 @@
 /* What objects cost, and what the engine tells about them. */
+#include "common/clock.h"
 #include "tests/disk/sample.h"
 
 #define CLUSTER DISK_CLUSTER_BYTES
@@ -25,7 +26,7 @@ static void a_huge_object_with_little_data_costs_little(void)
     EXPECT(disk_create(sample.disk, "volume", DISK_OBJECT_MAX_BYTES + 4096, false) == -EFBIG);
     EXPECT(disk_create(sample.disk, "volume", DISK_OBJECT_MAX_BYTES, false) == 0);
     EXPECT(sample_write("volume", last, 512, 1) == 0 && sample_write("volume", 0, 512, 2) == 0);
-    EXPECT(sample.disk->node_count == 10 && free_bytes - sample_free_bytes() == 4 * CLUSTER);
+    EXPECT(nodes_in_memory == 10 && free_bytes - sample_free_bytes() == 4 * CLUSTER);
     EXPECT(sample_read("volume", last, 512) == 1 && sample_read("volume", last - 512, 512) == 0);
 }
 
@@ -136,6 +137,34 @@ static void a_thick_object_keeps_its_reserve_through_snapshots_and_restarts(void
     EXPECT(sample_share("thick", "second") == -ENOSPC && sample_read("snapshot", 4096, 4096) == 1);
 }
 
+static void writes_during_a_deletion_do_not_leave_the_reserve_too_high(void)
+{
+    EXPECT(disk_create(sample.disk, "thick", 18 * MIB, true) == 0);
+    write_all("thick", MIB, 1);
+    uint64_t free_bytes = sample_free_bytes();
+    EXPECT(sample_share("thick", "snapshot") == 0 && disk_delete(sample.disk, "snapshot") == 0);
+    /* A reader keeps the round from dropping the snapshot until the write has copied the map. */
+    atomic_uint *reader = reader_enter(&sample.disk->readers, 0);
+    disk_await_freeing(sample.disk, monotonic_ms() + 100);
+    EXPECT(sample_write("thick", 0, 4096, 2) == 0);
+    reader_leave(&reader);
+    EXPECT(sample_free_bytes() == free_bytes);
+}
+
+static void taking_and_discarding_in_turn_does_not_use_up_the_pool(void)
+{
+    struct disk_status status;
+    uint64_t free_bytes = sample_free_bytes();
+
+    EXPECT(disk_create(sample.disk, "volume", 4 * MIB, false) == 0);
+    for (int turn = 0; turn < 50; turn++) {
+        EXPECT(sample_run("volume",
+                          (struct store_io){STORE_ZERO, 4 * MIB, .keep_allocated = true}) == 0);
+        disk_describe(sample.disk, &status);
+        EXPECT(free_bytes - status.free_bytes <= 9 * MIB && discard("volume", 0, 4 * MIB) == 0);
+    }
+}
+
 static void a_truncated_end_does_not_come_back(void)
 {
     struct disk_object object;
@@ -196,7 +225,7 @@ static void maps_take_no_more_memory_than_their_limit(void)
     EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
     while (sample_write("volume", offset, 4096, 1) == 0)
         offset += DISK_LOST_UNIT_BYTES;
-    EXPECT(sample.disk->node_count == 20 && sample_free_bytes() == 0);
+    EXPECT(nodes_in_memory == 20 && sample_free_bytes() == 0);
     EXPECT(discard("volume", 0, GIB) == 0 && sample_write("volume", offset, 4096, 1) == 0);
 }
 
@@ -210,6 +239,8 @@ int main(void)
         SCENARIO(deleting_a_snapshot_frees_its_space_even_in_a_full_pool),
         SCENARIO(folding_goes_on_after_a_crash),
         SCENARIO(a_thick_object_keeps_its_reserve_through_snapshots_and_restarts),
+        SCENARIO(writes_during_a_deletion_do_not_leave_the_reserve_too_high),
+        SCENARIO(taking_and_discarding_in_turn_does_not_use_up_the_pool),
         SCENARIO(a_truncated_end_does_not_come_back),
         SCENARIO(a_share_replaces_its_target_and_a_group_is_whole_or_refused),
         SCENARIO(the_store_of_a_deleted_object_does_not_read_zeros),

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "blockd/store/disk/engine/tree.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "tests/disk/drive.h"
@@ -47,7 +48,7 @@ static struct {
     uint64_t seed, random, steps, event_step;
     void (*event)(void);
     int64_t now_ns;
-    unsigned slow_odds;
+    unsigned slow_odds, overtaking_odds;
     ucontext_t scheduler;
     struct thread threads[THREADS_MAX], *running;
     struct list requests; /* that the drive has, the earliest first */
@@ -126,6 +127,8 @@ int __wrap_pthread_create(pthread_t *id, const void *attributes, void *(*main)(v
 int __wrap_pthread_join(pthread_t id, void **result);
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+struct map_entry __wrap_tree_read_entry(struct disk *disk, const struct spot *spot, uint64_t index);
+struct map_entry __real_tree_read_entry(struct disk *disk, const struct spot *spot, uint64_t index);
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
 void __wrap_log_message(enum log_level level, const char *format, ...);
 
@@ -161,6 +164,16 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
     while (pthread_mutex_trylock(mutex) != 0)
         sleep_until(soon(100000));
     return 0;
+}
+
+/* Only readers call it, so this is where a thread without the lock can be overtaken. */
+struct map_entry __wrap_tree_read_entry(struct disk *disk, const struct spot *spot, uint64_t index)
+{
+    struct map_entry entry = __real_tree_read_entry(disk, spot, index);
+
+    if (entry.own && one_in(world.overtaking_odds))
+        sleep_until(soon(200000));
+    return entry;
 }
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
@@ -329,6 +342,7 @@ void world_run(uint64_t seed, void *(*main)(void *), void *argument)
     world.seed = world.random = seed;
     world.now_ns = NS_PER_SECOND;
     world.slow_odds = 4 << random_below(5);
+    world.overtaking_odds = one_in(3) ? 4 : 0;
     list_init(&world.requests);
     __wrap_pthread_create(&first, NULL, main, argument);
     while (!world.threads[first].has_ended) {

@@ -179,7 +179,7 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
     struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
     bool transfer = io->step == STEP_TRANSFER;
     bool has_no_data = io->step == STEP_REPORT_DAMAGE || (transfer && result->res == 0);
-    int status = has_no_data ? STORE_DAMAGED : result->res;
+    int status = has_no_data ? STORE_DAMAGED : store_device_error(result->res);
 
     if (io->step == STEP_AWAIT_LOCK || file_store_retries(io, status)) {
         go_on_from(io, io->step);

@@ -70,7 +70,7 @@ static void completed(struct ring_op *op, const struct io_uring_cqe *result)
         return;
     }
     list_init(&covered);
-    io->status = result->res;
+    io->status = store_device_error(result->res);
     struct store_io *next = pass_turn(sync_of(io), &io->status, &covered);
     if (next)
         on_its_worker(next, io->ring, run);

@@ -22,7 +22,7 @@ static int await_checkpoint_locked(struct disk *disk, struct task *task)
 }
 
 /* Waits for what was being freed when the change first found the pool full, and for no more. */
-static int await_freeing_locked(struct disk *disk, struct task *task, uint32_t *awaited_round)
+static int await_freeing_locked(struct disk *disk, struct task *task, uint64_t *awaited_round)
 {
     /* Stored plus one, since 0 means that it has not waited yet. */
     *awaited_round = *awaited_round ?: reclaim_round_locked(&disk->reclaimer) + 1;
@@ -67,21 +67,29 @@ int admit_locked(struct disk *disk, struct task *task, const struct demand *dema
         return disk->space.superseded_pages
                    ? await_checkpoint_locked(disk, task)
                    : await_freeing_locked(disk, task, demand->awaited_round);
+    if (demand->pace && pace_outruns_checkpoint_locked(disk, demand->pace))
+        return await_checkpoint_locked(disk, task);
+    if (demand->pace && demand->clusters && pace_outruns_freeing_locked(disk, demand->pace)) {
+        reclaim_hurry_locked(disk);
+        return stall_locked(disk, task);
+    }
     switch (journal_room_locked(journal, demand->record_bytes, demand->frees)) {
     case JOURNAL_NEEDS_CHECKPOINT:
         return await_checkpoint_locked(disk, task);
     case JOURNAL_NEEDS_COMMIT:
-        return batcher_wait_locked(&journal->commits, task, journal_ticket_locked(journal));
+        batcher_wait_locked(&journal->commits, task, journal_ticket_locked(journal));
+        return WAITING;
     default:
         return 0;
     }
 }
 
 struct demand entry_demand_locked(const struct object *object, const struct spot *spot,
-                                  bool takes_cluster, uint32_t *awaited_round)
+                                  bool takes_cluster, uint64_t *awaited_round)
 {
     return (struct demand){
         .record_bytes = record_bytes(RECORD_ENTRY),
+        .pace = &object->pace,
         .pages = PAGES_FOR_AN_ENTRY,
         .clusters = takes_cluster,
         .adds_nodes = !spot->leaf || !spot->is_private,
@@ -100,12 +108,22 @@ static uint64_t record_locked(struct disk *disk, enum record_type type, const st
     return journal_ticket_locked(&disk->journal);
 }
 
+/* How many clusters of `other` the entry does not have. */
+static int count_lacking(struct map_entry entry, struct map_entry other)
+{
+    return (other.own && !entry_refers_to(entry, other.own)) +
+           (other.base && !entry_refers_to(entry, other.base));
+}
+
 uint64_t change_entry_locked(struct disk *disk, struct object *object, uint64_t index,
                              struct map_entry entry)
 {
     uint64_t ticket = record_locked(disk, RECORD_ENTRY, object, index, entry);
+    uint64_t pages = disk->checkpoint.changed_count;
+    struct map_entry old = tree_set_locked(disk, object, index, entry, ticket);
 
-    tree_set_locked(disk, object, index, entry, ticket);
+    pace_count_locked(disk, &object->pace, disk->checkpoint.changed_count - pages,
+                      count_lacking(old, entry), count_lacking(entry, old));
     return ticket;
 }
 
@@ -124,6 +142,7 @@ uint64_t change_drop_leaf_locked(struct disk *disk, struct object *object, uint6
 {
     uint64_t ticket = record_locked(disk, RECORD_DROP_LEAF, object, index, (struct map_entry){0});
 
+    pace_count_locked(disk, &object->pace, 0, 0, tree_find(object, index).leaf->used_entries);
     tree_drop_leaf_locked(disk, object, index);
     return ticket;
 }

@@ -8,12 +8,13 @@
 
 struct demand {
     size_t record_bytes;
+    const struct pace *pace; /* of the object whose map it changes, or NULL */
     int64_t pages;           /* the most that it adds to the next checkpoint */
     int64_t clusters;        /* that it takes or reserves */
     bool adds_nodes;         /* to a map or to the directory */
     bool is_reserved;        /* a thick object's reserve covers both */
     bool frees;              /* it only deletes or renames */
-    uint32_t *awaited_round; /* starts as 0; keeps it from waiting for space for ever */
+    uint64_t *awaited_round; /* starts as 0; keeps it from waiting for space for ever */
 };
 
 enum {
@@ -28,7 +29,7 @@ int admit_locked(struct disk *disk, struct task *task, const struct demand *dema
 
 /* The demand of a change to one entry or leaf. */
 struct demand entry_demand_locked(const struct object *object, const struct spot *spot,
-                                  bool takes_cluster, uint32_t *awaited_round);
+                                  bool takes_cluster, uint64_t *awaited_round);
 
 /* Both return the change's ticket in the journal. */
 uint64_t change_entry_locked(struct disk *disk, struct object *object, uint64_t index,

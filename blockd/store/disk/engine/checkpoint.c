@@ -5,7 +5,10 @@
 #include "common/os/pages.h"
 
 enum {
-    PAGES_AT_ONCE = 16,
+    PAGES_AT_ONCE = 128,
+    /* A checkpoint is due at so many changed pages for each block of the journal, so that it ends
+     * long before the journal is full. */
+    DUE_PAGES_PER_BLOCK = 4,
     BUFFER_BYTES = SUPERBLOCK_BYTES + PAGES_AT_ONCE * BLOCK_BYTES,
     NO_ROOM_PAUSE_MS = 100,
     PAGES_FREED_AT_ONCE = 4096,
@@ -48,6 +51,8 @@ void checkpoint_touch_locked(struct disk *disk, struct node *node)
     node->generation = disk->checkpoint.generation;
     list_append(&disk->checkpoint.changed, &node->link);
     disk->space.unplaced_pages++;
+    if (++disk->checkpoint.changed_count == disk->journal.block_count * DUE_PAGES_PER_BLOCK)
+        checkpoint_request_locked(disk);
 }
 
 /* What a running checkpoint knows. */
@@ -68,6 +73,7 @@ static void begin(struct run *run)
 
     checkpoint->is_requested = false;
     checkpoint->is_running = true;
+    checkpoint->changed_count = 0;
     run->generation = checkpoint->generation++;
     run->journal_start = journal_cut_locked(&disk->journal);
     run->superseded = stack_take(&checkpoint->superseded);
@@ -81,7 +87,8 @@ static bool take_page(struct disk *disk, void *block)
 {
     struct checkpoint *checkpoint = &disk->checkpoint;
     LOCKED(&disk->lock);
-    struct node *node = list_first(&checkpoint->unwritten, struct node, link);
+    struct node *node = list_first(&checkpoint->placed, struct node, link)
+                            ?: list_first(&checkpoint->unwritten, struct node, link);
 
     if (checkpoint->images.count) {
         void *image = (void *)(uintptr_t)stack_pop(&checkpoint->images);
@@ -91,8 +98,8 @@ static bool take_page(struct disk *disk, void *block)
         return true;
     }
     if (node) {
-        list_remove(&node->link);
         page_encode_locked(disk, node, block);
+        list_remove(&node->link);
     }
     return node;
 }
@@ -124,26 +131,37 @@ static int write_patiently(struct run *run, const struct transfer *writes, size_
     }
 }
 
+/* Pages that follow each other share their writes. Returns the new count of writes. */
+static size_t add_writes(struct transfer *writes, size_t count, void *block)
+{
+    uint64_t page = le64toh(((struct stored_header *)block)->place);
+    bool follows = count && writes[count - COPIES].offset + writes[count - COPIES].bytes ==
+                                page_offset(page, 0);
+
+    for (unsigned copy = 0; copy < COPIES; copy++) {
+        if (follows)
+            writes[count - COPIES + copy].bytes += BLOCK_BYTES;
+        else
+            writes[count + copy] =
+                metadata_transfer(TRANSFER_WRITE, block, page_offset(page, copy), BLOCK_BYTES);
+    }
+    return follows ? count : count + COPIES;
+}
+
 static int write_pages(struct run *run)
 {
     struct transfer writes[PAGES_AT_ONCE * COPIES];
+    uint8_t *buffer = run->disk->checkpoint.buffer + SUPERBLOCK_BYTES;
     size_t count;
     int r;
 
     do {
-        uint8_t *block = run->disk->checkpoint.buffer + SUPERBLOCK_BYTES;
-
-        for (count = 0; count < ARRAY_COUNT(writes) && take_page(run->disk, block);
-             block += BLOCK_BYTES) {
-            uint64_t page = le64toh(((struct stored_header *)block)->place);
-
-            for (unsigned copy = 0; copy < COPIES; copy++)
-                writes[count++] = metadata_transfer(TRANSFER_DURABLE_WRITE, block,
-                                                    page_offset(page, copy), BLOCK_BYTES);
-        }
+        count = 0;
+        for (size_t i = 0; i < PAGES_AT_ONCE && take_page(run->disk, buffer + i * BLOCK_BYTES); i++)
+            count = add_writes(writes, count, buffer + i * BLOCK_BYTES);
         r = write_patiently(run, writes, count);
     } while (r == 0 && count);
-    return r;
+    return r ?: flush_run(run->disk, run->ring);
 }
 
 static uint32_t current_cluster_end(struct disk *disk)
@@ -244,11 +262,13 @@ int checkpoint_init(struct disk *disk)
     };
     list_init(&checkpoint->changed);
     list_init(&checkpoint->unwritten);
+    list_init(&checkpoint->placed);
     return checkpoint->buffer ? 0 : -ENOMEM;
 }
 
 void checkpoint_abandon_locked(struct checkpoint *checkpoint)
 {
+    list_move_all(&checkpoint->unwritten, &checkpoint->placed);
     list_for_each (struct node, node, &checkpoint->unwritten, link)
         list_remove(&node->link);
     while (checkpoint->images.count)

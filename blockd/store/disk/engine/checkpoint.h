@@ -11,9 +11,11 @@
 struct checkpoint {
     uint64_t generation;     /* of the next checkpoint to begin */
     struct list changed;     /* the nodes of that generation */
+    uint64_t changed_count;  /* how many have joined that list */
     struct stack superseded; /* pages that are free once that checkpoint has ended */
 
     struct list unwritten; /* nodes of the running checkpoint */
+    struct list placed;    /* those that have a page already, in the order in which they got it */
     struct stack images;   /* pages of the running checkpoint, taken from nodes that then changed */
     bool is_requested, is_running;
     bool lacks_room; /* it waits for space in the filesystem under a sparse file */

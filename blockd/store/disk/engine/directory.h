@@ -3,6 +3,7 @@
 #pragma once
 
 #include "blockd/store/disk/engine/containers.h"
+#include "blockd/store/disk/engine/pace.h"
 #include "blockd/store/disk/engine/tree.h"
 
 struct object {
@@ -19,6 +20,7 @@ struct object {
     unsigned unsettled_shares; /* overwrites that began before them may still be under way */
     uint64_t share_count;
     int64_t reserved_pages;
+    struct pace pace;
     struct list fold_link; /* see fold.h */
     uint64_t fold_index;
 };

@@ -93,7 +93,7 @@ static int copy_blocks(struct turn *turn)
 
 /* If the object has been shared or deleted meanwhile, there is nothing to gain. */
 static int try_to_commit(struct turn *turn, size_t number, struct task *task,
-                         uint32_t *awaited_round)
+                         uint64_t *awaited_round)
 {
     struct disk *disk = turn->disk;
     struct map_entry old = turn->entries[number];
@@ -115,7 +115,7 @@ static int try_to_commit(struct turn *turn, size_t number, struct task *task,
  * fails stays as it is, until the next search. */
 static void fold_claimed(struct turn *turn)
 {
-    uint32_t awaited_round = 0;
+    uint64_t awaited_round = 0;
     struct task task;
 
     readers_await(&turn->disk->readers, turn->ring, READERS_POLL_NS);

@@ -80,7 +80,7 @@ static int find_slots(struct disk *disk, struct draft *draft, uint32_t *slots, s
 }
 
 static int try_edit(struct disk *disk, struct edit *edit, struct task *task,
-                    uint32_t *awaited_round)
+                    uint64_t *awaited_round)
 {
     struct draft draft = {.demand.awaited_round = awaited_round};
     LOCKED(&disk->lock);
@@ -105,7 +105,7 @@ static int try_edit(struct disk *disk, struct edit *edit, struct task *task,
  */
 static int run_edit(struct disk *disk, struct edit *edit)
 {
-    uint32_t awaited_round = 0;
+    uint64_t awaited_round = 0;
     struct ring ring;
     struct task task;
     int r = disk->is_writable ? disk_measure_device(disk) ?: blocking_ring_init(&ring) : -EROFS;

@@ -13,6 +13,8 @@ static void place_locked(struct disk *disk, struct node *node)
     }
     space_mark_page(&disk->space, node->page, true);
     disk->space.unplaced_pages--;
+    list_remove(&node->link);
+    list_append(&disk->checkpoint.placed, &node->link);
 }
 
 struct stored_pointer pointer_encode_locked(struct disk *disk, struct node *node)

@@ -9,6 +9,8 @@ enum {
     IS_CLUSTER = 1, /* the low bit of a retired item, which otherwise points to a node */
 };
 
+#define ONE_DEFERRAL (UINT64_C(1) << 32)
+
 static void push_locked(struct disk *disk, struct stack *items, uint64_t item)
 {
     if (stack_push(items, item) < 0)
@@ -40,12 +42,13 @@ void retire_cluster_locked(struct disk *disk, uint32_t cluster)
 void retire_node_locked(struct disk *disk, struct node *node)
 {
     retire_locked(disk, (uintptr_t)node);
+    disk->reclaimer.has_retired_node = true;
 }
 
 void retire_root_locked(struct disk *disk, struct node *root, uint32_t family)
 {
     retire_node_locked(disk, root);
-    push_locked(disk, &disk->reclaimer.families, family);
+    push_locked(disk, &disk->reclaimer.families, family + (TOP_LEVEL + 1) * ONE_DEFERRAL);
 }
 
 /* What a freed node has referred to can be dropped at once, since nothing could reach it that way.
@@ -129,6 +132,29 @@ static void drop_all(struct disk *disk, struct ring *ring, struct stack *items)
     }
 }
 
+/* A write that came before the deleted object was dropped has copied a node, whose children look
+ * shared until the next round. That can happen once for each level. */
+static void survey_when_settled(struct disk *disk, struct stack *families)
+{
+    size_t due = 0;
+
+    pthread_mutex_lock(&disk->lock);
+    for (size_t i = 0; i < families->count; i++) {
+        uint64_t item = families->items[i];
+
+        if (disk->reclaimer.has_retired_node && item >= ONE_DEFERRAL)
+            push_locked(disk, &disk->reclaimer.families, item - ONE_DEFERRAL);
+        else
+            families->items[due++] = item % ONE_DEFERRAL;
+    }
+    pthread_mutex_unlock(&disk->lock);
+    families->count = due;
+    if (due) {
+        stack_sort(families);
+        survey_families(disk, families);
+    }
+}
+
 /* If the journal cannot be committed the pool has failed, and nothing is written any more. */
 static int64_t run_round_if_due(struct disk *disk, struct ring *ring)
 {
@@ -142,16 +168,14 @@ static int64_t run_round_if_due(struct disk *disk, struct ring *ring)
     }
     AUTO(stack_done) struct stack items = stack_take(&reclaimer->retired);
     AUTO(stack_done) struct stack families = stack_take(&reclaimer->families);
+    reclaimer->has_retired_node = false;
     reclaimer->rounds_begun++;
     pthread_mutex_unlock(&disk->lock);
 
     journal_commit(disk, ring);
     readers_await(&disk->readers, ring, POLL_NS);
     drop_all(disk, ring, &items);
-    if (families.count) {
-        stack_sort(&families);
-        survey_families(disk, &families);
-    }
+    survey_when_settled(disk, &families);
 
     LOCKED(&disk->lock);
     reclaimer->rounds_ended++;
@@ -178,7 +202,7 @@ void disk_await_freeing(struct disk *disk, uint64_t deadline_ms)
     if (!disk->is_writable || blocking_ring_init(&ring) < 0)
         return;
     pthread_mutex_lock(&disk->lock);
-    uint32_t round = reclaim_round_locked(&disk->reclaimer);
+    uint64_t round = reclaim_round_locked(&disk->reclaimer);
     reclaim_hurry_locked(disk);
     while (!reclaim_has_ended_locked(&disk->reclaimer, round) && !disk->failure &&
            monotonic_ms() < deadline_ms) {

@@ -10,9 +10,11 @@
 
 struct reclaimer {
     struct stack retired;
-    struct stack families; /* of the objects whose roots are among those */
-    int64_t due_ns;        /* when the next round begins, so that each has enough to do */
-    uint32_t rounds_begun, rounds_ended;
+    struct stack
+        families; /* to survey after the next round, each with how often that may be put off */
+    bool has_retired_node;
+    int64_t due_ns; /* when the next round begins, so that each has enough to do */
+    uint64_t rounds_begun, rounds_ended;
     struct background thread;
 };
 
@@ -27,14 +29,14 @@ void retire_root_locked(struct disk *disk, struct node *root, uint32_t family);
 void reclaim_now_locked(struct disk *disk);
 
 /* The round after which all that is retired now has been dropped. */
-static inline uint32_t reclaim_round_locked(const struct reclaimer *reclaimer)
+static inline uint64_t reclaim_round_locked(const struct reclaimer *reclaimer)
 {
     return reclaimer->rounds_begun + (reclaimer->retired.count > 0);
 }
 
-static inline bool reclaim_has_ended_locked(const struct reclaimer *reclaimer, uint32_t round)
+static inline bool reclaim_has_ended_locked(const struct reclaimer *reclaimer, uint64_t round)
 {
-    return (int32_t)(reclaimer->rounds_ended - round) >= 0;
+    return reclaimer->rounds_ended >= round;
 }
 
 /* Begins the next round without delay. Its progress wakes the pool's stalled tasks. */

@@ -39,7 +39,6 @@ struct disk {
     /* Guards the rest. Nothing waits for the device while holding it. */
     pthread_mutex_t lock;
     bool is_sparse;
-    uint64_t node_count;
     struct list stalled; /* tasks that wait for room, or for a snapshot to settle */
     struct flusher flusher;
     struct journal journal;

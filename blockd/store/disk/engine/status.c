@@ -6,6 +6,11 @@
 #include "common/hex.h"
 #include "common/log.h"
 
+enum {
+    /* Discards of shared data may take this much more memory than writes. */
+    PART_FOR_DISCARDS = 16
+};
+
 void disk_fail_locked(struct disk *disk, int status, const char *what)
 {
     if (disk->failure)
@@ -79,7 +84,9 @@ int64_t disk_spare_clusters_locked(const struct disk *disk)
 {
     int64_t spare = space_spare_clusters(&disk->space);
 
-    return disk->node_count >= disk->node_limit ? MIN(spare, 0) : spare;
+    if (nodes_in_memory >= disk->node_limit + disk->node_limit / PART_FOR_DISCARDS)
+        return MIN(spare, -space_slack_clusters(&disk->space));
+    return nodes_in_memory >= disk->node_limit ? MIN(spare, 0) : spare;
 }
 
 void disk_probe(struct disk *disk)
@@ -89,7 +96,7 @@ void disk_probe(struct disk *disk)
 
     if (r == 0 && pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(0)) < 0 &&
         pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(1)) < 0)
-        r = -errno;
+        r = store_device_error(-errno);
     disk->probe_failure = r;
 }
 

@@ -5,8 +5,9 @@
 /* In pages, of which a cluster has FRAME_PAGES. */
 struct tally {
     int64_t held, exclusive;
-    int64_t writable; /* leaves, and own clusters, that need no new space to be changed */
+    int64_t writable; /* nodes, and own clusters, that need no new space to be changed */
     uint64_t data_blocks;
+    uint64_t counted_until; /* the index up to which the nodes above private leaves are counted */
 };
 
 static void count_entry(struct disk *disk, const struct spot *spot, struct map_entry entry,
@@ -22,6 +23,15 @@ static void count_entry(struct disk *disk, const struct spot *spot, struct map_e
     tally->writable += is_writable * FRAME_PAGES;
 }
 
+static void count_private_path(const struct object *object, uint64_t index, struct tally *tally)
+{
+    const struct node *root = object->root;
+
+    for (unsigned level = 0; root && level <= root->level; level++)
+        tally->writable += index - index % level_span(level) >= tally->counted_until;
+    tally->counted_until = index + 1;
+}
+
 /* Returns the index at which to go on. */
 static uint64_t count_leaf(struct disk *disk, const struct object *object, uint64_t index,
                            struct tally *tally)
@@ -33,7 +43,9 @@ static uint64_t count_leaf(struct disk *disk, const struct object *object, uint6
         return spot.end;
     tally->held++;
     tally->exclusive += spot.is_private;
-    tally->writable += spot.is_private;
+    if (spot.is_private)
+        count_private_path(object, index, tally);
+    leaf_prefetch(disk, spot.leaf);
     for (; index < spot.end; index++)
         count_entry(disk, &spot, tree_read_entry(disk, &spot, index), tally);
     return spot.end;
@@ -61,8 +73,8 @@ int disk_measure(struct disk *disk, const char *name, struct disk_usage *usage)
     return 0;
 }
 
-/* What is writable stays so until the object is shared again. So the count may be too low if there
- * are writes meanwhile, and is never too high. */
+/* It lets go of the lock while it counts. What is writable stays so until the object is shared
+ * again. So the count may be too low if there are writes meanwhile, and is never too high. */
 static void trim_reserve_locked(struct disk *disk, struct object *object)
 {
     uint64_t share_count = object->share_count;

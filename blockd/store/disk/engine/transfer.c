@@ -40,7 +40,7 @@ static int take_result(struct transfer *transfer, int result)
         return 1;
     }
     if (result < 0)
-        return result == -EDQUOT ? -ENOSPC : result;
+        return result == -EDQUOT ? -ENOSPC : store_device_error(result);
     if (transfer->kind == TRANSFER_FLUSH || transfer->kind == TRANSFER_PUNCH ||
         (uint32_t)result == transfer->bytes)
         return 0;

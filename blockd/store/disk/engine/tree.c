@@ -1,5 +1,7 @@
 #include "blockd/store/disk/engine/state.h"
 
+_Atomic uint64_t nodes_in_memory;
+
 static unsigned position_in(const struct node *node, uint64_t index)
 {
     return (index >> (FANOUT_BITS * node->level)) % FANOUT;
@@ -45,6 +47,12 @@ struct map_entry tree_read_entry(struct disk *disk, const struct spot *spot, uin
     return entry;
 }
 
+void leaf_prefetch(const struct disk *disk, const struct node *leaf)
+{
+    for (unsigned i = 0; i < FANOUT; i++)
+        __builtin_prefetch(space_use(&disk->space, leaf->entries[i].own));
+}
+
 struct node *node_new_locked(struct disk *disk, unsigned level, uint64_t first_index)
 {
     struct node *node = calloc(1, sizeof(*node));
@@ -57,14 +65,14 @@ struct node *node_new_locked(struct disk *disk, unsigned level, uint64_t first_i
     node->first_index = first_index;
     atomic_init(&node->references, 1);
     list_init(&node->link);
-    disk->node_count++;
+    nodes_in_memory++;
     return node;
 }
 
 void node_free_locked(struct disk *disk, struct node *node)
 {
     checkpoint_forget_locked(disk, node);
-    disk->node_count--;
+    nodes_in_memory--;
     free(node);
 }
 
@@ -95,6 +103,8 @@ static void copy_contents_locked(struct disk *disk, struct node *to, const struc
 {
     to->has_damage = from->has_damage;
     to->ticket = from->ticket;
+    if (from->level == 0)
+        leaf_prefetch(disk, from);
     for (unsigned i = 0; i < FANOUT; i++) {
         if (from->level == 0) {
             leaf_fill_locked(disk, to, i, leaf_entry(from, i));
@@ -178,31 +188,26 @@ static _Atomic(struct node *) *reach_leaf_locked(struct disk *disk, struct objec
     return place;
 }
 
-static bool refers_to(struct map_entry entry, uint32_t cluster)
-{
-    return entry.own == cluster || entry.base == cluster;
-}
-
 static void move_references_locked(struct disk *disk, struct map_entry old, struct map_entry new)
 {
-    if (!refers_to(old, new.own))
+    if (!entry_refers_to(old, new.own))
         space_hold(&disk->space, new.own);
-    if (!refers_to(old, new.base))
+    if (!entry_refers_to(old, new.base))
         space_hold(&disk->space, new.base);
-    if (!refers_to(new, old.own))
+    if (!entry_refers_to(new, old.own))
         retire_cluster_locked(disk, old.own);
-    if (!refers_to(new, old.base))
+    if (!entry_refers_to(new, old.base))
         retire_cluster_locked(disk, old.base);
 }
 
-void tree_set_locked(struct disk *disk, struct object *object, uint64_t index,
-                     struct map_entry entry, uint64_t ticket)
+struct map_entry tree_set_locked(struct disk *disk, struct object *object, uint64_t index,
+                                 struct map_entry entry, uint64_t ticket)
 {
     _Atomic(struct node *) *place = reach_leaf_locked(disk, object, index);
     struct node *leaf = place ? make_private_locked(disk, object, place, 0, index) : NULL;
 
     if (!leaf)
-        return;
+        return entry;
     struct map_entry old = leaf_entry(leaf, index);
     move_references_locked(disk, old, entry);
     leaf->used_entries += is_used(entry) - is_used(old);
@@ -210,6 +215,7 @@ void tree_set_locked(struct disk *disk, struct object *object, uint64_t index,
     RELEASE_STORE(&leaf->version, leaf->version + 1);
     store_entry(leaf, index % FANOUT, entry);
     RELEASE_STORE(&leaf->version, leaf->version + 1);
+    return old;
 }
 
 void tree_drop_leaf_locked(struct disk *disk, struct object *object, uint64_t index)

@@ -13,6 +13,11 @@ struct map_entry {
     uint16_t own_mask, base_mask;
 };
 
+static inline bool entry_refers_to(struct map_entry entry, uint32_t cluster)
+{
+    return entry.own == cluster || entry.base == cluster;
+}
+
 enum {
     DIRECTORY_LEVEL = UINT8_MAX /* for a node that is a page of the directory */
 };
@@ -39,6 +44,9 @@ struct node {
         struct object *objects[PAGE_OBJECTS];
     };
 };
+
+/* In all pools, since they share the machine's memory. */
+extern _Atomic uint64_t nodes_in_memory;
 
 /* How many entries a node of that level covers. */
 static inline uint64_t level_span(unsigned level)
@@ -72,6 +80,9 @@ static inline struct map_entry tree_entry_locked(const struct spot *spot, uint64
     return spot->leaf ? leaf_entry(spot->leaf, index) : (struct map_entry){0};
 }
 
+/* A leaf's clusters may lie anywhere, so looking at their references one by one is slow. */
+void leaf_prefetch(const struct disk *disk, const struct node *leaf);
+
 /* The rest needs the lock. */
 
 /* Has one reference, and is on no list. NULL means that the pool has failed for lack of memory. */
@@ -84,9 +95,10 @@ void node_free_locked(struct disk *disk, struct node *node);
 void leaf_fill_locked(struct disk *disk, struct node *leaf, unsigned position,
                       struct map_entry entry);
 
-/* Both do nothing in a lost range. A change is durable once the journal has done `ticket`. */
-void tree_set_locked(struct disk *disk, struct object *object, uint64_t index,
-                     struct map_entry entry, uint64_t ticket);
+/* Both do nothing in a lost range. The first returns the old entry, and notes that the new one is
+ * durable once the journal has done `ticket`. */
+struct map_entry tree_set_locked(struct disk *disk, struct object *object, uint64_t index,
+                                 struct map_entry entry, uint64_t ticket);
 void tree_drop_leaf_locked(struct disk *disk, struct object *object, uint64_t index);
 
 static inline struct stored_entry entry_encode(struct map_entry entry)

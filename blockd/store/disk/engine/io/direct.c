@@ -36,7 +36,7 @@ static struct run find_readable(struct disk *disk, const struct object *object, 
     if (spot.is_lost)
         return (struct run){0};
     if (!spot.leaf)
-        return (struct run){0, MIN(spot.end, index + UINT32_MAX) * DISK_CLUSTER_BYTES - offset};
+        return (struct run){0, MIN(spot.end, INDEX_END) * DISK_CLUSTER_BYTES - offset};
     return run_in_cluster(tree_read_entry(disk, &spot, index), offset % DISK_CLUSTER_BYTES);
 }
 
@@ -53,6 +53,9 @@ static struct run find_writable(struct piece *piece, uint64_t offset, uint32_t b
 
     if (blocks_touched(from, to) & ~entry.own_mask ||
         !entry_is_writable(piece->transfer.disk, &spot, entry))
+        return (struct run){0};
+    /* Another worker may have made the cluster a base while it was still shared. */
+    if (tree_read_entry(piece->transfer.disk, &spot, index).own != entry.own)
         return (struct run){0};
     uint64_t ticket = spot.leaf->ticket;
     piece->ticket = MAX(piece->ticket, ticket);
@@ -79,18 +82,19 @@ static inline struct run enter_run(struct piece *piece, bool writes)
     return run;
 }
 
-int overwrite_step(struct piece *piece)
+bool try_to_overwrite(struct piece *piece)
 {
     if (!piece_is_aligned(piece, piece->end - piece->start))
-        return 0;
+        return false;
     struct run run = enter_run(piece, true);
     if (!run.bytes) {
         reader_leave(&piece->reader);
-        return 0;
+        return false;
     }
     piece_limit_step(piece, run.bytes);
-    return piece_transfer(piece, piece->io->durable ? TRANSFER_DURABLE_WRITE : TRANSFER_WRITE,
-                          piece_data(piece), run.place, run.bytes, piece_end_step);
+    piece_transfer(piece, piece->io->durable ? TRANSFER_DURABLE_WRITE : TRANSFER_WRITE,
+                   piece_data(piece), run.place, run.bytes, piece_end_step);
+    return true;
 }
 
 static void end_bounced_read(struct task *task)

@@ -1,13 +1,8 @@
 #include "blockd/store/disk/engine/io/piece.h"
 
-/* An IO's own fields serve as follows: `transferred` is where the part that no piece has taken
- * begins, `step` counts its pieces, and `retries` is its demands' `awaited_round`. */
-
-static_assert(sizeof(struct piece) <= sizeof(((struct store_io *)NULL)->room), "a piece fits");
-
 static struct piece *first_piece(struct store_io *io)
 {
-    return (struct piece *)io->room;
+    return &state_of(io)->first;
 }
 
 static struct piece *take_spare(struct disk *disk)
@@ -54,7 +49,7 @@ static void release(struct task *task)
     io->status = io->status ?: task->status;
     if (piece != first_piece(io))
         give_back_spare(piece);
-    if (--io->step == 0)
+    if (--state_of(io)->pieces == 0)
         answer(&first_piece(io)->transfer.task);
 }
 
@@ -73,8 +68,8 @@ static bool take_rest(struct piece *piece)
 {
     struct store_io *io = piece->io;
 
-    piece->start = io->transferred;
-    piece->end = io->transferred = io->bytes;
+    piece->start = state_of(io)->untaken;
+    piece->end = state_of(io)->untaken = io->bytes;
     return piece->start < piece->end && !io->status;
 }
 
@@ -89,7 +84,7 @@ static int step(struct piece *piece)
         return read_step(piece);
     if (piece->io->op == STORE_ZERO)
         return zero_step(piece);
-    return overwrite_step(piece) ?: write_step(piece, piece_bytes_in_cluster(piece));
+    return try_to_overwrite(piece) ? WAITING : write_step(piece, piece_bytes_in_cluster(piece));
 }
 
 static void run(struct piece *piece, int status)
@@ -141,14 +136,14 @@ static void start_pieces(struct disk *disk, struct store_io *io)
 {
     struct piece *spare;
 
-    io->step = 2;
+    state_of(io)->pieces = 2;
     run(first_piece(io), 0);
-    while (io->transferred < io->bytes && !io->status && (spare = take_spare(disk))) {
-        io->step++;
+    while (state_of(io)->untaken < io->bytes && !io->status && (spare = take_spare(disk))) {
+        state_of(io)->pieces++;
         piece_init(spare, disk, io);
         run(spare, 0);
     }
-    if (--io->step == 0)
+    if (--state_of(io)->pieces == 0)
         answer_later(io);
 }
 
@@ -171,7 +166,7 @@ void store_submit(struct store *store, struct ring *ring, struct store_io *io)
 
     io->ring = ring;
     io->store = store;
-    io->transferred = io->retries = io->status = 0;
+    state_of(io)->untaken = state_of(io)->awaited_round = io->status = 0;
     piece_init(first_piece(io), disk, io);
     disk_check_length(disk);
     if (io->op == STORE_MAP) {

@@ -25,6 +25,21 @@ struct piece {
     struct bounce *bounce;
 };
 
+/* What an IO keeps in its `room`. */
+struct io_state {
+    struct piece first;
+    uint32_t untaken; /* where the part begins that no piece has taken */
+    uint32_t pieces;
+    uint64_t awaited_round; /* for its demands */
+};
+
+static_assert(sizeof(struct io_state) <= sizeof(((struct store_io *)NULL)->room), "it fits");
+
+static inline struct io_state *state_of(struct store_io *io)
+{
+    return (struct io_state *)io->room;
+}
+
 enum {
     STOCK_WORDS = 8
 };
@@ -71,8 +86,8 @@ static inline bool piece_is_aligned(const struct piece *piece, uint32_t bytes)
 static inline void piece_limit_step(struct piece *piece, uint32_t bytes)
 {
     piece->step_bytes = bytes;
-    if (piece->end == piece->io->transferred)
-        piece->end = piece->io->transferred = piece->start + bytes;
+    if (piece->end == state_of(piece->io)->untaken)
+        piece->end = state_of(piece->io)->untaken = piece->start + bytes;
 }
 
 /* Returns WAITING. */
@@ -112,7 +127,7 @@ void piece_retry(struct task *task);
 
 /* direct.c */
 int read_step(struct piece *piece);
-int overwrite_step(struct piece *piece); /* 0 means that the write needs write_step() */
+bool try_to_overwrite(struct piece *piece); /* true stands for WAITING */
 int find_extents(struct disk *disk, struct store_io *io);
 
 /* write.c. It writes zeros for a STORE_ZERO. `bytes` lie within one cluster. */

@@ -60,7 +60,8 @@ static int await_turn_locked(struct piece *piece, const struct plan *plan)
         return WAITING;
     if (plan->is_writable)
         return 0;
-    struct demand demand = entry_demand_locked(object, &plan->spot, true, &piece->io->retries);
+    struct demand demand =
+        entry_demand_locked(object, &plan->spot, true, &state_of(piece->io)->awaited_round);
     return admit_locked(disk, task, &demand);
 }
 
@@ -169,7 +170,8 @@ static int commit_locked(struct piece *piece)
     uint64_t index = piece_offset(piece) / DISK_CLUSTER_BYTES;
     struct spot spot = tree_find(object, index);
     struct map_entry entry = tree_entry_locked(&spot, index);
-    struct demand demand = entry_demand_locked(object, &spot, false, &piece->io->retries);
+    struct demand demand =
+        entry_demand_locked(object, &spot, false, &state_of(piece->io)->awaited_round);
 
     if (entry.own != piece->own) {
         task_yield(&piece->transfer.task);

@@ -8,7 +8,8 @@ static int change_or_wait_locked(struct piece *piece, const struct spot *spot, u
 {
     struct disk *disk = piece->transfer.disk;
     struct object *object = object_of(piece->io);
-    struct demand demand = entry_demand_locked(object, spot, takes_cluster, &piece->io->retries);
+    struct demand demand =
+        entry_demand_locked(object, spot, takes_cluster, &state_of(piece->io)->awaited_round);
     int r = admit_locked(disk, &piece->transfer.task, &demand);
 
     if (r != 0)
@@ -88,40 +89,52 @@ static int clear_in_leaf_locked(struct piece *piece, const struct spot *spot, ui
     return WAITING;
 }
 
-/* Returns 0 with a step of no bytes if it has found a part of a block that needs to be written.
- * Even for a hole the answer waits for the journal, since the hole may not be durable yet. */
-static int change_map(struct piece *piece, uint32_t bytes, bool is_partial)
+/* Even for a hole the answer waits for the journal, since the hole may not be durable yet. */
+static void cover_changes_locked(struct piece *piece)
 {
-    struct disk *disk = piece->transfer.disk;
-    uint64_t offset = piece_offset(piece), index = offset / DISK_CLUSTER_BYTES;
-    LOCKED(&disk->lock);
+    piece->ticket = journal_ticket_locked(&piece->transfer.disk->journal);
+}
+
+static int clear_whole_blocks(struct piece *piece, uint32_t bytes)
+{
+    uint64_t offset = piece_offset(piece);
+    LOCKED(&piece->transfer.disk->lock);
+    struct spot spot = tree_find(object_of(piece->io), offset / DISK_CLUSTER_BYTES);
+    int r = 0;
+
+    if (spot.is_lost)
+        return STORE_DAMAGED;
+    if (spot.leaf || wants_clusters(piece))
+        r = clear_in_leaf_locked(piece, &spot, offset + bytes);
+    else
+        piece->step_bytes = MIN(bytes, MIN(spot.end, INDEX_END) * DISK_CLUSTER_BYTES - offset);
+    cover_changes_locked(piece);
+    return r;
+}
+
+static bool starts_in_hole(struct piece *piece)
+{
+    uint64_t index = piece_offset(piece) / DISK_CLUSTER_BYTES;
+    LOCKED(&piece->transfer.disk->lock);
     struct spot spot = tree_find(object_of(piece->io), index);
     struct map_entry entry = tree_entry_locked(&spot, index);
-    int r = spot.is_lost ? STORE_DAMAGED : 0;
 
-    if (r == 0 && is_partial)
-        piece->step_bytes =
-            (entry.own_mask | entry.base_mask) >> offset / BLOCK_BYTES % CLUSTER_BLOCKS & 1 ? 0
-                                                                                            : bytes;
-    else if (r == 0 && !spot.leaf && !wants_clusters(piece))
-        piece->step_bytes =
-            MIN(bytes, MIN(spot.end, index + UINT32_MAX) * DISK_CLUSTER_BYTES - offset);
-    else if (r == 0)
-        r = clear_in_leaf_locked(piece, &spot, offset + bytes);
-    piece->ticket = journal_ticket_locked(&disk->journal);
-    return r;
+    cover_changes_locked(piece);
+    return !spot.is_lost && !((entry.own_mask | entry.base_mask) >>
+                                  piece_offset(piece) / BLOCK_BYTES % CLUSTER_BLOCKS &
+                              1);
 }
 
 int zero_step(struct piece *piece)
 {
     uint32_t left = piece->end - piece->start, within = piece_offset(piece) % BLOCK_BYTES;
-    bool is_partial = within || left < BLOCK_BYTES;
-    uint32_t bytes = is_partial ? MIN(left, BLOCK_BYTES - within) : left - left % BLOCK_BYTES;
 
     if (piece->io->is_discard && object_of(piece->io)->thick) {
         piece->step_bytes = left;
         return 0;
     }
-    int r = change_map(piece, bytes, is_partial);
-    return r == 0 && !piece->step_bytes ? write_step(piece, bytes) : r;
+    if (!within && left >= BLOCK_BYTES)
+        return clear_whole_blocks(piece, left - left % BLOCK_BYTES);
+    piece->step_bytes = MIN(left, BLOCK_BYTES - within);
+    return starts_in_hole(piece) ? 0 : write_step(piece, piece->step_bytes);
 }

@@ -98,6 +98,7 @@ static bool is_valid_map(const struct disk *disk, const struct node *node,
     for (size_t i = 0; node->level == 0 && i < FANOUT; i++) {
         if (!entry_decode(disk, &page->entries[i], &entry))
             return false;
+        __builtin_prefetch(space_use(&disk->space, entry.own));
     }
     return le64toh(page->level) == node->level && le64toh(page->first_index) == node->first_index;
 }
