@@ -37,6 +37,7 @@ static void give_back(struct subject **subject)
         (*subject)->is_busy = false;
 }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here
 #define TAKEN(name, exists) AUTO(give_back) struct subject *name = take_subject(exists)
 
 /* Returns whether the change is known to have been made. A refusal must have changed nothing. */

@@ -36,7 +36,8 @@ RULES = [
     ("without O_DIRECT, a durable write is followed by a flush", "transfer.c",
      "!needs_flush ||", "true ||"),
     ("a flush waits for one that begins after it", "transfer.c",
-     "disk->flusher.begun + 1", "disk->flusher.begun + list_is_empty(&disk->flusher.batcher.waiting)"),
+     "disk->flusher.begun + 1",
+     "disk->flusher.begun + list_is_empty(&disk->flusher.batcher.waiting)"),
     ("a failed flush fails the pool", "transfer.c",
      'disk_fail(disk, task->status, "cannot flush");', ";"),
     ("a write whose cluster was taken away is done again", "io/write.c",
@@ -103,7 +104,8 @@ def build_mutant(build, folder, name, changes):
     [command] = [entry["command"] for entry in commands if entry["file"] == str(source)]
     flags = shlex.split(command.partition(" -o ")[0])
     subprocess.run([*flags, "-w", "-o", folder / "mutant.o", "-c", folder / "mutant.c"], check=True)
-    steps = subprocess.check_output(["ninja", "-t", "commands", "disk-power-cuts"], cwd=build, text=True)
+    steps = subprocess.check_output(["ninja", "-t", "commands", "disk-power-cuts"], cwd=build,
+                                    text=True)
     link = shlex.split(steps.splitlines()[-1].split(" && ")[1])
     link[link.index("-o") + 1] = str(folder / "mutant")
     # It comes before the library, so the linker never takes the original from there.
@@ -121,8 +123,8 @@ def main():
             result = subprocess.run([f"{folder}/mutant", str(CUTS)], capture_output=True, text=True)
         is_noticed = result.returncode < 0
         unnoticed += not is_noticed
-        print(f"Without '{rule}':", result.stderr.strip() or "a crash" if is_noticed else "NOT NOTICED",
-              flush=True)
+        verdict = (result.stderr.strip() or "a crash") if is_noticed else "NOT NOTICED"
+        print(f"Without '{rule}': {verdict}", flush=True)
     sys.exit(unnoticed > 0)
 
 

@@ -89,6 +89,7 @@ static void sleep_until(int64_t due_ns)
 {
     struct thread *self = world.running;
 
+    EXPECT(self);
     self->due_ns = due_ns;
     swapcontext(&self->context, &world.scheduler);
 }

@@ -46,7 +46,8 @@ void bitset_put(struct bitset *set, uint64_t number, bool is_member)
     size_t word = number / WORD_BITS;
 
     put_bit(set->words, number, is_member);
-    put_bit(set->summary, word, set->words[word]);
+    if (is_member || !set->words[word])
+        put_bit(set->summary, word, is_member);
     if (is_member)
         set->cursor = MIN(set->cursor, word / WORD_BITS);
 }

@@ -12,7 +12,7 @@ int space_grow(struct space *space, uint32_t end)
     int r = bitset_reserve(&space->free, end) ?: bitset_reserve(&space->frames_with_room, end);
 
     for (size_t i = 0; r == 0 && i < howmany((uint64_t)end, CHUNK_CLUSTERS); i++) {
-        if (!space->uses[i] && !(space->uses[i] = calloc(CHUNK_CLUSTERS, sizeof(uint32_t))))
+        if (!space->uses[i] && !(space->uses[i] = calloc(CHUNK_CLUSTERS, sizeof(**space->uses))))
             r = -ENOMEM;
     }
     if (r < 0)

@@ -20,6 +20,8 @@ enum {
 };
 
 struct disk {
+    struct readers readers;
+
     /* Constant once the pool is open. */
     struct device device;
     char *path;
@@ -32,7 +34,6 @@ struct disk {
     atomic_int probe_failure;
     atomic_bool is_closing;
     _Atomic uint64_t device_bytes, length_checked_ns;
-    struct readers readers;
 
     pthread_mutex_t names_lock; /* see directory.h; it comes before `lock` */
 
