@@ -8,20 +8,23 @@ from harness.daemons import PATIENCE_SECONDS, wait_until
 
 HERE = pathlib.Path(__file__).parent
 SHARED = "/run/job/out"
+DISK = "/dev/disk/by-id/virtio-pool"
 
 
 class Machine:
-    """FOLDER is the guest's SHARED. Its /dev/vdb is a blank disk."""
+    """FOLDER is the guest's SHARED. Its /dev/vdb and DISK are blank disks."""
 
     def __init__(self, folder):
         self.folder = folder
-        (folder / "disk").touch()
-        os.truncate(folder / "disk", 2 << 30)
+        qemu = "-action reboot=reset"
+        for slot, name in enumerate(["disk", "pool"], 16):
+            (folder / name).touch()
+            os.truncate(folder / name, 2 << 30)
+            qemu += (f" -drive file={folder}/{name},format=raw,if=none,id={name},discard=unmap,"
+                     f"cache=unsafe -device virtio-blk,drive={name},serial={name},addr={slot:x}")
         self.lab = subprocess.Popen(
             [HERE.parent / "lab/run", "exec", HERE / "guest/boot"], cwd="/", env=os.environ | {
-                "LAB_OUT": str(folder), "LAB_TIMEOUT": "3600",
-                "LAB_QEMU": f"-action reboot=reset -drive file={folder}/disk,format=raw,if=virtio,"
-                            "discard=unmap,cache=unsafe"})
+                "LAB_OUT": str(folder), "LAB_TIMEOUT": "3600", "LAB_QEMU": qemu})
 
     def _send(self, script):
         (self.folder / "status").write_text("")

@@ -11,14 +11,16 @@ import tempfile
 import pytest
 
 from harness import kernel
-from packages.machine import HERE, SHARED, Machine
+from harness.daemons import PATIENCE_SECONDS, wait_until
+from packages.machine import DISK, HERE, SHARED, Machine
 
 NAMES = ["berth-cli", "berth-server", "berth-host"]
 UNITS = ["berth-api", "berth-blockd", "berth-agent"]
 INSTALL = "dpkg -i " + " ".join(f"{SHARED}/{name}.deb" for name in NAMES)
 CTL = "berthctl --tenant acme"
-INIT = "berthctl init --rdma 192.0.2.1"
+INIT = f"berthctl init --rdma 192.0.2.1 --disk $(realpath {DISK})"
 JOIN = "berthctl join --api https://192.0.2.1:7420 --ca-file /etc/berth/ca.crt"
+POOLS = "berthctl pool list --json"
 READS = "awk '{print $1}' /sys/block/$(basename $(realpath $(findmnt -no SOURCE /data)))/stat"
 
 
@@ -45,6 +47,14 @@ def attach(machine, name):
     link = f"/dev/disk/by-id/berth-{volume['id']}"
     machine(f"{CTL} volume attach {name} >/dev/null; udevadm wait --timeout 120 {link}")
     return link
+
+
+def await_health(machine, **wanted):
+    def health():
+        status, output = machine.attempt(POOLS)
+        return status == 0 and {pool["name"]: pool["health"] for pool in json.loads(output)}
+
+    wait_until(lambda: health() == wanted, f"pools that are {wanted}", 2 * PATIENCE_SECONDS)
 
 
 @contextlib.contextmanager
@@ -78,19 +88,38 @@ def test_installing_starts_nothing(machine):
 
 
 def test_one_command_sets_up_the_server_and_one_the_host(machine):
-    machine("mkfs.xfs -q /dev/vdb; echo '/dev/vdb /srv/berth xfs defaults 0 0' >>/etc/fstab;"
-            "systemctl daemon-reload; mount --mkdir /srv/berth")
     assert "Berth is serving" in machine(INIT)
+    assert machine("grep ^pool /etc/berth/blockd.conf") == f"pool = default=disk:{DISK}"
     machine(f"{JOIN}; berthctl tenant create acme")
     link = attach(machine, "data")
     machine(f"mkfs.ext4 -q {link}; echo '{link} /data ext4 _netdev,nofail 0 2' >>/etc/fstab;"
             "systemctl daemon-reload; systemctl start data.mount; echo precious >/data/file; sync")
     findings = json.loads(machine("berthctl doctor --json"))["findings"]
     assert [each for each in findings if each["result"] != "ok"] == []
-    assert {"api", "gid", "io_uring", "link", "lvm", "memlock", "module", "mtu", "o_direct",
-            "reflinks", "udev"} <= {each["check"] for each in findings}
+    assert {"access", "api", "gid", "io_uring", "link", "lvm", "memlock", "module", "mtu",
+            "o_direct", "pool", "udev"} <= {each["check"] for each in findings}
     assert machine.property("berth-agent", "StatusText").startswith("Volumes: 1 (0 in an outage")
     assert '"192.0.2.1:' in machine("berthctl audit --json")
+
+
+def test_init_again_leaves_the_node_and_its_disk_alone(machine):
+    pid = machine.property("berth-blockd", "MainPID")
+    assert "wrote" not in machine(f"{INIT} --force")
+    assert "in use" in machine.fails(f"berthctl pool format {DISK} --force")
+    assert machine.property("berth-blockd", "MainPID") == pid
+
+
+def test_further_pools_are_added_and_a_volume_moves_between_them(machine):
+    machine("mkfs.xfs -q /dev/vdb; echo '/dev/vdb /srv/berth xfs defaults 0 0' >>/etc/fstab;"
+            "systemctl daemon-reload; mount --mkdir /srv/berth; chown berth-blockd: /srv/berth;"
+            "echo 'pool = files=/srv/berth' >>/etc/berth/blockd.conf")
+    assert "in use" in machine.fails("berthctl init --disk more=/dev/vdb --force")
+    machine("berthctl pool format /srv/more --size 64MiB")
+    assert machine("stat -c '%U %a' /srv/more") == "berth-blockd 600"
+    machine("berthctl init --disk more=/srv/more")
+    await_health(machine, default="ok", files="ok", more="ok")
+    machine(f"""{CTL} volume create old --size 1MiB --pool files; {CTL} volume move old --pool more
+        berthctl doctor server""")
 
 
 def test_the_servers_are_confined(machine):
@@ -102,8 +131,10 @@ def test_the_servers_are_confined(machine):
         assert machine(f"stat -c %U /proc/{pid}/") == unit
         assert re.search(r"^CapPrm:\s+0+$", machine(f"cat /proc/{pid}/status"), re.MULTILINE)
         machine.fails(f"runuser -u {unit} -- cat /etc/berth/tls.key")
-    for path in ("/var/lib/berth/node", "/srv/berth"):
-        machine.fails(f"runuser -u berth-api -G berth-blockd -g berth-api -- ls {path}")
+    for path in ("/var/lib/berth/node", "/srv/more", DISK):
+        machine.fails(f"runuser -u berth-api -G berth-blockd -g berth-api -- test -r {path}")
+    assert machine("find /dev -type b -user berth-blockd") == machine(f"realpath {DISK}")
+    assert machine("id -nG berth-blockd") == "berth-blockd"
 
 
 def test_what_a_tenant_writes_changes_nothing_on_the_host(machine):
@@ -196,6 +227,30 @@ def test_after_a_reboot_the_mount_is_back(machine):
     assert re.findall("|".join(order), machine("journalctl -b -1 -o cat _PID=1"))[-3:] == order
     order = ["Started berth-agent", "Mounted data.mount"]
     assert re.findall("|".join(order), machine("journalctl -b -o cat _PID=1")) == order
+
+
+def test_a_node_starts_without_its_disk_and_takes_it_when_it_comes(machine):
+    """Binding the driver again is like plugging the disk in."""
+    slot = machine(f"basename $(realpath /sys/block/$(basename $(realpath {DISK}))/device)")
+    driver = "/sys/bus/virtio/drivers/virtio_blk"
+    machine(f"systemctl stop berth-blockd; echo {slot} >{driver}/unbind; udevadm settle;"
+            "systemctl start berth-blockd")
+    pid = machine.property("berth-blockd", "MainPID")
+    await_health(machine, default="missing", files="ok", more="ok")
+    assert f"cannot find {DISK}" in machine.fails("berthctl doctor server")
+    machine(f"echo {slot} >{driver}/bind")
+    await_health(machine, default="ok", files="ok", more="ok")
+    assert machine.property("berth-blockd", "MainPID") == pid
+    assert machine("dd if=/data/file iflag=direct status=none") == "precious"
+
+
+def test_doctor_finds_a_disk_that_the_node_may_not_open_and_init_mends_that(machine):
+    machine("rm /etc/systemd/system/berth-blockd.service.d/disks.conf; systemctl daemon-reload;"
+            f"rm /etc/udev/rules.d/99-berth-disks.rules; chown root {DISK}")
+    findings = machine.fails("berthctl doctor server")
+    assert f"cannot open {DISK}" in findings and "no DeviceAllow" in findings
+    machine("berthctl init; berthctl doctor server")
+    await_health(machine, default="ok", files="ok", more="ok")
 
 
 def test_soft_roce_is_set_up_by_a_unit(machine):
