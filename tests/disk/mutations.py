@@ -22,7 +22,7 @@ RULES = [
     ("a record is durable before its write is answered", "io/write.c",
      "piece->ticket = change_entry_locked(", "change_entry_locked("),
     ("a record is durable before its discard is answered", "io/zero.c",
-     "piece->ticket = journal_ticket_locked(&disk->journal);", ""),
+     "piece->ticket = journal_ticket_locked(&piece->transfer.disk->journal);", ""),
     ("an overwrite waits for its entry's record", "io/direct.c",
      "piece->ticket = MAX(piece->ticket, ticket);", ""),
     ("an overwrite reads its entry again after the references", "io/direct.c",

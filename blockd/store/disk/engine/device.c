@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "common/log.h"
 #include "common/os/pages.h"
 
 enum {
@@ -49,6 +50,17 @@ static int reopen(const struct device *device, int flags)
     return fd < 0 ? -errno : fd;
 }
 
+static int await_old_io(const struct device *device, const char *path, short type)
+{
+    int r = lock_byte(device->claim_fd, F_OFD_SETLK, type, IO_BYTE);
+
+    if (r == -EAGAIN) {
+        log_warning("waiting for %s: IO that an earlier berth-blockd began has not ended", path);
+        r = lock_byte(device->claim_fd, F_OFD_SETLKW, type, IO_BYTE);
+    }
+    return r ?: lock_byte(device->claim_fd, F_OFD_SETLK, F_UNLCK, IO_BYTE);
+}
+
 static int claim(struct device *device, const char *path, int access, struct error *error)
 {
     struct stat status;
@@ -66,8 +78,7 @@ static int claim(struct device *device, const char *path, int access, struct err
     int r = lock_byte(device->claim_fd, F_OFD_SETLK, type, CLAIM_BYTE);
     if (r == -EAGAIN)
         return error_set(error, -EBUSY, "it is in use by a storage node or by berthctl");
-    r = r ?: lock_byte(device->claim_fd, F_OFD_SETLKW, type, IO_BYTE);
-    r = r ?: lock_byte(device->claim_fd, F_OFD_SETLK, F_UNLCK, IO_BYTE);
+    r = r ?: await_old_io(device, path, type);
     return r < 0 ? error_set(error, r, "cannot lock it: %s", strerror(-r)) : 0;
 }
 
