@@ -7,7 +7,17 @@ from harness.service import NVME, RNBD
 OVER_RDMA = pytest.mark.parametrize("protocol", [RNBD, NVME])
 OVER_ALL = pytest.mark.parametrize("protocol", [RNBD, NVME, "nbd"])
 
+# The default, a disk pool in a sparse file; a disk pool on a loop device; and a pool of files.
+DISK, DEVICE, FILES = "sparse", "loop512", "files"
 
-def in_gate(value):
+
+def in_gate(*values):
     """Puts only this case of a test into the gate."""
-    return pytest.param(value, marks=pytest.mark.gate)
+    return pytest.param(*values, marks=pytest.mark.gate)
+
+
+def on_pools(*kinds):
+    return pytest.mark.parametrize("pool_kind", kinds)
+
+
+ON_FILES, ON_BOTH_TYPES = on_pools(FILES), on_pools(DISK, FILES)

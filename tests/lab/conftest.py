@@ -10,8 +10,11 @@ import pytest
 
 from harness import kernel
 from harness.cluster import Cluster
+from harness.disk_pools import DiskPool, new_disk_pool
 from harness.peer import Peer
 from harness.service import MIB, NVME, RNBD, Service
+from lab.cases import DISK, FILES
+from lab.device_mapper import dm_device
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,11 +48,28 @@ def protocol():
 
 
 @pytest.fixture
-def start(folder, scratch, cleanup, protocol):
+def pool_kind():
+    """A test that is about storage, or that needs a volume's file, has it as a parameter."""
+    return DISK
+
+
+@pytest.fixture
+def new_pool(scratch, cleanup, pool_kind):
+    """Makes a pool in the scratch folder, or in another."""
+    def make(name, parent=scratch):
+        if pool_kind == FILES:
+            return parent / name
+        return cleanup.enter_context(new_disk_pool(parent / name, pool_kind))
+    return make
+
+
+@pytest.fixture
+def start(folder, new_pool, cleanup, protocol):
     """Starts a service. It has to stop cleanly, so a sanitizer's report fails the test."""
-    def start_service(pool=scratch / "pool", **options):
-        return cleanup.enter_context(Service(
-            folder, pool, protocol=NVME if protocol == NVME else RNBD, **options))
+    def start_service(pool=None, **options):
+        return cleanup.enter_context(Service(folder, pool or new_pool("pool"),
+                                             protocol=NVME if protocol == NVME else RNBD,
+                                             **options))
     return start_service
 
 
@@ -75,9 +95,11 @@ def loop_disk(scratch, cleanup):
 
 
 @pytest.fixture
-def make_pool(scratch, cleanup):
-    """Puts XFS on a block device, and returns the folder where it is mounted."""
+def make_pool(scratch, cleanup, pool_kind):
+    """Puts a pool on a block device. A pool of files is the folder where its XFS is mounted."""
     def make(node):
+        if pool_kind != FILES:
+            return DiskPool(node).format()
         kernel.run("mkfs.xfs", "-q", node)
         return cleanup.enter_context(kernel.mounted(node, scratch / "mounted"))
     return make
@@ -85,11 +107,9 @@ def make_pool(scratch, cleanup):
 
 @pytest.fixture
 def stallable_pool(loop_disk, make_pool, cleanup):
-    """A folder on the device-mapper device "slow", for kernel.stalled()."""
+    """A pool on the device-mapper device "slow", for kernel.stalled()."""
     table = f"0 {512 * 2048} linear {loop_disk()} 0"
-    kernel.run("dmsetup", "create", "--noudevsync", "slow", "--table", table)
-    cleanup.callback(kernel.run, "dmsetup", "remove", "--noudevsync", "slow")
-    return make_pool(kernel.dm_node("slow"))
+    return make_pool(cleanup.enter_context(dm_device("slow", table)))
 
 
 @pytest.fixture(scope="session")

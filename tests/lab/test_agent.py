@@ -16,7 +16,7 @@ from harness.cluster import loop_devices
 from harness.daemons import freeze, wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
 from harness.threads import in_background
-from lab.cases import OVER_ALL, in_gate
+from lab.cases import ON_FILES, OVER_ALL, in_gate
 
 pytestmark = pytest.mark.host
 
@@ -160,6 +160,7 @@ def test_a_stack_that_was_left_suspended_goes_on(launch):
 
 
 @OVER_ALL
+@ON_FILES
 def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
         launch, stallable_pool, protocol):
     service, agent = launch(pool=stallable_pool, pool_settings=",cache=writeback,io=buffered")
@@ -229,9 +230,9 @@ def test_nbd_io_that_was_under_way_with_no_agent_running_still_ends(launch):
     assert write.result(60) == errno.EIO
 
 
-def test_a_new_agent_leaves_healthy_devices_alone(launch, folder):
+def test_a_new_agent_leaves_healthy_devices_alone(launch, new_pool, folder):
     """The pool is in memory, since a disk that holds IO up for 3 s does not count as healthy."""
-    service, agent = launch("--queue-limit", "0", pool=folder / "pool")
+    service, agent = launch("--queue-limit", "0", pool=new_pool("pool.image", folder))
     _, device = agent.attach(service.volume(), protocol="nbd")
     with kernel.light_load(device):
         agent.restart()
@@ -302,6 +303,7 @@ def lvm(settings_folder, *command):
     return kernel.run("lvm", *command, env=os.environ | {"LVM_SYSTEM_DIR": str(settings_folder)})
 
 
+@ON_FILES
 def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder, loop_disk):
     service, agent = launch()
     shutil.copy("deploy/host/lvmlocal.conf", folder)
@@ -322,6 +324,7 @@ def test_the_host_does_not_act_on_what_a_tenant_has_written(udev, launch, folder
     assert "theirs" in lvm(folder / "none", "vgs") and "theirs" not in lvm(folder, "vgs")
 
 
+@ON_FILES
 def test_the_host_does_not_act_on_the_loop_devices_of_csi(udev, cluster, folder, cleanup):
     shutil.copy("deploy/host/lvmlocal.conf", folder)
     node = cluster.node()
@@ -356,6 +359,7 @@ def test_the_host_does_not_act_on_the_loop_devices_of_csi(udev, cluster, folder,
 
 
 @pytest.mark.parametrize("protocol", [NVME])
+@ON_FILES
 def test_the_host_does_not_act_on_a_namespace_that_is_connected_by_hand(udev, service, folder):
     shutil.copy("deploy/host/lvmlocal.conf", folder)
     labelled, group = service.volume("labelled", 16 * MIB), service.volume("group", 16 * MIB)

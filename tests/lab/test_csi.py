@@ -86,7 +86,8 @@ def test_a_block_volumes_whole_life_for_another_tenant(cluster, protocol):
     with volume.target.open("rb"):
         assert "in use" in volume.refuses("FAILED_PRECONDITION", "Unpublish")
     volume.leave()
-    assert volume.file.read_bytes() == bytes(MIB) + DATA + bytes(MIB - 4096)
+    assert cluster.service.blockd.stored(volume.id, 2 * MIB) == (
+        bytes(MIB) + DATA + bytes(MIB - 4096))
     assert not (mounts_under(cluster.root) or stacks() or nvme.controllers() or second.exists())
 
 

@@ -12,6 +12,7 @@ from harness.cluster import Cluster, mounts_under
 from harness.daemons import wait_until
 from harness.probe import Probe
 from harness.service import MIB
+from lab.cases import ON_FILES
 
 pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
 
@@ -96,6 +97,7 @@ def test_the_specifications_errors(cluster):
     volume.leave()
 
 
+@ON_FILES
 def test_only_a_blank_volume_that_may_be_written_is_formatted(cluster, folder):
     node = cluster.make_node()
     runs = watch_mkfs(node, folder)
@@ -124,6 +126,7 @@ def test_only_a_blank_volume_that_may_be_written_is_formatted(cluster, folder):
     assert not volume.trouble() and runs.read_text() == "mkfs.ext4\n"
 
 
+@ON_FILES
 def test_a_volume_that_cannot_be_read_is_never_formatted(start, stallable_pool, cleanup, folder):
     service = start(stallable_pool)
     cluster = cleanup.enter_context(Cluster(service))
@@ -155,6 +158,7 @@ def test_a_volume_that_cannot_be_read_is_never_formatted(start, stallable_pool, 
 
 
 @pytest.mark.parametrize("fs_type", ["ext4", "xfs"])
+@ON_FILES
 def test_an_interrupted_mkfs_is_done_again_on_any_node(cluster, folder, fs_type):
     first = cluster.make_node("h1")
     watch_mkfs(first, folder, "strace -o /dev/null -e inject=pwrite64:signal=KILL:when=12")
@@ -270,6 +274,7 @@ def test_health_shows_outages_and_broken_filesystems(cluster):
     assert not stacks()
 
 
+@ON_FILES
 def test_a_failed_volume_is_not_well_even_where_io_never_queues(start, stallable_pool, cleanup):
     cluster = cleanup.enter_context(Cluster(
         start(stallable_pool, pool_settings=",cache=writeback,io=buffered")))
@@ -321,6 +326,6 @@ def test_one_process_with_the_operators_token_is_enough_for_a_trial(cluster):
     volume.use_on(both)
     volume.device().write(DATA)
     volume.leave()
-    assert volume.file.read_bytes()[:4096] == DATA
+    assert service.blockd.stored(volume.id, 4096) == DATA
     foreign = volume.attach(cluster.make_node("h2")).fields("Stage")
     assert "for the node h2" in both.refuses("FAILED_PRECONDITION", "NodeStageVolume", **foreign)

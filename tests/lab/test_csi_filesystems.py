@@ -14,7 +14,7 @@ from harness.cluster import loop_devices, mounts_under
 from harness.daemons import wait_until
 from harness.service import MIB
 from harness.threads import in_background
-from lab.cases import in_gate
+from lab.cases import ON_FILES, in_gate
 
 pytestmark = pytest.mark.host
 
@@ -45,6 +45,7 @@ def digest_of(path):
 
 
 @pytest.mark.parametrize("fs_type", [in_gate("ext4"), "xfs"])
+@ON_FILES
 def test_a_read_only_restore_of_a_mounted_filesystem_has_every_synced_file(cluster, fs_type):
     node, size = cluster.node(), {"ext4": 16, "xfs": 304}[fs_type] * MIB + 4096
     source = cluster.claim("source", csi.filesystem(fs_type), size)
@@ -85,6 +86,7 @@ def test_an_ext4_with_an_error_says_fsck_and_is_repaired_and_grown_when_next_sta
 
 
 @pytest.mark.one_kernel
+@ON_FILES
 def test_damage_that_needs_a_person_is_a_final_error_that_says_fsck(cluster):
     node = cluster.node()
     ext4, xfs = (cluster.claim(name, csi.filesystem(name)) for name in ("ext4", "xfs"))
@@ -111,6 +113,7 @@ def claim_with_error(cluster, node, name, **fields):
 
 
 @pytest.mark.one_kernel
+@ON_FILES
 def test_a_check_holds_up_only_its_tenants_checks_and_one_that_is_cut_off_mounts_nothing(
         cluster, scratch):
     e2fsck, prelude, pipe = (scratch / name for name in ("e2fsck", "prelude", "pipe"))
@@ -158,6 +161,7 @@ def test_a_journal_that_has_no_room_to_be_replayed_is_a_final_error(cluster, scr
 
 
 @pytest.mark.one_kernel
+@ON_FILES
 def test_an_ext4_that_cannot_be_checked_is_mounted_only_without_errors(cluster):
     node = cluster.node()
     volume = cluster.claim("data", csi.filesystem())
@@ -182,6 +186,7 @@ def test_systemd_is_told_that_the_mounts_need_the_network(cluster):
     assert str(cluster.root) not in utab.read_text()
 
 
+@ON_FILES
 def test_copies_of_its_mounts_in_another_namespace_do_not_block_unstaging(cluster, cleanup):
     volume = cluster.claim("data", csi.filesystem())
     volume.staging.chmod(0o710)

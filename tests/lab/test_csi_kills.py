@@ -11,6 +11,7 @@ from harness.cluster import forget_mounts, loop_devices, mounts_under
 from harness.daemons import wait_until
 from harness.faults import Crasher
 from harness.service import MIB
+from lab.cases import ON_FILES
 
 pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
 
@@ -34,6 +35,7 @@ def assert_nothing_is_left(cluster):
     assert not list(RUN_STATE.glob("csi/h1/vol_" + "?" * 24))
 
 
+@ON_FILES
 def test_staging_and_unstaging_a_filesystem(cluster, survive):
     for step in itertools.count(1):
         volume = cluster.claim(f"v{step}", csi.filesystem()).attach(survive.node)

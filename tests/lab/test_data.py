@@ -9,7 +9,7 @@ import pytest
 
 from harness import kernel, probe
 from harness.service import MIB, NVME, RNBD
-from lab.cases import OVER_RDMA
+from lab.cases import DEVICE, DISK, FILES, ON_BOTH_TYPES, ON_FILES, OVER_RDMA, in_gate, on_pools
 
 BLOCK = b"\xa5" * 4096
 
@@ -18,9 +18,14 @@ def disk_flushes():
     return int(pathlib.Path("/sys/block/vda/stat").read_text().split()[15])
 
 
-@pytest.mark.parametrize("protocol, listener", [
-    (RNBD, "192.0.2.1"), (RNBD, "192.0.2.1:4000,keys=per-io"), (RNBD, "[2001:db8:1::1]:4000"),
-    (RNBD, "0.0.0.0"), (NVME, "[2001:db8:1::1]:4000"), (NVME, "0.0.0.0")])
+def cached_pages(file):
+    return int(kernel.run("fincore", "--noheadings", "--output=PAGES", file))
+
+
+@pytest.mark.parametrize("protocol, listener, pool_kind", [
+    (RNBD, "192.0.2.1", DISK), (RNBD, "192.0.2.1:4000,keys=per-io", DISK),
+    (RNBD, "[2001:db8:1::1]:4000", FILES), (RNBD, "0.0.0.0", DEVICE),
+    (NVME, "[2001:db8:1::1]:4000", FILES), (NVME, "0.0.0.0", DISK)])
 def test_every_size_from_a_sector_to_a_mebibyte_verifies(start, listener):
     device = start(rdma=[listener]).volume().attach().map()
     kernel.verify(device.node, "--bsrange=512-1M", "--size=24M")
@@ -40,9 +45,10 @@ def test_the_largest_geometry_survives_a_full_queue(start, keys):
     kernel.verify(device.node, "--bs=1M", "--size=8M")
 
 
-@pytest.mark.parametrize("make, check", [
-    pytest.param(["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4", marks=pytest.mark.gate),
-    pytest.param(["mkfs.xfs", "-q"], ["xfs_repair", "-n"], id="xfs")])
+@pytest.mark.parametrize("pool_kind, make, check", [
+    pytest.param(DISK, ["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4", marks=pytest.mark.gate),
+    pytest.param(DISK, ["mkfs.xfs", "-q"], ["xfs_repair", "-n"], id="xfs"),
+    pytest.param(FILES, ["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4-files")])
 @OVER_RDMA
 def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, check):
     volume = service.volume(size=320 * MIB)
@@ -67,6 +73,7 @@ def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, c
         assert (mount / "kept").read_bytes() == content
 
 
+@ON_BOTH_TYPES
 def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(service):
     device = service.volume().attach().map()
     content = random.randbytes(MIB)
@@ -87,17 +94,17 @@ def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(servi
     assert disk_flushes() > before
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(1)
 @pytest.mark.threads
 @OVER_RDMA
+@on_pools(in_gate(DISK), FILES)
 def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
     former = service.volume("former", tenant="other")
     attachment = former.attach()
     attachment.map().write(b"s" * 4 * MIB)
     attachment.detach()
     former.client.delete(former.route)
-    assert not former.file.exists()
+    assert not service.blockd.files()
 
     volume = service.volume()
     device = volume.attach().map()
@@ -111,6 +118,15 @@ def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
     assert volume.allocated() == 3 * MIB
 
 
+def space_of(volume):
+    """In whole MiB, which leaves out a disk pool's map."""
+    if volume.file:
+        return volume.allocated()
+    with volume.node.disk.copy(volume.node) as copy:
+        return copy.contents()[volume.id]["held_bytes"] // MIB * MIB
+
+
+@ON_BOTH_TYPES
 def test_zeroing_keeps_its_space_only_when_asked_to(service):
     volume = service.volume()
     attachment = volume.attach()
@@ -120,31 +136,29 @@ def test_zeroing_keeps_its_space_only_when_asked_to(service):
             assert client.io(device, probe.WRITE, 0, 65536, fill=7)[0] == 0
             assert client.io(device, probe.WRITE_ZEROES | flags, 0, MIB)[0] == 0
             assert volume.stored(65536) == bytes(65536)
-            assert volume.allocated() == allocated
+            assert space_of(volume) == allocated
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(3)
 @OVER_RDMA
+@on_pools(in_gate(DISK), FILES)
 def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
     volume = service.volume()
     device = volume.attach().map()
     assert device.attribute("queue/write_cache") == "write through"
+    file = volume.file or service.blockd.disk.path
+    cached = cached_pages(file)
     for _ in range(3):
         before = disk_flushes()
         device.write(BLOCK)
         assert disk_flushes() > before
-
-    process = pathlib.Path(f"/proc/{service.blockd.process.pid}")
-    flags = [int((process / "fdinfo" / fd).read_text().split()[3], 8)
-             for fd, target in service.descriptors().items() if target == str(volume.file)]
-    [for_writing] = [each for each in flags if each & os.O_RDWR]
-    assert for_writing & os.O_DIRECT
+    assert cached_pages(file) <= cached
 
 
 @OVER_RDMA
-def test_a_write_back_pool_honours_flush_and_fua(start, scratch, protocol):
-    service = start(arguments=["--pool", f"cached={scratch}/cached,cache=writeback"])
+@ON_BOTH_TYPES
+def test_a_write_back_pool_honours_flush_and_fua(start, new_pool, protocol):
+    service = start(arguments=["--pool", f"cached={new_pool('cached')},cache=writeback"])
     volume = service.volume(pool="cached")
     attachment = volume.attach()
     device = attachment.map()
@@ -156,7 +170,8 @@ def test_a_write_back_pool_honours_flush_and_fua(start, scratch, protocol):
         action()
         return disk_flushes() - before
 
-    # The filesystem may flush its journal at any time, but not for each of these.
+    # A disk pool caches only overwrites. A filesystem may flush its journal at any time, but not
+    # for each of these.
     assert flushes(lambda: [device.write(BLOCK) for _ in range(20)]) < 10
     assert flushes(device.flush) > 0
     assert flushes(lambda: device.write(BLOCK, flags=os.O_DSYNC)) > 0
@@ -171,8 +186,8 @@ def test_a_write_back_pool_honours_flush_and_fua(start, scratch, protocol):
             assert flushes(lambda: client.io(device_id, probe.WRITE | flag, 0, 4096)) > 0
 
 
-def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, scratch):
-    service = start(arguments=["--pool", f"cached={scratch}/cached,cache=writeback"])
+def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, new_pool):
+    service = start(arguments=["--pool", f"cached={new_pool('cached')},cache=writeback"])
     attachment = service.volume(pool="cached").attach()
     command = service.blockd.command
     command[-1] = command[-1].replace("writeback", "writethrough")
@@ -188,6 +203,7 @@ def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, scratc
 
 
 @OVER_RDMA
+@ON_BOTH_TYPES
 def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_disk, make_pool):
     device = start(pool=make_pool(loop_disk("--sector-size", 4096))).volume().attach().map()
     assert device.attribute("queue/logical_block_size") == "4096"
@@ -195,12 +211,14 @@ def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_d
     kernel.verify(device.node, "--bsrange=4k-256k", "--size=4M", "--offset=60M")
 
 
-def test_a_pool_without_direct_io_works(start, folder):
-    device = start(pool=folder / "in-memory").volume().attach().map()
+@ON_BOTH_TYPES
+def test_a_pool_without_direct_io_works(start, new_pool, folder):
+    device = start(pool=new_pool("in-memory", folder)).volume().attach().map()
     kernel.verify(device.node, "--bsrange=512-256k", "--size=4M")
 
 
 @pytest.mark.gate
+@ON_FILES
 def test_a_volume_whose_file_is_lost_fails_alone(service):
     lost, kept = service.volume("lost"), service.volume("kept")
     attachments = lost.attach(dedicated=True), kept.attach(dedicated=True)

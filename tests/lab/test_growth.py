@@ -5,7 +5,7 @@ import os
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import MIB, NVME
-from lab.cases import OVER_ALL
+from lab.cases import ON_BOTH_TYPES, OVER_ALL
 
 
 def size_of(device):
@@ -13,6 +13,7 @@ def size_of(device):
 
 
 @OVER_ALL
+@ON_BOTH_TYPES
 def test_a_mounted_volume_grows(start, cleanup, folder, protocol):
     service = start(arguments=["--nbd", "127.0.0.1"])
     volume, data = service.volume(size=16 * MIB), os.urandom(4096)

@@ -9,6 +9,7 @@ import pytest
 from harness import kernel, probe
 from harness.daemons import PATIENCE_SECONDS, wait_until
 from harness.service import ADDRESSES
+from lab.cases import DISK, FILES, ON_BOTH_TYPES, in_gate, on_pools
 
 SPARE = "203.0.113.1"
 ADD_DEVICE = ["rdma", "link", "add", "rxe9", "type", "rxe", "netdev", "spare"]
@@ -62,10 +63,11 @@ def test_an_nvme_path_that_is_down_shows_in_the_metrics(spare_link, start):
         assert f'protocol="nvme-rdma",address="{address}"}} {is_up}' in metrics
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(6)
 @pytest.mark.invariant(10)
-def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stallable_pool):
+@on_pools(in_gate(DISK), FILES)
+def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stallable_pool,
+                                                                   pool_kind):
     service = start(arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
     volume, idle = (service.volume(name, pool="slow") for name in ("disk", "idle"))
     attachment = volume.attach()
@@ -87,9 +89,16 @@ def test_a_pool_that_stalls_and_then_fails_leaves_the_others_alone(start, stalla
         assert client.finish()[0][0] == 0
         wait_until(lambda: health() == (["ok", "ok"], ["ok"] * 3), "the recovery")
 
-        kernel.run("xfs_io", "-xc", "shutdown", stallable_pool)
-        assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
-        assert health() == (["ok", "failed"], ["failed", "pool_failed", "ok"])
+        if pool_kind == FILES:
+            kernel.run("xfs_io", "-xc", "shutdown", stallable_pool)
+        else:
+            kernel.load_table("slow", f"0 {512 * 2048} error")
+        assert client.io(device_id, probe.WRITE, 2048, 4096)[0] == errno.EREMOTEIO
+        failed = ["ok", "failed"], ["failed", "pool_failed", "ok"]
+        # A disk pool learns of it from its next probe.
+        if pool_kind != FILES:
+            wait_until(lambda: health() == failed, "the pool to fail")
+        assert health() == failed
         attachment.detach()
 
 
@@ -112,6 +121,7 @@ def stop_held_up(service, client, device_id, cleanup):
 
 
 @pytest.mark.threads
+@ON_BOTH_TYPES
 def test_a_stop_answers_what_it_has_begun(start, stallable_pool, cleanup):
     """The client hears of the end while it has more answers unread than it reads at once."""
     service = start(pool=stallable_pool)

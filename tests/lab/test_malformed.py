@@ -97,7 +97,7 @@ def test_an_impossible_io_gets_an_error_and_keeps_its_path(service):
         assert client.call("w", 512, write_same)[0] == errno.EOPNOTSUPP
         assert client.stats()[0]["connected"]
     assert volume.allocated() == 0
-    assert volume.file.stat().st_size == end * 512
+    assert len(volume.stored(end * 512 + 1)) == end * 512
 
 
 @pytest.mark.parametrize("keys, closes", [("plain", False), ("per-io", True)])

@@ -9,6 +9,7 @@ import pytest
 from harness import kernel, probe, soak
 from harness.daemons import wait_until
 from harness.service import MIB
+from lab.cases import ON_FILES
 
 pytestmark = [pytest.mark.one_kernel, pytest.mark.seeded]
 
@@ -40,7 +41,7 @@ def scene(start):
           probe.Probe.from_line(attachment.line, "reconnect_ms=1") as client):
         yield Scene(service, client, attachment, await_progress)
     assert bystander.paths()[0].has_stayed_connected()
-    assert attachment.volume.file.stat().st_size == MIB
+    assert len(attachment.volume.stored(2 * MIB)) == MIB
 
 
 def test_headers_that_are_rewritten_in_flight(scene):
@@ -77,7 +78,9 @@ def test_data_that_is_placed_in_reverse_order(scene):
     wait_until(write_zeros, "the write")
 
 
+@ON_FILES
 def test_receives_that_are_withheld(scene):
+    """Reading a disk pool after each write would outlast the time that a path may be silent."""
     scene.client.ask("withhold")
     # Twice its depth is what the client has posted. The rest of the answers cannot leave.
     for count in range(1, 2 * DEPTH + 16):

@@ -14,6 +14,7 @@ from harness.cluster import Cluster
 from harness.daemons import wait_until
 from harness.export import errno_of
 from harness.service import MIB
+from lab.cases import FILES, ON_BOTH_TYPES
 
 FAILED, USAGE, CONFLICT = 1, 2, 4
 
@@ -35,6 +36,7 @@ def attempt(service, *words):
     return subprocess.run(service.berthctl("volume", *words), capture_output=True, text=True)
 
 
+@ON_BOTH_TYPES
 def test_the_kernels_client_verifies_and_carries_a_filesystem(service, map_nbd, folder):
     volume = service.volume()
     device = map_nbd()
@@ -121,10 +123,12 @@ def flushes_of(node):
     return int(kernel.Device(os.path.basename(node)).attribute("stat").split()[15])
 
 
-def test_flush_and_fua_reach_the_disk_and_a_full_pool_says_so(start, loop_disk, make_pool):
+@ON_BOTH_TYPES
+def test_flush_and_fua_reach_the_disk_and_a_full_pool_says_so(start, loop_disk, make_pool,
+                                                              pool_kind):
     disk = loop_disk()
-    service = start(pool=make_pool(disk), pool_settings=",cache=writeback,io=buffered",
-                    arguments=["--nbd", "127.0.0.1"])
+    settings = ",cache=writeback" + ",io=buffered" * (pool_kind == FILES)
+    service = start(pool=make_pool(disk), pool_settings=settings, arguments=["--nbd", "127.0.0.1"])
     handle = service.volume(size=1024 * MIB).export().connect()
     for make_durable in handle.flush, lambda: handle.pwrite(bytes(4096), 0, nbd.CMD_FLAG_FUA):
         handle.pwrite(b"x" * 4096, 0)

@@ -8,7 +8,7 @@ from harness import kernel, probe
 from harness.agent import Agent
 from harness.daemons import wait_until
 from harness.threads import in_background
-from lab.cases import OVER_RDMA
+from lab.cases import ON_BOTH_TYPES, OVER_RDMA
 
 pytestmark = pytest.mark.one_kernel
 
@@ -16,9 +16,10 @@ DATA = b"d" * 4096
 
 
 @OVER_RDMA
-def test_the_agent_waits_for_a_pool_that_is_late(start, scratch, cleanup, protocol):
+@ON_BOTH_TYPES
+def test_the_agent_waits_for_a_pool_that_is_late(start, new_pool, scratch, cleanup, protocol):
     late, away = scratch / "late", scratch / "away"
-    service = start(arguments=["--pool", f"late={late}"])
+    service = start(arguments=["--pool", f"late={new_pool('late')}"])
     agent = cleanup.enter_context(Agent(service))
     volumes = service.volume("safe"), service.volume("waiting", pool="late")
     safe, waiting = (agent.attach(volume, protocol=protocol)[1] for volume in volumes)
@@ -36,6 +37,7 @@ def test_the_agent_waits_for_a_pool_that_is_late(start, scratch, cleanup, protoc
 
 
 @pytest.mark.parametrize("needs_stable_writes", [False, True])
+@ON_BOTH_TYPES
 def test_a_client_cannot_change_a_write_under_a_disk_that_reads_it_twice(
         start, stallable_pool, needs_stable_writes):
     [below] = pathlib.Path(kernel.dm_node("slow").replace("/dev", "/sys/block"), "slaves").iterdir()

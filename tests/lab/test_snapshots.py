@@ -8,6 +8,7 @@ from harness import kernel
 from harness.contents import clone, snapshot
 from harness.daemons import wait_until
 from harness.service import MIB
+from lab.cases import ON_BOTH_TYPES
 
 CHURN = """
 import os, sys
@@ -21,6 +22,7 @@ for number in range(10**9):
 """
 
 
+@ON_BOTH_TYPES
 def test_a_snapshot_of_a_busy_filesystem_passes_fsck_and_holds_what_was_synced(service, folder):
     volume, data = service.volume(size=32 * MIB), os.urandom(MIB)
     device = volume.attach().map()
@@ -46,19 +48,31 @@ def test_a_snapshot_of_a_busy_filesystem_passes_fsck_and_holds_what_was_synced(s
     kernel.run("e2fsck", "-fn", copy.node)
 
 
+def leave_little_space(service):
+    if service.blockd.disk:
+        free_bytes = service.operator.get("/v1/pools/default")["free_bytes"]
+        # A thick volume has to leave 32 MiB.
+        service.operator.create("/v1/tenants/acme/volumes", name="ballast", thick=True,
+                                size_bytes=free_bytes // MIB * MIB - 40 * MIB)
+    else:
+        status = os.statvfs(service.blockd.pool)
+        kernel.run("fallocate", "-l", str(status.f_bavail * status.f_frsize - 4 * MIB),
+                   service.blockd.pool / "ballast")
+
+
+@ON_BOTH_TYPES
 def test_a_full_pool_takes_discards_and_recovers(start, make_pool, loop_disk):
     service = start(make_pool(loop_disk()))
     volume = service.volume()
     device = volume.attach().map()
     device.write(b"a" * 8 * MIB)
-    status = os.statvfs(service.blockd.pool)
-    kernel.run("fallocate", "-l", str(status.f_bavail * status.f_frsize - 4 * MIB),
-               service.blockd.pool / "ballast")
-    offset = 8 * MIB
-    while not (error := kernel.errno_of(device.write, bytes(4096), offset)):
+    leave_little_space(service)
+    # Either takes 1 MiB, because of the extent hint on XFS.
+    data, offset = bytes(4096 if volume.file else MIB), 8 * MIB
+    while not (error := kernel.errno_of(device.write, data, offset)):
         offset += MIB
     assert error == errno.ENOSPC and volume.client.get(volume.route)["health"] == "pool_full"
 
     assert device.read(512) == b"a" * 512
     kernel.run("blkdiscard", "-f", "-o", str(MIB), "-l", str(4 * MIB), device.node)
-    wait_until(lambda: not kernel.errno_of(device.write, bytes(4096), offset), "the freed space")
+    wait_until(lambda: not kernel.errno_of(device.write, data, offset), "the freed space")

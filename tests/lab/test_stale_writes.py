@@ -11,13 +11,13 @@ import pytest
 from harness import kernel, soak
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
-from lab.cases import OVER_RDMA
+from lab.cases import DEVICE, DISK, FILES, OVER_RDMA, in_gate, on_pools
 
 OLD, NEW = b"o" * 4096, b"n" * 4096
 
 
 class Holder:
-    """Holds one write between the filesystem and the disk, while later ones overtake it. The
+    """Holds one write on its way to the pool's disk, while later ones overtake it. The
     write is charged to a cgroup that has no bandwidth, which the server then leaves."""
 
     def __init__(self, root):
@@ -25,8 +25,9 @@ class Holder:
         (root / "cgroup.subtree_control").write_text("+io")
         self.group.mkdir(exist_ok=True)
 
-    def _limit(self, rate):
-        disk = os.stat("/dev/vda").st_rdev
+    def _limit(self, daemon, rate):
+        status = os.stat(daemon.disk.path if daemon.disk else daemon.pool)
+        disk = status.st_rdev or status.st_dev
         (self.group / "io.max").write_text(f"{os.major(disk)}:{os.minor(disk)} wbps={rate}")
 
     @contextlib.contextmanager
@@ -37,7 +38,7 @@ class Holder:
         def written():
             return pathlib.Path(f"/proc/{pid}/io").read_text().split("write_bytes:")[1].split()[0]
 
-        self._limit(2)
+        self._limit(daemon, 2)
         (self.group / "cgroup.procs").write_text(str(pid))
         before = written()
         with concurrent.futures.ThreadPoolExecutor() as self.threads:
@@ -47,7 +48,7 @@ class Holder:
                 (self.root / "cgroup.procs").write_text(str(pid))
                 yield future
             finally:
-                self._limit("max")
+                self._limit(daemon, "max")
 
 
 @pytest.fixture
@@ -56,12 +57,13 @@ def holder(folder):
         yield Holder(root)
 
 
-def prepare(service):
-    """Overwrites need no lock in the filesystem, which would put them in order."""
+def prepare(service, **other):
+    """Overwrites need no lock in a filesystem and no record in a journal, which would put them in
+    order."""
     volume = service.volume(size=MIB)
     device = volume.attach().map()
     device.write(bytes(MIB))
-    return volume, device, service.volume("other", MIB).attach("h2").map()
+    return volume, device, service.volume("other", MIB, **other).attach("h2").map()
 
 
 def let_it_overtake(other):
@@ -70,18 +72,18 @@ def let_it_overtake(other):
         other.write(NEW)
 
 
-def settled(volume, offset):
+def settled(volume, offset, scratch):
     volume.client.delete(f"{volume.route}/attachments")
-    kernel.run("dd", "if=/dev/zero", f"of={volume.file}.barrier", "count=1", "conv=fsync")
+    kernel.run("dd", "if=/dev/zero", f"of={scratch}/barrier", "count=1", "conv=fsync")
     return volume.stored(4096, offset)
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(4)
 @pytest.mark.threads
 @pytest.mark.seeded
 @OVER_RDMA
-def test_after_a_failover(start, holder):
+@on_pools(in_gate(DEVICE), FILES)
+def test_after_a_failover(start, holder, scratch):
     service, dice = start(rdma=ADDRESSES), soak.dice()
     volume, device, other = prepare(service)
     offsets = dice.choices(range(0, MIB, 4096), k=soak.rounds(2))
@@ -97,12 +99,12 @@ def test_after_a_failover(start, holder):
             let_it_overtake(other)
         writes.result()
         lost.restore()
-    assert {settled(volume, offset) for offset in offsets} == {NEW}
+    assert {settled(volume, offset, scratch) for offset in offsets} == {NEW}
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(4)
-def test_after_a_reconnect(service, holder):
+@on_pools(in_gate(DISK), FILES)
+def test_after_a_reconnect(service, holder, scratch):
     volume, device, other = prepare(service)
     with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
         device.paths()[0].order("disconnect")
@@ -111,14 +113,25 @@ def test_after_a_reconnect(service, holder):
         new = holder.threads.submit(device.write, NEW)
         let_it_overtake(other)
     new.result()
-    assert settled(volume, 0) == NEW
+    assert settled(volume, 0, scratch) == NEW
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(4)
-@OVER_RDMA
-def test_after_a_kill_and_only_that_volume_waits(service, holder, protocol):
-    volume, device, other = prepare(service)
+@pytest.mark.parametrize("protocol, pool_kind", [
+    in_gate(RNBD, DEVICE), in_gate(NVME, DISK), in_gate(RNBD, FILES),
+    (NVME, DEVICE), (RNBD, DISK), (NVME, FILES)])
+def test_after_a_kill_and_others_do_not_wait(start, new_pool, holder, scratch, protocol, pool_kind):
+    """In a pool of files only that volume waits. A disk pool waits as a whole."""
+    service = start(arguments=["--pool", f"second={new_pool('second')}"])
+    volume, device, other = prepare(service, pool="default" if pool_kind == FILES else "second")
+
+    def write_anew():
+        """A pool that is missing answers with EIO."""
+        if pool_kind == FILES:
+            device.write(NEW)
+        else:
+            wait_until(lambda: not kernel.errno_of(device.write, NEW), "the pool")
+
     with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
         service.blockd.kill()
         assert protocol == NVME or old.exception().errno == errno.EIO
@@ -127,10 +140,12 @@ def test_after_a_kill_and_only_that_volume_waits(service, holder, protocol):
             device.reconnect()
         other.reconnect()
         # NVMe sends the old one again by itself.
-        new = holder.threads.submit(lambda: (old.exception(), device.write(NEW)))
+        new = holder.threads.submit(lambda: (old.exception(), write_anew()))
         let_it_overtake(other)
-        wait_until(lambda: new.done() or volume.client.get(volume.route)["health"] == "stalled",
-                   "the stall to show")
+        health = "stalled" if pool_kind == FILES else "pool_missing"
+        wait_until(lambda: new.done() or volume.client.get(volume.route)["health"] == health,
+                   "the wait to show")
     new.result()
-    assert settled(volume, 0) == NEW
-    assert "an earlier berth-blockd" in service.blockd.log()
+    assert settled(volume, 0, scratch) == NEW
+    reason = "an earlier berth-blockd" if pool_kind == FILES else "pool default does not answer"
+    assert reason in service.blockd.log()

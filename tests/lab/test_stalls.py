@@ -8,6 +8,7 @@ import pytest
 from harness import kernel, probe
 from harness.daemons import wait_until
 from harness.service import ADDRESSES
+from lab.cases import ON_BOTH_TYPES
 
 
 @pytest.fixture
@@ -24,6 +25,7 @@ def round_trip(client):
     wait_until(lambda: sum(path["inflight"] for path in client.stats()) == before, "two answers")
 
 
+@ON_BOTH_TYPES
 def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
     attachment = slow.volume(pool="slow").attach()
     with (probe.Probe.from_line(attachment.line, f"policy={probe.ROUND_ROBIN}") as client,
@@ -74,9 +76,9 @@ def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
         assert [status for status, _ in client.finish()[-2:]] == [0, 0]
 
 
-def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow, stallable_pool):
+@ON_BOTH_TYPES
+def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow):
     attachment = slow.volume(pool="slow").attach()
-    attachment.volume.file = stallable_pool / attachment.volume.id
     with probe.Probe.from_line(attachment.line) as client:
         write = probe.io_message(client.open(attachment.id), probe.WRITE, 0, 512)
         with kernel.stalled("slow"):
@@ -85,4 +87,4 @@ def test_reusing_a_busy_tag_ends_the_path_but_not_its_io(slow, stallable_pool):
             client.await_path_down()
         attachment.detach()
     slow.await_log("a chunk that is in use")
-    assert attachment.volume.stored(512) == b"w" * 512
+    assert attachment.volume.attach("h2").map().read(512) == b"w" * 512

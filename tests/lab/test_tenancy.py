@@ -66,7 +66,7 @@ def test_naming_anothers_volume_is_refused_over_rdma(service):
     attachment.map().write(SECRET)
     own = service.volume(tenant="rival").attach()
     own.map()
-    for name in (attachment.id, theirs.id, str(theirs.file), "att_" + "0" * 24):
+    for name in (attachment.id, theirs.id, str(service.blockd.disk.path), "att_" + "0" * 24):
         line = kernel.with_setting(own.line, "device_path", name)
         assert kernel.errno_of(kernel.map_device, line) == errno.ENOENT
 
