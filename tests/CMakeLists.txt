@@ -50,7 +50,7 @@ target_link_libraries(disk-scale PRIVATE berth_disk)
 
 add_library(null_client STATIC bench/null_client.c bench/null_device.c)
 target_link_libraries(null_client PUBLIC berth_datapath berth_store PkgConfig::librdmacm)
-foreach(name request file)
+foreach(name request store)
   add_executable(${name}-path bench/${name}_path.c)
   target_link_libraries(${name}-path PRIVATE null_client)
   set_property(TARGET ${name}-path PROPERTY WHOLE_PROGRAM ON)
@@ -58,7 +58,7 @@ endforeach()
 
 # Not optimised as a whole program, where --wrap has no effect.
 add_executable(blockd-without-store bench/no_store.c ../blockd/main.c)
-target_link_libraries(blockd-without-store PRIVATE berth_node -Wl,--wrap=file_store_new)
+target_link_libraries(blockd-without-store PRIVATE berth_node -Wl,--wrap=disk_open_store)
 
 add_library(crash MODULE tools/crash.c)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})

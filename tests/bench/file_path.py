@@ -1,4 +1,4 @@
-"""A worker with the file store (file_path.c) beside fio's io_uring engine, on XFS. Needs root."""
+"""A worker with the file store (store_path.c) beside fio's io_uring engine, on XFS. Needs root."""
 
 import contextlib
 import functools
@@ -6,12 +6,11 @@ import itertools
 import pathlib
 import statistics
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 
-from bench import rounds
+from bench import rounds, storage
+from bench.disk_path import io_uring_iops, store_iops
 from harness import kernel
-from harness.daemons import program
 from harness.service import MIB, Service
 
 SIZE = 256 * MIB
@@ -24,14 +23,11 @@ Runner = Callable[[pathlib.Path, str], float]
 
 
 def berth(file: pathlib.Path, kind: str) -> float:
-    return float(kernel.run(program("../tests/file-path"), kind, file, IOS))
+    return store_iops("file", kind, file, IOS)
 
 
 def fio(file: pathlib.Path, kind: str) -> float:
-    return rounds.fio_iops([
-        "fio", "--name=job", f"--filename={file}", "--ioengine=io_uring", "--direct=1",
-        "--sync=dsync", "--fallocate=none", f"--rw=rand{kind}", "--bs=4k", "--iodepth=32",
-        f"--number_ios={IOS}"])
+    return io_uring_iops(kind, file, IOS)
 
 
 @contextlib.contextmanager
@@ -48,15 +44,13 @@ def measure(target: tuple[pathlib.Path, Runner]) -> list[float]:
     file, runner = target
     kernel.run("sync")
     first = runner(file, "write")
-    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", f"count={SIZE // MIB}", "oflag=direct",
-               "conv=notrunc,fsync")
+    storage.write_zeros(file, SIZE)
     return [first, runner(file, "write"), runner(file, "read")]
 
 
 def main() -> int:
-    with (tempfile.TemporaryDirectory(prefix="berth-") as name,
-          rounds.xfs_on_loop(pathlib.Path(name), 4 * SIZE) as pool,
-          Service(pathlib.Path(name), pool, ()) as service):
+    with (storage.new_folder() as folder, storage.loop_disk(4 * SIZE, is_written=False) as node,
+          storage.xfs(node, folder / "pool") as pool, Service(folder, pool, ()) as service):
         results = rounds.take_turns({
             rounds.BERTH: functools.partial(on_new_volume, service, berth),
             FIO: functools.partial(on_new_volume, service, fio),

@@ -59,10 +59,11 @@ def berth(folder: pathlib.Path, direct: bool) -> Iterator[Target]:
 
 
 @contextlib.contextmanager
-def peer(command: list[str], port: int, pid_file: pathlib.Path) -> Iterator[Target]:
-    """Both peers write their PID once they listen."""
+def peer(command: list[str], port: int, pid_file: pathlib.Path,
+         pid_option: str = "--pidfile") -> Iterator[Target]:
+    """The peers write their PID once they listen."""
     pid_file.unlink(missing_ok=True)
-    with subprocess.Popen([*command, "--pidfile", pid_file]) as process:
+    with subprocess.Popen([*command, pid_option, pid_file]) as process:
         try:
             wait_until(pid_file.exists, f"{command[0]} to listen")
             yield Target(f"nbd://127.0.0.1:{port}/disk", process.pid)
@@ -101,8 +102,8 @@ def run_load(target: Target, load: Load) -> tuple[float, float]:
     """Returns the IOs per second, and per second of the server's CPU time."""
     before = cpu_seconds(target.pid)
     iops = rounds.fio_iops([
-        "fio", "--name=job", "--ioengine=nbd", f"--uri={target.uri}", f"--rw={load.pattern}",
-        f"--bs={load.size}", f"--iodepth={load.depth}", "--time_based", f"--runtime={SECONDS}"])
+        *rounds.fio_over_nbd(target.uri), f"--rw={load.pattern}", f"--bs={load.size}",
+        f"--iodepth={load.depth}", "--time_based", f"--runtime={SECONDS}"])
     return iops, iops * SECONDS / (cpu_seconds(target.pid) - before)
 
 

@@ -1,10 +1,10 @@
 /* Linked into a copy of berth-blockd for the ceiling of a benchmark: it stores and reads nothing.
  */
-#include "blockd/store/file/store.h"
+#include "blockd/store/disk/engine/disk.h"
 
 /* The linker's --wrap sets these names. */
-typeof(file_store_new) real_store_new __asm__("__real_file_store_new");
-typeof(file_store_new) empty_store_new __asm__("__wrap_file_store_new");
+typeof(disk_open_store) real_open_store __asm__("__real_disk_open_store");
+typeof(disk_open_store) open_empty_store __asm__("__wrap_disk_open_store");
 
 static void prepare(UNUSED struct ring_op *op, struct io_uring_sqe *entry)
 {
@@ -27,9 +27,9 @@ static void submit(UNUSED struct store *store, struct ring *ring, struct store_i
     ring_queue(ring, &io->ring_op);
 }
 
-int empty_store_new(int fd, const struct file_store_config *config, struct store **store)
+int open_empty_store(struct disk *disk, const char *name, struct store **store)
 {
-    int r = real_store_new(fd, config, store);
+    int r = real_open_store(disk, name, store);
 
     if (r == 0)
         (*store)->submit = submit;

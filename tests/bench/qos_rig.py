@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bench import rounds
+from bench import rounds, storage
 from harness import kernel
 from harness.daemons import free_port
-from harness.service import ADDRESSES, Service
+from harness.service import ADDRESSES, MIB, Service
 
 IN_LAB = bool(os.environ.get("IN_LAB"))
 TENANTS = ("a", "b", "c")
@@ -48,11 +48,6 @@ def device_target(node: str) -> list[str]:
     return [f"--filename={node}", "--allow_file_create=0", "--direct=1", "--ioengine=libaio"]
 
 
-def fill(file: pathlib.Path) -> None:
-    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",
-               "conv=notrunc,fsync")
-
-
 class Rig:
     def __init__(self, service: Any) -> None:
         self.operator = service.operator
@@ -66,7 +61,7 @@ class Rig:
         for name, volume in zip(TENANTS, self.volumes):
             self.operator.expect(200, "PATCH", f"/v1/tenants/{name}", {"qos": None})
             if volume.allocated() < volume.file.stat().st_size:
-                fill(volume.file)
+                storage.write_zeros(volume.file, 64 * MIB)
         self.operator.expect(200, "PATCH", "/v1/pools/default", {"capacity": capacity})
         for name, settings in zip(TENANTS, qos):
             self.operator.expect(200, "PATCH", f"/v1/tenants/{name}", {"qos": settings})
@@ -80,7 +75,7 @@ def berth() -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="berth-") as name, contextlib.ExitStack() as stack:
         folder = pathlib.Path(name)
         if IN_LAB:
-            stack.enter_context(rounds.ram_disk(folder / "pool"))
+            stack.enter_context(storage.xfs_in_ram(folder / "pool"))
             service = Service(folder, folder / "pool")
         else:
             service = Service(folder, folder / "pool", (), ["--nbd", f"127.0.0.1:{free_port()}"],
@@ -92,10 +87,10 @@ def berth() -> Iterator[Rig]:
 def kernel_rnbd() -> Iterator[list[list[str]]]:
     """Two files of a like disk, each in a session of its own."""
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        stack.enter_context(rounds.ram_disk(pathlib.Path(name)))
+        stack.enter_context(storage.xfs_in_ram(pathlib.Path(name)))
         loops = []
         for tenant in TENANTS[:2]:
-            fill(pathlib.Path(name, tenant))
+            storage.write_zeros(pathlib.Path(name, tenant), 64 * MIB)
             loop = kernel.loop_device(f"{name}/{tenant}", "--direct-io=on")
             loops.append(stack.enter_context(loop))
         stack.enter_context(kernel.rnbd_server(True))

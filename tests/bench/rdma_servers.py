@@ -1,4 +1,4 @@
-"""The storage host's side of rdma.py: Berth and the kernel's servers, on a file of an XFS RAM disk.
+"""The storage host's side of rdma.py: Berth and the kernel's servers, on one RAM disk.
 
 For each server's name that it reads, it prints how to connect, and serves until the next line.
 Usage: rdma_servers.py ADDRESS
@@ -9,14 +9,15 @@ import functools
 import os
 import pathlib
 import sys
-import tempfile
 from collections.abc import Iterator
 
-from bench import rounds
-from harness import kernel
+from bench import rounds, storage
+from harness import contents, kernel
 from harness.daemons import program
-from harness.service import Service
+from harness.disk_pools import DiskPool
+from harness.service import MIB, Service
 
+SIZE = 64 * MIB
 FUSED, UNFUSED = "Berth, fused reads", "Berth"
 PER_IO, PER_IO_FUSED = "Berth, keys=per-io", "Berth, keys=per-io, fused reads"
 SHIPPED, KEEPING = "kernel RNBD as shipped", "kernel RNBD, always_invalidate=N"
@@ -27,18 +28,18 @@ SETTINGS = {
     UNFUSED: "the same",
     PER_IO: "a new key per IO, O_DIRECT with a sync for each write, queue depth 128",
     PER_IO_FUSED: "the same",
-    CEILING: "lasting keys, a no-op in place of each file operation, queue depth 128",
+    CEILING: "lasting keys, a no-op in place of each disk operation, queue depth 128",
     OVER_NVME: "no keys given to the client, O_DIRECT with a sync for each write, queue depth 128",
-    SHIPPED: "a new key per IO, O_DIRECT without syncs, queue depth 512",
-    KEEPING: "lasting keys, O_DIRECT without syncs, queue depth 512",
-    NVME: "no keys given to the client, O_DIRECT without syncs, queue depth 128",
+    SHIPPED: "a new key per IO, no syncs, queue depth 512",
+    KEEPING: "lasting keys, no syncs, queue depth 512",
+    NVME: "no keys given to the client, no syncs, queue depth 128",
 }
 
 
 @contextlib.contextmanager
-def berth(folder: pathlib.Path, listener: str, fused_reads: bool,
+def berth(folder: pathlib.Path, pool: DiskPool, listener: str, fused_reads: bool,
           blockd: str = "berth-blockd") -> Iterator[str]:
-    service = Service(folder, folder / "pool", [listener])
+    service = Service(folder, pool, [listener])
     service.blockd.command[0] = str(program(blockd))
     with service:
         attachments = "/v1/tenants/acme/volumes/disk/attachments"
@@ -48,8 +49,8 @@ def berth(folder: pathlib.Path, listener: str, fused_reads: bool,
 
 
 @contextlib.contextmanager
-def berth_over_nvme(folder: pathlib.Path, address: str) -> Iterator[str]:
-    with Service(folder, folder / "pool", (), ["--nvme-rdma", address]) as service:
+def berth_over_nvme(folder: pathlib.Path, pool: DiskPool, address: str) -> Iterator[str]:
+    with Service(folder, pool, (), ["--nvme-rdma", address]) as service:
         attachments = "/v1/tenants/acme/volumes/disk/attachments"
         attachment = service.operator.create(attachments, host="h1", protocol="nvme-rdma")
         yield " ".join(attachment["nvme"]["connect_args"])
@@ -57,13 +58,13 @@ def berth_over_nvme(folder: pathlib.Path, address: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def kernel_rnbd(address: str, file: pathlib.Path, new_keys: bool) -> Iterator[str]:
-    with kernel.loop_device(file, "--direct-io=on") as loop, kernel.rnbd_server(new_keys):
-        yield f"sessname=peer path=ip:{address} device_path={loop}"
+def kernel_rnbd(address: str, node: str, new_keys: bool) -> Iterator[str]:
+    with kernel.rnbd_server(new_keys):
+        yield f"sessname=peer path=ip:{address} device_path={node}"
 
 
 @contextlib.contextmanager
-def kernel_nvme(address: str, file: pathlib.Path) -> Iterator[str]:
+def kernel_nvme(address: str, node: str) -> Iterator[str]:
     kernel.run("modprobe", "nvmet-rdma")
     if not os.path.ismount("/sys/kernel/config"):
         kernel.run("mount", "-t", "configfs", "none", "/sys/kernel/config")
@@ -72,7 +73,7 @@ def kernel_nvme(address: str, file: pathlib.Path) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         for folder, settings in {
             subsystem: {"attr_allow_any_host": "1"},
-            subsystem / "namespaces/1": {"device_path": str(file), "enable": "1"},
+            subsystem / "namespaces/1": {"device_path": node, "enable": "1"},
             port: {"addr_trtype": "rdma", "addr_adrfam": "ipv4", "addr_traddr": address,
                    "addr_trsvcid": "4420"},
         }.items():
@@ -85,29 +86,26 @@ def kernel_nvme(address: str, file: pathlib.Path) -> Iterator[str]:
         yield f"--transport=rdma --traddr={address} --trsvcid=4420 --nqn={NVME_NAME}"
 
 
-def create_volume(folder: pathlib.Path) -> pathlib.Path:
-    """Returns its file, fully written, so that no server pays for allocation."""
-    with Service(folder, folder / "pool", ()) as service:
-        file = pathlib.Path(service.volume(qos=rounds.GENEROUS_QOS).file)
+def create_volume(folder: pathlib.Path, pool: DiskPool) -> None:
+    """It is fully written, so that Berth does not pay for allocation."""
+    with Service(folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock"]) as service:
+        contents.write(service.volume(size=SIZE, qos=rounds.GENEROUS_QOS), bytes(SIZE))
         service.operator.expect(200, "PATCH", "/v1/tenants/acme",
                                 {"qos": rounds.GENEROUS_QOS, "quota": rounds.GENEROUS_QUOTA})
-    kernel.run("dd", "if=/dev/zero", f"of={file}", "bs=1M", "count=64", "oflag=direct",
-               "conv=notrunc")
-    return file
 
 
-def serve(folder: pathlib.Path, address: str) -> None:
-    file = create_volume(folder)
+def serve(folder: pathlib.Path, pool: DiskPool, node: str, address: str) -> None:
+    on_pool = functools.partial(berth, folder, pool)
     servers: dict[str, rounds.Server] = {
-        FUSED: functools.partial(berth, folder, address, True),
-        UNFUSED: functools.partial(berth, folder, address, False),
-        PER_IO: functools.partial(berth, folder, f"{address},keys=per-io", False),
-        PER_IO_FUSED: functools.partial(berth, folder, f"{address},keys=per-io", True),
-        CEILING: functools.partial(berth, folder, address, True, "../tests/blockd-without-store"),
-        OVER_NVME: functools.partial(berth_over_nvme, folder, address),
-        SHIPPED: functools.partial(kernel_rnbd, address, file, True),
-        KEEPING: functools.partial(kernel_rnbd, address, file, False),
-        NVME: functools.partial(kernel_nvme, address, file),
+        FUSED: functools.partial(on_pool, address, True),
+        UNFUSED: functools.partial(on_pool, address, False),
+        PER_IO: functools.partial(on_pool, f"{address},keys=per-io", False),
+        PER_IO_FUSED: functools.partial(on_pool, f"{address},keys=per-io", True),
+        CEILING: functools.partial(on_pool, address, True, "../tests/blockd-without-store"),
+        OVER_NVME: functools.partial(berth_over_nvme, folder, pool, address),
+        SHIPPED: functools.partial(kernel_rnbd, address, node, True),
+        KEEPING: functools.partial(kernel_rnbd, address, node, False),
+        NVME: functools.partial(kernel_nvme, address, node),
     }
     # A daemon that fails prints its log.
     answers, sys.stdout = sys.stdout, sys.stderr
@@ -118,9 +116,11 @@ def serve(folder: pathlib.Path, address: str) -> None:
 
 
 def main(address: str) -> None:
-    with tempfile.TemporaryDirectory(prefix="berth-") as name:
-        with rounds.ram_disk(pathlib.Path(name, "pool")):
-            serve(pathlib.Path(name), address)
+    """The kernel's servers get a partition of their own, as they would overwrite the pool."""
+    with storage.new_folder() as folder, storage.ram_disk(2 * SIZE, SIZE) as (ours, theirs):
+        pool = storage.disk_pool(ours)
+        create_volume(folder, pool)
+        serve(folder, pool, theirs, address)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import os
 import pathlib
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from harness import kernel
@@ -16,7 +16,7 @@ BERTH = "Berth"
 GENEROUS_QOS = {"iops": {"limit": 10_000_000}}
 GENEROUS_QUOTA = {"sessions": 1000, "queue_pairs": 100_000, "pinned_bytes": 1 << 40}
 
-# Serves the file for the length of a `with` block, and yields what the client opens.
+# Serves for the length of a `with` block, and yields what the client opens.
 Server = Callable[[], contextlib.AbstractContextManager[Any]]
 # For each server, the figure of every round on every load.
 Results = dict[str, list[list[float]]]
@@ -30,28 +30,8 @@ class Goal(NamedTuple):
     targets: Sequence[float]
 
 
-@contextlib.contextmanager
-def xfs_on_loop(folder: pathlib.Path, size: int) -> Iterator[pathlib.Path]:
-    image = folder / "image"
-    image.touch()
-    os.truncate(image, size)
-    with kernel.loop_device(image, "--direct-io=on") as node:
-        kernel.run("mkfs.xfs", "-q", node)
-        with kernel.mounted(node, folder / "pool") as pool:
-            yield pool
-
-
-@contextlib.contextmanager
-def ram_disk(folder: pathlib.Path) -> Iterator[None]:
-    """It will not format a RAM disk that was there before."""
-    kernel.run("modprobe", "-a", "xfs", "loop")
-    kernel.run("modprobe", "--first-time", "brd", "rd_nr=1", "rd_size=1048576")
-    try:
-        kernel.run("mkfs.xfs", "-qf", "/dev/ram0")
-        with kernel.mounted("/dev/ram0", folder, "-o", "noatime"):
-            yield
-    finally:
-        kernel.run("rmmod", "brd")
+def fio_over_nbd(uri: str) -> list[str]:
+    return ["fio", "--name=job", "--ioengine=nbd", f"--uri={uri}"]
 
 
 def fio_jobs(command: list[str]) -> Any:
@@ -64,10 +44,11 @@ def fio_iops(command: list[str]) -> float:
     return float(job["read"]["iops"] + job["write"]["iops"])
 
 
-def take_turns(servers: dict[str, Server], measure: Callable[[Any], list[float]]) -> Results:
+def take_turns(servers: dict[str, Server], measure: Callable[[Any], list[float]],
+               count: int = ROUNDS) -> Results:
     results: Results = {name: [] for name in servers}
-    for turn in range(1, ROUNDS + 1):
-        print(f"round {turn} of {ROUNDS} on Linux {os.uname().release}", flush=True)
+    for turn in range(1, count + 1):
+        print(f"round {turn} of {count} on Linux {os.uname().release}", flush=True)
         for name, server in servers.items():
             with server() as target:
                 results[name].append(measure(target))
@@ -91,7 +72,7 @@ def judge(results: Results, goal: Goal, standard: Callable[[Iterable[float]], fl
 def report(results: Results, loads: list[str], goals: list[Goal],
            standard: Callable[[Iterable[float]], float]) -> bool:
     """`standard` turns a peer's rounds into the figure to reach. Returns whether all is met."""
-    print_row(f"median of {ROUNDS} (range)", loads)
+    print_row(f"median of {len(results[goals[0].ours])} (range)", loads)
     for name, rounds in results.items():
         print_row(name, (
             f"{statistics.median(runs):,.0f} ({(max(runs) - min(runs)) / max(runs):.1%})"

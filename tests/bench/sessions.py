@@ -11,7 +11,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from bench import rounds
+from bench import rounds, storage
 from harness import kernel
 from harness.daemons import wait_until
 from harness.service import MIB, Service
@@ -116,7 +116,7 @@ class Fleet:
 
 def main() -> int:
     folder = pathlib.Path(os.environ["TMPDIR"])
-    with (rounds.ram_disk(folder / "pool"),
+    with (storage.xfs_in_ram(folder / "pool"),
           Service(folder, folder / "pool", arguments=ARGUMENTS) as service):
         fleet, costs, memory = Fleet(service), [], []
         for size in SIZES:

@@ -1,17 +1,13 @@
-"""How long a snapshot holds up the writes of its volume, and of a neighbour. Needs root."""
+"""How long a snapshot in a pool of files holds up its volume, and a neighbour. Needs root."""
 
-import concurrent.futures
-import contextlib
-import pathlib
 import statistics
 import sys
-import tempfile
-import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
-from bench.rounds import ROUNDS, print_row, xfs_on_loop
+from bench import storage
+from bench.pauses import longest_writes
+from bench.rounds import ROUNDS, fio_over_nbd, print_row
 from harness import kernel
 from harness.service import MIB, Service, Volume
 
@@ -24,29 +20,6 @@ LOADS = {
 }
 
 
-def longest_writes(handles: list[Any], action: Callable[[], Any]) -> list[float]:
-    """Each handle writes 4 KiB at depth 1 while the action runs. Returns the longest of each."""
-    stop = threading.Event()
-
-    def write(handle: Any) -> float:
-        longest = 0.0
-        while not stop.is_set():
-            started = time.perf_counter()
-            handle.pwrite(bytes(4096), 0)
-            longest = max(longest, time.perf_counter() - started)
-        return longest * 1000
-
-    with concurrent.futures.ThreadPoolExecutor(len(handles)) as threads:
-        writers = [threads.submit(write, handle) for handle in handles]
-        try:
-            time.sleep(0.1)
-            action()
-            time.sleep(0.1)
-        finally:
-            stop.set()
-        return [writer.result() for writer in writers]
-
-
 def count_extents(volume: Volume) -> int:
     stat = kernel.run("xfs_io", "-rc", "stat", volume.file)
     return int(stat.split("fsxattr.nextents = ")[1].split()[0])
@@ -55,7 +28,7 @@ def count_extents(volume: Volume) -> int:
 def measure(service: Service, neighbour: Any, load: list[str]) -> list[float]:
     volume = service.volume("disk", SIZE)
     export = volume.export()
-    kernel.run("fio", "--name=fill", "--ioengine=nbd", f"--uri={export.uri}", "--iodepth=16", *load)
+    kernel.run(*fio_over_nbd(export.uri), "--iodepth=16", *load)
     handles, rounds, extents = [export.connect(), neighbour], [], count_extents(volume)
     for turn in range(ROUNDS):
         started = time.perf_counter()
@@ -73,11 +46,9 @@ def measure(service: Service, neighbour: Any, load: list[str]) -> list[float]:
 
 
 def main() -> int:
-    with contextlib.ExitStack() as stack:
-        folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-        pool = stack.enter_context(xfs_on_loop(folder, 4 * SIZE))
-        service = stack.enter_context(
-            Service(folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock", "--workers", 1]))
+    with (storage.new_folder() as folder, storage.loop_disk(4 * SIZE, is_written=False) as node,
+          storage.xfs(node, folder / "pool") as pool,
+          Service(folder, pool, (), ["--nbd", f"unix:{folder}/nbd", "--workers", 1]) as service):
         neighbour = service.volume("neighbour", tenant="other").export().connect()
         results = {name: measure(service, neighbour, load) for name, load in LOADS.items()}
 
