@@ -136,7 +136,7 @@ static const struct command commands[] = {
      "Copies a volume or a snapshot from a disk pool that is not being served into a raw image.",
      "It refuses a FILE that exists; --force replaces it. It refuses a damaged volume; --salvage\n"
      "copies what is left, lists the lost ranges, and exits with 1. --salvage also opens a pool\n"
-     "whose journal has a gap, where a volume may show the data of other tenants.",
+     "that is badly damaged, where a volume may show the data of other tenants.",
      .optional = WITH(SALVAGE) | WITH(FORCE), .offline = true, .run = extract_from_pool},
 };
 

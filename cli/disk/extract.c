@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "cli/disk/commands.h"
+#include "cli/disk/format.h"
 #include "cli/disk/offline.h"
 #include "cli/disk/path.h"
 #include "cli/output/file.h"
@@ -192,7 +193,7 @@ static int judge(const struct extraction *job, const struct offline_pool *pool, 
     if (job->lost_bytes)
         return error_set(job->error, -EUCLEAN, "%s is incomplete: it has zeros for %s that is lost",
                          image, format_size(lost, job->lost_bytes));
-    if (pool->has_gap || job->object.is_damaged)
+    if (pool->is_salvaged || job->object.is_damaged)
         return error_set(job->error, -EUCLEAN, "%s is from a damaged pool; check it before use",
                          image);
     return 0;
@@ -208,7 +209,8 @@ int extract_from_pool(struct invocation *call)
 
     if (is_same_disk(path, image))
         return usage_error(call, "%s is the pool itself; name another file for the image", image);
-    job.fd = output_file_begin(image, switch_is_on(call, OPTION_FORCE), error);
+    job.fd = require_unused_file(image, error)
+                 ?: output_file_begin(image, switch_is_on(call, OPTION_FORCE), error);
     if (job.fd < 0)
         return job.fd;
     int r = offline_open(&pool, path, job.salvages ? DISK_SALVAGE : DISK_INSPECT, error)

@@ -39,15 +39,22 @@ static int refuse_loop_backing(const char *path, struct error *error)
 }
 
 /* Storage nodes, qemu and databases lock the files that they use. */
-static int refuse_locked(const char *path, struct error *error)
+bool is_locked(const char *path)
 {
-    AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO(close_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct flock lock = {.l_type = F_WRLCK};
 
-    if (fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK)
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int require_unused_file(const char *path, struct error *error)
+{
+    int r = refuse_loop_backing(path, error);
+
+    if (r == 0 && is_locked(path))
         return error_set(error, -EBUSY,
                          "%s is in use: a storage node or another program has locked it", path);
-    return 0;
+    return r;
 }
 
 /* Tenants' data will be in it. */
@@ -71,9 +78,17 @@ static int clear(int fd, bool holds_pool, const struct approval *approval, struc
                          "%s holds a Berth pool, which `berthctl pool contents` lists; --force "
                          "erases it with all its volumes",
                          path);
+    if (approval->force == FORMAT_NOTHING)
+        return error_set(error, -EEXIST,
+                         "%s is configured as a pool, and holds none; check that it is the right "
+                         "disk, or format it with --force",
+                         path);
     if (approval->force == FORMAT_BLANK_ONLY)
         return signatures_require_none(fd, path, error) ?: close_to_others(fd, path, error);
-    return close_to_others(fd, path, error) ?: signatures_wipe(fd, path, error);
+    int r = approval->force == FORMAT_ANYTHING
+                ? 0
+                : signatures_require_no_pool_in_partitions(fd, path, error);
+    return r ?: close_to_others(fd, path, error) ?: signatures_wipe(fd, path, error);
 }
 
 static int approve(int fd, bool holds_pool, void *context, struct error *error)
@@ -88,8 +103,7 @@ static int approve(int fd, bool holds_pool, void *context, struct error *error)
 int format_existing(const char *path, enum format_force force, struct error *error)
 {
     struct approval approval = {.path = path, .force = force};
-    int r = require_device_or_file(path, error)
-                ?: refuse_loop_backing(path, error) ?: refuse_locked(path, error);
+    int r = require_device_or_file(path, error) ?: require_unused_file(path, error);
 
     if (r < 0)
         return r;
@@ -112,7 +126,7 @@ static int check_replaceable(const char *path, const struct pool_file *file, str
                          "%s exists; leave out --size to format it as it is, or replace it with "
                          "--force",
                          path);
-    return r ?: refuse_loop_backing(path, error) ?: refuse_locked(path, error);
+    return r ?: require_unused_file(path, error);
 }
 
 /* A device's name with a typo would make a file in memory. */

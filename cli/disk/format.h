@@ -7,6 +7,7 @@
 #include "common/error.h"
 
 enum format_force {
+    FORMAT_NOTHING, /* it only tells what is there */
     FORMAT_BLANK_ONLY,
     FORMAT_ALL_BUT_POOLS,
     FORMAT_ANYTHING,
@@ -14,6 +15,12 @@ enum format_force {
 
 /* The device holds a disk pool, which has been left as it is. */
 #define FORMAT_HOLDS_POOL (-EALREADY)
+
+/* -EBUSY for a file that backs a loop device, or that a program has locked. */
+int require_unused_file(const char *path, struct error *error);
+
+/* Whether a program, such as a storage node, has locked the device or the file. */
+bool is_locked(const char *path);
 
 /* Formats a device or a file that exists. -EBUSY if it is in use, and -EEXIST if it holds something
  * that may not be erased. */

@@ -1,5 +1,7 @@
 #include "cli/disk/offline.h"
 
+#include <string.h>
+
 #include "cli/disk/path.h"
 #include "cli/output/terminal.h"
 
@@ -28,12 +30,15 @@ int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mod
         return r;
     r = open_as(pool, path, mode == DISK_SALVAGE ? DISK_INSPECT : mode, error);
     if (r == -EUCLEAN && mode == DISK_SALVAGE) {
+        const struct error cause = *error;
+
         r = open_as(pool, path, DISK_SALVAGE, error);
-        pool->has_gap = r == 0;
+        pool->is_salvaged = r == 0;
+        if (pool->is_salvaged)
+            terminal_note(
+                "%s: %.*s. So a volume may show zeros, old data, or the data of any other tenant",
+                path, (int)strcspn(cause.text, ";"), cause.text);
     }
-    if (pool->has_gap)
-        terminal_note("the journal has a gap, so this is the pool as it was before the gap. A "
-                      "volume that has changed since may show the data of any other tenant");
     return explain_engine_error(r, "open", path, error);
 }
 

@@ -9,15 +9,15 @@ struct offline_pool {
     struct disk *disk;
     json_t *findings; /* the sentences of the open, up to OFFLINE_FINDINGS_MAX */
     size_t finding_count;
-    bool has_gap; /* so nothing that it shows is certain */
+    bool is_salvaged; /* so nothing that it shows is certain */
 };
 
 enum {
     OFFLINE_FINDINGS_MAX = 1000
 };
 
-/* With DISK_SALVAGE it warns if it had to pass over a gap. Call offline_close() whether or not this
- * succeeds. */
+/* With DISK_SALVAGE it warns if it had to pass over damage. Call offline_close() whether or not
+ * this succeeds. */
 int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mode,
                  struct error *error);
 void offline_close(struct offline_pool *pool);

@@ -1,6 +1,5 @@
 #include "cli/disk/signatures.h"
 
-#include <blkid.h>
 #include <errno.h>
 #include <glob.h>
 #include <linux/blkpg.h>
@@ -9,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "blockd/store/disk/engine/format.h"
+#include "blockd/store/disk/engine/signature.h"
 #include "cli/output/terminal.h"
 #include "common/file.h"
 #include "common/units.h"
@@ -19,44 +20,14 @@
 enum {
     SIGNATURES_MAX = 1024, /* ZFS alone has 512 */
     SCAN_BYTES = 64 * 1024,
+    BLKID_SECTOR_BYTES = 512,
 };
 
-static void free_probe(blkid_probe *probe)
-{
-    blkid_free_probe(*probe);
-}
-
-/* It looks as wipefs does: also for superblocks with a bad checksum, and for a GPT without its MBR.
- */
-static blkid_probe begin_probe(int fd)
-{
-    blkid_probe probe = blkid_new_probe();
-
-    if (!probe || blkid_probe_set_device(probe, fd, 0, 0) < 0) {
-        blkid_free_probe(probe);
-        return NULL;
-    }
-    blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
-                                                 BLKID_SUBLKS_BADCSUM);
-    blkid_probe_enable_partitions(probe, true);
-    blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
-    return probe;
-}
-
-/* Returns 1 and describes the next signature, or returns 0 if there is none. */
 static int find_next(blkid_probe probe, const char *path, struct error *found)
 {
-    const char *type = "unknown";
-    int r = probe ? blkid_do_probe(probe) : -1;
+    int r = signature_find_next(probe, found);
 
-    if (r < 0)
-        return error_set(found, -EIO, "cannot read %s to look for signatures", path);
-    if (r > 0)
-        return 0;
-    if (blkid_probe_lookup_value(probe, "TYPE", &type, NULL) == 0)
-        return error_set(found, 1, "a signature of %s", type);
-    blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL);
-    return error_set(found, 1, "a %s partition table", type);
+    return r < 0 ? error_set(found, r, "cannot read %s to look for signatures", path) : r;
 }
 
 /* Lists the files in sysfs that hold the numbers of the device's partitions. */
@@ -95,7 +66,7 @@ static int require_empty_file(int fd, const char *path, struct error *error)
 
 int signatures_require_none(int fd, const char *path, struct error *error)
 {
-    AUTO(free_probe) blkid_probe probe = begin_probe(fd);
+    AUTO(signature_probe_end) blkid_probe probe = signature_probe_begin(fd);
     AUTO(globfree) glob_t partitions = {0};
     int r = find_next(probe, path, error);
 
@@ -127,7 +98,7 @@ static int forget_partitions(int fd, const char *path, struct error *error)
 
 int signatures_wipe(int fd, const char *path, struct error *error)
 {
-    AUTO(free_probe) blkid_probe probe = begin_probe(fd);
+    AUTO(signature_probe_end) blkid_probe probe = signature_probe_begin(fd);
     struct error last = {0};
     int r = forget_partitions(fd, path, error);
 
@@ -141,4 +112,30 @@ int signatures_wipe(int fd, const char *path, struct error *error)
         r = 0;
     }
     return r;
+}
+
+static bool has_superblock_at(int fd, uint64_t offset)
+{
+    char magic[sizeof(MAGIC_SUPERBLOCK)] = "";
+
+    return pread(fd, magic, sizeof(magic) - 1, offset) > 0 && strcmp(magic, MAGIC_SUPERBLOCK) == 0;
+}
+
+int signatures_require_no_pool_in_partitions(int fd, const char *path, struct error *error)
+{
+    AUTO(signature_probe_end) blkid_probe probe = signature_probe_begin(fd);
+    blkid_partlist partitions = probe ? blkid_probe_get_partitions(probe) : NULL;
+
+    for (int i = 0; partitions && i < blkid_partlist_numof_partitions(partitions); i++) {
+        blkid_partition partition = blkid_partlist_get_partition(partitions, i);
+        uint64_t start = blkid_partition_get_start(partition) * BLKID_SECTOR_BYTES;
+
+        if (has_superblock_at(fd, start + superblock_offset(0)) ||
+            has_superblock_at(fd, start + superblock_offset(1)))
+            return error_set(error, -EEXIST,
+                             "partition %d of %s holds a Berth pool; `berthctl pool format "
+                             "--force` erases it with all its volumes",
+                             blkid_partition_get_partno(partition), path);
+    }
+    return 0;
 }

@@ -9,3 +9,6 @@ int signatures_require_none(int fd, const char *path, struct error *error);
 /* Erases every signature, and makes Linux forget the partitions. -EBUSY, with nothing erased, if a
  * partition is open. */
 int signatures_wipe(int fd, const char *path, struct error *error);
+
+/* -EEXIST if one of its partitions holds a disk pool. */
+int signatures_require_no_pool_in_partitions(int fd, const char *path, struct error *error);

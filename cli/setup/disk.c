@@ -142,19 +142,30 @@ static int take_formatted(const char *path, const struct setup *setup)
     return r;
 }
 
+/* Something else may have been written over a part of it. */
+static int require_sound(const char *path, const struct setup *setup)
+{
+    AUTO(offline_close) struct offline_pool pool;
+
+    return offline_open(&pool, path, DISK_INSPECT, setup->error);
+}
+
+/* A pool that is configured and looks blank may only have lost its start. */
 static int provide_pool(const struct new_disk *disk, const struct setup *setup)
 {
     const char *path = disk->pool.location;
-    int r = format_existing(path, setup->may_replace ? FORMAT_ALL_BUT_POOLS : FORMAT_BLANK_ONLY,
-                            setup->error);
+    enum format_force gentle = disk->is_configured ? FORMAT_NOTHING : FORMAT_BLANK_ONLY;
 
+    if (disk->is_configured && is_locked(path)) {
+        terminal_note("%s is in use, and stays as it is", path);
+        return 0;
+    }
+    int r = format_existing(path, setup->may_replace ? FORMAT_ALL_BUT_POOLS : gentle, setup->error);
     if (r == 0)
         terminal_note("formatted %s", path);
-    if (disk->is_configured && r == -EBUSY)
-        terminal_note("%s is in use, and stays as it is", path);
-    if (disk->is_configured && (r == -EBUSY || r == FORMAT_HOLDS_POOL))
-        return 0;
-    return r == FORMAT_HOLDS_POOL ? take_formatted(path, setup) : r;
+    if (r != FORMAT_HOLDS_POOL)
+        return r;
+    return disk->is_configured ? require_sound(path, setup) : take_formatted(path, setup);
 }
 
 static int hand_over_file(const char *path, struct error *error)

@@ -206,7 +206,8 @@ static const struct command command = {
         "Without a listener, it serves RNBD on every IPv4 address that has an RDMA device.\n"
         "Run again, it keeps what is there, and renews a certificate that ends within 90 days.\n"
         "With --force, the options that are given replace their keys in blockd.conf, and --disk\n"
-        "erases a filesystem, partitions or other signatures. It never erases a Berth pool.",
+        "erases a filesystem, partitions or other signatures. It erases no Berth pool, unless\n"
+        "LVM, LUKS or RAID hides that pool.",
     .optional = WITH(DISK) | WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) |
                 WITH(SERVER_NAME) | WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
     .offline = true,

@@ -109,7 +109,7 @@ static int take_write(const struct io_uring_sqe *entry)
     uint64_t first = entry->off / BLOCK_BYTES, end = howmany(entry->off + entry->len, BLOCK_BYTES);
     bool fails = one_in(drive.failure_odds);
 
-    EXPECT(entry->off + entry->len <= drive.bytes - UNUSED_END_CLUSTERS * DISK_CLUSTER_BYTES);
+    EXPECT(entry->off + entry->len <= drive.bytes - (UNUSED_END_CLUSTERS - 1) * DISK_CLUSTER_BYTES);
     if (drive.is_full_below && memchr(is_allocated + first, false, end - first))
         return -ENOSPC;
     for (size_t i = 0; i < ARRAY_COUNT(drive.unreadable); i++)
@@ -184,6 +184,11 @@ void device_close(UNUSED struct device *device)
 int device_measure(UNUSED const struct device *device, struct device_size *size)
 {
     *size = (struct device_size){drive.bytes, drive.is_sparse, TIB};
+    return 0;
+}
+
+int device_find_signature(UNUSED const struct device *device, UNUSED struct error *found)
+{
     return 0;
 }
 

@@ -69,6 +69,9 @@ RULES = [
      "leave_image_locked(disk, node);", ";"),
     ("pages are durable before the superblocks", "checkpoint.c",
      "return r ?: flush_run(run->disk, run->ring);", "return r;"),
+    ("a new end mark is durable before the superblocks", "checkpoint.c",
+     "write_end_mark(&run) ?: write_pages(&run) ?: write_superblocks(&run)",
+     "write_pages(&run) ?: write_superblocks(&run) ?: write_end_mark(&run)"),
     ("each superblock is durable before the next step", "checkpoint.c",
      "metadata_transfer(TRANSFER_DURABLE_WRITE, superblock,",
      "metadata_transfer(TRANSFER_WRITE, superblock,"),
@@ -88,6 +91,9 @@ RULES = [
      "return store_losses(opening);", "return 0;"),
 ]
 
+# Random trials do not reach this race, so a test of its own sets it up.
+PROGRAMS = {"an overwrite reads its entry again after the references": "disk-objects"}
+
 
 def mutate(text, changes):
     for old, new in zip(changes[::2], changes[1::2]):
@@ -97,15 +103,14 @@ def mutate(text, changes):
     return text
 
 
-def build_mutant(build, folder, name, changes):
+def build_mutant(build, folder, program, name, changes):
     source = ENGINE / name
     (folder / "mutant.c").write_text(mutate(source.read_text(), changes))
     commands = json.loads((build / "compile_commands.json").read_text())
     [command] = [entry["command"] for entry in commands if entry["file"] == str(source)]
     flags = shlex.split(command.partition(" -o ")[0])
     subprocess.run([*flags, "-w", "-o", folder / "mutant.o", "-c", folder / "mutant.c"], check=True)
-    steps = subprocess.check_output(["ninja", "-t", "commands", "disk-power-cuts"], cwd=build,
-                                    text=True)
+    steps = subprocess.check_output(["ninja", "-t", "commands", program], cwd=build, text=True)
     link = shlex.split(steps.splitlines()[-1].split(" && ")[1])
     link[link.index("-o") + 1] = str(folder / "mutant")
     # It comes before the library, so the linker never takes the original from there.
@@ -119,11 +124,12 @@ def main():
         if wanted not in rule:
             continue
         with tempfile.TemporaryDirectory() as folder:
-            build_mutant(build, pathlib.Path(folder), name, changes)
+            program = PROGRAMS.get(rule, "disk-power-cuts")
+            build_mutant(build, pathlib.Path(folder), program, name, changes)
             result = subprocess.run([f"{folder}/mutant", str(CUTS)], capture_output=True, text=True)
         is_noticed = result.returncode < 0
         unnoticed += not is_noticed
-        verdict = (result.stderr.strip() or "a crash") if is_noticed else "NOT NOTICED"
+        verdict = ["a crash", *result.stderr.splitlines()][-1] if is_noticed else "NOT NOTICED"
         print(f"Without '{rule}': {verdict}", flush=True)
     sys.exit(unnoticed > 0)
 

@@ -211,6 +211,9 @@ static void a_device_that_is_cut_short_or_blank_is_refused(void)
     EXPECT(sample_open(DISK_SERVE) == -EUCLEAN && strstr(sample.error.text, "cut short"));
     EXPECT(sample_open(DISK_SALVAGE) == 0 && sample_read("volume", 0, 512) == 1);
     sample_close();
+    drive.bytes += MIB;
+    erase_page(cluster_end_for(drive.bytes) * CLUSTER_BLOCKS);
+    EXPECT(sample_open(DISK_REPAIR) == -EUCLEAN && strstr(sample.error.text, "extended again"));
     drive_reset((struct drive){DISK_MIN_BYTES, 512, .is_direct = true});
     EXPECT(sample_open(DISK_SERVE) == -EMEDIUMTYPE);
 }

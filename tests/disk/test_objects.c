@@ -165,6 +165,34 @@ static void taking_and_discarding_in_turn_does_not_use_up_the_pool(void)
     }
 }
 
+static uint32_t shared_cluster;
+
+static void *write_next_sector(UNUSED void *unused)
+{
+    EXPECT(sample_write("volume", 512, 512, 2) == 0);
+    return NULL;
+}
+
+static void copy_block_and_end_sharing(void)
+{
+    pthread_t worker;
+
+    pthread_create(&worker, NULL, write_next_sector, NULL);
+    pthread_join(worker, NULL);
+    space_drop(&sample.disk->space, shared_cluster);
+}
+
+/* The extra reference stands for a deleted snapshot that the reclaimer is about to drop. */
+static void an_overwrite_notices_that_its_cluster_has_become_a_base(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", MIB, false) == 0 &&
+           sample_write("volume", 0, CLUSTER, 1) == 0);
+    shared_cluster = leaf_entry(directory_find(&sample.disk->directory, "volume")->root, 0).own;
+    space_hold(&sample.disk->space, shared_cluster);
+    world_overtake_reader(copy_block_and_end_sharing);
+    EXPECT(sample_write("volume", 0, 512, 2) == 0 && sample_read("volume", 0, 1024) == 2);
+}
+
 static void a_truncated_end_does_not_come_back(void)
 {
     struct disk_object object;
@@ -241,6 +269,7 @@ int main(void)
         SCENARIO(a_thick_object_keeps_its_reserve_through_snapshots_and_restarts),
         SCENARIO(writes_during_a_deletion_do_not_leave_the_reserve_too_high),
         SCENARIO(taking_and_discarding_in_turn_does_not_use_up_the_pool),
+        SCENARIO(an_overwrite_notices_that_its_cluster_has_become_a_base),
         SCENARIO(a_truncated_end_does_not_come_back),
         SCENARIO(a_share_replaces_its_target_and_a_group_is_whole_or_refused),
         SCENARIO(the_store_of_a_deleted_object_does_not_read_zeros),

@@ -46,7 +46,7 @@ struct request {
 
 static struct {
     uint64_t seed, random, steps, event_step;
-    void (*event)(void);
+    void (*event)(void), (*overtaking)(void);
     int64_t now_ns;
     unsigned slow_odds, overtaking_odds;
     ucontext_t scheduler;
@@ -171,7 +171,11 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 struct map_entry __wrap_tree_read_entry(struct disk *disk, const struct spot *spot, uint64_t index)
 {
     struct map_entry entry = __real_tree_read_entry(disk, spot, index);
+    void (*overtaking)(void) = world.overtaking;
 
+    world.overtaking = NULL;
+    if (overtaking)
+        overtaking();
     if (entry.own && one_in(world.overtaking_odds))
         sleep_until(soon(200000));
     return entry;
@@ -327,6 +331,11 @@ static void take_step(void)
     world.running = next;
     swapcontext(&world.scheduler, &next->context);
     world.running = NULL;
+}
+
+void world_overtake_reader(void (*event)(void))
+{
+    world.overtaking = event;
 }
 
 void world_schedule(uint64_t steps, void (*event)(void))

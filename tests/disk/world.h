@@ -15,6 +15,9 @@ void world_run(uint64_t seed, void *(*main)(void *), void *argument);
 /* Calls `event` once, after that many more steps of the threads and the device. NULL cancels it. */
 void world_schedule(uint64_t steps, void (*event)(void));
 
+/* Calls `event` once, in the next reader that has read an entry of a map. */
+void world_overtake_reader(void (*event)(void));
+
 uint64_t random_below(uint64_t end);
 
 static inline bool one_in(uint64_t count)

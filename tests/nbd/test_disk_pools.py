@@ -234,6 +234,17 @@ def test_a_file_that_is_cut_short_or_removed_fails_its_pool(service, damage):
 
 
 @pytest.mark.invariant(10)
+def test_extending_a_file_does_not_hide_that_it_was_cut_short(service):
+    filled_volume(service, pool="fast")
+    size = service.fast.path.stat().st_size
+    service.blockd.stop()
+    os.truncate(service.fast.path, 4 * MIB)
+    os.truncate(service.fast.path, 2 * size)
+    service.blockd.start()
+    assert "extended again" in await_pool(service, "missing")["trouble"]
+
+
+@pytest.mark.invariant(10)
 def test_a_write_does_not_hide_that_the_file_was_cut_short(service):
     volume = filled_volume(service, pool="fast")
     handle = volume.export().connect()

@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 
+#include "blockd/store/disk/engine/end_mark.h"
 #include "blockd/store/disk/engine/state.h"
 #include "common/clock.h"
 #include "common/os/pages.h"
@@ -62,6 +63,8 @@ struct run {
     struct stored_superblock *superblock;
     size_t directory_pages;
     uint64_t generation, journal_start;
+    uint32_t cluster_end;
+    bool grows;
     struct stack superseded;
 };
 
@@ -76,6 +79,8 @@ static void begin(struct run *run)
     checkpoint->changed_count = 0;
     run->generation = checkpoint->generation++;
     run->journal_start = journal_cut_locked(&disk->journal);
+    run->grows = disk_has_grown_locked(disk);
+    run->cluster_end = run->grows ? cluster_end_for(disk->device_bytes) : disk->marked_end;
     run->superseded = stack_take(&checkpoint->superseded);
     list_move_all(&checkpoint->unwritten, &checkpoint->changed);
     run->directory_pages = directory_page_count(&disk->directory);
@@ -164,11 +169,13 @@ static int write_pages(struct run *run)
     return r ?: flush_run(run->disk, run->ring);
 }
 
-static uint32_t current_cluster_end(struct disk *disk)
+static int write_end_mark(struct run *run)
 {
-    LOCKED(&disk->lock);
+    struct transfer writes[COPIES];
 
-    return disk->space.end;
+    end_mark_prepare(run->disk, run->cluster_end, run->disk->checkpoint.buffer + SUPERBLOCK_BYTES,
+                     writes);
+    return write_patiently(run, writes, run->grows ? COPIES : 0);
 }
 
 /* One after the other, so that a power cut tears at most one. */
@@ -181,7 +188,7 @@ static int write_superblocks(struct run *run)
     superblock->version = htole32(FORMAT_VERSION);
     superblock->journal_blocks = htole32(run->disk->journal.block_count);
     superblock->journal_start = htole64(run->journal_start);
-    superblock->cluster_end = htole64(current_cluster_end(run->disk));
+    superblock->cluster_end = htole64(run->cluster_end);
     header_seal(&superblock->header, MAGIC_SUPERBLOCK, run->disk->uuid, length, 0, run->generation);
     for (unsigned copy = 0; r == 0 && copy < COPIES; copy++) {
         struct transfer write =
@@ -205,6 +212,19 @@ static bool free_some_pages(struct run *run)
     return run->superseded.count;
 }
 
+/* Returns whether it has to grow further. */
+static bool grow_a_little(struct run *run)
+{
+    struct space *space = &run->disk->space;
+    LOCKED(&run->disk->lock);
+    uint64_t end = MIN((uint64_t)MAX(space->end, space->first) + CHUNK_CLUSTERS, run->cluster_end);
+
+    run->disk->marked_end = run->cluster_end;
+    if (space_grow(space, end) < 0)
+        disk_fail_locked(run->disk, -ENOMEM, "cannot grow");
+    return space->end < run->cluster_end && !run->disk->failure;
+}
+
 /* Only now that neither superblock leads to the earlier checkpoint can its pages and its part of
  * the journal be reused. */
 static void end(struct run *run)
@@ -212,6 +232,8 @@ static void end(struct run *run)
     struct disk *disk = run->disk;
 
     while (free_some_pages(run))
+        task_sleep(run->ring, LOCK_PAUSE_NS);
+    while (run->grows && grow_a_little(run))
         task_sleep(run->ring, LOCK_PAUSE_NS);
     LOCKED(&disk->lock);
     disk->journal.start = run->journal_start;
@@ -224,7 +246,7 @@ int checkpoint_run(struct disk *disk, struct ring *ring)
     struct run run = {disk, ring, .superblock = (void *)disk->checkpoint.buffer};
 
     begin(&run);
-    int r = write_pages(&run) ?: write_superblocks(&run);
+    int r = write_end_mark(&run) ?: write_pages(&run) ?: write_superblocks(&run);
     if (r == 0)
         end(&run);
     else

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "blockd/store/disk/engine/signature.h"
 #include "common/log.h"
 #include "common/os/pages.h"
 
@@ -157,6 +158,13 @@ int device_measure(const struct device *device, struct device_size *size)
     size->is_sparse = status.st_blocks * S_BLKSIZE < status.st_size;
     size->room_below_bytes = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
     return status.st_nlink ? 0 : -ESTALE;
+}
+
+int device_find_signature(const struct device *device, struct error *found)
+{
+    AUTO(signature_probe_end) blkid_probe probe = signature_probe_begin(device->plain_fd);
+
+    return signature_find_next(probe, found);
 }
 
 bool device_is_cut_short(const struct device *device, uint64_t bytes)

@@ -32,5 +32,8 @@ void device_close(struct device *device);
 /* Returns -ESTALE for a file that has been removed. */
 int device_measure(const struct device *device, struct device_size *size);
 
+/* Returns 1 and describes the first signature of another program, or 0 if there is none. */
+int device_find_signature(const struct device *device, struct error *found);
+
 /* Whether a file has been removed, or is shorter than `bytes`. It does not block. */
 bool device_is_cut_short(const struct device *device, uint64_t bytes);

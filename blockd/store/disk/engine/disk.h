@@ -43,8 +43,9 @@ enum disk_mode {
     DISK_REPAIR,
     /* Writes nothing. It reads both copies of everything. */
     DISK_INSPECT,
-    /* As DISK_INSPECT, but it also opens a pool whose journal has a gap, as it was before the gap.
-     * Objects that changed after the gap may then show the data of any other object. */
+    /* As DISK_INSPECT, but it also opens a pool that has been cut short or partly overwritten, and
+     * one whose journal has a gap, as it was before the gap. Objects may then show zeros, or the
+     * data of any other object. */
     DISK_SALVAGE,
 };
 
@@ -71,7 +72,7 @@ struct disk_status {
     bool is_direct, is_sparse;
     uint64_t total_bytes; /* what objects and their maps can use */
     uint64_t free_bytes;  /* what is neither used nor reserved for thick objects */
-    bool is_freeing;      /* `free_bytes` may still grow, after a deletion or a discard */
+    bool is_freeing;      /* `free_bytes` may still rise, after a deletion, a discard or a growth */
     int failure;          /* 0 while the pool works */
 };
 

@@ -12,6 +12,7 @@
 #define MAGIC_JOURNAL "BerthJnl"
 #define MAGIC_DIRECTORY "BerthDir"
 #define MAGIC_MAP "BerthMap"
+#define MAGIC_END "BerthEnd"
 
 enum {
     FORMAT_VERSION = 1,

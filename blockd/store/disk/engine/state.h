@@ -40,6 +40,7 @@ struct disk {
     /* Guards the rest. Nothing waits for the device while holding it. */
     pthread_mutex_t lock;
     bool is_sparse;
+    uint32_t marked_end; /* where the end mark is; `space` may not have got that far yet */
     struct list stalled; /* tasks that wait for room, or for a snapshot to settle */
     struct flusher flusher;
     struct journal journal;
@@ -55,6 +56,11 @@ static inline bool entry_is_writable(const struct disk *disk, const struct spot 
                                      struct map_entry entry)
 {
     return entry.own && spot->is_private && space_references(&disk->space, entry.own) == 1;
+}
+
+static inline bool disk_has_grown_locked(const struct disk *disk)
+{
+    return cluster_end_for(disk->device_bytes) > disk->marked_end;
 }
 
 /* open/open.c */

@@ -1,6 +1,7 @@
 /* The pool's health and size. */
 #include <stdio.h>
 
+#include "blockd/store/disk/engine/end_mark.h"
 #include "blockd/store/disk/engine/state.h"
 #include "common/clock.h"
 #include "common/hex.h"
@@ -45,20 +46,6 @@ void disk_check_length(struct disk *disk)
     disk->length_checked_ns = now_ns;
 }
 
-/* Growth comes in steps, so that the lock is never held for long. */
-static int grow_one_step(struct disk *disk, uint32_t end)
-{
-    LOCKED(&disk->lock);
-    uint64_t old_end = MAX(disk->space.end, disk->space.first);
-
-    if (disk->space.end >= end)
-        return 0;
-    int r = space_grow(&disk->space, MIN(end, old_end + CHUNK_CLUSTERS));
-    if (disk->is_open && disk->space.end == end)
-        checkpoint_request_locked(disk);
-    return r ?: 1;
-}
-
 int disk_measure_device(struct disk *disk)
 {
     struct device_size size;
@@ -67,14 +54,14 @@ int disk_measure_device(struct disk *disk)
 
     if (r == -ESTALE || (r == 0 && cluster_end_for(size.bytes) < cluster_end_for(old_bytes)))
         disk_fail(disk, r = STORE_DAMAGED, "cannot use its device");
-    while (r >= 0 && (r = grow_one_step(disk, cluster_end_for(size.bytes))) > 0)
-        continue;
     if (r < 0)
         return r;
     LOCKED(&disk->lock);
     struct space *space = &disk->space;
     int64_t backed = size.room_below_bytes / DISK_CLUSTER_BYTES;
     disk->device_bytes = MAX(disk->device_bytes, size.bytes);
+    if (disk->marked_end && disk_has_grown_locked(disk))
+        checkpoint_request_locked(disk);
     disk->is_sparse |= size.is_sparse;
     space->unbacked_clusters = size.is_sparse ? MAX(space->free_clusters - backed, 0) : 0;
     return 0;
@@ -89,15 +76,35 @@ int64_t disk_spare_clusters_locked(const struct disk *disk)
     return nodes_in_memory >= disk->node_limit ? MIN(spare, 0) : spare;
 }
 
-void disk_probe(struct disk *disk)
+static uint32_t current_end(struct disk *disk)
+{
+    LOCKED(&disk->lock);
+
+    return disk->marked_end;
+}
+
+/* If the pool has grown meanwhile, the old mark may have been overwritten. */
+static int check_end_mark(struct disk *disk)
 {
     alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
-    int r = disk_measure_device(disk);
+    uint32_t end = current_end(disk);
+    int r = 0;
 
-    if (r == 0 && pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(0)) < 0 &&
-        pread(disk->device.fd, block, BLOCK_BYTES, superblock_offset(1)) < 0)
-        r = store_device_error(-errno);
-    disk->probe_failure = r;
+    for (unsigned copy = 0; copy < COPIES; copy++) {
+        ssize_t bytes = pread(disk->device.fd, block, BLOCK_BYTES, end_mark_offset(end, copy));
+
+        if (bytes == BLOCK_BYTES && end_mark_is_sound(disk, end, block))
+            return 0;
+        r = bytes < 0 ? store_device_error(-errno) : r;
+    }
+    if (r == 0 && current_end(disk) == end)
+        disk_fail(disk, STORE_DAMAGED, "cannot find its end");
+    return r;
+}
+
+void disk_probe(struct disk *disk)
+{
+    disk->probe_failure = disk_measure_device(disk) ?: check_end_mark(disk);
 }
 
 static void format_uuid(char text[DISK_UUID_SIZE], const uint8_t uuid[UUID_BYTES])
@@ -124,6 +131,7 @@ void disk_describe(struct disk *disk, struct disk_status *status)
         .total_bytes = MAX(total, 0) * DISK_CLUSTER_BYTES,
         .free_bytes = MAX(disk_spare_clusters_locked(disk), 0) * DISK_CLUSTER_BYTES,
         .is_freeing =
+            space->end < cluster_end_for(disk->device_bytes) ||
             !list_is_empty(&disk->folder.objects) ||
             !reclaim_has_ended_locked(&disk->reclaimer, reclaim_round_locked(&disk->reclaimer)),
         .failure = disk->failure ?: disk->probe_failure,

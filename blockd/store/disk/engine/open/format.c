@@ -26,9 +26,10 @@ static int set_layout(struct disk *disk, const struct disk_format_options *optio
     disk->journal.block_count =
         options->journal_blocks ?: MIN(MAX(blocks, SMALLEST_JOURNAL_BLOCKS), JOURNAL_MAX_BLOCKS);
     disk->space.first = first_cluster(disk->journal.block_count);
-    disk->space.end = cluster_end_for(size.bytes);
+    disk->device_bytes = size.bytes;
     assert(disk->journal.block_count >= JOURNAL_MIN_BLOCKS &&
-           disk->journal.block_count <= JOURNAL_MAX_BLOCKS && disk->space.first < disk->space.end);
+           disk->journal.block_count <= JOURNAL_MAX_BLOCKS &&
+           disk->space.first < cluster_end_for(size.bytes));
 
     random_bytes(disk->uuid, UUID_BYTES);
     disk->uuid[6] = (disk->uuid[6] & 0x0f) | 0x40; /* the version and variant of a random UUID */

@@ -1,6 +1,8 @@
-/* Chooses between the two superblocks. */
+/* Chooses between the two superblocks, and checks that the device is still the one that they
+ * describe. */
 #include <inttypes.h>
 
+#include "blockd/store/disk/engine/end_mark.h"
 #include "blockd/store/disk/engine/open/opening.h"
 
 static struct stored_superblock *copy_in(uint8_t *buffer, unsigned copy)
@@ -77,6 +79,27 @@ static int refuse_newer(struct opening *opening, bool has_sound_copy)
     return 0;
 }
 
+/* `opening->error` says what is wrong. */
+static int refuse_unless_salvaging(struct opening *opening)
+{
+    if (opening->options->mode != DISK_SALVAGE)
+        return -EUCLEAN;
+    opening_report(opening, "%s", opening->error->text);
+    return 0;
+}
+
+/* mkfs may leave the second superblock. Mending the first would then destroy the new filesystem. */
+static int refuse_reused_device(struct opening *opening)
+{
+    struct error found;
+
+    opening_report(opening, "one of the two superblocks is damaged");
+    if (device_find_signature(&opening->disk->device, &found) <= 0)
+        return 0;
+    error_format(opening->error, "it has %s, which has been written over a disk pool", found.text);
+    return refuse_unless_salvaging(opening);
+}
+
 static int choose(struct opening *opening, unsigned *chosen)
 {
     const struct stored_superblock *first = copy_in(opening->buffer, 0),
@@ -97,11 +120,40 @@ static int choose(struct opening *opening, unsigned *chosen)
         return error_set(opening->error, -EUCLEAN, "both of its superblocks are damaged");
     if (has_first && has_second && memcmp(first->header.uuid, second->header.uuid, UUID_BYTES) != 0)
         return error_set(opening->error, -EUCLEAN, "its two superblocks belong to different pools");
-    if (has_first != has_second)
-        opening_report(opening, "one of the two superblocks is damaged");
     /* The first is always written first, so it is never the older one. */
     *chosen = !has_first;
-    return 0;
+    return has_first != has_second ? refuse_reused_device(opening) : 0;
+}
+
+static int check_end_mark(struct opening *opening)
+{
+    struct disk *disk = opening->disk;
+    bool is_sound[COPIES];
+    int failure = 0;
+
+    for (unsigned copy = 0; copy < COPIES; copy++) {
+        void *block = opening_block(opening, 0, copy);
+        int r =
+            transfer_run(disk, &opening->ring,
+                         metadata_transfer(TRANSFER_READ, block,
+                                           end_mark_offset(disk->marked_end, copy), BLOCK_BYTES));
+
+        is_sound[copy] = r == 0 && end_mark_is_sound(disk, disk->marked_end, block);
+        failure = failure ?: r;
+    }
+    if (is_sound[0] != is_sound[1]) {
+        opening_report(opening, "one of the two end marks is damaged");
+        /* If this fails, the mark still has its good copy. */
+        opening_mend(opening, opening_block(opening, 0, is_sound[1]),
+                     end_mark_offset(disk->marked_end, is_sound[0]), BLOCK_BYTES);
+    }
+    if (is_sound[0] || is_sound[1])
+        return 0;
+    if (failure && opening->options->mode != DISK_SALVAGE)
+        return error_set(opening->error, failure, "cannot read its end: %s", strerror(-failure));
+    error_format(opening->error,
+                 "its end is missing, as if it had been cut short and extended again");
+    return refuse_unless_salvaging(opening);
 }
 
 static int take_layout(struct opening *opening)
@@ -118,14 +170,15 @@ static int take_layout(struct opening *opening)
     int r = disk_measure_device(disk);
     if (r < 0)
         return error_set(opening->error, r, "cannot take in its size: %s", strerror(-r));
-    if (cluster_end_for(disk->device_bytes) >= le64toh(superblock->cluster_end))
-        return 0;
+    uint64_t stored_end = le64toh(superblock->cluster_end);
+    disk->marked_end = MIN(stored_end, cluster_end_for(disk->device_bytes));
+    if (space_grow(&disk->space, disk->marked_end) < 0)
+        return error_set(opening->error, -ENOMEM, "out of memory");
+    if (disk->marked_end == stored_end)
+        return check_end_mark(opening);
     error_format(opening->error, "it has been cut short, to %s",
                  format_size(now, disk->device_bytes));
-    if (opening->options->mode != DISK_SALVAGE)
-        return -EUCLEAN;
-    opening_report(opening, "%s", opening->error->text);
-    return 0;
+    return refuse_unless_salvaging(opening);
 }
 
 /* The other copy may lead to an older checkpoint, whose pages are about to be reused. */
