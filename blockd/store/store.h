@@ -51,7 +51,9 @@ struct store_io {
     enum store_op op;
     uint32_t bytes;
     uint64_t offset;
-    void *data;             /* page-aligned */
+    void *data; /* page-aligned */
+    /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
+    void (*done)(struct store_io *io, int status);
     bool flush_first;       /* as if a STORE_FLUSH came before it */
     bool durable;           /* complete only once it would survive a power cut */
     bool keep_allocated;    /* STORE_ZERO: do not free the space */
@@ -59,13 +61,11 @@ struct store_io {
     bool first_extent_only; /* STORE_MAP */
     bool sync_failed;       /* set by the store: earlier writes may have been lost */
     uint32_t extent_count;  /* set by the store */
-    /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
-    void (*done)(struct store_io *io, int status);
 
     /* Private to the store. */
+    int status;
     struct ring *ring;
     struct store *store;
-    int status;
     union {
         struct {
             union {

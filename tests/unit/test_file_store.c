@@ -101,10 +101,10 @@ TEST(a_file_that_is_cut_short_takes_no_write_that_would_hide_it)
     assert_int_equal(run((struct store_io){STORE_READ, 512, .data = data}, 0, 0), STORE_DAMAGED);
 }
 
-/* Linux reports a bad sector with the same number. */
+/* Linux reports a bad sector with the number of STORE_DAMAGED. */
 TEST(a_failed_read_is_no_lost_write)
 {
-    assert_int_equal(run((struct store_io){STORE_READ, 512, .data = data}, 1, -ENODATA), -ENODATA);
+    assert_int_equal(run((struct store_io){STORE_READ, 512, .data = data}, 1, -ENODATA), -EIO);
     assert_false(io.sync_failed);
 }
 

@@ -18,7 +18,7 @@ static int fd_of(struct store *store)
 
 static int status_of(ssize_t moved, const struct store_io *io, int if_short)
 {
-    return moved < 0 ? -errno : moved < io->bytes ? if_short : 0;
+    return moved < 0 ? store_device_error(-errno) : moved < io->bytes ? if_short : 0;
 }
 
 static int run(int fd, struct store_io *io)
@@ -31,7 +31,7 @@ static int run(int fd, struct store_io *io)
     case STORE_WRITE:
         return status_of(pwrite(fd, io->data, io->bytes, io->offset), io, -ENOSPC);
     case STORE_ZERO:
-        return fallocate(fd, punch, io->offset, io->bytes) < 0 ? -errno : 0;
+        return fallocate(fd, punch, io->offset, io->bytes) < 0 ? store_device_error(-errno) : 0;
     case STORE_MAP:
         /* If the file has been truncated, its missing end has looked like a hole. */
         return file_map_extents(fd, io) ?: file_space_require_length(fd, io->offset + io->bytes);
@@ -55,7 +55,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
 
 static int sync_store(struct store *store)
 {
-    return fsync(fd_of(store)) < 0 ? -errno : 0;
+    return fsync(fd_of(store)) < 0 ? store_device_error(-errno) : 0;
 }
 
 static void close_store(struct store *store)
