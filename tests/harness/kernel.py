@@ -244,6 +244,19 @@ def loop_device(file, *options):
         run("losetup", "--detach", node)
 
 
+def _is_mounted_anywhere(folder):
+    for mounts in pathlib.Path("/proc").glob("[0-9]*/mountinfo"):
+        with contextlib.suppress(OSError):
+            if f" {folder} " in mounts.read_text():
+                return True
+    return False
+
+
+def await_unmounted(folder):
+    """The mount namespace of another test may have a copy, which keeps the filesystem alive."""
+    wait_until(lambda: not _is_mounted_anywhere(folder), "the last mount to go")
+
+
 @contextlib.contextmanager
 def mounted(node, folder, *options):
     run("mount", "--mkdir", *options, node, folder)

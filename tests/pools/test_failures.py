@@ -26,8 +26,7 @@ def test_a_failure_of_the_last_sync_is_remembered(folder, cleanup, make_pool, oc
     if occasion == "detach":
         export.detach()
     service.blockd.stop()
-    kernel.run("umount", pool)
-    kernel.run("mount", "-o", "loop", folder / "xfs.image", pool)
+    remount(pool)
     service.blockd.start()
     assert volume.client.get(volume.route)["health"] == "failed"
 
@@ -56,6 +55,7 @@ def health_of(volume):
 
 def remount(pool):
     kernel.run("umount", pool)
+    kernel.await_unmounted(pool)
     kernel.run("mount", "-o", "loop", pool.with_suffix(".image"), pool)
 
 
@@ -137,6 +137,7 @@ def test_a_disk_that_dies_under_ext4_is_noticed_and_its_mount_point_is_no_pool(t
     service.volume("safe", MIB)
     service.blockd.stop()
     kernel.run("umount", disk)
+    kernel.await_unmounted(disk)
     service.blockd.start()
     assert service.operator.get("/v1/pools/fast")["health"] == "missing"
     assert not list(disk.iterdir())

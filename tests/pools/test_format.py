@@ -43,6 +43,7 @@ def test_force_takes_nothing_that_is_mounted(ctl, folder, attach):
     with kernel.mounted(device, folder / "mount"):
         for path in device, folder / "disk":
             assert "in use" in ctl.fails(CONFLICT, "pool", "format", path, "--force")
+    kernel.await_unmounted(folder / "mount")
     assert "ext4" in ctl.fails(CONFLICT, "pool", "format", device)
     assert "erased a signature of ext4" in ctl.run("pool", "format", device, "--force").stderr
     assert kernel.run("wipefs", device) == ""
@@ -65,6 +66,7 @@ def test_a_whole_disk_loses_its_partitions_only_by_force_and_when_idle(ctl, fold
     assert "dos partition table" in ctl.fails(CONFLICT, "pool", "format", device)
     with kernel.mounted(partition, folder / "mount"):
         assert "in use" in ctl.fails(CONFLICT, "pool", "format", device, "--force")
+    kernel.await_unmounted(folder / "mount")
     with partition.open("rb"):
         assert "partition 1" in ctl.fails(CONFLICT, "pool", "format", device, "--force")
     assert "dos" in kernel.run("wipefs", device)
