@@ -132,6 +132,15 @@ int lock_file(const char *path)
     return move_fd(&fd);
 }
 
+int reopen_file(int fd, int flags)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    int again = open(path, flags | O_CLOEXEC);
+    return again < 0 ? -errno : again;
+}
+
 int set_nonblocking(int fd, bool nonblocking)
 {
     return ioctl(fd, FIONBIO, &(int){nonblocking}) < 0 ? -errno : 0;

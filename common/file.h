@@ -40,6 +40,9 @@ static inline int write_private_file(const char *path, const void *bytes, size_t
  * that holds the lock until it is closed, or -EWOULDBLOCK. */
 int lock_file(const char *path);
 
+/* Opens the same file again, even if it has been renamed or removed. Returns a descriptor. */
+int reopen_file(int fd, int flags);
+
 int set_nonblocking(int fd, bool nonblocking);
 
 /* Whether the filesystem of this file, which is open for writing, has reflinks. */

@@ -8,9 +8,9 @@ static json_t *list_damaged(const struct offline_pool *pool)
 {
     json_t *ids = json_array();
 
-    for (struct disk_object object = {0}; pool->disk && offline_next(pool, &object);) {
-        if (object.is_damaged)
-            json_array_append_new(ids, json_string(object.name));
+    for (size_t i = 0; i < pool->object_count; i++) {
+        if (pool->objects[i].is_damaged)
+            json_array_append_new(ids, json_string(pool->objects[i].name));
     }
     return ids;
 }

@@ -38,9 +38,9 @@ int list_pool_contents(struct invocation *call)
 
     if (r < 0)
         return r;
-    for (struct disk_object object = {0}; offline_next(&pool, &object);) {
-        if (json_array_append_new(items, describe(pool.disk, &object)) < 0)
-            return client_fail(&call->error, -EIO, "cannot list '%s'", object.name);
+    for (size_t i = 0; i < pool.object_count; i++) {
+        if (json_array_append_new(items, describe(pool.disk, &pool.objects[i])) < 0)
+            return client_fail(&call->error, -EIO, "cannot list '%s'", pool.objects[i].name);
     }
     if (call->json)
         json_print(items);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "blockd/store/disk/engine/format.h"
 #include "cli/disk/path.h"
 #include "cli/output/terminal.h"
 
@@ -18,6 +19,15 @@ static int open_as(struct offline_pool *pool, const char *path, enum disk_mode m
 {
     return disk_open(path, &(struct disk_open_options){mode, note_finding, pool}, &pool->disk,
                      error);
+}
+
+static int list_objects(struct offline_pool *pool, struct error *error)
+{
+    pool->objects = calloc(OBJECTS_MAX, sizeof(*pool->objects));
+    if (!pool->objects)
+        return error_set(error, -ENOMEM, "out of memory");
+    pool->object_count = disk_list(pool->disk, "", pool->objects, OBJECTS_MAX);
+    return 0;
 }
 
 int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mode,
@@ -39,21 +49,15 @@ int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mod
                 "%s: %.*s. So a volume may show zeros, old data, or the data of any other tenant",
                 path, (int)strcspn(cause.text, ";"), cause.text);
     }
-    return explain_engine_error(r, "open", path, error);
+    return explain_engine_error(r ?: list_objects(pool, error), "open", path, error);
 }
 
 void offline_close(struct offline_pool *pool)
 {
     disk_close(pool->disk);
+    free(pool->objects);
     json_decref(pool->findings);
     *pool = (struct offline_pool){0};
-}
-
-bool offline_next(const struct offline_pool *pool, struct disk_object *object)
-{
-    const struct disk_object last = *object;
-
-    return disk_list(pool->disk, last.name, object, 1) == 1;
 }
 
 json_t *offline_describe(const struct offline_pool *pool)

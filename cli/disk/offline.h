@@ -7,6 +7,8 @@
 
 struct offline_pool {
     struct disk *disk;
+    struct disk_object *objects; /* sorted by name */
+    size_t object_count;
     json_t *findings; /* the sentences of the open, up to OFFLINE_FINDINGS_MAX */
     size_t finding_count;
     bool is_salvaged; /* so nothing that it shows is certain */
@@ -21,10 +23,6 @@ enum {
 int offline_open(struct offline_pool *pool, const char *path, enum disk_mode mode,
                  struct error *error);
 void offline_close(struct offline_pool *pool);
-
-/* Steps to the next volume or snapshot, from an `object` that is all zeros at first. Returns false
- * after the last. */
-bool offline_next(const struct offline_pool *pool, struct disk_object *object);
 
 /* The pool's "uuid", "version", "total_bytes" and "free_bytes". */
 json_t *offline_describe(const struct offline_pool *pool);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glob.h>
 #include <linux/blkpg.h>
+#include <stdalign.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -114,11 +115,16 @@ int signatures_wipe(int fd, const char *path, struct error *error)
     return r;
 }
 
-static bool has_superblock_at(int fd, uint64_t offset)
+bool signatures_has_pool_at(int fd, uint64_t start)
 {
-    char magic[sizeof(MAGIC_SUPERBLOCK)] = "";
+    alignas(BLOCK_BYTES) char block[BLOCK_BYTES];
 
-    return pread(fd, magic, sizeof(magic) - 1, offset) > 0 && strcmp(magic, MAGIC_SUPERBLOCK) == 0;
+    for (unsigned copy = 0; copy < COPIES; copy++) {
+        if (pread(fd, block, sizeof(block), start + superblock_offset(copy)) == sizeof(block) &&
+            memcmp(block, MAGIC_SUPERBLOCK, strlen(MAGIC_SUPERBLOCK)) == 0)
+            return true;
+    }
+    return false;
 }
 
 int signatures_require_no_pool_in_partitions(int fd, const char *path, struct error *error)
@@ -130,8 +136,7 @@ int signatures_require_no_pool_in_partitions(int fd, const char *path, struct er
         blkid_partition partition = blkid_partlist_get_partition(partitions, i);
         uint64_t start = blkid_partition_get_start(partition) * BLKID_SECTOR_BYTES;
 
-        if (has_superblock_at(fd, start + superblock_offset(0)) ||
-            has_superblock_at(fd, start + superblock_offset(1)))
+        if (signatures_has_pool_at(fd, start))
             return error_set(error, -EEXIST,
                              "partition %d of %s holds a Berth pool; `berthctl pool format "
                              "--force` erases it with all its volumes",

@@ -2,14 +2,13 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <pwd.h>
-#include <stdalign.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "blockd/store/disk/engine/format.h"
 #include "cli/disk/node_user.h"
 #include "cli/disk/path.h"
+#include "cli/disk/signatures.h"
 #include "cli/doctor/checks.h"
 #include "common/text.h"
 
@@ -79,18 +78,6 @@ static void check_file(struct examination *exam, const char *path, int fd)
         report(exam, VERDICT_OK, "sparse", NULL, "%s has all its space", path);
 }
 
-static bool has_superblock(int fd)
-{
-    alignas(BLOCK_BYTES) char block[BLOCK_BYTES];
-
-    for (unsigned copy = 0; copy < COPIES; copy++) {
-        if (pread(fd, block, sizeof(block), superblock_offset(copy)) == sizeof(block) &&
-            memcmp(block, MAGIC_SUPERBLOCK, strlen(MAGIC_SUPERBLOCK)) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void check_contents(struct examination *exam, const char *path, bool is_device)
 {
     AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -105,7 +92,7 @@ static void check_contents(struct examination *exam, const char *path, bool is_d
     else
         report(exam, VERDICT_WARNING, "o_direct", USE_DEVICE,
                "%s has no O_DIRECT, so its data goes through the page cache", path);
-    if (has_superblock(fd))
+    if (signatures_has_pool_at(fd, 0))
         report(exam, VERDICT_OK, "pool", NULL, "%s holds a disk pool", path);
     else
         report(exam, VERDICT_FAILURE, "pool",

@@ -126,12 +126,11 @@ int new_disk_examine(struct new_disk *disk, const char *value, const struct setu
 static int take_formatted(const char *path, const struct setup *setup)
 {
     AUTO(offline_close) struct offline_pool pool;
-    struct disk_object object = {0};
     bool has_volumes = false;
     int r = offline_open(&pool, path, DISK_INSPECT, setup->error);
 
-    while (r == 0 && !has_volumes && offline_next(&pool, &object))
-        has_volumes = id_is_valid(object.name, NULL);
+    for (size_t i = 0; !has_volumes && i < pool.object_count; i++)
+        has_volumes = id_is_valid(pool.objects[i].name, NULL);
     if (has_volumes && !setup->may_replace)
         return error_set(setup->error, -EEXIST,
                          "%s holds a Berth pool with volumes; --force serves it as it is, and "

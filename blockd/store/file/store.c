@@ -3,12 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/os/pages.h"
 
 /* An IO goes through these steps in order, and skips the steps that it does not need. */
@@ -265,19 +265,9 @@ static void close_store(struct store *store)
     free(file);
 }
 
-/* Opens the same file again, even if it has been renamed or removed. */
-static int reopen(int fd)
-{
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    int again = open(path, O_RDONLY | O_CLOEXEC);
-    return again < 0 ? -errno : again;
-}
-
 int file_store_new(int given_fd, const struct file_store_config *config, struct store **store)
 {
-    AUTO(close_fd) int fd = given_fd, sync_fd = reopen(fd);
+    AUTO(close_fd) int fd = given_fd, sync_fd = reopen_file(fd, O_RDONLY);
     struct stat status;
 
     if (sync_fd < 0 || fstat(fd, &status) < 0)

@@ -8,13 +8,13 @@
 #include <linux/fs.h>
 #include <poll.h>
 #include <stdalign.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "blockd/store/disk/engine/signature.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "common/os/pages.h"
 
@@ -39,16 +39,6 @@ static int lock_byte(int fd, int command, short type, off_t byte)
             return -errno;
     }
     return 0;
-}
-
-/* Opens the file that has been claimed, even if its path has changed meanwhile. */
-static int reopen(const struct device *device, int flags)
-{
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", device->claim_fd);
-    int fd = open(path, flags | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
 }
 
 static int await_old_io(const struct device *device, const char *path, short type)
@@ -86,19 +76,19 @@ static int claim(struct device *device, const char *path, int access, struct err
 static int open_for_io(struct device *device, int access)
 {
     int flags = access | (device->is_file ? 0 : O_EXCL);
-    int fd = reopen(device, flags | O_DIRECT);
+    int fd = reopen_file(device->claim_fd, flags | O_DIRECT);
 
     for (int attempt = 1; fd == -EBUSY && attempt < BUSY_ATTEMPTS; attempt++) {
         poll(NULL, 0, BUSY_PAUSE_MS);
-        fd = reopen(device, flags | O_DIRECT);
+        fd = reopen_file(device->claim_fd, flags | O_DIRECT);
     }
     device->is_direct = fd != -EINVAL;
-    device->fd = device->is_direct ? fd : reopen(device, flags);
+    device->fd = device->is_direct ? fd : reopen_file(device->claim_fd, flags);
     if (device->fd < 0)
         return device->fd;
     /* Only a file's owner may do this. Access times merely cost a little. */
     fcntl(device->fd, F_SETFL, fcntl(device->fd, F_GETFL) | O_NOATIME);
-    device->plain_fd = reopen(device, access);
+    device->plain_fd = reopen_file(device->claim_fd, access);
     if (device->plain_fd < 0)
         return device->plain_fd;
     return access == O_RDWR ? lock_byte(device->fd, F_OFD_SETLK, F_WRLCK, IO_BYTE) : 0;
