@@ -11,7 +11,10 @@
 #include "common/os/cpus.h"
 
 enum {
-    SUBMISSION_ENTRIES = 256,
+    /* A disk gets nothing of a batch until the kernel has prepared all of it, and then tends to
+     * complete it all at once. With large batches, the disk and the worker would take turns. */
+    SUBMISSION_ENTRIES = 4,
+    BATCHES_PER_ROUND = 64,
     COMPLETION_ENTRIES = 4096, /* the kernel keeps any beyond these until there is room */
     REAP_BATCH = 64,
     MAX_KERNEL_THREADS = 4096,
@@ -168,6 +171,10 @@ static void await_completion(struct ring *ring)
 void ring_submit(struct ring *ring, int64_t deadline_ns)
 {
     queue_waiting(ring);
+    for (int batch = 1; batch < BATCHES_PER_ROUND && !list_is_empty(&ring->waiting); batch++) {
+        enter(ring, 0);
+        queue_waiting(ring);
+    }
     if (!list_is_empty(&ring->waiting))
         deadline_ns = 0;
     /* A worker with a deadline has IO that is being throttled. It does not poll, and so leaves the
