@@ -15,7 +15,8 @@ from harness.service import MIB
 IN_LAB = bool(os.environ.get("IN_LAB"))
 # Two for every 64 KiB of the volume, so 43% of them are the first in their cluster.
 IOS = 2 * SIZE // (64 * 1024)
-LOADS = ["first write", "overwrite", "after 1 snapshot", "after 3"]
+NIGHTS = 6
+LOADS = ["first write", "overwrite", "after 1 snapshot", f"worst of {NIGHTS}"]
 ON_XFS = "Berth on XFS"
 SHIPPED, KEEPING = "kernel RNBD as shipped, dm-thin", "kernel RNBD, always_invalidate=N, dm-thin"
 QCOW2, SUBCLUSTERS = "qemu-nbd, qcow2", "qemu-nbd, qcow2 with subclusters"
@@ -35,10 +36,10 @@ def measure(target: Target) -> list[float]:
     first = write(target, 1)
     rounds.fio_iops([*target.fio, "--rw=write", "--bs=128k", "--iodepth=8"])
     overwrite, nights = write(target, 2), []
-    for night in range(3):
+    for night in range(NIGHTS):
         target.snapshot()
         nights.append(write(target, 3 + night))
-    return [first, overwrite, nights[0], nights[-1]]
+    return [first, overwrite, nights[0], min(nights)]
 
 
 def berths(node: str) -> dict[str, rounds.Server]:
@@ -47,7 +48,7 @@ def berths(node: str) -> dict[str, rounds.Server]:
 
 
 def over_rnbd() -> tuple[rounds.Results, list[rounds.Goal]]:
-    with storage.ram_disk(5 * SIZE, 16 * MIB) as (node, metadata):
+    with storage.ram_disk((NIGHTS + 2) * SIZE, 16 * MIB) as (node, metadata):
         results = rounds.take_turns(berths(node) | {
             SHIPPED: functools.partial(thin_servers.dm_thin, node, metadata, True),
             KEEPING: functools.partial(thin_servers.dm_thin, node, metadata, False),
@@ -57,7 +58,7 @@ def over_rnbd() -> tuple[rounds.Results, list[rounds.Goal]]:
 
 
 def over_nbd() -> tuple[rounds.Results, list[rounds.Goal]]:
-    with storage.loop_disk(6 * SIZE) as node:
+    with storage.loop_disk((NIGHTS + 3) * SIZE) as node:
         results = rounds.take_turns(berths(node) | {
             QCOW2: functools.partial(thin_servers.qcow2, node, "extended_l2=off"),
             SUBCLUSTERS: functools.partial(thin_servers.qcow2, node, "extended_l2=on")}, measure)

@@ -63,6 +63,26 @@ static void changes_are_the_blocks_that_were_written_or_discarded(void)
     EXPECT(disk_find_changes(sample.disk, "monday", "sunday", 0, ranges, 4) == -ENOENT);
 }
 
+static void nightly_writes_do_not_scatter_a_cluster_for_ever(void)
+{
+    char snapshot[] = "night0";
+
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
+           sample_write("volume", 0, CLUSTER, 9) == 0);
+    for (int night = 0; night < 4; night++, snapshot[5]++) {
+        uint64_t held_bytes = (night < 3 ? 2 : 1) * CLUSTER + LEAF;
+
+        EXPECT(sample_share("volume", snapshot) == 0 &&
+               sample_write("volume", night * CLUSTER / 4, 4096, night + 1) == 0);
+        EXPECT(has_usage("volume", CLUSTER, held_bytes, CLUSTER + LEAF));
+    }
+    for (int night = 0; night < 4; night++) {
+        EXPECT(sample_read("volume", night * CLUSTER / 4, 4096) == night + 1);
+        EXPECT(sample_read("volume", night * CLUSTER / 4 + 4096, CLUSTER / 4 - 4096) == 9);
+    }
+    EXPECT(sample_read("night0", 0, CLUSTER) == 9);
+}
+
 static uint64_t fill_pool(const char *name)
 {
     uint64_t offset = 0;
@@ -263,6 +283,7 @@ int main(void)
         SCENARIO(a_huge_object_with_little_data_costs_little),
         SCENARIO(usage_tells_shared_space_from_exclusive_space),
         SCENARIO(changes_are_the_blocks_that_were_written_or_discarded),
+        SCENARIO(nightly_writes_do_not_scatter_a_cluster_for_ever),
         SCENARIO(a_full_pool_overwrites_frees_and_goes_on),
         SCENARIO(deleting_a_snapshot_frees_its_space_even_in_a_full_pool),
         SCENARIO(folding_goes_on_after_a_crash),

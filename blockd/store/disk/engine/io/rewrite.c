@@ -5,8 +5,10 @@
 
 static void go_on(struct task *task);
 
-static int fetch(struct piece *piece, uint32_t cluster, uint16_t *mask, uint8_t *image)
+static int fetch(struct piece *piece, uint32_t cluster, uint16_t *mask)
 {
+    const struct bounce *bounce = piece->bounce;
+    uint8_t *image = bounce->buffer + (*mask == bounce->in_second_half ? DISK_CLUSTER_BYTES : 0);
     uint32_t from = __builtin_ctz(*mask) * BLOCK_BYTES,
              to = (32 - __builtin_clz(*mask)) * BLOCK_BYTES;
 
@@ -40,10 +42,9 @@ static int next_transfer(struct piece *piece)
     struct map_entry *old = &bounce->to_fetch;
 
     if (old->own_mask)
-        return fetch(piece, old->own, &old->own_mask, bounce->buffer);
+        return fetch(piece, old->own, &old->own_mask);
     if (old->base_mask)
-        return fetch(piece, old->base, &old->base_mask,
-                     bounce->buffer + (bounce->in_second_half ? DISK_CLUSTER_BYTES : 0));
+        return fetch(piece, old->base, &old->base_mask);
     assemble(piece);
     return piece_transfer(piece, TRANSFER_DURABLE_WRITE, bounce->buffer + bounce->from,
                           (bounce->merged.own ?: piece->own) * DISK_CLUSTER_BYTES + bounce->from,
@@ -61,8 +62,10 @@ static void go_on(struct task *task)
 int rewrite_begin(struct piece *piece)
 {
     struct bounce *bounce = piece->bounce;
+    uint16_t in_own = bounce->to_fetch.own_mask, in_base = bounce->to_fetch.base_mask;
 
-    if (bounce->to_fetch.own_mask)
-        bounce->in_second_half = bounce->to_fetch.base_mask;
+    /* The smaller part, since it has to be copied from there. */
+    bounce->in_second_half =
+        __builtin_popcount(in_own) < __builtin_popcount(in_base) ? in_own : in_base;
     return next_transfer(piece);
 }

@@ -3,9 +3,13 @@
  * Otherwise a power cut could show this object what another had left in the cluster.
  *
  * If the entry's own cluster is shared, it becomes the base, and nothing is copied. If the entry
- * has a base already, the write is a merge: whichever of the two has fewer blocks left is copied
- * into the new cluster, and the other becomes the base. */
+ * has a base already, the write is a merge, which copies one of the two or both into the new
+ * cluster. */
 #include "blockd/store/disk/engine/io/piece.h"
+
+enum {
+    PARTIAL_MERGE_MAX_BLOCKS = 2
+};
 
 struct plan {
     uint64_t index;
@@ -75,6 +79,20 @@ static void give_new_cluster_locked(struct disk *disk, struct object *object, st
     change_to_new_cluster_locked(disk, object, plan->index, entry);
 }
 
+/* The part of an entry that stays where it is, as the new base. A merge writes all from the first
+ * block that it copies to the last, so with more than a few it may as well copy the whole cluster.
+ * That is then read in one piece, and the write after the next snapshot copies nothing. */
+static struct map_entry part_to_keep(struct map_entry entry, uint16_t touched)
+{
+    uint16_t in_own = entry.own_mask & ~touched, in_base = entry.base_mask & ~touched;
+    int own_blocks = __builtin_popcount(in_own), base_blocks = __builtin_popcount(in_base);
+
+    if (MIN(own_blocks, base_blocks) > PARTIAL_MERGE_MAX_BLOCKS)
+        return (struct map_entry){0};
+    return own_blocks > base_blocks ? (struct map_entry){.base = entry.own, .base_mask = in_own}
+                                    : (struct map_entry){.base = entry.base, .base_mask = in_base};
+}
+
 /* Returns the blocks to carry over. The old cluster gets an extra reference, so that it is not
  * overwritten if its snapshot goes while it is being copied. */
 static uint16_t begin_merge_locked(struct piece *piece, const struct plan *plan)
@@ -82,13 +100,11 @@ static uint16_t begin_merge_locked(struct piece *piece, const struct plan *plan)
     struct disk *disk = piece->transfer.disk;
     struct bounce *bounce = piece->bounce;
     uint16_t touched = blocks_touched(plan->from, plan->to);
-    uint16_t in_own = plan->entry.own_mask & ~touched, in_base = plan->entry.base_mask & ~touched;
-    bool keeps_own = __builtin_popcount(in_own) > __builtin_popcount(in_base);
-    uint16_t carried = keeps_own ? in_base : in_own;
+    struct map_entry kept = part_to_keep(plan->entry, touched);
+    uint16_t carried = (plan->entry.own_mask | plan->entry.base_mask) & ~(touched | kept.base_mask);
 
-    bounce->merged = (struct map_entry){space_take_cluster(&disk->space),
-                                        keeps_own ? plan->entry.own : plan->entry.base,
-                                        carried | touched, keeps_own ? in_own : in_base};
+    bounce->merged = (struct map_entry){space_take_cluster(&disk->space), kept.base,
+                                        carried | touched, kept.base_mask};
     space_hold(&disk->space, plan->entry.own);
     bounce->spent_pages = object_spend_reserve_locked(disk, object_of(piece->io), FRAME_PAGES);
     bounce->from = __builtin_ctz(carried | touched) * BLOCK_BYTES;
