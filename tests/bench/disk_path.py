@@ -19,6 +19,8 @@ SIZE = 256 * MIB
 BLOCKS = SIZE // 4096
 LOADS = ["overwrite", "read"]
 FIO = "fio"
+# A round is short, and on a shared disk two of them differ by far more than the target allows.
+ROUNDS = 5 * rounds.ROUNDS
 
 # Takes "read" or "write", visits every block once, and returns the IOPS.
 Runner = Callable[[str], float]
@@ -46,15 +48,30 @@ def fio(node: str) -> Iterator[Runner]:
     yield lambda kind: io_uring_iops(kind, node, BLOCKS)
 
 
-def measure(run: Runner) -> list[float]:
+def overwrite(run: Runner) -> list[float]:
     run("write")
-    return [run("write"), run("read")]
+    return [run("write")]
+
+
+def measure_overwrites(node: str) -> rounds.Results:
+    return rounds.take_turns({rounds.BERTH: functools.partial(berth, node),
+                              FIO: functools.partial(fio, node)}, overwrite, ROUNDS)
+
+
+def measure_reads(node: str) -> rounds.Results:
+    """Both read what was written once, since a disk's reads depend on the writes before them."""
+    with berth(node) as ours:
+        ours("write")
+        return rounds.take_turns({rounds.BERTH: functools.partial(contextlib.nullcontext, ours),
+                                  FIO: functools.partial(fio, node)},
+                                 lambda run: [run("read")], ROUNDS)
 
 
 def main() -> int:
     with storage.loop_disk(2 * SIZE) as node:
-        results = rounds.take_turns({rounds.BERTH: functools.partial(berth, node),
-                                     FIO: functools.partial(fio, node)}, measure)
+        overwrites, reads = measure_overwrites(node), measure_reads(node)
+    results = {name: [first + second for first, second in zip(overwrites[name], reads[name])]
+               for name in reads}
     goal = rounds.Goal("Berth / fio", rounds.BERTH, [FIO], [0.95] * len(LOADS))
     return 0 if rounds.report(results, LOADS, [goal], statistics.median) else 1
 

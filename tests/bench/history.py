@@ -29,7 +29,7 @@ def age(volume: Volume) -> None:
 def measure(uri: str) -> list[float]:
     return [rounds.fio_iops([
         *rounds.fio_over_nbd(uri), f"--rw={load.pattern}", f"--bs={load.size}",
-        f"--iodepth={load.depth}", "--time_based", "--runtime=2"]) for load in LOADS]
+        f"--iodepth={load.depth}", "--time_based", "--runtime=1"]) for load in LOADS]
 
 
 def main() -> int:
@@ -41,7 +41,7 @@ def main() -> int:
         age(volumes[OLD])
         results = rounds.take_turns({
             name: functools.partial(contextlib.nullcontext, volume.export().uri)
-            for name, volume in volumes.items()}, measure)
+            for name, volume in volumes.items()}, measure, 3 * rounds.ROUNDS)
     goal = rounds.Goal("with snapshots / fresh", OLD, [FRESH], [0.9] * len(LOADS))
     met = rounds.report(results, [load.name for load in LOADS], [goal], statistics.median)
     return 0 if met else 1
