@@ -65,8 +65,8 @@ int ring_init(struct ring *ring)
     ring->may_poll = usable_cpus() > 1;
     ring->is_polling = false;
     ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, dispatch_messages);
-    /* IO that has to block takes a kernel thread, started on demand. With the default limit of four
-     * per CPU, a single stalled volume would hold them all and stop every other volume. Before
+    /* IO that has to block takes a kernel thread, started on demand. With the default limit of
+     * four, a single stalled volume would hold them all and stop every other volume. Before
      * Linux 5.15 the limit cannot be raised. */
     io_uring_register_iowq_max_workers(&ring->uring, (unsigned[]){MAX_KERNEL_THREADS, 0});
     return 0;

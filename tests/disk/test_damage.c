@@ -105,6 +105,22 @@ static void a_bad_sector_of_data_fails_only_its_reads(void)
     EXPECT(sample_read("volume", 0, 4096) == -EIO && sample_read("volume", FAR, 4096) == 2);
 }
 
+static void a_bad_sector_in_a_base_can_be_written_over(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
+           sample_write("volume", 0, DISK_CLUSTER_BYTES, 1) == 0);
+    EXPECT(sample_share("volume", "monday") == 0 && sample_write("volume", 0, 3 * 4096, 2) == 0);
+    EXPECT(sample_share("volume", "tuesday") == 0);
+    struct spot spot = tree_find(directory_find(&sample.disk->directory, "volume"), 0);
+    drive.unreadable[0] = leaf_entry(spot.leaf, 0).base * CLUSTER_BLOCKS + 8;
+    EXPECT(sample_read("volume", 8 * 4096UL, 4096) == -EIO);
+    EXPECT(sample_write("volume", 8 * 4096UL, 4096, 3) == 0);
+    EXPECT(sample_read("volume", 0, 3 * 4096) == 2 &&
+           sample_read("volume", 3 * 4096UL, 5 * 4096) == 1);
+    EXPECT(sample_read("volume", 8 * 4096UL, 4096) == 3 &&
+           sample_read("volume", 9 * 4096UL, 7 * 4096) == 1);
+}
+
 static void a_damaged_second_copy_is_reported_and_mended(void)
 {
     uint64_t page = store_three_objects();
@@ -234,6 +250,7 @@ int main(void)
         SCENARIO(another_sound_page_is_not_taken_for_the_right_one),
         SCENARIO(a_page_that_cannot_be_read_is_given_up_only_on_request),
         SCENARIO(a_bad_sector_of_data_fails_only_its_reads),
+        SCENARIO(a_bad_sector_in_a_base_can_be_written_over),
         SCENARIO(a_damaged_second_copy_is_reported_and_mended),
         SCENARIO(a_lost_directory_page_leaves_no_object_that_reads_as_zeros),
         SCENARIO(a_gap_in_the_journal_is_not_taken_for_its_end),

@@ -119,6 +119,7 @@ static void piece_init(struct piece *piece, struct disk *disk, struct store_io *
     piece->transfer.retries = 0;
     piece->io = io;
     piece->ticket = piece->start = piece->end = 0;
+    piece->merges_in_part = false;
     piece->reader = NULL;
     piece->bounce = NULL;
 }

@@ -19,8 +19,9 @@ struct piece {
 
     /* For the step that is under way. */
     uint32_t step_bytes;
-    uint32_t own;    /* the entry's own cluster when a write was planned */
-    uint16_t filled; /* the blocks that the write adds to it */
+    uint32_t own;        /* the entry's own cluster when a write was planned */
+    uint16_t filled;     /* the blocks that the write adds to it */
+    bool merges_in_part; /* since a merge of a whole cluster could not read it */
     atomic_uint *reader;
     struct bounce *bounce;
 };
@@ -133,9 +134,10 @@ int find_extents(struct disk *disk, struct store_io *io);
 /* write.c. It writes zeros for a STORE_ZERO. `bytes` lie within one cluster. */
 int write_step(struct piece *piece, uint32_t bytes);
 void write_end(struct task *task);
+void write_end_unread(struct task *task);
 
 /* rewrite.c. Fills the piece's bounce buffer and writes it to the cluster, and then calls
- * write_end(). */
+ * write_end(); or write_end_unread(), if it cannot read the old blocks. */
 int rewrite_begin(struct piece *piece);
 
 /* zero.c */

@@ -54,7 +54,7 @@ static int next_transfer(struct piece *piece)
 static void go_on(struct task *task)
 {
     if (task->status < 0)
-        write_end(task);
+        write_end_unread(task);
     else
         next_transfer(piece_of(task));
 }

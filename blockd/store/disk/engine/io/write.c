@@ -82,12 +82,12 @@ static void give_new_cluster_locked(struct disk *disk, struct object *object, st
 /* The part of an entry that stays where it is, as the new base. A merge writes all from the first
  * block that it copies to the last, so with more than a few it may as well copy the whole cluster.
  * That is then read in one piece, and the write after the next snapshot copies nothing. */
-static struct map_entry part_to_keep(struct map_entry entry, uint16_t touched)
+static struct map_entry part_to_keep(struct map_entry entry, uint16_t touched, bool must_keep)
 {
     uint16_t in_own = entry.own_mask & ~touched, in_base = entry.base_mask & ~touched;
     int own_blocks = __builtin_popcount(in_own), base_blocks = __builtin_popcount(in_base);
 
-    if (MIN(own_blocks, base_blocks) > PARTIAL_MERGE_MAX_BLOCKS)
+    if (!must_keep && MIN(own_blocks, base_blocks) > PARTIAL_MERGE_MAX_BLOCKS)
         return (struct map_entry){0};
     return own_blocks > base_blocks ? (struct map_entry){.base = entry.own, .base_mask = in_own}
                                     : (struct map_entry){.base = entry.base, .base_mask = in_base};
@@ -100,7 +100,7 @@ static uint16_t begin_merge_locked(struct piece *piece, const struct plan *plan)
     struct disk *disk = piece->transfer.disk;
     struct bounce *bounce = piece->bounce;
     uint16_t touched = blocks_touched(plan->from, plan->to);
-    struct map_entry kept = part_to_keep(plan->entry, touched);
+    struct map_entry kept = part_to_keep(plan->entry, touched, piece->merges_in_part);
     uint16_t carried = (plan->entry.own_mask | plan->entry.base_mask) & ~(touched | kept.base_mask);
 
     bounce->merged = (struct map_entry){space_take_cluster(&disk->space), kept.base,
@@ -233,4 +233,23 @@ void write_end(struct task *task)
         return;
     task->status = r;
     piece_end_step(task);
+}
+
+/* A bad sector must not fail a write that can do without reading it. */
+void write_end_unread(struct task *task)
+{
+    struct piece *piece = piece_of(task);
+    struct disk *disk = piece->transfer.disk;
+
+    if (!piece->bounce->merged.own || piece->bounce->merged.base) {
+        write_end(task);
+        return;
+    }
+    pthread_mutex_lock(&disk->lock);
+    end_bounce_locked(piece, false);
+    reader_leave(&piece->reader);
+    pthread_mutex_unlock(&disk->lock);
+    piece->merges_in_part = true;
+    task->status = 0;
+    piece_retry(task);
 }
