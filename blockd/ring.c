@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -73,11 +74,11 @@ int ring_init(struct ring *ring)
 }
 
 /* liburing makes its system calls without libc, so TSan would miss the unmapping, and would take
- * the next ring at the same address for this one. */
+ * the next ring at the same address for this one. It forgets only whole pages. */
 static void exit_uring(struct io_uring *uring)
 {
 #ifdef __SANITIZE_THREAD__
-    munmap(uring->sq.sqes, uring->sq.ring_entries * sizeof(*uring->sq.sqes));
+    munmap(uring->sq.sqes, roundup(SUBMISSION_ENTRIES * sizeof(*uring->sq.sqes), getpagesize()));
     munmap(uring->sq.ring_ptr, uring->sq.ring_sz); /* the completions are in it too */
     close(uring->ring_fd);
 #else
