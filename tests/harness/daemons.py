@@ -41,7 +41,8 @@ def wait_until(condition, what, seconds=PATIENCE_SECONDS):
 def freeze(process):
     """Returns once all its threads have stopped: some run on after the signal has been sent."""
     process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    changes = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+    wait_until(lambda: os.waitid(os.P_PID, process.pid, changes), "every thread to stop")
 
 
 def reserve_port():

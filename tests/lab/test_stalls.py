@@ -11,10 +11,15 @@ from harness.service import ADDRESSES
 from lab.cases import ON_BOTH_TYPES
 
 
+def start_slow(start, stallable_pool, default_pool=None):
+    """A service with one worker, two paths, and a pool "slow" that can be stalled."""
+    return start(default_pool, rdma=ADDRESSES,
+                 arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
+
+
 @pytest.fixture
 def slow(start, stallable_pool):
-    """A service with one worker, two paths, and a pool "slow" that can be stalled."""
-    return start(rdma=ADDRESSES, arguments=["--workers", 1, "--pool", f"slow={stallable_pool}"])
+    return start_slow(start, stallable_pool)
 
 
 def round_trip(client):
@@ -51,7 +56,11 @@ def test_a_detach_waits_for_io_under_way_while_others_carry_on(slow):
         assert client.io(device_id, probe.WRITE, 0, 4096)[0] == errno.EREMOTEIO
 
 
-def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(slow):
+@ON_BOTH_TYPES
+def test_a_write_is_not_answered_while_its_tag_is_busy_on_a_lost_path(
+        start, stallable_pool, scratch):
+    # Reading a disk pool past the node would freeze the node, which its stuck IO prevents.
+    slow = start_slow(start, stallable_pool, scratch / "files")
     stuck, free = slow.volume("stuck", pool="slow").attach(), slow.volume("free").attach()
     with probe.Probe.from_line(free.line, f"policy={probe.ROUND_ROBIN}") as client:
         stuck_id, free_id = client.open(stuck.id), client.open(free.id)
