@@ -27,5 +27,6 @@ int store_run(struct store *store, struct ring *ring, struct store_io *io)
         ring_reap(ring);
     }
     io->extent_count = awaited.io.extent_count;
+    io->sync_failed = awaited.io.sync_failed;
     return awaited.status;
 }

@@ -56,6 +56,7 @@ int sample_run(const char *name, struct store_io io)
     io.durable = true;
     ring_init(&ring);
     r = store_run(store, &ring, &io);
+    sample.sync_failed = io.sync_failed;
     ring_destroy(&ring);
     store->close(store);
     return r;

@@ -13,6 +13,7 @@ extern struct sample {
     struct disk *disk;
     struct error error;
     char findings[4096]; /* of the last open, one to a line */
+    bool sync_failed;    /* of the last IO */
 } sample;
 
 /* Starts with a new drive, and leaves the pool open. */

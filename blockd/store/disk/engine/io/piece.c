@@ -30,14 +30,25 @@ static void give_back_spare(struct piece *piece)
 }
 
 /* A write that includes a sync does not tell which half has failed. */
-static void answer(struct task *task)
+static bool may_have_lost_writes(const struct store_io *io, int status)
 {
-    struct store_io *io = piece_of(task)->io;
     bool syncs =
         io->op == STORE_FLUSH || io->flush_first || (store_op_changes(io->op) && io->durable);
 
-    io->sync_failed =
-        io->status == STORE_DAMAGED || (syncs && io->status < 0 && io->status != -ENOSPC);
+    return status == STORE_DAMAGED || (syncs && status < 0 && status != -ENOSPC);
+}
+
+/* The IO gets the first failure of its pieces. */
+static void record_status(struct store_io *io, int status)
+{
+    io->status = io->status ?: status;
+    io->sync_failed |= may_have_lost_writes(io, status);
+}
+
+static void answer(struct task *task)
+{
+    struct store_io *io = piece_of(task)->io;
+
     io->done(io, io->status);
 }
 
@@ -46,7 +57,7 @@ static void release(struct task *task)
     struct piece *piece = piece_of(task);
     struct store_io *io = piece->io;
 
-    io->status = io->status ?: task->status;
+    record_status(io, task->status);
     if (piece != first_piece(io))
         give_back_spare(piece);
     if (--state_of(io)->pieces == 0)
@@ -62,6 +73,12 @@ static void finish(struct piece *piece, int status)
     task->status = status;
     if (status < 0 || piece->ticket <= commits->done || !batcher_wait(commits, task, piece->ticket))
         release(task);
+}
+
+void piece_fail_unwritten(struct piece *piece, int status)
+{
+    piece->io->status = piece->io->status ?: status;
+    finish(piece, status == STORE_DAMAGED ? status : 0);
 }
 
 static bool take_rest(struct piece *piece)
@@ -87,12 +104,18 @@ static int step(struct piece *piece)
     return try_to_overwrite(piece) ? WAITING : write_step(piece, piece_bytes_in_cluster(piece));
 }
 
+static void advance(struct piece *piece)
+{
+    piece->start += piece->step_bytes;
+    piece->unreadable = 0;
+}
+
 static void run(struct piece *piece, int status)
 {
     while (status == 0 && (piece->start < piece->end || take_rest(piece))) {
         status = step(piece);
         if (status == 0)
-            piece->start += piece->step_bytes;
+            advance(piece);
     }
     if (status != WAITING)
         finish(piece, status);
@@ -108,7 +131,7 @@ void piece_end_step(struct task *task)
     struct piece *piece = piece_of(task);
 
     reader_leave(&piece->reader);
-    piece->start += piece->step_bytes;
+    advance(piece);
     run(piece, task->status);
 }
 
@@ -118,8 +141,7 @@ static void piece_init(struct piece *piece, struct disk *disk, struct store_io *
     piece->transfer.disk = disk;
     piece->transfer.retries = 0;
     piece->io = io;
-    piece->ticket = piece->start = piece->end = 0;
-    piece->merges_in_part = false;
+    piece->ticket = piece->start = piece->end = piece->unreadable = 0;
     piece->reader = NULL;
     piece->bounce = NULL;
 }
@@ -153,7 +175,7 @@ static void go_on_after_flush(struct task *task)
     struct piece *piece = piece_of(task);
     struct store_io *io = piece->io;
 
-    io->status = task->status;
+    record_status(io, task->status);
     if (io->status == 0 && io->op != STORE_FLUSH)
         start_pieces(piece->transfer.disk, io);
     else
@@ -168,19 +190,20 @@ void store_submit(struct store *store, struct ring *ring, struct store_io *io)
     io->ring = ring;
     io->store = store;
     state_of(io)->untaken = state_of(io)->awaited_round = io->status = 0;
+    io->sync_failed = false;
     piece_init(first_piece(io), disk, io);
     disk_check_length(disk);
     if (io->op == STORE_MAP) {
-        io->status = find_extents(disk, io);
+        record_status(io, find_extents(disk, io));
         answer_later(io);
     } else if (io->op != STORE_READ && !disk->is_writable) {
-        io->status = -EROFS;
+        record_status(io, -EROFS);
         answer_later(io);
     } else if (io->op == STORE_FLUSH || io->flush_first) {
         task->resume = go_on_after_flush;
         if (flush_wait(disk, task))
             return;
-        io->status = task->status;
+        record_status(io, task->status);
         answer_later(io);
     } else {
         start_pieces(disk, io);

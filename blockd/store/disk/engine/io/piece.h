@@ -21,7 +21,7 @@ struct piece {
     uint32_t step_bytes;
     uint32_t own;        /* the entry's own cluster when a write was planned */
     uint16_t filled;     /* the blocks that the write adds to it */
-    bool merges_in_part; /* since a merge of a whole cluster could not read it */
+    uint32_t unreadable; /* a cluster that a merge has failed to read; or 0 */
     atomic_uint *reader;
     struct bounce *bounce;
 };
@@ -122,6 +122,9 @@ void piece_end_step(struct task *task);
 
 /* Tries the step again, unless the task has failed. */
 void piece_retry(struct task *task);
+
+/* Ends a piece whose step has written nothing, and so has lost no earlier write. */
+void piece_fail_unwritten(struct piece *piece, int status);
 
 /* A step returns 0 if it has served `step_bytes` at once, WAITING, or a failure. While it runs, the
  * piece's task resumes with piece_retry(). */

@@ -82,15 +82,18 @@ static void give_new_cluster_locked(struct disk *disk, struct object *object, st
 /* The part of an entry that stays where it is, as the new base. A merge writes all from the first
  * block that it copies to the last, so with more than a few it may as well copy the whole cluster.
  * That is then read in one piece, and the write after the next snapshot copies nothing. */
-static struct map_entry part_to_keep(struct map_entry entry, uint16_t touched, bool must_keep)
+static struct map_entry part_to_keep(struct map_entry entry, uint16_t touched, uint32_t unreadable)
 {
-    uint16_t in_own = entry.own_mask & ~touched, in_base = entry.base_mask & ~touched;
-    int own_blocks = __builtin_popcount(in_own), base_blocks = __builtin_popcount(in_base);
+    struct map_entry own = {.base = entry.own, .base_mask = entry.own_mask & ~touched},
+                     base = {.base = entry.base, .base_mask = entry.base_mask & ~touched};
+    int own_blocks = __builtin_popcount(own.base_mask),
+        base_blocks = __builtin_popcount(base.base_mask);
 
-    if (!must_keep && MIN(own_blocks, base_blocks) > PARTIAL_MERGE_MAX_BLOCKS)
+    if (unreadable)
+        return unreadable == entry.own ? own : base;
+    if (MIN(own_blocks, base_blocks) > PARTIAL_MERGE_MAX_BLOCKS)
         return (struct map_entry){0};
-    return own_blocks > base_blocks ? (struct map_entry){.base = entry.own, .base_mask = in_own}
-                                    : (struct map_entry){.base = entry.base, .base_mask = in_base};
+    return own_blocks > base_blocks ? own : base;
 }
 
 /* Returns the blocks to carry over. The old cluster gets an extra reference, so that it is not
@@ -100,7 +103,7 @@ static uint16_t begin_merge_locked(struct piece *piece, const struct plan *plan)
     struct disk *disk = piece->transfer.disk;
     struct bounce *bounce = piece->bounce;
     uint16_t touched = blocks_touched(plan->from, plan->to);
-    struct map_entry kept = part_to_keep(plan->entry, touched, piece->merges_in_part);
+    struct map_entry kept = part_to_keep(plan->entry, touched, piece->unreadable);
     uint16_t carried = (plan->entry.own_mask | plan->entry.base_mask) & ~(touched | kept.base_mask);
 
     bounce->merged = (struct map_entry){space_take_cluster(&disk->space), kept.base,
@@ -215,41 +218,42 @@ static void end_bounce_locked(struct piece *piece, bool is_committed)
     piece->bounce = NULL;
 }
 
+/* Adds the step's blocks to the map if they have been written, and lets go of what it holds. */
+static int close_step(struct piece *piece, int status)
+{
+    LOCKED(&piece->transfer.disk->lock);
+
+    piece->transfer.task.resume = piece_retry;
+    if (status == 0 && piece->filled)
+        status = commit_locked(piece);
+    if (piece->bounce)
+        end_bounce_locked(piece, status == 0);
+    reader_leave(&piece->reader);
+    return status;
+}
+
 void write_end(struct task *task)
 {
-    struct piece *piece = piece_of(task);
-    struct disk *disk = piece->transfer.disk;
-    int r = task->status;
+    int r = close_step(piece_of(task), task->status);
 
-    task->resume = piece_retry;
-    pthread_mutex_lock(&disk->lock);
-    if (r == 0 && piece->filled)
-        r = commit_locked(piece);
-    if (piece->bounce)
-        end_bounce_locked(piece, r == 0);
-    reader_leave(&piece->reader);
-    pthread_mutex_unlock(&disk->lock);
     if (r == WAITING)
         return;
     task->status = r;
     piece_end_step(task);
 }
 
-/* A bad sector must not fail a write that can do without reading it. */
+/* A merge tries once more, and then leaves the cluster with the bad sector where it is. */
 void write_end_unread(struct task *task)
 {
     struct piece *piece = piece_of(task);
-    struct disk *disk = piece->transfer.disk;
+    bool tries_again = piece->bounce->merged.own && !piece->unreadable;
 
-    if (!piece->bounce->merged.own || piece->bounce->merged.base) {
-        write_end(task);
+    close_step(piece, task->status);
+    if (!tries_again) {
+        piece_fail_unwritten(piece, task->status);
         return;
     }
-    pthread_mutex_lock(&disk->lock);
-    end_bounce_locked(piece, false);
-    reader_leave(&piece->reader);
-    pthread_mutex_unlock(&disk->lock);
-    piece->merges_in_part = true;
+    piece->unreadable = piece->transfer.offset / DISK_CLUSTER_BYTES;
     task->status = 0;
     piece_retry(task);
 }
