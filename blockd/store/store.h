@@ -79,12 +79,20 @@ struct store_io {
     };
 };
 
+struct cache_watcher {
+    /* Runs on any thread, before any IO fails for the same cause. It must not call the store. */
+    void (*on_loss)(struct cache_watcher *watcher, int status);
+};
+
 struct store {
     void (*submit)(struct store *store, struct ring *ring, struct store_io *io);
     /* Whether a dead process may still have IO in flight on the volume. New IO waits until that has
      * ended. */
     bool (*is_held)(struct store *store);
     int (*sync)(struct store *store); /* blocks */
+    /* Only for a store that shares its cache, so that another's flush can lose its writes. NULL
+     * ends the watch, as closing does. */
+    void (*watch_cache)(struct store *store, struct cache_watcher *watcher);
     void (*close)(struct store *store);
     int (*map)(struct store_io *io); /* blocks; see extent_thread.h */
 };

@@ -10,7 +10,7 @@ target_link_libraries(disk-power-cuts PRIVATE berth_simulation)
 add_test(NAME disk_power_cuts COMMAND disk-power-cuts 3000)
 set_tests_properties(disk_power_cuts PROPERTIES LABELS one_thread)
 
-foreach(name damage objects)
+foreach(name damage failures objects)
   add_executable(disk-${name} test_${name}.c)
   target_link_libraries(disk-${name} PRIVATE berth_simulation)
   add_test(NAME disk_${name} COMMAND disk-${name})

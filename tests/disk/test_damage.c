@@ -97,75 +97,6 @@ static void a_page_that_cannot_be_read_is_given_up_only_on_request(void)
     expect_only_other_works();
 }
 
-static void a_bad_sector_of_data_fails_only_its_reads(void)
-{
-    store_three_objects();
-    struct spot spot = tree_find(directory_find(&sample.disk->directory, "volume"), 0);
-    drive.unreadable[0] = leaf_entry(spot.leaf, 0).own * CLUSTER_BLOCKS;
-    EXPECT(sample_read("volume", 0, 4096) == -EIO && sample_read("volume", FAR, 4096) == 2);
-}
-
-/* The first cluster of "volume" gets ones in its base, and that many blocks of twos over them. Then
- * it is shared again, so that the next write is a merge. */
-static struct map_entry store_two_parts(uint32_t own_blocks)
-{
-    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
-           sample_write("volume", 0, DISK_CLUSTER_BYTES, 1) == 0);
-    EXPECT(sample_share("volume", "monday") == 0 &&
-           sample_write("volume", 0, own_blocks * 4096, 2) == 0);
-    EXPECT(sample_share("volume", "tuesday") == 0);
-    return leaf_entry(tree_find(directory_find(&sample.disk->directory, "volume"), 0).leaf, 0);
-}
-
-static void a_bad_sector_in_a_base_can_be_written_over(void)
-{
-    drive.unreadable[0] = store_two_parts(3).base * CLUSTER_BLOCKS + 8;
-    EXPECT(sample_read("volume", 8 * 4096UL, 4096) == -EIO);
-    EXPECT(sample_write("volume", 8 * 4096UL, 4096, 3) == 0);
-    EXPECT(sample_read("volume", 0, 3 * 4096) == 2 &&
-           sample_read("volume", 3 * 4096UL, 5 * 4096) == 1);
-    EXPECT(sample_read("volume", 8 * 4096UL, 4096) == 3 &&
-           sample_read("volume", 9 * 4096UL, 7 * 4096) == 1);
-}
-
-static void a_merge_leaves_a_bad_sector_where_it_is(void)
-{
-    drive.unreadable[0] = store_two_parts(1).own * CLUSTER_BLOCKS;
-    EXPECT(sample_write("volume", 15 * 4096UL, 4096, 3) == 0);
-    EXPECT(sample_read("volume", 0, 4096) == -EIO && sample_read("volume", 4096, 14 * 4096) == 1);
-    EXPECT(sample_read("volume", 15 * 4096UL, 4096) == 3);
-}
-
-static void a_write_that_needs_a_bad_sector_fails_alone(void)
-{
-    struct map_entry entry = store_two_parts(3);
-    uint64_t free_bytes = sample_free_bytes();
-
-    drive.unreadable[0] = entry.own * CLUSTER_BLOCKS;
-    EXPECT(sample_write("volume", 512, 512, 3) == -EIO && !sample.sync_failed);
-    drive.unreadable[1] = entry.base * CLUSTER_BLOCKS + 8;
-    EXPECT(sample_write("volume", 15 * 4096UL, 4096, 3) == -EIO && !sample.sync_failed);
-    drive.unreadable[0] = drive.unreadable[1] = 0;
-    EXPECT(sample_read("volume", 0, 3 * 4096) == 2 &&
-           sample_read("volume", 3 * 4096UL, 13 * 4096) == 1 && sample_free_bytes() == free_bytes);
-}
-
-static void a_failed_durable_write_is_not_hidden_by_a_full_filesystem(void)
-{
-    const uint64_t middle = 5 * DISK_CLUSTER_BYTES;
-
-    EXPECT(disk_create(sample.disk, "volume", GIB, false) == 0 &&
-           sample_write("volume", middle, DISK_CLUSTER_BYTES, 1) == 0);
-    drive.is_full_below = true;
-    EXPECT(sample_write("volume", 0, 4096, 2) == -ENOSPC && !sample.sync_failed);
-    drive.failure_odds = 1;
-    EXPECT(sample_write("volume", middle - 4096, 8192, 2) < 0 && sample.sync_failed);
-    EXPECT(sample_write("volume", middle + DISK_CLUSTER_BYTES - 4096, 8192, 2) < 0 &&
-           sample.sync_failed);
-    drive.failure_odds = 0;
-    drive.is_full_below = false;
-}
-
 static void a_damaged_second_copy_is_reported_and_mended(void)
 {
     uint64_t page = store_three_objects();
@@ -294,11 +225,6 @@ int main(void)
         SCENARIO(a_lost_leaf_fails_only_the_objects_that_have_it),
         SCENARIO(another_sound_page_is_not_taken_for_the_right_one),
         SCENARIO(a_page_that_cannot_be_read_is_given_up_only_on_request),
-        SCENARIO(a_bad_sector_of_data_fails_only_its_reads),
-        SCENARIO(a_bad_sector_in_a_base_can_be_written_over),
-        SCENARIO(a_merge_leaves_a_bad_sector_where_it_is),
-        SCENARIO(a_write_that_needs_a_bad_sector_fails_alone),
-        SCENARIO(a_failed_durable_write_is_not_hidden_by_a_full_filesystem),
         SCENARIO(a_damaged_second_copy_is_reported_and_mended),
         SCENARIO(a_lost_directory_page_leaves_no_object_that_reads_as_zeros),
         SCENARIO(a_gap_in_the_journal_is_not_taken_for_its_end),

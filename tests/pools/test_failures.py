@@ -8,6 +8,7 @@ import pytest
 from harness import kernel
 from harness.contents import read, write
 from harness.daemons import Api, Blockd, wait_until
+from harness.disk_pools import new_disk_pool
 from harness.export import errno_of
 from harness.service import MIB, Service
 from harness.supervisor import Supervisor
@@ -90,6 +91,32 @@ def test_a_writer_is_told_exactly_if_its_cache_may_be_gone(folder, cleanup, make
     else:
         assert export.connect().pread(4096, 8 * MIB) == b"b" * 4096
     assert export.connect().pread(4096, 0) == b"a" * 4096
+
+
+@pytest.mark.invariant(3)
+@pytest.mark.parametrize("cache, health", [("writeback", "failed"), ("writethrough", "ok")])
+def test_a_disk_pools_failed_flush_is_remembered_for_all_who_share_its_cache(
+        folder, cleanup, make_pool, cache, health):
+    root = make_pool("xfs")
+    pool = cleanup.enter_context(new_disk_pool(root / "pool", "file", 256 * MIB))
+    service = cleanup.enter_context(Service(
+        folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock"], f",cache={cache}"))
+    quiet, busy, detached = (service.volume(name) for name in ("quiet", "busy", "detached"))
+    write(detached, b"d" * 4096)
+    export = quiet.export()
+    handle, other = export.connect(), busy.export().connect()
+    for data in (b"a", b"b"):
+        handle.pwrite(data * 4096, 0)
+    kernel.run("xfs_io", "-xc", "shutdown", root)
+    assert errno_of(other.pwrite, bytes(4096), 0) == "EIO"
+    if cache == "writeback":
+        assert errno_of(other.flush) == "EIO"
+    assert errno_of(handle.pread, 4096, 0) == "EIO"
+    service.blockd.kill()
+    remount(root)
+    service.blockd.start()
+    export.detach()
+    assert (health_of(quiet), health_of(detached)) == (health, "ok")
 
 
 @pytest.fixture

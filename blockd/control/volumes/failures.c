@@ -77,9 +77,30 @@ void volume_sync_cache(struct volume *volume)
         volume_fail(volume, r);
 }
 
+static void on_cache_loss(struct cache_watcher *watcher, int status)
+{
+    volume_fail(CONTAINER_OF(watcher, struct volume, cache_watcher), status);
+}
+
+void volume_watch_cache(struct volume *volume, struct store *store)
+{
+    volume->cache_watcher.on_loss = on_cache_loss;
+    if (volume->write_back && store->watch_cache)
+        store->watch_cache(store, &volume->cache_watcher);
+}
+
+void volume_unwatch_cache(struct volume *volume)
+{
+    struct store *store = volume->store;
+
+    if (store && store->watch_cache)
+        store->watch_cache(store, NULL);
+}
+
 static void sync_volume(void *volume, UNUSED void *context)
 {
     volume_sync_cache(volume);
+    volume_unwatch_cache(volume);
 }
 
 void failure_recorder_stop(struct node *node)

@@ -12,6 +12,11 @@ int failure_clear(struct node *node, const struct change *change);
 /* Makes the cached writes of a write-back volume durable, or else fails the volume. It blocks. */
 void volume_sync_cache(struct volume *volume);
 
+/* Between these two calls, a write-back volume fails as soon as its pool can no longer flush, even
+ * if it has no IO of its own. */
+void volume_watch_cache(struct volume *volume, struct store *store);
+void volume_unwatch_cache(struct volume *volume);
+
 /* Failures are recorded between these two calls. Stop the recorder after the workers: it first
  * syncs all volumes. */
 int failure_recorder_start(struct node *node);

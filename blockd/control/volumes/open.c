@@ -19,6 +19,7 @@ void volume_release(struct node *node, struct volume *volume)
     pthread_mutex_lock(&node->lock);
     if (--volume->users == 0) {
         volume_leave_scheduler_locked(node, volume);
+        volume_unwatch_cache(volume);
         failure_store_locked(node, volume);
         store = volume->store;
         volume->store = NULL;
@@ -80,8 +81,10 @@ static void open_store(struct node *node, struct volume *volume)
     if (volume->store || atomic_load(&volume->failed))
         return;
     int r = open_in_pool(node, volume->id, &store);
-    if (r == 0)
+    if (r == 0) {
         volume->needs_stable_buffers = volume->slot->pool->needs_stable_buffers;
+        volume_watch_cache(volume, store);
+    }
     volume->store = store;
     if (r == 0 || r == POOL_MISSING)
         return;

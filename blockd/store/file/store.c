@@ -276,7 +276,7 @@ int file_store_new(int given_fd, const struct file_store_config *config, struct 
     if (!file)
         return -ENOMEM;
     *file = (struct file_store){
-        .store = {submit, is_held, sync_store, close_store, map_extents},
+        .store = {submit, is_held, sync_store, .close = close_store, .map = map_extents},
         .config = *config,
         .fd = move_fd(&fd),
         .had_name = status.st_nlink > 0,

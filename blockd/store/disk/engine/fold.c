@@ -52,43 +52,58 @@ static bool claim_in_leaf(struct turn *turn)
     return !turn->count && turn->index < INDEX_END;
 }
 
-/* Only the base's blocks are written, since the others may be overwritten meanwhile. */
-static size_t add_writes(struct transfer *writes, uint8_t *image, struct map_entry entry)
+/* Only the base's blocks are copied, since the others may be overwritten meanwhile. */
+static size_t add_transfers(struct transfer *transfers, enum transfer_kind kind, uint8_t *image,
+                            struct map_entry entry)
 {
+    uint64_t place = (kind == TRANSFER_READ ? entry.base : entry.own) * DISK_CLUSTER_BYTES;
     size_t count = 0;
 
-    for (uint32_t mask = entry.base_mask; mask;) {
-        unsigned first = __builtin_ctz(mask), blocks = __builtin_ctz(~(mask >> first));
+    for (uint16_t left = entry.base_mask; left;) {
+        uint16_t run = mask_first_run(left);
+        uint32_t from = mask_start(run);
 
-        writes[count++] = metadata_transfer(TRANSFER_DURABLE_WRITE, image + first * BLOCK_BYTES,
-                                            entry.own * DISK_CLUSTER_BYTES + first * BLOCK_BYTES,
-                                            blocks * BLOCK_BYTES);
-        mask &= ~0U << (first + blocks);
+        transfers[count++] =
+            metadata_transfer(kind, image + from, place + from, mask_end(run) - from);
+        left &= ~run;
     }
     return count;
 }
 
-static int copy_blocks(struct turn *turn)
+/* An entry whose transfer fails is left out of the rest of the turn. */
+static void transfer_bases(struct turn *turn, enum transfer_kind kind)
 {
-    struct transfer reads[ENTRIES_AT_ONCE], writes[ENTRIES_AT_ONCE * CLUSTER_BLOCKS / 2];
-    size_t read_count = 0, write_count = 0;
+    struct transfer transfers[ENTRIES_AT_ONCE * CLUSTER_BLOCKS / 2];
+    size_t ends[ENTRIES_AT_ONCE], count = 0;
+
+    for (size_t i = 0; i < turn->count; i++) {
+        count += add_transfers(transfers + count, kind, turn->bounces[i]->buffer, turn->entries[i]);
+        ends[i] = count;
+    }
+    transfer_run_all(turn->disk, turn->ring, transfers, count);
+    for (size_t i = 0, next = 0; i < turn->count; i++) {
+        for (; next < ends[i]; next++) {
+            if (transfers[next].task.status < 0)
+                turn->entries[i] = (struct map_entry){0};
+        }
+    }
+}
+
+static void copy_blocks(struct turn *turn)
+{
     struct disk *disk = turn->disk;
     AS_READER(&disk->readers);
 
     for (size_t i = 0; i < turn->count; i++) {
-        const struct bounce *bounce = turn->bounces[i];
-        struct spot spot = tree_find(turn->object, bounce->index);
-        struct map_entry entry = tree_read_entry(disk, &spot, bounce->index);
+        uint64_t index = turn->bounces[i]->index;
+        struct spot spot = tree_find(turn->object, index);
+        struct map_entry entry = tree_read_entry(disk, &spot, index);
 
-        if (!can_fold(disk, &spot, entry))
-            continue;
-        turn->entries[i] = entry;
-        reads[read_count++] = metadata_transfer(
-            TRANSFER_READ, bounce->buffer, entry.base * DISK_CLUSTER_BYTES, DISK_CLUSTER_BYTES);
-        write_count += add_writes(writes + write_count, bounce->buffer, entry);
+        if (can_fold(disk, &spot, entry))
+            turn->entries[i] = entry;
     }
-    return transfer_run_all(disk, turn->ring, reads, read_count)
-               ?: transfer_run_all(disk, turn->ring, writes, write_count);
+    transfer_bases(turn, TRANSFER_READ);
+    transfer_bases(turn, TRANSFER_DURABLE_WRITE);
 }
 
 /* If the object has been shared or deleted meanwhile, there is nothing to gain. */
@@ -117,9 +132,10 @@ static void fold_claimed(struct turn *turn)
 {
     uint64_t awaited_round = 0;
     struct task task;
+    int r = 0;
 
     readers_await(&turn->disk->readers, turn->ring, READERS_POLL_NS);
-    int r = copy_blocks(turn);
+    copy_blocks(turn);
     for (size_t i = 0; r == 0 && i < turn->count; i++) {
         do
             r = try_to_commit(turn, i, task_for_waiting(&task, turn->ring), &awaited_round);

@@ -60,10 +60,23 @@ static int sync_store(struct store *store)
     return r;
 }
 
+static void watch_cache(struct store *store, struct cache_watcher *watcher)
+{
+    struct object_store *self = object_store_of(store);
+    LOCKED(&self->disk->lock);
+
+    if (self->watcher)
+        list_remove(&self->watch_link);
+    self->watcher = watcher;
+    if (watcher)
+        list_append(&self->disk->watched_stores, &self->watch_link);
+}
+
 static void close_store(struct store *store)
 {
     struct object_store *self = object_store_of(store);
 
+    watch_cache(store, NULL);
     object_release(self->disk, self->object);
     free(self);
 }
@@ -75,9 +88,13 @@ int disk_open_store(struct disk *disk, const char *name, struct store **store)
     if (!self)
         return -ENOMEM;
     *self = (struct object_store){
-        {.submit = store_submit, .is_held = is_held, .sync = sync_store, .close = close_store},
-        disk,
-        object_acquire(disk, name),
+        .store = {.submit = store_submit,
+                  .is_held = is_held,
+                  .sync = sync_store,
+                  .watch_cache = watch_cache,
+                  .close = close_store},
+        .disk = disk,
+        .object = object_acquire(disk, name),
     };
     int r = self->object ? disk->failure : -ENOENT;
     if (r == 0 && self->object->is_damaged && disk->is_writable)

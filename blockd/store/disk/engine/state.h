@@ -42,6 +42,7 @@ struct disk {
     bool is_sparse;
     uint32_t marked_end; /* where the end mark is; `space` may not have got that far yet */
     struct list stalled; /* tasks that wait for room, or for a snapshot to settle */
+    struct list watched_stores;
     struct flusher flusher;
     struct journal journal;
     struct checkpoint checkpoint;
@@ -50,6 +51,16 @@ struct disk {
     struct bounces bounces;
     struct directory directory;
     struct space space;
+};
+
+struct object_store {
+    struct store store;
+    struct disk *disk;
+    struct object *object;
+
+    /* Under the pool's lock. */
+    struct cache_watcher *watcher;
+    struct list watch_link;
 };
 
 static inline bool entry_is_writable(const struct disk *disk, const struct spot *spot,

@@ -16,6 +16,8 @@ void disk_fail_locked(struct disk *disk, int status, const char *what)
 {
     if (disk->failure)
         return;
+    list_for_each (struct object_store, store, &disk->watched_stores, watch_link)
+        store->watcher->on_loss(store->watcher, status);
     /* To a client, ENOSPC would mean that the pool works again once it has room. */
     disk->failure = status == -ENOSPC ? -EIO : status;
     task_wake_all(&disk->stalled);

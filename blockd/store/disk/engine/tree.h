@@ -13,6 +13,23 @@ struct map_entry {
     uint16_t own_mask, base_mask;
 };
 
+/* Where the blocks of a mask that is not empty begin and end, in bytes of the cluster. */
+static inline uint32_t mask_start(uint16_t mask)
+{
+    return __builtin_ctz(mask) * BLOCK_BYTES;
+}
+
+static inline uint32_t mask_end(uint16_t mask)
+{
+    return (32 - __builtin_clz(mask)) * BLOCK_BYTES;
+}
+
+/* Its first block, and those that follow it with no gap. The carry runs through just those. */
+static inline uint16_t mask_first_run(uint16_t mask)
+{
+    return mask & ~(mask + (mask & -mask));
+}
+
 static inline bool entry_refers_to(struct map_entry entry, uint32_t cluster)
 {
     return entry.own == cluster || entry.base == cluster;

@@ -5,12 +5,6 @@
 
 #include "blockd/store/disk/engine/state.h"
 
-struct object_store {
-    struct store store;
-    struct disk *disk;
-    struct object *object;
-};
-
 struct piece {
     struct transfer transfer;
     struct store_io *io;
@@ -21,7 +15,7 @@ struct piece {
     uint32_t step_bytes;
     uint32_t own;        /* the entry's own cluster when a write was planned */
     uint16_t filled;     /* the blocks that the write adds to it */
-    uint32_t unreadable; /* a cluster that a merge has failed to read; or 0 */
+    uint32_t unreadable; /* a cluster that a write has failed to read; or 0 */
     atomic_uint *reader;
     struct bounce *bounce;
 };

@@ -1,6 +1,7 @@
 /* A write through a bounce buffer, whose first half is an image of the cluster. The old blocks are
  * fetched with one read from the entry's own cluster and one from its base. Such a read also brings
- * in the blocks between those that are wanted, which no mask ever shows. */
+ * in the blocks between those that are wanted, which no mask ever shows. After a failed read, only
+ * the wanted blocks are read. */
 #include "blockd/store/disk/engine/io/piece.h"
 
 static void go_on(struct task *task);
@@ -8,11 +9,11 @@ static void go_on(struct task *task);
 static int fetch(struct piece *piece, uint32_t cluster, uint16_t *mask)
 {
     const struct bounce *bounce = piece->bounce;
-    uint8_t *image = bounce->buffer + (*mask == bounce->in_second_half ? DISK_CLUSTER_BYTES : 0);
-    uint32_t from = __builtin_ctz(*mask) * BLOCK_BYTES,
-             to = (32 - __builtin_clz(*mask)) * BLOCK_BYTES;
+    uint16_t blocks = piece->unreadable ? mask_first_run(*mask) : *mask;
+    uint8_t *image = bounce->buffer + (blocks & bounce->in_second_half ? DISK_CLUSTER_BYTES : 0);
+    uint32_t from = mask_start(blocks), to = mask_end(blocks);
 
-    *mask = 0;
+    *mask &= ~blocks;
     return piece_transfer(piece, TRANSFER_READ, image + from, cluster * DISK_CLUSTER_BYTES + from,
                           to - from, go_on);
 }

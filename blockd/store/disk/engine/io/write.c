@@ -110,8 +110,8 @@ static uint16_t begin_merge_locked(struct piece *piece, const struct plan *plan)
                                         carried | touched, kept.base_mask};
     space_hold(&disk->space, plan->entry.own);
     bounce->spent_pages = object_spend_reserve_locked(disk, object_of(piece->io), FRAME_PAGES);
-    bounce->from = __builtin_ctz(carried | touched) * BLOCK_BYTES;
-    bounce->to = (32 - __builtin_clz(carried | touched)) * BLOCK_BYTES;
+    bounce->from = mask_start(carried | touched);
+    bounce->to = mask_end(carried | touched);
     return carried;
 }
 
@@ -242,14 +242,13 @@ void write_end(struct task *task)
     piece_end_step(task);
 }
 
-/* A merge tries once more, and then leaves the cluster with the bad sector where it is. */
+/* The step is tried once more, and then reads as little of that cluster as it can. */
 void write_end_unread(struct task *task)
 {
     struct piece *piece = piece_of(task);
-    bool tries_again = piece->bounce->merged.own && !piece->unreadable;
 
     close_step(piece, task->status);
-    if (!tries_again) {
+    if (piece->unreadable) {
         piece_fail_unwritten(piece, task->status);
         return;
     }

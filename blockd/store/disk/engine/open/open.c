@@ -36,6 +36,7 @@ static int init_parts(struct disk *disk, const char *path)
 {
     disk->names_lock = disk->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     list_init(&disk->stalled);
+    list_init(&disk->watched_stores);
     flusher_init(disk);
     reclaimer_init(disk);
     folder_init(disk);
