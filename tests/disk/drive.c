@@ -49,6 +49,11 @@ void drive_lose_cache(void)
     empty_cache(contents, after_cut);
 }
 
+bool drive_is_durable(uint64_t block)
+{
+    return memcmp(drive_block(block), after_cut + block * BLOCK_BYTES, BLOCK_BYTES) == 0;
+}
+
 void drive_replace_block(uint64_t block, const void *bytes)
 {
     memmove(drive_block(block), bytes, BLOCK_BYTES);

@@ -36,6 +36,9 @@ void drive_reset(struct drive settings);
 /* Of each write that is not durable yet, all, nothing or some sectors are left. */
 void drive_lose_cache(void);
 
+/* Whether a power cut would leave the block as it is. */
+bool drive_is_durable(uint64_t block);
+
 /* Changes a block behind the engine's back, durably. */
 void drive_replace_block(uint64_t block, const void *bytes);
 

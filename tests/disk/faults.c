@@ -31,7 +31,7 @@ static bool is_page(uint64_t block, unsigned copy)
 }
 
 /* A trial damages only one of the copies, so the other is always left. But a power cut may have
- * torn the other superblock. */
+ * torn the other superblock, or may yet tear it if a killed process has left it in the cache. */
 void rot_some_blocks(unsigned copy)
 {
     uint64_t block = superblock_offset(copy) / BLOCK_BYTES,
@@ -41,7 +41,7 @@ void rot_some_blocks(unsigned copy)
         return;
     uint32_t journal_blocks =
         le32toh(((struct stored_superblock *)drive_block(other))->journal_blocks);
-    if (is_sound(block, MAGIC_SUPERBLOCK) && one_in(2))
+    if (is_sound(block, MAGIC_SUPERBLOCK) && one_in(2) && drive_is_durable(other))
         rot(block);
     for (uint32_t i = 0; i < journal_blocks; i++) {
         block = journal_offset(journal_blocks, i, copy) / BLOCK_BYTES;

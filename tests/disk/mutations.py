@@ -89,10 +89,13 @@ RULES = [
      "r = r ?: erase_strays(&replay);", ""),
     ("a start stores a loss before it reuses clusters", "open/open.c",
      "return store_losses(opening);", "return 0;"),
+    ("a store hears of a lost cache before its IO fails", "status.c",
+     "store->watcher->on_loss(store->watcher, status);", ";"),
 ]
 
-# Random trials do not reach this race, so a test of its own sets it up.
-PROGRAMS = {"an overwrite reads its entry again after the references": "disk-objects"}
+# Random trials do not reach these, so a test of its own sets up each.
+PROGRAMS = {"an overwrite reads its entry again after the references": "disk-objects",
+            "a store hears of a lost cache before its IO fails": "disk-failures"}
 
 
 def mutate(text, changes):

@@ -191,7 +191,13 @@ static void a_newer_format_is_refused(void)
     header_seal(&superblock->header, MAGIC_SUPERBLOCK, (uint8_t[UUID_BYTES]){0}, BLOCK_BYTES, 0, 9);
     drive_replace_block(0, block);
     EXPECT(sample_open(DISK_SERVE) == -ENOTSUP && strstr(sample.error.text, "has format 2"));
-    EXPECT(memcmp(drive_block(0), block, BLOCK_BYTES) == 0);
+    EXPECT(memcmp(drive_block(0), block, BLOCK_BYTES) == 0 &&
+           !strstr(sample.error.text, "damaged"));
+    superblock->header.generation++;
+    for (unsigned copy = 0; copy < COPIES; copy++)
+        drive_replace_block(superblock_offset(copy) / BLOCK_BYTES, block);
+    EXPECT(sample_open(DISK_SERVE) == -ENOTSUP && strstr(sample.error.text, "has format 2") &&
+           strstr(sample.error.text, "damaged"));
 }
 
 static void a_device_that_is_cut_short_or_blank_is_refused(void)

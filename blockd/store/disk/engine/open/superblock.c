@@ -73,8 +73,9 @@ static int refuse_newer(struct opening *opening, bool has_sound_copy)
             (is_sound(superblock) || !has_sound_copy))
             return error_set(opening->error, -ENOTSUP,
                              "it has format %" PRIu32
-                             ", and this Berth reads up to %d; install a newer one",
-                             version, FORMAT_VERSION);
+                             ", and this Berth reads up to %d; install a newer one%s",
+                             version, FORMAT_VERSION,
+                             has_sound_copy ? "" : ", or else both of its superblocks are damaged");
     }
     return 0;
 }
