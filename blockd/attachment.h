@@ -29,6 +29,7 @@ struct volume {
     atomic_bool failed;            /* it refuses all IO */
     atomic_bool needs_stable_buffers; /* its pool's setting, kept while that is missing */
     struct mailbox *alarm;            /* woken when it has lost writes */
+    atomic_uint writers;              /* its attachments that are not read-only */
     struct cache_watcher cache_watcher;
     struct qos_volume qos;
 

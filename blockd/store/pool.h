@@ -200,7 +200,8 @@ struct pool_type {
      * pointers into it. A path in a config file (`is_in_file`) has to be absolute. */
     int (*parse)(char *text, bool is_in_file, struct pool_config *config, struct error *error);
 
-    /* The configuration must outlive the pool. After a failure, the node keeps trying. */
+    /* The configuration must outlive the pool. After a failure, the node keeps trying. -EIO
+     * means that the pool's cache may have lost writes. */
     int (*open)(const struct pool_config *config, const struct pool_context *context,
                 struct pool **pool, struct error *error);
 };

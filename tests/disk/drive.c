@@ -117,6 +117,8 @@ static int take_write(const struct io_uring_sqe *entry)
     EXPECT(entry->off + entry->len <= drive.bytes - (UNUSED_END_CLUSTERS - 1) * DISK_CLUSTER_BYTES);
     if (drive.is_full_below && memchr(is_allocated + first, false, end - first))
         return -ENOSPC;
+    if (drive.unwritable && drive.unwritable - first < end - first)
+        return -EIO;
     for (size_t i = 0; i < ARRAY_COUNT(drive.unreadable); i++)
         drive.unreadable[i] = drive.unreadable[i] - first < end - first ? 0 : drive.unreadable[i];
     write_to_cache(entry->off, (void *)entry->addr, entry->len, fails);

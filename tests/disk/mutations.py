@@ -68,7 +68,7 @@ RULES = [
     ("a checkpoint has each node as it was when the checkpoint began", "checkpoint.c",
      "leave_image_locked(disk, node);", ";"),
     ("pages are durable before the superblocks", "checkpoint.c",
-     "return r ?: flush_run(run->disk, run->ring);", "return r;"),
+     "r = r ?: flush_run(run->disk, run->ring);", ""),
     ("a new end mark is durable before the superblocks", "checkpoint.c",
      "write_end_mark(&run) ?: write_pages(&run) ?: write_superblocks(&run)",
      "write_pages(&run) ?: write_superblocks(&run) ?: write_end_mark(&run)"),
@@ -91,11 +91,19 @@ RULES = [
      "return store_losses(opening);", "return 0;"),
     ("a store hears of a lost cache before its IO fails", "status.c",
      "store->watcher->on_loss(store->watcher, status);", ";"),
+    ("a failed durable write stops a pool whose stores use the cache", "transfer.c",
+     "!list_is_empty(&disk->watched_stores) ||", ""),
+    ("a failed durable write stops a checkpoint whose pages are in the cache", "transfer.c",
+     "|| disk->checkpoint.has_cached_pages", ""),
 ]
 
 # Random trials do not reach these, so a test of its own sets up each.
-PROGRAMS = {"an overwrite reads its entry again after the references": "disk-objects",
-            "a store hears of a lost cache before its IO fails": "disk-failures"}
+PROGRAMS = {
+    "an overwrite reads its entry again after the references": "disk-objects",
+    "a store hears of a lost cache before its IO fails": "disk-failures",
+    "a failed durable write stops a pool whose stores use the cache": "disk-failures",
+    "a failed durable write stops a checkpoint whose pages are in the cache": "disk-failures",
+}
 
 
 def mutate(text, changes):

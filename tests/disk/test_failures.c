@@ -140,6 +140,40 @@ static void a_failed_flush_reaches_every_store_that_is_watched(void)
         stores[i]->close(stores[i]);
 }
 
+static void fail_a_durable_write_harmlessly(void)
+{
+    EXPECT(disk_create(sample.disk, "volume", MIB, false) == 0 &&
+           sample_write("volume", 0, 4096, 1) == 0);
+    drive.unwritable = entry_of_volume(0).own * CLUSTER_BLOCKS;
+    EXPECT(sample_write("volume", 0, 4096, 2) == -EIO && !sample.disk->failure);
+}
+
+static void a_failed_durable_write_stops_a_pool_whose_stores_use_the_cache(void)
+{
+    struct cache_watcher watcher = {count_loss};
+    struct store *store;
+
+    fail_a_durable_write_harmlessly();
+    EXPECT(disk_open_store(sample.disk, "volume", &store) == 0);
+    store->watch_cache(store, &watcher);
+    losses = 0;
+    EXPECT(sample_write("volume", 0, 4096, 2) == -EIO && sample.disk->failure && losses == 1);
+    store->close(store);
+}
+
+static void a_failed_durable_write_stops_a_checkpoint_whose_pages_are_in_the_cache(void)
+{
+    fail_a_durable_write_harmlessly();
+    pthread_mutex_lock(&sample.disk->lock);
+    checkpoint_request_locked(sample.disk);
+    pthread_mutex_unlock(&sample.disk->lock);
+    for (int i = 0; i < 100; i++)
+        EXPECT(sample_write("volume", 0, 4096, 2) == -EIO);
+    EXPECT(sample.disk->failure);
+    sample_close();
+    EXPECT(sample_open(DISK_SERVE) == 0 && sample_read("volume", 0, 4096) == 1);
+}
+
 int main(void)
 {
     static const struct scenario scenarios[] = {
@@ -151,6 +185,8 @@ int main(void)
         SCENARIO(a_bad_sector_keeps_only_a_base_that_needs_it_from_folding),
         SCENARIO(a_failed_durable_write_is_not_hidden_by_a_full_filesystem),
         SCENARIO(a_failed_flush_reaches_every_store_that_is_watched),
+        SCENARIO(a_failed_durable_write_stops_a_pool_whose_stores_use_the_cache),
+        SCENARIO(a_failed_durable_write_stops_a_checkpoint_whose_pages_are_in_the_cache),
     };
 
     return run_scenarios(scenarios, ARRAY_COUNT(scenarios));

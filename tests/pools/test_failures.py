@@ -1,14 +1,16 @@
 """Disks that fail or stall."""
 
+import contextlib
 import os
 import pathlib
 
+import nbd
 import pytest
 
 from harness import kernel
 from harness.contents import read, write
 from harness.daemons import Api, Blockd, wait_until
-from harness.disk_pools import new_disk_pool
+from harness.disk_pools import DiskPool, new_disk_pool
 from harness.export import errno_of
 from harness.service import MIB, Service
 from harness.supervisor import Supervisor
@@ -117,6 +119,67 @@ def test_a_disk_pools_failed_flush_is_remembered_for_all_who_share_its_cache(
     service.blockd.start()
     export.detach()
     assert (health_of(quiet), health_of(detached)) == (health, "ok")
+
+
+@pytest.fixture
+def forgetful_disk(folder, cleanup, make_pool):
+    """Serves a write-back pool on a disk without FUA. While the disk is broken, a flush gives up on
+    the writes in its cache, and only that flush fails."""
+    image = make_pool("ext4") / "image"
+    image.touch()
+    os.truncate(image, 128 * MIB)
+    medium = cleanup.enter_context(kernel.loop_device(image))
+    pool = DiskPool(cleanup.enter_context(kernel.loop_device(medium))).format()
+
+    @contextlib.contextmanager
+    def broken():
+        kernel.run("chattr", "+i", image)
+        try:
+            yield
+        finally:
+            kernel.run("chattr", "-i", image)
+
+    return cleanup.enter_context(Service(
+        folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock"], ",cache=writeback")), broken
+
+
+def connect_and_allocate(export):
+    handle = export.connect()
+    handle.pwrite(b"a" * 4096, 0)
+    return handle
+
+
+@pytest.mark.invariant(3)
+def test_a_failed_durable_write_fails_the_volumes_that_have_writes_in_the_cache(forgetful_disk):
+    service, broken = forgetful_disk
+    quiet, busy, reader = (service.volume(name) for name in ("quiet", "busy", "reader"))
+    exports = [quiet.export(), busy.export(), reader.export(mode="ro")]
+    handle, other = map(connect_and_allocate, exports[:2])
+    with broken():
+        handle.pwrite(b"b" * 4096, 0)
+        assert errno_of(other.pwrite, b"b" * 4096, 0, nbd.CMD_FLAG_FUA) == "EIO"
+    assert errno_of(handle.flush) == "EIO"
+    service.blockd.stop()
+    service.blockd.start()
+    assert [health_of(volume) for volume in (quiet, busy, reader)] == ["failed", "failed", "ok"]
+
+
+@pytest.mark.invariant(3)
+def test_a_flush_that_fails_at_a_start_is_not_forgotten_by_the_next(forgetful_disk):
+    service, broken = forgetful_disk
+    volume = service.volume()
+    export = volume.export()
+    handle = connect_and_allocate(export)
+    with broken():
+        handle.pwrite(b"b" * 4096, 0)
+        service.blockd.kill()
+        service.blockd.start()
+        assert "cannot flush it" in service.blockd.log()
+    service.blockd.kill()
+    service.blockd.start()
+    assert health_of(volume) == "failed"
+    export.detach()
+    assert read(volume)[:4096] in (b"a" * 4096, b"b" * 4096)
 
 
 @pytest.fixture

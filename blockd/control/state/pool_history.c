@@ -94,6 +94,16 @@ int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool)
                ?: fail_volumes_with_lost_writes_locked(node, slot->name);
 }
 
+/* No cache has this ID, so the next opening finds that the cache has changed. */
+void pool_history_note_lost_cache(struct pool_slot *slot)
+{
+    NODE_LOCKED(slot->node);
+
+    sql_run(slot->node->db,
+            "UPDATE pool_history SET cache_id = 'lost' WHERE name = $1 AND cache_id <> 'lost'",
+            SQL_TEXT(slot->name));
+}
+
 void pool_history_note_stop(struct node *node)
 {
     NODE_LOCKED(node);

@@ -14,6 +14,9 @@ bool pool_history_is_replaced(struct pool_slot *slot, const struct pool *pool);
  * lost. */
 int pool_history_note_opening(struct pool_slot *slot, const struct pool *pool);
 
+/* Call this when a pool's disk fails while the pool is being opened. */
+void pool_history_note_lost_cache(struct pool_slot *slot);
+
 /* Call this after the final sync of all volumes. It records that no cache holds unflushed
  * writes. */
 void pool_history_note_stop(struct node *node);

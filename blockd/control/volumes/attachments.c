@@ -42,6 +42,7 @@ static int add_locked(struct node *node, const char *id, const struct attachment
         return r;
     }
     list_append(&volume->attachments, &attachment->volume_link);
+    volume->writers += attachment->mode != ACCESS_READ_ONLY;
     *out = attachment;
     return 0;
 }
@@ -53,6 +54,7 @@ static void discard_locked(struct node *node, struct attachment *attachment)
     io_totals_add(volume->past_io, attachment->stats.totals);
     io_totals_add(volume->tenant->past_io, attachment->stats.totals);
     list_remove(&attachment->volume_link);
+    volume->writers -= attachment->mode != ACCESS_READ_ONLY;
     index_remove(&node->attachments, attachment);
     free(attachment);
 }

@@ -70,16 +70,21 @@ int failure_recorder_start(struct node *node)
 
 void volume_sync_cache(struct volume *volume)
 {
-    bool has_cache = volume->store && volume->write_back && !atomic_load(&volume->failed);
+    bool has_cache =
+        volume->store && volume->write_back && volume->writers && !atomic_load(&volume->failed);
     int r = has_cache ? volume->store->sync(volume->store) : 0;
 
     if (r < 0)
         volume_fail(volume, r);
 }
 
+/* A volume without a writer has nothing in the cache, because a detach flushes. */
 static void on_cache_loss(struct cache_watcher *watcher, int status)
 {
-    volume_fail(CONTAINER_OF(watcher, struct volume, cache_watcher), status);
+    struct volume *volume = CONTAINER_OF(watcher, struct volume, cache_watcher);
+
+    if (volume->writers)
+        volume_fail(volume, status);
 }
 
 void volume_watch_cache(struct volume *volume, struct store *store)

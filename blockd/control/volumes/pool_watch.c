@@ -64,6 +64,8 @@ static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct 
     int r = config->type->open(config, &context, opened, error);
     struct pool *pool = *opened;
 
+    if (r == -EIO)
+        pool_history_note_lost_cache(slot);
     if (r < 0)
         return r;
     /* A shared pool may rightly hold only the volumes of other nodes. */

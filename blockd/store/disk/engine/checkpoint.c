@@ -160,13 +160,16 @@ static int write_pages(struct run *run)
     size_t count;
     int r;
 
+    run->disk->checkpoint.has_cached_pages = true;
     do {
         count = 0;
         for (size_t i = 0; i < PAGES_AT_ONCE && take_page(run->disk, buffer + i * BLOCK_BYTES); i++)
             count = add_writes(writes, count, buffer + i * BLOCK_BYTES);
         r = write_patiently(run, writes, count);
     } while (r == 0 && count);
-    return r ?: flush_run(run->disk, run->ring);
+    r = r ?: flush_run(run->disk, run->ring);
+    run->disk->checkpoint.has_cached_pages = false;
+    return r;
 }
 
 static int write_end_mark(struct run *run)

@@ -18,7 +18,8 @@ struct checkpoint {
     struct list placed;    /* those that have a page already, in the order in which they got it */
     struct stack images;   /* pages of the running checkpoint, taken from nodes that then changed */
     bool is_requested, is_running;
-    bool lacks_room; /* it waits for space in the filesystem under a sparse file */
+    bool lacks_room;              /* it waits for space in the filesystem under a sparse file */
+    atomic_bool has_cached_pages; /* it has begun to write its pages, and not yet flushed them */
 
     struct background thread;
     uint8_t *buffer;

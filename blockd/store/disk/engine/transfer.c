@@ -30,17 +30,34 @@ void transfer_prepare(struct ring_op *op, struct io_uring_sqe *entry)
         entry->flags |= IOSQE_ASYNC;
 }
 
+/* On a disk without FUA, a durable write flushes the whole cache. So its failure counts as a failed
+ * flush, if anything relies on the cache. */
+static void doubt_cache(struct disk *disk, int status)
+{
+    LOCKED(&disk->lock);
+
+    if (!list_is_empty(&disk->watched_stores) || disk->checkpoint.has_cached_pages)
+        disk_fail_locked(disk, status, "cannot write durably");
+}
+
+static int take_failure(struct transfer *transfer, int status)
+{
+    if (status != -ENOSPC && transfer->kind == TRANSFER_DURABLE_WRITE &&
+        transfer->disk->device.is_direct)
+        doubt_cache(transfer->disk, status);
+    if (!transfer->retries)
+        return status;
+    transfer->retries--;
+    return 1;
+}
+
 /* Returns 1 if the transfer has to go on. */
 static int take_result(struct transfer *transfer, int result)
 {
     if (result == -EAGAIN || result == -EINTR)
         return transfer->interruptions++ < INTERRUPTIONS_MAX ? 1 : -EIO;
-    if (result < 0 && transfer->retries) {
-        transfer->retries--;
-        return 1;
-    }
     if (result < 0)
-        return result == -EDQUOT ? -ENOSPC : store_device_error(result);
+        return take_failure(transfer, result == -EDQUOT ? -ENOSPC : store_device_error(result));
     if (transfer->kind == TRANSFER_FLUSH || transfer->kind == TRANSFER_PUNCH ||
         (uint32_t)result == transfer->bytes)
         return 0;

@@ -90,7 +90,7 @@ static int flush_first(struct opening *opening)
 {
     int r = opening->disk->is_writable ? flush_run(opening->disk, &opening->ring) : 0;
 
-    return r < 0 ? error_set(opening->error, r, "cannot flush it: %s", strerror(-r)) : 0;
+    return r < 0 ? error_set(opening->error, -EIO, "cannot flush it: %s", strerror(-r)) : 0;
 }
 
 /* The clusters of a lost page are about to be reused, so that page must never be believed again. */

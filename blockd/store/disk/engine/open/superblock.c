@@ -71,11 +71,13 @@ static int refuse_newer(struct opening *opening, bool has_sound_copy)
 
         if (has_magic(superblock) && version > FORMAT_VERSION &&
             (is_sound(superblock) || !has_sound_copy))
-            return error_set(opening->error, -ENOTSUP,
-                             "it has format %" PRIu32
-                             ", and this Berth reads up to %d; install a newer one%s",
-                             version, FORMAT_VERSION,
-                             has_sound_copy ? "" : ", or else both of its superblocks are damaged");
+            return error_set(
+                opening->error, -ENOTSUP,
+                "it has format %" PRIu32 ", and this Berth reads up to %d; install a newer one%s",
+                version, FORMAT_VERSION,
+                has_sound_copy
+                    ? ""
+                    : ". If no newer Berth has used it, both of its superblocks are damaged");
     }
     return 0;
 }
