@@ -117,8 +117,6 @@ static int take_write(const struct io_uring_sqe *entry)
     EXPECT(entry->off + entry->len <= drive.bytes - (UNUSED_END_CLUSTERS - 1) * DISK_CLUSTER_BYTES);
     if (drive.is_full_below && memchr(is_allocated + first, false, end - first))
         return -ENOSPC;
-    if (drive.unwritable && drive.unwritable - first < end - first)
-        return -EIO;
     for (size_t i = 0; i < ARRAY_COUNT(drive.unreadable); i++)
         drive.unreadable[i] = drive.unreadable[i] - first < end - first ? 0 : drive.unreadable[i];
     write_to_cache(entry->off, (void *)entry->addr, entry->len, fails);
@@ -168,6 +166,10 @@ int drive_complete(const struct io_uring_sqe *entry, int result)
         return -EIO;
     if (entry->opcode != IORING_OP_WRITE || !(entry->rw_flags & RWF_DSYNC) || result < 0)
         return result;
+    if (drive.unwritable && drive.unwritable * BLOCK_BYTES - entry->off < entry->len) {
+        drive_lose_cache();
+        return -EIO;
+    }
     /* Its data may have been in that cache. */
     if (drive.has_lost_cache)
         return -EIO;

@@ -21,7 +21,7 @@ struct drive {
     bool is_cut_off;        /* nothing works, and no request takes effect */
     bool has_lost_cache;    /* by a flush that has failed */
     uint64_t unreadable[2]; /* blocks that fail reads until they are written; or 0 */
-    uint64_t unwritable;    /* a block that fails writes; or 0 */
+    uint64_t unwritable;    /* durable writes to it fail and drop the cache; or 0 */
 
     bool has_slow_journal;
     void (*before_superblock)(void); /* if set, it is called as a write to one takes effect */

@@ -95,6 +95,8 @@ RULES = [
      "!list_is_empty(&disk->watched_stores) ||", ""),
     ("a failed durable write stops a checkpoint whose pages are in the cache", "transfer.c",
      "|| disk->checkpoint.has_cached_pages", ""),
+    ("a durable write is repeated if another fails meanwhile", "transfer.c",
+     "disk->cache_doubts++;", ""),
 ]
 
 # Random trials do not reach these, so a test of its own sets up each.
@@ -103,6 +105,7 @@ PROGRAMS = {
     "a store hears of a lost cache before its IO fails": "disk-failures",
     "a failed durable write stops a pool whose stores use the cache": "disk-failures",
     "a failed durable write stops a checkpoint whose pages are in the cache": "disk-failures",
+    "a durable write is repeated if another fails meanwhile": "disk-failures",
 }
 
 

@@ -171,7 +171,42 @@ static void a_failed_durable_write_stops_a_checkpoint_whose_pages_are_in_the_cac
         EXPECT(sample_write("volume", 0, 4096, 2) == -EIO);
     EXPECT(sample.disk->failure);
     sample_close();
-    EXPECT(sample_open(DISK_SERVE) == 0 && sample_read("volume", 0, 4096) == 1);
+    EXPECT(sample_open(DISK_SERVE) == 0 && sample.findings[0] == '\0');
+}
+
+static unsigned answers;
+
+static void count_answer(struct store_io *io, int status)
+{
+    EXPECT(status == (io->offset ? 0 : -EIO));
+    answers++;
+}
+
+static void a_durable_write_survives_the_failure_of_one_beside_it(void)
+{
+    static alignas(BLOCK_BYTES) uint8_t data[BLOCK_BYTES];
+    struct store_io writes[2];
+    struct store *store;
+    struct ring ring;
+
+    fail_a_durable_write_harmlessly();
+    EXPECT(sample_write("volume", 4096, 4096, 1) == 0 &&
+           disk_open_store(sample.disk, "volume", &store) == 0 && ring_init(&ring) == 0);
+    for (int byte = 2; byte < 100; byte++) {
+        memset(data, byte, sizeof(data));
+        for (size_t i = 0; i < ARRAY_COUNT(writes); i++) {
+            writes[i] =
+                (struct store_io){STORE_WRITE, 4096, i * 4096, data, count_answer, .durable = true};
+            store->submit(store, &ring, &writes[i]);
+        }
+        for (answers = 0; answers < ARRAY_COUNT(writes); ring_reap(&ring))
+            ring_submit(&ring, RING_FOREVER);
+        EXPECT(store_run(store, &ring, &(struct store_io){STORE_READ, 4096, 4096, .data = data}) ==
+                   0 &&
+               *data == byte);
+    }
+    store->close(store);
+    ring_destroy(&ring);
 }
 
 int main(void)
@@ -187,6 +222,7 @@ int main(void)
         SCENARIO(a_failed_flush_reaches_every_store_that_is_watched),
         SCENARIO(a_failed_durable_write_stops_a_pool_whose_stores_use_the_cache),
         SCENARIO(a_failed_durable_write_stops_a_checkpoint_whose_pages_are_in_the_cache),
+        SCENARIO(a_durable_write_survives_the_failure_of_one_beside_it),
     };
 
     return run_scenarios(scenarios, ARRAY_COUNT(scenarios));

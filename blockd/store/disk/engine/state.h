@@ -32,6 +32,7 @@ struct disk {
 
     atomic_int failure; /* once it is set, no IO is started */
     atomic_int probe_failure;
+    _Atomic uint16_t cache_doubts; /* counts failed durable writes, and wraps */
     atomic_bool is_closing;
     _Atomic uint64_t device_bytes, length_checked_ns;
 

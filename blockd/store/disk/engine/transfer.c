@@ -7,11 +7,17 @@ enum {
     INTERRUPTIONS_MAX = 16
 };
 
+static bool is_synced_by_linux(const struct transfer *transfer)
+{
+    return transfer->kind == TRANSFER_DURABLE_WRITE && transfer->disk->device.is_direct;
+}
+
 void transfer_prepare(struct ring_op *op, struct io_uring_sqe *entry)
 {
     struct transfer *transfer = CONTAINER_OF(op, struct transfer, task.op);
     const struct device *device = &transfer->disk->device;
 
+    transfer->doubts_before = RELAXED_LOAD(&transfer->disk->cache_doubts);
     transfer->task.status = RELAXED_LOAD(&transfer->disk->failure);
     if (transfer->task.status < 0)
         io_uring_prep_nop(entry);
@@ -23,27 +29,26 @@ void transfer_prepare(struct ring_op *op, struct io_uring_sqe *entry)
     else
         io_uring_prep_rw(transfer->kind == TRANSFER_READ ? IORING_OP_READ : IORING_OP_WRITE, entry,
                          device->fd, transfer->data, transfer->bytes, transfer->offset);
-    if (transfer->task.status == 0 && transfer->kind == TRANSFER_DURABLE_WRITE && device->is_direct)
+    if (transfer->task.status == 0 && is_synced_by_linux(transfer))
         entry->rw_flags = RWF_DSYNC;
     /* io_uring first tries without blocking, and sometimes reports that attempt's failure. */
     if (transfer->interruptions)
         entry->flags |= IOSQE_ASYNC;
 }
 
-/* On a disk without FUA, a durable write flushes the whole cache. So its failure counts as a failed
- * flush, if anything relies on the cache. */
+/* On a disk without FUA, a durable write flushes the whole cache. So its failure may have lost
+ * other writes. The durable ones that are under way are repeated; the others cannot be. */
 static void doubt_cache(struct disk *disk, int status)
 {
+    disk->cache_doubts++;
     LOCKED(&disk->lock);
-
     if (!list_is_empty(&disk->watched_stores) || disk->checkpoint.has_cached_pages)
         disk_fail_locked(disk, status, "cannot write durably");
 }
 
 static int take_failure(struct transfer *transfer, int status)
 {
-    if (status != -ENOSPC && transfer->kind == TRANSFER_DURABLE_WRITE &&
-        transfer->disk->device.is_direct)
+    if (status != -ENOSPC && is_synced_by_linux(transfer))
         doubt_cache(transfer->disk, status);
     if (!transfer->retries)
         return status;
@@ -51,10 +56,20 @@ static int take_failure(struct transfer *transfer, int status)
     return 1;
 }
 
+/* If the pool has stopped, a failed flush may be the cause, and the repeat fails. */
+static bool is_in_doubt(const struct transfer *transfer)
+{
+    struct disk *disk = transfer->disk;
+
+    return is_synced_by_linux(transfer) &&
+           (transfer->doubts_before != RELAXED_LOAD(&disk->cache_doubts) ||
+            RELAXED_LOAD(&disk->failure));
+}
+
 /* Returns 1 if the transfer has to go on. */
 static int take_result(struct transfer *transfer, int result)
 {
-    if (result == -EAGAIN || result == -EINTR)
+    if (result == -EAGAIN || result == -EINTR || (result > 0 && is_in_doubt(transfer)))
         return transfer->interruptions++ < INTERRUPTIONS_MAX ? 1 : -EIO;
     if (result < 0)
         return take_failure(transfer, result == -EDQUOT ? -ENOSPC : store_device_error(result));

@@ -18,9 +18,10 @@ struct transfer {
     void *data;
     uint64_t offset;
     uint32_t bytes;
-    uint8_t kind;
+    uint8_t kind : 4;
+    uint8_t retries : 4; /* how many failures to ride out */
     uint8_t interruptions;
-    uint8_t retries; /* how many failures to ride out */
+    uint16_t doubts_before; /* the pool's `cache_doubts` when it was submitted */
 };
 
 enum {
