@@ -57,8 +57,8 @@ struct disk_open_options {
 };
 
 /* -EBUSY if a running process has the pool, -EMEDIUMTYPE if it is no disk pool, -ENOTSUP if its
- * format is newer, -EUCLEAN if it is too damaged, and -EIO if the disk fails. The error's text
- * does not name the path. */
+ * format is newer, -EUCLEAN if it is too damaged, and -EIO if it cannot be flushed. Other IO fails
+ * with the disk's own error. The error's text does not name the path. */
 int disk_open(const char *path, const struct disk_open_options *options, struct disk **disk,
               struct error *error);
 
