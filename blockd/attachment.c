@@ -1,6 +1,7 @@
 /* An IO is checked, and then waits for two things: for earlier IO that it conflicts with to end,
  * and for the throttle to let it pass. It takes its place in both queues on arrival, so that the
- * writes of a volume's two writers leave the throttle in the order in which they came. */
+ * writes of a volume's two writers leave the throttle in the order in which they came. Last, it
+ * waits for room in its tenant's window, which may let it pass in several slices. */
 #include "blockd/attachment.h"
 
 #include <assert.h>
@@ -20,6 +21,22 @@ static bool is_ordered(const struct io *io)
     return store_op_changes(io->request.op) || io->request.op == STORE_MAP;
 }
 
+static bool moves_data(const struct io *io)
+{
+    return io->throttled.request.bytes;
+}
+
+/* While an IO is in the store, its `request` describes only the present slice. */
+static uint64_t start_of(const struct io *io)
+{
+    return io->request.offset - io->throttled.request.done_bytes;
+}
+
+static uint64_t end_of(const struct io *io)
+{
+    return start_of(io) + (moves_data(io) ? io->throttled.request.bytes : io->request.bytes);
+}
+
 /* Whether two IOs have to run one after the other, in the order of their arrival.
  *
  * That holds for changes to overlapping ranges. A client that has lost a path sends its writes
@@ -27,12 +44,12 @@ static bool is_ordered(const struct io *io)
  *
  * It also holds for any two queries of extents (STORE_MAP), and any two zeroings. QoS charges each
  * as one operation however long it takes, so a flood of them must not fill the disk's queue. */
-static inline bool must_run_in_order(const struct store_io *a, const struct store_io *b)
+static inline bool must_run_in_order(const struct io *a, const struct io *b)
 {
-    if (a->op == STORE_MAP || b->op == STORE_MAP)
-        return a->op == b->op;
-    return (a->op == STORE_ZERO && b->op == STORE_ZERO) ||
-           (a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes);
+    if (a->request.op == STORE_MAP || b->request.op == STORE_MAP)
+        return a->request.op == b->request.op;
+    return (a->request.op == STORE_ZERO && b->request.op == STORE_ZERO) ||
+           (start_of(a) < end_of(b) && start_of(b) < end_of(a));
 }
 
 static bool has_failed(struct volume *volume)
@@ -46,18 +63,109 @@ static void count_one(_Atomic uint64_t *count)
     atomic_store_explicit(count, RELAXED_LOAD(count) + 1, memory_order_relaxed);
 }
 
-FLATTENED static void store_done(struct store_io *request, int status)
+static bool is_unwanted(const struct io *io)
 {
-    count_one(&CONTAINER_OF(request, struct io, request)->attachment->back_from_store);
-    finish(request, status);
+    return io->is_abandoned || io->attachment->fenced;
+}
+
+static void begin_throttled(struct attachment *attachment, struct io *io)
+{
+    io->throttled_ns -= attachment->port->now_ns;
+    list_append(&attachment->throttled, &io->throttled_link);
+}
+
+static void end_throttled(struct io *io)
+{
+    list_remove(&io->throttled_link);
+    io->throttled_ns += io->attachment->port->now_ns;
+}
+
+static void submit_slice(struct attachment *attachment, struct io *io)
+{
+    struct store *store = attachment->volume->store;
+
+    if (io->throttled.request.cost && moves_data(io))
+        io->request.bytes = qos_slice_bytes(&io->throttled.request);
+    count_one(&attachment->sent_to_store);
+    store->submit(store, attachment->port->ring, &io->request);
+}
+
+static void leave_store(struct attachment *attachment, struct io *io)
+{
+    count_one(&attachment->back_from_store);
+    throttle_leave_window(attachment->port, &attachment->volume->qos, &io->throttled);
+}
+
+/* Makes `request` describe all that follows the first `done_bytes` of the IO. */
+static void skip_to(struct io *io, uint32_t done_bytes)
+{
+    struct qos_request *whole = &io->throttled.request;
+    int64_t step = (int64_t)done_bytes - whole->done_bytes;
+
+    whole->done_bytes = done_bytes;
+    io->request.offset += step;
+    io->request.data = (char *)io->request.data + step;
+    io->request.bytes = whole->bytes - done_bytes;
+}
+
+static void finish_slices(struct io *io, int status)
+{
+    if (moves_data(io))
+        skip_to(io, 0);
+    finish(&io->request, status);
+}
+
+/* A flush always runs, since it may stand for others that are still wanted. */
+static void resume_in_window(struct throttled *throttled)
+{
+    struct io *io = CONTAINER_OF(throttled, struct io, throttled);
+    struct attachment *attachment = io->attachment;
+
+    end_throttled(io);
+    if (!is_unwanted(io) || io->request.op == STORE_FLUSH) {
+        submit_slice(attachment, io);
+        return;
+    }
+    throttle_leave_window(attachment->port, &attachment->volume->qos, throttled);
+    finish_slices(io, DROPPED);
 }
 
 static void send_to_store(struct attachment *attachment, struct io *io)
 {
-    struct store *store = attachment->volume->store;
+    if (throttle_enter_window(attachment->port, &attachment->volume->qos, &io->throttled)) {
+        submit_slice(attachment, io);
+        return;
+    }
+    io->throttled.resume = resume_in_window;
+    begin_throttled(attachment, io);
+    if (is_unwanted(io))
+        throttle_release_now(&io->throttled);
+}
 
-    count_one(&attachment->sent_to_store);
-    store->submit(store, attachment->port->ring, &io->request);
+__attribute__((noinline)) static void slice_done(struct io *io, int status)
+{
+    uint32_t done_bytes = io->throttled.request.done_bytes + io->request.bytes;
+
+    if (status < 0 || done_bytes == io->throttled.request.bytes) {
+        finish_slices(io, status);
+    } else if (is_unwanted(io)) {
+        finish_slices(io, DROPPED);
+    } else {
+        skip_to(io, done_bytes);
+        io->request.flush_first = false;
+        send_to_store(io->attachment, io);
+    }
+}
+
+FLATTENED static void store_done(struct store_io *request, int status)
+{
+    struct io *io = CONTAINER_OF(request, struct io, request);
+
+    leave_store(io->attachment, io);
+    if (request->bytes < io->throttled.request.bytes)
+        slice_done(io, status);
+    else
+        finish(request, status);
 }
 
 /* Only one flush runs at a time, so that a flood of them cannot fill the disk's queue either. It
@@ -76,7 +184,7 @@ static void flush_done(struct store_io *request, int status)
     bool sync_failed = request->sync_failed;
     struct list covered;
 
-    count_one(&attachment->back_from_store);
+    leave_store(attachment, CONTAINER_OF(request, struct io, request));
     list_init(&covered);
     list_move_all(&covered, &attachment->running_flushes);
     start_flushes(attachment);
@@ -97,23 +205,11 @@ static void run(struct attachment *attachment, struct io *io)
     start_flushes(attachment);
 }
 
-static bool is_unwanted(const struct io *io)
-{
-    return io->is_abandoned || io->attachment->fenced;
-}
-
-static void begin_throttled(struct attachment *attachment, struct io *io)
-{
-    io->throttled_ns -= attachment->port->now_ns;
-    list_append(&attachment->throttled, &io->throttled_link);
-}
-
 static void resume(struct throttled *throttled)
 {
     struct io *io = CONTAINER_OF(throttled, struct io, throttled);
 
-    list_remove(&io->throttled_link);
-    io->throttled_ns += io->attachment->port->now_ns;
+    end_throttled(io);
     if (io->blockers)
         return;
     if (is_unwanted(io))
@@ -139,7 +235,7 @@ static void enter_order(struct attachment *attachment, struct io *io)
 {
     if (overlap_filter_count(&attachment->overlaps, &io->request, 1)) {
         list_for_each (struct io, earlier, &attachment->ordered, link)
-            io->blockers += must_run_in_order(&earlier->request, &io->request);
+            io->blockers += must_run_in_order(earlier, io);
     }
     list_append(&attachment->ordered, &io->link);
     attachment->waiting += io->blockers > 0;
@@ -154,7 +250,7 @@ static void leave_order(struct attachment *attachment, struct io *io)
     if (!attachment->waiting)
         return;
     list_for_each (struct io, later, &attachment->ordered, link) {
-        if (must_run_in_order(&io->request, &later->request) && --later->blockers == 0) {
+        if (must_run_in_order(io, later) && --later->blockers == 0) {
             attachment->waiting--;
             unblock(attachment, later);
         }
@@ -274,6 +370,7 @@ static void prepare(struct attachment *attachment, struct io *io)
     io->throttled.resume = resume;
     io->throttled.request.lane = op == STORE_READ || op == STORE_MAP ? QOS_READ : QOS_WRITE;
     io->throttled.request.bytes = op == STORE_READ || op == STORE_WRITE ? io->request.bytes : 0;
+    io->throttled.request.done_bytes = 0;
     io->request.done = store_done;
     io->request.durable |= !attachment->write_back;
 }

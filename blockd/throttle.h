@@ -7,7 +7,8 @@
 #include "quota/scheduler.h"
 
 enum {
-    MAX_POOLS = 16
+    MAX_POOLS = 16,
+    MAX_UNCOUNTED = 256, /* on one worker */
 };
 
 struct throttle {
@@ -24,6 +25,7 @@ struct throttle_port {
     struct ring *ring;
     int64_t now_ns; /* read once in each round of the worker */
     unsigned waiting;
+    unsigned uncounted; /* its IO in the store that no window counts */
 
     /* Under the throttle's lock. */
     struct list released;
@@ -38,6 +40,7 @@ struct throttled {
     struct throttle_port *port;
     struct qos_volume *queued_on;
     struct list link;
+    bool awaits_window;
 };
 
 void throttle_init(struct throttle *throttle);
@@ -58,6 +61,13 @@ void throttle_port_init(struct throttle_port *port, struct throttle *throttle, s
 /* Returns whether the IO may run now. If not, throttle_run() resumes it later. */
 bool throttle_admit(struct throttle_port *port, struct qos_volume *volume,
                     struct throttled *throttled);
+
+/* The same for the tenant's window, which IO enters last, just before the store. Whether at once or
+ * when resumed, the IO may then move qos_slice_bytes(), and has to leave the window afterwards. */
+bool throttle_enter_window(struct throttle_port *port, struct qos_volume *volume,
+                           struct throttled *throttled);
+void throttle_leave_window(struct throttle_port *port, struct qos_volume *volume,
+                           struct throttled *throttled);
 
 /* Both have the IO resumed soon, without charging it. The first is for IO that is waiting in the
  * throttle, and the second for IO that is not. */

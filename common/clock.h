@@ -4,6 +4,7 @@
 #include <time.h>
 
 #define US_PER_SECOND INT64_C(1000000)
+#define NS_PER_US INT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 

@@ -6,13 +6,15 @@
 #include "quota/placement.h"
 
 enum {
-    GROUP_TOURNAMENTS = 1 + 2 * QOS_LANE_COUNT
+    GROUP_TOURNAMENTS = 2 + 2 * QOS_LANE_COUNT
 };
 
 static struct tournament *tournament_at(struct qos_group *group, unsigned index)
 {
     if (index == 2 * QOS_LANE_COUNT)
         return &group->parked;
+    if (index > 2 * QOS_LANE_COUNT)
+        return &group->by_window_turn;
     return index % 2 ? &group->rankings[index / 2].by_due : &group->rankings[index / 2].by_turn;
 }
 
@@ -92,6 +94,12 @@ static void configure_member(struct qos_member *member, const struct qos *qos,
     restart_turns(member, group);
 }
 
+void qos_pool_init(struct qos_pool *pool)
+{
+    *pool = (struct qos_pool){0};
+    window_pool_init(&pool->window);
+}
+
 void qos_tenant_init(struct qos_tenant *tenant)
 {
     *tenant = (struct qos_tenant){0};
@@ -111,6 +119,7 @@ static struct qos_share *get_share(struct qos_pool *pool, struct qos_tenant *ten
     }
     share->pool = pool;
     share->tenant = tenant;
+    window_share_init(&share->window);
     configure_member(&share->member, &tenant->settings, &pool->shares, pool, 0);
     list_append(&tenant->shares, &share->link);
     return share;
@@ -124,6 +133,7 @@ static void put_share(struct qos_share *share, int64_t now_ns)
     if (moved)
         place_share(CONTAINER_OF(moved, struct qos_share, member), now_ns);
     list_remove(&share->link);
+    list_remove(&share->window.link);
     free(share);
 }
 
@@ -137,6 +147,7 @@ int qos_volume_add(struct qos_volume *volume, struct qos_pool *pool, struct qos_
     *volume = (struct qos_volume){.share = share};
     for (enum qos_lane lane = 0; lane < QOS_LANE_COUNT; lane++)
         list_init(&volume->queues[lane]);
+    list_init(&volume->window.queue);
     configure_member(&volume->member, &(struct qos){0}, &share->volumes, pool, now_ns);
     int r = group_add(&share->volumes, &volume->member);
     if (r < 0)
@@ -148,8 +159,12 @@ void qos_volume_remove(struct qos_volume *volume, int64_t now_ns)
 {
     struct qos_member *moved = group_remove(&volume->share->volumes, &volume->member);
 
-    if (moved)
+    assert(list_is_empty(&volume->window.queue));
+    volume->share->window.weighted_volumes -= volume->member.weight > 1;
+    if (moved) {
         place_volume(CONTAINER_OF(moved, struct qos_volume, member), now_ns);
+        place_at_window(CONTAINER_OF(moved, struct qos_volume, member));
+    }
     put_share(volume->share, now_ns);
 }
 
@@ -183,6 +198,7 @@ void qos_pool_configure(struct qos_pool *pool, const struct qos_capacity *capaci
     RELAXED_STORE(&pool->time.depth_ns, LIMITER_SLACK_NS);
     RELAXED_STORE(&pool->time.empty_at_ns, now_ns - LIMITER_SLACK_NS);
     pool->shares.reserved_run_ns = 0;
+    window_review_soon(&pool->window, now_ns);
     for (size_t slot = 0; slot < pool->shares.count; slot++)
         refresh_share(share_at(pool, slot), now_ns);
 }
@@ -203,6 +219,7 @@ void qos_volume_configure(struct qos_volume *volume, const struct qos *qos, int6
     struct qos_share *share = volume->share;
 
     limiter_configure(&volume->limiter, qos, now_ns);
+    share->window.weighted_volumes += (qos->weight > 1) - (volume->member.weight > 1);
     configure_member(&volume->member, qos, &share->volumes, share->pool, now_ns);
     place_volume(volume, now_ns);
     place_share(share, now_ns);

@@ -24,3 +24,14 @@ static inline bool has_reservation(const struct qos_member *member)
  * share too. */
 void place_volume(struct qos_volume *volume, int64_t now_ns);
 void place_share(struct qos_share *share, int64_t now_ns);
+
+/* window.c. The same for the volume's place at its tenant's window. */
+void place_at_window(struct qos_volume *volume);
+
+/* Notes which of the share's volumes have had no answer from the store for too long. */
+void window_find_stalls(struct qos_share *share, int64_t now_ns);
+
+/* window_review.c */
+void window_pool_init(struct window_pool *pool);
+void window_share_init(struct window_share *share);
+void window_review_soon(struct window_pool *pool, int64_t now_ns);

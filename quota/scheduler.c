@@ -233,7 +233,7 @@ static void prefetch_successor(const struct choice *choice)
 
     if (next.key == QOS_NEVER)
         return;
-    prefetch(volume_at(choice->share, next.slot), sizeof(struct qos_volume));
+    prefetch(volume_at(choice->share, next.slot), offsetof(struct qos_volume, window));
     tournament_prefetch(&ranking->by_turn, next.slot);
     tournament_prefetch(&ranking->by_due, next.slot);
 }

@@ -11,6 +11,7 @@
 #include "common/list.h"
 #include "quota/limiter.h"
 #include "quota/tournament.h"
+#include "quota/window.h"
 
 #define QOS_NEVER TOURNAMENT_ABSENT
 
@@ -18,7 +19,20 @@ struct qos_request {
     struct list link;
     enum qos_lane lane;
     uint32_t bytes; /* 0 for what is charged only as an operation */
+
+    /* For its tenant's window, which may let a large request pass in several slices. */
+    uint32_t done_bytes; /* the caller's: how much earlier slices have moved */
+    uint32_t cost : 31;  /* of the slice that is under way; 0 if that is not counted */
+    uint32_t has_waited : 1;
+    int64_t since_ns;
 };
+
+/* The bytes that the request may move now. */
+static inline uint32_t qos_slice_bytes(const struct qos_request *request)
+{
+    return request->cost ? (uint32_t)request->cost - WINDOW_OPERATION_COST
+                         : request->bytes - request->done_bytes;
+}
 
 /* All fields below are private. */
 
@@ -33,7 +47,8 @@ struct qos_group {
     struct qos_member **members; /* by slot */
     size_t count;
     struct qos_ranking rankings[QOS_LANE_COUNT]; /* a pool needs only the first */
-    struct tournament parked; /* members that a limit holds back, by when they may go on */
+    struct tournament parked;         /* members that a limit holds back, by when they may go on */
+    struct tournament by_window_turn; /* volumes that wait for their tenant's window */
     /* The time that reservations may still use before some IO has to be chosen by weight. */
     int64_t reserved_run_ns;
 };
@@ -57,6 +72,7 @@ struct qos_pool {
     struct bucket time;
     struct qos_capacity capacity;
     struct qos_group shares;
+    struct window_pool window;
 };
 
 struct qos_tenant {
@@ -72,6 +88,7 @@ struct qos_share {
     uint8_t closed_lanes;
     struct qos_group volumes;
     struct list link;
+    struct window_share window;
 };
 
 struct qos_volume {
@@ -80,11 +97,12 @@ struct qos_volume {
     enum qos_lane last_reserved_lane;
     struct qos_member member;
     struct limiter limiter;
+    struct window_volume window;
 };
 
-/* hierarchy.c. A pool starts zeroed. A pool or a tenant holds no memory once their volumes are
- * gone. */
+/* hierarchy.c. A pool or a tenant holds no memory once their volumes are gone. */
 
+void qos_pool_init(struct qos_pool *pool);
 void qos_tenant_init(struct qos_tenant *tenant);
 int qos_volume_add(struct qos_volume *volume, struct qos_pool *pool, struct qos_tenant *tenant,
                    int64_t now_ns);
@@ -114,4 +132,11 @@ struct qos_request *qos_next(struct qos_pool *pool, int64_t now_ns, int64_t *aga
 static inline struct qos_pool *qos_pool_of(const struct qos_volume *volume)
 {
     return volume->share->pool;
+}
+
+/* From any thread. Whether window_review() has to come before the volume's next IO. */
+static inline bool window_needs_review(const struct qos_volume *volume, int64_t now_ns)
+{
+    return now_ns >= RELAXED_LOAD(&volume->share->window.check_in_ns) ||
+           now_ns >= RELAXED_LOAD(&qos_pool_of(volume)->window.review_ns);
 }

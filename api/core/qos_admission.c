@@ -37,9 +37,6 @@ static int review_object(const struct review *review, const struct reserved_pool
 {
     const uint64_t reservation[] = {qos_reservation(qos, QOS_OPERATIONS),
                                     qos_reservation(qos, QOS_BYTES)};
-    bool is_volume = qos != &review->qos;
-    bool has_something_to_split = qos_lowest_capacity(&pool->capacity, QOS_OPERATIONS) ||
-                                  (is_volume && qos_has_limit(&review->qos));
     int64_t reserved = qos_reserved_part(reservation, &pool->capacity);
     struct error reason;
     int r = qos_check(qos, &reason);
@@ -50,10 +47,6 @@ static int review_object(const struct review *review, const struct reserved_pool
             &reason, -ENODATA,
             "a reservation needs the operator to give the pool '%s' a capacity in its unit",
             pool->name);
-    if (r == 0 && qos->weight && !has_something_to_split)
-        r = error_set(&reason, -ENODATA,
-                      "a weight needs the operator to give the pool '%s' a capacity%s", pool->name,
-                      is_volume ? ", or the tenant a limit" : "");
     return r < 0 ? cannot_enforce(review, kind, name, reason.text) : 0;
 }
 

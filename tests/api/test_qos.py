@@ -64,12 +64,10 @@ def test_what_cannot_be_enforced_is_refused(cloud):
     cloud.add_volume()
     for route in TENANT, DISK:
         assert "capacity" in cause(route, qos=reserving(1))
-        assert "capacity" in cause(route, qos={"weight": 2})
+        patch(cloud.operator, route, qos={"weight": 2})
     assert "capacity_bytes" in cause(TENANT, qos={"iops": {"limit_per_gib": 1}})
     assert "1000 times" in cause(DISK, qos={"iops": {"limit": 1, "burst": 1001}})
     patch(cloud.operator, TENANT, qos={"iops": {"limit": 100}})
-    patch(cloud.operator, DISK, qos={"weight": 2})
-    assert "volume 'disk'" in cause(TENANT, qos=None)
 
     patch(cloud.operator, POOL, capacity={"iops": 1000})
     assert "its unit" in cause(DISK, qos={"bytes_per_second": {"reservation": MIB}})

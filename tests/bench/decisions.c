@@ -70,6 +70,7 @@ int main(int argc, char **argv)
     volumes = calloc(tenant_count * each, sizeof(*volumes));
     if (!tenants || !volumes)
         abort();
+    qos_pool_init(&pool);
     qos_pool_configure(
         &pool, &(struct qos_capacity){.rates[QOS_ALL_LANES][QOS_OPERATIONS] = POOL_IOPS}, now_ns);
     for (uint64_t t = 0; t < tenant_count; t++) {

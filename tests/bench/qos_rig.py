@@ -48,13 +48,16 @@ def device_target(node: str) -> list[str]:
     return [f"--filename={node}", "--allow_file_create=0", "--direct=1", "--ioengine=libaio"]
 
 
+def target_of(volume: Any) -> list[str]:
+    return (device_target(volume.attach().map().node) if IN_LAB
+            else ["--ioengine=nbd", f"--uri={volume.export().uri}"])
+
+
 class Rig:
     def __init__(self, service: Any) -> None:
         self.operator = service.operator
         self.volumes = [service.volume(tenant=name) for name in TENANTS]
-        self.targets = [
-            device_target(volume.attach().map().node) if IN_LAB
-            else ["--ioengine=nbd", f"--uri={volume.export().uri}"] for volume in self.volumes]
+        self.targets = [target_of(volume) for volume in self.volumes]
 
     def configure(self, capacity: dict[str, int] | None, *qos: dict[str, Any]) -> None:
         """Replaces all settings, and fills what a discard has emptied."""

@@ -7,6 +7,7 @@
 
 enum {
     SIZE = 1 << 20,
+    LARGE_BYTES = 4 << 20,
     PENDING = 1,
 };
 
@@ -246,6 +247,88 @@ TEST(a_throttled_write_keeps_its_place_until_it_is_abandoned)
     assert_int_equal(complete(&newer, 0), 0);
 }
 
+/* Fills the tenant's window with `large`, beside a neighbour that has just had IO. */
+static void share_pool(struct tracked *large, enum store_op op)
+{
+    static struct qos_tenant neighbour;
+    static struct qos_volume theirs;
+
+    qos_tenant_init(&neighbour);
+    assert_int_equal(qos_volume_add(&theirs, throttle.pools, &neighbour, port.now_ns), 0);
+    throttle.pools->window.depths[CONTENTION_LOW] = MIB / 2;
+    window_review(throttle.pools, theirs.share, port.now_ns);
+    volume.size_bytes = LARGE_BYTES;
+    submit(large, op, 0, LARGE_BYTES);
+    qos_volume_remove(&theirs, port.now_ns);
+    throttle.pools->window.review_ns = volume.qos.share->window.check_in_ns = INT64_MAX - 1;
+    assert_int_equal(large->io.request.bytes, MIB);
+}
+
+TEST(slices_cover_a_request_and_later_writes_wait_for_all_of_them)
+{
+    static struct tracked large, first, last;
+
+    share_pool(&large, STORE_WRITE);
+    for (uint64_t offset = 0; large.status == PENDING; throttle_run(&port)) {
+        if (offset == MIB) {
+            submit(&first, STORE_WRITE, 0, 512);
+            submit(&last, STORE_WRITE, LARGE_BYTES - 512, 512);
+        }
+        assert_int_equal(large.io.request.offset, offset);
+        assert_int_equal((uintptr_t)large.io.request.data, offset);
+        assert_false(first.started || last.started);
+        offset += large.io.request.bytes;
+        assert_int_equal(complete(&large, 0), offset == LARGE_BYTES ? 0 : PENDING);
+    }
+    assert_true(!large.io.request.offset && !large.io.request.data);
+    assert_int_equal(large.io.request.bytes, LARGE_BYTES);
+    assert_int_equal(complete(&first, 0) ?: complete(&last, 0), 0);
+    assert_int_equal(attachment.stats.totals[QOS_WRITE].counts.operations, 3);
+}
+
+TEST(a_slice_that_fails_ends_its_request)
+{
+    static struct tracked large;
+
+    share_pool(&large, STORE_READ);
+    complete(&large, 0);
+    assert_int_equal(complete(&large, -EIO), -EREMOTEIO);
+    assert_int_equal(large.io.request.bytes, LARGE_BYTES);
+}
+
+TEST(a_fence_drops_the_next_slice_and_what_waits_for_the_window)
+{
+    static struct tracked large, waiting;
+
+    share_pool(&large, STORE_WRITE);
+    submit(&waiting, STORE_READ, 0, 512);
+    attachment_fence(&attachment);
+    throttle_run(&port);
+    assert_true(!waiting.started && waiting.status == -EREMOTEIO);
+    assert_int_equal(complete(&large, 0), -EREMOTEIO);
+    assert_true(latch_wait(&attachment.drained, 0));
+    assert_true(!port.uncounted && !volume.qos.share->window.flight);
+}
+
+TEST(a_flush_that_stands_for_others_runs_even_if_it_is_abandoned)
+{
+    static struct tracked large, running, abandoned, wanted;
+
+    share_pool(&large, STORE_READ);
+    submit(&running, STORE_FLUSH, 0, 0);
+    submit(&abandoned, STORE_FLUSH, 0, 0);
+    submit(&wanted, STORE_FLUSH, 0, 0);
+    assert_false(running.started);
+    attachment_abandon(&running.io);
+    attachment_abandon(&abandoned.io);
+    throttle_run(&port);
+    complete(&running, 0);
+    throttle_run(&port);
+    assert_int_equal(wanted.status, PENDING);
+    complete(&abandoned, 0);
+    assert_int_equal(wanted.status, 0);
+}
+
 TEST(store_failures_are_never_eio)
 {
     static struct tracked io;
@@ -317,6 +400,13 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_fence_does_not_wait_for_the_throttle, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_throttled_write_keeps_its_place_until_it_is_abandoned,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            slices_cover_a_request_and_later_writes_wait_for_all_of_them, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_slice_that_fails_ends_its_request, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_fence_drops_the_next_slice_and_what_waits_for_the_window,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_flush_that_stands_for_others_runs_even_if_it_is_abandoned,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(store_failures_are_never_eio, set_up, tear_down),
         cmocka_unit_test_setup_teardown(

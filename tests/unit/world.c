@@ -17,6 +17,8 @@ struct world *world_new(uint64_t seed)
             world_remove_volume(&world, volume);
     }
     memset(&world, 0, sizeof(world));
+    for (unsigned i = 0; i < WORLD_POOLS; i++)
+        qos_pool_init(&world.pools[i].real);
     world.dice = seed;
     world.now_ns = world_roll(&world, 1, 1000) * NS_PER_SECOND;
     return &world;

@@ -5,7 +5,6 @@
 #include "quota/limits_json.h"
 
 enum {
-    NS_PER_US = 1000,
     ACTIVITY_PAGE_MAX = 1000,
 };
 

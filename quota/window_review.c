@@ -1,0 +1,183 @@
+/* The regular look at a shared pool: who uses it, and how much. */
+#include "quota/saturation.h"
+
+#define CHECK_IN_NS ((int64_t)NS_PER_SECOND)
+/* After its last IO, a tenant counts as using the pool for this long, and as busy for that long. */
+#define USER_NS (10 * (int64_t)NS_PER_SECOND)
+#define BUSY_NS (100 * (int64_t)NS_PER_MS)
+
+#define REVIEW_NS (10 * (int64_t)NS_PER_MS)
+#define REVIEW_NS_PER_USER (20 * NS_PER_US) /* if that is longer */
+#define SHORTEST_STALL_NS (100.0 * NS_PER_MS)
+#define FIRST_DEPTH (32 * SMALL_COST)
+
+void window_pool_init(struct window_pool *pool)
+{
+    *pool = (struct window_pool){
+        .review_ns = QOS_NEVER,
+        .stall_ns = SHORTEST_STALL_NS,
+        .largest_bytes = GIB,
+        .depths = {[CONTENTION_LOW] = 8 * FIRST_DEPTH, [CONTENTION_HIGH] = FIRST_DEPTH},
+    };
+    list_init(&pool->users);
+}
+
+void window_share_init(struct window_share *share)
+{
+    *share = (struct window_share){.mean_cost = SMALL_COST};
+    list_init(&share->link);
+    window_remove(share);
+}
+
+void window_review_soon(struct window_pool *pool, int64_t now_ns)
+{
+    if (RELAXED_LOAD(&pool->review_ns) == QOS_NEVER)
+        RELAXED_STORE(&pool->review_ns, now_ns + REVIEW_NS);
+}
+
+struct census {
+    size_t users, rivals, busy_rivals;
+    bool is_any_held_up;
+    double cost, cost_us; /* of the IO that has ended since the pool was measured */
+};
+
+static void count_user(struct census *census, struct window_share *share, int64_t now_ns)
+{
+    int64_t ios = 0;
+
+    for (size_t i = 0; i < ARRAY_COUNT(share->ended); i++) {
+        ios += RELAXED_LOAD(&share->ended[i].ios);
+        census->cost_us += RELAXED_LOAD(&share->ended[i].cost_us);
+    }
+    if (ios > share->seen_ios ||
+        RELAXED_LOAD(&share->flight) > RELAXED_LOAD(&share->stalled_flight))
+        share->busy_until_ns = now_ns + BUSY_NS;
+    share->seen_ios = ios;
+    census->cost += cost_in(ios);
+    census->users++;
+    census->rivals += 1 + weighs_volumes(share);
+    census->busy_rivals += now_ns < share->busy_until_ns ? 1 + weighs_volumes(share) : 0;
+}
+
+static struct census take_census(struct window_pool *pool, int64_t now_ns)
+{
+    struct census census = {0};
+
+    for_each_user (share, pool) {
+        if (RELAXED_LOAD(&share->waiting) || RELAXED_LOAD(&share->stalled_flight)) {
+            window_find_stalls(share_of(share), now_ns);
+            census.is_any_held_up = true;
+        } else if (now_ns - RELAXED_LOAD(&share->check_in_ns) > USER_NS - CHECK_IN_NS) {
+            list_remove(&share->link);
+            continue;
+        }
+        count_user(&census, share, now_ns);
+    }
+    return census;
+}
+
+/* By Little's law, the mean cost in flight is the sum of cost times latency, over the time. */
+static void measure(struct window_pool *pool, int64_t now_ns)
+{
+    double span_ns = MAX(now_ns - pool->measured_ns, 1);
+
+    for_each_user (share, pool) {
+        struct window_sample sample = window_take_sample(share);
+
+        share->occupancy = sample.in_flight_ns / span_ns;
+        share->demand = share->occupancy + sample.waiting_ns / span_ns;
+        share->latency_ns = sample.count ? sample.in_flight_ns / sample.cost : 0;
+        share->full_latency_ns = sample.full_latency_ns;
+        share->mean_cost = sample.count ? sample.cost / sample.count : share->mean_cost;
+    }
+    pool->measured_ns = now_ns;
+    RELAXED_STORE(&pool->stall_ns, time_to_measure_ns(pool->latency_ns, SHORTEST_STALL_NS));
+}
+
+/* Returns the length of the probe that it has begun, or 0. */
+static int64_t resize_windows(struct window_pool *pool, const struct census *census, int64_t now_ns)
+{
+    enum contention was = pool->contention;
+    int64_t probe_ns = 0;
+
+    pool->contention = census->busy_rivals > 1 ? CONTENTION_HIGH : CONTENTION_LOW;
+    if (census->cost)
+        pool->latency_ns = census->cost_us / census->cost * NS_PER_US;
+    if (now_ns - pool->measured_ns >= time_to_measure_ns(pool->latency_ns, 0)) {
+        measure(pool, now_ns);
+        probe_ns = pool->contention == was ? probe_begin(pool, now_ns) : 0;
+    }
+    if (!probe_ns)
+        windows_divide(pool);
+    return probe_ns;
+}
+
+/* Returns the time until the next review. */
+static int64_t share_out(struct window_pool *pool, const struct census *census, int64_t now_ns)
+{
+    int64_t probe_ns = 0;
+
+    if (pool->is_probing) {
+        probe_end(pool, now_ns);
+        pool->measured_ns = now_ns;
+        windows_divide(pool);
+    } else {
+        probe_ns = resize_windows(pool, census, now_ns);
+    }
+    pool->is_probing = probe_ns;
+    return probe_ns ?: MAX(REVIEW_NS, (int64_t)census->users * REVIEW_NS_PER_USER);
+}
+
+static void stop_sharing(struct window_pool *pool, int64_t now_ns)
+{
+    for_each_user (share, pool) {
+        window_remove(share);
+        window_take_sample(share);
+    }
+    pool->is_probing = false;
+    pool->measured_ns = now_ns;
+    RELAXED_STORE(&pool->largest_bytes, GIB);
+    RELAXED_STORE(&pool->review_ns, QOS_NEVER);
+}
+
+/* A pool with a capacity is shared by scheduler.c instead. */
+static void review(struct qos_pool *owner, int64_t now_ns)
+{
+    struct window_pool *pool = &owner->window;
+    struct census census = take_census(pool, now_ns);
+    bool is_shared = census.rivals > 1 && !RELAXED_LOAD(&owner->has_capacity);
+
+    RELAXED_STORE(&pool->is_shared, is_shared);
+    if (is_shared)
+        RELAXED_STORE(&pool->review_ns, now_ns + share_out(pool, &census, now_ns));
+    else
+        stop_sharing(pool, now_ns);
+    if (census.is_any_held_up)
+        window_review_soon(pool, now_ns);
+}
+
+/* Until it has been measured, a newcomer counts as light. */
+static void check_in(struct window_pool *pool, struct window_share *share, int64_t now_ns)
+{
+    RELAXED_STORE(&share->check_in_ns, now_ns + CHECK_IN_NS);
+    if (!list_is_empty(&share->link))
+        return;
+    list_append(&pool->users, &share->link);
+    share->occupancy = share->demand = share->full_latency_ns = 0;
+    share->busy_until_ns = now_ns + BUSY_NS;
+    share->is_probed = false;
+    share->fair_size = depth_of(pool);
+    window_set_size(pool, share, share->fair_size);
+}
+
+/* While the pool is not shared, every check-in is a chance that it now is. */
+bool window_review(struct qos_pool *pool, struct qos_share *share, int64_t now_ns)
+{
+    if (share)
+        check_in(&pool->window, &share->window, now_ns);
+    if (now_ns < RELAXED_LOAD(&pool->window.review_ns) &&
+        (!share || RELAXED_LOAD(&pool->window.is_shared)))
+        return false;
+    review(pool, now_ns);
+    return true;
+}
