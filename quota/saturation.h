@@ -5,6 +5,7 @@
 #include "quota/placement.h"
 
 #define SMALL_COST ((double)WINDOW_OPERATION_COST + QOS_SMALL_IO_BYTES)
+#define LARGE_SLICE_BYTES (1.0 * MIB)
 #define GREATEST_DEPTH (1.0 * GIB)
 
 #define for_each_user(share, pool) list_for_each (struct window_share, share, &(pool)->users, link)

@@ -6,6 +6,9 @@
 /* After IO has had to wait, its reservation catches up by at most this much. */
 #define CATCH_UP_NS ((int64_t)NS_PER_SECOND)
 
+/* A client that pauses for a moment, as when it waits for a CPU, loses nothing of its share. */
+#define SAVED_TURNS_NS LIMITER_SLACK_NS
+
 /* Even where the whole capacity is reserved, IO that is chosen by weight gets a hundredth, so that
  * nothing starves. */
 enum {
@@ -179,13 +182,15 @@ static void charge_reservation(struct qos_member *member, const struct qos_reque
                          cost_at(paces[QOS_OPERATIONS], paces[QOS_BYTES], request);
 }
 
+/* A member whose queue has run dry keeps up to `saved_ns` of the service that it has missed. */
 static void charge_weight(struct qos_group *group, struct qos_member *member, unsigned ranking,
-                          int64_t cost_ns)
+                          int64_t cost_ns, int64_t saved_ns)
 {
     uint64_t total = cost_ns + member->turn_remainder;
+    int64_t earliest = group->rankings[ranking].turn - saved_ns / member->weight;
 
-    member->turns[ranking] = MAX(member->turns[ranking], group->rankings[ranking].turn) +
-                             (int64_t)(total / member->weight);
+    member->turns[ranking] =
+        MAX(member->turns[ranking], earliest) + (int64_t)(total / member->weight);
     member->turn_remainder = total % member->weight;
     group->reserved_run_ns = MAX(group->reserved_run_ns, RESERVED_PER_SPARE * cost_ns);
 }
@@ -208,7 +213,7 @@ static void charge_volume(const struct choice *choice, const struct qos_request 
         charge_reservation(member, request, now_ns);
         share->volumes.reserved_run_ns -= cost_ns;
     } else {
-        charge_weight(&share->volumes, member, request->lane, lanes * cost_ns);
+        charge_weight(&share->volumes, member, request->lane, lanes * cost_ns, 0);
     }
 }
 
@@ -253,7 +258,7 @@ static struct qos_request *serve(const struct choice *choice, int64_t now_ns)
         charge_reservation(&share->member, request, now_ns);
         share->pool->shares.reserved_run_ns -= pool_ns;
     } else {
-        charge_weight(&share->pool->shares, &share->member, 0, pool_ns);
+        charge_weight(&share->pool->shares, &share->member, 0, pool_ns, SAVED_TURNS_NS);
     }
     charge_volume(choice, request, pool_ns, now_ns);
     forget_gates(&share->member, choice->lane);

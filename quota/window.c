@@ -45,7 +45,8 @@ bool window_admit(struct qos_volume *volume, struct qos_request *request, bool m
     request->cost = request->has_waited = 0;
     if (RELAXED_LOAD(&share->waiting))
         return false;
-    if (!must_count && !RELAXED_LOAD(&pool->is_shared))
+    if (!must_count && !RELAXED_LOAD(&pool->is_shared) &&
+        request->bytes <= RELAXED_LOAD(&pool->largest_bytes))
         return true;
     if (!has_room(share) || RELAXED_LOAD(&volume->window.is_stalled))
         return false;
@@ -139,7 +140,8 @@ struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
 
     window->waited_cost_ns +=
         (double)(WINDOW_OPERATION_COST + bytes_left(request)) * MAX(now_ns - request->since_ns, 0);
-    enter(volume, request, window->slice_bytes, now_ns);
+    enter(volume, request,
+          MIN(window->slice_bytes, RELAXED_LOAD(&share->pool->window.largest_bytes)), now_ns);
     window->turn = next.key;
     volume->window.turn =
         next.key + (int64_t)request->cost * TURNS_PER_COST / volume->member.weight;

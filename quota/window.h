@@ -102,7 +102,7 @@ struct window_pool {
 
 /* From any thread. Returns true if the request, or its next slice, may go to the store now, and
  * otherwise it has to be queued. A request that gets a `cost` is counted, and has to be ended. IO
- * in a pool that is not shared is counted only if `must_count`. */
+ * in a pool that is not shared is counted only if `must_count`, or if it has to be sliced. */
 bool window_admit(struct qos_volume *volume, struct qos_request *request, bool must_count,
                   int64_t now_ns);
 

@@ -128,7 +128,7 @@ static int64_t share_out(struct window_pool *pool, const struct census *census, 
     return probe_ns ?: MAX(REVIEW_NS, (int64_t)census->users * REVIEW_NS_PER_USER);
 }
 
-static void stop_sharing(struct window_pool *pool, int64_t now_ns)
+static void stop_sharing(struct window_pool *pool, bool has_rivals, int64_t now_ns)
 {
     for_each_user (share, pool) {
         window_remove(share);
@@ -136,11 +136,12 @@ static void stop_sharing(struct window_pool *pool, int64_t now_ns)
     }
     pool->is_probing = false;
     pool->measured_ns = now_ns;
-    RELAXED_STORE(&pool->largest_bytes, GIB);
+    RELAXED_STORE(&pool->largest_bytes, has_rivals ? LARGE_SLICE_BYTES : GIB);
     RELAXED_STORE(&pool->review_ns, QOS_NEVER);
 }
 
-/* A pool with a capacity is shared by scheduler.c instead. */
+/* A pool with a capacity is shared by scheduler.c instead, and only its largest requests are
+ * sliced. */
 static void review(struct qos_pool *owner, int64_t now_ns)
 {
     struct window_pool *pool = &owner->window;
@@ -151,7 +152,7 @@ static void review(struct qos_pool *owner, int64_t now_ns)
     if (is_shared)
         RELAXED_STORE(&pool->review_ns, now_ns + share_out(pool, &census, now_ns));
     else
-        stop_sharing(pool, now_ns);
+        stop_sharing(pool, census.users > 1, now_ns);
     if (census.is_any_held_up)
         window_review_soon(pool, now_ns);
 }

@@ -2,7 +2,6 @@
 #include "quota/saturation.h"
 
 #define SMALL_SLICE_BYTES (128.0 * KIB)
-#define LARGE_SLICE_BYTES (1.0 * MIB)
 #define SLOW_LATENCY_NS (2.0 * NS_PER_MS)
 #define HEAVY_ALLOWANCE 0.35
 
