@@ -86,6 +86,8 @@ static void submit_slice(struct attachment *attachment, struct io *io)
 
     if (io->throttled.request.cost && moves_data(io))
         io->request.bytes = qos_slice_bytes(&io->throttled.request);
+    if (io->request.op == STORE_MAP)
+        RELAXED_STORE(&store->owner, attachment->volume->qos.share);
     count_one(&attachment->sent_to_store);
     store->submit(store, attachment->port->ring, &io->request);
 }

@@ -20,6 +20,9 @@ static inline bool has_reservation(const struct qos_member *member)
     return member->reserved_paces[QOS_OPERATIONS] | member->reserved_paces[QOS_BYTES];
 }
 
+/* scheduler.c. The time that the request takes of the pool's capacity; 0 without a capacity. */
+int64_t pool_cost_ns(const struct qos_pool *pool, const struct qos_request *request);
+
 /* Both bring the group's tournaments up to date with the member. After placing a volume, place its
  * share too. */
 void place_volume(struct qos_volume *volume, int64_t now_ns);

@@ -45,7 +45,7 @@ static void charge_limits(struct qos_volume *volume, const struct qos_request *r
     limiter_charge(&volume->share->tenant->limiter, request->lane, request->bytes, now_ns);
 }
 
-static int64_t pool_cost_ns(const struct qos_pool *pool, const struct qos_request *request)
+int64_t pool_cost_ns(const struct qos_pool *pool, const struct qos_request *request)
 {
     const _Atomic uint64_t *paces = pool->paces[request->lane];
 

@@ -69,7 +69,7 @@ struct qos_member {
 struct qos_pool {
     atomic_bool is_held, has_capacity;
     _Atomic uint64_t paces[QOS_LANE_COUNT][QOS_UNIT_COUNT];
-    struct bucket time;
+    struct bucket time, background;
     struct qos_capacity capacity;
     struct qos_group shares;
     struct window_pool window;

@@ -1,6 +1,8 @@
 /* Letting IO into a tenant's window, and choosing between the volumes that wait for it. */
 #include "quota/saturation.h"
 
+#define USED_PRECISION_NS (10 * (int64_t)NS_PER_MS)
+
 /* Keeps the rounding of turns small at any weight. */
 enum {
     TURNS_PER_COST = 16
@@ -40,8 +42,11 @@ bool window_admit(struct qos_volume *volume, struct qos_request *request, bool m
                   int64_t now_ns)
 {
     struct window_share *share = &volume->share->window;
-    const struct window_pool *pool = &qos_pool_of(volume)->window;
+    struct window_pool *pool = &qos_pool_of(volume)->window;
 
+    /* Written seldom, since every worker reads it for every IO. */
+    if (now_ns - RELAXED_LOAD(&pool->used_ns) > USED_PRECISION_NS)
+        RELAXED_STORE(&pool->used_ns, now_ns);
     request->cost = request->has_waited = 0;
     if (RELAXED_LOAD(&share->waiting))
         return false;

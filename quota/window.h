@@ -82,7 +82,8 @@ enum contention {
 struct window_pool {
     atomic_bool is_shared;
     _Atomic int64_t review_ns, sampled_from_ns, stall_ns;
-    _Atomic uint32_t largest_bytes; /* of a slice that has not had to wait */
+    _Atomic int64_t used_ns, background_ns; /* the last IO of a tenant, and of background.c */
+    _Atomic uint32_t largest_bytes;         /* of a slice that has not had to wait */
 
     /* For sizing the windows. */
     struct list users;               /* the shares that have had IO lately */

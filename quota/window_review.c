@@ -15,6 +15,7 @@ void window_pool_init(struct window_pool *pool)
 {
     *pool = (struct window_pool){
         .review_ns = QOS_NEVER,
+        .background_ns = -USER_NS,
         .stall_ns = SHORTEST_STALL_NS,
         .largest_bytes = GIB,
         .depths = {[CONTENTION_LOW] = 8 * FIRST_DEPTH, [CONTENTION_HIGH] = FIRST_DEPTH},
@@ -61,7 +62,8 @@ static void count_user(struct census *census, struct window_share *share, int64_
 
 static struct census take_census(struct window_pool *pool, int64_t now_ns)
 {
-    struct census census = {0};
+    /* Background work counts as an idle rival, so that it does not wait in an endless queue. */
+    struct census census = {.rivals = now_ns - RELAXED_LOAD(&pool->background_ns) < USER_NS};
 
     for_each_user (share, pool) {
         if (RELAXED_LOAD(&share->waiting) || RELAXED_LOAD(&share->stalled_flight)) {

@@ -4,8 +4,8 @@ add_library(berth_store STATIC backing.c copier.c entries.c extent_thread.c meas
   missing_pool.c pool_types.c suffixes.c
   ceph/type.c
   disk/copy.c disk/open.c disk/pool.c disk/type.c
-  file/copy.c file/copy_store.c file/list.c file/pool.c file/space.c file/store.c file/sync.c
-  file/type.c)
+  file/copy.c file/copy_store.c file/extents.c file/list.c file/pool.c file/release.c
+  file/space.c file/store.c file/sync.c file/type.c)
 target_link_libraries(berth_store PUBLIC berth_disk berth_quota berth_ring)
 
 # Only Ceph's headers are needed to build. Its libraries are loaded when the first pool is opened.

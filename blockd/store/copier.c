@@ -12,15 +12,18 @@
 #include "common/zeros.h"
 
 #define SLICE_BYTES MIB
-#define SPAN_BYTES (2 * GIB) /* of one map or discard */
+#define DISCARD_BYTES (2 * GIB)
 
 enum {
-    COPIES_MAX = 256
+    COPIES_MAX = 256,
+    CHORES_MAX = 64,
+    LOW_PART = 4, /* a pool is running low with less than a quarter free */
 };
 
 struct copy {
-    char id[ID_SIZE];
+    char id[ID_SIZE], tenant_id[ID_SIZE];
     uint64_t revision;
+    struct pool *source_pool;
     struct store *from, *to;
     uint64_t bytes;   /* a multiple of a page */
     bool needs_space; /* the target is thin */
@@ -41,8 +44,10 @@ struct copier {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct list copies; /* in round-robin order */
-    unsigned count;
-    struct copy *running; /* if it is cancelled meanwhile, the thread frees it */
+    struct list chores;
+    unsigned count, chore_count;
+    int64_t rests_until_ns; /* the thread's own */
+    struct copy *running;   /* if it is cancelled meanwhile, the thread frees it */
     bool stopping;
 };
 
@@ -59,39 +64,47 @@ static int run_io(struct copier *copier, struct store *store, struct store_io io
     return store_run(store, &copier->ring, &io);
 }
 
+static void rest_after(struct copier *copier, struct pool *pool, enum qos_lane lane, uint32_t bytes,
+                       int64_t began_ns)
+{
+    int64_t until_ns = pool_rest_after(pool, lane, bytes, began_ns) + monotonic_ns();
+
+    copier->rests_until_ns = MAX(copier->rests_until_ns, until_ns);
+}
+
 static int transfer(struct copier *copier, const struct copy *copy, uint64_t offset, uint32_t bytes)
 {
+    int64_t began_ns = monotonic_ns();
     int r = run_io(copier, copy->from, (struct store_io){STORE_READ, bytes, .offset = offset});
 
+    rest_after(copier, copy->source_pool, QOS_READ, bytes, began_ns);
     if (r < 0 || is_all_zeros(copier->buffer, bytes))
         return r;
+    began_ns = monotonic_ns();
     r = copy->needs_space ? require_room(copier->pool, SLICE_BYTES) : 0;
-    return r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});
+    r = r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});
+    rest_after(copier, copier->pool, QOS_WRITE, bytes, began_ns);
+    return r;
 }
 
 /* Copies the next piece of data or skips the next hole, and moves `*offset` past it. */
 static int copy_slice(struct copier *copier, const struct copy *copy, uint64_t *offset)
 {
-    uint64_t start = *offset;
-
-    if (start == copy->bytes)
+    if (*offset == copy->bytes)
         return copy->to->sync(copy->to);
-    int r = run_io(copier, copy->from,
-                   (struct store_io){STORE_MAP, MIN(copy->bytes - start, SPAN_BYTES), start,
-                                     .first_extent_only = true});
-    if (r < 0)
-        return r;
-    const struct store_extent extent = *(const struct store_extent *)copier->buffer;
-    *offset += extent.is_hole ? extent.bytes : MIN(extent.bytes, SLICE_BYTES);
-    r = extent.is_hole ? 0 : transfer(copier, copy, start, *offset - start);
-    return r ?: -EINPROGRESS;
+    int bytes = store_find_data(copy->from, &copier->ring, offset, copy->bytes, SLICE_BYTES);
+    if (bytes <= 0)
+        return bytes ?: -EINPROGRESS;
+    *offset += bytes;
+    return transfer(copier, copy, *offset - bytes, bytes) ?: -EINPROGRESS;
 }
 
 /* Frees a failed copy's space for the volumes now, instead of when its result is collected. */
 static void discard_target(struct copier *copier, const struct copy *copy, uint64_t end)
 {
-    for (uint64_t at = 0; at < end; at += SPAN_BYTES) {
-        const struct store_io io = {STORE_ZERO, MIN(end - at, SPAN_BYTES), at, .is_discard = true};
+    for (uint64_t at = 0; (at = copy->to->skip_holes(copy->to, at)) < end; at += DISCARD_BYTES) {
+        const struct store_io io = {STORE_ZERO, MIN(end - at, DISCARD_BYTES), at,
+                                    .is_discard = true};
 
         if (run_io(copier, copy->to, io) < 0)
             return;
@@ -107,12 +120,28 @@ static void copy_free(struct copy *copy)
     free(copy);
 }
 
+/* The copy goes to the end of the list, behind its tenant's other copies. */
+static void send_to_back_locked(struct copier *copier, struct copy *chosen)
+{
+    struct list moved;
+
+    list_init(&moved);
+    list_remove(&chosen->link);
+    list_for_each (struct copy, copy, &copier->copies, link) {
+        if (strcmp(copy->tenant_id, chosen->tenant_id) == 0) {
+            list_remove(&copy->link);
+            list_append(&moved, &copy->link);
+        }
+    }
+    list_append(&moved, &chosen->link);
+    list_move_all(&copier->copies, &moved);
+}
+
 static struct copy *next_in_turn_locked(struct copier *copier)
 {
     list_for_each (struct copy, copy, &copier->copies, link) {
         if (copy->status == -EINPROGRESS) {
-            list_remove(&copy->link);
-            list_append(&copier->copies, &copy->link);
+            send_to_back_locked(copier, copy);
             return copy;
         }
     }
@@ -147,18 +176,68 @@ static void take_turn(struct copier *copier, struct copy *copy)
         pthread_cond_broadcast(&copier->changed);
 }
 
+static bool is_running_low(struct pool *pool)
+{
+    struct pool_space space = {0};
+
+    return pool->ops->space(pool, &space) < 0 || space.free_bytes < space.total_bytes / LOW_PART;
+}
+
+/* Returns whether there is more to do. */
+static bool advance_chore(struct copier *copier, struct chore *chore, bool is_stopping)
+{
+    int64_t began_ns = monotonic_ns();
+
+    if (is_stopping || is_running_low(copier->pool) || !chore->step(chore)) {
+        chore->end(chore);
+        return false;
+    }
+    rest_after(copier, copier->pool, QOS_WRITE, 0, began_ns);
+    return true;
+}
+
+/* Returns false if there is no chore. */
+static bool take_chores_turn(struct copier *copier)
+{
+    struct chore *chore = list_first(&copier->chores, struct chore, link);
+    bool is_stopping = copier->stopping;
+
+    if (!chore)
+        return false;
+    list_remove(&chore->link);
+    pthread_mutex_unlock(&copier->lock);
+    bool has_more = advance_chore(copier, chore, is_stopping);
+    pthread_mutex_lock(&copier->lock);
+    if (has_more)
+        list_append(&copier->chores, &chore->link);
+    copier->chore_count -= !has_more;
+    return true;
+}
+
+static void rest_locked(struct copier *copier)
+{
+    const struct timespec until = {copier->rests_until_ns / NS_PER_SECOND,
+                                   copier->rests_until_ns % NS_PER_SECOND};
+
+    while (!copier->stopping && (int64_t)monotonic_ns() < copier->rests_until_ns)
+        pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &until);
+}
+
 static void *copier_thread(void *argument)
 {
     struct copier *copier = argument;
 
     pthread_setname_np(pthread_self(), "berth-copier");
     pthread_mutex_lock(&copier->lock);
-    while (!copier->stopping) {
-        struct copy *copy = next_in_turn_locked(copier);
+    while (!copier->stopping || !list_is_empty(&copier->chores)) {
+        bool had_chore = take_chores_turn(copier);
+        struct copy *copy = copier->stopping ? NULL : next_in_turn_locked(copier);
+
         if (copy)
             take_turn(copier, copy);
-        else
+        else if (!had_chore)
             pthread_cond_wait(&copier->changed, &copier->lock);
+        rest_locked(copier);
     }
     pthread_mutex_unlock(&copier->lock);
     if (copier->has_ring)
@@ -217,10 +296,12 @@ static int start(struct copier *copier, const struct copy_request *request)
     if (!copy)
         return -ENOMEM;
     *copy = (struct copy){.revision = request->revision,
+                          .source_pool = request->source_pool,
                           .bytes = request->source.size_bytes,
                           .needs_space = !request->target.thick,
                           .status = -EINPROGRESS};
     snprintf(copy->id, sizeof(copy->id), "%s", request->target.id);
+    snprintf(copy->tenant_id, sizeof(copy->tenant_id), "%s", request->tenant_id ?: "");
     cancel(copier, copy->id);
     int r = open_stores(copier, request, copy) ?: enqueue(copier, copy);
     if (r < 0)
@@ -274,6 +355,24 @@ void copier_abort(struct copier *copier, const char *target_id,
         pool_for_each_copy(copier->pool, copier->pool->ops->list, remove);
 }
 
+static bool enqueue_chore(struct copier *copier, struct chore *chore)
+{
+    LOCKED(&copier->lock);
+
+    if (copier->stopping || copier->chore_count == CHORES_MAX)
+        return false;
+    copier->chore_count++;
+    list_append(&copier->chores, &chore->link);
+    pthread_cond_broadcast(&copier->changed);
+    return true;
+}
+
+void copier_add_chore(struct copier *copier, struct chore *chore)
+{
+    if (is_running_low(copier->pool) || !enqueue_chore(copier, chore))
+        chore->end(chore);
+}
+
 static void release(struct copier *copier)
 {
     if (copier->buffer)
@@ -291,6 +390,7 @@ int copier_new(struct pool *pool, copier_part_opener *open_part, struct copier *
         (struct copier){pool, open_part, .buffer = pages_map(SLICE_BYTES),
                         .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     list_init(&copier->copies);
+    list_init(&copier->chores);
     int r =
         copier->buffer ? -pthread_create(&copier->thread, NULL, copier_thread, copier) : -ENOMEM;
     if (r < 0)

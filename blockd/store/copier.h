@@ -1,6 +1,6 @@
-/* A pool's thread that fills its copies from any local pool, sparsely. The copies take turns, with
- * one IO at a time, so a large copy holds up neither small copies nor the volumes. Any thread may
- * call these functions. */
+/* A pool's thread that fills its copies from any local pool, sparsely, with one IO at a time.
+ * Tenants take turns, and so do the copies of each. Between steps it rests, as the pools'
+ * schedulers say. Any thread may call these functions. */
 #pragma once
 
 #include "blockd/store/pool.h"
@@ -26,3 +26,14 @@ int copier_fill_part(struct copier *copier, const struct copy_request *request,
  * slice may still be written to a cancelled copy's target. */
 void copier_abort(struct copier *copier, const char *target_id,
                   void (*remove)(struct pool *pool, const char *id));
+
+/* Other background work for the same thread, which nobody waits for. */
+struct chore {
+    bool (*step)(struct chore *chore); /* returns whether there is more to do */
+    void (*end)(struct chore *chore);  /* does whatever is left at once, and frees the chore */
+    struct list link;
+};
+
+/* Chores free space. So one is ended at once if there are too many, if the pool is running low, or
+ * if the copier stops. */
+void copier_add_chore(struct copier *copier, struct chore *chore);

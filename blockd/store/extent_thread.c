@@ -10,6 +10,7 @@ struct extent_thread {
     pthread_t thread;
     struct mailbox mailbox;
     struct message stop_message;
+    struct list queue;
     bool stopping;
 };
 
@@ -20,27 +21,55 @@ static void complete_on_worker(struct message *message)
     io->done(io, io->status);
 }
 
-static void map_on_thread(struct message *message)
-{
-    struct store_io *io = CONTAINER_OF(message, struct store_io, message);
+static __thread struct extent_thread *this_thread;
 
-    io->status = io->store->map(io);
-    mailbox_post(&io->ring->mailbox, message, complete_on_worker);
+static void enqueue(struct message *message)
+{
+    list_append(&this_thread->queue, &message->link);
 }
 
 void extent_thread_submit(struct extent_thread *self, struct store_io *io)
 {
-    mailbox_post(&self->mailbox, &io->message, map_on_thread);
+    mailbox_post(&self->mailbox, &io->message, enqueue);
+}
+
+static void move_to_end(struct list *queue, const void *owner)
+{
+    struct list moved;
+
+    list_init(&moved);
+    list_for_each (struct store_io, io, queue, message.link) {
+        if (RELAXED_LOAD(&io->store->owner) == owner) {
+            list_remove(&io->message.link);
+            list_append(&moved, &io->message.link);
+        }
+    }
+    list_move_all(queue, &moved);
+}
+
+/* Afterwards, the same tenant's other requests go behind all those that have come meanwhile. */
+static void serve_first(struct extent_thread *self)
+{
+    struct store_io *io = list_first(&self->queue, struct store_io, message.link);
+    const void *owner = RELAXED_LOAD(&io->store->owner);
+
+    list_remove(&io->message.link);
+    io->status = io->store->map(io);
+    mailbox_post(&io->ring->mailbox, &io->message, complete_on_worker);
+    mailbox_dispatch(&self->mailbox);
+    move_to_end(&self->queue, owner);
 }
 
 static void *run_thread(void *argument)
 {
-    struct extent_thread *self = argument;
+    struct extent_thread *self = this_thread = argument;
 
     pthread_setname_np(pthread_self(), "berth-mapper");
     while (!self->stopping) {
         poll(&(struct pollfd){.fd = self->mailbox.fd, .events = POLLIN}, 1, -1);
         mailbox_dispatch(&self->mailbox);
+        while (!list_is_empty(&self->queue))
+            serve_first(self);
     }
     return NULL;
 }
@@ -51,6 +80,7 @@ int extent_thread_new(struct extent_thread **out)
 
     if (!self)
         return -ENOMEM;
+    list_init(&self->queue);
     int r = mailbox_init(&self->mailbox);
     if (r == 0)
         r = -pthread_create(&self->thread, NULL, run_thread, self);

@@ -1,5 +1,5 @@
 /* A pool's thread that finds the holes in its volumes. io_uring has no operation for that, and a
- * seek may block. */
+ * seek may block. Tenants take turns at it. */
 #pragma once
 
 #include "blockd/store/store.h"

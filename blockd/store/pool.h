@@ -4,6 +4,7 @@
 
 #include "blockd/store/store.h"
 #include "common/error.h"
+#include "quota/background.h"
 
 struct pool_space {
     uint64_t total_bytes, free_bytes;
@@ -30,7 +31,8 @@ struct copy_request {
     struct pool *source_pool;
     /* If so, its pool has reflinks, or it has no writer until the copy ends. */
     bool source_may_change;
-    uint64_t revision; /* distinguishes successive requests for the same target */
+    uint64_t revision;     /* distinguishes successive requests for the same target */
+    const char *tenant_id; /* or NULL */
 };
 
 enum {
@@ -74,6 +76,7 @@ struct pool {
     /* NULL unless its type copies between pools. It may have other pools' stores open, so stop all
      * copiers before closing any pool. */
     struct copier *copier;
+    struct qos_pool *scheduler; /* or NULL */
 };
 
 typedef int pool_lister(struct pool *pool, const char *after_id, struct pool_entry *entries,
@@ -165,8 +168,9 @@ struct pool_config {
 
 /* What the node tells a pool that it opens. */
 struct pool_context {
-    const char *node_id; /* outlives the pool */
-    bool may_be_new;     /* a blank location may be set up as an empty pool */
+    const char *node_id;        /* outlives the pool */
+    bool may_be_new;            /* a blank location may be set up as an empty pool */
+    struct qos_pool *scheduler; /* outlives the pool; or NULL */
 };
 
 /* A type of pool. Code outside the type's folder goes by these capabilities, and never asks which
@@ -220,6 +224,15 @@ static inline bool pool_can_copy_from(const struct pool *target, const struct po
 {
     return source == target ||
            (source->type->copies_between_pools && target->type->copies_between_pools);
+}
+
+/* For background work, after a step that has moved so many bytes. See qos_rest_after(). */
+static inline int64_t pool_rest_after(const struct pool *pool, enum qos_lane lane, uint32_t bytes,
+                                      int64_t began_ns)
+{
+    const struct qos_request step = {.lane = lane, .bytes = bytes};
+
+    return pool->scheduler ? qos_rest_after(pool->scheduler, &step, began_ns, monotonic_ns()) : 0;
 }
 
 static inline bool pool_works(struct pool *pool)

@@ -2,6 +2,8 @@
  * possibly several workers at once, and it never blocks them. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "blockd/ring.h"
 #include "common/error.h"
 #include "common/id.h"
@@ -51,7 +53,7 @@ struct store_io {
     enum store_op op;
     uint32_t bytes;
     uint64_t offset;
-    void *data; /* page-aligned */
+    void *data; /* page-aligned for a read or a write */
     /* Runs on the submitting worker, never inside submit(). A short transfer is a failure. */
     void (*done)(struct store_io *io, int status);
     bool flush_first;       /* as if a STORE_FLUSH came before it */
@@ -95,8 +97,18 @@ struct store {
     void (*watch_cache)(struct store *store, struct cache_watcher *watcher);
     void (*close)(struct store *store);
     int (*map)(struct store_io *io); /* blocks; see extent_thread.h */
+    /* Blocks; may be NULL. Returns an offset before which, from `offset` on, there are only holes.
+     * Its time does not grow with their size. */
+    uint64_t (*skip_holes)(struct store *store, uint64_t offset);
+
+    _Atomic(const void *) owner; /* stands for its tenant, where stores take turns */
 };
 
 /* Runs one IO and waits for it. The ring must belong to the calling thread, and have no other
  * IO. */
 int store_run(struct store *store, struct ring *ring, struct store_io *io);
+
+/* Blocks. Advances `*offset` by at least a part of the holes there, and returns 0; or returns how
+ * many bytes of data start there, up to `most_bytes`. `end` is a multiple of a page. */
+int64_t store_find_data(struct store *store, struct ring *ring, uint64_t *offset, uint64_t end,
+                        uint32_t most_bytes);

@@ -8,6 +8,9 @@
 static const struct nbd_export known_export = {"att", "ten", FAKE_VOLUME_BYTES, .block_bytes = 512};
 static struct nbd_server server;
 static bool has_returned;
+/* An operation that waits in it for ever keeps later ones from the kernel. */
+static struct ring ring;
+static struct ring_op plug;
 
 /* These stand in for stream.c and server.c. */
 void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into,
@@ -33,6 +36,9 @@ void fuzz_set_up(void)
     int r = mailbox_init(&server.mailbox);
 
     assert(r == 0);
+    nbd_leases_init(&server.leases);
+    list_init(&ring.waiting);
+    list_append(&ring.waiting, &plug.link);
     fake_volume_set_up();
 }
 
@@ -87,6 +93,20 @@ static void finish_receive(struct nbd_transmission *transmission, struct input *
     nbd_received(transmission, count);
 }
 
+static void finish_timer(struct nbd_transmission *transmission)
+{
+    struct ring_op *op = &transmission->buffers.op;
+
+    list_remove(&op->link);
+    op->complete(op, NULL);
+}
+
+static bool is_busy(const struct nbd_transmission *transmission)
+{
+    return transmission->receiving || transmission->sending || transmission->in_store ||
+           transmission->buffers.has_op;
+}
+
 static void take_requests(unsigned choice, struct input input)
 {
     const struct nbd_negotiation agreed = {.structured = choice & 2,
@@ -97,14 +117,19 @@ static void take_requests(unsigned choice, struct input input)
     struct nbd_transmission *transmission = connection.transmission;
     fake_attachment.mode = choice & 8 ? ACCESS_READ_ONLY : ACCESS_READ_WRITE;
     transmission->user.attachment = &fake_attachment;
+    transmission->user.ring = &ring;
     list_init(&transmission->user.link);
     nbd_make_progress(transmission);
-    while (transmission->receiving || transmission->sending || transmission->in_store) {
+    while (is_busy(transmission)) {
+        if (transmission->buffers.has_op)
+            finish_timer(transmission);
+        if (!is_busy(transmission))
+            break;
         if (transmission->receiving)
             finish_receive(transmission, &input, (size_t)1 << (choice >> 4));
         else if (fake_volume_run())
             continue;
-        else
+        else if (transmission->sending)
             finish_send(transmission);
         nbd_make_progress(transmission);
     }

@@ -6,6 +6,7 @@
 
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/tenants.h"
+#include "quota/headroom.h"
 
 #define RECONNECT_PAUSE_NS (30 * (int64_t)NS_PER_SECOND)
 
@@ -57,18 +58,37 @@ struct quota_amounts grant_covering_locked(const struct session *session,
     return wanted;
 }
 
+/* The node's ledger, with limits that leave room for other tenants. The operator can give a tenant
+ * more, with a quota. */
+static struct ledger node_ledger_for(const struct node *node, const struct session *session)
+{
+    const struct ledger *own = &session->tenant->ledger;
+    struct ledger ledger = node->ledger;
+
+    for (enum quota_key key = QUOTA_SESSIONS + 1; key < QUOTA_KEY_COUNT; key++) {
+        uint64_t granted = ledger.granted.of[key], of_tenant = own->granted.of[key];
+
+        if (own->limits.of[key] == QUOTA_UNLIMITED && of_tenant > session->granted.of[key])
+            ledger.limits.of[key] =
+                granted + headroom_left(ledger.limits.of[key], granted, of_tenant);
+    }
+    return ledger;
+}
+
 bool grant_fits_locked(const struct node *node, const struct session *session,
                        const struct quota_amounts *wanted)
 {
+    const struct ledger shared = node_ledger_for(node, session);
     struct quota_shortfall ignored;
 
     return ledger_admits(&session->tenant->ledger, &session->granted, wanted, &ignored) &&
-           ledger_admits(&node->ledger, &session->granted, wanted, &ignored);
+           ledger_admits(&shared, &session->granted, wanted, &ignored);
 }
 
 int grant_check_locked(struct node *node, struct session *session,
                        const struct quota_amounts *wanted, struct error *error)
 {
+    const struct ledger shared = node_ledger_for(node, session);
     struct tenant *tenant = session->tenant;
     struct quota_shortfall shortfall;
 
@@ -81,8 +101,14 @@ int grant_check_locked(struct node *node, struct session *session,
         return error_set(error, -EDQUOT, "quota '%s' has %" PRIu64 " left, and this needs %" PRIu64,
                          quota_key_name(shortfall.key), shortfall.left, shortfall.needed);
     }
-    if (ledger_admits(&node->ledger, &session->granted, wanted, &shortfall))
+    if (ledger_admits(&shared, &session->granted, wanted, &shortfall))
         return 0;
+    if (ledger_admits(&node->ledger, &session->granted, wanted, &shortfall))
+        return error_set(
+            error, -ENOMEM,
+            "the node keeps its last %s for tenants that have less; to give this tenant "
+            "more, set that quota",
+            quota_key_name(shortfall.key));
     return error_set(error, -ENOMEM,
                      "the node has %" PRIu64 " %s left, and this needs %" PRIu64 "%s",
                      shortfall.left, quota_key_name(shortfall.key), shortfall.needed,

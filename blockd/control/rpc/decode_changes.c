@@ -36,6 +36,7 @@ struct put_request {
     struct object_lock lock;
     unsigned percent; /* the progress of a running copy */
     uint64_t term;
+    const json_t *about;
     json_t *demand; /* for the reply, if the object is a tenant that has a share */
 };
 
@@ -145,7 +146,8 @@ static void read_contents(struct put_request *request, struct volume_spec *spec)
 
 static int apply_volume(struct put_request *request)
 {
-    struct volume_spec spec = {0};
+    struct volume_spec spec = {.tenant_id =
+                                   json_string_value(json_object_get(request->about, "tenant_id"))};
 
     read_qos(request, &spec.qos);
     read_source(request, &spec);
@@ -249,7 +251,7 @@ static int handle_put(struct http_exchange *exchange, const char *kind,
     read_envelope(&request);
     AUTO(free_text) char *message = dump_rest(&request.fields);
     request.change.message = message;
-    json_field_object(&request.fields, "about");
+    request.about = json_field_object(&request.fields, "about").object;
     json_field_count(&request.fields, "term", JSON_OPTIONAL, 0, INT64_MAX, &request.term);
     request.change.may_return = request.term > 0;
 

@@ -19,6 +19,8 @@ enum {
     ZERO_RUN_BYTES = 64 * KIB,
     OBJECT_LOCK_TIMEOUT_MS = 5000,
     SEEK_MS = 2000,
+    SLICE_BYTES = MIB,
+    RESTING_MS = 10000, /* after this long, a request hurries to be answered in time */
 };
 
 struct run {
@@ -30,29 +32,44 @@ struct transfer {
     struct volume *volume;
     struct ring ring;
     uint8_t *buffer;
+    uint64_t rests_until_ms;
 };
 
-static int run_io(struct transfer *transfer, struct store_io io)
+/* Reads into the buffer or writes from it, as background work. */
+static int move_data(struct transfer *transfer, enum store_op op, struct run run)
 {
-    io.data = transfer->buffer;
-    return store_run(transfer->volume->store, &transfer->ring, &io);
+    struct node *node = transfer->exchange->context;
+    struct volume *volume = transfer->volume;
+
+    for (uint64_t at = 0; at < run.bytes; at += SLICE_BYTES) {
+        struct store_io io = {op, MIN(run.bytes - at, SLICE_BYTES), run.offset + at,
+                              .data = transfer->buffer + at};
+        int64_t began_ns = monotonic_ns();
+        int r = store_run(volume->store, &transfer->ring, &io);
+
+        if (r < 0)
+            return r;
+        uint64_t rest_ms =
+            pool_rest_after(volume->slot->pool, op == STORE_READ ? QOS_READ : QOS_WRITE, io.bytes,
+                            began_ns) /
+            NS_PER_MS;
+        if (rest_ms)
+            latch_wait(&node->stopping, MIN(monotonic_ms() + rest_ms, transfer->rests_until_ms));
+    }
+    return 0;
 }
 
 /* Advances `offset` past holes. Returns 1 on reaching data, and 0 at the end of the volume or after
  * SEEK_MS. */
 static int skip_holes(struct transfer *transfer, uint64_t *offset)
 {
-    const struct store_extent *extent = (const void *)transfer->buffer;
     uint64_t size_bytes = transfer->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;
+    int64_t found = 0;
 
-    while (*offset < size_bytes && monotonic_ms() < until_ms) {
-        int r = run_io(transfer, (struct store_io){STORE_MAP, MIN(size_bytes - *offset, GIB),
-                                                   *offset, .first_extent_only = true});
-        if (r < 0 || !extent->is_hole)
-            return r ?: 1;
-        *offset += extent->bytes;
-    }
-    return 0;
+    while (!found && *offset < size_bytes && monotonic_ms() < until_ms)
+        found = store_find_data(transfer->volume->store, &transfer->ring, offset, size_bytes,
+                                SLICE_BYTES);
+    return MIN(found, 1);
 }
 
 /* Returns the length of the leading run of blocks that are all zeros (`of_zeros`), or that are not.
@@ -98,7 +115,7 @@ static int send_chunk(struct transfer *transfer)
     int r = skip_holes(transfer, &offset);
     size_t count = r > 0 ? MIN(size_bytes - offset, MOVE_CHUNK_RANGE_BYTES) : 0;
     if (count)
-        r = run_io(transfer, (struct store_io){STORE_READ, count, .offset = offset});
+        r = move_data(transfer, STORE_READ, (struct run){offset, count});
     return r < 0 ? r : reply_with_chunk(transfer, offset, count);
 }
 
@@ -122,7 +139,7 @@ static int receive_chunk(struct transfer *transfer)
         if (!read_run(transfer->volume, exchange->body_bytes + at, exchange->body_count - at, &run))
             return http_fail(exchange, 400, "invalid_request", "The chunk is malformed.");
         memcpy(transfer->buffer, exchange->body_bytes + at + sizeof(run), run.bytes);
-        int r = run_io(transfer, (struct store_io){STORE_WRITE, run.bytes, .offset = run.offset});
+        int r = move_data(transfer, STORE_WRITE, run);
         if (r < 0)
             return r;
     }
@@ -151,7 +168,7 @@ static int with_volume(struct http_exchange *exchange, int (*work)(struct transf
                                    .deadline_ms = monotonic_ms() + OBJECT_LOCK_TIMEOUT_MS,
                                    .problem = &exchange->problem};
     AUTO(object_lock_release) struct object_lock lock = {0};
-    struct transfer transfer = {.exchange = exchange};
+    struct transfer transfer = {exchange, .rests_until_ms = monotonic_ms() + RESTING_MS};
     int r = object_lock_acquire(&lock, node, request.id, &request);
 
     r = r ?: volume_require_detached(node, &request);

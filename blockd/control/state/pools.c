@@ -33,6 +33,11 @@ struct pool *pools_find(struct node *node, const char *name)
     return slot ? slot->pool : NULL;
 }
 
+struct qos_pool *pool_scheduler(const struct pool_slot *slot)
+{
+    return &slot->node->throttle.pools[slot - slot->node->pools];
+}
+
 int pool_holds_volumes_locked(struct node *node, const char *name)
 {
     uint64_t found;

@@ -61,6 +61,7 @@ int pools_init(struct node *node, struct error *error);
 void pools_close(struct node *node);
 
 struct pool_slot *pools_find_slot(struct node *node, const char *name);
+struct qos_pool *pool_scheduler(const struct pool_slot *slot);
 struct pool *pools_find(struct node *node, const char *name);
 
 /* Returns 1 if the pool has volumes that have not been given up. */

@@ -31,8 +31,8 @@ int volume_enter_scheduler_locked(struct node *node, struct volume *volume, stru
     if (volume->tenant)
         return volume->tenant == tenant ? 0 : -EXDEV;
     struct throttle *throttle = throttle_lock(&node->throttle);
-    int r = qos_volume_add(&volume->qos, &throttle->pools[volume->slot - node->pools], &tenant->qos,
-                           monotonic_ns());
+    int r =
+        qos_volume_add(&volume->qos, pool_scheduler(volume->slot), &tenant->qos, monotonic_ns());
     throttle_unlock(&throttle);
     if (r < 0)
         return r;
@@ -65,7 +65,7 @@ static int pool_apply_locked(struct node *node, const char *name)
     if (r < 0 || !slot)
         return r;
     THROTTLE_LOCKED(&node->throttle);
-    qos_pool_configure(&node->throttle.pools[slot - node->pools], &capacity, monotonic_ns());
+    qos_pool_configure(pool_scheduler(slot), &capacity, monotonic_ns());
     return 0;
 }
 

@@ -60,7 +60,8 @@ static int open_and_verify(struct pool_slot *slot, struct pool **opened, struct 
 {
     const struct pool_config *config = slot->config;
     bool lacks_mount = pool_history_lacks_mount(slot);
-    const struct pool_context context = {slot->node->id, slot->may_be_new && !lacks_mount};
+    const struct pool_context context = {slot->node->id, slot->may_be_new && !lacks_mount,
+                                         pool_scheduler(slot)};
     int r = config->type->open(config, &context, opened, error);
     struct pool *pool = *opened;
 

@@ -41,9 +41,11 @@ static int take_source(struct node *node, const struct change *change, const cha
     return r == 0 && source->has_failed ? -EREMOTEIO : r ?: require_stable_source(node, change, source);
 }
 
-static int copy_from_source(struct node *node, const struct change *change, const char *source_id,
-                            struct volume_record *target, unsigned *percent)
+static int copy_from_source(struct node *node, const struct change *change,
+                            const struct volume_spec *spec, struct volume_record *target,
+                            unsigned *percent)
 {
+    const char *source_id = spec->source_id;
     AUTO(object_lock_release) struct object_lock lock = {0};
     struct volume_record source = {.pool = target->pool};
     int r = volume_require_detached(node, change);
@@ -60,8 +62,9 @@ static int copy_from_source(struct node *node, const struct change *change, cons
     target->block_bytes = source.block_bytes;
     source.shape.size_bytes = MIN(source.shape.size_bytes, target->shape.size_bytes);
 
-    const struct copy_request request = {target->shape, source.shape, source.pool,
-                                         id_is_valid(source_id, "vol"), target->revision};
+    const struct copy_request request = {target->shape,    source.shape,
+                                         source.pool,      id_is_valid(source_id, "vol"),
+                                         target->revision, spec->tenant_id};
     r = target->pool->ops->prepare_copy(target->pool, &request, 0, percent);
     object_lock_release(&lock);
     if (r == -EINPROGRESS && change->may_wait)
@@ -107,7 +110,7 @@ static int create_or_update_data(struct node *node, const struct change *change,
     int r = 0;
 
     if (spec->source_id && (!old || old->revision < new->revision)) {
-        r = copy_from_source(node, change, spec->source_id, new, percent);
+        r = copy_from_source(node, change, spec, new, percent);
         new->has_uncommitted_copy = old;
         if (r == 0 && !old)
             r = ops->commit_copy(new->pool, change->id);

@@ -12,6 +12,7 @@
 struct volume_spec {
     struct qos_spec qos;
     const char *pool;
+    const char *tenant_id; /* or NULL */
     uint64_t size_bytes;
     bool thick;
     const char *source_id; /* copied if the volume is new or `revision` has risen; or NULL */

@@ -19,6 +19,28 @@ enum {
     NBD_NOT_WAITING = -1,
 };
 
+/* buffers.c. Lets a few connections use more than NBD_BASE_BYTES of buffers. */
+struct nbd_leases {
+    pthread_mutex_t lock;
+    struct list holders; /* oldest first */
+    unsigned count;
+};
+
+struct nbd_buffers {
+    uint8_t *start;           /* of NBD_MAX_PAYLOAD_BYTES, shared by the requests under way */
+    struct list holders;      /* those requests, sorted by address */
+    uint32_t limit;           /* of what requests may use now */
+    uint32_t touched, recent; /* the ends of what may take memory, and of what was used lately */
+    struct ring_op op;
+    bool has_op, has_lease, is_trimming;
+    bool is_wanted; /* a request waits for the limit to rise */
+    unsigned ticks, next_lease_tick;
+
+    /* Changed under the lock of the leases. */
+    struct list lease_link;
+    atomic_bool must_give_way;
+};
+
 struct nbd_server {
     const struct nbd_server_ops *ops;
     void *context;
@@ -28,6 +50,7 @@ struct nbd_server {
     struct mailbox mailbox;
     struct message stop_message;
     atomic_bool stopping;
+    struct nbd_leases leases;
 
     /* Owned by the thread while it runs. */
     int epoll_fd;
@@ -69,7 +92,7 @@ struct nbd_request {
     struct io io;
     struct nbd_transmission *transmission;
     struct list link;        /* in the unused requests or the replies */
-    struct list buffer_link; /* in `buffer_holders`, sorted by address */
+    struct list buffer_link; /* in the buffers' `holders` */
     uint32_t buffer_start, buffer_end;
     uint64_t cookie;
     uint16_t command, flags;
@@ -112,8 +135,8 @@ struct nbd_transmission {
     size_t sent_bytes; /* of the first reply */
 
     /* transmission.c */
-    uint8_t *buffers; /* NBD_MAX_PAYLOAD_BYTES, shared by the requests under way */
-    struct list unused, buffer_holders;
+    struct nbd_buffers buffers;
+    struct list unused;
     struct nbd_request requests[NBD_QUEUE_DEPTH];
 };
 
@@ -152,6 +175,17 @@ void nbd_fail(struct nbd_transmission *transmission, const char *reason);
  * the transmission to the server's thread, so the caller must not use the transmission
  * afterwards. */
 void nbd_make_progress(struct nbd_transmission *transmission);
+
+/* buffers.c. The first three run on the server's thread. */
+void nbd_leases_init(struct nbd_leases *leases);
+int nbd_buffers_init(struct nbd_transmission *transmission);
+void nbd_buffers_done(struct nbd_transmission *transmission);
+
+/* If it returns false, there is room after a later event. */
+bool nbd_buffers_place(struct nbd_request *request, uint32_t bytes);
+
+/* Sets the timer that gives memory back, if there is need. */
+void nbd_buffers_watch(struct nbd_transmission *transmission);
 
 /* stream.c */
 void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into, bool fills_it);

@@ -7,12 +7,13 @@
 
 #include "blockd/frontend/nbd/internal.h"
 #include "common/file.h"
+#include "quota/headroom.h"
 
 enum {
     MAX_UNAUTHENTICATED = 128,
     MANY_FROM_ONE_SOURCE = MAX_UNAUTHENTICATED / 4,
     MAX_PER_ATTACHMENT = 16,
-    TENANTS_THAT_ALWAYS_FIT = 4,
+    PARTS_FOR_TENANTS = 4,
     STALL_SECONDS = 30,
     TICK_MS = 1000,
     FINISH_MS = 10000,
@@ -37,8 +38,9 @@ bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *exp
         of_tenant += strcmp(connection->export.tenant_id, export->tenant_id) == 0;
         of_attachment += strcmp(connection->export.attachment_id, export->attachment_id) == 0;
     }
-    return all < server->max_connections && of_attachment < MAX_PER_ATTACHMENT &&
-           of_tenant * TENANTS_THAT_ALWAYS_FIT < server->max_connections;
+    return of_attachment < MAX_PER_ATTACHMENT &&
+           of_tenant * PARTS_FOR_TENANTS < server->max_connections &&
+           headroom_left(server->max_connections, all, of_tenant) > 0;
 }
 
 /* Do not call it while a worker has the connection. A NULL reason means an orderly end. */
@@ -235,6 +237,7 @@ int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max
         return -ENOMEM;
     *server =
         (struct nbd_server){.ops = ops, .context = context, .max_connections = max_connections};
+    nbd_leases_init(&server->leases);
     list_init(&server->listeners);
     list_init(&server->unauthenticated);
     list_init(&server->admitted);

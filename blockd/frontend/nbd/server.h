@@ -36,7 +36,7 @@ struct nbd_listener_config {
 
 struct nbd_server;
 
-/* A tenant gets a quarter of `max_connections`. */
+/* A tenant gets at most a quarter of `max_connections`. */
 int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max_connections,
                    struct nbd_server **server);
 

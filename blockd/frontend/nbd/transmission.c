@@ -37,51 +37,23 @@ int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_neg
     atomic_init(&transmission->send_wait, NBD_NOT_WAITING);
     list_init(&transmission->replies);
     list_init(&transmission->unused);
-    list_init(&transmission->buffer_holders);
     for (size_t i = 0; i < NBD_QUEUE_DEPTH; i++) {
         transmission->requests[i].transmission = transmission;
         list_init(&transmission->requests[i].buffer_link);
         list_append(&transmission->unused, &transmission->requests[i].link);
     }
 
-    transmission->buffers = pages_map(NBD_MAX_PAYLOAD_BYTES);
-    if (!transmission->buffers)
-        return -ENOMEM;
     /* io_uring waits for a socket by itself. GnuTLS makes its own system calls, which must not
      * block. */
-    return set_nonblocking(connection->fd, connection->tls);
+    return nbd_buffers_init(transmission) ?: set_nonblocking(connection->fd, connection->tls);
 }
 
 void nbd_transmission_free(struct nbd_transmission *transmission)
 {
     if (!transmission)
         return;
-    if (transmission->buffers)
-        munmap(transmission->buffers, NBD_MAX_PAYLOAD_BYTES);
+    nbd_buffers_done(transmission);
     munmap(transmission, sizeof(*transmission));
-}
-
-/* Takes the lowest gap that fits, so that a light load touches few pages. */
-static bool place_buffer(struct nbd_transmission *transmission, struct nbd_request *request,
-                         uint32_t bytes)
-{
-    struct list *next = &transmission->buffer_holders;
-    uint32_t start = 0;
-
-    list_for_each (struct nbd_request, holder, &transmission->buffer_holders, buffer_link) {
-        if (holder->buffer_start - start >= bytes) {
-            next = &holder->buffer_link;
-            break;
-        }
-        start = holder->buffer_end;
-    }
-    if (bytes > NBD_MAX_PAYLOAD_BYTES - start)
-        return false;
-    request->buffer_start = start;
-    request->buffer_end = start + bytes;
-    request->io.request.data = transmission->buffers + start;
-    list_append(next, &request->buffer_link);
-    return true;
 }
 
 /* Returns NULL until enough earlier replies have been sent. */
@@ -90,7 +62,7 @@ struct nbd_request *nbd_request_take(struct nbd_transmission *transmission, uint
     struct nbd_request *request = list_first(&transmission->unused, struct nbd_request, link);
 
     if (!request ||
-        (buffer_bytes && !place_buffer(transmission, request, roundup(buffer_bytes, PAGE_BYTES))))
+        (buffer_bytes && !nbd_buffers_place(request, roundup(buffer_bytes, PAGE_BYTES))))
         return NULL;
     list_remove(&request->link);
     return request;
@@ -125,8 +97,10 @@ void nbd_make_progress(struct nbd_transmission *transmission)
         nbd_take_requests(transmission);
     if (!transmission->failure && !transmission->sending && !list_is_empty(&transmission->replies))
         nbd_stream_send(transmission);
-    /* A connection that is still open always has a receive, a send or an IO under way. */
-    if (transmission->receiving || transmission->sending || transmission->in_store)
+    nbd_buffers_watch(transmission);
+    /* A connection that is still open always has one of these under way. */
+    if (transmission->receiving || transmission->sending || transmission->in_store ||
+        transmission->buffers.has_op)
         return;
     attachment_leave(&transmission->user);
     mailbox_post(&transmission->connection->server->mailbox, &transmission->return_message,

@@ -15,11 +15,12 @@
 enum {
     DEPTH_MAX = 8,
     FLATTENINGS_MAX = 16,
+    FLATTENINGS_OF_A_TENANT = 4,
 };
 
 struct flattening {
     struct ceph_ownership *ownership;
-    char id[ID_SIZE];
+    char id[ID_SIZE], tenant_id[ID_SIZE];
     uint64_t revision;
     rbd_image_t image;
     pthread_t thread;
@@ -93,11 +94,14 @@ static struct flattening *find_flattening_locked(struct ceph_pool *pool, const c
 static int launch(struct ceph_pool *pool, struct flattening *flattening)
 {
     CEPH_LOCKED(pool);
-    size_t count = 0;
+    size_t count = 0, of_tenant = 0;
 
-    list_for_each (struct flattening, each, &pool->flattenings, member)
+    list_for_each (struct flattening, each, &pool->flattenings, member) {
         count += each->result == -EINPROGRESS;
-    int r = count < FLATTENINGS_MAX
+        of_tenant +=
+            each->result == -EINPROGRESS && !strcmp(each->tenant_id, flattening->tenant_id);
+    }
+    int r = count < FLATTENINGS_MAX && of_tenant < FLATTENINGS_OF_A_TENANT
                 ? -pthread_create(&flattening->thread, NULL, flatten, flattening)
                 : -EBUSY;
     if (r == 0)
@@ -106,7 +110,7 @@ static int launch(struct ceph_pool *pool, struct flattening *flattening)
 }
 
 /* Returns 1 if a flattening has started, which then takes over `*ownership`. */
-static int flatten_if_deep(struct ceph_ownership **ownership, uint64_t revision)
+static int flatten_if_deep(struct ceph_ownership **ownership, const struct copy_request *request)
 {
     AUTO(ceph_image_close) rbd_image_t image = NULL;
     struct ceph_connection *connection = (*ownership)->connection;
@@ -118,9 +122,10 @@ static int flatten_if_deep(struct ceph_ownership **ownership, uint64_t revision)
     struct flattening *flattening = malloc(sizeof(*flattening));
     if (!flattening)
         return -ENOMEM;
-    *flattening = (struct flattening){*ownership, .revision = revision, .image = image,
+    *flattening = (struct flattening){*ownership, .revision = request->revision, .image = image,
                                       .result = -EINPROGRESS};
     memcpy(flattening->id, (*ownership)->id, ID_SIZE);
+    snprintf(flattening->tenant_id, ID_SIZE, "%s", request->tenant_id ?: "");
     r = launch((*ownership)->pool, flattening);
     if (r < 0) {
         free(flattening);
@@ -210,9 +215,7 @@ static int begin(struct ceph_pool *pool, const struct copy_request *request)
     ceph_cancel_flattenings(&pool->pool, request->target.id);
     int r = ceph_ownership_acquire(pool, request->target.id, 0, &target)
                 ?: clone_source(target, request);
-    return r < 0 || !id_is_valid(request->target.id, "vol")
-               ? r
-               : flatten_if_deep(&target, request->revision);
+    return r < 0 || !id_is_valid(request->target.id, "vol") ? r : flatten_if_deep(&target, request);
 }
 
 static int rename_stage(struct ceph_pool *pool, const char *id, const char *from, const char *to)

@@ -209,7 +209,8 @@ int ceph_pool_open(const struct pool_config *config, const struct pool_context *
         .pool = {config->type, &ceph_pool_ops, config->name, .block_bytes = SECTOR_BYTES,
                  .has_reflinks = true,
                  /* An object map holds at most this many objects. */
-                 .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES},
+                 .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES,
+                 .scheduler = context->scheduler},
         .config = config,
         .node_id = context->node_id,
         .lock = PTHREAD_MUTEX_INITIALIZER,

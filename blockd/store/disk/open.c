@@ -50,6 +50,11 @@ static int open_disk(const struct pool_config *config, bool may_be_new, struct d
                      may_be_new ? "" : "is the right disk there? ");
 }
 
+static int64_t rest_after(void *pool, uint32_t bytes, int64_t began_ns)
+{
+    return pool_rest_after(pool, QOS_WRITE, bytes, began_ns);
+}
+
 static int describe(struct pool *pool, struct error *error)
 {
     struct disk_status status;
@@ -71,8 +76,9 @@ int disk_pool_open(const struct pool_config *config, const struct pool_context *
 
     if (!self)
         return error_set(error, -ENOMEM, "out of memory");
-    *self = (struct disk_pool){
-        .pool = {config->type, &disk_pool_ops, config->name, .write_back = config->write_back}};
+    *self = (struct disk_pool){.pool = {config->type, &disk_pool_ops, config->name,
+                                        .write_back = config->write_back,
+                                        .scheduler = context->scheduler}};
     struct pool *pool = &self->pool;
     int r = open_disk(config, context->may_be_new, &self->disk, error) ?: describe(pool, error);
     if (r == 0 && (r = copier_new(pool, disk_pool_open_part, &pool->copier)) < 0)
@@ -82,6 +88,7 @@ int disk_pool_open(const struct pool_config *config, const struct pool_context *
         return error_set(error, r, "pool %s in %s: %s", config->name, config->location,
                          error->text);
     }
+    disk_pace_folding(self->disk, (struct disk_pacer){rest_after, pool});
     *opened = pool;
     return 0;
 }

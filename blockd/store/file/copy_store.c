@@ -53,6 +53,11 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     mailbox_post(&ring->mailbox, &io->message, complete);
 }
 
+static uint64_t skip_holes(struct store *store, uint64_t offset)
+{
+    return file_skip_holes(fd_of(store), offset);
+}
+
 static int sync_store(struct store *store)
 {
     return fsync(fd_of(store)) < 0 ? store_device_error(-errno) : 0;
@@ -70,7 +75,8 @@ int file_copy_store_new(int *fd, struct store **store)
 
     if (!file)
         return -ENOMEM;
-    *file = (struct copy_store){{submit, .sync = sync_store, .close = close_store}, move_fd(fd)};
+    *file = (struct copy_store){
+        {submit, .sync = sync_store, .close = close_store, .skip_holes = skip_holes}, move_fd(fd)};
     *store = &file->store;
     return 0;
 }

@@ -30,10 +30,13 @@ enum {
 static int destroy_volume(struct pool *pool, const char *volume_id)
 {
     int directory_fd = file_pool_of(pool)->directory_fd;
+    AUTO(close_fd) int fd = openat(directory_fd, volume_id, O_RDWR | O_CLOEXEC);
 
-    if (unlinkat(directory_fd, volume_id, 0) < 0 && errno != ENOENT)
+    if ((unlinkat(directory_fd, volume_id, 0) < 0 && errno != ENOENT) || fsync(directory_fd) < 0)
         return -errno;
-    return fsync(directory_fd) < 0 ? -errno : 0;
+    if (fd >= 0)
+        file_release(pool, &fd);
+    return 0;
 }
 
 static int create_volume(struct pool *pool, const struct volume_shape *volume)
@@ -247,7 +250,8 @@ int file_pool_open(const struct pool_config *config, const struct pool_context *
     if (!files)
         return error_set(error, -ENOMEM, "out of memory");
     *files = (struct file_pool){
-        .pool = {config->type, &file_pool_ops, config->name, .write_back = config->write_back},
+        .pool = {config->type, &file_pool_ops, config->name, .write_back = config->write_back,
+                 .scheduler = context->scheduler},
         .directory_fd = -1,
         .marker_fd = -1,
         .probe_fd = -1,

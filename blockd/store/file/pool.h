@@ -40,6 +40,11 @@ void file_space_hint_extents(int fd);
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
 
+/* release.c */
+
+/* Takes over the descriptor of a file that has been deleted, if it is worth freeing in steps. */
+void file_release(struct pool *pool, int *fd);
+
 /* copy_store.c */
 
 /* Takes over the descriptor if it succeeds. */

@@ -205,40 +205,6 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
         go_on_from(io, STEP_AWAIT_LOCK);
 }
 
-/* Returns where the extent at `start` ends. Data extents are rounded out to whole pages, so that
- * they stay aligned to the volume's blocks, and are not empty even if a hole is punched between the
- * two seeks. */
-static int64_t find_extent(int fd, int64_t start, bool *is_hole)
-{
-    int64_t data = lseek(fd, start, SEEK_DATA);
-
-    if (data < 0 && errno != ENXIO)
-        return -errno;
-    int64_t hole_end = data < 0 ? INT64_MAX : data - data % PAGE_BYTES;
-    *is_hole = hole_end > start;
-    if (*is_hole)
-        return hole_end;
-    int64_t hole = lseek(fd, data, SEEK_HOLE);
-    return hole < 0 ? -errno : roundup(MAX(hole, data + 1), PAGE_BYTES);
-}
-
-int file_map_extents(int fd, struct store_io *io)
-{
-    int64_t start = io->offset, end = io->offset + io->bytes;
-    struct store_extent *extents = io->data;
-    uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS;
-
-    for (io->extent_count = 0; start < end && io->extent_count < most;) {
-        struct store_extent *extent = &extents[io->extent_count++];
-        int64_t next = find_extent(fd, start, &extent->is_hole);
-        if (next < 0)
-            return next;
-        extent->bytes = MIN(next, end) - start;
-        start = next;
-    }
-    return 0;
-}
-
 static int map_extents(struct store_io *io)
 {
     struct file_store *file = file_store_of(io->store);
@@ -249,6 +215,11 @@ static int map_extents(struct store_io *io)
     /* If the file has been truncated, its missing end has looked like a hole. */
     io->sync_failed = is_damaged(file, io->offset + io->bytes);
     return io->sync_failed ? STORE_DAMAGED : 0;
+}
+
+static uint64_t skip_holes(struct store *store, uint64_t offset)
+{
+    return file_skip_holes(file_store_of(store)->fd, offset);
 }
 
 static int sync_store(struct store *store)
@@ -276,7 +247,8 @@ int file_store_new(int given_fd, const struct file_store_config *config, struct 
     if (!file)
         return -ENOMEM;
     *file = (struct file_store){
-        .store = {submit, is_held, sync_store, .close = close_store, .map = map_extents},
+        .store = {submit, is_held, sync_store, .close = close_store, .map = map_extents,
+                  .skip_holes = skip_holes},
         .config = *config,
         .fd = move_fd(&fd),
         .had_name = status.st_nlink > 0,

@@ -41,8 +41,27 @@ static inline bool file_store_retries(struct store_io *io, int status)
     return (status == -EAGAIN || status == -EINTR) && io->retries++ < MAX_RETRIES;
 }
 
-/* Answers a STORE_MAP. It blocks. */
+/* extents.c. All of these block. */
+
+/* Answers a STORE_MAP. */
 int file_map_extents(int fd, struct store_io *io);
+uint64_t file_skip_holes(int fd, uint64_t offset);
+
+enum {
+    FILE_FRAGMENTS_AT_ONCE = 128
+};
+
+/* The first of the filesystem's extents in a range, and those of them that are written and follow
+ * the range's start without a gap. */
+struct file_fragments {
+    unsigned count;
+    uint64_t end, written_end;
+    unsigned written_count;
+};
+
+int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments);
+
+/* store.c */
 
 /* Takes over the descriptor, even if it fails. */
 int file_store_new(int fd, const struct file_store_config *config, struct store **store);

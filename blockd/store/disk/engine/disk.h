@@ -83,6 +83,14 @@ void disk_describe(struct disk *disk, struct disk_status *status);
 /* Call it every few seconds. It tests the device, and takes in the space by which it has grown. */
 void disk_probe(struct disk *disk);
 
+/* Returns how long the pool's own work has to rest, after a step that has copied so many bytes. */
+struct disk_pacer {
+    int64_t (*rest_after)(void *context, uint32_t bytes, int64_t began_ns);
+    void *context;
+};
+
+void disk_pace_folding(struct disk *disk, struct disk_pacer pacer);
+
 struct disk_object {
     char name[DISK_NAME_SIZE];
     uint64_t size_bytes; /* a multiple of 4 KiB */

@@ -10,6 +10,7 @@ enum {
 struct turn {
     struct disk *disk;
     struct ring *ring;
+    struct disk_pacer pacer;
     struct object *object;
     uint64_t index; /* where the search goes on */
     size_t count;
@@ -150,6 +151,7 @@ static bool begin_turn(struct turn *turn)
     turn->object = list_first(&turn->disk->folder.objects, struct object, fold_link);
     if (!turn->object || turn->disk->failure)
         return false;
+    turn->pacer = turn->disk->folder.pacer;
     turn->index = turn->object->fold_index;
     turn->object->fold_index = INDEX_END;
     return true;
@@ -171,7 +173,8 @@ static void end_turn(struct turn *turn)
         object_release_locked(object);
 }
 
-/* It rests for as long as it has worked, so that it never keeps the device or a CPU busy. */
+/* It rests for at least as long as it has worked, so that it never keeps the device or a CPU busy.
+ */
 static int64_t take_turn(struct disk *disk, struct ring *ring)
 {
     struct turn turn = {disk, .ring = ring};
@@ -184,7 +187,13 @@ static int64_t take_turn(struct disk *disk, struct ring *ring)
     if (turn.count)
         fold_claimed(&turn);
     end_turn(&turn);
-    return 2 * monotonic_ns() - began_ns + LOCK_PAUSE_NS;
+    const struct disk_pacer *pacer = &turn.pacer;
+    int64_t rest_ns =
+        pacer->rest_after && turn.count
+            ? pacer->rest_after(pacer->context, turn.count * DISK_CLUSTER_BYTES, began_ns)
+            : 0;
+    int64_t now_ns = monotonic_ns();
+    return now_ns + MAX(rest_ns, now_ns - began_ns) + LOCK_PAUSE_NS;
 }
 
 void fold_later_locked(struct disk *disk, struct object *object)
@@ -198,6 +207,13 @@ void fold_later_locked(struct disk *disk, struct object *object)
         background_wake_locked(&folder->thread);
     object->users++;
     list_append(&folder->objects, &object->fold_link);
+}
+
+void disk_pace_folding(struct disk *disk, struct disk_pacer pacer)
+{
+    LOCKED(&disk->lock);
+
+    disk->folder.pacer = pacer;
 }
 
 void folder_init(struct disk *disk)

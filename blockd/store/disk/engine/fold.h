@@ -5,10 +5,12 @@
 
 #include "blockd/store/disk/engine/background.h"
 #include "blockd/store/disk/engine/directory.h"
+#include "blockd/store/disk/engine/disk.h"
 
 struct folder {
     struct list objects; /* which take turns */
     struct background thread;
+    struct disk_pacer pacer;
 };
 
 void folder_init(struct disk *disk);

@@ -60,6 +60,22 @@ static int sync_store(struct store *store)
     return r;
 }
 
+static uint64_t skip_holes(struct store *store, uint64_t offset)
+{
+    struct object_store *self = object_store_of(store);
+    uint64_t index = offset / DISK_CLUSTER_BYTES;
+    AS_READER(&self->disk->readers);
+
+    while (index < INDEX_END) {
+        struct spot spot = tree_find(self->object, index);
+
+        if (spot.leaf || spot.is_lost)
+            break;
+        index = spot.end;
+    }
+    return MAX(offset, MIN(index, INDEX_END) * DISK_CLUSTER_BYTES);
+}
+
 static void watch_cache(struct store *store, struct cache_watcher *watcher)
 {
     struct object_store *self = object_store_of(store);
@@ -92,7 +108,8 @@ int disk_open_store(struct disk *disk, const char *name, struct store **store)
                   .is_held = is_held,
                   .sync = sync_store,
                   .watch_cache = watch_cache,
-                  .close = close_store},
+                  .close = close_store,
+                  .skip_holes = skip_holes},
         .disk = disk,
         .object = object_acquire(disk, name),
     };

@@ -1,0 +1,109 @@
+/* Where a file has data, found in a time that does not grow with the file's fragments. */
+#include <errno.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+#include "blockd/store/file/store.h"
+#include "common/os/pages.h"
+
+enum {
+    /* One answer describes at most this many of the filesystem's extents. */
+    FRAGMENTS_IN_AN_ANSWER = 2048,
+};
+
+int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments)
+{
+    struct {
+        struct fiemap request;
+        struct fiemap_extent extents[FILE_FRAGMENTS_AT_ONCE];
+    } map = {{start, end - start, .fm_extent_count = FILE_FRAGMENTS_AT_ONCE}, {{0}}};
+
+    if (ioctl(fd, FS_IOC_FIEMAP, &map) < 0)
+        return -errno;
+    *fragments =
+        (struct file_fragments){map.request.fm_mapped_extents, start, .written_end = start};
+    for (unsigned i = 0; i < fragments->count; i++) {
+        const struct fiemap_extent *extent = &map.extents[i];
+
+        fragments->end = extent->fe_logical + extent->fe_length;
+        if (extent->fe_logical <= fragments->written_end &&
+            !(extent->fe_flags & FIEMAP_EXTENT_UNWRITTEN)) {
+            fragments->written_end = fragments->end;
+            fragments->written_count++;
+        }
+    }
+    return 0;
+}
+
+struct search {
+    int fd;
+    int64_t end;
+    int fragments_left;
+};
+
+/* SEEK_HOLE passes over all fragments up to the next hole, however far that is. FIEMAP can be
+ * bounded, but does not know what is only in the page cache. So it is trusted only for data. */
+static int64_t find_end_of_data(struct search *search, int64_t data)
+{
+    struct file_fragments fragments;
+
+    if (file_list_fragments(search->fd, data, search->end, &fragments) == 0 &&
+        fragments.written_count) {
+        search->fragments_left -= fragments.written_count;
+        return fragments.written_end;
+    }
+    int64_t hole = lseek(search->fd, data, SEEK_HOLE);
+    return hole < 0 ? -errno : hole;
+}
+
+/* Returns where the extent at `start` ends. Data extents are rounded out to whole pages, so that
+ * they stay aligned to the volume's blocks, and are not empty even if a hole is punched between the
+ * two calls. */
+static int64_t find_extent(struct search *search, int64_t start, bool *is_hole)
+{
+    int64_t data = lseek(search->fd, start, SEEK_DATA);
+
+    if (data < 0 && errno != ENXIO)
+        return -errno;
+    int64_t hole_end = data < 0 ? INT64_MAX : data - data % PAGE_BYTES;
+    *is_hole = hole_end > start;
+    search->fragments_left--;
+    if (*is_hole)
+        return hole_end;
+    int64_t end = find_end_of_data(search, data);
+    return end < 0 ? end : roundup(MAX(end, data + 1), PAGE_BYTES);
+}
+
+int file_map_extents(int fd, struct store_io *io)
+{
+    struct search search = {fd, io->offset + io->bytes, FRAGMENTS_IN_AN_ANSWER};
+    struct store_extent *extents = io->data;
+    uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS, count = 0;
+
+    for (int64_t start = io->offset; start < search.end && search.fragments_left > 0;) {
+        bool is_hole = false;
+        int64_t next = find_extent(&search, start, &is_hole);
+        bool is_new = !count || extents[count - 1].is_hole != is_hole;
+
+        if (next < 0)
+            return next;
+        if (is_new && count == most)
+            break;
+        if (is_new)
+            extents[count++] = (struct store_extent){.is_hole = is_hole};
+        extents[count - 1].bytes += MIN(next, search.end) - start;
+        start = next;
+    }
+    io->extent_count = count;
+    return 0;
+}
+
+uint64_t file_skip_holes(int fd, uint64_t offset)
+{
+    int64_t data = lseek(fd, offset, SEEK_DATA);
+
+    if (data < 0)
+        return errno == ENXIO ? UINT64_MAX : offset;
+    return data - data % PAGE_BYTES;
+}
