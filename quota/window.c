@@ -3,9 +3,9 @@
 
 #define USED_PRECISION_NS (10 * (int64_t)NS_PER_MS)
 
-/* Keeps the rounding of turns small at any weight. */
 enum {
-    TURNS_PER_COST = 16
+    TURNS_PER_COST = 16, /* keeps the rounding of turns small at any weight */
+    RUN_COST = 32 * (WINDOW_OPERATION_COST + QOS_SMALL_IO_BYTES),
 };
 
 static int64_t flight_of(const struct qos_request *request)
@@ -13,14 +13,19 @@ static int64_t flight_of(const struct qos_request *request)
     return (INT64_C(1) << FLIGHT_COUNT_SHIFT) + request->cost;
 }
 
-/* An IO of any size may enter a window that is not full. Two threads that race may both enter. */
+/* An IO of any size may enter a window that is not full. */
+static bool fits(int64_t flight, struct window_share *share)
+{
+    return cost_in(flight) < RELAXED_LOAD(&share->size) && count_in(flight) < WINDOW_MAX_IOS;
+}
+
+/* Two threads that race may both enter. The stalled IO may have ended since it was counted. */
 static bool has_room(struct window_share *share)
 {
     int64_t all = atomic_load(&share->flight), stalled = RELAXED_LOAD(&share->stalled_flight);
+    bool has_ended = cost_in(all) < cost_in(stalled) || count_in(all) < count_in(stalled);
 
-    return cost_in(all) - cost_in(stalled) < RELAXED_LOAD(&share->size) &&
-           count_in(all) - count_in(stalled) < WINDOW_MAX_IOS &&
-           count_in(all) < WINDOW_MAX_IOS_WITH_STALLED;
+    return (has_ended || fits(all - stalled, share)) && count_in(all) < WINDOW_MAX_IOS_WITH_STALLED;
 }
 
 static uint32_t bytes_left(const struct qos_request *request)
@@ -53,7 +58,7 @@ bool window_admit(struct qos_volume *volume, struct qos_request *request, bool m
     if (!must_count && !RELAXED_LOAD(&pool->is_shared) &&
         request->bytes <= RELAXED_LOAD(&pool->largest_bytes))
         return true;
-    if (!has_room(share) || RELAXED_LOAD(&volume->window.is_stalled))
+    if (!has_room(share) || RELAXED_LOAD(&volume->window.is_stopped))
         return false;
     enter(volume, request, RELAXED_LOAD(&pool->largest_bytes), now_ns);
     return true;
@@ -102,15 +107,19 @@ bool window_end(struct qos_volume *volume, struct qos_request *request, int64_t 
     return atomic_load(&share->waiting);
 }
 
+static bool may_run(struct qos_volume *volume)
+{
+    return !list_is_empty(&volume->window.queue) && !RELAXED_LOAD(&volume->window.is_stopped);
+}
+
 void place_at_window(struct qos_volume *volume)
 {
     struct window_volume *own = &volume->window;
-    bool may_run = !list_is_empty(&own->queue) && !RELAXED_LOAD(&own->is_stalled);
 
     /* A volume saves up no turns while it has nothing to run. */
     own->turn = MAX(own->turn, volume->share->window.turn);
     tournament_set(&volume->share->volumes.by_window_turn, volume->member.slot,
-                   may_run ? own->turn : QOS_NEVER);
+                   may_run(volume) ? own->turn : QOS_NEVER);
 }
 
 /* A request that has begun goes to the front, so that it ends before the next one begins. */
@@ -133,6 +142,20 @@ void window_withdraw(struct qos_volume *volume, struct qos_request *request)
     place_at_window(volume);
 }
 
+/* A volume keeps its turn for some IOs, so that its client gets their answers in a batch. */
+static struct qos_volume *choose_volume(struct qos_share *share, struct tournament_entry next)
+{
+    struct window_share *window = &share->window;
+
+    if (window->run_cost >= RUN_COST || window->run_slot >= share->volumes.count ||
+        !may_run(volume_at(share, window->run_slot))) {
+        window->run_slot = next.slot;
+        window->run_cost = 0;
+    }
+    window->turn = next.key;
+    return volume_at(share, window->run_slot);
+}
+
 struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
 {
     struct window_share *window = &share->window;
@@ -140,22 +163,21 @@ struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
 
     if (next.key == QOS_NEVER || !has_room(window))
         return NULL;
-    struct qos_volume *volume = volume_at(share, next.slot);
+    struct qos_volume *volume = choose_volume(share, next);
     struct qos_request *request = list_first(&volume->window.queue, struct qos_request, link);
 
     window->waited_cost_ns +=
         (double)(WINDOW_OPERATION_COST + bytes_left(request)) * MAX(now_ns - request->since_ns, 0);
     enter(volume, request,
           MIN(window->slice_bytes, RELAXED_LOAD(&share->pool->window.largest_bytes)), now_ns);
-    window->turn = next.key;
-    volume->window.turn =
-        next.key + (int64_t)request->cost * TURNS_PER_COST / volume->member.weight;
+    window->run_cost += request->cost;
+    volume->window.turn += (int64_t)request->cost * TURNS_PER_COST / volume->member.weight;
     window_withdraw(volume, request);
     return request;
 }
 
-/* A stalled volume gets no more IO, and what it has is left out of the window, so that the tenant's
- * other volumes go on. */
+/* What a stalled volume has in flight is left out of the window, so that the tenant's other volumes
+ * go on. The volume itself gets no more once it has a whole window's worth. */
 void window_find_stalls(struct qos_share *share, int64_t now_ns)
 {
     int64_t stall_ns = RELAXED_LOAD(&share->pool->window.stall_ns), stalled_flight = 0;
@@ -164,9 +186,10 @@ void window_find_stalls(struct qos_share *share, int64_t now_ns)
         struct qos_volume *volume = volume_at(share, slot);
         int64_t flight = atomic_load(&volume->window.flight);
         bool is_stalled = flight && now_ns - RELAXED_LOAD(&volume->window.progress_ns) > stall_ns;
+        bool is_stopped = is_stalled && !fits(flight, &share->window);
 
         stalled_flight += is_stalled ? flight : 0;
-        if (atomic_exchange(&volume->window.is_stalled, is_stalled) != is_stalled)
+        if (atomic_exchange(&volume->window.is_stopped, is_stopped) != is_stopped)
             place_at_window(volume);
     }
     RELAXED_STORE(&share->window.stalled_flight, stalled_flight);

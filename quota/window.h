@@ -44,7 +44,7 @@ static inline int64_t cost_in(int64_t flight)
 
 struct window_volume {
     _Atomic int64_t flight, progress_ns;
-    atomic_bool is_stalled;
+    atomic_bool is_stopped; /* because its IO has stalled */
     struct list queue;
     int64_t turn;
 };
@@ -61,6 +61,7 @@ struct window_share {
     struct window_tally ended[2]; /* since the last sample, by `has_waited` */
     double waited_cost_ns;
     int64_t turn;
+    uint32_t run_slot, run_cost; /* of the volume that has the turn */
     uint32_t slice_bytes;
     unsigned weighted_volumes;
 

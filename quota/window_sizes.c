@@ -4,6 +4,7 @@
 #define SMALL_SLICE_BYTES (128.0 * KIB)
 #define SLOW_LATENCY_NS (2.0 * NS_PER_MS)
 #define HEAVY_ALLOWANCE 0.35
+#define GREATEST_ALLOWANCE (6 * SMALL_COST)
 
 enum {
     DIVIDING_ROUNDS = 8,
@@ -44,7 +45,7 @@ double windows_least_level(const struct window_pool *pool)
         least = MIN(least, weighs_volumes(share) ? 0 : share->demand / weight_of(share));
         weights += weight_of(share);
     }
-    return least + MIN(HEAVY_ALLOWANCE * least, depth_of(pool) / 2 / weights);
+    return least + MIN(HEAVY_ALLOWANCE * least, GREATEST_ALLOWANCE / weights);
 }
 
 /* A window lets in whole IOs until it is full, which rounds it up. Taking off a part of one IO, and

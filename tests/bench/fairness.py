@@ -37,6 +37,7 @@ class Row(NamedTuple):
 
 class Rig:
     def __init__(self, service: Any) -> None:
+        self.operator = service.operator
         self.neighbour = qos_rig.target_of(service.volume(tenant="neighbour"))
         self.floods = [qos_rig.target_of(service.volume(f"v{number}", tenant="flood"))
                        for number in range(FLOOD_VOLUMES)]
@@ -54,6 +55,11 @@ class Rig:
         ours, *theirs = qos_rig.run_loads([self.neighbour, *self.floods],
                                           [Load("randwrite", "4k", depth), *flood], SECONDS)
         return ours, total(theirs)
+
+    def share_by_weight(self, weight: int) -> float:
+        self.operator.expect(200, "PATCH", "/v1/tenants/neighbour", {"qos": {"weight": weight}})
+        ours, theirs = self.beside(DEEP, FLOODS["a deep queue"])
+        return ours.iops / theirs
 
 
 def total(outcomes: list[Outcome]) -> float:
@@ -106,6 +112,7 @@ def main() -> int:
     for pool, is_disk_pool in ("disk pool", True), ("pool of files", False):
         with berth(is_disk_pool) as rig:
             met &= report(pool, [measure_round(rig) for _ in range(ROUNDS)])
+            print(f"With weights of 3 and 1, the rates are {rig.share_by_weight(3):.2f} to 1.")
     return 0 if rounds.conclude(met) else 1
 
 

@@ -1,5 +1,6 @@
 """Whether limits, reservations and weights hold. Writes its figures as JSON to the given file."""
 
+import functools
 import json
 import pathlib
 import statistics
@@ -14,8 +15,9 @@ MIB = 1 << 20
 LIMIT_SECONDS, SECONDS = 10, 4
 # The lab's clock counts instructions, so its figures repeat.
 ROUNDS = 1 if IN_LAB else 5
-SMALL, LARGE = Load("randread", "4k", 32), Load("write", "1m", 8)
-FLOODS = {"deep queue": Load("randread", "4k", 128), "large writes": LARGE,
+SMALL, DEEP = Load("randread", "4k", 32), Load("randread", "4k", 128)
+LARGE = Load("write", "1m", 8)
+FLOODS = {"deep queue": DEEP, "large writes": LARGE,
           "discards": Load("randtrim", "1m", 32)}
 LIMITS = [*[("iops", limit, "4k") for limit in (50, 500, 5000, 20000)], ("iops", 500, "64k"),
           ("iops", 50, "1m"), ("bytes_per_second", 2 * MIB, "4k"),
@@ -48,8 +50,9 @@ def measure_limits(rig: Rig, path: Figures) -> Figures:
 
 
 def measure_weights(rig: Rig, capacity: dict[str, int]) -> Figures:
+    """A share can be had only with enough IO waiting to last while its client waits for a CPU."""
     rig.configure(capacity, {"weight": 1}, {"weight": 2}, {"weight": 4})
-    outcomes = rig.run([SMALL] * 3, LIMIT_SECONDS)
+    outcomes = rig.run([DEEP] * 3, LIMIT_SECONDS)
     total = sum(outcome.iops for outcome in outcomes)
     ratios = {f"weight {weight}": judge(f"share / due share at weight {weight}",
                                         outcome.iops / total * 7 / weight, 0.95, 1.05)
@@ -78,6 +81,25 @@ def measure_isolation(run: Callable[[list[Load]], list[Outcome]],
             "p99": {name: p99[name] / p99["alone"] for name in FLOODS}}
 
 
+def large_write_ratio(run: Callable[[list[Load]], list[Outcome]], reserved: int,
+                      flood: Load) -> float:
+    paced = Load("randread", "4k", 1, reserved * 4 // 5)
+    return run([paced, flood])[0].p99_us / run([paced])[0].p99_us
+
+
+def compare_large_writes(figures: dict[str, Any],
+                         run: Callable[[list[Load]], list[Outcome]]) -> None:
+    """Sets the kernel's server against Berth where the guest's scheduler treats both alike."""
+    reserved, slowed = figures["reserved"], LARGE._replace(rate=figures["flood_mib_per_second"])
+    print("p99 / p99 alone on the kernel's server, beside large writes at Berth's rate:",
+          f"{large_write_ratio(run, reserved, slowed):.2f}")
+    with qos_rig.short_time_slices():
+        peer = large_write_ratio(run, reserved, LARGE)
+    print(f"The same at full rate, with short time slices: {peer:.2f}")
+    judge("p99 / p99 alone beside large writes, with short time slices",
+          figures["short_slices"], 0, min(peer, 3))
+
+
 def measure_berth(rig: Rig) -> dict[str, Any]:
     """The capacity is half of what the path can do, since the clients share its CPUs."""
     rig.configure(None)
@@ -94,7 +116,13 @@ def measure_berth(rig: Rig) -> dict[str, Any]:
     for name in FLOODS:
         judge(f"rate / reservation beside {name}", isolation["rate"][name], 0.95, float("inf"))
         judge(f"p99 / p99 alone beside {name}", isolation["p99"][name], 0, 2)
-    return {**figures, "reserved": reserved, "isolation": {"Berth": isolation}}
+    results = {**figures, "reserved": reserved, "isolation": {"Berth": isolation},
+               "flood_mib_per_second": capacity["bytes_per_second"] * 9 // 10 // MIB}
+    if IN_LAB:
+        with qos_rig.short_time_slices():
+            results["short_slices"] = large_write_ratio(
+                lambda loads: rig.run(loads, SECONDS), reserved, LARGE)
+    return results
 
 
 def main(output: str) -> int:
@@ -102,8 +130,9 @@ def main(output: str) -> int:
         figures = measure_berth(rig)
     if IN_LAB:
         with qos_rig.kernel_rnbd() as targets:
-            peer = measure_isolation(lambda loads: qos_rig.run_loads(targets, loads, SECONDS),
-                                     figures["reserved"])
+            run = functools.partial(qos_rig.run_loads, targets, seconds=SECONDS)
+            peer = measure_isolation(run, figures["reserved"])
+            compare_large_writes(figures, run)
         figures["isolation"]["Kernel RNBD"] = peer
         print("The kernel's server, with the same loads:", peer)
     pathlib.Path(output).write_text(json.dumps(figures))

@@ -101,3 +101,20 @@ def kernel_rnbd() -> Iterator[list[list[str]]]:
         yield [device_target(kernel.map_device(
             f"sessname={tenant} path=ip:{ADDRESSES[0]} device_path={loop}").node)
             for tenant, loop in zip(TENANTS, loops)]
+
+
+@contextlib.contextmanager
+def short_time_slices() -> Iterator[None]:
+    """Lets no thread of the guest keep the CPU for more than 100 us while another wants it."""
+    assert IN_LAB, "this changes the kernel's scheduler"
+    with tempfile.TemporaryDirectory() as name, kernel.mounted(
+            "none", pathlib.Path(name), "-t", "debugfs") as folder:
+        files = [folder / "sched" / each for each in ("features", "base_slice_ns", "preempt")]
+        usual = ["NO_HRTICK", files[1].read_text(), "voluntary"]
+        for file, value in zip(files, ["HRTICK", "100000", "full"]):
+            file.write_text(value)
+        try:
+            yield
+        finally:
+            for file, value in zip(files, usual):
+                file.write_text(value)

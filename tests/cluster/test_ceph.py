@@ -106,6 +106,29 @@ def test_a_long_line_of_clones_is_flattened_and_leaves_nothing_behind(service, c
     ceph_pool.await_objects(0)
 
 
+@pytest.mark.long_tail
+def test_one_tenant_cannot_take_all_flattenings(start_service, ceph_pool, folder):
+    pool = ceph_pool.with_settings(folder / "client")
+    service, source, target = start_service(pool), pool.ceph.new_pool(), pool.ceph.new_pool()
+    pool.configure(rbd_default_data_pool=source.name)
+    ends = [service.volume(size=MIB, tenant=tenant) for tenant in ("acme", "neighbour")]
+    for volume in ends:
+        write(volume, b"x" * 4096)
+    pool.configure(rbd_default_data_pool=target.name)
+    for number in range(8):
+        ends = [clone(volume, f"clone{number}") for volume in ends]
+
+    def flatten(volume, name):
+        return volume.client.request("POST", f"/v1/tenants/{volume.tenant}/volumes",
+                                     {"name": name, "source": {"volume": volume.name}}).status
+
+    with source.stalled():
+        assert [flatten(ends[0], name) for name in "abcde"] == [201] * 4 + [503]
+        assert flatten(ends[1], "a") == 201
+    await_available(ends[0].client, "/v1/tenants/acme/volumes/d")
+    assert read(clone(ends[0], "e"))[:4096] == b"x" * 4096
+
+
 def test_a_volume_moves_into_ceph_and_out_again(service, ceph_pool, folder):
     volume = service.volume(size=2048 * MIB, pool="local")
     write(volume, b"d" * MIB, 1500 * MIB)

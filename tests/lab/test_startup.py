@@ -1,5 +1,6 @@
 """A server that cannot start says why, once, and what to do."""
 
+import errno
 import subprocess
 
 import pytest
@@ -60,3 +61,25 @@ def test_running_out_of_pinned_memory_refuses_only_the_new_path(start):
     assert "raise the memlock limit" in service.blockd.log()
     assert second.client.items(f"{second.route}/attachments") == []
     first.write(bytes(512))
+
+
+@pytest.mark.invariant(9)
+def test_a_tenant_without_a_quota_leaves_the_last_pinned_memory_to_others(start):
+    """The node has room for four paths."""
+    service = start()
+    service.blockd.command[:0] = ["prlimit", f"--memlock={82 << 20}", *UNPRIVILEGED]
+    service.restart()
+    *fitting, last = (service.volume(name).attach(dedicated=True) for name in "abcd")
+    for attachment in fitting:
+        attachment.map()
+    with pytest.raises(OSError) as refusal:
+        last.map()
+    assert refusal.value.errno == errno.ENOMEM
+    service.await_log("keeps its last pinned_bytes for tenants that have less")
+    service.volume(tenant="neighbour").attach().map().unmap()
+
+    service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"quota": {"pinned_bytes": 1 << 30}})
+    daemons.wait_until(
+        lambda: not service.operator.get("/v1/tenants/neighbour/usage")["granted"]["sessions"],
+        "the neighbour's grant to end")
+    last.map().write(bytes(512))

@@ -1,3 +1,4 @@
+#include "quota/last_quarter.h"
 #include "quota/ledger.h"
 #include "quota/qos.h"
 #include "tests/unit/unit.h"
@@ -69,9 +70,24 @@ TEST(a_rate_per_gib_has_a_floor_and_a_ceiling_and_outgrows_its_burst)
     assert_int_equal(resolved_at((struct qos_meter){.limit_per_gib = 1}, 0).limit, 1);
 }
 
+TEST(greedy_tenants_leave_room_for_many_more)
+{
+    uint64_t used = 0, tenants = 0;
+
+    for (uint64_t held; used < 256; tenants++, used += held) {
+        for (held = 0; fair_amount_left(256, used + held, held);)
+            held++;
+        assert_in_range(held, 1, tenants ? 12 : 192);
+    }
+    assert_in_range(tenants, 20, 25);
+    assert_int_equal(fair_amount_left(256, 0, 0), 192);
+    assert_int_equal(fair_amount_left(256, 300, 0), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(greedy_tenants_leave_room_for_many_more),
         cmocka_unit_test(a_quota_can_be_filled_exactly),
         cmocka_unit_test(an_exceeded_quota_stops_only_its_own_growth),
         cmocka_unit_test(no_sum_overflows),

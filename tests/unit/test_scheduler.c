@@ -1,5 +1,6 @@
 /* Cases that the random laws leave out or seldom meet. */
 #include "common/units.h"
+#include "quota/background.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/world.h"
 
@@ -157,6 +158,47 @@ TEST(reserved_io_does_not_wait_for_a_large_write)
     }
 }
 
+TEST(a_tenant_that_pauses_keeps_only_a_moment_of_its_turns)
+{
+    world->pools->capacity.rates[ALL][QOS_OPERATIONS] = 1000;
+    first->depths[QOS_READ] = rival->volumes->depths[QOS_READ] = 4;
+    world_start(world);
+    world_remove_volume(world, first);
+    world_run(world, 10);
+    world_add_volume(world, first);
+    world_run(world, 1);
+    assert_in_range(served(&first->gauge, ALL), 515, 535);
+}
+
+/* Returns how many steps of a MiB background work makes in ten seconds. */
+static unsigned run_background(int64_t step_ns, bool beside_io)
+{
+    const struct qos_request step = {.lane = QOS_WRITE, .bytes = MIB};
+    int64_t end_ns = world->now_ns + 10 * NS_PER_SECOND;
+    unsigned steps = 0;
+
+    for (; world->now_ns < end_ns; steps++) {
+        if (beside_io)
+            window_admit(&first->real, &(struct qos_request){0}, false, world->now_ns);
+        world->now_ns += step_ns;
+        world->now_ns +=
+            qos_rest_after(&world->pools->real, &step, world->now_ns - step_ns, world->now_ns);
+    }
+    return steps;
+}
+
+TEST(background_work_takes_a_quarter_of_a_pool_that_is_in_use)
+{
+    const struct qos_capacity capacity = {.rates[ALL][QOS_BYTES] = 100 * MIB};
+
+    world_start(world);
+    assert_near(run_background(NS_PER_MS, false), 10000);
+    assert_near(run_background(NS_PER_MS, true), 2500);
+    qos_pool_configure(&world->pools->real, &capacity, world->now_ns);
+    assert_near(run_background(NS_PER_MS, true), 250);
+    assert_near(run_background(NS_PER_MS, false), 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +210,8 @@ int main(void)
         cmocka_unit_test_setup(a_flood_without_bytes_gets_no_more_than_its_weight, set_up),
         cmocka_unit_test_setup(a_change_applies_at_once_whatever_is_owed, set_up),
         cmocka_unit_test_setup(reserved_io_does_not_wait_for_a_large_write, set_up),
+        cmocka_unit_test_setup(a_tenant_that_pauses_keeps_only_a_moment_of_its_turns, set_up),
+        cmocka_unit_test_setup(background_work_takes_a_quarter_of_a_pool_that_is_in_use, set_up),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

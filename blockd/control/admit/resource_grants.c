@@ -6,7 +6,7 @@
 
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/tenants.h"
-#include "quota/headroom.h"
+#include "quota/last_quarter.h"
 
 #define RECONNECT_PAUSE_NS (30 * (int64_t)NS_PER_SECOND)
 
@@ -70,7 +70,7 @@ static struct ledger node_ledger_for(const struct node *node, const struct sessi
 
         if (own->limits.of[key] == QUOTA_UNLIMITED && of_tenant > session->granted.of[key])
             ledger.limits.of[key] =
-                granted + headroom_left(ledger.limits.of[key], granted, of_tenant);
+                granted + fair_amount_left(ledger.limits.of[key], granted, of_tenant);
     }
     return ledger;
 }

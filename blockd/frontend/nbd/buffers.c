@@ -10,7 +10,7 @@
 #include "blockd/frontend/nbd/internal.h"
 #include "common/lock.h"
 #include "common/os/pages.h"
-#include "quota/headroom.h"
+#include "quota/last_quarter.h"
 
 enum {
     NBD_BASE_BYTES = 2 * MIB,
@@ -68,7 +68,7 @@ static bool take_lease(struct nbd_transmission *transmission, bool is_needed)
     LOCKED(&leases->lock);
     unsigned held = count_tenants_leases_locked(transmission);
 
-    if (held >= LEASES_OF_A_TENANT || !headroom_left(LEASES, leases->count, held)) {
+    if (held >= LEASES_OF_A_TENANT || !fair_amount_left(LEASES, leases->count, held)) {
         if (is_needed)
             ask_to_give_way_locked(transmission);
         return false;

@@ -7,7 +7,7 @@
 
 #include "blockd/frontend/nbd/internal.h"
 #include "common/file.h"
-#include "quota/headroom.h"
+#include "quota/last_quarter.h"
 
 enum {
     MAX_UNAUTHENTICATED = 128,
@@ -40,7 +40,7 @@ bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *exp
     }
     return of_attachment < MAX_PER_ATTACHMENT &&
            of_tenant * PARTS_FOR_TENANTS < server->max_connections &&
-           headroom_left(server->max_connections, all, of_tenant) > 0;
+           fair_amount_left(server->max_connections, all, of_tenant) > 0;
 }
 
 /* Do not call it while a worker has the connection. A NULL reason means an orderly end. */
