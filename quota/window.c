@@ -5,7 +5,6 @@
 
 enum {
     TURNS_PER_COST = 16, /* keeps the rounding of turns small at any weight */
-    RUN_COST = 32 * (WINDOW_OPERATION_COST + QOS_SMALL_IO_BYTES),
 };
 
 static int64_t flight_of(const struct qos_request *request)
@@ -142,20 +141,6 @@ void window_withdraw(struct qos_volume *volume, struct qos_request *request)
     place_at_window(volume);
 }
 
-/* A volume keeps its turn for some IOs, so that its client gets their answers in a batch. */
-static struct qos_volume *choose_volume(struct qos_share *share, struct tournament_entry next)
-{
-    struct window_share *window = &share->window;
-
-    if (window->run_cost >= RUN_COST || window->run_slot >= share->volumes.count ||
-        !may_run(volume_at(share, window->run_slot))) {
-        window->run_slot = next.slot;
-        window->run_cost = 0;
-    }
-    window->turn = next.key;
-    return volume_at(share, window->run_slot);
-}
-
 struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
 {
     struct window_share *window = &share->window;
@@ -163,14 +148,14 @@ struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
 
     if (next.key == QOS_NEVER || !has_room(window))
         return NULL;
-    struct qos_volume *volume = choose_volume(share, next);
+    struct qos_volume *volume = volume_at(share, next.slot);
     struct qos_request *request = list_first(&volume->window.queue, struct qos_request, link);
 
     window->waited_cost_ns +=
         (double)(WINDOW_OPERATION_COST + bytes_left(request)) * MAX(now_ns - request->since_ns, 0);
     enter(volume, request,
           MIN(window->slice_bytes, RELAXED_LOAD(&share->pool->window.largest_bytes)), now_ns);
-    window->run_cost += request->cost;
+    window->turn = next.key;
     volume->window.turn += (int64_t)request->cost * TURNS_PER_COST / volume->member.weight;
     window_withdraw(volume, request);
     return request;

@@ -61,7 +61,6 @@ struct window_share {
     struct window_tally ended[2]; /* since the last sample, by `has_waited` */
     double waited_cost_ns;
     int64_t turn;
-    uint32_t run_slot, run_cost; /* of the volume that has the turn */
     uint32_t slice_bytes;
     unsigned weighted_volumes;
 
