@@ -134,7 +134,10 @@ static void resume_in_window(struct throttled *throttled)
 
 static void send_to_store(struct attachment *attachment, struct io *io)
 {
-    if (throttle_enter_window(attachment->port, &attachment->volume->qos, &io->throttled)) {
+    struct volume *volume = attachment->volume;
+
+    if (throttle_enter_window(attachment->port, &volume->qos, &io->throttled,
+                              RELAXED_LOAD(&volume->writers) > 1)) {
         submit_slice(attachment, io);
         return;
     }

@@ -160,11 +160,11 @@ RARELY_CALLED static void review(struct throttle_port *port, struct qos_volume *
 }
 
 bool throttle_enter_window(struct throttle_port *port, struct qos_volume *volume,
-                           struct throttled *throttled)
+                           struct throttled *throttled, bool keeps_order)
 {
     if (window_needs_review(volume, port->now_ns))
         review(port, volume);
-    if (!window_admit(volume, &throttled->request, port->uncounted >= MAX_UNCOUNTED,
+    if (!window_admit(volume, &throttled->request, keeps_order || port->uncounted >= MAX_UNCOUNTED,
                       port->now_ns)) {
         enter(port, volume, throttled, true);
         return false;

@@ -63,9 +63,10 @@ bool throttle_admit(struct throttle_port *port, struct qos_volume *volume,
                     struct throttled *throttled);
 
 /* The same for the tenant's window, which IO enters last, just before the store. Whether at once or
- * when resumed, the IO may then move qos_slice_bytes(), and has to leave the window afterwards. */
+ * when resumed, the IO may then move qos_slice_bytes(), and has to leave the window afterwards.
+ * With `keeps_order`, it never overtakes the volume's IO that waits. */
 bool throttle_enter_window(struct throttle_port *port, struct qos_volume *volume,
-                           struct throttled *throttled);
+                           struct throttled *throttled, bool keeps_order);
 void throttle_leave_window(struct throttle_port *port, struct qos_volume *volume,
                            struct throttled *throttled);
 

@@ -220,6 +220,7 @@ void qos_volume_configure(struct qos_volume *volume, const struct qos *qos, int6
 
     limiter_configure(&volume->limiter, qos, now_ns);
     share->window.weighted_volumes += (qos->weight > 1) - (volume->member.weight > 1);
+    window_review_soon(&share->pool->window, now_ns);
     configure_member(&volume->member, qos, &share->volumes, share->pool, now_ns);
     place_volume(volume, now_ns);
     place_share(share, now_ns);

@@ -125,7 +125,7 @@ int64_t probe_begin(struct window_pool *pool, int64_t now_ns)
         if (share->is_probed)
             window_set_size(pool, share, probed_size(share));
     }
-    RELAXED_STORE(&pool->sampled_from_ns, now_ns);
+    RELAXED_STORE(&pool->resized_ns, now_ns);
     return length_ns;
 }
 
@@ -176,5 +176,5 @@ void probe_end(struct window_pool *pool, int64_t now_ns)
     else
         pause_probes(pool, LONG_PAUSE, now_ns);
     pool->last_error = error;
-    RELAXED_STORE(&pool->sampled_from_ns, now_ns);
+    RELAXED_STORE(&pool->resized_ns, now_ns);
 }

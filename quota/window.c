@@ -3,10 +3,6 @@
 
 #define USED_PRECISION_NS (10 * (int64_t)NS_PER_MS)
 
-enum {
-    TURNS_PER_COST = 16, /* keeps the rounding of turns small at any weight */
-};
-
 static int64_t flight_of(const struct qos_request *request)
 {
     return (INT64_C(1) << FLIGHT_COUNT_SHIFT) + request->cost;
@@ -15,7 +11,10 @@ static int64_t flight_of(const struct qos_request *request)
 /* An IO of any size may enter a window that is not full. */
 static bool fits(int64_t flight, struct window_share *share)
 {
-    return cost_in(flight) < RELAXED_LOAD(&share->size) && count_in(flight) < WINDOW_MAX_IOS;
+    int64_t size = RELAXED_LOAD(&share->size);
+
+    return cost_in(flight) < size &&
+           count_in(flight) < (size == INT64_MAX ? WINDOW_MAX_IOS_ALONE : WINDOW_MAX_IOS);
 }
 
 /* Two threads that race may both enter. The stalled IO may have ended since it was counted. */
@@ -52,12 +51,11 @@ bool window_admit(struct qos_volume *volume, struct qos_request *request, bool m
     if (now_ns - RELAXED_LOAD(&pool->used_ns) > USED_PRECISION_NS)
         RELAXED_STORE(&pool->used_ns, now_ns);
     request->cost = request->has_waited = 0;
-    if (RELAXED_LOAD(&share->waiting))
-        return false;
     if (!must_count && !RELAXED_LOAD(&pool->is_shared) &&
         request->bytes <= RELAXED_LOAD(&pool->largest_bytes))
         return true;
-    if (!has_room(share) || RELAXED_LOAD(&volume->window.is_stopped))
+    if (RELAXED_LOAD(&share->waiting) || !has_room(share) ||
+        RELAXED_LOAD(&volume->window.is_stopped))
         return false;
     enter(volume, request, RELAXED_LOAD(&pool->largest_bytes), now_ns);
     return true;
@@ -67,13 +65,15 @@ bool window_admit(struct qos_volume *volume, struct qos_request *request, bool m
 static void tally(struct qos_share *share, const struct qos_request *request, int64_t now_ns)
 {
     const struct window_pool *pool = &share->pool->window;
-    struct window_tally *ended = &share->window.ended[request->has_waited];
+    bool met_full_window =
+        request->has_waited && request->since_ns >= RELAXED_LOAD(&pool->resized_ns);
+    struct window_tally *ended = &share->window.ended[met_full_window];
     int64_t latency_ns = MIN(MAX(now_ns - request->since_ns, 0), RELAXED_LOAD(&pool->stall_ns));
+    int64_t us = latency_ns / NS_PER_US + 1;
 
-    if (request->since_ns < RELAXED_LOAD(&pool->sampled_from_ns))
-        return;
     atomic_fetch_add(&ended->ios, flight_of(request));
-    atomic_fetch_add(&ended->cost_us, request->cost * (latency_ns / NS_PER_US + 1));
+    atomic_fetch_add(&ended->cost_us, request->cost * us);
+    atomic_fetch_add(&ended->squares, (uint64_t)(request->cost / WINDOW_OPERATION_COST) * us * us);
 }
 
 struct window_sample window_take_sample(struct window_share *share)
@@ -82,14 +82,15 @@ struct window_sample window_take_sample(struct window_share *share)
 
     share->waited_cost_ns = 0;
     share->seen_ios = 0;
-    for (size_t has_waited = 0; has_waited < ARRAY_COUNT(share->ended); has_waited++) {
-        int64_t ios = atomic_exchange(&share->ended[has_waited].ios, 0);
-        double cost_ns = (double)atomic_exchange(&share->ended[has_waited].cost_us, 0) * NS_PER_US;
+    for (size_t is_full = 0; is_full < ARRAY_COUNT(share->ended); is_full++) {
+        int64_t ios = atomic_exchange(&share->ended[is_full].ios, 0);
+        double cost_ns = (double)atomic_exchange(&share->ended[is_full].cost_us, 0) * NS_PER_US;
 
+        RELAXED_STORE(&share->ended[is_full].squares, 0);
         sample.count += count_in(ios);
         sample.cost += cost_in(ios);
         sample.in_flight_ns += cost_ns;
-        sample.full_latency_ns = has_waited && ios ? cost_ns / cost_in(ios) : 0;
+        sample.full_latency_ns = is_full && ios ? cost_ns / cost_in(ios) : 0;
     }
     return sample;
 }
@@ -156,7 +157,9 @@ struct qos_request *window_next(struct qos_share *share, int64_t now_ns)
     enter(volume, request,
           MIN(window->slice_bytes, RELAXED_LOAD(&share->pool->window.largest_bytes)), now_ns);
     window->turn = next.key;
-    volume->window.turn += (int64_t)request->cost * TURNS_PER_COST / volume->member.weight;
+    uint32_t total = request->cost + volume->window.turn_remainder;
+    volume->window.turn += total / volume->member.weight;
+    volume->window.turn_remainder = total % volume->member.weight;
     window_withdraw(volume, request);
     return request;
 }

@@ -20,8 +20,10 @@ struct qos_volume;
 enum {
     WINDOW_OPERATION_COST = 16 * 1024, /* an IO costs this much besides its bytes */
     /* In a pool of files, each IO may take a kernel thread. So a tenant has at most this many IOs
-     * in its window, and that many with the IO of its stalled volumes. */
+     * in its window, more while the pool is not shared, and a few more with the IO of its stalled
+     * volumes. */
     WINDOW_MAX_IOS = 256,
+    WINDOW_MAX_IOS_ALONE = 768,
     WINDOW_MAX_IOS_WITH_STALLED = 1024,
 };
 
@@ -47,18 +49,21 @@ struct window_volume {
     atomic_bool is_stopped; /* because its IO has stalled */
     struct list queue;
     int64_t turn;
+    uint32_t turn_remainder;
 };
 
 struct window_tally {
     _Atomic int64_t ios;     /* counted like a flight */
     _Atomic int64_t cost_us; /* the sum of cost times latency */
+    /* The same with the latency squared, and the cost in WINDOW_OPERATION_COSTs. */
+    _Atomic uint64_t squares;
 };
 
 struct window_share {
     _Atomic int64_t flight, stalled_flight, size;
     _Atomic int64_t check_in_ns;
     atomic_uint waiting;
-    struct window_tally ended[2]; /* since the last sample, by `has_waited` */
+    struct window_tally ended[2]; /* since the last sample; the second: IO that found it full */
     double waited_cost_ns;
     int64_t turn;
     uint32_t slice_bytes;
@@ -81,7 +86,8 @@ enum contention {
 
 struct window_pool {
     atomic_bool is_shared;
-    _Atomic int64_t review_ns, sampled_from_ns, stall_ns;
+    _Atomic int64_t review_ns, stall_ns;
+    _Atomic int64_t resized_ns;             /* when a probe last began or ended */
     _Atomic int64_t used_ns, background_ns; /* the last IO of a tenant, and of background.c */
     _Atomic uint32_t largest_bytes;         /* of a slice that has not had to wait */
 
@@ -89,7 +95,8 @@ struct window_pool {
     struct list users;               /* the shares that have had IO lately */
     double depths[CONTENTION_COUNT]; /* the cost that the pool should have in flight */
     enum contention contention;
-    double latency_ns, rounding;
+    double latency_ns; /* the mean, weighted by the time that each IO has spent in the pool */
+    double rounding;
     int64_t measured_ns;
 
     /* Of the last probe. */
@@ -103,7 +110,8 @@ struct window_pool {
 
 /* From any thread. Returns true if the request, or its next slice, may go to the store now, and
  * otherwise it has to be queued. A request that gets a `cost` is counted, and has to be ended. IO
- * in a pool that is not shared is counted only if `must_count`, or if it has to be sliced. */
+ * in a pool that is not shared is counted only if `must_count`, or if it has to be sliced. IO that
+ * is not counted may overtake IO that waits. */
 bool window_admit(struct qos_volume *volume, struct qos_request *request, bool must_count,
                   int64_t now_ns);
 

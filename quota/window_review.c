@@ -9,6 +9,8 @@
 #define REVIEW_NS (10 * (int64_t)NS_PER_MS)
 #define REVIEW_NS_PER_USER (20 * NS_PER_US) /* if that is longer */
 #define SHORTEST_STALL_NS (100.0 * NS_PER_MS)
+#define LONGEST_STALL_NS (30.0 * NS_PER_SECOND)
+#define LATENCIES_OF_A_STALL 8
 #define FIRST_DEPTH (32 * SMALL_COST)
 
 void window_pool_init(struct window_pool *pool)
@@ -39,7 +41,8 @@ void window_review_soon(struct window_pool *pool, int64_t now_ns)
 struct census {
     size_t users, rivals, busy_rivals;
     bool is_any_held_up;
-    double cost, cost_us; /* of the IO that has ended since the pool was measured */
+    double cost_in_flight;
+    double cost_us, squares; /* of the IO that has ended since the pool was measured */
 };
 
 static void count_user(struct census *census, struct window_share *share, int64_t now_ns)
@@ -49,12 +52,14 @@ static void count_user(struct census *census, struct window_share *share, int64_
     for (size_t i = 0; i < ARRAY_COUNT(share->ended); i++) {
         ios += RELAXED_LOAD(&share->ended[i].ios);
         census->cost_us += RELAXED_LOAD(&share->ended[i].cost_us);
+        census->squares += RELAXED_LOAD(&share->ended[i].squares);
     }
     if (ios > share->seen_ios ||
         RELAXED_LOAD(&share->flight) > RELAXED_LOAD(&share->stalled_flight))
         share->busy_until_ns = now_ns + BUSY_NS;
     share->seen_ios = ios;
-    census->cost += cost_in(ios);
+    census->cost_in_flight +=
+        cost_in(RELAXED_LOAD(&share->flight)) - cost_in(RELAXED_LOAD(&share->stalled_flight));
     census->users++;
     census->rivals += 1 + weighs_volumes(share);
     census->busy_rivals += now_ns < share->busy_until_ns ? 1 + weighs_volumes(share) : 0;
@@ -93,7 +98,15 @@ static void measure(struct window_pool *pool, int64_t now_ns)
         share->mean_cost = sample.count ? sample.cost / sample.count : share->mean_cost;
     }
     pool->measured_ns = now_ns;
-    RELAXED_STORE(&pool->stall_ns, time_to_measure_ns(pool->latency_ns, SHORTEST_STALL_NS));
+    RELAXED_STORE(&pool->stall_ns, clamp(LATENCIES_OF_A_STALL * pool->latency_ns, SHORTEST_STALL_NS,
+                                         LONGEST_STALL_NS));
+}
+
+/* Quick IO ends first, such as reads of holes. What has ended tells the pool's latency only once it
+ * accounts for much of what is in flight. */
+static bool is_representative(const struct census *census, int64_t span_ns)
+{
+    return census->cost_us && 4 * census->cost_us * NS_PER_US >= census->cost_in_flight * span_ns;
 }
 
 /* Returns the length of the probe that it has begun, or 0. */
@@ -103,8 +116,8 @@ static int64_t resize_windows(struct window_pool *pool, const struct census *cen
     int64_t probe_ns = 0;
 
     pool->contention = census->busy_rivals > 1 ? CONTENTION_HIGH : CONTENTION_LOW;
-    if (census->cost)
-        pool->latency_ns = census->cost_us / census->cost * NS_PER_US;
+    if (is_representative(census, now_ns - pool->measured_ns))
+        pool->latency_ns = census->squares * WINDOW_OPERATION_COST / census->cost_us * NS_PER_US;
     if (now_ns - pool->measured_ns >= time_to_measure_ns(pool->latency_ns, 0)) {
         measure(pool, now_ns);
         probe_ns = pool->contention == was ? probe_begin(pool, now_ns) : 0;
@@ -159,28 +172,30 @@ static void review(struct qos_pool *owner, int64_t now_ns)
         window_review_soon(pool, now_ns);
 }
 
-/* Until it has been measured, a newcomer counts as light. */
-static void check_in(struct window_pool *pool, struct window_share *share, int64_t now_ns)
+/* Returns whether it is a newcomer. Until it has been measured, that counts as light. */
+static bool check_in(struct window_pool *pool, struct window_share *share, int64_t now_ns)
 {
     RELAXED_STORE(&share->check_in_ns, now_ns + CHECK_IN_NS);
     if (!list_is_empty(&share->link))
-        return;
+        return false;
     list_append(&pool->users, &share->link);
     share->occupancy = share->demand = share->full_latency_ns = 0;
     share->busy_until_ns = now_ns + BUSY_NS;
     share->is_probed = false;
     share->fair_size = depth_of(pool);
     window_set_size(pool, share, share->fair_size);
+    return true;
 }
 
-/* While the pool is not shared, every check-in is a chance that it now is. */
-bool window_review(struct qos_pool *pool, struct qos_share *share, int64_t now_ns)
+/* A pool that is not shared is reviewed for each newcomer, and otherwise once a second. */
+bool window_review(struct qos_pool *owner, struct qos_share *share, int64_t now_ns)
 {
-    if (share)
-        check_in(&pool->window, &share->window, now_ns);
-    if (now_ns < RELAXED_LOAD(&pool->window.review_ns) &&
-        (!share || RELAXED_LOAD(&pool->window.is_shared)))
+    struct window_pool *pool = &owner->window;
+    bool may_be_news = share && (check_in(pool, &share->window, now_ns) ||
+                                 now_ns - pool->measured_ns >= CHECK_IN_NS);
+
+    if (now_ns < RELAXED_LOAD(&pool->review_ns) && (!may_be_news || RELAXED_LOAD(&pool->is_shared)))
         return false;
-    review(pool, now_ns);
+    review(owner, now_ns);
     return true;
 }

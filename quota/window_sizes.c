@@ -11,6 +11,10 @@ enum {
     SLICES_IN_A_WINDOW = 8,
 };
 
+/* A request's slices run one after another, which slows a tenant that has few requests at once. */
+static const double unqueued_slice_bytes[] = {
+    [CONTENTION_LOW] = 32.0 * MIB, [CONTENTION_HIGH] = LARGE_SLICE_BYTES};
+
 static bool wants_more(struct window_share *share, double level)
 {
     return share->demand > level * weight_of(share);
@@ -88,5 +92,6 @@ void windows_divide(struct window_pool *pool)
             slice_of(share->fair_size / SLICES_IN_A_WINDOW, smallest_slice_bytes(pool));
         window_set_size(pool, share, share->fair_size);
     }
-    RELAXED_STORE(&pool->largest_bytes, slice_of(depth_of(pool), LARGE_SLICE_BYTES));
+    RELAXED_STORE(&pool->largest_bytes,
+                  slice_of(depth_of(pool), unqueued_slice_bytes[pool->contention]));
 }

@@ -30,7 +30,8 @@ struct copy {
 
     struct list link;
     uint64_t offset;
-    int status; /* -EINPROGRESS until it has ended */
+    int64_t rests_until_ns; /* for its source's sake; the thread's own */
+    int status;             /* -EINPROGRESS until it has ended */
 };
 
 struct copier {
@@ -64,31 +65,32 @@ static int run_io(struct copier *copier, struct store *store, struct store_io io
     return store_run(store, &copier->ring, &io);
 }
 
-static void rest_after(struct copier *copier, struct pool *pool, enum qos_lane lane, uint32_t bytes,
-                       int64_t began_ns)
+static int64_t end_of_rest(struct pool *pool, enum qos_lane lane, uint32_t bytes, int64_t began_ns)
 {
-    int64_t until_ns = pool_rest_after(pool, lane, bytes, began_ns) + monotonic_ns();
+    int64_t rest_ns = pool_rest_after(pool, lane, bytes, began_ns);
 
-    copier->rests_until_ns = MAX(copier->rests_until_ns, until_ns);
+    return monotonic_ns() + rest_ns;
 }
 
-static int transfer(struct copier *copier, const struct copy *copy, uint64_t offset, uint32_t bytes)
+static int transfer(struct copier *copier, struct copy *copy, uint64_t offset, uint32_t bytes)
 {
     int64_t began_ns = monotonic_ns();
     int r = run_io(copier, copy->from, (struct store_io){STORE_READ, bytes, .offset = offset});
 
-    rest_after(copier, copy->source_pool, QOS_READ, bytes, began_ns);
+    copy->rests_until_ns = end_of_rest(copy->source_pool, QOS_READ, bytes, began_ns);
+    if (copy->source_pool == copier->pool)
+        copier->rests_until_ns = copy->rests_until_ns;
     if (r < 0 || is_all_zeros(copier->buffer, bytes))
         return r;
     began_ns = monotonic_ns();
     r = copy->needs_space ? require_room(copier->pool, SLICE_BYTES) : 0;
     r = r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});
-    rest_after(copier, copier->pool, QOS_WRITE, bytes, began_ns);
+    copier->rests_until_ns = end_of_rest(copier->pool, QOS_WRITE, bytes, began_ns);
     return r;
 }
 
 /* Copies the next piece of data or skips the next hole, and moves `*offset` past it. */
-static int copy_slice(struct copier *copier, const struct copy *copy, uint64_t *offset)
+static int copy_slice(struct copier *copier, struct copy *copy, uint64_t *offset)
 {
     if (*offset == copy->bytes)
         return copy->to->sync(copy->to);
@@ -137,18 +139,24 @@ static void send_to_back_locked(struct copier *copier, struct copy *chosen)
     list_move_all(&copier->copies, &moved);
 }
 
-static struct copy *next_in_turn_locked(struct copier *copier)
+/* If none is ready, it lowers `due_ns` to when one will be. */
+static struct copy *next_in_turn_locked(struct copier *copier, int64_t *due_ns)
 {
+    int64_t now_ns = monotonic_ns();
+
     list_for_each (struct copy, copy, &copier->copies, link) {
-        if (copy->status == -EINPROGRESS) {
+        if (copy->status != -EINPROGRESS)
+            continue;
+        if (copy->rests_until_ns <= now_ns) {
             send_to_back_locked(copier, copy);
             return copy;
         }
+        *due_ns = MIN(*due_ns, copy->rests_until_ns);
     }
     return NULL;
 }
 
-static int advance(struct copier *copier, const struct copy *copy, uint64_t *offset)
+static int advance(struct copier *copier, struct copy *copy, uint64_t *offset)
 {
     int r = copier->has_ring ? 0 : ring_init(&copier->ring);
 
@@ -192,7 +200,7 @@ static bool advance_chore(struct copier *copier, struct chore *chore, bool is_st
         chore->end(chore);
         return false;
     }
-    rest_after(copier, copier->pool, QOS_WRITE, 0, began_ns);
+    copier->rests_until_ns = end_of_rest(copier->pool, QOS_WRITE, 0, began_ns);
     return true;
 }
 
@@ -214,13 +222,17 @@ static bool take_chores_turn(struct copier *copier)
     return true;
 }
 
+static void await_change_locked(struct copier *copier, int64_t until_ns)
+{
+    const struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
+
+    pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &until);
+}
+
 static void rest_locked(struct copier *copier)
 {
-    const struct timespec until = {copier->rests_until_ns / NS_PER_SECOND,
-                                   copier->rests_until_ns % NS_PER_SECOND};
-
     while (!copier->stopping && (int64_t)monotonic_ns() < copier->rests_until_ns)
-        pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &until);
+        await_change_locked(copier, copier->rests_until_ns);
 }
 
 static void *copier_thread(void *argument)
@@ -231,12 +243,13 @@ static void *copier_thread(void *argument)
     pthread_mutex_lock(&copier->lock);
     while (!copier->stopping || !list_is_empty(&copier->chores)) {
         bool had_chore = take_chores_turn(copier);
-        struct copy *copy = copier->stopping ? NULL : next_in_turn_locked(copier);
+        int64_t due_ns = INT64_MAX;
+        struct copy *copy = copier->stopping ? NULL : next_in_turn_locked(copier, &due_ns);
 
         if (copy)
             take_turn(copier, copy);
         else if (!had_chore)
-            pthread_cond_wait(&copier->changed, &copier->lock);
+            await_change_locked(copier, due_ns);
         rest_locked(copier);
     }
     pthread_mutex_unlock(&copier->lock);

@@ -92,6 +92,9 @@ def last_byte_of_answer(client):
 def test_connections_that_stay_busy_take_turns_at_large_buffers(service):
     export = service.volume(size=8 * MIB).export()
     handles, done = [export.connect() for _ in range(10)], set()
+    # The oldest lease is that of a client which does not read its answer.
+    slow = transmitting(export).send(request(READ, 0, 8 * MIB))
+    slow.reply()
 
     def read_until_all_have(handle):
         while len(done) < len(handles):
@@ -105,6 +108,7 @@ def test_connections_that_stay_busy_take_turns_at_large_buffers(service):
         finally:
             done.update(handles)
         list(reads)
+    assert slow.receive(8 * MIB) == bytes(8 * MIB)
 
 
 def test_idle_tenants_that_take_all_they_can_lock_out_nobody(start):

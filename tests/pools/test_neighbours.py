@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+import nbd
 import pytest
 
 from api.cloud import VOLUMES
@@ -67,10 +68,10 @@ def test_writes_that_wait_for_a_snapshot_take_a_bounded_number_of_threads(start,
         for number, client in enumerate(clients):
             client.send(b"".join(request(WRITE, (number * 128 + each) * 8192, 512) + b"x" * 512
                                  for each in range(128)))
-        wait_until(lambda: len(faults.threads_of(service.blockd)) > 500, "the writes")
+        wait_until(lambda: len(faults.threads_of(service.blockd)) > 750, "the writes")
         with VerifiedLoad(neighbour) as load:
             load.await_progress()
-        assert len(faults.threads_of(service.blockd)) < 600
+        assert len(faults.threads_of(service.blockd)) < 1100
     finally:
         kernel.run("fsfreeze", "-u", service.blockd.pool)
     for client in clients:
@@ -87,6 +88,16 @@ def test_block_status_and_copies_never_search_a_fragmented_volume_to_its_end(sta
     assert MIB <= first <= 16 * MIB and not is_hole
     assert "SEEK_DATA" in trace_of(service) and "SEEK_HOLE" not in trace_of(service)
     assert read(copy) == b"f" * 32 * MIB
+
+
+def test_block_status_does_not_search_through_many_zeroed_fragments(service):
+    with opened(service.volume()) as handle:
+        for offset in range(0, 8 * MIB, 8192):
+            handle.zero(4096, offset, nbd.CMD_FLAG_NO_HOLE)
+        with faults.injected(service.blockd, "lseek", "delay_exit=1us"):
+            assert extents(handle, MIB) == [(MIB, False)]
+        assert "SEEK_DATA" not in trace_of(service)
+        assert extents(handle, MIB, 16 * MIB) == [(MIB, True)]
 
 
 def test_tenants_take_turns_at_block_status(service):

@@ -255,7 +255,6 @@ static void share_pool(struct tracked *large, enum store_op op)
 
     qos_tenant_init(&neighbour);
     assert_int_equal(qos_volume_add(&theirs, throttle.pools, &neighbour, port.now_ns), 0);
-    throttle.pools->window.depths[CONTENTION_LOW] = MIB / 2;
     window_review(throttle.pools, theirs.share, port.now_ns);
     volume.size_bytes = LARGE_BYTES;
     submit(large, op, 0, LARGE_BYTES);

@@ -3,6 +3,7 @@
 #include "tests/unit/queueing.h"
 #include "tests/unit/unit.h"
 
+#define HOLES .bytes = 128 * KIB, .pause_us = 200, .reads_holes = true
 #define SMALL .bytes = 4096, .pause_us = 20
 
 static const struct disk_model nvme = {"NVMe", 32, 30, 8000, 40};
@@ -71,6 +72,9 @@ TEST(a_lone_tenant_has_no_window)
 {
     disk = &sata;
     assert_int_equal(alone((struct client){0, 500, .bytes = 4096}).most_in_flight, 500);
+    disk = &cluster;
+    assert_int_equal(alone((struct client){0, 1024, .bytes = 4096}).most_in_flight, 1024);
+    assert_int_equal(alone((struct client){0, 2000, .bytes = 4096}).most_in_flight, 1024);
 }
 
 TEST(a_neighbour_keeps_half_its_rate_beside_any_flood)
@@ -167,14 +171,29 @@ TEST(a_flood_among_a_hundred_tenants_gets_little_more_than_each)
 
 TEST(a_neighbour_that_reads_holes_slows_nobody)
 {
-    disk = &nvme;
-    *neighbour = (struct client){0, 1, SMALL};
-    flood_with(1);
-    double iops = flood->iops;
+    for (size_t i = 0; i < ARRAY_COUNT(disks); i++) {
+        disk = disks[i];
+        *neighbour = (struct client){0, 1, SMALL};
+        flood_with(1);
+        double iops = flood->iops;
 
-    *neighbour = (struct client){0, 8, SMALL, .reads_holes = true};
-    flood_with(1);
-    assert_between(flood->iops / iops, 0.9, 1.2);
+        *neighbour = (struct client){0, 1, HOLES};
+        flood_with(1);
+        assert_between(flood->iops / iops, 0.85, 3);
+    }
+}
+
+TEST(reading_holes_gains_a_flood_nothing)
+{
+    disk = &spindle;
+    *neighbour = (struct client){0, 8, SMALL};
+    for (unsigned tenant = 1; tenant <= 2; tenant++) {
+        for (size_t i = 0; i < 8; i++)
+            flood[i] = (struct client){1, 128, SMALL};
+        flood[8] = (struct client){tenant, 1, HOLES};
+        simulate(10);
+        assert_between(neighbour->disk_share, 0.35, 0.75);
+    }
 }
 
 TEST(the_windows_follow_a_disk_that_changes)
@@ -221,12 +240,12 @@ TEST(a_tenants_stalled_io_is_bounded)
     queueing_start(disk, clients, 1);
     clients->depth = 4096;
     queueing_run(5);
-    assert_int_equal(queueing_most_in_flight(), 512);
+    assert_int_equal(queueing_most_in_flight(), 1024);
 
     clients->depth = 500;
     queueing_start(disk, clients, 16);
     queueing_run(5);
-    assert_in_range(queueing_most_in_flight(), 512, 256 + WINDOW_MAX_IOS_WITH_STALLED);
+    assert_in_range(queueing_most_in_flight(), 1024, 256 + WINDOW_MAX_IOS_WITH_STALLED);
 }
 
 int main(void)
@@ -241,6 +260,7 @@ int main(void)
         cmocka_unit_test(the_volumes_of_a_lone_tenant_share_by_weight),
         cmocka_unit_test(a_flood_among_a_hundred_tenants_gets_little_more_than_each),
         cmocka_unit_test(a_neighbour_that_reads_holes_slows_nobody),
+        cmocka_unit_test(reading_holes_gains_a_flood_nothing),
         cmocka_unit_test(the_windows_follow_a_disk_that_changes),
         cmocka_unit_test(the_window_goes_when_the_neighbour_has_gone),
         cmocka_unit_test(a_stalled_volume_holds_up_neither_its_tenant_nor_others),

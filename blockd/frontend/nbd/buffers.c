@@ -1,7 +1,7 @@
 /* A connection's buffers, and the bounds on the memory that they take.
  *
  * Each connection may use NBD_BASE_BYTES. For more, up to the largest request, it needs one of the
- * server's leases. Without a lease it has fewer requests under way, and a larger request waits
+ * pool's leases. Without a lease it has fewer requests under way, and a larger request waits
  * until another connection has given way. Memory that has not been used for a second is given back.
  */
 #include <string.h>
@@ -19,6 +19,7 @@ enum {
     LEASES_OF_A_TENANT = 8,
     TICK_MS = 50,
     TICKS_PER_TRIM = 20,
+    TICKS_PER_ASKING = 4,
     /* After giving way, so that the connection that waits comes first. */
     TICKS_WITHOUT_LEASE = 2,
 };
@@ -31,29 +32,41 @@ static struct nbd_leases *leases_of(const struct nbd_transmission *transmission)
     return &transmission->connection->server->leases;
 }
 
-static bool are_of_one_tenant(const struct nbd_transmission *a, const struct nbd_transmission *b)
+/* Each pool has its own leases, so that one which stalls holds up no other. */
+static bool are_rivals(const struct nbd_transmission *a, const struct nbd_transmission *b)
 {
-    return strcmp(a->connection->export.tenant_id, b->connection->export.tenant_id) == 0;
+    return a->buffers.pool == b->buffers.pool;
 }
 
-static unsigned count_tenants_leases_locked(const struct nbd_transmission *transmission)
+static bool are_siblings(const struct nbd_transmission *a, const struct nbd_transmission *b)
+{
+    return are_rivals(a, b) &&
+           strcmp(a->connection->export.tenant_id, b->connection->export.tenant_id) == 0;
+}
+
+static unsigned count_holders_locked(const struct nbd_transmission *transmission,
+                                     bool (*are_alike)(const struct nbd_transmission *,
+                                                       const struct nbd_transmission *))
 {
     unsigned count = 0;
 
     for_each_holder (holder, leases_of(transmission))
-        count += are_of_one_tenant(holder, transmission);
+        count += are_alike(holder, transmission);
     return count;
 }
 
-/* The oldest lease of the same tenant has to go, or else that of the tenant with the most. */
-static void ask_to_give_way_locked(const struct nbd_transmission *asker)
+/* A tenant that has leases has to do with them. For one that has none, the tenant with the most
+ * gives way. Of its leases, the oldest is asked; and the next later on, since a holder may be slow.
+ */
+static void ask_to_give_way_locked(const struct nbd_transmission *asker, bool has_leases)
 {
     struct nbd_transmission *chosen = NULL;
     unsigned most = 0;
 
     for_each_holder (holder, leases_of(asker)) {
-        unsigned count =
-            are_of_one_tenant(holder, asker) ? LEASES : count_tenants_leases_locked(holder);
+        bool may_help = (has_leases ? are_siblings : are_rivals)(holder, asker) &&
+                        !atomic_load(&holder->buffers.must_give_way);
+        unsigned count = may_help ? count_holders_locked(holder, are_siblings) : 0;
 
         chosen = count > most ? holder : chosen;
         most = MAX(most, count);
@@ -64,18 +77,20 @@ static void ask_to_give_way_locked(const struct nbd_transmission *asker)
 
 static bool take_lease(struct nbd_transmission *transmission, bool is_needed)
 {
+    struct nbd_buffers *buffers = &transmission->buffers;
     struct nbd_leases *leases = leases_of(transmission);
     LOCKED(&leases->lock);
-    unsigned held = count_tenants_leases_locked(transmission);
 
-    if (held >= LEASES_OF_A_TENANT || !fair_amount_left(LEASES, leases->count, held)) {
-        if (is_needed)
-            ask_to_give_way_locked(transmission);
-        return false;
+    buffers->pool = transmission->user.attachment->volume->slot;
+    unsigned held = count_holders_locked(transmission, are_siblings);
+    if (held < LEASES_OF_A_TENANT &&
+        fair_amount_left(LEASES, count_holders_locked(transmission, are_rivals), held)) {
+        list_append(&leases->holders, &buffers->lease_link);
+        return true;
     }
-    leases->count++;
-    list_append(&leases->holders, &transmission->buffers.lease_link);
-    return true;
+    if (is_needed && buffers->ticks % TICKS_PER_ASKING == 0)
+        ask_to_give_way_locked(transmission, held);
+    return false;
 }
 
 static void end_lease(struct nbd_transmission *transmission)
@@ -84,7 +99,6 @@ static void end_lease(struct nbd_transmission *transmission)
     struct nbd_leases *leases = leases_of(transmission);
     LOCKED(&leases->lock);
 
-    leases->count -= buffers->has_lease;
     list_remove(&buffers->lease_link);
     atomic_store(&buffers->must_give_way, false);
     buffers->has_lease = false;

@@ -23,7 +23,6 @@ enum {
 struct nbd_leases {
     pthread_mutex_t lock;
     struct list holders; /* oldest first */
-    unsigned count;
 };
 
 struct nbd_buffers {
@@ -38,6 +37,7 @@ struct nbd_buffers {
 
     /* Changed under the lock of the leases. */
     struct list lease_link;
+    const struct pool_slot *pool;
     atomic_bool must_give_way;
 };
 

@@ -25,7 +25,11 @@ static int open_file(const struct file_pool *files, const char *id, const char *
 
 static void remove_file(const struct file_pool *files, const char *id, const char *suffix)
 {
-    unlinkat(files->directory_fd, staged_name(id, suffix).text, 0);
+    AUTO(close_fd) int fd = open_file(files, id, suffix, O_RDWR);
+
+    if (unlinkat(files->directory_fd, staged_name(id, suffix).text, 0) == 0 && fd >= 0 &&
+        fsync(files->directory_fd) == 0)
+        file_release(files->pool.copier, &fd);
 }
 
 /* Always a new file, since a cancelled copy may still write to the old one. */
@@ -123,8 +127,11 @@ int file_prepare_copy(struct pool *pool, const struct copy_request *request, uin
 int file_commit_copy(struct pool *pool, const char *target_id)
 {
     const struct file_pool *files = file_pool_of(pool);
+    AUTO(close_fd) int old = open_file(files, target_id, "", O_RDWR);
     int r = rename_file(files, target_id, COPY_NEXT, "");
 
+    if (r == 0 && old >= 0)
+        file_release(pool->copier, &old);
     /* An earlier call may have failed after the rename. */
     if (r == -ENOENT)
         return fsync(files->directory_fd) < 0 ? -errno : 0;

@@ -34,7 +34,8 @@ static int run(int fd, struct store_io *io)
         return fallocate(fd, punch, io->offset, io->bytes) < 0 ? store_device_error(-errno) : 0;
     case STORE_MAP:
         /* If the file has been truncated, its missing end has looked like a hole. */
-        return file_map_extents(fd, io) ?: file_space_require_length(fd, io->offset + io->bytes);
+        return file_map_extents(fd, io, false)
+                   ?: file_space_require_length(fd, io->offset + io->bytes);
     default:
         return -EOPNOTSUPP;
     }

@@ -10,6 +10,7 @@
 enum {
     /* One answer describes at most this many of the filesystem's extents. */
     FRAGMENTS_IN_AN_ANSWER = 2048,
+    LARGE_EXTENT_BYTES = 16 * MIB,
 };
 
 int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments)
@@ -27,6 +28,8 @@ int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragme
         const struct fiemap_extent *extent = &map.extents[i];
 
         fragments->end = extent->fe_logical + extent->fe_length;
+        fragments->small_unwritten_count +=
+            extent->fe_flags & FIEMAP_EXTENT_UNWRITTEN && extent->fe_length < LARGE_EXTENT_BYTES;
         if (extent->fe_logical <= fragments->written_end &&
             !(extent->fe_flags & FIEMAP_EXTENT_UNWRITTEN)) {
             fragments->written_end = fragments->end;
@@ -39,6 +42,7 @@ int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragme
 struct search {
     int fd;
     int64_t end;
+    bool may_miss_holes;
     int fragments_left;
 };
 
@@ -57,13 +61,30 @@ static int64_t find_end_of_data(struct search *search, int64_t data)
     return hole < 0 ? -errno : hole;
 }
 
+/* SEEK_DATA likewise passes over all unwritten fragments. Where there are many in a row, it is
+ * quicker, and always safe, to call them data. Returns their end, or 0. */
+static int64_t find_end_of_clutter(struct search *search, int64_t start)
+{
+    struct file_fragments fragments;
+
+    if (!search->may_miss_holes ||
+        file_list_fragments(search->fd, start, INT64_MAX, &fragments) < 0 ||
+        fragments.small_unwritten_count < FILE_FRAGMENTS_AT_ONCE)
+        return 0;
+    search->fragments_left -= fragments.count;
+    return roundup(fragments.end, PAGE_BYTES);
+}
+
 /* Returns where the extent at `start` ends. Data extents are rounded out to whole pages, so that
  * they stay aligned to the volume's blocks, and are not empty even if a hole is punched between the
  * two calls. */
 static int64_t find_extent(struct search *search, int64_t start, bool *is_hole)
 {
-    int64_t data = lseek(search->fd, start, SEEK_DATA);
+    int64_t clutter_end = find_end_of_clutter(search, start);
 
+    if (clutter_end)
+        return clutter_end;
+    int64_t data = lseek(search->fd, start, SEEK_DATA);
     if (data < 0 && errno != ENXIO)
         return -errno;
     int64_t hole_end = data < 0 ? INT64_MAX : data - data % PAGE_BYTES;
@@ -75,9 +96,9 @@ static int64_t find_extent(struct search *search, int64_t start, bool *is_hole)
     return end < 0 ? end : roundup(MAX(end, data + 1), PAGE_BYTES);
 }
 
-int file_map_extents(int fd, struct store_io *io)
+int file_map_extents(int fd, struct store_io *io, bool may_miss_holes)
 {
-    struct search search = {fd, io->offset + io->bytes, FRAGMENTS_IN_AN_ANSWER};
+    struct search search = {fd, io->offset + io->bytes, may_miss_holes, FRAGMENTS_IN_AN_ANSWER};
     struct store_extent *extents = io->data;
     uint32_t most = io->first_extent_only ? 1 : STORE_MAX_EXTENTS, count = 0;
 

@@ -35,7 +35,7 @@ static int destroy_volume(struct pool *pool, const char *volume_id)
     if ((unlinkat(directory_fd, volume_id, 0) < 0 && errno != ENOENT) || fsync(directory_fd) < 0)
         return -errno;
     if (fd >= 0)
-        file_release(pool, &fd);
+        file_release(pool->copier, &fd);
     return 0;
 }
 

@@ -42,8 +42,9 @@ int file_space_extend(struct file_pool *files, int fd, const struct volume_shape
 
 /* release.c */
 
-/* Takes over the descriptor of a file that has been deleted, if it is worth freeing in steps. */
-void file_release(struct pool *pool, int *fd);
+/* Takes over the descriptor of a file whose deletion is durable, if it is worth freeing in steps.
+ */
+void file_release(struct copier *copier, int *fd);
 
 /* copy_store.c */
 

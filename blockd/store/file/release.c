@@ -52,7 +52,7 @@ static bool is_ours_alone(int fd)
            fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
-void file_release(struct pool *pool, int *fd)
+void file_release(struct copier *copier, int *fd)
 {
     struct release *release =
         find_end_of_step(*fd, 0) && is_ours_alone(*fd) ? malloc(sizeof(*release)) : NULL;
@@ -60,5 +60,5 @@ void file_release(struct pool *pool, int *fd)
     if (!release)
         return;
     *release = (struct release){{.step = free_some, .end = free_rest}, .fd = move_fd(fd)};
-    copier_add_chore(pool->copier, &release->chore);
+    copier_add_chore(copier, &release->chore);
 }

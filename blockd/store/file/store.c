@@ -208,7 +208,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
 static int map_extents(struct store_io *io)
 {
     struct file_store *file = file_store_of(io->store);
-    int r = file_map_extents(file->fd, io);
+    int r = file_map_extents(file->fd, io, true);
 
     if (r < 0)
         return r;

@@ -43,8 +43,8 @@ static inline bool file_store_retries(struct store_io *io, int status)
 
 /* extents.c. All of these block. */
 
-/* Answers a STORE_MAP. */
-int file_map_extents(int fd, struct store_io *io);
+/* Answers a STORE_MAP. With `may_miss_holes`, it does so in a bounded time. */
+int file_map_extents(int fd, struct store_io *io, bool may_miss_holes);
 uint64_t file_skip_holes(int fd, uint64_t offset);
 
 enum {
@@ -56,7 +56,7 @@ enum {
 struct file_fragments {
     unsigned count;
     uint64_t end, written_end;
-    unsigned written_count;
+    unsigned written_count, small_unwritten_count;
 };
 
 int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments);
