@@ -21,7 +21,7 @@ target_link_libraries(berth_http_server PUBLIC berth_json berth_pinned_key
 add_library(berth_sql STATIC sql/sql.c)
 target_link_libraries(berth_sql PUBLIC berth_common)
 
-add_library(berth_sqlite STATIC sql/sqlite.c sql/sqlite_reserve.c)
+add_library(berth_sqlite STATIC sql/sqlite.c sql/sqlite_reserve.c sql/sqlite_statements.c)
 target_link_libraries(berth_sqlite PUBLIC berth_sql PkgConfig::sqlite3)
 
 add_library(berth_postgres STATIC sql/postgres.c sql/postgres_values.c)

@@ -11,6 +11,7 @@
 #include "common/lock.h"
 #include "common/log.h"
 #include "common/sql/sqlite_reserve.h"
+#include "common/sql/sqlite_statements.h"
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
@@ -22,6 +23,7 @@ enum {
 struct connection {
     struct sql_db db;
     sqlite3 *handle;
+    struct sqlite_statements idle;
     int overdue_pages; /* the length of the log at which a commit next waits for readers */
 
     pthread_mutex_t reserve_lock;
@@ -108,7 +110,8 @@ static int prepare(struct sql_db *db, const char *sql, struct sql_row **row)
         return SQLITE_NOMEM;
     cursor->row.db = db;
     *row = &cursor->row;
-    return sqlite3_prepare_v2(sqlite_handle(db), sql, -1, &cursor->statement, NULL);
+    return sqlite_statement_take(&connection_of(db)->idle, sqlite_handle(db), sql,
+                                 &cursor->statement);
 }
 
 static int query(struct sql_db *db, const char *sql, const struct sql_value *values,
@@ -132,7 +135,7 @@ static int next(struct sql_row *row)
 
 static void finish(struct sql_row *row)
 {
-    sqlite3_finalize(statement_of(row));
+    sqlite_statement_give_back(&connection_of(row->db)->idle, statement_of(row));
     free(row);
 }
 
@@ -200,6 +203,7 @@ static void roll_back(struct sql_db *db)
 
 static void close_connection(struct sql_db *db)
 {
+    sqlite_statements_clear(&connection_of(db)->idle);
     sqlite3_close(sqlite_handle(db));
     if (connection_of(db)->has_reserve)
         sqlite_reserve_done(&connection_of(db)->reserve);
