@@ -1292,6 +1292,7 @@ components:
     page_size:
       name: page_size
       in: query
+      description: The most items in the page. A page of large items ends early, after about 1 MiB.
       schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
     page_token:
       name: page_token
@@ -1389,7 +1390,7 @@ components:
     Problem:
       description: A refusal or a failure (RFC 9457).
       headers:
-        Retry-After: {description: 'With status 429, the seconds to wait.', schema: {type: integer}}
+        Retry-After: {description: 'With status 429, the seconds to wait. The caller is over its rate limit, or has too many requests open.', schema: {type: integer}}
       content: {application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}}
 
   schemas:
@@ -1906,7 +1907,7 @@ components:
         token_id: {$ref: '#/components/schemas/OptionalId'}
         role: {type: [string, 'null'], x-extensible-enum: [operator, monitor, join, admin, reader, host, server, null]}
         address: {type: [string, 'null']}
-        action: {type: string, examples: ['POST /v1/tenants/{tenant}/volumes', purge]}
+        action: {type: string, examples: ['POST /v1/tenants/{tenant}/volumes', purge, trim]}
         tenant_id: {$ref: '#/components/schemas/OptionalId'}
         host_id: {$ref: '#/components/schemas/OptionalId'}
         volume_id: {$ref: '#/components/schemas/OptionalId'}
@@ -1914,7 +1915,7 @@ components:
         outcome: {type: string, x-extensible-enum: [done, refused, failed, unfinished]}
         status: {type: [integer, 'null']}
         code: {type: [string, 'null']}
-        body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: The body of a request that was accepted.}
+        body: {type: [object, 'null'], patternProperties: {'.*': {}}, description: 'The body of a request that was accepted; for the action trim, which events have been removed.'}
 
     CheckRequest:
       type: object

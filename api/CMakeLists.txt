@@ -9,15 +9,15 @@ endfunction()
 
 # All SQL.
 berth_api_layer(catalog USES berth_catalog_backup_file berth_model berth_postgres SOURCES
-  attachments.c audit.c catalog.c copies/backup.c copies/export_import.c freshness.c header.c
-  hosts.c inventory.c metering.c moves.c nodes.c outbox.c policies.c pool_settings.c pools.c
-  reservations.c run_time.c schema.c sessions.c shares.c sql/adoption.c sql/query.c sql/table.c
-  subscriptions.c tenants.c tokens.c views/check_rules.c views/chores.c views/failover_groups.c
-  views/statistics.c volume_health.c volumes.c)
+  attachments.c audit.c audit_usage.c catalog.c copies/backup.c copies/export_import.c freshness.c
+  header.c hosts.c inventory.c metering.c moves.c nodes.c outbox.c party.c policies.c
+  pool_settings.c pools.c reservations.c run_time.c schema.c sessions.c shares.c sql/adoption.c
+  sql/query.c sql/table.c subscriptions.c tenants.c tokens.c views/check_rules.c views/chores.c
+  views/failover_groups.c views/statistics.c volume_health.c volumes.c)
 
 # Calls to storage nodes, and what they report.
 berth_api_layer(nodes USES berth_api_catalog berth_http_client berth_pinned_key SOURCES
-  client.c cluster_key.c messages.c reports.c status.c)
+  client.c cluster_key.c messages.c reports.c shared_call.c status.c)
 
 # What differs between RNBD, NVMe and NBD.
 berth_api_layer(protocols USES berth_api_nodes SOURCES
@@ -25,7 +25,8 @@ berth_api_layer(protocols USES berth_api_nodes SOURCES
 
 # The rules and the steps that operations and jobs share.
 berth_api_layer(core USES berth_api_nodes SOURCES
-  failover.c failover_target.c inflight.c lifecycle.c loss.c move_steps.c node_shares.c op.c
+  audit_trim.c callers.c catalog_share.c failover.c failover_target.c inflight.c lifecycle.c loss.c
+  move_steps.c node_shares.c op.c
   placement.c pool_space.c push.c qos_admission.c service.c session_slots.c settings.c
   space_accounting.c volume_rules.c warnings.c)
 
@@ -44,8 +45,8 @@ berth_api_layer(jobs USES berth_api_ops SOURCES
 
 # What happens to every request.
 berth_api_layer(http USES berth_api_ops berth_http_server PkgConfig::gnutls SOURCES
-  audit_queue.c auth.c dispatch.c etag.c outcome.c parameters.c rate_limit.c reply.c request.c
-  request_stats.c statuses.c)
+  admission.c audit_queue.c auth.c dispatch.c etag.c outcome.c parameters.c rate_limit.c reply.c
+  request.c request_stats.c statuses.c)
 
 # The routes and their handlers.
 berth_api_layer(rest USES berth_api_http berth_api_recovery SOURCES

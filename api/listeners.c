@@ -8,8 +8,12 @@ static int start_one(const struct options *options, struct api *api,
                      const struct listen_address *address, struct http_server **server,
                      struct error *error)
 {
-    const struct http_server_config config = {
-        *address, dispatch_request, api, .has_tls = options->tls_cert && !address->socket_path};
+    const struct http_server_config config = {*address,
+                                              dispatch_request,
+                                              api,
+                                              .has_tls = options->tls_cert && !address->socket_path,
+                                              .note_malformed = dispatch_malformed,
+                                              .evictions = &api->evictions};
     char endpoint[ENDPOINT_TEXT_SIZE];
     const char *place = address->socket_path ?: endpoint_format(endpoint, &address->endpoint);
 

@@ -54,16 +54,8 @@ static int open_service(struct service *service, const struct options *options,
  * if either is never released. Only maintenance has a reason to hold them for long. */
 static void await_catalog(struct service *service)
 {
-    while (!service->is_in_maintenance) {
-        /* Not the monotonic clock, whose timed lock ThreadSanitizer does not see. */
-        const struct timespec deadline = {.tv_sec = time(NULL) + 1};
-
-        if (catalog_await_reader(&service->catalog, &deadline) &&
-            pthread_mutex_timedlock(&service->catalog.lock, &deadline) == 0) {
-            pthread_mutex_unlock(&service->catalog.lock);
-            return;
-        }
-    }
+    while (!service->is_in_maintenance && !catalog_gives_turns(&service->catalog, TURN_MS))
+        continue;
 }
 
 static void take_turn(void *context, char status[DAEMON_STATUS_SIZE])

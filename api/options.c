@@ -1,5 +1,6 @@
 #include "api/options.h"
 
+#include "api/core/catalog_share.h"
 #include "common/net/server_certificate.h"
 #include "common/sql/postgres.h"
 #include "model/tenant.h"
@@ -36,6 +37,17 @@ static int take_moved_file(void *context, const struct setting_value *value, str
     if (!postgres_is_uri(options->catalog_place ?: ""))
         return error_set(error, -EINVAL, "it needs a postgresql:// URI as the catalog");
     return setting_take_text(context, value, error);
+}
+
+static int take_share(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+    uint64_t bytes;
+
+    if (parse_size(value->text, &bytes) < 0 || bytes < CATALOG_SHARE_LEAST_BYTES || bytes > TIB)
+        return error_set(error, -EINVAL, "'%s' is not a size from 1MiB to 1TiB", value->text);
+    options->service.catalog_share_bytes = bytes;
+    return 0;
 }
 
 static int load_files(const void *context, struct error *error)
@@ -79,6 +91,9 @@ static const struct setting settings[] = {
      AT(service.keep_deleted_seconds), .fallback = "0", .traits = SETTING_LIVE},
     {"keep-audit", "TIME", "how long the audit trail keeps an event", setting_take_seconds,
      AT(service.keep_audit_seconds), .least = 1, .fallback = "90d", .traits = SETTING_LIVE},
+    {"catalog-share", "SIZE",
+     "bounds a tenant's audit events and objects; 256MiB, or less on a small disk", take_share,
+     AT(service.catalog_share_bytes), .traits = SETTING_LIVE},
     {"restore", "FILE", "replace the catalog with a backup, and end", setting_take_text,
      AT(restore_file), .traits = SETTING_ACTION},
     {"move-catalog", "FILE", "move this SQLite catalog into the one in PostgreSQL, and end",

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/http/client.h"
 #include "common/json/fields.h"
 
@@ -107,17 +108,18 @@ static int read_problem(const struct client *client, const struct http_answer *a
     return client_error_is(error, "quota_exceeded") ? -EDQUOT : errno_of_status(answer->status);
 }
 
-/* A request that was answered with 429 has had no effect, so it is always safe to send again. */
+/* A request that was answered with 429 has had no effect, so it is always safe to send again. The
+ * server may have kept it waiting first, and that time counts too. */
 static int call_with_retries(const struct http_call *call, struct http_answer *answer,
                              struct error *error)
 {
-    for (unsigned waited_seconds = 0;;) {
+    for (uint64_t end_ms = monotonic_ms() + CLIENT_RETRY_SECONDS * 1000;;) {
         int r = http_client_call(call, answer, error);
         if (r < 0 || answer->status != 429 || !answer->retry_after_seconds)
             return r;
-        waited_seconds += answer->retry_after_seconds;
         /* A signal ends the wait, since its handler wants the program to stop. */
-        if (waited_seconds > CLIENT_RETRY_SECONDS || sleep(answer->retry_after_seconds) != 0)
+        if (monotonic_ms() + answer->retry_after_seconds * UINT64_C(1000) > end_ms ||
+            sleep(answer->retry_after_seconds) != 0)
             return 0;
         http_answer_done(answer);
     }

@@ -12,7 +12,7 @@ enum {
     /* Longer than a detach, which waits for IO under way on the storage node. */
     CLIENT_TIMEOUT_MS = 60 * 1000,
     CLIENT_DOWNLOAD_TIMEOUT_MS = 60 * 60 * 1000,
-    /* The longest that one request waits in total when it is told to retry later. */
+    /* A request that is told to retry later is not sent again after this long. */
     CLIENT_RETRY_SECONDS = 30,
     CLIENT_LIST_LIMIT_PAGES = 10 * 1000,
 };

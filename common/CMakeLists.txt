@@ -1,5 +1,5 @@
 add_library(berth_common STATIC
-  atomic_file.c error.c file.c hex.c id.c keyed_jobs.c log.c mailbox.c problem.c units.c
+  atomic_file.c error.c file.c hex.c id.c keyed_jobs.c log.c mailbox.c problem.c turns.c units.c
   config/roff.c http/prometheus.c net/endpoint.c net/listener.c
   os/epoll_watch.c os/job.c os/pages.c os/process.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads PRIVATE PkgConfig::libsystemd)
@@ -13,7 +13,7 @@ target_link_libraries(berth_json PUBLIC berth_common PkgConfig::jansson)
 add_library(berth_pinned_key STATIC net/pinned_key.c)
 target_link_libraries(berth_pinned_key PUBLIC berth_common PRIVATE PkgConfig::gnutls)
 
-add_library(berth_http_server STATIC http/exchange.c http/response.c http/server.c
+add_library(berth_http_server STATIC http/connections.c http/exchange.c http/response.c http/server.c
                                      net/server_certificate.c net/socket_deadline.c)
 target_link_libraries(berth_http_server PUBLIC berth_json berth_pinned_key
                                         PRIVATE PkgConfig::gnutls PkgConfig::libmicrohttpd)

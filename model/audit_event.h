@@ -6,6 +6,8 @@
 
 enum {
     AUDIT_POSITION_SIZE = 16 + ID_SIZE,
+    AUDIT_SERIES_SIZE = ID_SIZE + WORD_SIZE + 1,
+    AUDIT_ACTION_SIZE = 96,
     AUDIT_BODY_MAX_BYTES = 2048,
 };
 
@@ -21,9 +23,10 @@ extern const char *const outcome_names[];
 /* An ID is empty where there is none. */
 struct audit_event {
     char position[AUDIT_POSITION_SIZE]; /* sorts by time; empty until it has been recorded */
+    char series[AUDIT_SERIES_SIZE];     /* that it has been recorded in */
     int64_t at;
     char request_id[ID_SIZE], token_id[ID_SIZE], role[WORD_SIZE], address[ENDPOINT_TEXT_SIZE];
-    char action[96];
+    char action[AUDIT_ACTION_SIZE];
     char tenant_id[ID_SIZE], host_id[ID_SIZE], volume_id[ID_SIZE], object_id[ID_SIZE];
     enum outcome outcome;
     uint64_t status;

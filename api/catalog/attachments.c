@@ -53,13 +53,23 @@ int attachments_select_of_volume(struct sql_db *db, const char *volume_id, bool 
                         SQL_TEXT(volume_id), SQL_BOOL(only_writers));
 }
 
+#define OF_NAMES                                                                                   \
+    "WHERE volume_id IN (SELECT id FROM volumes WHERE tenant_id = $1"                              \
+    " AND kind = 'volume' AND name BETWEEN $2 AND $3)"
+
 int attachments_select_of_names(struct sql_db *db, const char *tenant_id, const char *first_name,
                                 const char *last_name, struct records *attachments)
 {
-    return table_select(db, &named, attachments,
-                        "WHERE volume_id IN (SELECT id FROM volumes WHERE tenant_id = $1"
-                        " AND kind = 'volume' AND name BETWEEN $2 AND $3) ORDER BY a.id",
-                        SQL_TEXT(tenant_id), SQL_TEXT(first_name), SQL_TEXT(last_name));
+    return table_select(db, &named, attachments, OF_NAMES " ORDER BY a.id", SQL_TEXT(tenant_id),
+                        SQL_TEXT(first_name), SQL_TEXT(last_name));
+}
+
+int attachments_exceed_in_names(struct sql_db *db, const char *tenant_id, const char *first_name,
+                                const char *last_name, unsigned most)
+{
+    return catalog_has_row(db, "SELECT 1 FROM attachments " OF_NAMES " LIMIT 1 OFFSET $4",
+                           SQL_TEXT(tenant_id), SQL_TEXT(first_name), SQL_TEXT(last_name),
+                           SQL_INT(most));
 }
 
 int attachments_list_of_volume(struct sql_db *db, const char *volume_id, const char *host,

@@ -24,6 +24,10 @@ int attachments_select_of_volume(struct sql_db *db, const char *volume_id, bool 
 int attachments_select_of_names(struct sql_db *db, const char *tenant_id, const char *first_name,
                                 const char *last_name, struct records *attachments);
 
+/* Whether those are more than `most`. */
+int attachments_exceed_in_names(struct sql_db *db, const char *tenant_id, const char *first_name,
+                                const char *last_name, unsigned most);
+
 /* With a host's name or ID, only the attachment to that host. */
 int attachments_list_of_volume(struct sql_db *db, const char *volume_id, const char *host,
                                json_t **ids);

@@ -4,6 +4,7 @@
 #include "api/catalog/header.h"
 #include "api/catalog/schema.h"
 #include "common/lock.h"
+#include "common/os/cpus.h"
 #include "common/sql/postgres.h"
 #include "common/sql/sqlite.h"
 
@@ -38,13 +39,28 @@ static int open_reader(const struct catalog *catalog, struct sql_db **db, struct
                               : sqlite_open_as_is(catalog->place, SQLITE_OPEN_READONLY, db, error);
 }
 
+/* A reader keeps a CPU busy, so one party gets at most half of the readers and half of the CPUs. */
+static void init_turns(struct catalog *catalog)
+{
+    unsigned readers_each = MAX(MIN(usable_cpus(), CATALOG_READERS) / 2, 1);
+
+    party_init(&catalog->server, true);
+    turns_init(&catalog->writing, (struct turn_rules){1, .most_each = 1, .has_rests = true});
+    turns_init(&catalog->reading, (struct turn_rules){CATALOG_READERS, .most_each = readers_each});
+    turns_init(&catalog->listing, (struct turn_rules){readers_each + 1, .most_each = readers_each});
+}
+
+static struct party *find_payer(struct catalog *catalog)
+{
+    return party_of_thread() ?: &catalog->server;
+}
+
 int catalog_open(struct catalog *catalog, const char *place, struct error *error)
 {
     *catalog = (struct catalog){.place = place,
                                 .is_shared = postgres_is_uri(place),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .readers_lock = PTHREAD_MUTEX_INITIALIZER,
-                                .reader_returned = PTHREAD_COND_INITIALIZER};
+                                .readers_lock = PTHREAD_MUTEX_INITIALIZER};
+    init_turns(catalog);
     int r = (catalog->is_shared ? postgres_open : sqlite_open_with_reserve)(
         place, &catalog_schema, &catalog->writer, error);
 
@@ -87,54 +103,62 @@ static int begin_on_writer(struct catalog *catalog)
 
 int catalog_begin_writing(struct catalog *catalog, struct sql_db **db)
 {
-    pthread_mutex_lock(&catalog->lock);
+    turn_take(&catalog->writing, &find_payer(catalog)->writing, TURNS_NO_DEADLINE,
+              &catalog->writer_turn);
     int r = begin_on_writer(catalog);
     if (r < 0)
-        pthread_mutex_unlock(&catalog->lock);
+        turn_end(&catalog->writer_turn);
     else
         *db = catalog->writer;
     return r;
 }
 
-static struct catalog_reader *find_free_reader_locked(struct catalog *catalog)
+/* There are as many turns as readers, so a thread that has a turn finds one free. */
+static struct catalog_reader *take_reader(struct catalog *catalog, bool is_listing)
 {
-    for (size_t i = 0; i < CATALOG_READERS; i++) {
-        if (!catalog->readers[i].is_taken)
-            return &catalog->readers[i];
-    }
-    return NULL;
-}
+    struct catalog_reader *reader = catalog->readers;
+    struct party *payer = find_payer(catalog);
+    struct turn turn, listing_turn = {0};
 
-static struct catalog_reader *take_reader(struct catalog *catalog)
-{
-    struct catalog_reader *reader;
-
+    if (is_listing)
+        turn_take(&catalog->listing, &payer->listing, TURNS_NO_DEADLINE, &listing_turn);
+    turn_take(&catalog->reading, &payer->reading, TURNS_NO_DEADLINE, &turn);
     LOCKED(&catalog->readers_lock);
-    while (!(reader = find_free_reader_locked(catalog)))
-        pthread_cond_wait(&catalog->reader_returned, &catalog->readers_lock);
+    while (reader->is_taken)
+        reader++;
     reader->is_taken = true;
+    reader->turn = turn;
+    reader->listing_turn = listing_turn;
     return reader;
 }
 
 static void return_reader(struct catalog *catalog, const struct sql_db *db)
 {
-    LOCKED(&catalog->readers_lock);
-    for (size_t i = 0; i < CATALOG_READERS; i++) {
-        if (catalog->readers[i].db == db)
-            catalog->readers[i].is_taken = false;
-    }
-    pthread_cond_signal(&catalog->reader_returned);
+    struct catalog_reader *reader = catalog->readers;
+
+    while (reader->db != db)
+        reader++;
+    struct turn turn = reader->turn, listing_turn = reader->listing_turn;
+    pthread_mutex_lock(&catalog->readers_lock);
+    reader->is_taken = false;
+    pthread_mutex_unlock(&catalog->readers_lock);
+    turn_end(&turn);
+    turn_end(&listing_turn);
 }
 
-bool catalog_await_reader(struct catalog *catalog, const struct timespec *deadline)
+static bool gives_turn(struct turns *turns, struct turn_account *account, uint64_t deadline_ns)
 {
-    LOCKED(&catalog->readers_lock);
-    if (find_free_reader_locked(catalog))
-        return true;
-    int r = pthread_cond_timedwait(&catalog->reader_returned, &catalog->readers_lock, deadline);
-    /* The signal was meant for a thread that takes the reader. */
-    pthread_cond_signal(&catalog->reader_returned);
-    return r == 0;
+    AUTO(turn_end) struct turn turn = {0};
+
+    return turn_take(turns, account, deadline_ns, &turn) == 0;
+}
+
+bool catalog_gives_turns(struct catalog *catalog, unsigned within_ms)
+{
+    uint64_t deadline_ns = monotonic_ns() + within_ms * NS_PER_MS;
+
+    return gives_turn(&catalog->reading, &catalog->server.reading, deadline_ns) &&
+           gives_turn(&catalog->writing, &catalog->server.writing, deadline_ns);
 }
 
 /* Only the writer marks the catalog as unverified when the database may have been replaced. So a
@@ -162,9 +186,8 @@ static int begin_on_reader(struct catalog *catalog, struct catalog_reader *reade
     return 0;
 }
 
-int catalog_begin_reading(struct catalog *catalog, struct sql_db **db)
+static int begin_reading(struct catalog *catalog, struct catalog_reader *reader, struct sql_db **db)
 {
-    struct catalog_reader *reader = take_reader(catalog);
     /* Without the writer, nothing says that the reader's server is still the primary. */
     int r = catalog->is_writer_down ? -ESTALE : begin_on_reader(catalog, reader);
 
@@ -182,12 +205,22 @@ int catalog_begin_reading(struct catalog *catalog, struct sql_db **db)
     return r == -ESTALE ? -ENOLINK : r;
 }
 
+int catalog_begin_reading(struct catalog *catalog, struct sql_db **db)
+{
+    return begin_reading(catalog, take_reader(catalog, false), db);
+}
+
+int catalog_begin_listing(struct catalog *catalog, struct sql_db **db)
+{
+    return begin_reading(catalog, take_reader(catalog, true), db);
+}
+
 int catalog_end(struct catalog *catalog, struct sql_db *db, int result)
 {
     int r = sql_end(db, result);
 
     if (db == catalog->writer)
-        pthread_mutex_unlock(&catalog->lock);
+        turn_end(&catalog->writer_turn);
     else
         return_reader(catalog, db);
     return r;
@@ -197,9 +230,8 @@ bool catalog_is_full(struct catalog *catalog)
 {
     bool is_full = (catalog->is_shared ? postgres_is_full : sqlite_is_full)(catalog->writer);
 
-    catalog->is_short = is_full;
-    if (!is_full)
-        catalog->reserve_uses = 0;
+    if (!atomic_exchange(&catalog->is_short, is_full) && is_full)
+        catalog->shortages++;
     return is_full;
 }
 

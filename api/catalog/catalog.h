@@ -2,16 +2,17 @@
  *
  * Transactions that write run one at a time among all instances that share the catalog, which makes
  * it atomic to check a rule and act on it. Transactions that only read run beside them, on a small
- * pool of connections. A thread has at most one transaction, and never calls a node during it.
+ * pool of connections. Parties take turns at both, by the time that their transactions have taken.
+ * A thread has at most one transaction, and never calls a node during it.
  *
  * A function in this folder that takes a `struct sql_db` runs inside a transaction. One that loads
  * or finds something returns -ENOENT if there is none, and one that asks a question returns 1 or 0.
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "api/catalog/party.h"
 #include "common/sql/sql.h"
 
 enum {
@@ -22,21 +23,25 @@ struct catalog {
     const char *place;
     bool is_shared; /* it is in PostgreSQL */
 
-    pthread_mutex_t lock; /* held during each transaction that writes */
+    struct party server;
+
+    struct turns writing; /* the catalog's lock, held during each transaction that writes */
+    struct turn writer_turn;
     struct sql_db *writer;
     _Atomic uint32_t writer_session; /* as of the last freshness_mark_unverified() */
     atomic_bool is_writer_down;      /* its last transaction could not reach the database */
 
-    pthread_mutex_t readers_lock;
-    pthread_cond_t reader_returned;
+    struct turns reading, listing; /* a long read takes a turn at both */
+    pthread_mutex_t readers_lock;  /* for `is_taken` */
     struct catalog_reader {
         struct sql_db *db;
         bool is_taken;
+        struct turn turn, listing_turn;
         uint32_t checked_session, checked_writer_session;
     } readers[CATALOG_READERS];
 
-    atomic_bool is_short;          /* of space, as catalog_is_full() last found */
-    _Atomic uint64_t reserve_uses; /* by tenants and hosts since then */
+    atomic_bool is_short;       /* of space, as catalog_is_full() last found */
+    _Atomic uint64_t shortages; /* how often it has become short */
 };
 
 #define CATALOG_IS_FULL                                                                            \
@@ -60,9 +65,11 @@ void catalog_close(struct catalog *catalog);
 int catalog_begin_writing(struct catalog *catalog, struct sql_db **db);
 int catalog_begin_reading(struct catalog *catalog, struct sql_db **db);
 
-/* For the watchdog: whether a connection for reading is free, or is given back by the deadline,
- * which is on the wall clock. */
-bool catalog_await_reader(struct catalog *catalog, const struct timespec *deadline);
+/* For a read that may be long. All of these together leave a connection to the other reads. */
+int catalog_begin_listing(struct catalog *catalog, struct sql_db **db);
+
+/* For the watchdog: whether it gets a turn to read, and then one to write, within that time. */
+bool catalog_gives_turns(struct catalog *catalog, unsigned within_ms);
 
 /* As sql_end(), and gives the connection back. */
 int catalog_end(struct catalog *catalog, struct sql_db *db, int result);

@@ -44,11 +44,15 @@ int moves_involve(struct sql_db *db, const char *node_id)
 
 int moves_list_copyable(struct sql_db *db, bool is_cluster, json_t **ids)
 {
-    return catalog_get_ids(db, ids,
-                           "SELECT id FROM moves WHERE NOT is_copied AND NOT EXISTS (SELECT 1"
-                           " FROM nodes WHERE id IN (from_node_id, to_node_id)"
-                           " AND $1 AND NOT reachable) ORDER BY copied_bytes DESC LIMIT 64",
-                           SQL_BOOL(is_cluster));
+    return catalog_get_ids(
+        db, ids,
+        "SELECT id FROM (SELECT m.id, row_number() OVER (PARTITION BY tenant_id"
+        "  ORDER BY copied_bytes DESC, m.id) AS place"
+        "  FROM moves m JOIN volumes v ON v.id = volume_id WHERE NOT is_copied"
+        "  AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id IN (from_node_id, to_node_id)"
+        "   AND $1 AND NOT reachable)) AS ranked"
+        " WHERE place <= $2 ORDER BY place, random() LIMIT 64",
+        SQL_BOOL(is_cluster), SQL_INT(MOVES_COPIED_PER_TENANT_MAX));
 }
 
 /* A snapshot waits until its volume has gone, so that it can follow. */

@@ -4,6 +4,11 @@
 #include "common/sql/sql.h"
 #include "model/volume.h"
 
+enum {
+    MOVES_COPIED_MAX = 8, /* at once */
+    MOVES_COPIED_PER_TENANT_MAX = 4,
+};
+
 /* By the ID of the move or of its volume. */
 int moves_load(struct sql_db *db, const char *id, struct move *move);
 
@@ -14,7 +19,8 @@ int moves_remove(struct sql_db *db, const char *id);
 /* Whether any goes from or to the node. */
 int moves_involve(struct sql_db *db, const char *node_id);
 
-/* Gives the moves that can be copied on now, the furthest first. */
+/* Gives the moves that can be copied on now: each tenant's furthest, then each tenant's next, and
+ * so on up to the limit for a tenant. */
 int moves_list_copyable(struct sql_db *db, bool is_cluster, json_t **ids);
 
 /* Gives what a drain can begin to move off a node, as far as `most` moves at once allow. */

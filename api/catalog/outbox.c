@@ -88,6 +88,20 @@ int outbox_find_next(struct sql_db *db, const char *node_id, uint64_t after, uin
                 SQL_VALUES(SQL_INT(after), SQL_INT(until), SQL_TEXT(node_id)));
 }
 
+int outbox_list_of_quiet_tenants(struct sql_db *db, const char *node_id, uint64_t after,
+                                 uint64_t until, unsigned most_each, json_t **object_ids)
+{
+    return catalog_get_ids(
+        db, object_ids,
+        "SELECT object_id FROM (SELECT object_id, generation, count(*) OVER (PARTITION BY coalesce("
+        "  (SELECT tenant_id FROM volumes WHERE id = object_id),"
+        "  (SELECT tenant_id FROM sessions WHERE id = coalesce("
+        "   (SELECT session_id FROM attachments WHERE id = object_id), object_id)), object_id))"
+        "  AS of_tenant FROM changes WHERE node_id = $1 AND generation > $2 AND generation <= $3)"
+        " AS counted WHERE of_tenant <= $4 ORDER BY random() LIMIT $4",
+        SQL_TEXT(node_id), SQL_INT(after), SQL_INT(until), SQL_INT(most_each));
+}
+
 // clang-format off
 /* The node needs a volume's tenant only so that a restored catalog can adopt the volume. */
 #define NEEDS_OF_VOLUME                                                                            \

@@ -39,6 +39,11 @@ int outbox_find(struct sql_db *db, const char *node_id, const char *object_id,
 int outbox_find_next(struct sql_db *db, const char *node_id, uint64_t after, uint64_t until,
                      struct change *change);
 
+/* Among those changes of one node, gives some of the objects whose tenant has at most `most_each`.
+ */
+int outbox_list_of_quiet_tenants(struct sql_db *db, const char *node_id, uint64_t after,
+                                 uint64_t until, unsigned most_each, json_t **object_ids);
+
 /* Finds a change that has to be confirmed before this one is sent. */
 int outbox_find_prerequisite(struct sql_db *db, const struct change *change, struct change *first);
 

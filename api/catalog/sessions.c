@@ -49,6 +49,12 @@ int sessions_exist_on_host(struct sql_db *db, const char *host_id, const char *t
                            SQL_TEXT(host_id), SQL_TEXT(tenant_id), SQL_TEXT(protocols.text));
 }
 
+int sessions_count(struct sql_db *db, const char *tenant_id, uint64_t *count)
+{
+    return sql_get_count(db, count, "SELECT count(*) FROM sessions WHERE tenant_id = $1",
+                         SQL_TEXT(tenant_id));
+}
+
 int sessions_insert(struct sql_db *db, const struct session *session)
 {
     return table_insert(db, &table, session);

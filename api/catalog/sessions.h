@@ -23,6 +23,8 @@ int sessions_list_in_pool(struct sql_db *db, const char *tenant_id, const char *
 int sessions_exist_on_host(struct sql_db *db, const char *host_id, const char *tenant_id,
                            enum protocol_trait trait);
 
+int sessions_count(struct sql_db *db, const char *tenant_id, uint64_t *count);
+
 int sessions_insert(struct sql_db *db, const struct session *session);
 int sessions_update(struct sql_db *db, const struct session *old, const struct session *new);
 int sessions_set_state(struct sql_db *db, const char *id, enum session_state state);

@@ -34,7 +34,9 @@ void op_done(struct op *op)
 int op_begin(struct op *op)
 {
     assert(!op->db);
-    return (op->only_reads ? catalog_begin_reading : catalog_begin_writing)(op->catalog, &op->db);
+    if (!op->only_reads)
+        return catalog_begin_writing(op->catalog, &op->db);
+    return (op->is_listing ? catalog_begin_listing : catalog_begin_reading)(op->catalog, &op->db);
 }
 
 int op_end(struct op *op, int result)

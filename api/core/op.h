@@ -22,6 +22,7 @@ struct op {
     struct catalog *catalog;
     struct sql_db *db; /* NULL outside the transaction */
     bool only_reads;   /* in its own transactions */
+    bool is_listing;   /* those reads are a tenant's, and may be long */
     bool is_cluster;
     struct node_calls calls;
     struct inflight_entry inflight;

@@ -8,7 +8,9 @@ int service_open(struct service *service, const char *catalog_place, struct erro
     struct catalog *catalog = &service->catalog;
 
     latch_init(&service->closing);
+    callers_init(&service->callers);
     inflight_init(&service->inflight);
+    shared_call_init(&service->nodes.local_status);
     service->nodes.catalog = catalog;
     service->nodes.silence_max_ms =
         MIN(service_node_timeout_seconds(service) * 1000, NODE_STATUS_TIMEOUT_MS);
@@ -24,4 +26,6 @@ int service_open(struct service *service, const char *catalog_place, struct erro
 void service_close(struct service *service)
 {
     catalog_close(&service->catalog);
+    shared_call_done(&service->nodes.local_status);
+    callers_free(&service->callers);
 }

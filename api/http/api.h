@@ -12,4 +12,5 @@ struct api {
     struct rate_limits rate_limits;
     struct request_stats stats;
     struct audit_queue anonymous_events;
+    _Atomic uint64_t evictions; /* of idle connections */
 };

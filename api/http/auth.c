@@ -4,10 +4,11 @@
 #include "api/catalog/hosts.h"
 #include "api/catalog/tenants.h"
 #include "api/catalog/volumes.h"
+#include "api/ops/tokens.h"
 
 #define BEARER "Bearer "
 
-int auth_read_token(struct request *request, const char **token)
+int auth_begin(struct request *request)
 {
     const char *header = request->http->authorization;
 
@@ -15,8 +16,7 @@ int auth_read_token(struct request *request, const char **token)
         return refuse(&request->op, "unauthenticated",
                       "Send a token in the header 'Authorization: Bearer TOKEN'.");
     header += strlen(BEARER);
-    *token = header + strspn(header, " ");
-    return 0;
+    return op_begin(&request->op) ?: token_authenticate(&request->op, header + strspn(header, " "));
 }
 
 int auth_check_role(struct request *request, const struct route *route)

@@ -4,8 +4,8 @@
 
 #include "api/http/request.h"
 
-/* Gives the token in the request's header, or refuses a request without one. */
-int auth_read_token(struct request *request, const char **token);
+/* Begins a transaction, and checks the request's token in it. */
+int auth_begin(struct request *request);
 
 /* Refuses a caller that may not use the route. */
 int auth_check_role(struct request *request, const struct route *route);

@@ -1,67 +1,37 @@
 #include "api/http/dispatch.h"
 
+#include "api/http/admission.h"
 #include "api/http/auth.h"
 #include "api/http/etag.h"
 #include "api/http/outcome.h"
 #include "api/http/parameters.h"
 #include "api/nodes/reports.h"
-#include "api/ops/tokens.h"
 
 enum {
     VERIFYING_MS = 3000,
     VERIFYING_PAUSE_MS = 50,
     RESERVE_USES_PER_SECOND = 2,
-    RESERVE_USES_MAX = 5000,
 };
 
-static int limit_rate(struct request *request)
+/* Begins a transaction, in which the token is valid and the objects in the path exist. So a change
+ * is authorised atomically with what it does. */
+static int authorise(struct request *request, const struct route *route)
 {
-    const struct token *caller = &request->op.caller;
-    uint64_t per_second =
-        caller->requests_per_second ?: request->op.service->settings->requests_per_second;
-
-    if (!*caller->owner_id)
-        return 0;
-    unsigned seconds = rate_limit_take(&request->api->rate_limits, caller->owner_id, per_second);
-    request->http->retry_after_seconds = seconds;
-    if (seconds)
-        return refuse(&request->op, "rate_limited",
-                      "The %s is over its limit of %ju requests a second. Repeat after %u s.",
-                      *caller->tenant_id ? "tenant" : "host", (uintmax_t)per_second, seconds);
-    return 0;
+    return auth_begin(request) ?: auth_check_role(request, route) ?: auth_resolve_path(request, route);
 }
 
-/* Begins a transaction, in which the token is valid and the objects in the path exist. */
-static int admit(struct request *request, const struct route *route, bool counts_towards_rate)
+static int admit(struct request *request, const struct route *route)
 {
-    const char *token = NULL;
-    int r = auth_read_token(request, &token) ?: op_begin(&request->op);
+    int r = admission_enter(request, route);
 
-    r = r ?: token_authenticate(&request->op, token);
-    if (r == 0 && counts_towards_rate)
-        r = limit_rate(request);
-    return r ?: auth_check_role(request, route);
+    if (r < 0 || !route->roles)
+        return r;
+    request->op.only_reads = !route_is_change(route);
+    request->op.is_listing = route->traits & PAGED && request->caller->class == CALLERS_TENANTS;
+    return auth_check_role(request, route) ?: authorise(request, route);
 }
 
-static int admit_again(struct request *request, const struct route *route)
-{
-    return admit(request, route, false) ?: auth_resolve_path(request, route);
-}
-
-/* The caller is checked in a transaction that only reads, so that no lock is taken for a request
- * without a valid token. A change is then admitted again, atomically with what it does. */
-static int admit_first(struct request *request, const struct route *route)
-{
-    struct op *op = &request->op;
-    int r = admit(request, route, true);
-
-    if (r < 0 || !route_is_change(route))
-        return r ?: auth_resolve_path(request, route);
-    op->only_reads = false;
-    return op_commit(op) ?: admit_again(request, route);
-}
-
-/* Anything may have changed while the node was asked, so the request is admitted afresh. */
+/* Anything may have changed while the node was asked, so the request is authorised afresh. */
 static int see_node(struct request *request, const struct route *route)
 {
     struct op *op = &request->op;
@@ -72,16 +42,16 @@ static int see_node(struct request *request, const struct route *route)
         return r;
     node_look(&op->calls);
     if (!op->only_reads && !op->catalog->is_short)
-        return admit_again(request, route) ?: report_record_local(op->db, status);
+        return authorise(request, route) ?: report_record_local(op->db, status);
     if (route->traits & HEALTH_SEEN) {
-        r = admit_again(request, route) ?: report_health_is_recorded(op->db, status);
+        r = authorise(request, route) ?: report_health_is_recorded(op->db, status);
         if (r != 0)
             return MIN(r, 0);
         op_end(op, 0);
     }
     r = catalog_write(op->catalog, report_record_local(db, status));
     /* A read has to work even when the catalog's reserve has been used up. */
-    return r < 0 && r != -ENOSPC && !op->catalog->is_short ? r : admit_again(request, route);
+    return r < 0 && r != -ENOSPC && !op->catalog->is_short ? r : authorise(request, route);
 }
 
 /* Waits for the nodes to verify the catalog with their next heartbeats. After VERIFYING_MS the
@@ -96,7 +66,7 @@ static int await_verification(struct request *request, const struct route *route
     while ((r = freshness_awaits_nodes(op->db)) > 0 && monotonic_ms() < until_ms) {
         r = op_commit(op);
         nanosleep(&pause, NULL);
-        r = r ?: admit_again(request, route);
+        r = r ?: authorise(request, route);
         if (r < 0)
             return r;
     }
@@ -133,11 +103,11 @@ static int await_audit_queue(struct request *request, const struct route *route)
         return 0;
     int r = op_commit(&request->op);
     audit_queue_flush(&request->api->anonymous_events);
-    return r ?: admit_again(request, route);
+    return r ?: authorise(request, route);
 }
 
 /* Even a request that changes nothing takes room in the audit trail. So no tenant or host may go
- * through the reserve quickly, and all of them together leave some of it to the operator. */
+ * through the reserve quickly, or take the last of it. */
 static int ration_reserve(struct request *request)
 {
     struct op *op = &request->op;
@@ -150,10 +120,10 @@ static int ration_reserve(struct request *request)
         return refuse(op, "rate_limited",
                       "The catalog's disk is full, so only %d changes a second are taken.",
                       RESERVE_USES_PER_SECOND);
-    if (op->catalog->reserve_uses++ >= RESERVE_USES_MAX)
+    if (!caller_use_reserve(&op->service->callers, request->caller, op->catalog->shortages))
         return refuse(
             op, "catalog_full",
-            "The catalog's disk is full, and only the operator can still change anything.");
+            "The catalog's disk is full, and the caller has used up its part of the reserve.");
     return 0;
 }
 
@@ -177,18 +147,28 @@ static int check_precondition(struct request *request, const struct route *route
     return etag_check(request, reader->handle);
 }
 
+/* Rendering is most of a page's cost, so the caller pays for it with a turn at reading. */
+static int render_page(struct request *request)
+{
+    struct op *op = &request->op;
+
+    return (op->db ? 0 : op_begin(op)) ?: http_render_reply(request->http);
+}
+
 static int finish_reply(struct request *request, const struct route *route)
 {
     json_t *reply = request->http->reply, *warnings = request->op.warnings;
 
     if (warnings && json_object_set(reply, "warnings", warnings) < 0)
         return -ENOMEM;
+    if (route->traits & PAGED)
+        return render_page(request);
     return reply && route->traits & TAGGED ? etag_set(request) : 0;
 }
 
 static int handle(struct request *request, const struct route *route)
 {
-    int r = route->roles ? admit_first(request, route) : 0;
+    int r = admit(request, route);
 
     r = r ?: parameters_check(request, route) ?: require_room(request, route);
     r = r ?: await_audit_queue(request, route);
@@ -211,6 +191,7 @@ static int serve(struct api *api, struct http_exchange *exchange, const struct r
     request_stats_count(&api->stats, route - api->routes, event->status,
                         monotonic_ns() - started_ns);
     op_done(&request.op);
+    admission_leave(exchange, request.caller);
     return r;
 }
 
@@ -222,5 +203,11 @@ int dispatch_request(struct http_exchange *exchange)
         if (http_route_matches(exchange, route->method, route->pattern))
             return serve(api, exchange, route);
     }
+    dispatch_malformed(exchange);
     return http_fail_unrouted(exchange);
+}
+
+void dispatch_malformed(struct http_exchange *exchange)
+{
+    admission_leave(exchange, NULL);
 }

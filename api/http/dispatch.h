@@ -5,3 +5,6 @@
 
 /* The exchange's context is a `struct api`. */
 int dispatch_request(struct http_exchange *exchange);
+
+/* For a request that reaches no route. */
+void dispatch_malformed(struct http_exchange *exchange);

@@ -1,6 +1,7 @@
 #include "api/http/outcome.h"
 
 #include "api/catalog/audit.h"
+#include "api/core/audit_trim.h"
 #include "api/http/statuses.h"
 #include "common/log.h"
 
@@ -72,6 +73,14 @@ static void log_outcome(const struct audit_event *event, enum log_level level)
               message.text);
 }
 
+/* The caller that fills a series also pays for trimming it. */
+static int record(struct op *op, struct sql_db *db)
+{
+    int r = audit_record(db, &op->event) ?: audit_trim(op->service, db, op->event.series);
+
+    return MIN(r, 0);
+}
+
 /* While the catalog's disk is full, a refusal is only logged, so that it does not use up the
  * reserve. The event of a change that has begun is completed in any case. */
 static void record_in_own_transaction(struct request *request)
@@ -81,7 +90,7 @@ static void record_in_own_transaction(struct request *request)
     if (!*op->event.position && catalog_lives_on_reserve(op->catalog))
         return;
     if (op->caller.role)
-        catalog_write(op->catalog, audit_record(db, &op->event));
+        catalog_write(op->catalog, record(op, db));
     else
         audit_queue_add(&request->api->anonymous_events, &op->event);
 }
@@ -92,7 +101,7 @@ int outcome_record(struct request *request, int result, bool is_change)
     bool goes_with_change = result >= 0 && is_change && op->db;
 
     describe(request, result);
-    result = op_end(op, goes_with_change ? audit_record(op->db, &op->event) : result);
+    result = op_end(op, goes_with_change ? record(op, op->db) : result);
     if (result == -ENOLINK)
         refusal_format(op->problem, "catalog_unavailable",
                        "The catalog's database does not answer. Repeat the request later.");
@@ -102,6 +111,6 @@ int outcome_record(struct request *request, int result, bool is_change)
     bool counts = (is_change || op->event.status / 100 == 4) && !is_flood(request);
     if (counts && !(goes_with_change && result >= 0))
         record_in_own_transaction(request);
-    log_outcome(&op->event, counts ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
+    log_outcome(&op->event, counts && party_may_log() ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG);
     return result;
 }

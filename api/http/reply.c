@@ -7,6 +7,8 @@ enum {
     PAGE_SIZE_DEFAULT = 100,
     PAGE_SIZE_MAX = 1000,
     SCANNED_RECORDS_MAX = 2000,
+    PAGE_BYTES = 1024 * 1024, /* after which a page ends */
+    BYTES_BESIDE_TEXT = 24,   /* that a field takes, about */
 };
 
 int reply_done(struct request *request)
@@ -57,12 +59,25 @@ static json_t *render(const struct listing *listing, void *record)
                : record_show(listing->list->table->type, listing->view ?: SHOWN, record);
 }
 
+static size_t estimate_bytes(const struct listing *listing, const void *record)
+{
+    size_t bytes = 0;
+
+    for_each_field (field, listing->list->table->type) {
+        if (field->traits & (listing->view ?: SHOWN))
+            bytes += BYTES_BESIDE_TEXT +
+                     (field_is_text(field) ? strlen(field_member(field, record)) : 0);
+    }
+    return bytes;
+}
+
 int reply_listing(struct request *request, const struct listing *listing)
 {
     AUTO(free_text) char *record = malloc(listing->list->table->type->record_bytes);
     AUTO(records_done) struct records records = {0};
     json_auto_t *items = json_array();
     struct page page;
+    size_t bytes = 0;
     int r = page_read(request, &page) ?: record ? 0 : -ENOMEM;
     uint64_t left = listing->keeps ? SCANNED_RECORDS_MAX : page.size;
     /* One record more than it will look at tells whether another page follows. */
@@ -73,10 +88,12 @@ int reply_listing(struct request *request, const struct listing *listing)
     if (r < 0)
         return r; // NOLINT(clang-analyzer-unix.Malloc): it does not know AUTO
     while ((r = records_next(&records, record)) > 0 && left-- &&
-           json_array_size(items) < page.size) {
-        if ((!listing->keeps || listing->keeps(request, record)) &&
-            json_array_append_new(items, render(listing, record)) < 0)
+           json_array_size(items) < page.size && bytes < PAGE_BYTES) {
+        bool is_kept = !listing->keeps || listing->keeps(request, record);
+
+        if (is_kept && json_array_append_new(items, render(listing, record)) < 0)
             return -ENOMEM;
+        bytes += is_kept ? estimate_bytes(listing, record) : 0;
         TEXT_SET(page.key, records_key(&records));
     }
     return r < 0 ? r : reply_items(request, items, r ? page.key : NULL);

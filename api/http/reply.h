@@ -15,7 +15,7 @@ static inline unsigned created_status(int result)
 int reply_record(struct request *request, unsigned status, const struct record_type *type,
                  enum field_trait view, const void *record);
 
-/* How to answer with one page of a list. */
+/* How to answer with one page of a list. A page of large records ends early. */
 struct listing {
     const struct paged_list *list;
     const char *scope, *bound; /* as in struct page_query */

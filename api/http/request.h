@@ -14,6 +14,7 @@ struct request {
     struct op op;
     struct api *api;
     struct http_exchange *http;
+    struct caller *caller; /* NULL until a valid token has named one */
 
     /* The last name or ID in the path as the client spelt it, unless it has been resolved into
      * op.subject. */

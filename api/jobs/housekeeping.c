@@ -3,6 +3,7 @@
 #include "api/catalog/audit.h"
 #include "api/catalog/run_time.h"
 #include "api/catalog/views/chores.h"
+#include "api/core/audit_trim.h"
 #include "api/core/lifecycle.h"
 #include "api/core/loss.h"
 
@@ -52,11 +53,13 @@ static int do_chores(struct sql_db *db)
 bool housekeeping_run(struct service *service)
 {
     struct catalog *catalog = &service->catalog;
-    int more = 1;
+    int more = 1, trimmed = 1;
 
     catalog_write(catalog, run_time_keep(db, service->is_leader));
     catalog_is_full(catalog);
     for (int i = 0; more > 0 && i < PRUNE_BATCHES; i++)
         more = catalog_write(catalog, audit_prune(db, service->settings->keep_audit_seconds));
-    return catalog_write(catalog, do_chores(db)) > 0 || more > 0;
+    for (int i = 0; trimmed > 0 && i < PRUNE_BATCHES; i++)
+        trimmed = audit_trim_all(service);
+    return catalog_write(catalog, do_chores(db)) > 0 || more > 0 || trimmed > 0;
 }

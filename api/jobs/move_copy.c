@@ -12,7 +12,8 @@
 #include "model/node_protocol.h"
 
 enum {
-    RETRY_MS = 1000
+    RETRY_MS = 1000,
+    SLICE_MS = 5000,
 };
 
 struct copy {
@@ -23,6 +24,7 @@ struct copy {
     struct node_calls source, target;
     struct http_connection to_source, to_target;
     char *chunk;
+    uint64_t slice_end_ms;
 };
 
 /* -ESRCH once there is nothing to copy any more. */
@@ -97,13 +99,33 @@ static int give_up(struct copy *copy, struct sql_db *db)
                ?: audit_record_own(db, "undo", volume_id, copy->problem.code ?: "node_failed");
 }
 
+static int are_slots_short(struct copy *copy, struct sql_db *db)
+{
+    json_auto_t *ids = NULL;
+    int r = node_client_is_cluster(&copy->service->nodes, db);
+
+    r = MIN(r, 0) ?: moves_list_copyable(db, r, &ids);
+    return r ?: json_array_size(ids) > MOVES_COPIED_MAX;
+}
+
+/* While moves wait for a slot, each job ends after a slice. The scheduler then gives the slot to a
+ * tenant that has the fewest, and the copy goes on later from where it was. */
+static bool has_to_yield(struct copy *copy)
+{
+    if (monotonic_ms() < copy->slice_end_ms)
+        return false;
+    copy->slice_end_ms = monotonic_ms() + SLICE_MS;
+    return catalog_read(&copy->service->catalog, are_slots_short(copy, db)) > 0;
+}
+
 static int copy_all(struct copy *copy)
 {
     struct catalog *catalog = &copy->service->catalog;
     const struct move *move = &copy->move;
     int r = catalog_read(catalog, load(copy, db)) ?: push_object(&copy->target, copy->id);
 
-    while (r == 0 && copy->service->is_leader) {
+    copy->slice_end_ms = monotonic_ms() + SLICE_MS;
+    while (r == 0 && copy->service->is_leader && !has_to_yield(copy)) {
         uint64_t end = 0;
 
         r = copy_chunk(copy, &end) ?: catalog_write(catalog, note_progress(copy, db, end));

@@ -7,6 +7,8 @@
 enum {
     FIRST_PAUSE_MS = 2000,
     LONGEST_PAUSE_MS = 8000,
+    BACKLOG = 32, /* changes of one tenant, above which those of others go ahead */
+    OVERTAKING_MS = 1000,
 };
 
 /* Each instance finishes its own changes, since only it knows whether a request is still at work on
@@ -39,15 +41,39 @@ static bool reconcile_one(struct service *service, const struct change *change)
     return push_was_refused(r) || r == -ESTALE;
 }
 
+static void let_quiet_tenants_overtake(struct service *service, const char *node_id, uint64_t after)
+{
+    uint64_t end_ms = monotonic_ms() + OVERTAKING_MS;
+    json_auto_t *ids = NULL;
+    struct change change;
+
+    catalog_read(
+        &service->catalog,
+        outbox_list_of_quiet_tenants(db, node_id, after, service->aged_generation, BACKLOG, &ids));
+    for_each_id (id, ids) {
+        if (monotonic_ms() < end_ms &&
+            catalog_read(&service->catalog, outbox_find(db, node_id, id, &change)) == 0 &&
+            change.generation <= service->aged_generation)
+            reconcile_one(service, &change);
+    }
+}
+
+/* Overtaking gets at most half of the time, so that a backlog is still worked off. */
 bool reconcile(struct service *service, const char *node_id, uint64_t after, uint64_t until)
 {
     struct change change = {.generation = after};
+    uint64_t count = 0, overtaking_due_ms = 0;
     bool was_refused = false;
 
     while (!service->nodes.is_closing &&
            catalog_read(&service->catalog,
-                        outbox_find_next(db, node_id, change.generation, until, &change)) == 0)
+                        outbox_find_next(db, node_id, change.generation, until, &change)) == 0) {
         was_refused |= reconcile_one(service, &change);
+        if (node_id && ++count >= BACKLOG && monotonic_ms() >= overtaking_due_ms) {
+            let_quiet_tenants_overtake(service, node_id, change.generation);
+            overtaking_due_ms = monotonic_ms() + OVERTAKING_MS;
+        }
+    }
     return was_refused;
 }
 

@@ -88,7 +88,7 @@ static const struct job_kind {
     {fail_over_node, LEADING_CLUSTER, TICK_MS, 8, .list = failover_list_leaving_nodes},
     {fail_over_stranded, LEADING_CLUSTER, 2 * ROUND_MS, 32, .list = failover_list_impaired_nodes},
     {drain_node, LEADING_CLUSTER, ROUND_MS, 1, .list = list_draining_nodes},
-    {move_copy, LEADING, TICK_MS, 4, .list_in_reach = moves_list_copyable},
+    {move_copy, LEADING, TICK_MS, MOVES_COPIED_MAX, .list_in_reach = moves_list_copyable},
 };
 
 static_assert(ARRAY_COUNT(kinds) <= JOB_KINDS_MAX, "each kind has its jobs");

@@ -4,6 +4,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define STATUS_PATH "/v1/node"
+
 static const char foreign_catalog[] =
     "The storage node belongs to another catalog. The operator must run berth-api with the catalog "
     "that the node was last used with.";
@@ -105,6 +107,8 @@ static int send_call(struct node_client *client, const struct storage_node *node
     if (!*node->address && !*client->server)
         return error_set(error, -ENOTCONN, "it has not joined, and this berth-api has no --node");
     call.server = client->server;
+    if (!*node->address && text_equals(call.path, STATUS_PATH))
+        return shared_call_make(&client->local_status, call, answer, error);
     if (*node->address) {
         snprintf(url, sizeof(url), "https://%s", node->address);
         call.server = url;
@@ -156,7 +160,7 @@ static int examine(struct node_calls *calls, const struct storage_node *node,
 {
     static const struct storage_node local;
     const struct http_call call = {.method = "GET",
-                                   .path = "/v1/node",
+                                   .path = STATUS_PATH,
                                    .timeout_ms = time_left(calls, NODE_STATUS_TIMEOUT_MS)};
     int r = node_fetch_status(calls->client, node ?: &local, call, status, error);
 
@@ -234,7 +238,7 @@ static int reach_in_cluster(struct node_calls *calls, const struct storage_node 
 
     if (r < 0 || (*node->address && node_is_verified(node)))
         return r;
-    if (examine(calls, node, &status, &freshness, &error) < 0)
+    if (examine(calls, node, &status, &freshness, &error) < 0 && party_may_log())
         log_warning("no status from the node %s: %s", node->id, error.text);
     return accept_freshness(calls, freshness);
 }
@@ -284,7 +288,8 @@ static int explain_refusal(struct node_calls *calls, const char *path,
         if (strcmp(code, refusals[i].node_code) == 0)
             refusal = &refusals[i];
     }
-    log_message(refusal && refusal->is_routine ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
+    log_message((refusal && refusal->is_routine) || !party_may_log() ? LOG_LEVEL_DEBUG
+                                                                     : LOG_LEVEL_WARNING,
                 "the node refused %s: %d %s: %s", path, answer->status, code, detail);
     if (!refusal) {
         node_fail(calls);
@@ -304,7 +309,8 @@ int node_send(struct node_calls *calls, const char *node_id, struct http_call ca
         return r;
     call.timeout_ms = time_left(calls, NODE_CALLS_TIMEOUT_MS);
     if (send_call(calls->client, &calls->node, call, &answer, &error) < 0) {
-        log_warning("no answer from the node to %s: %s", call.path, error.text);
+        if (party_may_log())
+            log_warning("no answer from the node to %s: %s", call.path, error.text);
         return fail_unreached(calls);
     }
     if (answer.status == 202 && json_unpack(answer.body, "{si}", "percent", &calls->percent) == 0)

@@ -8,8 +8,8 @@
 #include <limits.h>
 
 #include "api/catalog/catalog.h"
+#include "api/nodes/shared_call.h"
 #include "api/nodes/status.h"
-#include "common/http/client.h"
 #include "model/refusal.h"
 
 enum {
@@ -32,6 +32,7 @@ struct node_client {
     atomic_int freshness;    /* so that a mismatch is logged once */
     atomic_bool is_down;     /* so that an outage is logged once */
     atomic_bool is_closing;  /* no further calls start */
+    struct shared_call local_status;
 };
 
 /* The calls of one operation, or of one step of a job. They share a deadline. */

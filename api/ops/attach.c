@@ -5,6 +5,7 @@
 #include "api/catalog/nodes.h"
 #include "api/catalog/outbox.h"
 #include "api/catalog/pools.h"
+#include "api/core/catalog_share.h"
 #include "api/core/push.h"
 #include "api/core/session_slots.h"
 #include "api/core/volume_rules.h"
@@ -93,6 +94,16 @@ static int check_writers(struct op *op, const struct attach_order *order)
     return r;
 }
 
+/* A client shares its request slots across a session. So a throttled volume would stall the others,
+ * and a busy one would take the slots that a reservation needs. */
+static bool needs_own_session(const struct attach_order *order, const struct volume *volume)
+{
+    const struct qos qos = volume_qos(volume);
+
+    return order->dedicated ||
+           (!order->chooses_session && (qos_has_limit(&qos) || qos_has_reservation(&qos)));
+}
+
 static int check_may_attach(struct op *op, const struct attach_order *order,
                             const struct volume *volume, const struct node_pool *pool)
 {
@@ -106,21 +117,13 @@ static int check_may_attach(struct op *op, const struct attach_order *order,
     if (r == 0 && order->mode != MODE_RO && *pool->type && !pool->has_reflinks)
         r = volume_require_unread(op, volume->id, "attached for writing");
     r = r ?: tenant_load_unless_deleting(op, order->tenant_id, &tenant);
+    if (r == 0 && needs_own_session(order, volume))
+        r = catalog_share_require_session(op, &tenant);
     r = r ?: attachments_count(op->db, volume->id, &count);
     if (count >= ATTACHMENTS_PER_VOLUME_MAX)
         return refuse(op, "limit_reached", "The volume has reached its limit of %d attachments.",
                       ATTACHMENTS_PER_VOLUME_MAX);
     return r;
-}
-
-/* A client shares its request slots across a session. So a throttled volume would stall the others,
- * and a busy one would take the slots that a reservation needs. */
-static bool needs_own_session(const struct attach_order *order, const struct volume *volume)
-{
-    const struct qos qos = volume_qos(volume);
-
-    return order->dedicated ||
-           (!order->chooses_session && (qos_has_limit(&qos) || qos_has_reservation(&qos)));
 }
 
 static int add(struct op *op, const struct attach_order *order, const struct volume *volume,

@@ -6,6 +6,7 @@
 #include "api/catalog/outbox.h"
 #include "api/catalog/subscriptions.h"
 #include "api/catalog/volumes.h"
+#include "api/core/catalog_share.h"
 #include "api/core/placement.h"
 #include "api/core/pool_space.h"
 #include "api/core/push.h"
@@ -124,12 +125,13 @@ static int take_from_source(struct op *op, struct volume_order *order, struct vo
 static int require_allowance(struct op *op, const struct volume *volume)
 {
     struct quota_amounts needed = {.of[QUOTA_CAPACITY_BYTES] = volume->size_bytes};
+    enum quota_key key = kind_of(volume->id) == KIND_SNAPSHOT ? QUOTA_SNAPSHOTS : QUOTA_VOLUMES;
     uint64_t failed_creates = 0;
     struct tenant tenant;
 
-    needed.of[kind_of(volume->id) == KIND_SNAPSHOT ? QUOTA_SNAPSHOTS : QUOTA_VOLUMES] = 1;
+    needed.of[key] = 1;
     int r = tenant_load_unless_deleting(op, volume->tenant_id, &tenant);
-    r = r ?: space_require_quota(op, &tenant, &needed);
+    r = r ?: space_require_quota(op, &tenant, &needed) ?: catalog_share_require_volume(op, &tenant, key);
     r = r ?: volumes_count_failed_creates(op->db, tenant.id, &failed_creates);
     if (failed_creates >= FAILED_CREATES_PER_TENANT_MAX)
         return refuse(op, "node_unavailable",

@@ -15,6 +15,10 @@ static const struct metric metrics[] = {
     {"berth_build_info", "gauge", "Always 1."},
     {"berth_api_requests_total", "counter", "Requests that had a route."},
     {"berth_api_request_duration_seconds", "histogram", "The time from a whole request to its answer."},
+    {"berth_api_open_requests", "gauge", "Requests that wait for their turn or are under way."},
+    {"berth_api_waiting_requests", "gauge", "Requests that wait for their turn."},
+    {"berth_api_evicted_connections_total", "counter", "Idle connections that were closed to make room."},
+    {"berth_api_trimmed_events_total", "counter", "Audit events that were removed before their time."},
     {"berth_api_certificate_expiry_timestamp_seconds", "gauge", "When the HTTPS certificate expires."},
     {"berth_catalog_mismatch", "gauge", "1 while the catalog is outdated, or is not the node's."},
     {"berth_catalog_full", "gauge", "1 while the catalog's disk is full."},
@@ -155,6 +159,21 @@ static int expose_nodes(struct op *op, struct exposition *to, bool *has_mismatch
     return r ?: count && count == reachable;
 }
 
+static void expose_sharing(struct api *api, struct exposition *to)
+{
+    for (size_t i = 0; i < CALLER_CLASS_COUNT; i++) {
+        struct caller_slots *slots = &api->service.callers.slots[i];
+        unsigned open = turns_count_taken(&slots->open);
+        unsigned under_way = turns_count_taken(&slots->reads) + turns_count_taken(&slots->changes);
+
+        expose(to, "berth_api_open_requests", open, "callers=\"%s\"", caller_class_names[i]);
+        expose(to, "berth_api_waiting_requests", open - MIN(under_way, open), "callers=\"%s\"",
+               caller_class_names[i]);
+    }
+    expose_plain(to, "berth_api_evicted_connections_total", api->evictions);
+    expose_plain(to, "berth_api_trimmed_events_total", api->service.trimmed_events);
+}
+
 /* Returns what expose_nodes() does. */
 static int expose_server(struct request *request, struct exposition *to)
 {
@@ -172,6 +191,7 @@ static int expose_server(struct request *request, struct exposition *to)
     expose_plain(to, "berth_clock_skew_seconds", skew_seconds);
     if (certificate_expiry())
         expose_plain(to, "berth_api_certificate_expiry_timestamp_seconds", certificate_expiry());
+    expose_sharing(request->api, to);
     request_stats_expose(&request->api->stats, request->api->routes, to);
     return all_answer;
 }

@@ -13,6 +13,10 @@
 #include "api/rest/handlers.h"
 #include "model/record_json.h"
 
+enum {
+    ATTACHMENTS_PER_PAGE_MAX = 2000
+};
+
 static const char *id_in_path(const struct request *request)
 {
     return text_if_any(request->op.subject.snapshot_id) ?: request->op.subject.volume_id;
@@ -93,11 +97,29 @@ static bool keeps(const struct request *request, const void *record)
            query_allows_labels(request, volume->labels);
 }
 
+/* Each volume brings up to 256 attachments, so a page is halved until it has few enough. */
+static int shorten_page(struct request *request)
+{
+    json_t *volumes = reply_page_items(request);
+    size_t all = json_array_size(volumes), kept = all;
+    int r = 0;
+
+    while (kept > 1 && (r = attachments_exceed_in_names(
+                            request->op.db, request->op.subject.tenant_id, name_at(volumes, 0),
+                            name_at(volumes, kept - 1), ATTACHMENTS_PER_PAGE_MAX)) > 0)
+        kept /= 2;
+    if (r < 0 || kept == all)
+        return MIN(r, 0);
+    while (all > kept)
+        json_array_remove(volumes, --all);
+    return reply_items(request, volumes, name_at(volumes, kept - 1));
+}
+
 int list_volumes(struct request *request)
 {
     const struct listing listing = {&volume_list, request->op.subject.tenant_id, .keeps = keeps};
 
-    return reply_listing(request, &listing) ?: add_attachments(request, reply_page_items(request));
+    return reply_listing(request, &listing) ?: shorten_page(request) ?: add_attachments(request, reply_page_items(request));
 }
 
 int list_snapshots(struct request *request)

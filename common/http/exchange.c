@@ -12,9 +12,29 @@ int http_reply(struct http_exchange *exchange, unsigned status, json_t *body)
     if (!body && status != MHD_HTTP_NO_CONTENT)
         return -ENOMEM;
     json_decref(exchange->reply);
+    free(exchange->reply_text);
+    exchange->reply_text = NULL;
     exchange->status = status;
     exchange->reply = body;
     return 0;
+}
+
+int http_render_reply(struct http_exchange *exchange)
+{
+    if (!exchange->reply)
+        return 0;
+    /* A double is exact to 15 digits. With more, 1.1 would be written as 1.1000000000000001. */
+    exchange->reply_text = json_dumps(exchange->reply, JSON_REAL_PRECISION(15));
+    json_decref(exchange->reply);
+    exchange->reply = NULL;
+    return exchange->reply_text ? 0 : -ENOMEM;
+}
+
+void http_release_hold(struct http_exchange *exchange)
+{
+    if (exchange->hold.release)
+        exchange->hold.release(exchange->hold.object);
+    exchange->hold = (struct http_hold){0};
 }
 
 int http_reply_file(struct http_exchange *exchange, const char *type, int fd)
@@ -37,7 +57,9 @@ void http_exchange_done(struct http_exchange *exchange)
 {
     json_decref(exchange->body);
     json_decref(exchange->reply);
+    free(exchange->reply_text);
     free(exchange->body_bytes);
+    http_release_hold(exchange);
     if (exchange->document.type)
         close_fd(&exchange->document.fd);
 }

@@ -24,12 +24,20 @@ struct http_exchange {
     /* For the handler to set. */
     char etag[HTTP_ETAG_SIZE];
     unsigned retry_after_seconds;
-    bool is_download; /* the answer has no deadline, as long as the client keeps reading */
+    bool is_download;   /* the answer has no deadline, as long as the client keeps reading */
+    char user[ID_SIZE]; /* whose connection this is from now on; see connections.h */
+    bool is_expendable; /* the connection may make room for another before the answer is sent */
+    unsigned pause_ms;  /* for which an expendable answer is held back */
+    struct http_hold {  /* something to keep until the answer has been sent, or cannot be */
+        void (*release)(void *object);
+        void *object;
+    } hold;
 
     /* The rest is for the functions below. */
     struct problem problem;
     unsigned status;
     json_t *reply;
+    char *reply_text; /* in its place, once it has been rendered */
     struct http_document {
         const char *type; /* the content type; NULL unless the reply is a file */
         int fd;
@@ -54,6 +62,13 @@ typedef int http_handler(struct http_exchange *exchange);
 /* Takes over `body`, which is NULL for status 204. With any other status, NULL is taken for a
  * failed json_pack(), and gives -ENOMEM. */
 int http_reply(struct http_exchange *exchange, unsigned status, json_t *body);
+
+/* Turns the reply into the text that will be sent, which the server otherwise does once the handler
+ * has returned. For a long reply that is most of the work. */
+int http_render_reply(struct http_exchange *exchange);
+
+/* Releases the exchange's hold early. Harmless if it has none. */
+void http_release_hold(struct http_exchange *exchange);
 
 /* Answers 200 with all of a file, and takes over its descriptor. */
 int http_reply_file(struct http_exchange *exchange, const char *type, int fd);

@@ -31,19 +31,21 @@ static struct MHD_Response *with_type(struct MHD_Response *response, const char 
     return response;
 }
 
-static struct MHD_Response *from_json(const json_t *body, const char *type)
+static struct MHD_Response *from_reply(struct http_exchange *exchange, const char *type)
 {
-    if (!body)
+    if (http_render_reply(exchange) < 0)
+        return NULL;
+    char *text = exchange->reply_text;
+    if (!text)
         return MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
 
-    /* A double is exact to 15 digits. With more, 1.1 would be written as 1.1000000000000001. */
-    AUTO(free_text) char *text = json_dumps(body, JSON_REAL_PRECISION(15));
-    if (!text)
-        return NULL;
     size_t length = strlen(text);
     text[length] = '\n';
-    return with_type(MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_COPY),
-                     type);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(length + 1, text, free);
+    if (response)
+        exchange->reply_text = NULL;
+    return with_type(response, type);
 }
 
 static struct MHD_Response *from_document(struct http_document *document)
@@ -64,10 +66,10 @@ static struct MHD_Response *make_response(struct http_exchange *exchange)
 
     if (!problem->status)
         return exchange->document.type ? from_document(&exchange->document)
-                                       : from_json(exchange->reply, "application/json");
+                                       : from_reply(exchange, "application/json");
     if (http_reply(exchange, problem->status, problem_to_json(problem)) < 0)
         return NULL;
-    return from_json(exchange->reply, "application/problem+json");
+    return from_reply(exchange, "application/problem+json");
 }
 
 static void add_headers(struct MHD_Response *response, const struct http_exchange *exchange)

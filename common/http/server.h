@@ -16,10 +16,7 @@
 enum {
     HTTP_BODY_MAX_BYTES = 64 * 1024,
     HTTP_HEADERS_MAX_BYTES = 32 * 1024,
-    HTTP_CONNECTIONS_MAX = 1024,
-    /* This does not apply to a local listener, or with `has_one_client`. It leaves room for a CSI
-     * controller, whose sidecars have 130 workers. */
-    HTTP_CONNECTIONS_PER_ADDRESS_MAX = 256,
+    HTTP_CONNECTIONS_MAX = 1024, /* beyond that, an idle one makes room; see connections.h */
     /* A client has this long for each of three steps: sending a request's first line, sending the
      * rest, and reading the answer. */
     HTTP_PEER_TIMEOUT_SECONDS = 10,
@@ -33,6 +30,11 @@ struct http_server_config {
     bool has_one_client;    /* accept only the client that certificate_trust_client() names */
     size_t body_max_bytes;  /* 0 for HTTP_BODY_MAX_BYTES */
     bool takes_request_ids; /* its clients are trusted to choose their requests' IDs */
+
+    /* Optional. Sees each request that is refused before its handler, and may set what a handler
+     * sets. */
+    void (*note_malformed)(struct http_exchange *exchange);
+    _Atomic uint64_t *evictions; /* counts the connections that have made room; or NULL */
 };
 
 struct http_server;

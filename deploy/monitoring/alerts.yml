@@ -167,6 +167,12 @@ groups:
         annotations:
           summary: "A tenth of the API's requests take over 2.5 s."
 
+      - alert: BerthAuditTrimmed
+        expr: increase(berth_api_trimmed_events_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A tenant or a host has filled its share of the audit trail, which loses events."
+
       - alert: BerthCertificateExpiring
         expr: berth_api_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

@@ -246,6 +246,20 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: A tenth of the API's requests take over 2.5 s.}
 
+  - name: audit events that are removed early, once
+    interval: 1m
+    input_series:
+      - {series: 'berth_api_trimmed_events_total{instance="a"}', values: 0x5 256x90}
+    alert_rule_test:
+      - {alertname: BerthAuditTrimmed, eval_time: 4m}
+      - alertname: BerthAuditTrimmed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: A tenant or a host has filled its share of the audit trail, which loses events.
+      - {alertname: BerthAuditTrimmed, eval_time: 80m}
+
   - name: a certificate with 14 days and 5 minutes left
     interval: 1m
     input_series:

@@ -79,7 +79,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         except AssertionError as violation:
             self.server.node.violations.append(f"{self.path} {text}: {violation}")
             status, reply = 400, {"code": "invalid_request"}
-        data = json.dumps(reply).encode()
+        data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()

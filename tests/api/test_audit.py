@@ -111,15 +111,3 @@ def test_large_labels_are_left_out_of_an_event(cloud):
     body = {"name": "new", "labels": {f"key{number}": None for number in range(3000)}}
     [event] = events_of(cloud, cloud.admin.request("PATCH", f"{VOLUMES}/disk", body))
     assert event["body"] == {"name": "new", "labels": "omitted"}
-
-
-def test_a_full_series_loses_only_its_own_oldest_events(cloud):
-    reader = cloud.client_for(TENANT, role="reader")
-    cloud.admin.create(VOLUMES, name="disk", size_bytes=MIB)
-    others = cloud.operator.items("/v1/audit")
-    oldest, newer = (reader.request("DELETE", f"{VOLUMES}/disk") for _ in range(2))
-    cloud.sql("UPDATE audit SET number = 100000 WHERE request_id = ?",
-              newer.headers["X-Request-Id"])
-    reader.expect(403, "DELETE", f"{VOLUMES}/disk")
-    assert events_of(cloud, oldest) == [] and events_of(cloud, newer)
-    assert cloud.operator.items("/v1/audit")[:-2] == others

@@ -13,13 +13,19 @@ from harness.daemons import PATIENCE_SECONDS, Api, free_port
 
 UNTRUSTED = 60  # curl's exit status
 
-# Opens 257 connections from one address and then one from another, and prints which are closed.
+# Opens a connection from one address, 1,024 from another and then one more, and prints which of
+# them are closed.
 CROWD = """
-import select, socket, ssl
+import resource, select, socket, ssl
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
 streams = [socket.create_connection(("192.0.2.1", 7420), source_address=(source, 0))
-           for source in ["192.0.2.2"] * 257 + ["192.0.2.3"]]
-other = ssl._create_unverified_context().wrap_socket(streams.pop())
-print(*map(streams.index, select.select(streams, [], [])[0]))
+           for source in ["192.0.2.3"] + ["192.0.2.2"] * 1025]
+last = ssl._create_unverified_context().wrap_socket(streams.pop())
+watch = select.poll()
+for stream in streams:
+    watch.register(stream, select.POLLIN)
+closed = dict(watch.poll())
+print(*(index for index, stream in enumerate(streams) if stream.fileno() in closed))
 """
 
 
@@ -79,8 +85,8 @@ def test_a_handshake_that_stalls_is_cut_off(api, folder):
         assert b"HTTP" not in stalled.makefile("rb").read()
 
 
-def test_one_address_has_room_for_kubernetes_sidecars_and_leaves_some_to_others(folder):
-    """In a network namespace, since loopback has no such limit."""
+def test_a_crowd_at_one_address_keeps_out_nobody_there_or_elsewhere(folder):
+    """In a network namespace, so that the listener is not a local one."""
     certificate, key = certificates.make(folder, "server")
     api = Api(folder, folder / "no-node", None,
               ["--listen", "192.0.2.1:7420", "--tls-cert", certificate, "--tls-key", key])
@@ -91,7 +97,7 @@ def test_one_address_has_room_for_kubernetes_sidecars_and_leaves_some_to_others(
         answer = subprocess.check_output(
             ["nsenter", f"--target={api.process.pid}", "--user", "--net", "--preserve-credentials",
              sys.executable, "-c", CROWD], text=True, timeout=PATIENCE_SECONDS)
-    assert answer == "256\n"
+    assert answer == "1 2\n"
 
 
 def test_a_pair_as_windows_saves_it_works(api, folder):

@@ -159,8 +159,8 @@ def test_connections_are_bounded_and_come_back(cloud, connect):
     cloud.api.restart()
     streams = [connect() for _ in range(1024 + 1)]
     # Sooner than the time limit for silent connections could explain.
-    wait_until(lambda: any(map(is_readable, streams)), "a connection to be refused", seconds=8)
-    assert not any(map(is_readable, streams[:1000]))
+    wait_until(lambda: any(map(is_readable, streams)), "a connection to make room", seconds=8)
+    assert not any(map(is_readable, streams[24:]))
     for stream in streams:
         stream.close()
     wait_until(is_served, "a free connection")

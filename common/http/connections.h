@@ -1,0 +1,43 @@
+/* For the server: its connections, and which of them has to make room for a new one.
+ *
+ * A connection is idle unless the server works on a request of it or sends an answer that it cares
+ * about. So a client that is slow to send a request counts as idle. Idle connections are grouped by
+ * whoever has used them last, or else by their address. When the server is full, the largest group
+ * loses the connection that has been idle the longest. Any thread may call these functions. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "common/list.h"
+#include "common/net/endpoint.h"
+
+struct http_peer {
+    int fd;
+    char group_name[ENDPOINT_TEXT_SIZE];
+
+    struct idle_group *group; /* NULL unless it is idle */
+    struct list link;
+    bool is_evicted;
+};
+
+struct http_peers {
+    pthread_mutex_t lock;
+    size_t count, most; /* evicted connections do not count */
+    void *groups;       /* see common/index.h */
+};
+
+void http_peers_init(struct http_peers *peers, size_t most);
+
+/* Adds an idle connection, of which only the first two fields are set. Returns whether a
+ * connection, which may be this one, has been shut down to make room. */
+bool http_peers_add(struct http_peers *peers, struct http_peer *peer);
+
+/* Call it before the socket is closed. */
+void http_peers_remove(struct http_peers *peers, struct http_peer *peer);
+
+/* Returns false if the connection has been evicted. */
+bool http_peers_set_busy(struct http_peers *peers, struct http_peer *peer);
+
+/* With an empty `user`, it stays in the group that it had. */
+void http_peers_set_idle(struct http_peers *peers, struct http_peer *peer, const char *user);
