@@ -21,15 +21,15 @@ static uint64_t bound_of(const struct audit_series_name *name, uint64_t share_by
                                                               : share_bytes;
 }
 
-/* Returns the earlier of two times in RFC 3339, or with `sign` -1 the later. `known` may be NULL.
- */
-static json_t *extend(json_t *known, int64_t at, int sign)
+/* Returns the earlier or the later of two times. `known` is in RFC 3339, or NULL. */
+static json_t *extend(json_t *known, int64_t at, bool wants_later)
 {
     json_auto_t *new = time_to_json(at);
-    bool keeps =
-        known && (!new || sign *strcmp(json_string_value(known), json_string_value(new)) < 0);
 
-    return json_incref(keeps ? known : new);
+    if (!known || !new)
+        return json_incref(new);
+    bool is_later = strcmp(json_string_value(new), json_string_value(known)) > 0;
+    return json_incref(is_later == wants_later ? new : known);
 }
 
 static int add_to_note(struct audit_event *note, const struct audit_series_name *name,
@@ -40,8 +40,8 @@ static int add_to_note(struct audit_event *note, const struct audit_series_name 
         json_pack("{ss? ss sI so so}", "role", text_if_any(name->role), "series",
                   name->has_refusals ? "refusals" : "changes", "events",
                   json_integer_value(json_object_get(old, "events")) + removal->events, "from",
-                  extend(json_object_get(old, "from"), removal->first_at, 1), "to",
-                  extend(json_object_get(old, "to"), removal->last_at, -1));
+                  extend(json_object_get(old, "from"), removal->first_at, false), "to",
+                  extend(json_object_get(old, "to"), removal->last_at, true));
 
     audit_event_set_body(note, new);
     return new ? 0 : -ENOMEM;

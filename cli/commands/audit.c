@@ -65,8 +65,8 @@ static int list_events(struct invocation *call)
 static const struct command command = {
     .summary = "Lists changes and refusals, oldest first.",
     .details = "It shows the tenant's, or everyone's with --all or without a tenant. --json "
-               "adds\nthe request's ID, address and body. The action trim says that a flood has "
-               "cost events.",
+               "adds\nthe request's ID, address and body. The action trim says that events have\n"
+               "been removed early, to keep a flood within its share.",
     .optional = WITH(SINCE) | WITH(UNTIL) | WITH(ID) | WITH(OUTCOME) | WITH(ALL),
     .run = list_events,
 };

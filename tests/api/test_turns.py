@@ -240,7 +240,8 @@ def test_a_page_of_volumes_with_many_attachments_ends_early(rig):
     columns = "volume_id, session_id, protocol, mode, state, created_at"
     rig.sql("WITH RECURSIVE n(i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 354)"
             f" INSERT INTO attachments (id, name, device_id, {columns})"
-            f" SELECT 'att_' || i || substr(id, 8), 'n' || i, 1000 + i, {columns} FROM attachments, n")
+            f" SELECT 'att_' || i || substr(id, 5, 21), 'n' || i, 1000 + i, {columns}"
+            " FROM attachments, n")
     rig.admin.observer = None
     assert len(rig.admin.get(VOLUMES)["items"]) == 5
     assert [(each["name"], len(each["attachments"])) for each in rig.admin.items(VOLUMES)] == [

@@ -70,7 +70,8 @@ def flood_until_told(address: str, load: Load, pipe: Any) -> None:
         pipe.send((rates, (time.process_time() - cpu) / seconds))
 
 
-def beside(service: Any, load: Load, work: Callable[[], Any]) -> tuple[Any, dict[int, float], float]:
+def beside(service: Any, load: Load,
+           work: Callable[[], Any]) -> tuple[Any, dict[int, float], float]:
     """Returns what `work` does, the flood's answers a second by status, and its own share of a CPU.
     It has a process of its own, so that it does not hold the interpreter while a time is taken."""
     ours, theirs = multiprocessing.Pipe()
@@ -100,8 +101,9 @@ def measure_rates(builds: dict[str, str]) -> bool:
                 busiest = max(busiest, cpu)
     print_row(f"GETs a second from {CLIENTS} clients", ["median", "least", "most"])
     for name, rounds in rates.items():
-        print_row(name, (f"{pick(rounds):,.0f}" for pick in (statistics.median, min, max)))
-    old, new = map(statistics.median, rates.values())
+        print_row(name, (f"{each:,.0f}" for each in (
+            statistics.median(rounds), min(rounds), max(rounds))))
+    old, new = (statistics.median(rounds) for rounds in rates.values())
     print(f"That is {new / old:.1f} times the rate (target {TARGET_SPEEDUP}). The clients took at "
           f"most {busiest:.0%} of a CPU.")
     return new / old >= TARGET_SPEEDUP
@@ -146,7 +148,8 @@ def prepare_loads(service: Any) -> dict[str, Load]:
                         qos={"iops": {"limit": 1000}}, **large_labels(number))
 
     def of(volume: Any, method: str, path: str, body: Any = None) -> bytes:
-        return encode(volume.client.token, method, f"/v1/tenants/{volume.tenant}/{path}", body)
+        route = f"/v1/tenants/{volume.tenant}/{path}"
+        return bytes(encode(volume.client.token, method, route, body))
 
     def churn(volume: Any) -> list[bytes]:
         return [request for number in range(256) for request in (
@@ -182,18 +185,18 @@ def measure_neighbour(build: str) -> bool:
         quiet, loads = service.volume(tenant="quiet"), prepare_loads(service)
         alone = summarise(sample(quiet))
         print_row("a neighbour's ms (times alone)",
-                  ["GET median", "GET p90", "attach median", "attach p90", "flood's answers/s"])
+                  ["GET median", "GET p90", "attach median", "attach p90", "flood, a second"])
         print_row("alone", (f"{each:.2f}" for each in alone))
         worst = 0.0
         for name, load in loads.items():
             times, answers, _ = beside(service, load, lambda: sample(quiet))
             figures = summarise(times)
             ratios = [figure / base for figure, base in zip(figures, alone)]
-            print_row(name, [*(f"{figure:.2f} ({ratio:.1f})" for figure, ratio in zip(figures, ratios)),
-                             f"{sum(answers.values()):,.0f}"])
+            cells = [f"{figure:.2f} ({ratio:.1f})" for figure, ratio in zip(figures, ratios)]
+            print_row(name, [*cells, f"{sum(answers.values()):,.0f}"])
             worst = max(worst, ratios[0], ratios[2])
-        print(f"The worst median is {worst:.1f} times that alone (target {TARGET_RATIO}). berth-api "
-              f"peaked at {service.api.memory_kib('VmHWM') / 1024:.0f} MiB.")
+        print(f"The worst median is {worst:.1f} times that alone (target {TARGET_RATIO}). "
+              f"berth-api peaked at {service.api.memory_kib('VmHWM') / 1024:.0f} MiB.")
     return worst <= TARGET_RATIO
 
 
