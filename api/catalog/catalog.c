@@ -45,6 +45,7 @@ static void init_turns(struct catalog *catalog)
     unsigned readers_each = MAX(MIN(usable_cpus(), CATALOG_READERS) / 2, 1);
 
     party_init(&catalog->server, true);
+    party_init(&catalog->watchdog, true);
     turns_init(&catalog->writing, (struct turn_rules){1, .most_each = 1, .has_rests = true});
     turns_init(&catalog->reading, (struct turn_rules){CATALOG_READERS, .most_each = readers_each});
     turns_init(&catalog->listing, (struct turn_rules){readers_each + 1, .most_each = readers_each});
@@ -157,8 +158,8 @@ bool catalog_gives_turns(struct catalog *catalog, unsigned within_ms)
 {
     uint64_t deadline_ns = monotonic_ns() + within_ms * NS_PER_MS;
 
-    return gives_turn(&catalog->reading, &catalog->server.reading, deadline_ns) &&
-           gives_turn(&catalog->writing, &catalog->server.writing, deadline_ns);
+    return gives_turn(&catalog->reading, &catalog->watchdog.reading, deadline_ns) &&
+           gives_turn(&catalog->writing, &catalog->watchdog.writing, deadline_ns);
 }
 
 /* Only the writer marks the catalog as unverified when the database may have been replaced. So a

@@ -23,7 +23,7 @@ struct catalog {
     const char *place;
     bool is_shared; /* it is in PostgreSQL */
 
-    struct party server;
+    struct party server, watchdog;
 
     struct turns writing; /* the catalog's lock, held during each transaction that writes */
     struct turn writer_turn;

@@ -2,9 +2,19 @@
 
 #include <sys/socket.h>
 
+#include "common/clock.h"
 #include "common/index.h"
 #include "common/lock.h"
 #include "common/text.h"
+
+enum {
+    SPARED_MS = 500,
+    ROOM_TIMEOUT_MS = 1000,
+    /* With more evicted connections than this, accepting slows down so that their threads can end.
+     */
+    CLOSING_BACKLOG = 64,
+    CLOSING_PAUSE_MS = 5,
+};
 
 struct idle_group {
     char name[ENDPOINT_TEXT_SIZE];
@@ -14,7 +24,7 @@ struct idle_group {
 
 void http_peers_init(struct http_peers *peers, size_t most)
 {
-    *peers = (struct http_peers){PTHREAD_MUTEX_INITIALIZER, .most = most};
+    *peers = (struct http_peers){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .most = most};
 }
 
 static struct idle_group *find_or_add_group_locked(struct http_peers *peers, const char *name)
@@ -68,19 +78,47 @@ static void evict_locked(struct http_peers *peers, struct http_peer *peer)
     leave_group_locked(peers, peer);
     peer->is_evicted = true;
     peers->count--;
+    peers->closing++;
     shutdown(peer->fd, SHUT_RDWR);
+}
+
+/* Returns NULL if none has become fit in time. */
+static struct http_peer *await_victim_locked(struct http_peers *peers)
+{
+    for (uint64_t end_ms = monotonic_ms() + ROOM_TIMEOUT_MS, now_ms;
+         (now_ms = monotonic_ms()) < end_ms;) {
+        struct idle_group *largest = NULL;
+
+        index_for_each(&peers->groups, keep_if_larger, &largest);
+        struct http_peer *oldest =
+            largest ? list_first(&largest->members, struct http_peer, link) : NULL;
+        if (oldest && oldest->spared_until_ms <= now_ms)
+            return oldest;
+        const struct timespec until = timespec_from_ms(oldest ? oldest->spared_until_ms : end_ms);
+        pthread_cond_clockwait(&peers->changed, &peers->lock, CLOCK_MONOTONIC, &until);
+    }
+    return NULL;
+}
+
+static void let_evicted_threads_end(struct http_peers *peers)
+{
+    const struct timespec pause = timespec_from_ms(CLOSING_PAUSE_MS);
+
+    pthread_mutex_lock(&peers->lock);
+    bool is_behind = peers->closing > CLOSING_BACKLOG;
+    pthread_mutex_unlock(&peers->lock);
+    if (is_behind)
+        nanosleep(&pause, NULL);
 }
 
 bool http_peers_add(struct http_peers *peers, struct http_peer *peer)
 {
-    struct idle_group *largest = NULL;
-
+    let_evicted_threads_end(peers);
     LOCKED(&peers->lock);
     bool is_full = ++peers->count > peers->most;
-    if (is_full) {
-        index_for_each(&peers->groups, keep_if_larger, &largest);
-        evict_locked(peers, largest ? list_first(&largest->members, struct http_peer, link) : peer);
-    }
+    if (is_full)
+        evict_locked(peers, await_victim_locked(peers) ?: peer);
+    peer->spared_until_ms = monotonic_ms() + SPARED_MS;
     if (!peer->is_evicted)
         join_group_locked(peers, peer);
     return is_full;
@@ -90,13 +128,18 @@ void http_peers_remove(struct http_peers *peers, struct http_peer *peer)
 {
     LOCKED(&peers->lock);
     leave_group_locked(peers, peer);
-    peers->count -= !peer->is_evicted;
+    if (peer->is_evicted)
+        peers->closing--;
+    else
+        peers->count--;
 }
 
 bool http_peers_set_busy(struct http_peers *peers, struct http_peer *peer)
 {
     LOCKED(&peers->lock);
     leave_group_locked(peers, peer);
+    peer->spared_until_ms = 0;
+    pthread_cond_signal(&peers->changed);
     return !peer->is_evicted;
 }
 
@@ -108,4 +151,5 @@ void http_peers_set_idle(struct http_peers *peers, struct http_peer *peer, const
         TEXT_SET(peer->group_name, user);
     if (!peer->is_evicted)
         join_group_locked(peers, peer);
+    pthread_cond_signal(&peers->changed);
 }

@@ -161,6 +161,7 @@ def prepare_loads(service: Any) -> dict[str, Load]:
         "pages of the audit trail": Load(audit[:1]),
         "pages of volumes": Load([of(loud, "GET", "volumes?page_size=1000")]),
         "GETs on 1,000 connections": Load([of(loud, "GET", "volumes/disk")], 1000),
+        "GETs on 1,500 connections": Load([of(loud, "GET", "volumes/disk")], 1500),
         "GETs, each on a new connection": Load([of(loud, "GET", "volumes/disk")], reconnects=True),
         "QoS changes among 1,000 volumes with QoS": Load(
             [of(loud, "PATCH", f"volumes/v{number}", {"qos": {"iops": {"limit": 2000}}})
