@@ -9,6 +9,7 @@
 
 enum {
     SPARED_MS = 500,
+    SPARED_IN_CROWD_MS = 100, /* in a group that has half of all connections */
     ROOM_TIMEOUT_MS = 1000,
     /* With more evicted connections than this, accepting slows down so that their threads can end.
      */
@@ -82,6 +83,13 @@ static void evict_locked(struct http_peers *peers, struct http_peer *peer)
     shutdown(peer->fd, SHUT_RDWR);
 }
 
+/* Everybody waits while a connection is spared, so a crowd of silent ones gets less time. */
+static uint64_t spared_until_ms(const struct http_peers *peers, const struct http_peer *peer)
+{
+    return peer->arrived_ms +
+           (peer->group->count > peers->most / 2 ? SPARED_IN_CROWD_MS : SPARED_MS);
+}
+
 /* Returns NULL if none has become fit in time. */
 static struct http_peer *await_victim_locked(struct http_peers *peers)
 {
@@ -92,9 +100,10 @@ static struct http_peer *await_victim_locked(struct http_peers *peers)
         index_for_each(&peers->groups, keep_if_larger, &largest);
         struct http_peer *oldest =
             largest ? list_first(&largest->members, struct http_peer, link) : NULL;
-        if (oldest && oldest->spared_until_ms <= now_ms)
+        uint64_t due_ms = oldest ? spared_until_ms(peers, oldest) : end_ms;
+        if (due_ms <= now_ms)
             return oldest;
-        const struct timespec until = timespec_from_ms(oldest ? oldest->spared_until_ms : end_ms);
+        const struct timespec until = timespec_from_ms(due_ms);
         pthread_cond_clockwait(&peers->changed, &peers->lock, CLOCK_MONOTONIC, &until);
     }
     return NULL;
@@ -118,7 +127,7 @@ bool http_peers_add(struct http_peers *peers, struct http_peer *peer)
     bool is_full = ++peers->count > peers->most;
     if (is_full)
         evict_locked(peers, await_victim_locked(peers) ?: peer);
-    peer->spared_until_ms = monotonic_ms() + SPARED_MS;
+    peer->arrived_ms = monotonic_ms();
     if (!peer->is_evicted)
         join_group_locked(peers, peer);
     return is_full;
@@ -138,7 +147,7 @@ bool http_peers_set_busy(struct http_peers *peers, struct http_peer *peer)
 {
     LOCKED(&peers->lock);
     leave_group_locked(peers, peer);
-    peer->spared_until_ms = 0;
+    peer->arrived_ms = 0;
     pthread_cond_signal(&peers->changed);
     return !peer->is_evicted;
 }

@@ -21,7 +21,7 @@ struct http_peer {
 
     struct idle_group *group; /* NULL unless it is idle */
     struct list link;
-    uint64_t spared_until_ms;
+    uint64_t arrived_ms; /* 0 once it has sent a request */
     bool is_evicted;
 };
 

@@ -161,7 +161,6 @@ def prepare_loads(service: Any) -> dict[str, Load]:
         "pages of the audit trail": Load(audit[:1]),
         "pages of volumes": Load([of(loud, "GET", "volumes?page_size=1000")]),
         "GETs on 1,000 connections": Load([of(loud, "GET", "volumes/disk")], 1000),
-        "GETs on 1,500 connections": Load([of(loud, "GET", "volumes/disk")], 1500),
         "GETs, each on a new connection": Load([of(loud, "GET", "volumes/disk")], reconnects=True),
         "QoS changes among 1,000 volumes with QoS": Load(
             [of(loud, "PATCH", f"volumes/v{number}", {"qos": {"iops": {"limit": 2000}}})
@@ -173,6 +172,8 @@ def prepare_loads(service: Any) -> dict[str, Load]:
         "a wrong token on 1,000 connections": Load([encode("wrong", "GET", loud.route)], 1000),
         "/readyz on 1,000 connections": Load([encode(None, "GET", "/readyz")], 1000),
         f"pages of the audit trail, by {LOUD_TENANTS} tenants": Load(audit),
+        "GETs on 1,500 connections": Load([of(loud, "GET", "volumes/disk")], 1500),
+        "silence on 1,500 connections": Load([b""], 1500),
     }
 
 
@@ -188,17 +189,19 @@ def measure_neighbour(build: str) -> bool:
         print_row("a neighbour's ms (times alone)",
                   ["GET median", "GET p90", "attach median", "attach p90", "flood, a second"])
         print_row("alone", (f"{each:.2f}" for each in alone))
-        worst = 0.0
+        misses = []
         for name, load in loads.items():
             times, answers, _ = beside(service, load, lambda: sample(quiet))
             figures = summarise(times)
             ratios = [figure / base for figure, base in zip(figures, alone)]
             cells = [f"{figure:.2f} ({ratio:.1f})" for figure, ratio in zip(figures, ratios)]
             print_row(name, [*cells, f"{sum(answers.values()):,.0f}"])
-            worst = max(worst, ratios[0], ratios[2])
-        print(f"The worst median is {worst:.1f} times that alone (target {TARGET_RATIO}). "
-              f"berth-api peaked at {service.api.memory_kib('VmHWM') / 1024:.0f} MiB.")
-    return worst <= TARGET_RATIO
+            if max(ratios[0], ratios[2]) > TARGET_RATIO:
+                misses.append(name)
+        print(f"berth-api peaked at {service.api.memory_kib('VmHWM') / 1024:.0f} MiB.")
+    for name in misses:
+        print(f"A median is over {TARGET_RATIO} times that alone beside {name}.")
+    return not misses
 
 
 def main() -> int:
