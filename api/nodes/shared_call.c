@@ -23,11 +23,16 @@ void shared_call_done(struct shared_call *shared)
     http_answer_done(&shared->answer);
 }
 
+/* Threads share no JSON, since Jansson reads its reference counts without synchronisation. */
+static struct http_answer copy_of(const struct http_answer *answer)
+{
+    return (struct http_answer){answer->status, .body = json_deep_copy(answer->body)};
+}
+
 static int copy_outcome_locked(const struct shared_call *shared, struct http_answer *answer,
                                struct error *error)
 {
-    *answer = shared->answer;
-    json_incref(answer->body);
+    *answer = copy_of(&shared->answer);
     *error = shared->error;
     return shared->result;
 }
@@ -51,7 +56,7 @@ static int make_for_all_locked(struct shared_call *shared, struct http_call call
     if (r < 0)
         shared->error = *error;
     else
-        shared->answer = (struct http_answer){answer->status, .body = json_incref(answer->body)};
+        shared->answer = copy_of(answer);
     return r;
 }
 

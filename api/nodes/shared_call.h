@@ -29,7 +29,6 @@ void shared_call_init(struct shared_call *shared);
 /* Harmless if it is zeroed. */
 void shared_call_done(struct shared_call *shared);
 
-/* As http_client_call(). All threads have to ask for the same thing, and must not change the
- * answer's body. */
+/* As http_client_call(). All threads have to ask for the same thing. */
 int shared_call_make(struct shared_call *shared, struct http_call call, struct http_answer *answer,
                      struct error *error);
