@@ -179,10 +179,16 @@ def test_whoever_has_most_idle_connections_makes_room(folder, connect, is_anonym
         cloud = Cloud(api, None)
         rival = cloud.add_tenant("rival")
         kept = [used_by(rival, "rival"), connect(api.address)]
-        hoard = [silent() if is_anonymous else used_by(cloud.admin, "acme")
-                 for _ in range(CONNECTIONS)]
+        # Any connection ends after 10 s of idleness, so the hoard is built in few, cheap steps.
+        hoard, cheap = [], encode(cloud.admin.token, "GET", "/v1/qos-policies")
+        while len(hoard) < CONNECTIONS:
+            batch = [silent() if is_anonymous else connect(api.address, cheap) for _ in range(32)]
+            for stream in () if is_anonymous else batch:
+                read_answer(stream)
+            hoard += batch
         assert rival.items(THEIRS) == []
-        assert is_readable(hoard[0]) and not any(map(is_readable, [*kept, hoard[-1]]))
+        assert any(map(is_readable, hoard[:32]))
+        assert not any(map(is_readable, [*kept, hoard[-1]]))
         assert Scrape(cloud.operator).value("berth_api_evicted_connections_total") >= 3
 
 
