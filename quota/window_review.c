@@ -102,11 +102,17 @@ static void measure(struct window_pool *pool, int64_t now_ns)
                                          LONGEST_STALL_NS));
 }
 
-/* Quick IO ends first, such as reads of holes. What has ended tells the pool's latency only once it
- * accounts for much of what is in flight. */
-static bool is_representative(const struct census *census, int64_t span_ns)
+/* Quick IO ends first, such as reads of holes. So what has ended can show that the pool's latency
+ * has fallen only once it accounts for much of what is in flight. */
+static void note_latency(struct window_pool *pool, const struct census *census, int64_t now_ns)
 {
-    return census->cost_us && 4 * census->cost_us * NS_PER_US >= census->cost_in_flight * span_ns;
+    if (!census->cost_us)
+        return;
+    double latency_ns = census->squares * WINDOW_OPERATION_COST / census->cost_us * NS_PER_US;
+    double mean_in_flight = census->cost_us * NS_PER_US / MAX(now_ns - pool->measured_ns, 1);
+
+    if (latency_ns > pool->latency_ns || 4 * mean_in_flight >= census->cost_in_flight)
+        pool->latency_ns = latency_ns;
 }
 
 /* Returns the length of the probe that it has begun, or 0. */
@@ -116,8 +122,7 @@ static int64_t resize_windows(struct window_pool *pool, const struct census *cen
     int64_t probe_ns = 0;
 
     pool->contention = census->busy_rivals > 1 ? CONTENTION_HIGH : CONTENTION_LOW;
-    if (is_representative(census, now_ns - pool->measured_ns))
-        pool->latency_ns = census->squares * WINDOW_OPERATION_COST / census->cost_us * NS_PER_US;
+    note_latency(pool, census, now_ns);
     if (now_ns - pool->measured_ns >= time_to_measure_ns(pool->latency_ns, 0)) {
         measure(pool, now_ns);
         probe_ns = pool->contention == was ? probe_begin(pool, now_ns) : 0;

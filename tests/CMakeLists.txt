@@ -38,6 +38,7 @@ target_link_libraries(berth_rig PUBLIC berth_api_recovery PkgConfig::cmocka -Wl,
 berth_unit_test(administration berth_rig)
 berth_unit_test(operations berth_rig)
 berth_unit_test(records berth_rig)
+berth_unit_test(turns berth_api_core)
 
 add_executable(rnbd-probe tools/load.c tools/misbehave.c tools/probe.c)
 target_link_libraries(rnbd-probe PRIVATE berth_common berth_transport PkgConfig::librdmacm)

@@ -44,6 +44,7 @@ def assert_sums_are_right(cloud):
         " FROM audit_series) AS parts GROUP BY series HAVING sum(bytes) <> 0") == []
 
 
+@pytest.mark.invariant(9)
 def test_endless_relabelling_fills_no_disk_and_pushes_out_no_other_event(folder):
     """With default settings, on a disk that has room for 3 MiB beside the catalog's reserve."""
     disk = folder / "small"

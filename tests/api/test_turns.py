@@ -71,6 +71,7 @@ def creates(client, tenant, count):
                    {"name": f"v{number}", "size_bytes": MIB}) for number in range(count)]
 
 
+@pytest.mark.invariant(9)
 def test_a_neighbour_goes_ahead_of_a_flood_of_large_pages_and_the_watchdog_is_fed(plain):
     relabel(plain.admin, DISK, 1000)
     page = encode(plain.admin.token, "GET", f"{TENANT}/audit?page_size=1000")
@@ -91,6 +92,7 @@ def test_a_neighbour_goes_ahead_of_a_flood_of_large_pages_and_the_watchdog_is_fe
     assert "is stuck" not in plain.api.log()
 
 
+@pytest.mark.invariant(9)
 def test_polling_a_frozen_node_leaves_connections_to_everyone_else(plain):
     plain.operator.create("/v1/hosts", name="one")
     host = plain.client_for("/v1/hosts/one")

@@ -216,9 +216,12 @@ def test_a_restore_brings_back_every_row_of_every_table(service):
     begin_work(service)
     assert unexercised(service, ONE_VALUE) == set()
 
+    sums = ["audit_series", "audit_groups"]
+
     def back_up_between_changes():
         before, file, after = read_tables(service), back_up(service), read_tables(service)
-        return before | {"audit": []} == after | {"audit": []} and (before, file)
+        unaudited = dict.fromkeys(["audit", *sums])
+        return before | unaudited == after | unaudited and (before, file)
 
     expected, file = wait_until(back_up_between_changes, "a backup with no change beside it")
     service.api.stop()
@@ -227,6 +230,10 @@ def test_a_restore_brings_back_every_row_of_every_table(service):
 
     # The backup has its own audit event, and a restore marks the catalog for an adoption.
     restored = read_tables(service)
+    for table in sums:
+        assert sum(row["bytes"] for row in restored.pop(table)) == sum(
+            row["bytes"] for row in restored["audit"])
+        del expected[table]
     assert restored["audit"].pop()["action"] == "POST /v1/backups"
     expected["catalog"][0]["outdated"] = expected["nodes"][0]["unadopted"] = True
     assert restored == expected

@@ -20,7 +20,7 @@ enum {
     OBJECT_LOCK_TIMEOUT_MS = 5000,
     SEEK_MS = 2000,
     SLICE_BYTES = MIB,
-    RESTING_MS = 10000, /* after this long, a request hurries to be answered in time */
+    RESTING_MS = 3000, /* after this long, a request hurries to be answered in time */
 };
 
 struct run {
