@@ -36,10 +36,13 @@ void audit_position_at(char position[AUDIT_POSITION_SIZE], int64_t unix_seconds)
     snprintf(position, AUDIT_POSITION_SIZE, "%016" PRIx64, MAX(unix_seconds, 0) * US_PER_SECOND);
 }
 
+/* What a host changes for a tenant is in that tenant's series, where no other tenant can push it
+ * out. */
 static void choose_series(struct audit_event *event)
 {
     bool is_change = event->outcome == OUTCOME_DONE || event->outcome == OUTCOME_UNFINISHED;
-    bool is_of_host = text_equals(event->role, role_names[ROLE_HOST]);
+    bool is_of_host =
+        text_equals(event->role, role_names[ROLE_HOST]) && !(is_change && *event->tenant_id);
 
     snprintf(event->series, sizeof(event->series), "%s %s%s",
              is_of_host ? event->host_id : event->tenant_id, event->role, is_change ? "" : "!");
@@ -71,8 +74,10 @@ static int insert(struct sql_db *db, struct audit_event *event)
     int r = sql_run(
         db,
         "INSERT INTO audit (position, tenant_id, at, request_id, token_id, role, address, action,"
-        " host_id, volume_id, object_id, outcome, status, code, body, series, bytes, run_us)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
+        " host_id, volume_id, object_id, outcome, status, code, body, series, bytes, run_us,"
+        " number)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,"
+        " 0)",
         SQL_TEXT(event->position), SQL_TEXT(event->tenant_id), SQL_INT(at),
         SQL_TEXT(event->request_id), SQL_TEXT(event->token_id), SQL_TEXT(event->role),
         SQL_TEXT(event->address), SQL_TEXT(event->action), SQL_TEXT(event->host_id),
@@ -130,7 +135,7 @@ int audit_record_own(struct sql_db *db, const char *action, const char *object_i
 
 #define REMOVE(selection)                                                                          \
     "DELETE FROM audit WHERE position IN (SELECT position FROM audit " selection ")"               \
-    " RETURNING series, action, at, bytes"
+    " RETURNING series, action, at, coalesce(bytes, 1024 + 2 * coalesce(length(body), 0))"
 
 /* Adds an event to its group among `groups`, or appends that group. Returns their new count. */
 static size_t tally(struct audit_group *groups, size_t count, const struct audit_group *event)

@@ -11,6 +11,7 @@ enum {
     BATCHES_PER_GROUP = 8, /* a small group loses no more than that part at once */
     REFUSALS_PER_SHARE = 4,
     OPERATOR_SHARES = 4,
+    HOLDING_EVENTS = 2, /* removed for each new event, to keep a series from growing */
 };
 
 static uint64_t bound_of(const struct audit_series_name *name, uint64_t share_bytes)
@@ -68,26 +69,45 @@ static int note_removal(struct sql_db *db, const char *series, const char *last_
                ?: audit_usage_set_note(db, series, note.position);
 }
 
-int audit_trim(struct service *service, struct sql_db *db, const char *series)
+/* A series can be far beyond the default share after an upgrade, or on a disk that has shrunk. That
+ * is no reason to erase its history, unless that is of requests without a token. Only a share that
+ * the operator has set is. The margin covers what the server adds between two rounds. */
+static bool may_cut_down(const struct service *service, const struct audit_series_name *name,
+                         uint64_t bytes, uint64_t bound)
+{
+    return service->settings->catalog_share_bytes || !*name->role ||
+           bytes <= bound + MAX(bound / 8, MIB);
+}
+
+static int trim(struct service *service, struct sql_db *db, const char *series, bool has_grown)
 {
     const struct audit_series_name name = audit_series_parse(series);
     struct audit_removal removal;
     struct audit_series usage;
     struct audit_group group;
     int r = audit_usage_load(db, series, &usage);
+    uint64_t bound = bound_of(&name, catalog_share_bytes(service));
 
-    if (r < 0 || usage.bytes <= bound_of(&name, catalog_share_bytes(service)))
+    if (r < 0 || usage.bytes <= bound)
         return ignore_missing(r);
+    int64_t most = may_cut_down(service, &name, usage.bytes, bound) ? BATCH_EVENTS : HOLDING_EVENTS;
+    if (most == HOLDING_EVENTS && !has_grown)
+        return 0;
     r = audit_usage_load_largest_group(db, series, &group);
     if (r < 0)
         return ignore_missing(r);
     /* Finding the middle takes a scan, which is too slow to repeat for each event. */
-    int64_t count = MIN(howmany(group.events, BATCHES_PER_GROUP), BATCH_EVENTS);
+    int64_t count = MIN(howmany(group.events, BATCHES_PER_GROUP), most);
     r = audit_remove_from_group(db, &group, group.events / 2, count, &removal);
     if (r < 0 || !removal.events)
         return r;
     service->trimmed_events += removal.events;
     return note_removal(db, series, usage.note, &removal) ?: 1;
+}
+
+int audit_trim(struct service *service, struct sql_db *db, const char *series)
+{
+    return trim(service, db, series, true);
 }
 
 int audit_trim_all(struct service *service)
@@ -97,7 +117,8 @@ int audit_trim_all(struct service *service)
     int r = catalog_read(&service->catalog, audit_usage_list_series_over(db, least_bound, &large));
 
     for_each_id (series, large) {
-        int trimmed = r < 0 ? r : catalog_write(&service->catalog, audit_trim(service, db, series));
+        int trimmed =
+            r < 0 ? r : catalog_write(&service->catalog, trim(service, db, series, false));
 
         r = trimmed ?: r;
     }

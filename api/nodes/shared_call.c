@@ -82,10 +82,9 @@ int shared_call_make(struct shared_call *shared, struct http_call call, struct h
 
         if (now_ms >= until_ms)
             return error_set(error, -ETIMEDOUT, "no answer from %s in time", call.server);
-        if (!shared->is_running) {
-            call.timeout_ms = deadline_ms - now_ms;
+        /* With its whole time, since a slow server is not to blame for the wait so far. */
+        if (!shared->is_running)
             return make_for_all_locked(shared, call, answer, error);
-        }
         pthread_cond_clockwait(&shared->ended, &shared->lock, CLOCK_MONOTONIC, &until);
     }
     return copy_outcome_locked(shared, answer, error);

@@ -26,6 +26,7 @@ struct http_exchange {
     unsigned retry_after_seconds;
     bool is_download;   /* the answer has no deadline, as long as the client keeps reading */
     char user[ID_SIZE]; /* whose connection this is from now on; see connections.h */
+    bool is_vital;      /* the connection does not make room for another while it is idle next */
     bool is_expendable; /* the connection may make room for another before the answer is sent */
     unsigned pause_ms;  /* for which an expendable answer is held back */
     struct http_hold {  /* something to keep until the answer has been sent, or cannot be */

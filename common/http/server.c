@@ -120,7 +120,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
 
     if (!transfer)
         return;
-    http_peers_set_idle(&server->peers, &client_of(connection)->peer, transfer->exchange.user);
+    if (!transfer->exchange.is_vital)
+        http_peers_set_idle(&server->peers, &client_of(connection)->peer, transfer->exchange.user);
     http_exchange_done(&transfer->exchange);
     free(transfer);
     *request_context = NULL;

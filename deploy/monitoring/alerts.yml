@@ -171,7 +171,7 @@ groups:
         expr: increase(berth_api_trimmed_events_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A tenant or a host has filled its share of the audit trail, which loses events."
+          summary: "A client has filled its share of the audit trail, which loses events."
 
       - alert: BerthCertificateExpiring
         expr: berth_api_certificate_expiry_timestamp_seconds - time() < 14 * 86400

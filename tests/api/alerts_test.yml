@@ -257,7 +257,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: A tenant or a host has filled its share of the audit trail, which loses events.
+              summary: A client has filled its share of the audit trail, which loses events.
       - {alertname: BerthAuditTrimmed, eval_time: 80m}
 
   - name: a certificate with 14 days and 5 minutes left

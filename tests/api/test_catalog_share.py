@@ -35,12 +35,13 @@ def notes(events):
 
 def assert_sums_are_right(cloud):
     """Each is one statement, and so sees one instant."""
+    charge = "coalesce(bytes, 1024 + 2 * coalesce(length(body), 0)) AS bytes"
     assert cloud.sql(
-        "SELECT series FROM (SELECT series, action, at / 86400 AS day, 1 AS events, bytes"
+        f"SELECT series FROM (SELECT series, action, at / 86400 AS day, 1 AS events, {charge}"
         " FROM audit UNION ALL SELECT series, action, day, -events, -bytes FROM audit_groups)"
         " AS parts GROUP BY series, action, day HAVING sum(events) <> 0 OR sum(bytes) <> 0") == []
     assert cloud.sql(
-        "SELECT series FROM (SELECT series, bytes FROM audit UNION ALL SELECT series, -bytes"
+        f"SELECT series FROM (SELECT series, {charge} FROM audit UNION ALL SELECT series, -bytes"
         " FROM audit_series) AS parts GROUP BY series HAVING sum(bytes) <> 0") == []
 
 
@@ -118,6 +119,28 @@ def test_a_lower_share_and_old_age_are_caught_up_with_in_the_background(rig):
     rig.restart_with("--keep-audit", "1s")
     wait_until(lambda: not rig.sql("SELECT 1 FROM audit"), "pruning")
     assert rig.sql("SELECT 1 FROM audit_series UNION ALL SELECT 1 FROM audit_groups") == []
+
+
+def test_a_disk_that_has_shrunk_erases_no_history(folder):
+    """As when a catalog is restored on a small machine, or ZFS has less to spare."""
+    node = FakeNode(folder)
+    with node, Api(folder, node.socket, catalog=SqliteCatalog(folder / "api")) as api:
+        shrink_and_relabel(Cloud(api, node))
+
+
+def shrink_and_relabel(rig):
+    rig.add_volume()
+    relabel(rig.admin, DISK, 600)
+    before = len(trail(rig))
+    rig.api.stop()
+    small = rig.api.state_dir.with_name("small")
+    small.mkdir()
+    shrink = 'mount -t tmpfs -o size=48m small "$0"; cp -a "$1"/. "$0"; mount --bind "$0" "$1"'
+    rig.api.command = ["unshare", "--map-root-user", "--mount", "sh", "-ec",
+                       f'{shrink}; shift; exec "$@"', small, rig.api.state_dir, *rig.api.command]
+    rig.api.start()
+    relabel(rig.admin, DISK, 20)
+    assert before - 25 < len(trail(rig)) <= before + 20
 
 
 def test_an_upgrade_counts_the_events_that_are_there(folder):

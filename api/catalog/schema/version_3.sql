@@ -3,15 +3,17 @@ ALTER TABLE ailing_volumes RENAME TO volume_health;
 ALTER TABLE pools ADD COLUMN shares_thick BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;
 
--- See audit_usage.h. An event's `bytes` are what it is charged. A `day` counts from 1970, in UTC.
+-- The catalog's generation when the move was ordered.
+ALTER TABLE moves ADD COLUMN generation BIGINT NOT NULL DEFAULT 0;
+
+-- See audit_usage.h. An event's `bytes` are what it is charged. To spare the upgrade a rewrite of the
+-- whole trail, earlier events have none, and `number` stays, unused. A `day` counts from 1970, in UTC.
 -- `note` is the position of the newest event that tells of the series having been trimmed.
 DROP INDEX audit_by_series;
-ALTER TABLE audit RENAME COLUMN number TO bytes;
-UPDATE audit SET bytes = 1024 + 2 * coalesce(length(body), 0);
+ALTER TABLE audit ADD COLUMN bytes BIGINT;
 CREATE INDEX audit_by_group ON audit (series, action, at, position);
 
 CREATE TABLE audit_series (series TEXT PRIMARY KEY, bytes BIGINT NOT NULL, note TEXT);
-INSERT INTO audit_series (series, bytes) SELECT series, sum(bytes) FROM audit GROUP BY series;
 
 CREATE TABLE audit_groups (
   series TEXT NOT NULL,
@@ -20,5 +22,6 @@ CREATE TABLE audit_groups (
   events BIGINT NOT NULL,
   bytes BIGINT NOT NULL,
   PRIMARY KEY (series, action, day));
-INSERT INTO audit_groups SELECT series, action, at / 86400, count(*), sum(bytes) FROM audit
-  GROUP BY series, action, at / 86400;
+INSERT INTO audit_groups SELECT series, action, at / 86400, count(*),
+  sum(1024 + 2 * coalesce(length(body), 0)) FROM audit GROUP BY series, action, at / 86400;
+INSERT INTO audit_series (series, bytes) SELECT series, sum(bytes) FROM audit_groups GROUP BY series;

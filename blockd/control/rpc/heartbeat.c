@@ -92,6 +92,7 @@ int rpc_post_heartbeat(struct http_exchange *exchange)
     int r = rpc_get_node(exchange);
     NODE_LOCKED(node);
 
+    exchange->is_vital = true;
     if (r < 0)
         return r;
     index_for_each(&node->tenants, add_demand, demands);
