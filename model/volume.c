@@ -125,6 +125,7 @@ static const struct field move_fields[] = {
     {FIELD(from_pool, TEXT, TRANSIENT)},
     {FIELD(to_node_id, TEXT, TRANSIENT)},
     {FIELD(to_pool, TEXT, TRANSIENT | SENT), .sent_as = "pool"},
+    {FIELD(ordered_us, COUNT, TRANSIENT)},
     {FIELD(copied_bytes, COUNT, TRANSIENT)},
     {FIELD(is_copied, FLAG, TRANSIENT)},
     {FIELD(tenant_id, TEXT, DERIVED)},

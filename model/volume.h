@@ -87,6 +87,7 @@ struct move {
     char id[ID_SIZE], volume_id[ID_SIZE];
     char from_node_id[ID_SIZE], from_pool[NODE_TEXT_SIZE];
     char to_node_id[ID_SIZE], to_pool[NODE_TEXT_SIZE];
+    uint64_t ordered_us; /* of a tenant's moves that have yet to begin, the earliest goes first */
     uint64_t copied_bytes;
     bool is_copied;
 

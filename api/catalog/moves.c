@@ -23,11 +23,7 @@ int moves_load(struct sql_db *db, const char *id, struct move *move)
 
 int moves_insert(struct sql_db *db, const struct move *move)
 {
-    return table_insert(db, &table, move)
-               ?: sql_run(db,
-                          "UPDATE moves SET generation = (SELECT generation FROM catalog) WHERE id "
-                          "= $1",
-                          SQL_TEXT(move->id));
+    return table_insert(db, &table, move);
 }
 
 int moves_update(struct sql_db *db, const struct move *old, const struct move *new)
@@ -51,7 +47,7 @@ int moves_list_copyable(struct sql_db *db, bool is_cluster, json_t **ids)
     return catalog_get_ids(
         db, ids,
         "SELECT id FROM (SELECT m.id, row_number() OVER (PARTITION BY tenant_id"
-        "  ORDER BY copied_bytes DESC, m.generation, m.id) AS place"
+        "  ORDER BY copied_bytes DESC, m.ordered_us, m.id) AS place"
         "  FROM moves m JOIN volumes v ON v.id = volume_id WHERE NOT is_copied"
         "  AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id IN (from_node_id, to_node_id)"
         "   AND $1 AND NOT reachable)) AS ranked"

@@ -43,7 +43,8 @@ static int try_arrival(struct op *op, const struct volume *volume, const struct 
 
 static int add_move(struct op *op, const struct volume *old, const struct node_pool *to)
 {
-    struct move move = {.size_bytes = old->size_bytes, .thick = old->thick};
+    struct move move = {
+        .ordered_us = unix_us(), .size_bytes = old->size_bytes, .thick = old->thick};
     struct volume new = *old;
 
     kind_new_id(KIND_MOVE, move.id);

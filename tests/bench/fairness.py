@@ -98,7 +98,7 @@ def measure_round(rig: Rig) -> list[Row]:
 
 
 def report(pool: str, turns: list[list[Row]]) -> bool:
-    rows = [Row(*map(statistics.median, zip(*runs))) for runs in zip(*turns)]
+    rows = [Row(*(float(statistics.median(each)) for each in zip(*runs))) for runs in zip(*turns)]
     rounds.print_row(f"{pool}, median of {len(turns)}, beside", FLOODS)
     for title, figures in zip(
             ("share at depth 8 (target 0.40)", "both together (target 0.85)",

@@ -134,7 +134,7 @@ def test_a_change_replaces_the_qos_whole_or_not_at_all(service, plugin, create, 
     handle = create(parameters={"qos": "iops.limit=10,iops.burst=20,read_iops.limit=5"})
     assert modify(qos="iops.limit=30") == (None, {"iops": {"limit": 30}})
     assert modify(qos_policy="gold") == ("gold", {"iops": {"limit": 30}})
-    for bad in ({"qos_policy": "tin"}, {"pool": "slow"}, {"qos": "weight=2"}):
+    for bad in ({"qos_policy": "tin"}, {"pool": "slow"}, {"qos": "iops.reservation=2"}):
         plugin.refuses("INVALID_ARGUMENT", "ControllerModifyVolume", volume_id=handle,
                        mutable_parameters={"qos": "iops.limit=1", "qos_policy": "none"} | bad)
     assert modify() == ("gold", {"iops": {"limit": 30}})

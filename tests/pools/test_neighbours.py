@@ -43,8 +43,8 @@ def held(service, thread, call):
     """Holds the thread at its next call. Yields a function that lets it make so many more."""
     with contextlib.ExitStack() as stack:
         def hold_after(count):
-            stack.enter_context(
-                faults.injected(service.blockd, call, f"delay_enter=3600s:when={count + 1}", thread))
+            effect = f"delay_enter=3600s:when={count + 1}"
+            stack.enter_context(faults.injected(service.blockd, call, effect, thread))
 
         def allow(count):
             service.blockd.process.send_signal(signal.SIGSTOP)
@@ -57,7 +57,7 @@ def held(service, thread, call):
 
 
 def test_writes_that_wait_for_a_snapshot_take_a_bounded_number_of_threads(start, make_pool):
-    """A frozen filesystem holds writes as a long reflink does, and for as long as the test likes."""
+    """A frozen filesystem holds writes as a long reflink does, for as long as the test likes."""
     service = start(arguments=["--workers", 1, "--pool", f"other={make_pool('ext4')}"])
     volume = service.volume(size=64 * MIB)
     clients = [transmitting(export) for export in (volume.export(), volume.export(mode="migration"))

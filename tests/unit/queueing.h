@@ -21,8 +21,8 @@ struct client {
     bool is_stalled;  /* its IO is not answered at all */
 
     /* Of the last run. */
-    double iops, disk_share, p99_us;
     unsigned most_in_flight;
+    double iops, disk_share, p99_us;
 };
 
 /* Ends the last simulation. The clients must outlive this one. */

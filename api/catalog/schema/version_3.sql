@@ -3,8 +3,8 @@ ALTER TABLE ailing_volumes RENAME TO volume_health;
 ALTER TABLE pools ADD COLUMN shares_thick BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;
 
--- The catalog's generation when the move was ordered.
-ALTER TABLE moves ADD COLUMN generation BIGINT NOT NULL DEFAULT 0;
+-- When the move was ordered, in microseconds since 1970.
+ALTER TABLE moves ADD COLUMN ordered_us BIGINT NOT NULL DEFAULT 0;
 
 -- See audit_usage.h. An event's `bytes` are what it is charged. To spare the upgrade a rewrite of the
 -- whole trail, earlier events have none, and `number` stays, unused. A `day` counts from 1970, in UTC.

@@ -50,7 +50,7 @@ struct search {
  * bounded, but does not know what is only in the page cache. So it is trusted only for data. */
 static int64_t find_end_of_data(struct search *search, int64_t data)
 {
-    struct file_fragments fragments;
+    struct file_fragments fragments = {0};
 
     if (file_list_fragments(search->fd, data, search->end, &fragments) == 0 &&
         fragments.written_count) {
@@ -65,7 +65,7 @@ static int64_t find_end_of_data(struct search *search, int64_t data)
  * quicker, and always safe, to call them data. Returns their end, or 0. */
 static int64_t find_end_of_clutter(struct search *search, int64_t start)
 {
-    struct file_fragments fragments;
+    struct file_fragments fragments = {0};
 
     if (!search->may_miss_holes ||
         file_list_fragments(search->fd, start, INT64_MAX, &fragments) < 0 ||

@@ -17,7 +17,7 @@ struct release {
 /* Returns 0 if what is left can be freed at once. */
 static uint64_t find_end_of_step(int fd, uint64_t offset)
 {
-    struct file_fragments fragments;
+    struct file_fragments fragments = {0};
 
     return file_list_fragments(fd, offset, INT64_MAX, &fragments) == 0 &&
                    fragments.count == FILE_FRAGMENTS_AT_ONCE
