@@ -6,6 +6,7 @@ import contextlib
 import nbd
 import pytest
 
+from harness import faults
 from harness.daemons import wait_until
 from harness.export import errno_of
 from harness.kernel import run
@@ -42,8 +43,11 @@ def test_a_flood_waits_for_its_window_once_it_has_a_neighbour_and_verifies(servi
     assert neighbour.io()["write"]["total"]["throttled_operations"] == 0
 
 
-def test_a_tenant_at_depth_8_holds_its_own_beside_eight_volumes_at_depth_128(service):
-    """An equal share is half, and serving in order of arrival would give it a 129th."""
+def test_a_tenant_at_depth_8_holds_its_own_beside_eight_volumes_at_depth_128(start):
+    """An equal share is half, and serving in order of arrival would give it a 129th. The way to the
+    disk is made slow, so that it limits the rates, and not the CPU time that the clients get."""
+    service = start("unix", ["--workers", 1])
+
     def job(tenant, name, depth):
         uri = service.volume(name, 8 * MIB, tenant).export().uri
         return [f"--name={name}", f"--uri={uri}", f"--iodepth={depth}"]
@@ -53,8 +57,10 @@ def test_a_tenant_at_depth_8_holds_its_own_beside_eight_volumes_at_depth_128(ser
         return io["write"]["total"]["operations"]
 
     flood = [word for number in range(8) for word in job("flood", f"disk{number}", 128)]
-    run("fio", "--ioengine=nbd", "--rw=randwrite", "--exitall", "--thread", "--loops=1000", *flood,
-        *job("neighbour", "disk", 8), "--loops=4")
+    ours = job("neighbour", "disk", 8)
+    with faults.injected(service.blockd, "io_uring_enter", "delay_enter=1ms", "berth-worker"):
+        run("fio", "--ioengine=nbd", "--rw=randwrite", "--exitall", "--thread", "--loops=1000",
+            *flood, *ours, "--loops=1")
     assert written("neighbour") > written("flood") / 10
 
 
