@@ -164,8 +164,8 @@ bool throttle_enter_window(struct throttle_port *port, struct qos_volume *volume
 {
     if (window_needs_review(volume, port->now_ns))
         review(port, volume);
-    if (!window_admit(volume, &throttled->request, keeps_order || port->uncounted >= MAX_UNCOUNTED,
-                      port->now_ns)) {
+    if (!window_admit(volume, &throttled->request,
+                      keeps_order || port->uncounted >= WINDOW_MAX_UNCOUNTED, port->now_ns)) {
         enter(port, volume, throttled, true);
         return false;
     }

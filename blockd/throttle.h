@@ -7,8 +7,7 @@
 #include "quota/scheduler.h"
 
 enum {
-    MAX_POOLS = 16,
-    MAX_UNCOUNTED = 256, /* on one worker */
+    MAX_POOLS = 16
 };
 
 struct throttle {

@@ -28,6 +28,11 @@ static inline uint64_t monotonic_ms(void)
     return monotonic_ns() / NS_PER_MS;
 }
 
+static inline struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
+}
+
 static inline struct timespec timespec_from_ms(uint64_t ms)
 {
     return (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * NS_PER_MS};

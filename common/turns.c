@@ -88,8 +88,7 @@ static void announce_rest_locked(struct turn_account *account, uint64_t now_ns)
 
 static void wait_locked(struct turns *turns, struct waiter *waiter, uint64_t until_ns)
 {
-    const struct timespec until = {(time_t)(until_ns / NS_PER_SECOND),
-                                   (long)(until_ns % NS_PER_SECOND)};
+    const struct timespec until = timespec_from_ns(until_ns);
 
     if (until_ns == TURNS_NO_DEADLINE)
         pthread_cond_wait(&waiter->woken, &turns->lock);

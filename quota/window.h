@@ -25,6 +25,7 @@ enum {
     WINDOW_MAX_IOS = 256,
     WINDOW_MAX_IOS_ALONE = 768,
     WINDOW_MAX_IOS_WITH_STALLED = 1024,
+    WINDOW_MAX_UNCOUNTED = 256, /* on one worker, besides those */
 };
 
 /* All fields below are private. */

@@ -1,8 +1,8 @@
 /* The tables `audit_series` and `audit_groups`, which sum up the room that audit events take.
  *
- * A series is one role's changes, or its refusals, in one tenant. A host's events are series of
- * that host, whatever their tenant. A group is the events of a series that have one action and fall
- * on one day. */
+ * A series is one role's changes, or its refusals, in one tenant. A host's refusals, and its
+ * changes that concern no tenant, are series of that host. A group is the events of a series that
+ * have one action and fall on one day. */
 #pragma once
 
 #include "api/catalog/sql/query.h"

@@ -224,7 +224,7 @@ static bool take_chores_turn(struct copier *copier)
 
 static void await_change_locked(struct copier *copier, int64_t until_ns)
 {
-    const struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
+    const struct timespec until = timespec_from_ns(until_ns);
 
     pthread_cond_clockwait(&copier->changed, &copier->lock, CLOCK_MONOTONIC, &until);
 }

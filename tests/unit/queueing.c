@@ -11,7 +11,6 @@ enum {
     MAX_REQUESTS = 8192,
     MAX_CHANNELS = 256,
     STRIPE_BYTES = 64 * 1024,
-    MAX_UNCOUNTED = 256,
     LATENCY_CLASSES = 400,
     CLASSES_PER_E = 20,
 };
@@ -106,7 +105,7 @@ static void submit(struct request *request)
 
     if (window_needs_review(volume, the.now_ns))
         review(volume->share);
-    if (window_admit(volume, &request->real, the.uncounted >= MAX_UNCOUNTED, the.now_ns)) {
+    if (window_admit(volume, &request->real, the.uncounted >= WINDOW_MAX_UNCOUNTED, the.now_ns)) {
         send_to_disk(request);
         return;
     }

@@ -167,8 +167,9 @@ static void prepare_trim(struct ring_op *op, struct io_uring_sqe *entry)
                           MADV_DONTNEED);
 }
 
-static void end_trim(struct nbd_transmission *transmission)
+static void end_trim(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
 {
+    struct nbd_transmission *transmission = transmission_of(op);
     struct nbd_buffers *buffers = &transmission->buffers;
 
     buffers->touched = MIN(buffers->touched, buffers->limit);
@@ -180,11 +181,6 @@ static void end_trim(struct nbd_transmission *transmission)
     }
     buffers->limit = buffers->has_lease ? NBD_MAX_PAYLOAD_BYTES : NBD_BASE_BYTES;
     nbd_make_progress(transmission);
-}
-
-static void trim_completed(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
-{
-    end_trim(transmission_of(op));
 }
 
 /* Lowers the limit, so that no request takes what is about to be given back. */
@@ -211,7 +207,7 @@ static void tick(struct ring_op *op, UNUSED const struct io_uring_cqe *result)
 
     plan_trim(buffers);
     if (buffers->is_trimming && end_of_holders(buffers) <= buffers->limit) {
-        *op = (struct ring_op){.prepare = prepare_trim, .complete = trim_completed};
+        *op = (struct ring_op){.prepare = prepare_trim, .complete = end_trim};
         ring_queue(transmission->user.ring, op);
         return;
     }
