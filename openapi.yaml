@@ -1578,7 +1578,8 @@ components:
       type: object
       description: A pool, as its node last reported it.
       required: [name, node_id, cache, block_bytes, total_bytes, free_bytes, capacity, reserved_percent,
-        full, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health, trouble, type, zone]
+        full, refused_tenants, reflinks, max_volume_bytes, thin_bytes, thick_bytes, overcommit_ratio, health,
+        trouble, type, zone]
       properties:
         type: {type: string, x-extensible-enum: [disk, files, rbd]}
         zone: {type: [string, 'null']}
@@ -1593,6 +1594,7 @@ components:
         capacity: {$ref: '#/components/schemas/Capacity'}
         reserved_percent: {$ref: '#/components/schemas/Count', description: 'The part of the capacity that QoS has reserved, rounded up.'}
         full: {type: boolean}
+        refused_tenants: {$ref: '#/components/schemas/Count', description: 'How many tenants may take no more of the pool, so that the others can.'}
         reflinks: {type: boolean, description: 'Whether a snapshot or a clone can share its source''s data, and so can be made of a volume in use.'}
         max_volume_bytes: {$ref: '#/components/schemas/Count'}
         thin_bytes: {$ref: '#/components/schemas/Count', description: 'The total size of the pool''s thin volumes and snapshots.'}

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "blockd/io_space.h"
+#include "blockd/store/guard/guard.h"
 #include "common/log.h"
 
 enum {
@@ -89,7 +91,10 @@ static void submit_slice(struct attachment *attachment, struct io *io)
     if (io->request.op == STORE_MAP)
         RELAXED_STORE(&store->owner, attachment->volume->qos.share);
     count_one(&attachment->sent_to_store);
-    store->submit(store, attachment->port->ring, &io->request);
+    if (store_op_changes(io->request.op) && space_account_is_watched(attachment->volume->account))
+        io_space_submit(io);
+    else
+        store->submit(store, attachment->port->ring, &io->request);
 }
 
 static void leave_store(struct attachment *attachment, struct io *io)
@@ -166,6 +171,8 @@ FLATTENED static void store_done(struct store_io *request, int status)
 {
     struct io *io = CONTAINER_OF(request, struct io, request);
 
+    if (io->space != IO_HAS_NO_CLAIM && !io_space_complete(io, status))
+        return;
     leave_store(io->attachment, io);
     if (request->bytes < io->throttled.request.bytes)
         slice_done(io, status);
@@ -367,7 +374,8 @@ static void prepare(struct attachment *attachment, struct io *io)
     enum store_op op = io->request.op;
 
     io->attachment = attachment;
-    io->is_abandoned = false;
+    io->is_abandoned = io->request.only_asks = false;
+    io->space = IO_HAS_NO_CLAIM;
     io->arrived_ns = attachment->port->now_ns;
     io->throttled_ns = 0;
     io->blockers = 0;

@@ -23,6 +23,8 @@ struct volume {
     char id[ID_SIZE];
     _Atomic uint64_t size_bytes; /* it only grows */
     uint32_t block_bytes;
+    bool thick;
+    struct space_account *account; /* its tenant's in its pool; or NULL */
     bool write_back;               /* as its pool is configured now */
     _Atomic(struct store *) store; /* NULL while its pool is missing, or if it cannot be opened */
     atomic_bool lost_writes;       /* set by volume_fail() */
@@ -94,6 +96,12 @@ struct attachment_user {
     uint64_t seen_changes; /* differs from `change_count` once another user has changed data */
 };
 
+enum io_space {
+    IO_HAS_NO_CLAIM,
+    IO_ASKS_FOR_SPACE,
+    IO_HAS_CLAIM,
+} __attribute__((packed));
+
 struct io {
     /* The front end sets `op`, the range, `data` and the flags. */
     struct store_io request;
@@ -110,6 +118,7 @@ struct io {
     int64_t arrived_ns, throttled_ns;
     unsigned blockers;
     bool is_abandoned;
+    enum io_space space; /* see io_space.h */
 };
 
 /* From any thread, after a sync has failed. It holds back the volume's answers until the owner of

@@ -49,6 +49,8 @@ static const struct field pool_fields[] = {
     {FIELD(total_bytes, COUNT, SHOWN | NOT_IN_ETAG)},
     {FIELD(free_bytes, COUNT, SHOWN | NOT_IN_ETAG)},
     {FIELD(is_full, FLAG, SHOWN | NOT_IN_ETAG), .shown_as = "full"},
+    {FIELD(refused_tenants, COUNT, SHOWN | NOT_IN_ETAG)},
+    {FIELD(least_volume_bytes, COUNT, 0)},
     {FIELD(has_reflinks, FLAG, SHOWN), .shown_as = "reflinks"},
     {FIELD(shares_thick, FLAG, 0)},
     {FIELD(max_volume_bytes, COUNT, SHOWN), .show = show_max_volume_bytes},

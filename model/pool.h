@@ -17,6 +17,8 @@ struct node_pool {
     char node_id[ID_SIZE], name[NODE_TEXT_SIZE], type[WORD_SIZE], cache[WORD_SIZE];
     char shared_id[NODE_TEXT_SIZE]; /* the same on all nodes that share it; or empty */
     uint64_t block_bytes, total_bytes, free_bytes, max_volume_bytes;
+    uint64_t least_volume_bytes; /* what the smallest volume takes once it is written; or 0 */
+    uint64_t refused_tenants;    /* how many may take no more of it */
     bool is_full, has_reflinks;
     bool shares_thick; /* its reflinks work for thick volumes too */
     char health[WORD_SIZE];

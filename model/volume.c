@@ -128,7 +128,7 @@ static const struct field move_fields[] = {
     {FIELD(ordered_us, COUNT, TRANSIENT)},
     {FIELD(copied_bytes, COUNT, TRANSIENT)},
     {FIELD(is_copied, FLAG, TRANSIENT)},
-    {FIELD(tenant_id, TEXT, DERIVED)},
+    {FIELD(tenant_id, TEXT, DERIVED | SENT), .sent_as = "about.tenant_id"},
     {FIELD(volume_node_id, TEXT, DERIVED)},
     {FIELD(size_bytes, COUNT, DERIVED | SENT)},
     {FIELD(block_bytes, COUNT, DERIVED | SENT_IF_SET)},

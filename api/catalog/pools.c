@@ -87,8 +87,8 @@ int pools_is_served(struct sql_db *db, const char *shared_id)
 
 #define REPORTED                                                                                   \
     "cache, block_bytes, total_bytes, free_bytes, max_volume_bytes, is_full, has_reflinks,"        \
-    " health, type, shares_thick"
-#define REPORTED_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11, $13"
+    " health, type, shares_thick, least_volume_bytes, refused_tenants"
+#define REPORTED_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11, $13, $14, $15"
 
 /* A node that cannot reach a shared pool does not know its ID, so the last known one stays. */
 int pools_record(struct sql_db *db, const struct node_pool *pool)
@@ -104,12 +104,14 @@ int pools_record(struct sql_db *db, const struct node_pool *pool)
         SQL_INT(pool->block_bytes), SQL_INT(pool->total_bytes), SQL_INT(pool->free_bytes),
         SQL_INT(pool->max_volume_bytes), SQL_BOOL(pool->is_full), SQL_BOOL(pool->has_reflinks),
         SQL_TEXT(pool->health), SQL_TEXT(pool->type), SQL_TEXT_IF_ANY(pool->shared_id),
-        SQL_BOOL(pool->shares_thick));
+        SQL_BOOL(pool->shares_thick), SQL_INT(pool->least_volume_bytes),
+        SQL_INT(pool->refused_tenants));
 
     if (r == 0 && pool_is_missing(pool))
         r = sql_run(db,
                     "UPDATE pools SET health = 'missing', trouble = $3, total_bytes = 0,"
-                    " free_bytes = 0, is_full = FALSE WHERE node_id = $1 AND name = $2",
+                    " free_bytes = 0, is_full = FALSE, refused_tenants = 0 WHERE node_id = $1 AND "
+                    "name = $2",
                     SQL_TEXT(pool->node_id), SQL_TEXT(pool->name),
                     SQL_TEXT_IF_ANY(pool->out_of_service_reason));
     return r ?: pools_rank(db, pool->node_id, pool->name);
@@ -145,13 +147,16 @@ int pools_follow_zone(struct sql_db *db, const char *node_id)
         SQL_TEXT(node_id));
 }
 
+/* The growth is about the volumes' sizes while those are small, and nears half of the free space as
+ * they grow. So even in an overcommitted pool, each new volume counts for something. */
 int pools_rank(struct sql_db *db, const char *node_id, const char *name)
 {
     return sql_run(
         db,
         "UPDATE pools SET headroom = CASE WHEN is_full OR health <> 'ok' THEN -1e30 ELSE free_bytes"
-        " - coalesce((SELECT thin_bytes + thick_bytes FROM pool_charges"
-        "  WHERE node_id = $1 AND name = $2), 0)"
+        " - coalesce((SELECT (thin_bytes + thick_bytes) * free_bytes"
+        "  / (2 * (thin_bytes + thick_bytes) + free_bytes) FROM pool_charges"
+        "  WHERE node_id = $1 AND name = $2 AND thin_bytes + thick_bytes > 0), 0)"
         " - 1.0 * total_bytes / $3 * coalesce((SELECT sum(part) FROM reservations"
         "  WHERE node_id = $1 AND pool = $2 AND part > 0), 0) END WHERE node_id = $1 AND name = $2",
         SQL_TEXT(node_id), SQL_TEXT(name), SQL_INT(QOS_WHOLE_POOL));

@@ -35,8 +35,8 @@ int pools_remove_others(struct sql_db *db, const char *node_id, const json_t *ke
 
 int pools_follow_zone(struct sql_db *db, const char *node_id);
 
-/* After a change to the pool's reservations. Its headroom is its free space, less what has been
- * promised to volumes, less the part of the pool that QoS has reserved. */
+/* After a change to the pool's reservations. Its headroom is its free space, less an
+ * estimate of its volumes' growth, less the part of the pool that QoS has reserved. */
 int pools_rank(struct sql_db *db, const char *node_id, const char *name);
 
 /* Adds to the sizes of what the pool holds, or takes away. */

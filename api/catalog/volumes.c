@@ -48,6 +48,17 @@ int volumes_load_copy_of(struct sql_db *db, const char *id, struct volume *copy)
     return table_load(db, &plain, copy, "WHERE fill_from = $1", SQL_TEXT(id));
 }
 
+int volumes_sum_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
+                        const char *pool, double *thin_bytes, double *thick_bytes)
+{
+    return sql_select(db, SQL_TARGETS(INTO(*thin_bytes), INTO(*thick_bytes)),
+                      "SELECT sum(CASE WHEN NOT thick THEN 1.0 * size_bytes END),"
+                      " sum(CASE WHEN thick THEN 1.0 * size_bytes END) FROM volumes"
+                      " WHERE tenant_id = $1 AND ($2 IS NULL OR node_id = $2) AND pool = $3"
+                      " AND is_charged",
+                      SQL_TEXT(tenant_id), SQL_TEXT(node_id), SQL_TEXT(pool));
+}
+
 int volumes_find_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
                          const char *pool, const char *except_id, char id[ID_SIZE])
 {

@@ -21,6 +21,10 @@ int volumes_find(struct sql_db *db, const char *tenant_id, enum object_kind kind
 /* Loads a volume or a snapshot that the node has yet to copy from this one. */
 int volumes_load_copy_of(struct sql_db *db, const char *id, struct volume *copy);
 
+/* The sizes of a tenant's volumes and snapshots in a pool of one node, or with NULL of all. */
+int volumes_sum_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
+                        const char *pool, double *thin_bytes, double *thick_bytes);
+
 /* Finds a volume of the tenant in that pool, other than `except_id`. */
 int volumes_find_in_pool(struct sql_db *db, const char *tenant_id, const char *node_id,
                          const char *pool, const char *except_id, char id[ID_SIZE]);

@@ -82,6 +82,27 @@ static int copy_chunk(struct copy *copy, uint64_t *end)
     return bytes == sizeof(*end) ? 0 : deliver(copy, bytes);
 }
 
+/* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
+ * thick volume has its space already, and a node of protocol 1 cannot be asked. */
+static int require_room(struct copy *copy)
+{
+    const struct move *move = &copy->move;
+    json_auto_t *reply = NULL;
+    char path[128];
+
+    if (move->copied_bytes || move->thick)
+        return 0;
+    int r = node_reach(&copy->source, move->from_node_id)
+                ?: node_reach(&copy->target, move->to_node_id);
+    if (r < 0 || copy->source.node.protocol < 2 || copy->target.node.protocol < 2)
+        return r;
+    snprintf(path, sizeof(path), "/v1/parcels/%s/size", move->volume_id);
+    r = node_call(&copy->source, move->from_node_id, "GET", path, NULL, &reply);
+    snprintf(path, sizeof(path), "/v1/parcels/%s/room?data_bytes=%" JSON_INTEGER_FORMAT, copy->id,
+             json_integer_value(json_object_get(reply, "data_bytes")));
+    return r ?: node_call(&copy->target, move->to_node_id, "GET", path, NULL, NULL);
+}
+
 /* Returns 1 once all is copied. */
 static int note_progress(struct copy *copy, struct sql_db *db, uint64_t end)
 {
@@ -124,6 +145,7 @@ static int copy_all(struct copy *copy)
     const struct move *move = &copy->move;
     int r = catalog_read(catalog, load(copy, db)) ?: push_object(&copy->target, copy->id);
 
+    r = r ?: require_room(copy);
     copy->slice_end_ms = monotonic_ms() + SLICE_MS;
     while (r == 0 && copy->service->is_leader && !has_to_yield(copy)) {
         uint64_t end = 0;

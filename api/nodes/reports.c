@@ -115,7 +115,8 @@ static bool has_pool_alike(const struct node_status *status, const struct node_p
     for (const struct node_pool *pool = status->pools; pool < status->pools + status->pool_count;
          pool++) {
         if (text_equals(pool->name, known->name))
-            return text_equals(pool->health, known->health) && pool->is_full == known->is_full;
+            return text_equals(pool->health, known->health) && pool->is_full == known->is_full &&
+                   pool->refused_tenants == known->refused_tenants;
     }
     return false;
 }

@@ -76,6 +76,8 @@ static bool read_pool(json_t *report, const char *node_id, struct node_pool *poo
                            .is_full = is_full,
                            .has_reflinks = has_reflinks,
                            .shares_thick = json_is_true(json_object_get(report, "shares_thick"))};
+    pool->least_volume_bytes = json_integer_value(json_object_get(report, "least_volume_bytes"));
+    pool->refused_tenants = json_integer_value(json_object_get(report, "refused_tenants"));
     TEXT_SET(pool->node_id, node_id);
     TEXT_SET(pool->name, name);
     TEXT_SET(pool->cache, cache);

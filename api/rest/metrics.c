@@ -40,6 +40,7 @@ static const struct metric metrics[] = {
     {"berth_pool_free_bytes", "gauge", "What is free in the pool."},
     {"berth_pool_provisioned_bytes", "gauge", "The sizes of all volumes and snapshots."},
     {"berth_pool_full", "gauge", "1 while writes that need space can fail."},
+    {"berth_pool_refused_tenants", "gauge", "Tenants that may take no more of the pool, so that the others can."},
     {"berth_pool_healthy", "gauge", "1 unless the pool has stalled, has failed or cannot be opened."},
     {"berth_tenant_used", "gauge", "How much of a quota is in use."},
     {"berth_tenant_quota", "gauge", "A quota, unless it is unlimited."},
@@ -91,6 +92,7 @@ static int expose_pools(struct sql_db *db, struct exposition *to)
         expose(to, "berth_pool_provisioned_bytes", (double)pool.thin_bytes + pool.thick_bytes, "%s",
                labels);
         expose(to, "berth_pool_full", pool.is_full, "%s", labels);
+        expose(to, "berth_pool_refused_tenants", pool.refused_tenants, "%s", labels);
         expose(to, "berth_pool_healthy", text_equals(pool.health, "ok"), "%s", labels);
     }
     return r;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "blockd/store/entries.h"
+#include "blockd/store/guard/guard.h"
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/lock.h"
@@ -27,6 +28,8 @@ struct copy {
     struct store *from, *to;
     uint64_t bytes;   /* a multiple of a page */
     bool needs_space; /* the target is thin */
+    struct space_account *account;
+    uint64_t taken_bytes; /* of the target's pool */
 
     struct list link;
     uint64_t offset;
@@ -52,13 +55,6 @@ struct copier {
     bool stopping;
 };
 
-static int require_room(struct pool *pool, uint64_t bytes)
-{
-    struct pool_space space = {0};
-
-    return pool->ops->space(pool, &space) ?: pool_space_require(&space, bytes);
-}
-
 static int run_io(struct copier *copier, struct store *store, struct store_io io)
 {
     io.data = copier->buffer;
@@ -72,6 +68,25 @@ static int64_t end_of_rest(struct pool *pool, enum qos_lane lane, uint32_t bytes
     return monotonic_ns() + rest_ns;
 }
 
+static void note_taken(struct copy *copy, uint64_t bytes)
+{
+    copy->taken_bytes += bytes;
+    space_account_add_unlisted(copy->account, bytes);
+}
+
+static int write_slice(struct copier *copier, struct copy *copy, struct store_io io)
+{
+    const struct space_claim claim = space_claim_for_copy(copy->account, &io, !copy->needs_space);
+    int r = space_claim_take(&claim);
+
+    if (r < 0)
+        return r;
+    r = run_io(copier, copy->to, io);
+    note_taken(copy, copy->needs_space ? roundup(io.bytes, copier->pool->allocation_bytes) : 0);
+    space_claim_end(&claim);
+    return r;
+}
+
 static int transfer(struct copier *copier, struct copy *copy, uint64_t offset, uint32_t bytes)
 {
     int64_t began_ns = monotonic_ns();
@@ -83,8 +98,7 @@ static int transfer(struct copier *copier, struct copy *copy, uint64_t offset, u
     if (r < 0 || is_all_zeros(copier->buffer, bytes))
         return r;
     began_ns = monotonic_ns();
-    r = copy->needs_space ? require_room(copier->pool, SLICE_BYTES) : 0;
-    r = r ?: run_io(copier, copy->to, (struct store_io){STORE_WRITE, bytes, .offset = offset});
+    r = write_slice(copier, copy, (struct store_io){STORE_WRITE, bytes, .offset = offset});
     copier->rests_until_ns = end_of_rest(copier->pool, QOS_WRITE, bytes, began_ns);
     return r;
 }
@@ -119,6 +133,8 @@ static void copy_free(struct copy *copy)
         copy->from->close(copy->from);
     if (copy->to)
         copy->to->close(copy->to);
+    space_account_add_unlisted(copy->account, -(int64_t)copy->taken_bytes);
+    space_account_close(&copy->account);
     free(copy);
 }
 
@@ -277,6 +293,20 @@ static void cancel(struct copier *copier, const char *id)
     }
 }
 
+static int open_target(struct copier *copier, const struct volume_shape *target, struct copy *copy)
+{
+    const struct space_claim claim = {copy->account, CLAIM_RESERVATION,
+                                      target->thick ? target->size_bytes : 0};
+    int r = space_claim_take(&claim);
+
+    if (r < 0)
+        return r;
+    r = copier->open_part(copier->pool, target, &copy->to);
+    note_taken(copy, claim.bytes);
+    space_claim_end(&claim);
+    return r;
+}
+
 /* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
  * thick source cannot be checked in advance, because only the copy shows how much of it is data. */
 static int open_stores(struct copier *copier, const struct copy_request *request, struct copy *copy)
@@ -285,9 +315,10 @@ static int open_stores(struct copier *copier, const struct copy_request *request
     uint64_t data_bytes = 0;
     int r = source->ops->open_copy_source(source, request, &copy->from, &data_bytes);
 
+    r = r ?: space_account_open(copier->pool->guard, request->tenant_id, &copy->account);
     if (r == 0 && !request->source.thick && !request->target.thick)
-        r = require_room(copier->pool, data_bytes);
-    return r ?: copier->open_part(copier->pool, &request->target, &copy->to);
+        r = space_claim_test(&(struct space_claim){copy->account, CLAIM_COPY, data_bytes});
+    return r ?: open_target(copier, &request->target, copy);
 }
 
 static int enqueue(struct copier *copier, struct copy *copy)

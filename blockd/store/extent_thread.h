@@ -11,6 +11,5 @@ int extent_thread_new(struct extent_thread **thread);
 /* Call it when no IO is left. Accepts NULL. */
 void extent_thread_free(struct extent_thread *thread);
 
-/* Runs the store's map() for a STORE_MAP, and then completes the IO on the ring that submitted
- * it. */
+/* Runs the store's map(), and then completes the IO on the ring that submitted it. */
 void extent_thread_submit(struct extent_thread *thread, struct store_io *io);

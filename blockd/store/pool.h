@@ -8,11 +8,15 @@
 
 struct pool_space {
     uint64_t total_bytes, free_bytes;
+    uint64_t unmappable_bytes; /* the part of the free space for which the node lacks memory */
     char shared_id[64]; /* the same on all nodes that have this pool; empty if it is not shared */
 };
 
 /* With less than this left, a write may find no room for the extent that it starts. */
 #define POOL_FULL_BYTES (32 * MIB)
+
+/* The most that a thick volume frees for an instant; see `lends_thick_space`. */
+#define POOL_LENT_BYTES (8 * MIB)
 
 /* Returns -ENOSPC if using `bytes` more would leave the pool full. */
 static inline int pool_space_require(const struct pool_space *space, uint64_t bytes)
@@ -59,6 +63,12 @@ struct pool_usage {
     uint64_t exclusive_bytes; /* the part of that which nothing else shares */
 };
 
+/* Remembers the shared data that has been weighed already. */
+struct pool_scales {
+    uint64_t number; /* higher than that of any earlier scales of the pool */
+    uint8_t *marks;  /* starts as NULL; the pool may allocate it, and the caller frees it */
+};
+
 struct pool {
     const struct pool_type *type;
     const struct pool_ops *ops;
@@ -70,6 +80,9 @@ struct pool {
      * buffer must not change while the IO runs. */
     bool needs_stable_buffers;
     uint64_t max_volume_bytes;
+    /* A write takes whole, aligned pieces of at most `allocation_bytes`, which is a power of two.
+     * Its metadata counts as at most `mapping_bytes`. */
+    uint64_t allocation_bytes, mapping_bytes;
     /* Changes whenever the cache may have lost writes, as in a power cut. */
     char cache_id[96];
     char uuid[40]; /* changes when the pool is made anew; empty if its type has none */
@@ -77,6 +90,7 @@ struct pool {
      * copiers before closing any pool. */
     struct copier *copier;
     struct qos_pool *scheduler; /* or NULL */
+    struct space_guard *guard;  /* or NULL */
 };
 
 typedef int pool_lister(struct pool *pool, const char *after_id, struct pool_entry *entries,
@@ -142,6 +156,14 @@ struct pool_ops {
     /* Only for a type that counts usage. It may take time in proportion to the data. */
     int (*count_usage)(struct pool *pool, const char *id, struct pool_usage *usage);
 
+    /* Finds about how much of the pool a volume or a snapshot holds. Data that several share counts
+     * once on the same scales, as far as the pool can tell. It may take time in proportion to the
+     * data, and only one thread at a time may call it. */
+    int (*weigh)(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes);
+
+    /* May be NULL. Waits briefly until the space of what has been deleted so far is free. */
+    void (*await_freeing)(struct pool *pool);
+
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 struct store **store);
 
@@ -196,6 +218,12 @@ struct pool_type {
 
     /* A copy within a pool is instant even if its source or its target is thick. */
     bool shares_thick;
+
+    /* A thick volume's space is at times free for others to take, so the space guard keeps it. */
+    bool lends_thick_space;
+
+    /* A volume or a snapshot takes this much once it is written, however small it is. */
+    uint32_t least_volume_bytes;
 
     /* It implements prepare_group(), find_changes() and count_usage(), in that order. */
     bool copies_groups, tracks_changes, counts_usage;

@@ -61,8 +61,10 @@ struct store_io {
     bool keep_allocated;    /* STORE_ZERO: do not free the space */
     bool is_discard;        /* STORE_ZERO: a thick volume may keep the data */
     bool first_extent_only; /* STORE_MAP */
-    bool sync_failed;       /* set by the store: earlier writes may have been lost */
-    uint32_t extent_count;  /* set by the store */
+    /* For a change: change nothing, and fail with -ENOSPC if it would take more of the pool. */
+    bool only_asks;
+    bool sync_failed;      /* set by the store: earlier writes may have been lost */
+    uint32_t extent_count; /* set by the store */
 
     /* Private to the store. */
     int status;
@@ -96,7 +98,8 @@ struct store {
      * ends the watch, as closing does. */
     void (*watch_cache)(struct store *store, struct cache_watcher *watcher);
     void (*close)(struct store *store);
-    int (*map)(struct store_io *io); /* blocks; see extent_thread.h */
+    /* Blocks. Answers a STORE_MAP, or a change that only asks; see extent_thread.h. */
+    int (*map)(struct store_io *io);
     /* Blocks; may be NULL. Returns an offset before which, from `offset` on, there are only holes.
      * Its time does not grow with their size. */
     uint64_t (*skip_holes)(struct store *store, uint64_t offset);

@@ -100,6 +100,12 @@ groups:
         annotations:
           summary: "The pool {{ $labels.pool }} is full, so writes that need space fail."
 
+      - alert: BerthPoolRefusesTenants
+        expr: berth_pool_refused_tenants > 0 unless berth_pool_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The pool {{ $labels.pool }} is low, and refuses new data from its largest tenants."
+
       - alert: BerthPoolUnhealthy
         expr: berth_pool_healthy == 0 and on (job, instance, node) berth_node_reachable == 1
         for: 1m

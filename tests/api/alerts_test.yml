@@ -97,7 +97,16 @@ tests:
       - {series: 'berth_pool_size_bytes{pool="fast"}', values: 1000x20}
       - {series: 'berth_pool_free_bytes{pool="fast"}', values: 200x5 100x9 0x4}
       - {series: 'berth_pool_full{pool="fast"}', values: 0x15 1x4}
+      - {series: 'berth_pool_refused_tenants{pool="fast"}', values: 0x7 1x12}
     alert_rule_test:
+      - {alertname: BerthPoolRefusesTenants, eval_time: 5m}
+      - alertname: BerthPoolRefusesTenants
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: fast}
+            exp_annotations:
+              summary: "The pool fast is low, and refuses new data from its largest tenants."
+      - {alertname: BerthPoolRefusesTenants, eval_time: 16m}
       - {alertname: BerthPoolNearlyFull, eval_time: 5m}
       - alertname: BerthPoolNearlyFull
         eval_time: 12m

@@ -1,6 +1,8 @@
 ALTER TABLE holders RENAME TO subscriptions;
 ALTER TABLE ailing_volumes RENAME TO volume_health;
 ALTER TABLE pools ADD COLUMN shares_thick BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE pools ADD COLUMN least_volume_bytes BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE pools ADD COLUMN refused_tenants BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;
 
 -- When the move was ordered, in microseconds since 1970.

@@ -11,6 +11,7 @@
 #include "blockd/control/state/change.h"
 #include "blockd/control/volumes/open.h"
 #include "blockd/control/volumes/records.h"
+#include "blockd/store/guard/guard.h"
 #include "common/clock.h"
 #include "common/os/pages.h"
 #include "model/node_protocol.h"
@@ -35,6 +36,20 @@ struct transfer {
     uint64_t rests_until_ms;
 };
 
+static int run_slice(struct transfer *transfer, struct store_io *io)
+{
+    struct volume *volume = transfer->volume;
+    const struct space_claim claim =
+        space_claim_for_copy(io->op == STORE_WRITE ? volume->account : NULL, io, volume->thick);
+    int r = space_claim_take(&claim);
+
+    if (r < 0)
+        return r;
+    r = store_run(volume->store, &transfer->ring, io);
+    space_claim_end(&claim);
+    return r;
+}
+
 /* Reads into the buffer or writes from it, as background work. */
 static int move_data(struct transfer *transfer, enum store_op op, struct run run)
 {
@@ -45,7 +60,7 @@ static int move_data(struct transfer *transfer, enum store_op op, struct run run
         struct store_io io = {op, MIN(run.bytes - at, SLICE_BYTES), run.offset + at,
                               .data = transfer->buffer + at};
         int64_t began_ns = monotonic_ns();
-        int r = store_run(volume->store, &transfer->ring, &io);
+        int r = run_slice(transfer, &io);
 
         if (r < 0)
             return r;
@@ -147,6 +162,35 @@ static int receive_chunk(struct transfer *transfer)
     return r < 0 ? r : http_reply(exchange, 200, json_object());
 }
 
+/* What it has not found within SEEK_MS is left out, so the answer is never too high by much. */
+static int send_data_size(struct transfer *transfer)
+{
+    uint64_t size_bytes = transfer->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;
+    uint64_t offset = 0, data_bytes = 0;
+
+    while (offset < size_bytes && monotonic_ms() < until_ms) {
+        int64_t found =
+            store_find_data(transfer->volume->store, &transfer->ring, &offset, size_bytes, GIB);
+        if (found < 0)
+            return found;
+        offset += found;
+        data_bytes += found;
+    }
+    return http_reply(transfer->exchange, 200,
+                      json_pack("{sI}", "data_bytes", (json_int_t)data_bytes));
+}
+
+static int confirm_room(struct transfer *transfer)
+{
+    struct space_claim claim = {transfer->volume->account, .kind = CLAIM_COPY};
+
+    if (parse_count(http_query(transfer->exchange, "data_bytes") ?: "", 0,
+                    transfer->volume->size_bytes, &claim.bytes) < 0)
+        return http_fail(transfer->exchange, 400, "invalid_request",
+                         "The query needs 'data_bytes', up to the volume's size.");
+    return space_claim_test(&claim) ?: http_reply(transfer->exchange, 200, json_object());
+}
+
 static int run_with_buffer(struct transfer *transfer, int (*work)(struct transfer *))
 {
     int r = ring_init(&transfer->ring);
@@ -192,4 +236,14 @@ int rpc_put_chunk(struct http_exchange *exchange)
     if (!id_is_valid(exchange->parameters[0], "mov"))
         return http_fail(exchange, 400, "invalid_request", "The path needs an ID like mov_….");
     return with_volume(exchange, receive_chunk);
+}
+
+int rpc_get_data_size(struct http_exchange *exchange)
+{
+    return with_volume(exchange, send_data_size);
+}
+
+int rpc_get_room(struct http_exchange *exchange)
+{
+    return with_volume(exchange, confirm_room);
 }

@@ -10,3 +10,7 @@
 
 int rpc_get_chunk(struct http_exchange *exchange);
 int rpc_put_chunk(struct http_exchange *exchange);
+
+/* Before the first chunk: how much data the source has, and whether the target has room for it. */
+int rpc_get_data_size(struct http_exchange *exchange);
+int rpc_get_room(struct http_exchange *exchange);

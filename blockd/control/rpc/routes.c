@@ -114,6 +114,8 @@ int rpc_handle(struct http_exchange *exchange)
         {"PUT", "/v1/membership", rpc_put_membership},
         {"GET", "/v1/parcels/{id}", rpc_get_chunk},
         {"PUT", "/v1/parcels/{id}", rpc_put_chunk},
+        {"GET", "/v1/parcels/{id}/size", rpc_get_data_size},
+        {"GET", "/v1/parcels/{id}/room", rpc_get_room},
         {"GET", "/v1/tenants/{id}/usage", rpc_get_tenant_usage},
         {"GET", "/v1/volumes/{id}/usage", rpc_get_volume_usage},
         {"GET", "/v1/activity", rpc_get_activity},

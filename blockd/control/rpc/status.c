@@ -3,6 +3,7 @@
 #include "blockd/control/protocols.h"
 #include "blockd/control/state/change.h"
 #include "blockd/control/state/schema.h"
+#include "blockd/store/guard/guard.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
 
@@ -28,14 +29,15 @@ static json_t *describe_pool(struct pool_slot *slot)
     NODE_LOCKED(slot->node);
 
     return json_pack(
-        "{ss ss si sI sI sb sb sI ss so* ss? ss? sb}", "name", pool->name, "cache",
+        "{ss ss si sI sI sb sb sI ss so* ss? ss? sb si si}", "name", pool->name, "cache",
         cache_name(pool->write_back), "block_bytes", (int)pool->block_bytes, "total_bytes",
         (json_int_t)space.total_bytes, "free_bytes", (json_int_t)space.free_bytes, "full",
         space.total_bytes && space.free_bytes < POOL_FULL_BYTES, "reflinks", pool->has_reflinks,
         "max_volume_bytes", (json_int_t)pool->max_volume_bytes, "health", health, "trouble",
         pool == &slot->placeholder ? json_string(slot->open_error.text) : NULL, "type",
         pool->type->name, "shared_id", *space.shared_id ? space.shared_id : NULL, "shares_thick",
-        pool->type->shares_thick);
+        pool->type->shares_thick, "least_volume_bytes", (int)pool->type->least_volume_bytes,
+        "refused_tenants", (int)space_guard_count_refused(slot->guard));
 }
 
 /* A pool that is not configured is listed only until its volumes have been given up. */
@@ -63,6 +65,14 @@ static void add_if_unhealthy(void *object, void *unhealthy)
         add_unhealthy(unhealthy, volume->id, atomic_load(&volume->failed) ? "failed" : "stalled");
 }
 
+static void add_if_refused(void *object, void *unhealthy)
+{
+    struct volume *volume = object;
+
+    if (!volume->thick && space_account_is_refused(volume->account))
+        add_unhealthy(unhealthy, volume->id, "pool_full");
+}
+
 static int find_unhealthy_volumes(struct node *node, json_t *unhealthy)
 {
     NODE_LOCKED(node);
@@ -74,6 +84,7 @@ static int find_unhealthy_volumes(struct node *node, json_t *unhealthy)
     while (r >= 0 && (r = sql_next(row)) > 0)
         add_unhealthy(unhealthy, sql_text(row, 0), sql_text(row, 1));
     index_for_each(&node->volumes, add_if_unhealthy, unhealthy);
+    index_for_each(&node->volumes, add_if_refused, unhealthy);
     return r;
 }
 

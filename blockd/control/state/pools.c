@@ -5,6 +5,7 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/state/change.h"
+#include "blockd/control/state/holdings.h"
 #include "blockd/store/copier.h"
 #include "blockd/store/missing_pool.h"
 #include "common/index.h"
@@ -70,7 +71,7 @@ static int add_slot_locked(struct node *node, const char *name, const struct poo
                      name);
     if (!config && holds_volumes)
         log_error("%s", slot->open_error.text);
-    return 0;
+    return space_guard_new(holdings_list, slot, &slot->guard);
 }
 
 static int add_unconfigured_locked(struct node *node, struct error *error)
@@ -117,6 +118,7 @@ void pools_close(struct node *node)
 
         if (!pool_is_missing(&node->pools[i]))
             pool->ops->close(pool);
+        space_guard_free(node->pools[i].guard);
     }
 }
 

@@ -19,6 +19,7 @@ struct pool_slot {
     char name[POOL_NAME_MAX_BYTES + 1];
     const struct pool_config *config; /* NULL if the pool has volumes but is not configured */
     struct pool placeholder;
+    struct space_guard *guard;
     pthread_t watcher;
     bool has_watcher;
 

@@ -7,8 +7,20 @@
 #include "blockd/control/volumes/damage.h"
 #include "blockd/control/volumes/failures.h"
 #include "blockd/control/volumes/records.h"
+#include "blockd/store/guard/guard.h"
 #include "common/index.h"
 #include "common/log.h"
+
+static void volume_free(void *object)
+{
+    struct volume *volume = object;
+    struct store *store = volume->store;
+
+    if (store)
+        store->close(store);
+    space_account_close(&volume->account);
+    free(volume);
+}
 
 /* A volume that may have lost writes stays in memory until that failure has been stored. A volume
  * that merely could not be opened is forgotten, and is tried again on its next use. */
@@ -25,22 +37,12 @@ void volume_release(struct node *node, struct volume *volume)
         volume->store = NULL;
         if (!atomic_load(&volume->lost_writes) || volume->is_failure_recorded) {
             index_remove(&node->volumes, volume);
-            free(volume);
+            volume_free(volume);
         }
     }
     pthread_mutex_unlock(&node->lock);
     if (store)
         store->close(store);
-}
-
-static void volume_free(void *object)
-{
-    struct volume *volume = object;
-    struct store *store = volume->store;
-
-    if (store)
-        store->close(store);
-    free(volume);
 }
 
 static void leave_scheduler(void *volume, void *node)
@@ -133,6 +135,7 @@ static int add_volume(struct node *node, const char *id, struct volume **out)
         return -ENOMEM;
     *volume = (struct volume){.size_bytes = record.shape.size_bytes,
                               .block_bytes = record.block_bytes,
+                              .thick = record.shape.thick,
                               .write_back = record.pool->write_back,
                               .slot = pools_find_slot(node, record.pool->name),
                               .failed = record.has_failed || record.is_lost,
@@ -143,9 +146,10 @@ static int add_volume(struct node *node, const char *id, struct volume **out)
     snprintf(volume->id, sizeof(volume->id), "%s", id);
 
     NODE_LOCKED(node);
-    r = index_add(&node->volumes, volume);
+    r = space_account_open(volume->slot->guard, record.tenant_id, &volume->account)
+            ?: index_add(&node->volumes, volume);
     if (r < 0)
-        free(volume);
+        volume_free(volume);
     else
         *out = volume;
     return r;

@@ -6,6 +6,7 @@
 #include "blockd/control/state/schema.h"
 #include "blockd/control/volumes/damage.h"
 #include "blockd/control/volumes/open.h"
+#include "blockd/store/guard/guard.h"
 #include "blockd/store/measure.h"
 #include "common/log.h"
 
@@ -91,13 +92,17 @@ static int open_pool(struct pool_slot *slot, struct error *error)
 
     if (r < 0)
         return r;
+    pool->guard = slot->guard;
     r = pool_history_note_opening(slot, pool);
-    if (r == 0) {
+    if (r < 0)
+        error_format(error, "pool %s: cannot write to node.db: %s", slot->name, strerror(-r));
+    else if ((r = space_guard_start(slot->guard, pool)) < 0)
+        error_format(error, "pool %s: cannot start its threads: %s", slot->name, strerror(-r));
+    if (r < 0)
+        pool->ops->close(pool);
+    else
         slot->pool = pool;
-        return 0;
-    }
-    pool->ops->close(pool);
-    return error_set(error, r, "pool %s: cannot write to node.db: %s", slot->name, strerror(-r));
+    return r;
 }
 
 static bool try_to_open(struct pool_slot *slot)
@@ -188,6 +193,7 @@ static void *watch(void *argument)
         open_attached_volumes(slot);
         latch_open(&slot->started);
         monitor_pool(slot);
+        space_guard_stop(slot->guard);
     }
     latch_open(&slot->ended);
     return NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "blockd/control/state/holdings.h"
 #include "blockd/control/volumes/damage.h"
 #include "blockd/control/volumes/records.h"
 #include "blockd/control/volumes/removal.h"
@@ -98,7 +99,7 @@ static int grow(struct node *node, struct volume_record *old, const struct volum
     if (old->is_size_unverified)
         old->is_size_unverified =
             damage_inspect(old->pool, shape->id, shape->size_bytes + 1) != STORE_DAMAGED;
-    return damage_require_none(node, old) ?: old->pool->ops->create(old->pool, shape);
+    return damage_require_none(node, old) ?: holdings_create(old->pool, old->tenant_id, shape);
 }
 
 /* `old` is NULL if the node has no record of the volume. */
@@ -115,7 +116,8 @@ static int create_or_update_data(struct node *node, const struct change *change,
         if (r == 0 && !old)
             r = ops->commit_copy(new->pool, change->id);
     } else if (!old) {
-        r = spec->has_data ? adopt_existing(spec, new) : ops->create(new->pool, &new->shape);
+        r = spec->has_data ? adopt_existing(spec, new)
+                           : holdings_create(new->pool, spec->tenant_id, &new->shape);
     } else if (old->shape.size_bytes < new->shape.size_bytes) {
         r = grow(node, old, &new->shape);
     } else {
@@ -145,9 +147,11 @@ static int drop_previous(struct node *node, const char *id, const char *name, st
 {
     struct pool_slot *slot = pools_find_slot(node, name);
 
-    return slot && slot->pool != current && pool_answers(slot)
-               ? volume_destroy_in(slot->pool, id, 0)
-               : 0;
+    if (!slot || slot->pool == current || !pool_answers(slot))
+        return 0;
+    int r = volume_destroy_in(slot->pool, id, 0);
+    space_guard_note_change(slot->guard);
+    return r;
 }
 
 /* Returns 1 if the volume has a record to build on, and 0 if it counts as new. It counts as new
@@ -190,6 +194,8 @@ static int put(struct node *node, const struct change *change, const struct volu
     r = create_or_update_data(node, change, spec, has_old ? &old : NULL, &new, percent);
     if (r == 0)
         r = volume_store_record(node, change, &new, &spec->qos) ?: volume_commit_copy(node, &new);
+    if (r == 0 && (old.shape.size_bytes != new.shape.size_bytes || old.revision != new.revision))
+        space_guard_note_change(pools_find_slot(node, pool->name)->guard);
     if (r == 0 && (spec->source_id || old.revision < new.revision))
         volume_abort_copies(node, change->id, pool);
     if (r == 0 && spec->previous_pool)

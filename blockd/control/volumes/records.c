@@ -1,5 +1,6 @@
 #include "blockd/control/volumes/records.h"
 
+#include "blockd/control/state/holdings.h"
 #include "blockd/control/state/qos_settings.h"
 #include "blockd/control/state/schema.h"
 #include "common/index.h"
@@ -9,11 +10,11 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
 {
     NODE_LOCKED(node);
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r =
-        sql_get(node->db, &row,
-                "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed,"
-                " is_damaged, is_lost, is_unmeasured FROM volumes WHERE id = $1",
-                SQL_TEXT(id));
+    int r = sql_get(
+        node->db, &row,
+        "SELECT pool, size_bytes, thick, block_bytes, revision, is_unpublished, has_failed,"
+        " is_damaged, is_lost, is_unmeasured, " VOLUME_TENANT " FROM volumes v WHERE id = $1",
+        SQL_TEXT(id));
 
     if (r < 0)
         return r;
@@ -28,6 +29,7 @@ int volume_load_record(struct node *node, const char *id, struct volume_record *
         .is_lost = sql_bool(row, 8),
         .is_size_unverified = sql_bool(row, 9),
     };
+    sql_copy_text(row, 10, record->tenant_id, ID_SIZE);
     return 0;
 }
 

@@ -5,7 +5,8 @@
 
 struct volume_record {
     struct volume_shape shape;
-    struct pool *pool; /* a placeholder if the pool is missing; see state/pools.h */
+    char tenant_id[ID_SIZE]; /* as loaded; it may be empty */
+    struct pool *pool;       /* a placeholder if the pool is missing; see state/pools.h */
     uint32_t block_bytes;
     uint64_t revision;
     bool has_failed, is_damaged, is_lost;

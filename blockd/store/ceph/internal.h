@@ -123,6 +123,8 @@ int ceph_settings_read(struct ceph_connection *connection, const char *name,
 void ceph_space_read(struct ceph_pool *pool, struct ceph_connection *connection,
                      const char *data_pool, struct pool_space *space);
 
+int ceph_weigh(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes);
+
 /* image.c: images by name, whoever owns them. */
 
 struct ceph_name {

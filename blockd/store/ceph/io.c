@@ -209,7 +209,7 @@ void ceph_io_submit(struct store *store, struct ring *ring, struct store_io *io)
     io->store = store;
     io->step = ARRIVED;
     io->sync_failed = false;
-    if (io->op == STORE_MAP)
+    if (io->op == STORE_MAP || io->only_asks)
         extent_thread_submit(ceph_volume_of(store)->pool->extent_thread, io);
     else
         run(io);
@@ -242,7 +242,8 @@ static int note_data(uint64_t offset, size_t bytes, int exists, void *context)
         data_map->has_data[cell] = true;
         at = io->offset + (cell + 1) * data_map->cell_bytes;
     }
-    return io->first_extent_only && data_map->has_data[0] && end - io->offset >= 4 * MIB
+    return io->op == STORE_MAP && io->first_extent_only && data_map->has_data[0] &&
+                   end - io->offset >= 4 * MIB
                ? -ECANCELED
                : 0;
 }
@@ -267,6 +268,19 @@ static void map_range(struct ceph_volume *volume, struct data_map *data_map)
         memset(data_map->has_data, true, sizeof(data_map->has_data));
 }
 
+/* A discard takes space only in a clone, which has to copy its parent's data around the hole. */
+static bool needs_space(struct ceph_volume *volume, struct data_map *data_map)
+{
+    const struct store_io *io = data_map->io;
+
+    if (io->op == STORE_ZERO)
+        return volume->is_clone && (io->offset | io->bytes) % CEPH_OBJECT_BYTES;
+    if (volume->has_snapshots || volume->is_clone)
+        return true;
+    map_range(volume, data_map);
+    return memchr(data_map->has_data, false, howmany(io->bytes, data_map->cell_bytes));
+}
+
 int ceph_io_map(struct store_io *io)
 {
     struct data_map data_map = {
@@ -274,6 +288,8 @@ int ceph_io_map(struct store_io *io)
                 roundup(howmany((uint64_t)io->bytes, STORE_MAX_EXTENTS), MAP_CELL_UNIT_BYTES)};
     struct store_extent *extents = io->data;
 
+    if (io->only_asks)
+        return needs_space(ceph_volume_of(io->store), &data_map) ? -ENOSPC : 0;
     map_range(ceph_volume_of(io->store), &data_map);
     io->extent_count = 0;
     for (uint64_t at = 0, cell = 0; at < io->bytes; at += data_map.cell_bytes, cell++) {

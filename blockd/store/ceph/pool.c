@@ -166,6 +166,7 @@ static const struct pool_ops ceph_pool_ops = {
     .take_over = take_over,
     .find = find_volume,
     .list = list_volumes,
+    .weigh = ceph_weigh,
     .open = ceph_volume_open,
     .space = read_space,
     .close = close_pool,
@@ -210,7 +211,7 @@ int ceph_pool_open(const struct pool_config *config, const struct pool_context *
                  .has_reflinks = true,
                  /* An object map holds at most this many objects. */
                  .max_volume_bytes = 256000000 * CEPH_OBJECT_BYTES,
-                 .scheduler = context->scheduler},
+                 .allocation_bytes = CEPH_OBJECT_BYTES, .scheduler = context->scheduler},
         .config = config,
         .node_id = context->node_id,
         .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -1,4 +1,4 @@
-/* How much more data a pool can take, according to Ceph's monitors. */
+/* How much more data a pool can take, according to Ceph's monitors, and what its images hold. */
 #include <jansson.h>
 #include <string.h>
 #include <sys/param.h>
@@ -128,4 +128,26 @@ void ceph_space_read(struct ceph_pool *pool, struct ceph_connection *connection,
     if (pool->fullness != CEPH_HAS_ROOM ||
         fullness_of(find_pool(pools, "pool_name", pool->config->location)) != CEPH_HAS_ROOM)
         space->free_bytes = 0;
+}
+
+static int add_object(UNUSED uint64_t offset, size_t bytes, int exists, void *sum)
+{
+    *(uint64_t *)sum += exists ? bytes : 0;
+    return 0;
+}
+
+/* Counts whole objects, which the object map answers by itself. RBD cannot tell what a hidden
+ * snapshot holds alone, so what a clone shares with its parent counts for both. */
+int ceph_weigh(struct pool *pool, const char *id, UNUSED struct pool_scales *scales,
+               uint64_t *bytes)
+{
+    AUTO(ceph_connection_put) struct ceph_connection *connection = NULL;
+    AUTO(ceph_image_close) rbd_image_t image = NULL;
+    uint64_t size_bytes = 0;
+    int r = ceph_connection_get(ceph_pool_of(pool), &connection)
+                ?: ceph.rbd_open_read_only(connection->io, id, &image, NULL);
+
+    *bytes = 0;
+    r = r ?: ceph.rbd_get_size(image, &size_bytes);
+    return r ?: ceph.rbd_diff_iterate2(image, NULL, 0, size_bytes, true, true, add_object, bytes);
 }

@@ -21,7 +21,8 @@ struct ceph_volume {
     /* These change only while the volume is not OPEN and has no IO in flight. */
     struct ceph_ownership *ownership;
     uint64_t watch;
-    bool is_watched, is_clone;
+    bool is_watched;
+    atomic_bool is_clone;
 
     _Atomic enum ceph_volume_state state;
     atomic_uint under_way;

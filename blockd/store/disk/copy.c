@@ -6,6 +6,7 @@
 
 #include "blockd/store/copier.h"
 #include "blockd/store/disk/pool.h"
+#include "blockd/store/guard/guard.h"
 
 static_assert(sizeof(struct staged_name) <= DISK_NAME_SIZE, "a copy's name fits");
 static_assert((int)POOL_GROUP_MAX <= (int)DISK_GROUP_MAX, "a group is one share");
@@ -35,8 +36,37 @@ int disk_pool_open_part(struct pool *pool, const struct volume_shape *target, st
                       ?: disk_open_store(disk, part.text, store);
 }
 
-static int cut(struct pool *pool, const struct volume_shape *source, const char *name)
+/* A thick source needs a reserve for the data that it has had to itself. */
+static uint64_t bytes_to_reserve(struct pool *pool, const struct disk_share *share)
 {
+    struct disk_object source = {0};
+    struct disk_usage usage = {0};
+
+    if (disk_find(pool_disk(pool), share->source, &source) == 0 && source.thick)
+        disk_measure(pool_disk(pool), share->source, &usage);
+    return usage.exclusive_bytes + (share->thick ? share->size_bytes : 0);
+}
+
+static int share_for(struct pool *pool, const char *tenant_id, const struct disk_share *shares,
+                     size_t count)
+{
+    AUTO(space_account_close) struct space_account *account = NULL;
+    int r = space_account_open(pool->guard, tenant_id, &account);
+    struct space_claim claim = {account, .kind = CLAIM_RESERVATION};
+
+    for (size_t i = 0; i < count; i++)
+        claim.bytes += bytes_to_reserve(pool, &shares[i]);
+    r = r ?: space_claim_take(&claim);
+    if (r < 0)
+        return r;
+    r = disk_share(pool_disk(pool), shares, count);
+    space_claim_end(&claim);
+    return r;
+}
+
+static int cut(struct pool *pool, const struct copy_request *request, const char *name)
+{
+    const struct volume_shape *source = &request->source;
     struct disk_object found;
     int r = disk_find(pool_disk(pool), name, &found);
 
@@ -44,9 +74,9 @@ static int cut(struct pool *pool, const struct volume_shape *source, const char 
         return r;
     r = disk_pool_find_whole(pool, source->id, source->size_bytes, &found);
     return r
-               ?: disk_share(pool_disk(pool),
-                             &(struct disk_share){source->id, name, .size_bytes = found.size_bytes},
-                             1);
+               ?: share_for(pool, request->tenant_id,
+                            &(struct disk_share){source->id, name, .size_bytes = found.size_bytes},
+                            1);
 }
 
 int disk_pool_open_copy_source(struct pool *pool, const struct copy_request *request,
@@ -59,7 +89,7 @@ int disk_pool_open_copy_source(struct pool *pool, const struct copy_request *req
 
     if (request->source_may_change) {
         fixed.id = cut_name.text;
-        r = cut(pool, &request->source, fixed.id);
+        r = cut(pool, request, fixed.id);
     }
     r = r ?: disk_measure(pool_disk(pool), fixed.id, &usage);
     if (r != 0)
@@ -102,7 +132,7 @@ int disk_pool_prepare_group(struct pool *pool, const struct copy_request *reques
     for (size_t i = 0; r == 0 && i < count; i++)
         r = requests[i].source_pool == pool ? plan_share(pool, &requests[i], &names[i], &shares[i])
                                             : -EXDEV;
-    r = r ?: disk_share(pool_disk(pool), shares, count);
+    r = r ?: share_for(pool, requests->tenant_id, shares, count);
     if (r != 0)
         return r;
     for (size_t i = 0; r == 0 && i < count; i++)

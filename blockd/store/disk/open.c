@@ -9,7 +9,8 @@
 #include "common/log.h"
 
 enum {
-    LOGGED_FINDINGS_MAX = 16
+    LOGGED_FINDINGS_MAX = 16,
+    NODES_FOR_A_WRITE = 5, /* one at each level of a map */
 };
 
 /* They are logged only once the open has succeeded, because the node repeats an open that fails. */
@@ -62,6 +63,8 @@ static int describe(struct pool *pool, struct error *error)
     disk_describe(pool_disk(pool), &status);
     pool->block_bytes = status.sector_bytes;
     pool->has_reflinks = true;
+    pool->allocation_bytes = DISK_CLUSTER_BYTES;
+    pool->mapping_bytes = NODES_FOR_A_WRITE * status.node_weight_bytes;
     pool->max_volume_bytes = DISK_OBJECT_MAX_BYTES;
     snprintf(pool->uuid, sizeof(pool->uuid), "%s", status.uuid);
     if (!status.is_direct)

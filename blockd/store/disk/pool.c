@@ -44,6 +44,11 @@ static int create_volume(struct pool *pool, const struct volume_shape *volume)
         pool, disk_create(pool_disk(pool), volume->id, volume->size_bytes, volume->thick));
 }
 
+static void await_freeing(struct pool *pool)
+{
+    disk_await_freeing(pool_disk(pool), monotonic_ms() + FREEING_WAIT_MS);
+}
+
 static int destroy_volume(struct pool *pool, const char *volume_id)
 {
     struct disk *disk = pool_disk(pool);
@@ -51,7 +56,7 @@ static int destroy_volume(struct pool *pool, const char *volume_id)
     int r = disk_delete(disk, volume_id);
 
     if (r == 0 && existed)
-        disk_await_freeing(disk, monotonic_ms() + FREEING_WAIT_MS);
+        await_freeing(pool);
     return disk_pool_result(pool, r);
 }
 
@@ -138,6 +143,11 @@ static int count_usage(struct pool *pool, const char *id, struct pool_usage *usa
     return r;
 }
 
+static int weigh(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes)
+{
+    return disk_weigh(pool_disk(pool), id, scales->number, bytes);
+}
+
 static void probe(struct pool *pool)
 {
     disk_probe(pool_disk(pool));
@@ -152,6 +162,7 @@ static int measure_space(struct pool *pool, struct pool_space *space)
         return status.failure;
     space->total_bytes = status.total_bytes;
     space->free_bytes = status.free_bytes;
+    space->unmappable_bytes = status.unmappable_bytes;
     return 0;
 }
 
@@ -175,6 +186,8 @@ const struct pool_ops disk_pool_ops = {
     .list = list_volumes,
     .find_changes = find_changes,
     .count_usage = count_usage,
+    .weigh = weigh,
+    .await_freeing = await_freeing,
     .open = open_volume,
     .probe = probe,
     .space = measure_space,

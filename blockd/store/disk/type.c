@@ -1,5 +1,6 @@
 #include "blockd/store/disk/type.h"
 
+#include "blockd/store/disk/engine/disk.h"
 #include "blockd/store/suffixes.h"
 
 /* Takes "PATH[,cache=writeback]". */
@@ -24,6 +25,7 @@ const struct pool_type disk_pool_type = {
     .copies_groups = true,
     .tracks_changes = true,
     .counts_usage = true,
+    .least_volume_bytes = DISK_CLUSTER_BYTES + DISK_PAGE_BYTES,
     .parse = parse,
     .open = disk_pool_open,
 };

@@ -33,12 +33,12 @@ static void remove_file(const struct file_pool *files, const char *id, const cha
 }
 
 /* Always a new file, since a cancelled copy may still write to the old one. */
-static int create_part(const struct file_pool *files, const char *id)
+static int create_part(const struct file_pool *files, const struct volume_shape *target)
 {
-    remove_file(files, id, COPY_PART);
-    int fd = open_file(files, id, COPY_PART, O_RDWR | O_CREAT | O_EXCL);
+    remove_file(files, target->id, COPY_PART);
+    int fd = open_file(files, target->id, COPY_PART, O_RDWR | O_CREAT | O_EXCL);
     if (fd >= 0)
-        file_space_hint_extents(fd);
+        file_space_hint_extents(fd, target->size_bytes);
     return fd;
 }
 
@@ -60,7 +60,7 @@ static int reflink(const struct copy_request *request, const char *suffix, uint6
 
     if (from < 0)
         return from;
-    AUTO(close_fd) int to = create_part(files, request->target.id);
+    AUTO(close_fd) int to = create_part(files, &request->target);
     if (to < 0)
         return to;
     int r = ioctl(to, FICLONE, from) < 0
@@ -74,17 +74,28 @@ static int reflink(const struct copy_request *request, const char *suffix, uint6
     return r;
 }
 
-static int open_stable_source(const struct copy_request *request)
+static int open_cut(const struct copy_request *request)
 {
     const struct file_pool *files = file_pool_of(request->source_pool);
-
-    if (!request->source_may_change || !files->pool.has_reflinks)
-        return open_file(files, request->source.id, "", O_RDONLY);
     int fd = open_file(files, request->target.id, COPY_CUT, O_RDONLY);
+
     if (fd != -ENOENT)
         return fd;
     int r = reflink(request, COPY_CUT, request->source.size_bytes);
     return r < 0 ? r : open_file(files, request->target.id, COPY_CUT, O_RDONLY);
+}
+
+/* A cut that has no room stays until the copy is taken back, since its point in time may have been
+ * promised before a restart. */
+static int open_stable_source(const struct copy_request *request)
+{
+    struct file_pool *files = file_pool_of(request->source_pool);
+
+    if (!request->source_may_change || !files->pool.has_reflinks)
+        return open_file(files, request->source.id, "", O_RDONLY);
+    AUTO(close_fd) int fd = open_cut(request);
+    int r = fd >= 0 && request->source.thick ? file_promise(files, request, fd) : 0;
+    return r ?: move_fd(&fd);
 }
 
 int file_open_copy_source(UNUSED struct pool *pool, const struct copy_request *request,
@@ -102,7 +113,7 @@ int file_open_copy_source(UNUSED struct pool *pool, const struct copy_request *r
 int file_open_part(struct pool *pool, const struct volume_shape *target, struct store **store)
 {
     struct file_pool *files = file_pool_of(pool);
-    AUTO(close_fd) int fd = create_part(files, target->id);
+    AUTO(close_fd) int fd = create_part(files, target);
 
     return fd < 0 ? fd : file_space_extend(files, fd, target) ?: file_copy_store_new(&fd, store);
 }
@@ -140,11 +151,12 @@ int file_commit_copy(struct pool *pool, const char *target_id)
 
 static void remove_uncommitted(struct pool *pool, const char *id)
 {
-    const struct file_pool *files = file_pool_of(pool);
+    struct file_pool *files = file_pool_of(pool);
 
     remove_file(files, id, COPY_PART);
     remove_file(files, id, COPY_NEXT);
     remove_file(files, id, COPY_CUT);
+    file_end_promise(files, id);
 }
 
 void file_abort_copies(struct pool *pool, const char *target_id)

@@ -1,6 +1,5 @@
 /* Where a file has data, found in a time that does not grow with the file's fragments. */
 #include <errno.h>
-#include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
@@ -13,19 +12,23 @@ enum {
     LARGE_EXTENT_BYTES = 16 * MIB,
 };
 
+int file_read_extents(int fd, uint64_t start, uint64_t end, struct file_extent_page *page)
+{
+    *page = (struct file_extent_page){
+        .request = {start, end - start, .fm_extent_count = FILE_FRAGMENTS_AT_ONCE}};
+    return ioctl(fd, FS_IOC_FIEMAP, page) < 0 ? -errno : (int)page->request.fm_mapped_extents;
+}
+
 int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments)
 {
-    struct {
-        struct fiemap request;
-        struct fiemap_extent extents[FILE_FRAGMENTS_AT_ONCE];
-    } map = {{start, end - start, .fm_extent_count = FILE_FRAGMENTS_AT_ONCE}, {{0}}};
+    struct file_extent_page page;
+    int count = file_read_extents(fd, start, end, &page);
 
-    if (ioctl(fd, FS_IOC_FIEMAP, &map) < 0)
-        return -errno;
-    *fragments =
-        (struct file_fragments){map.request.fm_mapped_extents, start, .written_end = start};
+    if (count < 0)
+        return count;
+    *fragments = (struct file_fragments){count, start, .written_end = start};
     for (unsigned i = 0; i < fragments->count; i++) {
-        const struct fiemap_extent *extent = &map.extents[i];
+        const struct fiemap_extent *extent = &page.extents[i];
 
         fragments->end = extent->fe_logical + extent->fe_length;
         fragments->small_unwritten_count +=

@@ -49,7 +49,7 @@ static int create_volume(struct pool *pool, const struct volume_shape *volume)
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
     if (status.st_size == 0)
-        file_space_hint_extents(fd);
+        file_space_hint_extents(fd, volume->size_bytes);
     int r = file_space_extend(files, fd, volume);
     if (r < 0 && status.st_size == 0)
         destroy_volume(pool, volume->id);
@@ -122,6 +122,7 @@ static void close_pool(struct pool *pool)
     struct file_pool *files = file_pool_of(pool);
 
     copier_free(pool->copier);
+    file_end_promise(files, NULL);
     extent_thread_free(files->extent_thread);
     close_fd(&files->probe_fd);
     close_fd(&files->marker_fd);
@@ -139,6 +140,7 @@ static const struct pool_ops file_pool_ops = {
     .abort_copies = file_abort_copies,
     .find = find_volume,
     .list = file_list,
+    .weigh = file_weigh,
     .open = open_volume,
     .probe = probe_disk,
     .space = file_space_measure,
@@ -251,12 +253,14 @@ int file_pool_open(const struct pool_config *config, const struct pool_context *
         return error_set(error, -ENOMEM, "out of memory");
     *files = (struct file_pool){
         .pool = {config->type, &file_pool_ops, config->name, .write_back = config->write_back,
-                 .scheduler = context->scheduler},
+                 .allocation_bytes = EXTENT_HINT_BYTES, .scheduler = context->scheduler},
         .directory_fd = -1,
         .marker_fd = -1,
         .probe_fd = -1,
         .thick_lock = PTHREAD_MUTEX_INITIALIZER,
+        .promises_lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    list_init(&files->promises);
     int r = take_directory(files, config->location, context->may_be_new, error);
     if (config->options[FILE_BUFFERED])
         files->direct_bytes = 0;

@@ -6,6 +6,10 @@
 #include "blockd/store/entries.h"
 #include "blockd/store/extent_thread.h"
 
+/* A reflink takes longer the more extents a file has. Larger extents would make thin volumes less
+ * thin. */
+#define EXTENT_HINT_BYTES MIB
+
 struct file_pool {
     struct pool pool;
     int directory_fd;
@@ -13,7 +17,9 @@ struct file_pool {
     uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
     int probe_fd;          /* the marker again, with O_DIRECT if possible */
     atomic_int failure;    /* of the last probe */
-    pthread_mutex_t thick_lock;
+    pthread_mutex_t thick_lock, promises_lock;
+    struct list promises;
+    _Atomic uint64_t promised_bytes;
     struct extent_thread *extent_thread;
 };
 
@@ -34,11 +40,23 @@ int file_space_measure(struct pool *pool, struct pool_space *space);
 /* Returns STORE_DAMAGED if the file is shorter than `bytes`. */
 int file_space_require_length(int fd, uint64_t bytes);
 
-/* Works only on a file that is still empty. */
-void file_space_hint_extents(int fd);
+/* Works only on a file that is still empty, and is about to get that size. */
+void file_space_hint_extents(int fd, uint64_t size_bytes);
 
 /* Never shortens the file, so that a repeat cannot destroy data. A failure leaves it as it was. */
 int file_space_extend(struct file_pool *files, int fd, const struct volume_shape *volume);
+
+/* usage.c */
+int file_weigh(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes);
+
+/* promises.c */
+
+/* Keeps as much space free as the reflink `fd` shares with the request's thick source. Returns
+ * -ENOSPC if the pool cannot spare that. Does nothing if the target has a promise already. */
+int file_promise(struct file_pool *files, const struct copy_request *request, int fd);
+
+/* NULL means all targets. */
+void file_end_promise(struct file_pool *files, const char *target_id);
 
 /* release.c */
 

@@ -10,9 +10,9 @@
 #include "common/file.h"
 #include "common/os/pages.h"
 
-/* A reflink takes longer the more extents a file has. Larger extents would make thin volumes less
- * thin. */
-#define EXTENT_HINT_BYTES MIB
+enum {
+    LEAST_EXTENTS = 8
+};
 
 /* A seek fails beyond the largest size that a file can have. */
 static uint64_t find_largest_size(int fd)
@@ -34,14 +34,16 @@ void file_space_probe(struct file_pool *files)
     files->pool.max_volume_bytes = find_largest_size(fd);
 }
 
-static int measure(int fd, struct pool_space *space)
+static int measure(const struct file_pool *files, struct pool_space *space)
 {
+    uint64_t promised_bytes = files->promised_bytes;
     struct statvfs status;
 
-    if (fstatvfs(fd, &status) < 0)
+    if (fstatvfs(files->directory_fd, &status) < 0)
         return -errno;
     space->total_bytes = (uint64_t)status.f_blocks * status.f_frsize;
     space->free_bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    space->free_bytes -= MIN(promised_bytes, space->free_bytes);
     return 0;
 }
 
@@ -53,8 +55,7 @@ int file_space_measure(struct pool *pool, struct pool_space *space)
     /* fstatvfs() still succeeds on a filesystem that has shut down, but fstat() does not. */
     if (fstat(files->marker_fd, &status) < 0)
         return -errno;
-    return status.st_nlink ? atomic_load(&files->failure) ?: measure(files->directory_fd, space)
-                           : -ESTALE;
+    return status.st_nlink ? atomic_load(&files->failure) ?: measure(files, space) : -ESTALE;
 }
 
 int file_space_require_length(int fd, uint64_t bytes)
@@ -67,15 +68,19 @@ int file_space_require_length(int fd, uint64_t bytes)
 }
 
 /* Only XFS takes extent size hints. A hint that the file has inherited from its directory was set
- * by the operator, and is kept. */
-void file_space_hint_extents(int fd)
+ * by the operator, and is kept. XFS takes a whole extent even beyond a file's end, so a small
+ * volume gets small extents, also for writes to shared blocks. */
+void file_space_hint_extents(int fd, uint64_t size_bytes)
 {
     struct fsxattr attributes = {0};
+    uint32_t hint = EXTENT_HINT_BYTES;
 
     if (ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0 || attributes.fsx_extsize)
         return;
+    while (hint > PAGE_BYTES && hint > size_bytes / LEAST_EXTENTS)
+        hint /= 2;
     attributes.fsx_xflags |= FS_XFLAG_EXTSIZE;
-    attributes.fsx_extsize = EXTENT_HINT_BYTES;
+    attributes.fsx_extsize = hint;
     ioctl(fd, FS_IOC_FSSETXATTR, &attributes);
 }
 
@@ -86,7 +91,7 @@ static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t b
     struct pool_space space = {0};
 
     pthread_mutex_lock(&files->thick_lock);
-    int r = measure(fd, &space) ?: pool_space_require(&space, bytes);
+    int r = measure(files, &space) ?: pool_space_require(&space, bytes);
     if (r == 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes) < 0)
         r = -errno;
     pthread_mutex_unlock(&files->thick_lock);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "blockd/store/pool.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/os/pages.h"
@@ -114,6 +115,14 @@ static void prepare_transfer(const struct store_io *io, int fd, struct io_uring_
         entry->rw_flags = RWF_DSYNC;
 }
 
+/* A thick volume is zeroed in parts, so that it never lacks much of its space. */
+static uint32_t bytes_to_zero(const struct store_io *io)
+{
+    uint32_t left = io->bytes - io->transferred;
+
+    return file_store_of(io->store)->config.thick ? MIN(left, POOL_LENT_BYTES) : left;
+}
+
 static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
 {
     const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
@@ -133,7 +142,7 @@ static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
     default:
         io_uring_prep_fallocate(
             entry, fd, FALLOC_FL_KEEP_SIZE | (io->step == STEP_PUNCH ? FALLOC_FL_PUNCH_HOLE : 0),
-            io->offset, io->bytes);
+            io->offset + io->transferred, bytes_to_zero(io));
     }
     /* A retry goes straight to one of io_uring's threads, which can block. */
     if (io->retries)
@@ -188,6 +197,8 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
         io->done(io, status);
     } else if (transfer && (io->transferred += status) < io->bytes) {
         go_on_from(io, STEP_TRANSFER);
+    } else if (io->step == STEP_ALLOCATE && (io->transferred += bytes_to_zero(io)) < io->bytes) {
+        go_on_from(io, STEP_PUNCH);
     } else {
         go_on_from(io, io->step + 1);
     }
@@ -199,7 +210,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->store = store;
     io->transferred = io->retries = 0;
     io->sync_failed = false;
-    if (io->op == STORE_MAP)
+    if (io->op == STORE_MAP || io->only_asks)
         extent_thread_submit(file_store_of(store)->config.extent_thread, io);
     else
         go_on_from(io, STEP_AWAIT_LOCK);
@@ -208,8 +219,10 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
 static int map_extents(struct store_io *io)
 {
     struct file_store *file = file_store_of(io->store);
-    int r = file_map_extents(file->fd, io, true);
 
+    if (io->only_asks)
+        return file_needs_space(file->fd, io) ? -ENOSPC : 0;
+    int r = file_map_extents(file->fd, io, true);
     if (r < 0)
         return r;
     /* If the file has been truncated, its missing end has looked like a hole. */

@@ -1,6 +1,7 @@
 /* One open file of a pool. */
 #pragma once
 
+#include <linux/fiemap.h>
 #include <stdatomic.h>
 
 #include "blockd/store/extent_thread.h"
@@ -51,6 +52,14 @@ enum {
     FILE_FRAGMENTS_AT_ONCE = 128
 };
 
+struct file_extent_page {
+    struct fiemap request;
+    struct fiemap_extent extents[FILE_FRAGMENTS_AT_ONCE];
+};
+
+/* Returns how many of the filesystem's extents in that range it has filled in. */
+int file_read_extents(int fd, uint64_t start, uint64_t end, struct file_extent_page *page);
+
 /* The first of the filesystem's extents in a range, and those of them that are written and follow
  * the range's start without a gap. */
 struct file_fragments {
@@ -60,6 +69,9 @@ struct file_fragments {
 };
 
 int file_list_fragments(int fd, uint64_t start, uint64_t end, struct file_fragments *fragments);
+
+/* usage.c. Whether a change would take more of the filesystem. It blocks for a bounded time. */
+bool file_needs_space(int fd, const struct store_io *io);
 
 /* store.c */
 

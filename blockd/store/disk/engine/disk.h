@@ -9,6 +9,7 @@
 #include "blockd/store/store.h"
 
 #define DISK_CLUSTER_BYTES (64 * KIB)
+#define DISK_PAGE_BYTES (8 * KIB) /* a node of a map, with its copy */
 #define DISK_MIN_BYTES (32 * MIB)
 #define DISK_OBJECT_MAX_BYTES (1024 * TIB)
 
@@ -73,8 +74,11 @@ struct disk_status {
     bool is_direct, is_sparse;
     uint64_t total_bytes; /* what objects and their maps can use */
     uint64_t free_bytes;  /* what is neither used nor reserved for thick objects */
-    bool is_freeing;      /* `free_bytes` may still rise, after a deletion, a discard or a growth */
-    int failure;          /* 0 while the pool works */
+    /* The maps' memory may run out before the space does. So a node of a map weighs as much of the
+     * pool as it takes of that memory, and the free space is only worth the nodes that are left. */
+    uint64_t node_weight_bytes, unmappable_bytes;
+    bool is_freeing; /* `free_bytes` may still rise, after a deletion, a discard or a growth */
+    int failure;     /* 0 while the pool works */
 };
 
 /* Does not wait for the device. */
@@ -153,6 +157,10 @@ struct disk_usage {
 
 /* Takes time in proportion to the object's data, and holds up no IO. */
 int disk_measure(struct disk *disk, const char *name, struct disk_usage *usage);
+
+/* The object's data, map and reserve, without what has been weighed under the same `number`, which
+ * only grows. One thread at a time may call it. It holds up no IO. */
+int disk_weigh(struct disk *disk, const char *name, uint64_t number, uint64_t *bytes);
 
 struct disk_range {
     uint64_t offset, bytes;

@@ -96,6 +96,9 @@ int disk_measure_device(struct disk *disk);
 /* Like space_spare_clusters(), but none are spare if the maps have used up their memory. */
 int64_t disk_spare_clusters_locked(const struct disk *disk);
 
+/* usage.c. Whether a change would take a cluster or add to a map. It takes a bounded time. */
+bool change_needs_space(struct disk *disk, const struct object *object, const struct store_io *io);
+
 /* survey.c */
 
 /* For objects that may have ceased to share data: lowers the reserves of thick ones, and has all of

@@ -123,6 +123,8 @@ void disk_describe(struct disk *disk, struct disk_status *status)
     const struct space *space = &disk->space;
     LOCKED(&disk->lock);
     int64_t total = (int64_t)space->end - space->first - space_slack_clusters(space);
+    uint64_t nodes_used = nodes_in_memory;
+    uint64_t nodes_left = disk->node_limit - MIN(nodes_used, disk->node_limit);
 
     *status = (struct disk_status){
         .version = FORMAT_VERSION,
@@ -138,5 +140,9 @@ void disk_describe(struct disk *disk, struct disk_status *status)
             !reclaim_has_ended_locked(&disk->reclaimer, reclaim_round_locked(&disk->reclaimer)),
         .failure = disk->failure ?: disk->probe_failure,
     };
+    status->node_weight_bytes = MAX(status->total_bytes / disk->node_limit, DISK_PAGE_BYTES);
+    if (status->node_weight_bytes > DISK_PAGE_BYTES)
+        status->unmappable_bytes =
+            status->free_bytes - MIN(nodes_left * status->node_weight_bytes, status->free_bytes);
     format_uuid(status->uuid, disk->uuid);
 }

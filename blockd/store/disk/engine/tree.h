@@ -45,8 +45,9 @@ struct node {
     struct list link;    /* while that checkpoint has yet to take its contents */
     uint64_t first_index;
     uint16_t used_entries;
-    bool has_damage;  /* it or a node below it is lost */
-    bool is_surveyed; /* while the pool is being opened */
+    uint16_t weighed_in; /* see usage.c */
+    bool has_damage;     /* it or a node below it is lost */
+    bool is_surveyed;    /* while the pool is being opened */
 
     bool is_lost; /* it stands for a page that could not be loaded, and has no contents */
     uint8_t level;

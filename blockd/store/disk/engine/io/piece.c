@@ -196,6 +196,9 @@ void store_submit(struct store *store, struct ring *ring, struct store_io *io)
     if (io->op == STORE_MAP) {
         record_status(io, find_extents(disk, io));
         answer_later(io);
+    } else if (io->only_asks) {
+        io->status = change_needs_space(disk, object_of(io), io) ? -ENOSPC : 0;
+        answer_later(io);
     } else if (io->op != STORE_READ && !disk->is_writable) {
         record_status(io, -EROFS);
         answer_later(io);

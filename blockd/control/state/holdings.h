@@ -1,0 +1,19 @@
+/* What the space guards learn from the node's records. */
+#pragma once
+
+#include "blockd/control/node.h"
+#include "blockd/store/guard/guard.h"
+
+/* The SQL for the tenant of a row `v` of `volumes`. */
+#define VOLUME_TENANT                                                                              \
+    "(SELECT json_extract(message, '$.about.tenant_id') FROM changes WHERE id = v.id)"
+
+/* Its context is the pool's slot. */
+holding_lister holdings_list;
+
+/* Call it before the record of a volume or a snapshot is removed. The guard cannot look until
+ * the lock is released. */
+void holdings_note_change_locked(struct node *node, const char *id);
+
+/* Creates or grows a volume. A thick one has to leave other tenants their part of the pool. */
+int holdings_create(struct pool *pool, const char *tenant_id, const struct volume_shape *volume);

@@ -1,0 +1,78 @@
+/* While a thick volume is copied, it shares its blocks with a reflink, so its writes need new
+ * space. That space is taken out of what the pool reports as free, and so nothing else is given it.
+ */
+#include <sys/stat.h>
+
+#include "blockd/store/file/pool.h"
+#include "blockd/store/guard/guard.h"
+#include "common/lock.h"
+#include "common/text.h"
+
+struct promise {
+    struct list link;
+    char target_id[ID_SIZE];
+    struct space_account *account;
+    uint64_t bytes;
+};
+
+static bool has_promise(struct file_pool *files, const char *target_id)
+{
+    LOCKED(&files->promises_lock);
+
+    list_for_each (struct promise, promise, &files->promises, link) {
+        if (strcmp(promise->target_id, target_id) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int add(struct file_pool *files, const char *target_id, struct space_account **account,
+               uint64_t bytes)
+{
+    struct promise *promise = malloc(sizeof(*promise));
+    LOCKED(&files->promises_lock);
+
+    if (!promise)
+        return -ENOMEM;
+    *promise = (struct promise){.account = *account, .bytes = bytes};
+    *account = NULL;
+    TEXT_SET(promise->target_id, target_id);
+    list_append(&files->promises, &promise->link);
+    files->promised_bytes += bytes;
+    space_account_add_unlisted(promise->account, bytes);
+    return 0;
+}
+
+int file_promise(struct file_pool *files, const struct copy_request *request, int fd)
+{
+    AUTO(space_account_close) struct space_account *account = NULL;
+    struct stat status;
+
+    if (has_promise(files, request->target.id))
+        return 0;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    int r = space_account_open(files->pool.guard, request->tenant_id, &account);
+    const struct space_claim claim = {account, CLAIM_RESERVATION, status.st_blocks * S_BLKSIZE};
+    r = r ?: space_claim_take(&claim);
+    if (r < 0)
+        return r;
+    r = add(files, request->target.id, &account, claim.bytes);
+    space_claim_end(&claim);
+    return r;
+}
+
+void file_end_promise(struct file_pool *files, const char *target_id)
+{
+    LOCKED(&files->promises_lock);
+
+    list_for_each (struct promise, promise, &files->promises, link) {
+        if (target_id && strcmp(promise->target_id, target_id) != 0)
+            continue;
+        list_remove(&promise->link);
+        files->promised_bytes -= promise->bytes;
+        space_account_add_unlisted(promise->account, -(int64_t)promise->bytes);
+        space_account_close(&promise->account);
+        free(promise);
+    }
+}
