@@ -2,8 +2,8 @@ add_library(berth_ring STATIC ring.c)
 target_link_libraries(berth_ring PUBLIC berth_common PkgConfig::liburing)
 
 # The data path, apart from the program so that tests can drive it.
-add_library(berth_datapath STATIC attachment.c io_space.c io_stats.c session.c throttle.c worker.c
-  frontend/rnbd.c
+add_library(berth_datapath STATIC attachment.c io_slices.c io_space.c io_stats.c session.c
+  throttle.c worker.c frontend/rnbd.c
   frontend/nbd/buffers.c frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
   frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
   frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/controllers.c frontend/nvme/events.c

@@ -1,31 +1,19 @@
 /* An IO is checked, and then waits for two things: for earlier IO that it conflicts with to end,
  * and for the throttle to let it pass. It takes its place in both queues on arrival, so that the
- * writes of a volume's two writers leave the throttle in the order in which they came. Last, it
- * waits for room in its tenant's window, which may let it pass in several slices. */
+ * writes of a volume's two writers leave the throttle in the order in which they came. It then
+ * goes on in io_slices.c. */
 #include "blockd/attachment.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <string.h>
 
-#include "blockd/io_space.h"
-#include "blockd/store/guard/guard.h"
+#include "blockd/io_slices.h"
 #include "common/log.h"
-
-enum {
-    DROPPED = 1 /* in place of the store's status, for an IO that has not run */
-};
-
-static void finish(struct store_io *request, int status);
 
 static bool is_ordered(const struct io *io)
 {
     return store_op_changes(io->request.op) || io->request.op == STORE_MAP;
-}
-
-static bool moves_data(const struct io *io)
-{
-    return io->throttled.request.bytes;
 }
 
 /* While an IO is in the store, its `request` describes only the present slice. */
@@ -36,7 +24,7 @@ static uint64_t start_of(const struct io *io)
 
 static uint64_t end_of(const struct io *io)
 {
-    return start_of(io) + (moves_data(io) ? io->throttled.request.bytes : io->request.bytes);
+    return start_of(io) + (io_moves_data(io) ? io->throttled.request.bytes : io->request.bytes);
 }
 
 /* Whether two IOs have to run one after the other, in the order of their arrival.
@@ -59,127 +47,6 @@ static bool has_failed(struct volume *volume)
     return atomic_load_explicit(&volume->failed, memory_order_relaxed);
 }
 
-/* Only the worker counts, so this needs no locked instruction. */
-static void count_one(_Atomic uint64_t *count)
-{
-    atomic_store_explicit(count, RELAXED_LOAD(count) + 1, memory_order_relaxed);
-}
-
-static bool is_unwanted(const struct io *io)
-{
-    return io->is_abandoned || io->attachment->fenced;
-}
-
-static void begin_throttled(struct attachment *attachment, struct io *io)
-{
-    io->throttled_ns -= attachment->port->now_ns;
-    list_append(&attachment->throttled, &io->throttled_link);
-}
-
-static void end_throttled(struct io *io)
-{
-    list_remove(&io->throttled_link);
-    io->throttled_ns += io->attachment->port->now_ns;
-}
-
-static void submit_slice(struct attachment *attachment, struct io *io)
-{
-    struct store *store = attachment->volume->store;
-
-    if (io->throttled.request.cost && moves_data(io))
-        io->request.bytes = qos_slice_bytes(&io->throttled.request);
-    if (io->request.op == STORE_MAP)
-        RELAXED_STORE(&store->owner, attachment->volume->qos.share);
-    count_one(&attachment->sent_to_store);
-    if (store_op_changes(io->request.op) && space_account_is_watched(attachment->volume->account))
-        io_space_submit(io);
-    else
-        store->submit(store, attachment->port->ring, &io->request);
-}
-
-static void leave_store(struct attachment *attachment, struct io *io)
-{
-    count_one(&attachment->back_from_store);
-    throttle_leave_window(attachment->port, &attachment->volume->qos, &io->throttled);
-}
-
-/* Makes `request` describe all that follows the first `done_bytes` of the IO. */
-static void skip_to(struct io *io, uint32_t done_bytes)
-{
-    struct qos_request *whole = &io->throttled.request;
-    int64_t step = (int64_t)done_bytes - whole->done_bytes;
-
-    whole->done_bytes = done_bytes;
-    io->request.offset += step;
-    io->request.data = (char *)io->request.data + step;
-    io->request.bytes = whole->bytes - done_bytes;
-}
-
-static void finish_slices(struct io *io, int status)
-{
-    if (moves_data(io))
-        skip_to(io, 0);
-    finish(&io->request, status);
-}
-
-/* A flush always runs, since it may stand for others that are still wanted. */
-static void resume_in_window(struct throttled *throttled)
-{
-    struct io *io = CONTAINER_OF(throttled, struct io, throttled);
-    struct attachment *attachment = io->attachment;
-
-    end_throttled(io);
-    if (!is_unwanted(io) || io->request.op == STORE_FLUSH) {
-        submit_slice(attachment, io);
-        return;
-    }
-    throttle_leave_window(attachment->port, &attachment->volume->qos, throttled);
-    finish_slices(io, DROPPED);
-}
-
-static void send_to_store(struct attachment *attachment, struct io *io)
-{
-    struct volume *volume = attachment->volume;
-
-    if (throttle_enter_window(attachment->port, &volume->qos, &io->throttled,
-                              RELAXED_LOAD(&volume->writers) > 1)) {
-        submit_slice(attachment, io);
-        return;
-    }
-    io->throttled.resume = resume_in_window;
-    begin_throttled(attachment, io);
-    if (is_unwanted(io))
-        throttle_release_now(&io->throttled);
-}
-
-__attribute__((noinline)) static void slice_done(struct io *io, int status)
-{
-    uint32_t done_bytes = io->throttled.request.done_bytes + io->request.bytes;
-
-    if (status < 0 || done_bytes == io->throttled.request.bytes) {
-        finish_slices(io, status);
-    } else if (is_unwanted(io)) {
-        finish_slices(io, DROPPED);
-    } else {
-        skip_to(io, done_bytes);
-        io->request.flush_first = false;
-        send_to_store(io->attachment, io);
-    }
-}
-
-FLATTENED static void store_done(struct store_io *request, int status)
-{
-    struct io *io = CONTAINER_OF(request, struct io, request);
-
-    if (io->space != IO_HAS_NO_CLAIM && !io_space_complete(io, status))
-        return;
-    leave_store(io->attachment, io);
-    if (request->bytes < io->throttled.request.bytes)
-        slice_done(io, status);
-    else
-        finish(request, status);
-}
-
 /* Only one flush runs at a time, so that a flood of them cannot fill the disk's queue either. It
  * completes all the flushes that were waiting when it began, and none that come later. */
 static void start_flushes(struct attachment *attachment)
@@ -187,7 +54,7 @@ static void start_flushes(struct attachment *attachment)
     if (!list_is_empty(&attachment->running_flushes) || list_is_empty(&attachment->next_flushes))
         return;
     list_move_all(&attachment->running_flushes, &attachment->next_flushes);
-    send_to_store(attachment, list_first(&attachment->running_flushes, struct io, link));
+    io_send_to_store(attachment, list_first(&attachment->running_flushes, struct io, link));
 }
 
 static void flush_done(struct store_io *request, int status)
@@ -196,20 +63,20 @@ static void flush_done(struct store_io *request, int status)
     bool sync_failed = request->sync_failed;
     struct list covered;
 
-    leave_store(attachment, CONTAINER_OF(request, struct io, request));
+    io_leave_store(attachment, CONTAINER_OF(request, struct io, request));
     list_init(&covered);
     list_move_all(&covered, &attachment->running_flushes);
     start_flushes(attachment);
     list_for_each (struct io, io, &covered, link) {
         io->request.sync_failed = sync_failed;
-        finish(&io->request, status);
+        io_finish(&io->request, status);
     }
 }
 
 static void run(struct attachment *attachment, struct io *io)
 {
     if (io->request.op != STORE_FLUSH) {
-        send_to_store(attachment, io);
+        io_send_to_store(attachment, io);
         return;
     }
     io->request.done = flush_done;
@@ -221,11 +88,11 @@ static void resume(struct throttled *throttled)
 {
     struct io *io = CONTAINER_OF(throttled, struct io, throttled);
 
-    end_throttled(io);
+    io_end_throttled(io);
     if (io->blockers)
         return;
-    if (is_unwanted(io))
-        finish(&io->request, DROPPED);
+    if (io_is_unwanted(io))
+        io_finish(&io->request, IO_DROPPED);
     else
         run(io->attachment, io);
 }
@@ -235,9 +102,9 @@ static void unblock(struct attachment *attachment, struct io *io)
 {
     if (!list_is_empty(&io->throttled_link))
         return;
-    if (is_unwanted(io)) {
+    if (io_is_unwanted(io)) {
         throttle_defer(attachment->port, &io->throttled);
-        begin_throttled(attachment, io);
+        io_begin_throttled(attachment, io);
     } else {
         run(attachment, io);
     }
@@ -292,7 +159,7 @@ static void end_pause(struct ring_op *op, UNUSED const struct io_uring_cqe *resu
 {
     struct store_io *request = CONTAINER_OF(op, struct store_io, ring_op);
 
-    finish(request, request->status);
+    io_finish(request, request->status);
 }
 
 /* Holds back the answer until the volume's failure has been stored. Otherwise a crash could erase a
@@ -326,7 +193,7 @@ RARELY_CALLED static int translate_failure(struct attachment *attachment, int st
     return status == -ENOSPC || status == -EDQUOT ? -ENOSPC : -EREMOTEIO;
 }
 
-static void finish(struct store_io *request, int status)
+void io_finish(struct store_io *request, int status)
 {
     struct io *io = CONTAINER_OF(request, struct io, request);
     struct attachment *attachment = io->attachment;
@@ -334,12 +201,12 @@ static void finish(struct store_io *request, int status)
 
     if ((status < 0 || RELAXED_LOAD(&attachment->volume->lost_writes)) && awaits_record(io, status))
         return;
-    if (status != DROPPED)
+    if (status != IO_DROPPED)
         io_stats_record(&attachment->stats, io->throttled.request.lane, io->throttled.request.bytes,
                         io->throttled_ns, now_ns - io->arrived_ns, now_ns);
     if (status < 0)
         status = translate_failure(attachment, status);
-    else if (status == DROPPED || has_failed(attachment->volume))
+    else if (status == IO_DROPPED || has_failed(attachment->volume))
         status = atomic_load(&attachment->has_moved) ? -EIO : -EREMOTEIO;
     if (is_ordered(io))
         leave_order(attachment, io);
@@ -384,7 +251,7 @@ static void prepare(struct attachment *attachment, struct io *io)
     io->throttled.request.lane = op == STORE_READ || op == STORE_MAP ? QOS_READ : QOS_WRITE;
     io->throttled.request.bytes = op == STORE_READ || op == STORE_WRITE ? io->request.bytes : 0;
     io->throttled.request.done_bytes = 0;
-    io->request.done = store_done;
+    io->request.done = io_store_done;
     io->request.durable |= !attachment->write_back;
 }
 
@@ -402,7 +269,7 @@ FLATTENED void attachment_submit(struct attachment *attachment, struct io *io)
     if (is_ordered(io))
         enter_order(attachment, io);
     if (!throttle_admit(attachment->port, &attachment->volume->qos, &io->throttled))
-        begin_throttled(attachment, io);
+        io_begin_throttled(attachment, io);
     else if (!io->blockers)
         run(attachment, io);
 }

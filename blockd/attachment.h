@@ -111,7 +111,7 @@ struct io {
      * come back. */
     void (*done)(struct io *io, int status);
 
-    /* Private to attachment.c. */
+    /* Private to attachment.c, io_slices.c and io_space.c. */
     struct attachment *attachment; /* NULL unless it is under way */
     struct list link, throttled_link;
     struct throttled throttled;

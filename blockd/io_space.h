@@ -1,5 +1,5 @@
 /* Gets the space guard's leave for a change, just before it goes to the store. Only for
- * attachment.c. */
+ * io_slices.c. */
 #pragma once
 
 #include "blockd/attachment.h"

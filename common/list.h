@@ -48,6 +48,23 @@ static inline void list_move_all(struct list *to, struct list *from)
     list_init(from);
 }
 
+/* Moves the items that match behind all others, and keeps the order of each group. */
+static inline void list_move_to_end(struct list *head, bool (*matches)(struct list *, const void *),
+                                    const void *context)
+{
+    struct list moved;
+
+    list_init(&moved);
+    for (struct list *link = head->next, *next; link != head; link = next) {
+        next = link->next;
+        if (matches(link, context)) {
+            list_remove(link);
+            list_append(&moved, link);
+        }
+    }
+    list_move_all(head, &moved);
+}
+
 static inline void *list_item_at(const struct list *head, struct list *link, size_t offset)
 {
     return link == head ? NULL : (char *)link - offset;

@@ -3,7 +3,7 @@ add_subdirectory(disk/engine)
 add_library(berth_guard STATIC guard/census.c guard/claims.c guard/floors.c guard/guard.c)
 target_link_libraries(berth_guard PUBLIC berth_common)
 
-add_library(berth_store STATIC backing.c copier.c entries.c extent_thread.c measure.c
+add_library(berth_store STATIC backing.c copier.c copy.c entries.c extent_thread.c measure.c
   missing_pool.c pool_types.c suffixes.c
   ceph/type.c
   disk/copy.c disk/open.c disk/pool.c disk/type.c

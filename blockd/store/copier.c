@@ -1,19 +1,14 @@
 #include "blockd/store/copier.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "blockd/store/copy.h"
 #include "blockd/store/entries.h"
-#include "blockd/store/guard/guard.h"
 #include "common/clock.h"
 #include "common/list.h"
 #include "common/lock.h"
 #include "common/os/pages.h"
-#include "common/zeros.h"
-
-#define SLICE_BYTES MIB
-#define DISCARD_BYTES (2 * GIB)
 
 enum {
     COPIES_MAX = 256,
@@ -21,138 +16,30 @@ enum {
     LOW_PART = 4, /* a pool is running low with less than a quarter free */
 };
 
-struct copy {
-    char id[ID_SIZE], tenant_id[ID_SIZE];
-    uint64_t revision;
-    struct pool *source_pool;
-    struct store *from, *to;
-    uint64_t bytes;   /* a multiple of a page */
-    bool needs_space; /* the target is thin */
-    struct space_account *account;
-    uint64_t taken_bytes; /* of the target's pool */
-
-    struct list link;
-    uint64_t offset;
-    int64_t rests_until_ns; /* for its source's sake; the thread's own */
-    int status;             /* -EINPROGRESS until it has ended */
-};
-
 struct copier {
-    struct pool *pool;
-    copier_part_opener *open_part;
+    struct copy_tools tools;
     pthread_t thread;
-    struct ring ring; /* the thread makes it for its first copy */
-    bool has_ring;
-    void *buffer;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct list copies; /* in round-robin order */
     struct list chores;
     unsigned count, chore_count;
-    int64_t rests_until_ns; /* the thread's own */
-    struct copy *running;   /* if it is cancelled meanwhile, the thread frees it */
+    struct copy *running; /* if it is cancelled meanwhile, the thread frees it */
     bool stopping;
 };
 
-static int run_io(struct copier *copier, struct store *store, struct store_io io)
+static bool has_tenant(struct list *link, const void *tenant_id)
 {
-    io.data = copier->buffer;
-    return store_run(store, &copier->ring, &io);
-}
-
-static int64_t end_of_rest(struct pool *pool, enum qos_lane lane, uint32_t bytes, int64_t began_ns)
-{
-    int64_t rest_ns = pool_rest_after(pool, lane, bytes, began_ns);
-
-    return monotonic_ns() + rest_ns;
-}
-
-static void note_taken(struct copy *copy, uint64_t bytes)
-{
-    copy->taken_bytes += bytes;
-    space_account_add_unlisted(copy->account, bytes);
-}
-
-static int write_slice(struct copier *copier, struct copy *copy, struct store_io io)
-{
-    const struct space_claim claim = space_claim_for_copy(copy->account, &io, !copy->needs_space);
-    int r = space_claim_take(&claim);
-
-    if (r < 0)
-        return r;
-    r = run_io(copier, copy->to, io);
-    note_taken(copy, copy->needs_space ? roundup(io.bytes, copier->pool->allocation_bytes) : 0);
-    space_claim_end(&claim);
-    return r;
-}
-
-static int transfer(struct copier *copier, struct copy *copy, uint64_t offset, uint32_t bytes)
-{
-    int64_t began_ns = monotonic_ns();
-    int r = run_io(copier, copy->from, (struct store_io){STORE_READ, bytes, .offset = offset});
-
-    copy->rests_until_ns = end_of_rest(copy->source_pool, QOS_READ, bytes, began_ns);
-    if (copy->source_pool == copier->pool)
-        copier->rests_until_ns = copy->rests_until_ns;
-    if (r < 0 || is_all_zeros(copier->buffer, bytes))
-        return r;
-    began_ns = monotonic_ns();
-    r = write_slice(copier, copy, (struct store_io){STORE_WRITE, bytes, .offset = offset});
-    copier->rests_until_ns = end_of_rest(copier->pool, QOS_WRITE, bytes, began_ns);
-    return r;
-}
-
-/* Copies the next piece of data or skips the next hole, and moves `*offset` past it. */
-static int copy_slice(struct copier *copier, struct copy *copy, uint64_t *offset)
-{
-    if (*offset == copy->bytes)
-        return copy->to->sync(copy->to);
-    int bytes = store_find_data(copy->from, &copier->ring, offset, copy->bytes, SLICE_BYTES);
-    if (bytes <= 0)
-        return bytes ?: -EINPROGRESS;
-    *offset += bytes;
-    return transfer(copier, copy, *offset - bytes, bytes) ?: -EINPROGRESS;
-}
-
-/* Frees a failed copy's space for the volumes now, instead of when its result is collected. */
-static void discard_target(struct copier *copier, const struct copy *copy, uint64_t end)
-{
-    for (uint64_t at = 0; (at = copy->to->skip_holes(copy->to, at)) < end; at += DISCARD_BYTES) {
-        const struct store_io io = {STORE_ZERO, MIN(end - at, DISCARD_BYTES), at,
-                                    .is_discard = true};
-
-        if (run_io(copier, copy->to, io) < 0)
-            return;
-    }
-}
-
-static void copy_free(struct copy *copy)
-{
-    if (copy->from)
-        copy->from->close(copy->from);
-    if (copy->to)
-        copy->to->close(copy->to);
-    space_account_add_unlisted(copy->account, -(int64_t)copy->taken_bytes);
-    space_account_close(&copy->account);
-    free(copy);
+    return strcmp(CONTAINER_OF(link, struct copy, link)->tenant_id, tenant_id) == 0;
 }
 
 /* The copy goes to the end of the list, behind its tenant's other copies. */
 static void send_to_back_locked(struct copier *copier, struct copy *chosen)
 {
-    struct list moved;
-
-    list_init(&moved);
     list_remove(&chosen->link);
-    list_for_each (struct copy, copy, &copier->copies, link) {
-        if (strcmp(copy->tenant_id, chosen->tenant_id) == 0) {
-            list_remove(&copy->link);
-            list_append(&moved, &copy->link);
-        }
-    }
-    list_append(&moved, &chosen->link);
-    list_move_all(&copier->copies, &moved);
+    list_move_to_end(&copier->copies, has_tenant, chosen->tenant_id);
+    list_append(&copier->copies, &chosen->link);
 }
 
 /* If none is ready, it lowers `due_ns` to when one will be. */
@@ -172,24 +59,13 @@ static struct copy *next_in_turn_locked(struct copier *copier, int64_t *due_ns)
     return NULL;
 }
 
-static int advance(struct copier *copier, struct copy *copy, uint64_t *offset)
-{
-    int r = copier->has_ring ? 0 : ring_init(&copier->ring);
-
-    copier->has_ring = r == 0;
-    r = r ?: copy_slice(copier, copy, offset);
-    if (r == -ENOSPC && copier->has_ring)
-        discard_target(copier, copy, *offset);
-    return r;
-}
-
 static void take_turn(struct copier *copier, struct copy *copy)
 {
     uint64_t offset = copy->offset;
 
     copier->running = copy;
     pthread_mutex_unlock(&copier->lock);
-    int status = advance(copier, copy, &offset);
+    int status = copy_advance(&copier->tools, copy, &offset);
     pthread_mutex_lock(&copier->lock);
     copier->running = NULL;
     copy->offset = offset;
@@ -212,11 +88,11 @@ static bool advance_chore(struct copier *copier, struct chore *chore, bool is_st
 {
     int64_t began_ns = monotonic_ns();
 
-    if (is_stopping || is_running_low(copier->pool) || !chore->step(chore)) {
+    if (is_stopping || is_running_low(copier->tools.pool) || !chore->step(chore)) {
         chore->end(chore);
         return false;
     }
-    copier->rests_until_ns = end_of_rest(copier->pool, QOS_WRITE, 0, began_ns);
+    copier->tools.rests_until_ns = end_of_rest(copier->tools.pool, QOS_WRITE, 0, began_ns);
     return true;
 }
 
@@ -247,8 +123,8 @@ static void await_change_locked(struct copier *copier, int64_t until_ns)
 
 static void rest_locked(struct copier *copier)
 {
-    while (!copier->stopping && (int64_t)monotonic_ns() < copier->rests_until_ns)
-        await_change_locked(copier, copier->rests_until_ns);
+    while (!copier->stopping && (int64_t)monotonic_ns() < copier->tools.rests_until_ns)
+        await_change_locked(copier, copier->tools.rests_until_ns);
 }
 
 static void *copier_thread(void *argument)
@@ -269,8 +145,8 @@ static void *copier_thread(void *argument)
         rest_locked(copier);
     }
     pthread_mutex_unlock(&copier->lock);
-    if (copier->has_ring)
-        ring_destroy(&copier->ring);
+    if (copier->tools.has_ring)
+        ring_destroy(&copier->tools.ring);
     return NULL;
 }
 
@@ -293,34 +169,6 @@ static void cancel(struct copier *copier, const char *id)
     }
 }
 
-static int open_target(struct copier *copier, const struct volume_shape *target, struct copy *copy)
-{
-    const struct space_claim claim = {copy->account, CLAIM_RESERVATION,
-                                      target->thick ? target->size_bytes : 0};
-    int r = space_claim_take(&claim);
-
-    if (r < 0)
-        return r;
-    r = copier->open_part(copier->pool, target, &copy->to);
-    note_taken(copy, claim.bytes);
-    space_claim_end(&claim);
-    return r;
-}
-
-/* A copy that cannot fit would use up the space that other volumes' writes need before it failed. A
- * thick source cannot be checked in advance, because only the copy shows how much of it is data. */
-static int open_stores(struct copier *copier, const struct copy_request *request, struct copy *copy)
-{
-    struct pool *source = request->source_pool;
-    uint64_t data_bytes = 0;
-    int r = source->ops->open_copy_source(source, request, &copy->from, &data_bytes);
-
-    r = r ?: space_account_open(copier->pool->guard, request->tenant_id, &copy->account);
-    if (r == 0 && !request->source.thick && !request->target.thick)
-        r = space_claim_test(&(struct space_claim){copy->account, CLAIM_COPY, data_bytes});
-    return r ?: open_target(copier, &request->target, copy);
-}
-
 static int enqueue(struct copier *copier, struct copy *copy)
 {
     LOCKED(&copier->lock);
@@ -335,20 +183,11 @@ static int enqueue(struct copier *copier, struct copy *copy)
 
 static int start(struct copier *copier, const struct copy_request *request)
 {
-    struct copy *copy = malloc(sizeof(*copy));
+    struct copy *copy = NULL;
 
-    if (!copy)
-        return -ENOMEM;
-    *copy = (struct copy){.revision = request->revision,
-                          .source_pool = request->source_pool,
-                          .bytes = request->source.size_bytes,
-                          .needs_space = !request->target.thick,
-                          .status = -EINPROGRESS};
-    snprintf(copy->id, sizeof(copy->id), "%s", request->target.id);
-    snprintf(copy->tenant_id, sizeof(copy->tenant_id), "%s", request->tenant_id ?: "");
-    cancel(copier, copy->id);
-    int r = open_stores(copier, request, copy) ?: enqueue(copier, copy);
-    if (r < 0)
+    cancel(copier, request->target.id);
+    int r = copy_new(&copier->tools, request, &copy) ?: enqueue(copier, copy);
+    if (r < 0 && copy)
         copy_free(copy);
     return r;
 }
@@ -394,9 +233,9 @@ void copier_abort(struct copier *copier, const char *target_id,
 {
     cancel(copier, target_id);
     if (target_id)
-        remove(copier->pool, target_id);
+        remove(copier->tools.pool, target_id);
     else
-        pool_for_each_copy(copier->pool, copier->pool->ops->list, remove);
+        pool_for_each_copy(copier->tools.pool, copier->tools.pool->ops->list, remove);
 }
 
 static bool enqueue_chore(struct copier *copier, struct chore *chore)
@@ -413,14 +252,14 @@ static bool enqueue_chore(struct copier *copier, struct chore *chore)
 
 void copier_add_chore(struct copier *copier, struct chore *chore)
 {
-    if (is_running_low(copier->pool) || !enqueue_chore(copier, chore))
+    if (is_running_low(copier->tools.pool) || !enqueue_chore(copier, chore))
         chore->end(chore);
 }
 
 static void release(struct copier *copier)
 {
-    if (copier->buffer)
-        munmap(copier->buffer, SLICE_BYTES);
+    if (copier->tools.buffer)
+        munmap(copier->tools.buffer, COPY_SLICE_BYTES);
     free(copier);
 }
 
@@ -430,13 +269,13 @@ int copier_new(struct pool *pool, copier_part_opener *open_part, struct copier *
 
     if (!copier)
         return -ENOMEM;
-    *copier =
-        (struct copier){pool, open_part, .buffer = pages_map(SLICE_BYTES),
-                        .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *copier = (struct copier){{pool, open_part, .buffer = pages_map(COPY_SLICE_BYTES)},
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
     list_init(&copier->copies);
     list_init(&copier->chores);
-    int r =
-        copier->buffer ? -pthread_create(&copier->thread, NULL, copier_thread, copier) : -ENOMEM;
+    int r = copier->tools.buffer ? -pthread_create(&copier->thread, NULL, copier_thread, copier)
+                                 : -ENOMEM;
     if (r < 0)
         release(copier);
     else

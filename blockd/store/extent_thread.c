@@ -33,18 +33,9 @@ void extent_thread_submit(struct extent_thread *self, struct store_io *io)
     mailbox_post(&self->mailbox, &io->message, enqueue);
 }
 
-static void move_to_end(struct list *queue, const void *owner)
+static bool has_owner(struct list *link, const void *owner)
 {
-    struct list moved;
-
-    list_init(&moved);
-    list_for_each (struct store_io, io, queue, message.link) {
-        if (RELAXED_LOAD(&io->store->owner) == owner) {
-            list_remove(&io->message.link);
-            list_append(&moved, &io->message.link);
-        }
-    }
-    list_move_all(queue, &moved);
+    return RELAXED_LOAD(&CONTAINER_OF(link, struct store_io, message.link)->store->owner) == owner;
 }
 
 /* Afterwards, the same tenant's other requests go behind all those that have come meanwhile. */
@@ -57,7 +48,7 @@ static void serve_first(struct extent_thread *self)
     io->status = io->store->map(io);
     mailbox_post(&io->ring->mailbox, &io->message, complete_on_worker);
     mailbox_dispatch(&self->mailbox);
-    move_to_end(&self->queue, owner);
+    list_move_to_end(&self->queue, has_owner, owner);
 }
 
 static void *run_thread(void *argument)

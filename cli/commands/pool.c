@@ -25,6 +25,7 @@ static const struct column columns[] = {
     {"OVERCOMMIT", "overcommit_ratio", .absent = "unlimited"},
     {"HEALTH", .key = "health"},
     {"FULL", .key = "full"},
+    {"REFUSED", .key = "refused_tenants"},
     {"REFLINKS", .key = "reflinks"},
     {"LARGEST", "max_volume_bytes", .format = CELL_SIZE},
     {"RESERVED%", .key = "reserved_percent"},

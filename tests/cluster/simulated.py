@@ -36,8 +36,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class SimulatedNode:
-    def __init__(self, context, pin, versions):
+    def __init__(self, context, pin, versions, free_bytes):
         self.id, self.pin, self.versions = "nod_" + secrets.token_hex(12), pin, versions
+        self.free_bytes = free_bytes
         self.route = f"/v1/nodes/{self.id}"
         self.calls, self.changes = collections.Counter(), set()
         self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -69,7 +70,7 @@ class SimulatedNode:
         if path not in ("/v1/node", "/v1/heartbeat"):
             return {"demand": {}} if "share" in body else {}
         pool = {"name": "default", "cache": "writethrough", "block_bytes": 512, "full": False,
-                "total_bytes": 1 << 44, "free_bytes": 1 << 43, "max_volume_bytes": 1 << 60,
+                "total_bytes": 1 << 44, "free_bytes": self.free_bytes, "max_volume_bytes": 1 << 60,
                 "reflinks": True, "health": "ok"}
         return {"id": self.id, "pin": self.pin, "version": "9.0", "epoch": None, "restores": 0,
                 "oldest_protocol": self.versions[0], "protocol": self.versions[1], "generation": 0,
@@ -92,8 +93,8 @@ class SimulatedNodes(contextlib.ExitStack):
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.context.load_cert_chain(key)
 
-    def add(self, versions=(1, 1)):
-        node = SimulatedNode(self.context, self.pin, versions)
+    def add(self, versions=(1, 1), free_bytes=1 << 43):
+        node = SimulatedNode(self.context, self.pin, versions, free_bytes)
         self.callback(node.close)
         self.fleet.operator.create("/v1/nodes", id=node.id, pin=self.pin, name=f"s-{node.id[4:]}",
                                    address=f"127.0.0.1:{node.server.server_port}")

@@ -61,6 +61,20 @@ def test_a_pool_over_its_quota_refuses_only_what_needs_space(service, ceph_pool)
 
 
 @pytest.mark.long_tail
+def test_the_tenant_that_holds_most_is_refused_first(service, ceph_pool):
+    greedy, modest = service.volume(size=1024 * MIB), service.volume(tenant="neighbour")
+    write(greedy, DATA * 32)
+    with opened(greedy) as handle:
+        ceph_pool.osd_pool("set-quota", "max_bytes", 304 * MIB)
+        await_pool(service, refused_tenants=1, full=False)
+        assert errno_of(handle.pwrite, BLOCK, 100 * OBJECT) == "ENOSPC"
+        handle.pwrite(BLOCK, 0)
+        write(modest, DATA)
+        handle.trim(32 * OBJECT, 0)
+        wait_until(lambda: not errno_of(handle.pwrite, BLOCK, 100 * OBJECT), "room")
+
+
+@pytest.mark.long_tail
 def test_the_space_is_within_the_quotas_of_the_pool_and_of_its_data_pool(service, ceph_pool):
     def space():
         pool = service.operator.get("/v1/pools/default")

@@ -2,8 +2,11 @@
 
 import collections
 
+import pytest
+
 from api.cloud import TENANT, VOLUMES
 from cluster.simulated import SimulatedNodes
+from harness.daemons import wait_until
 from harness.service import MIB
 
 GIB = 1 << 30
@@ -50,6 +53,20 @@ def test_a_full_promise_or_reservation_sends_a_volume_elsewhere(fleet):
 
     operator.expect(200, "PATCH", "/v1/pools/default?node=n1", {"overcommit_ratio": 1})
     assert place(fleet, "large", 2048 * GIB) == b.id
+
+
+@pytest.mark.invariant(9)
+def test_a_huge_empty_volume_does_not_send_all_others_to_a_small_node(fleet):
+    with SimulatedNodes(fleet) as simulated:
+        large, _ = simulated.add(free_bytes=8192 * GIB), simulated.add(free_bytes=1024 * GIB)
+        assert fleet.tenant("hog").create(
+            "/v1/tenants/hog/volumes", name="huge", size_bytes=1 << 50)["node_id"] == large.id
+        assert {place(fleet, f"v{i}", 512 * GIB) for i in range(8)} == {large.id}
+
+        large.free_bytes = 512 * GIB
+        wait_until(lambda: fleet.operator.get(
+            f"/v1/pools/default?node={large.id}")["free_bytes"] == 512 * GIB, "the heartbeat")
+        assert place(fleet, "late") != large.id
 
 
 def test_a_cordoned_node_takes_only_copies_of_what_it_has(fleet):

@@ -277,6 +277,44 @@ static void maps_take_no_more_memory_than_their_limit(void)
     EXPECT(discard("volume", 0, GIB) == 0 && sample_write("volume", offset, 4096, 1) == 0);
 }
 
+static uint64_t weight_of(const char *name, uint64_t number)
+{
+    uint64_t bytes = 0;
+
+    EXPECT(disk_weigh(sample.disk, name, number, &bytes) == 0);
+    return bytes;
+}
+
+/* The map has a root, two nodes below it, and three leaves. */
+static void shared_data_is_weighed_once(void)
+{
+    const uint64_t offsets[] = {0, CLUSTER, 3 * DISK_LOST_UNIT_BYTES, TIB - CLUSTER};
+
+    EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
+    for (size_t i = 0; i < ARRAY_COUNT(offsets); i++)
+        EXPECT(sample_write("volume", offsets[i], CLUSTER, 1) == 0);
+    EXPECT(sample_share("volume", "snapshot") == 0);
+    EXPECT(weight_of("volume", 1) == 4 * CLUSTER + 6 * DISK_PAGE_BYTES);
+    EXPECT(weight_of("snapshot", 1) == 0);
+
+    EXPECT(sample_write("volume", 0, CLUSTER, 2) == 0);
+    await_idle(sample.disk);
+    EXPECT(weight_of("snapshot", 2) + weight_of("volume", 2) == 5 * CLUSTER + 9 * DISK_PAGE_BYTES);
+}
+
+static void a_sparse_map_weighs_what_it_takes_of_the_memory(void)
+{
+    struct disk_status status;
+
+    sample.disk->node_limit = 20;
+    EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
+    for (uint64_t offset = 0; nodes_in_memory < 15; offset += DISK_LOST_UNIT_BYTES)
+        EXPECT(sample_write("volume", offset, 4096, 1) == 0);
+    disk_describe(sample.disk, &status);
+    EXPECT(status.free_bytes - status.unmappable_bytes == status.total_bytes / 20 * 5);
+    EXPECT(weight_of("volume", 1) == status.total_bytes / 20 * 14);
+}
+
 int main(void)
 {
     static const struct scenario scenarios[] = {
@@ -295,6 +333,8 @@ int main(void)
         SCENARIO(a_share_replaces_its_target_and_a_group_is_whole_or_refused),
         SCENARIO(the_store_of_a_deleted_object_does_not_read_zeros),
         SCENARIO(maps_take_no_more_memory_than_their_limit),
+        SCENARIO(shared_data_is_weighed_once),
+        SCENARIO(a_sparse_map_weighs_what_it_takes_of_the_memory),
     };
 
     return run_scenarios(scenarios, ARRAY_COUNT(scenarios));
