@@ -33,7 +33,7 @@ berth_api_layer(core USES berth_api_nodes SOURCES
 # What can be asked of the service, without HTTP.
 berth_api_layer(ops USES berth_api_core berth_api_protocols berth_auth SOURCES
   activity.c attach.c credentials.c detach.c fanout.c hosts.c metering.c moves.c node_join.c nodes.c
-  policies.c pools.c tenants.c tokens.c volume_change.c volume_create.c volume_delete.c)
+  policies.c pools.c readiness.c tenants.c tokens.c volume_change.c volume_create.c volume_delete.c)
 
 # Backups, adoptions and checks.
 berth_api_layer(recovery USES berth_api_ops SOURCES

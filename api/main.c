@@ -119,6 +119,7 @@ static int run(void *context, struct error *error)
     if (options->moved_file)
         return catalog_move(options->moved_file, place, error);
     rate_limits_init(&api.rate_limits);
+    readiness_init(&api.readiness);
     int r = open_service(&api.service, options, place, error) ?: serve(&api, options, error);
     service_close(&api.service);
     rate_limits_free(&api.rate_limits);

@@ -8,6 +8,7 @@ enum {
     PACED_ANSWERS_PER_SECOND = 500,
     PACED_BURST_MS = 200,
     PAUSE_MAX_MS = 1000,
+    PROBE_PAUSE_MAX_MS = 250,
     RESERVE_USES_MAX = 5000, /* the rest of the reserve is the operator's */
 };
 
@@ -28,13 +29,18 @@ static const struct {
                           {.slots = UINT16_MAX, .most_each = UINT16_MAX}},
 };
 
+static void pace_init(struct bucket *answers)
+{
+    bucket_configure(answers, PACED_ANSWERS_PER_SECOND, PACED_BURST_MS * NS_PER_MS, monotonic_ns());
+}
+
 static void caller_init(struct caller *caller, enum caller_class class, const char *id)
 {
     *caller = (struct caller){.class = class};
     TEXT_SET(caller->id, id);
     party_init(&caller->party, class == CALLERS_OPERATOR);
-    bucket_configure(&caller->refusals, PACED_ANSWERS_PER_SECOND, PACED_BURST_MS * NS_PER_MS,
-                     monotonic_ns());
+    pace_init(&caller->refusals);
+    pace_init(&caller->probes);
 }
 
 void callers_init(struct callers *callers)
@@ -124,12 +130,22 @@ bool caller_use_reserve(struct callers *callers, struct caller *caller, uint64_t
     return true;
 }
 
-unsigned caller_pace_answer(struct caller *caller)
+static unsigned pace(struct bucket *answers, uint64_t most_ms)
 {
     int64_t now_ns = monotonic_ns();
-    uint64_t debt_ms = MAX(RELAXED_LOAD(&caller->refusals.empty_at_ns) - now_ns, 0) / NS_PER_MS;
+    uint64_t debt_ms = MAX(RELAXED_LOAD(&answers->empty_at_ns) - now_ns, 0) / NS_PER_MS;
 
-    if (debt_ms < PAUSE_MAX_MS)
-        bucket_charge(&caller->refusals, 1, now_ns);
-    return MIN(debt_ms, PAUSE_MAX_MS);
+    if (debt_ms < most_ms)
+        bucket_charge(answers, 1, now_ns);
+    return MIN(debt_ms, most_ms);
+}
+
+unsigned caller_pace_answer(struct caller *caller)
+{
+    return pace(&caller->refusals, PAUSE_MAX_MS);
+}
+
+unsigned caller_pace_probe(struct caller *caller)
+{
+    return pace(&caller->probes, PROBE_PAUSE_MAX_MS);
 }

@@ -33,7 +33,7 @@ struct caller {
     enum caller_class class;
     struct party party;
     struct turn_account open, reads, changes;
-    struct bucket refusals;
+    struct bucket refusals, probes;
     struct reserve_uses reserve_uses;
 };
 
@@ -81,3 +81,7 @@ bool caller_use_reserve(struct callers *callers, struct caller *caller, uint64_t
 /* Counts an answer that no rate limit bounds, such as a 401 or a 429, and gives the milliseconds
  * for which to hold it back. A client that repeats it at once then uses no CPU meanwhile. */
 unsigned caller_pace_answer(struct caller *caller);
+
+/* The same for an answer to a readiness probe. Only other probes count against it, and the pause
+ * stays well within a load balancer's timeout. */
+unsigned caller_pace_probe(struct caller *caller);

@@ -85,12 +85,17 @@ int admission_enter(struct request *request, const struct route *route)
     struct caller *caller = or_stranger(request->caller, request->http);
 
     party_work_for(&caller->party);
+    if (route->traits & PROBE)
+        return r;
     return r ?: await_turn(request, caller, route_is_change(route));
 }
 
 /* An answer that is paced holds no slots, and its connection may be closed to make room. */
-void admission_leave(struct http_exchange *exchange, struct caller *caller)
+void admission_leave(struct http_exchange *exchange, const struct route *route,
+                     struct caller *caller)
 {
+    bool is_probe = route && route->traits & PROBE && exchange->problem.status / 100 != 4;
+
     party_work_for(NULL);
     if (caller)
         TEXT_SET(exchange->user, text_if_any(caller->id) ?: "operator");
@@ -98,5 +103,6 @@ void admission_leave(struct http_exchange *exchange, struct caller *caller)
         return;
     http_release_hold(exchange);
     exchange->is_expendable = true;
-    exchange->pause_ms = caller_pace_answer(or_stranger(caller, exchange));
+    exchange->pause_ms =
+        (is_probe ? caller_pace_probe : caller_pace_answer)(or_stranger(caller, exchange));
 }

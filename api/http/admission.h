@@ -8,6 +8,7 @@
  * and the thread then works for the caller. The slots are held until the answer has been sent. */
 int admission_enter(struct request *request, const struct route *route);
 
-/* For every answer, once its status is known. `caller` is NULL unless a valid token has named one.
- */
-void admission_leave(struct http_exchange *exchange, struct caller *caller);
+/* For every answer, once its status is known. `route` is NULL if none has matched, and `caller`
+ * unless a valid token has named one. */
+void admission_leave(struct http_exchange *exchange, const struct route *route,
+                     struct caller *caller);

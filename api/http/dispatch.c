@@ -191,7 +191,7 @@ static int serve(struct api *api, struct http_exchange *exchange, const struct r
     request_stats_count(&api->stats, route - api->routes, event->status,
                         monotonic_ns() - started_ns);
     op_done(&request.op);
-    admission_leave(exchange, request.caller);
+    admission_leave(exchange, route, request.caller);
     return r;
 }
 
@@ -209,5 +209,5 @@ int dispatch_request(struct http_exchange *exchange)
 
 void dispatch_malformed(struct http_exchange *exchange)
 {
-    admission_leave(exchange, NULL);
+    admission_leave(exchange, NULL, NULL);
 }

@@ -21,6 +21,7 @@ enum route_trait {
     WHILE_OUTDATED = 1 << 9,  /* a change that an outdated catalog still takes */
     WHILE_FULL = 1 << 10,     /* like a DELETE, it may use the reserve of a full catalog */
     ALL_EVENTS = 1 << 11,     /* it waits for the audit events that are written in the background */
+    PROBE = 1 << 12, /* a load balancer's check, which takes no turn; its handler bounds its work */
 };
 
 #define ROLE(role) (1U << (role))

@@ -146,33 +146,3 @@ int node_retire(struct op *op, const char *id, bool force)
     }
     return r ?: retire(op->db, &node);
 }
-
-static int require_ready_cluster(struct op *op)
-{
-    int r = freshness_read(op->db);
-
-    if (r != FRESHNESS_UNVERIFIED && r != FRESHNESS_CURRENT)
-        return node_require_current(&op->calls, r);
-    r = nodes_exist(op->db, NODES_WITH_POOLS);
-    return r ? MIN(r, 0) : refuse(op, "node_unavailable", "No storage node with a pool answers.");
-}
-
-static int require_ready_node(struct op *op)
-{
-    int r = op_commit(op);
-
-    node_look(&op->calls);
-    r = r ?: node_require_local(&op->calls, NULL);
-    if (r == 0 && !op->calls.status.pool_count)
-        return refuse(op, "node_unavailable", "The storage node has no pool.");
-    return r;
-}
-
-int nodes_require_ready(struct op *op)
-{
-    int r = op_begin(op) ?: node_client_is_cluster(&op->service->nodes, op->db);
-
-    if (r < 0)
-        return r;
-    return r ? require_ready_cluster(op) : require_ready_node(op);
-}

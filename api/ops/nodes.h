@@ -15,6 +15,3 @@ int node_change(struct op *op, const struct storage_node *old, const struct stor
 
 /* With `force`, what a node that does not answer still has is given up for lost. */
 int node_retire(struct op *op, const char *id, bool force);
-
-/* Refuses unless the service can take requests. Call it outside a transaction. */
-int nodes_require_ready(struct op *op);

@@ -16,11 +16,8 @@ static int reply_node(struct request *request, unsigned status, const char *id)
 
 int get_readiness(struct request *request)
 {
-    int r = nodes_require_ready(&request->op);
-
-    if (r == 0 && catalog_lives_on_reserve(request->op.catalog))
-        return http_fail(request->http, 503, "catalog_full", CATALOG_IS_FULL);
-    return r ?: http_reply(request->http, 200, json_pack("{sb}", "ready", true));
+    return readiness_require(&request->api->readiness, &request->op)
+               ?: http_reply(request->http, 200, json_pack("{sb}", "ready", true));
 }
 
 int list_nodes(struct request *request)

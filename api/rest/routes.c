@@ -22,7 +22,7 @@ enum {
 
 // clang-format off
 const struct route api_routes[] = {
-    {"GET", "/readyz", ANYONE, 0, get_readiness, NULL},
+    {"GET", "/readyz", ANYONE, PROBE, get_readiness, NULL},
     {"GET", "/openapi.yaml", ANYONE, 0, get_openapi, NULL},
     {"GET", "/metrics", MONITOR, NODE_SEEN, get_metrics, NULL},
     {"GET", "/v1/activity", MONITOR, PAGED, list_activity, NULL},

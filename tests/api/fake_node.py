@@ -266,6 +266,21 @@ class FakeNode:
         return self.credentials[session_id]
 
 
+class SlowNode(FakeNode):
+    """Works out its status at once, and sends it when it is let."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.answers, self.asked = threading.Event(), 0
+        self.answers.set()
+
+    def status(self):
+        status = super().status()
+        self.asked += 1
+        self.answers.wait(PATIENCE_SECONDS)
+        return status
+
+
 class Relay(FakeNode):
     """Passes everything on to a real node, but claims its own RDMA listeners."""
 

@@ -4,12 +4,11 @@ import contextlib
 import socket
 import statistics
 import subprocess
-import threading
 
 import pytest
 
 from api.cloud import MIB, TENANT, VOLUMES, Cloud
-from api.fake_node import FakeNode
+from api.fake_node import FakeNode, SlowNode
 from api.flood import HUNG_UP, Flood, encode, large_labels, relabel
 from api.monitoring import Scrape
 from harness import rest
@@ -192,21 +191,6 @@ def test_whoever_has_most_idle_connections_makes_room(folder, connect, is_anonym
         assert any(map(is_readable, hoard[:32]))
         assert not any(map(is_readable, [*kept, hoard[-1]]))
         assert Scrape(cloud.operator).value("berth_api_evicted_connections_total") >= 3
-
-
-class SlowNode(FakeNode):
-    """Works out its status at once, and sends it when it is let."""
-
-    def __init__(self, folder):
-        super().__init__(folder)
-        self.answers, self.asked = threading.Event(), 0
-        self.answers.set()
-
-    def status(self):
-        status = super().status()
-        self.asked += 1
-        self.answers.wait(PATIENCE_SECONDS)
-        return status
 
 
 def test_polls_share_calls_to_the_node_and_none_gets_an_answer_older_than_itself(folder, connect):

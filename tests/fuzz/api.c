@@ -48,6 +48,7 @@ void fuzz_set_up(void)
     /* Or a join would call whatever address the input names. */
     api.service.nodes.is_closing = true;
     rate_limits_init(&api.rate_limits);
+    readiness_init(&api.readiness);
     int r = service_open(&api.service, "catalog.db", &error)
                 ?: token_set_up_operator(&api.service.catalog, "token", &error);
     assert(r == 0);
