@@ -10,8 +10,6 @@
 
 enum {
     PRUNE_BATCH = 1000,
-    /* An event is charged for its row and its entries in the indexes. Its body counts twice, since
-     * it can leave the rest of a page unused. */
     EVENT_BYTES = 1024,
 };
 
@@ -59,12 +57,20 @@ struct audit_series_name audit_series_parse(const char *series)
     return name;
 }
 
+/* An event is charged for its row and its entries in the indexes. Its body counts twice, since it
+ * can leave the rest of a page unused. version_3.sql has summed up the earlier events by the same
+ * rule, and their rows do not store their charge. */
+static int64_t charge_for(int64_t body_length)
+{
+    return EVENT_BYTES + 2 * body_length;
+}
+
 static int insert(struct sql_db *db, struct audit_event *event)
 {
     int64_t now_us = unix_us(), at = now_us / US_PER_SECOND;
     struct audit_group added = {.day = at / AUDIT_DAY_SECONDS,
                                 .events = 1,
-                                .bytes = EVENT_BYTES + 2 * (int64_t)strlen(event->body)};
+                                .bytes = charge_for((int64_t)strlen(event->body))};
 
     if (!*event->position)
         choose_position(event->position, now_us);
@@ -135,7 +141,7 @@ int audit_record_own(struct sql_db *db, const char *action, const char *object_i
 
 #define REMOVE(selection)                                                                          \
     "DELETE FROM audit WHERE position IN (SELECT position FROM audit " selection ")"               \
-    " RETURNING series, action, at, coalesce(bytes, 1024 + 2 * coalesce(length(body), 0))"
+    " RETURNING series, action, at, coalesce(bytes, 0), coalesce(length(body), 0)"
 
 /* Adds an event to its group among `groups`, or appends that group. Returns their new count. */
 static size_t tally(struct audit_group *groups, size_t count, const struct audit_group *event)
@@ -160,12 +166,13 @@ static int remove_events(struct sql_db *db, const char *sql, const struct sql_va
     struct audit_group *groups = calloc(most, sizeof(*groups)), event = {.events = 1};
     int r = groups ? sql_query_values(db, &row, sql, values) : -ENOMEM;
     size_t count = 0;
-    int64_t at;
+    int64_t at, body_length;
 
     *removal = (struct audit_removal){.first_at = INT64_MAX};
     while (r >= 0 && (r = sql_next(row)) > 0) {
-        sql_read(row,
-                 SQL_TARGETS(INTO(event.series), INTO(event.action), INTO(at), INTO(event.bytes)));
+        sql_read(row, SQL_TARGETS(INTO(event.series), INTO(event.action), INTO(at),
+                                  INTO(event.bytes), INTO(body_length)));
+        event.bytes = event.bytes ?: charge_for(body_length);
         event.day = at / AUDIT_DAY_SECONDS;
         count = tally(groups, count, &event);
         *removal = (struct audit_removal){removal->events + 1, MIN(removal->first_at, at),
