@@ -79,21 +79,31 @@ static bool may_cut_down(const struct service *service, const struct audit_serie
            bytes <= bound + MAX(bound / 8, MIB);
 }
 
-static int trim(struct service *service, struct sql_db *db, const char *series, bool has_grown)
+/* Returns how many events the series may lose now, which is 0 while it is within its bound. */
+static int load_excess(struct service *service, struct sql_db *db, const char *series,
+                       bool has_grown, struct audit_series *usage)
 {
     const struct audit_series_name name = audit_series_parse(series);
+    uint64_t bound = bound_of(&name, catalog_share_bytes(service));
+    int r = audit_usage_load(db, series, usage);
+
+    if (r < 0 || usage->bytes <= bound)
+        return ignore_missing(r);
+    if (may_cut_down(service, &name, usage->bytes, bound))
+        return BATCH_EVENTS;
+    return has_grown ? HOLDING_EVENTS : 0;
+}
+
+static int trim(struct service *service, struct sql_db *db, const char *series, bool has_grown)
+{
     struct audit_removal removal;
     struct audit_series usage;
     struct audit_group group;
-    int r = audit_usage_load(db, series, &usage);
-    uint64_t bound = bound_of(&name, catalog_share_bytes(service));
+    int most = load_excess(service, db, series, has_grown, &usage);
 
-    if (r < 0 || usage.bytes <= bound)
-        return ignore_missing(r);
-    int64_t most = may_cut_down(service, &name, usage.bytes, bound) ? BATCH_EVENTS : HOLDING_EVENTS;
-    if (most == HOLDING_EVENTS && !has_grown)
-        return 0;
-    r = audit_usage_load_largest_group(db, series, &group);
+    if (most <= 0)
+        return most;
+    int r = audit_usage_load_largest_group(db, series, &group);
     if (r < 0)
         return ignore_missing(r);
     /* Finding the middle takes a scan, which is too slow to repeat for each event. */
@@ -110,6 +120,15 @@ int audit_trim(struct service *service, struct sql_db *db, const char *series)
     return trim(service, db, series, true);
 }
 
+/* Most large series have nothing to lose, and finding that out must not take the write lock. */
+static int trim_if_due(struct service *service, const char *series)
+{
+    struct audit_series usage;
+    int r = catalog_read(&service->catalog, load_excess(service, db, series, false, &usage));
+
+    return r <= 0 ? r : catalog_write(&service->catalog, trim(service, db, series, false));
+}
+
 int audit_trim_all(struct service *service)
 {
     uint64_t least_bound = catalog_share_bytes(service) / REFUSALS_PER_SHARE;
@@ -117,8 +136,7 @@ int audit_trim_all(struct service *service)
     int r = catalog_read(&service->catalog, audit_usage_list_series_over(db, least_bound, &large));
 
     for_each_id (series, large) {
-        int trimmed =
-            r < 0 ? r : catalog_write(&service->catalog, trim(service, db, series, false));
+        int trimmed = r < 0 ? r : trim_if_due(service, series);
 
         r = trimmed ?: r;
     }

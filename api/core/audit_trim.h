@@ -12,5 +12,5 @@
  * transaction that writes. */
 int audit_trim(struct service *service, struct sql_db *db, const char *series);
 
-/* The same for every series, each in a transaction of its own. */
+/* The same for every series, each in a transaction of its own, which writes only if it has to. */
 int audit_trim_all(struct service *service);

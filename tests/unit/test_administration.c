@@ -1,5 +1,8 @@
 /* The API's operations on tokens, tenants, hosts, policies, pools and nodes, without HTTP. */
+#include "api/catalog/audit.h"
 #include "api/catalog/nodes.h"
+#include "api/core/audit_trim.h"
+#include "api/core/catalog_share.h"
 #include "api/nodes/reports.h"
 #include "api/ops/hosts.h"
 #include "api/ops/node_join.h"
@@ -123,6 +126,31 @@ TEST(a_join_with_another_key_does_not_take_a_nodes_place)
     assert_refused(node_join(op, &impostor), "name_taken");
 }
 
+/* Returns what audit_trim_all() does if the series of the tenant's changes has that size. */
+static int trim_series_of(uint64_t bytes, struct party *trimmer)
+{
+    assert_int_equal(RUN(sql_run(op->db, "UPDATE audit_series SET bytes = $1", SQL_INT(bytes))), 0);
+    party_work_for(trimmer);
+    int r = audit_trim_all(&rig.service);
+    party_work_for(NULL);
+    return r;
+}
+
+TEST(trimming_takes_the_write_lock_only_for_a_series_that_loses_events)
+{
+    uint64_t share = catalog_share_bytes(&rig.service);
+    struct party trimmer;
+
+    party_init(&trimmer, false);
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(RUN(audit_record_own(op->db, "purge", rig.tenant_id, NULL)), 0);
+    assert_int_equal(trim_series_of(share, &trimmer), 0);
+    assert_int_equal(trim_series_of(10 * share, &trimmer), 0); /* as after an upgrade */
+    assert_int_equal(trimmer.writing.spent_ns, 0);
+    assert_int_equal(trim_series_of(share + 1, &trimmer), 1);
+    assert_true(trimmer.writing.spent_ns > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +161,7 @@ int main(void)
         WITH_RIG(a_pool_that_works_cannot_be_given_up),
         WITH_RIG(a_node_with_volumes_is_retired_only_when_silent_and_by_force_and_for_good),
         WITH_RIG(a_join_with_another_key_does_not_take_a_nodes_place),
+        WITH_RIG(trimming_takes_the_write_lock_only_for_a_series_that_loses_events),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
