@@ -431,7 +431,7 @@ paths:
         default: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deletePolicy
-      summary: Delete a QoS policy that no tenant or volume uses
+      summary: Delete a QoS policy that no tenant or volume uses, and the tenant defaults do not name
       x-roles: [operator]
       parameters:
         - $ref: '#/components/parameters/if_match'
@@ -440,10 +440,43 @@ paths:
           description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/tenant-defaults:
+    get:
+      operationId: getTenantDefaults
+      summary: Read the quotas and QoS that new tenants get
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      responses:
+        '200':
+          description: The defaults.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/TenantDefaults'}}}
+        default: {$ref: '#/components/responses/Problem'}
+    patch:
+      operationId: updateTenantDefaults
+      summary: Change the quotas and QoS that new tenants get
+      description: Absent fields stay unchanged, and `null` removes a default. Tenants that exist do not change.
+      x-roles: [operator]
+      parameters:
+        - $ref: '#/components/parameters/if_match'
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/TenantDefaultsPatch'}}}
+      responses:
+        '200':
+          description: The defaults.
+          headers: {ETag: {$ref: '#/components/headers/ETag'}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/TenantDefaults'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/tenants:
     post:
       operationId: createTenant
       summary: Create a tenant
+      description: |
+        The tenant gets a copy of each tenant default that the request does not name. A value or
+        `null` in the request overrides the default.
       x-roles: [operator]
       requestBody:
         required: true
@@ -1989,7 +2022,7 @@ components:
       required: [name]
       properties:
         name: {$ref: '#/components/schemas/Name'}
-        quota: {$ref: '#/components/schemas/QuotaRequest'}
+        quota: {oneOf: [{$ref: '#/components/schemas/QuotaRequest'}, {type: 'null'}]}
         qos: {$ref: '#/components/schemas/QosRequest'}
         qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
         labels: {$ref: '#/components/schemas/LabelsRequest'}
@@ -2026,6 +2059,23 @@ components:
         labels: {$ref: '#/components/schemas/Labels'}
         requests_per_second: {$ref: '#/components/schemas/RequestRate'}
         keep_deleted_seconds: {$ref: '#/components/schemas/KeepDeleted'}
+
+    TenantDefaultsPatch:
+      type: object
+      additionalProperties: false
+      properties:
+        quota: {oneOf: [{$ref: '#/components/schemas/QuotaRequest'}, {type: 'null'}]}
+        qos: {$ref: '#/components/schemas/QosRequest'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+
+    TenantDefaults:
+      type: object
+      required: [quota, qos, qos_policy, effective_qos]
+      properties:
+        quota: {$ref: '#/components/schemas/Quota'}
+        qos: {$ref: '#/components/schemas/Qos'}
+        qos_policy: {$ref: '#/components/schemas/PolicyChoice'}
+        effective_qos: {$ref: '#/components/schemas/Qos'}
 
     TenantTokenRequest:
       type: object

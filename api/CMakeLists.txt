@@ -12,8 +12,8 @@ berth_api_layer(catalog USES berth_catalog_backup_file berth_model berth_postgre
   attachments.c audit.c audit_usage.c catalog.c copies/backup.c copies/export_import.c freshness.c
   header.c hosts.c inventory.c metering.c moves.c nodes.c outbox.c party.c policies.c
   pool_settings.c pools.c reservations.c run_time.c schema.c sessions.c shares.c sql/adoption.c
-  sql/query.c sql/table.c subscriptions.c tenants.c tokens.c views/check_rules.c views/chores.c
-  views/failover_groups.c views/statistics.c volume_health.c volumes.c)
+  sql/query.c sql/table.c subscriptions.c tenant_defaults.c tenants.c tokens.c views/check_rules.c
+  views/chores.c views/failover_groups.c views/statistics.c volume_health.c volumes.c)
 
 # Calls to storage nodes, and what they report.
 berth_api_layer(nodes USES berth_api_catalog berth_http_client berth_pinned_key SOURCES
@@ -33,7 +33,8 @@ berth_api_layer(core USES berth_api_nodes SOURCES
 # What can be asked of the service, without HTTP.
 berth_api_layer(ops USES berth_api_core berth_api_protocols berth_auth SOURCES
   activity.c attach.c credentials.c detach.c fanout.c hosts.c metering.c moves.c node_join.c nodes.c
-  policies.c pools.c readiness.c tenants.c tokens.c volume_change.c volume_create.c volume_delete.c)
+  policies.c pools.c readiness.c tenant_defaults.c tenants.c tokens.c volume_change.c
+  volume_create.c volume_delete.c)
 
 # Backups, adoptions and checks.
 berth_api_layer(recovery USES berth_api_ops SOURCES
@@ -51,7 +52,7 @@ berth_api_layer(http USES berth_api_ops berth_http_server PkgConfig::gnutls SOUR
 # The routes and their handlers.
 berth_api_layer(rest USES berth_api_http berth_api_recovery SOURCES
   attachments.c audit.c hosts.c io_metrics.c maintenance.c metrics.c nodes.c openapi.c policies.c
-  pools.c routes.c sessions.c tenants.c tokens.c usage.c volumes.c)
+  pools.c routes.c sessions.c tenant_defaults.c tenants.c tokens.c usage.c volumes.c)
 
 add_library(berth_api STATIC listeners.c options.c)
 target_link_libraries(berth_api PUBLIC berth_api_jobs berth_api_rest berth_daemon)

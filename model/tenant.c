@@ -42,22 +42,13 @@ static json_t *show_effective_qos(const void *tenant)
 }
 
 #define RECORD struct tenant
-#define QUOTA(name, key)                                                                           \
-    FIELD_AS("quota_" name, quota.of[key], COUNT, SENT), .sent_as = "quota." name
 #define USED(name, key) FIELD_AS("used_" name, used.of[key], COUNT, TRANSIENT)
 
 static const struct field tenant_fields[] = {
     {FIELD(id, TEXT, SHOWN | IMPLIED)},
     {FIELD(name, NAME, SHOWN | SETTABLE)},
     {FIELD(state, CHOICE, SHOWN), .choices = tenant_state_names, .next_states = next_states},
-    {FIELD(quota, QUOTA, SHOWN | SETTABLE)},
-    {QUOTA("capacity_bytes", QUOTA_CAPACITY_BYTES)},
-    {QUOTA("volumes", QUOTA_VOLUMES)},
-    {QUOTA("snapshots", QUOTA_SNAPSHOTS)},
-    {QUOTA("sessions", QUOTA_SESSIONS)},
-    {QUOTA("queue_pairs", QUOTA_QUEUE_PAIRS)},
-    {QUOTA("memory_regions", QUOTA_MEMORY_REGIONS)},
-    {QUOTA("pinned_bytes", QUOTA_PINNED_BYTES)},
+    QUOTA_FIELDS(SENT),
     {USED("capacity_bytes", QUOTA_CAPACITY_BYTES)},
     {USED("volumes", QUOTA_VOLUMES)},
     {USED("snapshots", QUOTA_SNAPSHOTS)},
@@ -66,6 +57,7 @@ static const struct field tenant_fields[] = {
      .most = REQUESTS_PER_SECOND_MAX},
     {FIELD(keep_deleted_seconds, OPTIONAL_COUNT, SHOWN | SETTABLE), .most = DURATION_MAX_SECONDS},
     {FIELD(created_at, TIME, SHOWN)},
+    {FIELD(defaults, TEXT, NULLABLE)},
     QOS_SETTINGS_FIELDS(SENT),
     {COMPUTED("effective_qos", show_effective_qos, SHOWN)},
     {FIELD(unbalanced, FLAG, TRANSIENT)},

@@ -6,7 +6,8 @@
 #include "quota/limits.h"
 
 enum {
-    REQUESTS_PER_SECOND_MAX = 1000 * 1000
+    REQUESTS_PER_SECOND_MAX = 1000 * 1000,
+    TENANT_DEFAULTS_SIZE = 2560, /* holds the longest QoS, all quotas and an ID */
 };
 
 enum tenant_state {
@@ -26,12 +27,28 @@ struct tenant {
     char labels[LABELS_TEXT_SIZE];
     uint64_t requests_per_second, keep_deleted_seconds; /* COUNT_UNSET for the server's option */
     int64_t created_at;
+    char defaults[TENANT_DEFAULTS_SIZE]; /* as of its creation; see tenant_defaults.h */
     bool unbalanced; /* its quotas and limits have to be divided among the nodes again */
 };
 
 extern const struct record_type tenant_type;
 
-/* The defaults of a new tenant. */
+/* The rows of a field table for a member `quota`. */
+// clang-format off
+#define QUOTA_FIELD(name, key, how_sent)                                                           \
+    {FIELD_AS("quota_" name, quota.of[key], COUNT, how_sent), .sent_as = "quota." name}
+#define QUOTA_FIELDS(how_sent)                                                                     \
+    {FIELD(quota, QUOTA, SHOWN | SETTABLE)},                                                       \
+    QUOTA_FIELD("capacity_bytes", QUOTA_CAPACITY_BYTES, how_sent),                                 \
+    QUOTA_FIELD("volumes", QUOTA_VOLUMES, how_sent),                                               \
+    QUOTA_FIELD("snapshots", QUOTA_SNAPSHOTS, how_sent),                                           \
+    QUOTA_FIELD("sessions", QUOTA_SESSIONS, how_sent),                                             \
+    QUOTA_FIELD("queue_pairs", QUOTA_QUEUE_PAIRS, how_sent),                                       \
+    QUOTA_FIELD("memory_regions", QUOTA_MEMORY_REGIONS, how_sent),                                 \
+    QUOTA_FIELD("pinned_bytes", QUOTA_PINNED_BYTES, how_sent)
+// clang-format on
+
+/* A tenant with a new ID, and with nothing set. */
 struct tenant tenant_new(void);
 
 /* The QoS that is in force. Rates per GiB go by the quota of capacity. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/catalog/reservations.h"
+#include "api/catalog/tenant_defaults.h"
 #include "api/catalog/tenants.h"
 #include "api/catalog/volumes.h"
 
@@ -21,12 +22,16 @@ struct review {
     bool has_grown, volumes_reserve_more;
 };
 
-/* `kind` and `name` say whose setting it is, since a policy or a pool has many users. */
+/* `kind` and `name` say whose setting it is, since a policy or a pool has many users. The
+ * tenant defaults have no name. */
 static int cannot_enforce(const struct review *review, const char *kind, const char *name,
                           const char *reason)
 {
     if (!review->op)
         return 0;
+    if (!*name)
+        return refuse(review->op, "qos_unenforceable",
+                      "The QoS of the tenant defaults cannot be enforced: %s.", reason);
     return refuse(review->op, "qos_unenforceable", "The QoS of the %s '%s' cannot be enforced: %s.",
                   kind, name, reason);
 }
@@ -130,18 +135,22 @@ static int check_tenant_limits(const struct review *review)
     return 0;
 }
 
-static int review_tenant(struct review *review)
+static int resolve_qos(struct review *review)
 {
     const struct tenant *tenant = &review->tenant;
-    int r = tenants_load(review->db, review->tenant_id, &review->tenant);
 
-    if (r < 0)
-        return r;
     review->qos = tenant_qos(tenant);
     if (qos_scales(&tenant->qos.of_policy, &tenant->qos.own) &&
         tenant->quota.of[QUOTA_CAPACITY_BYTES] == QUOTA_UNLIMITED)
-        r = cannot_enforce(review, "tenant", tenant->name,
-                           "a rate per GiB needs the quota 'capacity_bytes'");
+        return cannot_enforce(review, "tenant", tenant->name,
+                              "a rate per GiB needs the quota 'capacity_bytes'");
+    return 0;
+}
+
+static int review_tenant(struct review *review)
+{
+    int r = tenants_load(review->db, review->tenant_id, &review->tenant) ?: resolve_qos(review);
+
     return r ?: review_pools(review) ?: check_tenant_limits(review);
 }
 
@@ -214,6 +223,46 @@ int admission_check_pool(struct op *op, const char *tenant_id, const char *node_
     return MIN(r, 0);
 }
 
+/* A new tenant has no volumes, so it counts in the default pool, if there is one yet. */
+static int review_default_pool(const struct review *review)
+{
+    AUTO(sql_finish) struct sql_row *pools = NULL;
+    struct reserved_pool pool;
+    int64_t part = 0;
+    int r = reservations_select_pools(review->db, "", NULL, &pools)
+                ?: reservations_next_pool(pools, &pool);
+
+    if (r > 0)
+        r = review_object(review, &pool, "tenant", "", &review->qos, &part);
+    if (r < 0 || part <= QOS_WHOLE_POOL)
+        return r;
+    return refuse(review->op, "reservation_exceeded",
+                  "The tenant defaults would reserve %.6g%% of the capacity of the pool '%s' for "
+                  "each tenant.",
+                  100.0 * part / QOS_WHOLE_POOL, pool.name);
+}
+
+int admission_check_defaults(struct op *op, const struct tenant_defaults *defaults)
+{
+    struct review review = {op->db, op, .tenant = {.quota = defaults->quota, .qos = defaults->qos}};
+    struct error reason;
+    int r = resolve_qos(&review);
+
+    if (r == 0 && qos_check(&review.qos, &reason) < 0)
+        return cannot_enforce(&review, "tenant", "", reason.text);
+    return r ?: review_default_pool(&review);
+}
+
+static int check_defaults_as_user(struct op *op, const char *policy_id)
+{
+    struct tenant_defaults defaults;
+    int r = tenant_defaults_load(op->db, &defaults);
+
+    if (r < 0 || (policy_id && !text_equals(defaults.qos.policy_id, policy_id)))
+        return r;
+    return admission_check_defaults(op, &defaults);
+}
+
 int admission_check_users(struct op *op, const char *policy_id)
 {
     json_auto_t *tenants = NULL;
@@ -221,7 +270,7 @@ int admission_check_users(struct op *op, const char *policy_id)
 
     for_each_id (id, tenants)
         r = r ?: review_tenant(&(struct review){op->db, op, .tenant_id = id});
-    return r ?: check_totals(op, NULL);
+    return r ?: check_totals(op, NULL) ?: check_defaults_as_user(op, policy_id);
 }
 
 int admission_release(struct sql_db *db, const char *tenant_id)

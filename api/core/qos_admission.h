@@ -7,6 +7,7 @@
 #pragma once
 
 #include "api/core/op.h"
+#include "model/tenant_defaults.h"
 
 /* After a change to a tenant or one of its volumes. Returns 1 if the volumes reserve more than the
  * tenant itself. */
@@ -21,7 +22,10 @@ int admission_check_arrival(struct op *op, const struct volume *volume,
 int admission_check_pool(struct op *op, const char *tenant_id, const char *node_id,
                          const char *pool);
 
-/* After a change to a policy or, with NULL, to a pool. */
+/* Refuses defaults that even the only tenant could not have. It reserves nothing. */
+int admission_check_defaults(struct op *op, const struct tenant_defaults *defaults);
+
+/* After a change to a policy or, with NULL, to a pool. The tenant defaults count as a user. */
 int admission_check_users(struct op *op, const char *policy_id);
 
 /* After a volume has gone. It refuses nothing, and only gives back. */

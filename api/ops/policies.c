@@ -2,6 +2,7 @@
 
 #include "api/catalog/policies.h"
 #include "api/catalog/subscriptions.h"
+#include "api/catalog/tenant_defaults.h"
 #include "api/core/qos_admission.h"
 #include "api/core/settings.h"
 #include "api/core/warnings.h"
@@ -52,6 +53,18 @@ int policy_change(struct op *op, const struct policy *old, const struct policy *
     return r ?: warn_of_shared_session(op, id);
 }
 
+static int require_unused(struct op *op, const char *id)
+{
+    struct tenant_defaults defaults;
+    int r = tenant_defaults_load(op->db, &defaults);
+
+    if (r == 0 && text_equals(defaults.qos.policy_id, id))
+        return refuse(op, "in_use",
+                      "The tenant defaults give this policy to new tenants. Change them first.");
+    r = r ?: policies_is_in_use(op->db, id);
+    return r > 0 ? refuse(op, "in_use", "A tenant or a volume has this policy.") : r;
+}
+
 /* Nothing depends on the tombstone, so it is left to the reconciler. */
 int policy_delete(struct op *op, const char *name)
 {
@@ -60,8 +73,6 @@ int policy_delete(struct op *op, const char *name)
 
     if (r < 0)
         return ignore_missing(r);
-    r = policies_is_in_use(op->db, policy.id);
-    if (r > 0)
-        return refuse(op, "in_use", "A tenant or a volume has this policy.");
+    r = require_unused(op, policy.id);
     return r ?: policies_remove(op->db, policy.id) ?: subscriptions_end(op->db, policy.id);
 }

@@ -99,14 +99,14 @@ static int repeat_create(struct op *op, const char *id, const struct tenant *wan
 
 int tenant_create(struct op *op, struct tenant *wanted, bool names_limits, char id[ID_SIZE])
 {
-    const struct tenant defaults = tenant_new();
+    const struct tenant blank = tenant_new();
     int r = settings_find_policy(op, &wanted->qos) ?: tenants_find(op->db, wanted->name, id);
 
     if (r != -ENOENT)
         return r ?: repeat_create(op, id, wanted, names_limits);
     memcpy(id, wanted->id, ID_SIZE);
     r = tenants_insert(op->db, wanted) ?: metering_add_tenant(op->db, id);
-    return r ?: tell_nodes(op, &defaults, wanted, names_limits) ?: 1;
+    return r ?: tell_nodes(op, &blank, wanted, names_limits) ?: 1;
 }
 
 int tenant_change(struct op *op, const struct tenant *old, struct tenant *new, bool names_limits)

@@ -1,13 +1,14 @@
 /* Creates, changes and deletes tenants. Each function returns inside a transaction.
  *
- * `names_limits` says that the request has a quota or QoS in it. Such a request may be the repeat
- * of one that the nodes have not confirmed, so it succeeds only once they have. */
+ * `names_limits` says that the request has a quota or QoS in it, or takes one from the defaults.
+ * Such a request may be the repeat of one that the nodes have not confirmed, so it succeeds only
+ * once they have. */
 #pragma once
 
 #include "api/core/op.h"
 #include "model/tenant.h"
 
-/* Takes a record from tenant_new(). Returns 1 if it has made the tenant, and 0 if an earlier
+/* Takes a record from tenant_draft(). Returns 1 if it has made the tenant, and 0 if an earlier
  * request for the same thing has. Either way it gives the ID. */
 int tenant_create(struct op *op, struct tenant *wanted, bool names_limits, char id[ID_SIZE]);
 

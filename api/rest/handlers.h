@@ -21,6 +21,9 @@ handler list_sessions, get_session, issue_credential;
 /* tenants.c */
 handler create_tenant, list_tenants, get_tenant, update_tenant, delete_tenant;
 
+/* tenant_defaults.c */
+handler get_tenant_defaults, update_tenant_defaults;
+
 /* policies.c */
 handler create_policy, list_policies, get_policy, update_policy, delete_policy;
 

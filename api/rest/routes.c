@@ -55,6 +55,9 @@ const struct route api_routes[] = {
     {"PATCH", "/v1/qos-policies/{policy}", OPERATOR, SETS, update_policy, NULL},
     {"DELETE", "/v1/qos-policies/{policy}", OPERATOR, TAGGED, delete_policy, NULL},
 
+    {"GET", "/v1/tenant-defaults", OPERATOR, TAGGED, get_tenant_defaults, NULL},
+    {"PATCH", "/v1/tenant-defaults", OPERATOR, SETS, update_tenant_defaults, NULL},
+
     {"POST", "/v1/tenants", OPERATOR, SETS, create_tenant, NULL},
     {"GET", "/v1/tenants", OPERATOR, PAGED, list_tenants, " label state "},
     {"GET", "/v1/tenants/{tenant}", READER, TAGGED, get_tenant, NULL},

@@ -1,6 +1,7 @@
 #include "api/catalog/tenants.h"
 #include "api/core/volume_rules.h"
 #include "api/http/reply.h"
+#include "api/ops/tenant_defaults.h"
 #include "api/ops/tenants.h"
 #include "api/rest/handlers.h"
 #include "model/record_json.h"
@@ -22,14 +23,46 @@ static bool names_limits(const struct request *request)
            json_object_get(body, "qos_policy");
 }
 
+static bool is_valid_without_defaults(const struct request *request)
+{
+    struct json_fields fields = json_fields_of(request->http->body);
+    struct tenant tenant = tenant_new();
+
+    return record_read(&tenant_type, SHOWN, SET_AT_CREATION, &fields, &tenant) == 0 &&
+           json_fields_finish(&fields) == 0;
+}
+
+/* A refusal of QoS may be about a setting that the request does not have. */
+static void point_to_defaults(struct request *request)
+{
+    struct problem *problem = request->op.problem;
+    const char *code = problem->code ?: "";
+
+    if (text_equals(code, "qos_unenforceable") || text_equals(code, "reservation_exceeded") ||
+        (text_equals(code, "invalid_request") && is_valid_without_defaults(request)))
+        error_format(&problem->detail,
+                     "%s What the request does not name comes from the tenant defaults.",
+                     problem->detail.text);
+}
+
 int create_tenant(struct request *request)
 {
-    struct tenant tenant = tenant_new();
-    int r = request_read_record(request, &tenant_type, SET_AT_CREATION, &tenant);
+    struct op *op = &request->op;
+    struct json_fields fields;
+    struct tenant tenant;
+    int r = request_fields(request, &fields)
+                ?: tenant_draft(op, json_optional_text(fields.object, "name"), &tenant);
 
+    if (r != 0)
+        return r;
+    bool has_defaults = *tenant.defaults;
+    r = record_read(&tenant_type, SHOWN, SET_AT_CREATION, &fields, &tenant)
+            ?: http_fields_finish(request->http, &fields);
     r = r
-            ?: tenant_create(&request->op, &tenant, names_limits(request),
-                             request->op.subject.tenant_id);
+            ?: tenant_create(op, &tenant, has_defaults || names_limits(request),
+                             op->subject.tenant_id);
+    if (r < 0 && has_defaults)
+        point_to_defaults(request);
     return r < 0 ? r : reply_tenant(request, created_status(r));
 }
 

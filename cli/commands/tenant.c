@@ -11,10 +11,10 @@
 
 #define UNLIMITED "unlimited"
 #define DEFAULT "default"
-#define TENANT_OPTIONS                                                                             \
+#define LIMIT_OPTIONS                                                                              \
     (WITH(CAPACITY) | WITH(VOLUMES) | WITH(SESSIONS) | WITH(QUEUE_PAIRS) | WITH(MEMORY_REGIONS) |  \
-     WITH(PINNED) | WITH(SNAPSHOTS) | WITH(REQUEST_RATE) | WITH(KEEP_DELETED) | WITH(LABEL) |      \
-     QOS_OPTIONS)
+     WITH(PINNED) | WITH(SNAPSHOTS) | QOS_OPTIONS)
+#define TENANT_OPTIONS (LIMIT_OPTIONS | WITH(REQUEST_RATE) | WITH(KEEP_DELETED) | WITH(LABEL))
 
 static const struct column columns[] = {
     {"NAME", .key = "name"},
@@ -28,6 +28,18 @@ static const struct column columns[] = {
     {"CREATED", .key = "created_at"},
     QOS_COLUMNS,
     LABELS_COLUMN,
+    {0},
+};
+
+static const struct column default_columns[] = {
+    {"CAPACITY", "quota.capacity_bytes", CELL_SIZE, .absent = UNLIMITED},
+    {"VOLUMES", "quota.volumes", .absent = UNLIMITED},
+    {"SNAPSHOTS", "quota.snapshots", .absent = UNLIMITED},
+    {"SESSIONS", "quota.sessions", .absent = UNLIMITED},
+    {"QUEUE-PAIRS", "quota.queue_pairs", .absent = UNLIMITED},
+    {"MEMORY-REGIONS", "quota.memory_regions", .absent = UNLIMITED},
+    {"PINNED", "quota.pinned_bytes", CELL_SIZE, .absent = UNLIMITED},
+    QOS_COLUMNS,
     {0},
 };
 
@@ -73,8 +85,8 @@ static int read_amounts(struct invocation *call, const struct amount *amounts, s
 }
 
 /* Takes over the body. */
-static int send_tenant(struct invocation *call, const char *method, struct client_path path,
-                       json_t *body)
+static int send_settings(struct invocation *call, const char *method, struct client_path path,
+                         json_t *body, const struct column *shown)
 {
     json_auto_t *owned = body, *quota = json_object();
     int r = read_amounts(call, limits, ARRAY_COUNT(limits), UNLIMITED, quota);
@@ -86,20 +98,30 @@ static int send_tenant(struct invocation *call, const char *method, struct clien
     if (r < 0)
         return r;
     json_object_set(owned, "quota", quota);
-    return request_change(call, method, path, json_incref(owned), columns);
+    return request_change(call, method, path, json_incref(owned), shown);
 }
 
 static int create_tenant(struct invocation *call)
 {
-    return send_tenant(call, "POST", CLIENT_PATH("tenants"),
-                       json_pack("{s:s}", "name", call->operand));
+    return send_settings(call, "POST", CLIENT_PATH("tenants"),
+                         json_pack("{s:s}", "name", call->operand), columns);
 }
 
 static int set_tenant(struct invocation *call)
 {
     if (!(call->line->given & TENANT_OPTIONS))
         return usage_error(call, "nothing to set; see --help for what can be");
-    return send_tenant(call, "PATCH", CLIENT_PATH("tenants", call->operand), json_object());
+    return send_settings(call, "PATCH", CLIENT_PATH("tenants", call->operand), json_object(),
+                         columns);
+}
+
+static int show_or_set_defaults(struct invocation *call)
+{
+    struct client_path path = CLIENT_PATH("tenant-defaults");
+
+    if (!(call->line->given & LIMIT_OPTIONS))
+        return request_show(call, path, default_columns);
+    return send_settings(call, "PATCH", path, json_object(), default_columns);
 }
 
 static int list_tenants(struct invocation *call)
@@ -224,12 +246,16 @@ static int delete_tenant(struct invocation *call)
 }
 
 static const struct command commands[] = {
-    {"create", "NAME", "Creates a tenant.", .optional = TENANT_OPTIONS, .run = create_tenant},
+    {"create", "NAME", "Creates a tenant.",
+     "A quota or QoS setting that is not given comes from `tenant defaults`.",
+     .optional = TENANT_OPTIONS, .run = create_tenant},
     {"list", NULL, "Lists the tenants and their quotas.", .optional = FILTER_OPTIONS,
      .run = list_tenants},
     {"show", "NAME", "Shows a tenant.", .run = show_tenant},
     {"set", "NAME", "Changes a tenant's quotas, QoS, settings and labels.",
      .optional = TENANT_OPTIONS, .run = set_tenant},
+    {"defaults", NULL, "Shows or changes the quotas and QoS that new tenants get.",
+     "Tenants that exist do not change.", .optional = LIMIT_OPTIONS, .run = show_or_set_defaults},
     {"usage", "NAME", "Shows how much of its quotas a tenant uses, and its IO.", .run = show_usage},
     {"capacity", "NAME", "Shows the room that a tenant has for new volumes in each pool.",
      .optional = WITH(POOL), .run = show_capacity},

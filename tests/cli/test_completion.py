@@ -62,6 +62,7 @@ def type_in(tmp_path_factory):
     ("volume create db --from-s\t", "volume create db --from-snapshot "),
     ("volume list --from-s\t", "volume list --from-s"),
     ("volume delete list --pu\t", "volume delete list --purge "),
+    ("tenant def\t--vol\t", "tenant defaults --volumes "),
     ("top --int\t", "top --interval "),
     ("volume --js\t", "volume --json "),
     ("volume map db --mode m\t", "volume map db --mode migration "),

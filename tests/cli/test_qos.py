@@ -30,6 +30,22 @@ def test_settings_read_back_as_they_were_typed(ctl):
     assert rows(ctl("policy", "list")) == []
 
 
+def test_new_tenants_get_the_defaults_unless_told_otherwise(ctl):
+    unset = fields(ctl("tenant", "defaults"))
+    assert set(unset.values()) == {"unlimited", "-"}
+    ctl("tenant", "defaults", "--volumes", "5", "--pinned", "1GiB")
+    shown = fields(ctl("tenant", "defaults", "--qos", "iops.limit=500"))
+    assert shown == unset | {"VOLUMES": "5", "PINNED": "1 GiB", "QOS": "iops.limit=500"}
+    assert ctl.json("tenant", "defaults")["quota"]["volumes"] == 5
+    usual = fields(ctl("tenant", "create", "usual"))
+    free = fields(ctl("tenant", "create", "free", "--volumes", "unlimited", "--qos", "none"))
+    assert [(each["VOLUMES"], each["QOS"]) for each in (usual, free)] == [
+        ("5", "iops.limit=500"), ("unlimited", "-")]
+    assert "--label" in ctl.fails(USAGE, "tenant", "defaults", "--label", "a=b")
+    assert fields(ctl("tenant", "defaults", "--volumes", "unlimited", "--pinned", "unlimited",
+                      "--qos", "none")) == unset
+
+
 @pytest.mark.parametrize("settings, cause", [
     ("iops.limit", "'iops.limit'"), ("iops.limit=1K", "'iops.limit=1K'"), ("weight=1,", "''"),
     ("iops.limit=-1", "whole numbers"), ("iops=500", "'qos.iops' must be an object"),

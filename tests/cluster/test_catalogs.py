@@ -13,6 +13,8 @@ from harness.load import VerifiedLoad
 from harness.postgres import shared_server
 from harness.service import MIB, Service
 
+DEFAULTS = "/v1/tenant-defaults"
+
 
 def run(api, *arguments):
     return subprocess.run([*api.command, *arguments], capture_output=True, text=True)
@@ -44,6 +46,7 @@ def test_a_catalog_moves_whole_while_io_goes_on(service, catalog):
     service.operator.create("/v1/qos-policies", name="slow", qos={"iops": {"limit": 100000}})
     volume = service.volume(thick=True, qos_policy="slow", labels={"k": "é'\"\\"})
     snapshot(service.volume("Other", MIB))
+    service.operator.expect(200, "PATCH", DEFAULTS, {"qos_policy": "slow"})
     old = service.api.catalog
     names = [name for name, in old.sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
     with VerifiedLoad(export := volume.export()):
@@ -85,6 +88,9 @@ def test_neither_a_move_nor_a_restore_touches_another_catalog(service, catalog, 
 def test_a_backup_of_either_kind_restores_into_the_other(service, catalog):
     for name, target in [("a", catalog), ("b", service.api.catalog)]:
         service.volume(name, MIB)
+        service.operator.create("/v1/qos-policies", name=name)
+        defaults = service.operator.expect(200, "PATCH", DEFAULTS, {
+            "quota": {"volumes": 5}, "qos": {"weight": 2}, "qos_policy": name})
         listed = service.operator.items(VOLUMES)
         file = back_up(service)
         service.api.stop()
@@ -93,6 +99,7 @@ def test_a_backup_of_either_kind_restores_into_the_other(service, catalog):
         service.api.start()
         assert adopt(service)["added"] == 0
         assert service.operator.items(VOLUMES) == listed
+        assert service.operator.get(DEFAULTS) == defaults
 
 
 def test_a_newer_or_foreign_database_is_left_alone(folder, catalog):

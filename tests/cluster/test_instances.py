@@ -65,6 +65,17 @@ def test_racing_creates_of_one_name_make_one_volume(pair):
         201: 1, 200: 19}
 
 
+def test_racing_creates_of_a_tenant_agree_while_its_defaults_change(pair):
+    def request(number):
+        if number % 3:
+            return "POST", "/v1/tenants", {"name": "new"}
+        return "PATCH", "/v1/tenant-defaults", {"quota": {"volumes": number}}
+
+    assert race(pair, 30, request) == {201: 1, 200: 29}
+    pair.clients[0].expect(200, "PATCH", "/v1/tenant-defaults", {"quota": {"volumes": 77}})
+    assert pair.clients[1].create("/v1/tenants", name="last")["quota"]["volumes"] == 77
+
+
 def test_racing_attaches_give_no_volume_two_writers(pair):
     for name in "abcde":
         pair.volume(name, MIB)

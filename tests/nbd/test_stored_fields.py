@@ -147,6 +147,7 @@ def populate(service):
            requests_per_second=77, keep_deleted_seconds=3600,
            quota={"capacity_bytes": 99 * MIB, "volumes": 31, "snapshots": 32, "sessions": 33,
                   "queue_pairs": 3400, "memory_regions": 350, "pinned_bytes": 3600 * MIB})
+    change("/v1/tenant-defaults", quota={"volumes": 41}, qos={"weight": 3}, qos_policy="silver")
     operator.create("/v1/tenants", name="other")
     others = volume("disk", "other")
 

@@ -8,6 +8,7 @@
 #include "model/host.h"
 #include "model/record_json.h"
 #include "model/session.h"
+#include "model/tenant_defaults.h"
 #include "tests/unit/rig.h"
 #include "tests/unit/unit.h"
 
@@ -24,7 +25,7 @@ static const struct table adopted[] = {
 static const struct table others[] = {
     {"moves", "t", .type = &move_type},   {"hosts", "t", .type = &host_type},
     {"tokens", "t", .type = &token_type}, {"nodes", "t", .type = &node_type},
-    {"pools", "t", .type = &pool_type},
+    {"pools", "t", .type = &pool_type},   {"tenant_defaults", "t", .type = &tenant_defaults_type},
 };
 
 union record {

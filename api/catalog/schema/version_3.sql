@@ -27,3 +27,18 @@ CREATE TABLE audit_groups (
 INSERT INTO audit_groups SELECT series, action, at / 86400, count(*),
   sum(1024 + 2 * coalesce(length(body), 0)) FROM audit GROUP BY series, action, at / 86400;
 INSERT INTO audit_series (series, bytes) SELECT series, sum(bytes) FROM audit_groups GROUP BY series;
+
+-- At most one row. A migration adds none, since an import fills tables that are empty.
+CREATE TABLE tenant_defaults (
+  quota_capacity_bytes BIGINT NOT NULL,
+  quota_volumes BIGINT NOT NULL,
+  quota_snapshots BIGINT NOT NULL,
+  quota_sessions BIGINT NOT NULL,
+  quota_queue_pairs BIGINT NOT NULL,
+  quota_memory_regions BIGINT NOT NULL,
+  quota_pinned_bytes BIGINT NOT NULL,
+  qos TEXT NOT NULL,
+  policy_id TEXT REFERENCES qos_policies);
+
+-- The defaults as they were when the tenant was created, in JSON, or NULL if none was set.
+ALTER TABLE tenants ADD COLUMN defaults TEXT;
