@@ -146,7 +146,7 @@ def test_a_move_that_loses_both_its_nodes_is_lost(wary_fleet):
     for node in (source, target):
         node.kill()
     # As when the copy is whole, and the target has yet to confirm that it is the volume.
-    fleet.sql("INSERT INTO moves VALUES (?, ?, ?, 'default', ?, 'default', 0, TRUE)",
+    fleet.sql("INSERT INTO moves VALUES (?, ?, ?, 'default', ?, 'default', 0, TRUE, 0)",
               "mov_" + "0" * 24, disk.id, source.id, target.id)
     fleet.sql("UPDATE volumes SET node_id = ?, state = 'moving'", target.id)
     for node in (source, target):
