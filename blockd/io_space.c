@@ -73,6 +73,8 @@ bool io_space_complete(struct io *io, int status)
 
     io->space = IO_HAS_NO_CLAIM;
     io->request.only_asks = false;
+    if (claim.kind == CLAIM_METADATA)
+        space_account_note_discard(claim.account);
     if (had_claim) {
         space_claim_end(&claim);
     } else if (status == -ENOSPC) {

@@ -13,7 +13,6 @@
 enum {
     COPIES_MAX = 256,
     CHORES_MAX = 64,
-    LOW_PART = 4, /* a pool is running low with less than a quarter free */
 };
 
 struct copier {
@@ -80,7 +79,7 @@ static bool is_running_low(struct pool *pool)
 {
     struct pool_space space = {0};
 
-    return pool->ops->space(pool, &space) < 0 || space.free_bytes < space.total_bytes / LOW_PART;
+    return pool->ops->space(pool, &space) < 0 || pool_is_low(space.free_bytes, space.total_bytes);
 }
 
 /* Returns whether there is more to do. */

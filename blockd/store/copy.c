@@ -96,14 +96,16 @@ int copy_advance(struct copy_tools *tools, struct copy *copy, uint64_t *offset)
 static int open_target(struct copy_tools *tools, const struct volume_shape *target,
                        struct copy *copy)
 {
-    const struct space_claim claim = {copy->account, CLAIM_RESERVATION,
-                                      target->thick ? target->size_bytes : 0};
+    struct space_claim claim = {copy->account, CLAIM_RESERVATION,
+                                target->thick ? target->size_bytes : 0};
     int r = space_claim_take(&claim);
 
     if (r < 0)
         return r;
-    r = tools->open_part(tools->pool, target, &copy->to);
     note_taken(copy, claim.bytes);
+    r = tools->open_part(
+        tools->pool, &(struct volume_shape){target->id, target->size_bytes, target->thick, &claim},
+        &copy->to);
     space_claim_end(&claim);
     return r;
 }

@@ -15,6 +15,11 @@ struct pool_space {
 /* With less than this left, a write may find no room for the extent that it starts. */
 #define POOL_FULL_BYTES (32 * MIB)
 
+static inline bool pool_is_low(uint64_t free_bytes, uint64_t total_bytes)
+{
+    return free_bytes < total_bytes / 4;
+}
+
 /* The most that a thick volume frees for an instant; see `lends_thick_space`. */
 #define POOL_LENT_BYTES (8 * MIB)
 
@@ -28,6 +33,8 @@ struct volume_shape {
     const char *id; /* of a volume or a snapshot */
     uint64_t size_bytes;
     bool thick; /* all its space is taken at once, so no write needs more */
+    /* NULL, or the claim for that space. A pool that takes long to allocate ends it in parts. */
+    struct space_claim *claim;
 };
 
 struct copy_request {
@@ -161,8 +168,8 @@ struct pool_ops {
      * data, and only one thread at a time may call it. */
     int (*weigh)(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes);
 
-    /* May be NULL. Waits briefly until the space of what has been deleted so far is free. */
-    void (*await_freeing)(struct pool *pool);
+    /* May be NULL. Brings the free space up to date, as by waiting briefly for a deletion. */
+    void (*settle_space)(struct pool *pool);
 
     int (*open)(struct pool *pool, const struct volume_shape *volume, uint32_t block_bytes,
                 struct store **store);

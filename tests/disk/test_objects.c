@@ -315,6 +315,18 @@ static void a_sparse_map_weighs_what_it_takes_of_the_memory(void)
     EXPECT(weight_of("volume", 1) == status.total_bytes / 20 * 14);
 }
 
+static void a_pool_leaves_memory_to_the_other_pools(void)
+{
+    uint64_t offset = 0;
+
+    sample.disk->node_limit = 91;
+    nodes_in_memory++;
+    EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
+    while (sample_write("volume", offset, 4096, 1) == 0)
+        offset += DISK_LOST_UNIT_BYTES;
+    EXPECT(--nodes_in_memory == 80);
+}
+
 int main(void)
 {
     static const struct scenario scenarios[] = {
@@ -335,6 +347,7 @@ int main(void)
         SCENARIO(maps_take_no_more_memory_than_their_limit),
         SCENARIO(shared_data_is_weighed_once),
         SCENARIO(a_sparse_map_weighs_what_it_takes_of_the_memory),
+        SCENARIO(a_pool_leaves_memory_to_the_other_pools),
     };
 
     return run_scenarios(scenarios, ARRAY_COUNT(scenarios));

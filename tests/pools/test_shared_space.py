@@ -71,7 +71,7 @@ def test_the_tenant_that_holds_most_is_refused_first(start, filesystem):
         assert fill(neighbour) > 24 * MIB
 
         handle.trim(128 * MIB, 0)
-        wait_until(lambda: not errno_of(handle.pwrite, BLOCK, end), "the discarded space")
+        handle.pwrite(BLOCK, end)
         wait_until(lambda: not pool_of(service)["refused_tenants"], "the end of the refusals")
         assert greedy.client.get(greedy.route)["health"] == "ok"
 
@@ -122,8 +122,89 @@ def test_small_discards_of_shared_data_do_not_take_the_last_space(start, filesys
             assert errors <= {None, "ENOSPC"}
     assert "ENOSPC" in errors and free(service) > 24 * MIB
     write(modest, BLOCK * 16)
+    for copy in copies:
+        copy.client.delete(copy.route)
     with opened(greedy) as handle:
         handle.trim(GIB, 0)
+
+
+def test_zeroing_does_not_take_whole_extents_past_the_floor(service):
+    modest = service.volume(tenant="neighbour")
+    with opened(service.volume("seeds", GIB)) as seeds, opened(service.volume(size=GIB)) as handle:
+        for offset in range(0, 100 * MIB, MIB):
+            seeds.pwrite(BLOCK[:4096], offset)
+            seeds.trim(MIB - 4096, offset + 4096)
+        fill(handle)
+        for offset in range(0, 100 * MIB, MIB):
+            errno_of(seeds.zero, 4096, offset, nbd.CMD_FLAG_NO_HOLE)
+    write(modest, BLOCK * 32)
+
+
+@pytest.mark.long_tail
+def test_discards_of_whole_leaves_do_not_take_the_last_space(start):
+    service = start("file")
+    modest, seeds = service.volume(tenant="neighbour"), service.volume("seeds", 2048 * GIB)
+    places = range(0, 2048 * GIB, 4 * GIB)
+    with opened(seeds) as handle:
+        assert not flood(handle, [place + more for place in places for more in (0, 16 * MIB)])
+    copies = [clone(seeds, f"clone{number}") for number in range(24)]
+    with opened(service.volume(size=GIB)) as handle:
+        fill(handle)
+    for copy in copies:
+        with opened(copy) as handle:
+            errors = {errno_of(handle.trim, 16 * MIB, place) for place in places}
+    assert errors == {"ENOSPC"}
+    write(modest, BLOCK * 16)
+
+
+@pytest.mark.long_tail
+def test_snapshots_of_many_extents_do_not_take_the_last_space(service):
+    modest, seeds = service.volume(tenant="neighbour"), service.volume("seeds", 128 * MIB)
+    write(seeds, BLOCK * 128)
+    with opened(seeds) as handle:
+        for offset in range(0, 128 * MIB, 8192):
+            handle.trim(4096, offset)
+    with opened(service.volume(size=GIB)) as handle:
+        fill(handle)
+    # So that few snapshots are needed to reach half of the floor.
+    (service.blockd.pool / "filler").write_bytes(bytes(free(service) - 50 * MIB))
+    statuses = [seeds.client.request("POST", f"{seeds.route}/snapshots", {"name": f"s{number}"}).status
+                for number in range(16)]
+    assert (statuses[0], statuses[-1]) == (201, 507) and not pool_of(service)["full"]
+    write(modest, BLOCK * 16)
+
+
+def test_a_tenant_that_holds_more_than_its_sizes_leaves_what_others_have_yet_to_write(service):
+    """XFS keeps the extents that it has set aside for writes to shared blocks."""
+    modest, volume = service.volume(size=4 * MIB, tenant="neighbour"), service.volume(size=100 * MIB)
+    write(volume, BLOCK * 100)
+    route = snapshot(volume)
+    with opened(volume) as handle:
+        assert not flood(handle, range(0, 100 * MIB, MIB))
+        volume.client.delete(route)
+        with opened(service.volume("rest", 200 * MIB)) as rest:
+            fill(rest)
+        write(modest, BLOCK * 3)
+
+
+def test_a_long_reservation_holds_up_no_other_tenants_writes(service):
+    client = service.tenant("acme")
+    with opened(service.volume(size=GIB, tenant="neighbour")) as neighbour:
+        with faults.injected(service.blockd, "ftruncate", "delay_enter=3600s"):
+            create = in_background(client.request, "POST", VOLUMES,
+                                   {"name": "thick", "size_bytes": 200 * MIB, "thick": True})
+            wait_until(lambda: free(service) < 128 * MIB, "the allocation")
+            neighbour.pwrite(BLOCK * 8, 0)
+    assert create.result().status == 201
+
+
+@pytest.mark.invariant(10)
+def test_a_guard_that_hangs_in_its_pool_holds_up_no_attach(service):
+    volume = service.volume()
+    with faults.injected(service.blockd, "fstatfs", "delay_enter=3600s", "berth-guard"):
+        trace = service.blockd.log_path.with_suffix(".trace")
+        wait_until(lambda: "fstatfs" in trace.read_text(), "the guard's next look")
+        volume.export().detach()
 
 
 @pytest.mark.parametrize("filesystem", EACH_TYPE)
@@ -228,6 +309,16 @@ def test_a_thick_volume_is_written_in_a_full_pool_while_it_is_copied(start, fold
         await_available(copy.client, copy.route)
         wait_until(lambda: not errno_of(handle.pwrite, BLOCK * 32, end), "the reserved space")
     assert read(copy) == BLOCK * 96
+
+
+def test_writes_to_a_thick_volume_that_is_copied_use_up_its_reserve(service):
+    modest, thick = service.volume(tenant="neighbour"), service.volume("thick", 100 * MIB, thick=True)
+    write(thick, BLOCK * 100)
+    with faults.injected(service.blockd, "pread64", "delay_enter=3600s", "berth-copier"):
+        thick.client.create(f"{thick.route}/snapshots", name="snap")
+        write(thick, b"y" * 100 * MIB)
+        write(modest, BLOCK * 32)
+        assert free(service) > 64 * MIB
 
 
 def test_a_thick_volume_keeps_the_space_that_it_zeroes_in_a_full_pool(service):

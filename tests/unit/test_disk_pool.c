@@ -69,8 +69,8 @@ static struct store *open_volume(unsigned number)
 
 static void create(unsigned number, bool thick)
 {
-    assert_int_equal(pool->ops->create(pool, &(struct volume_shape){id_of(number), SIZE, thick}),
-                     0);
+    assert_int_equal(
+        pool->ops->create(pool, &(struct volume_shape){id_of(number), SIZE, .thick = thick}), 0);
 }
 
 static int write_mark(struct store *store, uint64_t offset, uint64_t mark)

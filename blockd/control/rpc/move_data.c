@@ -162,7 +162,7 @@ static int receive_chunk(struct transfer *transfer)
     return r < 0 ? r : http_reply(exchange, 200, json_object());
 }
 
-/* What it has not found within SEEK_MS is left out, so the answer is never too high by much. */
+/* Zeros that have been written count as data. What it has not found within SEEK_MS is left out. */
 static int send_data_size(struct transfer *transfer)
 {
     uint64_t size_bytes = transfer->volume->size_bytes, until_ms = monotonic_ms() + SEEK_MS;

@@ -37,12 +37,13 @@ int holdings_create(struct pool *pool, const char *tenant_id, const struct volum
         return pool->ops->create(pool, volume);
     int r = space_account_open(pool->guard, tenant_id, &account);
     pool->ops->find(pool, volume->id, &old_bytes);
-    const struct space_claim claim = {account, CLAIM_RESERVATION,
-                                      volume->size_bytes - MIN(old_bytes, volume->size_bytes)};
+    struct space_claim claim = {account, CLAIM_RESERVATION,
+                                volume->size_bytes - MIN(old_bytes, volume->size_bytes)};
     r = r ?: space_claim_take(&claim);
     if (r < 0)
         return r;
-    r = pool->ops->create(pool, volume);
+    r = pool->ops->create(pool,
+                          &(struct volume_shape){volume->id, volume->size_bytes, true, &claim});
     space_claim_end(&claim);
     return r;
 }

@@ -14,6 +14,12 @@
 
 #include "blockd/store/copier.h"
 #include "blockd/store/file/pool.h"
+#include "blockd/store/guard/guard.h"
+
+enum {
+    EXTENT_RECORD_BYTES = 64, /* in all of the filesystem's trees together */
+    UNCLAIMED_EXTENTS = 16,   /* about what the inode itself holds */
+};
 
 static int open_file(const struct file_pool *files, const char *id, const char *suffix, int flags)
 {
@@ -52,6 +58,24 @@ static int rename_file(const struct file_pool *files, const char *id, const char
     return fsync(directory) < 0 ? -errno : 0;
 }
 
+/* A reflink takes space for a copy of its source's list of extents. */
+static int clone_file(const struct copy_request *request, int from, int to)
+{
+    AUTO(space_account_close) struct space_account *account = NULL;
+    int r = space_account_open(request->source_pool->guard, request->tenant_id, &account);
+    struct space_claim claim = {account, .kind = CLAIM_METADATA};
+    struct fsxattr source = {0};
+
+    if (ioctl(from, FS_IOC_FSGETXATTR, &source) == 0 && source.fsx_nextents > UNCLAIMED_EXTENTS)
+        claim.bytes = (uint64_t)source.fsx_nextents * EXTENT_RECORD_BYTES;
+    r = r ?: space_claim_take(&claim);
+    if (r < 0)
+        return r;
+    r = ioctl(to, FICLONE, from) < 0 ? -errno : 0;
+    space_claim_end(&claim);
+    return r;
+}
+
 /* The reflink is made in the source's pool. */
 static int reflink(const struct copy_request *request, const char *suffix, uint64_t bytes)
 {
@@ -63,9 +87,8 @@ static int reflink(const struct copy_request *request, const char *suffix, uint6
     AUTO(close_fd) int to = create_part(files, &request->target);
     if (to < 0)
         return to;
-    int r = ioctl(to, FICLONE, from) < 0
-                ? -errno
-                : file_space_require_length(to, request->source.size_bytes);
+    int r =
+        clone_file(request, from, to) ?: file_space_require_length(to, request->source.size_bytes);
     if (r == 0 && (ftruncate(to, bytes) < 0 || fsync(to) < 0))
         r = -errno;
     r = r ?: rename_file(files, request->target.id, COPY_PART, suffix);

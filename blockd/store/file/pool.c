@@ -115,6 +115,7 @@ static void probe_disk(struct pool *pool)
         atomic_store(&files->failure, -errno);
     else
         atomic_store(&files->failure, status.f_flag & ST_RDONLY ? -EROFS : 0);
+    file_settle_promises(pool);
 }
 
 static void close_pool(struct pool *pool)
@@ -141,6 +142,7 @@ static const struct pool_ops file_pool_ops = {
     .find = find_volume,
     .list = file_list,
     .weigh = file_weigh,
+    .settle_space = file_settle_promises,
     .open = open_volume,
     .probe = probe_disk,
     .space = file_space_measure,
@@ -253,7 +255,7 @@ int file_pool_open(const struct pool_config *config, const struct pool_context *
         return error_set(error, -ENOMEM, "out of memory");
     *files = (struct file_pool){
         .pool = {config->type, &file_pool_ops, config->name, .write_back = config->write_back,
-                 .allocation_bytes = EXTENT_HINT_BYTES, .scheduler = context->scheduler},
+                 .scheduler = context->scheduler},
         .directory_fd = -1,
         .marker_fd = -1,
         .probe_fd = -1,

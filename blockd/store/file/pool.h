@@ -6,10 +6,6 @@
 #include "blockd/store/entries.h"
 #include "blockd/store/extent_thread.h"
 
-/* A reflink takes longer the more extents a file has. Larger extents would make thin volumes less
- * thin. */
-#define EXTENT_HINT_BYTES MIB
-
 struct file_pool {
     struct pool pool;
     int directory_fd;
@@ -33,7 +29,7 @@ int file_list(struct pool *pool, const char *after_id, struct pool_entry *entrie
 
 /* space.c */
 
-/* Finds out whether the filesystem has reflinks, and how large a file can be. */
+/* Finds out whether the filesystem has reflinks, how large a file can be, and its extents. */
 void file_space_probe(struct file_pool *files);
 int file_space_measure(struct pool *pool, struct pool_space *space);
 
@@ -49,11 +45,17 @@ int file_space_extend(struct file_pool *files, int fd, const struct volume_shape
 /* usage.c */
 int file_weigh(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes);
 
+/* How much of the file it shares with others, or a negative errno. */
+int64_t file_count_shared(int fd);
+
 /* promises.c */
 
 /* Keeps as much space free as the reflink `fd` shares with the request's thick source. Returns
  * -ENOSPC if the pool cannot spare that. Does nothing if the target has a promise already. */
 int file_promise(struct file_pool *files, const struct copy_request *request, int fd);
+
+/* Lowers each promise to what its source still shares. */
+void file_settle_promises(struct pool *pool);
 
 /* NULL means all targets. */
 void file_end_promise(struct file_pool *files, const char *target_id);

@@ -1,16 +1,18 @@
 /* While a thick volume is copied, it shares its blocks with a reflink, so its writes need new
  * space. That space is taken out of what the pool reports as free, and so nothing else is given it.
  */
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "blockd/store/file/pool.h"
 #include "blockd/store/guard/guard.h"
+#include "common/file.h"
 #include "common/lock.h"
 #include "common/text.h"
 
 struct promise {
     struct list link;
-    char target_id[ID_SIZE];
+    char target_id[ID_SIZE], source_id[ID_SIZE];
     struct space_account *account;
     uint64_t bytes;
 };
@@ -26,8 +28,8 @@ static bool has_promise(struct file_pool *files, const char *target_id)
     return false;
 }
 
-static int add(struct file_pool *files, const char *target_id, struct space_account **account,
-               uint64_t bytes)
+static int add(struct file_pool *files, const struct copy_request *request,
+               struct space_account **account, uint64_t bytes)
 {
     struct promise *promise = malloc(sizeof(*promise));
     LOCKED(&files->promises_lock);
@@ -36,7 +38,8 @@ static int add(struct file_pool *files, const char *target_id, struct space_acco
         return -ENOMEM;
     *promise = (struct promise){.account = *account, .bytes = bytes};
     *account = NULL;
-    TEXT_SET(promise->target_id, target_id);
+    TEXT_SET(promise->target_id, request->target.id);
+    TEXT_SET(promise->source_id, request->source.id);
     list_append(&files->promises, &promise->link);
     files->promised_bytes += bytes;
     space_account_add_unlisted(promise->account, bytes);
@@ -57,9 +60,33 @@ int file_promise(struct file_pool *files, const struct copy_request *request, in
     r = r ?: space_claim_take(&claim);
     if (r < 0)
         return r;
-    r = add(files, request->target.id, &account, claim.bytes);
+    r = add(files, request, &account, claim.bytes);
     space_claim_end(&claim);
     return r;
+}
+
+static void lower_locked(struct file_pool *files, struct promise *promise, uint64_t bytes)
+{
+    uint64_t kept_bytes = promise->bytes - MIN(bytes, promise->bytes);
+
+    promise->bytes -= kept_bytes;
+    files->promised_bytes -= kept_bytes;
+    space_account_add_unlisted(promise->account, -(int64_t)kept_bytes);
+}
+
+void file_settle_promises(struct pool *pool)
+{
+    struct file_pool *files = file_pool_of(pool);
+    LOCKED(&files->promises_lock);
+
+    list_for_each (struct promise, promise, &files->promises, link) {
+        AUTO(close_fd)
+        int fd = openat(files->directory_fd, promise->source_id, O_RDONLY | O_CLOEXEC);
+        int64_t shared_bytes = file_count_shared(fd);
+
+        if (shared_bytes >= 0)
+            lower_locked(files, promise, shared_bytes);
+    }
 }
 
 void file_end_promise(struct file_pool *files, const char *target_id)
@@ -70,8 +97,7 @@ void file_end_promise(struct file_pool *files, const char *target_id)
         if (target_id && strcmp(promise->target_id, target_id) != 0)
             continue;
         list_remove(&promise->link);
-        files->promised_bytes -= promise->bytes;
-        space_account_add_unlisted(promise->account, -(int64_t)promise->bytes);
+        lower_locked(files, promise, 0);
         space_account_close(&promise->account);
         free(promise);
     }

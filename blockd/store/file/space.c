@@ -7,11 +7,18 @@
 #include <sys/statvfs.h>
 
 #include "blockd/store/file/pool.h"
+#include "blockd/store/guard/guard.h"
 #include "common/file.h"
+#include "common/lock.h"
 #include "common/os/pages.h"
 
+/* A reflink takes longer the more extents a file has. Larger extents would make thin volumes less
+ * thin. */
+#define EXTENT_HINT_BYTES MIB
+
 enum {
-    LEAST_EXTENTS = 8
+    LEAST_EXTENTS = 8,
+    ALLOCATION_STEPS = 64,
 };
 
 /* A seek fails beyond the largest size that a file can have. */
@@ -29,7 +36,13 @@ static uint64_t find_largest_size(int fd)
 void file_space_probe(struct file_pool *files)
 {
     int fd = files->marker_fd;
+    struct fsxattr directory = {0};
 
+    ioctl(files->directory_fd, FS_IOC_FSGETXATTR, &directory);
+    /* The operator's hint need not be a power of two, and its extents may then straddle ours. */
+    uint64_t hint = MAX(directory.fsx_extsize, EXTENT_HINT_BYTES);
+    files->pool.allocation_bytes =
+        powerof2(hint) ? hint : UINT64_C(1) << (66 - __builtin_clzll(hint));
     files->pool.has_reflinks = file_can_clone(fd);
     files->pool.max_volume_bytes = find_largest_size(fd);
 }
@@ -85,16 +98,22 @@ void file_space_hint_extents(int fd, uint64_t size_bytes)
 }
 
 /* Checks the space first. An allocation that does not fit would take all free space before it
- * failed, and other volumes' writes would fail meanwhile. */
-static int allocate(struct file_pool *files, int fd, uint64_t offset, uint64_t bytes)
+ * failed, and other volumes' writes would fail meanwhile. It goes in steps, since space that is
+ * both taken and claimed counts twice. */
+static int allocate(struct file_pool *files, int fd, uint64_t offset,
+                    const struct volume_shape *volume)
 {
+    uint64_t bytes = volume->size_bytes - offset;
+    uint64_t step = roundup(bytes / ALLOCATION_STEPS + 1, POOL_LENT_BYTES);
     struct pool_space space = {0};
-
-    pthread_mutex_lock(&files->thick_lock);
+    LOCKED(&files->thick_lock);
     int r = measure(files, &space) ?: pool_space_require(&space, bytes);
-    if (r == 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes) < 0)
-        r = -errno;
-    pthread_mutex_unlock(&files->thick_lock);
+
+    for (; r == 0 && offset < volume->size_bytes; offset += step) {
+        if (fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, MIN(step, volume->size_bytes - offset)) < 0)
+            return -errno;
+        space_claim_end_part(volume->claim, step);
+    }
     return r;
 }
 
@@ -107,7 +126,7 @@ int file_space_extend(struct file_pool *files, int fd, const struct volume_shape
     uint64_t old_bytes = status.st_size;
     if (old_bytes >= volume->size_bytes)
         return 0;
-    int r = volume->thick ? allocate(files, fd, old_bytes, volume->size_bytes - old_bytes) : 0;
+    int r = volume->thick ? allocate(files, fd, old_bytes, volume) : 0;
     if (r == 0 && ftruncate(fd, volume->size_bytes) < 0)
         r = -errno;
     /* This frees what has been allocated beyond the end. */

@@ -25,21 +25,28 @@ static uint64_t mark(uint8_t *marks, uint64_t grid_bytes, const struct fiemap_ex
     return bytes;
 }
 
-/* Replaces the file's shared extents in `bytes` by those parts that are new to the scales. */
-static int count_shared_once(int fd, uint8_t *marks, uint64_t grid_bytes, int64_t *bytes)
+/* Adds up the file's shared extents. With `marks`, it leaves out what is new to those. */
+static int64_t sum_shared(int fd, uint8_t *marks, uint64_t grid_bytes)
 {
     struct file_extent_page page;
-    uint64_t start = 0;
+    uint64_t start = 0, shared_bytes = 0, new_bytes = 0;
     int count;
 
     while ((count = file_read_extents(fd, start, INT64_MAX, &page)) > 0) {
         for (const struct fiemap_extent *extent = page.extents; count--; extent++) {
-            if (extent->fe_flags & FIEMAP_EXTENT_SHARED)
-                *bytes += mark(marks, grid_bytes, extent) - extent->fe_length;
+            bool is_shared = extent->fe_flags & FIEMAP_EXTENT_SHARED;
+
+            shared_bytes += is_shared ? extent->fe_length : 0;
+            new_bytes += is_shared && marks ? mark(marks, grid_bytes, extent) : 0;
             start = extent->fe_logical + extent->fe_length;
         }
     }
-    return count;
+    return count < 0 && !marks ? count : (int64_t)(shared_bytes - new_bytes);
+}
+
+int64_t file_count_shared(int fd)
+{
+    return sum_shared(fd, NULL, 0);
 }
 
 int file_weigh(struct pool *pool, const char *id, struct pool_scales *scales, uint64_t *bytes)
@@ -54,8 +61,8 @@ int file_weigh(struct pool *pool, const char *id, struct pool_scales *scales, ui
     if (pool->has_reflinks && found && file_space_measure(pool, &space) == 0) {
         scales->marks = scales->marks ?: calloc(MARKS / NBBY, 1);
         if (scales->marks)
-            count_shared_once(fd, scales->marks, roundup(space.total_bytes / MARKS + 1, PAGE_BYTES),
-                              &found);
+            found -=
+                sum_shared(fd, scales->marks, roundup(space.total_bytes / MARKS + 1, PAGE_BYTES));
     }
     *bytes = MAX(found, 0);
     return 0;
@@ -89,10 +96,13 @@ static bool splits_shared_block(int fd, uint64_t offset)
            page.extents[0].fe_flags & FIEMAP_EXTENT_SHARED;
 }
 
+/* Zeroing that keeps a range allocated frees it first, and then takes whole extents again. */
 bool file_needs_space(int fd, const struct store_io *io)
 {
-    if (io->op == STORE_ZERO && !io->keep_allocated)
-        return splits_shared_block(fd, io->offset) ||
-               splits_shared_block(fd, io->offset + io->bytes);
-    return !owns_range(fd, io->offset, io->offset + io->bytes);
+    uint64_t end = io->offset + io->bytes;
+
+    if (io->op == STORE_WRITE)
+        return !owns_range(fd, io->offset, end);
+    return io->keep_allocated || splits_shared_block(fd, io->offset) ||
+           splits_shared_block(fd, end);
 }

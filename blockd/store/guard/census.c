@@ -7,9 +7,7 @@
 #include "common/index.h"
 
 enum {
-    HOLDINGS_AT_ONCE = 128,
-    /* Of the pool, by which metadata may exceed what the volumes' sizes leave. */
-    METADATA_PART = 64,
+    HOLDINGS_AT_ONCE = 128
 };
 
 struct count {
@@ -17,7 +15,7 @@ struct count {
     struct census census;
     struct pool_scales scales;
     uint64_t total_bytes;
-    double size_bytes, unwritten_bytes;
+    double size_bytes;
 };
 
 void census_done(struct census *census)
@@ -98,18 +96,19 @@ static void add_up(void *object, void *context)
 
     holder->held_bytes = MIN(holder->held_bytes, count->total_bytes - count->census.room_bytes);
     count->size_bytes += holder->size_bytes;
-    count->unwritten_bytes += MAX(holder->size_bytes - holder->held_bytes, 0);
+    holder->unwritten_bytes = MAX(holder->size_bytes - holder->held_bytes, 0);
+    count->census.unwritten_bytes += holder->unwritten_bytes;
 }
 
 /* The room is from before the count, so the floors are safe whatever is written meanwhile. */
 static void begin(struct count *count)
 {
     struct space_guard *guard = count->guard;
-    LOCKED(&guard->lock);
 
     count->census.change_count = guard->change_count;
     count->census.claimed = guard->claimed;
-    floors_measure_locked(guard);
+    floors_measure(guard);
+    LOCKED(&guard->lock);
     count->census.room_bytes = MIN(guard->room_bytes, guard->total_bytes);
     count->total_bytes = guard->total_bytes;
     count->scales.number = count->census.number;
@@ -120,18 +119,15 @@ static int take(struct count *count)
 {
     struct pool *pool = count->guard->pool;
 
-    if (pool->ops->await_freeing)
-        pool->ops->await_freeing(pool);
+    if (pool->ops->settle_space)
+        pool->ops->settle_space(pool);
     begin(count);
     int r = add_each(count, add_size);
     if (r == 0 && count->census.holder_count > 1)
         r = add_each(count, add_weight);
     free(count->scales.marks);
     index_for_each(&count->census.holders, add_up, count);
-    count->census.all_fits =
-        count->size_bytes <= count->total_bytes &&
-        count->unwritten_bytes <=
-            (double)count->census.room_bytes + (double)count->total_bytes / METADATA_PART;
+    count->census.is_overcommitted = count->size_bytes > count->total_bytes;
     return r;
 }
 

@@ -70,7 +70,7 @@ struct space_claim space_claim_for(struct space_account *account, const struct s
         return (struct space_claim){account, CLAIM_OWN,
                                     frees_first ? MIN(bytes, POOL_LENT_BYTES) : 0};
     if (io->op == STORE_ZERO && !io->keep_allocated)
-        return (struct space_claim){account, CLAIM_DISCARD, 2 * unit + pool->mapping_bytes};
+        return (struct space_claim){account, CLAIM_METADATA, 2 * unit + pool->mapping_bytes};
     return (struct space_claim){account, CLAIM_WRITE, bytes + pool->mapping_bytes};
 }
 
@@ -113,6 +113,20 @@ bool space_claim_try(const struct space_claim *claim)
 
     return (claim->kind == CLAIM_OWN || !RELAXED_LOAD(&guard->is_crowded)) &&
            claim_above(claim, floor_bytes);
+}
+
+void space_claim_end_part(struct space_claim *claim, uint64_t bytes)
+{
+    if (!claim)
+        return;
+    const struct space_claim part = {claim->account, claim->kind, MIN(bytes, claim->bytes)};
+    claim->bytes -= part.bytes;
+    space_claim_end(&part);
+}
+
+void space_account_note_discard(struct space_account *account)
+{
+    RELAXED_STORE(&account->needed_census, RELAXED_LOAD(&account->guard->censuses_begun) + 1);
 }
 
 void space_claim_end(const struct space_claim *claim)

@@ -15,7 +15,6 @@
 #define THICK_MARGIN_BYTES (2 * POOL_LENT_BYTES)
 
 enum {
-    LOW_PART = 4,   /* with more than a quarter of the pool free, no write is refused */
     WAKE_PART = 16, /* of the room that may be claimed before the next look */
     DRIFT_PART = 4,
     CURRENT_MS = 1000,
@@ -49,14 +48,15 @@ static uint64_t thick_margin(const struct space_guard *guard)
     return guard->census.has_thick && guard->pool->type->lends_thick_space ? THICK_MARGIN_BYTES : 0;
 }
 
-static bool writes_are_exempt(const struct census *census)
+static bool has_one_holder(const struct census *census)
 {
-    return census->number && (census->holder_count <= 1 || census->all_fits);
+    return census->number && census->holder_count <= 1;
 }
 
+/* No write is refused before. */
 static bool is_low(const struct space_guard *guard)
 {
-    return guard->room_bytes < guard->total_bytes / LOW_PART;
+    return pool_is_low(guard->room_bytes, guard->total_bytes);
 }
 
 static bool is_near(const struct space_guard *guard)
@@ -103,15 +103,23 @@ static uint64_t held_by(const struct space_account *account)
     return holder ? holder->held_bytes : 0;
 }
 
+/* In a pool that is not overcommitted, writes need leave only what the other tenants can take. */
+static uint64_t most_for_others(const struct census *census, const struct holder *holder)
+{
+    if (!census->number || census->is_overcommitted)
+        return UINT64_MAX;
+    return MAX(census->unwritten_bytes - (holder ? holder->unwritten_bytes : 0), 0);
+}
+
 void floors_assign_locked(void *object, UNUSED void *unused)
 {
     struct space_account *account = object;
-    const struct space_guard *guard = account->guard;
-    uint64_t floor_bytes = writes_are_exempt(&guard->census)
-                               ? 0
-                               : floor_for(held_by(account) + guard->census.room_bytes, 0);
+    const struct census *census = &account->guard->census;
+    uint64_t floor_bytes = MIN(floor_for(held_by(account) + census->room_bytes, 0),
+                               most_for_others(census, holder_of(account)));
 
-    account->floor_bytes = MAX(floor_bytes, thick_margin(guard));
+    account->floor_bytes =
+        MAX(has_one_holder(census) ? 0 : floor_bytes, thick_margin(account->guard));
 }
 
 /* An old census will do in a low pool, where the next one is on its way. */
@@ -120,40 +128,62 @@ static bool is_census_usable(const struct space_guard *guard)
     return guard->census.number && (!has_changed(guard) || is_low(guard));
 }
 
-/* `ended` is read first, so that the free space shows all that those claims have taken. */
-void floors_measure_locked(struct space_guard *guard)
+static void publish(struct space_guard *guard, const struct pool_space *space, uint64_t ended)
 {
-    uint64_t ended = guard->ended;
-    struct pool_space space = {0};
-    bool works = guard->pool->ops->space(guard->pool, &space) == 0;
+    LOCKED(&guard->lock);
 
-    guard->total_bytes = works ? space.total_bytes : 0;
-    guard->room_bytes = works ? space.free_bytes - space.unmappable_bytes : 0;
+    guard->total_bytes = space->total_bytes;
+    guard->room_bytes = space->free_bytes - space->unmappable_bytes;
     guard->limit = ended + guard->room_bytes;
     guard->wake_at = (uint64_t)guard->claimed + guard->room_bytes / WAKE_PART;
     guard->common_floor_bytes = is_census_usable(guard) ? 0 : highest_floor(guard);
 
-    bool is_exempt =
-        writes_are_exempt(&guard->census) && !thick_margin(guard) && !has_changed(guard);
-    guard->is_watching = works && !guard->is_stopping && is_near(guard) && !is_exempt;
+    bool is_exempt = has_one_holder(&guard->census) && !thick_margin(guard) && !has_changed(guard);
+    guard->is_watching = guard->total_bytes && !guard->is_stopping && is_near(guard) && !is_exempt;
 }
 
-static bool is_exempt(const struct space_claim *claim)
+/* `ended` is read first, so that the free space shows all that those claims have taken. */
+void floors_measure(struct space_guard *guard)
+{
+    LOCKED(&guard->measure_lock);
+    struct pool *pool = guard->pool;
+    uint64_t ended = guard->ended;
+    struct pool_space space = {0};
+
+    if (!pool)
+        return;
+    if (pool->ops->space(pool, &space) < 0)
+        space = (struct pool_space){0};
+    publish(guard, &space, ended);
+}
+
+static bool is_alone(const struct space_claim *claim)
 {
     const struct census *census = &claim->account->guard->census;
 
-    if (is_io_claim(claim))
-        return writes_are_exempt(census);
     return census->number && census->holder_count == !!holder_of(claim->account);
 }
 
-/* Applies what differs between the kinds of claim to a floor. */
-static uint64_t adjust(const struct space_claim *claim, uint64_t floor_bytes)
+/* Applies what differs between the kinds of claim to a floor. The other tenants are taken to have
+ * written `written_bytes` since the census. */
+static uint64_t adjust(const struct space_claim *claim, uint64_t floor_bytes,
+                       uint64_t written_bytes)
 {
-    floor_bytes = MAX(is_exempt(claim) ? 0 : floor_bytes, thick_margin(claim->account->guard));
-    if (claim->kind == CLAIM_COPY)
-        return MAX(floor_bytes, POOL_FULL_BYTES);
-    return claim->kind == CLAIM_DISCARD ? floor_bytes / 2 : floor_bytes;
+    const struct space_guard *guard = claim->account->guard;
+    uint64_t most_bytes = most_for_others(&guard->census, holder_of(claim->account));
+
+    if (is_io_claim(claim))
+        floor_bytes = MIN(floor_bytes, most_bytes - MIN(written_bytes, most_bytes));
+    if (is_alone(claim))
+        floor_bytes = 0;
+    if (claim->kind == CLAIM_METADATA)
+        return (floor_bytes + MIN(floor_bytes, POOL_FULL_BYTES)) / 2;
+    return MAX(floor_bytes, claim->kind == CLAIM_COPY ? POOL_FULL_BYTES : thick_margin(guard));
+}
+
+static uint64_t gone_since_census(const struct space_guard *guard)
+{
+    return guard->census.room_bytes - MIN(guard->room_bytes, guard->census.room_bytes);
 }
 
 /* What stays free after the claim, even if the tenant has grown since the census. */
@@ -161,14 +191,12 @@ static uint64_t safe_floor(const struct space_waiter *waiter)
 {
     const struct space_claim *claim = &waiter->claim;
     const struct space_guard *guard = claim->account->guard;
+    uint64_t held_bytes = held_by(claim->account) + gone_since_census(guard);
     bool is_counted = guard->census.number >= waiter->census_number ||
                       (is_census_usable(guard) && claim->kind != CLAIM_RESERVATION);
 
-    if (!is_counted)
-        return highest_floor(guard);
-    uint64_t gone_bytes =
-        guard->census.room_bytes - MIN(guard->room_bytes, guard->census.room_bytes);
-    return adjust(claim, floor_for(held_by(claim->account) + gone_bytes, guard->room_bytes));
+    return is_counted ? adjust(claim, floor_for(held_bytes, guard->room_bytes), 0)
+                      : highest_floor(guard);
 }
 
 /* What has to stay free once the tenant has taken so much more, if the census is right. */
@@ -194,7 +222,9 @@ static int take(const struct space_waiter *waiter, uint64_t floor_bytes, bool is
 static void begin_waiting(struct space_waiter *waiter, const struct space_guard *guard)
 {
     const struct census *census = &guard->census;
-    bool is_current = !has_changed(guard) &&
+    bool misses_discard =
+        waiter->claim.kind == CLAIM_WRITE && census->number < waiter->claim.account->needed_census;
+    bool is_current = !has_changed(guard) && !misses_discard &&
                       age_ms(census) < MAX(CURRENT_MS, CURRENT_DURATIONS * census->duration_ms);
 
     waiter->census_number = is_current ? census->number : guard->censuses_begun + 1;
@@ -221,7 +251,8 @@ int floors_decide_locked(struct space_waiter *waiter)
         return take(waiter, safe_bytes, is_late);
 
     if (guard->census.number >= waiter->census_number || is_late) {
-        uint64_t floor_bytes = adjust(claim, counted_floor(held_by(claim->account), claim->bytes));
+        uint64_t floor_bytes = adjust(claim, counted_floor(held_by(claim->account), claim->bytes),
+                                      gone_since_census(guard));
 
         if (!fits_above(claim, floor_bytes))
             return -ENOSPC;
@@ -238,8 +269,10 @@ static bool is_refused_locked(const struct space_guard *guard, const struct hold
 {
     uint64_t write_bytes = guard->pool->allocation_bytes + POOL_FULL_BYTES;
 
-    return holder && guard->total_bytes && is_low(guard) && !writes_are_exempt(&guard->census) &&
-           guard->room_bytes < counted_floor(holder->held_bytes, write_bytes) + write_bytes;
+    if (!holder || !is_low(guard) || has_one_holder(&guard->census))
+        return false;
+    return guard->room_bytes < MIN(counted_floor(holder->held_bytes, write_bytes) + write_bytes,
+                                   most_for_others(&guard->census, holder));
 }
 
 bool space_account_is_refused(struct space_account *account)

@@ -34,9 +34,8 @@ static int order_census_locked(struct space_guard *guard)
 /* Returns how long to wait for the next round. */
 static int run_round(struct space_guard *guard)
 {
+    floors_measure(guard);
     LOCKED(&guard->lock);
-
-    floors_measure_locked(guard);
     guard->is_crowded = guard->is_census_awaited = false;
     list_for_each (struct space_waiter, waiter, &guard->waiters, message.link) {
         waiter->status = floors_decide_locked(waiter);
@@ -94,10 +93,9 @@ static void unblock(struct space_waiter *waiter)
 static int decide_or_enlist(struct space_waiter *waiter)
 {
     struct space_guard *guard = waiter->claim.account->guard;
-    LOCKED(&guard->lock);
 
-    if (guard->pool)
-        floors_measure_locked(guard);
+    floors_measure(guard);
+    LOCKED(&guard->lock);
     int r = floors_decide_locked(waiter);
     if (r == UNDECIDED)
         mailbox_post(&guard->mailbox, &waiter->message, enlist);
@@ -139,6 +137,7 @@ int space_guard_new(holding_lister *list, void *context, struct space_guard **cr
         return -ENOMEM;
     *guard = (struct space_guard){.list = list,
                                   .context = context,
+                                  .measure_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .census_ordered = PTHREAD_COND_INITIALIZER};
     list_init(&guard->waiters);
@@ -162,25 +161,17 @@ static void join_threads(struct space_guard *guard, bool has_both)
     pthread_join(guard->census_thread, NULL);
 }
 
-static int start_with_census(struct space_guard *guard, struct pool *pool)
-{
-    LOCKED(&guard->lock);
-    int r = -pthread_create(&guard->thread, NULL, guard_thread, guard);
-
-    if (r == 0) {
-        guard->pool = pool;
-        floors_measure_locked(guard);
-    }
-    return r;
-}
-
 int space_guard_start(struct space_guard *guard, struct pool *pool)
 {
     guard->is_stopping = false;
     int r = -pthread_create(&guard->census_thread, NULL, census_thread, guard);
-    if (r == 0 && (r = start_with_census(guard, pool)) < 0)
+    if (r == 0 && (r = -pthread_create(&guard->thread, NULL, guard_thread, guard)) < 0)
         join_threads(guard, false);
-    return r;
+    if (r < 0)
+        return r;
+    guard->pool = pool;
+    floors_measure(guard);
+    return 0;
 }
 
 void space_guard_stop(struct space_guard *guard)

@@ -11,8 +11,8 @@
 
 /* One volume or snapshot, as the node has recorded it. */
 struct holding {
-    char id[ID_SIZE], tenant_id[ID_SIZE];
     uint64_t size_bytes;
+    char id[ID_SIZE], tenant_id[ID_SIZE];
     bool thick;
 };
 
@@ -49,9 +49,9 @@ void space_account_add_unlisted(struct space_account *account, int64_t bytes);
 
 enum claim_kind {
     CLAIM_WRITE,
-    CLAIM_DISCARD, /* of shared data, which takes a little space; it may go lower than a write */
-    CLAIM_OWN,     /* for space that a thick volume frees and takes again; never refused */
-    CLAIM_COPY,    /* for data that is copied in the background */
+    CLAIM_METADATA, /* for a discard of shared data, or a reflink; it may go lower than a write */
+    CLAIM_OWN,      /* for space that a thick volume frees and takes again; never refused */
+    CLAIM_COPY,     /* for data that is copied in the background */
     CLAIM_RESERVATION, /* for a thick volume */
 };
 
@@ -75,6 +75,12 @@ int space_claim_test(const struct space_claim *claim);
 /* The rest is for workers too. */
 
 void space_claim_end(const struct space_claim *claim);
+
+/* For a part of a long reservation that the pool's free space shows already. Accepts NULL. */
+void space_claim_end_part(struct space_claim *claim, uint64_t bytes);
+
+/* The tenant's writes are then not refused before the discarded space has been freed. */
+void space_account_note_discard(struct space_account *account);
 
 /* If not, IO needs no claims for now. */
 bool space_account_is_watched(const struct space_account *account);

@@ -10,7 +10,7 @@
 struct holder {
     char tenant_id[ID_SIZE];
     uint64_t held_bytes;
-    double size_bytes;
+    double size_bytes, unwritten_bytes;
 };
 
 struct census {
@@ -23,7 +23,8 @@ struct census {
     void *holders; /* an index. A lone tenant's holdings are not weighed. */
     unsigned holder_count;
     bool has_thick;
-    bool all_fits; /* the pool has room for all that its thin volumes can still take */
+    bool is_overcommitted;
+    double unwritten_bytes; /* what all holders can still take, by their sizes */
 };
 
 struct space_account {
@@ -31,7 +32,8 @@ struct space_account {
     struct space_guard *guard;
     _Atomic uint64_t floor_bytes; /* for its writes */
     _Atomic int64_t unlisted_bytes;
-    unsigned users; /* under the guard's lock */
+    _Atomic uint64_t needed_census; /* an earlier one may not refuse its writes */
+    unsigned users;                 /* under the guard's lock */
 };
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): workers write to one line only
@@ -49,17 +51,18 @@ struct space_guard {
     holding_lister *list;
     void *context;
     struct mailbox mailbox;
-    _Atomic uint64_t change_count;
+    _Atomic uint64_t change_count, censuses_begun;
     atomic_bool is_stopping;
     pthread_t thread, census_thread;
     struct list waiters; /* the thread's own */
 
+    _Atomic(struct pool *) pool;  /* NULL until the guard has started; constant afterwards */
+    pthread_mutex_t measure_lock; /* is held across calls to the pool, and comes before `lock` */
+
     pthread_mutex_t lock;             /* guards the rest */
-    struct pool *pool;                /* NULL until the guard has started; constant afterwards */
     void *accounts;                   /* an index */
     uint64_t total_bytes, room_bytes; /* 0 while the pool does not work */
     struct census census;
-    uint64_t censuses_begun;
     bool is_census_ordered, is_census_awaited;
     pthread_cond_t census_ordered;
 };
@@ -75,7 +78,7 @@ bool claim_above(const struct space_claim *claim, uint64_t floor_bytes);
 /* floors.c */
 
 /* Takes in the pool's space, and sets what the workers go by. */
-void floors_measure_locked(struct space_guard *guard);
+void floors_measure(struct space_guard *guard);
 
 /* Sets an account's floor from the census. The second argument is unused. */
 void floors_assign_locked(void *account, void *unused);

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/hex.h"
 #include "common/log.h"
+#include "quota/space_floor.h"
 
 enum {
     /* Discards of shared data may take this much more memory than writes. */
@@ -69,13 +70,22 @@ int disk_measure_device(struct disk *disk)
     return 0;
 }
 
+/* Pools leave each other memory as tenants leave each other space. It may be negative. */
+static int64_t count_nodes_left_locked(const struct disk *disk)
+{
+    uint64_t used = nodes_in_memory;
+
+    return disk->node_limit - used -
+           (used > disk->node_count ? space_to_leave(disk->node_count) : 0);
+}
+
 int64_t disk_spare_clusters_locked(const struct disk *disk)
 {
-    int64_t spare = space_spare_clusters(&disk->space);
+    int64_t spare = space_spare_clusters(&disk->space), nodes_left = count_nodes_left_locked(disk);
 
-    if (nodes_in_memory >= disk->node_limit + disk->node_limit / PART_FOR_DISCARDS)
+    if (nodes_left <= -(int64_t)(disk->node_limit / PART_FOR_DISCARDS))
         return MIN(spare, -space_slack_clusters(&disk->space));
-    return nodes_in_memory >= disk->node_limit ? MIN(spare, 0) : spare;
+    return nodes_left <= 0 ? MIN(spare, 0) : spare;
 }
 
 static uint32_t current_end(struct disk *disk)
@@ -123,8 +133,7 @@ void disk_describe(struct disk *disk, struct disk_status *status)
     const struct space *space = &disk->space;
     LOCKED(&disk->lock);
     int64_t total = (int64_t)space->end - space->first - space_slack_clusters(space);
-    uint64_t nodes_used = nodes_in_memory;
-    uint64_t nodes_left = disk->node_limit - MIN(nodes_used, disk->node_limit);
+    uint64_t nodes_left = MAX(count_nodes_left_locked(disk), 0);
 
     *status = (struct disk_status){
         .version = FORMAT_VERSION,

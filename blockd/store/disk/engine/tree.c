@@ -66,6 +66,7 @@ struct node *node_new_locked(struct disk *disk, unsigned level, uint64_t first_i
     atomic_init(&node->references, 1);
     list_init(&node->link);
     nodes_in_memory++;
+    disk->node_count++;
     return node;
 }
 
@@ -73,6 +74,7 @@ void node_free_locked(struct disk *disk, struct node *node)
 {
     checkpoint_forget_locked(disk, node);
     nodes_in_memory--;
+    disk->node_count--;
     free(node);
 }
 

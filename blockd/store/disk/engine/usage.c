@@ -4,8 +4,6 @@
  * objects takes time in proportion to the pool's data, however many snapshots share it. */
 #include "blockd/store/disk/engine/state.h"
 
-#define LEAF_SPAN_BYTES (FANOUT * DISK_CLUSTER_BYTES)
-
 struct weighing {
     struct disk *disk;
     uint16_t mark;
@@ -89,17 +87,35 @@ static bool owns_cluster(struct disk *disk, const struct object *object, uint64_
     return entry_is_writable(disk, &spot, tree_read_entry(disk, &spot, index));
 }
 
-/* A discard copies a shared leaf that it covers in part, and a shared block likewise. */
-static bool splits_shared(struct disk *disk, const struct object *object, uint64_t offset)
+/* A discard copies the shared nodes that it changes. It drops a leaf that it covers. */
+static bool changes_shared_node(const struct node *node, uint64_t offset, uint64_t end)
+{
+    uint64_t span = level_span(node->level) * DISK_CLUSTER_BYTES, part = span / FANOUT;
+    uint64_t first = node->first_index * DISK_CLUSTER_BYTES;
+
+    if (node->is_lost || (node->level == 0 && offset <= first && end >= first + span))
+        return false;
+    if (node->references > 1)
+        return true;
+    for (uint64_t at = MAX(offset - offset % part, first);
+         node->level && at < MIN(end, first + span); at += part) {
+        const struct node *child = node->children[at / part % FANOUT];
+
+        if (child && changes_shared_node(child, offset, end))
+            return true;
+    }
+    return false;
+}
+
+/* A part of a block is written with zeros. */
+static bool splits_shared_block(struct disk *disk, const struct object *object, uint64_t offset)
 {
     uint64_t index = offset / DISK_CLUSTER_BYTES;
     struct spot spot = tree_find(object, index);
     struct map_entry entry = tree_read_entry(disk, &spot, index);
 
-    if (!spot.leaf || offset % LEAF_SPAN_BYTES == 0)
-        return false;
-    return !spot.is_private || (offset % BLOCK_BYTES && (entry.own || entry.base) &&
-                                !entry_is_writable(disk, &spot, entry));
+    return offset % BLOCK_BYTES && (entry.own || entry.base) &&
+           !entry_is_writable(disk, &spot, entry);
 }
 
 /* The longest change has 65,536 clusters. */
@@ -107,9 +123,12 @@ bool change_needs_space(struct disk *disk, const struct object *object, const st
 {
     uint64_t end = io->offset + io->bytes;
     AS_READER(&disk->readers);
+    const struct node *root = object->root;
 
     if (io->op == STORE_ZERO && !io->keep_allocated)
-        return splits_shared(disk, object, io->offset) || splits_shared(disk, object, end);
+        return (root && changes_shared_node(root, io->offset, end)) ||
+               splits_shared_block(disk, object, io->offset) ||
+               splits_shared_block(disk, object, end);
     for (uint64_t index = io->offset / DISK_CLUSTER_BYTES; index < howmany(end, DISK_CLUSTER_BYTES);
          index++) {
         if (!owns_cluster(disk, object, index))
