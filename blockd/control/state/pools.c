@@ -5,7 +5,7 @@
 
 #include "blockd/control/node.h"
 #include "blockd/control/state/change.h"
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 #include "blockd/store/copier.h"
 #include "blockd/store/missing_pool.h"
 #include "common/index.h"
@@ -71,7 +71,7 @@ static int add_slot_locked(struct node *node, const char *name, const struct poo
                      name);
     if (!config && holds_volumes)
         log_error("%s", slot->open_error.text);
-    return space_guard_new(holdings_list, slot, &slot->guard);
+    return space_guard_new(pool_list_holdings, slot, &slot->guard);
 }
 
 static int add_unconfigured_locked(struct node *node, struct error *error)

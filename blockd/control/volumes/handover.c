@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 #include "blockd/control/state/schema.h"
 #include "blockd/control/state/sessions.h"
 #include "blockd/control/volumes/attachments.h"
@@ -74,7 +74,7 @@ int volume_hand_over(struct node *node, const struct change *change)
 
     if (r == 0 && volume && volume->users)
         return problem_set(change->problem, 503, "busy", "The volume is still being closed.");
-    holdings_note_change_locked(node, change->id);
+    pool_note_removal_locked(node, change->id);
     return r
                ?: change_commit_locked(node, change, "DELETE FROM volumes WHERE id = $1",
                                        SQL_TEXT(change->id));

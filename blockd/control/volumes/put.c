@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 #include "blockd/control/volumes/damage.h"
 #include "blockd/control/volumes/records.h"
 #include "blockd/control/volumes/removal.h"
@@ -99,7 +99,7 @@ static int grow(struct node *node, struct volume_record *old, const struct volum
     if (old->is_size_unverified)
         old->is_size_unverified =
             damage_inspect(old->pool, shape->id, shape->size_bytes + 1) != STORE_DAMAGED;
-    return damage_require_none(node, old) ?: holdings_create(old->pool, old->tenant_id, shape);
+    return damage_require_none(node, old) ?: pool_create_volume(old->pool, old->tenant_id, shape);
 }
 
 /* `old` is NULL if the node has no record of the volume. */
@@ -117,7 +117,7 @@ static int create_or_update_data(struct node *node, const struct change *change,
             r = ops->commit_copy(new->pool, change->id);
     } else if (!old) {
         r = spec->has_data ? adopt_existing(spec, new)
-                           : holdings_create(new->pool, spec->tenant_id, &new->shape);
+                           : pool_create_volume(new->pool, spec->tenant_id, &new->shape);
     } else if (old->shape.size_bytes < new->shape.size_bytes) {
         r = grow(node, old, &new->shape);
     } else {

@@ -1,6 +1,6 @@
 #include "blockd/control/volumes/records.h"
 
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 #include "blockd/control/state/qos_settings.h"
 #include "blockd/control/state/schema.h"
 #include "common/index.h"

@@ -1,6 +1,6 @@
 #include "blockd/control/volumes/removal.h"
 
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 #include "blockd/control/volumes/records.h"
 
 /* A pool whose type does not copy between pools cannot hold a part of another pool's copy. Skipping
@@ -78,7 +78,7 @@ int volume_delete(struct node *node, const struct change *change, uint64_t term)
     if (r < 0)
         return r;
     NODE_LOCKED(node);
-    holdings_note_change_locked(node, change->id);
+    pool_note_removal_locked(node, change->id);
     return change_commit_locked(node, change, "DELETE FROM volumes WHERE id = $1",
                                 SQL_TEXT(change->id));
 }

@@ -1,6 +1,7 @@
-#include "blockd/control/state/holdings.h"
+#include "blockd/control/state/pool_space.h"
 
-int holdings_list(void *context, const char *after_id, struct holding *holdings, size_t capacity)
+int pool_list_holdings(void *context, const char *after_id, struct holding *holdings,
+                       size_t capacity)
 {
     struct pool_slot *slot = context;
     NODE_LOCKED(slot->node);
@@ -20,7 +21,7 @@ int holdings_list(void *context, const char *after_id, struct holding *holdings,
     return r < 0 ? r : count;
 }
 
-void holdings_note_change_locked(struct node *node, const char *id)
+void pool_note_removal_locked(struct node *node, const char *id)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
 
@@ -28,7 +29,7 @@ void holdings_note_change_locked(struct node *node, const char *id)
         space_guard_note_change(pools_find_slot(node, sql_text(row, 0))->guard);
 }
 
-int holdings_create(struct pool *pool, const char *tenant_id, const struct volume_shape *volume)
+int pool_create_volume(struct pool *pool, const char *tenant_id, const struct volume_shape *volume)
 {
     AUTO(space_account_close) struct space_account *account = NULL;
     uint64_t old_bytes = 0;

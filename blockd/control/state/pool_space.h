@@ -9,11 +9,11 @@
     "(SELECT json_extract(message, '$.about.tenant_id') FROM changes WHERE id = v.id)"
 
 /* Its context is the pool's slot. */
-holding_lister holdings_list;
+holding_lister pool_list_holdings;
 
 /* Call it before the record of a volume or a snapshot is removed. The guard cannot look until
  * the lock is released. */
-void holdings_note_change_locked(struct node *node, const char *id);
+void pool_note_removal_locked(struct node *node, const char *id);
 
 /* Creates or grows a volume. A thick one has to leave other tenants their part of the pool. */
-int holdings_create(struct pool *pool, const char *tenant_id, const struct volume_shape *volume);
+int pool_create_volume(struct pool *pool, const char *tenant_id, const struct volume_shape *volume);
