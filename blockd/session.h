@@ -4,7 +4,6 @@
 #include "auth/credential.h"
 #include "blockd/attachment.h"
 #include "blockd/worker.h"
-#include "common/log.h"
 #include "model/nvme_access.h"
 #include "quota/limits.h"
 
@@ -26,6 +25,7 @@ struct queue_geometry {
 struct session {
     char id[ID_SIZE];
     struct tenant *tenant;
+    const char *tenant_id; /* the subject of its lines in the log */
     struct worker *worker;
     struct rtrs_session *paths;
 
@@ -55,7 +55,6 @@ struct session {
     struct attachment *buckets[SESSION_BUCKETS];
     uint32_t highest_device_id; /* among all its attachments since the node started */
     struct list watchers;
-    struct log_limit refused_opens;
 };
 
 static inline bool session_is_nvme(const struct session *session)

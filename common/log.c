@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,15 +11,11 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-#include "common/clock.h"
-
 enum {
     MESSAGE_BYTES = 1024,
     ESCAPE_BYTES = 4,
     ESCAPED_SIZE = MESSAGE_BYTES * ESCAPE_BYTES + 1,
     FIELD_SIZE = 160,
-    LIMIT_COUNT = 100,
-    LIMIT_WINDOW_MS = 10000,
 };
 
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
@@ -39,6 +35,11 @@ int log_level_named(const char *name)
 void log_set_threshold(enum log_level level)
 {
     threshold = level;
+}
+
+bool log_is_wanted(enum log_level level)
+{
+    return level <= threshold;
 }
 
 void log_set_request(const char *id)
@@ -125,7 +126,7 @@ void log_event(enum log_level level, const struct log_field *fields, const char 
     char escaped[ESCAPED_SIZE];
     int saved_errno = errno;
 
-    if (level > threshold)
+    if (!log_is_wanted(level))
         return;
     pthread_once(&once, detect_journal);
     escape(escaped, message);
@@ -134,26 +135,21 @@ void log_event(enum log_level level, const struct log_field *fields, const char 
     errno = saved_errno;
 }
 
-void log_message(enum log_level level, const char *format, ...)
+void log_message_from_list(enum log_level level, const char *format, va_list arguments)
 {
     char message[MESSAGE_BYTES];
-    va_list arguments;
 
-    if (level > threshold)
+    if (!log_is_wanted(level))
         return;
-    va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
     log_event(level, NULL, message);
 }
 
-bool log_limit_allows(struct log_limit *limit)
+void log_message(enum log_level level, const char *format, ...)
 {
-    uint64_t now_ms = monotonic_ms();
+    va_list arguments;
 
-    if (now_ms >= limit->window_end_ms)
-        *limit = (struct log_limit){.window_end_ms = now_ms + LIMIT_WINDOW_MS};
-    if (limit->count == LIMIT_COUNT)
-        log_warning("holding back further messages like the last for a few seconds");
-    return limit->count++ < LIMIT_COUNT;
+    va_start(arguments, format);
+    log_message_from_list(level, format, arguments);
+    va_end(arguments);
 }

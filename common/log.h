@@ -3,8 +3,8 @@
  * line. Never pass a token or a credential. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 #include "common/macros.h"
 
@@ -20,9 +20,12 @@ int log_level_named(const char *name);
 
 /* It starts as LOG_LEVEL_INFO. */
 void log_set_threshold(enum log_level level);
+bool log_is_wanted(enum log_level level);
 
 /* Keeps errno, and the format may use %m. A message is cut at 1 KiB. */
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+void log_message_from_list(enum log_level level, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 enum {
     LOG_FIELDS_MAX = 12
@@ -40,16 +43,6 @@ void log_event(enum log_level level, const struct log_field *fields, const char 
  * HTTP calls. The text is not copied. */
 void log_set_request(const char *id);
 const char *log_request(void);
-
-/* Rate-limits messages that a peer can provoke at will. It starts zeroed and belongs to one
- * thread. */
-struct log_limit {
-    uint64_t window_end_ms;
-    unsigned count;
-};
-
-/* Allows 100 messages in 10 s, and says so when it begins to hold them back. */
-bool log_limit_allows(struct log_limit *limit);
 
 #define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)

@@ -222,6 +222,10 @@ struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server);
 int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, void *user,
                      struct rtrs_session **session);
 
+/* Before a path is admitted. Sessions with the same subject, such as a tenant's ID, share one bound
+ * on their lines in the log. By default all do. The text must last until `session_ended`. */
+void rtrs_session_set_log_subject(struct rtrs_session *session, const char *subject);
+
 /* Call it within `admit`; it applies to the paths that are admitted from then on. A fused read
  * sends its payload and its answer in one RDMA operation, and leaves it to the client to invalidate
  * its buffer's key. Linux's client can do that from 6.12; an earlier client hangs. It is off by

@@ -3,6 +3,7 @@
 #include "api/catalog/freshness.h"
 #include "api/catalog/header.h"
 #include "api/catalog/schema.h"
+#include "common/clock.h"
 #include "common/lock.h"
 #include "common/os/cpus.h"
 #include "common/sql/postgres.h"

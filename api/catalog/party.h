@@ -3,14 +3,13 @@
 #pragma once
 
 #include "common/turns.h"
-#include "quota/bucket.h"
 
 struct party {
     struct turn_account listing, reading, writing;
-    struct bucket log_lines;
+    const char *log_subject; /* see common/log_limit.h; NULL if it may log without a limit */
 };
 
-/* A privileged party takes the turns of common/turns.h as such, and may log without a limit. */
+/* A privileged party takes the turns of common/turns.h as such. */
 void party_init(struct party *party, bool is_privileged);
 
 /* For the calling thread. NULL stands for the server, which every thread starts with. */

@@ -41,6 +41,8 @@ static void caller_init(struct caller *caller, enum caller_class class, const ch
     party_init(&caller->party, class == CALLERS_OPERATOR);
     pace_init(&caller->refusals);
     pace_init(&caller->probes);
+    if (class != CALLERS_OPERATOR)
+        caller->party.log_subject = text_if_any(caller->id) ?: "callers without a valid token";
 }
 
 void callers_init(struct callers *callers)

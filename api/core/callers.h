@@ -6,6 +6,7 @@
 
 #include "api/catalog/party.h"
 #include "model/token.h"
+#include "quota/bucket.h"
 
 /* Each class has slots of its own, so that no class can keep another out. */
 enum caller_class {

@@ -3,7 +3,7 @@
 #include "api/catalog/audit.h"
 #include "api/catalog/moves.h"
 #include "api/ops/moves.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 enum {
     MOVES_PER_NODE = 4
@@ -11,13 +11,12 @@ enum {
 
 static int begin_moves(struct op *op, const char *node_id)
 {
-    static struct log_limit complaints; /* one thread drains at a time */
     json_auto_t *ids = NULL;
     int r = freshness_read(op->db) ?: moves_list_drainable(op->db, node_id, MOVES_PER_NODE, &ids);
 
     for_each_id (id, ids) {
         r = r ?: volume_move_away(op, id) ?: audit_record_own(op->db, "move", id, NULL);
-        if (op_was_refused(op) && log_limit_allows(&complaints))
+        if (op_was_refused(op) && log_limit_allows("drains"))
             log_warning("cannot move %s off the node %s yet: %s", id, node_id,
                         op->problem->detail.text);
         r = op_was_refused(op) ? 0 : r;

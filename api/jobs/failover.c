@@ -7,7 +7,7 @@
 #include "api/core/failover_target.h"
 #include "api/jobs/reconciler.h"
 #include "common/lock.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 enum {
     RETRY_MS = 1000,
@@ -51,18 +51,15 @@ static int find_target(struct op *op, struct round *round)
 
 static void report(const struct round *round, bool has_moved)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct log_limit complaints;
     const struct failover_group *group = &round->group;
     const char *to_id = round->target.node_id, *flaw = round->target.flaw.text;
 
-    LOCKED(&lock);
     if (has_moved)
         log_message(*flaw ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
                     "the node %s takes over the volumes of %s in the pool %s from %s%s%s", to_id,
                     group->tenant_id, group->pool, group->node_id,
                     *flaw ? ", for want of a better one: " : "", flaw);
-    else if (*flaw && !round->takes_stranded && log_limit_allows(&complaints))
+    else if (*flaw && !round->takes_stranded && log_limit_allows("failovers"))
         log_warning("cannot move the volumes of %s in the pool %s off the node %s yet, not even to "
                     "%s: %s",
                     group->tenant_id, group->pool, group->node_id, to_id, flaw);

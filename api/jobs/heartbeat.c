@@ -5,7 +5,7 @@
 #include "api/nodes/cluster_key.h"
 #include "api/nodes/reports.h"
 #include "api/ops/metering.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 #include "quota/shares_json.h"
 
 enum {
@@ -20,7 +20,6 @@ struct watch {
     struct storage_node node;
     struct http_connection line;
     uint64_t silent_since_ms, refresh_ms;
-    struct log_limit complaints;
 
     /* What was last recorded in the catalog. */
     json_t *report, *demands;
@@ -156,7 +155,7 @@ static int record_silence(struct watch *watch, struct sql_db *db, bool is_overdu
     if (r < 0 || !is_overdue)
         return r;
     r = cluster_key_check(db, watch->service->nodes.key_file, error);
-    if (r < 0 && log_limit_allows(&watch->complaints))
+    if (r < 0 && log_limit_allows("the cluster's key"))
         log_error("%s", error->text);
     return r ?: report_record_silence(db, watch->node.id);
 }

@@ -59,8 +59,9 @@ static int describe_volume(const struct draft *draft)
 static int describe_move(const struct draft *draft)
 {
     struct move move;
+    int r = moves_load(draft->db, draft->id, &move) ?: add_record(draft, &move_type, &move);
 
-    return moves_load(draft->db, draft->id, &move) ?: add_record(draft, &move_type, &move);
+    return r ?: add_members(draft, json_pack("{s{ss}}", "about", "tenant_id", move.tenant_id));
 }
 
 static int describe_session(const struct draft *draft)

@@ -19,8 +19,8 @@ add_library(berth_node_listen STATIC listen_cluster.c listen_nbd.c listen_nvme_r
 target_link_libraries(berth_node_listen PUBLIC berth_node_admit)
 
 add_library(berth_node_rpc STATIC rpc/decode_changes.c rpc/errors.c rpc/heartbeat.c
-  rpc/identity_backup.c rpc/inventory.c rpc/membership.c rpc/metering.c rpc/move_data.c rpc/routes.c
-  rpc/status.c rpc/usage.c)
+  rpc/identity_backup.c rpc/inventory.c rpc/log_subject.c rpc/membership.c rpc/metering.c
+  rpc/move_data.c rpc/routes.c rpc/status.c rpc/usage.c)
 target_link_libraries(berth_node_rpc PUBLIC berth_catalog_backup_file berth_node_listen
   berth_node_volumes)
 

@@ -1,8 +1,9 @@
 #include "blockd/control/health.h"
 
+#include "blockd/control/state/tenants.h"
 #include "blockd/control/volumes/failures.h"
 #include "common/index.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 /* An attachment has stalled if the store has had IO from it for STALL_MS without completing any. */
 static bool is_stalled(struct attachment *attachment, uint64_t now_ms)
@@ -27,18 +28,19 @@ static void check_volume(void *object, void *context)
     struct round *round = context;
     struct volume *volume = object;
     uint64_t now_ms = monotonic_ms();
+    const char *subject = volume->tenant ? volume->tenant->id : "detached volumes";
     bool stalled = false;
 
     failure_store_locked(round->node, volume);
     list_for_each (struct attachment, attachment, &volume->attachments, volume_link)
         stalled |= is_stalled(attachment, now_ms);
     if (stalled && !volume->is_stalled)
-        log_warning("volume %s has stalled: %s", volume->id,
-                    volume->store->is_held(volume->store)
-                        ? "IO that an earlier berth-blockd began has not ended"
-                        : "its pool does not answer");
+        log_warning_about(subject, "volume %s has stalled: %s", volume->id,
+                          volume->store->is_held(volume->store)
+                              ? "IO that an earlier berth-blockd began has not ended"
+                              : "its pool does not answer");
     else if (!stalled && volume->is_stalled)
-        log_info("volume %s goes on", volume->id);
+        log_info_about(subject, "volume %s goes on", volume->id);
     volume->is_stalled = stalled;
     round->has_stalled[volume->slot - round->node->pools] |= stalled;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/log_limit.h"
 #include "common/net/server_certificate.h"
 #include "model/node_protocol.h"
 
@@ -70,10 +71,12 @@ void cluster_listen_if_joined(struct node *node)
     if (pthread_mutex_trylock(&node->membership_lock))
         return;
     if (!node->cluster_server && load(node, address) == 0 &&
-        cluster_listen_at(node, address, &error) < 0 && log_limit_allows(&node->cluster_failures))
-        log_error("berth-api cannot reach this node: %s; for a new address, run `berthctl node "
-                  "join` again",
-                  error.text);
+        cluster_listen_at(node, address, &error) < 0)
+        log_error_about(
+            "the listener for berth-api",
+            "berth-api cannot reach this node: %s; for a new address, run `berthctl node "
+            "join` again",
+            error.text);
     pthread_mutex_unlock(&node->membership_lock);
 }
 

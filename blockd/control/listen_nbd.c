@@ -11,6 +11,7 @@
 #include "blockd/control/state/tenants.h"
 #include "common/hex.h"
 #include "common/index.h"
+#include "common/log.h"
 
 static struct attachment *find_unfenced(struct node *node, const char *id)
 {

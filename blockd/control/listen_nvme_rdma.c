@@ -3,6 +3,7 @@
 #include "blockd/control/admit/nvme_queue_grants.h"
 #include "blockd/control/listen_rdma.h"
 #include "blockd/control/protocols.h"
+#include "common/log.h"
 #include "transport/nvme_rdma.h"
 
 static int add_listener(struct node *node, const struct listener_config *listener, bool binds)

@@ -1,6 +1,7 @@
 /* The listeners for RNBD. */
 #include "blockd/control/listen_rdma.h"
 #include "blockd/control/protocols.h"
+#include "common/log.h"
 
 static int add_listener(struct node *node, const struct listener_config *listener, bool binds)
 {

@@ -55,14 +55,12 @@ struct node {
     pthread_mutex_t membership_lock;    /* taken before `lock` */
     struct http_server *cluster_server; /* NULL unless it listens for berth-api over TLS */
     char cluster_address[ENDPOINT_TEXT_SIZE];
-    struct log_limit cluster_failures;
 
     pthread_mutex_t lock;
     struct sql_db *db;
     struct ledger ledger; /* the RDMA devices' resources, and pinned memory */
     void *tenants, *sessions, *attachments,
-        *volumes;              /* indices of common/index.h; only volumes in use are listed */
-    struct log_limit refusals; /* used only by the transport's thread */
+        *volumes; /* indices of common/index.h; only volumes in use are listed */
     bool is_recording;
     struct list object_locks;
     pthread_cond_t object_unlocked;

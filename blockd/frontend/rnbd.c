@@ -7,7 +7,7 @@
 
 #include "blockd/frontend/rnbd_wire.h"
 #include "blockd/session.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 #include "common/units.h"
 
 enum {
@@ -59,8 +59,8 @@ static struct rnbd_open_response describe(const struct attachment *attachment)
  */
 static int refuse_open(struct session *session, int status, const char *reason)
 {
-    if (log_limit_allows(&session->refused_opens))
-        log_warning("session %s cannot open a device: %s", session->id, reason);
+    log_warning_about(session->tenant_id, "session %s cannot open a device: %s", session->id,
+                      reason);
     return status;
 }
 

@@ -8,7 +8,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "common/clock.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 enum {
     EXIT_USAGE = 2
@@ -37,6 +37,7 @@ int daemon_main(const struct program *program, struct configuration *options, in
         signal(SIGPIPE, SIG_IGN);
         pthread_sigmask(SIG_BLOCK, &signals, NULL);
         status = run(options, &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        log_limits_report(true);
     }
     if (status != EXIT_SUCCESS) {
         log_error("%s", error.text);
@@ -64,6 +65,7 @@ static void tick(const struct daemon_loop *loop, char reported[DAEMON_STATUS_SIZ
     char status[DAEMON_STATUS_SIZE];
 
     loop->tick(loop->context, status);
+    log_limits_report(false);
     status[strcspn(status, "\n")] = '\0';
     if (strcmp(status, reported) != 0)
         sd_notifyf(false, "READY=1\nSTATUS=%s", status);

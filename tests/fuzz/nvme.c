@@ -11,7 +11,7 @@ enum {
 };
 
 static const struct queue_geometry geometry = {16, MAX_IO_BYTES};
-static struct session session = {.id = "ses", .nvme.host_nqn = "host"};
+static struct session session = {.id = "ses", .tenant_id = "ten", .nvme.host_nqn = "host"};
 static struct nvme_config config;
 static unsigned unanswered;
 

@@ -12,7 +12,7 @@ enum {
     CHUNK_BYTES = MAX_IO_BYTES + WIRE_HEADER_ROOM,
 };
 
-static struct session session;
+static struct session session = {.tenant_id = "ten"};
 static unsigned answers;
 
 void rtrs_answer(UNUSED struct rtrs_request *request, int status)

@@ -15,14 +15,14 @@ int cm_accept(struct path *path, struct rdma_cm_id *id, struct rdma_conn_param p
     return 0;
 }
 
-void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *path,
-               const void *reply, uint8_t reply_bytes, const char *reason)
+void cm_reject(struct rdma_cm_id *id, struct path *path, const void *reply, uint8_t reply_bytes,
+               const char *reason)
 {
     struct rtrs_address peer = {id->route.addr.dst_storage};
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
-    if (log_limit_allows(&server->unauthenticated_log))
-        log_warning("rejected a connection from %s: %s", rtrs_address_format(text, &peer), reason);
+    log_warning_about(UNADMITTED_LOG_SUBJECT, "rejected a connection from %s: %s",
+                      rtrs_address_format(text, &peer), reason);
     if (path && id->qp)
         rdma_destroy_qp(id);
     if (path)

@@ -17,7 +17,7 @@
 
 #include <stdatomic.h>
 
-#include "common/log.h"
+#include "common/log_limit.h"
 #include "common/mailbox.h"
 #include "common/os/epoll_watch.h"
 #include "transport/server/nvme_rdma/state.h"
@@ -152,10 +152,13 @@ struct path {
     };
 };
 
+#define UNADMITTED_LOG_SUBJECT "RDMA clients without a session"
+
 struct rtrs_session {
     struct rtrs_server *server;
     struct rtrs_poller *poller;
     void *user;
+    const char *log_subject;
     atomic_uint live_paths;
     struct message new_message, end_message;
     uint32_t linger_ms; /* goes with end_message */
@@ -211,7 +214,7 @@ struct rtrs_server {
     struct list unadmitted;       /* paths */
     struct rtrs_resources limits; /* as limited by the smallest device and by memlock */
     uint64_t next_retry_ms, next_bind_ms;
-    struct log_limit unauthenticated_log; /* for all log lines about paths without a session */
+
     bool stopping;
 };
 
@@ -264,8 +267,8 @@ int cm_accept(struct path *path, struct rdma_cm_id *id, struct rdma_conn_param p
 
 /* Rejects the request, and frees its ID. Also frees `path` unless that is NULL; the path must not
  * have accepted a connection yet. */
-void cm_reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *path,
-               const void *reply, uint8_t reply_bytes, const char *reason);
+void cm_reject(struct rdma_cm_id *id, struct path *path, const void *reply, uint8_t reply_bytes,
+               const char *reason);
 
 /* teardown.c */
 void path_close(struct path *path, const char *reason);

@@ -18,10 +18,16 @@ int rtrs_session_new(struct rtrs_server *server, struct rtrs_poller *poller, voi
     session->server = server;
     session->poller = poller;
     session->user = user;
+    session->log_subject = "sessions";
     list_init(&session->siblings);
     mailbox_post(&server->mailbox, &session->new_message, session_added);
     *out = session;
     return 0;
+}
+
+void rtrs_session_set_log_subject(struct rtrs_session *session, const char *subject)
+{
+    session->log_subject = subject;
 }
 
 void rtrs_session_fuse_reads(struct rtrs_session *session, bool fuses)

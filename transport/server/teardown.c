@@ -1,6 +1,5 @@
 /* Closing a path: disconnect at once, wait for the application, then for the device, then free. */
 #include "common/clock.h"
-#include "common/log.h"
 #include "transport/server/internal.h"
 
 /* Some devices never report a queue pair's last receive (Soft-RoCE in Linux 6.1). Going on without
@@ -42,9 +41,9 @@ void path_close(struct path *path, const char *reason)
 {
     if (path->state > PATH_SERVING)
         return;
-    if (path->session || log_limit_allows(&path->server->unauthenticated_log))
-        log_message(path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
-                    path->peer_text, reason);
+    log_about(path->session ? path->session->log_subject : UNADMITTED_LOG_SUBJECT,
+              path->refusal ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "closed a path from %s: %s",
+              path->peer_text, reason);
     if (path->session) {
         atomic_fetch_sub(&path->session->live_paths, 1);
         session_report_paths(path->session);

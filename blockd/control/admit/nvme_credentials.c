@@ -8,6 +8,7 @@
 #include "blockd/control/admit/resource_grants.h"
 #include "blockd/control/state/sessions.h"
 #include "common/index.h"
+#include "common/log_limit.h"
 #include "transport/nvme_rdma.h"
 
 static struct session *find_session(void *context, const char *name,
@@ -75,10 +76,11 @@ static int admit_queue(void *context, struct session *session, const struct nvme
     }
     int r = queues_grant_first_locked(node, session, queue, geometry, &shortfall);
     if (r == 0)
-        log_info("admitted a controller from %s to session %s", queue->source_text, session->id);
-    else if (log_limit_allows(&node->refusals))
-        log_warning("refused a controller from %s to session %s: %s", queue->source_text,
-                    session->id, shortfall.text);
+        log_info_about(session->tenant_id, "admitted a controller from %s to session %s",
+                       queue->source_text, session->id);
+    else
+        log_warning_about(session->tenant_id, "refused a controller from %s to session %s: %s",
+                          queue->source_text, session->id, shortfall.text);
     return r;
 }
 

@@ -6,7 +6,9 @@
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/sessions.h"
 #include "common/index.h"
-#include "common/log.h"
+#include "common/log_limit.h"
+
+#define UNKNOWN_CLIENTS "unknown RNBD clients"
 
 static_assert(sizeof(struct rtrs_client_id) == CREDENTIAL_CLIENT_BYTES, "credentials bind to it");
 
@@ -154,6 +156,15 @@ static const char *refusal_reason(int status)
     }
 }
 
+/* The text stays valid, since only this thread learns that a session's paths have ended. */
+static const char *log_subject_of(struct node *node, const char *session_id)
+{
+    NODE_LOCKED(node);
+    const struct session *session = index_find(&node->sessions, session_id);
+
+    return session ? session->tenant_id : UNKNOWN_CLIENTS;
+}
+
 /* No part of a session name is logged unless the name has proved genuine. The HMAC in it is never
  * logged. */
 int node_admit(void *context, const struct rtrs_peer *peer, struct rtrs_session **paths)
@@ -163,18 +174,20 @@ int node_admit(void *context, const struct rtrs_peer *peer, struct rtrs_session 
     int r = credential_verify(&node->key, peer->name, &claim);
 
     if (r < 0) {
-        if (log_limit_allows(&node->refusals))
-            log_warning("refused a path from %s: its credential is wrong", peer->address);
+        log_warning_about(UNKNOWN_CLIENTS, "refused a path from %s: its credential is wrong",
+                          peer->address);
         return r;
     }
     struct error shortfall = {""};
+    const char *subject = log_subject_of(node, claim.session_id);
     r = redeem(node, &claim, peer, paths, &shortfall);
-    if (r < 0 && r != -EINPROGRESS && log_limit_allows(&node->refusals))
-        log_warning("refused a path from %s to session %s: %s", peer->address, claim.session_id,
-                    *shortfall.text ? shortfall.text : refusal_reason(r));
+    if (r < 0 && r != -EINPROGRESS)
+        log_warning_about(subject, "refused a path from %s to session %s: %s", peer->address,
+                          claim.session_id, *shortfall.text ? shortfall.text : refusal_reason(r));
     else if (r == -EINPROGRESS)
         log_debug("session %s waits: its tenant is over its rate of connects", claim.session_id);
     else if (r == 0)
-        log_info("admitted a path from %s to session %s", peer->address, claim.session_id);
+        log_info_about(subject, "admitted a path from %s to session %s", peer->address,
+                       claim.session_id);
     return r;
 }

@@ -5,6 +5,7 @@
 
 #include "blockd/control/rpc/errors.h"
 #include "blockd/control/rpc/heartbeat.h"
+#include "blockd/control/rpc/log_subject.h"
 #include "blockd/control/state/change.h"
 #include "blockd/control/state/qos_settings.h"
 #include "blockd/control/state/schema.h"
@@ -14,7 +15,6 @@
 #include "blockd/control/volumes/handover.h"
 #include "blockd/control/volumes/put.h"
 #include "blockd/control/volumes/removal.h"
-#include "common/log.h"
 #include "quota/limits_json.h"
 #include "quota/qos_json.h"
 
@@ -255,15 +255,16 @@ static int handle_put(struct http_exchange *exchange, const char *kind,
     json_field_count(&request.fields, "term", JSON_OPTIONAL, 0, INT64_MAX, &request.term);
     request.change.may_return = request.term > 0;
 
+    const struct log_subject subject = rpc_log_subject(exchange);
     r = message ? apply(&request) : -ENOMEM;
     object_lock_release(&request.lock);
     if (r == -EINPROGRESS)
         return http_reply(exchange, 202, json_pack("{si}", "percent", request.percent));
     if (r < 0)
-        return rpc_report_failure(exchange, r);
+        return rpc_report_failure_about(exchange, subject.text, r);
     /* Shares change constantly, so they are logged only for debugging. */
-    log_message(request.demand ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "%s %s",
-                request.change.deleted ? "removed" : "stored", id);
+    log_about(subject.text, request.demand ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "%s %s",
+              request.change.deleted ? "removed" : "stored", id);
     return http_reply(exchange, 200, json_pack("{so*}", "demand", request.demand));
 }
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "blockd/store/store.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
-int rpc_report_failure(struct http_exchange *exchange, int status)
+int rpc_report_failure_about(struct http_exchange *exchange, const char *log_subject, int status)
 {
     if (exchange->problem.status)
         return status;
@@ -17,9 +17,15 @@ int rpc_report_failure(struct http_exchange *exchange, int status)
         return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
     if (status == STORE_DAMAGED)
         return http_fail(exchange, 409, "data_damaged", "The data is gone, in whole or in part.");
-    log_error("cannot change %s: %s", exchange->parameters[0] ?: "the node", strerror(-status));
+    log_error_about(log_subject, "cannot change %s: %s", exchange->parameters[0] ?: "the node",
+                    strerror(-status));
     if (status == -ENOSPC || status == -EDQUOT)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
     return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
                      strerror(-status));
+}
+
+int rpc_report_failure(struct http_exchange *exchange, int status)
+{
+    return rpc_report_failure_about(exchange, "requests of berth-api", status);
 }

@@ -55,6 +55,8 @@ static int session_add_locked(struct node *node, const char *id, const struct se
         free(session);
         return r;
     }
+    session->tenant_id = session->tenant->id;
+    rtrs_session_set_log_subject(session->paths, session->tenant_id);
     session->tenant->references++;
     session->worker->session_count++;
     *out = session;

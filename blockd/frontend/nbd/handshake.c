@@ -43,6 +43,8 @@ static int find_export(struct nbd_negotiation *negotiation, const char *name)
     int r = server->ops->find(server->context, name, export);
     const char *reason = "its export name is wrong or detached";
 
+    if (r == 0)
+        memcpy(connection->log_subject, export->tenant_id, sizeof(export->tenant_id));
     if (r == 0 && connection->tls && !nbd_tls_is_for(connection, export->attachment_id)) {
         r = -ENOENT;
         reason = "its TLS key is another attachment's";
@@ -53,8 +55,9 @@ static int find_export(struct nbd_negotiation *negotiation, const char *name)
         r = server->ops->check(server->context, export->attachment_id);
         reason = r == -EDQUOT ? "its tenant's quota of sessions is used up" : reason;
     }
-    if (r < 0 && log_limit_allows(&server->log_limit))
-        log_warning("refused an NBD client at %s: %s", connection->peer, reason);
+    if (r < 0)
+        log_warning_about(connection->log_subject, "refused an NBD client at %s: %s",
+                          connection->peer, reason);
     return r;
 }
 

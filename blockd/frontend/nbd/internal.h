@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "blockd/frontend/nbd/negotiate.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 #include "common/os/epoll_watch.h"
 
 enum {
@@ -61,7 +61,6 @@ struct nbd_server {
     struct list admitted;
     struct list closed; /* to be freed once no event can point to them */
     unsigned unauthenticated_count;
-    struct log_limit log_limit;
     uint64_t cut_all_ms;
 };
 
@@ -81,6 +80,7 @@ struct nbd_connection {
     enum nbd_tls_user tls_user;
     union endpoint source;
     char peer[ENDPOINT_TEXT_SIZE];
+    char log_subject[LOG_SUBJECT_SIZE]; /* its tenant, once it has named an export */
     struct nbd_export export;
     struct nbd_handshake *handshake;       /* until it is admitted or closed */
     struct nbd_transmission *transmission; /* once it is admitted */

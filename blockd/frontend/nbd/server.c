@@ -7,6 +7,7 @@
 
 #include "blockd/frontend/nbd/internal.h"
 #include "common/file.h"
+#include "common/text.h"
 #include "quota/last_quarter.h"
 
 enum {
@@ -48,10 +49,10 @@ void nbd_connection_close(struct nbd_connection *connection, const char *reason)
 {
     struct nbd_server *server = connection->server;
 
-    if (reason && log_limit_allows(&server->log_limit))
-        log_info("closed an NBD connection from %s%s%s: %s", connection->peer,
-                 connection->transmission ? " to " : "",
-                 connection->transmission ? connection->export.attachment_id : "", reason);
+    if (reason)
+        log_info_about(connection->log_subject, "closed an NBD connection from %s%s%s: %s",
+                       connection->peer, connection->transmission ? " to " : "",
+                       connection->transmission ? connection->export.attachment_id : "", reason);
     if (!reason && connection->tls)
         gnutls_bye(connection->tls, GNUTLS_SHUT_WR);
     nbd_handshake_end(connection);
@@ -145,6 +146,7 @@ static void accept_one(struct watch *watch)
     if (server->unauthenticated_count == MAX_UNAUTHENTICATED)
         nbd_connection_close(connection_to_displace(server, &peer),
                              "too many others are negotiating");
+    TEXT_SET(connection->log_subject, "unknown NBD clients");
     connection->source = peer;
     connection->server = server;
     connection->fd = move_fd(&fd);

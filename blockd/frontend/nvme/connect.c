@@ -2,6 +2,7 @@
  * admitted. All of this runs on the server thread. The NQNs are never logged, because for a host
  * that need not authenticate they serve as its credential. */
 #include "blockd/frontend/nvme/internal.h"
+#include "common/log_limit.h"
 
 enum {
     LAST_CONTROLLER_ID = 0xffef,
@@ -35,8 +36,14 @@ bool nvme_session_is_for(const struct session *session, const char *host_nqn,
 
 static void log_refusal(const struct nvme_request *request, const char *reason)
 {
-    if (log_limit_allows(&target_of(request)->refusals))
-        log_warning("refused an NVMe queue from %s: %s", request->queue->source_text, reason);
+    const struct nvme_target *target = target_of(request);
+    struct queue_geometry ignored;
+    const struct session *session =
+        session_of(request)
+            ?: target->ops->find(target->node, queue_of(request)->subsystem_nqn, &ignored);
+
+    log_warning_about(session ? session->tenant_id : "unknown NVMe hosts",
+                      "refused an NVMe queue from %s: %s", request->queue->source_text, reason);
 }
 
 static uint16_t refuse_parameter(const struct nvme_request *request, uint32_t place,

@@ -52,7 +52,6 @@ struct nvme_target {
 
     /* Private, and owned by the server thread. */
     struct list controllers;
-    struct log_limit refusals;
 };
 
 /* Initialises the private fields, and returns what the transport has to be configured with. The

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 #include "common/net/listener.h"
 #include "common/os/resource_limit.h"
 #include "host/csi/grpc/connection.h"
@@ -21,7 +21,6 @@ struct grpc_server {
     atomic_bool is_stopping;
     struct connection *connections[GRPC_CONNECTIONS_MAX];
     size_t connection_count;
-    struct log_limit log_limit;
 };
 
 static void accept_connection(struct grpc_server *server)
@@ -37,8 +36,9 @@ static void accept_connection(struct grpc_server *server)
     struct connection *connection = connection_new(&server->dispatcher, fd);
     if (connection)
         server->connections[server->connection_count++] = connection;
-    if (server->connection_count == GRPC_CONNECTIONS_MAX && log_limit_allows(&server->log_limit))
-        log_warning("further clients have to wait: there are %d", GRPC_CONNECTIONS_MAX);
+    if (server->connection_count == GRPC_CONNECTIONS_MAX)
+        log_warning_about("connections", "further clients have to wait: there are %d",
+                          GRPC_CONNECTIONS_MAX);
 }
 
 static void drop_connection(struct grpc_server *server, size_t index)

@@ -14,12 +14,12 @@ struct reply {
     uint8_t reserved[NVME_CM_DATA_BYTES - 4];
 };
 
-static void reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *new_path,
-                   enum nvme_rejection rejection, const char *reason)
+static void reject(struct rdma_cm_id *id, struct path *new_path, enum nvme_rejection rejection,
+                   const char *reason)
 {
     const struct reply reply = {.value = htole16(rejection)};
 
-    cm_reject(server, id, new_path, &reply, offsetof(struct reply, reserved), reason);
+    cm_reject(id, new_path, &reply, offsetof(struct reply, reserved), reason);
 }
 
 static int prepare_queue(struct path *path, struct rdma_cm_id *id, uint16_t queue_id,
@@ -85,13 +85,13 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
         nvme_capsule_read_request(event->data, event->data_bytes, &queue_id, &entries);
 
     if (rejection) {
-        reject(server, event->id, NULL, rejection, "it asks for no queue that NVMe allows here");
+        reject(event->id, NULL, rejection, "it asks for no queue that NVMe allows here");
         return;
     }
     bool is_known = queue_id && is_io_queue_expected(server, &source);
     const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, 1);
     if (reason) {
-        reject(server, event->id, NULL, NVME_REJECT_NO_RESOURCES, reason);
+        reject(event->id, NULL, NVME_REJECT_NO_RESOURCES, reason);
         return;
     }
     struct path *path = NULL;
@@ -99,7 +99,7 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
     r = r ?: prepare_queue(path, event->id, queue_id, entries);
     r = r ?: accept_queue(path, event->id);
     if (r < 0) {
-        reject(server, event->id, path, NVME_REJECT_NO_RESOURCES, strerror(-r));
+        reject(event->id, path, NVME_REJECT_NO_RESOURCES, strerror(-r));
         return;
     }
     path->is_known = is_known;

@@ -22,9 +22,8 @@ static int join_session(struct path *path, const struct nvme_admission *admissio
     int r = prepare_for_session(path, admission);
 
     if (r < 0) {
-        if (log_limit_allows(&path->server->unauthenticated_log))
-            log_warning("refused a queue from %s: %s%s", path->peer_text, strerror(-r),
-                        r == -ENOMEM ? "; raise the memlock limit" : "");
+        log_warning_about(session->log_subject, "refused a queue from %s: %s%s", path->peer_text,
+                          strerror(-r), r == -ENOMEM ? "; raise the memlock limit" : "");
         return r;
     }
     poller_take_back(path);

@@ -12,12 +12,11 @@ static struct wire_accept reply_with(int status)
     };
 }
 
-static void reject(struct rtrs_server *server, struct rdma_cm_id *id, struct path *new_path,
-                   int status, const char *reason)
+static void reject(struct rdma_cm_id *id, struct path *new_path, int status, const char *reason)
 {
     struct wire_accept reply = reply_with(status);
 
-    cm_reject(server, id, new_path, &reply, sizeof(reply), reason);
+    cm_reject(id, new_path, &reply, sizeof(reply), reason);
 }
 
 static int post_info_receive(struct path *path, struct ibv_qp *qp)
@@ -109,14 +108,14 @@ static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
     struct path *path = NULL;
 
     if (reason) {
-        reject(server, id, NULL, -EAGAIN, reason);
+        reject(id, NULL, -EAGAIN, reason);
         return;
     }
     int r = path_new(server, id, connections, &path);
     r = r ?: prepare_path(path, id, request, geometry);
     r = r ?: accept_connection(path, id);
     if (r < 0) {
-        reject(server, id, path, r, strerror(-r));
+        reject(id, path, r, strerror(-r));
         return;
     }
     path->is_known = is_known;
@@ -131,7 +130,7 @@ void accept_requested(struct rtrs_server *server, const struct cm_event *event)
     int r = handshake_read_connect(event->data, event->data_bytes,
                                    server->config.max_connections_per_path, &request, &reason);
     if (r < 0) {
-        reject(server, event->id, NULL, r, reason);
+        reject(event->id, NULL, r, reason);
         return;
     }
     if (!request.connection) {
@@ -141,12 +140,12 @@ void accept_requested(struct rtrs_server *server, const struct cm_event *event)
 
     struct path *path = find_connecting_path(server, event->id, &request);
     if (!path) {
-        reject(server, event->id, NULL, -ECONNRESET, "it fits no path that is connecting");
+        reject(event->id, NULL, -ECONNRESET, "it fits no path that is connecting");
         return;
     }
     r = accept_connection(path, event->id);
     if (r < 0) {
-        reject(server, event->id, NULL, r, strerror(-r));
+        reject(event->id, NULL, r, strerror(-r));
         path_close(path, "one of its connections could not be accepted");
     }
 }

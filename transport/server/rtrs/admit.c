@@ -77,15 +77,17 @@ static int join_session(struct path *path, struct rtrs_session *session)
 
     close_superseded(path, session);
     if (session->held.paths >= server->config.max_paths_per_session) {
-        log_warning("refused a path from %s: its session has %u already", path->peer_text,
-                    server->config.max_paths_per_session);
+        log_warning_about(session->log_subject,
+                          "refused a path from %s: its session has %u already", path->peer_text,
+                          server->config.max_paths_per_session);
         return -EMLINK;
     }
     int r = chunks_create(path);
     if (r < 0) {
-        log_error("refused a path from %s: cannot register %zu bytes for it: %s%s", path->peer_text,
-                  (size_t)path->needs.pinned_bytes, strerror(-r),
-                  r == -ENOMEM ? "; raise the memlock limit" : "");
+        log_error_about(session->log_subject,
+                        "refused a path from %s: cannot register %zu bytes for it: %s%s",
+                        path->peer_text, (size_t)path->needs.pinned_bytes, strerror(-r),
+                        r == -ENOMEM ? "; raise the memlock limit" : "");
         return r;
     }
     session_add_path(session, path);
