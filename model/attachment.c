@@ -53,6 +53,7 @@ static const struct field fields[] = {
      .show = show_secret_generation},
     {FIELD(device_id, COUNT, SENT)},
     {FIELD(term, COUNT, DERIVED | SENT_IF_SET)},
+    {FIELD(is_confirmed, FLAG, DERIVED | SENT_IF_SET), .sent_as = "confirmed", .sent_since = 2},
 };
 
 const struct record_type attachment_type = RECORD_TYPE(fields);

@@ -29,7 +29,7 @@ struct attachment {
 
     /* Derived from its host, its session and its volume. */
     char host[NAME_SIZE], tenant_id[ID_SIZE], node_id[ID_SIZE], health[WORD_SIZE];
-    bool dedicated;
+    bool dedicated, is_confirmed;
     uint64_t secret_generation, size_bytes, term;
 };
 

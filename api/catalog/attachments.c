@@ -17,6 +17,7 @@ static const struct table whole = {
         {"size_bytes", "coalesce(" VOLUME_BYTES_BEFORE_GROWTH ", v.size_bytes)"},
         {"health", VOLUME_HEALTH},
         {"term", "v.term"},
+        {"is_confirmed", "a.state = 'attached'"},
         {0},
     }};
 

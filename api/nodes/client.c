@@ -33,6 +33,7 @@ static const struct refusal {
     {"size_unsupported", "size_unsupported",
      "The field 'size_bytes' is more than the pool can hold in one volume.", -EPERM, true},
     {"quota_exceeded", "quota_exceeded", NULL, -EPERM, true},
+    {"limit_reached", "limit_reached", NULL, -EPERM, true},
     {"no_space", "no_space", "The storage node has no space left.", -EPERM, false},
     {"pool_unavailable", "node_unavailable",
      "The storage node does not reach the pool. Repeat the request later.", -ECANCELED, false},

@@ -115,6 +115,7 @@ static int load_state(struct node *node, struct error *error)
 {
     int r = qos_settings_load(node);
 
+    holdings_init(node);
     grants_init(node);
     r = r ?: sessions_load(node) ?: attachments_load(node) ?: failure_recorder_start(node);
     return r < 0 ? error_set(error, r, "cannot resume the sessions: %s", strerror(-r)) : 0;
@@ -188,6 +189,7 @@ static void free_state(struct node *node)
     tdestroy(node->attachments, free);
     tdestroy(node->sessions, free);
     volumes_free_all(node);
+    holdings_free(node);
     tdestroy(node->tenants, free);
     pools_close(node);
 }

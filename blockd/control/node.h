@@ -7,6 +7,7 @@
  * A function whose name ends in `_locked` needs its caller to hold `lock`. */
 #pragma once
 
+#include "blockd/control/state/holdings.h"
 #include "blockd/control/state/pools.h"
 #include "blockd/frontend/nvme/target.h"
 #include "blockd/options.h"
@@ -59,6 +60,7 @@ struct node {
     pthread_mutex_t lock;
     struct sql_db *db;
     struct ledger ledger; /* the RDMA devices' resources, and pinned memory */
+    struct holdings_ledger holdings;
     void *tenants, *sessions, *attachments,
         *volumes; /* indices of common/index.h; only volumes in use are listed */
     bool is_recording;

@@ -10,6 +10,7 @@ from cluster.test_restores import adopt, back_up, restore
 from harness.contents import await_available, clone, opened, read, snapshot, write
 from harness.daemons import wait_until
 from harness.export import Export, errno_of
+from harness.rest import Client
 from harness.service import MIB
 from harness.threads import in_background
 
@@ -133,6 +134,10 @@ def test_a_drain_releases_the_lock_and_blocklists_nobody(fleet, ceph_pool):
         wait_until(lambda: old.show()["volumes"] == 0, "the drain")
         fleet.await_reconciler()
         assert address not in ceph_pool.ceph.blocklisted()
+        # So that no bound of the new node refuses them.
+        stored = Client(new.address).get("/v1/objects")["items"]
+        assert {each["id"] for each in stored if each["message"].get("confirmed")} == {
+            export.id for export in exports}
     for export in exports:
         assert follow(export).connect().pread(8192, 0) == 2 * NEW
     assert fleet.check() == []

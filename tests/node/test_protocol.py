@@ -145,3 +145,17 @@ def test_a_catalog_from_before_an_adoption_is_shut_out(node):
     node.client.expect(200, "POST", "/v1/restores", {"epoch": make_id("epo"), "restores": 1})
     assert node.put(VOLUME, 99, deleted=True) == "not_adopted" and node.file.exists()
     assert node.put(VOLUME, 5, restores=1, deleted=True) is None
+
+
+def test_an_attachment_that_a_client_may_be_using_passes_the_tenants_share(node):
+    node.daemon.command[:0] = ["prlimit", "--nofile=128"]
+    node.daemon.restart()
+
+    def attach(number, **fields):
+        volume = make_id("vol", number)
+        assert node.put(f"/v1/volumes/{volume}", 3, **VOLUME_FIELDS) is None
+        return node.attach(number, "rw", volume=volume, **fields)
+
+    assert [attach(number) for number in range(1, 26)] == [None] * 24 + ["limit_reached"]
+    assert attach(25, term=3) == "limit_reached"
+    assert attach(25, confirmed=True) is None

@@ -22,8 +22,11 @@ static struct quota_amounts amounts_of(const struct rtrs_resources *resources, u
 
 void grants_init(struct node *node)
 {
-    const struct rtrs_resources capacity = rtrs_server_capacity(node->transport);
+    struct rtrs_resources capacity = rtrs_server_capacity(node->transport);
 
+    /* Each path has a descriptor and the same number of regions, so one bound serves for both. */
+    capacity.memory_regions =
+        MIN(capacity.memory_regions, node->holdings.rdma_paths * RTRS_REGIONS_PER_PATH);
     node->ledger.limits = amounts_of(&capacity, 1);
     node->ledger.limits.of[QUOTA_SESSIONS] = QUOTA_UNLIMITED;
 }

@@ -144,6 +144,16 @@ static void read_contents(struct put_request *request, struct volume_spec *spec)
                      &spec->confirmed_bytes);
 }
 
+static int put_within_share(struct put_request *request, const struct volume_spec *spec)
+{
+    const struct change *change = &request->change;
+    int r = holdings_admit_growth(request->node, change->id, spec->size_bytes, change->problem)
+                ?: volume_put(request->node, change, spec, &request->percent);
+
+    holdings_recount(request->node, change->id);
+    return r;
+}
+
 static int apply_volume(struct put_request *request)
 {
     struct volume_spec spec = {.tenant_id =
@@ -164,9 +174,8 @@ static int apply_volume(struct put_request *request)
         return r;
     if (request->change.has_moved)
         return volume_hand_over(request->node, &request->change);
-    return request->change.deleted
-               ? volume_delete(request->node, &request->change, request->term)
-               : volume_put(request->node, &request->change, &spec, &request->percent);
+    return request->change.deleted ? volume_delete(request->node, &request->change, request->term)
+                                   : put_within_share(request, &spec);
 }
 
 static int apply_session(struct put_request *request)
@@ -197,6 +206,7 @@ static int apply_attachment(struct put_request *request)
     json_field_id(&request->fields, "volume", request->spec, "vol", &spec.volume_id);
     json_field_count(&request->fields, "device_id", request->spec, 1, UINT32_MAX, &device_id);
     json_field_choice(&request->fields, "mode", request->spec, access_mode_names, &mode);
+    json_field_bool(&request->fields, "confirmed", JSON_OPTIONAL, &spec.is_confirmed);
     spec.device_id = device_id;
     spec.mode = mode;
     int r = begin(request) ?: require_room(request);

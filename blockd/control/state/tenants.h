@@ -14,6 +14,7 @@ struct tenant {
     unsigned references; /* from sessions and volumes */
     bool is_deleted;
     struct ledger ledger;
+    struct holdings holdings;
     struct bucket connects;
     struct qos_tenant qos;
     struct list volumes;                            /* its volumes that are in use */

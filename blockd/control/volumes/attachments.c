@@ -43,6 +43,7 @@ static int add_locked(struct node *node, const char *id, const struct attachment
     }
     list_append(&volume->attachments, &attachment->volume_link);
     volume->writers += attachment->mode != ACCESS_READ_ONLY;
+    holdings_recount_locked(node, volume);
     *out = attachment;
     return 0;
 }
@@ -55,6 +56,7 @@ static void discard_locked(struct node *node, struct attachment *attachment)
     io_totals_add(volume->tenant->past_io, attachment->stats.totals);
     list_remove(&attachment->volume_link);
     volume->writers -= attachment->mode != ACCESS_READ_ONLY;
+    holdings_recount_locked(node, volume);
     index_remove(&node->attachments, attachment);
     free(attachment);
 }
@@ -74,12 +76,23 @@ static int check_writers_locked(struct node *node, const struct change *change,
     return r;
 }
 
+static int check_share_locked(struct node *node, const struct change *change,
+                              const struct attachment_spec *spec, const struct volume *volume)
+{
+    const struct session *session = index_find(&node->sessions, spec->session_id);
+
+    if (!session || spec->is_confirmed)
+        return 0;
+    return holdings_admit_attachment_locked(node, session->tenant, volume, change->problem);
+}
+
 static int record_and_enable(struct node *node, const struct change *change,
                              const struct attachment_spec *spec, struct volume *volume)
 {
     NODE_LOCKED(node);
     struct attachment *attachment = NULL;
-    int r = check_writers_locked(node, change, spec);
+    int r =
+        check_writers_locked(node, change, spec) ?: check_share_locked(node, change, spec, volume);
 
     if (r == 0)
         r = add_locked(node, change->id, spec, volume, &attachment);
@@ -204,7 +217,7 @@ static int resume(struct node *node, const char *id, const struct attachment_spe
 static int load_attachment(struct node *node, struct sql_row *row)
 {
     struct attachment_spec spec = {sql_text(row, 1), sql_text(row, 2), sql_int(row, 3),
-                                   ACCESS_READ_ONLY};
+                                   .mode = ACCESS_READ_ONLY};
     struct attachment *attachment = NULL;
     struct volume *volume;
 
