@@ -21,13 +21,13 @@ def cleanup(folder):
 
 @pytest.fixture
 def make_pool(folder, cleanup):
-    def make(filesystem):
+    def make(filesystem, size=400 * MIB):
         """Also takes a kind of disk pool."""
         image = folder / f"{filesystem}.image"
         if filesystem in KINDS:
-            return cleanup.enter_context(new_disk_pool(image, filesystem, 400 * MIB))
+            return cleanup.enter_context(new_disk_pool(image, filesystem, size))
         image.touch()
-        os.truncate(image, 400 * MIB)
+        os.truncate(image, size)
         kernel.run(f"mkfs.{filesystem}", "-q", image)
         return cleanup.enter_context(kernel.mounted(image, folder / filesystem, "-o", "loop"))
     return make
