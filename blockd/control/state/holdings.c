@@ -21,7 +21,7 @@ enum {
     FILE_DESCRIPTORS = 2,
     MEMORY_PARTS = 4, /* pinned memory may take the other three */
     /* librbd's handle, and its object map, which has two bits for each 4 MiB. */
-    IMAGE_BYTES = 256 * KIB,
+    IMAGE_BYTES = 512 * KIB,
     IMAGE_BYTES_PER_MAP_BYTE = 16 * MIB,
 };
 
