@@ -136,7 +136,7 @@ def test_a_drain_releases_the_lock_and_blocklists_nobody(fleet, ceph_pool):
         assert address not in ceph_pool.ceph.blocklisted()
         # So that no bound of the new node refuses them.
         stored = Client(new.address).get("/v1/objects")["items"]
-        assert {each["id"] for each in stored if each["message"].get("confirmed")} == {
+        assert {each["id"] for each in stored if '"confirmed":true' in each["message"]} == {
             export.id for export in exports}
     for export in exports:
         assert follow(export).connect().pread(8192, 0) == 2 * NEW

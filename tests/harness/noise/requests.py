@@ -20,14 +20,16 @@ SINK = memoryview(bytearray(PAYLOAD_MAX))  # what is read is not looked at
 class Requests(Actor):
     """Each turn attaches a volume, and sends bursts of one size and depth over many connections."""
 
-    COMMANDS = ["write", "write", "read data", "zero", "allocate zeros", "discard", "flush",
-                "block status"]
+    READS = ["read data", "block status"]
+    COMMANDS = [*READS, "write", "write", "zero", "allocate zeros", "discard", "flush"]
     KINDS = [*COMMANDS, "connect", "hang up"]
 
     def act(self):
         volume = self.get("volumes")
         self.size, self.block = volume["size_bytes"], volume["block_bytes"]
-        fields = {"protocol": "nbd", "mode": "migration", "name": f"c{self.dice.randrange(1000)}"}
+        mode = self.choose_mode()
+        self.commands = self.READS if mode == "ro" else self.COMMANDS
+        fields = {"protocol": "nbd", "mode": mode, "name": f"c{self.dice.randrange(1000)}"}
         route = f"/volumes/{volume['id']}/attachments"
         attachment = self.call("POST", route, fields).body
         route += f"/{attachment['id']}"
@@ -37,6 +39,11 @@ class Requests(Actor):
             assert self.is_detached(route), f"{error} on {volume}"
         finally:
             self.insist("DELETE", route)
+
+    def choose_mode(self):
+        """On XFS, a volume fails if two writers change a shared page at once, one of them in part.
+        So only a volume whose blocks are whole pages has two."""
+        return self.dice.choice(["ro", *["migration" if self.block == 4096 else "rw"] * 4])
 
     def insist(self, method, route):
         """Returns None if the attachment is gone."""
@@ -77,7 +84,7 @@ class Requests(Actor):
 
     def begin_burst(self, handles):
         """Returns each handle's requests, as pairs of a command and a cookie."""
-        commands = self.dice.sample(self.COMMANDS, self.dice.randint(1, len(self.COMMANDS)))
+        commands = self.dice.sample(self.commands, self.dice.randint(1, len(self.commands)))
         payload = spread(self.dice, self.block, PAYLOAD_MAX, self.block)
         depth = spread(self.dice, 1, DEPTH_MAX, 1)
         begun = {handle: [] for handle in handles}
