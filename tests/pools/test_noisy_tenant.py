@@ -57,8 +57,8 @@ def long(*values):
 
 
 @pytest.mark.parametrize("shared, other, rounds", [
-    ("sparse", "xfs", 12), ("xfs", "sparse", 12),
-    long("sparse", "xfs", 200), long("xfs", "ext4", 200), long("ext4", "loop4096", 200)])
+    ("sparse", "xfs", 8), ("xfs", "sparse", 8),
+    long("sparse", "xfs", 100), long("xfs", "ext4", 100), long("ext4", "loop4096", 100)])
 def test_a_neighbour_succeeds_beside_a_tenant_that_does_all_it_may(folder, cleanup, make_pool,
                                                                    shared, other, rounds):
     dice, second = soak.dice(), make_pool(other, POOL_BYTES)

@@ -10,7 +10,6 @@ REFUSALS = {
     409: {"attachment_differs", "in_use", "limit_reached", "name_taken", "operation_in_progress",
           "writer_conflict"},
     422: {"size_unsupported"},
-    429: {"rate_limited"},
     503: {"node_busy"},
     507: {"no_space"},
 }
@@ -28,7 +27,10 @@ class Actor:
         self.tenant, self.space, self.dice = tenant, tenant.space, dice
 
     def call(self, method, path, body=None):
-        response = self.tenant.client.request(method, self.tenant.route + path, body)
+        """Repeats it at once while it is over the rate limit."""
+        client, route = self.tenant.client, self.tenant.route + path
+        while (response := client.request(method, route, body)).status == 429:
+            self.tenant.refusals[response.body["code"]] += 1
         if response.status < 400:
             return response
         code = response.body["code"]
