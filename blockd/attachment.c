@@ -9,7 +9,8 @@
 #include <string.h>
 
 #include "blockd/io_slices.h"
-#include "common/log.h"
+#include "blockd/session.h"
+#include "common/log_limit.h"
 
 static bool is_ordered(const struct io *io)
 {
@@ -188,7 +189,8 @@ RARELY_CALLED static int translate_failure(struct attachment *attachment, int st
     if (has_failed(volume))
         return -EREMOTEIO;
     if (!attachment->has_logged_failure)
-        log_error("IO on volume %s failed: %s", volume->id, strerror(-status));
+        log_error_about(attachment->session->tenant_id, "IO on volume %s failed: %s", volume->id,
+                        strerror(-status));
     attachment->has_logged_failure = true;
     return status == -ENOSPC || status == -EDQUOT ? -ENOSPC : -EREMOTEIO;
 }

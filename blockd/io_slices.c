@@ -68,8 +68,9 @@ void io_send_to_store(struct attachment *attachment, struct io *io)
 {
     struct volume *volume = attachment->volume;
 
+    io->request.has_rival = RELAXED_LOAD(&volume->writers) > 1;
     if (throttle_enter_window(attachment->port, &volume->qos, &io->throttled,
-                              RELAXED_LOAD(&volume->writers) > 1)) {
+                              io->request.has_rival)) {
         submit_slice(attachment, io);
         return;
     }

@@ -226,6 +226,10 @@ struct pool_type {
     /* A copy within a pool is instant even if its source or its target is thick. */
     bool shares_thick;
 
+    /* What an open volume takes of the node. Its memory grows by a byte for each
+     * `bytes_per_open_byte` of its size, unless that is 0. */
+    uint32_t open_descriptors, open_bytes, bytes_per_open_byte;
+
     /* A thick volume's space is at times free for others to take, so the space guard keeps it. */
     bool lends_thick_space;
 

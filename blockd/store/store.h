@@ -63,6 +63,7 @@ struct store_io {
     bool first_extent_only; /* STORE_MAP */
     /* For a change: change nothing, and fail with -ENOSPC if it would take more of the pool. */
     bool only_asks;
+    bool has_rival;        /* another client may be changing the same range */
     bool sync_failed;      /* set by the store: earlier writes may have been lost */
     uint32_t extent_count; /* set by the store */
 

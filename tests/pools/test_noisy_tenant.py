@@ -1,19 +1,18 @@
 """With nothing set, a tenant's calls and IO all succeed, whatever its neighbour does."""
 
+import nbd
 import pytest
 
 from api import contract
 from harness import soak
 from harness.contents import clone, opened, snapshot
+from harness.export import errno_of
 from harness.load import VerifiedLoad
-from harness.noise.space import Space
 from harness.noise.tenant import NoisyTenant
 from harness.service import MIB, Service
 
 pytestmark = pytest.mark.invariant(9)
-POOL_BYTES = 4096 * MIB
-# The noisy tenant keeps below this in each pool. With None, it takes all the space that it can.
-NOISY_SPACE_LIMIT_BYTES = 72 * 40 * MIB
+POOL_BYTES = 1024 * MIB
 SIZE = 4 * MIB
 
 
@@ -52,6 +51,15 @@ class Neighbour:
             self.client.delete(route)
 
 
+def take_most_of_the_pool(service, tenant):
+    """Leaves the tenant a little, so that its calls both succeed and are refused."""
+    with opened(service.volume("ballast", 2 * POOL_BYTES, tenant)) as handle:
+        for offset in range(0, POOL_BYTES, 16 * MIB):
+            if errno_of(handle.zero, 16 * MIB, offset, nbd.CMD_FLAG_NO_HOLE):
+                break
+        handle.trim(256 * MIB, 0)
+
+
 def long(*values):
     return pytest.param(*values, marks=pytest.mark.long_tail)
 
@@ -65,8 +73,9 @@ def test_a_neighbour_succeeds_beside_a_tenant_that_does_all_it_may(folder, clean
     service = cleanup.enter_context(Service(
         folder, make_pool(shared, POOL_BYTES), (),
         ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"other={second}"], observer=contract.check))
-    noisy = NoisyTenant(service, ["default", "other"], Space(NOISY_SPACE_LIMIT_BYTES), dice)
+    noisy = NoisyTenant(service, ["default", "other"], dice)
     neighbour, steady = Neighbour(service, dice), service.volume("steady", SIZE, "quiet")
+    take_most_of_the_pool(service, "noisy")
     with VerifiedLoad(steady.export()) as load, noisy:
         for _ in range(soak.rounds(rounds)):
             neighbour.run_round()
@@ -76,4 +85,5 @@ def test_a_neighbour_succeeds_beside_a_tenant_that_does_all_it_may(folder, clean
     noisy.delete_everything()
     service.await_reconciler()
     assert service.blockd.files() == {steady.id}
-    assert ": error: " not in service.blockd.log() + service.api.log()
+    assert not [line for line in (service.blockd.log() + service.api.log()).splitlines()
+                if ": error: " in line and "space" not in line]

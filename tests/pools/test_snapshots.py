@@ -249,3 +249,21 @@ def test_a_failure_at_each_step_of_a_snapshot_leaves_io_running(service, call):
             assert client.get(f"{TENANT}/usage")["snapshots"] == 0
     assert failures and response.status == 201
     assert client.get(volume.route)["health"] == "ok"
+
+
+def test_two_writers_change_whole_and_partial_shared_blocks_at_once(service):
+    volume, data = service.volume(size=16 * MIB), memoryview(bytearray(b"x" * 4 * MIB))
+    handles = [volume.export(mode="migration", name=name).connect() for name in ("old", "new")]
+    writes, dice = [], random.Random(1)
+    handles[0].pwrite(data, 0)
+    snapshot(volume)
+    for _ in range(100):
+        for handle in handles:
+            cuts = sorted({dice.randrange(0, 4 * MIB, dice.choice([512, 4096])) for _ in range(32)})
+            writes += [(handle, handle.aio_pwrite(data[start:end], start))
+                             for start, end in zip(cuts, cuts[1:])]
+        while busy := [handle for handle in handles if handle.aio_in_flight()]:
+            for handle in busy:
+                handle.poll(0)
+    assert all(handle.aio_command_completed(cookie) for handle, cookie in writes)
+    assert handles[1].pread(4 * MIB, 0) == data

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "blockd/attachment.h"
+#include "blockd/session.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -18,6 +18,7 @@ struct tracked {
 };
 
 static struct volume volume;
+static struct session session;
 static struct attachment attachment;
 static struct throttle throttle;
 static struct throttle_port port;
@@ -38,7 +39,8 @@ static int set_up(UNUSED void **state)
     static struct store store = {.submit = hold};
 
     volume = (struct volume){.id = "test", .size_bytes = SIZE, .block_bytes = 512, .store = &store};
-    attachment = (struct attachment){.volume = &volume, .mode = ACCESS_READ_WRITE};
+    attachment =
+        (struct attachment){.session = &session, .volume = &volume, .mode = ACCESS_READ_WRITE};
     throttle_init(&throttle);
     throttle_port_init(&port, &throttle, NULL);
     port.now_ns = monotonic_ns();

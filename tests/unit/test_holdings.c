@@ -8,7 +8,8 @@ enum {
     VOLUMES_MAX = 256
 };
 
-static const struct pool_type disk_type = {0}, remote_type = {.is_remote = true};
+static const struct pool_type disk_type = {0}, remote_type = {.open_bytes = 512 * KIB,
+                                                              .bytes_per_open_byte = 16 * MIB};
 
 static struct rig {
     struct node node;

@@ -48,13 +48,13 @@ static int weigh(UNUSED struct pool *pool, const char *id, UNUSED struct pool_sc
     return 0;
 }
 
-static int list(UNUSED void *context, const char *after_id, struct holding *holdings,
+static int list(UNUSED void *context, const char *after_id, struct guarded_volume *volumes,
                 UNUSED size_t capacity)
 {
     for (size_t i = 0; !*after_id && i < rig.tenant_count; i++) {
-        holdings[i] = (struct holding){.size_bytes = 1024 * TIB};
-        snprintf(holdings[i].id, ID_SIZE, "%zu", i);
-        memcpy(holdings[i].tenant_id, holdings[i].id, ID_SIZE);
+        volumes[i] = (struct guarded_volume){.size_bytes = 1024 * TIB};
+        snprintf(volumes[i].id, ID_SIZE, "%zu", i);
+        memcpy(volumes[i].tenant_id, volumes[i].id, ID_SIZE);
     }
     return *after_id ? 0 : (int)rig.tenant_count;
 }

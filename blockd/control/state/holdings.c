@@ -18,11 +18,7 @@ enum {
 };
 
 enum {
-    FILE_DESCRIPTORS = 2,
-    MEMORY_PARTS = 4, /* pinned memory may take the other three */
-    /* librbd's handle, and its object map, which has two bits for each 4 MiB. */
-    IMAGE_BYTES = 512 * KIB,
-    IMAGE_BYTES_PER_MAP_BYTE = 16 * MIB,
+    MEMORY_PARTS = 4 /* pinned memory may take the other three */
 };
 
 struct charge {
@@ -74,21 +70,19 @@ static unsigned count_attachments(const struct volume *volume)
     return count;
 }
 
-/* A pool within a filesystem has a file for each volume, and a remote pool has an image. Each
- * attachment is taken to have a session of its own. */
+/* Each attachment is taken to have a session of its own. */
 static struct holdings cost_of(const struct volume *volume, uint64_t size_bytes,
                                unsigned attachments)
 {
     const struct pool_type *type = volume->slot->pool->type;
-    uint64_t bytes = sizeof(*volume) +
-                     attachments * (sizeof(struct attachment) + sizeof(struct session)) +
-                     (type->is_remote ? IMAGE_BYTES + size_bytes / IMAGE_BYTES_PER_MAP_BYTE : 0);
+    uint64_t bytes =
+        sizeof(*volume) + attachments * (sizeof(struct attachment) + sizeof(struct session)) +
+        type->open_bytes + (type->bytes_per_open_byte ? size_bytes / type->bytes_per_open_byte : 0);
 
     if (!attachments)
         return (struct holdings){0};
     return (struct holdings){
-        .of = {[HOLDING_DESCRIPTORS] = type->needs_mount ? FILE_DESCRIPTORS : 0,
-               [HOLDING_MEMORY_BYTES] = bytes}};
+        .of = {[HOLDING_DESCRIPTORS] = type->open_descriptors, [HOLDING_MEMORY_BYTES] = bytes}};
 }
 
 /* A tenant that has nothing may begin as long as that fits. */

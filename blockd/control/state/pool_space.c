@@ -1,7 +1,7 @@
 #include "blockd/control/state/pool_space.h"
 
-int pool_list_holdings(void *context, const char *after_id, struct holding *holdings,
-                       size_t capacity)
+int pool_list_volumes(void *context, const char *after_id, struct guarded_volume *volumes,
+                      size_t capacity)
 {
     struct pool_slot *slot = context;
     NODE_LOCKED(slot->node);
@@ -13,10 +13,10 @@ int pool_list_holdings(void *context, const char *after_id, struct holding *hold
                       SQL_TEXT(slot->name), SQL_TEXT(after_id), SQL_INT(capacity));
 
     for (; r >= 0 && (r = sql_next(row)) > 0; count++) {
-        struct holding *holding = &holdings[count];
+        struct guarded_volume *volume = &volumes[count];
 
-        sql_read(row, SQL_TARGETS(INTO(holding->id), INTO(holding->tenant_id),
-                                  INTO(holding->size_bytes), INTO(holding->thick)));
+        sql_read(row, SQL_TARGETS(INTO(volume->id), INTO(volume->tenant_id),
+                                  INTO(volume->size_bytes), INTO(volume->thick)));
     }
     return r < 0 ? r : count;
 }

@@ -9,7 +9,7 @@
     "(SELECT json_extract(message, '$.about.tenant_id') FROM changes WHERE id = v.id)"
 
 /* Its context is the pool's slot. */
-holding_lister pool_list_holdings;
+guarded_volume_lister pool_list_volumes;
 
 /* Call it before the record of a volume or a snapshot is removed. The guard cannot look until
  * the lock is released. */

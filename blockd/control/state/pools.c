@@ -71,7 +71,7 @@ static int add_slot_locked(struct node *node, const char *name, const struct poo
                      name);
     if (!config && holds_volumes)
         log_error("%s", slot->open_error.text);
-    return space_guard_new(pool_list_holdings, slot, &slot->guard);
+    return space_guard_new(pool_list_volumes, slot, &slot->guard);
 }
 
 static int add_unconfigured_locked(struct node *node, struct error *error)

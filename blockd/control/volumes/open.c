@@ -9,7 +9,7 @@
 #include "blockd/control/volumes/records.h"
 #include "blockd/store/guard/guard.h"
 #include "common/index.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 static void volume_free(void *object)
 {
@@ -90,8 +90,9 @@ static void open_store(struct node *node, struct volume *volume)
     volume->store = store;
     if (r == 0 || r == POOL_MISSING)
         return;
-    log_error("cannot open volume %s in pool %s: %s", volume->id, volume->slot->name,
-              r == STORE_DAMAGED ? "a part of its data is gone" : strerror(-r));
+    log_error_about("volumes that cannot be opened", "cannot open volume %s in pool %s: %s",
+                    volume->id, volume->slot->name,
+                    r == STORE_DAMAGED ? "a part of its data is gone" : strerror(-r));
     atomic_store(&volume->failed, true);
 }
 

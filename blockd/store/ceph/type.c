@@ -27,6 +27,9 @@ const struct pool_type ceph_pool_type = {
     .name = "rbd",
     .is_shared = true,
     .is_remote = true,
+    /* librbd's handle, and its object map, which has two bits for each 4 MiB. */
+    .open_bytes = 512 * KIB,
+    .bytes_per_open_byte = 16 * MIB,
     .parse = parse,
     .open = ceph_pool_open,
 };

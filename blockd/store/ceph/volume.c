@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/log.h"
+#include "common/log_limit.h"
 
 enum {
     OPENERS_MAX = 32,
@@ -80,8 +80,8 @@ static void try_to_open(struct ceph_volume *volume)
     if (r == STORE_TAKEN_OVER)
         log_warning("volume %s has been taken over by another node", volume->id);
     else if (r < 0 && r != volume->last_failure)
-        log_warning("volume %s cannot be opened in Ceph: %s", volume->id,
-                    r == -EROFS ? "another program has its lock" : strerror(-r));
+        log_warning_about("volumes that cannot be opened", "volume %s cannot be opened in Ceph: %s",
+                          volume->id, r == -EROFS ? "another program has its lock" : strerror(-r));
     volume->last_failure = r;
     if (r == 0 || r == STORE_TAKEN_OVER)
         ceph_volume_change_state(volume, CLOSED, r ? TAKEN_OVER : OPEN);

@@ -90,7 +90,7 @@ static int open_volume(struct pool *pool, const struct volume_shape *volume, uin
     const struct file_store_config config = {
         .direct = files->direct_bytes && files->direct_bytes <= block_bytes,
         .thick = volume->thick,
-        .may_be_shared = pool->has_reflinks,
+        .splits_shared_pages = pool->has_reflinks && block_bytes < PAGE_BYTES,
         .extent_thread = files->extent_thread,
     };
     AUTO(close_fd)

@@ -70,14 +70,23 @@ static bool finds_damage(const struct store_io *io)
     return is_found;
 }
 
-/* With the page cache, a sync can report the failure of an earlier write, so the sync has to be a
- * separate step. XFS also uses the page cache for a direct write to part of a shared block. */
-static bool write_includes_sync(const struct store_io *io)
+/* XFS uses the page cache for a direct write to part of a shared block. If another direct write to
+ * that block ends meanwhile, Linux reports a lost write. One client's overlapping writes are
+ * ordered, but those of two clients are not, and so all go through the page cache. */
+static bool avoids_direct(const struct store_io *io)
 {
     const struct file_store_config *config = &file_store_of(io->store)->config;
 
-    return io->op == STORE_WRITE && io->durable && config->direct &&
-           !(config->may_be_shared && (io->offset | io->bytes) % PAGE_BYTES);
+    return io->op == STORE_WRITE && config->splits_shared_pages &&
+           (io->has_rival || (io->offset | io->bytes) % PAGE_BYTES);
+}
+
+/* With the page cache, a sync can report the failure of an earlier write, so the sync has to be a
+ * separate step. */
+static bool write_includes_sync(const struct store_io *io)
+{
+    return io->op == STORE_WRITE && io->durable && file_store_of(io->store)->config.direct &&
+           !avoids_direct(io);
 }
 
 static bool needs_step(const struct store_io *io, enum step step)
@@ -137,7 +146,8 @@ static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
         io_uring_prep_nop(entry);
         return;
     case STEP_TRANSFER:
-        prepare_transfer(io, fd, entry);
+        prepare_transfer(
+            io, io->has_rival && avoids_direct(io) ? file_store_of(io->store)->sync.fd : fd, entry);
         break;
     default:
         io_uring_prep_fallocate(
@@ -251,7 +261,7 @@ static void close_store(struct store *store)
 
 int file_store_new(int given_fd, const struct file_store_config *config, struct store **store)
 {
-    AUTO(close_fd) int fd = given_fd, sync_fd = reopen_file(fd, O_RDONLY);
+    AUTO(close_fd) int fd = given_fd, sync_fd = reopen_file(fd, O_RDWR);
     struct stat status;
 
     if (sync_fd < 0 || fstat(fd, &status) < 0)

@@ -10,7 +10,8 @@
 
 struct file_store_config {
     bool direct, thick;
-    bool may_be_shared; /* with a snapshot or a clone */
+    bool splits_shared_pages; /* a write may be to part of a page that a snapshot or a clone shares
+                               */
     struct extent_thread *extent_thread;
 };
 

@@ -24,6 +24,7 @@ const struct pool_type file_pool_type = {
     .name = "files",
     .needs_mount = true,
     .copies_between_pools = true,
+    .open_descriptors = 2,
     .lends_thick_space = true,
     .parse = parse,
     .open = file_pool_open,

@@ -7,7 +7,7 @@
 #include "common/index.h"
 
 enum {
-    HOLDINGS_AT_ONCE = 128
+    VOLUMES_AT_ONCE = 128
 };
 
 struct count {
@@ -39,39 +39,41 @@ static struct holder *find_or_add(struct census *census, const char *tenant_id)
     return holder;
 }
 
-static void add_size(struct count *count, struct holder *holder, const struct holding *holding)
+static void add_size(struct count *count, struct holder *holder,
+                     const struct guarded_volume *volume)
 {
-    holder->size_bytes += holding->size_bytes;
-    count->census.has_thick |= holding->thick;
+    holder->size_bytes += volume->size_bytes;
+    count->census.has_thick |= volume->thick;
 }
 
 /* What cannot be weighed has been deleted meanwhile, or is damaged. */
-static void add_weight(struct count *count, struct holder *holder, const struct holding *holding)
+static void add_weight(struct count *count, struct holder *holder,
+                       const struct guarded_volume *volume)
 {
     struct pool *pool = count->guard->pool;
     uint64_t bytes = 0;
 
-    if (pool->ops->weigh(pool, holding->id, &count->scales, &bytes) == 0)
+    if (pool->ops->weigh(pool, volume->id, &count->scales, &bytes) == 0)
         holder->held_bytes = MIN(holder->held_bytes + bytes, count->total_bytes);
 }
 
 static int add_each(struct count *count,
-                    void (*add)(struct count *, struct holder *, const struct holding *))
+                    void (*add)(struct count *, struct holder *, const struct guarded_volume *))
 {
     struct space_guard *guard = count->guard;
-    struct holding holdings[HOLDINGS_AT_ONCE];
+    struct guarded_volume volumes[VOLUMES_AT_ONCE];
     char after_id[ID_SIZE] = "";
     int found;
 
-    while ((found = guard->list(guard->context, after_id, holdings, HOLDINGS_AT_ONCE)) > 0) {
+    while ((found = guard->list(guard->context, after_id, volumes, VOLUMES_AT_ONCE)) > 0) {
         for (int i = 0; i < found; i++) {
-            struct holder *holder = find_or_add(&count->census, holdings[i].tenant_id);
+            struct holder *holder = find_or_add(&count->census, volumes[i].tenant_id);
 
             if (!holder || guard->is_stopping)
                 return holder ? -ECANCELED : -ENOMEM;
-            add(count, holder, &holdings[i]);
+            add(count, holder, &volumes[i]);
         }
-        memcpy(after_id, holdings[found - 1].id, ID_SIZE);
+        memcpy(after_id, volumes[found - 1].id, ID_SIZE);
     }
     return found;
 }

@@ -129,7 +129,7 @@ void space_guard_note_change(struct space_guard *guard)
     mailbox_wake(&guard->mailbox);
 }
 
-int space_guard_new(holding_lister *list, void *context, struct space_guard **created)
+int space_guard_new(guarded_volume_lister *list, void *context, struct space_guard **created)
 {
     struct space_guard *guard = aligned_alloc(alignof(struct space_guard), sizeof(*guard));
 

@@ -10,17 +10,17 @@
 #include "blockd/store/pool.h"
 
 /* One volume or snapshot, as the node has recorded it. */
-struct holding {
+struct guarded_volume {
     uint64_t size_bytes;
     char id[ID_SIZE], tenant_id[ID_SIZE];
     bool thick;
 };
 
-/* Fills in the pool's holdings that follow `after_id`, sorted by ID, and returns how many. */
-typedef int holding_lister(void *context, const char *after_id, struct holding *holdings,
-                           size_t capacity);
+/* Fills in the pool's volumes that follow `after_id`, sorted by ID, and returns how many. */
+typedef int guarded_volume_lister(void *context, const char *after_id,
+                                  struct guarded_volume *volumes, size_t capacity);
 
-int space_guard_new(holding_lister *list, void *context, struct space_guard **guard);
+int space_guard_new(guarded_volume_lister *list, void *context, struct space_guard **guard);
 
 /* Until it has started, and once it has stopped, the guard grants every claim. Stopping may wait
  * for the pool. */
@@ -30,7 +30,7 @@ void space_guard_stop(struct space_guard *guard);
 /* Its accounts have to be closed first. Accepts NULL. */
 void space_guard_free(struct space_guard *guard);
 
-/* Call it when a holding has come, has gone or has changed its size or contents. */
+/* Call it when a volume has come, has gone or has changed its size or contents. */
 void space_guard_note_change(struct space_guard *guard);
 
 /* How many tenants may take no more of the pool, although it has space left. */
@@ -44,7 +44,7 @@ int space_account_open(struct space_guard *guard, const char *tenant_id,
 void space_account_close(struct space_account **account); /* suits AUTO() */
 bool space_account_is_refused(struct space_account *account);
 
-/* For space that the tenant holds outside its recorded holdings, as in an unfinished copy. */
+/* For space that the tenant holds outside its recorded volumes, as in an unfinished copy. */
 void space_account_add_unlisted(struct space_account *account, int64_t bytes);
 
 enum claim_kind {

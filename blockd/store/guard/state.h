@@ -20,7 +20,7 @@ struct census {
     int64_t claimed;
     uint64_t ended_ms, duration_ms;
 
-    void *holders; /* an index. A lone tenant's holdings are not weighed. */
+    void *holders; /* an index. A lone tenant's volumes are not weighed. */
     unsigned holder_count;
     bool has_thick;
     bool is_overcommitted;
@@ -48,7 +48,7 @@ struct space_guard {
     _Atomic int64_t wake_at;             /* the value of `claimed` at which to look again */
     _Atomic uint64_t common_floor_bytes; /* stands for every account's, unless it is 0 */
 
-    holding_lister *list;
+    guarded_volume_lister *list;
     void *context;
     struct mailbox mailbox;
     _Atomic uint64_t change_count, censuses_begun;

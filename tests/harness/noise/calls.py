@@ -1,7 +1,7 @@
 """The noisy tenant's calls. Its threads draw from the same few names, and so race each other."""
 
 from api.flood import large_labels
-from harness.noise.space import family_of, spread
+from harness.noise.space import any_name, any_size, family_of, spread
 
 MIB = 1 << 20
 # What docs/api.md gives for a well-formed call that has lost a race or met a bound.
@@ -24,7 +24,7 @@ class Actor:
     """One of the tenant's threads."""
 
     def __init__(self, tenant, dice):
-        self.tenant, self.space, self.dice = tenant, tenant.space, dice
+        self.tenant, self.dice = tenant, dice
 
     def call(self, method, path, body=None):
         """Repeats it at once while it is over the rate limit."""
@@ -41,7 +41,7 @@ class Actor:
         self.tenant.successes[kind] += has_succeeded
 
     def get(self, collection):
-        return self.call("GET", f"/{collection}/{self.space.name(self.dice)}").body
+        return self.call("GET", f"/{collection}/{any_name(self.dice)}").body
 
     def any_collection(self):
         return self.dice.choice(["volumes", "volumes", "snapshots"])
@@ -64,8 +64,8 @@ class Calls(Actor):
                 "thick": family_of(name) == "small" and self.dice.random() < 0.4}
 
     def create(self):
-        name = self.space.name(self.dice)
-        fields = self.new_volume(name) | {"size_bytes": self.space.size(self.dice, name),
+        name = any_name(self.dice)
+        fields = self.new_volume(name) | {"size_bytes": any_size(self.dice, name),
                                           "block_bytes": self.dice.choice([512, 4096])}
         if self.call("POST", "/volumes", fields).status == 201:
             self.count("create thick" if fields["thick"] else "create thin")
@@ -73,14 +73,14 @@ class Calls(Actor):
             self.count("create huge", fields["size_bytes"] >= 1 << 40)
 
     def snapshot(self):
-        volume = self.space.name(self.dice)
-        fields = {"name": self.space.name(self.dice, family_of(volume))}
+        volume = any_name(self.dice)
+        fields = {"name": any_name(self.dice, family_of(volume))}
         made = self.call("POST", f"/volumes/{volume}/snapshots", fields)
         self.count("snapshot", made.status == 201 and made.body["state"] == "available")
 
     def clone(self):
-        source = self.space.name(self.dice)
-        fields = self.new_volume(self.space.name(self.dice, family_of(source)))
+        source = any_name(self.dice)
+        fields = self.new_volume(any_name(self.dice, family_of(source)))
         fields["source"] = {self.dice.choice(["volume", "snapshot"]): source}
         made = self.call("POST", "/volumes", fields)
         self.count("clone", made.status == 201 and made.body["state"] == "available")
@@ -93,7 +93,7 @@ class Calls(Actor):
 
     def grow(self):
         old = self.get("volumes")
-        size = self.space.size(self.dice, old["name"], old["size_bytes"])
+        size = any_size(self.dice, old["name"], old["size_bytes"])
         new = self.call("PATCH", f"/volumes/{old['id']}", {"size_bytes": size}).body
         self.count("grow", new["size_bytes"] > old["size_bytes"])
 
@@ -106,10 +106,10 @@ class Calls(Actor):
         self.tenant.moves[old["id"]] = pool
 
     def cancel_move(self):
-        self.call("DELETE", f"/{self.any_collection()}/{self.space.name(self.dice)}/move")
+        self.call("DELETE", f"/{self.any_collection()}/{any_name(self.dice)}/move")
 
     def relabel(self):
-        self.call("PATCH", f"/{self.any_collection()}/{self.space.name(self.dice)}",
+        self.call("PATCH", f"/{self.any_collection()}/{any_name(self.dice)}",
                   large_labels(self.dice.randrange(1000), self.dice.randint(1, 7)))
         self.count("relabel")
 
@@ -118,7 +118,7 @@ class Calls(Actor):
             None, {"weight": spread(self.dice, 1, 10_000, 1)},
             {"iops": {"limit": spread(self.dice, 100, 10_000_000, 1)}},
             {"bytes_per_second": {"limit": spread(self.dice, 8 * MIB, 1 << 40, 1)}}])
-        self.call("PATCH", f"/volumes/{self.space.name(self.dice)}", {"qos": qos})
+        self.call("PATCH", f"/volumes/{any_name(self.dice)}", {"qos": qos})
         self.count("set QoS")
 
     def read_audit(self):
@@ -129,14 +129,14 @@ class Calls(Actor):
         """It also shows whether work has failed in the background."""
         for item in self.call("GET", f"/{self.any_collection()}?page_size=1000").body["items"]:
             assert item["health"] in ("ok", "pool_full", "stalled"), item
-            assert item["last_failure"] in (None, "move_cancelled", "no_space",
+            assert item["last_failure"] in (None, "move_cancelled", "move_failed", "no_space",
                                             "size_unsupported"), item
             if self.tenant.moves.get(item["id"]) == item["pool"]:
                 self.count("move", bool(self.tenant.moves.pop(item["id"], None)))
         self.count("list")
 
     def read(self):
-        volume = f"/volumes/{self.space.name(self.dice)}"
+        volume = f"/volumes/{any_name(self.dice)}"
         self.call("GET", self.dice.choice([*READS, f"{volume}/usage", f"{volume}/attachments"]))
         self.count("read")
 
@@ -149,7 +149,7 @@ class Calls(Actor):
         """No client uses these."""
         fields = {"protocol": "nbd", "mode": self.dice.choice(["ro", "rw", "migration"]),
                   "host": self.dice.choice(["h1", "h2", "h3"])}
-        made = self.call("POST", f"/volumes/{self.space.name(self.dice)}/attachments", fields)
+        made = self.call("POST", f"/volumes/{any_name(self.dice)}/attachments", fields)
         self.count("attach", made.status == 201)
 
     def detach(self):

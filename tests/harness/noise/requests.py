@@ -7,7 +7,7 @@ import nbd
 
 from harness.daemons import PATIENCE_SECONDS
 from harness.noise.calls import MIB, Actor, Refused
-from harness.noise.space import spread
+from harness.noise.space import any_range, spread
 
 PAYLOAD_MAX, RANGE_MAX = 32 * MIB, 2048 * MIB
 # More than the server allows, so that it has to refuse connections and hold back requests.
@@ -41,9 +41,7 @@ class Requests(Actor):
             self.insist("DELETE", route)
 
     def choose_mode(self):
-        """On XFS, a volume fails if two writers change a shared page at once, one of them in part.
-        So only a volume whose blocks are whole pages has two."""
-        return self.dice.choice(["ro", *["migration" if self.block == 4096 else "rw"] * 4])
+        return self.dice.choice(["ro", *["migration"] * 4])
 
     def insist(self, method, route):
         """Returns None if the attachment is gone."""
@@ -99,7 +97,7 @@ class Requests(Actor):
 
     def begin(self, handle, command, payload):
         flags = self.dice.choice([0, nbd.CMD_FLAG_FUA])
-        length, offset = self.place(*self.space.writable(self.dice, self.size), payload)
+        length, offset = self.place(*any_range(self.dice, self.size), payload)
         # These take no space, and so may cover any part of the volume.
         wide = self.place(0, self.size, spread(self.dice, self.block, RANGE_MAX, self.block))
         either = self.dice.choice([wide, (length, offset)])

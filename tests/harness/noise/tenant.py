@@ -18,10 +18,10 @@ class NoisyTenant:
     """It runs for the length of a `with` block, which fails if the tenant has met an error that it
     should not have. A seed fixes what each thread draws, but not how the threads interleave."""
 
-    def __init__(self, service, pools, space, dice):
+    def __init__(self, service, pools, dice):
         self.route = "/v1/tenants/noisy"
         self.client = rest.Client(service.api.address, service.tenant("noisy").token)
-        self.pools, self.space = pools, space
+        self.pools = pools
         self.successes, self.refusals = collections.Counter(), collections.Counter()
         self.moves = {}  # the pool that a volume or snapshot has been sent to, by its ID
         self.stopping = threading.Event()
