@@ -188,11 +188,15 @@ RARELY_CALLED static int translate_failure(struct attachment *attachment, int st
         return -EIO;
     if (has_failed(volume))
         return -EREMOTEIO;
-    if (!attachment->has_logged_failure)
-        log_error_about(attachment->session->tenant_id, "IO on volume %s failed: %s", volume->id,
-                        strerror(-status));
-    attachment->has_logged_failure = true;
-    return status == -ENOSPC || status == -EDQUOT ? -ENOSPC : -EREMOTEIO;
+    bool lacks_space = status == -ENOSPC || status == -EDQUOT;
+    bool *has_logged =
+        lacks_space ? &attachment->has_logged_no_space : &attachment->has_logged_failure;
+    /* A tenant can run out of space at will, and must not crowd out a disk's errors by that. */
+    if (!*has_logged)
+        log_error_about(lacks_space ? attachment->session->tenant_id : "failed IO",
+                        "IO on volume %s failed: %s", volume->id, strerror(-status));
+    *has_logged = true;
+    return lacks_space ? -ENOSPC : -EREMOTEIO;
 }
 
 void io_finish(struct store_io *request, int status)

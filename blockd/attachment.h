@@ -67,7 +67,7 @@ struct attachment {
     _Atomic uint64_t sent_to_store, back_from_store; /* any thread may read these */
     unsigned opened_by; /* the number of the session's RNBD client, or 0 */
     bool fenced;
-    bool has_logged_failure;
+    bool has_logged_failure, has_logged_no_space;
 
     /* Between a control thread and that worker. */
     struct message enable_message, growth_message, fence_message;
@@ -99,6 +99,7 @@ struct attachment_user {
 enum io_space {
     IO_HAS_NO_CLAIM,
     IO_ASKS_FOR_SPACE,
+    IO_NEEDS_NO_SPACE,
     IO_HAS_CLAIM,
 } __attribute__((packed));
 

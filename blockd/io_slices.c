@@ -9,6 +9,11 @@ static void count_one(_Atomic uint64_t *count)
     atomic_store_explicit(count, RELAXED_LOAD(count) + 1, memory_order_relaxed);
 }
 
+static bool has_two_writers(struct volume *volume)
+{
+    return RELAXED_LOAD(&volume->writers) > 1;
+}
+
 static void submit_slice(struct attachment *attachment, struct io *io)
 {
     struct store *store = attachment->volume->store;
@@ -17,6 +22,7 @@ static void submit_slice(struct attachment *attachment, struct io *io)
         io->request.bytes = qos_slice_bytes(&io->throttled.request);
     if (io->request.op == STORE_MAP)
         RELAXED_STORE(&store->owner, attachment->volume->qos.share);
+    io->request.has_rival = has_two_writers(attachment->volume);
     count_one(&attachment->sent_to_store);
     if (store_op_changes(io->request.op) && space_account_is_watched(attachment->volume->account))
         io_space_submit(io);
@@ -68,9 +74,8 @@ void io_send_to_store(struct attachment *attachment, struct io *io)
 {
     struct volume *volume = attachment->volume;
 
-    io->request.has_rival = RELAXED_LOAD(&volume->writers) > 1;
     if (throttle_enter_window(attachment->port, &volume->qos, &io->throttled,
-                              io->request.has_rival)) {
+                              has_two_writers(volume))) {
         submit_slice(attachment, io);
         return;
     }

@@ -66,22 +66,29 @@ static void return_to_worker(struct space_waiter *waiter)
 }
 
 /* If the store cannot answer, the change itself will find out what is wrong. */
-bool io_space_complete(struct io *io, int status)
+static void take_answer(struct io *io, int status)
 {
-    const struct space_claim claim = claim_of(io);
-    bool had_claim = io->space == IO_HAS_CLAIM;
-
     io->space = IO_HAS_NO_CLAIM;
     io->request.only_asks = false;
+    if (status != -ENOSPC) {
+        send_with(io, IO_NEEDS_NO_SPACE);
+        return;
+    }
+    *waiter_of(io) = (struct space_waiter){.claim = claim_of(io), .decided = return_to_worker};
+    space_claim_await(waiter_of(io));
+}
+
+bool io_space_complete(struct io *io, int status)
+{
+    if (io->space == IO_ASKS_FOR_SPACE) {
+        take_answer(io, status);
+        return false;
+    }
+    const struct space_claim claim = claim_of(io);
     if (claim.kind == CLAIM_METADATA)
         space_account_note_discard(claim.account);
-    if (had_claim) {
+    if (io->space == IO_HAS_CLAIM)
         space_claim_end(&claim);
-    } else if (status == -ENOSPC) {
-        *waiter_of(io) = (struct space_waiter){.claim = claim, .decided = return_to_worker};
-        space_claim_await(waiter_of(io));
-    } else {
-        send_with(io, IO_HAS_NO_CLAIM);
-    }
-    return had_claim;
+    io->space = IO_HAS_NO_CLAIM;
+    return true;
 }

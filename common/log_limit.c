@@ -11,6 +11,7 @@ enum {
     MS_PER_LINE = 100,
     BURST_LINES = 1000,
     REPORT_AFTER_MS = 5000,
+    REPORTS_AT_ONCE = 64,
 };
 
 struct log_limit {
@@ -66,20 +67,34 @@ void log_about(const char *subject, enum log_level level, const char *format, ..
     va_end(arguments);
 }
 
-static void report(void *object, void *until_ms)
+struct due_reports {
+    uint64_t until_ms;
+    struct log_limit limits[REPORTS_AT_ONCE];
+    size_t count;
+};
+
+static void take_if_due(void *object, void *context)
 {
     struct log_limit *limit = object;
+    struct due_reports *due = context;
 
-    if (!limit->left_out || limit->report_at_ms > *(const uint64_t *)until_ms)
+    if (!limit->left_out || limit->report_at_ms > due->until_ms || due->count == REPORTS_AT_ONCE)
         return;
-    log_warning("left out %" PRIu64 " lines about %s", limit->left_out, limit->subject);
+    due->limits[due->count++] = *limit;
     limit->left_out = 0;
 }
 
+/* It logs without the lock, since the log may block, and workers take that lock. */
 void log_limits_report(bool is_last)
 {
-    uint64_t until_ms = is_last ? UINT64_MAX : monotonic_ms();
-    LOCKED(&lock);
+    struct due_reports due = {.until_ms = is_last ? UINT64_MAX : monotonic_ms()};
 
-    index_for_each(&limits, report, &until_ms);
+    do {
+        due.count = 0;
+        pthread_mutex_lock(&lock);
+        index_for_each(&limits, take_if_due, &due);
+        pthread_mutex_unlock(&lock);
+        for (const struct log_limit *limit = due.limits; limit < due.limits + due.count; limit++)
+            log_warning("left out %" PRIu64 " lines about %s", limit->left_out, limit->subject);
+    } while (due.count == REPORTS_AT_ONCE);
 }

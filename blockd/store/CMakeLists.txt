@@ -8,7 +8,7 @@ add_library(berth_store STATIC backing.c copier.c copy.c entries.c extent_thread
   ceph/type.c
   disk/copy.c disk/open.c disk/pool.c disk/type.c
   file/copy.c file/copy_store.c file/extents.c file/list.c file/pool.c file/promises.c
-  file/release.c file/space.c file/store.c file/sync.c file/type.c file/usage.c)
+  file/release.c file/rivals.c file/space.c file/store.c file/sync.c file/type.c file/usage.c)
 target_link_libraries(berth_store PUBLIC berth_disk berth_guard berth_quota berth_ring)
 
 # Only Ceph's headers are needed to build. Its libraries are loaded when the first pool is opened.

@@ -79,6 +79,7 @@ struct store_io {
             };
             uint32_t transferred;
             unsigned step, retries;
+            struct list rival_link;
         };
         uint64_t room[21]; /* for a type of store that keeps a state of its own */
     };

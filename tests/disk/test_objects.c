@@ -319,12 +319,13 @@ static void a_pool_leaves_memory_to_the_other_pools(void)
 {
     uint64_t offset = 0;
 
-    sample.disk->node_limit = 91;
-    nodes_in_memory++;
+    sample.disk->node_limit = 90;
+    open_disks++;
     EXPECT(disk_create(sample.disk, "volume", TIB, false) == 0);
     while (sample_write("volume", offset, 4096, 1) == 0)
         offset += DISK_LOST_UNIT_BYTES;
-    EXPECT(--nodes_in_memory == 80);
+    open_disks--;
+    EXPECT(nodes_in_memory == 80);
 }
 
 int main(void)

@@ -102,6 +102,8 @@ def test_every_kind_of_change_is_charged_to_its_tenant(start, folder):
     service = start("unix", ["--pool", f"other={folder}/other"])
     lines = ["stored mov_", *(f"{verb} {kind}_" for verb in ("stored", "removed")
                               for kind in ("vol", "snp", "ses", "att"))]
+    make_every_change(service)
+    assert all(line in service.blockd.log() for line in lines)
     with lines_used_up(service, service.volume().export()):
         start_of_changes = len(service.blockd.log())
         # A few lines a second still get through.

@@ -168,7 +168,8 @@ def test_snapshots_of_many_extents_do_not_take_the_last_space(service):
         fill(handle)
     # So that few snapshots are needed to reach half of the floor.
     (service.blockd.pool / "filler").write_bytes(bytes(free(service) - 50 * MIB))
-    statuses = [seeds.client.request("POST", f"{seeds.route}/snapshots", {"name": f"s{number}"}).status
+    route = f"{seeds.route}/snapshots"
+    statuses = [seeds.client.request("POST", route, {"name": f"s{number}"}).status
                 for number in range(16)]
     assert (statuses[0], statuses[-1]) == (201, 507) and not pool_of(service)["full"]
     write(modest, BLOCK * 16)
@@ -176,7 +177,8 @@ def test_snapshots_of_many_extents_do_not_take_the_last_space(service):
 
 def test_a_tenant_that_holds_more_than_its_sizes_leaves_what_others_have_yet_to_write(service):
     """XFS keeps the extents that it has set aside for writes to shared blocks."""
-    modest, volume = service.volume(size=4 * MIB, tenant="neighbour"), service.volume(size=100 * MIB)
+    modest = service.volume(size=4 * MIB, tenant="neighbour")
+    volume = service.volume(size=100 * MIB)
     write(volume, BLOCK * 100)
     route = snapshot(volume)
     with opened(volume) as handle:
@@ -312,7 +314,8 @@ def test_a_thick_volume_is_written_in_a_full_pool_while_it_is_copied(start, fold
 
 
 def test_writes_to_a_thick_volume_that_is_copied_use_up_its_reserve(service):
-    modest, thick = service.volume(tenant="neighbour"), service.volume("thick", 100 * MIB, thick=True)
+    modest = service.volume(tenant="neighbour")
+    thick = service.volume("thick", 100 * MIB, thick=True)
     write(thick, BLOCK * 100)
     with faults.injected(service.blockd, "pread64", "delay_enter=3600s", "berth-copier"):
         thick.client.create(f"{thick.route}/snapshots", name="snap")

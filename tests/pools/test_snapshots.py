@@ -4,6 +4,7 @@ import itertools
 import random
 import subprocess
 
+import nbd
 import pytest
 
 from api.cloud import SESSIONS, TENANT, VOLUMES
@@ -252,18 +253,28 @@ def test_a_failure_at_each_step_of_a_snapshot_leaves_io_running(service, call):
 
 
 def test_two_writers_change_whole_and_partial_shared_blocks_at_once(service):
-    volume, data = service.volume(size=16 * MIB), memoryview(bytearray(b"x" * 4 * MIB))
-    handles = [volume.export(mode="migration", name=name).connect() for name in ("old", "new")]
-    writes, dice = [], random.Random(1)
-    handles[0].pwrite(data, 0)
+    """Both write the same, which differs from round to round."""
+    volume, dice = service.volume(size=4 * MIB), random.Random(1)
+    steady = volume.export(mode="migration", name="steady").connect()
+    steady.pwrite(b"x" * 4 * MIB, 0)
     snapshot(volume)
-    for _ in range(100):
-        for handle in handles:
-            cuts = sorted({dice.randrange(0, 4 * MIB, dice.choice([512, 4096])) for _ in range(32)})
-            writes += [(handle, handle.aio_pwrite(data[start:end], start))
-                             for start, end in zip(cuts, cuts[1:])]
+
+    def begin(handle, data):
+        cuts = sorted({0, len(data), *(dice.randrange(0, len(data), dice.choice([512, 4096]))
+                                       for _ in range(32))})
+        flags = dice.choice([0, nbd.CMD_FLAG_FUA])
+        return [(handle, handle.aio_pwrite(data[start:end], start, flags=flags))
+                for start, end in zip(cuts, cuts[1:])]
+
+    for _ in range(60):
+        data = memoryview(bytearray(dice.randbytes(4 * MIB)))
+        export = volume.export(mode="migration", name="visitor")
+        handles = [steady, export.connect()]
+        writes = [each for handle in handles for each in begin(handle, data)]
         while busy := [handle for handle in handles if handle.aio_in_flight()]:
             for handle in busy:
                 handle.poll(0)
-    assert all(handle.aio_command_completed(cookie) for handle, cookie in writes)
-    assert handles[1].pread(4 * MIB, 0) == data
+        assert all(handle.aio_command_completed(cookie) for handle, cookie in writes)
+        export.detach()
+        steady.flush()
+        assert steady.pread(4 * MIB, 0) == data

@@ -17,9 +17,10 @@ int rpc_report_failure_about(struct http_exchange *exchange, const char *log_sub
         return http_fail(exchange, 503, "pool_missing", "The pool is missing.");
     if (status == STORE_DAMAGED)
         return http_fail(exchange, 409, "data_damaged", "The data is gone, in whole or in part.");
-    log_error_about(log_subject, "cannot change %s: %s", exchange->parameters[0] ?: "the node",
-                    strerror(-status));
-    if (status == -ENOSPC || status == -EDQUOT)
+    bool lacks_space = status == -ENOSPC || status == -EDQUOT;
+    log_error_about(lacks_space ? log_subject : "failed changes", "cannot change %s: %s",
+                    exchange->parameters[0] ?: "the node", strerror(-status));
+    if (lacks_space)
         return http_fail(exchange, 507, "no_space", "The storage node is out of space.");
     return http_fail(exchange, 500, "store_failed", "The node's storage failed: %s.",
                      strerror(-status));

@@ -41,8 +41,10 @@ static void log_refusal(const struct nvme_request *request, const char *reason)
     const struct session *session =
         session_of(request)
             ?: target->ops->find(target->node, queue_of(request)->subsystem_nqn, &ignored);
+    bool is_known = session && nvme_session_is_for(session, queue_of(request)->host_nqn,
+                                                   &request->queue->source);
 
-    log_warning_about(session ? session->tenant_id : "unknown NVMe hosts",
+    log_warning_about(is_known ? session->tenant_id : "unknown NVMe hosts",
                       "refused an NVMe queue from %s: %s", request->queue->source_text, reason);
 }
 

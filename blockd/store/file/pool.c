@@ -115,7 +115,6 @@ static void probe_disk(struct pool *pool)
         atomic_store(&files->failure, -errno);
     else
         atomic_store(&files->failure, status.f_flag & ST_RDONLY ? -EROFS : 0);
-    file_settle_promises(pool);
 }
 
 static void close_pool(struct pool *pool)

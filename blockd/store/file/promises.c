@@ -6,6 +6,7 @@
 
 #include "blockd/store/file/pool.h"
 #include "blockd/store/guard/guard.h"
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/lock.h"
 #include "common/text.h"
@@ -14,7 +15,7 @@ struct promise {
     struct list link;
     char target_id[ID_SIZE], source_id[ID_SIZE];
     struct space_account *account;
-    uint64_t bytes;
+    uint64_t bytes, made_at_ns;
 };
 
 static bool has_promise(struct file_pool *files, const char *target_id)
@@ -36,7 +37,7 @@ static int add(struct file_pool *files, const struct copy_request *request,
 
     if (!promise)
         return -ENOMEM;
-    *promise = (struct promise){.account = *account, .bytes = bytes};
+    *promise = (struct promise){.account = *account, .bytes = bytes, .made_at_ns = monotonic_ns()};
     *account = NULL;
     TEXT_SET(promise->target_id, request->target.id);
     TEXT_SET(promise->source_id, request->source.id);
@@ -74,18 +75,45 @@ static void lower_locked(struct file_pool *files, struct promise *promise, uint6
     space_account_add_unlisted(promise->account, -(int64_t)kept_bytes);
 }
 
-void file_settle_promises(struct pool *pool)
+/* Advances `id` to the next source that has a promise. */
+static bool find_next_source(struct file_pool *files, char id[ID_SIZE])
 {
-    struct file_pool *files = file_pool_of(pool);
+    const char *next = NULL;
     LOCKED(&files->promises_lock);
 
     list_for_each (struct promise, promise, &files->promises, link) {
-        AUTO(close_fd)
-        int fd = openat(files->directory_fd, promise->source_id, O_RDONLY | O_CLOEXEC);
+        if (strcmp(promise->source_id, id) > 0 && (!next || strcmp(promise->source_id, next) < 0))
+            next = promise->source_id;
+    }
+    if (next)
+        memcpy(id, next, ID_SIZE);
+    return next;
+}
+
+/* A promise that is newer than the count may be for blocks that it has missed. */
+static void lower_all(struct file_pool *files, const char *source_id, uint64_t bytes,
+                      uint64_t counted_at_ns)
+{
+    LOCKED(&files->promises_lock);
+
+    list_for_each (struct promise, promise, &files->promises, link) {
+        if (strcmp(promise->source_id, source_id) == 0 && promise->made_at_ns < counted_at_ns)
+            lower_locked(files, promise, bytes);
+    }
+}
+
+void file_settle_promises(struct pool *pool)
+{
+    struct file_pool *files = file_pool_of(pool);
+    char id[ID_SIZE] = "";
+
+    while (find_next_source(files, id)) {
+        AUTO(close_fd) int fd = openat(files->directory_fd, id, O_RDONLY | O_CLOEXEC);
+        uint64_t now_ns = monotonic_ns();
         int64_t shared_bytes = file_count_shared(fd);
 
         if (shared_bytes >= 0)
-            lower_locked(files, promise, shared_bytes);
+            lower_all(files, id, shared_bytes, now_ns);
     }
 }
 

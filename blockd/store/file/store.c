@@ -17,6 +17,7 @@ enum step {
     STEP_AWAIT_LOCK,
     STEP_REPORT_DAMAGE,
     STEP_SYNC_FIRST,
+    STEP_AWAIT_RIVALS,
     STEP_TRANSFER,
     STEP_PUNCH,
     STEP_ALLOCATE, /* punching first works on filesystems that cannot zero a range in place */
@@ -70,26 +71,24 @@ static bool finds_damage(const struct store_io *io)
     return is_found;
 }
 
-/* XFS uses the page cache for a direct write to part of a shared block. If another direct write to
- * that block ends meanwhile, Linux reports a lost write. One client's overlapping writes are
- * ordered, but those of two clients are not, and so all go through the page cache. */
-static bool avoids_direct(const struct store_io *io)
+static bool minds_rivals(const struct store_io *io)
 {
     const struct file_store_config *config = &file_store_of(io->store)->config;
 
-    return io->op == STORE_WRITE && config->splits_shared_pages &&
-           (io->has_rival || (io->offset | io->bytes) % PAGE_BYTES);
+    return io->op == STORE_WRITE && io->has_rival && config->direct && config->splits_shared_pages;
 }
 
 /* With the page cache, a sync can report the failure of an earlier write, so the sync has to be a
- * separate step. */
+ * separate step. XFS also uses the page cache for a direct write to part of a shared block. */
 static bool write_includes_sync(const struct store_io *io)
 {
-    return io->op == STORE_WRITE && io->durable && file_store_of(io->store)->config.direct &&
-           !avoids_direct(io);
+    const struct file_store_config *config = &file_store_of(io->store)->config;
+
+    return io->op == STORE_WRITE && io->durable && config->direct &&
+           !(config->splits_shared_pages && (io->offset | io->bytes) % PAGE_BYTES);
 }
 
-static bool needs_step(const struct store_io *io, enum step step)
+static bool needs_step(struct store_io *io, enum step step)
 {
     bool thick = file_store_of(io->store)->config.thick;
     bool zeroes = io->op == STORE_ZERO && !(thick && io->is_discard);
@@ -101,6 +100,8 @@ static bool needs_step(const struct store_io *io, enum step step)
         return finds_damage(io);
     case STEP_SYNC_FIRST:
         return io->op == STORE_FLUSH || io->flush_first;
+    case STEP_AWAIT_RIVALS:
+        return minds_rivals(io) && file_rivals_enter(&file_store_of(io->store)->rivals, io);
     case STEP_TRANSFER:
         return io->op == STORE_READ || io->op == STORE_WRITE;
     case STEP_PUNCH:
@@ -136,18 +137,19 @@ static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
 {
     const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
     int fd = file_store_of(io->store)->fd;
-    static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS};
+    static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS},
+                                    short_pause = {.tv_nsec = 200 * NS_PER_US};
 
     switch (io->step) {
     case STEP_AWAIT_LOCK:
-        io_uring_prep_timeout(entry, &pause, 0, 0);
+    case STEP_AWAIT_RIVALS:
+        io_uring_prep_timeout(entry, io->step == STEP_AWAIT_LOCK ? &pause : &short_pause, 0, 0);
         return;
     case STEP_REPORT_DAMAGE:
         io_uring_prep_nop(entry);
         return;
     case STEP_TRANSFER:
-        prepare_transfer(
-            io, io->has_rival && avoids_direct(io) ? file_store_of(io->store)->sync.fd : fd, entry);
+        prepare_transfer(io, fd, entry);
         break;
     default:
         io_uring_prep_fallocate(
@@ -200,13 +202,17 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
     bool has_no_data = io->step == STEP_REPORT_DAMAGE || (transfer && result->res == 0);
     int status = has_no_data ? STORE_DAMAGED : store_device_error(result->res);
 
-    if (io->step == STEP_AWAIT_LOCK || file_store_retries(io, status)) {
+    if (io->step == STEP_AWAIT_LOCK || io->step == STEP_AWAIT_RIVALS ||
+        file_store_retries(io, status) ||
+        (transfer && status > 0 && (io->transferred += status) < io->bytes)) {
         go_on_from(io, io->step);
-    } else if (status < 0) {
+        return;
+    }
+    if (transfer && minds_rivals(io))
+        file_rivals_leave(&file_store_of(io->store)->rivals, io);
+    if (status < 0) {
         io->sync_failed = has_no_data || may_be_failed_sync(io, status);
         io->done(io, status);
-    } else if (transfer && (io->transferred += status) < io->bytes) {
-        go_on_from(io, STEP_TRANSFER);
     } else if (io->step == STEP_ALLOCATE && (io->transferred += bytes_to_zero(io)) < io->bytes) {
         go_on_from(io, STEP_PUNCH);
     } else {
@@ -220,6 +226,7 @@ static void submit(struct store *store, struct ring *ring, struct store_io *io)
     io->store = store;
     io->transferred = io->retries = 0;
     io->sync_failed = false;
+    list_init(&io->rival_link);
     if (io->op == STORE_MAP || io->only_asks)
         extent_thread_submit(file_store_of(store)->config.extent_thread, io);
     else
@@ -261,7 +268,7 @@ static void close_store(struct store *store)
 
 int file_store_new(int given_fd, const struct file_store_config *config, struct store **store)
 {
-    AUTO(close_fd) int fd = given_fd, sync_fd = reopen_file(fd, O_RDWR);
+    AUTO(close_fd) int fd = given_fd, sync_fd = reopen_file(fd, O_RDONLY);
     struct stat status;
 
     if (sync_fd < 0 || fstat(fd, &status) < 0)
@@ -278,6 +285,7 @@ int file_store_new(int given_fd, const struct file_store_config *config, struct 
         .longest_bytes = status.st_size,
     };
     file_sync_init(&file->sync, move_fd(&sync_fd), sync_completed);
+    file_rivals_init(&file->rivals);
     *store = &file->store;
     is_held(*store);
     return 0;

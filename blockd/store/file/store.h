@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "blockd/store/extent_thread.h"
+#include "blockd/store/file/rivals.h"
 #include "blockd/store/file/sync.h"
 #include "common/macros.h"
 
@@ -21,6 +22,7 @@ struct file_store {
     int fd;
     atomic_bool is_locked;
     struct file_sync sync;
+    struct file_rivals rivals;
 
     /* To notice that the file has been removed or cut short while it is open. */
     bool had_name;

@@ -216,7 +216,7 @@ static int take(const struct space_waiter *waiter, uint64_t floor_bytes, bool is
     if (claim_above(&waiter->claim, floor_bytes))
         return 0;
     waiter->claim.account->guard->is_crowded = true;
-    return is_late && !is_io_claim(&waiter->claim) ? -ENOSPC : UNDECIDED;
+    return is_late && waiter->blocks_thread ? -ENOSPC : UNDECIDED;
 }
 
 static void begin_waiting(struct space_waiter *waiter, const struct space_guard *guard)

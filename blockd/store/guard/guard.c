@@ -104,7 +104,8 @@ static int decide_or_enlist(struct space_waiter *waiter)
 
 int space_claim_take(const struct space_claim *claim)
 {
-    struct blocked blocked = {.waiter = {.claim = *claim, .decided = unblock}};
+    struct blocked blocked = {
+        .waiter = {.claim = *claim, .decided = unblock, .blocks_thread = true}};
 
     latch_init(&blocked.decided);
     int r = claim->account && claim->bytes ? decide_or_enlist(&blocked.waiter) : 0;

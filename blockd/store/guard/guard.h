@@ -100,6 +100,7 @@ struct space_waiter {
 
     /* Private to the guard. */
     uint64_t late_at_ms, census_number;
+    bool blocks_thread;
 };
 
 /* For a claim that space_claim_try() has not granted. */

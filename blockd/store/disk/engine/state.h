@@ -55,6 +55,8 @@ struct disk {
     struct space space;
 };
 
+extern atomic_uint open_disks;
+
 struct object_store {
     struct store store;
     struct disk *disk;

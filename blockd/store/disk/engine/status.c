@@ -75,8 +75,7 @@ static int64_t count_nodes_left_locked(const struct disk *disk)
 {
     uint64_t used = nodes_in_memory;
 
-    return disk->node_limit - used -
-           (used > disk->node_count ? space_to_leave(disk->node_count) : 0);
+    return disk->node_limit - used - (open_disks > 1 ? space_to_leave(disk->node_count) : 0);
 }
 
 int64_t disk_spare_clusters_locked(const struct disk *disk)

@@ -48,12 +48,15 @@ static int init_parts(struct disk *disk, const char *path)
            ?: directory_init(&disk->directory) ?: disk->path && disk->stocks ? 0 : -ENOMEM;
 }
 
+atomic_uint open_disks;
+
 int disk_new(const char *path, bool writes, struct disk **out, struct error *error)
 {
     struct disk *disk = pages_map(sizeof(*disk));
 
     if (!disk)
         return error_set(error, -ENOMEM, "out of memory");
+    open_disks++;
     disk->is_writable = writes;
     int initialised = init_parts(disk, path), r = device_open(&disk->device, path, writes, error);
     if (r == 0 && initialised < 0)
@@ -200,4 +203,5 @@ void disk_close(struct disk *disk)
         munmap(disk->stocks, LANES * sizeof(*disk->stocks));
     free(disk->path);
     munmap(disk, sizeof(*disk));
+    open_disks--;
 }
