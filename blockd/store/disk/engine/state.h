@@ -41,8 +41,8 @@ struct disk {
     /* Guards the rest. Nothing waits for the device while holding it. */
     pthread_mutex_t lock;
     bool is_sparse;
-    uint64_t node_count; /* its part of `nodes_in_memory` */
     uint32_t marked_end; /* where the end mark is; `space` may not have got that far yet */
+    uint64_t node_count; /* its part of `nodes_in_memory` */
     struct list stalled; /* tasks that wait for room, or for a snapshot to settle */
     struct list watched_stores;
     struct flusher flusher;
