@@ -1606,6 +1606,11 @@ components:
         port: {type: integer}
         keys: {type: string, description: The key mode of the listener.}
         up: {type: boolean, description: 'Whether the node listens on this address, on a port that is up.'}
+        needs_fused_reads:
+          type: boolean
+          description: |
+            Present if the card cannot invalidate a host's keys, and so serves only sessions with
+            fused reads. Attachments get such a path only if the node has no better one.
 
     Pool:
       type: object
@@ -2421,6 +2426,9 @@ components:
           type: string
           description: The RNBD `sessname`. A secret until it is spent.
         device_path: {$ref: '#/components/schemas/Id'}
+        needs_fused_reads:
+          type: boolean
+          description: Present if the node's cards serve only sessions with fused reads.
 
     Nvme:
       type: object

@@ -7,6 +7,7 @@
 #include "blockd/control/listen_cluster.h"
 #include "blockd/control/main_loop.h"
 #include "blockd/control/protocols.h"
+#include "blockd/control/rdma_ports.h"
 #include "blockd/control/rpc/routes.h"
 #include "common/daemon/daemon.h"
 #include "common/http/server.h"
@@ -40,7 +41,7 @@ static void announce(const struct node *node)
     size_t count = 0;
 
     for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++)
-        count += listener_protocols[i]->log_listeners(node->options);
+        count += listener_protocols[i]->log_listeners(node);
     if (!count)
         log_warning(
             "without --rdma, --nvme-rdma or --nbd, volumes can be created but not attached");
@@ -87,6 +88,8 @@ static int run(void *context, struct error *error)
     static struct node node; /* a thread that is stuck in a pool outlives this call */
 
     prepare_process();
+    if (configuration_has(&options->config, "check-devices"))
+        return ports_print_verdicts(options, error);
     int r = (options->restore_file ? node_restore : node_start)(&node, options, error);
     if (r == 0 && options->restore_file)
         log_info("restored the node's keys; start it, and run `berthctl backup adopt`");

@@ -135,6 +135,21 @@ static int take_io_size(void *context, const struct setting_value *value, struct
     return 0;
 }
 
+static int take_traffic_class(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+    uint64_t traffic_class;
+
+    if (parse_count(value->text, 0, UINT8_MAX, &traffic_class) < 0)
+        return error_set(error, -EINVAL,
+                         "'%s' is not a number from 0 to 255; it is four times the DSCP, plus 2 "
+                         "for ECN",
+                         value->text);
+    options->sets_traffic_class = true;
+    options->traffic_class = traffic_class;
+    return 0;
+}
+
 static int take_group(void *options, const struct setting_value *value, struct error *error)
 {
     if (!getgrnam(value->text))
@@ -161,6 +176,11 @@ static const struct setting settings[] = {
      add_nvme_listener, .repeats = MAX_LISTENERS},
     {"nvme-queues", "N", "the most IO queues that an NVMe host gets on each path, up to 64",
      setting_take_count, AT(nvme_queues), .most = NVME_MAX_IO_QUEUES, .fallback = "8"},
+    {"traffic-class", "N", "the ToS byte of RDMA packets, up to 255 (default as each host's)",
+     .take = take_traffic_class},
+    {"ack-timeout", "N",
+     "resend an RDMA packet after 4.096 microseconds times 2^N, up to 31 (default as each host)",
+     setting_take_count, AT(ack_timeout), .most = RTRS_MAX_ACK_TIMEOUT},
     {"nbd", "ADDRESS[:PORT]|unix:PATH",
      "listen for NBD (port 10809), with TLS off this machine or after ,tls=required",
      add_nbd_listener, .repeats = MAX_LISTENERS},
@@ -177,6 +197,8 @@ static const struct setting settings[] = {
     {"credential-ttl", "N", "seconds until an unused credential expires", setting_take_count,
      AT(credential_seconds), .most = CREDENTIAL_MAX_SECONDS, .fallback = "600",
      .traits = SETTING_LIVE},
+    {"check-devices", NULL, "try what the listeners' RDMA cards can serve, print it, and end",
+     .traits = SETTING_ACTION},
     {"restore", "FILE", "take the keys from a backup, and end; needs only --state-dir",
      setting_take_text, AT(restore_file), .traits = SETTING_ACTION},
     {"restore-node", "NAME", "whose keys to take, by name or ID, if the backup has several nodes",

@@ -37,6 +37,9 @@ struct options {
     struct nbd_listener_config nbd_listeners[MAX_LISTENERS];
     size_t nbd_listener_count;
     struct rtrs_geometry geometry;
+    bool sets_traffic_class;
+    uint8_t traffic_class;
+    setting_number ack_timeout; /* or 0 */
     setting_number nbd_connections, credential_seconds, connects_per_second, nvme_queues;
     setting_number worker_count; /* 0 to choose by the number of CPUs */
 };

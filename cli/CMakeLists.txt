@@ -19,7 +19,7 @@ target_link_libraries(berth_cli_disk PUBLIC berth_cli_core berth_disk PRIVATE Pk
 # The commands that install, check and try out Berth on this machine.
 add_library(berth_cli_setup STATIC
   dev/child_daemon.c dev/dev.c dev/layout.c
-  doctor/api.c doctor/disk_pool.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c
+  doctor/api.c doctor/cards.c doctor/disk_pool.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c
   doctor/system.c
   setup/ca.c setup/config_draft.c setup/device_access.c setup/disk.c setup/files.c setup/init.c
   setup/join.c setup/lvm.c setup/pool_setting.c)

@@ -132,8 +132,7 @@ static void close_removed_devices(void)
         rdma_free_devices(devices);
 }
 
-/* Returns a CM ID that is bound to the address's device, or NULL. */
-static struct rdma_cm_id *bind_any_port(const struct rtrs_address *address)
+struct rdma_cm_id *address_bind_any_port(const struct rtrs_address *address)
 {
     struct rtrs_address any_port =
         from_endpoint(address_as_endpoint(address), 0, address->socket.ss_family == AF_IB);
@@ -150,7 +149,7 @@ static struct rdma_cm_id *bind_any_port(const struct rtrs_address *address)
 
 bool address_has_device(const struct rtrs_address *address)
 {
-    struct rdma_cm_id *id = bind_any_port(address);
+    struct rdma_cm_id *id = address_bind_any_port(address);
 
     cm_id_free(id);
     return id != NULL;
@@ -186,7 +185,7 @@ static bool has_carrier(const struct rtrs_address *address)
  * warning each time if the link has no known speed. */
 bool address_is_up(const struct rtrs_address *address)
 {
-    struct rdma_cm_id *id = bind_any_port(address);
+    struct rdma_cm_id *id = address_bind_any_port(address);
     struct ibv_port_attr port;
     bool is_up = id && (address->socket.ss_family == AF_IB
                             ? ibv_query_port(id->verbs, id->port_num, &port) == 0 &&

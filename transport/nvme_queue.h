@@ -21,6 +21,7 @@ struct nvme_queue {
     const struct nvme_transport *transport;
     uint16_t id; /* 0 for an admin queue */
     uint16_t entries;
+    bool exposes_data;                  /* the host can change a request's data at any time */
     union endpoint source, destination; /* the host's address, and the node's */
     const char *source_text;
     void *context; /* from struct nvme_config */
@@ -110,6 +111,7 @@ struct nvme_transport {
 
     void (*answer)(struct nvme_request *request, uint16_t status, uint64_t result);
     void (*answer_if_admitted)(struct nvme_request *request, uint64_t result);
+    void (*make_private)(struct nvme_request *request); /* if a queue `exposes_data` */
     void (*park)(struct nvme_request *request);
     void (*handle_on_server)(struct nvme_request *request, nvme_handler *handle);
     void (*close)(struct nvme_queue *queue, const char *reason);
@@ -129,6 +131,14 @@ static inline void nvme_answer(struct nvme_request *request, uint16_t status, ui
 static inline void nvme_answer_if_admitted(struct nvme_request *request, uint64_t result)
 {
     request->queue->transport->answer_if_admitted(request, result);
+}
+
+/* At most once. Moves the request's data out of the host's reach, for a command whose data is read
+ * more than once. */
+static inline void nvme_make_private(struct nvme_request *request)
+{
+    if (request->queue->exposes_data)
+        request->queue->transport->make_private(request);
 }
 
 /* For a request that may never be answered, such as an Asynchronous Event Request. A closing queue

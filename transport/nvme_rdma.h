@@ -4,7 +4,7 @@
  *
  * The server learns which session a queue belongs to only from its Connect command, so it sets up
  * each queue as a separate path, with its own protection domain. The host gets no key to any of the
- * server's memory. */
+ * server's memory, except on iWARP, where it learns the key to its own queue's buffers. */
 #pragma once
 
 #include "transport/nvme_queue.h"

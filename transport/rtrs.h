@@ -26,6 +26,7 @@ extern "C" {
 #define RTRS_MAX_QUEUE_DEPTH 512
 #define RTRS_MAX_IO_BYTES (508 * 1024)
 #define RTRS_MAX_MESSAGE_BYTES 512
+#define RTRS_MAX_ACK_TIMEOUT 31
 #define RTRS_REGIONS_PER_PATH 2
 #define RTRS_NAME_SIZE 255 /* with the NUL */
 
@@ -66,8 +67,9 @@ int rtrs_address_expand(const struct rtrs_address *address, struct rtrs_address 
  * paths down. Requests are served by the application's threads, each of which drives a poller. On
  * that path the library allocates nothing, copies no payload and shares no lock between pollers.
  *
- * Every path has its own protection domain, receive queue, completion queue and chunks. It gets the
- * chunks only once it has been admitted. A path that breaks the protocol is closed, and no other.
+ * Every path has its own protection domain, receive queues, completion queue and chunks. It gets
+ * the chunks only once it has been admitted. A path that breaks the protocol is closed, and no
+ * other.
  *
  * When a path fails, the client sends its unanswered requests again on another, and nothing marks
  * them as repeats. So if two paths of a session have received the same write, the server holds
@@ -157,6 +159,10 @@ struct rtrs_server_ops {
 
     /* Server thread. Completes rtrs_session_end(): no callback will be given `user` again. */
     void (*session_ended)(void *context, void *user);
+
+    /* Server thread; optional. Whether a client with this session name can take fused reads. On a
+     * device that cannot invalidate keys, only such a client can be told why it is refused. */
+    bool (*takes_fused_reads)(const char *name);
 };
 
 /* A limit or time that is left 0 takes the default in brackets. */
@@ -172,8 +178,15 @@ struct rtrs_server_config {
      * the devices and the memlock limit. */
     uint32_t max_unadmitted_paths;       /* [256] */
     uint32_t max_unadmitted_connections; /* [8192] */
-    uint32_t handshake_timeout_ms;       /* [30000] to be admitted or to hear the refusal */
+    /* [30000] after each connection, to ask for the next, be admitted or hear the refusal */
+    uint32_t handshake_timeout_ms;
     uint32_t peer_timeout_ms; /* [30000] that a client may be silent, or not take its answers */
+    /* The ToS byte of the server's packets. Unless it is set, RoCE answers in the client's. */
+    bool sets_traffic_class;
+    uint8_t traffic_class;
+    /* 1 to 31: a packet is sent again after 4.096 us * 2^ack_timeout. [as the client's route says]
+     */
+    uint8_t ack_timeout;
 };
 
 int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server **server);
@@ -183,7 +196,8 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
  *   -EADDRNOTAVAIL  no RDMA device has that address
  *   -EADDRINUSE     the port is taken
  *   -ENOMEM         the memlock limit is too low for even one path
- *   -EOPNOTSUPP     the device lacks shared receive queues, or the memory windows for these keys */
+ *   -EOPNOTSUPP     the device cannot write with immediate data, or cannot change keys for each IO
+ */
 int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,
                        enum rtrs_keys keys);
 
@@ -210,7 +224,7 @@ void rtrs_server_stop(struct rtrs_server *server);
 /* Stops the server and frees it, with its remaining sessions. */
 void rtrs_server_free(struct rtrs_server *server);
 
-/* What one admitted path takes. */
+/* What one admitted path takes. Its pinned bytes include the most that a card needs for rings. */
 struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
                                           uint32_t connections);
 
@@ -229,7 +243,7 @@ void rtrs_session_set_log_subject(struct rtrs_session *session, const char *subj
 /* Call it within `admit`; it applies to the paths that are admitted from then on. A fused read
  * sends its payload and its answer in one RDMA operation, and leaves it to the client to invalidate
  * its buffer's key. Linux's client can do that from 6.12; an earlier client hangs. It is off by
- * default. */
+ * default. Without it, a device that cannot invalidate keys closes the paths of Linux's client. */
 void rtrs_session_fuse_reads(struct rtrs_session *session, bool fuses);
 
 /* Any thread. Counts the admitted paths that have not begun to close. */
@@ -295,7 +309,7 @@ struct rtrs_client_config {
     unsigned path_count;
     enum rtrs_policy policy;
     uint32_t io_connections;     /* [1] per path, up to 4095, beside the one for heartbeats */
-    uint32_t connect_timeout_ms; /* [30000] */
+    uint32_t connect_timeout_ms; /* [30000] for each connection, and then for admission */
     uint32_t heartbeat_ms;       /* [5000] */
     uint32_t peer_timeout_ms;    /* [30000] of silence before a path counts as failed */
     uint32_t reconnect_delay_ms; /* [1000] between attempts, which never stop */

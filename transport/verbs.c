@@ -130,11 +130,3 @@ bool cm_next_event(struct rdma_event_channel *channel, struct cm_event *event)
     rdma_ack_cm_event(raw);
     return true;
 }
-
-void qp_shorten_retry_pause(struct ibv_qp *qp)
-{
-    struct ibv_qp_attr attributes = {.min_rnr_timer = 12}; /* 0.64 ms */
-
-    /* Receives are always posted ahead, so a device that refuses this still works. */
-    ibv_modify_qp(qp, &attributes, IBV_QP_MIN_RNR_TIMER);
-}

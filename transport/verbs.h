@@ -10,6 +10,9 @@
 
 enum {
     VERBS_ENDLESS_RETRIES = 7,
+    /* By the CM's default, a sender that finds no receive posted waits 655 ms before it retries.
+     * This code for the RNR timer asks the peer to wait 0.64 ms. */
+    VERBS_SHORT_RNR_PAUSE = 12,
     VERBS_POLL_BATCH = 32,
 };
 
@@ -23,6 +26,9 @@ static inline int verbs_errno(void)
 }
 
 bool address_is_wildcard(const struct rtrs_address *address);
+
+/* Returns a CM ID that is bound to the address's device, or NULL. */
+struct rdma_cm_id *address_bind_any_port(const struct rtrs_address *address);
 bool address_has_device(const struct rtrs_address *address);
 bool address_is_up(const struct rtrs_address *address);
 bool address_is_same_host(const struct rtrs_address *a, const struct rtrs_address *b);
@@ -70,7 +76,3 @@ struct cm_event {
 
 /* Returns false if no event is waiting. */
 bool cm_next_event(struct rdma_event_channel *channel, struct cm_event *event);
-
-/* By the CM's default, a sender that finds no receive posted waits 655 ms before it retries (the
- * RNR timer). This asks the peer to wait under 1 ms. */
-void qp_shorten_retry_pause(struct ibv_qp *qp);

@@ -20,13 +20,14 @@ bool node_text_is_word(const char *text)
 static json_t *copy_path(json_t *path)
 {
     const char *address, *keys;
-    int port, is_up = true;
+    int port, is_up = true, needs_fused_reads = false;
 
-    if (json_unpack(path, "{ss si ss s?b}", "address", &address, "port", &port, "keys", &keys, "up",
-                    &is_up) < 0 ||
+    if (json_unpack(path, "{ss si ss s?b s?b}", "address", &address, "port", &port, "keys", &keys,
+                    "up", &is_up, "needs_fused_reads", &needs_fused_reads) < 0 ||
         !node_text_is_word(address))
         return NULL;
-    return json_pack("{ss si ss sb}", "address", address, "port", port, "keys", keys, "up", is_up);
+    return json_pack("{ss si ss sb so*}", "address", address, "port", port, "keys", keys, "up",
+                     is_up, "needs_fused_reads", needs_fused_reads ? json_true() : NULL);
 }
 
 static json_t *copy_nvme_path(json_t *path)

@@ -15,7 +15,7 @@ static int refuse_unserved(struct problem *problem, const struct storage_node *n
     }
     return refusal_set(problem, "no_rdma_listener",
                        "The storage node does not listen for RDMA. The operator must start it with "
-                       "--rdma IP:PORT.%s",
+                       "--rdma IP:PORT, on a card that `berthctl doctor` finds fit for RNBD.%s",
                        others.text);
 }
 
@@ -41,27 +41,35 @@ static json_t *read_secret(json_t *reply)
                      time_to_json(expires_at), "session_name", name);
 }
 
-static bool is_up(const json_t *path)
+static bool needs_fused_reads(const json_t *path)
 {
-    return json_is_true(json_object_get(path, "up"));
+    return json_is_true(json_object_get(path, "needs_fused_reads"));
 }
 
-/* A map fails unless all its paths come up, so those that are down are left out if any is left. The
- * kernel applies a dest_port only to the paths after it. */
+/* Best is a path that is up and serves every host. */
+static int rank(const json_t *path)
+{
+    return 2 * json_is_true(json_object_get(path, "up")) + !needs_fused_reads(path);
+}
+
+/* A map fails unless all its paths come up, so it gets only those of the best rank. The kernel
+ * applies a dest_port only to the paths after it. */
 static json_t *render_rnbd(const struct attachment *attachment, const char *session_name,
                            const json_t *paths)
 {
     const char *id = attachment->id;
     json_auto_t *words = json_string("");
-    bool is_any_up = false;
+    bool only_fused = false;
+    int best = 0;
     const json_t *path;
     size_t index;
 
     json_array_foreach (paths, index, path)
-        is_any_up |= is_up(path);
+        best = MAX(best, rank(path));
     json_array_foreach (paths, index, path) {
-        if (is_any_up && !is_up(path))
+        if (rank(path) < best)
             continue;
+        only_fused = needs_fused_reads(path);
         json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
                                       json_integer_value(json_object_get(path, "port")),
                                       json_optional_text(path, "address"));
@@ -70,11 +78,12 @@ static json_t *render_rnbd(const struct attachment *attachment, const char *sess
         if (!words)
             return NULL;
     }
-    return json_pack("{so ss ss}", "map_device",
+    return json_pack("{so ss ss so*}", "map_device",
                      json_sprintf("sessname=%s%s device_path=%s access_mode=%s", session_name,
                                   json_string_value(words), id,
                                   attachment_mode_names[attachment->mode]),
-                     "session_name", session_name, "device_path", id);
+                     "session_name", session_name, "device_path", id, "needs_fused_reads",
+                     only_fused ? json_true() : NULL);
 }
 
 static json_t *render_access(const struct attachment *attachment, json_t *secret,

@@ -15,7 +15,7 @@ add_library(berth_node_admit STATIC admit/credentials.c admit/nvme_credentials.c
 target_link_libraries(berth_node_admit PUBLIC berth_node_state)
 
 add_library(berth_node_listen STATIC listen_cluster.c listen_nbd.c listen_nvme_rdma.c listen_rdma.c
-  listen_rnbd.c)
+  listen_rnbd.c rdma_ports.c)
 target_link_libraries(berth_node_listen PUBLIC berth_node_admit)
 
 add_library(berth_node_rpc STATIC rpc/decode_changes.c rpc/errors.c rpc/heartbeat.c

@@ -1,5 +1,6 @@
 #include "blockd/control/health.h"
 
+#include "blockd/control/listen_rdma.h"
 #include "blockd/control/state/tenants.h"
 #include "blockd/control/volumes/failures.h"
 #include "common/index.h"
@@ -45,10 +46,17 @@ static void check_volume(void *object, void *context)
     round->has_stalled[volume->slot - round->node->pools] |= stalled;
 }
 
-static void check_path(struct node *node, struct advertised *advertised, size_t index)
+/* A path that comes up may be on a card that the node has not seen yet. Only this thread changes
+ * what it reads without the lock. */
+static void check_path(struct node *node, enum fabric fabric, size_t index)
 {
+    struct advertised *advertised = &node->advertised[fabric];
     const struct rtrs_address *address = &advertised->paths[index].address;
     bool is_down = !rtrs_server_is_up_at(node->transport, address);
+    bool needs_fused_reads =
+        advertised->is_down[index] && !is_down
+            ? rdma_check_port(fabric, &advertised->paths[index]) == PORT_NEEDS_FUSED_READS
+            : advertised->needs_fused_reads[index];
     char text[RTRS_ADDRESS_TEXT_SIZE];
     NODE_LOCKED(node);
 
@@ -56,6 +64,7 @@ static void check_path(struct node *node, struct advertised *advertised, size_t 
         log_message(is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "the RDMA path %s is %s",
                     rtrs_address_format(text, address), is_down ? "down" : "up");
     advertised->is_down[index] = is_down;
+    advertised->needs_fused_reads[index] = needs_fused_reads;
 }
 
 void health_check(struct node *node)
@@ -69,6 +78,6 @@ void health_check(struct node *node)
     pthread_mutex_unlock(&node->lock);
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
         for (size_t i = 0; i < node->advertised[fabric].count; i++)
-            check_path(node, &node->advertised[fabric], i);
+            check_path(node, fabric, i);
     }
 }

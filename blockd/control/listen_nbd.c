@@ -92,8 +92,9 @@ static int open_listeners(struct node *node, struct error *error)
     return r;
 }
 
-static size_t log_listeners(const struct options *options)
+static size_t log_listeners(const struct node *node)
 {
+    const struct options *options = node->options;
     char endpoint[ENDPOINT_TEXT_SIZE];
 
     for (size_t i = 0; i < options->nbd_listener_count; i++) {

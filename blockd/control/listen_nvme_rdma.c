@@ -21,12 +21,15 @@ static int open_listeners(struct node *node, struct error *error)
     return rdma_open_listeners(node, FABRIC_NVME, add_listener, error);
 }
 
-static size_t log_listeners(const struct options *options)
+static size_t log_listeners(const struct node *node)
 {
+    const struct options *options = node->options;
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
     for (size_t i = 0; i < options->listener_counts[FABRIC_NVME]; i++) {
         const struct rtrs_address *address = &options->listeners[FABRIC_NVME][i].address;
+        if (node->advertised[FABRIC_NVME].is_unfit[i])
+            continue;
         log_info("serving NVMe on %s, port %u", nvme_address_format(text, address),
                  rtrs_address_port(address));
     }

@@ -14,10 +14,11 @@ static int explain_memlock(const struct options *options, struct error *error)
     format_size(needed, rtrs_path_resources(&options->geometry, 1).pinned_bytes);
     if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
         return error_set(error, -ENOMEM, "there is too little memory to pin %s for a path", needed);
-    return error_set(error, -ENOMEM,
-                     "each path pins %s, and the memlock limit is %s; raise it with 'ulimit -l "
-                     "unlimited' or, in a systemd unit, LimitMEMLOCK=infinity",
-                     needed, format_size(allowed, limit.rlim_cur));
+    return error_set(
+        error, -ENOMEM,
+        "each path pins at least %s, and the memlock limit is %s; raise it with 'ulimit -l "
+        "unlimited' or, in a systemd unit, LimitMEMLOCK=infinity",
+        needed, format_size(allowed, limit.rlim_cur));
 }
 
 static int explain(const struct options *options, const struct rtrs_address *address, int status,
@@ -43,17 +44,14 @@ static int explain(const struct options *options, const struct rtrs_address *add
             "rnbd_server or nvmet_rdma module, or choose another port");
     case -ENOMEM:
         return explain_memlock(options, error);
-    case -EOPNOTSUPP:
-        return error_set(
-            error, status,
-            "the device lacks shared receive queues or, for keys=per-io, memory windows");
     default:
         return error_set(error, status, "%s", strerror(-status));
     }
 }
 
 /* The client names a path by its addresses alone, so two ports of one address would collide. */
-static void advertise(struct advertised *advertised, const struct listener_config *path)
+static void advertise(struct advertised *advertised, const struct listener_config *path,
+                      bool needs_fused_reads)
 {
     char text[RTRS_ADDRESS_TEXT_SIZE], other[RTRS_ADDRESS_TEXT_SIZE];
 
@@ -62,19 +60,38 @@ static void advertise(struct advertised *advertised, const struct listener_confi
         if (strcmp(text, rtrs_address_format(other, &advertised->paths[i].address)) == 0)
             return;
     }
-    if (advertised->count < MAX_ADVERTISED_PATHS)
-        advertised->paths[advertised->count++] = *path;
+    if (advertised->count == MAX_ADVERTISED_PATHS)
+        return;
+    advertised->needs_fused_reads[advertised->count] = needs_fused_reads;
+    advertised->paths[advertised->count++] = *path;
 }
 
-static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listener_add *add,
-                              const struct listener_config *listener)
+enum port_fitness rdma_check_port(enum fabric fabric, const struct listener_config *port)
 {
-    struct rtrs_address found[MAX_ADVERTISED_PATHS];
-    int r = add(node, listener, true);
-    int count = r < 0 ? r : rtrs_address_expand(&listener->address, found, ARRAY_COUNT(found));
+    const struct port_verdict verdict = port_judge(fabric, port);
 
-    for (int i = 0; i < count; i++)
-        advertise(&node->advertised[fabric], &(struct listener_config){found[i], listener->keys});
+    if (verdict.fitness == PORT_UNFIT)
+        log_error("cannot serve %s; %s", verdict.text, verdict.remedy);
+    else if (verdict.fitness == PORT_NEEDS_FUSED_READS)
+        log_warning("%s; %s", verdict.text, verdict.remedy);
+    return verdict.fitness;
+}
+
+/* A port that cannot serve the protocol is left out, since one bad path would fail every map. */
+static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listener_add *add,
+                              size_t index)
+{
+    const struct listener_config *listener = &node->options->listeners[fabric][index];
+    struct listener_config ports[MAX_PORTS_PER_LISTENER];
+    int r = add(node, listener, true);
+    int count = r < 0 && r != -EOPNOTSUPP ? r : ports_of_listener(listener, ports);
+
+    node->advertised[fabric].is_unfit[index] = r == -EOPNOTSUPP;
+    for (int i = 0; i < count; i++) {
+        enum port_fitness fitness = rdma_check_port(fabric, &ports[i]);
+        if (r == 0 && fitness != PORT_UNFIT)
+            advertise(&node->advertised[fabric], &ports[i], fitness == PORT_NEEDS_FUSED_READS);
+    }
     return count ? MIN(count, 0) : -EADDRNOTAVAIL;
 }
 
@@ -98,13 +115,13 @@ int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add
     for (size_t i = 0; i < count; i++) {
         const struct listener_config *listener = &options->listeners[fabric][i];
         struct rtrs_address found;
-        int r = bind_and_advertise(node, fabric, add, listener);
+        int r = bind_and_advertise(node, fabric, add, i);
         if (r < 0)
             describe_failure(options, &listener->address, r, error);
         if (r == -EADDRNOTAVAIL && ++missing < count &&
             rtrs_address_expand(&listener->address, &found, 1) == 1) {
             log_warning("%s; going on without it for now", error->text);
-            advertise(&node->advertised[fabric], listener);
+            advertise(&node->advertised[fabric], listener, false);
             r = add(node, listener, false);
         }
         if (r < 0)

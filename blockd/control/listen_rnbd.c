@@ -14,12 +14,15 @@ static int open_listeners(struct node *node, struct error *error)
     return rdma_open_listeners(node, FABRIC_RNBD, add_listener, error);
 }
 
-static size_t log_listeners(const struct options *options)
+static size_t log_listeners(const struct node *node)
 {
+    const struct options *options = node->options;
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
     for (size_t i = 0; i < options->listener_counts[FABRIC_RNBD]; i++) {
         const struct listener_config *listener = &options->listeners[FABRIC_RNBD][i];
+        if (node->advertised[FABRIC_RNBD].is_unfit[i])
+            continue;
         log_info("serving RNBD on %s, port %u, with %s keys",
                  rtrs_address_format(text, &listener->address),
                  rtrs_address_port(&listener->address), keys_name(listener->keys));
@@ -36,10 +39,10 @@ static int describe(struct node *node, json_t *addresses)
 
     for (size_t i = 0; i < advertised->count; i++) {
         const struct listener_config *path = &advertised->paths[i];
-        json_t *object =
-            json_pack("{ss si ss sb}", "address", rtrs_address_format(text, &path->address), "port",
-                      (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys), "up",
-                      !advertised->is_down[i]);
+        json_t *object = json_pack(
+            "{ss si ss sb sb}", "address", rtrs_address_format(text, &path->address), "port",
+            (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys), "up",
+            !advertised->is_down[i], "needs_fused_reads", advertised->needs_fused_reads[i]);
         failed |= json_array_append_new(addresses, object);
     }
     return failed;

@@ -20,10 +20,16 @@
 #include "common/file.h"
 #include "common/index.h"
 #include "common/os/cpus.h"
+#include "model/rnbd_session_name.h"
 
 enum {
     DEFAULT_MAX_WORKERS = 8
 };
+
+static bool name_asks_for_fused_reads(const char *name)
+{
+    return strstr(name, SESSION_NAME_FUSED_SUFFIX) != NULL;
+}
 
 static const struct rtrs_server_ops transport_ops = {
     .connecting = node_recognise,
@@ -32,6 +38,7 @@ static const struct rtrs_server_ops transport_ops = {
     .request = rnbd_handle_request,
     .abandoned = rnbd_abandon_request,
     .session_ended = node_session_ended,
+    .takes_fused_reads = name_asks_for_fused_reads,
 };
 
 static int lock_state(struct node *node, struct error *error)
@@ -56,6 +63,9 @@ static int open_transport(struct node *node, struct error *error)
         .context = node,
         .geometry = node->options->geometry,
         .request_state_bytes = sizeof(struct rnbd_request_state),
+        .sets_traffic_class = node->options->sets_traffic_class,
+        .traffic_class = node->options->traffic_class,
+        .ack_timeout = node->options->ack_timeout,
     };
     int r = rtrs_server_new(&config, &node->transport);
 

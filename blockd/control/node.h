@@ -26,7 +26,9 @@ enum {
 struct advertised {
     struct listener_config paths[MAX_ADVERTISED_PATHS];
     size_t count;
-    bool is_down[MAX_ADVERTISED_PATHS]; /* under the node's lock */
+    bool is_unfit[MAX_LISTENERS]; /* of the listeners in the options: no device can serve it */
+    /* Under the node's lock. */
+    bool is_down[MAX_ADVERTISED_PATHS], needs_fused_reads[MAX_ADVERTISED_PATHS];
 };
 
 struct node {

@@ -14,7 +14,7 @@ struct listener_protocol {
     int (*listen)(struct node *node, struct error *error);
 
     /* Logs each listener, and returns how many there are. */
-    size_t (*log_listeners)(const struct options *options);
+    size_t (*log_listeners)(const struct node *node);
 
     /* Appends an object for each address that clients are given. Returns 0, or not 0 without
      * memory. */

@@ -27,6 +27,9 @@ bool has_rdma_device(void);
 void check_rdma(struct examination *exam, bool is_needed);
 void check_rdma_listeners(struct examination *exam, const json_t *listeners);
 
+/* cards.c. Takes the path of blockd.conf. */
+void check_cards(struct examination *exam, const char *config_path);
+
 /* system.c */
 void check_module(struct examination *exam, const char *name, enum verdict if_missing,
                   const char *fix);

@@ -83,6 +83,7 @@ static void examine_server(struct examination *exam)
     json_auto_t *node = read_daemons_config(exam, "blockd.conf", "berth-blockd");
     json_auto_t *api = read_daemons_config(exam, "api.conf", "berth-api");
     json_auto_t *both = json_array();
+    char path[PATH_MAX];
     const json_t *pool;
     size_t index;
 
@@ -94,6 +95,8 @@ static void examine_server(struct examination *exam)
     if (listeners)
         check_module(exam, "rdma_ucm", VERDICT_FAILURE,
                      "install a kernel with CONFIG_INFINIBAND_USER_ACCESS");
+    if (listeners && has_rdma_device() && find_config(exam, "blockd.conf", path))
+        check_cards(exam, path);
     check_memlock(exam);
     check_io_uring(exam);
     json_array_foreach (json_object_get(node, "pool"), index, pool)

@@ -16,7 +16,6 @@ struct null_path {
     struct path path;
     struct connection connections[CONNECTIONS];
     struct slot slots[NULL_DEPTH];
-    struct rdma_cm_id ids[CONNECTIONS];
     struct ibv_qp queue_pairs[CONNECTIONS];
     struct ibv_cq cq;
     struct ibv_srq srq;
@@ -91,13 +90,14 @@ static void add_connections(struct null_path *null)
 {
     for (unsigned i = 0; i < CONNECTIONS; i++) {
         struct connection *connection = &null->connections[i];
-        *connection = (struct connection){
-            .path = &null->path, .id = &null->ids[i], .index = i, .max_sends = 4 * NULL_DEPTH};
+        *connection = (struct connection){.path = &null->path,
+                                          .qp = &null->queue_pairs[i],
+                                          .index = i,
+                                          .max_sends = 4 * NULL_DEPTH};
         list_init(&connection->queue);
         list_init(&connection->link);
         null->queue_pairs[i] = (struct ibv_qp){&device, .qp_context = null, .qp_num = i};
-        null->ids[i].qp = &null->queue_pairs[i];
-        path_add_connection(&null->path, &null->ids[i]);
+        path_add_connection(connection);
     }
 }
 
@@ -137,6 +137,7 @@ struct null_path *null_path_new(struct rtrs_poller *poller, const struct rtrs_se
         .connection_count = CONNECTIONS,
         .connections = null->connections,
         .srq = &null->srq,
+        .messages = &null->chunks,
         .chunks = &null->chunks,
         .completions.cq = &null->cq,
     };

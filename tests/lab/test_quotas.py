@@ -16,6 +16,7 @@ SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 KEYS = ("sessions", "queue_pairs", "memory_regions", "pinned_bytes")
 NOTHING = dict.fromkeys(KEYS, 0)
 REFUSED, NO_RESOURCES = 5, 6
+RING_BYTES = 24 << 10  # at this depth
 
 
 @pytest.fixture
@@ -35,11 +36,14 @@ def set_quota(service, **quota):
     service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"quota": quota})
 
 
-def await_usage_as_the_kernel_counts(service, baseline, sessions):
+def await_usage_as_the_kernel_counts(service, baseline, sessions, nvme_queues=0):
     def counted():
         now = service.resources()
+        # Unlike a card, Soft-RoCE keeps its rings in the kernel's own memory.
+        rings = now["qp"] - nvme_queues + 6 * (now["mr"] // 2)
         return {"sessions": sessions, "queue_pairs": now["qp"], "memory_regions": now["mr"],
-                "pinned_bytes": (now["pinned_kib"] - baseline["pinned_kib"]) * 1024}
+                "pinned_bytes": (now["pinned_kib"] - baseline["pinned_kib"]) * 1024
+                + rings * RING_BYTES}
 
     with contextlib.suppress(AssertionError):
         wait_until(lambda: used(service) == counted(), "closed paths to be freed")
@@ -95,7 +99,7 @@ def test_nvme_gets_the_queues_that_rnbd_leaves_and_keeps_them(service):
     device = volume.attach().map()
     assert [path.attribute("queue_count") for path in device.paths()] == ["2", "2"]
     kernel.verify(device.node, "--bsrange=4k-128k", "--size=2M")
-    await_usage_as_the_kernel_counts(service, baseline, 2)
+    await_usage_as_the_kernel_counts(service, baseline, 2, nvme_queues=least)
     assert kernel.errno_of(late.map)
     assert usage(service)["last_refusal"]["session_id"] == late.session_id
     assert kernel.errno_of(service.volume("third").attach("h2", protocol=RNBD).map) == errno.EDQUOT

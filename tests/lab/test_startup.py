@@ -24,7 +24,7 @@ def failure_of(folder, rdma, *wrapper):
 @pytest.mark.parametrize("limit", [0, 8 << 20])
 def test_a_low_memlock_limit(folder, limit):
     message = failure_of(folder, "192.0.2.1", "prlimit", f"--memlock={limit}", *UNPRIVILEGED)
-    assert "each path pins 16.5 MiB" in message and "ulimit -l" in message
+    assert "each path pins at least 16.8 MiB" in message and "ulimit -l" in message
 
 
 def test_a_port_that_another_berth_has(service, folder):

@@ -139,6 +139,14 @@ static int send_name(struct client_path *path)
     return 0;
 }
 
+/* Receives are always posted ahead, so a device that refuses this still works. */
+static void shorten_retry_pause(struct ibv_qp *qp)
+{
+    struct ibv_qp_attr attributes = {.min_rnr_timer = VERBS_SHORT_RNR_PAUSE};
+
+    ibv_modify_qp(qp, &attributes, IBV_QP_MIN_RNR_TIMER);
+}
+
 static int established(struct client_path *path, const struct cm_event *event)
 {
     struct wire_accept reply;
@@ -148,7 +156,8 @@ static int established(struct client_path *path, const struct cm_event *event)
         r = take_geometry(path, &reply);
     if (r < 0)
         return r;
-    qp_shorten_retry_pause(event->id->qp);
+    shorten_retry_pause(event->id->qp);
+    path->due_ms = monotonic_ms() + path->client->config.connect_timeout_ms;
     if (++path->link.established < client_connection_count(path->client))
         return start_connection(path);
     r = register_buffers(path);

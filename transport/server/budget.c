@@ -11,6 +11,10 @@ enum {
     UNAUTHENTICATED_DIVISOR = 8, /* such peers get at most an eighth of any resource */
     SOURCE_DIVISOR = 4,
     LEAST_UNAUTHENTICATED_PATHS = SOURCE_DIVISOR,
+    /* An entry of a send queue takes up to 256 bytes, on mlx5. The rest is for receives and
+     * completions. Cards round a ring up to a power of two, and some have a least size. */
+    RING_BYTES_PER_REQUEST = 384,
+    LEAST_RING_REQUESTS = 64,
 };
 
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign)
@@ -19,6 +23,15 @@ void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int s
     sum->queue_pairs += sign * part.queue_pairs;
     sum->memory_regions += sign * part.memory_regions;
     sum->pinned_bytes += sign * part.pinned_bytes;
+}
+
+uint64_t ring_bytes(uint32_t depth)
+{
+    uint64_t requests = LEAST_RING_REQUESTS, page_bytes = getpagesize();
+
+    while (requests < depth)
+        requests *= 2;
+    return roundup(requests * RING_BYTES_PER_REQUEST, page_bytes);
 }
 
 static bool may_pass_memlock_limit(void)
@@ -41,12 +54,13 @@ void budget_init(struct rtrs_server *server)
     list_init(&server->unadmitted);
 }
 
-void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits)
+void budget_add_device(struct rtrs_server *server, const struct device_abilities *abilities)
 {
+    const struct ibv_device_attr *limits = &abilities->limits;
     struct rtrs_resources *most = &server->limits;
 
     most->paths = MIN(most->paths, (uint64_t)MIN(limits->max_pd, limits->max_cq));
-    if (limits->max_srq)
+    if (abilities->shares_receives)
         most->paths = MIN(most->paths, (uint64_t)limits->max_srq);
     most->queue_pairs = MIN(most->queue_pairs, (uint64_t)limits->max_qp);
     most->memory_regions = MIN(most->memory_regions, (uint64_t)limits->max_mr);
@@ -57,13 +71,21 @@ static struct rtrs_resources unauthenticated_budget(const struct rtrs_server *se
 {
     const struct rtrs_server_config *config = &server->config;
     const struct rtrs_resources *most = &server->limits;
-    size_t each_bytes = MAX(rtrs_unauthenticated_bytes(&config->geometry), NVME_HANDSHAKE_BYTES);
-    uint64_t paths = MIN(most->paths, most->pinned_bytes / each_bytes) / UNAUTHENTICATED_DIVISOR;
+    uint64_t share_bytes = most->pinned_bytes / UNAUTHENTICATED_DIVISOR;
+    uint64_t each_bytes = MAX(rtrs_unauthenticated_bytes(&config->geometry, 0),
+                              nvme_rdma_unauthenticated_bytes(NVME_MAX_ENTRIES));
+    struct rtrs_resources room = {
+        .paths = MIN(MAX(most->paths / UNAUTHENTICATED_DIVISOR, LEAST_UNAUTHENTICATED_PATHS),
+                     config->max_unadmitted_paths),
+        .queue_pairs =
+            MIN(config->max_unadmitted_connections, most->queue_pairs / UNAUTHENTICATED_DIVISOR),
+    };
 
-    paths = MIN(MAX(paths, LEAST_UNAUTHENTICATED_PATHS), config->max_unadmitted_paths);
-    return (struct rtrs_resources){
-        paths, MIN(config->max_unadmitted_connections, most->queue_pairs / UNAUTHENTICATED_DIVISOR),
-        paths * RTRS_REGIONS_PER_PATH, paths * each_bytes};
+    room.memory_regions = room.paths * RTRS_REGIONS_PER_PATH;
+    room.pinned_bytes =
+        MIN(share_bytes,
+            room.paths * each_bytes + room.queue_pairs * ring_bytes(config->geometry.queue_depth));
+    return room;
 }
 
 /* It always leaves the memory for one path, since each listener has checked that so much can be
@@ -80,23 +102,28 @@ struct rtrs_resources rtrs_server_capacity(const struct rtrs_server *server)
     return left;
 }
 
-const char *budget_refuses_unauthenticated(struct rtrs_server *server,
-                                           const struct rtrs_address *source, uint32_t connections)
+static bool exceeds(const struct rtrs_resources *used, const struct rtrs_resources *room,
+                    unsigned divisor)
 {
-    struct rtrs_resources room = unauthenticated_budget(server);
-    struct rtrs_resources all = {1, connections, 0, 0}, own = all;
+    return used->paths > room->paths / divisor || used->queue_pairs > room->queue_pairs / divisor ||
+           (used->paths > 1 && used->pinned_bytes > room->pinned_bytes / divisor);
+}
+
+const char *budget_refuses_unauthenticated(struct rtrs_server *server,
+                                           const struct rtrs_address *source,
+                                           struct rtrs_resources needs)
+{
+    struct rtrs_resources room = unauthenticated_budget(server), all = needs, own = needs;
 
     list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
+        const struct rtrs_resources held = {1, path->connection_count, 0, path->unadmitted_bytes};
         if (path->is_known)
             continue;
-        resources_add(&all, path->needs, 1);
+        resources_add(&all, held, 1);
         if (address_is_same_host(&path->peer, source))
-            resources_add(&own, path->needs, 1);
+            resources_add(&own, held, 1);
     }
-    if (own.paths > 1 && (own.paths > room.paths / SOURCE_DIVISOR ||
-                          own.queue_pairs > room.queue_pairs / SOURCE_DIVISOR))
+    if (own.paths > 1 && exceeds(&own, &room, SOURCE_DIVISOR))
         return "too many from its address are waiting to be admitted";
-    if (all.paths > room.paths || all.queue_pairs > room.queue_pairs)
-        return "too many others are waiting to be admitted";
-    return NULL;
+    return exceeds(&all, &room, 1) ? "too many others are waiting to be admitted" : NULL;
 }

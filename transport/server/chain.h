@@ -48,6 +48,8 @@ static inline void chain_signal_last(struct chain *chain, enum work_kind kind, u
     last->send_flags |= IBV_SEND_SIGNALED;
 }
 
+RARELY_CALLED int post_empty_apart(struct ibv_qp *qp, struct ibv_send_wr *work);
+
 /* Signalling every quarter of the queue means that a full queue always has a completion to come. */
 static inline void chain_post(struct chain *chain)
 {
@@ -64,7 +66,8 @@ static inline void chain_post(struct chain *chain)
     connection->posted += chain->count;
     chain->count = 0;
     chain->wants_signal = false;
-    if (ibv_post_send(connection->id->qp, chain->work, &rejected))
+    if (connection->posts_empty_apart ? post_empty_apart(connection->qp, chain->work)
+                                      : ibv_post_send(connection->qp, chain->work, &rejected))
         path_fail(connection->path, "a send could not be posted");
 }
 
@@ -96,8 +99,8 @@ static inline struct ibv_send_wr *chain_add(struct chain *chain, enum ibv_wr_opc
     work->opcode = opcode;
     work->send_flags = work->imm_data = 0;
     work->wr.rdma.remote_addr = work->wr.rdma.rkey = 0;
-    if (count)
-        *buffer = (struct ibv_sge){(uintptr_t)bytes, count, region->lkey};
+    /* Chelsio's library looks at the first buffer's length even if there is none. */
+    *buffer = (struct ibv_sge){(uintptr_t)bytes, count, count ? region->lkey : 0};
     return work;
 }
 

@@ -2,10 +2,15 @@
 #include "common/log.h"
 #include "transport/server/internal.h"
 
+enum {
+    EVENT_BATCH = 64
+};
+
 struct device {
     struct list link;
     struct rtrs_server *server;
     struct ibv_context *context;
+    struct device_abilities abilities;
     struct watch watch;
     unsigned users;
 };
@@ -28,16 +33,14 @@ static int try_pinning(struct ibv_context *context, size_t bytes)
 int device_check(struct rtrs_server *server, struct ibv_context *context,
                  const struct listener *listener)
 {
-    struct ibv_device_attr limits;
-    int r = -ibv_query_device(context, &limits);
+    struct device_abilities abilities;
+    int r = device_probe(context, &abilities);
 
-    if (r < 0)
+    if (r == -ENOMEM)
         return r;
-    bool has_windows = limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW;
-    if ((listener->protocol->shares_receives && !limits.max_srq) ||
-        (listener->keys == RTRS_KEYS_PER_IO && !has_windows))
+    if (r < 0 || listener->protocol->unfitness(&abilities, listener->keys))
         return -EOPNOTSUPP;
-    budget_add_device(server, &limits);
+    budget_add_device(server, &abilities);
     return try_pinning(context, rtrs_path_resources(&server->config.geometry, 1).pinned_bytes);
 }
 
@@ -57,8 +60,7 @@ static void queue_pair_stopped(struct device *device, const struct ibv_async_eve
 
 static void device_failed(struct device *device)
 {
-    log_error("RDMA device %s has failed or was removed",
-              ibv_get_device_name(device->context->device));
+    log_error("RDMA device %s has failed or was removed", device->abilities.name);
     watch_remove(device->server->epoll_fd, device->context->async_fd);
     list_for_each (struct path, path, &device->server->paths, link) {
         if (path->device == device)
@@ -66,38 +68,73 @@ static void device_failed(struct device *device)
     }
 }
 
-static void read_event(struct watch *watch)
+/* A queue in the error state completes nothing more, so its path would only hang. */
+static void shared_queue_failed(struct device *device, const struct ibv_async_event *event)
 {
-    struct device *device = CONTAINER_OF(watch, struct device, watch);
-    struct ibv_async_event event;
+    bool is_cq = event->event_type == IBV_EVENT_CQ_ERR;
 
-    if (ibv_get_async_event(device->context, &event) < 0) {
-        if (errno != EAGAIN)
-            device_failed(device);
-        return;
+    list_for_each (struct path, path, &device->server->paths, link) {
+        if (is_cq ? path->completions.cq != event->element.cq : path->srq != event->element.srq)
+            continue;
+        log_error_about(path->session ? path->session->log_subject : UNADMITTED_LOG_SUBJECT,
+                        "RDMA device %s reports for a path from %s: %s", device->abilities.name,
+                        path->peer_text, ibv_event_type_str(event->event_type));
+        path_close(path, is_cq ? "its completion queue failed" : "its receive queue failed");
     }
-    switch (event.event_type) {
+}
+
+static void handle_event(struct device *device, const struct ibv_async_event *event)
+{
+    const char *name = device->abilities.name, *text = ibv_event_type_str(event->event_type);
+
+    switch (event->event_type) {
     case IBV_EVENT_QP_LAST_WQE_REACHED:
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-        queue_pair_stopped(device, &event);
+        queue_pair_stopped(device, event);
+        break;
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+        shared_queue_failed(device, event);
         break;
     case IBV_EVENT_DEVICE_FATAL:
         device_failed(device);
         break;
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_PORT_ACTIVE:
+        log_about("RDMA ports",
+                  event->event_type == IBV_EVENT_PORT_ERR ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+                  "RDMA device %s, port %d: %s", name, event->element.port_num, text);
+        break;
     default:
-        log_debug("%s: %s", ibv_get_device_name(device->context->device),
-                  ibv_event_type_str(event.event_type));
+        log_debug("%s: %s", name, text);
     }
-    ibv_ack_async_event(&event);
 }
 
-int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device)
+static void read_events(struct watch *watch)
+{
+    struct device *device = CONTAINER_OF(watch, struct device, watch);
+    struct ibv_async_event event;
+
+    for (int i = 0; i < EVENT_BATCH; i++) {
+        if (ibv_get_async_event(device->context, &event) < 0) {
+            if (errno != EAGAIN)
+                device_failed(device);
+            return;
+        }
+        handle_event(device, &event);
+        ibv_ack_async_event(&event);
+        if (event.event_type == IBV_EVENT_DEVICE_FATAL)
+            return;
+    }
+}
+
+static int find_or_open(struct rtrs_server *server, struct ibv_context *context,
+                        struct device **device)
 {
     list_for_each (struct device, known, &server->devices, link) {
         if (known->context == context) {
-            known->users++;
             *device = known;
             return 0;
         }
@@ -106,10 +143,10 @@ int device_get(struct rtrs_server *server, struct ibv_context *context, struct d
     struct device *added = malloc(sizeof(*added));
     if (!added)
         return -ENOMEM;
-    *added = (struct device){.server = server, .context = context, .users = 1};
-    int r = set_nonblocking(context->async_fd, true);
+    *added = (struct device){.server = server, .context = context};
+    int r = device_probe(context, &added->abilities) ?: set_nonblocking(context->async_fd, true);
     if (r == 0)
-        r = watch_add(server->epoll_fd, context->async_fd, &added->watch, read_event);
+        r = watch_add(server->epoll_fd, context->async_fd, &added->watch, read_events);
     if (r < 0) {
         free(added);
         return r;
@@ -117,6 +154,18 @@ int device_get(struct rtrs_server *server, struct ibv_context *context, struct d
     list_append(&server->devices, &added->link);
     *device = added;
     return 0;
+}
+
+/* A listener on the wildcard address gets requests from all devices, fit or not. */
+int device_get(struct path *path, struct ibv_context *context)
+{
+    int r = find_or_open(path->server, context, &path->device);
+
+    if (r < 0)
+        return r;
+    path->device->users++;
+    path->abilities = &path->device->abilities;
+    return path->protocol->unfitness(path->abilities, path->keys) ? -EOPNOTSUPP : 0;
 }
 
 /* Call it while a CM ID still holds the context open. */

@@ -1,12 +1,12 @@
 /* What the server's protocols share. Each has a folder, and a `struct protocol`.
  *
- * The server thread owns a path from its first connection until it is admitted, and then lends it
+ * The server thread owns a path from its first request until it is admitted, and then lends it
  * to a poller. From then on the two talk in messages, each of which is sent at most once:
  *
  *     server thread --adopt-->  poller     serve it
  *     server thread <--failed-- poller     please close it
  *     server thread --finish--> poller     deliver nothing more, and fail it when all is answered
- *     server thread --retire--> poller     it is disconnected; deliver nothing more
+ *     server thread --retire--> poller     it is closed; deliver nothing more
  *     server thread <--return-- poller     the application has answered all its requests
  *
  * The chunks may be freed only after `return`, since until then the application's IO uses them.
@@ -20,6 +20,7 @@
 #include "common/log_limit.h"
 #include "common/mailbox.h"
 #include "common/os/epoll_watch.h"
+#include "transport/abilities.h"
 #include "transport/server/nvme_rdma/state.h"
 #include "transport/server/rtrs/state.h"
 #include "transport/verbs.h"
@@ -28,6 +29,7 @@ enum {
     /* The most work requests for one answer: bind, data, invalidate and the status. */
     MAX_WORK_PER_ANSWER = 4,
     HEARTBEAT_MS = 5000,
+    RINGS_PER_PATH = 6,
 };
 
 /* A work request's ID. Sends complete in order, so the completion of a signalled send, which
@@ -39,7 +41,7 @@ enum work_kind {
     WORK_FETCH,
     WORK_DRAIN,
     WORK_INFO_RECEIVE,
-    WORK_CONTROL_RECEIVE,
+    WORK_OWN_RECEIVE,
     WORK_SHARED_RECEIVE,
 };
 
@@ -56,6 +58,7 @@ union work_id {
 struct connection {
     struct path *path;
     struct rdma_cm_id *id;
+    struct ibv_qp *qp;
     uint32_t qp_number;
     struct connection *bucket,
         *next_in_bucket; /* a hash table of the path's connections, by QP number */
@@ -63,6 +66,7 @@ struct connection {
     uint16_t max_sends;
     uint32_t max_inline_bytes;
     atomic_bool last_receive_reached;
+    bool posts_empty_apart; /* as its device does */
 
     /* Owned by whichever thread holds the path. */
     struct list queue;                     /* slots that have something to post */
@@ -75,20 +79,27 @@ struct connection {
 enum path_state {
     PATH_CONNECTING,
     PATH_SERVING,  /* lent to a poller, whether admitted or refused */
-    PATH_RETIRING, /* disconnected, but not yet returned */
+    PATH_STOPPING, /* closed, but its queue pairs still run, or the poller still has it */
     PATH_DRAINING, /* waiting for the device to flush its queues */
+    PATH_DRAINED,
 };
 
 struct path;
 
 struct protocol {
-    bool shares_receives; /* between all connections of a path but the first */
+    bool reads;           /* from the client's memory */
+    uint32_t patience_ms; /* how long a request for a connection may wait behind older paths */
+    const struct shortcoming *(*unfitness)(const struct device_abilities *abilities,
+                                           enum rtrs_keys keys);
 
-    /* Server thread. */
+    /* Server thread. A request is checked at once, and rejected or put into the backlog. Later
+     * `accept` makes its queues. */
     void (*connect_requested)(struct rtrs_server *server, const struct cm_event *event);
-    void (*decide)(struct path *path);  /* for a path that `is_deferred` */
-    void (*closing)(struct path *path); /* optional */
-    void (*release)(struct path *path); /* once nothing can reach its memory */
+    int (*accept)(struct connection *connection);
+    void (*reject)(struct rdma_cm_id *id, int status); /* and frees the ID */
+    void (*decide)(struct path *path);                 /* for a path that `is_deferred` */
+    void (*closing)(struct path *path);                /* optional */
+    void (*release)(struct path *path);                /* once nothing can reach its memory */
 
     /* The poller that holds the path. */
     void (*adopted)(struct path *path);
@@ -104,7 +115,9 @@ struct path {
     /* Fixed before the path is lent. */
     struct rtrs_server *server;
     const struct protocol *protocol;
-    struct rtrs_session *session; /* NULL unless admitted */
+    enum rtrs_keys keys;
+    const struct device_abilities *abilities; /* NULL until its first connection is accepted */
+    struct rtrs_session *session;             /* NULL unless admitted */
     struct rtrs_poller *poller;
     int refusal;                 /* the answer to every request of a refused path */
     struct rtrs_resources needs; /* once it is admitted */
@@ -122,14 +135,19 @@ struct path {
 
     /* Owned by the server thread. */
     struct list link; /* in the server's paths */
-    struct list unadmitted_link;
+    struct list unadmitted_link, backlog_link, closing_link;
+    uint64_t serial;         /* a younger path has a higher one */
+    uint64_t request_due_ms; /* in the backlog, when it goes before older paths */
+    uint64_t retry_ms;
+    uint64_t unadmitted_bytes; /* what it pins without being admitted */
     enum path_state state;
     struct rtrs_address peer;
     struct device *device;
-    bool is_known;        /* exempt from the budget for unauthenticated peers */
-    bool is_deferred;     /* it has named its session, and `admit` is to be asked again */
-    uint16_t accepted;    /* the number of connections so far */
-    uint16_t drain_marks; /* posted and not yet flushed */
+    bool is_known;    /* exempt from the budget for unauthenticated peers */
+    bool is_deferred; /* it has named its session, and `admit` is to be asked again */
+    bool is_lent;     /* closed, and not yet returned by its poller */
+    uint16_t accepted, told, stopped, destroyed; /* how many connections have come so far */
+    uint16_t drain_marks;                        /* posted and not yet flushed */
     uint64_t deadline_ms; /* of the handshake, the refusal or the draining; 0 for none */
 
     /* Owned by the poller. */
@@ -191,6 +209,7 @@ struct listener {
     struct list link;
     struct rdma_cm_id *id; /* NULL while no device has the address */
     atomic_bool is_bound;
+    bool is_unfit; /* the device that has the address now cannot serve it */
     struct rtrs_address address;
     const struct protocol *protocol;
     enum rtrs_keys keys;
@@ -211,9 +230,12 @@ struct rtrs_server {
     struct rtrs_poller *own_poller;
     struct watch mailbox_watch, cm_watch, own_poller_watch;
     struct list listeners, devices, paths, open_sessions, ending_sessions;
-    struct list unadmitted;       /* paths */
+    struct list unadmitted;      /* paths */
+    struct list backlog;         /* paths that have a request for a connection, oldest first */
+    struct list untold, closing; /* closed paths, before and after their clients are told */
+    uint64_t last_serial;
     struct rtrs_resources limits; /* as limited by the smallest device and by memlock */
-    uint64_t next_retry_ms, next_bind_ms;
+    uint64_t next_retry_ms, next_bind_ms, finish_by_ms;
 
     bool stopping;
 };
@@ -224,57 +246,75 @@ struct rtrs_server {
 int listener_add(struct rtrs_server *server, const struct rtrs_address *address,
                  const struct protocol *protocol, enum rtrs_keys keys, bool binds);
 void listener_lose(struct listener *listener);
+bool listeners_have(const struct rtrs_server *server, const struct rdma_cm_id *id);
 
 /* Tries again to bind the listeners that have no device. Returns whether any is still unbound. */
 bool listeners_rebind(struct rtrs_server *server, uint64_t now_ms);
 void listeners_free(struct rtrs_server *server);
 
-/* device.c: the asynchronous events of the devices that paths use */
+/* device.c: the devices that paths use */
 int device_check(struct rtrs_server *server, struct ibv_context *context,
                  const struct listener *listener);
-int device_get(struct rtrs_server *server, struct ibv_context *context, struct device **device);
+
+/* Gives the path its device. -EOPNOTSUPP means that the device cannot serve it. */
+int device_get(struct path *path, struct ibv_context *context);
 void device_put(struct device *device);
 
 /* budget.c: the server's resources, and the part of them that unauthenticated peers may use */
 void budget_init(struct rtrs_server *server);
-void budget_add_device(struct rtrs_server *server, const struct ibv_device_attr *limits);
+void budget_add_device(struct rtrs_server *server, const struct device_abilities *abilities);
 
 /* Returns why a new path from that source does not fit the budget, or NULL if it fits. */
 const char *budget_refuses_unauthenticated(struct rtrs_server *server,
-                                           const struct rtrs_address *source, uint32_t connections);
+                                           const struct rtrs_address *source,
+                                           struct rtrs_resources needs);
+
+/* The most that a card pins for the rings of one queue pair that carries `depth` requests, with its
+ * part of the completion queue. A path's own queues are counted as RINGS_PER_PATH more. */
+uint64_t ring_bytes(uint32_t depth);
 
 /* `sign` is 1 or -1. */
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign);
 
 /* path.c: a path's resources */
 
-/* It may set `path` even if it fails, and the caller then has to free that path. */
-int path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections,
-             struct path **path);
-int path_create_queues(struct path *path, struct ibv_context *context, int completions,
-                       size_t message_bytes);
+/* Returns a path that has no device yet, or NULL. */
+struct path *path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections);
+int path_create_queues(struct path *path, int completions, size_t message_bytes, unsigned access);
 void path_init_links(struct path *path);
+void connection_init(struct connection *connection, struct path *path, struct rdma_cm_id *id);
 
 /* If `capacity.max_recv_wr` is 0, the queue pair uses the path's shared receive queue. */
-int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_qp_cap capacity);
-void path_add_connection(struct path *path, struct rdma_cm_id *id);
+int connection_create_queue_pair(struct connection *connection, struct ibv_qp_cap capacity);
+void path_add_connection(struct connection *connection);
 struct connection *path_find_connection(const struct path *path, uint32_t qp_number);
+
+/* Call it once the path has no queue pair left. */
 void path_free(struct path *path);
 
 /* cm.c */
 void cm_handle_events(struct watch *watch);
-int cm_accept(struct path *path, struct rdma_cm_id *id, struct rdma_conn_param parameters);
+int cm_move(struct connection *connection, enum ibv_qp_state state);
+int cm_accept(struct connection *connection, const void *reply, uint8_t reply_bytes);
+void cm_log_rejection(const struct rdma_cm_id *id, const char *reason);
+void cm_reject(struct rdma_cm_id *id, const void *reply, uint8_t reply_bytes); /* frees the ID */
 
-/* Rejects the request, and frees its ID. Also frees `path` unless that is NULL; the path must not
- * have accepted a connection yet. */
-void cm_reject(struct rdma_cm_id *id, struct path *path, const void *reply, uint8_t reply_bytes,
-               const char *reason);
+/* backlog.c. Working returns whether requests are left. */
+void backlog_add(struct path *path, struct rdma_cm_id *id);
+bool backlog_work(struct rtrs_server *server, uint64_t until_ms);
+void backlog_drop(struct path *path);
 
 /* teardown.c */
+enum teardown_need {
+    TEARDOWN_NOTHING,
+    TEARDOWN_POLLING, /* a path waits for its device */
+    TEARDOWN_TIME,
+};
+
 void path_close(struct path *path, const char *reason);
 void path_returned(struct message *message);
 void path_failed(struct message *message);
-bool path_drain(struct path *path, uint64_t now_ms);
+enum teardown_need teardown_work(struct rtrs_server *server, uint64_t until_ms);
 
 /* session.c */
 void session_add_path(struct rtrs_session *session, struct path *path);

@@ -55,6 +55,11 @@ static int try_binding(struct rtrs_server *server, struct listener *listener)
     /* So that 0.0.0.0 and :: can both be listened on. */
     rdma_set_option(listener->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only_own_family,
                     sizeof(only_own_family));
+    /* An iWARP connection inherits this from its listener. For the others, see cm.c. */
+    if (server->config.sets_traffic_class &&
+        rdma_set_option(listener->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
+                        &server->config.traffic_class, sizeof(server->config.traffic_class)) < 0)
+        return verbs_errno();
     if (rdma_bind_addr(listener->id, (struct sockaddr *)&listener->address) < 0)
         return explain_bind_failure(verbs_errno(), &listener->address);
     r = check_devices(server, listener);
@@ -115,17 +120,43 @@ void listener_lose(struct listener *listener)
     unbind(listener);
 }
 
+bool listeners_have(const struct rtrs_server *server, const struct rdma_cm_id *id)
+{
+    list_for_each (struct listener, listener, &server->listeners, link) {
+        if (listener->id == id)
+            return true;
+    }
+    return false;
+}
+
+/* An unfit device is not tried again until the address has left it. */
+static void rebind(struct rtrs_server *server, struct listener *listener)
+{
+    bool has_device = address_has_device(&listener->address);
+    char text[RTRS_ADDRESS_TEXT_SIZE];
+
+    listener->is_unfit &= has_device;
+    if (!has_device || listener->is_unfit)
+        return;
+    int r = bind_listener(server, listener);
+    rtrs_address_format(text, &listener->address);
+    listener->is_unfit = r == -EOPNOTSUPP;
+    if (r == 0)
+        log_info("listening on %s again", text);
+    else if (listener->is_unfit)
+        log_error("cannot listen on %s, port %u: its RDMA device cannot serve the protocol", text,
+                  rtrs_address_port(&listener->address));
+}
+
 bool listeners_rebind(struct rtrs_server *server, uint64_t now_ms)
 {
     bool is_due = now_ms >= server->next_bind_ms, is_any_left = false;
-    char text[RTRS_ADDRESS_TEXT_SIZE];
 
     if (is_due)
         server->next_bind_ms = now_ms + REBIND_MS;
     list_for_each (struct listener, listener, &server->listeners, link) {
-        if (!listener->id && is_due && address_has_device(&listener->address) &&
-            bind_listener(server, listener) == 0)
-            log_info("listening on %s again", rtrs_address_format(text, &listener->address));
+        if (!listener->id && is_due)
+            rebind(server, listener);
         is_any_left |= !listener->id;
     }
     return is_any_left;

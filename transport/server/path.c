@@ -1,9 +1,10 @@
 /* What a path gets before it is admitted: queues, and memory that the client has no key for. */
-#include "common/clock.h"
 #include "transport/server/internal.h"
 
 void path_init_links(struct path *path)
 {
+    list_init(&path->backlog_link);
+    list_init(&path->closing_link);
     list_init(&path->poller_link);
     list_init(&path->busy_link);
     list_init(&path->pending_link);
@@ -11,48 +12,56 @@ void path_init_links(struct path *path)
     list_init(&path->pending_connections);
 }
 
-int path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections,
-             struct path **out)
+struct path *path_new(struct rtrs_server *server, struct rdma_cm_id *id, uint16_t connections)
 {
+    const struct listener *listener = id->context;
     struct path *path = calloc(1, sizeof(*path));
 
-    if (!path)
-        return -ENOMEM;
+    if (path)
+        path->connections = calloc(connections, sizeof(*path->connections));
+    if (!path || !path->connections) {
+        free(path);
+        return NULL;
+    }
     path_init_links(path);
     list_append(&server->paths, &path->link);
     list_append(&server->unadmitted, &path->unadmitted_link);
-    *out = path;
-
     path->server = server;
-    path->protocol = ((const struct listener *)id->context)->protocol;
-    path->deadline_ms = monotonic_ms() + server->config.handshake_timeout_ms;
+    path->serial = ++server->last_serial;
+    path->protocol = listener->protocol;
+    path->keys = listener->keys;
     path->peer.socket = id->route.addr.dst_storage;
     rtrs_address_format(path->peer_text, &path->peer);
-    path->connections = calloc(connections, sizeof(*path->connections));
-    if (!path->connections)
-        return -ENOMEM;
     path->connection_count = connections;
-    return 0;
+    return path;
 }
 
-int path_create_queues(struct path *path, struct ibv_context *context, int completions,
-                       size_t message_bytes)
+int path_create_queues(struct path *path, int completions, size_t message_bytes, unsigned access)
 {
-    int r = device_get(path->server, context, &path->device);
+    struct ibv_context *context = path->connections[0].id->verbs;
+    int r = completions_init(&path->completions, context, completions);
 
-    if (r == 0)
-        r = completions_init(&path->completions, context, completions);
     if (r < 0)
         return r;
     path->pd = ibv_alloc_pd(context);
     if (!path->pd)
         return verbs_errno();
-    return region_new(path->pd, message_bytes, IBV_ACCESS_LOCAL_WRITE, &path->messages);
+    return region_new(path->pd, message_bytes, access, &path->messages);
 }
 
-int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_qp_cap capacity)
+void connection_init(struct connection *connection, struct path *path, struct rdma_cm_id *id)
 {
-    struct connection *connection = &path->connections[path->accepted];
+    connection->path = path;
+    connection->id = id;
+    connection->index = path->accepted;
+    list_init(&connection->queue);
+    list_init(&connection->link);
+    id->context = connection;
+}
+
+int connection_create_queue_pair(struct connection *connection, struct ibv_qp_cap capacity)
+{
+    const struct path *path = connection->path;
     struct ibv_qp_init_attr attributes = {
         .qp_context = connection,
         .qp_type = IBV_QPT_RC,
@@ -62,28 +71,26 @@ int path_create_queue_pair(struct path *path, struct rdma_cm_id *id, struct ibv_
         .cap = capacity,
     };
 
-    connection->path = path;
-    connection->id = id;
-    connection->index = path->accepted;
-    list_init(&connection->queue);
-    list_init(&connection->link);
+    connection->qp = ibv_create_qp(path->pd, &attributes);
+    if (!connection->qp)
+        return verbs_errno();
     /* One entry is kept free for the mark that ends the draining; see teardown.c. */
     connection->max_sends = capacity.max_send_wr - 1;
-    if (rdma_create_qp(id, path->pd, &attributes) < 0)
-        return verbs_errno();
     /* Asking for inline data could make the creation fail, so this takes what the device gives by
      * default. */
     connection->max_inline_bytes = attributes.cap.max_inline_data;
-    return 0;
+    connection->posts_empty_apart = path->abilities->posts_empty_apart;
+    return cm_move(connection, IBV_QPS_INIT);
 }
 
-void path_add_connection(struct path *path, struct rdma_cm_id *id)
+void path_add_connection(struct connection *connection)
 {
-    struct connection *connection = &path->connections[path->accepted++];
-    struct connection **bucket = &path->connections[id->qp->qp_num % path->connection_count].bucket;
+    struct path *path = connection->path;
+    uint32_t number = connection->qp->qp_num;
+    struct connection **bucket = &path->connections[number % path->connection_count].bucket;
 
-    id->context = connection;
-    connection->qp_number = id->qp->qp_num;
+    path->accepted++;
+    connection->qp_number = number;
     connection->next_in_bucket = *bucket;
     *bucket = connection;
 }
@@ -100,10 +107,8 @@ struct connection *path_find_connection(const struct path *path, uint32_t qp_num
 
 void path_free(struct path *path)
 {
-    /* Queue pairs go first, so that nothing can reach the memory. The IDs go last, because they
-     * keep the context of a removed device open. */
-    for (unsigned i = 0; i < path->accepted; i++)
-        rdma_destroy_qp(path->connections[i].id);
+    /* The IDs go last, because they keep the context of a removed device open. */
+    assert(path->destroyed == path->accepted);
     path->protocol->release(path);
     region_free(path->messages);
     if (path->srq)
@@ -119,6 +124,7 @@ void path_free(struct path *path)
         resources_add(&path->session->held, path->needs, -1);
         session_report_paths(path->session);
     }
+    list_remove(&path->closing_link);
     list_remove(&path->unadmitted_link);
     list_remove(&path->link);
     free(path->connections);

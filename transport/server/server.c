@@ -7,6 +7,8 @@
 
 enum {
     FINISH_MS = 10000,
+    /* How long the thread keeps at one kind of slow work, before it looks at its mailbox. */
+    TURN_MS = 10,
     DRAIN_POLL_MS = 5,
     DEADLINE_POLL_MS = 250,
     MAX_CONNECTIONS_PER_PATH = 4096,
@@ -40,6 +42,8 @@ static int apply_defaults(struct rtrs_server_config *config)
         return -EINVAL;
     if (geometry->queue_depth > RTRS_MAX_QUEUE_DEPTH ||
         geometry->max_io_bytes > RTRS_MAX_IO_BYTES || geometry->max_io_bytes % PAGE_BYTES)
+        return -EINVAL;
+    if (config->ack_timeout > RTRS_MAX_ACK_TIMEOUT)
         return -EINVAL;
     return config->max_connections_per_path > MAX_CONNECTIONS_PER_PATH ? -EINVAL : 0;
 }
@@ -75,6 +79,9 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
     list_init(&server->listeners);
     list_init(&server->devices);
     list_init(&server->paths);
+    list_init(&server->backlog);
+    list_init(&server->untold);
+    list_init(&server->closing);
     list_init(&server->open_sessions);
     list_init(&server->ending_sessions);
     budget_init(server);
@@ -88,38 +95,56 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
     return 0;
 }
 
-static void retry_deferred(struct rtrs_server *server, uint64_t now_ms)
+/* Admitting a path registers its memory, so a round may take several turns. Returns whether it is
+ * unfinished. */
+static bool retry_deferred(struct rtrs_server *server, uint64_t now_ms)
 {
     if (now_ms < server->next_retry_ms)
-        return;
-    server->next_retry_ms = now_ms + DEADLINE_POLL_MS;
-    list_for_each (struct path, path, &server->paths, link) {
-        if (path->is_deferred && path->state <= PATH_SERVING)
-            path->protocol->decide(path);
+        return false;
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
+        if (!path->is_deferred || path->state > PATH_SERVING || path->retry_ms > now_ms)
+            continue;
+        if (monotonic_ms() >= now_ms + TURN_MS)
+            return true;
+        path->retry_ms = now_ms + DEADLINE_POLL_MS;
+        path->protocol->decide(path);
     }
+    server->next_retry_ms = now_ms + DEADLINE_POLL_MS;
+    return false;
 }
 
-/* Acts on deadlines and frees what has drained. Returns how long the thread may sleep, or -1. */
+static void close_overdue(struct rtrs_server *server, uint64_t now_ms)
+{
+    list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
+        if (path->deadline_ms && now_ms >= path->deadline_ms)
+            path_close(path, "its handshake took too long");
+    }
+    if (!server->finish_by_ms || now_ms < server->finish_by_ms)
+        return;
+    server->finish_by_ms = 0;
+    list_for_each (struct path, path, &server->paths, link)
+        path_close(path, REASON_STOPPING);
+}
+
+/* Acts on deadlines, and gives each kind of slow work a turn. Returns how long the thread may
+ * sleep, or -1. */
 static int sweep(struct rtrs_server *server)
 {
-    uint64_t now_ms = monotonic_ms();
-    bool draining = false, has_deadlines = listeners_rebind(server, now_ms);
+    bool has_unbound = listeners_rebind(server, monotonic_ms());
+    bool has_more = retry_deferred(server, monotonic_ms());
 
-    retry_deferred(server, now_ms);
-    list_for_each (struct path, path, &server->paths, link) {
-        if (path->deadline_ms && now_ms >= path->deadline_ms)
-            path_close(path, server->stopping ? REASON_STOPPING : "its handshake took too long");
-        if (path->state == PATH_DRAINING && path_drain(path, now_ms)) {
-            path_free(path);
-            continue;
-        }
-        draining |= path->state == PATH_DRAINING;
-        has_deadlines |= path->deadline_ms != 0;
-    }
-    sessions_sweep(server, now_ms);
-    if (draining)
+    close_overdue(server, monotonic_ms());
+    enum teardown_need need = teardown_work(server, monotonic_ms() + TURN_MS);
+    has_more |= backlog_work(server, monotonic_ms() + TURN_MS);
+    sessions_sweep(server, monotonic_ms());
+    if (has_more || need == TEARDOWN_TIME || !list_is_empty(&server->untold))
+        return 0;
+    if (need == TEARDOWN_POLLING)
         return DRAIN_POLL_MS;
-    return has_deadlines || !list_is_empty(&server->ending_sessions) ? DEADLINE_POLL_MS : -1;
+    bool has_deadlines = has_unbound || server->finish_by_ms ||
+                         !list_is_empty(&server->unadmitted) ||
+                         !list_is_empty(&server->ending_sessions);
+    return has_deadlines ? DEADLINE_POLL_MS : -1;
 }
 
 static void *server_thread(void *argument)
@@ -156,14 +181,13 @@ static void begin_stopping(struct message *message)
     struct rtrs_server *server = CONTAINER_OF(message, struct rtrs_server, stop_message);
 
     server->stopping = true;
+    server->finish_by_ms = monotonic_ms() + FINISH_MS;
     listeners_free(server);
     list_for_each (struct path, path, &server->paths, link) {
-        if (path->session && path->state == PATH_SERVING) {
-            path->deadline_ms = monotonic_ms() + FINISH_MS;
+        if (path->session && path->state == PATH_SERVING)
             mailbox_post(&path->poller->mailbox, &path->finish_message, poller_finish);
-        } else {
+        else
             path_close(path, REASON_STOPPING);
-        }
     }
 }
 

@@ -57,7 +57,13 @@ static const char *const migrations[] = {
     "CREATE INDEX damaged_volumes ON volumes (id) WHERE is_damaged;"
     "ALTER TABLE attachments ADD COLUMN has_lost_writes INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE pool_history (name TEXT PRIMARY KEY, directory TEXT, mount_point TEXT NOT NULL,"
-    "  cache_id TEXT, uuid TEXT) STRICT, WITHOUT ROWID;",
+    "  cache_id TEXT, uuid TEXT) STRICT, WITHOUT ROWID;"
+    /* Grants now cover the queues' rings; see ring_bytes(). A mapped client that fills its tenant's
+     * quota could not reconnect with its old grant. */
+    "UPDATE sessions SET pinned_bytes = pinned_bytes + 384"
+    "  * iif(queue_depth <= 64, 64, iif(queue_depth <= 128, 128, iif(queue_depth <= 256, 256, "
+    "512)))"
+    "  * iif(nvme_host IS NULL, queue_pairs + 3 * memory_regions, 6 * queue_pairs);",
 };
 
 static const struct sql_schema schema = {

@@ -117,6 +117,9 @@ uint16_t io_handle(struct nvme_request *request)
         return INVALID_OPCODE;
     if (!attachment)
         return explain_missing(session_of(request), nsid);
+    if (request->queue->exposes_data &&
+        (opcode == nvme_cmd_dsm || RELAXED_LOAD(&attachment->volume->needs_stable_buffers)))
+        nvme_make_private(request);
     io->op = commands[opcode].op;
     io->data = request->data;
     io->offset = io->bytes = 0;

@@ -50,6 +50,7 @@ RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_
 {
     const struct queue *queue = queue_of(request);
 
+    nvme_make_private(request);
     /* This status lets the host retry. Linux repeats the command, and removes its devices if that
      * is refused with Do Not Retry. */
     if (!session_of(request) && queue->stage == QUEUE_AWAITING_ADMISSION)

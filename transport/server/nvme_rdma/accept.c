@@ -14,18 +14,22 @@ struct reply {
     uint8_t reserved[NVME_CM_DATA_BYTES - 4];
 };
 
-static void reject(struct rdma_cm_id *id, struct path *new_path, enum nvme_rejection rejection,
-                   const char *reason)
+static void reject_for(struct rdma_cm_id *id, enum nvme_rejection rejection)
 {
     const struct reply reply = {.value = htole16(rejection)};
 
-    cm_reject(id, new_path, &reply, offsetof(struct reply, reserved), reason);
+    cm_reject(id, &reply, offsetof(struct reply, reserved));
 }
 
-static int prepare_queue(struct path *path, struct rdma_cm_id *id, uint16_t queue_id,
-                         uint16_t entries)
+void queue_reject(struct rdma_cm_id *id, UNUSED int status)
 {
-    const struct nvme_config *config = &path->server->nvme;
+    reject_for(id, NVME_REJECT_NO_RESOURCES);
+}
+
+static int create_queues(struct connection *connection)
+{
+    struct path *path = connection->path;
+    unsigned entries = path->nvme.queue.entries;
     const struct ibv_qp_cap capacity = {
         .max_send_wr = 2 * entries + SPARE_SENDS,
         .max_recv_wr = NVME_HANDSHAKE_SLOTS + slots_of_admitted(entries),
@@ -33,7 +37,29 @@ static int prepare_queue(struct path *path, struct rdma_cm_id *id, uint16_t queu
         .max_recv_sge = 2,
     };
 
-    path->needs = (struct rtrs_resources){1, 1, RTRS_REGIONS_PER_PATH, NVME_HANDSHAKE_BYTES};
+    path->nvme.queue.state = calloc(1, path->server->nvme.queue_state_bytes);
+    if (!path->nvme.queue.state)
+        return -ENOMEM;
+    return path_create_queues(path, capacity.max_send_wr + capacity.max_recv_wr,
+                              NVME_HANDSHAKE_BYTES, slots_access(path))
+               ?: connection_create_queue_pair(connection, capacity);
+}
+
+int queue_accept(struct connection *connection)
+{
+    struct path *path = connection->path;
+    const struct reply reply = {.value = htole16(path->nvme.queue.entries)};
+    int r = create_queues(connection) ?: slots_add_for_handshake(path);
+
+    r = r ?: cm_accept(connection, &reply, sizeof(reply));
+    if (r == 0)
+        poller_lend(path->server->own_poller, path);
+    return r;
+}
+
+static void describe_queue(struct path *path, const struct rdma_cm_id *id, uint16_t queue_id,
+                           uint16_t entries)
+{
     path->nvme.queue = (struct nvme_queue){
         .transport = &nvme_rdma_transport,
         .id = queue_id,
@@ -41,27 +67,10 @@ static int prepare_queue(struct path *path, struct rdma_cm_id *id, uint16_t queu
         .source = address_as_endpoint(&path->peer),
         .destination = address_as_endpoint(&(struct rtrs_address){id->route.addr.src_storage}),
         .source_text = path->peer_text,
-        .context = config->context,
-        .state = calloc(1, config->queue_state_bytes),
+        .context = path->server->nvme.context,
     };
     list_init(&path->nvme.awaiting_buffer);
     list_init(&path->nvme.sending);
-    if (!path->nvme.queue.state)
-        return -ENOMEM;
-    int r = path_create_queues(path, id->verbs, capacity.max_send_wr + capacity.max_recv_wr,
-                               NVME_HANDSHAKE_BYTES);
-    return r ?: path_create_queue_pair(path, id, capacity);
-}
-
-static int accept_queue(struct path *path, struct rdma_cm_id *id)
-{
-    const struct reply reply = {.value = htole16(path->nvme.queue.entries)};
-
-    return slots_add_for_handshake(path)
-               ?: cm_accept(path, id,
-                            (struct rdma_conn_param){.private_data = &reply,
-                                                     .private_data_len = sizeof(reply),
-                                                     .initiator_depth = RDMA_MAX_INIT_DEPTH});
 }
 
 /* Whether the controllers from that address have an IO queue to come, beyond those that are already
@@ -77,7 +86,7 @@ static bool is_io_queue_expected(struct rtrs_server *server, const struct rtrs_a
     return server->nvme.ops->expected_queues(server->nvme.context, &endpoint) > connecting;
 }
 
-void queue_accept(struct rtrs_server *server, const struct cm_event *event)
+void queue_requested(struct rtrs_server *server, const struct cm_event *event)
 {
     const struct rtrs_address source = {event->id->route.addr.dst_storage};
     uint16_t queue_id, entries;
@@ -85,23 +94,23 @@ void queue_accept(struct rtrs_server *server, const struct cm_event *event)
         nvme_capsule_read_request(event->data, event->data_bytes, &queue_id, &entries);
 
     if (rejection) {
-        reject(event->id, NULL, rejection, "it asks for no queue that NVMe allows here");
+        cm_log_rejection(event->id, "it asks for no queue that NVMe allows here");
+        reject_for(event->id, rejection);
         return;
     }
+    const struct rtrs_resources needs = {1, 1, RTRS_REGIONS_PER_PATH,
+                                         nvme_rdma_unauthenticated_bytes(entries)};
     bool is_known = queue_id && is_io_queue_expected(server, &source);
-    const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, 1);
-    if (reason) {
-        reject(event->id, NULL, NVME_REJECT_NO_RESOURCES, reason);
-        return;
-    }
-    struct path *path = NULL;
-    int r = path_new(server, event->id, 1, &path);
-    r = r ?: prepare_queue(path, event->id, queue_id, entries);
-    r = r ?: accept_queue(path, event->id);
-    if (r < 0) {
-        reject(event->id, path, NVME_REJECT_NO_RESOURCES, strerror(-r));
+    const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, needs);
+    struct path *path = reason ? NULL : path_new(server, event->id, 1);
+    if (!path) {
+        cm_log_rejection(event->id, reason ?: strerror(ENOMEM));
+        queue_reject(event->id, -ENOMEM);
         return;
     }
     path->is_known = is_known;
-    poller_lend(server->own_poller, path);
+    path->needs = needs;
+    path->unadmitted_bytes = needs.pinned_bytes;
+    describe_queue(path, event->id, queue_id, entries);
+    backlog_add(path, event->id);
 }

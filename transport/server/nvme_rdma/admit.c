@@ -73,5 +73,5 @@ void queue_answer_if_admitted(struct nvme_request *request, uint64_t result)
     queue_answer(request, 0, result);
     path->nvme.awaiting_admission = slot_of(request);
     path->is_deferred = true;
-    path->server->next_retry_ms = 0;
+    path->retry_ms = path->server->next_retry_ms = 0;
 }

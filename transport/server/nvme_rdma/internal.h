@@ -34,6 +34,7 @@ struct nvme_slot {
     struct nvme_messages *messages;
     void *page; /* for data in the capsule, and for any other transfer that fits */
     uint32_t page_bytes;
+    void *buffer; /* what the device transfers: the page, or a large buffer */
 
     struct message message;
     nvme_handler *handle;
@@ -57,7 +58,7 @@ static inline struct nvme_slot *slot_at(const struct path *path, unsigned tag)
 
 static inline bool slot_has_large_buffer(const struct nvme_slot *slot)
 {
-    return slot->request.data != slot->page;
+    return slot->buffer != slot->page;
 }
 
 /* Twice the host's entries, so that the host still finds enough receives while earlier answers are
@@ -67,14 +68,24 @@ static inline unsigned slots_of_admitted(unsigned entries)
     return 2 * entries;
 }
 
+/* On iWARP, the answer to a READ is written with our key. So the host learns that key, and can
+ * change the region at any time. */
+static inline unsigned slots_access(const struct path *path)
+{
+    return IBV_ACCESS_LOCAL_WRITE | (path->abilities->is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
+}
+
 /* slots.c. Adding slots also posts their receives. */
 int slots_add_for_handshake(struct path *path);
 int slots_add_for_session(struct path *path, uint32_t max_io_bytes);
 void slots_free(struct path *path);
 int slot_post_receive(struct path *path, struct nvme_slot *slot);
+void slot_make_private(struct nvme_request *request);
 
 /* accept.c and admit.c */
-void queue_accept(struct rtrs_server *server, const struct cm_event *event);
+void queue_requested(struct rtrs_server *server, const struct cm_event *event);
+int queue_accept(struct connection *connection);
+void queue_reject(struct rdma_cm_id *id, int status);
 void queue_decide(struct path *path);
 void queue_answer_if_admitted(struct nvme_request *request, uint64_t result);
 

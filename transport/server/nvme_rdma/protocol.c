@@ -43,8 +43,19 @@ static void abandon_requests(struct path *path)
     ops->left(&path->nvme.queue);
 }
 
+static const struct shortcoming *unfitness(const struct device_abilities *abilities,
+                                           UNUSED enum rtrs_keys keys)
+{
+    return nvme_rdma_unfitness(abilities);
+}
+
 const struct protocol nvme_rdma_protocol = {
-    .connect_requested = queue_accept,
+    .reads = true,
+    .patience_ms = 1000, /* Linux before 6.1 waits 3 s for each queue */
+    .unfitness = unfitness,
+    .connect_requested = queue_requested,
+    .accept = queue_accept,
+    .reject = queue_reject,
     .decide = queue_decide,
     .closing = remove_queue,
     .release = slots_free,
@@ -117,6 +128,7 @@ const struct nvme_transport nvme_rdma_transport = {
     .in_capsule_bytes = NVME_IN_CAPSULE_BYTES,
     .answer = queue_answer,
     .answer_if_admitted = queue_answer_if_admitted,
+    .make_private = slot_make_private,
     .park = park,
     .handle_on_server = handle_on_server,
     .close = close_queue,

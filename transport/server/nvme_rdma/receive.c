@@ -6,6 +6,7 @@
 
 static void deliver(struct path *path, struct nvme_slot *slot)
 {
+    slot->request.data = slot->buffer;
     slot->stage = STAGE_DELIVERED;
     path->delivered++;
     path->server->nvme.ops->request(&slot->request);
@@ -26,7 +27,7 @@ static void hand_out_buffers(struct path *path)
     while (state->large_buffer_count && !list_is_empty(&state->awaiting_buffer) && !path->dead) {
         struct nvme_slot *slot = list_first(&state->awaiting_buffer, struct nvme_slot, link);
         list_remove(&slot->link);
-        slot->request.data = state->large_buffers[--state->large_buffer_count];
+        slot->buffer = state->large_buffers[--state->large_buffer_count];
         start(path, slot);
     }
 }
@@ -69,7 +70,7 @@ static void recycle_answered(struct path *path, uint16_t completed)
             break;
         list_remove(&slot->link);
         if (slot_has_large_buffer(slot))
-            state->large_buffers[state->large_buffer_count++] = slot->request.data;
+            state->large_buffers[state->large_buffer_count++] = slot->buffer;
         if (slot_post_receive(path, slot) < 0)
             path_fail(path, "its queues failed");
     }
@@ -82,7 +83,7 @@ static void handle_completion(struct path *path, const struct ibv_wc *completion
 
     if (completion->status != IBV_WC_SUCCESS) {
         path_fail(path, ibv_wc_status_str(completion->status));
-    } else if (work.kind == WORK_CONTROL_RECEIVE) {
+    } else if (work.kind == WORK_OWN_RECEIVE) {
         path->heard = true;
         if (completion->opcode != IBV_WC_RECV)
             path_fail(path, "the host wrote where a capsule was due");

@@ -1,4 +1,6 @@
 /* Everything that a queue posts: answers, and reads of the host's data. */
+#include <string.h>
+
 #include "transport/server/chain.h"
 #include "transport/server/nvme_rdma/internal.h"
 
@@ -26,8 +28,7 @@ static void add_transfer(struct chain *chain, const struct path *path, const str
                          enum ibv_wr_opcode opcode)
 {
     const struct ibv_mr *region = slot_has_large_buffer(slot) ? path->chunks : slot->region;
-    struct ibv_send_wr *work =
-        chain_add(chain, opcode, region, slot->request.data, slot->transfer.bytes);
+    struct ibv_send_wr *work = chain_add(chain, opcode, region, slot->buffer, slot->transfer.bytes);
 
     work->wr.rdma.remote_addr = slot->transfer.address;
     work->wr.rdma.rkey = slot->transfer.key;
@@ -37,14 +38,18 @@ static void add_answer(struct chain *chain, struct path *path, struct nvme_slot 
 {
     struct nvme_state *state = &path->nvme;
     struct nvme_cqe *cqe = &slot->messages->cqe;
+    /* After a plain SEND, the host invalidates its key by itself. */
+    bool invalidates = slot->transfer.invalidates && path->abilities->invalidates;
 
-    if (slot->transfer.kind == NVME_TO_HOST && !slot->status)
+    if (slot->transfer.kind == NVME_TO_HOST && !slot->status) {
+        if (slot->request.data != slot->buffer)
+            memcpy(slot->buffer, slot->request.data, slot->transfer.bytes);
         add_transfer(chain, path, slot, IBV_WR_RDMA_WRITE);
+    }
     *cqe = (struct nvme_cqe){htole64(slot->result), htole16(state->head), htole16(state->queue.id),
                              slot->request.sqe.id, htole16(slot->status << 1)};
-    struct ibv_send_wr *work =
-        chain_add(chain, slot->transfer.invalidates ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
-                  slot->region, cqe, sizeof(*cqe));
+    struct ibv_send_wr *work = chain_add(chain, invalidates ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+                                         slot->region, cqe, sizeof(*cqe));
     work->invalidate_rkey = slot->transfer.key;
     work->send_flags = chain->connection->max_inline_bytes >= sizeof(*cqe) ? IBV_SEND_INLINE : 0;
 

@@ -17,6 +17,10 @@ struct nvme_bank {
     struct nvme_slot *slots;
     void *request_states;
     unsigned count;
+    /* If the host can write to the region, as many bytes that it cannot reach. They take memory
+     * only once they are used. */
+    char *spare;
+    size_t spare_bytes;
 };
 
 struct nvme_state {
@@ -38,3 +42,6 @@ struct nvme_state {
     uint16_t head; /* of the host's submission queue */
     bool has_new_write_answers;
 };
+
+/* What a queue pins without being admitted. */
+uint64_t nvme_rdma_unauthenticated_bytes(unsigned entries);

@@ -12,11 +12,17 @@ static struct wire_accept reply_with(int status)
     };
 }
 
-static void reject(struct rdma_cm_id *id, struct path *new_path, int status, const char *reason)
+void accept_reject(struct rdma_cm_id *id, int status)
 {
     struct wire_accept reply = reply_with(status);
 
-    cm_reject(id, new_path, &reply, sizeof(reply), reason);
+    cm_reject(id, &reply, sizeof(reply));
+}
+
+static void reject(struct rdma_cm_id *id, int status, const char *reason)
+{
+    cm_log_rejection(id, reason);
+    accept_reject(id, status);
 }
 
 static int post_info_receive(struct path *path, struct ibv_qp *qp)
@@ -32,23 +38,24 @@ static int post_info_receive(struct path *path, struct ibv_qp *qp)
     return -ibv_post_recv(qp, &receive, &rejected);
 }
 
-static int accept_connection(struct path *path, struct rdma_cm_id *id)
+int accept_connection(struct connection *connection)
 {
+    struct path *path = connection->path;
     struct wire_accept reply = reply_with(0);
-    struct rdma_conn_param parameters = {
-        .private_data = &reply,
-        .private_data_len = sizeof(reply),
-    };
+    bool is_first = connection->index == 0;
 
     reply.queue_depth = htole16(path->rtrs.geometry.queue_depth);
     reply.max_io_bytes = htole32(path->rtrs.geometry.max_io_bytes);
     reply.header_room = htole32(WIRE_HEADER_ROOM);
-    reply.flags = htole32(path->rtrs.keys == RTRS_KEYS_PER_IO ? WIRE_FLAG_NEW_RKEY : 0);
+    reply.flags = htole32(path->keys == RTRS_KEYS_PER_IO ? WIRE_FLAG_NEW_RKEY : 0);
 
-    int r = queues_add_pair(path, id);
-    if (r == 0 && !path->accepted)
-        r = post_info_receive(path, id->qp);
-    return r < 0 ? r : cm_accept(path, id, parameters);
+    int r = (is_first ? queues_create(path) : 0) ?: queues_add_pair(connection);
+    if (r == 0 && is_first)
+        r = post_info_receive(path, connection->qp);
+    r = r ?: cm_accept(connection, &reply, sizeof(reply));
+    if (r == 0 && is_first)
+        admit_await(path);
+    return r;
 }
 
 /* A later connection has to agree with the path's first connection in everything, and connections
@@ -62,7 +69,7 @@ static struct path *find_connecting_path(struct rtrs_server *server, struct rdma
 
     list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
         if (path->protocol == &rtrs_protocol && path->state == PATH_CONNECTING &&
-            path->accepted == le16toh(request->connection) &&
+            path->accepted == le16toh(request->connection) && list_is_empty(&path->backlog_link) &&
             memcmp((char *)&path->rtrs.identity + start, (const char *)request + start, bytes) ==
                 0 &&
             path->pd->context == id->verbs && address_is_same_host(&path->peer, &peer))
@@ -82,17 +89,6 @@ static unsigned count_known(struct rtrs_server *server, const struct wire_connec
     return count;
 }
 
-static int prepare_path(struct path *path, struct rdma_cm_id *id,
-                        const struct wire_connect *request, struct rtrs_geometry geometry)
-{
-    path->rtrs.keys = ((const struct listener *)id->context)->keys;
-    path->rtrs.identity = *request;
-    path->rtrs.geometry = geometry;
-    path->rtrs.offset_bits = immediate_offset_bits(geometry.queue_depth);
-    path->needs = rtrs_path_resources(&geometry, path->connection_count);
-    return queues_create(path, id->verbs);
-}
-
 static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
                        const struct wire_connect *request)
 {
@@ -103,23 +99,22 @@ static void start_path(struct rtrs_server *server, struct rdma_cm_id *id,
     bool is_known = config->ops->connecting &&
                     config->ops->connecting(config->context, &request->client, connections,
                                             &geometry) > count_known(server, request);
-    const char *reason =
-        is_known ? NULL : budget_refuses_unauthenticated(server, &source, connections);
-    struct path *path = NULL;
+    const struct rtrs_resources needs = {1, connections, 0,
+                                         rtrs_unauthenticated_bytes(&geometry, connections)};
+    const char *reason = is_known ? NULL : budget_refuses_unauthenticated(server, &source, needs);
+    struct path *path = reason ? NULL : path_new(server, id, connections);
 
-    if (reason) {
-        reject(id, NULL, -EAGAIN, reason);
-        return;
-    }
-    int r = path_new(server, id, connections, &path);
-    r = r ?: prepare_path(path, id, request, geometry);
-    r = r ?: accept_connection(path, id);
-    if (r < 0) {
-        reject(id, path, r, strerror(-r));
+    if (!path) {
+        reject(id, reason ? -EAGAIN : -ENOMEM, reason ?: strerror(ENOMEM));
         return;
     }
     path->is_known = is_known;
-    admit_await(path);
+    path->unadmitted_bytes = needs.pinned_bytes;
+    path->needs = rtrs_path_resources(&geometry, connections);
+    path->rtrs.identity = *request;
+    path->rtrs.geometry = geometry;
+    path->rtrs.offset_bits = immediate_offset_bits(geometry.queue_depth);
+    backlog_add(path, id);
 }
 
 void accept_requested(struct rtrs_server *server, const struct cm_event *event)
@@ -130,7 +125,7 @@ void accept_requested(struct rtrs_server *server, const struct cm_event *event)
     int r = handshake_read_connect(event->data, event->data_bytes,
                                    server->config.max_connections_per_path, &request, &reason);
     if (r < 0) {
-        reject(event->id, NULL, r, reason);
+        reject(event->id, r, reason);
         return;
     }
     if (!request.connection) {
@@ -139,13 +134,8 @@ void accept_requested(struct rtrs_server *server, const struct cm_event *event)
     }
 
     struct path *path = find_connecting_path(server, event->id, &request);
-    if (!path) {
-        reject(event->id, NULL, -ECONNRESET, "it fits no path that is connecting");
-        return;
-    }
-    r = accept_connection(path, event->id);
-    if (r < 0) {
-        reject(event->id, NULL, r, strerror(-r));
-        path_close(path, "one of its connections could not be accepted");
-    }
+    if (path)
+        backlog_add(path, event->id);
+    else
+        reject(event->id, -ECONNRESET, "it fits no path that is connecting");
 }

@@ -19,7 +19,7 @@ static bool is_same_path(const struct path *a, const struct path *b)
 static void lend_to_poller(struct path *path, struct rtrs_poller *poller)
 {
     uint32_t depth = path->rtrs.geometry.queue_depth;
-    int r = path_post_receives(path, depth + RECEIVE_SLACK, depth + RECEIVE_SLACK);
+    int r = path_fill_receive_queues(path);
 
     for (uint32_t tag = 0; r == 0 && tag < depth && path->rtrs.slots[tag].window; tag++)
         r = chunk_bind(&path->rtrs.slots[tag], &path->connections[0]);
@@ -46,11 +46,15 @@ static bool has_good_sibling(struct path *path)
  * a client that is reconnecting would spend its only attempt to reopen its devices. */
 static void refuse(struct path *path, int status)
 {
+    const struct rtrs_server_ops *ops = path->server->config.ops;
+
     if (le16toh(path->rtrs.identity.attempt) != 1 || has_good_sibling(path)) {
         path_close(path, "it was refused");
         return;
     }
     path->refusal = status;
+    path->rtrs.fuses_reads = !path->abilities->invalidates && ops->takes_fused_reads &&
+                             ops->takes_fused_reads(path_messages(path)->info_request.name);
     if (chunks_create_scratch(path) < 0)
         path_close(path, "it was refused, and there is no memory to tell it why");
     else

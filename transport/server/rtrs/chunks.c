@@ -62,7 +62,7 @@ static int create_spares(struct path *path)
 
 int chunks_create(struct path *path)
 {
-    bool windows = path->rtrs.keys == RTRS_KEYS_PER_IO;
+    bool windows = path->keys == RTRS_KEYS_PER_IO;
     int r = register_chunks(path, path->rtrs.geometry.max_io_bytes + WIRE_HEADER_ROOM,
                             windows ? IBV_ACCESS_MW_BIND : IBV_ACCESS_REMOTE_WRITE);
 
@@ -107,7 +107,7 @@ int chunk_bind(struct slot *slot, struct connection *connection)
     };
 
     connection->posted++;
-    return -ibv_bind_mw(connection->id->qp, slot->window, &bind);
+    return -ibv_bind_mw(connection->qp, slot->window, &bind);
 }
 
 uint32_t chunk_key(const struct path *path, const struct slot *slot)

@@ -40,6 +40,7 @@ struct slot {
 /* The registered memory for what the server sends and receives outside the chunks. */
 struct path_messages {
     struct wire_info_request info_request;
+    uint8_t never_read; /* the buffer of all other receives */
     struct wire_new_key new_keys[RTRS_MAX_QUEUE_DEPTH];
     uint8_t info_response[sizeof(struct wire_info_response) +
                           RTRS_MAX_QUEUE_DEPTH * sizeof(struct wire_buffer)];
@@ -50,9 +51,21 @@ static inline struct path_messages *path_messages(const struct path *path)
     return path->messages->addr;
 }
 
+/* Enough for a client that sends all its requests on one connection. */
+static inline unsigned receives_per_queue(const struct path *path)
+{
+    return path->rtrs.geometry.queue_depth + RECEIVE_SLACK;
+}
+
+/* Connection 0 always has a receive queue of its own, so that IO cannot starve its heartbeats. */
+static inline unsigned connections_with_own_receives(const struct path *path)
+{
+    return path->abilities->shares_receives ? 1 : path->connection_count;
+}
+
 /* queues.c */
-int queues_create(struct path *path, struct ibv_context *context);
-int queues_add_pair(struct path *path, struct rdma_cm_id *id);
+int queues_create(struct path *path);
+int queues_add_pair(struct connection *connection);
 
 /* chunks.c */
 int chunks_create(struct path *path);
@@ -63,11 +76,13 @@ uint32_t chunk_key(const struct path *path, const struct slot *slot);
 
 /* accept.c and admit.c: the handshake */
 void accept_requested(struct rtrs_server *server, const struct cm_event *event);
+int accept_connection(struct connection *connection);
+void accept_reject(struct rdma_cm_id *id, int status);
 void admit_await(struct path *path);
 void admit_decide(struct path *path);
 
 /* receive.c */
-int path_post_receives(struct path *path, unsigned control, unsigned shared);
+int path_fill_receive_queues(struct path *path);
 int path_poll(struct path *path);
 
 /* send.c */

@@ -22,8 +22,11 @@ static void abandon_requests(struct path *path)
 }
 
 const struct protocol rtrs_protocol = {
-    .shares_receives = true,
+    .patience_ms = 10000, /* Linux waits 30 s for each connection */
+    .unfitness = rtrs_unfitness,
     .connect_requested = accept_requested,
+    .accept = accept_connection,
+    .reject = accept_reject,
     .decide = admit_decide,
     .release = chunks_free,
     .adopted = path_send_info_response,

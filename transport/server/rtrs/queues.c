@@ -14,7 +14,7 @@ static unsigned send_queue_entries(const struct path *path, unsigned index)
     unsigned depth = path->rtrs.geometry.queue_depth;
 
     if (index == 0)
-        return (path->rtrs.keys == RTRS_KEYS_PLAIN ? 0 : depth) + SMALLEST_SEND_QUEUE - 1;
+        return (path->keys == RTRS_KEYS_PLAIN ? 0 : depth) + SMALLEST_SEND_QUEUE - 1;
     return MAX(depth, SMALLEST_SEND_QUEUE) - 1;
 }
 
@@ -22,7 +22,8 @@ static unsigned send_queue_entries(const struct path *path, unsigned index)
  * that makes the queue overflow loses only its own completions. */
 static int completion_queue_size(const struct path *path)
 {
-    int receives = 2 * (path->rtrs.geometry.queue_depth + RECEIVE_SLACK);
+    int receives = (connections_with_own_receives(path) + path->abilities->shares_receives) *
+                   receives_per_queue(path);
     int sends = 2 * (MAX_WORK_PER_ANSWER + 1) * path->rtrs.geometry.queue_depth;
     int signalled_per_connection = 6;
     int all_sends =
@@ -36,42 +37,52 @@ static size_t message_bytes(void)
     return roundup(sizeof(struct path_messages), PAGE_BYTES);
 }
 
+static uint64_t bytes_beside_chunks(const struct rtrs_geometry *geometry, uint32_t connections)
+{
+    return message_bytes() + (connections + RINGS_PER_PATH) * ring_bytes(geometry->queue_depth);
+}
+
 struct rtrs_resources rtrs_path_resources(const struct rtrs_geometry *geometry,
                                           uint32_t connections)
 {
     size_t chunk_bytes = geometry->max_io_bytes + WIRE_HEADER_ROOM;
 
     return (struct rtrs_resources){1, connections, RTRS_REGIONS_PER_PATH,
-                                   message_bytes() + geometry->queue_depth * chunk_bytes};
+                                   bytes_beside_chunks(geometry, connections) +
+                                       geometry->queue_depth * chunk_bytes};
 }
 
-size_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry)
+uint64_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry, uint32_t connections)
 {
-    return message_bytes() + geometry->queue_depth * SCRATCH_CHUNK_BYTES;
+    return bytes_beside_chunks(geometry, connections) +
+           (uint64_t)geometry->queue_depth * SCRATCH_CHUNK_BYTES;
 }
 
-int queues_create(struct path *path, struct ibv_context *context)
+/* Without a shared queue, closing the path flushes the receives of every connection. A completion
+ * queue that could not hold them would overflow each time, and Chelsio's library then aborts. */
+int queues_create(struct path *path)
 {
-    struct ibv_srq_init_attr shared = {
-        .attr = {.max_wr = path->rtrs.geometry.queue_depth + RECEIVE_SLACK, .max_sge = 1},
-    };
-    int r = path_create_queues(path, context, completion_queue_size(path), message_bytes());
+    struct ibv_srq_init_attr shared = {.attr = {.max_wr = receives_per_queue(path), .max_sge = 1}};
+    int size = completion_queue_size(path);
 
-    if (r < 0)
+    if (!path->abilities->shares_receives && size > path->abilities->limits.max_cqe)
+        return -E2BIG;
+    int r = path_create_queues(path, size, message_bytes(), IBV_ACCESS_LOCAL_WRITE);
+    if (r < 0 || !path->abilities->shares_receives)
         return r;
     path->srq = ibv_create_srq(path->pd, &shared);
     return path->srq ? 0 : verbs_errno();
 }
 
-/* Connection 0 has a receive queue of its own, so that IO cannot starve its heartbeats. */
-int queues_add_pair(struct path *path, struct rdma_cm_id *id)
+int queues_add_pair(struct connection *connection)
 {
-    struct ibv_qp_cap capacity = {.max_send_wr = send_queue_entries(path, path->accepted),
+    const struct path *path = connection->path;
+    struct ibv_qp_cap capacity = {.max_send_wr = send_queue_entries(path, connection->index),
                                   .max_send_sge = 1};
 
-    if (path->accepted == 0) {
-        capacity.max_recv_wr = path->rtrs.geometry.queue_depth + RECEIVE_SLACK;
+    if (connection->index < connections_with_own_receives(path)) {
+        capacity.max_recv_wr = receives_per_queue(path);
         capacity.max_recv_sge = 1;
     }
-    return path_create_queue_pair(path, id, capacity);
+    return connection_create_queue_pair(connection, capacity);
 }

@@ -3,36 +3,60 @@
 #include "transport/server/chain.h"
 #include "transport/server/rtrs/internal.h"
 
-static int post_receive_batch(struct path *path, enum work_kind kind, unsigned count)
+/* `id` says which queue they go to. Requests arrive as RDMA writes, so their receives need no
+ * buffer. But Broadcom's library makes a malformed entry of a shared receive that has none. */
+static int post_receive_batch(struct path *path, union work_id id, unsigned count)
 {
+    struct ibv_sge buffer = {(uintptr_t)&path_messages(path)->never_read, 1, path->messages->lkey};
     struct ibv_recv_wr receives[VERBS_POLL_BATCH], *rejected;
 
-    /* Requests arrive as RDMA writes, so their receives need no buffer. */
-    for (unsigned i = 0; i < count; i++) {
-        receives[i] = (struct ibv_recv_wr){
-            .wr_id = (union work_id){.kind = kind}.value,
-            .next = i + 1 < count ? &receives[i + 1] : NULL,
-        };
-    }
-    if (kind == WORK_SHARED_RECEIVE)
+    for (unsigned i = 0; i < count; i++)
+        receives[i] = (struct ibv_recv_wr){id.value, &receives[i + 1], &buffer, 1};
+    receives[count - 1].next = NULL;
+    if (id.kind == WORK_SHARED_RECEIVE)
         return ibv_post_srq_recv(path->srq, receives, &rejected);
-    return ibv_post_recv(path->connections[0].id->qp, receives, &rejected);
+    return ibv_post_recv(path->connections[id.connection].qp, receives, &rejected);
 }
 
-static int post_receives(struct path *path, enum work_kind kind, unsigned count)
+static int fill_queue(struct path *path, union work_id id)
 {
+    unsigned count = receives_per_queue(path);
+
     for (unsigned posted = 0; posted < count; posted += VERBS_POLL_BATCH) {
-        if (post_receive_batch(path, kind, MIN(count - posted, VERBS_POLL_BATCH)))
+        if (post_receive_batch(path, id, MIN(count - posted, VERBS_POLL_BATCH)))
             return -EIO;
     }
     return 0;
 }
 
-int path_post_receives(struct path *path, unsigned control, unsigned shared)
+int path_fill_receive_queues(struct path *path)
 {
-    int r = post_receives(path, WORK_CONTROL_RECEIVE, control);
+    int r = path->srq ? fill_queue(path, (union work_id){.kind = WORK_SHARED_RECEIVE}) : 0;
 
-    return r < 0 ? r : post_receives(path, WORK_SHARED_RECEIVE, shared);
+    for (unsigned i = 0; r == 0 && i < connections_with_own_receives(path); i++)
+        r = fill_queue(path, (union work_id){.kind = WORK_OWN_RECEIVE, .connection = i});
+    return r;
+}
+
+/* Receives that have been taken from one queue in a row, and are replaced in one call. */
+struct taken {
+    union work_id id;
+    unsigned count;
+};
+
+static void replace_taken(struct path *path, struct taken *taken)
+{
+    if (taken->count && !path->dead && post_receive_batch(path, taken->id, taken->count))
+        path_fail(path, "its queues failed");
+    taken->count = 0;
+}
+
+static void note_taken(struct path *path, struct taken *taken, union work_id id)
+{
+    if (id.value != taken->id.value)
+        replace_taken(path, taken);
+    taken->id = id;
+    taken->count++;
 }
 
 static void deliver(struct path *path, struct slot *slot)
@@ -51,6 +75,11 @@ static void deliver(struct path *path, struct slot *slot)
     slot->buffer_address = parsed.buffer_address;
     slot->buffer_key = parsed.buffer_key;
     slot->invalidate = parsed.invalidate && !path->rtrs.fuses_reads;
+    if (slot->invalidate && !path->abilities->invalidates) {
+        path_fail(path, "the client does not use fused reads, and our device cannot invalidate "
+                        "its keys; use NVMe, or upgrade rdma-core");
+        return;
+    }
     slot->state = SLOT_DELIVERED;
     path->delivered++;
 
@@ -116,7 +145,7 @@ static void sent(struct path *path, union work_id work)
 FLATTENED int path_poll(struct path *path)
 {
     struct ibv_wc completions[VERBS_POLL_BATCH];
-    unsigned control = 0, shared = 0;
+    struct taken taken = {0};
     int count = path->dead ? 0 : ibv_poll_cq(path->completions.cq, VERBS_POLL_BATCH, completions);
 
     if (count == 0)
@@ -124,17 +153,18 @@ FLATTENED int path_poll(struct path *path)
     for (int i = 0; i < count && !path->dead; i++) {
         union work_id work = {completions[i].wr_id};
 
-        control += work.kind == WORK_CONTROL_RECEIVE;
-        shared += work.kind == WORK_SHARED_RECEIVE;
-        if (completions[i].status != IBV_WC_SUCCESS)
+        if (completions[i].status != IBV_WC_SUCCESS) {
             path_fail(path, ibv_wc_status_str(completions[i].status));
-        else if (work.kind == WORK_CONTROL_RECEIVE || work.kind == WORK_SHARED_RECEIVE)
+        } else if (work.kind == WORK_OWN_RECEIVE || work.kind == WORK_SHARED_RECEIVE) {
+            note_taken(path, &taken, work);
             received(path, &completions[i]);
-        else if (work.kind != WORK_UNSIGNALLED)
+        } else if (work.kind != WORK_UNSIGNALLED) {
             sent(path, work);
+        }
     }
-    if (count < 0 || (!path->dead && path_post_receives(path, control, shared) < 0))
+    if (count < 0)
         path_fail(path, "its queues failed");
+    replace_taken(path, &taken);
     path->empty_polls = 0;
     path->poller->progressed = true;
     return MAX(count, 0);

@@ -37,7 +37,7 @@ static void chain_add_immediate(struct chain *chain, uint32_t immediate)
 static void add_status(struct chain *chain, struct path *path, const struct slot *slot,
                        uint32_t status)
 {
-    if (path->rtrs.keys == RTRS_KEYS_PLAIN) {
+    if (path->keys == RTRS_KEYS_PLAIN) {
         chain_add_immediate(chain, status);
         return;
     }
@@ -96,7 +96,7 @@ static void revoke_key(struct connection *connection, struct slot *slot)
     };
 
     slot->state = SLOT_REVOKING;
-    if (ibv_bind_mw(connection->id->qp, slot->window, &bind))
+    if (ibv_bind_mw(connection->qp, slot->window, &bind))
         path_fail(connection->path, "a key could not be revoked");
 }
 

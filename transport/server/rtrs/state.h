@@ -6,7 +6,6 @@
 struct rtrs_state {
     /* Fixed before the path is lent. */
     struct wire_connect identity;
-    enum rtrs_keys keys;
     bool fuses_reads;
     struct rtrs_geometry geometry;
     uint32_t chunk_bytes;
@@ -21,4 +20,4 @@ struct rtrs_state {
 };
 
 /* The most that a path pins without being admitted. */
-size_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry);
+uint64_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry, uint32_t connections);
