@@ -36,6 +36,21 @@ def test_an_attachment_says_how_to_map_it(rig, disk):
     assert rig.admin.items(ATTACHMENTS) == [attachment]
 
 
+@pytest.mark.parametrize("paths, given, needs_fused_reads", [
+    ([{"needs_fused_reads": True}, {}], [2], None),
+    ([{"needs_fused_reads": True}, {"up": False}], [1], True),
+    ([{"needs_fused_reads": True}] * 2, [1, 2], True),
+    ([{"needs_fused_reads": True, "up": False}, {"up": False}], [2], None)])
+def test_a_path_that_needs_fused_reads_is_given_only_for_want_of_a_better(
+        rig, paths, given, needs_fused_reads):
+    rig.node.rdma[:] = [{"address": f"ip:192.0.2.{number}", "port": 1234, "keys": "plain"} | path
+                        for number, path in enumerate(paths, 1)]
+    rnbd = rig.attach()["rnbd"]
+    assert [word for word in rnbd["map_device"].split() if word.startswith("path=")] == [
+        f"path=ip:192.0.2.{number}" for number in given]
+    assert rnbd.get("needs_fused_reads") is needs_fused_reads
+
+
 def test_a_repeat_gives_the_same_attachment_and_says_whether_it_is_spent(rig):
     attachment = rig.attach()
     rig.node.credentials[attachment["session_id"]]["spent"] = True

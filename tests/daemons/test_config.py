@@ -21,8 +21,8 @@ MINIMAL = {
     "csi": "endpoint = unix:///a.sock\napi = unix:/a\ntoken_file = token\ntenant = acme\n",
 }
 DOCS = {"blockd": "storage-node.md", "api": "api.md", "agent": "agent.md", "csi": "csi.md"}
-ACTIONS = {"config", "check-config", "help", "manual", "version", "restore", "restore-node",
-           "move-catalog"}
+ACTIONS = {"config", "check-config", "check-devices", "help", "manual", "version", "restore",
+           "restore-node", "move-catalog"}
 
 
 def check(folder, name, text, *arguments, status=0, **variables):

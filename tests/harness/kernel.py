@@ -13,6 +13,8 @@ from harness.daemons import PATIENCE_SECONDS, wait_until
 
 SYS_BLOCK = pathlib.Path("/sys/block")
 SYS_SESSIONS = pathlib.Path("/sys/class/rtrs-client")
+# Root may pin any amount unless it loses this capability.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"]
 
 
 def run(*command, **options):

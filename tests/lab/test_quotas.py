@@ -233,6 +233,17 @@ def test_half_open_paths_keep_out_new_controllers_but_not_granted_queues(service
             wait_until(lambda: is_refused(number), "the flood to fill the room again")
 
 
+@pytest.mark.invariant(7)
+def test_the_rings_of_half_open_paths_count_against_the_memlock_limit(start):
+    """An address gets a thirty-second of the limit, and each of these paths pins 216 KiB."""
+    service = start(arguments=SMALL)
+    service.blockd.command[:0] = ["prlimit", f"--memlock={64 << 20}", *kernel.UNPRIVILEGED]
+    service.restart()
+    request = probe.connect_request(count=2)
+    with probe.Probe("flood", ADDRESSES[0], request.hex()) as flooder:
+        assert flooder.greeting == {"held": 2048 // (16 + 8 + (2 + 6) * 24), "errno": errno.EAGAIN}
+
+
 def map_for_new_tenant(service, tenant):
     service.operator.create("/v1/tenants", name=tenant)
     line = Volume(service, service.operator, tenant, "disk", 1 << 20).attach().line

@@ -1,14 +1,13 @@
 """A server that cannot start says why, once, and what to do."""
 
+import contextlib
 import errno
 import subprocess
 
 import pytest
 
-from harness import daemons, kernel
-
-# Root may pin any amount unless it loses this capability.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"]
+from harness import daemons, kernel, probe
+from harness.service import ADDRESSES
 
 
 def failure_of(folder, rdma, *wrapper):
@@ -23,7 +22,7 @@ def failure_of(folder, rdma, *wrapper):
 
 @pytest.mark.parametrize("limit", [0, 8 << 20])
 def test_a_low_memlock_limit(folder, limit):
-    message = failure_of(folder, "192.0.2.1", "prlimit", f"--memlock={limit}", *UNPRIVILEGED)
+    message = failure_of(folder, "192.0.2.1", "prlimit", f"--memlock={limit}", *kernel.UNPRIVILEGED)
     assert "each path pins at least 16.8 MiB" in message and "ulimit -l" in message
 
 
@@ -51,7 +50,7 @@ def test_no_device_at_all(folder):
 
 def test_running_out_of_pinned_memory_refuses_only_the_new_path(start):
     service = start()
-    service.blockd.command[:0] = ["prlimit", f"--memlock={24 << 20}", *UNPRIVILEGED]
+    service.blockd.command[:0] = ["prlimit", f"--memlock={24 << 20}", *kernel.UNPRIVILEGED]
     service.restart()
     first = service.volume("first").attach("h1").map()
     second = service.volume("second")
@@ -67,7 +66,7 @@ def test_running_out_of_pinned_memory_refuses_only_the_new_path(start):
 def test_a_tenant_without_a_quota_leaves_the_last_pinned_memory_to_others(start):
     """The node has room for four paths."""
     service = start()
-    service.blockd.command[:0] = ["prlimit", f"--memlock={82 << 20}", *UNPRIVILEGED]
+    service.blockd.command[:0] = ["prlimit", f"--memlock={82 << 20}", *kernel.UNPRIVILEGED]
     service.restart()
     *fitting, last = (service.volume(name).attach(dedicated=True) for name in "abcd")
     for attachment in fitting:
@@ -83,3 +82,23 @@ def test_a_tenant_without_a_quota_leaves_the_last_pinned_memory_to_others(start)
         lambda: not service.operator.get("/v1/tenants/neighbour/usage")["granted"]["sessions"],
         "the neighbour's grant to end")
     last.map().write(bytes(512))
+
+
+@pytest.mark.invariant(7)
+def test_paths_leave_descriptors_to_the_node(start):
+    """Of 160 descriptors, paths get 40."""
+    service = start(arguments=["--queue-depth", 4, "--max-io-size", "8KiB"])
+    service.blockd.command[:0] = ["prlimit", "--nofile=160"]
+    service.restart()
+    service.tenant("acme")
+    service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"quota": {"memory_regions": 1000}})
+    with contextlib.ExitStack() as stack:
+        def connect(name):
+            line = service.volume(name).attach(dedicated=True).line
+            return stack.enter_context(probe.Probe.from_line(line, *[f"path={ADDRESSES[0]}"] * 4))
+
+        for number in range(8):
+            connect(f"fits{number}")
+        assert service.operator.get("/v1/tenants/acme/usage")["memory_regions"] == 2 * 40
+        connect("beyond")
+        service.await_log("the node has 0 memory_regions left")

@@ -199,6 +199,22 @@ def findings(service):
     return [(finding["kind"], finding["id"]) for finding in report["findings"]]
 
 
+def test_the_grants_of_mapped_hosts_grow_by_their_rings(folder):
+    """Otherwise a tenant that has filled its quota could not reconnect them."""
+    service = OldService(folder)
+    with contextlib.closing(sqlite3.connect(service.blockd.state_dir / "node.db")) as db, db:
+        db.executemany(
+            "UPDATE sessions SET queue_depth = ?, max_io_bytes = 131072, queue_pairs = ?,"
+            " memory_regions = ?, pinned_bytes = ? WHERE id = ?",
+            [(128, 130, 4, 2 * 16912 * KIB, "ses_75e69b9bb106e6e4e34c0853"),
+             (16, 2, 4, 2612 * KIB, "ses_e0a6f1f1ccd36697817769cf")])
+    with service:
+        of_rnbd, of_nvme = (service.operator.get(f"{tenant}/usage")["granted"]["pinned_bytes"]
+                            for tenant in (TENANT, BETA))
+    assert of_rnbd == 2 * (16912 + (65 + 6) * 48) * KIB
+    assert of_nvme == (2612 + 2 * 6 * 24) * KIB
+
+
 def test_version_1_is_upgraded_whole(folder):
     service = OldService(folder)
     # Its first start has a clock that is a year ahead.

@@ -87,6 +87,8 @@ def test_an_nbd_address_that_is_taken(folder, kind):
     (["--pool", "/x"], "write NAME=DIR"),
     (["--queue-depth", "513"], "from 1 to 512"),
     (["--max-io-size", "1MiB"], "up to 508KiB"),
+    (["--traffic-class", "256"], "from 0 to 255"),
+    (["--ack-timeout", "0"], "from 1 to 31"),
     (["--workers"], "--workers needs a value"),
     (["--fast"], "--fast is not an option")])
 def test_a_bad_option(folder, words, message):
