@@ -4,8 +4,11 @@ import os
 import pathlib
 import tempfile
 
+import nbd
 import pytest
 
+# pytest 8 would put the folder tests/nbd in the place of libnbd's module, unless that is a package.
+nbd.__path__ = []
 pytest.register_assert_rewrite("harness", "api")
 
 

@@ -115,8 +115,11 @@ static int explain(struct inspection *inspection, int status)
                          "%s looks like %s, and reading that needs qemu-img; install qemu-utils",
                          image->name, image->format->name);
     if (status < 0)
-        return error_set(inspection->error, -EIO, "qemu-img failed on %s: %s", image->name,
-                         status == -EINTR ? "it was killed or has crashed" : strerror(-status));
+        return error_set(
+            inspection->error, -EIO, "qemu-img failed on %s: %s", image->name,
+            status == -EINTR
+                ? "it was killed or has crashed, perhaps on an image that is damaged or cut short"
+                : strerror(-status));
     error_format(&cause, "qemu-img cannot read it (%s), so it may be damaged or cut short",
                  cause_in(inspection->error_output));
     return refuse(inspection, cause.text);

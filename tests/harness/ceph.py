@@ -77,9 +77,10 @@ class Ceph:
                 keyring.writelines(f'caps {kind} = "{grant}"\n' for kind, grant in grants.items())
 
     def _start(self, kind, name):
+        """In /, as under systemd: Debian 13's OSD looks for its classes by a relative path."""
         self.daemons[kind] = subprocess.Popen(
             [f"ceph-{kind}", "-c", self.conf, "-i", name, "-f"], stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL)
+            stderr=subprocess.DEVNULL, cwd="/")
 
     def __enter__(self):
         assert shutil.which("ceph-mon"), "Ceph is missing; use tests/run cluster"

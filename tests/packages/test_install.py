@@ -9,6 +9,7 @@ import pytest
 from harness import kernel
 
 ROOT = pathlib.Path(__file__).parents[2]
+SERIES_OF_DEBIAN = {"12": ["1", "12"], "13": ["12"]}  # of Linux 6
 COPY_OF_MACHINE = """
 mount -t tmpfs none "$0" && cd "$0" && mkdir upper work root
 mount -t overlay none -o lowerdir=/,upperdir=upper,workdir=work root
@@ -22,9 +23,11 @@ install() { apt-get install -y -qq --no-install-recommends "$@" >&2; }
 export DEBIAN_FRONTEND=noninteractive
 install /run/packages/*.deb
 berthctl --version
-refusal=$(install linux-headers-6.12-amd64 2>&1) && exit 1
-grep 'apt install linux-source-6.12' <<<"$refusal"
-install linux-source-6.12
+if [[ $(</etc/debian_version) == 12* ]]; then
+    refusal=$(install linux-headers-6.12-amd64 2>&1) && exit 1
+    grep 'apt install linux-source-6.12' <<<"$refusal"
+    install linux-source-6.12
+fi
 dkms status
 modinfo -F name /lib/modules/*/updates/dkms/rnbd-client.ko*
 apt-get purge -y -qq berth-rnbd-dkms >&2
@@ -42,8 +45,9 @@ def test_apt_installs_all_and_dkms_follows_a_new_kernel(packages, folder):
         stdout=subprocess.PIPE, text=True, check=True, timeout=1800).stdout
     lines = output.splitlines()
     installed = [line.split(", ")[1] for line in lines if line.endswith(": installed")]
-    assert sorted(release.split(".")[1] for release in installed) == ["1", "12"]
-    assert lines[-2:] == ["rnbd_client"] * 2
+    series = SERIES_OF_DEBIAN[pathlib.Path("/etc/debian_version").read_text().split(".")[0]]
+    assert sorted(release.split(".")[1] for release in installed) == series
+    assert lines[-len(series):] == ["rnbd_client"] * len(series)
 
 
 def test_the_packages_hold_no_kernel_code_and_have_their_manuals(packages):
