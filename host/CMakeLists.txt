@@ -1,6 +1,7 @@
 # Each library may use only those above it.
 add_library(berth_host_linux STATIC
-  linux/block_device.c linux/dm.c linux/modprobe.c linux/multipath.c linux/run_state.c linux/sysfs.c)
+  linux/block_device.c linux/dm.c linux/modprobe.c linux/multipath.c linux/run_state.c linux/sysfs.c
+  linux/rdma_ports.c linux/traffic_class.c)
 target_link_libraries(berth_host_linux PUBLIC berth_common PkgConfig::jansson)
 
 add_library(berth_host_drivers STATIC
@@ -14,7 +15,8 @@ target_link_libraries(berth_host_drivers PUBLIC berth_client berth_host_linux be
 add_library(berth_host STATIC devices.c mapping.c)
 target_link_libraries(berth_host PUBLIC berth_host_drivers)
 
-add_library(berth_agent STATIC agent/api_calls.c agent/options.c agent/path_monitor.c agent/reconciler.c)
+add_library(berth_agent STATIC
+  agent/api_calls.c agent/options.c agent/path_monitor.c agent/port_defaults.c agent/reconciler.c)
 target_link_libraries(berth_agent PUBLIC berth_daemon berth_host)
 
 add_executable(berth-agent agent/main.c)

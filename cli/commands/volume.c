@@ -294,9 +294,10 @@ static const struct command commands[] = {
      .run = purge_volume},
     {"map", "NAME", "Attaches a volume, maps it on this machine and prints the device.",
      "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
-     "that session off instead, with all its volumes.",
-     .optional = ATTACH_OPTIONS | WITH(NO_FUSED_READS) | WITH(FORCE), .needs_tenant = true,
-     .run = map_volume},
+     "that session off instead, with all its volumes. Over RNBD, --traffic-class becomes the\n"
+     "default of every RoCE port of this machine.",
+     .optional = ATTACH_OPTIONS | WITH(NO_FUSED_READS) | WITH(TRAFFIC_CLASS) | WITH(FORCE),
+     .needs_tenant = true, .run = map_volume},
     {"unmap", "NAME", "Flushes and unmaps a volume on this machine, then detaches it.",
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"
      "anyway, which can lose writes.",

@@ -96,9 +96,11 @@ static void print_mapping(const struct invocation *call, const struct mapping *m
 
 int map_volume(struct invocation *call)
 {
-    const struct mapping_request request = request_of(call);
+    struct mapping_request request = request_of(call);
     struct mapping mapping = {0};
-    int r = mapping_map(&request, &mapping, &call->error);
+    int r = traffic_class_parse(option_setting(call->line, OPTION_TRAFFIC_CLASS),
+                                &request.traffic_class, &call->error.message)
+                ?: mapping_map(&request, &mapping, &call->error);
 
     if (r == 0)
         print_mapping(call, &mapping);

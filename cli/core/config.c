@@ -24,7 +24,8 @@ static int take_setting(void *context, const struct config_entry *entry, struct 
 
     if (id < 0)
         return error_set(error, -EINVAL,
-                         "unknown key '%s'; the keys are api, token_file, ca_file, tenant and host",
+                         "unknown key '%s'; the keys are api, token_file, ca_file, tenant, host "
+                         "and traffic_class",
                          entry->key);
     if (line->configured[id])
         return error_set(error, -EINVAL, "%s is given twice", entry->key);

@@ -7,6 +7,7 @@
 #include "cli/setup/lvm.h"
 #include "common/file.h"
 #include "common/json/fields.h"
+#include "host/linux/traffic_class.h"
 
 #define TOKEN_NAME "agent.token"
 #define BLKID_NAME "blkid.conf"
@@ -91,6 +92,7 @@ static int copy_ca(struct setup *setup, const char *ca_file)
 static int configure(struct setup *setup, struct invocation *call, const char *host)
 {
     const struct replacement replacements[] = {
+        {"traffic_class", call->line->values[OPTION_TRAFFIC_CLASS], .may_add = true},
         {"api", .values = LIST(call->client.server)},
         {"token_file", .values = LIST(TOKEN_NAME)},
         {"ca_file", .values = LIST(call->client.ca_file ? CA_NAME : NULL)},
@@ -105,7 +107,8 @@ static int configure(struct setup *setup, struct invocation *call, const char *h
 
     if (r < 0 || setup_has(setup, "berthctl.conf"))
         return r;
-    return config_draft_make(&draft, setup, "berthctl.conf", template_berthctl, replacements)
+    /* All but the class, of which a second copy would be forgotten when the first changes. */
+    return config_draft_make(&draft, setup, "berthctl.conf", template_berthctl, &replacements[1])
                ?: setup_write(setup, draft.name, draft.text, 0644);
 }
 
@@ -127,8 +130,9 @@ static int keep_mount_from_scanning(struct error *error)
 static int join(struct invocation *call)
 {
     const char *host = option_host(call->line);
+    struct traffic_class class;
     struct setup setup;
-    int r = setup_begin(&setup, call) ?: configure(&setup, call, host);
+    int r = traffic_class_parse(option_value(call->line, OPTION_TRAFFIC_CLASS), &class, &call->error.message) ?: setup_begin(&setup, call) ?: configure(&setup, call, host);
 
     if (r == 0 && setup.is_live)
         r = lvm_add_filter(setup.error) ?: keep_mount_from_scanning(setup.error);
@@ -148,7 +152,7 @@ static const struct command command = {
         "It takes the host's token. Given the operator's, it registers the host and stores a\n"
         "new token of the host's own. It also hides volumes from this machine's LVM and mount.\n"
         "With --force, it takes a new token, and replaces settings in agent.conf that differ.",
-    .optional = WITH(HOST) | WITH(CONFIG_DIR) | WITH(FORCE),
+    .optional = WITH(HOST) | WITH(TRAFFIC_CLASS) | WITH(CONFIG_DIR) | WITH(FORCE),
     .run = join,
 };
 

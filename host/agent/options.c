@@ -21,6 +21,14 @@ int options_take_fused_reads(void *context, const struct setting_value *value, s
     return error_set(error, -EINVAL, "'%s' is not auto or never", value->text);
 }
 
+int options_take_traffic_class(void *context, const struct setting_value *value,
+                               struct error *error)
+{
+    struct options *options = context;
+
+    return traffic_class_parse(value->text, &options->traffic_class, error);
+}
+
 int options_load_files(const void *context, struct error *error)
 {
     const struct options *options = context;

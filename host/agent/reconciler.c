@@ -200,6 +200,7 @@ static int run_map(struct job *job)
         .key = {&api.client, tracked->tenant_id, tracked->volume_id, .host = options->host},
         .forbids_fused_reads = options->forbids_fused_reads,
         .is_repeated = true,
+        .traffic_class = options->traffic_class,
         .needs_multipath = tracked->reconciler->source->needs_multipath,
         .group = tracked->job_group,
         .warn = reconciler_log_warning};
@@ -364,6 +365,7 @@ void reconciler_init(struct reconciler *reconciler, const struct options *option
     *reconciler =
         (struct reconciler){.options = options,
                             .source = source,
+                            .port_defaults = {.class = options->traffic_class},
                             .poll = {.options = options, .list = source->list_attachments}};
     list_init(&reconciler->tracked);
     track_local_devices(reconciler);
@@ -372,6 +374,7 @@ void reconciler_init(struct reconciler *reconciler, const struct options *option
 
 void reconciler_tick(struct reconciler *reconciler)
 {
+    port_defaults_tick(&reconciler->port_defaults);
     track_local_devices_if_due(reconciler);
     poll_api(reconciler);
     for_each_driver (driver) {
@@ -402,6 +405,7 @@ bool reconciler_stop(struct reconciler *reconciler)
 {
     bool all_idle = job_has_ended(&reconciler->poll.job) || !reconciler->poll.job.is_running;
 
+    all_idle &= port_defaults_stop(&reconciler->port_defaults);
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link) {
         collect_job(reconciler, tracked);
         all_idle &= is_idle(tracked);

@@ -4,6 +4,7 @@
 
 #include "common/list.h"
 #include "host/agent/api_calls.h"
+#include "host/agent/port_defaults.h"
 
 enum {
     RECONCILER_TICK_MS = 200
@@ -25,6 +26,7 @@ struct reconciler {
     const struct reconciler_source *source;
     struct api_poll poll;
     uint64_t poll_count; /* successful polls only */
+    struct port_defaults port_defaults;
     struct list tracked;
     unsigned mapping_count; /* map jobs that are running */
     uint64_t listed_local_ms;

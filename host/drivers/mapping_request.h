@@ -5,10 +5,12 @@
 
 #include "host/drivers/api_attachment.h"
 #include "host/linux/block_device.h"
+#include "host/linux/traffic_class.h"
 
 struct mapping_request {
     struct attachment_key key;
     struct attachment_settings settings; /* used only by a map */
+    struct traffic_class traffic_class;  /* of new RDMA connections */
     bool force;
     bool forbids_fused_reads; /* otherwise a new session uses them if the kernel supports them */
     bool is_repeated; /* the caller retries by itself, so do not wait for an old session to end */

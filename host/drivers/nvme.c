@@ -74,7 +74,8 @@ static bool is_connected(const struct device *device)
     return nvme_count_paths(device).live_count;
 }
 
-static struct nvme_connection connection_of(const struct attachment *attachment)
+static struct nvme_connection connection_of(const struct mapping_request *request,
+                                            const struct attachment *attachment)
 {
     const json_t *nvme = attachment->details;
 
@@ -85,6 +86,7 @@ static struct nvme_connection connection_of(const struct attachment *attachment)
         .host_id = json_optional_text(nvme, "host_id"),
         .host_secret = json_optional_text(nvme, "host_secret"),
         .controller_secret = json_optional_text(nvme, "controller_secret"),
+        .traffic_class = request->traffic_class,
         .fails_fast = multipath_is_wanted(attachment->id),
     };
 }
@@ -148,7 +150,7 @@ static int map(const struct mapping_request *request, struct attachment *attachm
                struct block_device *disk, struct client_error *failure)
 {
     struct error *error = &failure->message;
-    struct nvme_connection connection = connection_of(attachment);
+    struct nvme_connection connection = connection_of(request, attachment);
     const char *session_id = attachment->session_id;
     struct device device;
 

@@ -193,7 +193,7 @@ static bool takes_secrets(void)
 
 int nvme_connect(const struct nvme_connection *connection, struct error *error)
 {
-    char options[OPTIONS_SIZE], own_id[UUID_TEXT_SIZE + 1] = "";
+    char options[OPTIONS_SIZE], own_id[UUID_TEXT_SIZE + 1] = "", tos[8] = "";
 
     if (connection->host_secret && !takes_secrets())
         return explain_connect(-EPROTONOSUPPORT, connection, error);
@@ -204,6 +204,9 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error)
              "transport=%s,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
              connection->protocol->transport, connection->address, connection->port,
              RECONNECT_SECONDS, connection->fails_fast ? FAIL_FAST_SECONDS : -1);
+    if (connection->traffic_class.is_set)
+        snprintf(tos, sizeof(tos), "%u", connection->traffic_class.tos);
+    add_option(options, "tos", tos);
     add_option(options, "nqn", connection->subsystem_nqn);
     add_option(options, "hostnqn", connection->host_nqn);
     add_option(options, "hostid", connection->host_id ?: own_id);

@@ -39,6 +39,7 @@ struct nvme_connection {
     int port;
     const char *subsystem_nqn, *host_nqn;
     const char *host_id, *host_secret, *controller_secret; /* each may be NULL */
+    struct traffic_class traffic_class;
     /* IO fails soon in an outage, so that dm-multipath decides how long it waits. */
     bool fails_fast;
 };

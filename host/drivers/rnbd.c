@@ -248,10 +248,24 @@ static int reopen_device(const struct attachment *attachment, const struct devic
     return r < 0 ? client_add_context(error, r, "it is mapped as %s, which is closed", node) : 0;
 }
 
+/* The client cannot ask for a class, and takes its port's default. A volume in the wrong class is
+ * better than none, so a failure is only a warning. */
+static void apply_traffic_class(const struct mapping_request *request)
+{
+    struct error cause, warning;
+
+    if (traffic_class_make_default(request->traffic_class, &cause) == 0)
+        return;
+    error_format(&warning, "cannot set the traffic class: %s", cause.text);
+    mapping_warn(request, warning.text);
+}
+
 static int map(const struct mapping_request *request, struct attachment *attachment,
                struct block_device *disk, struct client_error *error)
 {
     struct device device;
+
+    apply_traffic_class(request);
     int r =
         cut_off_superseded(attachment, error) ?: find_current(attachment, &device, &error->message);
 

@@ -41,6 +41,27 @@ def as_user(machine):
     return Berthctl(machine.ctl.api, command, **machine.ctl.variables)
 
 
+def test_a_traffic_class_becomes_the_default_of_the_roce_ports_only(machine):
+    defaults = []
+    for device, layer, kind in [("roce", "Ethernet", "1: CA"), ("ib", "InfiniBand", "1: CA"),
+                                ("iwarp", "Ethernet", "4: RNIC")]:
+        files = {f"class/infiniband/{device}/ports/1/link_layer": layer, "module/rdma_cm/a": "",
+                 f"class/infiniband/{device}/node_type": kind,
+                 f"kernel/config/rdma_cm/{device}/ports/1/default_roce_tos": "0"}
+        for name, text in files.items():
+            file = machine.root / "sys" / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        defaults.append(file)
+    assert "0 to 255" in machine.ctl.fails(USAGE, "volume", "map", "data", "--traffic-class=-1")
+    assert not machine.node.attachments
+    (machine.root / "empty.conf").write_text("traffic_class = 106")
+    machine.volume("map", "data")
+    assert [file.read_text() for file in defaults] == ["106", "0", "0"]
+    machine.volume("map", "logs", "--traffic-class", "162")
+    assert defaults[0].read_text() == "162"
+
+
 def test_map_writes_the_line_that_attach_prints(machine):
     line = machine.ctl("volume", "attach", "data", "--mode", "ro", "--dedicated")
     result = machine.volume("map", "data", "--mode", "ro", "--dedicated")

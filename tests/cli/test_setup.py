@@ -217,6 +217,19 @@ def test_join_swaps_the_operators_token_for_the_hosts(service, name, folder):
     assert "other" not in service.names("host", "list")
 
 
+def test_join_adds_a_traffic_class_and_changes_it_only_by_force(service, name, folder):
+    join = ["join", "--config-dir", folder, "--host", name, "--traffic-class"]
+    assert "from 0 to 255" in service.fails(USAGE, *join, "256")
+    assert contents(folder) == {}
+    service(*join, "106")
+    assert "\ntraffic_class = 106\n" in contents(folder)["agent.conf"]
+    assert "\ntraffic_class" not in contents(folder)["berthctl.conf"]
+    assert "--force" in service.fails(CONFLICT, *join, "0")
+    service(*join, "0", "--force")
+    service(*join[:-1])
+    assert "\ntraffic_class = 0\n" in contents(folder)["agent.conf"]
+
+
 def test_join_takes_only_a_token_that_works(ctl, name, folder):
     ctl("host", "add", name)
     token = ctl.json("token", "create", "--host", name)["token"]

@@ -55,6 +55,8 @@ def test_a_check_changes_nothing(folder, name):
     ("blockd", "rdma = 192.0.2.1\n" * 17, ":20: rdma: there can be at most 16"),
     ("blockd", "rdma = 192.0.2.1\n" * 300, "there are over 256 settings"),
     ("blockd", "socket_group = no-such", ":4: socket_group: there is no group"),
+    ("agent", "traffic_class = 256", ":3: traffic_class: '256' is not a traffic class from 0 to"),
+    ("csi", "traffic_class = 0x6a", ":5: traffic_class: '0x6a' is not a traffic class"),
     ("api", "listen = 192.0.2.1", ":3: listen: 192.0.2.1 would send tokens"),
     ("api", "tls_cert = token", ":3: tls_cert: it needs tls_key as well"),
     ("api", "tls_cert = token\ntls_key = token", "are not a certificate"),

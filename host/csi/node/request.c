@@ -76,6 +76,7 @@ int node_request_map(struct node_request *request, struct multipath *multipath)
         .key = {&call->api.client, staging->tenant_id, staging->volume_id, .host = request->node},
         .forbids_fused_reads = options->forbids_fused_reads,
         .group = staging->group,
+        .traffic_class = options->traffic_class,
         .warn = reconciler_log_warning};
     struct mapping mapping;
     int r = call_connect(call, options->token_file);
