@@ -21,10 +21,12 @@ add_library(berth_cli_setup STATIC
   dev/child_daemon.c dev/dev.c dev/layout.c
   doctor/api.c doctor/cards.c doctor/disk_pool.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c
   doctor/system.c
+  doctor/fabric.c doctor/mtu.c doctor/pfc.c doctor/ports.c doctor/rdma_core.c
   setup/ca.c setup/config_draft.c setup/device_access.c setup/disk.c setup/files.c setup/init.c
   setup/join.c setup/lvm.c setup/pool_setting.c)
 target_link_libraries(berth_cli_setup PUBLIC berth_cli_disk
-                      PRIVATE berth_auth berth_host_drivers PkgConfig::gnutls PkgConfig::libsystemd)
+                      PRIVATE berth_auth berth_host_drivers PkgConfig::gnutls PkgConfig::libsystemd
+                              PkgConfig::libibverbs)
 
 add_library(berth_cli STATIC
   commands/audit.c commands/catalog_backup.c commands/check.c commands/host.c commands/label_options.c

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "cli/core/command.h"
+#include "cli/doctor/ports.h"
 #include "cli/setup/pool_setting.h"
 #include "common/config/ini.h"
+#include "host/linux/traffic_class.h"
 
 enum verdict {
     VERDICT_OK,
@@ -29,6 +31,20 @@ void check_rdma_listeners(struct examination *exam, const json_t *listeners);
 
 /* cards.c. Takes the path of blockd.conf. */
 void check_cards(struct examination *exam, const char *config_path);
+
+/* fabric.c. Each JSON object has the values of a config file, as an array under each key. */
+void check_fabric_of_node(struct examination *exam, const json_t *config);
+void check_fabric_of_host(struct examination *exam, const json_t *agent, const json_t *berthctl);
+
+/* mtu.c */
+void check_mtus(struct examination *exam, const struct ports *ports);
+
+/* pfc.c. A class that is not set is not known here. `config` names the file that would set it. */
+void check_pfc(struct examination *exam, const struct port *port, struct traffic_class class,
+               const char *config);
+
+/* rdma_core.c */
+void check_rdma_core(struct examination *exam, const struct ports *ports);
 
 /* system.c */
 void check_module(struct examination *exam, const char *name, enum verdict if_missing,

@@ -97,6 +97,8 @@ static void examine_server(struct examination *exam)
                      "install a kernel with CONFIG_INFINIBAND_USER_ACCESS");
     if (listeners && has_rdma_device() && find_config(exam, "blockd.conf", path))
         check_cards(exam, path);
+    if (listeners)
+        check_fabric_of_node(exam, node);
     check_memlock(exam);
     check_io_uring(exam);
     json_array_foreach (json_object_get(node, "pool"), index, pool)
@@ -105,14 +107,28 @@ static void examine_server(struct examination *exam)
         check_api_of_server(exam);
 }
 
+/* As read_daemons_config(), but the file may be missing. */
+static json_t *read_own_config(const struct examination *exam)
+{
+    json_t *config = json_object();
+    char path[PATH_MAX];
+    struct error ignored;
+
+    if (find_config(exam, "berthctl.conf", path))
+        config_file_read(path, collect, config, &ignored);
+    return config;
+}
+
 static void examine_host(struct examination *exam, bool has_seen_rdma)
 {
     static const char general_kernel[] =
         "install your distribution's general kernel, with all its modules";
     json_auto_t *agent = read_daemons_config(exam, "agent.conf", "berth-agent");
+    json_auto_t *berthctl = read_own_config(exam);
 
     if (!has_seen_rdma)
         check_rdma(exam, false);
+    check_fabric_of_host(exam, agent, berthctl);
     check_module(
         exam, "rnbd_client", VERDICT_WARNING,
         "on Debian, install berth-rnbd-dkms and this kernel's linux-headers and linux-source "

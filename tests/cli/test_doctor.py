@@ -1,48 +1,13 @@
 """`berthctl doctor` on a machine whose /sys is made up. tests/packages/ has it on a real one."""
 
-import json
 import pathlib
 import tempfile
 
 import pytest
 
-from cli.packaged import as_packaged
+from cli.examined import IPV4, LINK_LOCAL, Machine
 from cli.pools import blank, offline
 from cli.runner import FAILED, USAGE, Dev
-
-LINK_LOCAL, UNSET = "fe80:0000:0000:0000:0000:0000:0000:0002", ":".join(["0000"] * 8)
-IPV4 = "0000:0000:0000:0000:0000:ffff:c000:0201"
-
-
-class Machine:
-    def __init__(self, folder):
-        self.folder, self.ctl = folder, as_packaged(folder)
-
-    def write(self, name, text):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_text(f"{text}\n")
-
-    def add_port(self, gids, state="4: ACTIVE", mtu=9000):
-        """Without an MTU, it is InfiniBand."""
-        port = "sys/class/infiniband/card0/ports/1"
-        self.write(f"{port}/state", state)
-        for index, gid in enumerate([*gids, UNSET]):
-            self.write(f"{port}/gids/{index}", gid)
-            if mtu and gid != UNSET:
-                self.write(f"{port}/gid_attrs/ndevs/{index}", "eth0")
-        self.write("sys/class/net/eth0/mtu", mtu)
-
-    def configure(self, pool=None, rdma="192.0.2.1"):
-        self.write("etc/blockd.conf", f"state_dir = a\ncontrol = b\nrdma = {rdma},keys=plain\n"
-                                      f"pool = default={pool or self.folder},cache=writeback")
-
-    def examine(self, role, status):
-        """Returns the worst finding of each check."""
-        findings = json.loads(self.ctl.run("doctor", role, "--config-dir", self.folder / "etc",
-                                           "--json", status=status).stdout)["findings"]
-        assert all((each["result"] == "ok") == (each["fix"] is None) for each in findings)
-        findings.sort(key=lambda each: ["ok", "warning", "failure"].index(each["result"]))
-        return {each["check"]: "{result}: {detail}; {fix}".format(**each) for each in findings}
 
 
 @pytest.fixture
@@ -78,7 +43,8 @@ def test_a_port_that_is_down_small_and_without_an_address(machine):
 def test_infiniband_needs_no_address_in_its_gids(machine):
     machine.add_port([LINK_LOCAL], mtu=None)
     found = machine.examine("server", 0)
-    assert found["gid"].startswith("ok") and not {"mtu", "listener"} & set(found)
+    assert found["gid"].startswith("ok") and "listener" not in found
+    assert "cannot ask card0/1 for its MTU; install ibverbs-providers" in found["mtu"]
 
 
 def test_a_bad_config_and_bad_pools(machine):
