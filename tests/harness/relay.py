@@ -7,10 +7,10 @@ import time
 
 
 class Relay:
-    def __init__(self, port):
+    def __init__(self, port, host="127.0.0.1"):
         self.target = ("127.0.0.1", port)
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = "127.0.0.1:%d" % self.listener.getsockname()[1]
+        self.listener = socket.create_server((host, 0))
+        self.address = "%s:%d" % self.listener.getsockname()
         self.is_cut, self.carried, self.cut_after = False, 0, None
         self.sockets, self.pieces = set(), 0
         self.connect_seconds = 0
