@@ -87,6 +87,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                      .choices = "ro rw migration"},
     [OPTION_TRAFFIC_CLASS] = {"traffic-class", "N", "the ToS byte of RDMA packets, from 0 to 255",
                               .variable = "BERTH_TRAFFIC_CLASS", .key = "traffic_class"},
+    [OPTION_ACK_TIMEOUT] = {"ack-timeout", "N",
+                            .help = "resend an RDMA packet after 4.096 microseconds times 2^N"},
     [OPTION_DEDICATED] = {"dedicated", .help = "use a session that no other volume shares"},
     [OPTION_FUSED_READS] = {"fused-reads",
                             .help = "ask for faster reads, which hang a Linux before 6.12"},

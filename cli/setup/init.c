@@ -109,6 +109,8 @@ static int draft_node_config(struct config_draft *draft, const struct setup *set
         {"rdma", .values = chooses_listener && has_rdma ? LIST("0.0.0.0") : rdma},
         {"nvme_rdma", .values = nvme},
         {"nbd", .values = chooses_listener && !has_rdma ? LIST("127.0.0.1") : nbd},
+        {"traffic_class", line->values[OPTION_TRAFFIC_CLASS], .may_add = true},
+        {"ack_timeout", line->values[OPTION_ACK_TIMEOUT], .may_add = true},
         {0},
     };
 
@@ -209,7 +211,8 @@ static const struct command command = {
         "erases a filesystem, partitions or other signatures. It erases no Berth pool, unless\n"
         "LVM, LUKS or RAID hides that pool.",
     .optional = WITH(DISK) | WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) |
-                WITH(SERVER_NAME) | WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
+                WITH(TRAFFIC_CLASS) | WITH(ACK_TIMEOUT) | WITH(SERVER_NAME) | WITH(NODE_ONLY) |
+                WITH(CONFIG_DIR) | WITH(FORCE),
     .offline = true,
     .run = init,
 };

@@ -67,6 +67,14 @@ def test_init_can_leave_the_api_out(folder, init):
     assert [path.name for path in folder.glob("**/*.conf")] == ["blockd.conf"]
 
 
+def test_init_adds_the_fabrics_settings(folder, init):
+    init("--node-only")
+    assert "from 1 to 31" in init("--node-only", "--ack-timeout", "32", status=USAGE)
+    init("--node-only", "--traffic-class", "106", "--ack-timeout", "14")
+    assert {"traffic_class = 106", "ack_timeout = 14"} <= set(
+        (folder / "etc/blockd.conf").read_text().splitlines())
+
+
 def test_init_again_changes_only_what_it_is_asked_to(folder, init):
     init("--server-name", "first.example.com")
     before = contents(folder / "etc")
