@@ -137,6 +137,26 @@ def test_a_node_without_a_class_follows_its_hosts(machine):
     assert machine.as_server()["pfc"].startswith("warning: eth0 trusts VLAN tags")
 
 
+def test_the_nodes_own_class_has_to_lead_to_pfc_too(machine):
+    machine.add_card(default_class=106)
+    machine.set_dcb({3}, USUAL_MAP)
+    found = machine.as_server(traffic_class=162)
+    assert found["class"].startswith("ok: card0/1 sends in class 162, which is DSCP 40")
+    assert re.match("warning: .*; set traffic_class = 106 in blockd.conf", found["pfc"])
+
+
+@pytest.mark.parametrize("vendor, timeout, expected", [
+    (NVIDIA, 11, "warning: .* a hold-up of 67.1 ms .*; set ack_timeout in blockd.conf from 12"),
+    (NVIDIA, 12, "ok: .* after 17 ms, and gives up after 0.13 s"),
+    (NVIDIA, 19, "ok: .* after 2147 ms, and gives up after 17 s"),
+    (NVIDIA, 20, "warning: .* retries for 34 s"),
+    (INTEL, 14, "ok: card0/1 .* ignores ack_timeout"),
+])
+def test_an_ack_timeout_that_is_too_short_or_too_long(machine, vendor, timeout, expected):
+    machine.add_card(vendor)
+    assert re.match(expected, machine.as_server(ack_timeout=timeout)["ack"])
+
+
 def test_iwarp_has_neither_addresses_in_its_gids_nor_a_default_class(machine):
     machine.add_port(["6805:caa3:8978:0000:0000:0000:0000:0000"])
     machine.write("sys/class/infiniband/card0/node_type", "4: RNIC")

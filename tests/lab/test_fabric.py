@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pathlib
 import shlex
 import socket
@@ -136,6 +137,27 @@ def test_the_hosts_packets_have_its_class_and_the_node_answers_in_it(start, peer
     with classes_on_cable() as seen:
         use_volume_from_peer(peer, service, protocol, f"--traffic-class {HOSTS}")
     assert seen == {"host": {HOSTS}, "node": {HOSTS}}
+
+
+@OVER_RDMA
+def test_the_node_sends_in_its_own_class_if_it_has_one(start, peer, protocol):
+    service = start(rdma=[OWN_ADDRESS], arguments=["--traffic-class", NODES])
+    with classes_on_cable() as seen:
+        use_volume_from_peer(peer, service, protocol, f"--traffic-class {HOSTS}")
+    assert seen == {"host": {HOSTS}, "node": {NODES}}
+
+
+@OVER_RDMA
+def test_the_nodes_queue_pairs_have_its_ack_timeout_or_else_the_hosts(service):
+    queue_pairs = QueuePairs(service)
+    service.volume("first").attach("h1").map().unmap()
+    # The defaults that docs/fabrics.md gives.
+    assert queue_pairs.ack_timeouts() == {19 if os.uname().release.startswith("6.1.") else 17}
+    service.blockd.command += ["--ack-timeout", "15"]
+    service.restart()
+    queue_pairs.forget()
+    service.volume("second").attach("h2").map().write(bytes(4096))
+    assert queue_pairs.ack_timeouts() == {15}
 
 
 @pytest.mark.host
