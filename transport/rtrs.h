@@ -196,6 +196,7 @@ int rtrs_server_new(const struct rtrs_server_config *config, struct rtrs_server 
  *   -EADDRNOTAVAIL  no RDMA device has that address
  *   -EADDRINUSE     the port is taken
  *   -ENOMEM         the memlock limit is too low for even one path
+ *   -EIO            the device cannot create a queue pair
  *   -EOPNOTSUPP     the device cannot write with immediate data, or cannot change keys for each IO
  */
 int rtrs_server_listen(struct rtrs_server *server, const struct rtrs_address *address,

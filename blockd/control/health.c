@@ -1,6 +1,5 @@
 #include "blockd/control/health.h"
 
-#include "blockd/control/listen_rdma.h"
 #include "blockd/control/state/tenants.h"
 #include "blockd/control/volumes/failures.h"
 #include "common/index.h"
@@ -46,17 +45,28 @@ static void check_volume(void *object, void *context)
     round->has_stalled[volume->slot - round->node->pools] |= stalled;
 }
 
-/* A path that comes up may be on a card that the node has not seen yet. Only this thread changes
- * what it reads without the lock. */
+/* A path that comes back may be on another card, so its card is tried anew. */
+static enum port_fitness find_fitness(struct node *node, enum fabric fabric, size_t index)
+{
+    const struct listener_config *port = &node->advertised[fabric].paths[index];
+    enum port_fitness known = node->advertised[fabric].fitness[index];
+
+    if (!rtrs_server_is_up_at(node->transport, &port->address))
+        return PORT_MISSING;
+    if (known != PORT_MISSING && known != PORT_FAILING)
+        return known;
+    const struct port_verdict verdict = port_judge(fabric, port);
+    if (verdict.fitness != known)
+        port_log(&verdict);
+    return verdict.fitness;
+}
+
 static void check_path(struct node *node, enum fabric fabric, size_t index)
 {
     struct advertised *advertised = &node->advertised[fabric];
     const struct rtrs_address *address = &advertised->paths[index].address;
-    bool is_down = !rtrs_server_is_up_at(node->transport, address);
-    bool needs_fused_reads =
-        advertised->is_down[index] && !is_down
-            ? rdma_check_port(fabric, &advertised->paths[index]) == PORT_NEEDS_FUSED_READS
-            : advertised->needs_fused_reads[index];
+    enum port_fitness fitness = find_fitness(node, fabric, index);
+    bool is_down = !port_serves(fitness);
     char text[RTRS_ADDRESS_TEXT_SIZE];
     NODE_LOCKED(node);
 
@@ -64,7 +74,7 @@ static void check_path(struct node *node, enum fabric fabric, size_t index)
         log_message(is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "the RDMA path %s is %s",
                     rtrs_address_format(text, address), is_down ? "down" : "up");
     advertised->is_down[index] = is_down;
-    advertised->needs_fused_reads[index] = needs_fused_reads;
+    advertised->fitness[index] = fitness;
 }
 
 void health_check(struct node *node)

@@ -51,7 +51,7 @@ static int explain(const struct options *options, const struct rtrs_address *add
 
 /* The client names a path by its addresses alone, so two ports of one address would collide. */
 static void advertise(struct advertised *advertised, const struct listener_config *path,
-                      bool needs_fused_reads)
+                      enum port_fitness fitness)
 {
     char text[RTRS_ADDRESS_TEXT_SIZE], other[RTRS_ADDRESS_TEXT_SIZE];
 
@@ -62,36 +62,37 @@ static void advertise(struct advertised *advertised, const struct listener_confi
     }
     if (advertised->count == MAX_ADVERTISED_PATHS)
         return;
-    advertised->needs_fused_reads[advertised->count] = needs_fused_reads;
+    advertised->fitness[advertised->count] = fitness;
     advertised->paths[advertised->count++] = *path;
 }
 
-enum port_fitness rdma_check_port(enum fabric fabric, const struct listener_config *port)
+static bool is_one_address(const struct listener_config *listener,
+                           const struct listener_config *port)
 {
-    const struct port_verdict verdict = port_judge(fabric, port);
-
-    if (verdict.fitness == PORT_UNFIT)
-        log_error("cannot serve %s; %s", verdict.text, verdict.remedy);
-    else if (verdict.fitness == PORT_NEEDS_FUSED_READS)
-        log_warning("%s; %s", verdict.text, verdict.remedy);
-    return verdict.fitness;
+    return memcmp(&listener->address, &port->address, sizeof(port->address)) == 0;
 }
 
-/* A port that cannot serve the protocol is left out, since one bad path would fail every map. */
+/* A port that cannot serve the protocol is left out, since one bad path would fail every map. A
+ * card that fails may recover, so the listener of its address waits for that. */
 static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listener_add *add,
                               size_t index)
 {
     const struct listener_config *listener = &node->options->listeners[fabric][index];
     struct listener_config ports[MAX_PORTS_PER_LISTENER];
     int r = add(node, listener, true);
-    int count = r < 0 && r != -EOPNOTSUPP ? r : ports_of_listener(listener, ports);
+    bool is_unfit = r == -EOPNOTSUPP || r == -EIO;
+    int count = r < 0 && !is_unfit ? r : ports_of_listener(listener, ports);
+    bool waits = r == -EIO && count == 1 && is_one_address(listener, ports);
 
-    node->advertised[fabric].is_unfit[index] = r == -EOPNOTSUPP;
+    node->advertised[fabric].is_unfit[index] = is_unfit;
     for (int i = 0; i < count; i++) {
-        enum port_fitness fitness = rdma_check_port(fabric, &ports[i]);
-        if (r == 0 && fitness != PORT_UNFIT)
-            advertise(&node->advertised[fabric], &ports[i], fitness == PORT_NEEDS_FUSED_READS);
+        const struct port_verdict verdict = port_judge(fabric, &ports[i]);
+        port_log(&verdict);
+        if (waits || (r == 0 && port_serves(verdict.fitness)))
+            advertise(&node->advertised[fabric], &ports[i], verdict.fitness);
     }
+    if (waits)
+        return add(node, listener, false);
     return count ? MIN(count, 0) : -EADDRNOTAVAIL;
 }
 
@@ -121,7 +122,7 @@ int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add
         if (r == -EADDRNOTAVAIL && ++missing < count &&
             rtrs_address_expand(&listener->address, &found, 1) == 1) {
             log_warning("%s; going on without it for now", error->text);
-            advertise(&node->advertised[fabric], listener, false);
+            advertise(&node->advertised[fabric], listener, PORT_MISSING);
             r = add(node, listener, false);
         }
         if (r < 0)

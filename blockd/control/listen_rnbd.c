@@ -39,10 +39,11 @@ static int describe(struct node *node, json_t *addresses)
 
     for (size_t i = 0; i < advertised->count; i++) {
         const struct listener_config *path = &advertised->paths[i];
-        json_t *object = json_pack(
-            "{ss si ss sb sb}", "address", rtrs_address_format(text, &path->address), "port",
-            (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys), "up",
-            !advertised->is_down[i], "needs_fused_reads", advertised->needs_fused_reads[i]);
+        json_t *object =
+            json_pack("{ss si ss sb sb}", "address", rtrs_address_format(text, &path->address),
+                      "port", (int)rtrs_address_port(&path->address), "keys", keys_name(path->keys),
+                      "up", !advertised->is_down[i], "needs_fused_reads",
+                      advertised->fitness[i] == PORT_NEEDS_FUSED_READS);
         failed |= json_array_append_new(addresses, object);
     }
     return failed;

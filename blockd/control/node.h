@@ -7,6 +7,7 @@
  * A function whose name ends in `_locked` needs its caller to hold `lock`. */
 #pragma once
 
+#include "blockd/control/rdma_ports.h"
 #include "blockd/control/state/holdings.h"
 #include "blockd/control/state/pools.h"
 #include "blockd/frontend/nvme/target.h"
@@ -27,8 +28,9 @@ struct advertised {
     struct listener_config paths[MAX_ADVERTISED_PATHS];
     size_t count;
     bool is_unfit[MAX_LISTENERS]; /* of the listeners in the options: no device can serve it */
-    /* Under the node's lock. */
-    bool is_down[MAX_ADVERTISED_PATHS], needs_fused_reads[MAX_ADVERTISED_PATHS];
+    /* The main thread changes these, under the node's lock. */
+    bool is_down[MAX_ADVERTISED_PATHS];
+    enum port_fitness fitness[MAX_ADVERTISED_PATHS];
 };
 
 struct node {

@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "common/log.h"
 #include "transport/abilities.h"
 #include "transport/nvme_rdma.h"
 
@@ -17,6 +18,13 @@ find_shortcoming(enum fabric fabric, const struct device_abilities *abilities, e
     if (fabric == FABRIC_NVME)
         return nvme_rdma_unfitness(abilities);
     return rtrs_unfitness(abilities, keys) ?: abilities->invalidates ? NULL : &only_fused_reads;
+}
+
+static enum port_fitness fitness_with(const struct shortcoming *lack)
+{
+    if (!lack)
+        return PORT_FIT;
+    return lack == &only_fused_reads ? PORT_NEEDS_FUSED_READS : PORT_UNFIT;
 }
 
 struct port_verdict port_judge(enum fabric fabric, const struct listener_config *port)
@@ -34,14 +42,20 @@ struct port_verdict port_judge(enum fabric fabric, const struct listener_config 
         nvme_address_format(address, &port->address);
     else
         rtrs_address_format(address, &port->address);
-    verdict.fitness = !lack                       ? PORT_FIT
-                      : lack == &only_fused_reads ? PORT_NEEDS_FUSED_READS
-                                                  : PORT_UNFIT;
+    verdict.fitness = r < 0 ? PORT_FAILING : fitness_with(lack);
     verdict.remedy = lack ? lack->remedy : NULL;
     snprintf(verdict.text, sizeof(verdict.text), "%s on %s: %s %s%s%s",
              fabric == FABRIC_NVME ? "NVMe" : "RNBD", address, abilities.name,
              lack ? lack->what : "can serve it", r < 0 ? ": " : "", r < 0 ? strerror(-r) : "");
     return verdict;
+}
+
+void port_log(const struct port_verdict *verdict)
+{
+    if (verdict->fitness == PORT_NEEDS_FUSED_READS)
+        log_warning("%s; %s", verdict->text, verdict->remedy);
+    else if (verdict->remedy)
+        log_error("cannot serve %s; %s", verdict->text, verdict->remedy);
 }
 
 int ports_of_listener(const struct listener_config *listener,
@@ -58,8 +72,10 @@ int ports_of_listener(const struct listener_config *listener,
 static int append_verdicts(json_t *verdicts, enum fabric fabric,
                            const struct listener_config *listener)
 {
-    static const char *const names[] = {
-        [PORT_FIT] = "fit", [PORT_NEEDS_FUSED_READS] = "limited", [PORT_UNFIT] = "unfit"};
+    static const char *const names[] = {[PORT_FIT] = "fit",
+                                        [PORT_NEEDS_FUSED_READS] = "limited",
+                                        [PORT_UNFIT] = "unfit",
+                                        [PORT_FAILING] = "unfit"};
     struct listener_config ports[MAX_PORTS_PER_LISTENER];
     int count = ports_of_listener(listener, ports);
 

@@ -12,6 +12,7 @@ enum port_fitness {
     PORT_FIT,
     PORT_NEEDS_FUSED_READS,
     PORT_UNFIT,
+    PORT_FAILING, /* its device could not be tried, which may pass */
     PORT_MISSING, /* no device has the address */
 };
 
@@ -22,6 +23,14 @@ struct port_verdict {
 };
 
 struct port_verdict port_judge(enum fabric fabric, const struct listener_config *port);
+
+static inline bool port_serves(enum port_fitness fitness)
+{
+    return fitness == PORT_FIT || fitness == PORT_NEEDS_FUSED_READS;
+}
+
+/* Logs what the port cannot do, if anything. */
+void port_log(const struct port_verdict *verdict);
 
 /* Finds the addresses that a listener covers. Returns their number, or a negative errno. */
 int ports_of_listener(const struct listener_config *listener,

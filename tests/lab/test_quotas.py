@@ -16,7 +16,7 @@ SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 KEYS = ("sessions", "queue_pairs", "memory_regions", "pinned_bytes")
 NOTHING = dict.fromkeys(KEYS, 0)
 REFUSED, NO_RESOURCES = 5, 6
-RING_BYTES = 24 << 10  # at this depth
+RING_BYTES = 48 << 10
 
 
 @pytest.fixture
@@ -123,10 +123,10 @@ def test_nvme_gets_the_queues_that_rnbd_leaves_and_keeps_them(service):
 def test_nvme_gets_shallower_queues_where_memory_is_short(start):
     service = start()
     service.tenant("acme")
-    set_quota(service, pinned_bytes=3 << 20)
+    set_quota(service, pinned_bytes=4 << 20)
     [path] = service.volume().attach().map().paths()
     assert (path.attribute("queue_count"), path.attribute("sqsize")) == ("2", "15")
-    assert 2 << 20 < used(service)["pinned_bytes"] <= 3 << 20
+    assert 3 << 20 < used(service)["pinned_bytes"] <= 4 << 20
 
 
 def test_a_lowered_quota_stops_growth_but_neither_io_nor_reconnects(service):
@@ -235,13 +235,13 @@ def test_half_open_paths_keep_out_new_controllers_but_not_granted_queues(service
 
 @pytest.mark.invariant(7)
 def test_the_rings_of_half_open_paths_count_against_the_memlock_limit(start):
-    """An address gets a thirty-second of the limit, and each of these paths pins 216 KiB."""
+    """An address gets a thirty-second of the limit, and each of these paths pins 408 KiB."""
     service = start(arguments=SMALL)
     service.blockd.command[:0] = ["prlimit", f"--memlock={64 << 20}", *kernel.UNPRIVILEGED]
     service.restart()
     request = probe.connect_request(count=2)
     with probe.Probe("flood", ADDRESSES[0], request.hex()) as flooder:
-        assert flooder.greeting == {"held": 2048 // (16 + 8 + (2 + 6) * 24), "errno": errno.EAGAIN}
+        assert flooder.greeting == {"held": 2048 // (16 + 8 + (2 + 6) * 48), "errno": errno.EAGAIN}
 
 
 def map_for_new_tenant(service, tenant):

@@ -212,7 +212,7 @@ def test_the_grants_of_mapped_hosts_grow_by_their_rings(folder):
         of_rnbd, of_nvme = (service.operator.get(f"{tenant}/usage")["granted"]["pinned_bytes"]
                             for tenant in (TENANT, BETA))
     assert of_rnbd == 2 * (16912 + (65 + 6) * 48) * KIB
-    assert of_nvme == (2612 + 2 * 6 * 24) * KIB
+    assert of_nvme == (2612 + 2 * 6 * 48) * KIB
 
 
 def test_version_1_is_upgraded_whole(folder):

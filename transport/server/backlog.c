@@ -14,18 +14,24 @@ static void renew_deadline(struct path *path)
     path->deadline_ms = monotonic_ms() + path->server->config.handshake_timeout_ms;
 }
 
-void backlog_add(struct path *path, struct rdma_cm_id *id)
+void backlog_enter(struct path *path)
 {
-    struct connection *connection = &path->connections[path->accepted];
     struct list *younger = &path->server->backlog;
 
-    connection_init(connection, path, id);
-    path->request_due_ms = monotonic_ms() + path->protocol->patience_ms;
-    path->deadline_ms = 0; /* the client is waiting for us */
     while (younger->previous != &path->server->backlog &&
            CONTAINER_OF(younger->previous, struct path, backlog_link)->serial > path->serial)
         younger = younger->previous;
     list_append(younger, &path->backlog_link);
+}
+
+void backlog_add(struct path *path, struct rdma_cm_id *id)
+{
+    connection_init(&path->connections[path->accepted], path, id);
+    path->has_request = true;
+    path->request_due_ms = monotonic_ms() + path->protocol->patience_ms;
+    path->deadline_ms = 0; /* the client is waiting for us */
+    if (!path->is_accepting)
+        backlog_enter(path);
 }
 
 static struct path *next_path(struct rtrs_server *server, uint64_t now_ms)
@@ -70,6 +76,7 @@ static void accept_next(struct path *path)
 {
     struct connection *connection = &path->connections[path->accepted];
 
+    path->has_request = false;
     list_remove(&path->backlog_link);
     renew_deadline(path);
     int r = path->accepted ? 0 : device_get(path, connection->id->verbs);
@@ -87,8 +94,9 @@ bool backlog_work(struct rtrs_server *server, uint64_t until_ms)
 
 void backlog_drop(struct path *path)
 {
-    if (list_is_empty(&path->backlog_link))
+    if (!path->has_request)
         return;
+    path->has_request = false;
     list_remove(&path->backlog_link);
     path->protocol->reject(path->connections[path->accepted].id, -ECONNRESET);
 }

@@ -14,7 +14,7 @@ enum {
     /* An entry of a send queue takes up to 256 bytes, on mlx5. The rest is for receives and
      * completions. Cards round a ring up to a power of two, and some have a least size. */
     RING_BYTES_PER_REQUEST = 384,
-    LEAST_RING_REQUESTS = 64,
+    LEAST_RING_REQUESTS = 128,
 };
 
 void resources_add(struct rtrs_resources *sum, struct rtrs_resources part, int sign)

@@ -48,10 +48,13 @@ int cm_accept(struct connection *connection, const void *reply, uint8_t reply_by
 
     if (r < 0)
         return r;
-    if (rdma_accept(connection->id, &parameters) < 0)
-        return verbs_errno();
-    path_add_connection(connection);
-    return 0;
+    if (connection->path->abilities->is_iwarp)
+        r = slow_accept_start(connection, &parameters);
+    else if (rdma_accept(connection->id, &parameters) < 0)
+        r = verbs_errno();
+    if (r == 0)
+        path_add_connection(connection);
+    return r;
 }
 
 void cm_log_rejection(const struct rdma_cm_id *id, const char *reason)

@@ -36,9 +36,9 @@ int device_check(struct rtrs_server *server, struct ibv_context *context,
     struct device_abilities abilities;
     int r = device_probe(context, &abilities);
 
-    if (r == -ENOMEM)
-        return r;
-    if (r < 0 || listener->protocol->unfitness(&abilities, listener->keys))
+    if (r < 0)
+        return r == -ENOMEM ? r : -EIO;
+    if (listener->protocol->unfitness(&abilities, listener->keys))
         return -EOPNOTSUPP;
     budget_add_device(server, &abilities);
     return try_pinning(context, rtrs_path_resources(&server->config.geometry, 1).pinned_bytes);

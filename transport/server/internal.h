@@ -143,9 +143,11 @@ struct path {
     enum path_state state;
     struct rtrs_address peer;
     struct device *device;
-    bool is_known;    /* exempt from the budget for unauthenticated peers */
-    bool is_deferred; /* it has named its session, and `admit` is to be asked again */
-    bool is_lent;     /* closed, and not yet returned by its poller */
+    bool is_known;     /* exempt from the budget for unauthenticated peers */
+    bool is_deferred;  /* it has named its session, and `admit` is to be asked again */
+    bool has_request;  /* for a connection, which has not been answered */
+    bool is_accepting; /* see slow_accept.c */
+    bool is_lent;      /* closed, and not yet returned by its poller */
     uint16_t accepted, told, stopped, destroyed; /* how many connections have come so far */
     uint16_t drain_marks;                        /* posted and not yet flushed */
     uint64_t deadline_ms; /* of the handshake, the refusal or the draining; 0 for none */
@@ -301,8 +303,12 @@ void cm_reject(struct rdma_cm_id *id, const void *reply, uint8_t reply_bytes); /
 
 /* backlog.c. Working returns whether requests are left. */
 void backlog_add(struct path *path, struct rdma_cm_id *id);
+void backlog_enter(struct path *path);
 bool backlog_work(struct rtrs_server *server, uint64_t until_ms);
 void backlog_drop(struct path *path);
+
+/* slow_accept.c */
+int slow_accept_start(struct connection *connection, const struct rdma_conn_param *parameters);
 
 /* teardown.c */
 enum teardown_need {
@@ -312,6 +318,7 @@ enum teardown_need {
 };
 
 void path_close(struct path *path, const char *reason);
+void teardown_begin(struct path *path); /* of a closed path, once it is not accepting */
 void path_returned(struct message *message);
 void path_failed(struct message *message);
 enum teardown_need teardown_work(struct rtrs_server *server, uint64_t until_ms);

@@ -30,7 +30,8 @@ static int check_devices(struct rtrs_server *server, const struct listener *list
         return r;
     for (size_t i = 0; devices[i]; i++) {
         int result = device_check(server, devices[i], listener);
-        r = r < 0 ? result : 0;
+        /* One fit device is enough. A lack of memory matters more than an unfit device. */
+        r = result == 0 || (r < 0 && r != -ENOMEM) ? result : r;
     }
     rdma_free_devices(devices);
     return r;

@@ -4,11 +4,17 @@
 #include "common/clock.h"
 #include "transport/server/internal.h"
 
-/* Some devices never report a queue pair's last receive (Soft-RoCE in Linux 6.1). Going on without
- * it is safe, since the completion queue is the path's own and dies with it. */
 enum {
-    DRAIN_TIMEOUT_MS = 500
+    /* Some devices never report a queue pair's last receive (Soft-RoCE in Linux 6.1). Going on
+     * without it is safe, since the completion queue is the path's own and dies with it. */
+    DRAIN_TIMEOUT_MS = 500,
+    TCP_CLOSE_TIMEOUT_MS = 70000, /* Chelsio's driver gives up after 60 s */
 };
+
+void teardown_begin(struct path *path)
+{
+    list_append(&path->server->untold, &path->closing_link);
+}
 
 /* Never frees the path, so it is safe in any handler and while iterating over the paths. */
 void path_close(struct path *path, const char *reason)
@@ -26,7 +32,8 @@ void path_close(struct path *path, const char *reason)
     path->is_lent = path->state == PATH_SERVING;
     path->state = PATH_STOPPING;
     path->deadline_ms = 0;
-    list_append(&path->server->untold, &path->closing_link);
+    if (!path->is_accepting)
+        teardown_begin(path);
 
     if (path->is_lent)
         mailbox_post(&path->poller->mailbox, &path->retire_message, poller_retire);
@@ -48,10 +55,21 @@ void path_returned(struct message *message)
     CONTAINER_OF(message, struct path, return_message)->is_lent = false;
 }
 
-/* Every connection is disconnected. If one were left out, the client would wait 30 s for it. */
+static void stop_next(struct path *path)
+{
+    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
+
+    ibv_modify_qp(path->connections[path->stopped++].qp, &attributes, IBV_QP_STATE);
+}
+
+/* Every connection is disconnected. If one were left out, the client would wait 30 s for it. On
+ * iWARP, a queue pair that still runs would close its TCP connection in order, which a dead peer
+ * holds up. */
 static void tell_client(struct path *path)
 {
     if (path->told < path->accepted) {
+        if (path->abilities->is_iwarp)
+            stop_next(path);
         rdma_disconnect(path->connections[path->told++].id);
         return;
     }
@@ -101,12 +119,23 @@ static bool has_drained(struct path *path)
     return (receives_stopped && !path->drain_marks) || monotonic_ms() >= path->deadline_ms;
 }
 
+/* If an iWARP peer has begun to close and then fallen silent, destroying the queue pair would block
+ * until the driver gives up. */
+static bool awaits_peer(const struct path *path, struct ibv_qp *qp)
+{
+    struct ibv_qp_init_attr ignored;
+    struct ibv_qp_attr attributes;
+
+    return path->abilities->is_iwarp && monotonic_ms() < path->deadline_ms + TCP_CLOSE_TIMEOUT_MS &&
+           ibv_query_qp(qp, &attributes, IBV_QP_STATE, &ignored) == 0 &&
+           attributes.qp_state == IBV_QPS_SQD;
+}
+
 /* Takes one step. Returns false if the path has to wait, or has been freed. */
 static bool advance(struct path *path)
 {
     if (path->stopped < path->accepted) {
-        struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
-        ibv_modify_qp(path->connections[path->stopped++].qp, &attributes, IBV_QP_STATE);
+        stop_next(path);
     } else if (path->is_lent) {
         return false;
     } else if (path->state == PATH_STOPPING) {
@@ -116,6 +145,8 @@ static bool advance(struct path *path)
             return false;
         path->state = PATH_DRAINED;
     } else if (path->destroyed < path->accepted) {
+        if (awaits_peer(path, path->connections[path->destroyed].qp))
+            return false;
         ibv_destroy_qp(path->connections[path->destroyed++].qp);
     } else {
         path_free(path);
@@ -138,6 +169,6 @@ enum teardown_need teardown_work(struct rtrs_server *server, uint64_t until_ms)
         } while (advance(path));
     }
     list_for_each (struct path, path, &server->closing, closing_link)
-        need = path->state == PATH_DRAINING ? TEARDOWN_POLLING : need;
+        need = path->state >= PATH_DRAINING ? TEARDOWN_POLLING : need;
     return list_is_empty(&server->untold) ? need : TEARDOWN_TIME;
 }

@@ -61,8 +61,7 @@ static const char *const migrations[] = {
     /* Grants now cover the queues' rings; see ring_bytes(). A mapped client that fills its tenant's
      * quota could not reconnect with its old grant. */
     "UPDATE sessions SET pinned_bytes = pinned_bytes + 384"
-    "  * iif(queue_depth <= 64, 64, iif(queue_depth <= 128, 128, iif(queue_depth <= 256, 256, "
-    "512)))"
+    "  * iif(queue_depth <= 128, 128, iif(queue_depth <= 256, 256, 512))"
     "  * iif(nvme_host IS NULL, queue_pairs + 3 * memory_regions, 6 * queue_pairs);",
 };
 

@@ -69,7 +69,7 @@ static struct path *find_connecting_path(struct rtrs_server *server, struct rdma
 
     list_for_each (struct path, path, &server->unadmitted, unadmitted_link) {
         if (path->protocol == &rtrs_protocol && path->state == PATH_CONNECTING &&
-            path->accepted == le16toh(request->connection) && list_is_empty(&path->backlog_link) &&
+            path->accepted == le16toh(request->connection) && !path->has_request &&
             memcmp((char *)&path->rtrs.identity + start, (const char *)request + start, bytes) ==
                 0 &&
             path->pd->context == id->verbs && address_is_same_host(&path->peer, &peer))

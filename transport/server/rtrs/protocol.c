@@ -5,10 +5,13 @@ static void check_heartbeat(struct path *path)
 {
     if (path->silent_ms >= path->server->config.peer_timeout_ms)
         path_fail(path, "the client does not answer heartbeats");
-    if (path->heard && !path->dead) {
+    /* The first tick can come before the client has posted its receives, and iWARP does not
+     * retry. */
+    if (path->heard && !path->dead && path->rtrs.has_ticked) {
         path->rtrs.heartbeat_due = true;
         connection_mark_pending(&path->connections[0]);
     }
+    path->rtrs.has_ticked = true;
 }
 
 static void abandon_requests(struct path *path)

@@ -59,7 +59,7 @@ uint64_t rtrs_unauthenticated_bytes(const struct rtrs_geometry *geometry, uint32
 }
 
 /* Without a shared queue, closing the path flushes the receives of every connection. A completion
- * queue that could not hold them would overflow each time, and Chelsio's library then aborts. */
+ * queue that could not hold them would overflow each time, which a card treats as a fault. */
 int queues_create(struct path *path)
 {
     struct ibv_srq_init_attr shared = {.attr = {.max_wr = receives_per_queue(path), .max_sge = 1}};

@@ -16,6 +16,7 @@ struct rtrs_state {
     char *spares;
 
     /* Owned by the poller. */
+    bool has_ticked;
     bool heartbeat_due, heartbeat_ack_due;
 };
 
