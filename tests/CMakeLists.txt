@@ -80,3 +80,4 @@ add_custom_target(csi_descriptors ALL DEPENDS csi.descriptors)
 
 add_subdirectory(disk)
 add_subdirectory(fuzz)
+add_subdirectory(storm)
