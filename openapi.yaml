@@ -275,6 +275,19 @@ paths:
           description: The node is retired. It stays in the list of nodes.
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/nodes/{node}/workers:
+    parameters:
+      - $ref: '#/components/parameters/node'
+    get:
+      operationId: getWorkers
+      summary: Read the load, sessions and CPUs of a node's workers
+      x-roles: [operator]
+      responses:
+        '200':
+          description: The workers, as the node reports them now.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Workers'}}}
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/pools:
     get:
       operationId: listPools
@@ -1526,6 +1539,21 @@ components:
       properties:
         ready: {const: true}
 
+    Workers:
+      type: object
+      required: [workers]
+      properties:
+        workers:
+          type: array
+          items:
+            type: object
+            required: [index, load_percent, busy_us, sessions, cpus]
+            properties:
+              index: {$ref: '#/components/schemas/Count'}
+              load_percent: {$ref: '#/components/schemas/Count', description: 'How much of the last 6 s it had work. Polling does not count.'}
+              busy_us: {$ref: '#/components/schemas/Count', description: 'How long it has had work since the node started.'}
+              sessions: {$ref: '#/components/schemas/Count'}
+              cpus: {type: string, description: 'The CPUs that it may run on, such as `2-5,8`.'}
     Node:
       type: object
       required: [id, version, reachable, rdma, nvme, nbd, name, zone, address, state, health, protocol, volumes]

@@ -34,7 +34,7 @@ berth_api_layer(core USES berth_api_nodes SOURCES
 berth_api_layer(ops USES berth_api_core berth_api_protocols berth_auth SOURCES
   activity.c attach.c credentials.c detach.c fanout.c hosts.c metering.c moves.c node_join.c nodes.c
   policies.c pools.c readiness.c tenant_defaults.c tenants.c tokens.c volume_change.c
-  volume_create.c volume_delete.c)
+  volume_create.c volume_delete.c workers.c)
 
 # Backups, adoptions and checks.
 berth_api_layer(recovery USES berth_api_ops SOURCES

@@ -2,7 +2,7 @@ add_library(berth_ring STATIC ring.c)
 target_link_libraries(berth_ring PUBLIC berth_common PkgConfig::liburing)
 
 # The data path, apart from the program so that tests can drive it.
-add_library(berth_datapath STATIC attachment.c io_slices.c io_space.c io_stats.c session.c
+add_library(berth_datapath STATIC attachment.c io_slices.c io_space.c io_stats.c load.c session.c
   throttle.c worker.c frontend/rnbd.c
   frontend/nbd/buffers.c frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
   frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
@@ -14,7 +14,7 @@ target_link_libraries(berth_datapath PUBLIC berth_guard berth_quota berth_ring b
 
 add_subdirectory(store)
 
-add_library(berth_node_options STATIC options.c)
+add_library(berth_node_options STATIC cpu_list.c options.c)
 target_link_libraries(berth_node_options PUBLIC berth_auth berth_daemon berth_datapath berth_model berth_store)
 
 add_subdirectory(control)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "auth/credential.h"
+#include "blockd/cpu_list.h"
 #include "blockd/frontend/nbd/wire.h"
 #include "blockd/store/pool_types.h"
 #include "blockd/store/suffixes.h"
@@ -150,6 +151,26 @@ static int take_traffic_class(void *context, const struct setting_value *value, 
     return 0;
 }
 
+static int take_worker_cpus(void *context, const struct setting_value *value, struct error *error)
+{
+    struct options *options = context;
+    int r = cpu_list_parse(value->text, &options->worker_cpus, error);
+
+    if (r < 0)
+        return r;
+    unsigned cpus = CPU_COUNT(&options->worker_cpus), workers = options->worker_count;
+    if (cpus > MAX_WORKERS)
+        return error_set(error, -EINVAL, "there can be at most %d workers, not %u", MAX_WORKERS,
+                         cpus);
+    if (workers && workers != cpus)
+        return error_set(error, -EINVAL,
+                         "it needs one CPU for each of the %u workers, and has %u; leave out the "
+                         "number of workers",
+                         workers, cpus);
+    options->worker_count = cpus;
+    return 0;
+}
+
 static int take_group(void *options, const struct setting_value *value, struct error *error)
 {
     if (!getgrnam(value->text))
@@ -188,6 +209,8 @@ static const struct setting settings[] = {
      setting_take_count, AT(nbd_connections), .most = MAX_NBD_CONNECTIONS, .fallback = "256"},
     {"workers", "N", "threads that serve IO (default one per CPU, up to 8)", setting_take_count,
      AT(worker_count), .most = MAX_WORKERS},
+    {"worker-cpus", "LIST", "pin one worker to each of these CPUs, such as 2-5,8",
+     .take = take_worker_cpus},
     {"queue-depth", "N", "requests that a session can have under way, up to 512", take_queue_depth,
      .fallback = "128"},
     {"max-io-size", "SIZE", "the largest request, a multiple of 4KiB up to 508KiB", take_io_size,

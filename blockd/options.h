@@ -1,6 +1,8 @@
 /* berth-blockd's settings. */
 #pragma once
 
+#include <sched.h>
+
 #include "blockd/frontend/nbd/server.h"
 #include "blockd/store/pool.h"
 #include "blockd/throttle.h"
@@ -42,6 +44,7 @@ struct options {
     setting_number ack_timeout; /* or 0 */
     setting_number nbd_connections, credential_seconds, connects_per_second, nvme_queues;
     setting_number worker_count; /* 0 to choose by the number of CPUs */
+    cpu_set_t worker_cpus;       /* one for each worker, or empty */
 };
 
 extern const struct program blockd_program;

@@ -2,6 +2,7 @@
  * except to sleep when idle. Other threads reach those objects through its ring's mailbox. */
 #pragma once
 
+#include "blockd/load.h"
 #include "blockd/throttle.h"
 #include "common/error.h"
 #include "common/latch.h"
@@ -13,10 +14,10 @@ struct worker {
     struct rtrs_poller *poller;
     struct ring ring;
     struct throttle_port port;
-    unsigned session_count; /* under the node's lock */
+    struct load load;
+    pthread_t thread;
 
     /* Private. */
-    pthread_t thread;
     struct latch started;
     int start_result;
     struct ring_watch poller_watch;
@@ -24,7 +25,11 @@ struct worker {
     bool stopping;
 };
 
+/* The worker and io_uring's helper threads run on the caller's CPUs. */
 int worker_start(struct worker *worker, struct throttle *throttle, struct error *error);
+
+/* Before it has sessions. The worker goes on polling, and its helpers keep the other CPUs. */
+int worker_pin(struct worker *worker, int cpu);
 
 /* Call it when its sessions have no paths and no IO left. */
 void worker_stop(struct worker *worker);

@@ -1,5 +1,5 @@
 add_library(berth_transport STATIC
-  abilities.c address.c handshake.c request.c verbs.c
+  abilities.c address.c handshake.c locality.c request.c verbs.c
   client/call.c client/client.c client/connect.c client/queues.c
   server/backlog.c server/budget.c server/chain.c server/cm.c server/device.c server/listener.c
   server/path.c server/poller.c server/server.c server/session.c server/slow_accept.c
@@ -9,7 +9,8 @@ add_library(berth_transport STATIC
   server/nvme_rdma/slots.c
   server/rtrs/accept.c server/rtrs/admit.c server/rtrs/chunks.c server/rtrs/protocol.c
   server/rtrs/queues.c server/rtrs/receive.c server/rtrs/send.c)
-target_link_libraries(berth_transport PRIVATE berth_common PkgConfig::librdmacm PkgConfig::libibverbs)
+target_link_libraries(berth_transport PRIVATE berth_common PkgConfig::librdmacm PkgConfig::libibverbs
+                                      PkgConfig::numa)
 
 # For other projects: one object with what it needs of common/, in which only rtrs_* is visible.
 set(archive ${CMAKE_CURRENT_BINARY_DIR}/libberth-transport.a)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "common/log.h"
+#include "transport/locality.h"
 
 int region_new(struct ibv_pd *pd, size_t bytes, unsigned access, struct ibv_mr **region)
 {
@@ -11,6 +12,7 @@ int region_new(struct ibv_pd *pd, size_t bytes, unsigned access, struct ibv_mr *
 
     if (!pages)
         return -ENOMEM;
+    pages_prefer_node(pages, bytes, device_numa_node(pd->context));
     struct ibv_mr *registered = ibv_reg_mr(pd, pages, bytes, access);
     if (!registered) {
         int r = verbs_errno();
@@ -45,8 +47,7 @@ int completions_init(struct completions *completions, struct ibv_context *device
     completions->channel = ibv_create_comp_channel(device);
     if (!completions->channel)
         return verbs_errno();
-    /* The descriptor's number is used only to spread the queues over the device's interrupts. */
-    int vector = completions->channel->fd % MAX(device->num_comp_vectors, 1);
+    int vector = device_next_vector(device, limits.vendor_id);
     completions->cq =
         ibv_create_cq(device, MIN(size, limits.max_cqe), NULL, completions->channel, vector);
     if (!completions->cq)

@@ -36,6 +36,7 @@ handler create_token, list_tokens, revoke_token;
 
 /* nodes.c */
 handler get_readiness, list_nodes, get_node, update_node, retire_node, offer_join, join_node;
+handler get_workers;
 
 /* pools.c */
 handler list_pools, get_pool, update_pool, measure_pool, abandon_pool, list_capacity;

@@ -2,6 +2,7 @@
 
 #include "api/ops/activity.h"
 #include "api/ops/fanout.h"
+#include "api/ops/workers.h"
 #include "quota/limits.h"
 
 enum {
@@ -131,6 +132,25 @@ static bool scrape_node(struct scrape *scrape, const char *node_id)
     return more == 0 && scrape->volumes <= VOLUMES_MAX;
 }
 
+static void expose_workers(struct op *op, const char *node_id, struct exposition *to)
+{
+    json_auto_t *workers = NULL;
+    char labels[LABELS_SIZE];
+
+    workers_fetch(op, node_id, &workers);
+    for (size_t i = 0; i < json_array_size(workers); i++) {
+        const json_t *worker = json_array_get(workers, i);
+
+        snprintf(labels, sizeof(labels), "node=\"%s\",worker=\"%zu\"",
+                 node_id ?: op->calls.status.id, i);
+        expose(to, "berth_worker_busy_seconds_total", number_of(worker, "busy_us") / US_PER_SECOND,
+               "%s", labels);
+        expose(to, "berth_worker_sessions", number_of(worker, "sessions"), "%s", labels);
+        expose(to, "berth_worker_info", 1, "%s,cpus=\"%s\"", labels,
+               json_optional_text(worker, "cpus"));
+    }
+}
+
 bool io_metrics_expose(struct op *op, const json_t *nodes, struct exposition *to)
 {
     json_auto_t *tenants = json_object();
@@ -139,8 +159,14 @@ bool io_metrics_expose(struct op *op, const json_t *nodes, struct exposition *to
     const char *tenant;
     const json_t *item;
 
-    for_each_id (node_id, nodes)
-        is_complete &= scrape_node(&scrape, node_id);
+    for_each_id (node_id, nodes) {
+        bool has_all = scrape_node(&scrape, node_id);
+
+        /* A node that has not answered is not waited for twice. */
+        if (has_all || scrape.volumes > VOLUMES_MAX)
+            expose_workers(op, node_id, to);
+        is_complete &= has_all;
+    }
     json_object_foreach (tenants, tenant, item)
         expose_grants(to, item, tenant);
     /* The scrape goes on without a node, since that is when it is needed most. */

@@ -1,4 +1,4 @@
-/* The metrics of IO, which come from the nodes at each scrape. */
+/* The metrics of IO and of workers, which come from the nodes at each scrape. */
 #pragma once
 
 #include "api/core/op.h"

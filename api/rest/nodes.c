@@ -2,6 +2,7 @@
 #include "api/http/reply.h"
 #include "api/ops/node_join.h"
 #include "api/ops/nodes.h"
+#include "api/ops/workers.h"
 #include "api/rest/handlers.h"
 #include "common/net/pinned_key.h"
 #include "model/record_json.h"
@@ -30,6 +31,16 @@ int get_node(struct request *request)
     char id[ID_SIZE];
 
     return node_find(&request->op, request->item, id) ?: reply_node(request, 200, id);
+}
+
+int get_workers(struct request *request)
+{
+    struct op *op = &request->op;
+    json_t *workers = NULL;
+    char id[ID_SIZE];
+    int r = node_find(op, request->item, id) ?: op_commit(op) ?: workers_fetch(op, id, &workers);
+
+    return r ?: http_reply(request->http, 200, json_pack("{so}", "workers", workers));
 }
 
 int update_node(struct request *request)

@@ -43,6 +43,7 @@ const struct route api_routes[] = {
     {"GET", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, get_node, NULL},
     {"PATCH", "/v1/nodes/{node}", OPERATOR, SETS, update_node, NULL},
     {"DELETE", "/v1/nodes/{node}", OPERATOR, NODE_SEEN | TAGGED, retire_node, " force "},
+    {"GET", "/v1/nodes/{node}/workers", OPERATOR, HEALTH_SEEN, get_workers, NULL},
     {"GET", "/v1/pools", OPERATOR, PAGED | NODE_SEEN, list_pools, NULL},
     {"GET", "/v1/pools/{pool}", OPERATOR, NODE_SEEN | TAGGED, get_pool, " node "},
     {"PATCH", "/v1/pools/{pool}", OPERATOR, SETS, update_pool, " node "},

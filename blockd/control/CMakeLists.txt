@@ -1,7 +1,7 @@
 # The layers of the node's control, lowest first. A library calls only those that it links.
 add_library(berth_node_state STATIC state/change.c state/grants.c state/holdings.c
   state/metering.c state/pool_history.c state/pool_space.c state/pools.c state/qos_settings.c
-  state/schema.c state/sessions.c state/tenants.c)
+  state/schema.c state/sessions.c state/tenants.c state/workers.c)
 target_link_libraries(berth_node_state PUBLIC berth_http_server berth_node_options berth_quota_json
   berth_sqlite)
 

@@ -6,6 +6,7 @@
 #include "blockd/control/listen_cluster.h"
 #include "blockd/control/protocols.h"
 #include "blockd/control/state/metering.h"
+#include "blockd/control/state/workers.h"
 #include "common/daemon/daemon.h"
 #include "common/index.h"
 
@@ -58,6 +59,7 @@ static void run_periodic_work(void *context, char status[DAEMON_STATUS_SIZE])
         metering_store_locked(main_loop->node, NULL);
         main_loop->metered_ms = monotonic_ms();
     }
+    workers_measure_locked(main_loop->node);
     describe_locked(main_loop->node, status);
 }
 

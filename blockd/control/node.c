@@ -12,6 +12,7 @@
 #include "blockd/control/state/qos_settings.h"
 #include "blockd/control/state/schema.h"
 #include "blockd/control/state/sessions.h"
+#include "blockd/control/state/workers.h"
 #include "blockd/control/volumes/attachments.h"
 #include "blockd/control/volumes/failures.h"
 #include "blockd/control/volumes/open.h"
@@ -19,12 +20,7 @@
 #include "blockd/frontend/rnbd.h"
 #include "common/file.h"
 #include "common/index.h"
-#include "common/os/cpus.h"
 #include "model/rnbd_session_name.h"
-
-enum {
-    DEFAULT_MAX_WORKERS = 8
-};
 
 static bool name_asks_for_fused_reads(const char *name)
 {
@@ -105,22 +101,6 @@ static int refuse_unknown_volumes(struct node *node, struct error *error)
     return 0;
 }
 
-static int start_workers(struct node *node, struct error *error)
-{
-    size_t count = node->options->worker_count;
-
-    count = count ?: MIN(usable_cpus(), DEFAULT_MAX_WORKERS);
-    node->workers = calloc(count, sizeof(*node->workers));
-    if (!node->workers)
-        return error_set(error, -ENOMEM, "out of memory");
-    for (; node->worker_count < count; node->worker_count++) {
-        int r = worker_start(&node->workers[node->worker_count], &node->throttle, error);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
 static int load_state(struct node *node, struct error *error)
 {
     int r = qos_settings_load(node);
@@ -135,7 +115,7 @@ static int load_state(struct node *node, struct error *error)
  * it. */
 static int let_clients_in(struct node *node, struct error *error)
 {
-    int r = rtrs_server_start(node->transport);
+    int r = workers_start_transport(node);
 
     for (size_t i = 0; r == 0 && i < LISTENER_PROTOCOL_COUNT; i++)
         r = listener_protocols[i]->start ? listener_protocols[i]->start(node) : 0;
@@ -175,7 +155,7 @@ int node_start(struct node *node, const struct options *options, struct error *e
         node_take_identity,
         cluster_make_key,
         pools_init,
-        start_workers,
+        workers_start,
         load_state,
         pool_watch_start,
         refuse_unknown_volumes,

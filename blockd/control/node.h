@@ -47,6 +47,7 @@ struct node {
     struct throttle throttle; /* its pools are in the order of `pools` */
     struct worker *workers;
     size_t worker_count;
+    cpu_set_t near_cpus; /* on the NUMA nodes of its RDMA cards, or else all that it may use */
     struct rtrs_server *transport;
     struct nvme_target nvme;
     struct advertised advertised[FABRIC_COUNT];

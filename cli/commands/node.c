@@ -44,6 +44,25 @@ static int show_node(struct invocation *call)
     return request_show(call, CLIENT_PATH("nodes", call->operand), columns);
 }
 
+static int list_workers(struct invocation *call)
+{
+    static const struct column worker_columns[] = {
+        {"WORKER", .key = "index"},
+        {"LOAD%", .key = "load_percent"},
+        {"SESSIONS", .key = "sessions"},
+        {"CPUS", .key = "cpus"},
+        {0},
+    };
+    json_auto_t *reply = NULL;
+    int r = client_call(&call->client, "GET", CLIENT_PATH("nodes", call->operand, "workers"), NULL,
+                        &reply, &call->error);
+
+    if (r < 0)
+        return r;
+    print_items(call, json_object_get(reply, "workers"), worker_columns);
+    return 0;
+}
+
 static int set_node(struct invocation *call)
 {
     json_auto_t *body = json_object();
@@ -151,6 +170,8 @@ static int join_node(struct invocation *call)
 static const struct command commands[] = {
     {"list", NULL, "Lists the storage nodes.", .run = list_nodes},
     {"show", "NAME", "Shows a node.", .run = show_node},
+    {"workers", "NAME", "Lists a node's workers, with their load, sessions and CPUs.",
+     .run = list_workers},
     {"join", "[NAME]",
      "Adds the storage node on this machine to the cluster, by default under its host name.",
      "Needs root, and a token from `berthctl token create --role join`. From then on the node\n"

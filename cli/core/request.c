@@ -5,6 +5,14 @@
 #include "cli/output/terminal.h"
 #include "common/units.h"
 
+void print_items(const struct invocation *call, const json_t *items, const struct column *columns)
+{
+    if (call->json)
+        json_print(items);
+    else
+        table_print(columns, items);
+}
+
 int request_list(struct invocation *call, struct client_path path, const struct column *columns)
 {
     json_auto_t *items = NULL;
@@ -12,10 +20,7 @@ int request_list(struct invocation *call, struct client_path path, const struct 
 
     if (r < 0)
         return r;
-    if (call->json)
-        json_print(items);
-    else
-        table_print(columns, items);
+    print_items(call, items, columns);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 
 /* Prints an object that the API gave, and its warnings. */
 void print_reply(const struct invocation *call, const json_t *reply, const struct column *columns);
+void print_items(const struct invocation *call, const json_t *items, const struct column *columns);
 
 int request_list(struct invocation *call, struct client_path path, const struct column *columns);
 int request_show(struct invocation *call, struct client_path path, const struct column *columns);

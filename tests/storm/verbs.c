@@ -235,6 +235,14 @@ int ibv_query_device(UNUSED struct ibv_context *context, struct ibv_device_attr 
     return 0;
 }
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): what ibv_query_gid_table() calls
+ssize_t _ibv_query_gid_table(UNUSED struct ibv_context *context, struct ibv_gid_entry *entries,
+                             UNUSED size_t capacity, UNUSED uint32_t flags, UNUSED size_t bytes)
+{
+    *entries = (struct ibv_gid_entry){.port_num = 1, .gid_type = IBV_GID_TYPE_ROCE_V2};
+    return 1;
+}
+
 const char *ibv_get_device_name(struct ibv_device *device)
 {
     return device->name;

@@ -3,6 +3,7 @@
 #include "blockd/control/protocols.h"
 #include "blockd/control/state/change.h"
 #include "blockd/control/state/schema.h"
+#include "blockd/control/state/workers.h"
 #include "blockd/store/guard/guard.h"
 #include "common/index.h"
 #include "model/node_protocol.h"
@@ -121,7 +122,8 @@ int rpc_get_node(struct http_exchange *exchange)
                   "restores", (json_int_t)history.restores, "generation",
                   (json_int_t)history.generation, "restored", history.restored, "database_full",
                   node_database_is_full(node), "pools", pools, "ailing_volumes", unhealthy);
-    if (failed || !status || add_listeners(node, status))
+    if (failed || !status || add_listeners(node, status) ||
+        json_object_set_new(status, "workers", workers_describe(node)))
         return -ENOMEM;
     return http_reply(exchange, 200, json_incref(status));
 }

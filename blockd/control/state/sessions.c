@@ -5,6 +5,7 @@
 #include "auth/subsystem.h"
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/tenants.h"
+#include "blockd/control/state/workers.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -13,17 +14,6 @@
 enum {
     LINGER_MS = 30000
 };
-
-static struct worker *least_loaded_worker_locked(struct node *node)
-{
-    struct worker *best = node->workers;
-
-    for (size_t i = 1; i < node->worker_count; i++) {
-        if (node->workers[i].session_count < best->session_count)
-            best = &node->workers[i];
-    }
-    return best;
-}
 
 static void prepare_for_nvme(const struct node *node, struct session *session,
                              const struct session_spec *spec)
@@ -46,7 +36,7 @@ static int session_add_locked(struct node *node, const char *id, const struct se
     if (spec->nvme_host_id)
         prepare_for_nvme(node, session, spec);
     session->tenant = tenant_get_locked(node, spec->tenant_id);
-    session->worker = least_loaded_worker_locked(node);
+    session->worker = workers_choose_locked(node);
     int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
         r = rtrs_session_new(node->transport, session->worker->poller, session, &session->paths);
@@ -58,7 +48,7 @@ static int session_add_locked(struct node *node, const char *id, const struct se
     session->tenant_id = session->tenant->id;
     rtrs_session_set_log_subject(session->paths, session->tenant_id);
     session->tenant->references++;
-    session->worker->session_count++;
+    load_add_session(&session->worker->load);
     *out = session;
     return 0;
 }
@@ -67,7 +57,7 @@ static int session_add_locked(struct node *node, const char *id, const struct se
 static void session_remove_locked(struct node *node, struct session *session)
 {
     index_remove(&node->sessions, session);
-    session->worker->session_count--;
+    load_remove_session(&session->worker->load);
     grant_end_locked(node, session);
     rtrs_session_end(session->paths, atomic_load(&session->has_moved) ? 0 : LINGER_MS);
 }
