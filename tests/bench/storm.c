@@ -1,26 +1,22 @@
-/* How soon 200 sessions of 65 queue pairs on two paths are back, when all reconnect at once and
- * each command for a queue pair takes 1 ms.
- * Usage: reconnect-storm [virtual]    (virtual time takes seconds, but leaves out the CPU's time)
- */
+/* How soon all sessions are back, when they reconnect at once and each command for a queue pair
+ * takes 1 ms. Each session has two paths.
+ * Usage: reconnect-storm real|virtual SESSIONS QUEUE_PAIRS_PER_PATH
+ * Virtual time takes only seconds, but leaves out the time that the server's CPU takes. */
 #include "tests/storm/storm.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/units.h"
 
 #define TARGET 1.3
 /* Half of WatchdogSec= in the node's unit. From then on the watchdog calls a thread stuck. */
 #define STUCK_SECONDS 15
 
-static bool measure(const char *name, enum storm_cause cause, bool is_virtual)
+static bool measure(const char *name, enum storm_cause cause, struct storm storm)
 {
-    const struct storm storm = {.cause = cause,
-                                .sessions = 200,
-                                .connections = 65,
-                                .command_ns = NS_PER_MS,
-                                .is_virtual = is_virtual,
-                                .limit_seconds = 600};
+    storm.cause = cause;
     const struct storm_report report = storm_run(&storm);
     double commands = (double)(report.commands * storm.command_ns) / NS_PER_SECOND;
 
@@ -38,11 +34,24 @@ static bool measure(const char *name, enum storm_cause cause, bool is_virtual)
 
 int main(int argc, char **argv)
 {
-    bool is_virtual = argc > 1 && strcmp(argv[1], "virtual") == 0;
-    bool is_met = measure("After a restart", STORM_RESTART, is_virtual);
+    uint64_t sessions, connections;
 
-    is_met &= measure("After all have disconnected", STORM_DISCONNECT, is_virtual);
-    is_met &= measure("After an outage of the network", STORM_OUTAGE, is_virtual);
+    if (argc != 4 || parse_count(argv[2], 1, 10000, &sessions) < 0 ||
+        parse_count(argv[3], 2, 1025, &connections) < 0) {
+        fputs("Usage: reconnect-storm real|virtual SESSIONS QUEUE_PAIRS_PER_PATH\n", stderr);
+        return 2;
+    }
+    const struct storm storm = {
+        .sessions = sessions,
+        .connections = connections,
+        .command_ns = NS_PER_MS,
+        .is_virtual = strcmp(argv[1], "virtual") == 0,
+        .limit_seconds = MAX(600, sessions * connections / 25),
+    };
+    bool is_met = measure("After a restart", STORM_RESTART, storm);
+
+    is_met &= measure("After all have disconnected", STORM_DISCONNECT, storm);
+    is_met &= measure("After an outage of the network", STORM_OUTAGE, storm);
     printf("The target of at most %.1f times, with no second try, is %s.\n", TARGET,
            is_met ? "met" : "MISSED");
     return !is_met;
