@@ -59,6 +59,19 @@ TEST(clients_come_back_after_an_outage_that_the_server_has_not_noticed)
     assert_oldest_finish_first(assert_converges_after(STORM_OUTAGE));
 }
 
+/* The server hears about each old connection, in the same queue as the new requests. */
+TEST(requests_are_not_stuck_behind_the_events_of_large_hosts)
+{
+    struct storm storm = slow_card;
+
+    storm.cause = STORM_OUTAGE;
+    storm.sessions = 6;
+    storm.connections = 1025;
+    storm.command_ns = 100 * NS_PER_MS;
+    storm.limit_seconds = 10000;
+    assert_converges(&storm);
+}
+
 TEST(a_path_that_keeps_making_progress_outlasts_the_handshake_timeout)
 {
     struct storm storm = slow_card;
@@ -94,6 +107,7 @@ int main(void)
         cmocka_unit_test(after_a_restart_the_oldest_paths_finish_first_and_none_tries_twice),
         cmocka_unit_test(clients_that_all_disconnect_come_back_while_their_old_paths_are_freed),
         cmocka_unit_test(clients_come_back_after_an_outage_that_the_server_has_not_noticed),
+        cmocka_unit_test(requests_are_not_stuck_behind_the_events_of_large_hosts),
         cmocka_unit_test(a_path_that_keeps_making_progress_outlasts_the_handshake_timeout),
         cmocka_unit_test(requests_beyond_the_backlog_are_served_when_they_are_repeated),
         cmocka_unit_test(paths_that_stall_are_dropped_and_hold_up_no_others),

@@ -1,9 +1,6 @@
 /* The connection manager: its events, and the answers to its requests. */
+#include "common/clock.h"
 #include "transport/server/internal.h"
-
-enum {
-    CM_EVENT_BATCH = 64
-};
 
 /* The CM proposes what the client has asked for. Only attributes that it names are applied, so the
  * ones that mean nothing on iWARP are ignored there. */
@@ -88,12 +85,15 @@ static void handle_event(struct rtrs_server *server, const struct cm_event *even
     }
 }
 
-/* A batch at a time, so that a flood of connections cannot keep the thread from its other work. */
+/* For one turn, so that a flood of connections cannot keep the thread from its other work. A fixed
+ * batch would be too little: closing a path brings two events for each connection, and new requests
+ * wait behind those, where the backlog cannot see their age. */
 void cm_handle_events(struct watch *watch)
 {
     struct rtrs_server *server = CONTAINER_OF(watch, struct rtrs_server, cm_watch);
+    uint64_t until_ms = monotonic_ms() + TURN_MS;
     struct cm_event event;
 
-    for (int i = 0; i < CM_EVENT_BATCH && cm_next_event(server->cm, &event); i++)
+    while (monotonic_ms() < until_ms && cm_next_event(server->cm, &event))
         handle_event(server, &event);
 }

@@ -29,6 +29,8 @@ enum {
     /* The most work requests for one answer: bind, data, invalidate and the status. */
     MAX_WORK_PER_ANSWER = 4,
     HEARTBEAT_MS = 5000,
+    /* How long the server thread keeps at one kind of slow work, before it looks at its mailbox. */
+    TURN_MS = 10,
     RINGS_PER_PATH = 6,
 };
 

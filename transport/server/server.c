@@ -7,8 +7,6 @@
 
 enum {
     FINISH_MS = 10000,
-    /* How long the thread keeps at one kind of slow work, before it looks at its mailbox. */
-    TURN_MS = 10,
     DRAIN_POLL_MS = 5,
     DEADLINE_POLL_MS = 250,
     MAX_CONNECTIONS_PER_PATH = 4096,
