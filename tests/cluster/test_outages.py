@@ -136,6 +136,11 @@ def test_figures_add_up_over_nodes(fleet):
     writes = metric(fleet, 'berth_tenant_operations_total{tenant="acme",direction="write"')
     assert sorted(writes) == [
         "1"] * 3
+    for node in fleet.nodes:
+        workers = fleet.operator.get(f"{node.route}/workers")["workers"]
+        sessions = [worker["sessions"] for worker in workers]
+        assert sum(sessions) == 1
+        assert metric(fleet, f'berth_worker_sessions{{node="{node.id}"') == list(map(str, sessions))
     wait_until(lambda: metric(fleet, "berth_io_metrics_complete") == ["1"], "a whole scrape")
 
 
