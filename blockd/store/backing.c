@@ -15,12 +15,15 @@
 
 #include "common/file.h"
 #include "common/log.h"
+#include "common/os/pages.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
 
 enum {
-    STACKED_DEVICES_MAX = 16
+    STACKED_DEVICES_MAX = 16,
+    LEAST_BLOCK_BYTES = 512,
+    MOST_BLOCK_BYTES = 64 * 1024,
 };
 
 static bool is_block_device(int fd)
@@ -158,6 +161,18 @@ int backing_describe(struct pool *pool, int fd, bool is_direct, struct error *er
                  "clients out of their reach",
                  pool->name);
     return 0;
+}
+
+/* Some filesystems report the size of transfer that they prefer, which is far larger than XFS's
+ * largest block. */
+uint32_t backing_block_bytes(int fd)
+{
+    struct statfs status;
+
+    return fstatfs(fd, &status) == 0 && status.f_bsize >= LEAST_BLOCK_BYTES &&
+                   status.f_bsize <= MOST_BLOCK_BYTES && powerof2(status.f_bsize)
+               ? status.f_bsize
+               : PAGE_BYTES;
 }
 
 void backing_find_mount_point(const char *directory, char mount_point[PATH_MAX])

@@ -180,7 +180,13 @@ int drive_complete(const struct io_uring_sqe *entry, int result)
 int device_open(struct device *device, UNUSED const char *path, UNUSED bool writes,
                 UNUSED struct error *error)
 {
-    *device = (struct device){-1, -1, -1, drive.sector_bytes, drive.is_sparse, drive.is_direct};
+    *device = (struct device){-1,
+                              -1,
+                              -1,
+                              drive.sector_bytes,
+                              drive.is_sparse,
+                              drive.is_direct,
+                              .true_sector_bytes = drive.sector_bytes};
     return 0;
 }
 

@@ -21,14 +21,14 @@ def cleanup(folder):
 
 @pytest.fixture
 def make_pool(folder, cleanup):
-    def make(filesystem, size=400 * MIB):
+    def make(filesystem, size=400 * MIB, options=()):
         """Also takes a kind of disk pool."""
         image = folder / f"{filesystem}.image"
         if filesystem in KINDS:
             return cleanup.enter_context(new_disk_pool(image, filesystem, size))
         image.touch()
         os.truncate(image, size)
-        kernel.run(f"mkfs.{filesystem}", "-q", image)
+        kernel.run(f"mkfs.{filesystem}", "-q", *options, image)
         return cleanup.enter_context(kernel.mounted(image, folder / filesystem, "-o", "loop"))
     return make
 

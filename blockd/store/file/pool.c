@@ -90,7 +90,8 @@ static int open_volume(struct pool *pool, const struct volume_shape *volume, uin
     const struct file_store_config config = {
         .direct = files->direct_bytes && files->direct_bytes <= block_bytes,
         .thick = volume->thick,
-        .splits_shared_pages = pool->has_reflinks && block_bytes < PAGE_BYTES,
+        .splits_shared_blocks = pool->has_reflinks && block_bytes < files->block_bytes,
+        .block_bytes = files->block_bytes,
         .extent_thread = files->extent_thread,
     };
     AUTO(close_fd)
@@ -206,6 +207,7 @@ static int probe_filesystem(struct file_pool *files, const char *marker_path, st
 
     if (fallocate(files->marker_fd, punch, PAGE_BYTES, PAGE_BYTES) < 0 && errno == EOPNOTSUPP)
         return error_set(error, -EOPNOTSUPP, "its filesystem cannot punch holes; use XFS or ext4");
+    files->block_bytes = backing_block_bytes(files->marker_fd);
     files->direct_bytes = probe_direct_bytes(marker_path);
     files->probe_fd =
         open(marker_path, O_RDONLY | O_CLOEXEC | (files->direct_bytes ? O_DIRECT : 0));

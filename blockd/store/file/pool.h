@@ -11,6 +11,7 @@ struct file_pool {
     int directory_fd;
     int marker_fd;         /* locked, which keeps a second server out */
     uint32_t direct_bytes; /* the alignment that O_DIRECT needs here; 0 if it is not used */
+    uint32_t block_bytes;  /* the filesystem's */
     int probe_fd;          /* the marker again, with O_DIRECT if possible */
     atomic_int failure;    /* of the last probe */
     pthread_mutex_t thick_lock, promises_lock;

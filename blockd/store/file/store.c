@@ -10,7 +10,6 @@
 #include "blockd/store/pool.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/os/pages.h"
 
 /* An IO goes through these steps in order, and skips the steps that it does not need. */
 enum step {
@@ -73,19 +72,25 @@ static bool finds_damage(const struct store_io *io)
 
 static bool minds_rivals(const struct store_io *io)
 {
-    const struct file_store_config *config = &file_store_of(io->store)->config;
+    const struct file_store *file = file_store_of(io->store);
 
-    return io->op == STORE_WRITE && io->has_rival && config->direct && config->splits_shared_pages;
+    return io->op == STORE_WRITE && file->config.direct && file->config.splits_shared_blocks &&
+           file_rivals_may_meet(&file->rivals, io);
+}
+
+static bool uses_page_cache(const struct store_io *io)
+{
+    const struct file_store *file = file_store_of(io->store);
+
+    return !file->config.direct || (io->op == STORE_WRITE && file->config.splits_shared_blocks &&
+                                    file_rivals_is_cached(&file->rivals, io));
 }
 
 /* With the page cache, a sync can report the failure of an earlier write, so the sync has to be a
- * separate step. XFS also uses the page cache for a direct write to part of a shared block. */
+ * separate step. */
 static bool write_includes_sync(const struct store_io *io)
 {
-    const struct file_store_config *config = &file_store_of(io->store)->config;
-
-    return io->op == STORE_WRITE && io->durable && config->direct &&
-           !(config->splits_shared_pages && (io->offset | io->bytes) % PAGE_BYTES);
+    return io->op == STORE_WRITE && io->durable && !uses_page_cache(io);
 }
 
 static bool needs_step(struct store_io *io, enum step step)
@@ -285,7 +290,7 @@ int file_store_new(int given_fd, const struct file_store_config *config, struct 
         .longest_bytes = status.st_size,
     };
     file_sync_init(&file->sync, move_fd(&sync_fd), sync_completed);
-    file_rivals_init(&file->rivals);
+    file_rivals_init(&file->rivals, config->block_bytes);
     *store = &file->store;
     is_held(*store);
     return 0;

@@ -11,8 +11,8 @@
 
 struct file_store_config {
     bool direct, thick;
-    bool splits_shared_pages; /* a write may be to part of a page that a snapshot or a clone shares
-                               */
+    bool splits_shared_blocks; /* a write may be to part of a block of a reflinked file */
+    uint32_t block_bytes;      /* the filesystem's */
     struct extent_thread *extent_thread;
 };
 

@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdalign.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include "blockd/store/disk/engine/signature.h"
 #include "common/file.h"
@@ -107,6 +109,15 @@ static uint32_t find_sector_bytes(const struct device *device)
     return is_refused ? PAGE_BYTES : SMALL_SECTOR_BYTES;
 }
 
+/* Once a file has been reflinked, as `cp` does, XFS uses the page cache for a direct write to part
+ * of a block. Beside a true direct write to the same page, that would fail the next flush. */
+static bool needs_whole_blocks(const struct device *device)
+{
+    struct statfs status;
+
+    return device->is_file && fstatfs(device->fd, &status) == 0 && status.f_type == XFS_SUPER_MAGIC;
+}
+
 int device_open(struct device *device, const char *path, bool writes, struct error *error)
 {
     int access = writes ? O_RDWR : O_RDONLY;
@@ -120,10 +131,12 @@ int device_open(struct device *device, const char *path, bool writes, struct err
         return error_set(error, r, "it or a part of it is mounted, or in use by another program");
     if (r < 0)
         return error_set(error, r, "cannot open it: %s", strerror(-r));
-    device->sector_bytes = find_sector_bytes(device);
+    device->sector_bytes = device->true_sector_bytes = find_sector_bytes(device);
     if (device->sector_bytes > PAGE_BYTES)
         return error_set(error, -EINVAL, "its sectors have %u bytes, and Berth needs at most %d",
                          device->sector_bytes, PAGE_BYTES);
+    if (needs_whole_blocks(device))
+        device->sector_bytes = PAGE_BYTES;
     return 0;
 }
 

@@ -12,8 +12,9 @@ struct device {
     int plain_fd; /* without O_DIRECT; it also does the flushes, so that no write takes their errors
                    */
     int claim_fd; /* does no IO, so its lock ends with this process */
-    uint32_t sector_bytes;
+    uint32_t sector_bytes; /* the unit of the pool's IO */
     bool is_file, is_direct;
+    uint32_t true_sector_bytes; /* what the device reports, which may be less */
 };
 
 struct device_size {

@@ -137,7 +137,7 @@ void disk_describe(struct disk *disk, struct disk_status *status)
     *status = (struct disk_status){
         .version = FORMAT_VERSION,
         .fd = disk->device.fd,
-        .sector_bytes = disk->device.sector_bytes,
+        .sector_bytes = disk->device.true_sector_bytes,
         .is_direct = disk->device.is_direct,
         .is_sparse = disk->is_sparse,
         .total_bytes = MAX(total, 0) * DISK_CLUSTER_BYTES,
