@@ -65,6 +65,7 @@ int ring_init(struct ring *ring)
     list_init(&ring->last);
     ring->may_poll = usable_cpus() > 1;
     ring->is_polling = false;
+    ring->coarse_now_ns = 0;
     ring_watch(ring, &ring->mailbox_watch, ring->mailbox.fd, dispatch_messages);
     /* IO that has to block takes a kernel thread, started on demand. With the default limit of
      * four, a single stalled volume would hold them all and stop every other volume. Before
@@ -140,6 +141,7 @@ static void enter(struct ring *ring, int64_t deadline_ns)
 {
     int r = submit_and_wait(ring, deadline_ns);
 
+    ring->coarse_now_ns = 0;
     /* After these errors, the entries that the kernel did not take are still queued, and the next
      * call tries again. */
     if (r < 0 && r != -EINTR && r != -EAGAIN && r != -EBUSY && r != -ENOMEM && r != -ETIME) {
@@ -199,6 +201,7 @@ bool ring_reap(struct ring *ring)
             break;
     }
     io_uring_cq_advance(&ring->uring, count);
+    ring->coarse_now_ns = 0;
     return count > 0;
 }
 

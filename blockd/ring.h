@@ -3,6 +3,7 @@
 
 #include <liburing.h>
 
+#include "common/clock.h"
 #include "common/mailbox.h"
 
 /* An operation is embedded in the object that it works for, so that queueing cannot fail. */
@@ -24,12 +25,20 @@ struct ring {
     struct io_uring uring;
     struct list waiting, last;
     bool may_poll, is_polling;
+    uint64_t coarse_now_ns; /* 0 until it is asked for */
     struct mailbox mailbox; /* for other threads; ring_reap() handles the messages */
     struct ring_watch mailbox_watch;
 };
 
 int ring_init(struct ring *ring);
 void ring_destroy(struct ring *ring);
+
+/* coarse_ns(), read only once for all the IO that is begun between two of the ring's calls to
+ * ring_submit() or ring_reap(). */
+static inline uint64_t ring_coarse_ns(struct ring *ring)
+{
+    return ring->coarse_now_ns ?: (ring->coarse_now_ns = coarse_ns());
+}
 
 void ring_queue(struct ring *ring, struct ring_op *op);
 

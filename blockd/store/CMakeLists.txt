@@ -7,7 +7,8 @@ add_library(berth_store STATIC backing.c copier.c copy.c entries.c extent_thread
   missing_pool.c pool_types.c suffixes.c
   ceph/type.c
   disk/copy.c disk/open.c disk/pool.c disk/type.c
-  file/copy.c file/copy_store.c file/extents.c file/list.c file/pool.c file/promises.c
+  file/copy.c file/copy_store.c file/extents.c file/list.c file/pool.c file/prober.c
+  file/promises.c
   file/release.c file/rivals.c file/space.c file/store.c file/sync.c file/type.c file/usage.c)
 target_link_libraries(berth_store PUBLIC berth_disk berth_guard berth_quota berth_ring)
 

@@ -16,12 +16,14 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/os/pages.h"
+#include "common/units.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
 
 enum {
     STACKED_DEVICES_MAX = 16,
+    USUAL_QUEUE_DEPTH = 128, /* for a filesystem that names no disk, such as btrfs */
     LEAST_BLOCK_BYTES = 512,
     MOST_BLOCK_BYTES = 64 * 1024,
 };
@@ -55,6 +57,12 @@ static bool attribute_starts_with(const char *folder, const char *name, const ch
            strncmp(text, start, strlen(start)) == 0;
 }
 
+static void go_to_whole_disk(char *folder)
+{
+    if (attribute_starts_with(folder, "partition", ""))
+        *strrchr(folder, '/') = '\0';
+}
+
 /* Replaces `folder` with that of the first device below it. Returns how many devices are below
  * it. */
 static size_t go_down(char folder[PATH_MAX])
@@ -75,8 +83,7 @@ static size_t go_down(char folder[PATH_MAX])
 static bool device_rereads(char folder[PATH_MAX])
 {
     for (int depth = 0; depth < STACKED_DEVICES_MAX; depth++) {
-        if (attribute_starts_with(folder, "partition", ""))
-            *strrchr(folder, '/') = '\0';
+        go_to_whole_disk(folder);
         if (attribute_starts_with(folder, "queue/stable_writes", "1") ||
             attribute_starts_with(folder, "md/level", "") ||
             attribute_starts_with(folder, "dm/uuid", "CRYPT-INTEGRITY"))
@@ -161,6 +168,67 @@ int backing_describe(struct pool *pool, int fd, bool is_direct, struct error *er
                  "clients out of their reach",
                  pool->name);
     return 0;
+}
+
+struct device_stack {
+    char name[DEVICE_NAME_SIZE]; /* of the device with the shortest queue */
+    uint64_t depth;
+    bool has_array;
+};
+
+static void note_queue(const char *folder, struct device_stack *stack)
+{
+    char path[PATH_MAX], text[32];
+    uint64_t depth;
+
+    if (path_join(path, folder, "queue/nr_requests") < 0 ||
+        read_small_file(path, text, sizeof(text)) < 0)
+        return;
+    text[strcspn(text, "\n")] = '\0';
+    if (parse_count(text, 1, UINT32_MAX, &depth) < 0 || depth >= stack->depth)
+        return;
+    stack->depth = depth;
+    snprintf(stack->name, sizeof(stack->name), "%s", strrchr(folder, '/') + 1);
+}
+
+/* Only a device that takes requests has a queue, as its folder `mq` shows. NVMe's own multipathing
+ * lists a device's paths under the controllers of its subsystem. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void survey_stack(char folder[PATH_MAX], int level, struct device_stack *stack)
+{
+    char pattern[PATH_MAX];
+    glob_t below;
+
+    go_to_whole_disk(folder);
+    stack->has_array |= attribute_starts_with(folder, "md/level", "");
+    if (path_join(pattern, folder, "mq") == 0 && access(pattern, F_OK) == 0)
+        note_queue(folder, stack);
+    if (level == STACKED_DEVICES_MAX ||
+        path_join(pattern, folder, "{slaves/*,device/nvme*/nvme*c*n*}") < 0 ||
+        glob(pattern, GLOB_BRACE, NULL, &below) != 0)
+        return;
+    for (size_t i = 0; i < below.gl_pathc; i++) {
+        if (realpath(below.gl_pathv[i], folder))
+            survey_stack(folder, level + 1, stack);
+    }
+    globfree(&below);
+}
+
+/* On a block device, Linux refuses an IO that would sleep, and io_uring repeats it on a thread. But
+ * an md array drops the request not to sleep on the way to its disks. */
+int backing_get_queue(int fd, struct device_queue **queue)
+{
+    struct device_stack stack = {.depth = UINT32_MAX};
+    char folder[PATH_MAX];
+    bool is_known = find_device(fd, folder);
+
+    if (is_known)
+        survey_stack(folder, 0, &stack);
+    *queue = NULL;
+    if (is_known && is_block_device(fd) && !stack.has_array)
+        return 0;
+    *queue = device_queue_get(stack.name, is_known ? stack.depth : USUAL_QUEUE_DEPTH);
+    return *queue ? 0 : -ENOMEM;
 }
 
 /* Some filesystems report the size of transfer that they prefer, which is far larger than XFS's

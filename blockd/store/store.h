@@ -1,5 +1,5 @@
 /* A store is one open volume; see pool.h for where volumes are kept. Workers submit IO to a store,
- * possibly several workers at once, and it never blocks them. */
+ * possibly several workers at once, and it never blocks them; but see device_queue.h. */
 #pragma once
 
 #include <stdatomic.h>
@@ -79,6 +79,7 @@ struct store_io {
             };
             uint32_t transferred;
             unsigned step, retries;
+            uint32_t began; /* see device_queue.h */
             struct list rival_link;
         };
         uint64_t room[21]; /* for a type of store that keeps a state of its own */

@@ -17,8 +17,8 @@ static void note_finding(const char *finding, void *context)
 static int open_as(struct offline_pool *pool, const char *path, enum disk_mode mode,
                    struct error *error)
 {
-    return disk_open(path, &(struct disk_open_options){mode, note_finding, pool}, &pool->disk,
-                     error);
+    return disk_open(path, &(struct disk_open_options){mode, note_finding, .context = pool},
+                     &pool->disk, error);
 }
 
 static int list_objects(struct offline_pool *pool, struct error *error)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "blockd/store/backing.h"
 #include "blockd/store/disk/engine/disk.h"
 #include "blockd/store/file/store.h"
 #include "blockd/worker.h"
@@ -37,7 +38,10 @@ static int open_file(const char *path)
     if (fd < 0)
         return -errno;
     client.volume_bytes = lseek(fd, 0, SEEK_END);
-    return file_store_new(fd, &(struct file_store_config){.direct = true}, &client.store);
+    struct file_store_config config = {.direct = true, .block_bytes = backing_block_bytes(fd)};
+    int r = backing_get_queue(fd, &config.queue);
+    r = r ?: file_prober_new(fd, config.queue, &config.prober);
+    return r ?: file_store_new(fd, &config, &client.store);
 }
 
 static int open_in_disk_pool(const char *path)

@@ -103,8 +103,8 @@ static void serve(void)
 static bool open_pool(void)
 {
     struct error error;
-    int r = disk_open("drive", &(struct disk_open_options){DISK_SERVE, NULL, NULL}, &trial.disk,
-                      &error);
+    int r =
+        disk_open("drive", &(struct disk_open_options){.mode = DISK_SERVE}, &trial.disk, &error);
 
     if (r < 0 &&
         (r != -EIO || (machine_is_up() && !drive.failure_odds && !drive.flush_failure_odds)))

@@ -16,7 +16,7 @@ static struct ring ring;
 static struct store *store;
 static struct store_io io;
 static int fd, status;
-static char data[BYTES];
+static alignas(BYTES) char data[BYTES];
 
 static int set_up(UNUSED void **state)
 {
@@ -168,6 +168,36 @@ TEST(more_io_than_the_ring_holds_waits_its_turn)
     assert_true(list_is_empty(&ring.waiting));
 }
 
+/* A hole or the page cache would answer at once even if the disk had stopped. */
+TEST(only_the_disk_or_the_prober_shows_that_the_disk_answers)
+{
+    const struct store_io read = {STORE_READ, BYTES, .data = data};
+    struct file_store_config *config = &file_store_of(store)->config;
+    struct device_queue *queue = config->queue = device_queue_get("", 128);
+    const device_stamp long_ago = queue->answered;
+
+    config->block_bytes = BYTES;
+    assert_int_equal(file_prober_new(-1, queue, &config->prober), 0);
+    assert_int_equal(run(read, 0, 0), 0);
+    assert_int_equal(pwrite(fd, "data", 4, 0), 4);
+    config->direct = false;
+    assert_int_equal(run(read, 0, 0), 0);
+    assert_int_equal(queue->answered, long_ago);
+    config->direct = true;
+    assert_int_equal(run(read, 0, 0), 0);
+    assert_int_not_equal(queue->answered, long_ago);
+    file_prober_free(config->prober);
+
+    queue->answered = long_ago;
+    config->direct = false;
+    assert_int_equal(file_prober_new(fd, queue, &config->prober), 0);
+    for (uint64_t end_ms = monotonic_ms() + 60000; queue->answered == long_ago;)
+        assert_true(run(read, 0, 0) == 0 && monotonic_ms() < end_ms);
+    assert_int_equal(queue->requests, 0);
+    file_prober_free(config->prober);
+    device_queue_put(queue);
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -180,6 +210,7 @@ int main(void)
         STORE_TEST(no_sync_succeeds_beside_or_after_one_that_has_failed),
         STORE_TEST(only_failures_that_may_have_lost_earlier_writes_say_so),
         STORE_TEST(more_io_than_the_ring_holds_waits_its_turn),
+        STORE_TEST(only_the_disk_or_the_prober_shows_that_the_disk_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* Opens a disk pool. It never formats one, because the path may be a mistake. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,13 +37,17 @@ static void log_findings(const char *name, const struct findings *findings)
         log_warning("pool %s has %zu more faults", name, findings->count - LOGGED_FINDINGS_MAX);
 }
 
-static int open_disk(const struct pool_config *config, bool may_be_new, struct disk **disk,
+static int open_disk(const struct pool_config *config, bool may_be_new, struct disk_pool *self,
                      struct error *error)
 {
     struct findings findings = {0};
-    const struct disk_open_options options = {DISK_SERVE, note_finding, &findings};
-    int r = disk_open(config->location, &options, disk, error);
+    /* If this fails, disk_open() tells why. */
+    AUTO(close_fd) int fd = open(config->location, O_PATH | O_CLOEXEC);
 
+    if (backing_get_queue(fd, &self->queue) < 0)
+        return error_set(error, -ENOMEM, "out of memory");
+    const struct disk_open_options options = {DISK_SERVE, note_finding, &findings, self->queue};
+    int r = disk_open(config->location, &options, &self->disk, error);
     if (r == 0)
         log_findings(config->name, &findings);
     if (r != -ENOENT && r != -EMEDIUMTYPE)
@@ -83,7 +88,7 @@ int disk_pool_open(const struct pool_config *config, const struct pool_context *
                                         .write_back = config->write_back,
                                         .scheduler = context->scheduler}};
     struct pool *pool = &self->pool;
-    int r = open_disk(config, context->may_be_new, &self->disk, error) ?: describe(pool, error);
+    int r = open_disk(config, context->may_be_new, self, error) ?: describe(pool, error);
     if (r == 0 && (r = copier_new(pool, disk_pool_open_part, &pool->copier)) < 0)
         error_format(error, "cannot start its threads: %s", strerror(-r));
     if (r < 0) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "blockd/store/copier.h"
+#include "blockd/store/device_queue.h"
 #include "common/clock.h"
 
 enum {
@@ -168,9 +169,12 @@ static int measure_space(struct pool *pool, struct pool_space *space)
 
 static void close_pool(struct pool *pool)
 {
+    struct disk_pool *self = CONTAINER_OF(pool, struct disk_pool, pool);
+
     copier_free(pool->copier);
-    disk_close(pool_disk(pool));
-    free(CONTAINER_OF(pool, struct disk_pool, pool));
+    disk_close(self->disk);
+    device_queue_put(self->queue);
+    free(self);
 }
 
 const struct pool_ops disk_pool_ops = {

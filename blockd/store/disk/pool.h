@@ -7,6 +7,7 @@
 struct disk_pool {
     struct pool pool;
     struct disk *disk;
+    struct device_queue *queue; /* or NULL */
 };
 
 static inline struct disk *pool_disk(struct pool *pool)

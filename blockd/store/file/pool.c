@@ -93,6 +93,8 @@ static int open_volume(struct pool *pool, const struct volume_shape *volume, uin
         .splits_shared_blocks = pool->has_reflinks && block_bytes < files->block_bytes,
         .block_bytes = files->block_bytes,
         .extent_thread = files->extent_thread,
+        .queue = files->queue,
+        .prober = files->prober,
     };
     AUTO(close_fd)
     int fd = openat(files->directory_fd, volume->id,
@@ -125,6 +127,8 @@ static void close_pool(struct pool *pool)
     copier_free(pool->copier);
     file_end_promise(files, NULL);
     extent_thread_free(files->extent_thread);
+    file_prober_free(files->prober);
+    device_queue_put(files->queue);
     close_fd(&files->probe_fd);
     close_fd(&files->marker_fd);
     close_fd(&files->directory_fd);
@@ -241,7 +245,9 @@ static int take_directory(struct file_pool *files, const char *directory, bool m
     r = probe_filesystem(files, marker_path, error);
     if (r < 0)
         return r;
-    r = extent_thread_new(&files->extent_thread);
+    r = backing_get_queue(files->marker_fd, &files->queue);
+    r = r ?: file_prober_new(files->probe_fd, files->queue, &files->prober);
+    r = r ?: extent_thread_new(&files->extent_thread);
     if (r == 0)
         r = copier_new(&files->pool, file_open_part, &files->pool.copier);
     return r < 0 ? error_set(error, r, "cannot start its threads: %s", strerror(-r)) : 0;

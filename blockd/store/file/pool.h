@@ -18,6 +18,8 @@ struct file_pool {
     struct list promises;
     _Atomic uint64_t promised_bytes;
     struct extent_thread *extent_thread;
+    struct device_queue *queue;
+    struct file_prober *prober;
 };
 
 static inline struct file_pool *file_pool_of(struct pool *pool)

@@ -11,6 +11,10 @@
 #include "common/clock.h"
 #include "common/file.h"
 
+enum {
+    READ_AHEAD_BYTES = 128 * 1024
+};
+
 /* An IO goes through these steps in order, and skips the steps that it does not need. */
 enum step {
     STEP_AWAIT_LOCK,
@@ -61,7 +65,8 @@ static bool is_damaged(struct file_store *file, uint64_t end)
 static bool finds_damage(const struct store_io *io)
 {
     struct file_store *file = file_store_of(io->store);
-    uint64_t end = io->op == STORE_FLUSH ? 0 : io->offset + io->bytes, now_ns = coarse_ns();
+    uint64_t end = io->op == STORE_FLUSH ? 0 : io->offset + io->bytes;
+    uint64_t now_ns = ring_coarse_ns(io->ring);
 
     if (now_ns == atomic_load(&file->checked_at_ns) && end < atomic_load(&file->longest_bytes))
         return false;
@@ -121,13 +126,48 @@ static bool needs_step(struct store_io *io, enum step step)
     }
 }
 
-static void prepare_transfer(const struct store_io *io, int fd, struct io_uring_sqe *entry)
+/* In a fragmented file, each block may need a request of its own. The page cache is taken to read
+ * ahead by as much as it does by default. */
+static uint32_t most_requests(const struct store_io *io)
 {
+    const struct file_store_config *config = &file_store_of(io->store)->config;
+
+    return device_requests(io->bytes, config->direct ? config->block_bytes : READ_AHEAD_BYTES);
+}
+
+/* A hole reads as zeros without the disk. */
+static bool has_been_to_disk(const struct store_io *io)
+{
+    return !uses_page_cache(io) && (io->op == STORE_WRITE || *(const uint64_t *)io->data);
+}
+
+static void leave_queue(const struct store_io *io, int status)
+{
+    const struct file_store_config *config = &file_store_of(io->store)->config;
+
+    if (!config->queue)
+        return;
+    device_queue_leave(config->queue, most_requests(io), io->began);
+    if (!device_queue_needs_answer(config->queue, io->began))
+        return;
+    if (status > 0 && has_been_to_disk(io))
+        device_queue_note_answer(config->queue, io->began);
+    else
+        file_prober_ask(config->prober);
+}
+
+static void prepare_transfer(struct store_io *io, int fd, struct io_uring_sqe *entry)
+{
+    struct device_queue *queue = file_store_of(io->store)->config.queue;
+
     io_uring_prep_rw(io->op == STORE_READ ? IORING_OP_READ : IORING_OP_WRITE, entry, fd,
                      (char *)io->data + io->transferred, io->bytes - io->transferred,
                      io->offset + io->transferred);
     if (write_includes_sync(io))
         entry->rw_flags = RWF_DSYNC;
+    if (queue)
+        io->began = device_queue_enter(queue, most_requests(io),
+                                       device_stamp_at(ring_coarse_ns(io->ring)), entry);
 }
 
 /* A thick volume is zeroed in parts, so that it never lacks much of its space. */
@@ -140,7 +180,7 @@ static uint32_t bytes_to_zero(const struct store_io *io)
 
 static void prepare_step(struct ring_op *op, struct io_uring_sqe *entry)
 {
-    const struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
+    struct store_io *io = CONTAINER_OF(op, struct store_io, ring_op);
     int fd = file_store_of(io->store)->fd;
     static struct __kernel_timespec pause = {.tv_nsec = 20 * NS_PER_MS},
                                     short_pause = {.tv_nsec = 200 * NS_PER_US};
@@ -207,6 +247,8 @@ static void step_completed(struct ring_op *op, const struct io_uring_cqe *result
     bool has_no_data = io->step == STEP_REPORT_DAMAGE || (transfer && result->res == 0);
     int status = has_no_data ? STORE_DAMAGED : store_device_error(result->res);
 
+    if (transfer)
+        leave_queue(io, status);
     if (io->step == STEP_AWAIT_LOCK || io->step == STEP_AWAIT_RIVALS ||
         file_store_retries(io, status) ||
         (transfer && status > 0 && (io->transferred += status) < io->bytes)) {

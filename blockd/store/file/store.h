@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "blockd/store/extent_thread.h"
+#include "blockd/store/file/prober.h"
 #include "blockd/store/file/rivals.h"
 #include "blockd/store/file/sync.h"
 #include "common/macros.h"
@@ -14,6 +15,8 @@ struct file_store_config {
     bool splits_shared_blocks; /* a write may be to part of a block of a reflinked file */
     uint32_t block_bytes;      /* the filesystem's */
     struct extent_thread *extent_thread;
+    struct device_queue *queue; /* may be NULL, and then so is `prober` */
+    struct file_prober *prober;
 };
 
 struct file_store {

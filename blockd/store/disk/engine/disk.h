@@ -19,6 +19,7 @@ enum {
     DISK_GROUP_MAX = 32,
 };
 
+struct device_queue;
 struct disk;
 
 struct disk_format_options {
@@ -55,6 +56,7 @@ struct disk_open_options {
     /* May be NULL. Gets one sentence for each fault that is found, during the open only. */
     void (*report)(const char *finding, void *context);
     void *context;
+    struct device_queue *queue; /* may be NULL; it has to outlive the pool */
 };
 
 /* -EBUSY if a running process has the pool, -EMEDIUMTYPE if it is no disk pool, -ENOTSUP if its

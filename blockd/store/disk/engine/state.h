@@ -24,11 +24,12 @@ struct disk {
 
     /* Constant once the pool is open. */
     struct device device;
+    struct device_queue *queue; /* or NULL */
     char *path;
-    uint8_t uuid[UUID_BYTES];
-    bool is_open, is_writable;
     uint64_t node_limit;
     struct piece_stock *stocks; /* one for each lane */
+    uint8_t uuid[UUID_BYTES];
+    bool is_open, is_writable;
 
     atomic_int failure; /* once it is set, no IO is started */
     atomic_int probe_failure;

@@ -13,6 +13,7 @@ struct task {
     void (*resume)(struct task *task);
     uint64_t ticket; /* see batcher.h */
     int status;
+    uint32_t began; /* of a transfer, which has no room for it; see device_queue.h */
 };
 
 static inline void task_park(struct list *waiting, struct task *task)

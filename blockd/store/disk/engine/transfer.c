@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+#include "blockd/store/device_queue.h"
 #include "blockd/store/disk/engine/state.h"
 
 enum {
@@ -10,6 +11,28 @@ enum {
 static bool is_synced_by_linux(const struct transfer *transfer)
 {
     return transfer->kind == TRANSFER_DURABLE_WRITE && transfer->disk->device.is_direct;
+}
+
+/* io_uring runs flushes and punches on its own threads anyway. */
+static bool is_counted(const struct transfer *transfer)
+{
+    return transfer->disk->queue && transfer->task.status == 0 &&
+           transfer->kind != TRANSFER_FLUSH && transfer->kind != TRANSFER_PUNCH;
+}
+
+/* Linux splits a transfer at most into pages. */
+static uint32_t most_requests(const struct transfer *transfer)
+{
+    return device_requests(transfer->bytes, BLOCK_BYTES);
+}
+
+static void leave_queue(const struct transfer *transfer, int result)
+{
+    struct disk *disk = transfer->disk;
+
+    device_queue_leave(disk->queue, most_requests(transfer), transfer->task.began);
+    if (result > 0 && disk->device.is_direct)
+        device_queue_note_answer(disk->queue, transfer->task.began);
 }
 
 void transfer_prepare(struct ring_op *op, struct io_uring_sqe *entry)
@@ -31,6 +54,10 @@ void transfer_prepare(struct ring_op *op, struct io_uring_sqe *entry)
                          device->fd, transfer->data, transfer->bytes, transfer->offset);
     if (transfer->task.status == 0 && is_synced_by_linux(transfer))
         entry->rw_flags = RWF_DSYNC;
+    if (is_counted(transfer))
+        transfer->task.began =
+            device_queue_enter(transfer->disk->queue, most_requests(transfer),
+                               device_stamp_at(ring_coarse_ns(transfer->task.ring)), entry);
     /* io_uring first tries without blocking, and sometimes reports that attempt's failure. */
     if (transfer->interruptions)
         entry->flags |= IOSQE_ASYNC;
@@ -87,6 +114,8 @@ static void complete(struct ring_op *op, const struct io_uring_cqe *result)
     struct transfer *transfer = CONTAINER_OF(op, struct transfer, task.op);
     struct task *task = &transfer->task;
 
+    if (is_counted(transfer))
+        leave_queue(transfer, result->res);
     task->status = task->status ?: take_result(transfer, result->res);
     /* In the page cache, one write's sync could take the error of another write. */
     bool needs_flush = task->status == 0 && transfer->kind == TRANSFER_DURABLE_WRITE &&

@@ -156,6 +156,7 @@ int disk_open(const char *path, const struct disk_open_options *options, struct 
 
     if (r != 0)
         return r;
+    disk->queue = options->queue;
     r = load_with_ring(disk, options, error);
     disk->is_open = r == 0;
     if (r == 0 && disk->is_writable)
