@@ -15,6 +15,19 @@ def writers(volume, count):
     return handles
 
 
+def write_beside_a_rival(whole, partial, rounds=60):
+    """One writer fills blocks of 4 KiB while the other writes only their first sectors."""
+    for number in range(rounds):
+        data = bytes([number]) * 4096
+        for offset in range(0, SIZE, 4096):
+            partial.aio_pwrite(data[:512], offset)
+            whole.aio_pwrite(data, offset)
+        while busy := [handle for handle in (whole, partial) if handle.aio_in_flight()]:
+            for handle in busy:
+                handle.poll(0)
+        assert set(whole.pread(SIZE, 0)) == {number}
+
+
 def write_in_pieces(handles, steps, rounds=30):
     """In each round, each writer writes the same data, cut at multiples of the steps."""
     dice = random.Random(1)

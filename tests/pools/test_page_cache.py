@@ -8,7 +8,7 @@ import pytest
 from harness import kernel
 from harness.contents import snapshot
 from harness.disk_pools import new_disk_pool
-from harness.pieces import write_in_pieces, writers
+from harness.pieces import write_beside_a_rival, write_in_pieces, writers
 from harness.service import MIB, Service
 
 
@@ -33,3 +33,12 @@ def test_a_disk_pool_works_in_a_file_that_has_been_copied(
     volume = new_volume(cleanup, folder, pool)
     assert volume.client.get(volume.route)["block_bytes"] == 512
     write_in_pieces(writers(volume, count), [512, block_bytes])
+
+
+@pytest.mark.invariant(4)
+@pytest.mark.parametrize("kind", ["sparse", "loop4096"])
+def test_padding_a_sector_to_a_block_does_not_undo_another_writers_block(
+        cleanup, folder, make_pool, kind):
+    pool = cleanup.enter_context(new_disk_pool(make_pool("xfs") / "disk", kind, size=128 * MIB))
+    service = cleanup.enter_context(Service(folder, pool, (), ["--nbd", f"unix:{folder}/nbd.sock"]))
+    write_beside_a_rival(*writers(service.volume(size=MIB, block_bytes=512), 2))

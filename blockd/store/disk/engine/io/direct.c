@@ -84,7 +84,7 @@ static inline struct run enter_run(struct piece *piece, bool writes)
 
 bool try_to_overwrite(struct piece *piece)
 {
-    if (!piece_is_aligned(piece, piece->end - piece->start))
+    if (!piece_is_aligned(piece, piece->end - piece->start) || piece_may_meet_padding(piece))
         return false;
     struct run run = enter_run(piece, true);
     if (!run.bytes) {

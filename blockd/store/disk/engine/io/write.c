@@ -43,7 +43,8 @@ static struct plan make_plan_locked(const struct piece *piece)
     plan.padded_from = plan.from & -unit_at(disk, &plan, plan.from);
     plan.padded_to = roundup(plan.to, unit_at(disk, &plan, plan.to - 1));
     plan.bounces = plan.merges || piece->io->op == STORE_ZERO || plan.padded_from < plan.from ||
-                   plan.padded_to > plan.to || !piece_is_aligned(piece, piece->step_bytes);
+                   plan.padded_to > plan.to || !piece_is_aligned(piece, piece->step_bytes) ||
+                   piece_may_meet_padding(piece);
     return plan;
 }
 
