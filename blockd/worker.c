@@ -104,8 +104,10 @@ static void pin(struct message *message)
     CPU_ZERO(&own);
     CPU_SET(pinning->cpu, &own);
     CPU_CLR(pinning->cpu, &others);
-    if (CPU_COUNT(&others))
+    if (CPU_COUNT(&others)) {
         set_helper_cpus(pinning->worker, &others);
+        pinning->worker->ring.may_poll = true;
+    }
     pinning->result = -pthread_setaffinity_np(pthread_self(), sizeof(own), &own);
     latch_open(&pinning->done);
 }

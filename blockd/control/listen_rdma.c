@@ -66,14 +66,8 @@ static void advertise(struct advertised *advertised, const struct listener_confi
     advertised->paths[advertised->count++] = *path;
 }
 
-static bool is_one_address(const struct listener_config *listener,
-                           const struct listener_config *port)
-{
-    return memcmp(&listener->address, &port->address, sizeof(port->address)) == 0;
-}
-
 /* A port that cannot serve the protocol is left out, since one bad path would fail every map. A
- * card that fails may recover, so the listener of its address waits for that. */
+ * card that fails may recover, so it gets a path, which is down until then. */
 static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listener_add *add,
                               size_t index)
 {
@@ -82,16 +76,15 @@ static int bind_and_advertise(struct node *node, enum fabric fabric, rdma_listen
     int r = add(node, listener, true);
     bool is_unfit = r == -EOPNOTSUPP || r == -EIO;
     int count = r < 0 && !is_unfit ? r : ports_of_listener(listener, ports);
-    bool waits = r == -EIO && count == 1 && is_one_address(listener, ports);
 
     node->advertised[fabric].is_unfit[index] = is_unfit;
     for (int i = 0; i < count; i++) {
         const struct port_verdict verdict = port_judge(fabric, &ports[i]);
         port_log(&verdict);
-        if (waits || (r == 0 && port_serves(verdict.fitness)))
+        if (r != -EOPNOTSUPP && verdict.fitness != PORT_UNFIT)
             advertise(&node->advertised[fabric], &ports[i], verdict.fitness);
     }
-    if (waits)
+    if (r == -EIO && count > 0)
         return add(node, listener, false);
     return count ? MIN(count, 0) : -EADDRNOTAVAIL;
 }

@@ -30,8 +30,8 @@ static int check_devices(struct rtrs_server *server, const struct listener *list
         return r;
     for (size_t i = 0; devices[i]; i++) {
         int result = device_check(server, devices[i], listener);
-        /* One fit device is enough. A lack of memory matters more than an unfit device. */
-        r = result == 0 || (r < 0 && r != -ENOMEM) ? result : r;
+        /* One fit device is enough. Otherwise, a fault that can be mended matters most. */
+        r = result == 0 || r == -ENODEV || r == -EOPNOTSUPP ? result : r;
     }
     rdma_free_devices(devices);
     return r;
@@ -133,7 +133,8 @@ bool listeners_have(const struct rtrs_server *server, const struct rdma_cm_id *i
 /* An unfit device is not tried again until the address has left it. */
 static void rebind(struct rtrs_server *server, struct listener *listener)
 {
-    bool has_device = address_has_device(&listener->address);
+    bool has_device =
+        address_is_wildcard(&listener->address) || address_has_device(&listener->address);
     char text[RTRS_ADDRESS_TEXT_SIZE];
 
     listener->is_unfit &= has_device;

@@ -98,6 +98,8 @@ int workers_start(struct node *node, struct error *error)
     char text[CPU_LIST_SIZE];
 
     node->near_cpus = find_near_cpus(node, &allowed);
+    if (options->worker_count > (uint64_t)CPU_COUNT(&node->near_cpus))
+        node->near_cpus = allowed;
     size_t near_count = (size_t)CPU_COUNT(&node->near_cpus) ?: usable_cpus();
     int r =
         start_threads(node, options->worker_count ?: MIN(near_count, DEFAULT_MAX_WORKERS), error);

@@ -141,11 +141,20 @@ static bool has_been_to_disk(const struct store_io *io)
     return !uses_page_cache(io) && (io->op == STORE_WRITE || *(const uint64_t *)io->data);
 }
 
+/* A write to the page cache does not wait for the disk. On a thread, it could wait for another
+ * file's, since io_uring's threads do such writes one at a time for each of 64 groups of files. */
+static bool is_counted(const struct store_io *io)
+{
+    const struct file_store_config *config = &file_store_of(io->store)->config;
+
+    return config->queue && (config->direct || io->op == STORE_READ);
+}
+
 static void leave_queue(const struct store_io *io, int status)
 {
     const struct file_store_config *config = &file_store_of(io->store)->config;
 
-    if (!config->queue)
+    if (!is_counted(io))
         return;
     device_queue_leave(config->queue, most_requests(io), io->began);
     if (!device_queue_needs_answer(config->queue, io->began))
@@ -165,7 +174,7 @@ static void prepare_transfer(struct store_io *io, int fd, struct io_uring_sqe *e
                      io->offset + io->transferred);
     if (write_includes_sync(io))
         entry->rw_flags = RWF_DSYNC;
-    if (queue)
+    if (is_counted(io))
         io->began = device_queue_enter(queue, most_requests(io),
                                        device_stamp_at(ring_coarse_ns(io->ring)), entry);
 }

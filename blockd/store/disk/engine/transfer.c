@@ -13,11 +13,13 @@ static bool is_synced_by_linux(const struct transfer *transfer)
     return transfer->kind == TRANSFER_DURABLE_WRITE && transfer->disk->device.is_direct;
 }
 
-/* io_uring runs flushes and punches on its own threads anyway. */
+/* io_uring runs flushes and punches on its own threads anyway, and a write to the page cache does
+ * not wait for the disk. */
 static bool is_counted(const struct transfer *transfer)
 {
     return transfer->disk->queue && transfer->task.status == 0 &&
-           transfer->kind != TRANSFER_FLUSH && transfer->kind != TRANSFER_PUNCH;
+           transfer->kind != TRANSFER_FLUSH && transfer->kind != TRANSFER_PUNCH &&
+           (transfer->kind == TRANSFER_READ || transfer->disk->device.is_direct);
 }
 
 /* Linux splits a transfer at most into pages. */
