@@ -80,6 +80,7 @@ add_custom_command(OUTPUT csi.descriptors DEPENDS ../host/csi/csi.proto
   COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/host/csi -ocsi.descriptors csi.proto)
 add_custom_target(csi_descriptors ALL DEPENDS csi.descriptors)
 
+add_subdirectory(cards)
 add_subdirectory(disk)
 add_subdirectory(fuzz)
 add_subdirectory(storm)

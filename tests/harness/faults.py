@@ -49,9 +49,14 @@ def copies_held(daemon, slices):
     return injected(daemon, "pwrite64", f"delay_enter=3600s:when={slices + 1}", "berth-copier")
 
 
+def preloading(library, **variables):
+    """The environment that loads one of the tests' libraries into a program."""
+    return {"LD_PRELOAD": str(program(f"../tests/lib{library}.so")),
+            "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
+
+
 def preload(daemon, library, **variables):
-    daemon.environment |= {"LD_PRELOAD": str(program(f"../tests/lib{library}.so")),
-                           "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
+    daemon.environment |= preloading(library, **variables)
 
 
 class Countdown:

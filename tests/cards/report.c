@@ -1,0 +1,56 @@
+#include "tests/cards/report.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+enum {
+    MAX_FINDINGS = 1000,
+    FINDING_BYTES = 256,
+};
+
+static char log_path[PATH_MAX];
+static _Atomic int64_t *counts;
+
+void report_open(const char *prefix)
+{
+    const size_t bytes = COUNT_KINDS * sizeof(*counts);
+    char path[PATH_MAX];
+
+    snprintf(log_path, sizeof(log_path), "%s.log", prefix);
+    snprintf(path, sizeof(path), "%s.counts", prefix);
+    AUTO(close_fd) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, bytes) < 0)
+        err(EXIT_FAILURE, "cannot make the card's report '%s'", path);
+    counts = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (counts == MAP_FAILED)
+        err(EXIT_FAILURE, "cannot map '%s'", path);
+    for (unsigned i = 0; i < COUNT_KINDS; i++)
+        counts[i] = 0;
+}
+
+void report_count(enum count count, int64_t change)
+{
+    counts[count] += change;
+}
+
+/* The file is not kept open, since tests count the program's descriptors. */
+void report(enum finding finding, const char *format, ...)
+{
+    static atomic_uint written[VIOLATION + 1];
+    char text[FINDING_BYTES];
+    va_list arguments;
+
+    if (written[finding]++ >= MAX_FINDINGS)
+        return;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    AUTO(close_fd) int fd = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || dprintf(fd, "%s: %s\n", finding == REFUSED ? "refused" : "violation", text) < 0)
+        err(EXIT_FAILURE, "cannot write '%s'", log_path);
+}
