@@ -88,6 +88,13 @@ static void spoil(struct ibv_send_wr *work)
 
 static void apply_faults(const struct ibv_qp *qp, struct ibv_send_wr *work, size_t *last_bytes)
 {
+    bool is_plain_rdma = work->opcode == IBV_WR_RDMA_WRITE || work->opcode == IBV_WR_RDMA_READ;
+
+    if (card.uses_first_sge && is_plain_rdma && !work->num_sge && work->sg_list &&
+        work->sg_list->length) {
+        report(VIOLATION, "%s with no SGE uses the first of its list", opcode_name(work->opcode));
+        spoil(work);
+    }
     if (work->num_sge) {
         *last_bytes = bytes_of(work);
     } else if (card.keeps_stale_length && *last_bytes) {

@@ -51,6 +51,7 @@ static const struct {
     {FIELD(read_needs_remote_write)},
     {FIELD(srq_needs_sge)},
     {FIELD(keeps_stale_length)},
+    {FIELD(uses_first_sge)},
     {FIELD(divides_by_mtu)},
     {FIELD(peeks_at_write_send)},
 };

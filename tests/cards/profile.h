@@ -34,6 +34,7 @@ struct profile {
     int read_needs_remote_write;
     int srq_needs_sge;
     int keeps_stale_length;  /* a request with no SGE gets the length of the one before it */
+    int uses_first_sge;      /* of a plain WRITE or a READ, even if num_sge is 0 */
     int divides_by_mtu;      /* in ibv_post_send(), even before the MTU is set */
     int peeks_at_write_send; /* reads the first SGEs of a chain of a WRITE and a SEND, if any */
 };

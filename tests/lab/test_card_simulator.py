@@ -32,6 +32,7 @@ def make(card, mistake):
     ("send_with_invalidation", "broadcom-47", 0, "fine", None),
     ("empty_write_after_data", "broadcom-47", 0, "failed", "length of the request before it"),
     ("empty_write_after_data", "broadcom-50", 0, "fine", None),
+    ("empty_write_after_data", "e810-roce", 0, "failed", "uses the first of its list"),
     ("empty_shared_receive", "broadcom-50", 0, "failed", "no SGE on an SRQ"),
     ("empty_shared_receive", "mlx5", 0, "fine", None),
     ("empty_shared_receive", "e810-roce", errno.EOPNOTSUPP, "fine", None),
