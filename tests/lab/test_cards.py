@@ -168,3 +168,16 @@ def test_doctor_says_what_each_port_can_serve(folder, profile, device, results, 
     assert [each["result"] for each in found] == [*results, "ok", "ok"]
     assert all(remedy in each["fix"] for each in found if each["fix"])
     assert card.findings("violation") == []
+
+
+def test_an_nvme_host_always_finds_a_receive_on_iwarp(serve):
+    """The node is shortest of receives in a handshake, and when it answers a full queue at once."""
+    before = receivers_not_ready()
+    service, _ = serve("e810-iwarp", nvme=ADDRESSES[:1])
+    device = map_new_volume(service, OVER_NVME)
+    [path] = device.paths()
+    for _ in range(10):
+        path.drop()
+        path.restore()
+    kernel.verify(device.node, "--bs=512", "--size=4M", "--iodepth=512", "--iodepth_batch=512")
+    assert receivers_not_ready() == before

@@ -69,6 +69,7 @@ static void recycle_answered(struct path *path, uint16_t completed)
         if ((int16_t)(completed - slot->position) < 0)
             break;
         list_remove(&slot->link);
+        state->sending_count--;
         if (slot_has_large_buffer(slot))
             state->large_buffers[state->large_buffer_count++] = slot->buffer;
         if (slot_post_receive(path, slot) < 0)

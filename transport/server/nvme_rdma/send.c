@@ -55,6 +55,7 @@ static void add_answer(struct chain *chain, struct path *path, struct nvme_slot 
 
     slot->position = chain_position(chain);
     list_append(&state->sending, &slot->link);
+    state->sending_count++;
     if (!path->session || slot_has_large_buffer(slot) ||
         ++state->unsignalled_answers >= state->queue.entries / 2U) {
         chain->wants_signal = true;
@@ -76,6 +77,19 @@ static void poll_for_duplicates(struct path *path)
     }
 }
 
+/* An answer lets the host send another command at once, but its slot takes a command again only
+ * when the answer has completed. On iWARP, a command that finds no receive breaks the connection.
+ * So answers may use only the slots that the host cannot fill. Until its queue is admitted, a host
+ * sends one command at a time. */
+static bool would_leave_no_receive(const struct path *path)
+{
+    const struct nvme_state *state = &path->nvme;
+    unsigned slots = NVME_HANDSHAKE_SLOTS + state->banks[1].count;
+
+    return path->abilities->is_iwarp &&
+           state->sending_count >= slots - (path->session ? state->queue.entries : 1);
+}
+
 FLATTENED void queue_flush(struct path *path)
 {
     struct connection *connection = &path->connections[0];
@@ -88,6 +102,9 @@ FLATTENED void queue_flush(struct path *path)
     chain_init(&chain, connection);
     list_for_each (struct nvme_slot, slot, &connection->queue, link) {
         if (!chain_reserve(&chain))
+            break;
+        connection->blocked = slot->stage == STAGE_ANSWERED && would_leave_no_receive(path);
+        if (connection->blocked)
             break;
         list_remove(&slot->link);
         if (slot->stage == STAGE_ANSWERED) {

@@ -38,6 +38,7 @@ struct nvme_state {
     unsigned large_buffer_count;
     struct list awaiting_buffer; /* slots that wait for a large buffer */
     struct list sending;         /* slots whose answers have been posted, oldest first */
+    unsigned sending_count;
     unsigned unsignalled_answers;
     uint16_t head; /* of the host's submission queue */
     bool has_new_write_answers;
