@@ -23,6 +23,19 @@ struct work_queue {
     struct object *owner, *cq;
 };
 
+enum {
+    MAX_LATE_COMPLETIONS = 8
+};
+
+/* Completions of sends that a CQ holds back, oldest first. */
+struct late_completions {
+    unsigned count;
+    struct {
+        struct ibv_wc completion;
+        uint64_t due_ms;
+    } each[MAX_LATE_COMPLETIONS];
+};
+
 struct object {
     struct list link;
     enum count kind;
@@ -31,6 +44,7 @@ struct object {
 
     unsigned access;       /* of a region */
     int entries, expected; /* of a CQ: its size, and the requests that may complete into it */
+    struct late_completions late;
     struct ibv_qp_cap capacity;
     struct work_queue sends, receives;
     enum ibv_qp_state state;

@@ -2,7 +2,9 @@
 #include <assert.h>
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
+#include "common/clock.h"
 #include "tests/cards/card.h"
 
 static size_t bytes_of(const struct ibv_send_wr *work)
@@ -272,11 +274,36 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
     return count;
 }
 
+/* Returns 0 only when it holds nothing back, since no event would announce such a completion. */
+static int poll_with_late_sends(struct ibv_cq *cq, UNUSED int room, struct ibv_wc *completion)
+{
+    objects_lock();
+    struct late_completions *late = &object_find_locked(cq)->late;
+    objects_unlock();
+
+    while (!late->count ||
+           (late->count < MAX_LATE_COMPLETIONS && monotonic_ms() < late->each[0].due_ms)) {
+        if (poll_cq(cq, 1, completion)) {
+            if (completion->status || completion->opcode & IBV_WC_RECV)
+                return 1;
+            late->each[late->count].completion = *completion;
+            late->each[late->count++].due_ms = monotonic_ms() + card.send_completion_ms;
+        } else if (late->count) {
+            usleep(1000);
+        } else {
+            return 0;
+        }
+    }
+    *completion = late->each[0].completion;
+    memmove(late->each, late->each + 1, --late->count * sizeof(*late->each));
+    return 1;
+}
+
 void post_install(struct ibv_context_ops *ops)
 {
     ops->post_send = post_send;
     ops->bind_mw = bind_mw;
     ops->post_recv = post_recv;
     ops->post_srq_recv = post_srq_recv;
-    ops->poll_cq = poll_cq;
+    ops->poll_cq = card.send_completion_ms ? poll_with_late_sends : poll_cq;
 }

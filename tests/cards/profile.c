@@ -27,6 +27,7 @@ static const struct {
     {FIELD(vendor_id)},
     {FIELD(iwarp)},
     {FIELD(qp_command_us)},
+    {FIELD(send_completion_ms)},
     {FIELD(max_qp_wr)},
     {FIELD(max_cqe)},
     {FIELD(max_sge)},

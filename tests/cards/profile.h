@@ -12,6 +12,7 @@ struct profile {
     int vendor_id;
     int iwarp; /* the CM connects queue pairs, and a message that finds no receive is fatal */
     int qp_command_us;
+    int send_completion_ms; /* by which receives may overtake the completion of a send */
 
     int max_qp_wr, max_cqe;
     int max_sge, max_recv_sge, max_sge_rd, max_inline;

@@ -9,8 +9,9 @@ import pytest
 
 from harness import kernel
 from harness.cards import Card
-from harness.daemons import PATIENCE_SECONDS, program
+from harness.daemons import PATIENCE_SECONDS, program, wait_until
 from harness.service import ADDRESSES, NVME, Service
+from harness.threads import in_background
 from lab.cases import in_gate
 from lab.test_paths import await_writes
 
@@ -170,14 +171,20 @@ def test_doctor_says_what_each_port_can_serve(folder, profile, device, results, 
     assert card.findings("violation") == []
 
 
-def test_an_nvme_host_always_finds_a_receive_on_iwarp(serve):
-    """The node is shortest of receives in a handshake, and when it answers a full queue at once."""
+def test_an_nvme_host_finds_a_receive_on_iwarp_though_answers_complete_late(serve):
+    before = receivers_not_ready()
+    service, _ = serve("late-sends", nvme=ADDRESSES[:1])
+    attachment = service.volume().attach(protocol=NVME)
+    # If its connection breaks, the kernel waits for a minute.
+    mapping = in_background(attachment.map)
+    wait_until(lambda: mapping.done() or receivers_not_ready() > before, "the map")
+    assert receivers_not_ready() == before
+    assert mapping.result().read(512) == bytes(512)
+
+
+def test_an_nvme_host_finds_receives_for_a_full_queue_on_iwarp(serve):
     before = receivers_not_ready()
     service, _ = serve("e810-iwarp", nvme=ADDRESSES[:1])
     device = map_new_volume(service, OVER_NVME)
-    [path] = device.paths()
-    for _ in range(10):
-        path.drop()
-        path.restore()
     kernel.verify(device.node, "--bs=512", "--size=4M", "--iodepth=512", "--iodepth_batch=512")
     assert receivers_not_ready() == before
