@@ -8,7 +8,7 @@ add_library(berth_host_drivers STATIC
   drivers/api_attachment.c drivers/driver.c drivers/path_recovery.c
   drivers/nbd.c drivers/nbd_connect.c drivers/nbd_netlink.c
   drivers/nvme.c drivers/nvme_fabrics.c
-  drivers/rnbd.c drivers/rnbd_recovery.c drivers/rnbd_sysfs.c)
+  drivers/rnbd.c drivers/rnbd_fused_reads.c drivers/rnbd_recovery.c drivers/rnbd_sysfs.c)
 target_link_libraries(berth_host_drivers PUBLIC berth_client berth_host_linux berth_names PkgConfig::libnbd
                                          PRIVATE PkgConfig::libnl-genl-3.0)
 

@@ -296,7 +296,7 @@ static const struct command commands[] = {
      "Needs root. It waits up to 45 s for the host's previous session to end; --force cuts\n"
      "that session off instead, with all its volumes. Over RNBD, --traffic-class becomes the\n"
      "default of every RoCE port of this machine.",
-     .optional = ATTACH_OPTIONS | WITH(NO_FUSED_READS) | WITH(TRAFFIC_CLASS) | WITH(FORCE),
+     .optional = ATTACH_OPTIONS | FUSED_READS_OPTIONS | WITH(TRAFFIC_CLASS) | WITH(FORCE),
      .needs_tenant = true, .run = map_volume},
     {"unmap", "NAME", "Flushes and unmaps a volume on this machine, then detaches it.",
      "Needs root. It refuses a device that is in use or cannot be flushed; --force unmaps it\n"

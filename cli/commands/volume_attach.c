@@ -9,7 +9,7 @@
 #include "common/json/fields.h"
 #include "common/units.h"
 #include "host/drivers/driver.h"
-#include "host/drivers/rnbd_sysfs.h"
+#include "host/drivers/rnbd_fused_reads.h"
 #include "host/mapping.h"
 
 static void print_progress(const char *sentence)
@@ -25,9 +25,7 @@ static struct mapping_request request_of(const struct invocation *call)
         .key = {&call->client, call->tenant, call->operand, name ? NULL : option_host(call->line),
                 name},
         .settings = {option_value(call->line, OPTION_PROTOCOL),
-                     option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED),
-                     switch_is_on(call, OPTION_FUSED_READS)},
-        .forbids_fused_reads = switch_is_on(call, OPTION_NO_FUSED_READS),
+                     option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
         .force = switch_is_on(call, OPTION_FORCE),
         .notify = print_progress,
         .warn = print_progress,
@@ -41,14 +39,35 @@ static int check_host_or_name(struct invocation *call)
     return 0;
 }
 
+int fused_reads_option(struct invocation *call, enum fused_reads *wish)
+{
+    const struct host_protocol *protocol =
+        protocol_named(option_value(call->line, OPTION_PROTOCOL));
+    bool forbids = switch_is_on(call, OPTION_NO_FUSED_READS);
+    struct error cause;
+
+    *wish = forbids ? FUSED_READS_NEVER : FUSED_READS_AUTO;
+    if (!switch_is_on(call, OPTION_FUSED_READS))
+        return 0;
+    if (forbids)
+        return usage_error(call, "pass either --fused-reads or --no-fused-reads");
+    if (protocol && !protocol->driver->fuses_reads)
+        return usage_error(call, "the protocol %s has no fused reads", protocol->name);
+    *wish = FUSED_READS_ALWAYS;
+    if (rnbd_choose_fused_reads(*wish, running_kernel_release(), &cause) < 0)
+        return usage_error(call, "%s", cause.text);
+    return 0;
+}
+
 static int check_fused_reads(struct invocation *call)
 {
+    struct error cause;
+
     if (!option_host_is_this_machine(call->line))
         terminal_note("fused reads hang Linux before 6.12, so check the kernel of %s",
                       option_host(call->line));
-    else if (!rnbd_takes_fused_reads())
-        return usage_error(call, "fused reads would hang this machine, whose Linux is older than "
-                                 "6.12; name another with --host");
+    else if (rnbd_choose_fused_reads(FUSED_READS_ALWAYS, running_kernel_release(), &cause) < 0)
+        return usage_error(call, "%s; name another with --host", cause.text);
     return 0;
 }
 
@@ -65,6 +84,7 @@ int attach_volume(struct invocation *call)
         request.key.host = NULL;
         request.key.name = request.key.name ?: request.settings.mode ?: "rw";
     }
+    request.settings.fused_reads = switch_is_on(call, OPTION_FUSED_READS);
     if (r == 0 && request.settings.fused_reads)
         r = check_fused_reads(call);
     if (r == 0)
@@ -99,9 +119,10 @@ int map_volume(struct invocation *call)
     struct mapping_request request = request_of(call);
     struct mapping mapping = {0};
     int r = traffic_class_parse(option_setting(call->line, OPTION_TRAFFIC_CLASS),
-                                &request.traffic_class, &call->error.message)
-                ?: mapping_map(&request, &mapping, &call->error);
+                                &request.traffic_class, &call->error.message);
 
+    r = r ?: fused_reads_option(call, &request.fused_reads);
+    r = r ?: mapping_map(&request, &mapping, &call->error);
     if (r == 0)
         print_mapping(call, &mapping);
     return r;

@@ -2,6 +2,12 @@
 #pragma once
 
 #include "cli/core/command.h"
+#include "host/drivers/mapping_request.h"
+
+#define FUSED_READS_OPTIONS (WITH(FUSED_READS) | WITH(NO_FUSED_READS))
+
+/* Reads those options, for a map on this machine. */
+int fused_reads_option(struct invocation *call, enum fused_reads *wish);
 
 int attach_volume(struct invocation *call);
 int detach_volume(struct invocation *call);

@@ -91,7 +91,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                             .help = "resend an RDMA packet after 4.096 microseconds times 2^N"},
     [OPTION_DEDICATED] = {"dedicated", .help = "use a session that no other volume shares"},
     [OPTION_FUSED_READS] = {"fused-reads",
-                            .help = "ask for faster reads, which hang a Linux before 6.12"},
+                            .help =
+                                "use fused reads on any Linux from 6.12; they hang an older one"},
     [OPTION_NO_FUSED_READS] = {"no-fused-reads", .help = "start a new session without fused reads"},
     [OPTION_OPERATOR] = {"operator", .help = "the operator's own tokens"},
     [OPTION_ROLE] = {"role", "ROLE",

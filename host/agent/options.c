@@ -13,12 +13,18 @@ int options_take_api(void *options, const struct setting_value *value, struct er
 
 int options_take_fused_reads(void *context, const struct setting_value *value, struct error *error)
 {
+    static const char *const words[] = {[FUSED_READS_AUTO] = "auto",
+                                        [FUSED_READS_NEVER] = "never",
+                                        [FUSED_READS_ALWAYS] = "always"};
     struct options *options = context;
 
-    options->forbids_fused_reads = strcmp(value->text, "never") == 0;
-    if (options->forbids_fused_reads || strcmp(value->text, "auto") == 0)
-        return 0;
-    return error_set(error, -EINVAL, "'%s' is not auto or never", value->text);
+    for (enum fused_reads when = 0; when < ARRAY_COUNT(words); when++) {
+        if (strcmp(value->text, words[when]) == 0) {
+            options->fused_reads = when;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "'%s' is not auto, always or never", value->text);
 }
 
 int options_take_traffic_class(void *context, const struct setting_value *value,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/config/settings.h"
-#include "host/linux/traffic_class.h"
+#include "host/drivers/mapping_request.h"
 
 struct options {
     struct configuration config;
@@ -11,7 +11,7 @@ struct options {
     const char *host;    /* NULL until main() has put in the machine's name */
     struct traffic_class traffic_class;
     setting_number queue_limit_seconds, poll_seconds;
-    bool forbids_fused_reads;
+    enum fused_reads fused_reads;
 };
 
 extern const struct program agent_program;
@@ -37,6 +37,6 @@ int options_load_files(const void *options, struct error *error);
     {"poll", "TIME", "how often to ask for the host's attachments", setting_take_seconds, \
      offsetof(struct options, poll_seconds), .least = 1, .fallback = "2s", \
      .traits = SETTING_LIVE}, \
-    {"fused-reads", "WHEN", "auto, on Linux 6.12 and later, or never", options_take_fused_reads, \
-     .fallback = "auto"}
+    {"fused-reads", "WHEN", "auto (on kernels known to take them), always or never", \
+     options_take_fused_reads, .fallback = "auto"}
 // clang-format on

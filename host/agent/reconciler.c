@@ -198,7 +198,7 @@ static int run_map(struct job *job)
     struct api_client api;
     const struct mapping_request request = {
         .key = {&api.client, tracked->tenant_id, tracked->volume_id, .host = options->host},
-        .forbids_fused_reads = options->forbids_fused_reads,
+        .fused_reads = options->fused_reads,
         .is_repeated = true,
         .traffic_class = options->traffic_class,
         .needs_multipath = tracked->reconciler->source->needs_multipath,

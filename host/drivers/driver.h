@@ -35,6 +35,8 @@ struct device_driver {
     const char *details_key;
     /* Its attachments may have a name in place of a host, for clients such as qemu. */
     bool works_without_host;
+    /* A new session heeds the request's `fused_reads`. */
+    bool fuses_reads;
     /* The lock group of all its attachments, or NULL if each session is a group. */
     const char *lock_group;
     /* The kernel does not tell which session a device belongs to, so `find` ignores its filter. */

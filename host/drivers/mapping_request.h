@@ -7,12 +7,19 @@
 #include "host/linux/block_device.h"
 #include "host/linux/traffic_class.h"
 
+/* When a new RNBD session uses fused reads. */
+enum fused_reads {
+    FUSED_READS_AUTO, /* on a kernel whose client is known to take them */
+    FUSED_READS_NEVER,
+    FUSED_READS_ALWAYS, /* the map fails on a kernel that they are known to hang */
+};
+
 struct mapping_request {
     struct attachment_key key;
     struct attachment_settings settings; /* used only by a map */
     struct traffic_class traffic_class;  /* of new RDMA connections */
     bool force;
-    bool forbids_fused_reads; /* otherwise a new session uses them if the kernel supports them */
+    enum fused_reads fused_reads;
     bool is_repeated; /* the caller retries by itself, so do not wait for an old session to end */
     /* Leave the attachment alone unless it has a multipath device already, so that a volume which
      * has just been released is not mapped again. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/retry.h"
+#include "host/drivers/rnbd_fused_reads.h"
 #include "host/drivers/rnbd_recovery.h"
 #include "host/drivers/rnbd_sysfs.h"
 #include "model/rnbd_session_name.h"
@@ -58,6 +59,10 @@ static void describe(const struct mapping_request *request, const struct attachm
                      request->key.host);
         mapping_warn(request, warning.text);
     }
+    if (rnbd_needs_fused_reads(attachment) &&
+        !strstr(session_name_of(attachment), SESSION_NAME_FUSED_SUFFIX))
+        mapping_warn(request, "the storage node serves RNBD only with fused reads, and will refuse "
+                              "this line; pass --fused-reads if the host has Linux 6.12 or later");
     print(map_line_of(attachment));
 }
 
@@ -133,18 +138,21 @@ static int map_under_name(const char *session_name, const struct attachment *att
 static int map_in_new_session(const struct mapping_request *request, struct attachment *attachment,
                               struct client_error *error)
 {
+    const char *release = running_kernel_release();
     char name[NAME_MAX + 1];
-    int r = 0;
+    int r = rnbd_choose_fused_reads(request->fused_reads, release, &error->message);
+    bool fuses = r > 0;
 
-    if (is_spent(attachment) || (generation_of(attachment) > 1 && !request->force))
+    if (r == 0 && rnbd_needs_fused_reads(attachment))
+        return rnbd_refuse_plain_reads(release, &error->message);
+    if (r >= 0 && (is_spent(attachment) || (generation_of(attachment) > 1 && !request->force)))
         r = renew_credential(request, attachment, error);
     if (r < 0)
         return r;
     /* If another machine has spent the credential meanwhile, the API's name already has any suffix,
      * and the node will refuse it. */
-    bool fuses = !is_spent(attachment) && !request->forbids_fused_reads && rnbd_takes_fused_reads();
     snprintf(name, sizeof(name), "%s%s", session_name_of(attachment),
-             fuses ? SESSION_NAME_FUSED_SUFFIX : "");
+             fuses && !is_spent(attachment) ? SESSION_NAME_FUSED_SUFFIX : "");
     return map_under_name(name, attachment, &error->message);
 }
 
@@ -296,6 +304,7 @@ static int drop_superseded(const char *id, const char *session_id, struct error 
 
 const struct device_driver rnbd_driver = {
     .details_key = "rnbd",
+    .fuses_reads = true,
     .multipath_mode = MULTIPATH_REQUEST,
 
     .has_details = has_details,

@@ -8,7 +8,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "common/file.h"
 #include "host/linux/modprobe.h"
@@ -256,22 +255,4 @@ int rnbd_unmap(const struct block_device *disk, bool force, struct error *error)
     if (r == -EBUSY)
         return block_device_explain_open(disk, error);
     return r < 0 ? error_set(error, -EIO, "cannot unmap %s: %s", disk->node, strerror(-r)) : 0;
-}
-
-/* After a fused read, the client has to invalidate the key of its own buffer. Until Linux's commit
- * 8c8dd4e13bd5, in 6.12, that logged a warning and leaked the request. Since commit bab9f8db4295,
- * also in 6.12, every write does the same. */
-bool rnbd_release_takes_fused_reads(const char *release)
-{
-    char *rest;
-    unsigned long major = strtoul(release, &rest, 10);
-
-    return *rest == '.' && (major > 6 || (major == 6 && strtoul(rest + 1, NULL, 10) >= 12));
-}
-
-bool rnbd_takes_fused_reads(void)
-{
-    struct utsname system;
-
-    return uname(&system) == 0 && rnbd_release_takes_fused_reads(system.release);
 }

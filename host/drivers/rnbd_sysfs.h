@@ -51,8 +51,3 @@ int rnbd_reopen(const struct device *device, struct error *error);
 
 /* Writes a message for the errno of a failed map, and returns what rnbd_map() would. */
 int rnbd_explain(int result, struct error *error);
-
-/* Whether the RNBD client supports fused reads: in a release such as "6.12.9-amd64", or in the
- * running kernel. */
-bool rnbd_release_takes_fused_reads(const char *release);
-bool rnbd_takes_fused_reads(void);

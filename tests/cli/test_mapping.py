@@ -3,12 +3,14 @@
 import fcntl
 import json
 import shutil
+import types
 
 import pytest
 
 from api.fake_node import FakeNode
 from cli.machine import Machine, can_make_namespaces
 from cli.runner import CONFLICT, FAILED, NOT_FOUND, REFUSED, UNREACHABLE, USAGE, Berthctl
+from harness.api_proxy import api_proxy, needing_fused_reads
 from harness.daemons import Api, program
 
 pytestmark = pytest.mark.skipif(not can_make_namespaces(), reason="needs user namespaces")
@@ -19,6 +21,7 @@ def machine(folder):
     with FakeNode(folder) as node, Api(folder, node.socket) as api:
         machine = Machine(folder / "root", api, node)
         machine.ctl("tenant", "create", "acme")
+        machine.service = types.SimpleNamespace(folder=folder, operator=api.operator())
         for name in ("data", "logs"):
             machine.ctl("volume", "create", name, "--size", "1MiB")
         yield machine
@@ -194,6 +197,23 @@ def test_refresh_never_shrinks_a_device_and_needs_one(mapped):
     assert as_user(mapped).json("volume", "refresh", "data")["size_bytes"] == 4 << 20
     assert mapped.attribute("rnbd0", "resize").read_text() == ""
     assert "not mapped on this machine" in mapped.ctl.fails(NOT_FOUND, "volume", "refresh", "logs")
+
+
+@pytest.mark.parametrize("options, message", [
+    ((), "would hang"), (("--no-fused-reads",), "either"), (("--protocol", "nbd"), "has no fused")])
+def test_a_map_that_cannot_have_the_fused_reads_it_asks_for_attaches_nothing(
+        machine, options, message):
+    assert message in machine.volume("map", "data", "--fused-reads", *options, status=USAGE).stderr
+    assert machine.node.attachments == {}
+
+
+def test_no_plain_session_starts_with_a_node_that_needs_fused_reads(machine):
+    with api_proxy(machine.service, needing_fused_reads) as (address, _):
+        message = machine.volume("map", "data", "--api", address, status=FAILED).stderr
+        for part in ("cannot invalidate keys", "rdma-core 47", "Linux 6.12", "nvme-rdma"):
+            assert part in message
+        assert (machine.map_device.read_text(), machine.node.attachments) == ("", {})
+        assert "will refuse this line" in machine.volume("attach", "data", "--api", address).stderr
 
 
 def test_detaching_all_spares_a_device_of_this_machine_unless_forced(mapped):

@@ -44,6 +44,17 @@ def test_berthctl_and_the_agent_ask_only_on_a_kernel_that_takes_them(service):
         assert not is_fused(kept)
 
 
+def test_always_is_refused_on_a_kernel_that_would_hang(service):
+    volume = service.volume()
+    with Agent(service, "--fused-reads", "always") as agent:
+        volume.attach()
+        if KERNEL_TAKES_THEM:
+            agent.await_device(volume).read(4096)
+        else:
+            agent.await_log("fused reads would hang")
+        assert is_fused(volume) == bool(kernel.devices()) == KERNEL_TAKES_THEM
+
+
 def test_berthctl_hands_out_no_line_that_would_hang_this_machine(service):
     def attach(volume, *host):
         service.volume(volume)

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "host/drivers/rnbd_fused_reads.h"
 #include "host/drivers/rnbd_sysfs.h"
 #include "tests/unit/unit.h"
 
@@ -38,14 +39,36 @@ TEST(the_kernels_einval_is_not_taken_for_a_mistake_of_the_user)
     assert_non_null(strstr(error.text, "Invalid argument"));
 }
 
-TEST(only_kernels_from_6_12_get_fused_reads)
+static void expect_choice(const char *const *releases, int by_itself, int if_asked)
 {
-    for (const char *const *each = LIST("6.12.0", "6.12-rc7", "6.100.1", "7.0.0-1", "10.1"); *each;
-         each++)
-        assert_true(rnbd_release_takes_fused_reads(*each));
-    for (const char *const *each = LIST("6.1.0-41", "6.11.11", "6.2.16", "5.15.0", "6", "", "x");
-         *each; each++)
-        assert_false(rnbd_release_takes_fused_reads(*each));
+    struct error error;
+
+    for (; *releases; releases++) {
+        assert_int_equal(rnbd_choose_fused_reads(FUSED_READS_AUTO, *releases, &error), by_itself);
+        assert_int_equal(rnbd_choose_fused_reads(FUSED_READS_ALWAYS, *releases, &error), if_asked);
+        assert_int_equal(rnbd_choose_fused_reads(FUSED_READS_NEVER, *releases, &error), 0);
+    }
+}
+
+TEST(only_checked_kernels_get_fused_reads_unasked)
+{
+    expect_choice(LIST("6.12.0", "6.12-rc7", "6.12.57+deb13-amd64", "6.18.5", "7.0.0-1"), 1, 1);
+    expect_choice(LIST("6.13.0", "6.120.1", "7.12.0", "7.30.1", "10.1"), 0, 1);
+    expect_choice(LIST("6.1.0-41", "6.11.11", "6.2.16", "5.15.0", "6", "", "x"), 0, -ENOTSUP);
+}
+
+TEST(a_node_that_needs_fused_reads_gets_the_remedy_for_this_kernel)
+{
+    const char *const remedies[][2] = {
+        {"6.1.0", "Linux 6.12"}, {"9.0.0", "--fused-reads"}, {"6.12.0", "turn fused reads on"}};
+    struct error error;
+
+    for (size_t i = 0; i < ARRAY_COUNT(remedies); i++) {
+        assert_int_equal(rnbd_refuse_plain_reads(remedies[i][0], &error), -ENOTSUP);
+        for (const char *const *each = LIST("rdma-core 47", remedies[i][1], "nvme-rdma"); *each;
+             each++)
+            assert_non_null(strstr(error.text, *each));
+    }
 }
 
 int main(void)
@@ -53,7 +76,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_refusal_keeps_its_errno_and_names_the_cause),
         cmocka_unit_test(the_kernels_einval_is_not_taken_for_a_mistake_of_the_user),
-        cmocka_unit_test(only_kernels_from_6_12_get_fused_reads),
+        cmocka_unit_test(only_checked_kernels_get_fused_reads_unasked),
+        cmocka_unit_test(a_node_that_needs_fused_reads_gets_the_remedy_for_this_kernel),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

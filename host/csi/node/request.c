@@ -74,7 +74,7 @@ int node_request_map(struct node_request *request, struct multipath *multipath)
     const struct options *options = &call->plugin->options->agent;
     const struct mapping_request spec = {
         .key = {&call->api.client, staging->tenant_id, staging->volume_id, .host = request->node},
-        .forbids_fused_reads = options->forbids_fused_reads,
+        .fused_reads = options->fused_reads,
         .group = staging->group,
         .traffic_class = options->traffic_class,
         .warn = reconciler_log_warning};
