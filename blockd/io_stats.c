@@ -8,24 +8,7 @@
 
 enum {
     WINDOW_SHIFT = 31, /* a little over two seconds */
-    TICK_SHIFT = 10,   /* a little over a microsecond */
-    CLASS_BITS = 3,
 };
-
-static unsigned class_of(int64_t latency_ns)
-{
-    uint64_t ticks = latency_ns >> TICK_SHIFT;
-    unsigned shift = 63 - __builtin_clzll(ticks | 1 << CLASS_BITS) - CLASS_BITS;
-
-    return MIN((shift << CLASS_BITS) + (ticks >> shift), LATENCY_CLASSES - 1);
-}
-
-static int64_t end_of_class_ns(unsigned slot)
-{
-    unsigned shift = MAX(slot >> CLASS_BITS, 1) - 1;
-
-    return (int64_t)(slot - (shift << CLASS_BITS) + 1) << (shift + TICK_SHIFT);
-}
 
 RARELY_CALLED static void reuse_window(struct io_window *window, int64_t number)
 {
@@ -59,12 +42,12 @@ void io_stats_record(struct io_stats *stats, enum qos_lane lane, uint32_t bytes,
     struct io_totals *totals = &stats->totals[lane];
 
     latency_ns = MAX(latency_ns, 0);
-    unsigned slot = class_of(latency_ns);
+    unsigned slot = latency_class_of(latency_ns);
     if (window->number != number)
         reuse_window(window, number);
     count(&totals->counts, bytes, throttled_ns);
     ADD_SHARED(totals->latency_ns, latency_ns);
-    ADD_SHARED(totals->latencies[slot >> CLASS_BITS], 1);
+    ADD_SHARED(totals->latencies[slot >> LATENCY_CLASS_BITS], 1);
     count(&window->lanes[lane].counts, bytes, throttled_ns);
     ADD_SHARED(window->lanes[lane].latencies[slot], 1);
 }
@@ -117,19 +100,10 @@ int64_t io_recent_ns(int64_t now_ns)
 
 int64_t io_tally_percentile_ns(const struct io_tally *tally, unsigned per_mille)
 {
-    uint64_t total = 0, below = 0;
-
-    for (unsigned slot = 0; slot < LATENCY_CLASSES; slot++)
-        total += tally->latencies[slot];
-    for (unsigned slot = 0; total && slot < LATENCY_CLASSES; slot++) {
-        below += tally->latencies[slot];
-        if (below * 1000 >= total * per_mille)
-            return end_of_class_ns(slot);
-    }
-    return 0;
+    return latency_percentile_ns(tally->latencies, per_mille);
 }
 
 int64_t io_doubling_end_ns(unsigned doubling)
 {
-    return end_of_class_ns(((doubling + 1) << CLASS_BITS) - 1);
+    return latency_class_end_ns(((doubling + 1) << LATENCY_CLASS_BITS) - 1);
 }

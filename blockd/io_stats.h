@@ -2,12 +2,10 @@
  * of missing the IO of that instant. */
 #pragma once
 
+#include "common/latency.h"
 #include "quota/qos.h"
 
 enum {
-    /* Latencies are counted in a histogram with eight classes for each power of two, from a
-     * microsecond to two minutes. */
-    LATENCY_CLASSES = 200,
     LATENCY_DOUBLINGS = LATENCY_CLASSES / 8,
     STATS_WINDOWS = 3,
 };

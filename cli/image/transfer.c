@@ -7,6 +7,7 @@
 #include "cli/output/table.h"
 #include "cli/output/terminal.h"
 #include "common/clock.h"
+#include "common/os/signals.h"
 #include "common/units.h"
 #include "common/zeros.h"
 
@@ -38,14 +39,7 @@ static void note_signal(UNUSED int number)
 
 struct transfer transfer_init(struct invocation *call, const char *attachment_name)
 {
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-
-    /* A second signal ends the program, in case the clean-up hangs. */
-    for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
-        const struct sigaction catch = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND};
-        if (signal(signals[i], SIG_IGN) != SIG_IGN)
-            sigaction(signals[i], &catch, NULL);
-    }
+    catch_ending_signals(note_signal);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = note_signal}, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/atomic_file.h"
+#include "common/os/signals.h"
 
 static struct {
     const char *path;
@@ -21,13 +22,7 @@ static void abandon_and_end(int number)
 
 static void catch_signals(void)
 {
-    const struct sigaction catch = {.sa_handler = abandon_and_end, .sa_flags = SA_RESETHAND};
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-
-    for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
-        if (signal(signals[i], SIG_IGN) != SIG_IGN)
-            sigaction(signals[i], &catch, NULL);
-    }
+    catch_ending_signals(abandon_and_end);
     signal(SIGXFSZ, SIG_IGN);
 }
 
