@@ -35,12 +35,17 @@ add_library(berth_cli STATIC
   commands/top.c commands/volume.c commands/volume_attach.c)
 target_link_libraries(berth_cli PUBLIC berth_cli_disk berth_cli_image berth_host)
 
+add_library(berth_cli_bench STATIC
+  bench/command.c bench/contents.c bench/load.c bench/machine.c bench/measure.c bench/modes.c
+  bench/report.c bench/scratch.c bench/session.c)
+target_link_libraries(berth_cli_bench PUBLIC berth_cli PRIVATE PkgConfig::liburing)
+
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 file(GLOB templates ${deploy}/config/*.conf ${deploy}/host/*.conf)
 berth_embed(setup/files.c ${templates})
 
 add_executable(berthctl main.c)
-target_link_libraries(berthctl PRIVATE berth_cli berth_cli_setup)
+target_link_libraries(berthctl PRIVATE berth_cli berth_cli_bench berth_cli_setup)
 berth_program(berthctl cli 1 manual)
 
 set(completions ${PROJECT_BINARY_DIR}/share/bash-completion/completions)

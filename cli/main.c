@@ -19,17 +19,17 @@ enum exit_code {
     EXIT_UNREACHABLE = 6,
 };
 
-extern const struct command_group audit_group, backup_group, check_group, completion_group,
-    dev_group, doctor_group, host_group, init_group, join_group, manual_group, node_group,
-    policy_group, pool_group, session_group, snapshot_group, tenant_group, token_group, top_group,
-    volume_group;
+extern const struct command_group audit_group, backup_group, bench_group, check_group,
+    completion_group, dev_group, doctor_group, host_group, init_group, join_group, manual_group,
+    node_group, policy_group, pool_group, session_group, snapshot_group, tenant_group, token_group,
+    top_group, volume_group;
 
 /* In the order in which the help lists them. */
 static const struct command_group *const command_groups[] = {
-    &volume_group, &snapshot_group, &tenant_group,     &policy_group,  &token_group,
-    &host_group,   &node_group,     &pool_group,       &session_group, &top_group,
-    &audit_group,  &backup_group,   &check_group,      &init_group,    &join_group,
-    &doctor_group, &dev_group,      &completion_group, &manual_group,  NULL,
+    &volume_group,     &snapshot_group, &tenant_group,  &policy_group, &token_group, &host_group,
+    &node_group,       &pool_group,     &session_group, &top_group,    &audit_group, &backup_group,
+    &check_group,      &init_group,     &join_group,    &doctor_group, &bench_group, &dev_group,
+    &completion_group, &manual_group,   NULL,
 };
 
 static enum exit_code exit_code_of(int result)

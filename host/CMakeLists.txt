@@ -6,6 +6,7 @@ target_link_libraries(berth_host_linux PUBLIC berth_common PkgConfig::jansson)
 
 add_library(berth_host_drivers STATIC
   drivers/api_attachment.c drivers/driver.c drivers/path_recovery.c
+  drivers/nbd_paths.c drivers/nvme_paths.c drivers/rnbd_paths.c
   drivers/nbd.c drivers/nbd_connect.c drivers/nbd_netlink.c
   drivers/nvme.c drivers/nvme_fabrics.c
   drivers/rnbd.c drivers/rnbd_fused_reads.c drivers/rnbd_recovery.c drivers/rnbd_sysfs.c)

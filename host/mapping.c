@@ -129,6 +129,50 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     return r < 0 ? client_add_context(error, r, "cannot map %s", request->key.volume) : 0;
 }
 
+/* The attachment's group is unknown before the attach, and the agent must not map it before the
+ * note is written. So this locks all groups. */
+int mapping_attach_unmanaged(const struct mapping_request *request, struct attachment *attachment,
+                             struct client_error *error)
+{
+    char label[RUN_STATE_LABEL_SIZE];
+
+    *error = (struct client_error){0};
+    AUTO(close_fd) int lock = lock_group(request, error);
+    int r =
+        lock < 0 ? lock : attachment_create(&request->key, &request->settings, attachment, error);
+    return r < 0 ? r
+                 : run_state_write(NOTE_MAPPED, attachment->id, label_of(label, &request->key),
+                                   &error->message);
+}
+
+static int lock_group_of(const struct mapping_request *request, const json_t *attachment,
+                         struct client_error *error)
+{
+    struct mapping_request grouped = *request;
+
+    *error = (struct client_error){0};
+    grouped.group = mapping_group_of(attachment);
+    return lock_group(&grouped, error);
+}
+
+int mapping_map_unmanaged(const struct mapping_request *request, struct attachment *attachment,
+                          struct client_error *error)
+{
+    AUTO(close_fd) int lock = lock_group_of(request, attachment->document, error);
+
+    return lock < 0 ? lock : devices_provide(request, attachment, error);
+}
+
+int mapping_discard(const struct mapping_request *request, const json_t *attachment,
+                    struct client_error *error)
+{
+    const char *id = attachment_id_of(attachment);
+    AUTO(close_fd) int lock = lock_group_of(request, attachment, error);
+    int r = lock < 0 ? lock : devices_unmap(id, UNMAP_FENCED, &error->message);
+
+    return r < 0 ? r : attachment_delete(&request->key, id, error);
+}
+
 /* If a handover has moved the attachment out of the request's group, this returns -EXDEV and writes
  * the new group to `group`. */
 static int reconcile_in_group(const struct mapping_request *request, const char *attachment_id,

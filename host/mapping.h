@@ -40,6 +40,23 @@ int mapping_detach(const struct mapping_request *request, struct client_error *e
 /* The same for every attachment of the volume. */
 int mapping_detach_all(const struct mapping_request *request, struct client_error *error);
 
+/* The next three are for a scratch volume, which is mapped without a multipath device even if an
+ * agent runs. Only the attach, which is short, holds up the maps of other groups. */
+
+/* Attaches the volume, and tells the agent to leave the attachment alone. Pass a zeroed attachment,
+ * and call attachment_done() whether or not this succeeds. */
+int mapping_attach_unmanaged(const struct mapping_request *request, struct attachment *attachment,
+                             struct client_error *error);
+
+/* Maps that attachment as it is, so that the caller can choose its paths first. */
+int mapping_map_unmanaged(const struct mapping_request *request, struct attachment *attachment,
+                          struct client_error *error);
+
+/* Unmaps and detaches without a flush, even if the device is open. It takes an attachment's JSON.
+ */
+int mapping_discard(const struct mapping_request *request, const json_t *attachment,
+                    struct client_error *error);
+
 /* The rest is for the agent and the CSI driver, and neither attaches nor detaches. */
 
 /* Maps the attachment, puts a multipath device on top and grows both, as far as each is needed.

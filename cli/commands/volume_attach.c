@@ -12,11 +12,6 @@
 #include "host/drivers/rnbd_fused_reads.h"
 #include "host/mapping.h"
 
-static void print_progress(const char *sentence)
-{
-    terminal_note("%s", sentence);
-}
-
 static struct mapping_request request_of(const struct invocation *call)
 {
     const char *name = option_value(call->line, OPTION_NAME);
@@ -27,8 +22,8 @@ static struct mapping_request request_of(const struct invocation *call)
         .settings = {option_value(call->line, OPTION_PROTOCOL),
                      option_value(call->line, OPTION_MODE), switch_is_on(call, OPTION_DEDICATED)},
         .force = switch_is_on(call, OPTION_FORCE),
-        .notify = print_progress,
-        .warn = print_progress,
+        .notify = terminal_plain_note,
+        .warn = terminal_plain_note,
     };
 }
 

@@ -94,6 +94,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                             .help =
                                 "use fused reads on any Linux from 6.12; they hang an older one"},
     [OPTION_NO_FUSED_READS] = {"no-fused-reads", .help = "start a new session without fused reads"},
+    [OPTION_DURATION] = {"duration", "TIME",
+                         .help = "of each load, from 1s to 5m; the default is 5s"},
     [OPTION_OPERATOR] = {"operator", .help = "the operator's own tokens"},
     [OPTION_ROLE] = {"role", "ROLE",
                      "a tenant's admin (the default) or reader; or monitor, join or operator",

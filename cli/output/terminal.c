@@ -64,6 +64,11 @@ void terminal_note(const char *format, ...)
     fputc('\n', stderr);
 }
 
+void terminal_plain_note(const char *sentence)
+{
+    terminal_note("%s", sentence);
+}
+
 void terminal_error(const struct client_error *error)
 {
     if (*error->code)

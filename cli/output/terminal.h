@@ -14,4 +14,5 @@ void terminal_line(const char *text);
 
 /* Lines of standard error. */
 void terminal_note(const char *format, ...) PRINTF_LIKE(1);
+void terminal_plain_note(const char *sentence);
 void terminal_error(const struct client_error *error);

@@ -50,6 +50,7 @@ struct device_driver {
     /* Outages that are less than this far apart count as one against --queue-limit. */
     unsigned outage_gap_ms;
     enum multipath_mode multipath_mode;
+    const struct path_operations *paths; /* see paths.h */
 
     /* Whether the API's answer has all that the other operations read from it. */
     bool (*has_details)(const struct attachment *attachment);

@@ -5,6 +5,7 @@
 #include "host/drivers/nbd_connect.h"
 #include "host/drivers/nbd_netlink.h"
 #include "host/drivers/path_recovery.h"
+#include "host/drivers/paths.h"
 
 enum {
     /* How long IO may make no progress before a connection that is in doubt counts as lost. */
@@ -158,6 +159,7 @@ const struct device_driver nbd_driver = {
     /* In request mode, dm-multipath would call this driver, which sleeps, where nothing may sleep.
      */
     .multipath_mode = MULTIPATH_BIO_UNMERGED,
+    .paths = &nbd_path_operations,
 
     .has_details = has_details,
     .describe = describe,

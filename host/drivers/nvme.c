@@ -9,6 +9,7 @@
 #include "common/retry.h"
 #include "host/drivers/nvme_fabrics.h"
 #include "host/drivers/path_recovery.h"
+#include "host/drivers/paths.h"
 #include "host/linux/run_state.h"
 
 enum {
@@ -253,6 +254,7 @@ const struct device_driver nvme_driver = {
     .lingers_after_unmap = true,
     /* NVMe's native multipath does not support request mode. */
     .multipath_mode = MULTIPATH_BIO,
+    .paths = &nvme_path_operations,
 
     .has_details = has_details,
     .describe = describe,

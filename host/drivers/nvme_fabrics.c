@@ -104,14 +104,21 @@ bool nvme_find(const char *attachment_id, struct session_filter filter, struct d
 
 /* In sysfs, a disk's `device` is its subsystem, which has the controllers below it. Without native
  * multipath, `device` is the controller itself. */
+void nvme_list_controllers(const struct device *device, glob_t *found)
+{
+    char pattern[PATH_MAX];
+
+    snprintf(pattern, sizeof(pattern), "%s/device{,/nvme[0-9]*}", device->disk.sysfs);
+    glob(pattern, GLOB_BRACE, NULL, found);
+}
+
 struct nvme_paths nvme_count_paths(const struct device *device)
 {
     AUTO(globfree) glob_t found = {0};
     struct nvme_paths paths = {0};
-    char pattern[PATH_MAX], state[32];
+    char state[32];
 
-    snprintf(pattern, sizeof(pattern), "%s/device{,/nvme[0-9]*}", device->disk.sysfs);
-    glob(pattern, GLOB_BRACE, NULL, &found);
+    nvme_list_controllers(device, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         if (sysfs_read(found.gl_pathv[i], "state", state, sizeof(state)) < 0)
             continue;

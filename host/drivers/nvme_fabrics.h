@@ -3,6 +3,8 @@
  * or a secret. */
 #pragma once
 
+#include <glob.h>
+
 #include "host/drivers/driver.h"
 
 #define NVME_CORE_MODULE "/sys/module/nvme_core"
@@ -22,6 +24,9 @@ bool nvme_has_native_multipath(void);
 bool nvme_find(const char *attachment_id, struct session_filter filter, struct device *device);
 bool nvme_inspect(const struct block_device *disk, const char *attachment_id,
                   struct device *device);
+
+/* Gives directories in sysfs. Those that have a file `state` are the device's controllers. */
+void nvme_list_controllers(const struct device *device, glob_t *found);
 
 struct nvme_paths {
     unsigned count, live_count;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/retry.h"
+#include "host/drivers/paths.h"
 #include "host/drivers/rnbd_fused_reads.h"
 #include "host/drivers/rnbd_recovery.h"
 #include "host/drivers/rnbd_sysfs.h"
@@ -306,6 +307,7 @@ const struct device_driver rnbd_driver = {
     .details_key = "rnbd",
     .fuses_reads = true,
     .multipath_mode = MULTIPATH_REQUEST,
+    .paths = &rnbd_path_operations,
 
     .has_details = has_details,
     .describe = describe,

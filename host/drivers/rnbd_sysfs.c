@@ -128,7 +128,7 @@ bool rnbd_session_exists(const char *session_name)
     return path_join(path, SESSION_DIRECTORY, session_name) == 0 && access(path, F_OK) == 0;
 }
 
-static bool is_path_connected(const char *directory)
+bool rnbd_path_is_connected(const char *directory)
 {
     char state[16];
 
@@ -136,7 +136,7 @@ static bool is_path_connected(const char *directory)
            strcmp(state, "connected") == 0;
 }
 
-static void list_paths(const char *session_name, glob_t *found)
+void rnbd_list_paths(const char *session_name, glob_t *found)
 {
     char pattern[PATH_MAX];
 
@@ -169,9 +169,9 @@ void rnbd_disconnect(const char *session_name)
 {
     AUTO(globfree) glob_t found = {0};
 
-    list_paths(session_name, &found);
+    rnbd_list_paths(session_name, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (is_path_connected(found.gl_pathv[i]))
+        if (rnbd_path_is_connected(found.gl_pathv[i]))
             disconnect_in_background(found.gl_pathv[i]);
     }
 }
@@ -181,9 +181,9 @@ void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths)
     AUTO(globfree) glob_t found = {0};
 
     paths->connected_count = paths->lost_count = 0;
-    list_paths(session_name, &found);
+    rnbd_list_paths(session_name, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (is_path_connected(found.gl_pathv[i]))
+        if (rnbd_path_is_connected(found.gl_pathv[i]))
             paths->connected_count++;
         else if (paths->lost_count < ARRAY_COUNT(paths->lost))
             snprintf(paths->lost[paths->lost_count++], RNBD_PATH_SIZE, "%s", found.gl_pathv[i]);
@@ -193,7 +193,7 @@ void rnbd_find_paths(const char *session_name, struct rnbd_paths *paths)
 /* A path that has come back by itself is left alone, since a reconnect would first take it down. */
 int rnbd_reconnect(const char *path)
 {
-    return is_path_connected(path) ? 0 : sysfs_write(path, "reconnect", "1");
+    return rnbd_path_is_connected(path) ? 0 : sysfs_write(path, "reconnect", "1");
 }
 
 int rnbd_find_session(const char *session_id, struct rnbd_session *session, struct error *error)

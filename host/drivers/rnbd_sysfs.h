@@ -3,6 +3,8 @@
  * credential. */
 #pragma once
 
+#include <glob.h>
+
 #include "host/drivers/driver.h"
 
 /* These four are operations of `struct device_driver`. rnbd_find() prefers a device that is open.
@@ -18,6 +20,10 @@ int rnbd_unmap(const struct block_device *disk, bool force, struct error *error)
 int rnbd_inspect(const struct block_device *disk, const char *device_path, struct device *device);
 
 bool rnbd_session_exists(const char *session_name);
+
+/* Gives the directories in sysfs of the session's paths. */
+void rnbd_list_paths(const char *session_name, glob_t *found);
+bool rnbd_path_is_connected(const char *directory);
 
 #define RNBD_PATH_SIZE 512
 

@@ -58,6 +58,19 @@ int block_device_number(const struct block_device *disk, dev_t *number, struct e
     return 0;
 }
 
+void block_device_count_bytes(const char *sysfs, uint64_t *read_bytes, uint64_t *written_bytes)
+{
+    enum {
+        SECTORS_READ = 2,
+        SECTORS_WRITTEN = 6
+    };
+    uint64_t fields[SECTORS_WRITTEN + 1];
+
+    sysfs_read_counts(sysfs, "stat", fields, ARRAY_COUNT(fields));
+    *read_bytes = fields[SECTORS_READ] * BLOCK_DEVICE_SECTOR_BYTES;
+    *written_bytes = fields[SECTORS_WRITTEN] * BLOCK_DEVICE_SECTOR_BYTES;
+}
+
 static bool leads_to(const char *path, const struct block_device *disk)
 {
     struct error ignored;
@@ -86,6 +99,20 @@ int block_device_wait_for_node(const struct block_device *disk, struct error *er
                      "the kernel has the device, but no node %s led to it within %d s; "
                      "/dev must be the host's devtmpfs",
                      disk->node, NODE_WAIT_SECONDS);
+}
+
+int block_device_open(const struct block_device *disk, int flags, struct error *error)
+{
+    AUTO(close_fd) int fd = open(disk->node, flags | O_CLOEXEC);
+    struct stat status;
+    dev_t number = 0;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_set(error, -EIO, "cannot open %s: %m", disk->node);
+    int r = block_device_number(disk, &number, error);
+    if (r == 0 && (!S_ISBLK(status.st_mode) || status.st_rdev != number))
+        return error_set(error, -ENODEV, "%s leads to another device", disk->node);
+    return r < 0 ? r : move_fd(&fd);
 }
 
 int block_device_size(const struct block_device *disk, uint64_t *bytes, struct error *error)
@@ -159,11 +186,8 @@ bool block_device_is_busy(const struct block_device *disk, uint64_t *progress)
         FIELD_COUNT
     };
     uint64_t fields[FIELD_COUNT];
-    char text[512] = "", *rest = text;
 
-    sysfs_read(disk->sysfs, "stat", text, sizeof(text));
-    for (int i = 0; i < FIELD_COUNT; i++)
-        fields[i] = strtoull(rest, &rest, 10);
+    sysfs_read_counts(disk->sysfs, "stat", fields, FIELD_COUNT);
     *progress = fields[READS] + fields[WRITES] + fields[DISCARDS] + fields[FLUSHES];
     return fields[IN_FLIGHT] > 0;
 }

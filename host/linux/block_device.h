@@ -30,8 +30,14 @@ void block_device_forbid_merges(const char *sysfs);
  * completes. */
 bool block_device_is_busy(const struct block_device *disk, uint64_t *progress);
 
+/* Gives what has been read and written on the disk whose directory in sysfs is given. */
+void block_device_count_bytes(const char *sysfs, uint64_t *read_bytes, uint64_t *written_bytes);
+
 /* Waits up to 10 s until the disk's node in /dev exists and has the disk's device number. */
 int block_device_wait_for_node(const struct block_device *disk, struct error *error);
+
+/* Opens the disk's node, and makes sure that it has led to the disk. Returns a descriptor. */
+int block_device_open(const struct block_device *disk, int flags, struct error *error);
 
 int block_device_size(const struct block_device *disk, uint64_t *bytes, struct error *error);
 

@@ -14,6 +14,7 @@
 #define DIRECTORY RUN_STATE_DIRECTORY
 #define LOCK_PATH DIRECTORY "/lock"
 #define TABLES_LOCK_PATH DIRECTORY "/tables.lock"
+#define BENCH_LOCK_PATH DIRECTORY "/bench.lock"
 #define AGENT_LOCK_PATH DIRECTORY "/agent.lock"
 #define AGENT_HOST_PATH DIRECTORY "/agent.host"
 
@@ -74,14 +75,24 @@ int run_state_lock(const char *group, unsigned seconds, struct error *error)
     return take_lock(LOCK_PATH, group, seconds, "map or unmap", error);
 }
 
-int run_state_lock_table(unsigned minor_number, bool waits)
+static int lock_byte(const char *path, off_t offset, bool waits)
 {
-    struct flock byte = {.l_type = F_WRLCK, .l_start = minor_number, .l_len = 1};
-    AUTO(close_fd) int fd = open(TABLES_LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    struct flock byte = {.l_type = F_WRLCK, .l_start = offset, .l_len = 1};
+    AUTO(close_fd) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
     if (fd < 0 || fcntl(fd, waits ? F_OFD_SETLKW : F_OFD_SETLK, &byte) < 0)
         return -errno;
     return move_fd(&fd);
+}
+
+int run_state_lock_table(unsigned minor_number, bool waits)
+{
+    return lock_byte(TABLES_LOCK_PATH, minor_number, waits);
+}
+
+int run_state_lock_bench(uint64_t number)
+{
+    return make_directories(DIRECTORY, 0700) ?: lock_byte(BENCH_LOCK_PATH, number, false);
 }
 
 static int write_text(const char *path, const char *text, struct error *error)

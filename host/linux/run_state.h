@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -18,6 +19,10 @@ int run_state_lock(const char *group, unsigned seconds, struct error *error);
 /* Locks the table of the dm device with this minor number, and returns a descriptor that holds the
  * lock. If the lock is taken and `waits` is false, it gives -EAGAIN. */
 int run_state_lock_table(unsigned minor_number, bool waits);
+
+/* Takes the lock that shows a run of `berthctl bench` to be alive, and returns a descriptor that
+ * holds it. The number is below 2^62. -EAGAIN if another process holds the lock. */
+int run_state_lock_bench(uint64_t number);
 
 /* A note is a small file that is named after an attachment's ID. Its content is called its label.
  * Hold the group's lock to change a note. */

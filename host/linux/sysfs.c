@@ -20,6 +20,16 @@ int sysfs_read(const char *directory, const char *name, char *value, size_t size
     return 0;
 }
 
+int sysfs_read_counts(const char *directory, const char *name, uint64_t *counts, size_t count)
+{
+    char row[512] = "", *rest = row;
+    int r = sysfs_read(directory, name, row, sizeof(row));
+
+    for (size_t i = 0; i < count; i++)
+        counts[i] = r < 0 ? 0 : strtoull(rest, &rest, 10);
+    return r;
+}
+
 int sysfs_write(const char *directory, const char *name, const char *value)
 {
     char path[PATH_MAX];

@@ -15,6 +15,7 @@ TEST(every_driver_has_the_required_operations)
                     driver->require);
         assert_true(driver->find && driver->inspect && driver->is_connected);
         assert_true(driver->map && driver->resize && driver->unmap && driver->recover);
+        assert_true(driver->paths);
         assert_true(driver->hides_session || driver->drop_superseded);
     }
 }
