@@ -10,6 +10,7 @@ struct bench {
     const struct host_protocol *protocol;
     uint64_t size_bytes, seconds; /* of the scratch volume, and of each load */
     struct attachment_key key;    /* of the scratch volume on this host */
+    struct traffic_class traffic_class;
     struct contents contents;
     const atomic_bool *is_interrupted;
 };

@@ -43,6 +43,23 @@ static int read_duration(struct invocation *call, uint64_t *seconds)
     return 0;
 }
 
+/* The machine's default class also holds for its other volumes, so the bench never sets that. */
+static int read_traffic_class(struct bench *bench)
+{
+    struct invocation *call = bench->call;
+    const struct host_protocol *protocol = bench->protocol;
+
+    if (!protocol->driver->sets_default_traffic_class)
+        return traffic_class_parse(option_setting(call->line, OPTION_TRAFFIC_CLASS),
+                                   &bench->traffic_class, &call->error.message);
+    if (switch_is_on(call, OPTION_TRAFFIC_CLASS))
+        return usage_error(call,
+                           "%s takes the default traffic class of each port, which bench does not "
+                           "change; the agent and `berthctl volume map` set it",
+                           protocol->name);
+    return 0;
+}
+
 /* So that nothing is created, and no path is blamed, on a machine that cannot run the bench. */
 static int check_machine(const struct bench *bench)
 {
@@ -92,7 +109,7 @@ static int run_bench(struct invocation *call)
     r = r
             ?: protocol_require(option_value(call->line, OPTION_PROTOCOL), &bench.protocol,
                                 &call->error);
-    r = r ?: fused_reads_option(call, &wish) ?: check_machine(&bench);
+    r = r ?: fused_reads_option(call, &wish) ?: read_traffic_class(&bench) ?: check_machine(&bench);
     if (r != 0)
         return r;
     if (contents_init(&bench.contents, bench.size_bytes) < 0)
@@ -112,7 +129,7 @@ static const struct command command = {
         "it again. RNBD runs with plain reads and, where this kernel is known to take them, with\n"
         "fused reads. It fails if data is wrong or a path fails. --json holds no secret.",
     .optional = WITH(SIZE) | PLACE_OPTIONS | WITH(HOST) | WITH(PROTOCOL) | FUSED_READS_OPTIONS |
-                WITH(DURATION),
+                WITH(TRAFFIC_CLASS) | WITH(DURATION),
     .needs_tenant = true,
     .run = run_bench,
 };

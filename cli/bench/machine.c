@@ -10,8 +10,8 @@
 #include "common/file.h"
 #include "common/macros.h"
 #include "host/linux/sysfs.h"
+#include "host/linux/traffic_class.h"
 
-#define DEVICES "/sys/class/infiniband/"
 #define DEVICE_OF_PORT "../../"
 
 enum {
@@ -64,6 +64,16 @@ static bool find_interface(const char *port, char name[TEXT_SIZE])
     return false;
 }
 
+static json_t *default_class_of(const struct rdma_port *port)
+{
+    struct traffic_class class;
+    struct error ignored;
+
+    if (port->fabric != RDMA_FABRIC_ROCE || traffic_class_read_default(port, &class, &ignored) < 0)
+        return NULL;
+    return json_integer(class.tos);
+}
+
 static json_t *describe_port(const char *port)
 {
     static const char *const attributes[][2] = {
@@ -76,11 +86,10 @@ static json_t *describe_port(const char *port)
         {"state", "state"},
         {"rate", "rate"},
     };
-    const char *device = port + strlen(DEVICES);
-    json_t *object =
-        json_pack("{so so?}", "name",
-                  json_sprintf("%.*s/%s", (int)strcspn(device, "/"), device, basename(port)),
-                  "driver", driver_of_port(port));
+    const struct rdma_port identity = rdma_port_at(port);
+    json_t *object = json_pack(
+        "{so so? so?}", "name", json_sprintf("%s/%u", identity.device, identity.number), "driver",
+        driver_of_port(port), "default_traffic_class", default_class_of(&identity));
     char interface[TEXT_SIZE], directory[PATH_MAX];
     bool has_interface =
         find_interface(port, interface) && path_join(directory, "/sys/class/net", interface) == 0;
@@ -101,7 +110,7 @@ json_t *machine_describe(void)
     json_t *ports = json_array();
 
     uname(&system);
-    glob(DEVICES "*/ports/*", 0, NULL, &found);
+    rdma_ports_find(&found);
     for (size_t i = 0; i < found.gl_pathc; i++)
         json_array_append_new(ports, describe_port(found.gl_pathv[i]));
     return json_pack("{ss ss si sI so}", "kernel", system.release, "architecture", system.machine,

@@ -16,6 +16,7 @@ static const struct column port_columns[] = {
     {"LINK", .key = "link_layer"},
     {"RATE", .key = "rate"},
     {"MTU", .key = "mtu"},
+    {"DEFAULT CLASS", .key = "default_traffic_class"},
     {0},
 };
 
@@ -63,12 +64,13 @@ json_t *report_new(const struct bench *bench, const json_t *volume)
     json_auto_t *tenant =
         fetch_members(bench, CLIENT_PATH("tenants", bench->key.tenant), LIST("effective_qos"));
 
-    return json_pack("{si ss ss sI sI so so? s{sO? sO?} s[]}", "format", REPORT_FORMAT,
-                     "berth_version", BERTH_VERSION, "protocol", bench->protocol->name,
-                     "size_bytes", (json_int_t)bench->size_bytes, "load_seconds",
-                     (json_int_t)bench->seconds, "host", machine_describe(), "node", node, "qos",
-                     "tenant", json_object_get(tenant, "effective_qos"), "volume",
-                     json_object_get(volume, "effective_qos"), "modes");
+    return json_pack(
+        "{si ss ss so? sI sI so so? s{sO? sO?} s[]}", "format", REPORT_FORMAT, "berth_version",
+        BERTH_VERSION, "protocol", bench->protocol->name, "traffic_class",
+        bench->traffic_class.is_set ? json_integer(bench->traffic_class.tos) : NULL, "size_bytes",
+        (json_int_t)bench->size_bytes, "load_seconds", (json_int_t)bench->seconds, "host",
+        machine_describe(), "node", node, "qos", "tenant", json_object_get(tenant, "effective_qos"),
+        "volume", json_object_get(volume, "effective_qos"), "modes");
 }
 
 static void print_table(const struct column *columns, const json_t *rows)

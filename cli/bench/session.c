@@ -14,6 +14,7 @@ int session_begin(struct session *session, struct bench *bench, enum fused_reads
         .bench = bench,
         .request = {bench->key,
                     {bench->protocol->name, .dedicated = true},
+                    .traffic_class = bench->traffic_class,
                     .fused_reads = fused_reads,
                     .notify = terminal_plain_note,
                     .warn = terminal_plain_note},

@@ -37,6 +37,8 @@ struct device_driver {
     bool works_without_host;
     /* A new session heeds the request's `fused_reads`. */
     bool fuses_reads;
+    /* The request's traffic class becomes the default of the whole machine. */
+    bool sets_default_traffic_class;
     /* The lock group of all its attachments, or NULL if each session is a group. */
     const char *lock_group;
     /* The kernel does not tell which session a device belongs to, so `find` ignores its filter. */

@@ -306,6 +306,7 @@ static int drop_superseded(const char *id, const char *session_id, struct error 
 const struct device_driver rnbd_driver = {
     .details_key = "rnbd",
     .fuses_reads = true,
+    .sets_default_traffic_class = true,
     .multipath_mode = MULTIPATH_REQUEST,
     .paths = &rnbd_path_operations,
 

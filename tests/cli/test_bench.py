@@ -37,6 +37,8 @@ def test_bad_arguments_create_nothing(machine):
             ("--duration", "5", "from 1s to 5m"), ("--protocol", "iscsi", "none of rnbd"),
             ("--fused-reads", "would hang"), ("--fused-reads", "--no-fused-reads", "either"),
             ("--protocol", "nbd", "--fused-reads", "has no fused reads"),
+            ("--traffic-class", "106", "does not change"),
+            ("--protocol", "nvme-rdma", "--traffic-class", "256", "from 0 to 255"),
             ("data", "unexpected argument")]:
         assert message in machine.ctl.fails(USAGE, "bench", *options)
     assert "no tenant" in machine.ctl.using(BERTH_TENANT=None).fails(USAGE, "bench")
@@ -78,6 +80,16 @@ def test_only_this_machines_dead_runs_are_leftovers(machine):
     assert len(machine.node.attachments) == len(kept)
 
 
+def test_a_configured_traffic_class_does_not_become_the_machines_default(machine):
+    default = machine.root / "sys/kernel/config/rdma_cm/rxe0/ports/1/default_roce_tos"
+    default.parent.mkdir(parents=True)
+    default.write_text("32\n")
+    (machine.root / "sys/class/infiniband/rxe0/ports/1").mkdir(parents=True)
+    machine.ctl = machine.ctl.using(BERTH_TRAFFIC_CLASS=106)
+    [port] = bench(machine)[0]["host"]["rdma_ports"]
+    assert (port["default_traffic_class"], default.read_text()) == (32, "32\n")
+
+
 def test_the_report_describes_an_infiniband_card(machine):
     card = machine.root / "sys/class/infiniband/mlx5_0"
     for name, text in {
@@ -93,4 +105,4 @@ def test_the_report_describes_an_infiniband_card(machine):
         "name": "mlx5_0/2", "driver": "mlx5_core", "pci_vendor": "0x15b3", "pci_device": "0x101b",
         "board": "MT_0000000223", "firmware": "20.39.1002", "node_type": "1: CA",
         "link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "200 Gb/sec (4X HDR)",
-        "interface": "ib1", "mtu": 4092}]
+        "default_traffic_class": None, "interface": "ib1", "mtu": 4092}]
