@@ -253,3 +253,15 @@ def test_doctor_reads_the_ports_and_leaves_them_as_they_are(configfs, folder, cl
     cleanup.callback(kernel.run, "ip", "link", "set", "roce1", "mtu", 9000)
     assert any(each.startswith("mtu warning: rxe1/1 has an active MTU of 2048")
                for each in examine_host(folder))
+
+
+@pytest.mark.host
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("protocol", ["nvme-rdma"])
+def test_the_bench_connects_in_the_hosts_class(service, protocol):
+    service.tenant("acme")
+    queue_pairs = QueuePairs(service)
+    report = json.loads(kernel.run(*service.berthctl(
+        "bench", "--protocol", protocol, "--traffic-class", HOSTS, "--size", "4MiB",
+        "--duration", "1s", "--json")))
+    assert queue_pairs.classes() == {report["traffic_class"]} == {HOSTS}
