@@ -33,3 +33,7 @@ void await_qp_command(void);
 
 /* Lets a new iWARP queue pair take receives, as it does without any change of state. */
 void states_start_iwarp(struct ibv_qp *qp);
+
+/* silence.c */
+void await_accepted_peer(void);
+void check_peer_has_closed(const struct ibv_qp *qp);

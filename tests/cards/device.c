@@ -139,8 +139,11 @@ EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_
     struct ibv_mr *region =
         HIDDEN(ibv_reg_mr_iova2, "IBVERBS_1.8")(pd, address, bytes, iova, access);
 
-    if (region && is_card(pd->context->device))
-        object_add((struct object){.kind = COUNT_MR, .verbs = region, .access = access});
+    if (!region || !is_card(pd->context->device))
+        return region;
+    object_add((struct object){.kind = COUNT_MR, .verbs = region, .access = access});
+    if (access & IBV_ACCESS_REMOTE_WRITE)
+        report(EXPOSED, "%zu %zu", (size_t)address, bytes);
     return region;
 }
 

@@ -90,6 +90,15 @@ struct object *region_find_locked(const struct ibv_pd *pd, uint32_t lkey)
     return NULL;
 }
 
+struct object *qp_of_id_locked(const struct rdma_cm_id *id)
+{
+    list_for_each (struct object, object, &objects, link) {
+        if (object->id == id)
+            return object;
+    }
+    return NULL;
+}
+
 struct object *qp_find_locked(const struct ibv_context *context, uint32_t number)
 {
     list_for_each (struct object, object, &objects, link) {

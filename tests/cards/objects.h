@@ -1,7 +1,7 @@
 /* What the card knows of the objects that the program has made on it. One lock guards it all. */
 #pragma once
 
-#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include "common/list.h"
 #include "tests/cards/report.h"
@@ -47,6 +47,7 @@ struct object {
     struct late_completions late;
     struct ibv_qp_cap capacity;
     struct work_queue sends, receives;
+    const struct rdma_cm_id *id; /* once it is accepted */
     enum ibv_qp_state state;
     bool has_mtu, was_ready, is_accepted;
 };
@@ -62,6 +63,7 @@ void object_forget(const void *verbs);
 struct object *object_find_locked(const void *verbs);
 struct object *region_find_locked(const struct ibv_pd *pd, uint32_t lkey);
 struct object *qp_find_locked(const struct ibv_context *context, uint32_t number);
+struct object *qp_of_id_locked(const struct rdma_cm_id *id);
 
 /* An SRQ learns of its CQ only from a queue pair, and may have receives by then. */
 void work_queue_attach_locked(struct work_queue *queue, struct object *cq);

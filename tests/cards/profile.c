@@ -50,6 +50,8 @@ static const struct {
     {FIELD(late_send_error)},
     {FIELD(late_recv_error)},
     {FIELD(read_needs_remote_write)},
+    {FIELD(accept_awaits_peer)},
+    {FIELD(destroy_awaits_peer)},
     {FIELD(srq_needs_sge)},
     {FIELD(keeps_stale_length)},
     {FIELD(uses_first_sge)},

@@ -33,6 +33,7 @@ struct profile {
     int late_send_error;  /* on a queue pair in the error state */
     int late_recv_error;  /* likewise */
     int read_needs_remote_write;
+    int accept_awaits_peer, destroy_awaits_peer;
     int srq_needs_sge;
     int keeps_stale_length;  /* a request with no SGE gets the length of the one before it */
     int uses_first_sge;      /* of a plain WRITE or a READ, even if num_sge is 0 */

@@ -123,6 +123,7 @@ EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
     if (is_card(qp->context->device))
         await_qp_command();
+    check_peer_has_closed(qp);
     object_forget(qp);
     return check_freed(SOFT(ibv_destroy_qp)(qp), "a queue pair");
 }

@@ -13,6 +13,7 @@ enum {
     FINDING_BYTES = 256,
 };
 
+static const char *report_prefix;
 static char log_path[PATH_MAX];
 static _Atomic int64_t *counts;
 
@@ -21,6 +22,7 @@ void report_open(const char *prefix)
     const size_t bytes = COUNT_KINDS * sizeof(*counts);
     char path[PATH_MAX];
 
+    report_prefix = prefix;
     snprintf(log_path, sizeof(log_path), "%s.log", prefix);
     snprintf(path, sizeof(path), "%s.counts", prefix);
     AUTO(close_fd) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -33,6 +35,14 @@ void report_open(const char *prefix)
         counts[i] = 0;
 }
 
+bool report_has_flag(const char *name)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s.%s", report_prefix, name);
+    return access(path, F_OK) == 0;
+}
+
 void report_count(enum count count, int64_t change)
 {
     counts[count] += change;
@@ -41,7 +51,8 @@ void report_count(enum count count, int64_t change)
 /* The file is not kept open, since tests count the program's descriptors. */
 void report(enum finding finding, const char *format, ...)
 {
-    static atomic_uint written[VIOLATION + 1];
+    static const char *const names[] = {"refused", "violation", "exposed"};
+    static atomic_uint written[ARRAY_COUNT(names)];
     char text[FINDING_BYTES];
     va_list arguments;
 
@@ -51,6 +62,6 @@ void report(enum finding finding, const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     AUTO(close_fd) int fd = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || dprintf(fd, "%s: %s\n", finding == REFUSED ? "refused" : "violation", text) < 0)
+    if (fd < 0 || dprintf(fd, "%s: %s\n", names[finding], text) < 0)
         err(EXIT_FAILURE, "cannot write '%s'", log_path);
 }

@@ -2,6 +2,7 @@
  * $CARD_REPORT.counts holds the counts of the running process, as native 64-bit integers. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/macros.h"
@@ -20,9 +21,11 @@ enum count {
 enum finding {
     REFUSED,   /* the provider returns an error, which a program may ask for to learn its limits */
     VIOLATION, /* the real card would break a connection, lose work, or crash the program */
+    EXPOSED,   /* "ADDRESS BYTES" of a region that a peer may write to */
 };
 
 void report_open(const char *prefix);
+bool report_has_flag(const char *name); /* whether the test has made $CARD_REPORT.NAME */
 void report_count(enum count count, int64_t change);
 
 /* Only the first 1,000 of each kind are written. */

@@ -123,8 +123,10 @@ static struct ibv_qp *note_accepted(const struct rdma_cm_id *id, uint32_t qp_num
 {
     objects_lock();
     struct object *pair = qp_find_locked(id->verbs, qp_number);
-    if (pair)
+    if (pair) {
         pair->is_accepted = true;
+        pair->id = id;
+    }
     objects_unlock();
     return pair ? pair->verbs : NULL;
 }
@@ -143,6 +145,7 @@ EXPORTED int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *paramete
     struct rdma_conn_param without_retries = *parameters;
     without_retries.rnr_retry_count = 0;
     await_qp_command();
+    await_accepted_peer();
     errno = qp ? connect_iwarp(id, qp, parameters) : EINVAL;
     return errno ? -1 : soft_accept(id, &without_retries);
 }

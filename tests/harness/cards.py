@@ -1,5 +1,6 @@
 """Makes Soft-RoCE behave as a real card for one program; see tests/cards/card.h."""
 
+import contextlib
 import pathlib
 import struct
 
@@ -24,7 +25,29 @@ class Card:
         return dict(zip(COUNTS, struct.unpack(f"{len(COUNTS)}q", raw)))
 
     def findings(self, kind):
-        """Each "refused" or "violation" that the card has reported, once."""
+        """Each "refused", "violation" or "exposed" that the card has reported, once."""
         log = self.report.with_suffix(".log")
         lines = log.read_text().splitlines() if log.exists() else []
         return sorted({line.partition(": ")[2] for line in lines if line.startswith(kind)})
+
+    @contextlib.contextmanager
+    def silent_peers(self):
+        """See tests/cards/silence.c."""
+        flag = self.report.with_suffix(".silent")
+        flag.touch()
+        try:
+            yield
+        finally:
+            flag.unlink()
+
+    def replace_as_a_peer(self, pid, old, new):
+        """Changes the program's memory where a peer with the keys could. Returns how often."""
+        count = 0
+        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+            for region in self.findings("exposed"):
+                address, size = map(int, region.split())
+                memory.seek(address)
+                if (offset := memory.read(size).find(old)) >= 0:
+                    memory.seek(address + offset)
+                    count += memory.write(new) > 0
+        return count

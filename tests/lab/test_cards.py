@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pathlib
 import subprocess
 
 import pytest
@@ -41,9 +42,9 @@ def without_violations(card):
 @pytest.fixture
 def serve(folder, new_pool, cleanup):
     """Starts a service whose node has that card, and returns both."""
-    def start(profile, rnbd=(), nvme=(), device=None):
+    def start(profile, rnbd=(), nvme=(), device=None, pool=None):
         card = Card(folder, profile, device)
-        service = Service(folder, new_pool("pool"), rdma=rnbd,
+        service = Service(folder, pool or new_pool("pool"), rdma=rnbd,
                           arguments=[f"--nvme-rdma={address}" for address in nvme])
         service.blockd.environment |= card.environment
         cleanup.enter_context(without_violations(card))
@@ -188,3 +189,52 @@ def test_an_nvme_host_finds_receives_for_a_full_queue_on_iwarp(serve):
     device = map_new_volume(service, OVER_NVME)
     kernel.verify(device.node, "--bs=512", "--size=4M", "--iodepth=512", "--iodepth_batch=512")
     assert receivers_not_ready() == before
+
+
+def await_silence(card):
+    wait_until(lambda: any("silent" in each for each in card.findings("refused")), "a silent peer")
+
+
+@pytest.mark.invariant(6)
+def test_an_accept_that_waits_for_its_peer_holds_up_no_other_host(serve):
+    service, card = serve("e810-iwarp", rnbd=ADDRESSES[:1], nvme=ADDRESSES[:1])
+    held = service.volume("held").attach("h2")
+    with card.silent_peers():
+        mapping = in_background(held.map)
+        await_silence(card)
+        assert map_new_volume(service, OVER_NVME).read(512) == bytes(512)
+        assert not mapping.done()
+    assert mapping.result().read(512) == bytes(512)
+
+
+@pytest.mark.invariant(6)
+def test_a_peer_that_never_finishes_closing_holds_up_no_other_host(serve):
+    service, card = serve("chelsio", rnbd=ADDRESSES[:1])
+    idle = card.counts()
+    device = map_new_volume(service, FUSED)
+    with card.silent_peers():
+        device.unmap()
+        await_silence(card)
+        other = map_new_volume(service, UNFUSED)
+        assert other.read(512) == bytes(512)
+    other.unmap()
+    wait_until(lambda: card.counts() == idle, "the paths to be freed")
+
+
+@pytest.mark.invariant(2)
+@pytest.mark.parametrize("needs_stable_writes", [False, True])
+def test_an_iwarp_host_cannot_change_a_write_under_a_disk_that_reads_it_twice(
+        serve, stallable_pool, needs_stable_writes):
+    [below] = pathlib.Path(kernel.dm_node("slow").replace("/dev", "/sys/block"), "slaves").iterdir()
+    (below / "queue/stable_writes").write_text(str(int(needs_stable_writes)))
+    service, card = serve("e810-iwarp", nvme=ADDRESSES[:1], pool=stallable_pool)
+    (below / "queue/stable_writes").write_text("0")
+    volume = service.volume()
+    device = volume.attach(protocol=NVME).map()
+    data = os.urandom(16384)
+    with kernel.stalled("slow"):
+        writing = in_background(device.write, data)
+        wait_until(lambda: volume.client.get(volume.route)["health"] == "stalled", "the write")
+        assert card.replace_as_a_peer(service.blockd.process.pid, data, b"late") == 1
+    writing.result()
+    assert device.read(16384) == (data if needs_stable_writes else b"late" + data[4:])
