@@ -25,11 +25,12 @@ static int completion_queue_size(const struct path *path)
     int receives = (connections_with_own_receives(path) + path->abilities->shares_receives) *
                    receives_per_queue(path);
     int sends = 2 * (MAX_WORK_PER_ANSWER + 1) * path->rtrs.geometry.queue_depth;
-    int signalled_per_connection = 6;
+    /* On iWARP, Chelsio also flushes the sends that have completed since the last signal. */
+    int per_connection = 6 + (path->abilities->is_iwarp ? send_queue_entries(path, 1) / 4 : 0);
     int all_sends =
         send_queue_entries(path, 0) + (path->connection_count - 1) * send_queue_entries(path, 1);
 
-    return receives + MIN(sends + signalled_per_connection * path->connection_count, all_sends);
+    return receives + MIN(sends + per_connection * path->connection_count, all_sends);
 }
 
 static size_t message_bytes(void)
