@@ -13,7 +13,7 @@ static int post_receive_batch(struct path *path, union work_id id, unsigned coun
     for (unsigned i = 0; i < count; i++)
         receives[i] = (struct ibv_recv_wr){id.value, &receives[i + 1], &buffer, 1};
     receives[count - 1].next = NULL;
-    if (id.kind == WORK_SHARED_RECEIVE)
+    if (path->srq && id.kind == WORK_SHARED_RECEIVE)
         return ibv_post_srq_recv(path->srq, receives, &rejected);
     return ibv_post_recv(path->connections[id.connection].qp, receives, &rejected);
 }
