@@ -15,13 +15,16 @@ def writers(volume, count):
     return handles
 
 
-def write_beside_a_rival(whole, partial, rounds=60):
-    """One writer fills blocks of 4 KiB while the other writes only their first sectors."""
-    for number in range(rounds):
+def write_beside_a_rival(whole, partial, rounds=13):
+    """One writer fills blocks of 4 KiB while the other writes only their first sectors. In every
+    other round, the blocks are new."""
+    for number in range(1, rounds):
+        if number % 2:
+            whole.trim(SIZE, 0)
         data = bytes([number]) * 4096
         for offset in range(0, SIZE, 4096):
-            partial.aio_pwrite(data[:512], offset)
-            whole.aio_pwrite(data, offset)
+            for handle, size in [(partial, 512), (whole, 4096)][::1 if offset % 8192 else -1]:
+                handle.aio_pwrite(data[:size], offset)
         while busy := [handle for handle in (whole, partial) if handle.aio_in_flight()]:
             for handle in busy:
                 handle.poll(0)

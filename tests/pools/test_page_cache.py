@@ -36,7 +36,7 @@ def test_a_disk_pool_works_in_a_file_that_has_been_copied(
 
 
 @pytest.mark.invariant(4)
-@pytest.mark.parametrize("kind", ["sparse", "loop4096"])
+@pytest.mark.parametrize("kind", ["sparse", "loop512", "loop4096"])
 def test_padding_a_sector_to_a_block_does_not_undo_another_writers_block(
         cleanup, folder, make_pool, kind):
     pool = cleanup.enter_context(new_disk_pool(make_pool("xfs") / "disk", kind, size=128 * MIB))

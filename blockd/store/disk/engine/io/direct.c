@@ -82,9 +82,15 @@ static inline struct run enter_run(struct piece *piece, bool writes)
     return run;
 }
 
+/* On such a device, another client may be padding its write with old sectors of this block. */
+static bool may_meet_padding(const struct piece *piece)
+{
+    return piece->io->has_rival && piece->transfer.disk->device.sector_bytes == BLOCK_BYTES;
+}
+
 bool try_to_overwrite(struct piece *piece)
 {
-    if (!piece_is_aligned(piece, piece->end - piece->start) || piece_may_meet_padding(piece))
+    if (!piece_is_aligned(piece, piece->end - piece->start) || may_meet_padding(piece))
         return false;
     struct run run = enter_run(piece, true);
     if (!run.bytes) {

@@ -77,13 +77,6 @@ static inline bool piece_is_aligned(const struct piece *piece, uint32_t bytes)
              (piece->transfer.disk->device.sector_bytes - 1));
 }
 
-/* Where a write may be padded with old sectors, another client's write to them must not land in
- * between. Writes through a bounce buffer take turns at a cluster, so then all of them use one. */
-static inline bool piece_may_meet_padding(const struct piece *piece)
-{
-    return piece->io->has_rival && piece->transfer.disk->device.sector_bytes == BLOCK_BYTES;
-}
-
 /* Sets how much the next step serves, and leaves the rest of the IO to other pieces. */
 static inline void piece_limit_step(struct piece *piece, uint32_t bytes)
 {

@@ -42,9 +42,11 @@ static struct plan make_plan_locked(const struct piece *piece)
     plan.merges = !plan.is_writable && plan.entry.own_mask && plan.entry.base_mask;
     plan.padded_from = plan.from & -unit_at(disk, &plan, plan.from);
     plan.padded_to = roundup(plan.to, unit_at(disk, &plan, plan.to - 1));
+    /* Another client's write must not land between the read and the write of padding. Writes
+     * through a bounce buffer take turns at a cluster. */
     plan.bounces = plan.merges || piece->io->op == STORE_ZERO || plan.padded_from < plan.from ||
                    plan.padded_to > plan.to || !piece_is_aligned(piece, piece->step_bytes) ||
-                   piece_may_meet_padding(piece);
+                   piece->io->has_rival;
     return plan;
 }
 
