@@ -148,7 +148,7 @@ int device_probe(struct ibv_context *context, struct device_abilities *out)
                                          context->device->transport_type == IBV_TRANSPORT_IWARP};
     int r = -ibv_query_device(context, &found.limits) ?: probe_init(&probe, context);
 
-    if (r < 0)
+    if (r != 0)
         return r;
     snprintf(found.name, sizeof(found.name), "%s", ibv_get_device_name(context->device));
     found.shares_receives = can_share_receives(probe.pd, &found.limits);

@@ -36,6 +36,8 @@ static int run_step(struct bench *bench, const struct mode *mode, const struct p
     if (r < 0)
         return session_end(&session, r);
     int outcome = session_open(&session, paths, &cause) ?: step(&session, report, &cause);
+    if (outcome < 0)
+        session_abandon(&session);
     /* A signal can fail any step, but it cannot make data wrong. */
     r = bench_check_signal(bench);
     if (outcome == 0)

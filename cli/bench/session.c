@@ -4,6 +4,7 @@
 
 #include "cli/output/terminal.h"
 #include "common/text.h"
+#include "host/drivers/nvme_fabrics.h"
 #include "host/mapping.h"
 
 int session_begin(struct session *session, struct bench *bench, enum fused_reads fused_reads)
@@ -85,7 +86,9 @@ int session_open(struct session *session, const struct path_list *wanted, struct
     if (r < 0)
         return r;
     session->path_count = session->device.driver->paths->observe(&session->device, session->paths);
-    if (session->path_count > wanted->count)
+    bool takes_one =
+        session->device.driver->paths == &nvme_path_operations && !nvme_has_native_multipath();
+    if (session->path_count != (takes_one ? 1 : wanted->count))
         return error_set(error, -EIO, "the kernel has %u paths in place of %u", session->path_count,
                          wanted->count);
     return 0;
@@ -120,6 +123,14 @@ int session_count_traffic(const struct session *session, uint64_t least_bytes, j
     if (r == 0 && MIN(read_sum, written_sum) < least_bytes)
         return error_set(error, -EIO, "the kernel has counted less data on the path than was sent");
     return r;
+}
+
+void session_abandon(const struct session *session)
+{
+    const struct path_operations *operations = session->bench->protocol->driver->paths;
+
+    if (session->target.fd >= 0 && operations->abandon)
+        operations->abandon(&session->device);
 }
 
 int session_end(struct session *session, int result)

@@ -37,3 +37,6 @@ int session_count_traffic(const struct session *session, uint64_t least_bytes, j
 
 /* Unmaps and detaches. Returns `result` if that is a failure, and else its own. */
 int session_end(struct session *session, int result);
+
+/* After a step that may have left IO under way, and before session_end(). */
+void session_abandon(const struct session *session);

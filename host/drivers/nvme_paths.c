@@ -62,4 +62,4 @@ static unsigned observe(const struct device *device, struct kernel_path paths[PA
     return count;
 }
 
-const struct path_operations nvme_path_operations = {list, choose, observe};
+const struct path_operations nvme_path_operations = {list, choose, .observe = observe};

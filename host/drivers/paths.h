@@ -31,6 +31,9 @@ struct path_operations {
     int (*choose)(struct attachment *attachment, unsigned chosen);
     /* Returns how many paths the device has. Its session must have no other device. */
     unsigned (*observe)(const struct device *device, struct kernel_path paths[PATHS_MAX]);
+    /* Fails the IO that is under way, in such a session. Only for a driver whose unmap would wait
+     * for that IO without a limit. */
+    void (*abandon)(const struct device *device);
 };
 
 extern const struct path_operations nbd_path_operations, nvme_path_operations, rnbd_path_operations;

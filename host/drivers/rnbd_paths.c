@@ -87,4 +87,9 @@ static unsigned observe(const struct device *device, struct kernel_path paths[PA
     return count;
 }
 
-const struct path_operations rnbd_path_operations = {list, choose, observe};
+static void abandon(const struct device *device)
+{
+    rnbd_disconnect(device->session);
+}
+
+const struct path_operations rnbd_path_operations = {list, choose, observe, abandon};

@@ -250,6 +250,23 @@ def test_a_node_that_dies_ends_the_run_and_leaves_no_device(service, launch, pro
     assert_nothing_is_left(service)
 
 
+def test_a_stalled_pool_does_not_keep_the_device_mapped(start, stallable_pool, cleanup):
+    service = start(pool=stallable_pool)
+    service.tenant("acme")
+    process = subprocess.Popen(
+        service.berthctl("bench", "--size", str(SIZE), "--duration", "5m", PLAIN),
+        stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    cleanup.callback(process.kill)
+    name = await_load(process, service)
+    with kernel.stalled("slow"):
+        wait_until(lambda: service.operator.get(f"{VOLUMES}/{name}")["health"] == "stalled",
+                   "the stall")
+        process.terminate()
+        # The name goes before the unmap waits for IO, and the session only after that.
+        wait_until(lambda: not list(kernel.SYS_SESSIONS.iterdir()), "the session to go")
+    finish(process, 1)
+
+
 @OVER_RDMA
 def test_the_agent_and_its_volume_are_left_alone(service, launch, protocol):
     seen_stacks = set()

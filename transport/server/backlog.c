@@ -1,6 +1,6 @@
 /* Requests for connections that wait for their queue pairs.
  *
- * A card takes about a millisecond for each command on a queue pair, and after a restart tens of
+ * A card takes up to a millisecond for each command on a queue pair, and after a restart tens of
  * thousands are asked for. If all paths advanced in step, none would be usable before the end. So
  * the oldest path goes first, except that no request waits until its client gives up. A client asks
  * for one connection at a time, so a path has at most one request here. */

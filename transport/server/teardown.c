@@ -1,5 +1,5 @@
 /* Closing a path: tell the client, stop the queue pairs, wait for the application and then for the
- * device, and free it. A card takes about a millisecond to stop or destroy a queue pair, so this
+ * device, and free it. A card takes up to a millisecond to stop or destroy a queue pair, so this
  * goes one connection at a time, and the server's thread does other work in between. */
 #include "common/clock.h"
 #include "transport/server/internal.h"
