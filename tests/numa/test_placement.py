@@ -109,7 +109,8 @@ def test_a_full_node_fails_no_path(start):
     ([1, -1], "0-3", [], ["0-3"] * 4),
     ([1], "0-2", [], ["2"]),
     ([1], "0-1", [], ["0-1"] * 2),
-    ([1], "0-3", ["--workers", 3], ["2-3"] * 3),
+    ([1], "0-3", ["--workers", 2], ["2-3"] * 2),
+    ([1], "0-3", ["--workers", 3], ["0-3"] * 3),
     ([1], "0-3", ["--worker-cpus", "0,3"], ["0", "3"]),
 ])
 def test_the_cards_never_overrule_the_operator(start, nodes, taskset, arguments, expected):
