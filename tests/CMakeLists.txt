@@ -73,6 +73,7 @@ add_library(crash MODULE tools/crash.c)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
 add_library(clock MODULE tools/clock.c)
 add_library(no_space MODULE tools/no_space.c)
+add_library(no_shared_receives MODULE bench/no_shared_receives.c)
 add_library(record_qps MODULE tools/record_qps.c)
 target_link_libraries(record_qps PRIVATE ${CMAKE_DL_LIBS} PkgConfig::libibverbs)
 

@@ -22,7 +22,9 @@ struct probe {
 static int probe_init(struct probe *probe, struct ibv_context *context)
 {
     probe->pd = ibv_alloc_pd(context);
-    probe->cq = probe->pd ? ibv_create_cq(context, 2 * PROBE_ENTRIES, NULL, NULL, 0) : NULL;
+    if (!probe->pd)
+        return verbs_errno();
+    probe->cq = ibv_create_cq(context, 2 * PROBE_ENTRIES, NULL, NULL, 0);
     if (!probe->cq)
         return verbs_errno();
     struct ibv_qp_init_attr attributes = {
@@ -146,9 +148,11 @@ int device_probe(struct ibv_context *context, struct device_abilities *out)
     AUTO(probe_done) struct probe probe = {0};
     struct device_abilities found = {.is_iwarp =
                                          context->device->transport_type == IBV_TRANSPORT_IWARP};
-    int r = -ibv_query_device(context, &found.limits) ?: probe_init(&probe, context);
+    int r = probe_init(&probe, context);
 
-    if (r != 0)
+    if (r == 0)
+        r = -ibv_query_device(context, &found.limits);
+    if (r < 0)
         return r;
     snprintf(found.name, sizeof(found.name), "%s", ibv_get_device_name(context->device));
     found.shares_receives = can_share_receives(probe.pd, &found.limits);

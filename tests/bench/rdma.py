@@ -2,7 +2,7 @@
 
 On the lab's counted clock, IOPS means IOs per 10^9 instructions of client, fabric and
 server together.
-Usage: rdma.py rdma|nvme FIGURES.json COMMAND...    (which runs rdma_servers.py, here or elsewhere)
+Usage: rdma.py rdma|nvme|receives FIGURES.json COMMAND...    (which runs rdma_servers.py somewhere)
 """
 
 import contextlib
@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench import rounds
-from bench.rdma_servers import FUSED, KEEPING, NVME, OVER_NVME, PER_IO, SETTINGS, SHIPPED
+from bench.rdma_servers import (FUSED, KEEPING, NVME, OVER_NVME, OWN_RECEIVES, PER_IO, SETTINGS,
+                                SHIPPED)
 from harness import kernel
 from harness.daemons import wait_until
 
@@ -29,7 +30,10 @@ GOALS = [
 ]
 # The servers and the goals of each benchmark.
 CONTESTS = {
-    "rdma": ([name for name in SETTINGS if name != OVER_NVME], GOALS),
+    "rdma": ([name for name in SETTINGS if name not in (OVER_NVME, OWN_RECEIVES)], GOALS),
+    "receives": ([OWN_RECEIVES, FUSED],
+                 [rounds.Goal("own receives / the best with shared ones", OWN_RECEIVES, [FUSED],
+                              [0.95] * 5)]),
     "nvme": ([OVER_NVME, NVME],
              [rounds.Goal("Berth / the kernel target's best", OVER_NVME, [NVME], [0.95] * 5)]),
 }

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 
 from bench import rounds, storage
-from harness import contents, kernel
+from harness import contents, faults, kernel
 from harness.daemons import program
 from harness.disk_pools import DiskPool
 from harness.service import MIB, Service
@@ -23,9 +23,11 @@ PER_IO, PER_IO_FUSED = "Berth, keys=per-io", "Berth, keys=per-io, fused reads"
 SHIPPED, KEEPING = "kernel RNBD as shipped", "kernel RNBD, always_invalidate=N"
 NVME, CEILING = "kernel NVMe-oF target", "Berth, fused reads, no storage"
 OVER_NVME, NVME_NAME = "Berth, NVMe", "berth-bench"
+OWN_RECEIVES = "Berth, fused reads, no shared receives"
 SETTINGS = {
     FUSED: "lasting keys, O_DIRECT with a sync for each write, queue depth 128",
     UNFUSED: "the same",
+    OWN_RECEIVES: "the same, with a receive queue for each connection",
     PER_IO: "a new key per IO, O_DIRECT with a sync for each write, queue depth 128",
     PER_IO_FUSED: "the same",
     CEILING: "lasting keys, a no-op in place of each disk operation, queue depth 128",
@@ -38,9 +40,11 @@ SETTINGS = {
 
 @contextlib.contextmanager
 def berth(folder: pathlib.Path, pool: DiskPool, listener: str, fused_reads: bool,
-          blockd: str = "berth-blockd") -> Iterator[str]:
+          blockd: str = "berth-blockd", library: str = "") -> Iterator[str]:
     service = Service(folder, pool, [listener])
     service.blockd.command[0] = str(program(blockd))
+    if library:
+        faults.preload(service.blockd, library)
     with service:
         attachments = "/v1/tenants/acme/volumes/disk/attachments"
         attachment = service.operator.create(attachments, host="h1", fused_reads=fused_reads)
@@ -99,6 +103,7 @@ def serve(folder: pathlib.Path, pool: DiskPool, node: str, address: str) -> None
     servers: dict[str, rounds.Server] = {
         FUSED: functools.partial(on_pool, address, True),
         UNFUSED: functools.partial(on_pool, address, False),
+        OWN_RECEIVES: functools.partial(on_pool, address, True, library="no_shared_receives"),
         PER_IO: functools.partial(on_pool, f"{address},keys=per-io", False),
         PER_IO_FUSED: functools.partial(on_pool, f"{address},keys=per-io", True),
         CEILING: functools.partial(on_pool, address, True, "../tests/blockd-without-store"),
