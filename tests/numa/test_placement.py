@@ -1,5 +1,5 @@
 """Where workers and buffers go on a machine with two NUMA nodes. The suite lab-numa gives the guest
-the CPUs 0-1 on node 0, and the CPUs 2-3 and only 192 MiB on node 1."""
+the CPUs 0-1 on node 0, and the CPUs 2-3 on node 1."""
 
 import collections
 import contextlib
@@ -99,7 +99,15 @@ def test_a_cpu_that_is_offline_is_named(start):
 
 def test_a_full_node_fails_no_path(start):
     service = start([1], arguments=["--queue-depth", 512, "--max-io-size", "508KiB"])
-    use_a_volume(service)
+    attachment = service.volume().attach()
+    huge = pathlib.Path("/sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages")
+    try:
+        # Takes all that is free there, and gives 128 MiB back.
+        huge.write_text("1024")
+        huge.write_text(str(int(huge.read_text()) - 64))
+        kernel.verify(attachment.map().node, "--bs=32k", "--size=1M")
+    finally:
+        huge.write_text("0")
     pages = pages_by_wish(service)
     assert pages[1, 0] and pages[1, 1] and pages.total() * 4096 >= 256 * MIB
 
