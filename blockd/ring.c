@@ -4,12 +4,11 @@
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/param.h>
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/os/cpus.h"
+#include "common/os/uring.h"
 
 enum {
     /* A disk gets nothing of a batch until the kernel has prepared all of it, and then tends to
@@ -74,22 +73,9 @@ int ring_init(struct ring *ring)
     return 0;
 }
 
-/* liburing makes its system calls without libc, so TSan would miss the unmapping, and would take
- * the next ring at the same address for this one. It forgets only whole pages. */
-static void exit_uring(struct io_uring *uring)
-{
-#ifdef __SANITIZE_THREAD__
-    munmap(uring->sq.sqes, roundup(SUBMISSION_ENTRIES * sizeof(*uring->sq.sqes), getpagesize()));
-    munmap(uring->sq.ring_ptr, uring->sq.ring_sz); /* the completions are in it too */
-    close(uring->ring_fd);
-#else
-    io_uring_queue_exit(uring);
-#endif
-}
-
 void ring_destroy(struct ring *ring)
 {
-    exit_uring(&ring->uring);
+    uring_exit(&ring->uring);
     mailbox_destroy(&ring->mailbox);
 }
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <liburing.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 #include "common/id.h"
 #include "common/os/cpus.h"
 #include "common/os/pages.h"
+#include "common/os/uring.h"
 #include "common/units.h"
 
 enum {
@@ -68,7 +68,7 @@ int load_require(struct error *error)
     int r = make_ring(&ring, 1, error);
 
     if (r == 0)
-        io_uring_queue_exit(&ring);
+        uring_exit(&ring);
     return r;
 }
 
@@ -206,7 +206,7 @@ static void *run_stream(void *argument)
 
     if (r == 0) {
         r = run_on_ring(stream, &error);
-        io_uring_queue_exit(&stream->ring);
+        uring_exit(&stream->ring);
     }
     if (r < 0)
         fail(stream->run, r, &error);
