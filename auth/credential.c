@@ -55,7 +55,7 @@ int credential_verify(const struct credential_key *key, const char *name,
                       struct credential_claim *claim)
 {
     char generation[21], expected[CREDENTIAL_NAME_SIZE];
-    struct credential_claim parsed = {.fuses_reads = strstr(name, SESSION_NAME_FUSED_SUFFIX)};
+    struct credential_claim parsed = {.fuses_reads = session_name_is_fused(name)};
 
     if (sscanf(name, "berth-%*[0-9]-%28[^-]-%20[0-9]", parsed.session_id, generation) != 2 ||
         parse_count(generation, 1, INT64_MAX, &parsed.generation) < 0)

@@ -7,10 +7,10 @@
 
 #include "common/file.h"
 #include "common/lock.h"
+#include "common/pci_vendors.h"
 #include "transport/verbs.h"
 
 enum {
-    VENDOR_INTEL = 0x8086,
     MAX_NUMA_NODES = 1024, /* Linux's own limit */
     TURN_COUNTERS = 16,
 };

@@ -90,7 +90,7 @@ static json_t *render_access(const struct attachment *attachment, json_t *secret
                              const json_t *listeners)
 {
     json_t *rnbd = render_rnbd(attachment, json_optional_text(secret, "session_name"), listeners);
-    bool is_fused = strstr(json_optional_text(secret, "session_name"), SESSION_NAME_FUSED_SUFFIX);
+    bool is_fused = session_name_is_fused(json_optional_text(secret, "session_name"));
 
     json_object_del(secret, "session_name");
     return json_pack("{sO so sb}", "credential", secret, "rnbd", rnbd, "fused_reads", is_fused);

@@ -22,11 +22,6 @@
 #include "common/index.h"
 #include "model/rnbd_session_name.h"
 
-static bool name_asks_for_fused_reads(const char *name)
-{
-    return strstr(name, SESSION_NAME_FUSED_SUFFIX) != NULL;
-}
-
 static const struct rtrs_server_ops transport_ops = {
     .connecting = node_recognise,
     .admit = node_admit,
@@ -34,7 +29,7 @@ static const struct rtrs_server_ops transport_ops = {
     .request = rnbd_handle_request,
     .abandoned = rnbd_abandon_request,
     .session_ended = node_session_ended,
-    .takes_fused_reads = name_asks_for_fused_reads,
+    .takes_fused_reads = session_name_is_fused,
 };
 
 static int lock_state(struct node *node, struct error *error)

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
+#include "common/pci_vendors.h"
 #include "host/linux/rdma_ports.h"
 
 #define NET_DIRECTORY "/sys/class/net"
@@ -11,12 +12,6 @@
 enum {
     WORD_SIZE = 64,
     FIX_SIZE = 512,
-};
-
-enum pci_vendor {
-    VENDOR_NONE = 0, /* a device in software, such as Soft-RoCE */
-    VENDOR_BROADCOM = 0x14e4,
-    VENDOR_INTEL = 0x8086,
 };
 
 struct port {

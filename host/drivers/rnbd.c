@@ -60,8 +60,7 @@ static void describe(const struct mapping_request *request, const struct attachm
                      request->key.host);
         mapping_warn(request, warning.text);
     }
-    if (rnbd_needs_fused_reads(attachment) &&
-        !strstr(session_name_of(attachment), SESSION_NAME_FUSED_SUFFIX))
+    if (rnbd_needs_fused_reads(attachment) && !session_name_is_fused(session_name_of(attachment)))
         mapping_warn(request, "the storage node serves RNBD only with fused reads, and will refuse "
                               "this line; pass --fused-reads if the host has Linux 6.12 or later");
     print(map_line_of(attachment));

@@ -135,6 +135,7 @@ static int sweep(struct rtrs_server *server)
     enum teardown_need need = teardown_work(server, monotonic_ms() + TURN_MS);
     has_more |= backlog_work(server, monotonic_ms() + TURN_MS);
     sessions_sweep(server, monotonic_ms());
+    /* Any of these steps may have closed a path. */
     if (has_more || need == TEARDOWN_TIME || !list_is_empty(&server->untold))
         return 0;
     if (need == TEARDOWN_POLLING)

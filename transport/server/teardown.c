@@ -170,5 +170,5 @@ enum teardown_need teardown_work(struct rtrs_server *server, uint64_t until_ms)
     }
     list_for_each (struct path, path, &server->closing, closing_link)
         need = path->state >= PATH_DRAINING ? TEARDOWN_POLLING : need;
-    return list_is_empty(&server->untold) ? need : TEARDOWN_TIME;
+    return need;
 }
