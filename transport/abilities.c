@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "common/macros.h"
+#include "common/pci_vendors.h"
 #include "transport/verbs.h"
 
 enum {
-    VENDOR_BROADCOM = 0x14e4,
     PROBE_ENTRIES = 16,
     MAX_GIDS_TRIED = 8,
     LONGEST_RNR_PAUSE = 0, /* 655 ms */
@@ -143,25 +143,22 @@ static void try_opcodes(struct ibv_qp *qp, struct device_abilities *abilities)
     abilities->changes_keys &= can_try ? !refuses(qp, IBV_WR_SEND_WITH_IMM) : !abilities->is_iwarp;
 }
 
-int device_probe(struct ibv_context *context, struct device_abilities *out)
+int device_probe(struct ibv_context *context, struct device_abilities *found)
 {
     AUTO(probe_done) struct probe probe = {0};
-    struct device_abilities found = {.is_iwarp =
-                                         context->device->transport_type == IBV_TRANSPORT_IWARP};
-    int r = probe_init(&probe, context);
 
-    if (r == 0)
-        r = -ibv_query_device(context, &found.limits);
+    *found = (struct device_abilities){.is_iwarp =
+                                           context->device->transport_type == IBV_TRANSPORT_IWARP};
+    snprintf(found->name, sizeof(found->name), "%s", ibv_get_device_name(context->device));
+    int r = probe_init(&probe, context) ?: -ibv_query_device(context, &found->limits);
     if (r < 0)
         return r;
-    snprintf(found.name, sizeof(found.name), "%s", ibv_get_device_name(context->device));
-    found.shares_receives = can_share_receives(probe.pd, &found.limits);
-    found.changes_keys = has_windows(probe.pd);
+    found->shares_receives = can_share_receives(probe.pd, &found->limits);
+    found->changes_keys = has_windows(probe.pd);
     /* In rdma-core 47 to 49, such a request is sent with the length of the one before it. That
      * would show only on the wire, and a library does not tell its version. */
-    found.posts_empty_apart = found.limits.vendor_id == VENDOR_BROADCOM;
-    try_opcodes(probe.qp, &found);
-    *out = found;
+    found->posts_empty_apart = found->limits.vendor_id == VENDOR_BROADCOM;
+    try_opcodes(probe.qp, found);
     return 0;
 }
 

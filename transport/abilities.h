@@ -18,8 +18,9 @@ struct device_abilities {
     bool posts_empty_apart;
 };
 
-/* Creates a few queues and destroys them, which takes milliseconds on a card. */
-int device_probe(struct ibv_context *context, struct device_abilities *abilities);
+/* Creates a few queues and destroys them, which takes milliseconds on a card. If it fails, only
+ * the name is known. */
+int device_probe(struct ibv_context *context, struct device_abilities *found);
 
 /* Probes the device that has the address. -EADDRNOTAVAIL means that there is none. */
 int address_probe(const struct rtrs_address *address, struct device_abilities *abilities);

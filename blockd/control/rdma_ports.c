@@ -29,7 +29,7 @@ static enum port_fitness fitness_with(const struct shortcoming *lack)
 
 struct port_verdict port_judge(enum fabric fabric, const struct listener_config *port)
 {
-    struct device_abilities abilities = {.name = "its device"};
+    struct device_abilities abilities;
     int r = address_probe(&port->address, &abilities);
     const struct shortcoming *lack =
         r < 0 ? &unusable : find_shortcoming(fabric, &abilities, port->keys);

@@ -89,8 +89,8 @@ int session_open(struct session *session, const struct path_list *wanted, struct
     bool takes_one =
         session->device.driver->paths == &nvme_path_operations && !nvme_has_native_multipath();
     if (session->path_count != (takes_one ? 1 : wanted->count))
-        return error_set(error, -EIO, "the kernel has %u paths in place of %u", session->path_count,
-                         wanted->count);
+        return error_set(error, -EIO, "the kernel has connected %u of %u paths",
+                         session->path_count, wanted->count);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* What the card says of itself, its events, and its domains, regions and windows. */
+/* What the card says of itself, and its domains, regions and windows. */
 #include <errno.h>
 #include <string.h>
 
@@ -98,17 +98,6 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
     if (card.iwarp)
         limits->device_cap_flags &= ~IBV_DEVICE_RC_RNR_NAK_GEN;
     return 0;
-}
-
-EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
-{
-    for (;;) {
-        int r = SOFT(ibv_get_async_event)(context, event);
-        if (r || !is_card(context->device) || event->event_type != IBV_EVENT_QP_LAST_WQE_REACHED ||
-            (card.reports_last_wqe && event->element.qp->srq))
-            return r;
-        ibv_ack_async_event(event);
-    }
 }
 
 int check_freed(int error, const char *what)

@@ -80,6 +80,15 @@ struct object *object_find_locked(const void *verbs)
     return NULL;
 }
 
+struct object *oldest_object_locked(enum count kind)
+{
+    list_for_each (struct object, object, &objects, link) {
+        if (object->kind == kind)
+            return object;
+    }
+    return NULL;
+}
+
 struct object *region_find_locked(const struct ibv_pd *pd, uint32_t lkey)
 {
     list_for_each (struct object, object, &objects, link) {

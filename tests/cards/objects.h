@@ -61,6 +61,7 @@ void object_forget(const void *verbs);
 
 /* They return NULL if the card has no such object. */
 struct object *object_find_locked(const void *verbs);
+struct object *oldest_object_locked(enum count kind);
 struct object *region_find_locked(const struct ibv_pd *pd, uint32_t lkey);
 struct object *qp_find_locked(const struct ibv_context *context, uint32_t number);
 struct object *qp_of_id_locked(const struct rdma_cm_id *id);

@@ -35,12 +35,20 @@ void report_open(const char *prefix)
         counts[i] = 0;
 }
 
+static const char *flag_path(char path[PATH_MAX], const char *name)
+{
+    snprintf(path, PATH_MAX, "%s.%s", report_prefix, name);
+    return path;
+}
+
 bool report_has_flag(const char *name)
 {
-    char path[PATH_MAX];
+    return access(flag_path((char[PATH_MAX]){0}, name), F_OK) == 0;
+}
 
-    snprintf(path, sizeof(path), "%s.%s", report_prefix, name);
-    return access(path, F_OK) == 0;
+bool report_take_flag(const char *name)
+{
+    return unlink(flag_path((char[PATH_MAX]){0}, name)) == 0;
 }
 
 void report_count(enum count count, int64_t change)

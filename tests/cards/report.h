@@ -25,7 +25,8 @@ enum finding {
 };
 
 void report_open(const char *prefix);
-bool report_has_flag(const char *name); /* whether the test has made $CARD_REPORT.NAME */
+bool report_has_flag(const char *name);  /* whether the test has made $CARD_REPORT.NAME */
+bool report_take_flag(const char *name); /* likewise, and removes it */
 void report_count(enum count count, int64_t change);
 
 /* Only the first 1,000 of each kind are written. */

@@ -30,15 +30,18 @@ class Card:
         lines = log.read_text().splitlines() if log.exists() else []
         return sorted({line.partition(": ")[2] for line in lines if line.startswith(kind)})
 
+    def flag(self, name):
+        """The file that brings about a fault, for as long as it exists."""
+        return self.report.with_suffix(f".{name}")
+
     @contextlib.contextmanager
     def silent_peers(self):
         """See tests/cards/silence.c."""
-        flag = self.report.with_suffix(".silent")
-        flag.touch()
+        self.flag("silent").touch()
         try:
             yield
         finally:
-            flag.unlink()
+            self.flag("silent").unlink()
 
     def replace_as_a_peer(self, pid, old, new):
         """Changes the program's memory where a peer with the keys could. Returns how often."""

@@ -146,6 +146,25 @@ def test_a_path_that_fails_is_named_and_the_other_is_measured(service, launch):
     assert_nothing_is_left(service)
 
 
+@pytest.mark.parametrize("protocol", [NVME])
+def test_a_path_that_passed_and_then_does_not_connect_fails_the_run(service, launch, cleanup):
+    attachments, address = set(), (f"{ADDRESSES[1]}/25", "dev", "roce1")
+
+    def lose_the_address_after_the_checks(text):
+        """One attachment lists the paths, one checks each, and the next is for the loads."""
+        new = set(re.findall(r'"(att_\w+)"', text)) - attachments
+        if new and len(attachments) == 1 + len(ADDRESSES):
+            kernel.run("ip", "address", "delete", *address)
+            cleanup.callback(kernel.run, "ip", "address", "add", *address)
+        attachments.update(new)
+        return text
+
+    [mode] = report_of(launch("--json", edit=lose_the_address_after_the_checks), 1)["modes"]
+    assert results([mode, *mode["paths"]]) == ["failed", "passed", "passed"]
+    assert (mode["reason"], mode["loads"]) == ("the kernel has connected 1 of 2 paths", [])
+    assert_nothing_is_left(service)
+
+
 @OVER_RDMA
 def test_a_path_that_drops_under_load_is_named_even_if_it_comes_back(service, launch):
     dropped = []

@@ -14,6 +14,7 @@ from harness.daemons import PATIENCE_SECONDS, program, wait_until
 from harness.service import ADDRESSES, NVME, Service
 from harness.threads import in_background
 from lab.cases import in_gate
+from lab.test_health import await_paths
 from lab.test_paths import await_writes
 
 pytestmark = pytest.mark.cards
@@ -42,8 +43,10 @@ def without_violations(card):
 @pytest.fixture
 def serve(folder, new_pool, cleanup):
     """Starts a service whose node has that card, and returns both."""
-    def start(profile, rnbd=(), nvme=(), device=None, pool=None):
+    def start(profile, rnbd=(), nvme=(), device=None, pool=None, fault=None):
         card = Card(folder, profile, device)
+        if fault:
+            card.flag(fault).touch()
         service = Service(folder, pool or new_pool("pool"), rdma=rnbd,
                           arguments=[f"--nvme-rdma={address}" for address in nvme])
         service.blockd.environment |= card.environment
@@ -152,6 +155,40 @@ def test_a_wildcard_listener_gives_hosts_only_the_good_port_of_two(serve, profil
     assert len(device.paths()) == 1
     kernel.verify(device.node, "--bs=16k", "--size=1M")
     assert len(map_new_volume(service, OVER_NVME).paths()) == 2
+
+
+@pytest.mark.parametrize("listeners", [ADDRESSES, ["0.0.0.0"]], ids=["each", "wildcard"])
+def test_a_card_that_fails_at_the_start_serves_once_it_has_recovered(serve, listeners):
+    service, card = serve("mlx5", rnbd=listeners, nvme=listeners, device="rxe1", fault="resetting")
+    assert "rxe1 cannot create a queue pair: Input/output error" in service.blockd.log()
+    await_paths(service, True, False)
+    assert len(map_new_volume(service, UNFUSED).paths()) == 1
+
+    card.flag("resetting").unlink()
+    await_paths(service, True, True)
+    wait_until(lambda: f'protocol="nvme-rdma",address="{ADDRESSES[1]}"}} 1'
+               in service.operator.get("/metrics").decode(), "NVMe's path")
+    for way in (FUSED, OVER_NVME):
+        device = map_new_volume(service, way)
+        assert [path.is_connected() for path in device.paths()] == [True, True]
+        kernel.verify(device.node, "--bs=16k", "--size=1M")
+
+
+@pytest.mark.parametrize("fault, reason", [("failed-cq", "its completion queue failed"),
+                                           ("failed-srq", "its receive queue failed")])
+def test_a_queue_that_fails_closes_only_its_own_path(serve, cleanup, fault, reason):
+    service, card = serve("mlx5", rnbd=ADDRESSES, device="rxe1")
+    first, second = (map_new_volume(service, way) for way in (FUSED, UNFUSED))
+    card.flag(fault).touch()
+    address = "203.0.113.1/32", "dev", "roce1"
+    kernel.run("ip", "address", "add", *address)
+    cleanup.callback(kernel.run, "ip", "address", "delete", *address)
+
+    service.await_log(reason)
+    other, failed = first.paths()
+    wait_until(lambda: not failed.has_stayed_connected(), "the host to learn of it")
+    kernel.verify(first.node, "--bs=16k", "--size=1M")
+    assert all(path.has_stayed_connected() for path in (other, *second.paths()))
 
 
 @pytest.mark.parametrize("profile, device, results, remedy", [

@@ -56,6 +56,15 @@ def test_a_device_that_is_missing_flaps_and_is_removed_costs_only_its_path(spare
             await_progress()
 
 
+def test_the_log_says_when_a_port_in_use_goes_down_and_comes_back(spare_link, start):
+    kernel.run(*ADD_DEVICE)
+    service = start(rdma=[SPARE])
+    with probe.Probe.from_line(service.volume().attach().line):
+        for state, event in [("off", "port error"), ("on", "port active")]:
+            kernel.run("ip", "link", "set", "spare", "carrier", state)
+            service.await_log(f"RDMA device rxe9, port 1: {event}")
+
+
 def test_an_nvme_path_that_is_down_shows_in_the_metrics(spare_link, start):
     service = start(arguments=["--nvme-rdma", ADDRESSES[0], "--nvme-rdma", SPARE])
     metrics = service.operator.get("/metrics").decode()
