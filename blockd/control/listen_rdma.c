@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "common/units.h"
+#include "transport/verbs.h"
 
 static int explain_memlock(const struct options *options, struct error *error)
 {
@@ -99,7 +100,8 @@ static int describe_failure(const struct options *options, const struct rtrs_add
                      rtrs_address_format(text, address), rtrs_address_port(address), error->text);
 }
 
-/* A card that is missing must not keep the node from serving over another card. */
+/* A card that is missing, or has no memory for queues, must not keep the node from serving over
+ * another card. A memlock limit that is too low fails all of them, and so stops the start. */
 int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add *add,
                         struct error *error)
 {
@@ -108,12 +110,11 @@ int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add
 
     for (size_t i = 0; i < count; i++) {
         const struct listener_config *listener = &options->listeners[fabric][i];
-        struct rtrs_address found;
         int r = bind_and_advertise(node, fabric, add, i);
         if (r < 0)
             describe_failure(options, &listener->address, r, error);
-        if (r == -EADDRNOTAVAIL && ++missing < count &&
-            rtrs_address_expand(&listener->address, &found, 1) == 1) {
+        if ((r == -EADDRNOTAVAIL || r == -ENOMEM) && ++missing < count &&
+            !address_is_wildcard(&listener->address)) {
             log_warning("%s; going on without it for now", error->text);
             advertise(&node->advertised[fabric], listener, PORT_MISSING);
             r = add(node, listener, false);

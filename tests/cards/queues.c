@@ -94,6 +94,8 @@ EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
         return SOFT(ibv_create_qp)(pd, attributes);
     if (report_has_flag("resetting"))
         return refuse(EIO, "a queue pair while its firmware resets");
+    if (report_has_flag("exhausted"))
+        return refuse(ENOMEM, "a queue pair, for lack of memory");
     if (attributes->srq)
         granted.max_recv_wr = granted.max_recv_sge = 0;
     if (!is_within_limits(&granted))

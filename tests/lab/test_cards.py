@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import subprocess
 
 import pytest
@@ -158,13 +159,15 @@ def test_a_wildcard_listener_gives_hosts_only_the_good_port_of_two(serve, profil
 
 
 @pytest.mark.parametrize("listeners", [ADDRESSES, ["0.0.0.0"]], ids=["each", "wildcard"])
-def test_a_card_that_fails_at_the_start_serves_once_it_has_recovered(serve, listeners):
-    service, card = serve("mlx5", rnbd=listeners, nvme=listeners, device="rxe1", fault="resetting")
-    assert "rxe1 cannot create a queue pair: Input/output error" in service.blockd.log()
+@pytest.mark.parametrize("fault", ["resetting", "exhausted"])
+def test_a_card_that_fails_at_the_start_serves_once_it_has_recovered(serve, listeners, fault):
+    service, card = serve("mlx5", rnbd=listeners, nvme=listeners, device="rxe1", fault=fault)
+    cause = "Input/output error" if fault == "resetting" else "memory"
+    assert re.search(f"{ADDRESSES[1]}.*{cause}", service.blockd.log())
     await_paths(service, True, False)
     assert len(map_new_volume(service, UNFUSED).paths()) == 1
 
-    card.flag("resetting").unlink()
+    card.flag(fault).unlink()
     await_paths(service, True, True)
     wait_until(lambda: f'protocol="nvme-rdma",address="{ADDRESSES[1]}"}} 1'
                in service.operator.get("/metrics").decode(), "NVMe's path")

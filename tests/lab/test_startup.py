@@ -10,13 +10,13 @@ from harness import daemons, kernel, probe
 from harness.service import ADDRESSES
 
 
-def failure_of(folder, rdma, *wrapper):
+def failure_of(folder, rdma, *wrapper, warnings=0):
     result = subprocess.run(
         [*wrapper, daemons.program("berthctl"), "dev", "--dir", folder / "dev", "--api",
          f"127.0.0.1:{daemons.free_port()}", "--rdma", rdma],
         capture_output=True, text=True, timeout=daemons.PATIENCE_SECONDS)
     assert result.returncode == 1
-    [message] = (result.stdout + result.stderr).splitlines()
+    [message] = (result.stdout + result.stderr).splitlines()[warnings:]
     return message
 
 
@@ -24,6 +24,12 @@ def failure_of(folder, rdma, *wrapper):
 def test_a_low_memlock_limit(folder, limit):
     message = failure_of(folder, "192.0.2.1", "prlimit", f"--memlock={limit}", *kernel.UNPRIVILEGED)
     assert "each path pins at least 16.8 MiB" in message and "ulimit -l" in message
+
+
+def test_a_low_memlock_limit_stops_a_node_with_two_cards_too(folder):
+    message = failure_of(folder, "192.0.2.1", "prlimit", "--memlock=0", *kernel.UNPRIVILEGED,
+                         "sh", "-c", 'exec "$@" --rdma 192.0.2.129', "sh", warnings=1)
+    assert "192.0.2.129" in message and "ulimit -l" in message
 
 
 def test_a_port_that_another_berth_has(service, folder):
