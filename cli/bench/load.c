@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/id.h"
+#include "common/latch.h"
 #include "common/os/cpus.h"
 #include "common/os/pages.h"
 #include "common/os/uring.h"
@@ -41,7 +42,7 @@ struct request {
 /* One thread's part of a load. */
 struct stream {
     struct run *run;
-    pthread_t thread;
+    struct latch ended;
     struct io_uring ring;
     uint64_t first, next, end; /* its slice of the target, for sequential IO */
     unsigned short random_state[3];
@@ -198,6 +199,8 @@ static void fail(struct run *run, int result, const struct error *error)
     }
 }
 
+/* Nobody joins it, since Linux may end the thread only once its IO has ended. On a stalled device,
+ * that takes a disconnect, which is up to the caller of load_run(). */
 static void *run_stream(void *argument)
 {
     struct stream *stream = argument;
@@ -210,6 +213,7 @@ static void *run_stream(void *argument)
     }
     if (r < 0)
         fail(stream->run, r, &error);
+    latch_open(&stream->ended);
     return NULL;
 }
 
@@ -217,13 +221,15 @@ static bool start_stream(struct stream *stream, struct run *run, unsigned index,
 {
     uint64_t mib = run->target->bytes / MIB;
     struct error error;
+    pthread_t thread;
 
     *stream = (struct stream){run, .first = mib * index / count * MIB,
                               .end = mib * (index + 1) / count * MIB,
                               .depth = MIN(run->load->depth / count, DEPTH_MAX)};
     stream->next = stream->first;
+    latch_init(&stream->ended);
     random_bytes(stream->random_state, sizeof(stream->random_state));
-    int code = pthread_create(&stream->thread, NULL, run_stream, stream);
+    int code = pthread_create(&thread, NULL, run_stream, stream) ?: pthread_detach(thread);
     if (code)
         fail(run, error_set(&error, -EIO, "cannot start a thread: %s", strerror(code)), &error);
     return !code;
@@ -263,7 +269,7 @@ int load_run(const struct load *load, const struct load_target *target, unsigned
         started++;
     *figures = (struct load_figures){0};
     for (unsigned i = 0; i < started; i++) {
-        pthread_join(streams[i].thread, NULL);
+        latch_wait(&streams[i].ended, LATCH_FOREVER);
         add_figures(figures, &streams[i].figures);
     }
     figures->elapsed_ns = monotonic_ns() - start_ns;

@@ -271,8 +271,10 @@ def test_a_node_that_dies_ends_the_run_and_leaves_no_device(service, launch, pro
     assert_nothing_is_left(service)
 
 
-def test_a_stalled_pool_does_not_keep_the_device_mapped(start, stallable_pool, cleanup):
-    service = start(pool=stallable_pool)
+@pytest.mark.parametrize("depth", [128, 4])
+def test_a_stalled_pool_does_not_keep_the_device_mapped(start, stallable_pool, cleanup, depth):
+    """With the short queue, some of the bench's IO waits in the kernel for a place in it."""
+    service = start(pool=stallable_pool, arguments=["--queue-depth", depth])
     service.tenant("acme")
     process = subprocess.Popen(
         service.berthctl("bench", "--size", str(SIZE), "--duration", "5m", PLAIN),
