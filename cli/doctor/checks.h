@@ -34,7 +34,7 @@ void check_cards(struct examination *exam, const char *config_path);
 
 /* fabric.c. Each JSON object has the values of a config file, as an array under each key. */
 void check_fabric_of_node(struct examination *exam, const json_t *config);
-void check_fabric_of_host(struct examination *exam, const json_t *agent, const json_t *berthctl);
+void check_fabric_of_host(struct examination *exam, json_t *configs); /* by file name */
 
 /* mtu.c */
 void check_mtus(struct examination *exam, const struct ports *ports);

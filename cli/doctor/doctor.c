@@ -108,13 +108,13 @@ static void examine_server(struct examination *exam)
 }
 
 /* As read_daemons_config(), but the file may be missing. */
-static json_t *read_own_config(const struct examination *exam)
+static json_t *read_optional_config(const struct examination *exam, const char *name)
 {
     json_t *config = json_object();
     char path[PATH_MAX];
     struct error ignored;
 
-    if (find_config(exam, "berthctl.conf", path))
+    if (find_config(exam, name, path))
         config_file_read(path, collect, config, &ignored);
     return config;
 }
@@ -124,11 +124,13 @@ static void examine_host(struct examination *exam, bool has_seen_rdma)
     static const char general_kernel[] =
         "install your distribution's general kernel, with all its modules";
     json_auto_t *agent = read_daemons_config(exam, "agent.conf", "berth-agent");
-    json_auto_t *berthctl = read_own_config(exam);
+    json_auto_t *configs = json_pack("{sO? so so}", "agent.conf", agent, "csi.conf",
+                                     read_optional_config(exam, "csi.conf"), "berthctl.conf",
+                                     read_optional_config(exam, "berthctl.conf"));
 
     if (!has_seen_rdma)
         check_rdma(exam, false);
-    check_fabric_of_host(exam, agent, berthctl);
+    check_fabric_of_host(exam, configs);
     check_module(
         exam, "rnbd_client", VERDICT_WARNING,
         "on Debian, install berth-rnbd-dkms and this kernel's linux-headers and linux-source "

@@ -1,5 +1,6 @@
 /* Checks the traffic class and the ack timeout against the ports that are up. */
 #include "cli/doctor/checks.h"
+#include "common/text.h"
 #include "common/units.h"
 
 enum {
@@ -61,41 +62,56 @@ static void check_class_of_node(struct examination *exam, const struct port *por
     check_pfc(exam, port, class, "blockd.conf");
 }
 
+/* The first of a host's config files that sets a class, or else agent.conf. */
+struct wanted_class {
+    struct traffic_class class;
+    const char *config;
+};
+
+static void report_other_class(struct examination *exam, const struct port *port,
+                               struct traffic_class present, struct wanted_class wanted)
+{
+    char fix[FIX_SIZE];
+
+    snprintf(fix, sizeof(fix), "%s, and give the same class to whatever else sets default_roce_tos",
+             text_equals(wanted.config, "agent.conf") ? "run `systemctl restart berth-agent`"
+                                                      : "map a volume over RNBD, which sets it");
+    report(exam, VERDICT_WARNING, "class", fix,
+           "%s connects in class %u, but %s has traffic_class = %u", port->name, present.tos,
+           wanted.config, wanted.class.tos);
+}
+
 static void check_roce_class_of_host(struct examination *exam, const struct port *port,
-                                     struct traffic_class wanted)
+                                     struct wanted_class wanted)
 {
     struct traffic_class present;
     struct error error;
 
     if (traffic_class_read_default(&port->rdma, &present, &error) < 0) {
-        if (wanted.is_set)
+        if (wanted.class.is_set)
             report(exam, VERDICT_WARNING, "class",
                    "run doctor as root, with rdma_cm loaded and configfs on /sys/kernel/config",
-                   "cannot tell whether %s has class %u: %s", port->name, wanted.tos, error.text);
-        check_pfc(exam, port, wanted, "agent.conf");
+                   "cannot tell whether %s has class %u: %s", port->name, wanted.class.tos,
+                   error.text);
+        check_pfc(exam, port, wanted.class, wanted.config);
         return;
     }
-    if (wanted.is_set && present.tos != wanted.tos)
-        report(
-            exam, VERDICT_WARNING, "class",
-            "run `systemctl restart berth-agent`, and give the same class to berthctl, berth-csi "
-            "and whatever else sets default_roce_tos",
-            "%s connects in class %u, but agent.conf has traffic_class = %u", port->name,
-            present.tos, wanted.tos);
+    if (wanted.class.is_set && present.tos != wanted.class.tos)
+        report_other_class(exam, port, present, wanted);
     else
-        report_class(exam, port, "connects in", present, "agent.conf");
-    check_pfc(exam, port, wanted.is_set ? wanted : present, "agent.conf");
+        report_class(exam, port, "connects in", present, wanted.config);
+    check_pfc(exam, port, wanted.class.is_set ? wanted.class : present, wanted.config);
 }
 
 static void check_class_of_host(struct examination *exam, const struct port *port,
-                                struct traffic_class wanted)
+                                struct wanted_class wanted)
 {
     if (port->rdma.fabric == RDMA_FABRIC_ROCE) {
         check_roce_class_of_host(exam, port, wanted);
-    } else if (wanted.is_set) {
+    } else if (wanted.class.is_set) {
         report(exam, VERDICT_OK, "class", NULL,
                "%s is not RoCE, so only NVMe and not RNBD asks for class %u there", port->name,
-               wanted.tos);
+               wanted.class.tos);
     }
 }
 
@@ -150,18 +166,31 @@ void check_fabric_of_node(struct examination *exam, const json_t *config)
     check_rdma_core(exam, &ports);
 }
 
-void check_fabric_of_host(struct examination *exam, const json_t *agent, const json_t *berthctl)
+static struct wanted_class compare_classes(struct examination *exam, json_t *configs)
 {
-    const struct traffic_class agents = class_of(value_in(agent, "traffic_class"));
-    const struct traffic_class own = class_of(value_in(berthctl, "traffic_class"));
+    struct wanted_class wanted = {.config = "agent.conf"};
+    const char *name;
+    json_t *config;
+
+    json_object_foreach (configs, name, config) {
+        struct traffic_class class = class_of(value_in(config, "traffic_class"));
+        if (class.is_set && !wanted.class.is_set)
+            wanted = (struct wanted_class){class, name};
+        else if (class.is_set && class.tos != wanted.class.tos)
+            report(exam, VERDICT_WARNING, "class", "give both files the same traffic_class",
+                   "%s has class %u and %s has %u, so each map undoes the other's", wanted.config,
+                   wanted.class.tos, name, class.tos);
+    }
+    return wanted;
+}
+
+void check_fabric_of_host(struct examination *exam, json_t *configs)
+{
+    const struct wanted_class wanted = compare_classes(exam, configs);
     AUTO(ports_done) struct ports ports = ports_read();
 
-    if (agents.is_set && own.is_set && agents.tos != own.tos)
-        report(exam, VERDICT_WARNING, "class", "give both files the same traffic_class",
-               "agent.conf has class %u and berthctl.conf has %u, so each map undoes the other's",
-               agents.tos, own.tos);
     for_each_port (port, ports) {
         if (port->is_up)
-            check_class_of_host(exam, port, agents);
+            check_class_of_host(exam, port, wanted);
     }
 }

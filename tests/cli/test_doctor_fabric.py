@@ -80,6 +80,16 @@ def test_the_hosts_class_is_compared_with_its_ports_and_berthctls(machine):
     assert "berthctl.conf has 0" in machine.as_host(traffic_class=106)["class"]
 
 
+@pytest.mark.parametrize("config", ["csi.conf", "berthctl.conf"])
+def test_a_class_that_only_another_program_sets_is_checked_too(machine, config):
+    machine.add_card(default_class=0)
+    machine.write(f"etc/{config}", "traffic_class = 106")
+    assert re.match(f"warning: .* class 0, but {config} has traffic_class = 106; map a volume",
+                    machine.as_host()["class"])
+    assert f"agent.conf has class 0 and {config} has 106" in (
+        machine.as_host(traffic_class=0)["class"])
+
+
 def test_configfs_is_missed_only_if_a_class_is_set(machine):
     machine.add_card(default_class=None)
     assert "class" not in machine.as_host()
