@@ -13,7 +13,7 @@ class SqliteCatalog:
         self.path = state_dir / "catalog.db"
 
     def _connect(self):
-        return contextlib.closing(sqlite3.connect(self.path, 60))
+        return contextlib.closing(sqlite3.connect(self.path, timeout=60))
 
     def sql(self, statement, *values):
         with self._connect() as db, db:

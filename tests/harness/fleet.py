@@ -49,7 +49,7 @@ class Node(daemons.Blockd):
 
     def stored_share(self):
         """Of its only tenant."""
-        with contextlib.closing(sqlite3.connect(self.state_dir / "node.db", 60)) as db:
+        with contextlib.closing(sqlite3.connect(self.state_dir / "node.db", timeout=60)) as db:
             return json.loads(db.execute("SELECT share FROM tenants").fetchone()[0] or "null")
 
 

@@ -57,9 +57,10 @@ def held(service, thread, call):
 
 
 def test_writes_that_wait_for_a_snapshot_take_a_bounded_number_of_threads(start, make_pool):
-    """A frozen filesystem holds writes as a long reflink does, for as long as the test likes."""
+    """A frozen filesystem holds writes as a long reflink does, for as long as the test likes.
+    The volume is thick, since a write that waits for space takes no thread."""
     service = start(arguments=["--workers", 1, "--pool", f"other={make_pool('ext4')}"])
-    volume = service.volume(size=64 * MIB)
+    volume = service.volume(size=64 * MIB, thick=True)
     clients = [transmitting(export) for export in (volume.export(), volume.export(mode="migration"))
                for _ in range(16)]
     neighbour = service.volume(tenant="neighbour", pool="other").export()
