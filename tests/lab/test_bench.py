@@ -24,9 +24,7 @@ PLAIN = "--no-fused-reads"
 
 @pytest.fixture
 def service(start):
-    """With deep queues, the guest is so slow that Soft-RoCE resends, which breaks an NVMe host."""
-    service = start(rdma=ADDRESSES, arguments=["--nbd", "127.0.0.1", "--queue-depth", 8,
-                                               "--max-io-size", "32KiB"])
+    service = start(rdma=ADDRESSES, arguments=["--nbd", "127.0.0.1"])
     service.tenant("acme")
     return service
 

@@ -212,9 +212,12 @@ def test_doctor_says_what_each_port_can_serve(folder, profile, device, results, 
     assert card.findings("violation") == []
 
 
-def test_an_nvme_host_finds_a_receive_on_iwarp_though_answers_complete_late(serve):
+@pytest.mark.parametrize("profile", ["late-sends-iwarp", "late-sends-roce"])
+def test_an_nvme_host_finds_a_receive_though_answers_complete_late(serve, profile):
+    service, _ = serve(profile, nvme=ADDRESSES[:1])
+    # A device's first path has it probed, with a SEND that finds no receive on RoCE.
+    map_new_volume(service, OVER_NVME)
     before = receivers_not_ready()
-    service, _ = serve("late-sends", nvme=ADDRESSES[:1])
     attachment = service.volume().attach(protocol=NVME)
     # If its connection breaks, the kernel waits for a minute.
     mapping = in_background(attachment.map)

@@ -78,16 +78,16 @@ static void poll_for_duplicates(struct path *path)
 }
 
 /* An answer lets the host send another command at once, but its slot takes a command again only
- * when the answer has completed. On iWARP, a command that finds no receive breaks the connection.
- * So answers may use only the slots that the host cannot fill. Until its queue is admitted, a host
- * sends one command at a time. */
+ * when the answer has completed. A command that finds no receive breaks the connection on iWARP.
+ * Elsewhere it is sent again after a pause, which can break a Soft-RoCE host. So answers may use
+ * only the slots that the host cannot fill. Until its queue is admitted, a host sends one command
+ * at a time. */
 static bool would_leave_no_receive(const struct path *path)
 {
     const struct nvme_state *state = &path->nvme;
     unsigned slots = NVME_HANDSHAKE_SLOTS + state->banks[1].count;
 
-    return path->abilities->is_iwarp &&
-           state->sending_count >= slots - (path->session ? state->queue.entries : 1);
+    return state->sending_count >= slots - (path->session ? state->queue.entries : 1);
 }
 
 FLATTENED void queue_flush(struct path *path)
