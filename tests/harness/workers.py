@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-import pathlib
+
+from harness.faults import threads_of
 
 
 def node_of(service):
@@ -14,20 +15,16 @@ def workers_of(service):
     return service.operator.get(f"/v1/nodes/{node_of(service)}/workers")["workers"]
 
 
-def threads_of(service):
-    """Yields the ID, name and CPUs of each of the node's threads, as the kernel has them."""
-    for task in pathlib.Path(f"/proc/{service.blockd.process.pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            name = (task / "comm").read_text().strip()
-            yield int(task.name), name, os.sched_getaffinity(int(task.name))
-
-
-def cpus_of_threads(service, start_of_name):
-    return [cpus for _, name, cpus in threads_of(service) if name.startswith(start_of_name)]
+def cpus_of_threads(service, name):
+    """As the kernel has them, for the node's threads whose name begins like that."""
+    found = []
+    for task in threads_of(service.blockd, name):
+        with contextlib.suppress(ProcessLookupError):
+            found.append(os.sched_getaffinity(int(task.name)))
+    return found
 
 
 def cpus_of_workers_helpers(service):
     """io_uring names each helper after its owner. A disk pool's own threads have helpers too."""
-    threads = list(threads_of(service))
-    names = {f"iou-wrk-{owner}" for owner, name, _ in threads if name == "berth-worker"}
-    return [cpus for _, name, cpus in threads if name in names]
+    return [cpus for worker in threads_of(service.blockd, "berth-worker")
+            for cpus in cpus_of_threads(service, f"iou-wrk-{worker.name}\n")]
