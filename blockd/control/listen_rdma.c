@@ -101,16 +101,21 @@ static int describe_failure(const struct options *options, const struct rtrs_add
 }
 
 /* A card that is missing, or has no memory for queues, must not keep the node from serving over
- * another card. A memlock limit that is too low fails all of them, and so stops the start. */
+ * another card. A memlock limit that is too low fails all fit cards, and so stops the start. */
 int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add *add,
                         struct error *error)
 {
     const struct options *options = node->options;
     size_t count = options->listener_counts[fabric], missing = 0;
+    const struct rtrs_address *short_of_memory = NULL;
+    bool listens = false;
 
     for (size_t i = 0; i < count; i++) {
         const struct listener_config *listener = &options->listeners[fabric][i];
         int r = bind_and_advertise(node, fabric, add, i);
+        listens |= r == 0 && !node->advertised[fabric].is_unfit[i];
+        if (r == -ENOMEM)
+            short_of_memory = &listener->address;
         if (r < 0)
             describe_failure(options, &listener->address, r, error);
         if ((r == -EADDRNOTAVAIL || r == -ENOMEM) && ++missing < count &&
@@ -122,5 +127,7 @@ int rdma_open_listeners(struct node *node, enum fabric fabric, rdma_listener_add
         if (r < 0)
             return r;
     }
+    if (short_of_memory && !listens)
+        return describe_failure(options, short_of_memory, -ENOMEM, error);
     return 0;
 }

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import daemons, kernel, probe
+from harness.cards import Card
 from harness.service import ADDRESSES
 
 
@@ -26,9 +27,20 @@ def test_a_low_memlock_limit(folder, limit):
     assert "each path pins at least 16.8 MiB" in message and "ulimit -l" in message
 
 
+def failure_with_two_cards(folder, *wrapper, warnings):
+    return failure_of(folder, "192.0.2.1", "prlimit", "--memlock=0", *kernel.UNPRIVILEGED, "sh",
+                      "-c", 'exec "$@" --rdma 192.0.2.129', "sh", *wrapper, warnings=warnings)
+
+
 def test_a_low_memlock_limit_stops_a_node_with_two_cards_too(folder):
-    message = failure_of(folder, "192.0.2.1", "prlimit", "--memlock=0", *kernel.UNPRIVILEGED,
-                         "sh", "-c", 'exec "$@" --rdma 192.0.2.129', "sh", warnings=1)
+    message = failure_with_two_cards(folder, warnings=1)
+    assert "192.0.2.129" in message and "ulimit -l" in message
+
+
+@pytest.mark.cards
+def test_a_low_memlock_limit_stops_a_node_whose_other_card_is_unfit(folder):
+    variables = map("=".join, Card(folder, "siw", device="rxe0").environment.items())
+    message = failure_with_two_cards(folder, "env", *variables, warnings=2)
     assert "192.0.2.129" in message and "ulimit -l" in message
 
 
