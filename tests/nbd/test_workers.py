@@ -20,7 +20,7 @@ def sessions_of(service):
     return [worker["sessions"] for worker in workers_of(service)]
 
 
-@pytest.mark.own_pools
+@pytest.mark.own_pools  # a disk pool on a device needs no helper
 def test_each_pinned_worker_has_one_cpu_and_its_helpers_have_the_others(start):
     service = start(arguments=PINNED)
     assert sorted(map(sorted, cpus_of_threads(service, "berth-worker"))) == [[cpu] for cpu in TWO]
