@@ -6,6 +6,7 @@
 #include "cli/output/terminal.h"
 #include "common/file.h"
 #include "common/os/process.h"
+#include "common/text.h"
 
 enum {
     TEXT_SIZE = 1024
@@ -107,15 +108,27 @@ static void examine_server(struct examination *exam)
         check_api_of_server(exam);
 }
 
-/* As read_daemons_config(), but the file may be missing. */
-static json_t *read_optional_config(const struct examination *exam, const char *name)
+static int collect_with_valid_class(void *config, const struct config_entry *entry,
+                                    struct error *error)
+{
+    struct traffic_class class;
+
+    if (text_equals(entry->key, "traffic_class") &&
+        traffic_class_parse(entry->value, &class, error) < 0)
+        return -EINVAL;
+    return collect(config, entry, error);
+}
+
+/* As read_daemons_config(), but the file may be missing, and no program checks it for us. */
+static json_t *read_optional_config(struct examination *exam, const char *name)
 {
     json_t *config = json_object();
     char path[PATH_MAX];
-    struct error ignored;
+    struct error error;
 
-    if (find_config(exam, name, path))
-        config_file_read(path, collect, config, &ignored);
+    if (find_config(exam, name, path) &&
+        config_file_read(path, collect_with_valid_class, config, &error) < 0)
+        report(exam, VERDICT_FAILURE, "config", "correct that", "%s", error.text);
     return config;
 }
 
@@ -124,10 +137,10 @@ static void examine_host(struct examination *exam, bool has_seen_rdma)
     static const char general_kernel[] =
         "install your distribution's general kernel, with all its modules";
     json_auto_t *agent = read_daemons_config(exam, "agent.conf", "berth-agent");
-    json_auto_t *configs = json_pack("{sO? so so}", "agent.conf", agent, "csi.conf",
-                                     read_optional_config(exam, "csi.conf"), "berthctl.conf",
-                                     read_optional_config(exam, "berthctl.conf"));
+    json_auto_t *configs = json_pack("{sO?}", "agent.conf", agent);
 
+    json_object_set_new(configs, "csi.conf", read_optional_config(exam, "csi.conf"));
+    json_object_set_new(configs, "berthctl.conf", read_optional_config(exam, "berthctl.conf"));
     if (!has_seen_rdma)
         check_rdma(exam, false);
     check_fabric_of_host(exam, configs);

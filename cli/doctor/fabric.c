@@ -2,6 +2,7 @@
 #include "cli/doctor/checks.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "host/drivers/rnbd_sysfs.h"
 
 enum {
     ECN_CONGESTED = 3, /* both ECN bits */
@@ -68,14 +69,20 @@ struct wanted_class {
     const char *config;
 };
 
+/* Only RNBD takes the port's class. The agent sets that at once, and other programs with a map. */
 static void report_other_class(struct examination *exam, const struct port *port,
                                struct traffic_class present, struct wanted_class wanted)
 {
+    bool is_agents = text_equals(wanted.config, "agent.conf");
     char fix[FIX_SIZE];
 
+    if (!is_agents && !rnbd_has_sessions()) {
+        report_class(exam, port, "will connect Berth's volumes in", wanted.class, wanted.config);
+        return;
+    }
     snprintf(fix, sizeof(fix), "%s, and give the same class to whatever else sets default_roce_tos",
-             text_equals(wanted.config, "agent.conf") ? "run `systemctl restart berth-agent`"
-                                                      : "map a volume over RNBD, which sets it");
+             is_agents ? "run `systemctl restart berth-agent`"
+                       : "map a volume over RNBD, which sets it");
     report(exam, VERDICT_WARNING, "class", fix,
            "%s connects in class %u, but %s has traffic_class = %u", port->name, present.tos,
            wanted.config, wanted.class.tos);

@@ -121,6 +121,13 @@ int rnbd_find(const char *device_path, struct session_filter filter, struct devi
     return r;
 }
 
+bool rnbd_has_sessions(void)
+{
+    AUTO(globfree) glob_t sessions = {0};
+
+    return glob(SESSION_DIRECTORY "/*", 0, NULL, &sessions) == 0;
+}
+
 bool rnbd_session_exists(const char *session_name)
 {
     char path[PATH_MAX];

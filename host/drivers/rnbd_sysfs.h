@@ -19,6 +19,7 @@ int rnbd_unmap(const struct block_device *disk, bool force, struct error *error)
 /* Returns 1 and the device if the disk is mapped with this device path, or 0. */
 int rnbd_inspect(const struct block_device *disk, const char *device_path, struct device *device);
 
+bool rnbd_has_sessions(void);
 bool rnbd_session_exists(const char *session_name);
 
 /* Gives the directories in sysfs of the session's paths. */

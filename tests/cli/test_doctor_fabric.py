@@ -84,10 +84,22 @@ def test_the_hosts_class_is_compared_with_its_ports_and_berthctls(machine):
 def test_a_class_that_only_another_program_sets_is_checked_too(machine, config):
     machine.add_card(default_class=0)
     machine.write(f"etc/{config}", "traffic_class = 106")
+    assert machine.as_host()["class"].startswith(
+        "ok: card0/1 will connect Berth's volumes in class 106")
+    machine.write("sys/class/rtrs-client/session/max_reconnect_attempts", -1)
     assert re.match(f"warning: .* class 0, but {config} has traffic_class = 106; map a volume",
                     machine.as_host()["class"])
     assert f"agent.conf has class 0 and {config} has 106" in (
         machine.as_host(traffic_class=0)["class"])
+
+
+@pytest.mark.parametrize("config", ["csi.conf", "berthctl.conf"])
+@pytest.mark.parametrize("line, cause", [("traffic_class = 300", "'300' is not a traffic class"),
+                                         ("traffic_class 106", "expected KEY = VALUE")])
+def test_a_class_that_another_program_would_refuse(machine, config, line, cause):
+    machine.add_card()
+    machine.write(f"etc/{config}", f"# RoCE\n{line}")
+    assert re.match(f"failure: .*{config}:2: {cause}", machine.as_host()["config"])
 
 
 def test_configfs_is_missed_only_if_a_class_is_set(machine):
