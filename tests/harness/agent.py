@@ -22,7 +22,9 @@ def forget_devices():
         if name.startswith(("berth-rw-", "berth-ro-", "berth-mkfs-", "berth-replay-")):
             kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
     for name in stacks():
-        kernel.run("dmsetup", "message", name, 0, "fail_if_no_path")
+        # An agent that stops during a map can leave a device with no table in effect.
+        if kernel.run("dmsetup", "table", name).strip():
+            kernel.run("dmsetup", "message", name, 0, "fail_if_no_path")
         kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
     unmap_all()
     for pid in kernel.SYS_BLOCK.glob("nbd*/pid"):

@@ -159,6 +159,37 @@ def test_a_stack_that_was_left_suspended_goes_on(launch):
     assert volume.stored(4096) == DATA
 
 
+def undo_activation(name, keeps_table):
+    uuid = kernel.run("dmsetup", "info", "-C", "--noheadings", "-o", "uuid", name).strip()
+    table = kernel.run("dmsetup", "table", name).strip()
+    (BY_ID / name).unlink()
+    kernel.run("dmsetup", "remove", "--noudevsync", "--retry", name)
+    kernel.run("dmsetup", "create", "--noudevsync", "--notable", "--uuid", uuid, name)
+    if keeps_table:
+        kernel.run("dmsetup", "load", name, "--table", table)
+
+
+@pytest.mark.parametrize("has_loaded_table", [False, True])
+def test_a_new_agent_finishes_or_removes_a_device_that_was_left_half_made(launch, has_loaded_table):
+    service, agent = launch()
+    kept, detached = service.volume("kept"), service.volume("detached")
+    agent.attach(kept)[1].write(DATA)
+    route, _ = agent.attach(detached)
+    agent.kill()
+    for name in stacks():
+        undo_activation(name, has_loaded_table)
+    detached.client.delete(route)
+
+    agent.start()
+    assert agent.await_device(kept).read(4096) == DATA
+    agent.await_log("is unmapped")
+    assert stacks() == [f"berth-{kept.id}"] and len(kernel.devices()) == 1
+    agent.kill()
+    undo_activation(f"berth-{kept.id}", has_loaded_table)
+    forget_devices()
+    assert stacks() == []
+
+
 @OVER_ALL
 @ON_FILES
 def test_a_failed_flush_reaches_the_application_and_outlasts_a_crash(
