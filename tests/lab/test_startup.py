@@ -96,9 +96,10 @@ def test_a_tenant_without_a_quota_leaves_the_last_pinned_memory_to_others(start)
     service.volume(tenant="neighbour").attach().map().unmap()
 
     service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"quota": {"pinned_bytes": 1 << 30}})
+    # Its grant ends first, and with Linux 6.1 its path is freed half a second later.
     daemons.wait_until(
-        lambda: not service.operator.get("/v1/tenants/neighbour/usage")["granted"]["sessions"],
-        "the neighbour's grant to end")
+        lambda: not service.operator.get("/v1/tenants/neighbour/usage")["pinned_bytes"],
+        "the neighbour's memory to be freed")
     last.map().write(bytes(512))
 
 
