@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Berth
   version: 0.1.0
-  summary: Multi-tenant volumes that compute hosts map over RNBD, NVMe over RDMA, or NBD.
+  summary: Multi-tenant volumes that compute hosts map over RNBD, NVMe over RDMA or TCP, or NBD.
   description: |
     A URL path can give most objects by name or by ID. Another tenant's objects look exactly like
     missing ones. Unknown fields and query parameters are refused. `x-roles` lists the roles that
@@ -1556,7 +1556,7 @@ components:
               cpus: {type: string, description: 'The CPUs that it may run on, such as `2-5,8`.'}
     Node:
       type: object
-      required: [id, version, reachable, rdma, nvme, nbd, name, zone, address, state, health, protocol, volumes]
+      required: [id, version, reachable, rdma, nvme, nvme_tcp, nbd, name, zone, address, state, health, protocol, volumes]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {type: [string, 'null']}
@@ -1572,6 +1572,10 @@ components:
           type: array
           items: {$ref: '#/components/schemas/RdmaPath'}
         nvme:
+          type: array
+          description: The listeners for NVMe over RDMA.
+          items: {$ref: '#/components/schemas/NvmeListener'}
+        nvme_tcp:
           type: array
           items: {$ref: '#/components/schemas/NvmeListener'}
         nbd:
@@ -1625,6 +1629,7 @@ components:
         up: {type: boolean}
         max_io_bytes: {$ref: '#/components/schemas/Count', description: 'The largest transfer of one command.'}
         max_commands: {$ref: '#/components/schemas/Count', description: 'The most commands that one controller can be allowed to have in flight.'}
+        tls: {type: string, x-extensible-enum: [optional, required], description: Only over TCP.}
 
     RdmaPath:
       type: object
@@ -2380,7 +2385,7 @@ components:
           description: |
             Only for an attachment without `host`. The name identifies the attachment within its
             volume, so that the request can be repeated. The default is the `mode`.
-        protocol: {type: string, enum: [rnbd, nvme-rdma, nbd], default: rnbd}
+        protocol: {type: string, enum: [rnbd, nvme-rdma, nvme-tcp, nbd], default: rnbd}
         mode:
           type: string
           description: |
@@ -2411,7 +2416,7 @@ components:
         volume_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
         name: {$ref: '#/components/schemas/Name'}
-        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nbd]}
+        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nvme-tcp, nbd]}
         mode: {type: string, x-extensible-enum: [ro, rw, migration]}
         dedicated: {type: boolean}
         state: {type: string, x-extensible-enum: [attaching, attached, detaching]}
@@ -2461,8 +2466,8 @@ components:
     Nvme:
       type: object
       description: |
-        Keep all of these fields secret. If the host has `nvme_access`, then `host_secret`,
-        `controller_secret`, `generation` and `spent` are absent.
+        Keep all of these fields secret. If the host has `nvme_access`, then `host_secret` and
+        `controller_secret` are absent. Over RDMA, so are `generation` and `spent`.
       required: [connect_args, paths, namespace_uuid, subsystem_nqn, host_nqn]
       properties:
         connect_args:
@@ -2479,6 +2484,10 @@ components:
               address: {type: string}
               port: {type: integer}
               up: {type: boolean}
+              tls:
+                type: string
+                description: Only over TCP. `connect_args` asks for TLS only if it is `required`.
+                x-extensible-enum: [optional, required]
               connect_args: {type: array, items: {type: string}}
         namespace_uuid: {type: string, description: It changes only if the attachment's session changes.}
         subsystem_nqn: {type: string}
@@ -2486,6 +2495,15 @@ components:
         host_id: {type: string, description: Absent if `host_nqn` is the host's own.}
         host_secret: {type: string, description: 'For DH-HMAC-CHAP, as `DHHC-1:00:…`.'}
         controller_secret: {type: string}
+        tls_key:
+          type: string
+          description: Only over TCP. The pre-shared key for TLS, in the interchange format `NVMeTLSkey-1:01:…:`.
+        tls_identity:
+          type: string
+          description: Only over TCP. The identity of `tls_psk`, as `NVMe1R01 HOSTNQN SUBNQN DIGEST`.
+        tls_psk:
+          type: string
+          description: Only over TCP. The key that is derived from `tls_key`, in hex, for the kernel's keyring.
         generation: {$ref: '#/components/schemas/Count'}
         spent: {type: boolean, description: 'Whether a host has authenticated with these secrets, which revokes the earlier ones.'}
 
@@ -2517,7 +2535,7 @@ components:
       type: object
       required: [id, tenant_id, node_id, protocol, dedicated, state, created_at]
       properties:
-        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nbd]}
+        protocol: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nvme-tcp, nbd]}
         id: {$ref: '#/components/schemas/Id'}
         tenant_id: {$ref: '#/components/schemas/Id'}
         host: {$ref: '#/components/schemas/Name'}
@@ -2553,6 +2571,9 @@ components:
         host_id: {type: string, description: Absent if `host_nqn` is the host's own.}
         host_secret: {type: string, description: 'For DH-HMAC-CHAP, as `DHHC-1:00:…`.'}
         controller_secret: {type: string}
+        tls_key: {type: string}
+        tls_identity: {type: string}
+        tls_psk: {type: string}
         generation: {$ref: '#/components/schemas/Count'}
         spent:
           type: boolean

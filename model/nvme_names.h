@@ -8,6 +8,7 @@
 #include "common/id.h"
 
 #define NVME_PROTOCOL_NAME "nvme-rdma"
+#define NVME_TCP_PROTOCOL_NAME "nvme-tcp"
 #define NVME_MODEL "Berth volume" /* deploy/host/ has it too */
 #define NVME_SUBSYSTEM_PREFIX "nqn.2026-12.berth.nvme:"
 #define NVME_UUID_NQN_PREFIX "nqn.2014-08.org.nvmexpress:uuid:"

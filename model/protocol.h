@@ -7,6 +7,7 @@
 enum protocol {
     PROTOCOL_RNBD,
     PROTOCOL_NVME_RDMA,
+    PROTOCOL_NVME_TCP,
     PROTOCOL_NBD,
     PROTOCOL_COUNT,
 };
@@ -15,9 +16,10 @@ enum protocol_trait {
     PROTOCOL_NEEDS_HOST = 1 << 0,
     PROTOCOL_SHARES_SESSIONS = 1 << 1, /* without it, each attachment has its own session */
     PROTOCOL_HAS_CREDENTIALS = 1 << 2, /* of a session; without it, each attachment has a secret */
-    PROTOCOL_USES_RDMA = 1 << 3,       /* its sessions count against the quotas for RDMA */
+    PROTOCOL_USES_RDMA = 1 << 3,       /* its sessions count against `memory_regions` */
     PROTOCOL_IS_NVME = 1 << 4,
     PROTOCOL_FUSES_READS = 1 << 5,
+    PROTOCOL_HAS_QUEUES = 1 << 6, /* its sessions count against `queue_pairs` and `pinned_bytes` */
 };
 
 extern const char *const protocol_names[];
@@ -31,6 +33,7 @@ unsigned protocols_with(enum protocol_trait trait);
 enum listener_kind {
     LISTENERS_RDMA,
     LISTENERS_NVME,
+    LISTENERS_NVME_TCP,
     LISTENERS_NBD,
     LISTENER_KIND_COUNT,
 };

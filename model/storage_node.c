@@ -1,5 +1,7 @@
 #include "model/storage_node.h"
 
+#include "common/json/fields.h"
+
 const char *const node_state_names[] = {"active", "cordoned", "draining", "retired", NULL};
 
 #define ANY (STATE(NODE_ACTIVE) | STATE(NODE_CORDONED) | STATE(NODE_DRAINING) | STATE(NODE_RETIRED))
@@ -18,6 +20,11 @@ struct storage_node node_new(const char *id)
     for (size_t i = 0; i < LISTENER_KIND_COUNT; i++)
         TEXT_SET(node.listeners[i], "[]");
     return node;
+}
+
+bool listener_requires_tls(const json_t *listener)
+{
+    return text_equals(json_optional_text(listener, "tls") ?: "", "required");
 }
 
 json_t *node_listeners(const struct storage_node *node, enum protocol protocol)
@@ -48,6 +55,7 @@ static const struct field fields[] = {
     {FIELD(reachable, FLAG, SHOWN | NOT_IN_ETAG)},
     {FIELD_AS("rdma", listeners[LISTENERS_RDMA], JSON, SHOWN | NOT_IN_ETAG)},
     {FIELD_AS("nvme", listeners[LISTENERS_NVME], JSON, SHOWN | NOT_IN_ETAG)},
+    {FIELD_AS("nvme_tcp", listeners[LISTENERS_NVME_TCP], JSON, SHOWN | NOT_IN_ETAG)},
     {FIELD_AS("nbd", listeners[LISTENERS_NBD], JSON, SHOWN | NOT_IN_ETAG)},
     {COMPUTED("health", show_health, SHOWN | NOT_IN_ETAG)},
     {FIELD(volumes, COUNT, DERIVED | SHOWN | NOT_IN_ETAG)},

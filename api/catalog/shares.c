@@ -42,7 +42,7 @@ int shares_load_all(struct sql_db *db, const char *tenant_id, struct node_share 
                     size_t *count)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_USES_RDMA));
+    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_HAS_QUEUES));
     int r = sql_query(
         db, &row, SELECT_COUNTED_SHARES " WHERE tenant_id = $1 ORDER BY asked_at_us DESC, node_id",
         SQL_TEXT(tenant_id), SQL_TEXT(rdma.text));

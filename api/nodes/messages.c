@@ -76,7 +76,11 @@ static int describe_session(const struct draft *draft)
     r = hosts_load_nvme_access(draft->db, session.host_id, session.tenant_id, access);
     if (r == 0 && *access)
         r = add_members(draft, json_pack("{so}", "nvme_access", json_loads(access, 0, NULL)));
-    return r ?: add_members(draft, json_pack("{ss*}", "nvme_host", text_if_any(session.host_id)));
+    const char *transport = protocol_has(session.protocol, PROTOCOL_USES_RDMA) ? NULL : "tcp";
+    return r
+               ?: add_members(draft,
+                              json_pack("{ss* ss*}", "nvme_host", text_if_any(session.host_id),
+                                        "nvme_transport", transport));
 }
 
 static int describe_attachment(const struct draft *draft)

@@ -5,7 +5,7 @@
 #include "model/node_protocol.h"
 
 enum {
-    RDMA_PATHS_MAX = 6,
+    PATHS_MAX = 6,
 };
 
 bool node_text_is_word(const char *text)
@@ -42,6 +42,17 @@ static json_t *copy_nvme_path(json_t *path)
         return NULL;
     return json_pack(format, "address", address, "port", port, "up", is_up, "max_io_bytes",
                      io_bytes, "max_commands", commands);
+}
+
+static json_t *copy_nvme_tcp_path(json_t *path)
+{
+    json_auto_t *copy = copy_nvme_path(path);
+    const char *tls = json_optional_text(path, "tls") ?: "";
+
+    if (choice_find(LIST("required", "optional"), tls) < 0 ||
+        json_object_set_new(copy, "tls", json_string(tls)) < 0)
+        return NULL;
+    return json_incref(copy);
 }
 
 static json_t *copy_nbd_listener(json_t *listener)
@@ -138,8 +149,9 @@ static bool read_listeners(json_t *report, struct node_status *status)
         size_t most;
         bool is_optional;
     } kinds[LISTENER_KIND_COUNT] = {
-        [LISTENERS_RDMA] = {"rdma", copy_path, RDMA_PATHS_MAX, false},
-        [LISTENERS_NVME] = {"nvme", copy_nvme_path, RDMA_PATHS_MAX, true},
+        [LISTENERS_RDMA] = {"rdma", copy_path, PATHS_MAX, false},
+        [LISTENERS_NVME] = {"nvme", copy_nvme_path, PATHS_MAX, true},
+        [LISTENERS_NVME_TCP] = {"nvme_tcp", copy_nvme_tcp_path, PATHS_MAX, true},
         [LISTENERS_NBD] = {"nbd", copy_nbd_listener, SIZE_MAX, false},
     };
 

@@ -28,6 +28,6 @@ struct protocol_driver {
                              const json_t *listeners);
 };
 
-extern const struct protocol_driver rnbd_driver, nvme_rdma_driver, nbd_driver;
+extern const struct protocol_driver rnbd_driver, nvme_rdma_driver, nvme_tcp_driver, nbd_driver;
 
 const struct protocol_driver *protocol_driver(enum protocol protocol);

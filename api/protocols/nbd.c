@@ -40,11 +40,6 @@ static const char *escape_for_uri(char escaped[ESCAPED_SIZE], const char *text)
     return escaped;
 }
 
-static bool requires_tls(const json_t *listener)
-{
-    return strcmp(json_optional_text(listener, "tls"), "required") == 0;
-}
-
 static int port_of(const json_t *listener)
 {
     return json_integer_value(json_object_get(listener, "port"));
@@ -54,7 +49,7 @@ static json_t *render_uri(const json_t *listener, const json_t *secret)
 {
     const char *host = json_optional_text(listener, "host"),
                *name = json_optional_text(secret, "name");
-    bool tls = requires_tls(listener);
+    bool tls = listener_requires_tls(listener);
     char start[16 + ID_SIZE], path[ESCAPED_SIZE];
 
     snprintf(start, sizeof(start), "%s%s://%s%s", tls ? "nbds" : "nbd", host ? "" : "+unix",
@@ -73,7 +68,7 @@ static const json_t *listener_for_tls(const json_t *listeners)
     size_t index;
 
     json_array_foreach (listeners, index, listener) {
-        if (requires_tls(listener))
+        if (listener_requires_tls(listener))
             return listener;
     }
     return json_array_get(listeners, 0);
@@ -93,8 +88,8 @@ static json_t *render_tls(const json_t *listeners, const json_t *secret)
     if (!server)
         return NULL;
     return json_pack(
-        "{sb ss ss so so}", "required", requires_tls(json_array_get(listeners, 0)), "username",
-        identity, "key", json_optional_text(secret, "tls_key"), "qemu_object",
+        "{sb ss ss so so}", "required", listener_requires_tls(json_array_get(listeners, 0)),
+        "username", identity, "key", json_optional_text(secret, "tls_key"), "qemu_object",
         json_sprintf("tls-creds-psk,id=%s,endpoint=client,username=%s", identity, identity),
         "qemu_image_opts",
         json_sprintf("driver=nbd,server.type=%s,export=%s,tls-creds=%s,reconnect-delay=%d",

@@ -1,4 +1,4 @@
-/* NVMe over RDMA: the session's names and secrets, as arguments for `nvme connect`. */
+/* NVMe over RDMA and over TCP: the session's names and secrets, as arguments for `nvme connect`. */
 #include "api/nodes/status.h"
 #include "api/protocols/driver.h"
 #include "model/nvme_names.h"
@@ -6,11 +6,27 @@
 /* Linux would wait 10 s between attempts. */
 #define RECONNECT_ARGUMENT "--reconnect-delay=1"
 
-static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
+/* It saves a PDU on each read. */
+#define NO_FLOW_CONTROL_ARGUMENT "--disable-sqflow"
+
+enum {
+    TLS_IDENTITY_MAX_BYTES = 400
+};
+
+static int refuse_without_rdma(struct problem *problem, UNUSED const struct storage_node *node)
 {
-    return refusal_set(problem, "no_nvme_listener",
-                       "The storage node does not listen for NVMe. The operator must start it with "
-                       "--nvme-rdma IP:PORT.");
+    return refusal_set(
+        problem, "no_nvme_listener",
+        "The storage node does not listen for NVMe over RDMA. The operator must start it with "
+        "--nvme-rdma IP:PORT.");
+}
+
+static int refuse_without_tcp(struct problem *problem, UNUSED const struct storage_node *node)
+{
+    return refusal_set(
+        problem, "no_nvme_listener",
+        "The storage node does not listen for NVMe over TCP. The operator must start it with "
+        "--nvme-tcp IP:PORT.");
 }
 
 /* A host is not told why a connect fails, so a new attachment has the quotas checked in advance. An
@@ -29,12 +45,25 @@ static bool are_words(const json_t *object, const char *const *names)
     return true;
 }
 
-static json_t *read_secret(json_t *reply)
+static bool has_dhchap_secrets(const json_t *secrets)
 {
-    json_t *secrets = json_object_get(reply, "secrets");
+    return are_words(secrets, LIST("host_secret", "controller_secret"));
+}
 
-    if (!are_words(reply, LIST("subsystem_nqn", "host_nqn")) ||
-        (!json_is_null(secrets) && !are_words(secrets, LIST("host_secret", "controller_secret"))))
+static bool has_tls_key(const json_t *secrets)
+{
+    const char *identity = json_optional_text(secrets, "tls_identity") ?: "";
+    size_t length = 0;
+
+    while (identity[length] >= ' ' && identity[length] <= '~')
+        length++;
+    return !identity[length] && length > 0 && length <= TLS_IDENTITY_MAX_BYTES &&
+           are_words(secrets, LIST("tls_key", "tls_psk"));
+}
+
+static json_t *read_credential(json_t *reply, json_t *secrets)
+{
+    if (!are_words(reply, LIST("subsystem_nqn", "host_nqn")))
         return NULL;
     json_t *credential = json_pack(
         "{ss ss ss*}", "subsystem_nqn", json_optional_text(reply, "subsystem_nqn"), "host_nqn",
@@ -42,6 +71,44 @@ static json_t *read_secret(json_t *reply)
     if (json_is_object(secrets))
         json_object_update(credential, secrets);
     return credential;
+}
+
+/* A host that is admitted by its address has no secrets. */
+static json_t *read_rdma_secret(json_t *reply)
+{
+    json_t *secrets = json_object_get(reply, "secrets");
+
+    return json_is_null(secrets) || has_dhchap_secrets(secrets) ? read_credential(reply, secrets)
+                                                                : NULL;
+}
+
+/* A host that is admitted by its address has only the TLS key. */
+static json_t *read_tcp_secret(json_t *reply)
+{
+    json_t *secrets = json_object_get(reply, "secrets");
+    bool is_by_address =
+        !json_object_get(secrets, "host_secret") && !json_object_get(secrets, "controller_secret");
+
+    return has_tls_key(secrets) && (is_by_address || has_dhchap_secrets(secrets))
+               ? read_credential(reply, secrets)
+               : NULL;
+}
+
+/* Only a path over TCP has the field. */
+static bool is_tcp(const json_t *path)
+{
+    return json_object_get(path, "tls");
+}
+
+static int add_tcp_arguments(json_t *arguments, const json_t *path, const json_t *credential)
+{
+    const char *key = json_optional_text(credential, "tls_key");
+    json_auto_t *more = listener_requires_tls(path)
+                            ? json_pack("[s s o]", NO_FLOW_CONTROL_ARGUMENT, "--tls",
+                                        json_sprintf("--tls-key=%s", key))
+                            : json_pack("[s]", NO_FLOW_CONTROL_ARGUMENT);
+
+    return json_array_extend(arguments, more);
 }
 
 static json_t *render_arguments(const json_t *path, const json_t *credential)
@@ -54,7 +121,7 @@ static json_t *render_arguments(const json_t *path, const json_t *credential)
         {"dhchap-ctrl-secret", "controller_secret"},
     };
     json_auto_t *arguments =
-        json_pack("[s o o s]", "--transport=rdma",
+        json_pack("[s o o s]", is_tcp(path) ? "--transport=tcp" : "--transport=rdma",
                   json_sprintf("--traddr=%s", json_optional_text(path, "address")),
                   json_sprintf("--trsvcid=%lld", json_integer_value(json_object_get(path, "port"))),
                   RECONNECT_ARGUMENT);
@@ -65,6 +132,8 @@ static json_t *render_arguments(const json_t *path, const json_t *credential)
             json_array_append_new(arguments, json_sprintf("--%s=%s", flags[i][0], value)) < 0)
             return NULL;
     }
+    if (is_tcp(path) && add_tcp_arguments(arguments, path, credential) < 0)
+        return NULL;
     return json_incref(arguments);
 }
 
@@ -77,8 +146,9 @@ static json_t *render_paths(const json_t *paths, const json_t *credential)
 
     json_array_foreach (paths, index, path) {
         json_t *is_up = json_object_get(path, "up");
-        json_t *item = json_pack("{sO sO sO so}", "address", json_object_get(path, "address"),
-                                 "port", json_object_get(path, "port"), "up", is_up, "connect_args",
+        json_t *item = json_pack("{sO sO sO sO* so}", "address", json_object_get(path, "address"),
+                                 "port", json_object_get(path, "port"), "up", is_up, "tls",
+                                 json_object_get(path, "tls"), "connect_args",
                                  render_arguments(path, credential));
         if (json_array_insert_new(rendered, json_is_true(is_up) ? up_count++ : index, item) < 0)
             return NULL;
@@ -101,8 +171,15 @@ static json_t *render_access(const struct attachment *attachment, json_t *creden
 }
 
 const struct protocol_driver nvme_rdma_driver = {
-    .refuse_unserved = refuse_unserved,
+    .refuse_unserved = refuse_without_rdma,
     .order_credential = order_credential,
-    .read_secret = read_secret,
+    .read_secret = read_rdma_secret,
+    .render_access = render_access,
+};
+
+const struct protocol_driver nvme_tcp_driver = {
+    .refuse_unserved = refuse_without_tcp,
+    .order_credential = order_credential,
+    .read_secret = read_tcp_secret,
     .render_access = render_access,
 };

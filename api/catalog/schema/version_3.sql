@@ -4,6 +4,7 @@ ALTER TABLE pools ADD COLUMN shares_thick BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE pools ADD COLUMN least_volume_bytes BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE pools ADD COLUMN refused_tenants BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE nodes ADD COLUMN nvme_tcp TEXT NOT NULL DEFAULT '[]';
 
 -- When the move was ordered, in microseconds since 1970.
 ALTER TABLE moves ADD COLUMN ordered_us BIGINT NOT NULL DEFAULT 0;

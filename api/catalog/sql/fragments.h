@@ -49,6 +49,7 @@
 #define NODE_LACKS_LISTENER(protocol)                                                              \
     "CASE " protocol " WHEN 'rnbd' THEN n.rdma NOT LIKE '%\"up\":true%'"                           \
     " WHEN 'nvme-rdma' THEN n.nvme NOT LIKE '%\"up\":true%'"                                       \
+    " WHEN 'nvme-tcp' THEN n.nvme_tcp NOT LIKE '%\"up\":true%'"                                    \
     " WHEN 'nbd' THEN " NODE_HAS_LESSER_NBD                                                        \
     " OR NOT (" NODES_SHARE_MACHINE " OR " NBD_HAS_PUBLIC("n") ") END"
 
@@ -61,5 +62,6 @@
 #define NODE_LACKS_ANY_LISTENER                                                                    \
     "((o.rdma <> '[]' AND " NODE_LACKS_LISTENER("'rnbd'") ")"                                      \
     " OR (o.nvme <> '[]' AND " NODE_LACKS_LISTENER("'nvme-rdma'") ")"                              \
+    " OR (o.nvme_tcp <> '[]' AND " NODE_LACKS_LISTENER("'nvme-tcp'") ")"                           \
     " OR (o.nbd <> '[]' AND " NODE_HAS_LESSER_NBD "))"
 // clang-format on
