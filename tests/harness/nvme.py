@@ -12,6 +12,8 @@ from harness import kernel
 from harness.daemons import PATIENCE_SECONDS, wait_until
 
 CONTROLLERS = pathlib.Path("/sys/class/nvme")
+DIGESTS = ("--hdr-digest", "--data-digest")
+NETLINK_GENERIC = "16"
 
 
 def kernel_authenticates():
@@ -21,7 +23,36 @@ def kernel_authenticates():
 
 @functools.cache
 def load_driver():
-    kernel.run("modprobe", "-a", "nvme-rdma", "hmac", "sha256")
+    kernel.run("modprobe", "-a", "nvme-rdma", "nvme-tcp", "hmac", "sha256")
+
+
+def tls_tools():
+    """The folder that tests/lab/prepare-tls has printed."""
+    return os.environ["BERTH_TLS_TOOLS"]
+
+
+def program_for(arguments):
+    return f"{tls_tools()}/nvme" if "--tls" in arguments else "nvme"
+
+
+def _count_netlink_subscribers():
+    rows = map(str.split, pathlib.Path("/proc/net/netlink").read_text().splitlines())
+    return sum(row[1] == NETLINK_GENERIC and int(row[3], 16) != 0 for row in rows)
+
+
+@contextlib.contextmanager
+def tlshd():
+    """The daemon that does the kernel's TLS handshakes, which fail at once if none subscribes."""
+    before = _count_netlink_subscribers()
+    launcher = pathlib.Path(__file__).parents[1] / "lab/guest/tlshd"
+    with subprocess.Popen([launcher, tls_tools()]) as process:
+        try:
+            wait_until(lambda: process.poll() is not None or _count_netlink_subscribers() > before,
+                       "tlshd to subscribe")
+            assert process.poll() is None, "tlshd has exited"
+            yield
+        finally:
+            process.terminate()
 
 
 def cli(*words):
@@ -131,15 +162,15 @@ def find(uuid):
 
 def try_to_connect(arguments):
     load_driver()
-    return subprocess.run(["nvme", "connect", *arguments], capture_output=True, text=True,
-                          timeout=2 * PATIENCE_SECONDS)
+    return subprocess.run([program_for(arguments), "connect", *arguments], capture_output=True,
+                          text=True, timeout=2 * PATIENCE_SECONDS)
 
 
-def connect(nvme):
+def connect(nvme, *options):
     """Takes that object of an attachment, and raises an OSError if a path is refused."""
     if not any(each.attribute("subsysnqn") == nvme["subsystem_nqn"] for each in controllers()):
         for path in nvme["paths"]:
-            result = try_to_connect(path["connect_args"])
+            result = try_to_connect([*path["connect_args"], *options])
             if result.returncode:
                 raise OSError(result.returncode, result.stderr)
     device = wait_until(lambda: find(nvme["namespace_uuid"]), "the namespace")

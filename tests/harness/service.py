@@ -11,7 +11,26 @@ from harness.export import Export
 ADDRESSES = ("192.0.2.1", "192.0.2.129")
 LAB_ADDRESSES = [*ADDRESSES, "2001:db8:1::1", "198.51.100.1", "198.51.100.2"]
 MIB = 1 << 20
+TCP_LISTEN = "0A"
 RNBD, NVME = "rnbd", "nvme-rdma"
+
+
+class OverTcp(str):
+    """One way to use nvme-tcp. Each of them equals the protocol's name."""
+
+    def __new__(cls, label, tls=False):
+        way = super().__new__(cls, "nvme-tcp")
+        way.label, way.tls = label, tls
+        return way
+
+    def listener(self, address):
+        return f"--nvme-tcp={address},tls={'required' if self.tls else 'optional'}"
+
+
+NVME_TCP = OverTcp("nvme-tcp")
+TCP_DIGESTS = OverTcp("nvme-tcp-digests")
+TCP_TLS = OverTcp("nvme-tcp-tls", tls=True)
+ANY_NVME = (NVME, NVME_TCP)
 
 
 class Volume:
@@ -93,14 +112,19 @@ class NvmeAttachment(Attachment):
         self.nvme = body["nvme"]
         return self.nvme
 
+    def connect_options(self):
+        """What the host chooses, beyond the API's `connect_args`."""
+        return nvme.DIGESTS if self.volume.service.protocol is TCP_DIGESTS else ()
+
     def map(self):
-        return nvme.connect(self.nvme)
+        return nvme.connect(self.nvme, *self.connect_options())
 
     def map_with_wrong_secret(self):
         """Without authentication, the subsystem's name is the secret."""
         right = self.nvme.get("host_secret", self.nvme["subsystem_nqn"])
         wrong = self.nvme.get("controller_secret", altered(right))
-        return nvme.connect(json.loads(json.dumps(self.nvme).replace(right, wrong)))
+        return nvme.connect(json.loads(json.dumps(self.nvme).replace(right, wrong)),
+                            *self.connect_options())
 
 
 def altered(secret):
@@ -115,7 +139,7 @@ def unmap_all():
 class Service(contextlib.ExitStack):
     """Runs for the length of a `with` block. Every tenant may use the hosts h1, h2 and h3.
 
-    With the `protocol` NVME, it serves that at the addresses in `rdma` too, and attaches
+    With a `protocol` of ANY_NVME, it serves that at the addresses in `rdma` too, and attaches
     with it."""
 
     protocol = RNBD
@@ -125,7 +149,9 @@ class Service(contextlib.ExitStack):
                  observer=None, catalog=None, protocol=RNBD):
         super().__init__()
         self.folder, self.observer, self.protocol = folder, observer, protocol
-        if protocol == NVME:
+        if protocol == NVME_TCP:
+            arguments = [*map(protocol.listener, rdma), *arguments]
+        elif protocol == NVME:
             arguments = [*(f"--nvme-rdma={address}" for address in rdma), *arguments]
             rdma = [address.replace(":4000", "") for address in rdma]  # one port takes one
         self.blockd = daemons.Blockd(folder, rdma, pool, arguments, pool_settings)
@@ -186,8 +212,8 @@ class Service(contextlib.ExitStack):
                 "--token-file", self.api.token_file, "--tenant", tenant, *words]
 
     def map_with_berthctl(self, name, *options):
-        if self.protocol == NVME and "--protocol" not in options:
-            options = ("--protocol", NVME, *options)
+        if self.protocol in ANY_NVME and "--protocol" not in options:
+            options = ("--protocol", self.protocol, *options)
         node = pathlib.Path(kernel.run(*self.berthctl("volume", "map", name, *options)).strip())
         return (nvme.Device if node.name.startswith("nvme") else kernel.Device)(node.name)
 
@@ -211,6 +237,12 @@ class Service(contextlib.ExitStack):
         """Leaves out sockets, since the API's connections come and go."""
         return sum("socket:" not in target for target in self.descriptors().values())
 
+    def count_tcp_connections(self):
+        sockets = set(self.descriptors().values())
+        rows = [line.split() for family in ("tcp", "tcp6")
+                for line in pathlib.Path("/proc/net", family).read_text().splitlines()[1:]]
+        return sum(f"socket:[{row[9]}]" in sockets and row[3] != TCP_LISTEN for row in rows)
+
     def resources(self):
         """What berth-blockd holds, as the kernel counts it."""
         counts = {kind: self.count_rdma_objects(kind) for kind in ("qp", "mr", "pd", "cq", "srq")}
@@ -218,6 +250,8 @@ class Service(contextlib.ExitStack):
         # Each check of the listeners' health holds an ID and a descriptor for a moment.
         looks = [(self.count_rdma_objects("cm_id"), self.count_descriptors()) for _ in range(3)]
         counts["cm_id"], counts["descriptors"] = map(min, zip(*looks))
+        if self.protocol == NVME_TCP:
+            counts["connections"] = self.count_tcp_connections()
         return counts
 
     def await_resources(self, expected):

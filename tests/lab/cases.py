@@ -2,8 +2,11 @@
 
 import pytest
 
-from harness.service import NVME, RNBD
+from harness.service import NVME, NVME_TCP, RNBD, TCP_DIGESTS, TCP_TLS
 
+TCP_WAYS = [NVME_TCP, TCP_DIGESTS, TCP_TLS]
+
+OVER_TCP = pytest.mark.parametrize("protocol", TCP_WAYS)
 OVER_RDMA = pytest.mark.parametrize("protocol", [RNBD, NVME])
 OVER_ALL = pytest.mark.parametrize("protocol", [RNBD, NVME, "nbd"])
 

@@ -8,11 +8,11 @@ import tempfile
 
 import pytest
 
-from harness import kernel
+from harness import kernel, nvme
 from harness.cluster import Cluster
 from harness.disk_pools import DiskPool, new_disk_pool
 from harness.peer import Peer
-from harness.service import MIB, NVME, RNBD, Service
+from harness.service import ANY_NVME, MIB, RNBD, TCP_TLS, OverTcp, Service
 from lab.cases import DISK, FILES
 from lab.device_mapper import dm_device
 
@@ -43,7 +43,7 @@ def cleanup(folder, scratch):
 
 @pytest.fixture
 def protocol():
-    """A test that is for both of RDMA's has it as a parameter."""
+    """A test that is for several has it as a parameter."""
     return RNBD
 
 
@@ -66,9 +66,12 @@ def new_pool(scratch, cleanup, pool_kind):
 @pytest.fixture
 def start(folder, new_pool, cleanup, protocol):
     """Starts a service. It has to stop cleanly, so a sanitizer's report fails the test."""
+    if protocol is TCP_TLS:
+        cleanup.enter_context(nvme.tlshd())
+
     def start_service(pool=None, **options):
         return cleanup.enter_context(Service(folder, pool or new_pool("pool"),
-                                             protocol=NVME if protocol == NVME else RNBD,
+                                             protocol=protocol if protocol in ANY_NVME else RNBD,
                                              **options))
     return start_service
 
@@ -124,6 +127,15 @@ def kernel_log(disk):
     """The client's side of the story, which pytest shows for a test that fails."""
     yield
     print(kernel.run("dmesg", "--read-clear", "--level=err,warn"))
+
+
+def pytest_make_parametrize_id(val):
+    return val.label if isinstance(val, OverTcp) else None
+
+
+def pytest_itemcollected(item):
+    if hasattr(item, "callspec") and item.callspec.params.get("protocol") is TCP_TLS:
+        item.add_marker(pytest.mark.nvme_secrets)
 
 
 def pytest_runtest_logreport(report):

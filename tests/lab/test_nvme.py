@@ -83,9 +83,9 @@ def test_a_kernel_without_a_switch_for_multipath_gets_every_path(start, folder):
 @pytest.fixture
 def without_multipath():
     def load_core(*parameters):
-        kernel.run("modprobe", "-r", "nvme-rdma", "nvme-fabrics", "nvme-core")
+        kernel.run("modprobe", "-r", "nvme-rdma", "nvme-tcp", "nvme-fabrics", "nvme-core")
         kernel.run("modprobe", "nvme-core", *parameters)
-        kernel.run("modprobe", "nvme-rdma")
+        kernel.run("modprobe", "-a", "nvme-rdma", "nvme-tcp")
 
     load_core("multipath=N")
     yield
