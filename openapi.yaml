@@ -1238,6 +1238,25 @@ paths:
           description: The object is gone, or never existed.
         default: {$ref: '#/components/responses/Problem'}
 
+  /v1/hosts/{host}/abilities:
+    parameters:
+      - $ref: '#/components/parameters/host'
+    put:
+      operationId: reportAbilities
+      summary: Report which protocols the host can use
+      description: |
+        An attach with the protocol `auto` goes by the latest report. Send it from the host itself,
+        since its source address tells whether the host can reach a node's loopback listeners. A
+        report that changes nothing leaves no audit event.
+      x-roles: [operator, host]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/AbilitiesRequest'}}}
+      responses:
+        '204':
+          description: The report has replaced any earlier one.
+        default: {$ref: '#/components/responses/Problem'}
+
   /v1/hosts/{host}/tenants/{tenant}:
     parameters:
       - $ref: '#/components/parameters/host'
@@ -1511,6 +1530,8 @@ components:
             - no_rdma_listener
             - no_nvme_listener
             - no_nbd_listener
+            - abilities_unknown
+            - no_common_protocol
             - session_live
             - unknown_generation
             - no_secrets
@@ -2178,12 +2199,23 @@ components:
 
     Host:
       type: object
-      required: [id, name, created_at, cpus]
+      required: [id, name, created_at, cpus, abilities]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         name: {$ref: '#/components/schemas/Name'}
         created_at: {$ref: '#/components/schemas/Time'}
         cpus: {$ref: '#/components/schemas/Cpus'}
+        abilities:
+          type: [object, 'null']
+          description: As the host last reported them, or `null` if it never has.
+          required: [protocols, nvme_authentication, nvme_tls, fused_reads]
+          properties:
+            protocols:
+              type: array
+              items: {type: string, x-extensible-enum: [rnbd, nvme-rdma, nvme-tcp, nbd]}
+            nvme_authentication: {type: boolean}
+            nvme_tls: {type: boolean}
+            fused_reads: {type: boolean}
         nvme_access:
           type: [object, 'null']
           description: Present only in a tenant's list of hosts. It is `null` if the host has to authenticate.
@@ -2191,6 +2223,22 @@ components:
           properties:
             addresses: {type: array, items: {type: string}}
             host_nqn: {type: string}
+
+    AbilitiesRequest:
+      type: object
+      additionalProperties: false
+      required: [protocols]
+      properties:
+        protocols:
+          type: array
+          description: |
+            The protocols that the host can use now. One over RDMA needs an active RDMA port. Unknown
+            names are ignored.
+          items: {type: string}
+          maxItems: 32
+        nvme_authentication: {type: boolean, default: false, description: Whether its kernel has DH-HMAC-CHAP.}
+        nvme_tls: {type: boolean, default: false, description: Whether it can use TLS for NVMe over TCP.}
+        fused_reads: {type: boolean, default: false, description: Whether its RNBD sessions use fused reads.}
 
     AllowanceRequest:
       type: object
@@ -2385,7 +2433,14 @@ components:
           description: |
             Only for an attachment without `host`. The name identifies the attachment within its
             volume, so that the request can be repeated. The default is the `mode`.
-        protocol: {type: string, enum: [rnbd, nvme-rdma, nvme-tcp, nbd], default: rnbd}
+        protocol:
+          type: string
+          description: |
+            `auto` takes the best protocol that both the volume's node and the host can use, by the
+            host's `abilities`. The reply has the protocol that was chosen. If the volume is attached
+            to the host already, `auto` matches whichever protocol that attachment has.
+          enum: [rnbd, nvme-rdma, nvme-tcp, nbd, auto]
+          default: rnbd
         mode:
           type: string
           description: |
@@ -2404,7 +2459,7 @@ components:
           description: |
             Asks for a `map_device` line that starts its session with fused reads. Use it only for
             RNBD on Linux 6.12 or later, because an earlier kernel hangs. The setting is not stored,
-            and has no effect once the credential is spent.
+            and has no effect once the credential is spent, or if `auto` chooses another protocol.
 
     Attachment:
       type: object
@@ -2488,7 +2543,10 @@ components:
                 type: string
                 description: Only over TCP. `connect_args` asks for TLS only if it is `required`.
                 x-extensible-enum: [optional, required]
-              connect_args: {type: array, items: {type: string}}
+              connect_args:
+                type: array
+                description: Each item is one argument. That for a TLS identity has spaces.
+                items: {type: string}
         namespace_uuid: {type: string, description: It changes only if the attachment's session changes.}
         subsystem_nqn: {type: string}
         host_nqn: {type: string}

@@ -20,8 +20,8 @@ berth_api_layer(nodes USES berth_api_catalog berth_http_client berth_pinned_key 
   client.c cluster_key.c messages.c reports.c shared_call.c status.c)
 
 # What differs between RNBD, NVMe and NBD.
-berth_api_layer(protocols USES berth_api_nodes SOURCES
-  driver.c nbd.c nvme.c rnbd.c)
+berth_api_layer(protocols USES berth_api_nodes berth_auth SOURCES
+  driver.c fit.c nbd.c nvme.c rnbd.c)
 
 # The rules and the steps that operations and jobs share.
 berth_api_layer(core USES berth_api_nodes SOURCES
@@ -32,9 +32,9 @@ berth_api_layer(core USES berth_api_nodes SOURCES
 
 # What can be asked of the service, without HTTP.
 berth_api_layer(ops USES berth_api_core berth_api_protocols berth_auth SOURCES
-  activity.c attach.c credentials.c detach.c fanout.c hosts.c metering.c moves.c node_join.c nodes.c
-  policies.c pools.c readiness.c tenant_defaults.c tenants.c tokens.c volume_change.c
-  volume_create.c volume_delete.c workers.c)
+  activity.c attach.c auto_protocol.c credentials.c detach.c fanout.c hosts.c metering.c moves.c
+  node_join.c nodes.c policies.c pools.c readiness.c tenant_defaults.c tenants.c tokens.c
+  volume_change.c volume_create.c volume_delete.c workers.c)
 
 # Backups, adoptions and checks.
 berth_api_layer(recovery USES berth_api_ops SOURCES

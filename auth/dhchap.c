@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <endian.h>
 #include <gnutls/crypto.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/id.h"
@@ -254,27 +253,8 @@ enum dhchap_outcome dhchap_handle_receive(struct dhchap *chap, uint8_t *buffer, 
     return stage == DHCHAP_SUCCESS_DUE && !chap->is_mutual ? DHCHAP_SUCCEEDED : DHCHAP_GOES_ON;
 }
 
-static uint32_t crc32_of(const uint8_t *bytes, size_t count)
-{
-    uint32_t crc = UINT32_MAX;
-
-    for (size_t bit = 0; bit < 8 * count; bit++)
-        crc = crc >> 1 ^ ((crc ^ bytes[bit / 8] >> bit % 8) & 1) * 0xedb88320;
-    return ~crc;
-}
-
 const char *dhchap_format_secret(char text[DHCHAP_SECRET_TEXT_SIZE],
                                  const uint8_t secret[DHCHAP_SECRET_BYTES])
 {
-    const uint32_t crc = htole32(crc32_of(secret, DHCHAP_SECRET_BYTES));
-    uint8_t bytes[DHCHAP_SECRET_BYTES + sizeof(crc)];
-    gnutls_datum_t encoded;
-
-    memcpy(bytes, secret, DHCHAP_SECRET_BYTES);
-    memcpy(bytes + DHCHAP_SECRET_BYTES, &crc, sizeof(crc));
-    if (gnutls_base64_encode2(&(gnutls_datum_t){bytes, sizeof(bytes)}, &encoded))
-        return NULL;
-    snprintf(text, DHCHAP_SECRET_TEXT_SIZE, "DHHC-1:00:%.*s:", (int)encoded.size, encoded.data);
-    gnutls_free(encoded.data);
-    return text;
+    return interchange_format(text, INTERCHANGE_DHCHAP, secret);
 }

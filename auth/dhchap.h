@@ -8,9 +8,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "auth/interchange.h"
+
 enum {
-    DHCHAP_SECRET_BYTES = 32,
-    DHCHAP_SECRET_TEXT_SIZE = 60,
+    DHCHAP_SECRET_BYTES = INTERCHANGE_KEY_BYTES,
+    DHCHAP_SECRET_TEXT_SIZE = INTERCHANGE_TEXT_SIZE,
     DHCHAP_MAX_HASH_BYTES = 64,
     DHCHAP_HEADER_BYTES = 16,
 };

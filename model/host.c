@@ -23,6 +23,8 @@ static const struct field fields[] = {
     {FIELD(name, NAME, FOR_BOTH | SET_AT_CREATION)},
     {FIELD(cpus, COUNT, NULLABLE | FOR_BOTH | SETTABLE), .least = 1, .most = HOST_CPUS_MAX},
     {FIELD(created_at, TIME, FOR_BOTH)},
+    {FIELD(abilities, JSON, NULLABLE | FOR_BOTH | NOT_IN_ETAG)},
+    {FIELD(reported_from, TEXT, NULLABLE)},
     {FIELD(registered, FLAG, 0)},
     {FIELD(nvme_access, JSON, DERIVED | NULLABLE | SHOWN_FOR_TENANT)},
 };

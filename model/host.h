@@ -1,6 +1,8 @@
 /* A compute host, which maps volumes. */
 #pragma once
 
+#include "common/net/endpoint.h"
+#include "model/abilities.h"
 #include "model/field.h"
 
 enum {
@@ -13,6 +15,9 @@ struct host {
     bool registered; /* false while only an unfinished attach of the operator's has named it */
     uint64_t cpus;   /* or 0 */
     int64_t created_at;
+
+    char abilities[ABILITIES_TEXT_SIZE];  /* empty until it has reported them */
+    char reported_from[INET6_ADDRSTRLEN]; /* an IP address; empty for a Unix socket */
 
     char nvme_access[NVME_ACCESS_TEXT_SIZE]; /* derived, for one tenant; see nvme_access.h */
 };

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+/* From the best to the worst, which is the order in which "auto" tries them. */
 enum protocol {
     PROTOCOL_RNBD,
     PROTOCOL_NVME_RDMA,

@@ -27,6 +27,11 @@ bool listener_requires_tls(const json_t *listener)
     return text_equals(json_optional_text(listener, "tls") ?: "", "required");
 }
 
+bool listener_needs_fused_reads(const json_t *listener)
+{
+    return json_is_true(json_object_get(listener, "needs_fused_reads"));
+}
+
 json_t *node_listeners(const struct storage_node *node, enum protocol protocol)
 {
     return json_loads(node->listeners[protocol_listeners(protocol)], 0, NULL);

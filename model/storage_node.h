@@ -69,8 +69,9 @@ static inline bool node_serves(const struct storage_node *node, enum protocol pr
     return !text_equals(node->listeners[protocol_listeners(protocol)], "[]");
 }
 
-/* For one of node_listeners(). Only those for NBD and for NVMe over TCP can. */
-bool listener_requires_tls(const json_t *listener);
-
 /* Returns a new array of its listeners for the protocol, or NULL without memory. */
 json_t *node_listeners(const struct storage_node *node, enum protocol protocol);
+
+/* For an item of that array. */
+bool listener_requires_tls(const json_t *listener);
+bool listener_needs_fused_reads(const json_t *listener);

@@ -51,6 +51,12 @@ static uint64_t take(uint64_t *left, uint64_t wanted)
     return taken;
 }
 
+/* For a key other than the count of sessions. */
+static uint64_t sessions_taking(const struct claimant *claimant, enum quota_key key)
+{
+    return key == QUOTA_MEMORY_REGIONS ? claimant->rdma_sessions : claimant->queued_sessions;
+}
+
 /* The most that the node may have granted. An unreachable node counts only for the sessions that it
  * still has, since the sessions that have been handed over are fenced. */
 static uint64_t held_by(const struct claimant *claimant, enum quota_key key)
@@ -59,7 +65,7 @@ static uint64_t held_by(const struct claimant *claimant, enum quota_key key)
         return claimant->held.of[key];
     if (key == QUOTA_SESSIONS)
         return MIN(claimant->held.of[key], claimant->sessions);
-    return claimant->rdma_sessions ? claimant->held.of[key] : 0;
+    return sessions_taking(claimant, key) ? claimant->held.of[key] : 0;
 }
 
 /* The part of the limit that is neither granted by a reachable node nor held by an unreachable
@@ -95,7 +101,8 @@ static uint64_t waiting_for(enum quota_key key, const struct claimant *claimant,
     take(&waiting, claimant->demand.use.quota.of[QUOTA_SESSIONS]);
     if (key == QUOTA_SESSIONS)
         return waiting;
-    return starved ? claimant == starved : MIN(waiting, claimant->rdma_sessions);
+    return starved ? claimant == starved && sessions_taking(claimant, key)
+                   : MIN(waiting, sessions_taking(claimant, key));
 }
 
 /* How much of a key to set aside for each waiting session. That is known only for the count of

@@ -27,7 +27,9 @@ struct demand {
 
 struct claimant {
     bool is_reachable;
-    uint64_t sessions, rdma_sessions;
+    uint64_t sessions;
+    uint64_t queued_sessions; /* those of them that take queue pairs and pinned memory */
+    uint64_t rdma_sessions;   /* those that also take memory regions */
     struct demand demand;
 
     /* shares_divide() updates these two. */

@@ -33,6 +33,17 @@ int nodes_select_monitored(struct sql_db *db, bool is_cluster, struct records *n
         SQL_BOOL(is_cluster));
 }
 
+int nodes_select_sharing_pool(struct sql_db *db, const char *node_id, const char *pool,
+                              struct records *nodes)
+{
+    return table_select(
+        db, &plain, nodes,
+        "WHERE state <> 'retired' AND id IN (SELECT q.node_id FROM pools p JOIN pools q"
+        " ON q.name = p.name AND q.shared_id = p.shared_id"
+        " WHERE p.node_id = $1 AND p.name = $2 AND q.node_id <> $1)",
+        SQL_TEXT(node_id), SQL_TEXT(pool));
+}
+
 int nodes_insert(struct sql_db *db, const struct storage_node *node)
 {
     return table_insert(db, &plain, node);

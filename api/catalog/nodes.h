@@ -18,6 +18,10 @@ int nodes_find(struct sql_db *db, const char *name, char id[ID_SIZE]);
  * it has no volumes. */
 int nodes_select_monitored(struct sql_db *db, bool is_cluster, struct records *nodes);
 
+/* The other nodes that have a node's shared pool and are not retired. They need not answer. */
+int nodes_select_sharing_pool(struct sql_db *db, const char *node_id, const char *pool,
+                              struct records *nodes);
+
 int nodes_insert(struct sql_db *db, const struct storage_node *node);
 int nodes_update(struct sql_db *db, const struct storage_node *old, const struct storage_node *new);
 

@@ -9,32 +9,31 @@
 #define OF_NODE " WHERE tenant_id = $1 AND node_id = $2"
 
 // clang-format off
-#define SELECT_SHARES(sessions, rdma_sessions)                                                     \
-    "SELECT node_id, share, held, demand, reachable, " sessions ", " rdma_sessions ","             \
+#define SELECT_SHARES(counts)                                                                      \
+    "SELECT node_id, share, held, demand, reachable, " counts ","                                  \
     " EXISTS (SELECT 1 FROM changes c WHERE c.object_id = $1 AND c.node_id = s.node_id)"           \
     " FROM shares s JOIN nodes n ON n.id = node_id"
 #define COUNT_SESSIONS(condition)                                                                  \
     "(SELECT count(*) FROM sessions e"                                                             \
     " WHERE e.node_id = s.node_id AND e.tenant_id = s.tenant_id" condition ")"
 #define SELECT_COUNTED_SHARES                                                                      \
-    SELECT_SHARES(COUNT_SESSIONS(""), COUNT_SESSIONS(" AND " IS_AMONG("e.protocol", "$2")))
+    SELECT_SHARES(COUNT_SESSIONS("") ", " COUNT_SESSIONS(" AND " IS_AMONG("e.protocol", "$2"))     \
+                  ", " COUNT_SESSIONS(" AND " IS_AMONG("e.protocol", "$3")))
 // clang-format on
 
 static struct node_share read_share(struct sql_row *row)
 {
     char share[QOS_TEXT_SIZE], held[QOS_TEXT_SIZE], demand[QOS_TEXT_SIZE];
     struct node_share read = {0};
-    uint64_t sessions, rdma_sessions;
 
     sql_read(row, SQL_TARGETS(INTO(read.node_id), INTO(share), INTO(held), INTO(demand),
-                              INTO(read.claimant.is_reachable), INTO(sessions), INTO(rdma_sessions),
-                              INTO(read.is_unconfirmed)));
+                              INTO(read.claimant.is_reachable), INTO(read.claimant.sessions),
+                              INTO(read.claimant.queued_sessions),
+                              INTO(read.claimant.rdma_sessions), INTO(read.is_unconfirmed)));
     read.has_share = *share;
     read.claimant.share = share_parse(share);
     read.claimant.held = share_parse(held).quota;
     read.claimant.demand = demand_parse(demand);
-    read.claimant.sessions = sessions;
-    read.claimant.rdma_sessions = rdma_sessions;
     return read;
 }
 
@@ -42,10 +41,12 @@ int shares_load_all(struct sql_db *db, const char *tenant_id, struct node_share 
                     size_t *count)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_HAS_QUEUES));
+    const struct choice_set queued =
+        choice_set(protocol_names, protocols_with(PROTOCOL_HAS_QUEUES));
+    const struct choice_set rdma = choice_set(protocol_names, protocols_with(PROTOCOL_USES_RDMA));
     int r = sql_query(
         db, &row, SELECT_COUNTED_SHARES " WHERE tenant_id = $1 ORDER BY asked_at_us DESC, node_id",
-        SQL_TEXT(tenant_id), SQL_TEXT(rdma.text));
+        SQL_TEXT(tenant_id), SQL_TEXT(queued.text), SQL_TEXT(rdma.text));
 
     while (r >= 0 && (r = sql_next(row)) > 0) {
         struct node_share *longer = reallocarray(*shares, *count + 1, sizeof(*longer));
@@ -62,9 +63,9 @@ int shares_load(struct sql_db *db, const char *tenant_id, const char *node_id,
                 struct node_share *share)
 {
     AUTO(sql_finish) struct sql_row *row = NULL;
-    int r =
-        sql_query(db, &row, SELECT_SHARES("0", "0") OF_NODE, SQL_TEXT(tenant_id), SQL_TEXT(node_id))
-            ?: sql_next(row);
+    int r = sql_query(db, &row, SELECT_SHARES("0, 0, 0") OF_NODE, SQL_TEXT(tenant_id),
+                      SQL_TEXT(node_id))
+                ?: sql_next(row);
 
     if (r > 0)
         *share = read_share(row);

@@ -87,18 +87,17 @@ int volumes_select_sharing_sessions(struct sql_db *db, const char *id, struct re
                         SQL_TEXT(id));
 }
 
-int volumes_select_on_nvme(struct sql_db *db, const char *id, struct records *volumes)
+int volumes_select_attached(struct sql_db *db, const char *id, enum protocol protocol,
+                            struct records *volumes)
 {
-    const struct choice_set nvme = choice_set(protocol_names, protocols_with(PROTOCOL_IS_NVME));
-
     return table_select(
         db, &only_qos, volumes,
         "WHERE v.id IN (SELECT id FROM volumes WHERE id = $1 OR policy_id = $1"
         "  UNION SELECT volume_id FROM attachments WHERE session_id IN (SELECT id FROM sessions"
         "   WHERE tenant_id IN (SELECT id FROM tenants WHERE id = $1 OR policy_id = $1)))"
         " AND EXISTS (SELECT 1 FROM attachments a WHERE a.volume_id = v.id"
-        "  AND " IS_AMONG("a.protocol", "$2") ") ORDER BY v.id",
-        SQL_TEXT(id), SQL_TEXT(nvme.text));
+        "  AND a.protocol = $2) ORDER BY v.id",
+        SQL_TEXT(id), SQL_TEXT(protocol_names[protocol]));
 }
 
 #define COUNT_OF_TENANT "SELECT count(*) FROM volumes WHERE tenant_id = $1 AND "

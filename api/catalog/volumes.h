@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/catalog/sql/adoption.h"
+#include "model/protocol.h"
 #include "model/volume.h"
 
 /* The scope of a page is a tenant, or for the third list a volume. */
@@ -38,9 +39,10 @@ int volumes_select_with_qos(struct sql_db *db, const char *tenant_id, const char
 /* The volumes on shared sessions that have this ID or this policy. */
 int volumes_select_sharing_sessions(struct sql_db *db, const char *id, struct records *volumes);
 
-/* The volumes that are attached over NVMe and have this ID, tenant or policy, or whose tenant has
- * this policy. It gives their tenant and their node too. */
-int volumes_select_on_nvme(struct sql_db *db, const char *id, struct records *volumes);
+/* The volumes that are attached with the protocol and have this ID, tenant or policy, or whose
+ * tenant has this policy. It gives their tenant and their node too. */
+int volumes_select_attached(struct sql_db *db, const char *id, enum protocol protocol,
+                            struct records *volumes);
 
 /* Each of these counts a tenant's volumes and snapshots. */
 int volumes_count_copying(struct sql_db *db, const char *tenant_id, uint64_t *count);

@@ -7,16 +7,18 @@
 static int find_shortfall(struct op *op, const struct failover_group *group,
                           struct failover_target *target)
 {
-    char protocol[WORD_SIZE];
-    int shortfall = failover_shortfall(op->db, group, target->node_id, protocol);
+    struct shortfall_causes causes;
+    int shortfall = failover_shortfall(op->db, group, target->node_id, &causes);
 
-    if (shortfall > 0 && *protocol)
+    if (shortfall > 0 && *causes.unserved)
         error_format(&target->flaw,
                      "Hosts cannot reach it with the protocol '%s', which attachments use.",
-                     protocol);
+                     causes.unserved);
     else if (shortfall > 0)
-        error_format(&target->flaw,
-                     "Hosts cannot reach it over NBD without TLS, which a kernel needs.");
+        error_format(
+            &target->flaw,
+            "Hosts cannot reach it with the protocol '%s' without TLS, which they may lack.",
+            causes.only_with_tls);
     return shortfall;
 }
 
@@ -67,7 +69,7 @@ int failover_target_choose(struct op *op, const struct failover_group *group,
                            enum target_standard standard, struct failover_target *target)
 {
     json_auto_t *ids = NULL;
-    char protocol[WORD_SIZE];
+    struct shortfall_causes causes;
 
     *target = (struct failover_target){0};
     int shortfall = failover_list_candidates(op->db, group, &ids) ?: pick(op, group, ids, target);
@@ -78,6 +80,6 @@ int failover_target_choose(struct op *op, const struct failover_group *group,
     int r = failover_has_working_attachment(op->db, group);
     if (r != 0)
         return MIN(r, 0);
-    r = failover_shortfall(op->db, group, group->node_id, protocol);
+    r = failover_shortfall(op->db, group, group->node_id, &causes);
     return r < 0 ? r : shortfall < r;
 }

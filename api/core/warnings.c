@@ -47,9 +47,10 @@ enum risk {
 };
 
 static enum risk assess(const struct volume *volume, const struct tenant *tenant,
-                        const struct storage_node *node, enum nvme_occasion occasion)
+                        const struct storage_node *node, enum protocol protocol,
+                        enum nvme_occasion occasion)
 {
-    json_auto_t *paths = node_listeners(node, PROTOCOL_NVME_RDMA);
+    json_auto_t *paths = node_listeners(node, protocol);
     const struct qos of_volume = volume_qos(volume), of_tenant = tenant_qos(tenant);
     json_int_t io_bytes, most_commands;
 
@@ -85,25 +86,41 @@ static int warn_of_risk(struct op *op, const char *volume, enum risk risk)
             volume, NVME_WAIT_SECONDS));
 }
 
-int warn_of_nvme_wait(struct op *op, const char *id, enum nvme_occasion occasion)
+struct worst_case {
+    enum risk risk;
+    char volume[NAME_SIZE];
+};
+
+static int assess_all(struct op *op, const char *id, enum protocol protocol,
+                      enum nvme_occasion occasion, struct worst_case *worst)
 {
     AUTO(records_done) struct records volumes = {0};
     struct storage_node node = {0};
     struct tenant tenant = {0};
     struct volume volume;
-    char worst_name[NAME_SIZE] = "";
-    enum risk worst = RISK_NONE;
-    int r = volumes_select_on_nvme(op->db, id, &volumes);
+    int r = volumes_select_attached(op->db, id, protocol, &volumes);
 
-    while (r >= 0 && worst < RISK_ALWAYS && (r = records_next(&volumes, &volume)) > 0) {
+    while (r >= 0 && worst->risk < RISK_ALWAYS && (r = records_next(&volumes, &volume)) > 0) {
         if (!text_equals(tenant.id, volume.tenant_id))
             r = tenants_load(op->db, volume.tenant_id, &tenant);
         if (r >= 0 && !text_equals(node.id, volume.node_id))
             r = nodes_load(op->db, volume.node_id, &node);
-        enum risk risk = r < 0 ? RISK_NONE : assess(&volume, &tenant, &node, occasion);
-        if (risk > worst)
-            TEXT_SET(worst_name, volume.name);
-        worst = MAX(worst, risk);
+        enum risk risk = r < 0 ? RISK_NONE : assess(&volume, &tenant, &node, protocol, occasion);
+        if (risk > worst->risk)
+            TEXT_SET(worst->volume, volume.name);
+        worst->risk = MAX(worst->risk, risk);
     }
-    return r < 0 || worst == RISK_NONE ? MIN(r, 0) : warn_of_risk(op, worst_name, worst);
+    return MIN(r, 0);
+}
+
+int warn_of_nvme_wait(struct op *op, const char *id, enum nvme_occasion occasion)
+{
+    struct worst_case worst = {RISK_NONE};
+    int r = 0;
+
+    for (enum protocol each = 0; r == 0 && each < PROTOCOL_COUNT; each++) {
+        if (protocol_has(each, PROTOCOL_IS_NVME))
+            r = assess_all(op, id, each, occasion, &worst);
+    }
+    return r < 0 || worst.risk == RISK_NONE ? r : warn_of_risk(op, worst.volume, worst.risk);
 }

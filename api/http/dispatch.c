@@ -187,7 +187,8 @@ static int serve(struct api *api, struct http_exchange *exchange, const struct r
     TEXT_SET(event->request_id, exchange->id);
     TEXT_SET(event->address, exchange->peer);
     snprintf(event->action, sizeof(event->action), "%s %s", route->method, route->pattern);
-    int r = outcome_record(&request, handle(&request, route), route_is_change(route));
+    int r = handle(&request, route);
+    r = outcome_record(&request, r, route_is_change(route) && !request.is_routine);
     request_stats_count(&api->stats, route - api->routes, event->status,
                         monotonic_ns() - started_ns);
     op_done(&request.op);

@@ -21,6 +21,7 @@ struct request {
     const char *item;
 
     const struct record_type *shown; /* the kind of object in the reply, for its ETag */
+    bool is_routine; /* it has only repeated a report, and so is audited like a read */
 };
 
 /* Parses the body, and starts reading its fields. Call it once, and end with http_fields_finish().

@@ -44,13 +44,14 @@ static json_t *copy_nvme_path(json_t *path)
                      io_bytes, "max_commands", commands);
 }
 
+/* TCP_HAS_PATH() in api/catalog/sql/fragments.h relies on the order of the first three fields. */
 static json_t *copy_nvme_tcp_path(json_t *path)
 {
-    json_auto_t *copy = copy_nvme_path(path);
     const char *tls = json_optional_text(path, "tls") ?: "";
+    json_auto_t *copy = json_pack("{sn ss sn}", "up", "tls", tls, "address");
 
     if (choice_find(LIST("required", "optional"), tls) < 0 ||
-        json_object_set_new(copy, "tls", json_string(tls)) < 0)
+        json_object_update_new(copy, copy_nvme_path(path)) < 0)
         return NULL;
     return json_incref(copy);
 }

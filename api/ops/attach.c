@@ -10,6 +10,7 @@
 #include "api/core/session_slots.h"
 #include "api/core/volume_rules.h"
 #include "api/core/warnings.h"
+#include "api/ops/auto_protocol.h"
 #include "api/ops/credentials.h"
 
 enum {
@@ -43,11 +44,24 @@ static int find_host(struct op *op, const struct attach_order *order, struct hos
 static int load_serving_node(struct op *op, const char *node_id, enum protocol protocol,
                              struct storage_node *node)
 {
-    int r = nodes_load(op->db, node_id, node);
+    return nodes_load(op->db, node_id, node)
+               ?: protocol_require_served(op->problem, node, protocol);
+}
 
-    if (r < 0 || node_serves(node, protocol))
-        return r;
-    return protocol_driver(protocol)->refuse_unserved(op->problem, node);
+/* `found` is the attachment that an earlier order has made, or NULL. "auto" takes that as it is,
+ * so that the request can be repeated whatever the host and the node have reported since. */
+static int settle_protocol(struct op *op, struct attach_order *order, const struct host *host,
+                           const struct volume *volume, const struct attachment *found)
+{
+    struct storage_node node;
+    int r = 0;
+
+    if (order->is_auto && found)
+        order->protocol = found->protocol;
+    else if (order->is_auto)
+        r = protocol_choose(op, host, volume, &order->protocol);
+    order->dedicated |= !protocol_has(order->protocol, PROTOCOL_SHARES_SESSIONS);
+    return r ?: load_serving_node(op, volume->node_id, order->protocol, &node);
 }
 
 static int check_repeat(struct op *op, const struct attach_order *order,
@@ -151,6 +165,22 @@ static int add(struct op *op, const struct attach_order *order, const struct vol
                ?: outbox_add(op->db, volume->node_id, attachment->id);
 }
 
+/* Returns 1 if it has added the attachment, and 0 if it has found it. */
+static int find_or_add(struct op *op, struct attach_order order, const struct host *host,
+                       struct attachment *attachment)
+{
+    struct volume volume;
+    int r = volume_load_available(op, order.volume_id, "attached", &volume)
+                ?: op_require_node(op, volume.node_id);
+
+    if (r != 0)
+        return r;
+    r = attachments_load_named(op->db, volume.id, host->id, order.name ?: "", attachment);
+    if (r == -ENOENT)
+        return settle_protocol(op, &order, host, &volume, NULL) ?: add(op, &order, &volume, host, attachment) ?: 1;
+    return r ?: settle_protocol(op, &order, host, &volume, attachment) ?: check_repeat(op, &order, attachment);
+}
+
 /* Begins a transaction, and checks that the secret still is for the attachment's session. */
 static int make_access(struct op *op, struct attachment *attachment, json_t *secret,
                        json_t **access)
@@ -199,24 +229,15 @@ int volume_attach(struct op *op, const struct attach_order *order, struct attach
                   json_t **access)
 {
     json_auto_t *secret = NULL;
-    struct storage_node node;
     struct host host = {0};
-    struct volume volume;
-    int r = order->host ? find_host(op, order, &host) : 0;
+    int r = (order->host ? find_host(op, order, &host) : 0)
+                ?: find_or_add(op, *order, &host, attachment);
 
-    r = r ?: volume_load_available(op, order->volume_id, "attached", &volume);
-    r = r ?: op_require_node(op, volume.node_id);
-    r = r ?: load_serving_node(op, volume.node_id, order->protocol, &node);
-    if (r != 0)
+    if (r < 0)
         return r;
-    r = attachments_load_named(op->db, volume.id, host.id, order->name ?: "", attachment);
-    bool is_new = r == -ENOENT;
+    bool is_new = r;
     const struct credential_needs needs = {is_new, is_new ? host.cpus : 0, order->fused_reads};
-    if (is_new)
-        r = add(op, order, &volume, &host, attachment);
-    else if (r == 0)
-        r = check_repeat(op, order, attachment);
-    r = r ?: op_commit(op) ?: confirm(op, attachment, &needs, &secret);
+    r = op_commit(op) ?: confirm(op, attachment, &needs, &secret);
     if (r != 0)
         return r;
     r = make_access(op, attachment, secret, access);

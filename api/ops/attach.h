@@ -9,6 +9,7 @@ struct attach_order {
     const char *tenant_id, *volume_id;
     const char *host, *name; /* it has one of the two; the host is a name or an ID */
     enum protocol protocol;
+    bool is_auto; /* `protocol` is yet to be chosen */
     enum attachment_mode mode;
     bool dedicated;
     bool chooses_session; /* without it, `dedicated` is only a default */

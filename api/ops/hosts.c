@@ -32,6 +32,23 @@ int host_delete(struct op *op, const char *id)
     return r ?: hosts_remove(op->db, id);
 }
 
+int host_record_abilities(struct op *op, const char *id, const struct abilities *abilities,
+                          const char *peer)
+{
+    union endpoint endpoint;
+    struct host old;
+    int r = hosts_load(op->db, id, &old);
+
+    if (r < 0)
+        return r;
+    struct host new = old;
+    *new.reported_from = '\0';
+    if (endpoint_parse(peer, 0, &endpoint) == 0)
+        endpoint_format_host(new.reported_from, &endpoint);
+    r = abilities_format(abilities, new.abilities) ?: hosts_update(op->db, &old, &new);
+    return r ?: !text_equals(old.abilities, new.abilities);
+}
+
 /* A node admits a session on the terms that it was made with, so they cannot change under it. */
 static int set_nvme_access(struct op *op, const char *id, const char *tenant_id,
                            const struct nvme_access *wanted)

@@ -11,3 +11,17 @@ const struct protocol_driver *protocol_driver(enum protocol protocol)
 
     return drivers[protocol];
 }
+
+int protocol_require_served(struct problem *problem, const struct storage_node *node,
+                            enum protocol protocol)
+{
+    if (node_serves(node, protocol))
+        return 0;
+    int r = protocol_driver(protocol)->refuse_unserved(problem);
+    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
+        if (node_serves(node, each))
+            error_format(&problem->detail, "%s It does serve the protocol '%s'.",
+                         problem->detail.text, protocol_names[each]);
+    }
+    return r;
+}

@@ -14,7 +14,7 @@ struct credential_needs {
 
 struct protocol_driver {
     /* Sets the problem for a node that has no listener for the protocol. */
-    int (*refuse_unserved)(struct problem *problem, const struct storage_node *node);
+    int (*refuse_unserved)(struct problem *problem);
 
     /* With PROTOCOL_HAS_CREDENTIALS: makes the body of the request to the node. */
     json_t *(*order_credential)(const struct credential_needs *needs);
@@ -31,3 +31,7 @@ struct protocol_driver {
 extern const struct protocol_driver rnbd_driver, nvme_rdma_driver, nvme_tcp_driver, nbd_driver;
 
 const struct protocol_driver *protocol_driver(enum protocol protocol);
+
+/* Refuses unless the node listens for the protocol, and then says what it does serve. */
+int protocol_require_served(struct problem *problem, const struct storage_node *node,
+                            enum protocol protocol);

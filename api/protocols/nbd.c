@@ -12,7 +12,7 @@ enum {
     QEMU_RECONNECT_SECONDS = 600,
 };
 
-static int refuse_unserved(struct problem *problem, UNUSED const struct storage_node *node)
+static int refuse_unserved(struct problem *problem)
 {
     return refusal_set(problem, "no_nbd_listener",
                        "The storage node does not listen for NBD. The operator must start it with "

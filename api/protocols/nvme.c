@@ -1,6 +1,8 @@
 /* NVMe over RDMA and over TCP: the session's names and secrets, as arguments for `nvme connect`. */
 #include "api/nodes/status.h"
 #include "api/protocols/driver.h"
+#include "auth/interchange.h"
+#include "common/hex.h"
 #include "model/nvme_names.h"
 
 /* Linux would wait 10 s between attempts. */
@@ -10,10 +12,10 @@
 #define NO_FLOW_CONTROL_ARGUMENT "--disable-sqflow"
 
 enum {
-    TLS_IDENTITY_MAX_BYTES = 400
+    TLS_IDENTITY_MAX_BYTES = 512
 };
 
-static int refuse_without_rdma(struct problem *problem, UNUSED const struct storage_node *node)
+static int refuse_without_rdma(struct problem *problem)
 {
     return refusal_set(
         problem, "no_nvme_listener",
@@ -21,7 +23,7 @@ static int refuse_without_rdma(struct problem *problem, UNUSED const struct stor
         "--nvme-rdma IP:PORT.");
 }
 
-static int refuse_without_tcp(struct problem *problem, UNUSED const struct storage_node *node)
+static int refuse_without_tcp(struct problem *problem)
 {
     return refusal_set(
         problem, "no_nvme_listener",
@@ -50,15 +52,21 @@ static bool has_dhchap_secrets(const json_t *secrets)
     return are_words(secrets, LIST("host_secret", "controller_secret"));
 }
 
+static int read_psk(const json_t *secrets, uint8_t psk[INTERCHANGE_KEY_BYTES])
+{
+    return hex_decode(psk, INTERCHANGE_KEY_BYTES, json_optional_text(secrets, "tls_psk") ?: "");
+}
+
 static bool has_tls_key(const json_t *secrets)
 {
     const char *identity = json_optional_text(secrets, "tls_identity") ?: "";
+    uint8_t psk[INTERCHANGE_KEY_BYTES];
     size_t length = 0;
 
     while (identity[length] >= ' ' && identity[length] <= '~')
         length++;
     return !identity[length] && length > 0 && length <= TLS_IDENTITY_MAX_BYTES &&
-           are_words(secrets, LIST("tls_key", "tls_psk"));
+           are_words(secrets, LIST("tls_key")) && read_psk(secrets, psk) == 0;
 }
 
 static json_t *read_credential(json_t *reply, json_t *secrets)
@@ -100,15 +108,29 @@ static bool is_tcp(const json_t *path)
     return json_object_get(path, "tls");
 }
 
+/* Given only `tls_key`, libnvme would derive a key for each path, and revoke that of the path
+ * before, which could then never reconnect. Given the identity and the derived key, it adds that
+ * key only if the keyring lacks it. */
+static json_t *render_tls_arguments(const json_t *credential)
+{
+    char text[INTERCHANGE_TEXT_SIZE];
+    uint8_t psk[INTERCHANGE_KEY_BYTES];
+
+    if (read_psk(credential, psk) < 0 || !interchange_format(text, INTERCHANGE_TLS, psk))
+        return NULL;
+    return json_pack(
+        "[s o o]", "--tls",
+        json_sprintf("--tls-key-identity=%s", json_optional_text(credential, "tls_identity")),
+        json_sprintf("--tls-key=%s", text));
+}
+
 static int add_tcp_arguments(json_t *arguments, const json_t *path, const json_t *credential)
 {
-    const char *key = json_optional_text(credential, "tls_key");
-    json_auto_t *more = listener_requires_tls(path)
-                            ? json_pack("[s s o]", NO_FLOW_CONTROL_ARGUMENT, "--tls",
-                                        json_sprintf("--tls-key=%s", key))
-                            : json_pack("[s]", NO_FLOW_CONTROL_ARGUMENT);
+    json_auto_t *tls =
+        listener_requires_tls(path) ? render_tls_arguments(credential) : json_array();
 
-    return json_array_extend(arguments, more);
+    return json_array_append_new(arguments, json_string(NO_FLOW_CONTROL_ARGUMENT))
+               ?: json_array_extend(arguments, tls);
 }
 
 static json_t *render_arguments(const json_t *path, const json_t *credential)

@@ -4,19 +4,11 @@
 #include "model/record_json.h"
 #include "model/rnbd_session_name.h"
 
-static int refuse_unserved(struct problem *problem, const struct storage_node *node)
+static int refuse_unserved(struct problem *problem)
 {
-    struct error others = {""};
-
-    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
-        if (node_serves(node, each))
-            error_format(&others, "%s It does serve the protocol '%s'.", others.text,
-                         protocol_names[each]);
-    }
     return refusal_set(problem, "no_rdma_listener",
                        "The storage node does not listen for RDMA. The operator must start it with "
-                       "--rdma IP:PORT, on a card that `berthctl doctor` finds fit for RNBD.%s",
-                       others.text);
+                       "--rdma IP:PORT, on a card that `berthctl doctor` finds fit for RNBD.");
 }
 
 /* The client opens a connection for each CPU, and one more. */
@@ -41,15 +33,10 @@ static json_t *read_secret(json_t *reply)
                      time_to_json(expires_at), "session_name", name);
 }
 
-static bool needs_fused_reads(const json_t *path)
-{
-    return json_is_true(json_object_get(path, "needs_fused_reads"));
-}
-
 /* Best is a path that is up and serves every host. */
 static int rank(const json_t *path)
 {
-    return 2 * json_is_true(json_object_get(path, "up")) + !needs_fused_reads(path);
+    return 2 * json_is_true(json_object_get(path, "up")) + !listener_needs_fused_reads(path);
 }
 
 /* A map fails unless all its paths come up, so it gets only those of the best rank. The kernel
@@ -69,7 +56,7 @@ static json_t *render_rnbd(const struct attachment *attachment, const char *sess
     json_array_foreach (paths, index, path) {
         if (rank(path) < best)
             continue;
-        only_fused = needs_fused_reads(path);
+        only_fused = listener_needs_fused_reads(path);
         json_t *longer = json_sprintf("%s dest_port=%lld path=%s", json_string_value(words),
                                       json_integer_value(json_object_get(path, "port")),
                                       json_optional_text(path, "address"));

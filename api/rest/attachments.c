@@ -5,6 +5,8 @@
 #include "api/rest/handlers.h"
 #include "model/record_json.h"
 
+#define AUTO_PROTOCOL "auto"
+
 /* `access` may be NULL. */
 static int reply_attachment(struct request *request, unsigned status,
                             const struct attachment *attachment, json_t *access)
@@ -15,32 +17,36 @@ static int reply_attachment(struct request *request, unsigned status,
 }
 
 static int read_protocol(struct request *request, struct json_fields *fields,
-                         enum protocol *protocol)
+                         struct attach_order *order)
 {
     const char *name = protocol_names[PROTOCOL_RNBD];
     struct error supported = {""};
 
     json_field_string(fields, "protocol", JSON_OPTIONAL, NAME_MAX_BYTES, &name);
     int index = choice_find(protocol_names, name);
-    if (index >= 0) {
-        *protocol = index;
+    order->is_auto = text_equals(name, AUTO_PROTOCOL);
+    if (index >= 0)
+        order->protocol = index;
+    if (index >= 0 || order->is_auto)
         return 0;
-    }
     for (size_t i = 0; i < PROTOCOL_COUNT; i++)
-        error_format(&supported, "%s%s'%s'", supported.text,
-                     i == 0                   ? ""
-                     : i + 1 < PROTOCOL_COUNT ? ", "
-                                              : " and ",
-                     protocol_names[i]);
+        error_format(&supported, "%s%s'%s'", supported.text, i ? ", " : "", protocol_names[i]);
     return refuse(&request->op, "not_supported",
-                  "The field 'protocol' is '%s', and this server supports %s.", name,
-                  supported.text);
+                  "The field 'protocol' is '%s', and this server supports %s and '" AUTO_PROTOCOL
+                  "'.",
+                  name, supported.text);
+}
+
+/* Whether the protocol has the trait, or may turn out to have it. */
+static bool may_have(const struct attach_order *order, enum protocol_trait trait)
+{
+    return order->is_auto || protocol_has(order->protocol, trait);
 }
 
 static void read_user(struct json_fields *fields, struct attach_order *order)
 {
     enum json_presence presence =
-        protocol_has(order->protocol, PROTOCOL_NEEDS_HOST) ? JSON_REQUIRED : JSON_OPTIONAL;
+        may_have(order, PROTOCOL_NEEDS_HOST) ? JSON_REQUIRED : JSON_OPTIONAL;
 
     if (kind_of(json_optional_text(fields->object, "host") ?: "") == KIND_HOST)
         json_field_id(fields, "host", presence, kind_prefix(KIND_HOST), &order->host);
@@ -56,18 +62,17 @@ static void read_user(struct json_fields *fields, struct attach_order *order)
 static int read_order(struct request *request, struct attach_order *order)
 {
     struct json_fields fields;
-    int r = request_fields(request, &fields) ?: read_protocol(request, &fields, &order->protocol);
+    int r = request_fields(request, &fields) ?: read_protocol(request, &fields, order);
 
     if (r < 0)
         return r;
     json_field_bool(&fields, "fused_reads", JSON_OPTIONAL, &order->fused_reads);
-    if (order->fused_reads && !protocol_has(order->protocol, PROTOCOL_FUSES_READS))
+    if (order->fused_reads && !may_have(order, PROTOCOL_FUSES_READS))
         json_field_refuse(&fields, "fused_reads", "is only for the protocol 'rnbd'");
     json_field_choice(&fields, "mode", JSON_OPTIONAL, attachment_mode_names, &order->mode);
     read_user(&fields, order);
     json_field_bool(&fields, "dedicated", JSON_OPTIONAL, &order->dedicated);
     order->chooses_session = json_is_boolean(json_object_get(fields.object, "dedicated"));
-    order->dedicated |= !protocol_has(order->protocol, PROTOCOL_SHARES_SESSIONS);
     return http_fields_finish(request->http, &fields);
 }
 

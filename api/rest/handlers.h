@@ -29,7 +29,7 @@ handler create_policy, list_policies, get_policy, update_policy, delete_policy;
 
 /* hosts.c */
 handler create_host, list_hosts, list_hosts_of_tenant, get_host, update_host, delete_host;
-handler allow_tenant, disallow_tenant;
+handler report_abilities, allow_tenant, disallow_tenant;
 
 /* tokens.c. The owner is the tenant or the host in the path, or else the operator. */
 handler create_token, list_tokens, revoke_token;

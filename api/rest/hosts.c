@@ -49,6 +49,22 @@ int update_host(struct request *request)
     return r ?: hosts_update(request->op.db, &old, &new) ?: reply_host(request, 200);
 }
 
+int report_abilities(struct request *request)
+{
+    struct op *op = &request->op;
+    struct abilities abilities;
+    struct json_fields fields;
+    int r = request_fields(request, &fields);
+
+    if (r < 0)
+        return r;
+    abilities_read(&fields, &abilities);
+    r = http_fields_finish(request->http, &fields)
+            ?: host_record_abilities(op, op->subject.host_id, &abilities, request->http->peer);
+    request->is_routine = r == 0;
+    return r < 0 ? r : reply_done(request);
+}
+
 int delete_host(struct request *request)
 {
     return host_delete(&request->op, request->op.subject.host_id) ?: reply_done(request);

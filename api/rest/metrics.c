@@ -32,6 +32,7 @@ static const struct metric metrics[] = {
     {"berth_lost_volumes", "gauge", "Volumes and snapshots that have been given up, and not yet deleted."},
     {"berth_stalled_volumes", "gauge", "Volumes whose pool has not answered for 5 s."},
     {"berth_rdma_path_up", "gauge", "1 if the node listens there, on a port that is up."},
+    {"berth_tcp_path_up", "gauge", "1 if the node listens there for NVMe over TCP."},
     {"berth_node_up", "gauge", "1 if all storage nodes answer."},
     {"berth_node_reachable", "gauge", "1 if that node answers and is in service."},
     {"berth_node_database_full", "gauge", "1 while the disk of that node's database is full."},
@@ -124,11 +125,13 @@ static void expose_paths(struct exposition *to, const struct storage_node *node,
                          enum protocol protocol)
 {
     json_auto_t *paths = node_listeners(node, protocol);
+    const char *metric =
+        protocol_has(protocol, PROTOCOL_USES_RDMA) ? "berth_rdma_path_up" : "berth_tcp_path_up";
 
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const json_t *path = json_array_get(paths, i);
 
-        expose(to, "berth_rdma_path_up", json_is_true(json_object_get(path, "up")),
+        expose(to, metric, json_is_true(json_object_get(path, "up")),
                "node=\"%s\",protocol=\"%s\",address=\"%s\"", node->id, protocol_names[protocol],
                json_optional_text(path, "address"));
     }
@@ -141,7 +144,7 @@ static void expose_node(struct exposition *to, const struct storage_node *node)
         return;
     expose(to, "berth_node_database_full", node->is_database_full, "node=\"%s\"", node->id);
     for (enum protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        if (protocol_has(protocol, PROTOCOL_USES_RDMA))
+        if (protocol_has(protocol, PROTOCOL_HAS_QUEUES))
             expose_paths(to, node, protocol);
     }
 }

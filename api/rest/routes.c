@@ -126,6 +126,7 @@ const struct route api_routes[] = {
     {"GET", "/v1/hosts/{host}", OPERATOR, TAGGED, get_host, NULL},
     {"PATCH", "/v1/hosts/{host}", HOST, BODY | TAGGED, update_host, NULL},
     {"DELETE", "/v1/hosts/{host}", OPERATOR, GONE_OK | TAGGED, delete_host, NULL},
+    {"PUT", "/v1/hosts/{host}/abilities", HOST, BODY, report_abilities, NULL},
     {"PUT", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, BODY, allow_tenant, NULL},
     {"DELETE", "/v1/hosts/{host}/tenants/{tenant}", OPERATOR, 0, disallow_tenant, NULL},
     {"POST", "/v1/hosts/{host}/tokens", OPERATOR, BODY, create_token, NULL},

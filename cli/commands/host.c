@@ -8,6 +8,10 @@ static const struct column columns[] = {
     {"ID", .key = "id"},
     {"CPUS", .key = "cpus"},
     {"CREATED", .key = "created_at"},
+    {"PROTOCOLS", .key = "abilities.protocols"},
+    {"NVME-AUTH", .key = "abilities.nvme_authentication"},
+    {"NVME-TLS", .key = "abilities.nvme_tls"},
+    {"FUSED-READS", .key = "abilities.fused_reads"},
     {0},
 };
 

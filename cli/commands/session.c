@@ -28,8 +28,9 @@ static int rotate_secrets(struct invocation *call)
 
     if (r < 0)
         return r;
-    if (!json_object_get(present, "host_secret"))
-        return usage_error(call, "only an NVMe session that authenticates has secrets to rotate");
+    if (!json_object_get(present, "host_secret") && !json_object_get(present, "tls_key"))
+        return usage_error(
+            call, "only an NVMe session that authenticates or runs over TCP has secrets to rotate");
     return request_change(call, "POST", path,
                           json_pack("{sO sb}", "replaces", json_object_get(present, "generation"),
                                     "force", switch_is_on(call, OPTION_FORCE)),

@@ -130,6 +130,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_RDMA] = {"rdma", "ADDRESS", "an RDMA address to serve volumes on", .repeats = true},
     [OPTION_NVME_RDMA] = {"nvme-rdma", "ADDRESS", "an IP:PORT to serve NVMe over RDMA on",
                           .repeats = true},
+    [OPTION_NVME_TCP] = {"nvme-tcp", "ADDRESS",
+                         "an IP:PORT[,tls=optional] to serve NVMe over TCP on", .repeats = true},
     [OPTION_NBD] = {"nbd", "ADDRESS", "an IP:PORT or unix:PATH to serve NBD on", .repeats = true},
     [OPTION_CATALOG] = {"catalog", "URI", .help = "the catalog, if not the one in DIR"},
     [OPTION_LOG_LEVEL] = {"log-level", "LEVEL",

@@ -81,6 +81,7 @@ enum option_id {
     OPTION_DIR,
     OPTION_RDMA,
     OPTION_NVME_RDMA,
+    OPTION_NVME_TCP,
     OPTION_NBD,
     OPTION_CATALOG,
     OPTION_LOG_LEVEL,

@@ -21,7 +21,7 @@ enum {
     PROBE_TIMEOUT_MS = 2000,
     IDLE_PAUSE_MS = 3600 * 1000,
     REST_LIMIT = 64,
-    ARGUMENT_LIMIT = 32 + 6 * VALUE_LIMIT + REST_LIMIT,
+    ARGUMENT_LIMIT = 32 + 8 * VALUE_LIMIT + REST_LIMIT,
 };
 
 struct dev {
@@ -116,6 +116,7 @@ static int start_blockd(struct dev *dev, struct error *error)
 
     pass_on(arguments, "--rdma", dev->line->values[OPTION_RDMA]);
     pass_on(arguments, "--nvme-rdma", dev->line->values[OPTION_NVME_RDMA]);
+    pass_on(arguments, "--nvme-tcp", dev->line->values[OPTION_NVME_TCP]);
     pass_on(arguments, "--nbd", dev->line->values[OPTION_NBD]);
     pass_on(arguments, "--log-level", dev->line->values[OPTION_LOG_LEVEL]);
     append(arguments, (const char *const *)dev->line->rest);
@@ -266,7 +267,8 @@ static const struct command command = {
                "DIR/nbd.sock. Volumes are in the sparse file DIR/pool.disk, or in the directory\n"
                "DIR/pool if there is only that.",
     .required = WITH(DIR),
-    .optional = WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
+    .optional =
+        WITH(RDMA) | WITH(NVME_RDMA) | WITH(NVME_TCP) | WITH(NBD) | WITH(CATALOG) | WITH(LOG_LEVEL),
     .offline = true,
     .rest = "BLOCKD-OPTION...",
     .run = run_dev,

@@ -48,6 +48,13 @@ static void append_scalar(char cell[CELL_TEXT_SIZE], const json_t *value, enum c
         snprintf(cell + used, CELL_TEXT_SIZE - used, "%s%s", used ? "," : "", text);
 }
 
+static void append_value(char cell[CELL_TEXT_SIZE], const json_t *value, enum cell_format format)
+{
+    append_scalar(cell, value, format);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        append_scalar(cell, json_array_get(value, i), format);
+}
+
 /* A size is written with a unit only if that is exact, so that a user can type the same value back
  * in. */
 static void append_settings(char cell[CELL_TEXT_SIZE], json_t *object, const char *outer)
@@ -106,7 +113,7 @@ static const char *format_cell(char cell[CELL_TEXT_SIZE], const struct column *c
         const json_t *value = *dot ? json_lookup(item, dot + 1) : item;
         if (column->sibling && (!value || json_is_null(value)))
             value = json_object_get(*dot ? item : object, column->sibling);
-        append_scalar(cell, value, column->format);
+        append_value(cell, value, column->format);
     }
     if (*cell)
         return cell;

@@ -12,7 +12,7 @@ enum cell_format {
     CELL_PERCENT,
 };
 
-/* A list of columns ends with a NULL title, and has at most 16. */
+/* A list of columns ends with a NULL title, and has at most 24. */
 struct column {
     const char *title;
     /* "a.b" is b within a, at any depth; if a is an array, within each of its items. */

@@ -96,10 +96,11 @@ static int draft_node_config(struct config_draft *draft, const struct setup *set
                              const struct command_line *line, const struct new_pools *pools)
 {
     const char *const *rdma = line->values[OPTION_RDMA], *const *nbd = line->values[OPTION_NBD];
-    const char *const *nvme = line->values[OPTION_NVME_RDMA];
+    const char *const *nvme = line->values[OPTION_NVME_RDMA], *const *tcp =
+                                                                  line->values[OPTION_NVME_TCP];
     const struct pool_setting *disk = &pools->disk.pool;
     bool is_new = !setup_has(setup, "blockd.conf"), has_rdma = has_rdma_device();
-    bool chooses_listener = is_new && !*rdma && !*nvme && !*nbd;
+    bool chooses_listener = is_new && !*rdma && !*nvme && !*tcp && !*nbd;
     char in_directory[SETUP_TEXT_SIZE], on_disk[SETUP_TEXT_SIZE], prefix[sizeof(disk->name) + 1];
     const struct replacement replacements[] = {
         {"pool", LIST(pools->directory ? in_directory : NULL), .prefix = "default="},
@@ -108,6 +109,7 @@ static int draft_node_config(struct config_draft *draft, const struct setup *set
          is_new ? NULL : prefix, .may_add = true},
         {"rdma", .values = chooses_listener && has_rdma ? LIST("0.0.0.0") : rdma},
         {"nvme_rdma", .values = nvme},
+        {"nvme_tcp", .values = tcp},
         {"nbd", .values = chooses_listener && !has_rdma ? LIST("127.0.0.1") : nbd},
         {"traffic_class", line->values[OPTION_TRAFFIC_CLASS], .may_add = true},
         {"ack_timeout", line->values[OPTION_ACK_TIMEOUT], .may_add = true},
@@ -116,7 +118,8 @@ static int draft_node_config(struct config_draft *draft, const struct setup *set
 
     if (chooses_listener && !has_rdma)
         terminal_note(
-            "there is no RDMA device, so it serves NBD on this machine; see `berthctl doctor`");
+            "there is no RDMA device, so it serves NBD on this machine; see `berthctl doctor`, "
+            "or serve other machines with --force --nvme-tcp ADDRESS");
     snprintf(in_directory, sizeof(in_directory), "default=%s", pools->directory ?: "");
     snprintf(prefix, sizeof(prefix), "%s=", disk->name);
     snprintf(on_disk, sizeof(on_disk), "%s" DISK_PREFIX "%s", prefix, disk->location);
@@ -210,9 +213,9 @@ static const struct command command = {
         "With --force, the options that are given replace their keys in blockd.conf, and --disk\n"
         "erases a filesystem, partitions or other signatures. It erases no Berth pool, unless\n"
         "LVM, LUKS or RAID hides that pool.",
-    .optional = WITH(DISK) | WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NBD) |
-                WITH(TRAFFIC_CLASS) | WITH(ACK_TIMEOUT) | WITH(SERVER_NAME) | WITH(NODE_ONLY) |
-                WITH(CONFIG_DIR) | WITH(FORCE),
+    .optional = WITH(DISK) | WITH(POOL_DIR) | WITH(RDMA) | WITH(NVME_RDMA) | WITH(NVME_TCP) |
+                WITH(NBD) | WITH(TRAFFIC_CLASS) | WITH(ACK_TIMEOUT) | WITH(SERVER_NAME) |
+                WITH(NODE_ONLY) | WITH(CONFIG_DIR) | WITH(FORCE),
     .offline = true,
     .run = init,
 };

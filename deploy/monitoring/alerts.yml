@@ -120,6 +120,13 @@ groups:
         annotations:
           summary: "The {{ $labels.protocol }} path {{ $labels.address }} is down."
 
+      - alert: BerthTcpPathDown
+        expr: berth_tcp_path_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.protocol }} path {{ $labels.address }} is down."
+
       # The histogram includes the wait for QoS, which is not a fault. That wait can be subtracted
       # from a mean, but not from a percentile.
       - alert: BerthIoSlow

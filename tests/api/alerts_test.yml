@@ -132,6 +132,7 @@ tests:
       - {series: 'berth_pool_healthy{instance="a", node="down", pool="old"}', values: 0x5}
       - {series: 'berth_rdma_path_up{protocol="nvme-rdma", address="192.0.2.1"}', values: 1 0x4}
       - {series: 'berth_rdma_path_up{address="ip:192.0.2.2"}', values: 1x5}
+      - {series: 'berth_tcp_path_up{protocol="nvme-tcp", address="192.0.2.3"}', values: 1 0x4}
     alert_rule_test:
       - alertname: BerthPoolUnhealthy
         eval_time: 3m
@@ -143,6 +144,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, protocol: nvme-rdma, address: 192.0.2.1}
             exp_annotations: {summary: "The nvme-rdma path 192.0.2.1 is down."}
+      - alertname: BerthTcpPathDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, protocol: nvme-tcp, address: 192.0.2.3}
+            exp_annotations: {summary: "The nvme-tcp path 192.0.2.3 is down."}
 
   - name: loss, full disks and the clock
     interval: 1m

@@ -1,7 +1,9 @@
 """A running Berth with one tenant, and shorthands for what most tests do to it."""
 
+import subprocess
+
 from api import contract
-from harness.daemons import wait_until
+from harness.daemons import program, wait_until
 
 MIB = 1 << 20
 TENANT = "/v1/tenants/acme"
@@ -47,6 +49,11 @@ class Cloud:
     def attach(self, volume="disk", host="one", tenant="acme", **fields):
         return self.operator.create(
             f"/v1/tenants/{tenant}/volumes/{volume}/attachments", host=host, **fields)
+
+    def berthctl(self, *words):
+        return subprocess.run(
+            [program("berthctl"), "--api", self.api.address, "--token-file", self.api.token_file,
+             "--tenant", "acme", *words], capture_output=True, text=True)
 
     def restart_with(self, *arguments):
         self.api.command += arguments

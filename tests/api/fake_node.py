@@ -27,6 +27,12 @@ STATUS = {"not_found": 404, "size_unsupported": 422, "busy": 503, "store_failed"
 PRIVATE_DETAIL = "/srv/pools/private"
 NVME_LISTENER = {"address": "192.0.2.1", "port": 4420, "up": True, "max_io_bytes": 131072,
                  "max_commands": 1024}
+TCP_LISTENER = NVME_LISTENER | {"tls": "optional"}
+# What a node might give for a session over TCP.
+TCP_CREDENTIAL = {
+    "subsystem_nqn": "nqn.s", "host_nqn": "nqn.h",
+    "secrets": {"generation": 1, "spent": False, "host_secret": "h", "controller_secret": "c",
+                "tls_key": "k", "tls_identity": "NVMe1R01 nqn.h nqn.s d", "tls_psk": "6b" * 32}}
 
 
 class Refusal(Exception):
@@ -109,7 +115,7 @@ class FakeNode:
         self.id = "nod_" + secrets.token_hex(12)
         self.rdma = [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain"}]
         self.nbd = [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]
-        self.nvme, self.pools = [], ["default"]
+        self.nvme, self.nvme_tcp, self.pools = [], [], ["default"]
         self.ailing_volumes = {}
         self.volumes, self.sessions, self.attachments = {}, {}, {}
         self.settings = {}  # the newest message about each object
@@ -193,7 +199,7 @@ class FakeNode:
         return {"id": self.id, "version": "0.1.0", "epoch": self.epoch, "restores": 0,
                 "restored": False, "ailing_volumes": self.ailing_volumes,
                 "generation": max(self.generations.copy().values(), default=0), "rdma": self.rdma,
-                "nvme": self.nvme, "nbd": self.nbd, "pools": pools}
+                "nvme": self.nvme, "nvme_tcp": self.nvme_tcp, "nbd": self.nbd, "pools": pools}
 
     def put(self, collection, object_id, message):
         generation = message["generation"]
@@ -281,6 +287,25 @@ class SlowNode(FakeNode):
         return status
 
 
+class NvmeNode(FakeNode):
+    """Takes NVMe sessions too, and gives them all the same credential."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.nvme_credential, self.nvme_sessions = TCP_CREDENTIAL, {}
+
+    def put(self, collection, object_id, message):
+        if terms := {name: message.pop(name) for name in list(message) if name.startswith("nvme_")}:
+            self.nvme_sessions[object_id] = terms
+        return super().put(collection, object_id, message)
+
+    def credential(self, session_id, message):
+        if session_id in self.nvme_sessions:
+            return self.nvme_credential
+        message.pop("fused_reads", None)
+        return super().credential(session_id, message)
+
+
 class Relay(FakeNode):
     """Passes everything on to a real node, but claims its own RDMA listeners."""
 
@@ -292,5 +317,5 @@ class Relay(FakeNode):
         response = self.blockd.request(method, path, text)
         if response.status != 200:
             raise Refusal(response.body["code"])
-        listeners = {"rdma": self.rdma, "nvme": self.nvme}
+        listeners = {"rdma": self.rdma, "nvme": self.nvme, "nvme_tcp": self.nvme_tcp}
         return response.body | listeners if path == "/v1/node" else response.body

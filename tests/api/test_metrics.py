@@ -13,7 +13,7 @@ import yaml
 
 from api import contract
 from api.cloud import MIB, TENANT, VOLUMES, Cloud
-from api.fake_node import FakeNode
+from api.fake_node import TCP_LISTENER, FakeNode
 from api.monitoring import SHIPPED, Scrape, promtool
 from harness import certificates
 from harness.daemons import Api, wait_until
@@ -62,10 +62,11 @@ def refuse_a_connection(service, export):
 
 @pytest.fixture
 def full_scrape(service, folder):
-    """One in which every metric has a sample. Only a fake node has RDMA paths here."""
+    """One in which every metric has a sample. Only a fake node has paths here."""
     (folder / "fake").mkdir()
     with FakeNode(folder / "fake") as node, Api(folder / "fake", node.socket) as api:
-        paths = re.findall(r"^.*berth_rdma_path_up.*\n", Scrape(api.operator()).text, re.MULTILINE)
+        node.nvme_tcp = [TCP_LISTENER]
+        paths = re.findall(r"^.*berth_\w+_path_up.*\n", Scrape(api.operator()).text, re.MULTILINE)
     volume = service.volume()
     do_io(volume.export(), reads=1, writes=1)
     refuse_a_connection(service, volume.export(mode="ro"))

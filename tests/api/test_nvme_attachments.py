@@ -1,13 +1,11 @@
 """NVMe attachments on a real node, behind a relay that claims the listeners which it lacks here."""
 
-import subprocess
-
 import pytest
 
 from api.cloud import MIB, SESSIONS, TENANT, VOLUMES, Cloud, attachments_of, path_of
 from api.fake_node import NVME_LISTENER, FakeNode, Relay
 from harness.backups import adopt, back_up, restore_catalog
-from harness.daemons import Api, Blockd, program
+from harness.daemons import Api, Blockd
 from harness.nvme_probe import key_of
 
 NVME = "nvme-rdma"
@@ -23,12 +21,6 @@ def cloud(folder):
         started = Cloud(api, node)
         started.add_volume()
         yield started
-
-
-def berthctl(cloud, *words):
-    return subprocess.run(
-        [program("berthctl"), "--api", cloud.api.address, "--token-file", cloud.api.token_file,
-         "--tenant", "acme", *words], capture_output=True, text=True)
 
 
 def test_a_node_without_the_listener_says_so(folder):
@@ -49,7 +41,7 @@ def test_the_arguments_name_a_path_that_is_up_and_both_secrets(cloud):
         f"--hostid={nvme['host_id']}", f"--dhchap-secret={nvme['host_secret']}",
         f"--dhchap-ctrl-secret={nvme['controller_secret']}"]
     assert key_of(nvme["host_secret"]) != key_of(nvme["controller_secret"])
-    printed = berthctl(cloud, "volume", "attach", "disk", "--host", "one", "--protocol", NVME)
+    printed = cloud.berthctl("volume", "attach", "disk", "--host", "one", "--protocol", NVME)
     assert printed.stdout.splitlines() == [" ".join(path["connect_args"]) for path in nvme["paths"]]
 
     cloud.node.restart()
@@ -82,7 +74,7 @@ def test_a_rotation_is_safe_to_repeat_and_shows_in_the_hosts_list(cloud):
         "generation", "host_secret", "controller_secret"}
     cloud.admin.refused(409, "unknown_generation", "POST", route, {"replaces": 3})
 
-    rotation = berthctl(cloud, "session", "rotate", attachment["session_id"])
+    rotation = cloud.berthctl("session", "rotate", attachment["session_id"])
     assert rotation.stdout.split() == ["GENERATION", "3"]
     [listed] = cloud.operator.items("/v1/hosts/one/attachments")
     assert listed["secret_generation"] == 3
@@ -99,8 +91,8 @@ def test_only_the_operator_lets_a_host_in_without_a_secret_and_only_between_sess
     cloud.operator.refused(409, "in_use", "PUT", ALLOWANCE, {"nvme_access": OPEN})
     assert access() is None
     cloud.admin.delete(path_of(attachment))
-    assert berthctl(cloud, "host", "allow", "one", "--nvme-host-nqn", OPEN["host_nqn"],
-                    *(f"--nvme-address={each}" for each in OPEN["addresses"])).returncode == 0
+    assert cloud.berthctl("host", "allow", "one", "--nvme-host-nqn", OPEN["host_nqn"],
+                          *(f"--nvme-address={each}" for each in OPEN["addresses"])).returncode == 0
 
     attachment = cloud.attach(protocol=NVME)
     assert attachment["nvme"]["connect_args"][-1] == f"--hostnqn={OPEN['host_nqn']}"
@@ -111,7 +103,7 @@ def test_only_the_operator_lets_a_host_in_without_a_secret_and_only_between_sess
     cloud.node.restart()
     assert access() == OPEN and cloud.admin.get(path_of(attachment)) == attachment
     cloud.admin.delete(path_of(attachment))
-    assert berthctl(cloud, "host", "allow", "one", "--nvme-address", "none").returncode == 0
+    assert cloud.berthctl("host", "allow", "one", "--nvme-address", "none").returncode == 0
     assert "host_secret" in cloud.attach(protocol=NVME)["nvme"]
 
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from api.cloud import VOLUMES
+from api.fake_node import TCP_CREDENTIAL, TCP_LISTENER
 from cluster.simulated import SimulatedNodes
 from harness.daemons import wait_until
 from harness.service import MIB
@@ -17,14 +18,19 @@ LISTENERS = {
         "rdma": [{"address": "ip:192.0.2.1", "port": 1234, "keys": "plain", "up": False}]},
     "nvme-rdma": {"nvme": [{"address": "192.0.2.1", "port": 4420, "up": True,
                             "max_io_bytes": 131072, "max_commands": 128}]},
+    "nvme-tcp": {"nvme_tcp": [TCP_LISTENER]},
+    "tcp-local": {"nvme_tcp": [TCP_LISTENER | {"address": "127.0.0.1"}]},
+    "tcp-down": {"nvme_tcp": [TCP_LISTENER | {"up": False},
+                              TCP_LISTENER | {"address": "::1"}]},
+    "tcp-tls": {"nvme_tcp": [TCP_LISTENER | {"up": False},
+                             TCP_LISTENER | {"address": "192.0.2.2", "tls": "required"}]},
     "nbd": {"nbd": [{"host": "127.0.0.1", "port": 10809, "tls": "optional"}]},
     "nbd-tls": {"nbd": [{"host": "127.0.0.1", "port": 10809, "tls": "required"}]},
     "nbd-public": {"nbd": [{"host": "192.0.2.1", "port": 10809, "tls": "required"}]},
     "nbd-unix": {"nbd": [{"path": "/run/berth/nbd.sock", "tls": "optional"}]},
 }
 GRACE_SECONDS = 3 + 30
-CREDENTIAL = {"generation": 1, "name": "s", "spent": False, "expires_at": 1 << 32,
-              "subsystem_nqn": "nqn.s", "host_nqn": "nqn.h", "secrets": None}
+CREDENTIAL = {"generation": 1, "name": "s", "spent": False, "expires_at": 1 << 32} | TCP_CREDENTIAL
 
 
 class Cluster:
@@ -85,6 +91,11 @@ class Cluster:
                                  **({"host": host} if host else {}))
         return f"{volumes}/{name}"
 
+    def report(self, host, *protocols, **flags):
+        self.operator.request("POST", "/v1/hosts", {"name": host})
+        self.operator.expect(204, "PUT", f"/v1/hosts/{host}/abilities",
+                             {"protocols": protocols, "nvme_authentication": True} | flags)
+
     def drain(self, node):
         self.operator.expect(200, "PATCH", node.route, {"state": "draining"})
 
@@ -108,8 +119,9 @@ def cluster(start_fleet):
 
 
 def test_each_tenant_fails_over_to_a_node_with_its_listener_and_room(cluster):
-    dead = cluster.add("rnbd", "nvme-rdma", "nbd", iops=1000)
-    heirs = {protocol: cluster.add(protocol) for protocol in ("rnbd", "nvme-rdma", "nbd")}
+    protocols = ("rnbd", "nvme-rdma", "nvme-tcp", "nbd")
+    dead = cluster.add(*protocols, iops=1000)
+    heirs = {protocol: cluster.add(protocol) for protocol in protocols}
     roomy, booked = cluster.add(iops=1000), cluster.add("rnbd-down", "nbd-unix", iops=1000)
     cluster.volume(booked, "ballast", reserves=600)
     routes = {cluster.volume(dead, "disk", protocol, tenant=protocol): heir.id
@@ -175,18 +187,63 @@ def test_a_drain_counts_only_nbd_listeners_that_the_clients_can_use(cluster):
     guest = cluster.volume(old, "disk", "nbd", host=None)
     mapped = cluster.volume(old, "disk", "nbd", tenant="mapped")
     cluster.drain(old)
-    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nbd'")
+    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nbd',")
     assert cluster.node_id(guest) == cluster.node_id(mapped) == old.id
 
     new.listeners = ("nbd-public",)
     assert cluster.await_departure(guest, old) == new.id
-    cluster.await_refusal(new, "Hosts cannot reach it over NBD without TLS")
+    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nbd' without TLS")
     cluster.operator.expect(200, "PATCH", new.route, {"state": "cordoned"})
     neighbour = cluster.add("nbd-tls")
-    cluster.await_refusal(neighbour, "Hosts cannot reach it over NBD without TLS")
+    cluster.await_refusal(neighbour, "Hosts cannot reach it with the protocol 'nbd' without TLS")
     assert cluster.node_id(mapped) == old.id
     neighbour.listeners = ("nbd",)
     assert cluster.await_departure(mapped, old) == neighbour.id
+
+
+def test_a_drain_counts_only_tcp_listeners_that_the_hosts_can_use(cluster):
+    old, new = cluster.add("nvme-tcp"), cluster.add("tcp-down")
+    cluster.report("modern", "nvme-tcp", nvme_tls=True)
+    modern = cluster.volume(old, "disk", "nvme-tcp", host="modern")
+    unknown = cluster.volume(old, "disk", "nvme-tcp", tenant="unknown")
+    cluster.drain(old)
+    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nvme-tcp',")
+    assert cluster.node_id(modern) == cluster.node_id(unknown) == old.id
+
+    new.listeners = ("tcp-tls",)
+    assert cluster.await_departure(modern, old) == new.id
+    cluster.await_refusal(new, "Hosts cannot reach it with the protocol 'nvme-tcp' without TLS")
+    assert cluster.node_id(unknown) == old.id
+    new.listeners = ("nvme-tcp",)
+    assert cluster.await_departure(unknown, old) == new.id
+
+
+def test_a_tcp_listener_on_loopback_stands_in_only_on_its_machine(cluster):
+    old, far = cluster.add("tcp-local"), cluster.add("tcp-local")
+    cluster.relocate(far, "127.0.0.2")
+    route = cluster.volume(old, "disk", "nvme-tcp")
+    cluster.drain(old)
+    cluster.await_refusal(far, "Hosts cannot reach it with the protocol 'nvme-tcp',")
+    near = cluster.add("tcp-local")
+    assert cluster.await_departure(route, old) == near.id
+
+
+def test_auto_prefers_a_protocol_that_would_survive_a_failover(cluster):
+    def choice(name):
+        route = cluster.volume(home, name, "auto")
+        return cluster.operator.items(f"{route}/attachments")[0]["protocol"]
+
+    home = cluster.add("rnbd", "nvme-rdma", "nvme-tcp")
+    cluster.report("h1", "rnbd", "nvme-rdma", "nvme-tcp")
+    cluster.add("nvme-tcp", shared_id="ceph/2")
+    cluster.add("tcp-tls")
+    assert choice("without-heir") == "rnbd"
+    cluster.add("nvme-tcp")
+    assert choice("over-tcp") == "nvme-tcp"
+    best = cluster.add("nvme-rdma")
+    assert choice("over-rdma") == "nvme-rdma"
+    cluster.operator.delete(best.route)
+    assert choice("after-retirement") == "nvme-tcp"
 
 
 @pytest.mark.parametrize("event", ["drain", pytest.param("kill", marks=pytest.mark.long_tail)])

@@ -31,6 +31,8 @@ NOT_ADOPTED = {
     "sessions.last_device_id": "a counter, which an adoption raises above all IDs ever used",
     "sessions.secret_generation": "starts again at 1; agents only look for a change in it",
     "hosts.cpus": "the node is not told; the agent records it again when it starts",
+    "hosts.abilities": "the node is not told; the agent reports them again",
+    "hosts.reported_from": "comes with the next report of abilities",
     "hosts.created_at": "the node is not told, so a host gets the time of one of its sessions",
 }
 
@@ -179,6 +181,9 @@ def populate(service):
     command[command.index("--node") + 1] = str(service.relay.socket)
     service.api.restart()
     operator.create("/v1/hosts", name="h2", cpus=8)
+    operator.expect(204, "PUT", "/v1/hosts/h2/abilities", {"protocols": [NVME]})
+    # The tests reach the API through a Unix socket, which has no address.
+    service.sql("UPDATE hosts SET reported_from = '192.0.2.7' WHERE name = 'h2'")
     operator.expect(204, "PUT", "/v1/hosts/h2/tenants/acme",
                     {"nvme_access": {"addresses": ["192.0.2.7"]}})
     rotated = copy.attach("h1", protocol=NVME, mode="ro")

@@ -118,7 +118,7 @@ TEST(the_nodes_together_never_grant_more_than_the_quota)
     start();
     limits.of[QUOTA_QUEUE_PAIRS] = QUOTA;
     for (int i = 0; i < NODES; i++) {
-        nodes[i].sessions = nodes[i].rdma_sessions = 3;
+        nodes[i].sessions = nodes[i].queued_sessions = 3;
         nodes[i].share.quota.of[QUOTA_QUEUE_PAIRS] = 0;
     }
     for (int step = 0; step < 200000; step++) {
@@ -135,6 +135,26 @@ TEST(the_nodes_together_never_grant_more_than_the_quota)
     assert_true(admitted > 1000 && times_full > 1000);
 }
 
+TEST(a_node_whose_sessions_use_tcp_gets_no_memory_regions)
+{
+    struct quota_amounts limits = quota_unlimited();
+
+    limits.of[QUOTA_QUEUE_PAIRS] = limits.of[QUOTA_MEMORY_REGIONS] = 100;
+    start();
+    nodes[0].sessions = nodes[0].queued_sessions = 1;
+    nodes[1].sessions = nodes[1].queued_sessions = nodes[1].rdma_sessions = 1;
+    shares_divide(&limits, &no_qos, nodes, 2);
+    assert_int_equal(nodes[0].share.quota.of[QUOTA_QUEUE_PAIRS], 50);
+    assert_int_equal(nodes[1].share.quota.of[QUOTA_QUEUE_PAIRS], 50);
+    assert_int_equal(nodes[0].share.quota.of[QUOTA_MEMORY_REGIONS], 0);
+    assert_int_equal(nodes[1].share.quota.of[QUOTA_MEMORY_REGIONS], 100);
+
+    /* Out of reach, it may still have granted its queues. */
+    nodes[0].is_reachable = false;
+    shares_divide(&limits, &no_qos, nodes, 2);
+    assert_int_equal(nodes[1].share.quota.of[QUOTA_QUEUE_PAIRS], 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +162,7 @@ int main(void)
         cmocka_unit_test(a_node_out_of_reach_keeps_its_part_but_starves_nobody),
         cmocka_unit_test(no_share_lifts_a_limit),
         cmocka_unit_test(the_nodes_together_never_grant_more_than_the_quota),
+        cmocka_unit_test(a_node_whose_sessions_use_tcp_gets_no_memory_regions),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

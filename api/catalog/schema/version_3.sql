@@ -6,6 +6,10 @@ ALTER TABLE pools ADD COLUMN refused_tenants BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE node_files ADD COLUMN is_damaged BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE nodes ADD COLUMN nvme_tcp TEXT NOT NULL DEFAULT '[]';
 
+-- See model/abilities.h.
+ALTER TABLE hosts ADD COLUMN abilities TEXT;
+ALTER TABLE hosts ADD COLUMN reported_from TEXT;
+
 -- When the move was ordered, in microseconds since 1970.
 ALTER TABLE moves ADD COLUMN ordered_us BIGINT NOT NULL DEFAULT 0;
 

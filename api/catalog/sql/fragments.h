@@ -37,6 +37,15 @@
     "replace(replace(" node ".nbd, '\"host\":\"127.', ''), '\"host\":\"::1\"', '')"                \
     " LIKE '%\"host\":%'"
 
+/* Whether a node has a listener for NVMe over TCP that is up, and whose `tls` is LIKE that. */
+#define TCP_HAS_PATH(listeners, tls)                                                               \
+    listeners " LIKE '%\"up\":true,\"tls\":\"" tls "\",\"address\":%'"
+#define TCP_ANY_TLS "________"
+
+/* A node's listeners for NVMe over TCP, in which those on loopback have lost their address. */
+#define TCP_PUBLIC(node)                                                                           \
+    "replace(replace(" node ".nvme_tcp, '\"address\":\"127.', ''), '\"address\":\"::1\"', '')"
+
 /* The rest is for a node `n` that is to stand in for a node `o`, which may be the same. Nodes count
  * as being on one machine if the API reaches them at the same IP address. */
 #define NODE_IP(node) "coalesce(rtrim(" node ".address, '0123456789'), '127.0.0.1:')"
@@ -45,11 +54,16 @@
     "(n.nbd = '[]' OR (" NBD_HAS_TCP("o") " AND NOT " NBD_HAS_TCP("n") ")"                         \
     " OR (" NBD_HAS_PUBLIC("o") " AND NOT " NBD_HAS_PUBLIC("n") "))"
 
+/* The listeners for NVMe over TCP of `n` that all hosts of `o` can reach. */
+#define TCP_IN_REACH                                                                               \
+    "CASE WHEN " NODES_SHARE_MACHINE " AND " TCP_PUBLIC("o") " NOT LIKE '%\"address\":%'"          \
+    " THEN n.nvme_tcp ELSE " TCP_PUBLIC("n") " END"
+
 /* Whether the clients that `o` has with a protocol cannot reach `n`. */
 #define NODE_LACKS_LISTENER(protocol)                                                              \
     "CASE " protocol " WHEN 'rnbd' THEN n.rdma NOT LIKE '%\"up\":true%'"                           \
     " WHEN 'nvme-rdma' THEN n.nvme NOT LIKE '%\"up\":true%'"                                       \
-    " WHEN 'nvme-tcp' THEN n.nvme_tcp NOT LIKE '%\"up\":true%'"                                    \
+    " WHEN 'nvme-tcp' THEN NOT (" TCP_HAS_PATH(TCP_IN_REACH, TCP_ANY_TLS) ")"                      \
     " WHEN 'nbd' THEN " NODE_HAS_LESSER_NBD                                                        \
     " OR NOT (" NODES_SHARE_MACHINE " OR " NBD_HAS_PUBLIC("n") ") END"
 
@@ -57,6 +71,11 @@
  * public listener requires. */
 #define NODE_LACKS_PLAIN_NBD                                                                       \
     "(" NBD_HAS_PLAIN("o") " AND NOT (" NODES_SHARE_MACHINE " AND " NBD_HAS_PLAIN("n") "))"
+
+/* Whether a host without TLS for NVMe can use `o` but not `n`. */
+#define NODE_LACKS_PLAIN_TCP                                                                       \
+    "(o.nvme_tcp LIKE '%\"tls\":\"optional\"%'"                                                    \
+    " AND NOT (" TCP_HAS_PATH(TCP_IN_REACH, "optional") "))"
 
 /* Whether `n` lacks any kind of listener that `o` has. */
 #define NODE_LACKS_ANY_LISTENER                                                                    \

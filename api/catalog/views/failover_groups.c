@@ -24,9 +24,16 @@ enum {
     " FROM sessions s JOIN attachments a ON a.session_id = s.id WHERE s.node_id = $1"              \
     " AND s.tenant_id = $3 AND s.shared_pool = $2 AND a.state <> 'detaching'"
 #define IS_UNSERVED NODE_LACKS_LISTENER("s.protocol")
+
+/* For an attachment `a` in a session `s`: its host may be unable to use the TLS that `n` requires. */
+#define MAY_LACK_TLS                                                                               \
+    "CASE s.protocol WHEN 'nbd' THEN a.host_id IS NOT NULL AND " NODE_LACKS_PLAIN_NBD              \
+    " WHEN 'nvme-tcp' THEN " NODE_LACKS_PLAIN_TCP " AND NOT EXISTS (SELECT 1 FROM hosts h"         \
+    "  WHERE h.id = a.host_id AND h.abilities LIKE '%\"nvme_tls\":true%') END"
 #define SHORTFALL                                                                                  \
-    "(SELECT coalesce(sum(CASE WHEN " IS_UNSERVED " THEN 2 WHEN s.protocol = 'nbd'"                \
-    " AND a.host_id IS NOT NULL AND " NODE_LACKS_PLAIN_NBD " THEN 1 END), 0)" ATTACHMENTS ")"
+    "(SELECT coalesce(sum(CASE WHEN " IS_UNSERVED " THEN 2 WHEN " MAY_LACK_TLS " THEN 1 END), 0)"  \
+    ATTACHMENTS ")"
+#define FIRST_PROTOCOL(condition) "(SELECT min(s.protocol)" ATTACHMENTS " AND " condition ")"
 // clang-format on
 
 int failover_list_leaving_nodes(struct sql_db *db, json_t **ids)
@@ -126,14 +133,16 @@ int failover_list_candidates(struct sql_db *db, const struct failover_group *gro
 // clang-format on
 
 int failover_shortfall(struct sql_db *db, const struct failover_group *group, const char *node_id,
-                       char protocol[WORD_SIZE])
+                       struct shortfall_causes *causes)
 {
     int64_t shortfall = 0;
 
-    return sql_select(db, SQL_TARGETS(INTO(shortfall), INTO_TEXT(protocol, WORD_SIZE)),
-                      "SELECT " SHORTFALL ", (SELECT min(s.protocol)" ATTACHMENTS
-                      " AND " IS_UNSERVED ") FROM nodes o, nodes n WHERE o.id = $1 AND n.id = $4",
-                      OF_GROUP(group), SQL_TEXT(node_id))
+    return sql_select(
+               db,
+               SQL_TARGETS(INTO(shortfall), INTO(causes->unserved), INTO(causes->only_with_tls)),
+               "SELECT " SHORTFALL ", " FIRST_PROTOCOL(IS_UNSERVED) ", " FIRST_PROTOCOL(
+                   MAY_LACK_TLS) " FROM nodes o, nodes n WHERE o.id = $1 AND n.id = $4",
+               OF_GROUP(group), SQL_TEXT(node_id))
                ?: (int)shortfall;
 }
 

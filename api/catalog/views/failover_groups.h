@@ -39,12 +39,16 @@ int failover_list_family(struct sql_db *db, const struct volume *volume, json_t 
  * then those that have all the old node's listeners, and then by their headroom. */
 int failover_list_candidates(struct sql_db *db, const struct failover_group *group, json_t **ids);
 
+/* Each is the name of a protocol that attachments use, or empty. */
+struct shortfall_causes {
+    char unserved[WORD_SIZE], only_with_tls[WORD_SIZE];
+};
+
 /* Returns how badly a node would serve the group's attachments. One that it cannot serve counts 2.
- * An NBD attachment with a host counts 1 if only clients with TLS could follow, since the API
- * cannot tell whether that host uses the kernel's driver. Gives a protocol that it cannot serve, or
- * "". */
+ * One counts 1 if only clients with TLS could follow, and its host may be none of those: the API
+ * cannot tell whether it uses the kernel's nbd driver, or it has not reported TLS for NVMe. */
 int failover_shortfall(struct sql_db *db, const struct failover_group *group, const char *node_id,
-                       char protocol[WORD_SIZE]);
+                       struct shortfall_causes *causes);
 
 /* Whether the group's own node has a listener for any of its attachments. */
 int failover_has_working_attachment(struct sql_db *db, const struct failover_group *group);
