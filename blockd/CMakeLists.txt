@@ -4,8 +4,9 @@ target_link_libraries(berth_ring PUBLIC berth_common PkgConfig::liburing)
 # The data path, apart from the program so that tests can drive it.
 add_library(berth_datapath STATIC attachment.c io_slices.c io_space.c io_stats.c load.c session.c
   throttle.c worker.c frontend/rnbd.c
-  frontend/nbd/buffers.c frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c frontend/nbd/requests.c
-  frontend/nbd/server.c frontend/nbd/stream.c frontend/nbd/tls.c frontend/nbd/transmission.c
+  frontend/sockets/channel.c frontend/sockets/server.c frontend/sockets/stream.c
+  frontend/nbd/buffers.c frontend/nbd/handshake.c frontend/nbd/negotiate.c frontend/nbd/replies.c
+  frontend/nbd/requests.c frontend/nbd/server.c frontend/nbd/tls.c frontend/nbd/transmission.c
   frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/controllers.c frontend/nvme/events.c
   frontend/nvme/features.c frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c
   frontend/nvme/properties.c frontend/nvme/target.c)

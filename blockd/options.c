@@ -107,7 +107,7 @@ static int add_nbd_listener(void *context, const struct setting_value *value, st
                          "clear; tls=optional is for loopback and Unix sockets",
                          text);
     options->nbd_listeners[options->nbd_listener_count++] =
-        (struct nbd_listener_config){address, tls.is_second || !is_local};
+        (struct socket_listener_config){address, tls.is_second || !is_local};
     return 0;
 }
 

@@ -36,7 +36,7 @@ struct options {
     size_t pool_count;
     struct listener_config listeners[FABRIC_COUNT][MAX_LISTENERS];
     size_t listener_counts[FABRIC_COUNT];
-    struct nbd_listener_config nbd_listeners[MAX_LISTENERS];
+    struct socket_listener_config nbd_listeners[MAX_LISTENERS];
     size_t nbd_listener_count;
     struct rtrs_geometry geometry;
     bool sets_traffic_class;

@@ -88,7 +88,7 @@ static int open_listeners(struct node *node, struct error *error)
     if (r < 0)
         return error_set(error, r, "cannot set up NBD: %s", strerror(-r));
     for (size_t i = 0; r == 0 && i < options->nbd_listener_count; i++)
-        r = nbd_server_listen(node->nbd, &options->nbd_listeners[i], error);
+        r = socket_server_listen(nbd_server_sockets(node->nbd), &options->nbd_listeners[i], error);
     return r;
 }
 
@@ -98,7 +98,7 @@ static size_t log_listeners(const struct node *node)
     char endpoint[ENDPOINT_TEXT_SIZE];
 
     for (size_t i = 0; i < options->nbd_listener_count; i++) {
-        const struct nbd_listener_config *listener = &options->nbd_listeners[i];
+        const struct socket_listener_config *listener = &options->nbd_listeners[i];
         log_info("serving NBD on %s, with TLS %s",
                  listener->address.socket_path
                      ?: endpoint_format(endpoint, &listener->address.endpoint),
@@ -118,7 +118,7 @@ static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint 
     return endpoint_format_host(text, endpoint);
 }
 
-static json_t *describe_listener(const struct nbd_listener_config *listener)
+static json_t *describe_listener(const struct socket_listener_config *listener)
 {
     const struct listen_address *address = &listener->address;
     const char *tls = tls_name(listener->tls_required);
@@ -142,7 +142,7 @@ static int describe(struct node *node, json_t *addresses)
 
 static int start(struct node *node)
 {
-    return node->nbd ? nbd_server_start(node->nbd) : 0;
+    return node->nbd ? socket_server_start(nbd_server_sockets(node->nbd)) : 0;
 }
 
 static void stop(struct node *node)
@@ -152,7 +152,7 @@ static void stop(struct node *node)
 
 static uint64_t ping(void *server)
 {
-    return nbd_server_ping(server);
+    return mailbox_ping(&nbd_server_sockets(server)->mailbox);
 }
 
 static bool make_probe(struct node *node, struct thread_probe *probe)

@@ -12,18 +12,17 @@ static bool has_returned;
 static struct ring ring;
 static struct ring_op plug;
 
-/* These stand in for stream.c and server.c. */
-void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into,
-                        UNUSED bool fills_it)
+/* These stand in for the stream and the server. */
+void stream_receive(struct stream *stream, struct iovec into, UNUSED bool fills_it)
 {
     assert(into.iov_len > 0);
-    transmission->receiving = true;
-    transmission->receive_into = into;
+    stream->receiving = true;
+    stream->receive_into = into;
 }
 
-void nbd_stream_send(struct nbd_transmission *transmission)
+void stream_send(struct stream *stream)
 {
-    transmission->sending = true;
+    stream->sending = true;
 }
 
 void nbd_connection_returned(UNUSED struct message *message)
@@ -33,7 +32,7 @@ void nbd_connection_returned(UNUSED struct message *message)
 
 void fuzz_set_up(void)
 {
-    int r = mailbox_init(&server.mailbox);
+    int r = mailbox_init(&server.sockets.mailbox);
 
     assert(r == 0);
     nbd_leases_init(&server.leases);
@@ -77,18 +76,18 @@ static void finish_send(struct nbd_transmission *transmission)
 {
     size_t bytes = 0;
 
-    for (size_t count = nbd_gather_replies(transmission); count--;)
-        bytes += transmission->pieces[count].iov_len;
-    nbd_sent(transmission, bytes);
-    transmission->sending = false;
+    for (size_t count = stream_gather(&transmission->stream); count--;)
+        bytes += transmission->stream.pieces[count].iov_len;
+    stream_note_sent(&transmission->stream, bytes);
+    transmission->stream.sending = false;
 }
 
 static void finish_receive(struct nbd_transmission *transmission, struct input *input, size_t most)
 {
-    size_t count = MIN(MIN(transmission->receive_into.iov_len, most), input->count);
+    size_t count = MIN(MIN(transmission->stream.receive_into.iov_len, most), input->count);
 
-    input_take(input, transmission->receive_into.iov_base, count);
-    transmission->receiving = false;
+    input_take(input, transmission->stream.receive_into.iov_base, count);
+    transmission->stream.receiving = false;
     transmission->ending |= !count;
     nbd_received(transmission, count);
 }
@@ -103,15 +102,16 @@ static void finish_timer(struct nbd_transmission *transmission)
 
 static bool is_busy(const struct nbd_transmission *transmission)
 {
-    return transmission->receiving || transmission->sending || transmission->in_store ||
-           transmission->buffers.has_op;
+    return transmission->stream.receiving || transmission->stream.sending ||
+           transmission->in_store || transmission->buffers.has_op;
 }
 
 static void take_requests(unsigned choice, struct input input)
 {
     const struct nbd_negotiation agreed = {.structured = choice & 2,
                                            .allocation = (choice & 6) == 6};
-    struct nbd_connection connection = {.server = &server, .fd = -1, .export = known_export};
+    struct nbd_connection connection = {
+        .server = &server, .peer.channel.fd = -1, .export = known_export};
 
     nbd_transmission_new(&connection, &agreed);
     struct nbd_transmission *transmission = connection.transmission;
@@ -125,16 +125,16 @@ static void take_requests(unsigned choice, struct input input)
             finish_timer(transmission);
         if (!is_busy(transmission))
             break;
-        if (transmission->receiving)
+        if (transmission->stream.receiving)
             finish_receive(transmission, &input, (size_t)1 << (choice >> 4));
         else if (fake_volume_run())
             continue;
-        else if (transmission->sending)
+        else if (transmission->stream.sending)
             finish_send(transmission);
         nbd_make_progress(transmission);
     }
     has_returned = false;
-    mailbox_dispatch(&server.mailbox);
+    mailbox_dispatch(&server.sockets.mailbox);
     assert(has_returned && !fake_attachment.unfinished);
     nbd_transmission_free(transmission);
 }

@@ -7,8 +7,7 @@
 #include "blockd/frontend/nbd/internal.h"
 
 enum {
-    HANDSHAKE_TIMEOUT_MS = 10000,
-    MAX_OPTIONS = 64,
+    MAX_OPTIONS = 64
 };
 
 enum stage {
@@ -23,7 +22,6 @@ enum stage {
 struct nbd_handshake {
     struct nbd_connection *connection;
     struct nbd_negotiation negotiation;
-    uint64_t deadline_ms;
     enum stage stage, after_reply;
     size_t moved_bytes; /* in this stage */
     unsigned option_count;
@@ -44,8 +42,9 @@ static int find_export(struct nbd_negotiation *negotiation, const char *name)
     const char *reason = "its export name is wrong or detached";
 
     if (r == 0)
-        memcpy(connection->log_subject, export->tenant_id, sizeof(export->tenant_id));
-    if (r == 0 && connection->tls && !nbd_tls_is_for(connection, export->attachment_id)) {
+        memcpy(connection->peer.log_subject, export->tenant_id, sizeof(export->tenant_id));
+    if (r == 0 && connection->peer.channel.tls &&
+        !nbd_tls_is_for(connection, export->attachment_id)) {
         r = -ENOENT;
         reason = "its TLS key is another attachment's";
     } else if (r == 0 && !nbd_server_has_room(server, export)) {
@@ -56,8 +55,8 @@ static int find_export(struct nbd_negotiation *negotiation, const char *name)
         reason = r == -EDQUOT ? "its tenant's quota of sessions is used up" : reason;
     }
     if (r < 0)
-        log_warning_about(connection->log_subject, "refused an NBD client at %s: %s",
-                          connection->peer, reason);
+        log_warning_about(connection->peer.log_subject, "refused an NBD client at %s: %s",
+                          connection->peer.text, reason);
     return r;
 }
 
@@ -85,12 +84,13 @@ static void reply_and_go_on(struct nbd_handshake *handshake, enum nbd_next next)
 /* Returns 0 once all the bytes of this stage have been sent or received. */
 static int move(struct nbd_handshake *handshake, void *bytes, size_t count)
 {
+    const struct channel *channel = &handshake->connection->peer.channel;
+
     while (handshake->moved_bytes < count) {
         char *rest = (char *)bytes + handshake->moved_bytes;
         size_t left = count - handshake->moved_bytes;
-        ssize_t moved = handshake->stage == STAGE_REPLY
-                            ? nbd_try_send(handshake->connection, rest, left)
-                            : nbd_try_receive(handshake->connection, rest, left);
+        ssize_t moved = handshake->stage == STAGE_REPLY ? channel_try_send(channel, rest, left)
+                                                        : channel_try_receive(channel, rest, left);
         if (moved <= 0)
             return moved ?: -ECONNRESET;
         handshake->moved_bytes += moved;
@@ -128,21 +128,14 @@ static int take_data(struct nbd_handshake *handshake)
 static int shake_hands_over_tls(struct nbd_handshake *handshake)
 {
     struct nbd_connection *connection = handshake->connection;
-    int r = connection->tls ? 0 : nbd_tls_begin(connection);
+    int code, r = channel_shake_hands(&connection->peer.channel, &connection->server->tls, &code);
 
-    if (r < 0)
-        return r;
-    r = gnutls_handshake(connection->tls);
-    if (r == GNUTLS_E_AGAIN || r == GNUTLS_E_INTERRUPTED)
-        return -EAGAIN;
-    if (r < 0) {
-        gnutls_alert_send_appropriate(connection->tls, r);
+    if (r == -EKEYREJECTED)
         snprintf(handshake->tls_failure, sizeof(handshake->tls_failure),
-                 "its TLS handshake failed: %s", nbd_tls_explain(connection, r));
-        return -EKEYREJECTED;
-    }
-    enter(handshake, STAGE_OPTION_HEADER);
-    return 0;
+                 "its TLS handshake failed: %s", nbd_tls_explain(connection, code));
+    if (r == 0)
+        enter(handshake, STAGE_OPTION_HEADER);
+    return r;
 }
 
 static int step(struct nbd_handshake *handshake)
@@ -198,6 +191,7 @@ static void admit(struct nbd_connection *connection, const struct nbd_negotiatio
     int r = nbd_server_has_room(server, &agreed->export) ? nbd_transmission_new(connection, agreed)
                                                          : -EUSERS;
     nbd_handshake_end(connection);
+    r = r ?: socket_peer_admit(&connection->peer);
     if (r == 0)
         r = server->ops->join(server->context, connection->export.attachment_id,
                               &connection->transmission->user, &connection->session);
@@ -205,27 +199,23 @@ static void admit(struct nbd_connection *connection, const struct nbd_negotiatio
         nbd_connection_close(connection, strerror(-r));
         return;
     }
-    list_remove(&connection->link);
-    list_append(&server->admitted, &connection->link);
-    log_debug("admitted an NBD client at %s to %s", connection->peer,
+    log_debug("admitted an NBD client at %s to %s", connection->peer.text,
               connection->export.attachment_id);
 }
 
-static void socket_ready(struct watch *watch)
+void nbd_handshake_go_on(struct socket_peer *peer)
 {
-    struct nbd_connection *connection = CONTAINER_OF(watch, struct nbd_connection, watch);
+    struct nbd_connection *connection = nbd_connection_of(peer);
     struct nbd_handshake *handshake = connection->handshake;
     int r = 0;
 
-    if (!handshake)
-        return;
     while (r == 0 && handshake->stage != STAGE_DONE)
         r = step(handshake);
     if (r == -EAGAIN) {
-        bool writing = handshake->stage == STAGE_TLS ? gnutls_record_get_direction(connection->tls)
-                                                     : handshake->stage == STAGE_REPLY;
-        watch_for(connection->server->epoll_fd, connection->fd, watch,
-                  writing ? EPOLLOUT : EPOLLIN);
+        bool writing = handshake->stage == STAGE_TLS
+                           ? gnutls_record_get_direction(peer->channel.tls)
+                           : handshake->stage == STAGE_REPLY;
+        socket_peer_await(peer, writing ? EPOLLOUT : EPOLLIN);
     } else if (r < 0 || handshake->ending) {
         nbd_connection_close(connection, handshake->ending ?: explain(handshake, r));
     } else {
@@ -233,40 +223,28 @@ static void socket_ready(struct watch *watch)
     }
 }
 
-int nbd_handshake_begin(struct nbd_connection *connection, bool tls_required)
+int nbd_handshake_begin(struct socket_peer *peer)
 {
-    struct nbd_server *server = connection->server;
+    struct nbd_connection *connection = nbd_connection_of(peer);
     struct nbd_handshake *handshake = calloc(1, sizeof(*handshake));
 
     if (!handshake)
         return -ENOMEM;
     handshake->connection = connection;
     handshake->negotiation.find = find_export;
-    handshake->negotiation.tls_required = tls_required;
-    handshake->deadline_ms = monotonic_ms() + HANDSHAKE_TIMEOUT_MS;
+    handshake->negotiation.tls_required = peer->listener->tls_required;
     handshake->after_reply = STAGE_CLIENT_FLAGS;
     nbd_greet(&handshake->negotiation);
+    connection->server = CONTAINER_OF(peer->server, struct nbd_server, sockets);
     connection->handshake = handshake;
-    server->unauthenticated_count++;
-
-    int r = watch_add(server->epoll_fd, connection->fd, &connection->watch, socket_ready);
-    if (r == 0)
-        socket_ready(&connection->watch);
-    return r;
+    return 0;
 }
 
 void nbd_handshake_end(struct nbd_connection *connection)
 {
     if (!connection->handshake)
         return;
-    watch_remove(connection->server->epoll_fd, connection->fd);
-    connection->server->unauthenticated_count--;
     explicit_bzero(connection->handshake, sizeof(*connection->handshake));
     free(connection->handshake);
     connection->handshake = NULL;
-}
-
-uint64_t nbd_handshake_deadline_ms(const struct nbd_connection *connection)
-{
-    return connection->handshake->deadline_ms;
 }

@@ -3,20 +3,13 @@
  * worker's operations on it. The worker returns the transmission once it has nothing under way. */
 #pragma once
 
-#include <gnutls/gnutls.h>
-#include <sys/socket.h>
-
 #include "blockd/frontend/nbd/negotiate.h"
-#include "common/log_limit.h"
-#include "common/os/epoll_watch.h"
+#include "blockd/frontend/sockets/stream.h"
 
 enum {
     NBD_QUEUE_DEPTH = 128,
     NBD_INPUT_BYTES = 64 * 1024,
-    NBD_TLS_RECORD_BYTES = 16 * 1024,
-    NBD_SEND_PIECES = 64,
     NBD_MAX_REPLY_HEADER_BYTES = 28,
-    NBD_NOT_WAITING = -1,
 };
 
 /* buffers.c. Lets a few connections use more than NBD_BASE_BYTES of buffers. */
@@ -42,26 +35,13 @@ struct nbd_buffers {
 };
 
 struct nbd_server {
+    struct socket_server sockets;
     const struct nbd_server_ops *ops;
     void *context;
     unsigned max_connections;
-    pthread_t thread;
-    bool running;
-    struct mailbox mailbox;
-    struct message stop_message;
-    atomic_bool stopping;
+    struct tls_policy tls;
     struct nbd_leases leases;
-
-    /* Owned by the thread while it runs. */
-    int epoll_fd;
-    struct watch mailbox_watch;
-    gnutls_psk_server_credentials_t credentials;
-    struct list listeners;
-    struct list unauthenticated; /* connections that are negotiating, oldest first */
-    struct list admitted;
-    struct list closed; /* to be freed once no event can point to them */
-    unsigned unauthenticated_count;
-    uint64_t cut_all_ms;
+    uint64_t cut_all_ms; /* owned by the thread, and 0 until it stops */
 };
 
 /* What a client's TLS handshake has given as its username. */
@@ -72,15 +52,9 @@ enum nbd_tls_user {
 };
 
 struct nbd_connection {
+    struct socket_peer peer;
     struct nbd_server *server;
-    struct list link;
-    int fd;
-    struct watch watch;
-    gnutls_session_t tls; /* or NULL */
     enum nbd_tls_user tls_user;
-    union endpoint source;
-    char peer[ENDPOINT_TEXT_SIZE];
-    char log_subject[LOG_SUBJECT_SIZE]; /* its tenant, once it has named an export */
     struct nbd_export export;
     struct nbd_handshake *handshake;       /* until it is admitted or closed */
     struct nbd_transmission *transmission; /* once it is admitted */
@@ -109,17 +83,7 @@ struct nbd_transmission {
     bool structured, allocation;
     bool ending; /* the client has sent its last request */
 
-    /* Seconds without progress, or NBD_NOT_WAITING. The worker resets them; the server counts. */
-    atomic_int receive_wait, send_wait;
-
-    /* stream.c */
-    struct ring_op receive_op, send_op;
-    bool receiving, sending;
-    int receive_flags;
-    struct iovec receive_into, pieces[NBD_SEND_PIECES];
-    struct msghdr message;
-    size_t record_bytes;
-    uint8_t record[NBD_TLS_RECORD_BYTES];
+    struct stream stream;
 
     /* requests.c */
     uint8_t input[NBD_INPUT_BYTES];
@@ -132,7 +96,6 @@ struct nbd_transmission {
 
     /* replies.c */
     struct list replies;
-    size_t sent_bytes; /* of the first reply */
 
     /* transmission.c */
     struct nbd_buffers buffers;
@@ -140,28 +103,32 @@ struct nbd_transmission {
     struct nbd_request requests[NBD_QUEUE_DEPTH];
 };
 
+static inline struct nbd_connection *nbd_connection_of(struct socket_peer *peer)
+{
+    return CONTAINER_OF(peer, struct nbd_connection, peer);
+}
+
+static inline struct nbd_transmission *nbd_transmission_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct nbd_transmission, stream);
+}
+
 /* server.c, on the server's thread */
 void nbd_connection_close(struct nbd_connection *connection, const char *reason);
 void nbd_connection_returned(struct message *message);
 bool nbd_server_has_room(struct nbd_server *server, const struct nbd_export *export);
 
 /* handshake.c, on the server's thread */
-int nbd_handshake_begin(struct nbd_connection *connection, bool tls_required);
+int nbd_handshake_begin(struct socket_peer *peer);
+void nbd_handshake_go_on(struct socket_peer *peer);
 void nbd_handshake_end(struct nbd_connection *connection);
-uint64_t nbd_handshake_deadline_ms(const struct nbd_connection *connection);
 
 /* tls.c */
 int nbd_tls_init(struct nbd_server *server);
-int nbd_tls_begin(struct nbd_connection *connection);
 bool nbd_tls_is_for(const struct nbd_connection *connection, const char *attachment_id);
 
 /* Explains why the TLS handshake has failed with this error code of GnuTLS. */
 const char *nbd_tls_explain(const struct nbd_connection *connection, int code);
-
-/* Each returns a count of bytes, 0 at the end, -EAGAIN, or another negative errno. After -EAGAIN, a
- * send has to be repeated with the same bytes. */
-ssize_t nbd_try_receive(const struct nbd_connection *connection, void *bytes, size_t count);
-ssize_t nbd_try_send(const struct nbd_connection *connection, const void *bytes, size_t count);
 
 /* transmission.c. Creating and freeing run on the server's thread, and the rest on the worker. */
 int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed);
@@ -187,15 +154,11 @@ bool nbd_buffers_place(struct nbd_request *request, uint32_t bytes);
 /* Sets the timer that gives memory back, if there is need. */
 void nbd_buffers_watch(struct nbd_transmission *transmission);
 
-/* stream.c */
-void nbd_stream_receive(struct nbd_transmission *transmission, struct iovec into, bool fills_it);
-void nbd_stream_send(struct nbd_transmission *transmission);
-
 /* requests.c */
 void nbd_received(struct nbd_transmission *transmission, size_t count);
 void nbd_take_requests(struct nbd_transmission *transmission);
 
 /* replies.c */
 void nbd_reply(struct nbd_request *request, enum nbd_error error);
-size_t nbd_gather_replies(struct nbd_transmission *transmission);
-void nbd_sent(struct nbd_transmission *transmission, size_t count);
+void nbd_gather_replies(struct stream *stream);
+void nbd_release_sent(struct stream *stream);

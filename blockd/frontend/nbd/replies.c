@@ -58,38 +58,21 @@ void nbd_reply(struct nbd_request *request, enum nbd_error error)
     list_append(&request->transmission->replies, &request->link);
 }
 
-static void add_piece(struct iovec **piece, size_t *skipped, void *bytes, size_t count)
+void nbd_gather_replies(struct stream *stream)
 {
-    size_t skip = MIN(*skipped, count);
-
-    *skipped -= skip;
-    if (skip < count)
-        *(*piece)++ = (struct iovec){(char *)bytes + skip, count - skip};
-}
-
-/* Fills `pieces` with as much of the unsent replies as fits, and returns the number of pieces. */
-size_t nbd_gather_replies(struct nbd_transmission *transmission)
-{
-    struct iovec *piece = transmission->pieces;
-    size_t skipped = transmission->sent_bytes;
-
-    list_for_each (struct nbd_request, request, &transmission->replies, link) {
-        if (piece + 2 > transmission->pieces + NBD_SEND_PIECES)
+    list_for_each (struct nbd_request, request, &nbd_transmission_of(stream)->replies, link) {
+        if (!stream_has_room(stream, 2))
             break;
-        add_piece(&piece, &skipped, request->header, request->header_bytes);
-        add_piece(&piece, &skipped, request->io.request.data, request->payload_bytes);
+        stream_add_piece(stream, request->header, request->header_bytes);
+        stream_add_piece(stream, request->io.request.data, request->payload_bytes);
     }
-    return piece - transmission->pieces;
 }
 
-void nbd_sent(struct nbd_transmission *transmission, size_t count)
+void nbd_release_sent(struct stream *stream)
 {
-    transmission->sent_bytes += count;
-    list_for_each (struct nbd_request, request, &transmission->replies, link) {
-        size_t bytes = request->header_bytes + request->payload_bytes;
-        if (transmission->sent_bytes < bytes)
+    list_for_each (struct nbd_request, request, &nbd_transmission_of(stream)->replies, link) {
+        if (!stream_take_sent(stream, request->header_bytes + request->payload_bytes))
             break;
-        transmission->sent_bytes -= bytes;
         nbd_request_release(request);
     }
 }

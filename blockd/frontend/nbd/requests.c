@@ -60,7 +60,7 @@ static void io_done(struct io *io, int status)
 static bool may_be_stale(struct nbd_transmission *transmission, const struct nbd_request *request)
 {
     struct attachment *attachment = transmission->user.attachment;
-    struct pollfd socket = {.fd = transmission->connection->fd, .events = POLLRDHUP};
+    struct pollfd socket = {.fd = transmission->connection->peer.channel.fd, .events = POLLRDHUP};
 
     if (!store_op_changes(commands[request->command].op))
         return false;
@@ -198,7 +198,9 @@ static void receive_more(struct nbd_transmission *transmission)
     struct iovec into = receives_payload(transmission)
                             ? missing_payload(transmission)
                             : (struct iovec){transmission->input + kept, wanted - kept};
-    nbd_stream_receive(transmission, into, receives_payload(transmission));
+    stream_receive(&transmission->stream, into, receives_payload(transmission));
+    if (transmission->filling || kept)
+        stream_expect_input(&transmission->stream);
 }
 
 void nbd_received(struct nbd_transmission *transmission, size_t count)

@@ -4,7 +4,7 @@
 
 #include "auth/export.h"
 #include "blockd/attachment.h"
-#include "common/net/listener.h"
+#include "blockd/frontend/sockets/server.h"
 
 struct nbd_export {
     char attachment_id[ID_SIZE], tenant_id[ID_SIZE];
@@ -29,25 +29,14 @@ struct nbd_server_ops {
     void (*derive_key)(void *context, const char *attachment_id, uint8_t key[EXPORT_KEY_BYTES]);
 };
 
-struct nbd_listener_config {
-    struct listen_address address;
-    bool tls_required;
-};
-
 struct nbd_server;
 
 /* A tenant gets at most a quarter of `max_connections`. */
 int nbd_server_new(const struct nbd_server_ops *ops, void *context, unsigned max_connections,
                    struct nbd_server **server);
 
-/* Before nbd_server_start(). The configuration must outlive the server. */
-int nbd_server_listen(struct nbd_server *server, const struct nbd_listener_config *config,
-                      struct error *error);
-
-int nbd_server_start(struct nbd_server *server);
-
-/* Like mailbox_ping(), for the server's thread. */
-uint64_t nbd_server_ping(struct nbd_server *server);
+/* For listening and starting. */
+struct socket_server *nbd_server_sockets(struct nbd_server *server);
 
 /* Stops reading requests, closes each connection once its replies have been sent or after 10 s, and
  * waits for the connections' IO. So the workers must still be running. */

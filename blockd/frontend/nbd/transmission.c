@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 
 #include "blockd/frontend/nbd/internal.h"
-#include "common/file.h"
 #include "common/os/pages.h"
 
 static struct nbd_transmission *transmission_of(struct attachment_user *user)
@@ -12,6 +11,7 @@ static struct nbd_transmission *transmission_of(struct attachment_user *user)
 
 static void joined(struct attachment_user *user)
 {
+    transmission_of(user)->stream.ring = user->ring;
     nbd_make_progress(transmission_of(user));
 }
 
@@ -20,6 +20,32 @@ static void evicted(struct attachment_user *user)
     nbd_fail(transmission_of(user), "its attachment was detached");
     nbd_make_progress(transmission_of(user));
 }
+
+static void received(struct stream *stream, ssize_t count)
+{
+    struct nbd_transmission *transmission = nbd_transmission_of(stream);
+
+    if (count < 0)
+        nbd_fail(transmission, "the connection broke");
+    else if (count > 0)
+        nbd_received(transmission, count);
+    /* A client that closes without NBD_CMD_DISC has died, and its waiting writes must not land much
+     * later. */
+    if (count == 0 && !transmission->connection->server->sockets.stopping)
+        nbd_abandon_requests(transmission);
+    transmission->ending |= count == 0;
+    nbd_make_progress(transmission);
+}
+
+static void send_ended(struct stream *stream, bool has_failed)
+{
+    if (has_failed)
+        nbd_fail(nbd_transmission_of(stream), "the connection broke");
+    nbd_make_progress(nbd_transmission_of(stream));
+}
+
+static const struct stream_ops stream_ops = {received, nbd_gather_replies, nbd_release_sent,
+                                             send_ended};
 
 int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_negotiation *agreed)
 {
@@ -33,8 +59,7 @@ int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_neg
     transmission->user.evicted = evicted;
     transmission->structured = agreed->structured;
     transmission->allocation = agreed->allocation;
-    atomic_init(&transmission->receive_wait, NBD_NOT_WAITING);
-    atomic_init(&transmission->send_wait, NBD_NOT_WAITING);
+    stream_init(&transmission->stream, &stream_ops, &connection->peer.channel);
     list_init(&transmission->replies);
     list_init(&transmission->unused);
     for (size_t i = 0; i < NBD_QUEUE_DEPTH; i++) {
@@ -42,10 +67,7 @@ int nbd_transmission_new(struct nbd_connection *connection, const struct nbd_neg
         list_init(&transmission->requests[i].buffer_link);
         list_append(&transmission->unused, &transmission->requests[i].link);
     }
-
-    /* io_uring waits for a socket by itself. GnuTLS makes its own system calls, which must not
-     * block. */
-    return nbd_buffers_init(transmission) ?: set_nonblocking(connection->fd, connection->tls);
+    return nbd_buffers_init(transmission);
 }
 
 void nbd_transmission_free(struct nbd_transmission *transmission)
@@ -87,22 +109,23 @@ void nbd_fail(struct nbd_transmission *transmission, const char *reason)
     if (transmission->failure)
         return;
     transmission->failure = reason;
-    shutdown(transmission->connection->fd, SHUT_RDWR);
+    channel_shut(&transmission->connection->peer.channel, SHUT_RDWR);
     nbd_abandon_requests(transmission);
 }
 
 void nbd_make_progress(struct nbd_transmission *transmission)
 {
-    if (!transmission->failure && !transmission->ending && !transmission->receiving)
+    if (!transmission->failure && !transmission->ending && !transmission->stream.receiving)
         nbd_take_requests(transmission);
-    if (!transmission->failure && !transmission->sending && !list_is_empty(&transmission->replies))
-        nbd_stream_send(transmission);
+    if (!transmission->failure && !transmission->stream.sending &&
+        !list_is_empty(&transmission->replies))
+        stream_send(&transmission->stream);
     nbd_buffers_watch(transmission);
     /* A connection that is still open always has one of these under way. */
-    if (transmission->receiving || transmission->sending || transmission->in_store ||
+    if (transmission->stream.receiving || transmission->stream.sending || transmission->in_store ||
         transmission->buffers.has_op)
         return;
     attachment_leave(&transmission->user);
-    mailbox_post(&transmission->connection->server->mailbox, &transmission->return_message,
+    mailbox_post(&transmission->connection->server->sockets.mailbox, &transmission->return_message,
                  nbd_connection_returned);
 }
