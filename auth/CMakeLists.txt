@@ -1,2 +1,3 @@
-add_library(berth_auth STATIC credential.c dhchap.c export.c interchange.c subsystem.c token.c)
+add_library(berth_auth STATIC credential.c dhchap.c export.c interchange.c nvme_tls.c
+  subsystem.c token.c)
 target_link_libraries(berth_auth PUBLIC berth_names PRIVATE PkgConfig::gnutls)

@@ -252,9 +252,3 @@ enum dhchap_outcome dhchap_handle_receive(struct dhchap *chap, uint8_t *buffer, 
     memcpy(buffer, chap->message, MIN(bytes, chap->message_bytes));
     return stage == DHCHAP_SUCCESS_DUE && !chap->is_mutual ? DHCHAP_SUCCEEDED : DHCHAP_GOES_ON;
 }
-
-const char *dhchap_format_secret(char text[DHCHAP_SECRET_TEXT_SIZE],
-                                 const uint8_t secret[DHCHAP_SECRET_BYTES])
-{
-    return interchange_format(text, INTERCHANGE_DHCHAP, secret);
-}

@@ -12,7 +12,6 @@
 
 enum {
     DHCHAP_SECRET_BYTES = INTERCHANGE_KEY_BYTES,
-    DHCHAP_SECRET_TEXT_SIZE = INTERCHANGE_TEXT_SIZE,
     DHCHAP_MAX_HASH_BYTES = 64,
     DHCHAP_HEADER_BYTES = 16,
 };
@@ -60,7 +59,3 @@ enum dhchap_outcome {
 enum dhchap_outcome dhchap_handle_send(struct dhchap *chap, const struct dhchap_parties *parties,
                                        const uint8_t *message, size_t bytes);
 enum dhchap_outcome dhchap_handle_receive(struct dhchap *chap, uint8_t *buffer, size_t bytes);
-
-/* "DHHC-1:00:…:", as nvme-cli and Linux take it. Returns `text`, or NULL without memory. */
-const char *dhchap_format_secret(char text[DHCHAP_SECRET_TEXT_SIZE],
-                                 const uint8_t secret[DHCHAP_SECRET_BYTES]);

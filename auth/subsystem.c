@@ -35,11 +35,11 @@ void subsystem_host_nqn(char nqn[NQN_SIZE], const struct credential_key *key, co
 }
 
 static void derive(uint8_t secret[DHCHAP_SECRET_BYTES], const struct credential_key *key,
-                   const char *side, const char *session_id, uint64_t generation)
+                   const char *purpose, const char *session_id, uint64_t generation)
 {
     char text[CREDENTIAL_NAME_SIZE];
 
-    snprintf(text, sizeof(text), "dhchap-%s-%s-%" PRIu64, side, session_id, generation);
+    snprintf(text, sizeof(text), "%s-%s-%" PRIu64, purpose, session_id, generation);
     credential_sign(key, text, secret);
 }
 
@@ -48,7 +48,13 @@ struct dhchap_secrets subsystem_secrets(const struct credential_key *key, const 
 {
     struct dhchap_secrets secrets = {.generation = generation};
 
-    derive(secrets.host, key, "host", session_id, generation);
-    derive(secrets.controller, key, "controller", session_id, generation);
+    derive(secrets.host, key, "dhchap-host", session_id, generation);
+    derive(secrets.controller, key, "dhchap-controller", session_id, generation);
     return secrets;
+}
+
+void subsystem_tls_key(uint8_t tls_key[NVME_TLS_KEY_BYTES], const struct credential_key *key,
+                       const char *session_id, uint64_t generation)
+{
+    derive(tls_key, key, "nvme-tls", session_id, generation);
 }

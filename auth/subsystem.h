@@ -4,7 +4,7 @@
 
 #include "auth/credential.h"
 #include "auth/dhchap.h"
-#include "model/nvme_names.h"
+#include "auth/nvme_tls.h"
 
 /* NVME_SUBSYSTEM_PREFIX "KEY-SESSION-PROOF". The mapping code finds a session by the ID in it. */
 void subsystem_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,
@@ -20,3 +20,7 @@ void subsystem_host_nqn(char nqn[NQN_SIZE], const struct credential_key *key, co
 
 struct dhchap_secrets subsystem_secrets(const struct credential_key *key, const char *session_id,
                                         uint64_t generation);
+
+/* The key with which a host is configured. */
+void subsystem_tls_key(uint8_t tls_key[NVME_TLS_KEY_BYTES], const struct credential_key *key,
+                       const char *session_id, uint64_t generation);

@@ -9,9 +9,12 @@ add_library(berth_datapath STATIC attachment.c io_slices.c io_space.c io_stats.c
   frontend/nbd/requests.c frontend/nbd/server.c frontend/nbd/tls.c frontend/nbd/transmission.c
   frontend/nvme/admin.c frontend/nvme/connect.c frontend/nvme/controllers.c frontend/nvme/events.c
   frontend/nvme/features.c frontend/nvme/identify.c frontend/nvme/io.c frontend/nvme/logs.c
-  frontend/nvme/properties.c frontend/nvme/target.c)
+  frontend/nvme/properties.c frontend/nvme/stale_writes.c frontend/nvme/target.c
+  frontend/nvme_tcp/negotiate.c frontend/nvme_tcp/pdu.c frontend/nvme_tcp/queue.c
+  frontend/nvme_tcp/receive.c frontend/nvme_tcp/send.c frontend/nvme_tcp/server.c
+  frontend/nvme_tcp/sessions.c frontend/nvme_tcp/slots.c)
 target_link_libraries(berth_datapath PUBLIC berth_guard berth_quota berth_ring berth_transport
-                                     PRIVATE berth_auth PkgConfig::gnutls)
+                                     PRIVATE berth_auth PkgConfig::gnutls PkgConfig::libisal)
 
 add_subdirectory(store)
 

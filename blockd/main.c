@@ -43,8 +43,8 @@ static void announce(const struct node *node)
     for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++)
         count += listener_protocols[i]->log_listeners(node);
     if (!count)
-        log_warning(
-            "without --rdma, --nvme-rdma or --nbd, volumes can be created but not attached");
+        log_warning("without --rdma, --nvme-rdma, --nvme-tcp or --nbd, volumes can be created but "
+                    "not attached");
 }
 
 static int share_socket(const struct options *options, struct error *error)

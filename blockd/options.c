@@ -15,6 +15,7 @@
 
 enum {
     MAX_NBD_CONNECTIONS = 16384,
+    MAX_NVME_TCP_CONNECTIONS = 1000000,
     MAX_CONNECTS_PER_SECOND = 100000,
 };
 
@@ -70,16 +71,58 @@ static int add_listener(void *context, const struct setting_value *value, struct
     return 0;
 }
 
+static int refuse_nvme_address(const char *text, struct error *error)
+{
+    return error_set(error, -EINVAL, "'%s' is not like 192.0.2.1:4420 or [2001:db8::1]:4420", text);
+}
+
 static int add_nvme_listener(void *context, const struct setting_value *value, struct error *error)
 {
     struct options *options = context;
     struct listener_config listener = {0};
 
     if (nvme_address_parse(value->text, &listener.address) < 0)
-        return error_set(error, -EINVAL, "'%s' is not like 192.0.2.1:4420 or [2001:db8::1]:4420",
-                         value->text);
+        return refuse_nvme_address(value->text, error);
     options->listeners[FABRIC_NVME][options->listener_counts[FABRIC_NVME]++] = listener;
     return 0;
+}
+
+/* A host's paths differ in their IP addresses, and not in their ports. */
+static int check_nvme_tcp_address(const struct options *options, const union endpoint *address,
+                                  struct error *error)
+{
+    char host[INET6_ADDRSTRLEN];
+
+    endpoint_format_host(host, address);
+    if (endpoint_is_wildcard(address))
+        return error_set(error, -EINVAL,
+                         "hosts are told this address, and cannot connect to %s; give this "
+                         "machine's address on each storage network",
+                         host);
+    for (size_t i = 0; i < options->nvme_tcp_listener_count; i++) {
+        if (endpoint_is_same_host(address, &options->nvme_tcp_listeners[i].address.endpoint))
+            return error_set(error, -EINVAL, "%s is given twice; each path needs its own address",
+                             host);
+    }
+    return 0;
+}
+
+static int add_nvme_tcp_listener(void *context, const struct setting_value *value,
+                                 struct error *error)
+{
+    struct options *options = context;
+    struct suffix tls = {.name = "tls", .values = {tls_name(false), tls_name(true)}};
+    union endpoint address;
+    int r = take_suffixes(value->text, &tls, 1, error);
+
+    if (r == 0 && endpoint_parse(value->text, NVME_RDMA_IP_PORT, &address) < 0)
+        r = refuse_nvme_address(value->text, error);
+    r = r ?: check_nvme_tcp_address(options, &address, error);
+    if (r == 0)
+        options->nvme_tcp_listeners[options->nvme_tcp_listener_count++] =
+            (struct socket_listener_config){
+                {.endpoint = address}, tls.given ? tls.is_second : !endpoint_is_loopback(&address)};
+    return r;
 }
 
 static int add_nbd_listener(void *context, const struct setting_value *value, struct error *error)
@@ -195,6 +238,12 @@ static const struct setting settings[] = {
      .repeats = MAX_LISTENERS},
     {"nvme-rdma", "ADDRESS[:PORT]", "listen for NVMe over RDMA on an IP address (port 4420)",
      add_nvme_listener, .repeats = MAX_LISTENERS},
+    {"nvme-tcp", "ADDRESS[:PORT]",
+     "listen for NVMe over TCP (port 4420), with TLS off this machine unless ,tls=optional",
+     add_nvme_tcp_listener, .repeats = MAX_ADVERTISED_PATHS},
+    {"nvme-tcp-connections", "N",
+     "NVMe queues over TCP in all (default by the limit on descriptors)", setting_take_count,
+     AT(nvme_tcp_connections), .most = MAX_NVME_TCP_CONNECTIONS},
     {"nvme-queues", "N", "the most IO queues that an NVMe host gets on each path, up to 64",
      setting_take_count, AT(nvme_queues), .most = NVME_MAX_IO_QUEUES, .fallback = "8"},
     {"traffic-class", "N", "the ToS byte of RDMA packets, up to 255 (default as each host's)",
@@ -215,8 +264,9 @@ static const struct setting settings[] = {
      .fallback = "128"},
     {"max-io-size", "SIZE", "the largest request, a multiple of 4KiB up to 508KiB", take_io_size,
      .fallback = "128KiB"},
-    {"connect-rate", "N", "RDMA paths that a tenant may connect in a second", setting_take_count,
-     AT(connects_per_second), .most = MAX_CONNECTS_PER_SECOND, .fallback = "20"},
+    {"connect-rate", "N", "RDMA paths and NVMe queues that a tenant may connect in a second",
+     setting_take_count, AT(connects_per_second), .most = MAX_CONNECTS_PER_SECOND,
+     .fallback = "20"},
     {"credential-ttl", "N", "seconds until an unused credential expires", setting_take_count,
      AT(credential_seconds), .most = CREDENTIAL_MAX_SECONDS, .fallback = "600",
      .traits = SETTING_LIVE},
@@ -232,7 +282,8 @@ static const struct setting settings[] = {
 const struct program blockd_program = {
     .name = "berth-blockd",
     .summary = "serve Berth's volumes",
-    .description = "Serves Berth volumes to RNBD and NVMe clients over RDMA, and to NBD clients.",
+    .description = "Serves Berth volumes to RNBD clients, to NVMe hosts over RDMA and TCP, and to "
+                   "NBD clients.",
     .config_path = CONFIG_DIRECTORY "/blockd.conf",
     .settings = settings,
     .options_bytes = sizeof(struct options),

@@ -11,6 +11,7 @@
 
 enum {
     MAX_LISTENERS = 16,
+    MAX_ADVERTISED_PATHS = 6, /* the most that RNBD's map_device accepts */
     MAX_WORKERS = 256,
     POOL_NAME_MAX_BYTES = 63,
 };
@@ -38,6 +39,9 @@ struct options {
     size_t listener_counts[FABRIC_COUNT];
     struct socket_listener_config nbd_listeners[MAX_LISTENERS];
     size_t nbd_listener_count;
+    struct socket_listener_config nvme_tcp_listeners[MAX_ADVERTISED_PATHS];
+    size_t nvme_tcp_listener_count;
+    setting_number nvme_tcp_connections; /* 0 for as many as there are descriptors for */
     struct rtrs_geometry geometry;
     bool sets_traffic_class;
     uint8_t traffic_class;

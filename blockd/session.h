@@ -22,12 +22,20 @@ struct queue_geometry {
     uint32_t queue_depth, max_io_bytes;
 };
 
+enum nvme_medium {
+    NVME_OVER_RDMA,
+    NVME_OVER_TCP,
+    NVME_MEDIUM_COUNT,
+};
+
 struct session {
     char id[ID_SIZE];
     struct tenant *tenant;
     const char *tenant_id; /* the subject of its lines in the log */
     struct worker *worker;
+    /* Its object in the one transport that serves it, until it has ended there. */
     struct rtrs_session *paths;
+    struct nvme_tcp_session *tcp;
 
     /* Under the node's lock. */
     struct credential_state credential;
@@ -41,7 +49,9 @@ struct session {
 
     struct {
         char host_nqn[NQN_SIZE]; /* empty in a session of another protocol */
+        enum nvme_medium medium;
         struct nvme_access access;
+        struct stale_guard *stale_guard; /* only over TCP; the worker owns it */
         /* Secrets older than `used_generation` are being replaced, and secrets older than
          * `least_generation` have been revoked. */
         _Atomic uint64_t used_generation, least_generation;
@@ -60,6 +70,11 @@ struct session {
 static inline bool session_is_nvme(const struct session *session)
 {
     return *session->nvme.host_nqn;
+}
+
+static inline bool session_is_nvme_tcp(const struct session *session)
+{
+    return session->nvme.medium == NVME_OVER_TCP;
 }
 
 /* For an NVMe session. If it needs no secrets, it lets its host in by address. */

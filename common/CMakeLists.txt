@@ -1,7 +1,7 @@
 add_library(berth_common STATIC
   atomic_file.c error.c file.c hex.c id.c keyed_jobs.c log.c log_limit.c mailbox.c problem.c
-  turns.c units.c config/roff.c http/prometheus.c net/endpoint.c net/listener.c
-  os/epoll_watch.c os/job.c os/pages.c os/process.c)
+  turns.c units.c config/roff.c http/prometheus.c net/endpoint.c net/interfaces.c
+  net/listener.c os/epoll_watch.c os/job.c os/pages.c os/process.c)
 target_link_libraries(berth_common PUBLIC Threads::Threads PRIVATE PkgConfig::libsystemd)
 
 add_library(berth_http_client STATIC http/client.c)

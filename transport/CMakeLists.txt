@@ -1,10 +1,10 @@
 add_library(berth_transport STATIC
-  abilities.c address.c handshake.c locality.c request.c verbs.c
+  abilities.c address.c handshake.c locality.c nvme_capsule.c request.c verbs.c
   client/call.c client/client.c client/connect.c client/queues.c
   server/backlog.c server/budget.c server/chain.c server/cm.c server/device.c server/listener.c
   server/path.c server/poller.c server/server.c server/session.c server/slow_accept.c
   server/teardown.c
-  server/nvme_rdma/accept.c server/nvme_rdma/admit.c server/nvme_rdma/capsule.c
+  server/nvme_rdma/accept.c server/nvme_rdma/admit.c
   server/nvme_rdma/protocol.c server/nvme_rdma/receive.c server/nvme_rdma/send.c
   server/nvme_rdma/slots.c
   server/rtrs/accept.c server/rtrs/admit.c server/rtrs/chunks.c server/rtrs/protocol.c

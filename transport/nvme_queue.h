@@ -24,6 +24,9 @@ struct nvme_queue {
     bool exposes_data;                  /* the host can change a request's data at any time */
     union endpoint source, destination; /* the host's address, and the node's */
     const char *source_text;
+    /* With TLS: the subsystem whose key the host has proved, and that key's generation. */
+    const char *key_subsystem;
+    uint64_t key_generation;
     void *context; /* from struct nvme_config */
     void *state;   /* queue_state_bytes for the command layer, which start zeroed */
 
@@ -57,8 +60,8 @@ struct nvme_ops {
 
     /* The next four run on the server thread. */
 
-    /* How many more IO queues the admitted controllers from that address may still connect. The
-     * transport exempts that many from its limits on unauthenticated queues. */
+    /* How many more IO queues the admitted controllers from that address may still connect. A
+     * transport may exempt that many from its limits on unauthenticated queues. */
     unsigned (*expected_queues)(void *context, const union endpoint *source);
 
     /* Follows nvme_answer_if_admitted(). Fills in the admission, or refuses the queue with a
@@ -104,6 +107,7 @@ struct nvme_transport {
     /* For the discovery log. */
     enum nvmf_trtype type;
     union nvmf_tsas address_subtype;
+    uint8_t requirements; /* the TREQ field, apart from its bits for a secure channel */
 
     /* For Identify Controller. */
     uint32_t sgl_support;      /* the SGLS field */

@@ -11,11 +11,12 @@ add_library(berth_node_volumes STATIC volumes/attachments.c volumes/damage.c vol
 target_link_libraries(berth_node_volumes PUBLIC berth_node_state)
 
 add_library(berth_node_admit STATIC admit/credentials.c admit/nvme_credentials.c
-  admit/nvme_queue_grants.c admit/resource_grants.c admit/rnbd_credentials.c)
+  admit/nvme_admission.c admit/nvme_queue_grants.c
+  admit/resource_grants.c admit/rnbd_credentials.c)
 target_link_libraries(berth_node_admit PUBLIC berth_node_state)
 
-add_library(berth_node_listen STATIC listen_cluster.c listen_nbd.c listen_nvme_rdma.c listen_rdma.c
-  listen_rnbd.c rdma_ports.c)
+add_library(berth_node_listen STATIC listen_cluster.c listen_nbd.c listen_nvme_rdma.c
+  listen_nvme_tcp.c listen_rdma.c listen_rnbd.c rdma_ports.c)
 target_link_libraries(berth_node_listen PUBLIC berth_node_admit)
 
 add_library(berth_node_rpc STATIC rpc/decode_changes.c rpc/errors.c rpc/heartbeat.c

@@ -1,5 +1,6 @@
 #include "blockd/control/health.h"
 
+#include "blockd/control/protocols.h"
 #include "blockd/control/state/tenants.h"
 #include "blockd/control/volumes/failures.h"
 #include "common/index.h"
@@ -89,5 +90,9 @@ void health_check(struct node *node)
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++) {
         for (size_t i = 0; i < node->advertised[fabric].count; i++)
             check_path(node, fabric, i);
+    }
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++) {
+        if (listener_protocols[i]->check_health)
+            listener_protocols[i]->check_health(node);
     }
 }

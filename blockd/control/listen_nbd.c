@@ -88,7 +88,8 @@ static int open_listeners(struct node *node, struct error *error)
     if (r < 0)
         return error_set(error, r, "cannot set up NBD: %s", strerror(-r));
     for (size_t i = 0; r == 0 && i < options->nbd_listener_count; i++)
-        r = socket_server_listen(nbd_server_sockets(node->nbd), &options->nbd_listeners[i], error);
+        r = socket_server_listen(nbd_server_sockets(node->nbd), &options->nbd_listeners[i], false,
+                                 error);
     return r;
 }
 
@@ -110,10 +111,7 @@ static size_t log_listeners(const struct node *node)
 /* A client cannot connect to a wildcard address, so the machine's host name is given instead. */
 static const char *name_host(char text[HOST_NAME_MAX + 1], const union endpoint *endpoint)
 {
-    bool is_ipv4 = endpoint->any.sa_family == AF_INET;
-
-    if (is_ipv4 ? endpoint->ipv4.sin_addr.s_addr == INADDR_ANY
-                : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ipv6.sin6_addr))
+    if (endpoint_is_wildcard(endpoint))
         return gethostname(text, HOST_NAME_MAX + 1) == 0 ? text : NULL;
     return endpoint_format_host(text, endpoint);
 }
@@ -140,9 +138,9 @@ static int describe(struct node *node, json_t *addresses)
     return failed;
 }
 
-static int start(struct node *node)
+static struct socket_server *sockets_of(struct node *node)
 {
-    return node->nbd ? socket_server_start(nbd_server_sockets(node->nbd)) : 0;
+    return node->nbd ? nbd_server_sockets(node->nbd) : NULL;
 }
 
 static void stop(struct node *node)
@@ -150,25 +148,14 @@ static void stop(struct node *node)
     nbd_server_free(node->nbd);
 }
 
-static uint64_t ping(void *server)
-{
-    return mailbox_ping(&nbd_server_sockets(server)->mailbox);
-}
-
-static bool make_probe(struct node *node, struct thread_probe *probe)
-{
-    *probe = (struct thread_probe){"the NBD thread", ping, node->nbd, NULL};
-    return node->nbd != NULL;
-}
-
 const struct listener_protocol nbd_listeners = {
     .status_field = "nbd",
     .listen = open_listeners,
     .log_listeners = log_listeners,
     .describe = describe,
-    .start = start,
+    .thread_title = "the NBD thread",
+    .sockets = sockets_of,
     .stop = stop,
-    .probe = make_probe,
 };
 
 void attachment_export(const struct node *node, const char *id, struct issued_export *issued)

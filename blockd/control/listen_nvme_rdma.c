@@ -1,5 +1,5 @@
 /* The listeners for NVMe over RDMA, which join NVMe's front end to the RDMA server. */
-#include "blockd/control/admit/nvme_credentials.h"
+#include "blockd/control/admit/nvme_admission.h"
 #include "blockd/control/admit/nvme_queue_grants.h"
 #include "blockd/control/listen_rdma.h"
 #include "blockd/control/protocols.h"
@@ -13,10 +13,8 @@ static int add_listener(struct node *node, const struct listener_config *listene
 
 static int open_listeners(struct node *node, struct error *error)
 {
-    node->nvme = (struct nvme_target){&subsystem_ops, .node = node};
-    for (size_t i = 0; i < node->options->pool_count; i++)
-        node->nvme.has_cache |= node->options->pools[i].write_back;
-    const struct nvme_config config = nvme_target_config(&node->nvme);
+    const struct nvme_config config = subsystem_config(node, NVME_OVER_RDMA);
+
     nvme_rdma_configure(node->transport, &config);
     return rdma_open_listeners(node, FABRIC_NVME, add_listener, error);
 }
@@ -39,18 +37,14 @@ static size_t log_listeners(const struct node *node)
 static int describe(struct node *node, json_t *addresses)
 {
     const struct advertised *advertised = &node->advertised[FABRIC_NVME];
-    const struct queue_geometry geometry = queues_largest_geometry(node->options);
     char text[RTRS_ADDRESS_TEXT_SIZE];
     int failed = 0;
     NODE_LOCKED(node);
 
     for (size_t i = 0; i < advertised->count; i++) {
         const struct rtrs_address *address = &advertised->paths[i].address;
-        json_t *object =
-            json_pack("{ss si sb si si}", "address", nvme_address_format(text, address), "port",
-                      (int)rtrs_address_port(address), "up", !advertised->is_down[i],
-                      "max_io_bytes", (int)geometry.max_io_bytes, "max_commands",
-                      (int)(geometry.queue_depth * node->options->nvme_queues));
+        json_t *object = queues_describe_path(node->options, nvme_address_format(text, address),
+                                              rtrs_address_port(address), !advertised->is_down[i]);
         failed |= json_array_append_new(addresses, object);
     }
     return failed;

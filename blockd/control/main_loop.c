@@ -73,6 +73,11 @@ static uint64_t ping_transport(void *server)
     return rtrs_server_knock(server);
 }
 
+static uint64_t ping_sockets(void *server)
+{
+    return mailbox_ping(&((struct socket_server *)server)->mailbox);
+}
+
 int main_loop_run(struct node *node, struct configuration *config, struct error *error)
 {
     struct main_loop main_loop = {node, monotonic_ms()};
@@ -84,8 +89,12 @@ int main_loop_run(struct node *node, struct configuration *config, struct error 
             (struct thread_probe){"a worker", ping_worker, &node->workers[i], WORKER_THREAD_NAME};
     probes[count++] =
         (struct thread_probe){"the RDMA thread", ping_transport, node->transport, NULL};
-    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++)
-        count += listener_protocols[i]->probe && listener_protocols[i]->probe(node, &probes[count]);
+    for (size_t i = 0; i < LISTENER_PROTOCOL_COUNT; i++) {
+        struct socket_server *sockets = sockets_of_protocol(node, i);
+        if (sockets)
+            probes[count++] = (struct thread_probe){listener_protocols[i]->thread_title,
+                                                    ping_sockets, sockets, NULL};
+    }
     return daemon_loop(&(struct daemon_loop){config, HEALTH_CHECK_MS, run_periodic_work, &main_loop,
                                              probes, count},
                        error);

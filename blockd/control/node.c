@@ -112,8 +112,10 @@ static int let_clients_in(struct node *node, struct error *error)
 {
     int r = workers_start_transport(node);
 
-    for (size_t i = 0; r == 0 && i < LISTENER_PROTOCOL_COUNT; i++)
-        r = listener_protocols[i]->start ? listener_protocols[i]->start(node) : 0;
+    for (size_t i = 0; r == 0 && i < LISTENER_PROTOCOL_COUNT; i++) {
+        struct socket_server *sockets = sockets_of_protocol(node, i);
+        r = sockets ? socket_server_start(sockets) : 0;
+    }
     return r < 0 ? error_set(error, r, "cannot start to serve: %s", strerror(-r)) : 0;
 }
 
@@ -172,7 +174,7 @@ static void free_state(struct node *node)
 {
     free(node->workers);
     tdestroy(node->attachments, free);
-    tdestroy(node->sessions, free);
+    tdestroy(node->sessions, session_free);
     volumes_free_all(node);
     holdings_free(node);
     tdestroy(node->tenants, free);

@@ -19,10 +19,6 @@
 #include "common/sql/sqlite.h"
 #include "quota/ledger.h"
 
-enum {
-    MAX_ADVERTISED_PATHS = 6, /* the most that RNBD's map_device accepts */
-};
-
 /* The paths that clients are given. */
 struct advertised {
     struct listener_config paths[MAX_ADVERTISED_PATHS];
@@ -49,7 +45,9 @@ struct node {
     size_t worker_count;
     cpu_set_t near_cpus; /* on the NUMA nodes of its RDMA cards, or else all that it may use */
     struct rtrs_server *transport;
-    struct nvme_target nvme;
+    struct nvme_target nvme[NVME_MEDIUM_COUNT];
+    struct nvme_tcp_server *nvme_tcp_server;
+    atomic_bool is_nvme_tcp_down[MAX_ADVERTISED_PATHS]; /* for each listener */
     struct advertised advertised[FABRIC_COUNT];
     struct mailbox alarm; /* woken when a volume fails */
     pthread_t recorder;
@@ -64,7 +62,8 @@ struct node {
 
     pthread_mutex_t lock;
     struct sql_db *db;
-    struct ledger ledger; /* the RDMA devices' resources, and pinned memory */
+    struct ledger ledger;     /* the RDMA devices' resources, and pinned memory */
+    struct ledger tcp_ledger; /* the connections and buffers of NVMe over TCP */
     struct holdings_ledger holdings;
     void *tenants, *sessions, *attachments,
         *volumes; /* indices of common/index.h; only volumes in use are listed */
@@ -72,6 +71,12 @@ struct node {
     struct list object_locks;
     pthread_cond_t object_unlocked;
 };
+
+/* The node's resources from which the session's grant comes. */
+static inline struct ledger *node_ledger_of(struct node *node, const struct session *session)
+{
+    return session_is_nvme_tcp(session) ? &node->tcp_ledger : &node->ledger;
+}
 
 /* Holds the lock to the end of the scope. */
 #define NODE_LOCKED(which) LOCKED(&(which)->lock)

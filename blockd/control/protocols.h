@@ -4,7 +4,6 @@
 #include <jansson.h>
 
 #include "blockd/control/node.h"
-#include "common/daemon/watchdog.h"
 
 struct listener_protocol {
     const char *status_field; /* its array of listeners in GET /v1/node */
@@ -20,22 +19,32 @@ struct listener_protocol {
      * memory. */
     int (*describe)(struct node *node, json_t *addresses);
 
-    /* Only for a protocol with a thread of its own; the others use the RDMA server's. `stop` runs
-     * while the workers still do, and also after a start that has failed or not happened. `probe`
-     * returns false if the thread was not needed. */
-    int (*start)(struct node *node);
+    /* Optional. The main thread calls it every few seconds. */
+    void (*check_health)(struct node *node);
+
+    /* Only for a protocol with a thread of its own; the others use the RDMA server's. `sockets`
+     * returns NULL if the thread is not needed. `stop` runs while the workers still do, and also
+     * after a start that has failed or not happened. */
+    const char *thread_title;
+    struct socket_server *(*sockets)(struct node *node);
     void (*stop)(struct node *node);
-    bool (*probe)(struct node *node, struct thread_probe *probe);
 };
 
-extern const struct listener_protocol rnbd_listeners, nvme_rdma_listeners, nbd_listeners;
+extern const struct listener_protocol rnbd_listeners, nvme_rdma_listeners, nvme_tcp_listeners,
+    nbd_listeners;
 
 static const struct listener_protocol *const listener_protocols[] = {
     &rnbd_listeners,
     &nvme_rdma_listeners,
+    &nvme_tcp_listeners,
     &nbd_listeners,
 };
 
 enum {
     LISTENER_PROTOCOL_COUNT = ARRAY_COUNT(listener_protocols)
 };
+
+static inline struct socket_server *sockets_of_protocol(struct node *node, size_t index)
+{
+    return listener_protocols[index]->sockets ? listener_protocols[index]->sockets(node) : NULL;
+}

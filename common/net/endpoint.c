@@ -88,6 +88,12 @@ socklen_t endpoint_length(const union endpoint *endpoint)
     return is_ipv4(endpoint) ? sizeof(endpoint->ipv4) : sizeof(endpoint->ipv6);
 }
 
+bool endpoint_is_wildcard(const union endpoint *endpoint)
+{
+    return endpoint->any.sa_family == AF_INET ? endpoint->ipv4.sin_addr.s_addr == INADDR_ANY
+                                              : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ipv6.sin6_addr);
+}
+
 bool endpoint_is_loopback(const union endpoint *endpoint)
 {
     if (is_ipv4(endpoint))

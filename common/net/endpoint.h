@@ -24,6 +24,7 @@ const char *endpoint_format_host(char text[INET6_ADDRSTRLEN], const union endpoi
 
 uint16_t endpoint_port(const union endpoint *endpoint);
 socklen_t endpoint_length(const union endpoint *endpoint);
+bool endpoint_is_wildcard(const union endpoint *endpoint);
 bool endpoint_is_loopback(const union endpoint *endpoint);
 
 /* Ignores the ports. Addresses that are neither IPv4 nor IPv6 all count as the same host. */

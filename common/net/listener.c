@@ -58,14 +58,17 @@ static int open_stream(int family)
     return socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-static int listen_on_tcp(const union endpoint *endpoint, struct error *error)
+static int listen_on_tcp(const struct listen_address *address, struct error *error)
 {
+    const union endpoint *endpoint = &address->endpoint;
     AUTO(close_fd) int fd = open_stream(endpoint->any.sa_family);
     char text[ENDPOINT_TEXT_SIZE];
     const int on = 1;
 
     endpoint_format(text, endpoint);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+        (!address->may_be_absent ||
+         setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) == 0) &&
         bind(fd, &endpoint->any, endpoint_length(endpoint)) == 0 && listen(fd, SOMAXCONN) == 0)
         return move_fd(&fd);
     if (errno == EADDRINUSE)
@@ -126,5 +129,5 @@ int listen_on(const struct listen_address *address, struct error *error)
     if (address->inherited_fd)
         return address->inherited_fd;
     return address->socket_path ? listen_on_unix(address->socket_path, error)
-                                : listen_on_tcp(&address->endpoint, error);
+                                : listen_on_tcp(address, error);
 }

@@ -7,7 +7,8 @@
 struct listen_address {
     const char *socket_path; /* a Unix socket, or NULL for `endpoint` */
     union endpoint endpoint;
-    int inherited_fd; /* the socket that systemd has passed for this address, or 0 */
+    int inherited_fd;   /* the socket that systemd has passed for this address, or 0 */
+    bool may_be_absent; /* no interface needs to have the address yet */
 };
 
 /* Takes "unix:PATH", or what endpoint_parse() takes; otherwise -EINVAL. `socket_path` points into

@@ -3,7 +3,7 @@
 #include "blockd/frontend/nvme/internal.h"
 #include "tests/fuzz/fake_volume.h"
 #include "tests/fuzz/fuzz.h"
-#include "transport/server/nvme_rdma/capsule.h"
+#include "transport/nvme_capsule.h"
 
 enum {
     MAX_IO_BYTES = 16384,
@@ -90,7 +90,7 @@ static void discover(UNUSED void *node, UNUSED const char *host, const union end
                      struct nvme_discovery *discovery)
 {
     for (uint16_t port = 1; port < 10; port++)
-        nvme_discovery_add(discovery, "subsystem", source, port);
+        nvme_discovery_add(discovery, "subsystem", source, port, false);
 }
 
 void fuzz_set_up(void)
@@ -117,7 +117,7 @@ static void take_command(struct input *input, struct nvme_request *request)
     input_take(input, &request->sqe, sizeof(request->sqe));
     input_take(input, counts, sizeof(counts));
     uint32_t in_capsule = counts[0] % (NVME_IN_CAPSULE_BYTES + 1);
-    if (nvme_capsule_read(&request->sqe, in_capsule, max_bytes, &transfer))
+    if (nvme_capsule_read(NVMF_TRTYPE_RDMA, &request->sqe, in_capsule, max_bytes, &transfer))
         return;
     assert(transfer.bytes <= max_bytes && (transfer.kind != NVME_NO_DATA || !transfer.bytes));
     assert(transfer.kind != NVME_IN_CAPSULE ||

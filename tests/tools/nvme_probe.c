@@ -13,8 +13,8 @@
 
 #include "common/hex.h"
 #include "common/macros.h"
+#include "transport/nvme_capsule.h"
 #include "transport/nvme_rdma.h"
-#include "transport/server/nvme_rdma/capsule.h"
 
 enum {
     DEPTH = 64,

@@ -3,44 +3,95 @@
  * to the host. */
 #include "blockd/control/admit/nvme_credentials.h"
 
+#include "auth/interchange.h"
 #include "auth/subsystem.h"
 #include "blockd/control/admit/nvme_queue_grants.h"
-#include "blockd/control/admit/resource_grants.h"
 #include "blockd/control/state/sessions.h"
+#include "common/hex.h"
 #include "common/index.h"
-#include "common/log_limit.h"
-#include "transport/nvme_rdma.h"
+#include "common/text.h"
 
-static struct session *find_session(void *context, const char *name,
-                                    struct queue_geometry *geometry)
+enum {
+    VALID_GENERATIONS = 2
+};
+
+struct session *subsystem_find(struct node *node, enum nvme_medium medium, const char *name,
+                               struct queue_geometry *geometry)
 {
-    struct node *node = context;
     char id[ID_SIZE];
 
     if (subsystem_verify(&node->key, name, id) < 0)
         return NULL;
     NODE_LOCKED(node);
     struct session *session = index_find(&node->sessions, id);
-    if (session)
-        *geometry = session->geometry;
+    if (!session || session->nvme.medium != medium)
+        return NULL;
+    *geometry = session->geometry;
     return session;
 }
 
-static void get_secrets(void *context, struct session *session, struct dhchap_parties *parties)
+/* Returns their number. */
+static size_t list_valid(struct node *node, const struct session *session,
+                         uint64_t generations[VALID_GENERATIONS])
+{
+    NODE_LOCKED(node);
+
+    generations[0] = session->credential.generation;
+    generations[1] = session->credential.bound_generation;
+    return !!generations[0] + !!generations[1];
+}
+
+void subsystem_get_secrets(void *context, struct session *session, struct dhchap_parties *parties)
 {
     struct node *node = context;
-    NODE_LOCKED(node);
-    const uint64_t valid[] = {session->credential.generation, session->credential.bound_generation};
+    uint64_t valid[VALID_GENERATIONS];
 
-    for (size_t i = 0; i < ARRAY_COUNT(valid); i++) {
-        if (valid[i])
-            parties->secrets[parties->secret_count++] =
-                subsystem_secrets(&node->key, session->id, valid[i]);
+    parties->secret_count = list_valid(node, session, valid);
+    for (size_t i = 0; i < parties->secret_count; i++)
+        parties->secrets[i] = subsystem_secrets(&node->key, session->id, valid[i]);
+}
+
+/* Fills in the session's identity of that generation, and the key that goes with it. */
+static int derive_tls_key(const struct node *node, const struct session *session,
+                          uint64_t generation, enum nvme_tls_derivation derivation,
+                          struct nvme_tls_identity *identity, uint8_t key[NVME_TLS_KEY_BYTES])
+{
+    uint8_t configured[NVME_TLS_KEY_BYTES];
+
+    memset(identity, 0, sizeof(*identity));
+    TEXT_SET(identity->host_nqn, session->nvme.host_nqn);
+    subsystem_name(identity->subsystem_nqn, &node->key, session->id);
+    subsystem_tls_key(configured, &node->key, session->id, generation);
+    int r = nvme_tls_derive(configured, derivation, identity, key);
+    explicit_bzero(configured, sizeof(configured));
+    return r;
+}
+
+int subsystem_find_tls_key(void *context, const struct nvme_tls_identity *offered,
+                           uint8_t key[NVME_TLS_KEY_BYTES], uint64_t *generation)
+{
+    struct node *node = context;
+    struct queue_geometry ignored;
+    const struct session *session =
+        subsystem_find(node, NVME_OVER_TCP, offered->subsystem_nqn, &ignored);
+    uint64_t valid[VALID_GENERATIONS];
+    size_t count = session ? list_valid(node, session, valid) : 0;
+    struct nvme_tls_identity own;
+
+    for (size_t i = 0; i < count * NVME_TLS_DERIVATION_COUNT; i++) {
+        *generation = valid[i / NVME_TLS_DERIVATION_COUNT];
+        if (derive_tls_key(node, session, *generation, i % NVME_TLS_DERIVATION_COUNT, &own, key) ==
+                0 &&
+            credential_names_match(offered->host_nqn, own.host_nqn) &&
+            credential_names_match(offered->digest, own.digest))
+            return 0;
     }
+    explicit_bzero(key, NVME_TLS_KEY_BYTES);
+    return -ENOENT;
 }
 
 /* The secret may have been replaced since the host proved it. */
-static int use_secret(void *context, struct session *session, uint64_t generation)
+int subsystem_use_secret(void *context, struct session *session, uint64_t generation)
 {
     struct node *node = context;
     NODE_LOCKED(node);
@@ -56,83 +107,6 @@ static int use_secret(void *context, struct session *session, uint64_t generatio
         atomic_store(&session->nvme.used_generation, generation);
     return r;
 }
-
-static int admit_queue(void *context, struct session *session, const struct nvme_queue *queue,
-                       struct queue_geometry *geometry, void **transport_session)
-{
-    struct node *node = context;
-    struct error shortfall = {"its grant could not be stored"};
-    NODE_LOCKED(node);
-
-    if (session->has_ended)
-        return -ENOENT;
-    if (!session_take_connect_locked(node, session, session->granted.of[QUOTA_SESSIONS]))
-        return -EINPROGRESS;
-    *transport_session = session->paths;
-    /* An IO queue's resources were granted with its controller. */
-    if (queue->id) {
-        *geometry = session->geometry;
-        return queue->entries <= geometry->queue_depth ? 0 : -EINVAL;
-    }
-    int r = queues_grant_first_locked(node, session, queue, geometry, &shortfall);
-    if (r == 0)
-        log_info_about(session->tenant_id, "admitted a controller from %s to session %s",
-                       queue->source_text, session->id);
-    else
-        log_warning_about(session->tenant_id, "refused a controller from %s to session %s: %s",
-                          queue->source_text, session->id, shortfall.text);
-    return r;
-}
-
-static unsigned grant_queues(void *context, struct session *session, const struct nvme_queue *admin,
-                             unsigned wanted)
-{
-    struct node *node = context;
-    NODE_LOCKED(node);
-
-    return session->granted.of[QUOTA_SESSIONS]
-               ? queues_grant_more_locked(node, session, admin, wanted)
-               : 0;
-}
-
-struct search {
-    struct node *node;
-    const char *host_nqn;
-    const union endpoint *source;
-    struct nvme_discovery *discovery;
-};
-
-/* Leaves out a session that uses the host's own NQN. That NQN is no secret, so it must not lead to
- * the subsystem's name, which lets a host in. */
-static void list_if_own(void *object, void *context)
-{
-    const struct session *session = object;
-    const struct search *search = context;
-    const struct advertised *paths = &search->node->advertised[FABRIC_NVME];
-    char name[CREDENTIAL_NAME_SIZE];
-
-    if (*session->nvme.access.host_nqn ||
-        !nvme_session_is_for(session, search->host_nqn, search->source))
-        return;
-    subsystem_name(name, &search->node->key, session->id);
-    for (size_t i = 0; i < paths->count; i++) {
-        const union endpoint address = address_as_endpoint(&paths->paths[i].address);
-        nvme_discovery_add(search->discovery, name, &address, i + 1);
-    }
-}
-
-static void discover(void *context, const char *host_nqn, const union endpoint *source,
-                     struct nvme_discovery *discovery)
-{
-    struct node *node = context;
-    NODE_LOCKED(node);
-
-    index_for_each(&node->sessions, list_if_own,
-                   &(struct search){node, host_nqn, source, discovery});
-}
-
-const struct nvme_target_ops subsystem_ops = {find_session, get_secrets,  use_secret,
-                                              admit_queue,  grant_queues, discover};
 
 /* A forced request revokes the old secrets even if it is a repeat, or follows a request that was
  * not forced. */
@@ -154,16 +128,53 @@ static int issue_if_due_locked(struct node *node, struct session *session,
     return r;
 }
 
+/* A host that is let in by its address still gets a TLS key. */
+static bool has_secrets(const struct session *session)
+{
+    return session_needs_secrets(session) || session_is_nvme_tcp(session);
+}
+
+static json_t *describe_dhchap(const struct node *node, const struct session *session)
+{
+    struct dhchap_secrets secrets =
+        subsystem_secrets(&node->key, session->id, session->credential.generation);
+    char host[INTERCHANGE_TEXT_SIZE], controller[INTERCHANGE_TEXT_SIZE];
+
+    return json_pack("{ss ss}", "host_secret",
+                     interchange_format(host, INTERCHANGE_DHCHAP, secrets.host),
+                     "controller_secret",
+                     interchange_format(controller, INTERCHANGE_DHCHAP, secrets.controller));
+}
+
+static json_t *describe_tls(const struct node *node, const struct session *session)
+{
+    char key_text[INTERCHANGE_TEXT_SIZE], identity_text[NVME_TLS_IDENTITY_TEXT_SIZE],
+        derived_text[2 * NVME_TLS_KEY_BYTES + 1];
+    uint8_t configured[NVME_TLS_KEY_BYTES], derived[NVME_TLS_KEY_BYTES];
+    uint64_t generation = session->credential.generation;
+    struct nvme_tls_identity identity;
+
+    if (derive_tls_key(node, session, generation, NVME_TLS_STANDARD, &identity, derived) < 0)
+        return NULL;
+    subsystem_tls_key(configured, &node->key, session->id, generation);
+    hex_encode(derived_text, derived, sizeof(derived));
+    return json_pack("{ss ss ss}", "tls_key",
+                     interchange_format(key_text, INTERCHANGE_TLS, configured), "tls_identity",
+                     nvme_tls_format_identity(identity_text, &identity), "tls_psk", derived_text);
+}
+
 static json_t *describe_secrets(const struct node *node, const struct session *session)
 {
     const struct credential_state *state = &session->credential;
-    struct dhchap_secrets secrets = subsystem_secrets(&node->key, session->id, state->generation);
-    char host[DHCHAP_SECRET_TEXT_SIZE], controller[DHCHAP_SECRET_TEXT_SIZE];
+    json_auto_t *secrets = json_pack("{sI sb}", "generation", (json_int_t)state->generation,
+                                     "spent", credential_is_spent(state));
 
-    return json_pack("{sI sb ss ss}", "generation", (json_int_t)state->generation, "spent",
-                     credential_is_spent(state), "host_secret",
-                     dhchap_format_secret(host, secrets.host), "controller_secret",
-                     dhchap_format_secret(controller, secrets.controller));
+    if ((session_needs_secrets(session) &&
+         json_object_update_new(secrets, describe_dhchap(node, session)) < 0) ||
+        (session_is_nvme_tcp(session) &&
+         json_object_update_new(secrets, describe_tls(node, session)) < 0))
+        return NULL;
+    return json_incref(secrets);
 }
 
 static json_t *describe(const struct node *node, const struct session *session)
@@ -175,7 +186,7 @@ static json_t *describe(const struct node *node, const struct session *session)
     return json_pack(
         "{ss ss ss* so}", "subsystem_nqn", name, "host_nqn", host_nqn, "host_id",
         *session->nvme.access.host_nqn ? NULL : host_nqn + strlen(NVME_UUID_NQN_PREFIX), "secrets",
-        session_needs_secrets(session) ? describe_secrets(node, session) : json_null());
+        has_secrets(session) ? describe_secrets(node, session) : json_null());
 }
 
 static int issue_credential_locked(struct node *node, struct session *session,
@@ -188,7 +199,7 @@ static int issue_credential_locked(struct node *node, struct session *session,
     if (request->connections &&
         queues_grant_first_locked(node, session, NULL, &geometry, &error) == -EDQUOT)
         return problem_set(problem, 409, "quota_exceeded", "The tenant's %s.", error.text);
-    int r = session_needs_secrets(session) ? issue_if_due_locked(node, session, request) : 0;
+    int r = has_secrets(session) ? issue_if_due_locked(node, session, request) : 0;
     if (r < 0)
         return r;
     *reply = describe(node, session);
@@ -196,6 +207,6 @@ static int issue_credential_locked(struct node *node, struct session *session,
 }
 
 const struct session_protocol nvme_session_protocol = {
-    .has_secrets = session_needs_secrets,
+    .has_secrets = has_secrets,
     .issue_credential_locked = issue_credential_locked,
 };

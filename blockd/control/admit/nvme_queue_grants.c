@@ -13,7 +13,7 @@
 #include "quota/nvme_wait.h"
 #include "transport/nvme_rdma.h"
 
-struct queue_geometry queues_largest_geometry(const struct options *options)
+static struct queue_geometry largest_geometry(const struct options *options)
 {
     /* NVMe's least; it allows only powers of two. */
     uint32_t bytes = NVME_HANDSHAKE_DATA_BYTES;
@@ -24,9 +24,28 @@ struct queue_geometry queues_largest_geometry(const struct options *options)
         MAX(MIN(options->geometry.queue_depth, NVME_MAX_ENTRIES), NVME_LEAST_DEPTH), bytes};
 }
 
-static unsigned path_count(const struct node *node)
+json_t *queues_describe_path(const struct options *options, const char *address, uint16_t port,
+                             bool is_up)
 {
-    return MAX(node->advertised[FABRIC_NVME].count, 1);
+    const struct queue_geometry geometry = largest_geometry(options);
+
+    return json_pack("{ss si sb si si}", "address", address, "port", (int)port, "up", is_up,
+                     "max_io_bytes", (int)geometry.max_io_bytes, "max_commands",
+                     (int)(geometry.queue_depth * options->nvme_queues));
+}
+
+struct rtrs_resources resources_of_tcp(struct nvme_tcp_usage usage)
+{
+    return (struct rtrs_resources){usage.connections, usage.connections,
+                                   .pinned_bytes = usage.buffer_bytes};
+}
+
+static unsigned path_count(const struct node *node, const struct session *session)
+{
+    size_t count = session_is_nvme_tcp(session) ? node->options->nvme_tcp_listener_count
+                                                : node->advertised[FABRIC_NVME].count;
+
+    return MAX(count, 1);
 }
 
 /* How many commands each path may have under way, going by the tightest limit of the tenant and of
@@ -44,7 +63,7 @@ static uint64_t commands_per_path_locked(struct node *node, const struct session
 
     while (r >= 0 && (r = sql_next(row)) > 0 && qos_from_row(row, &qos) == 0)
         commands = MIN(commands, nvme_commands_within_wait(&qos, max_io_bytes));
-    return commands / path_count(node);
+    return commands / path_count(node, session);
 }
 
 /* The grant that covers a controller with `io_queues` IO queues on each of `paths`. It also covers
@@ -58,22 +77,26 @@ static struct quota_amounts wanted_for_locked(const struct session *session,
 
     if (admin)
         nvme_count_other_controllers(admin, session, &others, &their_queues);
+    unsigned controllers = MAX(paths, others + 1);
+    unsigned queues = MAX(paths * io_queues, their_queues + io_queues);
     const struct rtrs_resources resources =
-        nvme_rdma_resources(geometry.queue_depth, geometry.max_io_bytes, MAX(paths, others + 1),
-                            MAX(paths * io_queues, their_queues + io_queues));
+        session_is_nvme_tcp(session)
+            ? resources_of_tcp(nvme_tcp_usage_of(geometry.queue_depth, geometry.max_io_bytes,
+                                                 controllers, queues))
+            : nvme_rdma_resources(geometry.queue_depth, geometry.max_io_bytes, controllers, queues);
     return grant_covering_locked(session, &resources);
 }
 
 static struct queue_geometry choose_geometry_locked(struct node *node,
                                                     const struct session *session)
 {
-    struct queue_geometry geometry = queues_largest_geometry(node->options);
+    struct queue_geometry geometry = largest_geometry(node->options);
     uint64_t commands = commands_per_path_locked(node, session, geometry.max_io_bytes);
 
     geometry.queue_depth = MAX(MIN(geometry.queue_depth, commands), NVME_LEAST_DEPTH);
     while (geometry.queue_depth > NVME_LEAST_DEPTH) {
         const struct quota_amounts wanted =
-            wanted_for_locked(session, NULL, geometry, path_count(node), 1);
+            wanted_for_locked(session, NULL, geometry, path_count(node, session), 1);
         if (grant_fits_locked(node, session, &wanted))
             break;
         geometry.queue_depth = MAX(geometry.queue_depth / 2, NVME_LEAST_DEPTH);
@@ -90,7 +113,7 @@ int queues_grant_first_locked(struct node *node, struct session *session,
     *geometry = has_grant ? session->geometry : choose_geometry_locked(node, session);
     /* An existing grant is enough for a reconnect, even if the node has more paths by now. */
     const struct quota_amounts wanted =
-        wanted_for_locked(session, admin, *geometry, has_grant ? 1 : path_count(node), 1);
+        wanted_for_locked(session, admin, *geometry, has_grant ? 1 : path_count(node, session), 1);
     int r = grant_check_locked(node, session, &wanted, error);
 
     if (r < 0 || !admin)
@@ -115,9 +138,9 @@ unsigned queues_grant_more_locked(struct node *node, struct session *session,
         commands_per_path_locked(node, session, geometry.max_io_bytes) / geometry.queue_depth;
     unsigned count = MIN(MIN(wanted, node->options->nvme_queues), MAX(within_wait, 1));
 
-    while (count &&
-           !try_grant_locked(node, session,
-                             wanted_for_locked(session, admin, geometry, path_count(node), count)))
+    while (count && !try_grant_locked(node, session,
+                                      wanted_for_locked(session, admin, geometry,
+                                                        path_count(node, session), count)))
         count--;
     return count
                ?: try_grant_locked(node, session,

@@ -29,6 +29,9 @@ void grants_init(struct node *node)
         MIN(capacity.memory_regions, node->holdings.rdma_paths * RTRS_REGIONS_PER_PATH);
     node->ledger.limits = amounts_of(&capacity, 1);
     node->ledger.limits.of[QUOTA_SESSIONS] = QUOTA_UNLIMITED;
+    ledger_init(&node->tcp_ledger);
+    node->tcp_ledger.limits.of[QUOTA_QUEUE_PAIRS] = node->holdings.tcp_connections;
+    node->tcp_ledger.limits.of[QUOTA_PINNED_BYTES] = node->holdings.tcp_buffer_bytes;
 }
 
 struct quota_amounts grant_for_all_paths(const struct node *node,
@@ -63,10 +66,10 @@ struct quota_amounts grant_covering_locked(const struct session *session,
 
 /* The node's ledger, with limits that leave room for other tenants. The operator can give a tenant
  * more, with a quota. */
-static struct ledger node_ledger_for(const struct node *node, const struct session *session)
+static struct ledger node_ledger_for(struct node *node, const struct session *session)
 {
     const struct ledger *own = &session->tenant->ledger;
-    struct ledger ledger = node->ledger;
+    struct ledger ledger = *node_ledger_of(node, session);
 
     for (enum quota_key key = QUOTA_SESSIONS + 1; key < QUOTA_KEY_COUNT; key++) {
         uint64_t granted = ledger.granted.of[key], of_tenant = own->granted.of[key];
@@ -78,7 +81,7 @@ static struct ledger node_ledger_for(const struct node *node, const struct sessi
     return ledger;
 }
 
-bool grant_fits_locked(const struct node *node, const struct session *session,
+bool grant_fits_locked(struct node *node, const struct session *session,
                        const struct quota_amounts *wanted)
 {
     const struct ledger shared = node_ledger_for(node, session);
@@ -86,6 +89,15 @@ bool grant_fits_locked(const struct node *node, const struct session *session,
 
     return ledger_admits(&session->tenant->ledger, &session->granted, wanted, &ignored) &&
            ledger_admits(&shared, &session->granted, wanted, &ignored);
+}
+
+static const char *remedy_for(const struct session *session, enum quota_key key)
+{
+    if (session_is_nvme_tcp(session))
+        return key == QUOTA_QUEUE_PAIRS
+                   ? "; raise --nvme-tcp-connections or the limit on descriptors"
+                   : "; lower --nvme-queues";
+    return key == QUOTA_PINNED_BYTES ? "; raise the memlock limit" : "";
 }
 
 int grant_check_locked(struct node *node, struct session *session,
@@ -106,7 +118,7 @@ int grant_check_locked(struct node *node, struct session *session,
     }
     if (ledger_admits(&shared, &session->granted, wanted, &shortfall))
         return 0;
-    if (ledger_admits(&node->ledger, &session->granted, wanted, &shortfall))
+    if (ledger_admits(node_ledger_of(node, session), &session->granted, wanted, &shortfall))
         return error_set(
             error, -ENOMEM,
             "the node keeps its last %s for tenants that have less; to give this tenant "
@@ -115,7 +127,7 @@ int grant_check_locked(struct node *node, struct session *session,
     return error_set(error, -ENOMEM,
                      "the node has %" PRIu64 " %s left, and this needs %" PRIu64 "%s",
                      shortfall.left, quota_key_name(shortfall.key), shortfall.needed,
-                     shortfall.key == QUOTA_PINNED_BYTES ? "; raise the memlock limit" : "");
+                     remedy_for(session, shortfall.key));
 }
 
 void node_paths_changed(void *context, void *user, const struct rtrs_resources *held)
@@ -136,6 +148,8 @@ int grant_check_nbd_locked(struct node *node, struct session *session)
 
 unsigned granted_paths_locked(const struct session *session)
 {
+    if (session_is_nvme_tcp(session))
+        return session->granted.of[QUOTA_QUEUE_PAIRS];
     return session->granted.of[QUOTA_MEMORY_REGIONS] / RTRS_REGIONS_PER_PATH;
 }
 

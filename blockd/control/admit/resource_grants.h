@@ -21,7 +21,7 @@ struct quota_amounts grant_for_path_locked(const struct node *node, const struct
 struct quota_amounts grant_covering_locked(const struct session *session,
                                            const struct rtrs_resources *resources);
 
-bool grant_fits_locked(const struct node *node, const struct session *session,
+bool grant_fits_locked(struct node *node, const struct session *session,
                        const struct quota_amounts *wanted);
 
 /* Returns -EDQUOT if the tenant's quota falls short, and records that for the tenant's usage.
@@ -31,7 +31,7 @@ int grant_check_locked(struct node *node, struct session *session,
 
 int grant_check_nbd_locked(struct node *node, struct session *session);
 
-/* A callback of the transport. */
+/* A callback of the transports. */
 void node_paths_changed(void *node, void *session, const struct rtrs_resources *held);
 
 unsigned granted_paths_locked(const struct session *session);

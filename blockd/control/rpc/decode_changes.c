@@ -181,12 +181,18 @@ static int apply_volume(struct put_request *request)
 static int apply_session(struct put_request *request)
 {
     struct session_spec spec = {0};
+    unsigned medium = NVME_OVER_RDMA;
 
     json_field_id(&request->fields, "tenant", request->spec, "ten", &spec.tenant_id);
     json_field_id(&request->fields, "nvme_host", JSON_OPTIONAL, "hst", &spec.nvme_host_id);
     nvme_access_read(&request->fields, &spec.nvme_access);
     if (spec.nvme_access.address_count && !spec.nvme_host_id)
         json_field_refuse(&request->fields, "nvme_access", "needs 'nvme_host'");
+    json_field_choice(&request->fields, "nvme_transport", JSON_OPTIONAL, LIST("rdma", "tcp"),
+                      &medium);
+    if (medium != NVME_OVER_RDMA && !spec.nvme_host_id)
+        json_field_refuse(&request->fields, "nvme_transport", "needs 'nvme_host'");
+    spec.nvme_medium = medium;
     int r = begin(request);
     if (r < 0)
         return r;

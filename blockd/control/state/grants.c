@@ -11,7 +11,7 @@ void grant_restore_locked(struct node *node, struct session *session,
                           const struct quota_amounts *granted)
 {
     ledger_regrant(&session->tenant->ledger, &session->granted, granted);
-    ledger_regrant(&node->ledger, &session->granted, granted);
+    ledger_regrant(node_ledger_of(node, session), &session->granted, granted);
     session->granted = *granted;
 }
 
@@ -42,8 +42,10 @@ static void record_use_locked(struct session *session, const struct quota_amount
 
 static void release_if_unneeded_locked(struct node *node, struct session *session)
 {
-    if (!rtrs_session_live_paths(session->paths) &&
-        (session->has_ended || !atomic_load(&session->has_open_devices)))
+    bool is_connected = session_is_nvme_tcp(session) ? session->used.of[QUOTA_QUEUE_PAIRS]
+                                                     : rtrs_session_live_paths(session->paths);
+
+    if (!is_connected && (session->has_ended || !atomic_load(&session->has_open_devices)))
         grant_set_locked(node, session, &nothing);
 }
 

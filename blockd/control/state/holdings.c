@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "blockd/control/state/tenants.h"
+#include "blockd/frontend/nvme_tcp/server.h"
 #include "common/index.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -18,7 +19,7 @@ enum {
 };
 
 enum {
-    MEMORY_PARTS = 4 /* pinned memory may take the other three */
+    MEMORY_PARTS = 4 /* the transports' buffers may take the other three */
 };
 
 struct charge {
@@ -30,7 +31,8 @@ struct charge {
 static uint64_t spare_descriptors(const struct options *options)
 {
     uint64_t kept = NODE_DESCRIPTORS + POOL_DESCRIPTORS * options->pool_count +
-                    (options->nbd_listener_count ? options->nbd_connections : 0);
+                    (options->nbd_listener_count ? options->nbd_connections : 0) +
+                    (options->nvme_tcp_listener_count ? NVME_TCP_MAX_NEGOTIATING : 0);
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -46,14 +48,19 @@ void holdings_init(struct node *node)
     const struct options *options = node->options;
     struct holdings_ledger *ledger = &node->holdings;
     uint64_t spare = spare_descriptors(options);
-    bool has_rdma = false;
+    uint64_t memory_part = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MEMORY_PARTS;
+    bool has_rdma = false, has_tcp = options->nvme_tcp_listener_count;
 
     for (enum fabric fabric = 0; fabric < FABRIC_COUNT; fabric++)
         has_rdma |= options->listener_counts[fabric] > 0;
-    ledger->rdma_paths = has_rdma ? spare / 2 : 0;
-    ledger->limits.of[HOLDING_DESCRIPTORS] = spare - ledger->rdma_paths;
-    ledger->limits.of[HOLDING_MEMORY_BYTES] =
-        (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / MEMORY_PARTS;
+    /* Volumes get half of the descriptors, and the transports share the rest. */
+    uint64_t of_transport = spare / (has_rdma && has_tcp ? 4 : 2);
+    ledger->rdma_paths = has_rdma ? of_transport : 0;
+    ledger->tcp_connections =
+        has_tcp ? MIN(of_transport, options->nvme_tcp_connections ?: UINT32_MAX) : 0;
+    ledger->tcp_buffer_bytes = memory_part * (has_rdma ? 1 : MEMORY_PARTS - 1);
+    ledger->limits.of[HOLDING_DESCRIPTORS] = spare - ledger->rdma_paths - ledger->tcp_connections;
+    ledger->limits.of[HOLDING_MEMORY_BYTES] = memory_part;
 }
 
 void holdings_free(struct node *node)

@@ -20,8 +20,9 @@ struct holdings {
 /* Under the node's lock. */
 struct holdings_ledger {
     struct holdings limits, held;
-    uint64_t rdma_paths; /* that there are descriptors for */
-    void *charges;       /* for each attached volume; see common/index.h */
+    uint64_t rdma_paths;                        /* that there are descriptors for */
+    uint64_t tcp_connections, tcp_buffer_bytes; /* for NVMe over TCP */
+    void *charges;                              /* for each attached volume; see common/index.h */
 };
 
 /* Divides the limit on descriptors and the machine's memory. */

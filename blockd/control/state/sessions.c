@@ -6,6 +6,8 @@
 #include "blockd/control/state/grants.h"
 #include "blockd/control/state/tenants.h"
 #include "blockd/control/state/workers.h"
+#include "blockd/frontend/nvme/stale_writes.h"
+#include "blockd/frontend/nvme_tcp/server.h"
 #include "common/index.h"
 #include "common/log.h"
 
@@ -18,10 +20,34 @@ enum {
 static void prepare_for_nvme(const struct node *node, struct session *session,
                              const struct session_spec *spec)
 {
+    session->nvme.medium = spec->nvme_medium;
     session->nvme.access = spec->nvme_access;
     memcpy(session->nvme.host_nqn, spec->nvme_access.host_nqn, NQN_SIZE);
     if (!*session->nvme.host_nqn)
         subsystem_host_nqn(session->nvme.host_nqn, &node->key, spec->tenant_id, spec->nvme_host_id);
+}
+
+void session_free(void *session)
+{
+    free(((struct session *)session)->nvme.stale_guard);
+    free(session);
+}
+
+static int add_to_transport(struct node *node, struct session *session)
+{
+    const char *subject = session->tenant->id;
+
+    if (session_is_nvme_tcp(session)) {
+        session->nvme.stale_guard = stale_guard_new();
+        return session->nvme.stale_guard
+                   ? nvme_tcp_session_new(node->nvme_tcp_server, &session->worker->ring, session,
+                                          subject, &session->tcp)
+                   : -ENOMEM;
+    }
+    int r = rtrs_session_new(node->transport, session->worker->poller, session, &session->paths);
+    if (r == 0)
+        rtrs_session_set_log_subject(session->paths, subject);
+    return r;
 }
 
 static int session_add_locked(struct node *node, const char *id, const struct session_spec *spec,
@@ -39,14 +65,13 @@ static int session_add_locked(struct node *node, const char *id, const struct se
     session->worker = workers_choose_locked(node);
     int r = session->tenant ? index_add(&node->sessions, session) : -ENOMEM;
     if (r == 0)
-        r = rtrs_session_new(node->transport, session->worker->poller, session, &session->paths);
+        r = add_to_transport(node, session);
     if (r < 0) {
         index_remove(&node->sessions, session);
-        free(session);
+        session_free(session);
         return r;
     }
     session->tenant_id = session->tenant->id;
-    rtrs_session_set_log_subject(session->paths, session->tenant_id);
     session->tenant->references++;
     load_add_session(&session->worker->load);
     *out = session;
@@ -59,15 +84,19 @@ static void session_remove_locked(struct node *node, struct session *session)
     index_remove(&node->sessions, session);
     load_remove_session(&session->worker->load);
     grant_end_locked(node, session);
-    rtrs_session_end(session->paths, atomic_load(&session->has_moved) ? 0 : LINGER_MS);
+    uint32_t linger_ms = atomic_load(&session->has_moved) ? 0 : LINGER_MS;
+    if (session->tcp)
+        nvme_tcp_session_end(session->tcp, linger_ms);
+    else
+        rtrs_session_end(session->paths, linger_ms);
 }
 
 void session_free_if_gone_locked(struct node *node, struct session *session)
 {
-    if (session->paths || session->nbd_connections)
+    if (session->paths || session->tcp || session->nbd_connections)
         return;
     tenant_release_locked(node, session->tenant);
-    free(session);
+    session_free(session);
 }
 
 void node_session_ended(void *context, void *user)
@@ -77,6 +106,7 @@ void node_session_ended(void *context, void *user)
     NODE_LOCKED(node);
 
     session->paths = NULL;
+    session->tcp = NULL;
     session_free_if_gone_locked(node, session);
 }
 
@@ -84,6 +114,7 @@ static bool is_as_specified(const struct session *session, const struct session_
 {
     return strcmp(session->tenant->id, spec->tenant_id) == 0 &&
            session_is_nvme(session) == !!spec->nvme_host_id &&
+           session->nvme.medium == spec->nvme_medium &&
            nvme_access_equals(&session->nvme.access, &spec->nvme_access);
 }
 
@@ -102,9 +133,10 @@ int session_put(struct node *node, const struct change *change, const struct ses
         return r;
     r = change_commit_locked(
         node, change,
-        "INSERT INTO sessions (id, tenant, nvme_host, nvme_access) VALUES ($1, $2, $3, $4)",
+        "INSERT INTO sessions (id, tenant, nvme_host, nvme_access, is_nvme_tcp)"
+        " VALUES ($1, $2, $3, $4, $5)",
         SQL_TEXT(change->id), SQL_TEXT(spec->tenant_id), SQL_TEXT(spec->nvme_host_id),
-        SQL_TEXT(access));
+        SQL_TEXT(access), SQL_INT(session_is_nvme_tcp(session)));
     if (r < 0)
         session_remove_locked(node, session);
     return r;
@@ -149,7 +181,8 @@ int session_store_credential_locked(struct node *node, struct session *session,
 
 static int load_session_locked(struct node *node, struct sql_row *row)
 {
-    struct session_spec spec = {sql_text(row, 1), .nvme_host_id = sql_optional_text(row, 12)};
+    struct session_spec spec = {sql_text(row, 1), .nvme_host_id = sql_optional_text(row, 12),
+                                .nvme_medium = sql_bool(row, 14) ? NVME_OVER_TCP : NVME_OVER_RDMA};
     struct session *session = NULL;
     int r = nvme_access_parse(sql_text(row, 13), &spec.nvme_access)
                 ?: session_add_locked(node, sql_text(row, 0), &spec, &session);
@@ -181,7 +214,7 @@ int sessions_load(struct node *node)
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
                       " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes,"
-                      " fuses_reads, nvme_host, nvme_access FROM sessions");
+                      " fuses_reads, nvme_host, nvme_access, is_nvme_tcp FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = load_session_locked(node, row);

@@ -6,6 +6,7 @@
 struct session_spec {
     const char *tenant_id;
     const char *nvme_host_id; /* NULL unless it is for NVMe */
+    enum nvme_medium nvme_medium;
     struct nvme_access nvme_access;
 };
 
@@ -17,8 +18,11 @@ int session_store_credential_locked(struct node *node, struct session *session,
                                     const struct credential_state *state,
                                     struct queue_geometry geometry);
 
-/* The transport calls this once an ended session has lost its last path. */
+/* Its transport calls this once an ended session has lost its last path. */
 void node_session_ended(void *node, void *session);
+
+/* Frees only its memory, for tdestroy(). */
+void session_free(void *session);
 
 /* Frees a session that has neither paths nor NBD connections any more. */
 void session_free_if_gone_locked(struct node *node, struct session *session);

@@ -134,6 +134,7 @@ void nbd_server_free(struct nbd_server *server)
 {
     if (!server)
         return;
+    socket_server_stop(&server->sockets);
     socket_server_done(&server->sockets);
     tls_policy_done(&server->tls);
     free(server);

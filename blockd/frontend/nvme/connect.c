@@ -76,9 +76,11 @@ static uint16_t read_parameters(struct nvme_request *request, uint64_t *result)
     if (request->data_bytes != sizeof(*data))
         return INVALID_LENGTH;
     if (le32toh(sqe->cdw10) >> 16 != request->queue->id)
-        return refuse_parameter(request, AT_QUEUE_ID, "its number has changed", result);
+        return refuse_parameter(request, AT_QUEUE_ID, "its number is too high, or has changed",
+                                result);
     if ((uint16_t)le32toh(sqe->cdw11) != request->queue->entries - 1)
-        return refuse_parameter(request, AT_QUEUE_SIZE, "its size has changed", result);
+        return refuse_parameter(request, AT_QUEUE_SIZE, "its size is out of range, or has changed",
+                                result);
     if (!request->queue->id && le16toh(data->cntlid) != ANY_CONTROLLER)
         return refuse_parameter(request, AT_CONTROLLER_ID, "it asks for a static controller",
                                 result);
@@ -133,6 +135,44 @@ static uint16_t request_admission(struct nvme_request *request, uint64_t result)
     return ANSWERED_LATER;
 }
 
+/* Records that the host has proved the secret of that generation. */
+static uint16_t use_secret(struct nvme_request *request, struct session *session,
+                           uint64_t generation)
+{
+    const struct nvme_target *target = target_of(request);
+    struct queue *queue = queue_of(request);
+
+    if (target->ops->use_secret(target->node, session, generation) < 0) {
+        if (!session_of(request))
+            queue->stage = QUEUE_AWAITING_ADMISSION;
+        return BUSY;
+    }
+    RELAXED_STORE(&queue->generation, generation);
+    return 0;
+}
+
+/* The host's only secret is then its TLS key, if it has used one. */
+static uint16_t admit_by_address(struct nvme_request *request, struct session *session,
+                                 uint64_t result)
+{
+    const struct nvme_queue *queue = request->queue;
+    uint16_t status =
+        queue->key_subsystem ? use_secret(request, session, queue->key_generation) : 0;
+
+    return status ?: request_admission(request, result);
+}
+
+static const char *why_not_for(const struct session *session, const struct nvme_request *request)
+{
+    const struct nvme_queue *queue = request->queue;
+
+    if (!nvme_session_is_for(session, queue_of(request)->host_nqn, &queue->source))
+        return "its subsystem is for another host or address";
+    if (queue->key_subsystem && strcmp(queue->key_subsystem, queue_of(request)->subsystem_nqn) != 0)
+        return "its TLS key is another session's";
+    return NULL;
+}
+
 static uint16_t connect_to_discovery(struct nvme_request *request, uint64_t *result)
 {
     struct queue *queue = queue_of(request);
@@ -162,18 +202,19 @@ uint16_t connect_queue(struct nvme_request *request, uint64_t *result)
         return status;
     if (strcmp(queue->subsystem_nqn, NVME_DISC_SUBSYS_NAME) == 0)
         return connect_to_discovery(request, result);
-    const struct session *session = find_session(request->queue);
+    struct session *session = find_session(request->queue);
     if (!session)
         return refuse_parameter(request, AT_SUBSYSTEM, "there is no such subsystem", result);
-    if (!nvme_session_is_for(session, queue->host_nqn, &request->queue->source)) {
-        log_refusal(request, "its subsystem is for another host or address");
+    const char *reason = why_not_for(session, request);
+    if (reason) {
+        log_refusal(request, reason);
         return NVME_REFUSED(NVME_SPECIFIC(NVME_SC_CONNECT_INVALID_HOST));
     }
     status = find_place(request, session, result);
     if (status)
         return status;
     if (!session_needs_secrets(session))
-        return request_admission(request, *result);
+        return admit_by_address(request, session, *result);
     queue->stage = QUEUE_AUTHENTICATING;
     *result |= NEEDS_AUTHENTICATION;
     return 0;
@@ -198,7 +239,6 @@ static enum dhchap_outcome exchange(struct nvme_request *request, struct session
  * it. */
 uint16_t connect_authenticate(struct nvme_request *request, UNUSED uint64_t *result)
 {
-    const struct nvme_target *target = target_of(request);
     struct session *session = session_of(request) ?: find_session(request->queue);
     struct queue *queue = queue_of(request);
 
@@ -213,13 +253,8 @@ uint16_t connect_authenticate(struct nvme_request *request, UNUSED uint64_t *res
         log_refusal(request, "its secret is wrong, or has been replaced");
     if (outcome != DHCHAP_SUCCEEDED)
         return outcome == DHCHAP_OUT_OF_TURN ? OUT_OF_SEQUENCE : 0;
-    if (target->ops->use_secret(target->node, session, queue->chap.generation) < 0) {
-        if (!session_of(request))
-            queue->stage = QUEUE_AWAITING_ADMISSION;
-        return BUSY;
-    }
-    RELAXED_STORE(&queue->generation, queue->chap.generation);
-    return session_of(request) ? 0 : request_admission(request, 0);
+    uint16_t status = use_secret(request, session, queue->chap.generation);
+    return status || session_of(request) ? status : request_admission(request, 0);
 }
 
 int connect_admit(struct nvme_queue *candidate, struct nvme_admission *admission)

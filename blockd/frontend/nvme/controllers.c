@@ -82,9 +82,9 @@ int controllers_add_queue(struct nvme_queue *queue, const struct nvme_admission 
         return r;
     links->queue = queue;
     list_init(&links->io_queues);
-    list_append(queue->id ? &find_controller(queue, session)->io_queues
-                          : controllers_of(queue->context),
-                &links->link);
+    struct queue_links *admin = queue->id ? find_controller(queue, session) : links;
+    links->controller = &CONTAINER_OF(admin, struct queue, links)->controller;
+    list_append(queue->id ? &admin->io_queues : controllers_of(queue->context), &links->link);
     return 0;
 }
 

@@ -6,24 +6,32 @@ enum {
         NVME_LOG_LID_CHANGED_NS << 16 | NVME_AER_NOTICE_NS_CHANGED << 8 | NVME_AER_NOTICE
 };
 
+void events_send(struct controller *controller, uint32_t event)
+{
+    stale_guard_note_event(controller);
+    nvme_answer(controller->event_requests[--controller->event_request_count], 0, event);
+}
+
 void events_announce(struct controller *controller)
 {
     if (!controller->changed_count || controller->is_notice_masked ||
         !controller->event_request_count || !(controller->event_mask & NVME_CTRL_OAES_NA))
         return;
     controller->is_notice_masked = true;
-    nvme_answer(controller->event_requests[--controller->event_request_count], 0, NOTICE_OF_CHANGE);
+    events_send(controller, NOTICE_OF_CHANGE);
 }
 
 uint16_t events_await(struct nvme_request *request, UNUSED uint64_t *result)
 {
     struct controller *controller = controller_of(request);
 
-    if (controller->event_request_count == MAX_EVENT_REQUESTS)
+    if (controller->event_request_count == max_event_requests(controller))
         return NVME_REFUSED(NVME_SPECIFIC(NVME_SC_ASYNC_LIMIT));
     nvme_park(request);
     controller->event_requests[controller->event_request_count++] = request;
+    stale_guard_note_event_request(controller);
     events_announce(controller);
+    stale_guard_ask_if_due(controller);
     return ANSWERED_LATER;
 }
 

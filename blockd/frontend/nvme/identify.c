@@ -23,7 +23,7 @@ static void describe_io(const struct nvme_request *request, struct nvme_id_ctrl 
     id->cntrltype = NVME_CTRL_CNTRLTYPE_IO;
     id->cmic = NVME_CTRL_CMIC_MULTI_PORT | NVME_CTRL_CMIC_MULTI_CTRL;
     id->oaes = htole32(NVME_CTRL_OAES_NA);
-    id->aerl = MAX_EVENT_REQUESTS - 1;
+    id->aerl = max_event_requests(controller_of(request)) - 1;
     id->frmw = NVME_CTRL_FRMW_1ST_RO | ONE_FIRMWARE_SLOT;
     id->lpa |= NVME_CTRL_LPA_SMART_PER_NS | NVME_CTRL_LPA_CMD_EFFECTS;
     id->sqes = ENTRY_SIZES_OF_COMMANDS;

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "blockd/frontend/nvme/stale_writes.h"
 #include "blockd/frontend/nvme/target.h"
 
 enum {
@@ -23,12 +24,22 @@ enum {
 #define BUSY NVME_SPECIFIC(NVME_SC_CONNECT_CTRL_BUSY)
 #define OUT_OF_SEQUENCE NVME_REFUSED(NVME_SC_CMD_SEQ_ERROR)
 
+/* What is known of a host's use of a controller, in the epochs of stale_writes.h. */
+struct liveness {
+    struct stale_guard *guard; /* NULL if the transport needs none */
+    uint64_t shown;            /* the host has used it after this epoch began */
+    uint64_t asked;            /* what its next event request will show */
+    uint64_t needed;           /* by the changes that are held */
+    unsigned unanswered_checks;
+};
+
 /* The state of a controller, which its admin queue keeps. */
 struct controller {
     uint32_t configuration, status; /* the properties CC and CSTS */
     uint32_t keep_alive_ms, event_mask;
     unsigned stops, discovery_reads; /* both take the server thread's time, so they are bounded */
     struct session_watcher watcher;
+    struct liveness liveness;
 
     struct nvme_request *event_requests[MAX_EVENT_REQUESTS];
     unsigned event_request_count;
@@ -40,6 +51,7 @@ struct controller {
 /* An admitted queue's place among the controllers; see controllers.c. */
 struct queue_links {
     struct nvme_queue *queue;
+    struct controller *controller; /* the worker may use it until the queue has left */
     struct list link; /* in the target's controllers, or in its admin queue's `io_queues` */
 
     /* Only an admin queue uses these. */
@@ -72,6 +84,8 @@ struct queue {
 struct request_state {
     struct io io;
     struct nvme_request *request;
+    struct list held_link; /* see stale_writes.h */
+    uint64_t held_epoch;
 };
 
 static inline struct queue *queue_of(const struct nvme_request *request)
@@ -105,6 +119,12 @@ static inline uint32_t last_valid_nsid(const struct session *session)
 static inline bool is_valid_nsid(const struct session *session, uint32_t nsid)
 {
     return nsid != NVME_NSID_NONE && nsid <= last_valid_nsid(session);
+}
+
+/* With one at a time, each event request shows that the host has had the previous event. */
+static inline unsigned max_event_requests(const struct controller *controller)
+{
+    return controller->liveness.guard ? 1 : MAX_EVENT_REQUESTS;
 }
 
 /* NVMe pads text with spaces. */
@@ -156,6 +176,7 @@ uint16_t log_page_get(struct nvme_request *request, uint64_t *result);
 uint16_t events_await(struct nvme_request *request, uint64_t *result);
 void events_note_change(struct session_watcher *watcher, uint32_t device_id);
 void events_announce(struct controller *controller);
+void events_send(struct controller *controller, uint32_t event); /* if a request is waiting */
 
 /* Fills in the log of changed namespaces. Unless the host `retains` the event, this also empties
  * the list, and lets the next change be announced. */
@@ -163,4 +184,24 @@ void events_read_changes(struct controller *controller, struct nvme_ns_list *log
 
 /* io.c */
 uint16_t io_handle(struct nvme_request *request);
+void io_resume(struct request_state *state); /* for a change that has been held */
 void io_list_effects(struct nvme_cmd_effects_log *log);
+
+/* stale_writes.c. The guard of a joining controller may be NULL. */
+void stale_guard_join(struct controller *controller, struct stale_guard *guard);
+
+/* Takes a change as it arrives. If it holds it, it later calls io_resume() or answers it. */
+bool stale_guard_holds(struct stale_guard *guard, struct request_state *state);
+
+/* Call these when an event is sent, and when a request for the next arrives. */
+void stale_guard_note_event(struct controller *controller);
+void stale_guard_note_event_request(struct controller *controller);
+
+/* Sends an event, if a held change needs the host to show that it still uses the controller. */
+void stale_guard_ask_if_due(struct controller *controller);
+
+/* Call it at each check. It is true if the host has not shown that for several of them. */
+bool stale_guard_has_lost_host(struct controller *controller);
+
+/* Drops the held changes of a queue that has closed. */
+void stale_guard_leave(struct stale_guard *guard, const struct nvme_queue *queue);

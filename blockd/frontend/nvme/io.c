@@ -134,8 +134,22 @@ uint16_t io_handle(struct nvme_request *request)
         return status == NOTHING_TO_DO ? 0 : status;
     state->request = request;
     state->io.done = io_done;
-    attachment_submit(attachment, &state->io);
+    struct stale_guard *guard = session_of(request)->nvme.stale_guard;
+    if (!guard || !store_op_changes(io->op) || !stale_guard_holds(guard, state))
+        attachment_submit(attachment, &state->io);
     return ANSWERED_LATER;
+}
+
+void io_resume(struct request_state *state)
+{
+    const struct session *session = session_of(state->request);
+    uint32_t nsid = le32toh(state->request->sqe.nsid);
+    struct attachment *attachment = session_find_device(session, nsid);
+
+    if (attachment)
+        attachment_submit(attachment, &state->io);
+    else
+        nvme_answer(state->request, explain_missing(session, nsid), 0);
 }
 
 void io_list_effects(struct nvme_cmd_effects_log *log)

@@ -37,12 +37,13 @@ static void window_put(const struct window *window, uint64_t offset, const void 
 }
 
 void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_nqn,
-                        const union endpoint *address, uint16_t port_id)
+                        const union endpoint *address, uint16_t port_id, bool requires_tls)
 {
     struct nvmf_disc_log_entry entry = {
         .trtype = discovery->transport->type,
         .adrfam = address->any.sa_family == AF_INET ? NVMF_ADDR_FAMILY_IP4 : NVMF_ADDR_FAMILY_IP6,
         .subtype = NVME_NQN_NVME,
+        .treq = discovery->transport->requirements | (requires_tls ? NVMF_TREQ_REQUIRED : 0),
         .portid = htole16(port_id),
         .cntlid = htole16(ANY_CONTROLLER),
         .asqsz = htole16(NVME_ADMIN_ENTRIES),
@@ -50,6 +51,8 @@ void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_
     };
     char text[INET6_ADDRSTRLEN];
 
+    if (requires_tls)
+        entry.tsas.tcp.sectype = NVMF_TCP_SECTYPE_TLS13;
     snprintf(entry.subnqn, sizeof(entry.subnqn), "%s", subsystem_nqn);
     pad_text(entry.traddr, sizeof(entry.traddr), endpoint_format_host(text, address));
     snprintf(text, sizeof(text), "%u", endpoint_port(address));

@@ -23,7 +23,7 @@ static uint16_t handle_fabrics(struct nvme_request *request, uint64_t *result)
         return queue->stage == QUEUE_NEW ? connect_queue(request, result) : OUT_OF_SEQUENCE;
     case nvme_fabrics_type_auth_send:
     case nvme_fabrics_type_auth_receive:
-        if (session_of(request) && RELAXED_LOAD(&queue->generation)) {
+        if (session_of(request) && session_needs_secrets(session_of(request))) {
             nvme_handle_on_server(request, connect_authenticate);
             return ANSWERED_LATER;
         }
@@ -65,9 +65,17 @@ RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_
     return admin_handle(request, result);
 }
 
+/* A queue that has needed no secret has the generation 0, which is never too old. */
+static bool is_older(const struct queue *queue, uint64_t generation)
+{
+    uint64_t own = RELAXED_LOAD(&queue->generation);
+
+    return own < generation && own;
+}
+
 static bool is_revoked(const struct queue *queue, const struct session *session)
 {
-    return RELAXED_LOAD(&queue->generation) < RELAXED_LOAD(&session->nvme.least_generation);
+    return is_older(queue, RELAXED_LOAD(&session->nvme.least_generation));
 }
 
 FLATTENED static void handle_request(struct nvme_request *request)
@@ -95,22 +103,28 @@ static void join_session(struct nvme_queue *joined)
 
     list_init(&controller->watcher.link);
     controller->watcher.changed = events_note_change;
-    if (joined->id)
+    if (joined->id) {
         atomic_store(&session->has_open_devices, true);
-    else
-        list_append(&session->watchers, &controller->watcher.link);
+        return;
+    }
+    list_append(&session->watchers, &controller->watcher.link);
+    stale_guard_join(controller, session->nvme.stale_guard);
 }
 
 static void leave_session(struct nvme_queue *left)
 {
+    const struct session *session = left->user;
+
     list_remove(&((struct queue *)left->state)->controller.watcher.link);
+    if (session->nvme.stale_guard)
+        stale_guard_leave(session->nvme.stale_guard, left);
 }
 
 static bool has_missed_rotation(struct queue *queue, const struct session *session)
 {
     int64_t now_ns = monotonic_ns();
 
-    if (RELAXED_LOAD(&queue->generation) >= RELAXED_LOAD(&session->nvme.used_generation))
+    if (!is_older(queue, RELAXED_LOAD(&session->nvme.used_generation)))
         queue->outdated_since_ns = 0;
     else if (!queue->outdated_since_ns)
         queue->outdated_since_ns = now_ns;
@@ -129,6 +143,8 @@ static const char *check_queue(struct nvme_queue *checked, uint32_t silent_ms)
     if (!checked->id &&
         silent_ms >= (uint64_t)queue->controller.keep_alive_ms + KEEP_ALIVE_SLACK_MS)
         return "the host sends no keep-alives";
+    if (stale_guard_has_lost_host(&queue->controller))
+        return "its host has not confirmed a write that may be stale";
     return NULL;
 }
 

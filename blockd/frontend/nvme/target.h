@@ -11,15 +11,15 @@ struct nvme_discovery;
 
 /* Lists one address of a subsystem, on the transport through which the host is asking. */
 void nvme_discovery_add(struct nvme_discovery *discovery, const char *subsystem_nqn,
-                        const union endpoint *address, uint16_t port_id);
+                        const union endpoint *address, uint16_t port_id, bool requires_tls);
 
 /* What the node decides. All of it runs on the transport's server thread. A session that `find` has
  * returned must stay valid until that thread is back in its event loop, and after that for as long
- * as the session has an admitted queue. Over RDMA that needs no lock, because the same thread is
- * the one that frees sessions. A transport with a thread of its own has to hold the session. */
+ * as the session has an admitted queue. That needs no lock, because the same thread is
+ * the one that frees the transport's sessions. */
 struct nvme_target_ops {
-    /* Returns the session with that NQN, or NULL. Its geometry is meaningful only once the session
-     * has a controller. */
+    /* Returns the transport's session with that NQN, or NULL. Its geometry is meaningful only once
+     * the session has a controller. */
     struct session *(*find)(void *node, const char *subsystem_nqn, struct queue_geometry *geometry);
 
     /* Fills in the secrets that are valid now. */

@@ -225,11 +225,13 @@ int socket_server_init(struct socket_server *server, const struct socket_protoco
 }
 
 int socket_server_listen(struct socket_server *server, const struct socket_listener_config *config,
-                         struct error *error)
+                         bool may_be_absent, struct error *error)
 {
     const char *path = config->address.socket_path;
-    AUTO(close_fd) int fd = listen_on(&config->address, error);
+    struct listen_address address = config->address;
 
+    address.may_be_absent = may_be_absent;
+    AUTO(close_fd) int fd = listen_on(&address, error);
     if (fd < 0)
         return fd;
     /* A credential is what lets a client in. A directory can keep users from trying. */
@@ -257,12 +259,16 @@ static void begin_stopping(struct message *message)
     CONTAINER_OF(message, struct socket_server, stop_message)->stopping = true;
 }
 
+void socket_server_stop(struct socket_server *server)
+{
+    if (!server->running)
+        return;
+    mailbox_post(&server->mailbox, &server->stop_message, begin_stopping);
+    pthread_join(server->thread, NULL);
+}
+
 void socket_server_done(struct socket_server *server)
 {
-    if (server->running) {
-        mailbox_post(&server->mailbox, &server->stop_message, begin_stopping);
-        pthread_join(server->thread, NULL);
-    }
     close_listeners(server);
     mailbox_destroy(&server->mailbox);
     close_fd(&server->epoll_fd);

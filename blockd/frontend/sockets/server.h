@@ -81,13 +81,17 @@ struct socket_server {
 /* Call socket_server_done() even after a failure. */
 int socket_server_init(struct socket_server *server, const struct socket_protocol *protocol);
 
-/* Before socket_server_start(). The configuration must outlive the server. */
+/* Before socket_server_start(). The configuration must outlive the server. With `may_be_absent`, no
+ * interface needs to have the address yet. */
 int socket_server_listen(struct socket_server *server, const struct socket_listener_config *config,
-                         struct error *error);
+                         bool may_be_absent, struct error *error);
 
 int socket_server_start(struct socket_server *server);
 
 /* Waits until no admitted peer is left, so the workers must still be running. */
+void socket_server_stop(struct socket_server *server);
+
+/* After socket_server_stop(). */
 void socket_server_done(struct socket_server *server);
 
 /* Takes epoll's events. A new peer awaits input. */

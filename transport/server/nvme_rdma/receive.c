@@ -43,8 +43,8 @@ static void command_arrived(struct path *path, struct nvme_slot *slot, uint32_t 
     }
     state->head = state->head + 1 < state->queue.entries ? state->head + 1 : 0;
     slot->request.sqe = slot->messages->sqe;
-    slot->status = nvme_capsule_read(&slot->request.sqe, bytes - sizeof(struct nvme_sqe),
-                                     state->max_bytes, transfer);
+    slot->status = nvme_capsule_read(NVMF_TRTYPE_RDMA, &slot->request.sqe,
+                                     bytes - sizeof(struct nvme_sqe), state->max_bytes, transfer);
     if (slot->status) {
         slot->result = 0;
         queue_enqueue(path, slot, STAGE_ANSWERED);

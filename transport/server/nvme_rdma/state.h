@@ -3,8 +3,8 @@
 
 #include "common/list.h"
 #include "common/os/pages.h"
+#include "transport/nvme_capsule.h"
 #include "transport/nvme_rdma.h"
-#include "transport/server/nvme_rdma/capsule.h"
 
 enum {
     NVME_HANDSHAKE_SLOTS = 2, /* a keep-alive may come beside another command */

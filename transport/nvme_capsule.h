@@ -1,5 +1,5 @@
-/* Parses what an NVMe host sends over RDMA: its request for a connection, and the data pointers of
- * its commands. */
+/* Parses what an NVMe host sends: the data pointers of its commands and, over RDMA, its request for
+ * a connection. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "transport/nvme_wire.h"
 
 enum {
-    NVME_IN_CAPSULE_BYTES = 4096,
+    NVME_IN_CAPSULE_BYTES = 4096, /* over RDMA */
     NVME_CM_DATA_BYTES = 32,
 };
 
@@ -27,8 +27,9 @@ struct nvme_transfer {
 
 /* Checks a command's flags and its data pointer, given how much data came with it. Returns 0 or the
  * status to answer with. */
-uint16_t nvme_capsule_read(const struct nvme_sqe *sqe, uint32_t in_capsule_bytes,
-                           uint32_t max_bytes, struct nvme_transfer *transfer);
+uint16_t nvme_capsule_read(enum nvmf_trtype transport, const struct nvme_sqe *sqe,
+                           uint32_t in_capsule_bytes, uint32_t max_bytes,
+                           struct nvme_transfer *transfer);
 
 enum nvme_rejection {
     NVME_REJECT_LENGTH = 1,

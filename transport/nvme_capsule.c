@@ -1,4 +1,4 @@
-#include "transport/server/nvme_rdma/capsule.h"
+#include "transport/nvme_capsule.h"
 
 #include <endian.h>
 #include <string.h>
@@ -19,6 +19,7 @@ enum {
     SGL_AT_OFFSET = SGL_DATA << SGL_KIND_SHIFT | 0x1,
     SGL_KEYED = SGL_KEYED_DATA << SGL_KIND_SHIFT,
     SGL_KEYED_TO_INVALIDATE = SGL_KEYED | 0xf,
+    SGL_OF_TRANSPORT = 0x5 << SGL_KIND_SHIFT | 0xa,
 };
 
 static uint16_t read_in_capsule(unsigned direction, uint32_t in_capsule_bytes,
@@ -34,12 +35,9 @@ static uint16_t read_in_capsule(unsigned direction, uint32_t in_capsule_bytes,
     return 0;
 }
 
-static uint16_t read_keyed(const struct nvme_sgl *sgl, unsigned direction, uint32_t max_bytes,
-                           struct nvme_transfer *transfer)
+static uint16_t read_outside_capsule(unsigned direction, uint32_t max_bytes,
+                                     struct nvme_transfer *transfer)
 {
-    transfer->key = le32toh(sgl->key);
-    transfer->invalidates = sgl->type == SGL_KEYED_TO_INVALIDATE;
-    transfer->bytes &= 0xffffff;
     if (!transfer->bytes)
         return 0;
     if (transfer->bytes > max_bytes)
@@ -48,8 +46,9 @@ static uint16_t read_keyed(const struct nvme_sgl *sgl, unsigned direction, uint3
     return 0;
 }
 
-uint16_t nvme_capsule_read(const struct nvme_sqe *sqe, uint32_t in_capsule_bytes,
-                           uint32_t max_bytes, struct nvme_transfer *transfer)
+uint16_t nvme_capsule_read(enum nvmf_trtype transport, const struct nvme_sqe *sqe,
+                           uint32_t in_capsule_bytes, uint32_t max_bytes,
+                           struct nvme_transfer *transfer)
 {
     unsigned code = sqe->opcode == nvme_admin_fabrics ? sqe->fabrics_type : sqe->opcode;
     unsigned direction = code & (SENDS_DATA | RECEIVES_DATA);
@@ -64,15 +63,17 @@ uint16_t nvme_capsule_read(const struct nvme_sqe *sqe, uint32_t in_capsule_bytes
         return 0;
     transfer->address = le64toh(sqe->sgl.address);
     transfer->bytes = le32toh(sqe->sgl.bytes);
-    switch (sqe->sgl.type) {
-    case SGL_AT_OFFSET:
+    uint8_t type = sqe->sgl.type;
+    if (type == SGL_AT_OFFSET)
         return read_in_capsule(direction, in_capsule_bytes, transfer);
-    case SGL_KEYED:
-    case SGL_KEYED_TO_INVALIDATE:
-        return read_keyed(&sqe->sgl, direction, max_bytes, transfer);
-    default:
+    if (transport == NVMF_TRTYPE_RDMA && (type == SGL_KEYED || type == SGL_KEYED_TO_INVALIDATE)) {
+        transfer->key = le32toh(sqe->sgl.key);
+        transfer->invalidates = type == SGL_KEYED_TO_INVALIDATE;
+        transfer->bytes &= 0xffffff;
+    } else if (transport != NVMF_TRTYPE_TCP || type != SGL_OF_TRANSPORT) {
         return NVME_REFUSED(NVME_SC_SGL_INVALID_TYPE);
     }
+    return read_outside_capsule(direction, max_bytes, transfer);
 }
 
 enum nvme_rejection nvme_capsule_read_request(const void *data, size_t bytes, uint16_t *queue_id,
