@@ -7,7 +7,7 @@ import sys
 import pytest
 
 TESTS = pathlib.Path(__file__).resolve().parents[1]
-WHOLLY_IN_THE_GATE = ("api", "crashes", "nbd", "node", "pools")
+WHOLLY_IN_THE_GATE = ("api", "crashes", "nbd", "node", "nvme", "pools")
 
 
 def documented_invariants() -> list[int]:
