@@ -12,7 +12,6 @@ from harness import kernel
 from harness.daemons import PATIENCE_SECONDS, wait_until
 
 CONTROLLERS = pathlib.Path("/sys/class/nvme")
-DIGESTS = ("--hdr-digest", "--data-digest")
 NETLINK_GENERIC = "16"
 
 
@@ -35,21 +34,23 @@ def program_for(arguments):
     return f"{tls_tools()}/nvme" if "--tls" in arguments else "nvme"
 
 
-def _count_netlink_subscribers():
-    rows = map(str.split, pathlib.Path("/proc/net/netlink").read_text().splitlines())
-    return sum(row[1] == NETLINK_GENERIC and int(row[3], 16) != 0 for row in rows)
+def tlshd_command():
+    return [str(pathlib.Path(__file__).parents[1] / "lab/guest/tlshd"), tls_tools()]
+
+
+def await_tlshd(read_sockets):
+    """Takes a function that reads /proc/net/netlink. Until tlshd has subscribed to the kernel's
+    requests, a handshake fails at once. Nothing else in the lab subscribes to generic netlink."""
+    wait_until(lambda: any(row[1] == NETLINK_GENERIC and int(row[3], 16)
+                           for row in map(str.split, read_sockets().splitlines())), "tlshd")
 
 
 @contextlib.contextmanager
-def tlshd():
-    """The daemon that does the kernel's TLS handshakes, which fail at once if none subscribes."""
-    before = _count_netlink_subscribers()
-    launcher = pathlib.Path(__file__).parents[1] / "lab/guest/tlshd"
-    with subprocess.Popen([launcher, tls_tools()]) as process:
+def tlshd(log=None):
+    """The daemon that does the kernel's TLS handshakes."""
+    with subprocess.Popen(tlshd_command(), stderr=log) as process:
         try:
-            wait_until(lambda: process.poll() is not None or _count_netlink_subscribers() > before,
-                       "tlshd to subscribe")
-            assert process.poll() is None, "tlshd has exited"
+            await_tlshd(pathlib.Path("/proc/net/netlink").read_text)
             yield
         finally:
             process.terminate()
@@ -109,6 +110,12 @@ class Device(kernel.Device):
                  if (path / "state").exists()]
         return sorted(found, key=lambda path: (len(path.attribute("address")),
                                                path.attribute("address")))
+
+    def use_in_turns(self, count):
+        """Waits until it has that many paths."""
+        kernel.write_once(self.sysfs / "device/iopolicy", "round-robin")
+        hidden = f"device/nvme*/nvme*c*n{self.name.rpartition('n')[2]}"
+        wait_until(lambda: len(list(self.sysfs.glob(hidden))) == count, "its paths")
 
     def reads_done(self):
         """Linux 6.1 counts them only on the paths."""
@@ -174,9 +181,7 @@ def connect(nvme, *options):
             if result.returncode:
                 raise OSError(result.returncode, result.stderr)
     device = wait_until(lambda: find(nvme["namespace_uuid"]), "the namespace")
-    kernel.write_once(device.sysfs / "device/iopolicy", "round-robin")
-    hidden = f"device/nvme*/nvme*c*n{device.name.rpartition('n')[2]}"
-    wait_until(lambda: len(list(device.sysfs.glob(hidden))) == len(nvme["paths"]), "its paths")
+    device.use_in_turns(len(nvme["paths"]))
     return device
 
 

@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that can go silent, like a network that drops all packets."""
+"""TCP relays within this machine, which stand for a network that loses or delays packets."""
 
 import contextlib
 import socket
@@ -7,8 +7,10 @@ import time
 
 
 class Relay:
-    def __init__(self, port, host="127.0.0.1"):
-        self.target = ("127.0.0.1", port)
+    """It can go silent."""
+
+    def __init__(self, port, host="127.0.0.1", target_host="127.0.0.1"):
+        self.target = (target_host, port)
         self.listener = socket.create_server((host, 0))
         self.address = "%s:%d" % self.listener.getsockname()
         self.is_cut, self.carried, self.cut_after = False, 0, None
@@ -40,16 +42,19 @@ class Relay:
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
+    def _exchange(self, near, far):
+        back = threading.Thread(target=self._pump, args=(far, near), daemon=True)
+        back.start()
+        self._pump(near, far)
+        back.join()
+
     def _carry(self, near):
         time.sleep(self.connect_seconds)
         with near, contextlib.suppress(OSError), socket.create_connection(self.target) as far:
             for each in (near, far):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.sockets |= {near, far}
-            back = threading.Thread(target=self._pump, args=(far, near), daemon=True)
-            back.start()
-            self._pump(near, far)
-            back.join()
+            self._exchange(near, far)
             self.sockets -= {near, far}
 
     def _accept(self):
@@ -66,3 +71,63 @@ class Relay:
         self.listener.shutdown(socket.SHUT_RDWR)
         self.listener.close()
         self._end_connections()
+
+
+class Link:
+    """One connection through a HoldingRelay. `near` leads to the client."""
+
+    def __init__(self, near, far):
+        self.near, self.far = near, far
+        self.allowance, self.held, self.answered_bytes = None, b"", 0
+
+    def pass_requests(self):
+        with contextlib.suppress(OSError):
+            while data := self.near.recv(1 << 16):
+                if self.allowance is not None:
+                    data, rest = data[:self.allowance], data[self.allowance:]
+                    self.allowance -= len(data)
+                    self.held += rest
+                self.far.sendall(data)
+        if self.allowance is None:
+            with contextlib.suppress(OSError):
+                self.far.shutdown(socket.SHUT_WR)
+
+    def pass_answers(self):
+        while data := self.far.recv(1 << 16):
+            self.answered_bytes += len(data)
+            with contextlib.suppress(OSError):
+                self.near.sendall(data)
+
+
+class HoldingRelay(Relay):
+    """It can keep what a client sends, and deliver that after the client has given up."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.links, self.holding = [], []
+
+    def _exchange(self, near, far):
+        link = Link(near, far)
+        self.links.append(link)
+        threading.Thread(target=link.pass_requests, daemon=True).start()
+        link.pass_answers()
+        near.shutdown(socket.SHUT_RDWR)
+
+    def hold(self, after_bytes=0):
+        """Applies to each connection that there is now, and not to later ones."""
+        self.holding = self.links.copy()
+        for link in self.holding:
+            link.allowance = after_bytes
+
+    def held_bytes(self):
+        return sum(len(link.held) for link in self.holding)
+
+    def hang_up_on_the_client(self):
+        """The server hears nothing of that."""
+        for link in self.holding:
+            with contextlib.suppress(OSError):  # the client has closed the rest by itself
+                link.near.shutdown(socket.SHUT_RDWR)
+
+    def release(self):
+        for link in self.holding:
+            link.far.sendall(link.held)

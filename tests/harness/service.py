@@ -18,9 +18,13 @@ RNBD, NVME = "rnbd", "nvme-rdma"
 class OverTcp(str):
     """One way to use nvme-tcp. Each of them equals the protocol's name."""
 
-    def __new__(cls, label, tls=False):
+    label: str
+    options: tuple[str, ...]  # what the host adds to the API's `connect_args`
+    tls: bool
+
+    def __new__(cls, label, options=(), tls=False):
         way = super().__new__(cls, "nvme-tcp")
-        way.label, way.tls = label, tls
+        way.label, way.options, way.tls = label, options, tls
         return way
 
     def listener(self, address):
@@ -28,7 +32,7 @@ class OverTcp(str):
 
 
 NVME_TCP = OverTcp("nvme-tcp")
-TCP_DIGESTS = OverTcp("nvme-tcp-digests")
+TCP_DIGESTS = OverTcp("nvme-tcp-digests", options=("--hdr-digest", "--data-digest"))
 TCP_TLS = OverTcp("nvme-tcp-tls", tls=True)
 ANY_NVME = (NVME, NVME_TCP)
 
@@ -113,8 +117,8 @@ class NvmeAttachment(Attachment):
         return self.nvme
 
     def connect_options(self):
-        """What the host chooses, beyond the API's `connect_args`."""
-        return nvme.DIGESTS if self.volume.service.protocol is TCP_DIGESTS else ()
+        protocol = self.volume.service.protocol
+        return protocol.options if protocol == NVME_TCP else ()
 
     def map(self):
         return nvme.connect(self.nvme, *self.connect_options())

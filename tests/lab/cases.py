@@ -19,6 +19,13 @@ def in_gate(*values):
     return pytest.param(*values, marks=pytest.mark.gate)
 
 
+def over_every_fabric(*gated):
+    """Both of RDMA's protocols, and each way over TCP. The cases in `gated` are in the gate."""
+    return pytest.mark.parametrize("protocol", [
+        in_gate(each) if any(each is chosen for chosen in gated) else each
+        for each in (RNBD, NVME, *TCP_WAYS)])
+
+
 def on_pools(*kinds):
     return pytest.mark.parametrize("pool_kind", kinds)
 

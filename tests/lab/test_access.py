@@ -1,27 +1,29 @@
 """Who may write, and until when."""
 
-import contextlib
 import errno
-import struct
+import subprocess
 
 import pytest
 
-from harness import kernel, nvme_probe, probe
+from harness import kernel, probe
 from harness.daemons import wait_until
-from harness.service import NVME
-from lab.cases import OVER_RDMA
+from harness.service import ANY_NVME, NVME, RNBD
+from lab.cases import over_every_fabric
 
 OLD, NEW, LATE = b"o" * 4096, b"n" * 4096, b"l" * 4096
-WRITE_PROTECTED = 0x20
 
 
 def try_writing_over_nvme(reader):
-    with contextlib.ExitStack() as stack:
-        _, queue = nvme_probe.open_controller(stack, reader.nvme)
-        for opcode, words, data in ((nvme_probe.WRITE, [0, 0, 7], NEW),
-                                    (nvme_probe.WRITE_ZEROES, [0, 0, 7], b""),
-                                    (nvme_probe.DISCARD, [0, 4], struct.pack("<IIQ", 0, 8, 0))):
-            assert queue.status(opcode, 1, words, data=data) == WRITE_PROTECTED
+    """nvme-cli's commands pass the kernel's check. The larger write does not fit into a capsule."""
+    device = reader.map()
+    for verb, *options in (("write", "--block-count=7", "--data-size=4096", "--data=/dev/zero"),
+                           ("write", "--block-count=127", "--data-size=65536", "--data=/dev/zero"),
+                           ("write-zeroes", "--block-count=7"),
+                           ("dsm", "--ad", "--slbs=0", "--blocks=8")):
+        result = subprocess.run(["nvme", verb, device.node, *options], capture_output=True,
+                                text=True)
+        assert result.returncode and "Write Protected" in result.stderr, result
+    assert device.read(4096) == OLD
 
 
 def try_writing_over_rnbd(reader):
@@ -37,8 +39,7 @@ def try_writing_over_rnbd(reader):
             assert client.io(device_id, op, 0, 4096, fill=1)[0] == errno.EROFS
 
 
-@pytest.mark.gate
-@OVER_RDMA
+@over_every_fabric(RNBD, NVME)
 def test_a_reader_cannot_write_even_if_it_tries(service, protocol):
     volume = service.volume()
     volume.attach("h1").map().write(OLD)
@@ -47,12 +48,12 @@ def test_a_reader_cannot_write_even_if_it_tries(service, protocol):
     assert device.attribute("ro") == "1"
     assert device.read(4096) == OLD
     device.unmap()
-    (try_writing_over_nvme if protocol == NVME else try_writing_over_rnbd)(reader)
+    (try_writing_over_nvme if protocol in ANY_NVME else try_writing_over_rnbd)(reader)
     assert volume.stored(4096) == OLD
 
 
 @pytest.mark.threads
-@OVER_RDMA
+@over_every_fabric()
 def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service, protocol):
     volume = service.volume()
     route = f"{volume.route}/attachments"
@@ -67,7 +68,7 @@ def test_a_second_writer_needs_migration_mode_and_a_third_is_refused(service, pr
     first.detach()
     target.write(NEW)
     refusal = kernel.errno_of(source.write, LATE)
-    assert refusal if protocol == NVME else refusal == errno.EREMOTEIO  # a namespace vanishes
+    assert refusal == errno.EREMOTEIO if protocol == RNBD else refusal  # a namespace vanishes
     assert volume.stored(4096) == NEW
 
 

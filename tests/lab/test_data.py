@@ -8,10 +8,18 @@ import random
 import pytest
 
 from harness import kernel, probe
-from harness.service import MIB, NVME, RNBD
-from lab.cases import DEVICE, DISK, FILES, ON_BOTH_TYPES, ON_FILES, OVER_RDMA, in_gate, on_pools
+from harness.service import MIB, NVME, NVME_TCP, RNBD
+from lab.cases import DEVICE, DISK, FILES, ON_BOTH_TYPES, ON_FILES, TCP_WAYS, in_gate
 
 BLOCK = b"\xa5" * 4096
+MAKE_AND_CHECK = {"ext4": (["mkfs.ext4", "-q"], ["e2fsck", "-fn"]),
+                  "xfs": (["mkfs.xfs", "-q"], ["xfs_repair", "-n"])}
+# For what is the store's work, which neither digests nor TLS have a part in.
+OTHER_STORES = [(RNBD, FILES), (NVME, FILES), (NVME_TCP, DISK)]
+ON_EVERY_STORE = pytest.mark.parametrize(
+    "protocol, pool_kind", [(RNBD, DISK), (NVME, DISK), *OTHER_STORES])
+ON_EVERY_STORE_WITH_GATE = pytest.mark.parametrize(
+    "protocol, pool_kind", [in_gate(RNBD, DISK), in_gate(NVME, DISK), *OTHER_STORES])
 
 
 def disk_flushes():
@@ -25,7 +33,8 @@ def cached_pages(file):
 @pytest.mark.parametrize("protocol, listener, pool_kind", [
     (RNBD, "192.0.2.1", DISK), (RNBD, "192.0.2.1:4000,keys=per-io", DISK),
     (RNBD, "[2001:db8:1::1]:4000", FILES), (RNBD, "0.0.0.0", DEVICE),
-    (NVME, "[2001:db8:1::1]:4000", FILES), (NVME, "0.0.0.0", DISK)])
+    (NVME, "[2001:db8:1::1]:4000", FILES), (NVME, "0.0.0.0", DISK),
+    (NVME_TCP, "[2001:db8:1::1]:4000", FILES), *((way, "192.0.2.1", DISK) for way in TCP_WAYS)])
 def test_every_size_from_a_sector_to_a_mebibyte_verifies(start, listener):
     device = start(rdma=[listener]).volume().attach().map()
     kernel.verify(device.node, "--bsrange=512-1M", "--size=24M")
@@ -45,12 +54,12 @@ def test_the_largest_geometry_survives_a_full_queue(start, keys):
     kernel.verify(device.node, "--bs=1M", "--size=8M")
 
 
-@pytest.mark.parametrize("pool_kind, make, check", [
-    pytest.param(DISK, ["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4", marks=pytest.mark.gate),
-    pytest.param(DISK, ["mkfs.xfs", "-q"], ["xfs_repair", "-n"], id="xfs"),
-    pytest.param(FILES, ["mkfs.ext4", "-q"], ["e2fsck", "-fn"], id="ext4-files")])
-@OVER_RDMA
-def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, make, check):
+@pytest.mark.parametrize("protocol, pool_kind, filesystem", [
+    in_gate(RNBD, DISK, "ext4"), (RNBD, DISK, "xfs"), (RNBD, FILES, "ext4"),
+    in_gate(NVME, DISK, "ext4"), (NVME, DISK, "xfs"), (NVME, FILES, "ext4"),
+    *((way, DISK, filesystem) for way in TCP_WAYS for filesystem in MAKE_AND_CHECK)])
+def test_a_filesystem_is_trimmed_and_outlives_a_restart(service, folder, filesystem):
+    make, check = MAKE_AND_CHECK[filesystem]
     volume = service.volume(size=320 * MIB)
     device = service.map_with_berthctl("disk")
     content = random.randbytes(3 * MIB)
@@ -96,8 +105,7 @@ def test_a_mapped_device_comes_back_after_a_kill_whatever_the_new_settings(servi
 
 @pytest.mark.invariant(1)
 @pytest.mark.threads
-@OVER_RDMA
-@on_pools(in_gate(DISK), FILES)
+@ON_EVERY_STORE_WITH_GATE
 def test_new_discarded_and_zeroed_space_reads_as_zeros(service):
     former = service.volume("former", tenant="other")
     attachment = former.attach()
@@ -140,8 +148,7 @@ def test_zeroing_keeps_its_space_only_when_asked_to(service):
 
 
 @pytest.mark.invariant(3)
-@OVER_RDMA
-@on_pools(in_gate(DISK), FILES)
+@ON_EVERY_STORE_WITH_GATE
 def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
     volume = service.volume()
     device = volume.attach().map()
@@ -155,8 +162,7 @@ def test_by_default_every_write_is_direct_and_reaches_the_medium(service):
     assert cached_pages(file) <= cached
 
 
-@OVER_RDMA
-@ON_BOTH_TYPES
+@ON_EVERY_STORE
 def test_a_write_back_pool_honours_flush_and_fua(start, new_pool, protocol):
     service = start(arguments=["--pool", f"cached={new_pool('cached')},cache=writeback"])
     volume = service.volume(pool="cached")
@@ -175,7 +181,7 @@ def test_a_write_back_pool_honours_flush_and_fua(start, new_pool, protocol):
     assert flushes(lambda: [device.write(BLOCK) for _ in range(20)]) < 10
     assert flushes(device.flush) > 0
     assert flushes(lambda: device.write(BLOCK, flags=os.O_DSYNC)) > 0
-    if protocol == NVME:
+    if protocol != RNBD:
         return
 
     device.unmap()
@@ -202,8 +208,7 @@ def test_an_attachment_that_was_once_without_a_cache_stays_durable(start, new_po
     assert disk_flushes() >= before + 20
 
 
-@OVER_RDMA
-@ON_BOTH_TYPES
+@ON_EVERY_STORE
 def test_a_pool_with_large_sectors_gives_volumes_with_large_blocks(start, loop_disk, make_pool):
     device = start(pool=make_pool(loop_disk("--sector-size", 4096))).volume().attach().map()
     assert device.attribute("queue/logical_block_size") == "4096"

@@ -1,27 +1,39 @@
 """A compute host that is frozen in the middle of its writes, detached, and woken."""
 
+import shlex
+
 import pytest
 
-from harness import kernel, soak
+from harness import kernel, nvme, soak
 from harness.daemons import wait_until
 from harness.peer import OWN_ADDRESS
-from harness.service import MIB, NVME, RNBD
-from lab.cases import OVER_RDMA
+from harness.service import MIB, NVME, RNBD, TCP_TLS
+from lab.cases import over_every_fabric
 
 SIZE = 2 * MIB
 WRITE = " ".join(kernel.fio_command("$DEVICE", "--rw=randwrite", "--bs=16k", "--iodepth=16",
                                     "--buffer_pattern=0xaa", "--time_based", "--runtime=60"))
 LATE_WRITE = "dd if=/dev/urandom of=$DEVICE bs=4k count=1 oflag=direct conv=nocreat && echo landed"
-TRY_AGAIN = {RNBD: f"""
+TRY_RNBD_AGAIN = f"""
 for path in /sys/class/rtrs-client/*/paths/*; do echo 1 >$path/reconnect; done
 echo 1 >/sys/block/rnbd0/rnbd/remap_device
 {LATE_WRITE}
 echo force >/sys/block/rnbd0/rnbd/unmap_device
-""", NVME: f"""
+"""
+TRY_NVME_AGAIN = f"""
 nvme reset /dev/nvme0
 {LATE_WRITE}
 echo 1 >/sys/class/nvme/nvme0/delete_controller
-"""}
+"""
+
+
+@pytest.fixture(autouse=True)
+def tlshd_on_peer(peer, protocol, cleanup):
+    if protocol is TCP_TLS:
+        finish = peer.start(
+            f"echo $BASHPID >$TMPDIR/tlshd.pid; exec {shlex.join(nvme.tlshd_command())}")
+        cleanup.callback(lambda: print(peer.run("kill $(<$TMPDIR/tlshd.pid)"), finish()))
+        nvme.await_tlshd(lambda: peer.run("cat /proc/net/netlink"))
 
 
 def map_on(peer, attachment, protocol):
@@ -29,16 +41,16 @@ def map_on(peer, attachment, protocol):
     if protocol == RNBD:
         assert peer.run(f"echo {attachment.line} >/sys/class/rnbd-client/ctl/map_device") == ""
         return "DEVICE=/dev/rnbd0\n"
-    assert peer.run("modprobe -a nvme-rdma hmac sha256; nvme connect "
-                    + " ".join(attachment.nvme["connect_args"])) == ""
+    arguments = [*attachment.nvme["connect_args"], *attachment.connect_options()]
+    connect = shlex.join([nvme.program_for(arguments), "connect", *arguments])
+    assert peer.run(f"modprobe -a {protocol} hmac sha256; {connect} >/dev/null") == ""
     find = f"grep -ls {attachment.nvme['namespace_uuid']} /sys/block/nvme0n*/uuid"
     return f"DEVICE=/dev/{wait_until(lambda: peer.run(find), 'the device').split('/')[3]}\n"
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(5)
 @pytest.mark.seeded
-@OVER_RDMA
+@over_every_fabric(RNBD, NVME)
 def test_no_late_write_of_a_frozen_host_lands(start, peer, protocol):
     service, dice = start(rdma=[OWN_ADDRESS]), soak.dice()
     for turn in range(soak.rounds(2)):
@@ -60,7 +72,8 @@ def test_no_late_write_of_a_frozen_host_lands(start, peer, protocol):
             new = volume.attach("h2").map()
             new.write(data)
         assert "error" in finish_writing()
-        assert "landed" not in peer.run(device + TRY_AGAIN[protocol])
+        assert "landed" not in peer.run(
+            device + (TRY_RNBD_AGAIN if protocol == RNBD else TRY_NVME_AGAIN))
         assert new.read(SIZE) == data
         new.unmap()
         volume.client.delete(f"{volume.route}/attachments")

@@ -1,19 +1,22 @@
 """Online growth of a mounted volume, over each of the kernel's clients."""
 
+import itertools
 import os
+
+import pytest
 
 from harness import kernel
 from harness.daemons import wait_until
-from harness.service import MIB, NVME
-from lab.cases import ON_BOTH_TYPES, OVER_ALL
+from harness.service import ANY_NVME, MIB, NVME, RNBD
+from lab.cases import DISK, FILES, TCP_WAYS
 
 
 def size_of(device):
     return int(device.attribute("size")) * 512
 
 
-@OVER_ALL
-@ON_BOTH_TYPES
+@pytest.mark.parametrize("protocol, pool_kind", [
+    *itertools.product([RNBD, NVME, "nbd"], [DISK, FILES]), *((way, DISK) for way in TCP_WAYS)])
 def test_a_mounted_volume_grows(start, cleanup, folder, protocol):
     service = start(arguments=["--nbd", "127.0.0.1"])
     volume, data = service.volume(size=16 * MIB), os.urandom(4096)
@@ -31,7 +34,7 @@ def test_a_mounted_volume_grows(start, cleanup, folder, protocol):
 
         # Grown from elsewhere, only an NVMe device hears of it.
         volume.client.expect(200, "PATCH", volume.route, {"size_bytes": 64 * MIB})
-        if protocol == NVME:
+        if protocol in ANY_NVME:
             wait_until(lambda: size_of(device) == 64 * MIB, "the notice")
         else:
             assert size_of(device) == 32 * MIB

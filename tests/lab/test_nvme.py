@@ -11,10 +11,13 @@ import pytest
 from harness import kernel, nvme
 from harness.agent import Agent
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB, NVME
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, TCP_DIGESTS, TCP_TLS
+from lab.cases import in_gate
 
 DATA = b"d" * 4096
 OWN_NQN = "nqn.2014-08.org.example:web1"
+OVER_BOTH = pytest.mark.parametrize("protocol", [NVME, NVME_TCP])
+OVER_BOTH_AND_TLS = pytest.mark.parametrize("protocol", [NVME, NVME_TCP, TCP_TLS])
 
 
 @pytest.fixture
@@ -28,8 +31,8 @@ def allow(service, host, access, tenant="acme"):
                             {"nvme_access": access})
 
 
-@pytest.mark.gate
 @pytest.mark.threads
+@pytest.mark.parametrize("protocol", [in_gate(NVME), NVME_TCP, TCP_DIGESTS, in_gate(TCP_TLS)])
 def test_a_mounted_load_outlasts_a_kill_and_a_stop_without_an_agent(start, folder):
     service = start(rdma=ADDRESSES)
     service.volume(size=32 * MIB)
@@ -106,6 +109,7 @@ def test_a_kernel_whose_multipath_is_off_gets_one_path_and_a_warning(
 
 
 @pytest.mark.threads
+@OVER_BOTH
 def test_namespaces_come_grow_and_go_without_a_reconnect(start):
     service = start(rdma=ADDRESSES)
     first = service.volume("first").attach()
@@ -132,6 +136,7 @@ def test_namespaces_come_grow_and_go_without_a_reconnect(start):
     assert first.refresh()["namespace_uuid"] == device.attribute("uuid")
 
 
+@OVER_BOTH
 def test_nvme_cli_reads_all_that_describes_it(service):
     attachment = service.volume().attach()
     device = attachment.map()
@@ -165,6 +170,7 @@ def discover(nvme_object, *more):
     return sorted((record["subnqn"], record["traddr"]) for record in records)
 
 
+@OVER_BOTH
 def test_discovery_shows_a_host_only_its_own_subsystems(start):
     service = start(rdma=ADDRESSES)
     own = [service.volume(f"disk{n}", MIB).attach(dedicated=True).nvme for n in range(3)]
@@ -178,6 +184,7 @@ def test_discovery_shows_a_host_only_its_own_subsystems(start):
     assert discover(by_own_name) == []
 
 
+@OVER_BOTH_AND_TLS
 def test_a_host_without_a_secret_needs_its_name_its_address_and_the_subsystems_name(start):
     service = start(rdma=ADDRESSES)
     allow(service, "h1", {"addresses": ADDRESSES[:1], "host_nqn": OWN_NQN})
@@ -193,12 +200,13 @@ def test_a_host_without_a_secret_needs_its_name_its_address_and_the_subsystems_n
     device.write(DATA)
 
 
-def test_a_host_that_has_no_secret_is_not_let_in_where_one_is_due(service):
+@OVER_BOTH_AND_TLS
+def test_a_host_that_has_no_secret_is_not_let_in_where_one_is_due(service, protocol):
     allow(service, "h1", None)
     attachment = service.volume().attach()
     arguments = [word for word in attachment.nvme["connect_args"] if "dhchap" not in word]
     assert nvme.try_to_connect(arguments).returncode and nvme.controllers() == []
-    mapping = subprocess.run(service.berthctl("volume", "map", "disk", "--protocol", NVME),
+    mapping = subprocess.run(service.berthctl("volume", "map", "disk", "--protocol", protocol),
                              capture_output=True, text=True)
     assert (mapping.returncode == 0) == nvme.kernel_authenticates()
     assert nvme.kernel_authenticates() or "--nvme-address" in mapping.stderr
@@ -206,6 +214,7 @@ def test_a_host_that_has_no_secret_is_not_let_in_where_one_is_due(service):
 
 @pytest.mark.nvme_secrets
 @pytest.mark.threads
+@OVER_BOTH_AND_TLS
 def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, cleanup):
     service = start(rdma=ADDRESSES)
     attachment = service.volume().attach()
@@ -244,6 +253,7 @@ def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, clea
     assert attachment.volume.stored(4096) != DATA
 
 
+@OVER_BOTH
 def test_queues_and_depth_keep_the_wait_under_a_limit_short(start):
     service = start(rdma=ADDRESSES)
     for name, qos, queues, depth in (

@@ -9,6 +9,7 @@ from harness import kernel
 from harness.daemons import PATIENCE_SECONDS, wait_until
 from harness.service import ADDRESSES, MIB, NVME, RNBD
 from harness.threads import in_background
+from lab.cases import TCP_WAYS
 
 PAST_THE_LOAD, BLOCK = 4 * MIB, 4096
 
@@ -40,7 +41,8 @@ def write_held_on(path, device):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("protocol, keys", [(RNBD, ""), (RNBD, ",keys=per-io"), (NVME, "")])
+@pytest.mark.parametrize("protocol, keys", [
+    (RNBD, ""), (RNBD, ",keys=per-io"), (NVME, ""), *((way, "") for way in TCP_WAYS)])
 def test_each_path_is_dropped_with_io_under_way_and_comes_back(
         start, stallable_pool, protocol, keys):
     service = start(pool=stallable_pool, rdma=[address + keys for address in ADDRESSES])
@@ -58,7 +60,7 @@ def test_each_path_is_dropped_with_io_under_way_and_comes_back(
             with write_held_on(dropped, device):
                 dropped.drop()
             await_writes(other)
-            assert protocol == NVME or failovers() > before
+            assert protocol != RNBD or failovers() > before
             dropped.restore()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness import kernel
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, RNBD
 from lab.cases import OVER_RDMA
 
 SLOW = {"iops": {"limit": 50}}
@@ -61,11 +61,11 @@ def test_a_throttled_volume_does_not_stall_its_sibling(service):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("protocol", [NVME])
-def test_a_tenants_limit_holds_over_both_protocols_at_once(service):
+@pytest.mark.parametrize("protocol", [NVME, NVME_TCP])
+def test_a_tenants_limit_holds_over_two_protocols_at_once(service, protocol):
     service.tenant("acme")
     service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"qos": SLOW})
-    devices = [service.volume(name).attach(protocol=name).map() for name in (RNBD, NVME)]
+    devices = [service.volume(name).attach(protocol=name).map() for name in (RNBD, protocol)]
     with deep_queue(devices[0]), deep_queue(devices[1]):
         began, before = time.monotonic(), [device.reads_done() for device in devices]
 

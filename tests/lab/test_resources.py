@@ -6,7 +6,7 @@ import pytest
 
 from harness import kernel, nvme, nvme_probe, probe
 from harness.daemons import PATIENCE_SECONDS, wait_until
-from harness.service import ADDRESSES, NVME, RNBD
+from harness.service import ADDRESSES, NVME, NVME_TCP, RNBD, TCP_TLS
 
 SMALL = ["--queue-depth", 16, "--max-io-size", "32KiB"]
 
@@ -38,7 +38,8 @@ def replace_path(device, dropped, address, protocol):
         dropped.drop()
 
 
-@pytest.mark.parametrize("protocol, keys, turns", [(RNBD, ",keys=per-io", 200), (NVME, "", 40)])
+@pytest.mark.parametrize("protocol, keys, turns", [
+    (RNBD, ",keys=per-io", 200), (NVME, "", 40), (NVME_TCP, "", 20), (TCP_TLS, "", 10)])
 def test_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(
         start, protocol, keys, turns):
     service = start(rdma=[ADDRESSES[0], ADDRESSES[1] + keys], arguments=SMALL)
@@ -52,7 +53,7 @@ def test_paths_that_the_kernel_drops_in_the_middle_of_io_leave_nothing(
             wait_until(lambda: dropped.counters()["inflight"], "IO on the path")
             replace_path(device, dropped, ADDRESSES[1 - turn % 2], protocol)
             failovers += kept.counters().get("failovers", 0)
-    assert failovers or protocol == NVME
+    assert failovers or protocol != RNBD
     device.unmap()
     service.await_resources(before)
 

@@ -10,8 +10,8 @@ import pytest
 
 from harness import kernel, soak
 from harness.daemons import wait_until
-from harness.service import ADDRESSES, MIB, NVME, RNBD
-from lab.cases import DEVICE, DISK, FILES, OVER_RDMA, in_gate, on_pools
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, RNBD
+from lab.cases import DEVICE, DISK, FILES, in_gate, on_pools
 
 OLD, NEW = b"o" * 4096, b"n" * 4096
 
@@ -81,8 +81,8 @@ def settled(volume, offset, scratch):
 @pytest.mark.invariant(4)
 @pytest.mark.threads
 @pytest.mark.seeded
-@OVER_RDMA
-@on_pools(in_gate(DEVICE), FILES)
+@pytest.mark.parametrize("protocol, pool_kind", [
+    in_gate(RNBD, DEVICE), in_gate(NVME, DEVICE), (RNBD, FILES), (NVME, FILES), (NVME_TCP, DEVICE)])
 def test_after_a_failover(start, holder, scratch):
     service, dice = start(rdma=ADDRESSES), soak.dice()
     volume, device, other = prepare(service)
@@ -119,7 +119,7 @@ def test_after_a_reconnect(service, holder, scratch):
 @pytest.mark.invariant(4)
 @pytest.mark.parametrize("protocol, pool_kind", [
     in_gate(RNBD, DEVICE), in_gate(NVME, DISK), in_gate(RNBD, FILES),
-    (NVME, DEVICE), (RNBD, DISK), (NVME, FILES)])
+    (NVME, DEVICE), (RNBD, DISK), (NVME, FILES), (NVME_TCP, DISK)])
 def test_after_a_kill_and_others_do_not_wait(start, new_pool, holder, scratch, protocol, pool_kind):
     """In a pool of files only that volume waits. A disk pool waits as a whole."""
     service = start(arguments=["--pool", f"second={new_pool('second')}"])
@@ -134,7 +134,7 @@ def test_after_a_kill_and_others_do_not_wait(start, new_pool, holder, scratch, p
 
     with holder.holding(service.blockd, lambda: device.write(OLD)) as old:
         service.blockd.kill()
-        assert protocol == NVME or old.exception().errno == errno.EIO
+        assert protocol != RNBD or old.exception().errno == errno.EIO
         service.blockd.start()
         if protocol == RNBD:
             device.reconnect()

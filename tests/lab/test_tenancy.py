@@ -6,15 +6,15 @@ import struct
 import pytest
 
 from harness import kernel, probe
-from lab.cases import OVER_RDMA
+from harness.service import NVME, RNBD, TCP_DIGESTS
+from lab.cases import over_every_fabric
 
 SECRET = b"s" * 4096
 
 
-@pytest.mark.gate
 @pytest.mark.invariant(1)
 @pytest.mark.threads
-@OVER_RDMA
+@over_every_fabric(RNBD, NVME, TCP_DIGESTS)
 def test_two_tenants_do_io_at_once(service):
     first = service.volume(tenant="first").attach().map()
     second = service.volume(tenant="second").attach().map()
@@ -27,9 +27,8 @@ def test_two_tenants_do_io_at_once(service):
     assert second.read(4096, far) == bytes(4096)
 
 
-@pytest.mark.gate
 @pytest.mark.threads
-@OVER_RDMA
+@over_every_fabric(RNBD, NVME)
 def test_a_wrong_secret_gets_no_device_and_harms_no_right_one(service):
     attachment = service.volume().attach()
     before = service.resources()
