@@ -91,9 +91,9 @@ static void answer(struct nvme_request *request, uint16_t status, uint64_t resul
         queue->delivered_count--;
     slot->status = status;
     slot->result = result;
-    tcp_put_answer(queue, slot);
     /* Only a Connect can succeed as a queue's first command. */
     queue->has_connected |= !status;
+    tcp_put_answer(queue, slot);
     if (tcp_is_admitted(queue)) {
         send_output(queue);
         return_if_done(queue);

@@ -27,10 +27,11 @@ static size_t put_transfer(uint8_t *place, const struct tcp_queue *queue,
 static size_t put_response(uint8_t *place, const struct tcp_queue *queue,
                            const struct tcp_slot *slot)
 {
-    struct pdu_response header = {
-        {PDU_RESPONSE, .header_bytes = sizeof(header)},
-        {htole64(slot->result), htole16(queue->omits_head ? NO_HEAD : queue->head),
-         htole16(queue->nvme.id), slot->request.sqe.id, htole16(slot->status << 1)}};
+    struct pdu_response header = {{PDU_RESPONSE, .header_bytes = sizeof(header)},
+                                  {htole64(slot->result),
+                                   htole16(queue->omits_head ? NO_HEAD : queue->head),
+                                   htole16(queue->has_connected ? queue->nvme.id : 0),
+                                   slot->request.sqe.id, htole16(slot->status << 1)}};
 
     return pdu_put_header(place, &header.common, queue->rules.digests, 0);
 }
