@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import socket
 
 import pytest
@@ -163,19 +164,21 @@ def test_damaged_conversations_end_without_harm(attachment):
 
 @pytest.mark.invariant(7)
 def test_hosts_that_die_in_the_middle_of_io_leave_nothing(service, attachment):
-    def come_and_go(rounds):
-        for number in range(rounds):
-            with Controller(attachment.nvme, 128, psk=number % 2 == 0) as host:
-                large_write(host.io)
-                for _ in range(64):
-                    host.io.start(READ, 1, blocks(0, 131072), size=131072)
-                host.io.send(small_write(host.io)[:-1])
-                assert host.io.receive()
-        wait_until(lambda: used(service) == NOTHING, "the tenant's resources to return")
-        return service.blockd.memory_kib("VmData") // 1024
+    def buffers_kib():
+        """The node keeps its buffers from child processes, which marks them."""
+        with open(f"/proc/{service.blockd.process.pid}/smaps") as maps:
+            areas = re.findall(r"^Size: +(\d+).*?^VmFlags:([^\n]*)", maps.read(), re.M | re.S)
+        return sum(int(kib) for kib, flags in areas if " dc" in flags)
 
-    before_mib = come_and_go(10)
-    assert come_and_go(60) - before_mib < 64
+    before = buffers_kib()
+    for number in range(60):
+        with Controller(attachment.nvme, 128, psk=number % 2 == 0) as host:
+            large_write(host.io)
+            for _ in range(64):
+                host.io.start(READ, 1, blocks(0, 131072), size=131072)
+            host.io.send(small_write(host.io)[:-1])
+            assert host.io.receive() and buffers_kib() > before + 4096
+    wait_until(lambda: used(service) == NOTHING and buffers_kib() == before, "the memory to return")
 
 
 @pytest.mark.invariant(7)
@@ -235,6 +238,7 @@ def test_silent_strangers_make_way_for_real_hosts(service, attachment, neighbour
         first = flood("127.0.1.1", 1100)
         wait_until(lambda: count_open(first) <= 1024, "the oldest to be closed")
         assert is_readable(first[0].socket) and not is_readable(first[-1].socket)
+        neighbour()
         patient.join()
 
         others = [each for number in range(2, 8) for each in flood(f"127.0.1.{number}", 200)]

@@ -50,7 +50,7 @@ def test_the_node_reports_its_listeners(folder):
     with Blockd(folder, arguments=[*arguments, "--queue-depth", 64]) as node:
         assert Client(node.address).get("/v1/node")["nvme_tcp"] == [
             {"address": address, "port": port, "up": True, "max_io_bytes": 131072,
-             "max_commands": 64, "tls": tls}
+             "max_commands": 8 * 64, "tls": tls}
             for address, tls in (("127.0.0.1", "optional"), ("127.0.0.2", "required"))]
         assert f"serving NVMe over TCP on 127.0.0.2:{port}, with TLS required" in node.log()
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness.daemons import wait_until
 from harness.nvme_commands import BUSY, FABRICS, SET_PROPERTY, WRITE, blocks
-from harness.nvme_tcp import Queue
+from harness.nvme_tcp import Controller, Queue
 from harness.service import MIB
 from nvme.tenants import KEYS, NOTHING, set_quota, usage, used
 
@@ -78,7 +78,7 @@ def test_a_grant_outlasts_a_restart_and_a_lowered_quota(service, attachment, con
     assert try_controller(late.nvme) == BUSY
     assert connect(attachment.nvme).io.read(4096) == DATA
     attachment.detach()
-    assert usage(service)["granted"] == NOTHING
+    wait_until(lambda: usage(service)["granted"] == NOTHING, "the grant to end")
 
 
 def test_the_node_admits_only_so_many_connections(start, connect):
@@ -103,7 +103,8 @@ def test_queues_and_depth_keep_the_wait_under_a_limit_short(start):
         with Queue(attachment.nvme) as admin:
             assert (admin.join().enable().ask_for_queues(64), admin.depth()) == (queues, depth)
 
-    # Linux sizes its tags for good.
+    # Linux sizes its tags for good, once it has an IO queue.
+    Controller(attachment.nvme, 4).close()
     volume.set_qos(None)
     with Queue(attachment.nvme) as admin:
         assert admin.join().depth() == 4

@@ -11,7 +11,6 @@
 #include "common/text.h"
 
 enum {
-    PARTS_FOR_SOURCES = 4,
     KEEPALIVE_SECONDS = 10,
     UNIX_SEND_BUFFER_BYTES = 2 * 1024 * 1024,
 };
@@ -29,9 +28,20 @@ void socket_peer_await(struct socket_peer *peer, uint32_t events)
     watch_for(peer->server->epoll_fd, peer->channel.fd, &peer->watch, events);
 }
 
+static void count_among_followers(const struct socket_peer *peer, int change)
+{
+    list_for_each (struct socket_peer, older, &peer->server->negotiating, link) {
+        if (older == peer)
+            break;
+        if (endpoint_is_same_host(&older->source, &peer->source))
+            older->follower_count += change;
+    }
+}
+
 static void move_peer(struct socket_peer *peer, struct list *to)
 {
     if (peer->is_negotiating) {
+        count_among_followers(peer, -1);
         watch_remove(peer->server->epoll_fd, peer->channel.fd);
         peer->server->negotiating_count--;
     }
@@ -87,21 +97,17 @@ static void tune_socket(struct socket_peer *peer)
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
 }
 
-/* The oldest peer that is negotiating is closed, so that silent connections cannot lock out real
- * clients. A source address that has many such connections displaces only its own. */
-static struct socket_peer *peer_to_displace(struct socket_server *server,
-                                            const union endpoint *source)
+/* The address with the most peers that are negotiating loses its oldest, so that silent connections
+ * cannot lock out real clients. */
+static struct socket_peer *peer_to_displace(struct socket_server *server)
 {
-    struct socket_peer *oldest_own = NULL;
-    unsigned own = 0;
+    struct socket_peer *chosen = list_first(&server->negotiating, struct socket_peer, link);
 
     list_for_each (struct socket_peer, peer, &server->negotiating, link) {
-        if (endpoint_is_same_host(&peer->source, source) && own++ == 0)
-            oldest_own = peer;
+        if (peer->follower_count > chosen->follower_count)
+            chosen = peer;
     }
-    return own >= server->protocol->max_negotiating / PARTS_FOR_SOURCES
-               ? oldest_own
-               : list_first(&server->negotiating, struct socket_peer, link);
+    return chosen;
 }
 
 static void peer_ready(struct watch *watch)
@@ -117,13 +123,14 @@ static void begin_negotiation(struct socket_server *server, struct socket_peer *
     const struct socket_protocol *protocol = server->protocol;
 
     if (server->negotiating_count == protocol->max_negotiating)
-        protocol->close(peer_to_displace(server, &peer->source), "too many others are negotiating");
+        protocol->close(peer_to_displace(server), "too many others are negotiating");
     TEXT_SET(peer->log_subject, protocol->unknown_clients);
     tune_socket(peer);
     peer->is_negotiating = true;
     peer->deadline_ms = monotonic_ms() + protocol->negotiation_ms;
     list_append(&server->negotiating, &peer->link);
     server->negotiating_count++;
+    count_among_followers(peer, 1);
     int r = watch_add(server->epoll_fd, peer->channel.fd, &peer->watch, peer_ready)
                 ?: protocol->begin(peer);
     if (r < 0)

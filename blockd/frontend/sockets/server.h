@@ -26,6 +26,7 @@ struct socket_peer {
     struct channel channel;
     struct watch watch;
     bool is_negotiating;
+    int follower_count;   /* of newer peers from its address that are negotiating too */
     uint64_t deadline_ms; /* of its negotiation */
     union endpoint source;
     char text[ENDPOINT_TEXT_SIZE];
