@@ -6,6 +6,8 @@ import struct
 import harness.csi
 from api.contract import OPERATIONS
 from harness import probe, raw_nbd
+from harness.nvme_commands import in_capsule
+from harness.nvme_tcp import COMMAND, HOST_DATA, LAST, by_transport, ic_request, pack_pdu
 
 ZEROS = "0" * 24
 QOS = {"weight": 2, "iops": {"limit": 100, "burst": 200, "burst_seconds": 5, "reservation": 10},
@@ -63,6 +65,28 @@ def nvme():
     yield (queue(1, 1) + command(1, 1, 0, 0, 0, data=bytes(512)) + command(2, 1, 8, 0, 7, size=4096)
            + command(8, 1, 0, 0, 7) + command(0, 1)
            + command(9, 1, 0, 4, data=struct.pack("<IIQ", 0, 8, 0)))
+
+
+def nvme_tcp():
+    def stream(digests, queue, entries):
+        def command(opcode, nsid, *words, size=0, data=b""):
+            sgl = in_capsule(len(data)) if data else by_transport(size)
+            return pack_pdu(COMMAND, struct.pack("<BBHI16x16s6I", opcode, 0x40, 7, nsid, sgl,
+                                                 *[*words, *[0] * 6][:6]), data, digests)
+
+        def host_data(offset, size):
+            return pack_pdu(HOST_DATA, struct.pack("<HHII4x", 7, 1, offset, size), bytes(size),
+                            digests, LAST)
+
+        return (ic_request(digests) + command(0x7F, 1, queue << 16, entries - 1, data=bytes(1024))
+                + command(1, 1, size=20480) + host_data(0, 512) + host_data(512, 19968)
+                + command(1, 1, data=bytes(512)) + command(2, 2, size=512)
+                + 5 * command(2, 1, size=32768))
+
+    for choice, digests, queue, entries in ((0xF0, 0, 1, 4), (0x71, 3, 1, 64), (0xC0, 1, 0, 32),
+                                            (0xF1, 2, 2, 4)):
+        yield bytes([choice]) + stream(digests, queue, entries)
+    yield lines(2, "NVMe1R01 nqn.host nqn.subsystem digest=")
 
 
 def nbd():

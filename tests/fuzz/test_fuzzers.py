@@ -11,7 +11,7 @@ from harness import soak
 from harness.daemons import program
 
 SECONDS = int(os.environ.get("BERTH_FUZZ_SECONDS") or 8)
-TARGETS = ["rtrs", "nbd", "nvme", "api", "node", "cli", "text", "csi", "disk"]
+TARGETS = ["rtrs", "nbd", "nvme", "nvme_tcp", "api", "node", "cli", "text", "csi", "disk"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
