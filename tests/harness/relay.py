@@ -10,7 +10,7 @@ class Relay:
     """It can go silent."""
 
     def __init__(self, port, host="127.0.0.1", target_host="127.0.0.1"):
-        self.target = (target_host, port)
+        self.target, self.source_host = (target_host, port), None
         self.listener = socket.create_server((host, 0))
         self.address = "%s:%d" % self.listener.getsockname()
         self.is_cut, self.carried, self.cut_after = False, 0, None
@@ -50,7 +50,9 @@ class Relay:
 
     def _carry(self, near):
         time.sleep(self.connect_seconds)
-        with near, contextlib.suppress(OSError), socket.create_connection(self.target) as far:
+        source = self.source_host and (self.source_host, 0)
+        with near, contextlib.suppress(OSError), \
+                socket.create_connection(self.target, source_address=source) as far:
             for each in (near, far):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.sockets |= {near, far}

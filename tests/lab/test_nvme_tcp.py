@@ -53,6 +53,8 @@ def test_a_write_that_arrives_after_its_host_has_moved_on_does_not_land(
         path.set_keep_alive(PATIENCE_SECONDS)
 
     write = get_a_write_held(device, relay, old)
+    # A reconnect from the same address would close them too.
+    relay.source_host = ADDRESSES[1]
     relay.hang_up_on_the_client()
     write.result()
     device.write(new)
