@@ -43,8 +43,10 @@ static void describe_locked(struct node *node, char status[DAEMON_STATUS_SIZE])
         for (size_t i = 0; i < node->advertised[fabric].count; i++, paths++)
             paths_up += !node->advertised[fabric].is_down[i];
     }
+    for (size_t i = 0; i < node->options->nvme_tcp_listener_count; i++, paths++)
+        paths_up += !atomic_load(&node->is_nvme_tcp_down[i]);
     snprintf(status, DAEMON_STATUS_SIZE,
-             "Volumes in use: %u (%u stalled, %u failed); RDMA paths up: %zu of %zu",
+             "Volumes in use: %u (%u stalled, %u failed); paths up: %zu of %zu",
              volume_counts.volumes, volume_counts.stalled, volume_counts.failed, paths_up, paths);
 }
 

@@ -26,7 +26,7 @@ def test_the_status_follows_the_node(folder):
             api.operator().get("/readyz")
             of_api.await_line("STATUS=Serving")
             of_api.await_feeding()
-    assert "STATUS=Volumes in use: 0 (0 stalled, 0 failed); RDMA paths up: 0 of 0" in of_node.lines
+    assert "STATUS=Volumes in use: 0 (0 stalled, 0 failed); paths up: 0 of 0" in of_node.lines
     assert of_node.count("STOPPING=1") == of_api.count("STOPPING=1") == 1
 
 
