@@ -23,7 +23,7 @@ USES: dict[str, list[str]] = {
     "cli": ["auth", "host"],
     "api/catalog": ["model"],
     "api/nodes": ["api/catalog"],
-    "api/protocols": ["api/nodes"],
+    "api/protocols": ["api/nodes", "auth"],
     "api/core": ["api/nodes"],
     "api/ops": ["api/core", "api/protocols", "auth"],
     "api/recovery": ["api/ops"],

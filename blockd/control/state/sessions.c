@@ -136,7 +136,7 @@ int session_put(struct node *node, const struct change *change, const struct ses
         "INSERT INTO sessions (id, tenant, nvme_host, nvme_access, is_nvme_tcp)"
         " VALUES ($1, $2, $3, $4, $5)",
         SQL_TEXT(change->id), SQL_TEXT(spec->tenant_id), SQL_TEXT(spec->nvme_host_id),
-        SQL_TEXT(access), SQL_INT(session_is_nvme_tcp(session)));
+        SQL_TEXT(access), SQL_INT(spec->nvme_medium == NVME_OVER_TCP));
     if (r < 0)
         session_remove_locked(node, session);
     return r;
