@@ -62,8 +62,9 @@ endfunction()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library blkid gnutls inih jansson libcurl libibverbs libisal libmicrohttpd libnbd libnghttp2
-                libnl-genl-3.0 libpq libprotobuf-c librdmacm libsystemd liburing mount numa sqlite3)
+foreach(library blkid gnutls inih jansson libcurl libibverbs libisal libkeyutils libmicrohttpd
+                libnbd libnghttp2 libnl-genl-3.0 libpq libprotobuf-c librdmacm libsystemd liburing
+                mount numa sqlite3)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 

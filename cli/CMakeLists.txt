@@ -21,7 +21,7 @@ add_library(berth_cli_setup STATIC
   dev/child_daemon.c dev/dev.c dev/layout.c
   doctor/api.c doctor/cards.c doctor/disk_pool.c doctor/doctor.c doctor/isolation.c doctor/pool.c doctor/rdma.c
   doctor/system.c
-  doctor/fabric.c doctor/mtu.c doctor/pfc.c doctor/ports.c doctor/rdma_core.c
+  doctor/fabric.c doctor/mtu.c doctor/nvme.c doctor/pfc.c doctor/ports.c doctor/rdma_core.c
   setup/ca.c setup/config_draft.c setup/device_access.c setup/disk.c setup/files.c setup/init.c
   setup/join.c setup/lvm.c setup/pool_setting.c)
 target_link_libraries(berth_cli_setup PUBLIC berth_cli_disk

@@ -1,6 +1,7 @@
 /* Texts in arrays of a fixed size. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -31,4 +32,14 @@ static inline bool text_equals(const char *a, const char *b)
 static inline bool text_starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Returns the name's place in a list that ends with NULL, or -ENOENT. */
+static inline int choice_find(const char *const *choices, const char *name)
+{
+    for (int i = 0; choices[i]; i++) {
+        if (text_equals(choices[i], name))
+            return i;
+    }
+    return -ENOENT;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/abilities.h"
 #include "host/devices.h"
 #include "host/drivers/driver.h"
 #include "host/linux/run_state.h"
@@ -51,8 +52,23 @@ static int require_driver(const char *protocol_name, struct client_error *error)
 {
     const struct host_protocol *protocol;
 
+    if (protocol_is_auto(protocol_name))
+        return 0;
     return protocol_require(protocol_name, &protocol, error)
                ?: protocol->driver->require(protocol, &error->message);
+}
+
+/* An agent has reported already. A tenant's token may not report, and the attach then says so if no
+ * report exists. */
+static void try_to_report_abilities(const struct mapping_request *request)
+{
+    struct client_error ignored;
+
+    if (!request->key.host || geteuid() != 0 || run_state_has_agent(NULL))
+        return;
+    const struct installed_protocols installed = abilities_find_modules();
+    const struct abilities abilities = abilities_detect(&installed, request->fused_reads);
+    abilities_send(request->key.client, request->key.host, &abilities, &ignored);
 }
 
 static unsigned count_wanted_paths(const struct attachment *attachment)
@@ -113,6 +129,8 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     int r = require_driver(request->settings.protocol, error);
     if (r < 0)
         return r;
+    if (protocol_is_auto(request->settings.protocol))
+        try_to_report_abilities(request);
     AUTO(close_fd) int lock = lock_group(request, error);
     if (lock < 0)
         return lock;
@@ -120,7 +138,9 @@ int mapping_map(const struct mapping_request *request, struct mapping *mapping,
     if (r < 0)
         return r;
 
-    r = write_notes(request, &attachment, error) ?: devices_provide(request, &attachment, error);
+    r = require_driver(attachment.protocol->name, error)
+            ?: write_notes(request, &attachment, error)
+            ?: devices_provide(request, &attachment, error);
     if (r < 0 && attachment.created)
         undo_attach(request, attachment.id, error);
     close_fd(&lock);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "model/field.h"
+#include "common/text.h"
 
 enum {
     NAMES_MAX = 32
@@ -35,19 +35,25 @@ void abilities_read(struct json_fields *fields, struct abilities *abilities)
     json_field_bool(fields, "fused_reads", JSON_OPTIONAL, &abilities->fused_reads);
 }
 
-int abilities_format(const struct abilities *abilities, char text[ABILITIES_TEXT_SIZE])
+json_t *abilities_to_json(const struct abilities *abilities)
 {
     json_auto_t *names = json_array();
 
     for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
         if (abilities->protocols[each] &&
             json_array_append_new(names, json_string(protocol_names[each])) < 0)
-            return -ENOMEM;
+            return NULL;
     }
-    json_auto_t *object = json_pack("{sO sb sb sb}", "protocols", names, "nvme_authentication",
-                                    abilities->nvme_authentication, "nvme_tls", abilities->nvme_tls,
-                                    "fused_reads", abilities->fused_reads);
+    return json_pack("{sO sb sb sb}", "protocols", names, "nvme_authentication",
+                     abilities->nvme_authentication, "nvme_tls", abilities->nvme_tls, "fused_reads",
+                     abilities->fused_reads);
+}
+
+int abilities_format(const struct abilities *abilities, char text[ABILITIES_TEXT_SIZE])
+{
+    json_auto_t *object = abilities_to_json(abilities);
     size_t length = json_dumpb(object, text, ABILITIES_TEXT_SIZE, JSON_COMPACT);
+
     if (!length || length >= ABILITIES_TEXT_SIZE)
         return -ENOMEM;
     text[length] = '\0';

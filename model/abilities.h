@@ -16,6 +16,9 @@ struct abilities {
 /* Reads the fields of a report. It skips protocols that only a later release knows. */
 void abilities_read(struct json_fields *fields, struct abilities *abilities);
 
+/* Returns a new report, or NULL. */
+json_t *abilities_to_json(const struct abilities *abilities);
+
 /* The text is JSON, and the same for equal abilities. */
 int abilities_format(const struct abilities *abilities, char text[ABILITIES_TEXT_SIZE]);
 int abilities_parse(const char *text, struct abilities *abilities);

@@ -41,15 +41,6 @@ bool field_equals(const struct field *field, const void *a, const void *b)
     return field_is_text(field) ? text_equals(of_a, of_b) : memcmp(of_a, of_b, field->size) == 0;
 }
 
-int choice_find(const char *const *choices, const char *name)
-{
-    for (int i = 0; choices[i]; i++) {
-        if (text_equals(choices[i], name))
-            return i;
-    }
-    return -ENOENT;
-}
-
 const struct field *record_find_difference(const struct record_type *type, enum field_trait trait,
                                            enum field_trait view, const void *a, const void *b)
 {

@@ -121,9 +121,6 @@ bool field_is_zero(const struct field *field, const void *record);
 
 bool field_equals(const struct field *field, const void *a, const void *b);
 
-/* Returns the index of a name in a list that ends with NULL, or -ENOENT. */
-int choice_find(const char *const *choices, const char *name);
-
 /* Returns the first field that has the trait, is in the view, and differs; or NULL. */
 const struct field *record_find_difference(const struct record_type *type, enum field_trait trait,
                                            enum field_trait view, const void *a, const void *b);

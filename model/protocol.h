@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* In place of a protocol's name, it asks the API to choose. */
+#define AUTO_PROTOCOL "auto"
+
 /* From the best to the worst, which is the order in which "auto" tries them. */
 enum protocol {
     PROTOCOL_RNBD,

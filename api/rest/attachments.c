@@ -5,8 +5,6 @@
 #include "api/rest/handlers.h"
 #include "model/record_json.h"
 
-#define AUTO_PROTOCOL "auto"
-
 /* `access` may be NULL. */
 static int reply_attachment(struct request *request, unsigned status,
                             const struct attachment *attachment, json_t *access)

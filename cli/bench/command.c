@@ -43,12 +43,28 @@ static int read_duration(struct invocation *call, uint64_t *seconds)
     return 0;
 }
 
+static int read_protocol(struct bench *bench)
+{
+    const char *name = option_value(bench->call->line, OPTION_PROTOCOL);
+    char known[PROTOCOL_LIST_SIZE];
+
+    if (protocol_is_auto(name))
+        return usage_error(bench->call, "bench measures the protocol that you name: %s",
+                           protocol_list(known, ", ", " or "));
+    return protocol_require(name, &bench->protocol, &bench->call->error);
+}
+
 /* The machine's default class also holds for its other volumes, so the bench never sets that. */
 static int read_traffic_class(struct bench *bench)
 {
     struct invocation *call = bench->call;
     const struct host_protocol *protocol = bench->protocol;
 
+    if (protocol->is_over_tcp)
+        return switch_is_on(call, OPTION_TRAFFIC_CLASS)
+                   ? usage_error(call, "--traffic-class is for RDMA, and not for %s",
+                                 protocol->name)
+                   : 0;
     if (!protocol->driver->sets_default_traffic_class)
         return traffic_class_parse(option_setting(call->line, OPTION_TRAFFIC_CLASS),
                                    &bench->traffic_class, &call->error.message);
@@ -106,9 +122,7 @@ static int run_bench(struct invocation *call)
     enum fused_reads wish = FUSED_READS_AUTO;
     int r = read_size(call, &bench.size_bytes) ?: read_duration(call, &bench.seconds);
 
-    r = r
-            ?: protocol_require(option_value(call->line, OPTION_PROTOCOL), &bench.protocol,
-                                &call->error);
+    r = r ?: read_protocol(&bench);
     r = r ?: fused_reads_option(call, &wish) ?: read_traffic_class(&bench) ?: check_machine(&bench);
     if (r != 0)
         return r;

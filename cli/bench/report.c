@@ -21,11 +21,9 @@ static const struct column port_columns[] = {
 };
 
 static const struct column path_columns[] = {
-    {"PATH", .key = "address"},
-    {"RDMA PORT", .key = "traffic.rdma_port"},
-    {"RESULT", .key = "result"},
-    {"REASON", .key = "reason"},
-    {0},
+    {"PATH", .key = "address"},    {"RDMA PORT", .key = "traffic.rdma_port"},
+    {"TLS", .key = "traffic.tls"}, {"RESULT", .key = "result"},
+    {"REASON", .key = "reason"},   {0},
 };
 
 static const struct column load_columns[] = {
@@ -60,7 +58,7 @@ static json_t *fetch_members(const struct bench *bench, struct client_path path,
 json_t *report_new(const struct bench *bench, const json_t *volume)
 {
     json_t *node = fetch_members(bench, CLIENT_PATH("nodes", json_text(volume, "node_id")),
-                                 LIST("version", "rdma", "nvme"));
+                                 LIST("version", "rdma", "nvme", "nvme_tcp"));
     json_auto_t *tenant =
         fetch_members(bench, CLIENT_PATH("tenants", bench->key.tenant), LIST("effective_qos"));
 

@@ -113,10 +113,10 @@ int session_count_traffic(const struct session *session, uint64_t least_bytes, j
         }
         json_int_t read_bytes = after->read_bytes - before->read_bytes;
         json_int_t written_bytes = after->written_bytes - before->written_bytes;
-        json_array_append_new(traffic, json_pack("{ss? ss? sI sI}", "addresses",
-                                                 text_if_any(after->addresses), "rdma_port",
-                                                 text_if_any(after->rdma_port), "read_bytes",
-                                                 read_bytes, "written_bytes", written_bytes));
+        json_array_append_new(
+            traffic, json_pack("{ss? ss? sb sI sI}", "addresses", text_if_any(after->addresses),
+                               "rdma_port", text_if_any(after->rdma_port), "tls", after->has_tls,
+                               "read_bytes", read_bytes, "written_bytes", written_bytes));
         read_sum += read_bytes;
         written_sum += written_bytes;
     }

@@ -5,6 +5,7 @@
 #include "cli/doctor/ports.h"
 #include "cli/setup/pool_setting.h"
 #include "common/config/ini.h"
+#include "common/net/endpoint.h"
 #include "host/linux/traffic_class.h"
 
 enum verdict {
@@ -24,10 +25,14 @@ struct examination {
 void report(struct examination *exam, enum verdict verdict, const char *check, const char *fix,
             const char *format, ...) PRINTF_LIKE(5);
 
-/* rdma.c. Without RDMA, a machine that does not need it gets a warning. */
+/* rdma.c. `if_absent` is the verdict on a machine that has no RDMA device. */
 bool has_rdma_device(void);
-void check_rdma(struct examination *exam, bool is_needed);
+void check_rdma(struct examination *exam, enum verdict if_absent);
 void check_rdma_listeners(struct examination *exam, const json_t *listeners);
+
+/* Takes a listener's setting, and gives its address without the options. */
+bool read_listener(const char *setting, char address[CONFIG_LINE_MAX_BYTES],
+                   union endpoint *endpoint);
 
 /* cards.c. Takes the path of blockd.conf. */
 void check_cards(struct examination *exam, const char *config_path);
@@ -46,10 +51,13 @@ void check_pfc(struct examination *exam, const struct port *port, struct traffic
 /* rdma_core.c */
 void check_rdma_core(struct examination *exam, const struct ports *ports);
 
+/* nvme.c. `listeners` has the values of `nvme_tcp` in blockd.conf, or is NULL. */
+void check_nvme_of_host(struct examination *exam);
+void check_nvme_tcp_listeners(struct examination *exam, const json_t *listeners);
+
 /* system.c */
 void check_module(struct examination *exam, const char *name, enum verdict if_missing,
                   const char *fix);
-void check_nvme_multipath(struct examination *exam);
 void check_memlock(struct examination *exam);
 void check_io_uring(struct examination *exam);
 void check_unit(struct examination *exam, const char *unit);

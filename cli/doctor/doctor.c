@@ -7,6 +7,7 @@
 #include "common/file.h"
 #include "common/os/process.h"
 #include "common/text.h"
+#include "host/drivers/driver.h"
 
 enum {
     TEXT_SIZE = 1024
@@ -91,8 +92,10 @@ static void examine_server(struct examination *exam)
     json_array_extend(both, json_object_get(node, "rdma"));
     json_array_extend(both, json_object_get(node, "nvme_rdma"));
     const json_t *listeners = json_array_size(both) ? both : NULL;
-    check_rdma(exam, listeners);
+    const json_t *over_tcp = json_object_get(node, "nvme_tcp");
+    check_rdma(exam, listeners ? VERDICT_FAILURE : over_tcp ? VERDICT_OK : VERDICT_WARNING);
     check_rdma_listeners(exam, listeners);
+    check_nvme_tcp_listeners(exam, over_tcp);
     if (listeners)
         check_module(exam, "rdma_ucm", VERDICT_FAILURE,
                      "install a kernel with CONFIG_INFINIBAND_USER_ACCESS");
@@ -132,28 +135,36 @@ static json_t *read_optional_config(struct examination *exam, const char *name)
     return config;
 }
 
-static void examine_host(struct examination *exam, bool has_seen_rdma)
+static void check_modules_of_host(struct examination *exam)
 {
     static const char general_kernel[] =
         "install your distribution's general kernel, with all its modules";
+    static const char rnbd_client[] =
+        "on Debian, install berth-rnbd-dkms and this kernel's linux-headers and linux-source "
+        "packages; on Ubuntu, linux-modules-extra-$(uname -r); or attach with --protocol nvme-rdma "
+        "or nvme-tcp";
+
+    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
+        if (has_rdma_device() || !protocol_has(each, PROTOCOL_USES_RDMA))
+            check_module(exam, host_protocols[each].module, VERDICT_WARNING,
+                         each == PROTOCOL_RNBD ? rnbd_client : general_kernel);
+    }
+    check_module(exam, "dm_multipath", VERDICT_FAILURE, general_kernel);
+    check_module(exam, "dm_round_robin", VERDICT_FAILURE, general_kernel);
+}
+
+static void examine_host(struct examination *exam, bool has_seen_rdma)
+{
     json_auto_t *agent = read_daemons_config(exam, "agent.conf", "berth-agent");
     json_auto_t *configs = json_pack("{sO?}", "agent.conf", agent);
 
     json_object_set_new(configs, "csi.conf", read_optional_config(exam, "csi.conf"));
     json_object_set_new(configs, "berthctl.conf", read_optional_config(exam, "berthctl.conf"));
     if (!has_seen_rdma)
-        check_rdma(exam, false);
+        check_rdma(exam, VERDICT_OK);
     check_fabric_of_host(exam, configs);
-    check_module(
-        exam, "rnbd_client", VERDICT_WARNING,
-        "on Debian, install berth-rnbd-dkms and this kernel's linux-headers and linux-source "
-        "packages; on Ubuntu, linux-modules-extra-$(uname -r); or attach with --protocol nvme-rdma "
-        "or nbd");
-    check_module(exam, "nvme_rdma", VERDICT_WARNING, general_kernel);
-    check_nvme_multipath(exam);
-    check_module(exam, "nbd", VERDICT_WARNING, general_kernel);
-    check_module(exam, "dm_multipath", VERDICT_FAILURE, general_kernel);
-    check_module(exam, "dm_round_robin", VERDICT_FAILURE, general_kernel);
+    check_modules_of_host(exam);
+    check_nvme_of_host(exam);
     check_isolation(exam);
     if (json_object_size(agent))
         check_api_of_host(exam);

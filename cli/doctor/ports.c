@@ -44,7 +44,7 @@ static void read_port(struct port *port, const char *directory)
     snprintf(port->name, sizeof(port->name), "%s/%u", port->rdma.device, port->rdma.number);
     sysfs_read(directory, "state", state, sizeof(state));
     TEXT_SET(port->state, strchr(state, ' ') ? strchr(state, ' ') + 1 : state); /* "4: ACTIVE" */
-    port->is_up = text_equals(port->state, "ACTIVE");
+    port->is_up = port->rdma.is_active;
     if (sysfs_read(directory, "../../device/vendor", vendor, sizeof(vendor)) == 0)
         port->vendor = strtoul(vendor, NULL, 16);
     path_join(pattern, directory, "gids/*");

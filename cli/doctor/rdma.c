@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cli/doctor/checks.h"
-#include "common/net/endpoint.h"
 
 bool has_rdma_device(void)
 {
@@ -40,19 +39,19 @@ static void check_gids(struct examination *exam, const struct port *port)
                port->name);
 }
 
-void check_rdma(struct examination *exam, bool is_needed)
+void check_rdma(struct examination *exam, enum verdict if_absent)
 {
-    enum verdict without = is_needed ? VERDICT_FAILURE : VERDICT_WARNING;
+    static const char fix[] =
+        "install rdma-core and load the card's driver. Without a card, use `nvme_tcp = ADDRESS` in "
+        "blockd.conf, or `systemctl enable --now berth-soft-roce@INTERFACE` sets up Soft-RoCE on "
+        "an Ethernet interface, as `rdma link add rxe0 type rxe netdev INTERFACE` does until the "
+        "next boot";
     AUTO(ports_done) struct ports ports = ports_read();
     bool is_any_up = false;
 
     if (!ports.count) {
-        report(
-            exam, without, "rdma",
-            "install rdma-core and load the card's driver. Without a card, `systemctl enable --now "
-            "berth-soft-roce@INTERFACE` sets up Soft-RoCE on an Ethernet interface, as `rdma link "
-            "add rxe0 type rxe netdev INTERFACE` does until the next boot",
-            "there is no RDMA device, so only NBD works");
+        report(exam, if_absent, "rdma", if_absent == VERDICT_OK ? NULL : fix,
+               "there is no RDMA device, so only NVMe over TCP and NBD work");
         return;
     }
     for_each_port (port, ports) {
@@ -63,7 +62,8 @@ void check_rdma(struct examination *exam, bool is_needed)
     }
     check_mtus(exam, &ports);
     if (!is_any_up)
-        report(exam, without, "rdma", "bring one of the links above up", "no RDMA port is active");
+        report(exam, MAX(if_absent, VERDICT_WARNING), "rdma", "bring one of the links above up",
+               "no RDMA port is active");
 }
 
 /* Over RoCE, each address of the interface is a GID of its device. */
@@ -97,6 +97,13 @@ static bool is_all_roce(void)
     return is_roce;
 }
 
+bool read_listener(const char *setting, char address[CONFIG_LINE_MAX_BYTES],
+                   union endpoint *endpoint)
+{
+    snprintf(address, CONFIG_LINE_MAX_BYTES, "%.*s", (int)strcspn(setting, ","), setting);
+    return endpoint_parse(address + (strncmp(setting, "ip:", 3) ? 0 : 3), 1, endpoint) == 0;
+}
+
 void check_rdma_listeners(struct examination *exam, const json_t *listeners)
 {
     const json_t *listener;
@@ -107,12 +114,10 @@ void check_rdma_listeners(struct examination *exam, const json_t *listeners)
                "add `rdma = ADDRESS` to blockd.conf, and restart berth-blockd",
                "the node has no RDMA listener");
     json_array_foreach (listeners, index, listener) {
-        const char *text = json_string_value(listener);
         char address[CONFIG_LINE_MAX_BYTES];
         union endpoint endpoint;
-        snprintf(address, sizeof(address), "%.*s", (int)strcspn(text, ","), text);
-        if (endpoint_parse(address + (strncmp(text, "ip:", 3) ? 0 : 3), 1, &endpoint) == 0 &&
-            is_all_roce() && !is_a_gid(&endpoint))
+        if (read_listener(json_string_value(listener), address, &endpoint) && is_all_roce() &&
+            !is_a_gid(&endpoint))
             report(exam, VERDICT_FAILURE, "listener",
                    "in blockd.conf, use an address of an interface that `rdma link show` lists",
                    "no RDMA device has the address %s", address);

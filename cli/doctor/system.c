@@ -6,10 +6,9 @@
 #include <systemd/sd-daemon.h>
 
 #include "cli/doctor/checks.h"
-#include "common/file.h"
 #include "common/os/process.h"
 #include "common/units.h"
-#include "host/drivers/nvme_fabrics.h"
+#include "host/linux/modprobe.h"
 #include "host/linux/sysfs.h"
 
 enum {
@@ -19,23 +18,13 @@ enum {
 void check_module(struct examination *exam, const char *name, enum verdict if_missing,
                   const char *fix)
 {
-    char path[PATH_MAX], output[OUTPUT_SIZE];
+    enum module_state state = module_find(name);
 
-    if (path_join(path, "/sys/module", name) == 0 && access(path, F_OK) == 0)
-        report(exam, VERDICT_OK, "module", NULL, "%s is loaded", name);
-    else if (process_run(LIST("modprobe", "--dry-run", name), output, sizeof(output)) == 0)
-        report(exam, VERDICT_OK, "module", NULL, "%s is installed", name);
-    else
+    if (state == MODULE_MISSING)
         report(exam, if_missing, "module", fix, "this kernel has no %s", name);
-}
-
-/* This can be told only once the NVMe module is loaded. */
-void check_nvme_multipath(struct examination *exam)
-{
-    if (nvme_has_native_multipath())
-        report(exam, VERDICT_OK, "multipath", NULL, "NVMe's native multipath is on");
-    else if (access(NVME_CORE_MODULE, F_OK) == 0)
-        report(exam, VERDICT_WARNING, "multipath", NVME_MULTIPATH_REMEDY, NVME_MULTIPATH_IS_OFF);
+    else
+        report(exam, VERDICT_OK, "module", NULL, "%s is %s", name,
+               state == MODULE_LOADED ? "loaded" : "installed");
 }
 
 static bool show_property(const char *unit, const char *name, char *value, size_t size)

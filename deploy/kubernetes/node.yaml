@@ -13,7 +13,8 @@ spec:
       nodeSelector: {kubernetes.io/os: linux, berth.csi/host: "true"}
       tolerations: [{operator: Exists}]
       # The kernel's nbd driver can be controlled only from the host's network namespace, and its
-      # connections have to outlast the pod.
+      # connections have to outlast the pod. NVMe over TLS needs the host's tlshd, which answers
+      # only in that namespace too.
       hostNetwork: true
       containers:
         - name: berth-csi

@@ -144,6 +144,9 @@ static void poll_api(struct reconciler *reconciler)
         job_report(job, "list the attachments of", reconciler->options->host);
         if (job->result >= 0)
             apply_listing(reconciler);
+        /* A tenant's token does not tell the host's ID, and may not report either. */
+        if (job->result >= 0 && *reconciler->poll.host_id)
+            ability_report_update(&reconciler->ability_report, reconciler->poll.host_id);
     }
     if (job_is_due(job, reconciler->options->poll_seconds * 1000))
         api_poll_start(&reconciler->poll);
@@ -365,6 +368,7 @@ void reconciler_init(struct reconciler *reconciler, const struct options *option
     *reconciler =
         (struct reconciler){.options = options,
                             .source = source,
+                            .ability_report = {.options = options},
                             .port_defaults = {.class = options->traffic_class},
                             .poll = {.options = options, .list = source->list_attachments}};
     list_init(&reconciler->tracked);
@@ -405,6 +409,7 @@ bool reconciler_stop(struct reconciler *reconciler)
 {
     bool all_idle = job_has_ended(&reconciler->poll.job) || !reconciler->poll.job.is_running;
 
+    all_idle &= ability_report_stop(&reconciler->ability_report);
     all_idle &= port_defaults_stop(&reconciler->port_defaults);
     list_for_each (struct tracked_attachment, tracked, &reconciler->tracked, link) {
         collect_job(reconciler, tracked);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/list.h"
+#include "host/agent/ability_report.h"
 #include "host/agent/api_calls.h"
 #include "host/agent/port_defaults.h"
 
@@ -26,6 +27,7 @@ struct reconciler {
     const struct reconciler_source *source;
     struct api_poll poll;
     uint64_t poll_count; /* successful polls only */
+    struct ability_report ability_report;
     struct port_defaults port_defaults;
     struct list tracked;
     unsigned mapping_count; /* map jobs that are running */

@@ -56,7 +56,9 @@ int attachment_create(const struct attachment_key *key, const struct attachment_
     if (!body || (settings->mode && !json_object_get(body, "mode")))
         return client_fail(error, -EINVAL,
                            "the host, the name, the protocol or the mode is not UTF-8 text");
-    int r = protocol_require(settings->protocol, &protocol, error);
+    int r = protocol_is_auto(settings->protocol)
+                ? 0
+                : protocol_require(settings->protocol, &protocol, error);
     if (r == 0)
         r = client_call(key->client, "POST", CLIENT_PATH(ATTACHMENTS(key)), body, &reply, error);
     if (r < 0)

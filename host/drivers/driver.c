@@ -9,19 +9,27 @@
 const struct device_driver *const device_drivers[] = {&rnbd_driver, &nvme_driver, &nbd_driver,
                                                       NULL};
 
-static const struct host_protocol protocols[] = {
-    {"rnbd", .driver = &rnbd_driver},
-    {NVME_PROTOCOL_NAME, .driver = &nvme_driver, .transport = "rdma", .transport_title = "RDMA"},
-    {"nbd", .driver = &nbd_driver},
+const struct host_protocol host_protocols[PROTOCOL_COUNT] = {
+    [PROTOCOL_RNBD] = {"rnbd", &rnbd_driver, .module = "rnbd_client"},
+    [PROTOCOL_NVME_RDMA] = {NVME_PROTOCOL_NAME, &nvme_driver, .module = "nvme_rdma",
+                            .transport = "rdma", .transport_title = "RDMA"},
+    [PROTOCOL_NVME_TCP] = {NVME_TCP_PROTOCOL_NAME, &nvme_driver, .module = "nvme_tcp",
+                           .transport = "tcp", .transport_title = "TCP", .is_over_tcp = true},
+    [PROTOCOL_NBD] = {"nbd", &nbd_driver, .module = "nbd"},
 };
 
 const struct host_protocol *protocol_named(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(protocols); i++) {
-        if (strcmp(protocols[i].name, name ?: DEFAULT_PROTOCOL) == 0)
-            return &protocols[i];
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (strcmp(host_protocols[i].name, name ?: DEFAULT_PROTOCOL) == 0)
+            return &host_protocols[i];
     }
     return NULL;
+}
+
+bool protocol_is_auto(const char *name)
+{
+    return name && strcmp(name, AUTO_PROTOCOL) == 0;
 }
 
 int protocol_require(const char *name, const struct host_protocol **protocol,
@@ -42,11 +50,11 @@ const char *protocol_list(char text[PROTOCOL_LIST_SIZE], const char *separator,
                           const char *last_separator)
 {
     *text = '\0';
-    for (size_t i = 0; i < ARRAY_COUNT(protocols); i++) {
-        const char *before = i + 1 < ARRAY_COUNT(protocols) ? separator : last_separator;
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        const char *before = i + 1 < PROTOCOL_COUNT ? separator : last_separator;
         size_t used = strlen(text);
         snprintf(text + used, PROTOCOL_LIST_SIZE - used, "%s%s", i ? before : "",
-                 protocols[i].name);
+                 host_protocols[i].name);
     }
     return text;
 }

@@ -7,6 +7,7 @@
 
 #include "host/drivers/mapping_request.h"
 #include "host/linux/multipath.h"
+#include "model/protocol.h"
 
 #define DEFAULT_PROTOCOL "rnbd"
 
@@ -115,9 +116,13 @@ struct device_driver {
 struct host_protocol {
     const char *name; /* as in the API */
     const struct device_driver *driver;
+    const char *module; /* as in /sys/module */
     /* For a driver with several protocols: the transport's name in the kernel, and in messages. */
     const char *transport, *transport_title;
+    bool is_over_tcp;
 };
+
+extern const struct host_protocol host_protocols[PROTOCOL_COUNT];
 
 extern const struct device_driver nbd_driver, nvme_driver, rnbd_driver;
 extern const struct device_driver *const device_drivers[]; /* ends with NULL */
@@ -131,7 +136,10 @@ extern const struct device_driver *const device_drivers[]; /* ends with NULL */
 /* A NULL name means DEFAULT_PROTOCOL. Returns NULL for an unknown one, as a newer API may send. */
 const struct host_protocol *protocol_named(const char *name);
 
-/* The same, but an unknown name gives -EINVAL. */
+/* Whether the name leaves the choice to the API. It may be NULL. */
+bool protocol_is_auto(const char *name);
+
+/* As protocol_named(), but an unknown name gives -EINVAL. */
 int protocol_require(const char *name, const struct host_protocol **protocol,
                      struct client_error *error);
 

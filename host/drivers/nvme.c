@@ -7,7 +7,9 @@
 
 #include "common/json/fields.h"
 #include "common/retry.h"
+#include "common/text.h"
 #include "host/drivers/nvme_fabrics.h"
+#include "host/drivers/nvme_keys.h"
 #include "host/drivers/path_recovery.h"
 #include "host/drivers/paths.h"
 #include "host/linux/run_state.h"
@@ -43,24 +45,45 @@ static bool has_details(const struct attachment *attachment)
 
     for (size_t i = 0; i < json_array_size(paths); i++)
         is_usable &= is_safe_as_options(json_array_get(paths, i));
+    if (attachment->protocol->is_over_tcp)
+        is_usable &= nvme_key_is_of_session(json_text(attachment->details, "tls_identity"),
+                                            attachment->session_id);
     return is_usable && id_is_valid(attachment->session_id, NULL);
 }
 
+/* Quotes the word for a shell and for xargs, if it needs that. A TLS identity has spaces. */
+static void put_word(FILE *line, const char *word)
+{
+    const char *quote = strpbrk(word, " \t'\"\\$`!#&()*;<>?[]{|}~") ? "'" : "";
+
+    fputs(quote, line);
+    for (; *word; word++) {
+        if (*word == '\'')
+            fputs("'\\'", line);
+        fputc(*word, line);
+    }
+    fputs(quote, line);
+}
+
 /* Prints the arguments of `nvme connect` for each path. */
-static void describe(UNUSED const struct mapping_request *request,
-                     const struct attachment *attachment, void (*print)(const char *line))
+static void describe(const struct mapping_request *request, const struct attachment *attachment,
+                     void (*print)(const char *line))
 {
     const json_t *path, *argument;
-    size_t index, place;
+    size_t index, place, length;
 
     json_array_foreach (paths_of(attachment), index, path) {
-        char line[1024] = "";
-        json_array_foreach (json_object_get(path, "connect_args"), place, argument) {
-            size_t used = strlen(line);
-            snprintf(line + used, sizeof(line) - used, "%s%s", place ? " " : "",
-                     json_string_value(argument) ?: "");
+        char *text = NULL;
+        FILE *line = open_memstream(&text, &length);
+        json_array_foreach (line ? json_object_get(path, "connect_args") : NULL, place, argument) {
+            fputs(place ? " " : "", line);
+            put_word(line, json_string_value(argument) ?: "");
         }
-        print(line);
+        if (line && fclose(line) == 0)
+            print(text);
+        else
+            mapping_warn(request, "out of memory");
+        free(text);
     }
 }
 
@@ -87,6 +110,9 @@ static struct nvme_connection connection_of(const struct mapping_request *reques
         .host_id = json_optional_text(nvme, "host_id"),
         .host_secret = json_optional_text(nvme, "host_secret"),
         .controller_secret = json_optional_text(nvme, "controller_secret"),
+        .tls_identity = json_optional_text(nvme, "tls_identity"),
+        .tls_psk = json_text(nvme, "tls_psk"),
+        .tls_state = attachment->protocol->is_over_tcp ? nvme_tls_state() : NVME_TLS_NOT_IN_KERNEL,
         .traffic_class = request->traffic_class,
         .fails_fast = multipath_is_wanted(attachment->id),
     };
@@ -109,6 +135,7 @@ static int connect_paths(const struct mapping_request *request, const json_t *pa
             break;
         connection->address = json_text(path, "address");
         connection->port = json_count(path, "port");
+        connection->requires_tls = json_text_is(path, "tls", "required");
         int r = nvme_connect(connection, error);
         has_connected |= r == 0;
         failure = r ?: failure;
@@ -146,6 +173,51 @@ static void prepare_for_multipath(const struct device *device)
         continue;
 }
 
+/* The key is installed even while tlshd is down, since controllers may exist that will need it. */
+static int provide_key(const struct attachment *attachment,
+                       const struct nvme_connection *connection, struct error *error)
+{
+    const char *session_id = attachment->session_id;
+    char keyed[RUN_STATE_LABEL_SIZE];
+
+    if (connection->tls_state == NVME_TLS_NOT_IN_KERNEL)
+        return 0;
+    bool has_moved =
+        run_state_read(NOTE_KEYED, attachment->id, keyed) && !text_equals(keyed, session_id);
+    int r = has_moved ? nvme_keys_remove(keyed, error) : 0;
+    return r ?: run_state_write(NOTE_KEYED, attachment->id, session_id, error)
+             ?: nvme_update_key(session_id, connection, error);
+}
+
+static int release_key(const char *attachment_id, struct error *error)
+{
+    char keyed[RUN_STATE_LABEL_SIZE];
+
+    return run_state_read(NOTE_KEYED, attachment_id, keyed) ? nvme_remove_unused_key(keyed, error)
+                                                            : 0;
+}
+
+/* The existing controllers get the new secrets before a new one presents them to the node. The key
+ * follows them: Linux repeats a handshake that has failed with an old key, but gives up a
+ * controller that gets through with an old secret. The last update is for the controllers that are
+ * new. */
+static int connect_session(const struct mapping_request *request,
+                           const struct attachment *attachment, struct nvme_connection *connection,
+                           struct error *error)
+{
+    const char *session_id = attachment->session_id;
+    struct error ignored;
+    int r = run_state_write(NOTE_GROUPED, attachment->id, session_id, error);
+
+    r = r ?: nvme_update(session_id, connection, error);
+    r = r ?: provide_key(attachment, connection, error);
+    r = r ?: connect_paths(request, paths_of(attachment), connection, error);
+    r = r ?: nvme_update(session_id, connection, error);
+    if (r < 0)
+        release_key(attachment->id, &ignored);
+    return r;
+}
+
 /* Brings the session's controllers and their secrets up to date, and finds the namespace. */
 static int map(const struct mapping_request *request, struct attachment *attachment,
                struct block_device *disk, struct client_error *failure)
@@ -158,13 +230,8 @@ static int map(const struct mapping_request *request, struct attachment *attachm
     if (!connection.fails_fast &&
         nvme_find(attachment->id, (struct session_filter){.not_in_session = session_id}, &device))
         return mapping_refuse_superseded(&device.disk, error);
-    int r = run_state_write(NOTE_GROUPED, attachment->id, session_id, error);
-    /* Update the existing controllers before a new one presents the new secrets to the node. Then
-     * update again, for the controllers that have just been made. */
-    r = r ?: nvme_update(session_id, &connection, error);
-    r = r ?: connect_paths(request, paths_of(attachment), &connection, error);
-    r = r ?: nvme_update(session_id, &connection, error);
-    r = r ?: await_namespace(attachment, &device, error);
+    int r = connect_session(request, attachment, &connection, error)
+                ?: await_namespace(attachment, &device, error);
     if (r < 0)
         return r;
     if (connection.fails_fast)
@@ -209,7 +276,7 @@ static int release(const char *attachment_id, struct error *error)
     if (r == 0 &&
         nvme_find(attachment_id, (struct session_filter){.not_in_session = session_id}, &other))
         r = nvme_disconnect_if_last(other.session, attachment_id, error);
-    return r;
+    return r ?: release_key(attachment_id, error);
 }
 
 static void await_removal(const char *attachment_id)

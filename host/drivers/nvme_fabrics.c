@@ -10,19 +10,21 @@
 
 #include "common/file.h"
 #include "common/macros.h"
+#include "common/retry.h"
+#include "host/drivers/nvme_keys.h"
 #include "host/linux/modprobe.h"
 #include "host/linux/sysfs.h"
 #include "model/nvme_names.h"
 
-#define FABRICS "/dev/nvme-fabrics"
 #define CORE_PARAMETERS NVME_CORE_MODULE "/parameters"
-#define NEEDS_ADDRESS_ACCESS "needs the operator's `berthctl host allow --nvme-address`"
 
 enum {
     RECONNECT_SECONDS = 1,
     FAIL_FAST_SECONDS = 2,
     OPTIONS_SIZE = 1024,
     SECRET_SIZE = 128,
+    HANDSHAKE_SECONDS = 2,
+    POLL_MS = 20,
 };
 
 int nvme_require(const struct host_protocol *protocol, struct error *error)
@@ -30,11 +32,11 @@ int nvme_require(const struct host_protocol *protocol, struct error *error)
     char module[32], directory[64];
 
     snprintf(module, sizeof(module), "nvme-%s", protocol->transport);
-    snprintf(directory, sizeof(directory), "/sys/module/nvme_%s", protocol->transport);
-    if (modprobe(module, directory) && access(FABRICS, F_OK) == 0)
+    snprintf(directory, sizeof(directory), "/sys/module/%s", protocol->module);
+    if (modprobe(module, directory) && access(NVME_FABRICS, F_OK) == 0)
         return 0;
     return error_set(error, -ENODEV,
-                     "this kernel has no %s, or there is no " FABRICS
+                     "this kernel has no %s, or there is no " NVME_FABRICS
                      "; install your distribution's general kernel, with all its modules",
                      module);
 }
@@ -112,20 +114,27 @@ void nvme_list_controllers(const struct device *device, glob_t *found)
     glob(pattern, GLOB_BRACE, NULL, found);
 }
 
-struct nvme_paths nvme_count_paths(const struct device *device)
+static struct nvme_paths count_controllers(const glob_t *found)
 {
-    AUTO(globfree) glob_t found = {0};
     struct nvme_paths paths = {0};
     char state[32];
 
-    nvme_list_controllers(device, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (sysfs_read(found.gl_pathv[i], "state", state, sizeof(state)) < 0)
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        const char *directory = found->gl_pathv[i];
+        if (!*directory || sysfs_read(directory, "state", state, sizeof(state)) < 0)
             continue;
         paths.count++;
         paths.live_count += strcmp(state, "live") == 0;
     }
     return paths;
+}
+
+struct nvme_paths nvme_count_paths(const struct device *device)
+{
+    AUTO(globfree) glob_t found = {0};
+
+    nvme_list_controllers(device, &found);
+    return count_controllers(&found);
 }
 
 bool nvme_forbid_merges(const struct device *device)
@@ -156,6 +165,14 @@ static void find_controllers(const char *session_id, glob_t *found)
     }
 }
 
+static struct nvme_paths count_session_paths(const char *session_id)
+{
+    AUTO(globfree) glob_t found = {0};
+
+    find_controllers(session_id, &found);
+    return count_controllers(&found);
+}
+
 static void add_option(char options[OPTIONS_SIZE], const char *name, const char *value)
 {
     size_t used = strlen(options);
@@ -164,54 +181,68 @@ static void add_option(char options[OPTIONS_SIZE], const char *name, const char 
         snprintf(options + used, OPTIONS_SIZE - used, ",%s=%s", name, value);
 }
 
+static bool uses_tls(const struct nvme_connection *connection)
+{
+    return connection->requires_tls || connection->tls_state == NVME_TLS_READY;
+}
+
+static bool is_unreachable(int result)
+{
+    return result == -ECONNRESET || result == -ETIMEDOUT || result == -ENODEV ||
+           result == -ECONNREFUSED || result == -EHOSTUNREACH || result == -ENETUNREACH;
+}
+
+static int refuse_without_tls(const struct nvme_connection *connection, enum nvme_tls_state state,
+                              struct error *error)
+{
+    return error_set(error, -ENOTSUP,
+                     "the storage node at %s requires TLS, but %s; " NVME_TLS_REMEDY,
+                     connection->address, nvme_tls_state_text(state));
+}
+
 static int explain_connect(int result, const struct nvme_connection *connection,
                            struct error *error)
 {
     const char *address = connection->address;
 
     if (result == -EPROTONOSUPPORT)
-        return error_set(error, -ENOTSUP,
-                         "this kernel cannot authenticate over NVMe, and " NEEDS_ADDRESS_ACCESS);
+        return error_set(
+            error, -ENOTSUP,
+            "this kernel cannot authenticate over NVMe, and needs " NVME_ADDRESS_REMEDY);
     if (result == -EKEYREJECTED)
         return error_set(error, result, "the storage node at %s has refused the secret", address);
-    if (result == -ECONNRESET || result == -ETIMEDOUT || result == -ENODEV)
+    if (result == -ESRCH && connection->requires_tls)
+        return refuse_without_tls(connection, NVME_TLS_WITHOUT_DAEMON, error);
+    if (is_unreachable(result))
         return error_set(
             error, -EHOSTUNREACH, "cannot reach the storage node at %s, port %d, over %s: %s",
             address, connection->port, connection->protocol->transport_title, strerror(-result));
-    return error_set(
-        error, -EIO,
-        "cannot connect to the storage node at %s: %s; see dmesg, and the node's log for "
-        "a quota%s",
-        address, strerror(-result),
-        connection->host_secret
-            ? ". A kernel that cannot authenticate, such as Debian's 6.1, " NEEDS_ADDRESS_ACCESS
-            : "");
+    return error_set(error, -EIO,
+                     "cannot connect to the storage node at %s: %s; see dmesg,%s and the node's "
+                     "log for a quota%s",
+                     address, strerror(-result), uses_tls(connection) ? " tlshd's log," : "",
+                     connection->host_secret && !nvme_can_authenticate()
+                         ? ". A kernel that cannot authenticate, such as Debian's 6.1, "
+                           "needs " NVME_ADDRESS_REMEDY
+                         : "");
 }
 
-/* A kernel that does not know the option dhchap_secret would write it to its log, with the
- * secret. */
-static bool takes_secrets(void)
+static void format_options(char options[OPTIONS_SIZE], const struct nvme_connection *connection)
 {
-    char options[OPTIONS_SIZE];
+    char own_id[UUID_TEXT_SIZE + 1] = "", tos[8] = "";
+    bool is_over_tcp = connection->protocol->is_over_tcp;
 
-    return sysfs_read("/dev", basename(FABRICS), options, sizeof(options)) < 0 ||
-           strstr(options, "dhchap_secret");
-}
-
-int nvme_connect(const struct nvme_connection *connection, struct error *error)
-{
-    char options[OPTIONS_SIZE], own_id[UUID_TEXT_SIZE + 1] = "", tos[8] = "";
-
-    if (connection->host_secret && !takes_secrets())
-        return explain_connect(-EPROTONOSUPPORT, connection, error);
     /* Linux refuses a second host ID for the same host NQN. With the machine's own NQN nvme-cli
      * uses the ID in this file, so we do too. */
     sysfs_read("/etc/nvme", "hostid", own_id, sizeof(own_id));
-    snprintf(options, sizeof(options),
-             "transport=%s,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d",
+    /* Without flow control, a read over TCP takes one PDU less. */
+    snprintf(options, OPTIONS_SIZE,
+             "transport=%s,traddr=%s,trsvcid=%d,reconnect_delay=%d,fast_io_fail_tmo=%d%s%s",
              connection->protocol->transport, connection->address, connection->port,
-             RECONNECT_SECONDS, connection->fails_fast ? FAIL_FAST_SECONDS : -1);
-    if (connection->traffic_class.is_set)
+             RECONNECT_SECONDS, connection->fails_fast ? FAIL_FAST_SECONDS : -1,
+             is_over_tcp ? ",disable_sqflow" : "", uses_tls(connection) ? ",tls" : "");
+    /* The class selects RDMA's lossless priority, where TCP does not belong. */
+    if (connection->traffic_class.is_set && !is_over_tcp)
         snprintf(tos, sizeof(tos), "%u", connection->traffic_class.tos);
     add_option(options, "tos", tos);
     add_option(options, "nqn", connection->subsystem_nqn);
@@ -219,7 +250,19 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error)
     add_option(options, "hostid", connection->host_id ?: own_id);
     add_option(options, "dhchap_secret", connection->host_secret);
     add_option(options, "dhchap_ctrl_secret", connection->controller_secret);
-    int r = sysfs_write("/dev", basename(FABRICS), options);
+}
+
+/* A missing tlshd is left for the kernel to report: a controller that exists needs none now. */
+int nvme_connect(const struct nvme_connection *connection, struct error *error)
+{
+    char options[OPTIONS_SIZE];
+
+    if (connection->requires_tls && connection->tls_state == NVME_TLS_NOT_IN_KERNEL)
+        return refuse_without_tls(connection, connection->tls_state, error);
+    if (connection->host_secret && !nvme_takes_secrets())
+        return explain_connect(-EPROTONOSUPPORT, connection, error);
+    format_options(options, connection);
+    int r = sysfs_write("/dev", basename(NVME_FABRICS), options);
     explicit_bzero(options, sizeof(options));
     return r == 0 || r == -EALREADY ? 0 : explain_connect(r, connection, error);
 }
@@ -259,6 +302,52 @@ int nvme_update(const char *session_id, const struct nvme_connection *connection
                : 0;
 }
 
+/* Linux gives up a controller whose key is destroyed in the middle of a handshake. */
+static void await_handshakes(const char *session_id)
+{
+    struct retry retry = retry_for(HANDSHAKE_SECONDS, POLL_MS);
+    struct nvme_paths paths;
+
+    do
+        paths = count_session_paths(session_id);
+    while (paths.live_count < paths.count && retry_wait(&retry));
+}
+
+/* Each reset ends before the next begins, so that the other paths carry the IO meanwhile. A
+ * controller whose reset fails keeps reconnecting by itself. */
+static void reconnect_with_key(const char *session_id, key_serial_t key)
+{
+    AUTO(globfree) glob_t found = {0};
+    char used[16];
+
+    find_controllers(session_id, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *controller = found.gl_pathv[i];
+        if (*controller && sysfs_read(controller, "tls_key", used, sizeof(used)) == 0 && *used &&
+            strtol(used, NULL, 16) != key)
+            sysfs_write(controller, "reset_controller", "1");
+    }
+}
+
+int nvme_update_key(const char *session_id, const struct nvme_connection *connection,
+                    struct error *error)
+{
+    AUTO(nvme_key_change_done) struct nvme_key_change change = {0};
+    int r =
+        nvme_key_install(session_id, connection->tls_identity, connection->tls_psk, &change, error);
+
+    if (change.replaced)
+        await_handshakes(session_id);
+    if (r == 0 && !connection->host_secret)
+        reconnect_with_key(session_id, change.current);
+    return r;
+}
+
+int nvme_remove_unused_key(const char *session_id, struct error *error)
+{
+    return count_session_paths(session_id).count ? 0 : nvme_keys_remove(session_id, error);
+}
+
 /* Writes "1" to the attribute of each of the session's controllers. A controller that has gone
  * meanwhile is no failure. */
 static int write_to_controllers(const char *session_id, const char *attribute)
@@ -283,7 +372,8 @@ int nvme_disconnect(const char *session_id, struct error *error)
 {
     int r = write_to_controllers(session_id, "delete_controller");
 
-    return r < 0 ? error_set(error, -EIO, "cannot remove an NVMe controller: %s", strerror(-r)) : 0;
+    return r < 0 ? error_set(error, -EIO, "cannot remove an NVMe controller: %s", strerror(-r))
+                 : nvme_keys_remove(session_id, error);
 }
 
 int nvme_disconnect_if_last(const char *session_id, const char *attachment_id, struct error *error)

@@ -6,6 +6,7 @@
 #include <glob.h>
 
 #include "host/drivers/driver.h"
+#include "host/drivers/nvme_features.h"
 
 #define NVME_CORE_MODULE "/sys/module/nvme_core"
 #define NVME_MULTIPATH_IS_OFF "NVMe's native multipath is off, so a volume gets only one path"
@@ -42,8 +43,11 @@ struct nvme_connection {
     const struct host_protocol *protocol;
     const char *address;
     int port;
+    bool requires_tls; /* the listener does; otherwise TLS is used if `tls_state` allows it */
     const char *subsystem_nqn, *host_nqn;
     const char *host_id, *host_secret, *controller_secret; /* each may be NULL */
+    const char *tls_identity, *tls_psk;                    /* NULL over RDMA */
+    enum nvme_tls_state tls_state;                         /* 0 over RDMA */
     struct traffic_class traffic_class;
     /* IO fails soon in an outage, so that dm-multipath decides how long it waits. */
     bool fails_fast;
@@ -57,11 +61,20 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error);
 int nvme_update(const char *session_id, const struct nvme_connection *connection,
                 struct error *error);
 
+/* Installs the connection's TLS key, for all later connects and reconnects of the session. If the
+ * key is the session's only secret, controllers that use an older one reconnect now, since the node
+ * revokes the older key only when it sees the new one. */
+int nvme_update_key(const char *session_id, const struct nvme_connection *connection,
+                    struct error *error);
+
+/* Removes the session's TLS key, unless the session has a controller. */
+int nvme_remove_unused_key(const char *session_id, struct error *error);
+
 /* Has the kernel look for new and grown namespaces, in case it has missed the node's notice. */
 void nvme_rescan(const char *session_id);
 
-/* Removes the session's controllers and namespaces, even if they are open. It can block for long if
- * the node is dead. */
+/* Removes the session's controllers, namespaces and TLS key, even if they are in use. It can block
+ * for long if the node is dead. */
 int nvme_disconnect(const char *session_id, struct error *error);
 
 /* The same, unless the session has a namespace of another attachment. */

@@ -38,12 +38,13 @@ static int choose(struct attachment *attachment, unsigned chosen)
 static bool observe_controller(const char *directory, struct kernel_path *path)
 {
     AUTO(globfree) glob_t disks = {0};
-    char pattern[PATH_MAX], state[32];
+    char pattern[PATH_MAX], state[32], key[16];
 
     if (sysfs_read(directory, "state", state, sizeof(state)) < 0)
         return false;
     *path = (struct kernel_path){.is_connected = text_equals(state, "live")};
     sysfs_read(directory, "address", path->addresses, PATH_TEXT_SIZE);
+    path->has_tls = sysfs_read(directory, "tls_key", key, sizeof(key)) == 0 && *key;
     sysfs_read_counts(directory, "cntlid", &path->connection, 1);
     snprintf(pattern, sizeof(pattern), "%s/nvme*n*", directory);
     if (glob(pattern, 0, NULL, &disks) == 0)

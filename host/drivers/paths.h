@@ -18,7 +18,7 @@ struct offered_path {
 struct kernel_path {
     char addresses[PATH_TEXT_SIZE]; /* in the kernel's notation */
     char rdma_port[PATH_TEXT_SIZE]; /* on this host, such as "mlx5_0/1" */
-    bool is_connected;
+    bool is_connected, has_tls;
     uint64_t connection;                /* changes when the path connects anew */
     uint64_t read_bytes, written_bytes; /* they may include headers */
 };

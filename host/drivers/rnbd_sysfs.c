@@ -61,7 +61,7 @@ int rnbd_require(UNUSED const struct host_protocol *protocol, struct error *erro
     return error_set(error, -ENODEV,
                      "the kernel's RNBD client is not loaded, and `modprobe "
                      "rnbd-client` failed; run it as root, or get CONFIG_BLK_DEV_RNBD_CLIENT (on "
-                     "Debian, from berth-rnbd-dkms), or use the protocol nbd");
+                     "Debian, from berth-rnbd-dkms), or use another protocol, such as nvme-tcp");
 }
 
 int rnbd_inspect(const struct block_device *disk, const char *device_path, struct device *device)

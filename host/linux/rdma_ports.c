@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/macros.h"
 #include "common/text.h"
 #include "host/linux/sysfs.h"
 
@@ -31,7 +32,19 @@ struct rdma_port rdma_port_at(const char *directory)
         port.fabric = RDMA_FABRIC_IWARP;
     else
         port.fabric = RDMA_FABRIC_ROCE;
+    port.is_active = has_value(directory, "state", "4: ACTIVE");
     return port;
+}
+
+bool rdma_has_active_port(void)
+{
+    AUTO(globfree) glob_t directories = {0};
+    bool has_one = false;
+
+    rdma_ports_find(&directories);
+    for (size_t i = 0; !has_one && i < directories.gl_pathc; i++)
+        has_one = rdma_port_at(directories.gl_pathv[i]).is_active;
+    return has_one;
 }
 
 /* sysfs gives each new entry a higher inode number than the one before. */

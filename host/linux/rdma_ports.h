@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glob.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define RDMA_DEVICE_DIRECTORY "/sys/class/infiniband"
@@ -16,6 +17,7 @@ struct rdma_port {
     char device[64];
     unsigned number;
     enum rdma_fabric fabric;
+    bool is_active;
 };
 
 /* Lists the directory of each port. Free the list with globfree(), even if it is empty. */
@@ -23,6 +25,8 @@ void rdma_ports_find(glob_t *directories);
 
 /* Takes a directory from that list. */
 struct rdma_port rdma_port_at(const char *directory);
+
+bool rdma_has_active_port(void);
 
 /* Gives a number that changes when a device comes or goes, even if it comes back under the same
  * name. It does not block. */

@@ -23,10 +23,9 @@ enum {
 };
 
 static const char *const note_directories[] = {
-    [NOTE_MAPPED] = DIRECTORY "/mapped",
-    [NOTE_MULTIPATH] = DIRECTORY "/stacked",
-    [NOTE_GROUPED] = DIRECTORY "/grouped",
-    [NOTE_HEALTH] = DIRECTORY "/health",
+    [NOTE_MAPPED] = DIRECTORY "/mapped",   [NOTE_MULTIPATH] = DIRECTORY "/stacked",
+    [NOTE_GROUPED] = DIRECTORY "/grouped", [NOTE_HEALTH] = DIRECTORY "/health",
+    [NOTE_KEYED] = DIRECTORY "/keyed",
 };
 
 /* The lock on all groups is an exclusive flock() of the file. The lock on one group is a shared

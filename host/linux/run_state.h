@@ -39,6 +39,9 @@ enum note_kind {
     /* The label is the volume's health, as the API last listed it. The agent's reconciler changes
      * this note without the lock. */
     NOTE_HEALTH,
+    /* The label is the session whose TLS key was installed for the attachment. After a handover,
+     * nothing else tells which key is left to remove. */
+    NOTE_KEYED,
 };
 
 int run_state_write(enum note_kind kind, const char *id, const char *label, struct error *error);

@@ -36,6 +36,8 @@ def test_bad_arguments_create_nothing(machine):
             ("--duration", "0", "from 1s to 5m"), ("--duration", "301s", "from 1s to 5m"),
             ("--duration", "5", "from 1s to 5m"), ("--protocol", "iscsi", "none of rnbd"),
             ("--fused-reads", "would hang"), ("--fused-reads", "--no-fused-reads", "either"),
+            ("--protocol", "auto", "the protocol that you name"),
+            ("--protocol", "nvme-tcp", "--traffic-class", "106", "is for RDMA"),
             ("--protocol", "nbd", "--fused-reads", "has no fused reads"),
             ("--traffic-class", "106", "does not change"),
             ("--protocol", "nvme-rdma", "--traffic-class", "256", "from 0 to 255"),

@@ -24,6 +24,23 @@ def test_a_server_without_its_card_is_told_of_soft_roce(machine):
     assert "the roles are" in machine.ctl.fails(USAGE, "doctor", "client")
 
 
+def test_a_machine_without_rdma_is_sound_if_it_uses_tcp(machine):
+    def serve_at(address):
+        machine.write("etc/blockd.conf", f"state_dir = a\ncontrol = b\nnvme_tcp = {address}\n"
+                                         f"pool = default={machine.folder}\n")
+
+    serve_at("127.0.0.1:4420,tls=optional")
+    found = machine.examine("server", 0)
+    assert found["rdma"].startswith("ok") and found["nvme-tcp"].startswith("ok")
+    serve_at("203.0.113.77")
+    assert "has the address 203.0.113.77" in machine.examine("server", FAILED)["nvme-tcp"]
+
+    for module in ("nvme_tcp", "nbd", "dm_multipath", "dm_round_robin"):
+        machine.write(f"sys/module/{module}/version", "")
+    found = machine.examine("host", 0)
+    assert found["rdma"].startswith("ok") and found["module"].startswith("ok")
+
+
 def test_a_good_port(machine):
     machine.add_port([LINK_LOCAL, IPV4])
     found = machine.examine("server", 0)

@@ -81,9 +81,30 @@ def test_map_writes_the_line_that_attach_prints(machine):
 @pytest.mark.parametrize("verb", ["map", "attach"])
 def test_an_unknown_protocol_is_not_taken_for_rnbd(machine, verb):
     shutil.rmtree(machine.map_device.parent)
-    assert "'nvme' is none of rnbd, nvme-rdma and nbd" in machine.ctl.fails(
+    assert "'nvme' is none of rnbd, nvme-rdma, nvme-tcp and nbd" in machine.ctl.fails(
         USAGE, "volume", verb, "data", "--protocol", "nvme")
     assert not machine.node.attachments
+
+
+def test_a_map_with_auto_reports_what_the_host_can_do_unless_the_token_may_not(machine):
+    def reported():
+        return machine.service.operator.get("/v1/hosts/web1")["abilities"]["protocols"]
+
+    machine.ctl("host", "add", "web1")
+    machine.ctl("host", "allow", "web1")
+    port = machine.root / "sys/class/infiniband/card/ports/1"
+    for folder in (port, machine.root / "sys/module/rnbd_client"):
+        folder.mkdir(parents=True)
+    (port / "state").write_text("1: DOWN\n")
+    token = machine.root / "acme.token"
+    token.write_text(machine.ctl("token", "create", "--tenant", "acme"))
+    words = ("volume", "map", "data", "--protocol", "auto")
+    assert "has not reported" in machine.ctl.using(BERTH_TOKEN_FILE=token).fails(CONFLICT, *words)
+    assert "rnbd: the host cannot use it" in machine.ctl.fails(CONFLICT, *words)
+    assert "rnbd" not in reported()
+
+    (port / "state").write_text("4: ACTIVE\n")
+    assert machine.volume(*words[1:]).stdout == "/dev/rnbd0\n" and "rnbd" in reported()
 
 
 def test_mapping_again_reports_the_same_device(mapped):

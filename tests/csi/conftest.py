@@ -3,13 +3,15 @@
 import pytest
 
 from harness import csi
+from harness.daemons import free_port
 from harness.service import MIB, Service
 
 
 @pytest.fixture
 def service(folder):
     (folder / "slow").mkdir()
-    arguments = ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"slow={folder}/slow"]
+    arguments = ["--nbd", f"unix:{folder}/nbd.sock", "--pool", f"slow={folder}/slow",
+                 "--nvme-tcp", f"127.0.0.1:{free_port()}"]
     with Service(folder, folder / "pool", (), arguments) as running:
         yield running
 
@@ -23,7 +25,7 @@ def plugin(service):
 
 @pytest.fixture
 def order():
-    """The fields of a create. Without RDMA, only NBD can be attached."""
+    """The fields of a create. The default protocol would need RDMA."""
     def make(name="disk", size=MIB, **fields):
         return {"name": name, "capacity_range": {"required_bytes": size},
                 "volume_capabilities": [csi.block()], **fields,

@@ -75,6 +75,19 @@ def test_the_context_chooses_the_protocol_of_a_volume_that_was_made_by_hand(serv
     assert volume.client.items(f"{volume.route}/attachments")[0]["protocol"] == "nbd"
 
 
+def test_one_class_gives_each_node_the_protocol_that_it_can_use(service, plugin, create):
+    handle = create(parameters={"protocol": "auto"})
+    assert "has not reported" in plugin.refuses(
+        "FAILED_PRECONDITION", "ControllerPublishVolume", **to(handle, "h1"))
+    for node, protocols in (("h1", ["nvme-tcp", "nbd"]), ("h2", ["nbd"])):
+        service.operator.request("PUT", f"/v1/hosts/{node}/abilities",
+                                 {"protocols": protocols, "nvme_authentication": True})
+        plugin.ControllerPublishVolume(**to(handle, node))
+        [attachment] = service.operator.items("/v1/tenants/acme/volumes/disk/attachments")
+        assert attachment["protocol"] == protocols[0]
+        plugin.ControllerUnpublishVolume(volume_id=handle)
+
+
 def test_an_unknown_node_is_not_found_even_with_the_operators_token(service, plugin, handle):
     with csi.Plugin(service, "mighty", service.api.token_file, "--tenant", "acme") as mighty:
         for asked in (plugin, mighty):

@@ -2,6 +2,7 @@
 
 #include "cli/core/options.h"
 #include "host/drivers/driver.h"
+#include "model/nvme_names.h"
 #include "tests/unit/unit.h"
 
 #define ATTACHMENT "att_0123456789abcdef01234567"
@@ -22,9 +23,16 @@ TEST(every_driver_has_the_required_operations)
 
 TEST(berthctl_completes_every_protocol)
 {
-    char names[PROTOCOL_LIST_SIZE];
+    char names[PROTOCOL_LIST_SIZE], expected[2 * PROTOCOL_LIST_SIZE];
 
-    assert_string_equal(option_specs[OPTION_PROTOCOL].choices, protocol_list(names, " ", " "));
+    snprintf(expected, sizeof(expected), "%s " AUTO_PROTOCOL, protocol_list(names, " ", " "));
+    assert_string_equal(option_specs[OPTION_PROTOCOL].choices, expected);
+}
+
+TEST(the_host_knows_each_protocol_by_the_name_that_the_api_has)
+{
+    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++)
+        assert_ptr_equal(protocol_named(protocol_names[each]), &host_protocols[each]);
 }
 
 TEST(only_an_absent_protocol_is_taken_for_the_default)
@@ -46,21 +54,23 @@ TEST(a_filter_tells_the_old_session_from_the_new)
 }
 
 /* Takes over `details`. */
-static bool accepts(const struct device_driver *driver, json_t *details)
+static bool accepts(enum protocol number, json_t *details)
 {
+    const struct host_protocol *protocol = &host_protocols[number];
+    const struct device_driver *driver = protocol->driver;
     json_auto_t *document =
         json_pack("{ss s{si sb} so*}", "session_id", SESSION, "credential", "generation", 1,
                   "spent", false, driver->details_key, details);
 
     return driver->has_details(
-        &(struct attachment){document, ATTACHMENT, SESSION, .details = details});
+        &(struct attachment){document, ATTACHMENT, SESSION, protocol, .details = details});
 }
 
 TEST(no_driver_accepts_an_attachment_without_details)
 {
-    for_each_driver (driver) {
-        assert_false(accepts(driver, NULL));
-        assert_false(accepts(driver, json_object()));
+    for (enum protocol each = 0; each < PROTOCOL_COUNT; each++) {
+        assert_false(accepts(each, NULL));
+        assert_false(accepts(each, json_object()));
     }
 }
 
@@ -72,8 +82,8 @@ static json_t *rnbd_details(const char *device_path)
 
 TEST(an_rnbd_device_path_has_to_be_the_id)
 {
-    assert_true(accepts(&rnbd_driver, rnbd_details(ATTACHMENT)));
-    assert_false(accepts(&rnbd_driver, rnbd_details("other")));
+    assert_true(accepts(PROTOCOL_RNBD, rnbd_details(ATTACHMENT)));
+    assert_false(accepts(PROTOCOL_RNBD, rnbd_details("other")));
 }
 
 static json_t *nvme_details(const char *host_nqn, const char *address)
@@ -83,9 +93,28 @@ static json_t *nvme_details(const char *host_nqn, const char *address)
 
 TEST(nvme_details_cannot_add_options_for_the_kernel)
 {
-    assert_true(accepts(&nvme_driver, nvme_details("nqn", "192.0.2.1")));
-    assert_false(accepts(&nvme_driver, nvme_details("nqn,tos=1", "192.0.2.1")));
-    assert_false(accepts(&nvme_driver, nvme_details("nqn", "192.0.2.1\n")));
+    assert_true(accepts(PROTOCOL_NVME_RDMA, nvme_details("nqn", "192.0.2.1")));
+    assert_false(accepts(PROTOCOL_NVME_RDMA, nvme_details("nqn,tos=1", "192.0.2.1")));
+    assert_false(accepts(PROTOCOL_NVME_RDMA, nvme_details("nqn", "192.0.2.1\n")));
+}
+
+static json_t *tcp_details(const char *identity)
+{
+    json_t *details = nvme_details("nqn", "192.0.2.1");
+
+    json_object_set_new(details, "tls_identity", json_string(identity));
+    return details;
+}
+
+#define IDENTITY_OF(session) "NVMe1R01 nqn " NVME_SUBSYSTEM_PREFIX "1-" session "-proof digest"
+
+/* An unmap would not find a key of any other identity, and so leave it in the keyring. */
+TEST(a_tls_identity_has_to_name_the_session)
+{
+    assert_true(accepts(PROTOCOL_NVME_TCP, tcp_details(IDENTITY_OF(SESSION))));
+    assert_false(accepts(PROTOCOL_NVME_TCP, tcp_details(IDENTITY_OF(OTHER_SESSION))));
+    assert_false(accepts(PROTOCOL_NVME_TCP, tcp_details(SESSION)));
+    assert_false(accepts(PROTOCOL_NVME_TCP, tcp_details(NULL)));
 }
 
 static json_t *nbd_details(const char *export_name, const char *key)
@@ -96,9 +125,9 @@ static json_t *nbd_details(const char *export_name, const char *key)
 
 TEST(nbd_needs_an_export_name_and_a_key)
 {
-    assert_true(accepts(&nbd_driver, nbd_details("name", "key")));
-    assert_false(accepts(&nbd_driver, nbd_details("", "key")));
-    assert_false(accepts(&nbd_driver, nbd_details("name", NULL)));
+    assert_true(accepts(PROTOCOL_NBD, nbd_details("name", "key")));
+    assert_false(accepts(PROTOCOL_NBD, nbd_details("", "key")));
+    assert_false(accepts(PROTOCOL_NBD, nbd_details("name", NULL)));
 }
 
 int main(void)
@@ -106,11 +135,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_driver_has_the_required_operations),
         cmocka_unit_test(berthctl_completes_every_protocol),
+        cmocka_unit_test(the_host_knows_each_protocol_by_the_name_that_the_api_has),
         cmocka_unit_test(only_an_absent_protocol_is_taken_for_the_default),
         cmocka_unit_test(a_filter_tells_the_old_session_from_the_new),
         cmocka_unit_test(no_driver_accepts_an_attachment_without_details),
         cmocka_unit_test(an_rnbd_device_path_has_to_be_the_id),
         cmocka_unit_test(nvme_details_cannot_add_options_for_the_kernel),
+        cmocka_unit_test(a_tls_identity_has_to_name_the_session),
         cmocka_unit_test(nbd_needs_an_export_name_and_a_key),
     };
 

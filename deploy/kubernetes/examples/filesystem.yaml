@@ -6,7 +6,7 @@ provisioner: berth.csi
 allowVolumeExpansion: true
 parameters:
   pool: default
-  protocol: rnbd
+  protocol: auto # the best that each node can use
   csi.storage.k8s.io/fstype: ext4
 ---
 apiVersion: v1

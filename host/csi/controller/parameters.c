@@ -74,10 +74,13 @@ static int take_label(const struct parameter *parameter, const char *text, json_
 static int take_protocol(const struct parameter *parameter, const char *text, json_t *body,
                          struct error *error)
 {
-    char known[PROTOCOL_LIST_SIZE];
+    char known[PROTOCOL_LIST_SIZE], choices[2 * PROTOCOL_LIST_SIZE];
 
-    return protocol_named(text) ? take_label(parameter, text, body, error)
-                                : refuse_choice(text, protocol_list(known, " or ", " or "), error);
+    if (protocol_is_auto(text) || protocol_named(text))
+        return take_label(parameter, text, body, error);
+    snprintf(choices, sizeof(choices), "%s or " AUTO_PROTOCOL,
+             protocol_list(known, " or ", " or "));
+    return refuse_choice(text, choices, error);
 }
 
 static int take_flag_as_label(const struct parameter *parameter, const char *text, json_t *body,
