@@ -8,7 +8,7 @@ TCP_WAYS = [NVME_TCP, TCP_DIGESTS, TCP_TLS]
 
 OVER_TCP = pytest.mark.parametrize("protocol", TCP_WAYS)
 OVER_RDMA = pytest.mark.parametrize("protocol", [RNBD, NVME])
-OVER_ALL = pytest.mark.parametrize("protocol", [RNBD, NVME, "nbd"])
+OVER_ALL = pytest.mark.parametrize("protocol", [RNBD, NVME, NVME_TCP, "nbd"])
 
 # The default, a disk pool in a sparse file; a disk pool on a loop device; and a pool of files.
 DISK, DEVICE, FILES = "sparse", "loop512", "files"

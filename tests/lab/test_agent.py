@@ -14,7 +14,7 @@ from harness.agent import BY_ID, Agent, forget_devices, stacks
 from harness.api_proxy import api_proxy
 from harness.cluster import loop_devices
 from harness.daemons import freeze, wait_until
-from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, RNBD, TCP_TLS
 from harness.threads import in_background
 from lab.cases import ON_FILES, OVER_ALL, in_gate
 
@@ -61,7 +61,7 @@ def test_devices_follow_the_attachments_also_after_a_reboot(launch):
 
 
 @pytest.mark.seeded
-@pytest.mark.parametrize("protocol", [in_gate(RNBD), NVME, "nbd"])
+@pytest.mark.parametrize("protocol", [in_gate(RNBD), NVME, NVME_TCP, TCP_TLS, "nbd"])
 def test_a_mounted_load_sees_no_error_whichever_program_is_killed(launch, folder, protocol):
     service, agent = launch(rdma=ADDRESSES)
     _, device = agent.attach(service.volume(size=32 * MIB), protocol=protocol)

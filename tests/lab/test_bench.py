@@ -12,7 +12,7 @@ from harness import kernel, nvme
 from harness.agent import RUN_STATE, Agent, stacks
 from harness.api_proxy import api_proxy, needing_fused_reads
 from harness.daemons import PATIENCE_SECONDS, wait_until
-from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, RNBD, TCP_TLS
 from lab.cases import ON_FILES, OVER_ALL, OVER_RDMA, in_gate
 
 pytestmark = pytest.mark.host
@@ -100,7 +100,7 @@ def at_each_usage(action):
     return edit
 
 
-@pytest.mark.parametrize("protocol", [in_gate(RNBD), NVME, "nbd"])
+@pytest.mark.parametrize("protocol", [in_gate(RNBD), NVME, NVME_TCP, TCP_TLS, "nbd"])
 def test_it_verifies_each_path_and_measures_and_leaves_nothing(service, launch, protocol):
     service.operator.expect(200, "PATCH", "/v1/tenants/acme", {"keep_deleted_seconds": 3600})
     output, errors = finish(launch("--json"))
@@ -119,6 +119,7 @@ def test_it_verifies_each_path_and_measures_and_leaves_nothing(service, launch, 
             [traffic] = path["traffic"]
             assert re.search(rf"{address}\b", path["address"]) and path["result"] == "passed"
             assert protocol == "nbd" or re.search(rf"{address}\b", traffic["addresses"])
+            assert traffic["tls"] == (protocol is TCP_TLS)
             assert min(traffic["read_bytes"], traffic["written_bytes"]) >= SIZE
         assert len(mode["traffic"]) == len(addresses) and len(mode["loads"]) == 6
         for load in mode["loads"]:

@@ -7,7 +7,8 @@ from harness.agent import Agent
 from harness.ceph import Ceph
 from harness.daemons import wait_until
 from harness.fleet import Fleet
-from harness.service import ADDRESSES, MIB, NVME, RNBD
+from harness.keyring import tls_keys
+from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, RNBD
 
 pytestmark = [pytest.mark.host, pytest.mark.one_kernel]
 
@@ -74,6 +75,25 @@ def test_a_load_outlasts_a_node_that_is_killed_frozen_cut_off_or_drained(folder,
         expect_on(first)
         await_tidy()
     assert "does not queue" not in agent.log()
+
+
+def test_a_volume_over_tls_follows_a_drain_and_leaves_no_key_behind(folder, cleanup):
+    cleanup.enter_context(nvme.tlshd())
+    pool = cleanup.enter_context(Ceph(has_manager=False)).new_pool()
+    fleet = cleanup.enter_context(Fleet(folder))
+    first, second = (fleet.add_node(arguments=[f"--nvme-tcp={ADDRESSES[0]}:{port}"], pool=pool)
+                     for port in (4420, 4421))
+    agent = cleanup.enter_context(Agent(fleet))
+    disk = fleet.volume_on(first, "disk", 16 * MIB)
+    route, device = agent.attach(disk, protocol=NVME_TCP)
+    old = disk.client.get(route)["nvme"]
+    with kernel.verified_load(device, **PACE) as await_progress:
+        first.set_state("draining")
+        wait_until(lambda: [each.attribute("subsysnqn") == old["subsystem_nqn"]
+                            for each in nvme.controllers()] == [False], "the new controller alone")
+        await_progress()
+    assert fleet.node_of(disk) is second
+    assert tls_keys(old) == [] and len(tls_keys(disk.client.get(route)["nvme"])) == 1
 
 
 def test_queue_pairs_are_counted_over_all_nodes(fleet):
