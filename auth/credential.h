@@ -38,7 +38,8 @@ struct credential_state {
     int64_t expires_at;
     uint64_t bound_generation; /* the newest used, or 0 */
     uint8_t bound_client[CREDENTIAL_CLIENT_BYTES];
-    bool bound_fuses_reads; /* what that client's name asks for */
+    bool bound_fuses_reads;      /* what that client's name asks for */
+    uint64_t tls_key_generation; /* the newest that NVMe's TLS has used, or 0 */
 };
 
 void credential_name(char name[CREDENTIAL_NAME_SIZE], const struct credential_key *key,

@@ -3,6 +3,10 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+enum {
+    DISCARD_PORT = 9
+};
+
 const char *obstacle_text(enum obstacle obstacle)
 {
     static const char *const texts[] = {
@@ -21,16 +25,20 @@ const char *obstacle_text(enum obstacle obstacle)
     return texts[obstacle];
 }
 
-/* An empty address stands for a Unix socket. Only an address of this machine can be bound. */
+/* An empty address stands for a Unix socket. The kernel reaches an address of this machine from
+ * that same address, and connecting a datagram socket sends nothing. */
 static bool is_this_machine(const char *address)
 {
-    union endpoint endpoint;
+    union endpoint endpoint, source;
+    socklen_t length = sizeof(source);
 
-    if (endpoint_parse(address, 0, &endpoint) < 0)
+    if (endpoint_parse(address, DISCARD_PORT, &endpoint) < 0)
         return !*address;
+    if (endpoint_is_loopback(&endpoint))
+        return true;
     AUTO(close_fd) int fd = socket(endpoint.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    endpoint.ipv4.sin_port = 0; /* which is at the same place for IPv6 */
-    return fd >= 0 && bind(fd, &endpoint.any, endpoint_length(&endpoint)) == 0;
+    return connect(fd, &endpoint.any, endpoint_length(&endpoint)) == 0 &&
+           getsockname(fd, &source.any, &length) == 0 && endpoint_is_same_host(&source, &endpoint);
 }
 
 static bool share_machine(const struct host_profile *host, const struct storage_node *node)

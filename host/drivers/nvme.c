@@ -173,7 +173,8 @@ static void prepare_for_multipath(const struct device *device)
         continue;
 }
 
-/* The key is installed even while tlshd is down, since controllers may exist that will need it. */
+/* The key is installed even while tlshd is down, since controllers may exist that will need it. A
+ * key that controllers are tied to stays, and the node accepts it until it sees a newer one. */
 static int provide_key(const struct attachment *attachment,
                        const struct nvme_connection *connection, struct error *error)
 {
@@ -185,8 +186,9 @@ static int provide_key(const struct attachment *attachment,
     bool has_moved =
         run_state_read(NOTE_KEYED, attachment->id, keyed) && !text_equals(keyed, session_id);
     int r = has_moved ? nvme_keys_remove(keyed, error) : 0;
-    return r ?: run_state_write(NOTE_KEYED, attachment->id, session_id, error)
-             ?: nvme_update_key(session_id, connection, error);
+    r = r ?: run_state_write(NOTE_KEYED, attachment->id, session_id, error);
+    return r < 0 || nvme_has_fixed_key(session_id) ? r
+                                                   : nvme_update_key(session_id, connection, error);
 }
 
 static int release_key(const char *attachment_id, struct error *error)
@@ -198,9 +200,8 @@ static int release_key(const char *attachment_id, struct error *error)
 }
 
 /* The existing controllers get the new secrets before a new one presents them to the node. The key
- * follows them: Linux repeats a handshake that has failed with an old key, but gives up a
- * controller that gets through with an old secret. The last update is for the controllers that are
- * new. */
+ * follows them, since it makes controllers reconnect. The last update is for the controllers that
+ * are new. */
 static int connect_session(const struct mapping_request *request,
                            const struct attachment *attachment, struct nvme_connection *connection,
                            struct error *error)

@@ -329,6 +329,19 @@ static void reconnect_with_key(const char *session_id, key_serial_t key)
     }
 }
 
+bool nvme_has_fixed_key(const char *session_id)
+{
+    AUTO(globfree) glob_t found = {0};
+    bool has_one = false;
+    char serial[16];
+
+    find_controllers(session_id, &found);
+    for (size_t i = 0; !has_one && i < found.gl_pathc; i++)
+        has_one = *found.gl_pathv[i] &&
+                  sysfs_read(found.gl_pathv[i], "tls_configured_key", serial, sizeof(serial)) == 0;
+    return has_one;
+}
+
 int nvme_update_key(const char *session_id, const struct nvme_connection *connection,
                     struct error *error)
 {
@@ -338,7 +351,7 @@ int nvme_update_key(const char *session_id, const struct nvme_connection *connec
 
     if (change.replaced)
         await_handshakes(session_id);
-    if (r == 0 && !connection->host_secret)
+    if (r == 0)
         reconnect_with_key(session_id, change.current);
     return r;
 }

@@ -61,9 +61,13 @@ int nvme_connect(const struct nvme_connection *connection, struct error *error);
 int nvme_update(const char *session_id, const struct nvme_connection *connection,
                 struct error *error);
 
-/* Installs the connection's TLS key, for all later connects and reconnects of the session. If the
- * key is the session's only secret, controllers that use an older one reconnect now, since the node
- * revokes the older key only when it sees the new one. */
+/* Whether a controller of the session was given its TLS key by serial number, as nvme-cli does. It
+ * can never reconnect with another. */
+bool nvme_has_fixed_key(const char *session_id);
+
+/* Installs the connection's TLS key, for all later connects and reconnects of the session.
+ * Controllers that use an older one reconnect now, since the node refuses the older key only once
+ * it has seen the new one. */
 int nvme_update_key(const char *session_id, const struct nvme_connection *connection,
                     struct error *error);
 

@@ -85,6 +85,38 @@ def test_a_live_host_confirms_its_rewrites_over_two_paths_and_notices_nothing(st
     device.unmap()
 
 
+@pytest.mark.parametrize("protocol", [NVME_TCP])
+def test_a_write_that_is_held_on_a_path_that_is_being_deleted_goes_to_another(start, cleanup):
+    """The kernel answers no question then, and would wait 30 s for the write."""
+    service = start(rdma=ADDRESSES)
+    volume = service.volume(size=MIB)
+    device, relay = map_through_relay(volume.attach(), cleanup)
+    doomed, = (path for path in device.paths()
+               if f"trsvcid={relay.listener.getsockname()[1]}" in path.attribute("address"))
+    write = get_a_write_held(device, relay, b"n" * 4096)
+    deletion = in_background(kernel.write_once, doomed.folder / "delete_controller", "1")
+    wait_until(lambda: doomed.attribute("state").startswith("deleting"), "the deletion to begin")
+    device.write(b"n" * 4096)
+    kernel.run("dmesg", "--clear")
+    relay.release()
+    write.result()
+    deletion.result()
+    assert volume.stored(4096) == b"n" * 4096 and "timeout" not in kernel.run("dmesg")
+
+
+@pytest.mark.parametrize("protocol", [TCP_TLS])
+def test_a_host_that_nvme_cli_has_connected_can_reconnect_after_a_rotation(service):
+    attachment = service.volume().attach()
+    device = attachment.map()
+    for _ in range(2):
+        attachment.replace_credential(force=False)
+        service.map_with_berthctl("disk")
+        wait_until(lambda: attachment.refresh()["spent"], "the node to see the new secrets")
+        service.restart()
+        device.reconnect()
+        device.write(DATA)
+
+
 def without_tls(attachment):
     return [word for word in attachment.nvme["connect_args"] if not word.startswith("--tls")]
 

@@ -10,7 +10,7 @@ import pytest
 from harness import nvme_tls
 from harness.daemons import wait_until
 from harness.nvme_commands import (
-    CONNECT, DISCOVERY, FABRICS, FLUSH, KEEP_ALIVE, READ, WRITE, blocks)
+    CONNECT, DISCOVERY, FABRICS, FLUSH, IDENTIFY, KEEP_ALIVE, READ, WRITE, blocks)
 from harness.nvme_tcp import (
     ADMIN_CAPSULE_BYTES, BAD_HEADER, BAD_HEADER_DIGEST, BOTH_DIGESTS, COMMAND, DATA_OUT_OF_RANGE,
     HOST_TERMINATION, IO_CAPSULE_BYTES, OUT_OF_TURN, R2T, RESPONSE, TOO_MUCH_DATA, UNSUPPORTED,
@@ -220,6 +220,16 @@ def test_those_that_stall_are_cut_off(service, attachment):
         service.await_log("took too long", 6)
         service.await_log("sends no keep-alives")
         assert idle.io.read(512) == bytes(512) and idle.admin.status(KEEP_ALIVE) == 0
+
+
+@pytest.mark.invariant(7)
+def test_a_stranger_that_does_not_read_cannot_fill_a_socket(service, attachment):
+    with Queue(attachment.nvme) as queue:
+        queue.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        assert queue.connect(subsystem_nqn=DISCOVERY).status == 0
+        queue.enable()
+        queue.send(b"".join(queue.prepare(IDENTIFY, 0, [1], size=4096) for _ in range(100)))
+        service.await_log("it does not read its replies")
 
 
 @pytest.mark.invariant(7)

@@ -4,7 +4,8 @@ network for any length of time, and must not land when they arrive."""
 import pytest
 
 from harness.nvme_commands import (
-    AWAIT_EVENT, DISCARD, KEEP_ALIVE, NOT_READY, WRITE, WRITE_ZEROES, blocks, discarding)
+    AWAIT_EVENT, DISCARD, KEEP_ALIVE, NOT_READY, PATH_ERROR, WRITE, WRITE_ZEROES, blocks,
+    discarding)
 from harness.nvme_tcp import Controller
 from harness.service import MIB
 from harness.sockets import is_readable
@@ -115,6 +116,9 @@ def test_what_arrives_after_a_failover_does_not_land(service, connect):
             host.first.io.send(late)
         await_question(host.first)
 
+    # A host that is deleting the controller would not notice it close, so it gets an answer first.
+    for host in hosts:
+        assert host.first.io.finish().status == PATH_ERROR, host.name
     for host in hosts:
         assert host.first.io.finish() is None, host.name
     service.await_log(UNCONFIRMED, len(hosts))
@@ -170,6 +174,35 @@ def test_a_newer_write_does_not_get_ahead_of_a_held_one(service, connect):
     host.first.admin.start(AWAIT_EVENT)
     assert host.first.io.finish().status == host.second.io.finish().status == 0
     assert host.stored() == NEWEST
+
+
+def test_a_write_on_the_same_controller_does_not_get_ahead_of_a_held_one(service, connect):
+    """Only the first block of the held write is another controller's."""
+    host = Failover(service, connect, "disk")
+    host.second.io.write(NEW)
+    host.first.io.start(WRITE, 1, blocks(0, 2 * SIZE), data=OLD * 2)
+    await_question(host.first)
+    host.first.io.start(WRITE, 1, blocks(SIZE, SIZE), data=NEWEST)
+    assert host.first.io.read(SIZE, SIZE) == bytes(SIZE)
+    host.first.admin.start(AWAIT_EVENT)
+    assert host.first.io.finish().status == 0
+    await_question(host.first)
+    host.first.admin.start(AWAIT_EVENT)
+    assert host.first.io.finish().status == 0
+    assert host.first.io.read(2 * SIZE) == OLD + NEWEST
+
+
+def test_a_held_write_does_not_hold_up_those_to_other_blocks(service, connect):
+    host = Failover(service, connect, "disk")
+    host.first.io.write(OLD, SIZE)
+    host.hold_a_write()
+    host.second.io.start(WRITE, 1, blocks(SIZE, SIZE), data=NEWEST)
+    await_question(host.second)
+    host.second.admin.start(AWAIT_EVENT)
+    assert host.second.io.finish().status == 0
+    assert host.attachment.volume.stored(2 * SIZE) == NEW + NEWEST
+    host.first.admin.start(AWAIT_EVENT)
+    assert host.first.io.finish().status == 0
 
 
 def test_a_newer_write_goes_on_when_a_held_one_loses_its_controller(service, connect):

@@ -133,6 +133,27 @@ def test_the_old_key_works_until_the_new_is_used_or_is_revoked(service, connect,
     assert_no_secret_is_logged(service, old, new, attachment.nvme)
 
 
+def test_a_host_that_takes_only_the_new_secrets_keeps_its_key_until_it_is_revoked(service, connect):
+    """As after `nvme connect`, which ties a controller to its key."""
+    attachment = service.volume().attach()
+    first = attachment.nvme
+    key = derive_psk(first)
+    connect(first, psk=key)
+    for _ in range(2):
+        replaced = attachment.nvme
+        attachment.replace_credential(force=False)
+        connect(attachment.nvme, psk=key)
+        assert attachment.refresh()["spent"]
+    assert not is_accepted(replaced)
+    service.restart()
+    host = connect(attachment.nvme, psk=key)
+
+    attachment.volume.client.expect(200, "POST", attachment.credentials,
+                                    {"replaces": first["generation"], "force": True})
+    assert host.io.call(FLUSH, 1) is None and not is_accepted(first)
+    connect(attachment.nvme, psk=True)
+
+
 def test_a_handshake_from_before_a_revocation_leads_nowhere(service):
     admit_by_address(service)
     attachment = service.volume().attach()

@@ -1,6 +1,7 @@
 /* A session's secrets have generations. Two are valid: the newest that has been issued, and the
  * newest that a host has proved. So issuing new secrets breaks nothing while they are on their way
- * to the host. */
+ * to the host. The newest TLS key that a host has used is valid as well, since a controller that
+ * nvme-cli has connected can be given new secrets, but never a new key. */
 #include "blockd/control/admit/nvme_credentials.h"
 
 #include "auth/interchange.h"
@@ -10,10 +11,6 @@
 #include "common/hex.h"
 #include "common/index.h"
 #include "common/text.h"
-
-enum {
-    VALID_GENERATIONS = 2
-};
 
 struct session *subsystem_find(struct node *node, enum nvme_medium medium, const char *name,
                                struct queue_geometry *geometry)
@@ -30,23 +27,20 @@ struct session *subsystem_find(struct node *node, enum nvme_medium medium, const
     return session;
 }
 
-/* Returns their number. */
-static size_t list_valid(struct node *node, const struct session *session,
-                         uint64_t generations[VALID_GENERATIONS])
+static struct credential_state state_of(struct node *node, const struct session *session)
 {
     NODE_LOCKED(node);
 
-    generations[0] = session->credential.generation;
-    generations[1] = session->credential.bound_generation;
-    return !!generations[0] + !!generations[1];
+    return session->credential;
 }
 
 void subsystem_get_secrets(void *context, struct session *session, struct dhchap_parties *parties)
 {
     struct node *node = context;
-    uint64_t valid[VALID_GENERATIONS];
+    const struct credential_state state = state_of(node, session);
+    const uint64_t valid[] = {state.generation, state.bound_generation};
 
-    parties->secret_count = list_valid(node, session, valid);
+    parties->secret_count = !!valid[0] + !!valid[1];
     for (size_t i = 0; i < parties->secret_count; i++)
         parties->secrets[i] = subsystem_secrets(&node->key, session->id, valid[i]);
 }
@@ -74,13 +68,16 @@ int subsystem_find_tls_key(void *context, const struct nvme_tls_identity *offere
     struct queue_geometry ignored;
     const struct session *session =
         subsystem_find(node, NVME_OVER_TCP, offered->subsystem_nqn, &ignored);
-    uint64_t valid[VALID_GENERATIONS];
-    size_t count = session ? list_valid(node, session, valid) : 0;
     struct nvme_tls_identity own;
 
-    for (size_t i = 0; i < count * NVME_TLS_DERIVATION_COUNT; i++) {
+    if (!session)
+        return -ENOENT;
+    const struct credential_state state = state_of(node, session);
+    const uint64_t valid[] = {state.generation, state.bound_generation, state.tls_key_generation};
+    for (size_t i = 0; i < ARRAY_COUNT(valid) * NVME_TLS_DERIVATION_COUNT; i++) {
         *generation = valid[i / NVME_TLS_DERIVATION_COUNT];
-        if (derive_tls_key(node, session, *generation, i % NVME_TLS_DERIVATION_COUNT, &own, key) ==
+        if (*generation &&
+            derive_tls_key(node, session, *generation, i % NVME_TLS_DERIVATION_COUNT, &own, key) ==
                 0 &&
             credential_names_match(offered->host_nqn, own.host_nqn) &&
             credential_names_match(offered->digest, own.digest))
@@ -90,18 +87,22 @@ int subsystem_find_tls_key(void *context, const struct nvme_tls_identity *offere
     return -ENOENT;
 }
 
-/* The secret may have been replaced since the host proved it. */
-int subsystem_use_secret(void *context, struct session *session, uint64_t generation)
+/* Either may have been replaced since the host proved it. */
+int subsystem_use_secret(void *context, struct session *session, uint64_t generation,
+                         uint64_t key_generation)
 {
     struct node *node = context;
     NODE_LOCKED(node);
     struct credential_state state = session->credential;
 
-    if (generation == state.bound_generation)
-        return 0;
-    if (generation != state.generation)
+    if (generation != state.generation && generation != state.bound_generation)
         return -EKEYREVOKED;
+    if (key_generation && key_generation < session->nvme.least_generation)
+        return -EKEYREVOKED;
+    if (generation == state.bound_generation && key_generation <= state.tls_key_generation)
+        return 0;
     state.bound_generation = generation;
+    state.tls_key_generation = MAX(state.tls_key_generation, key_generation);
     int r = session_store_credential_locked(node, session, &state, session->geometry);
     if (r == 0)
         atomic_store(&session->nvme.used_generation, generation);
@@ -119,8 +120,11 @@ static int issue_if_due_locked(struct node *node, struct session *session,
         state.generation++;
     if (request->force && state.bound_generation <= request->replaces)
         state.bound_generation = 0;
+    if (request->force && state.tls_key_generation <= request->replaces)
+        state.tls_key_generation = 0;
     int r = state.generation == session->credential.generation &&
-                    state.bound_generation == session->credential.bound_generation
+                    state.bound_generation == session->credential.bound_generation &&
+                    state.tls_key_generation == session->credential.tls_key_generation
                 ? 0
                 : session_store_credential_locked(node, session, &state, session->geometry);
     if (r == 0 && request->force && request->replaces >= session->nvme.least_generation)

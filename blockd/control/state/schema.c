@@ -57,6 +57,7 @@ static const char *const migrations[] = {
     "CREATE INDEX damaged_volumes ON volumes (id) WHERE is_damaged;"
     "ALTER TABLE attachments ADD COLUMN has_lost_writes INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE sessions ADD COLUMN is_nvme_tcp INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN tls_key_generation INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE pool_history (name TEXT PRIMARY KEY, directory TEXT, mount_point TEXT NOT NULL,"
     "  cache_id TEXT, uuid TEXT) STRICT, WITHOUT ROWID;"
     /* Grants now cover the queues' rings; see ring_bytes(). A mapped client that fills its tenant's

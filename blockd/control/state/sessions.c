@@ -166,11 +166,12 @@ int session_store_credential_locked(struct node *node, struct session *session,
     int r = sql_run(
         node->db,
         "UPDATE sessions SET generation = $1, expires_at = $2, bound_generation = $3,"
-        " bound_client = $4, queue_depth = $5, max_io_bytes = $6, fuses_reads = $7"
-        " WHERE id = $8",
+        " bound_client = $4, queue_depth = $5, max_io_bytes = $6, fuses_reads = $7,"
+        " tls_key_generation = $8 WHERE id = $9",
         SQL_INT(state->generation), SQL_INT(state->expires_at), SQL_INT(state->bound_generation),
         SQL_BLOB(state->bound_client, sizeof(state->bound_client)), SQL_INT(geometry.queue_depth),
-        SQL_INT(geometry.max_io_bytes), SQL_INT(state->bound_fuses_reads), SQL_TEXT(session->id));
+        SQL_INT(geometry.max_io_bytes), SQL_INT(state->bound_fuses_reads),
+        SQL_INT(state->tls_key_generation), SQL_TEXT(session->id));
 
     if (r == 0) {
         session->credential = *state;
@@ -195,6 +196,7 @@ static int load_session_locked(struct node *node, struct sql_row *row)
     credential->bound_generation = sql_int(row, 4);
     sqlite_copy_blob(row, 5, credential->bound_client, CREDENTIAL_CLIENT_BYTES);
     credential->bound_fuses_reads = sql_bool(row, 11);
+    credential->tls_key_generation = sql_int(row, 15);
     session->geometry.queue_depth = sql_int(row, 6);
     session->geometry.max_io_bytes = sql_int(row, 7);
 
@@ -214,7 +216,8 @@ int sessions_load(struct node *node)
     int r = sql_query(node->db, &row,
                       "SELECT id, tenant, generation, expires_at, bound_generation, bound_client,"
                       " queue_depth, max_io_bytes, queue_pairs, memory_regions, pinned_bytes,"
-                      " fuses_reads, nvme_host, nvme_access, is_nvme_tcp FROM sessions");
+                      " fuses_reads, nvme_host, nvme_access, is_nvme_tcp, tls_key_generation"
+                      " FROM sessions");
 
     while (r >= 0 && (r = sql_next(row)) > 0)
         r = load_session_locked(node, row);

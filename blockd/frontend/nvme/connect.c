@@ -142,7 +142,8 @@ static uint16_t use_secret(struct nvme_request *request, struct session *session
     const struct nvme_target *target = target_of(request);
     struct queue *queue = queue_of(request);
 
-    if (target->ops->use_secret(target->node, session, generation) < 0) {
+    if (target->ops->use_secret(target->node, session, generation, request->queue->key_generation) <
+        0) {
         if (!session_of(request))
             queue->stage = QUEUE_AWAITING_ADMISSION;
         return BUSY;

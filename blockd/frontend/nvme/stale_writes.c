@@ -6,6 +6,10 @@ enum {
     GRANULE_SHIFT = 12,
     NAMESPACE_STRIDE = 1021,
     MAX_UNANSWERED_CHECKS = 3,
+    /* It bounds the search for changes that can pass those that still wait. */
+    MAX_PASSED_CHANGES = 128,
+    /* Linux repeats the command, on another path if it has one. */
+    UNCONFIRMED = NVME_SCT_PATH << NVME_SCT_SHIFT | NVME_SC_ANA_INTERNAL_PATH_ERROR,
     /* A one-shot event needs no log page to be read. This one has no meaning, so a host ignores it,
      * and sends its next request. An event of the vendor's type would make Linux run udev. */
     QUESTION = 0xff << 8 | 4,
@@ -44,13 +48,12 @@ void stale_guard_ask_if_due(struct controller *controller)
         events_send(controller, QUESTION);
 }
 
-/* Marks the blocks as changed now. Returns whether another controller may have changed one of them
+/* Marks the blocks as changed now by `owner`. Returns whether another may have changed one of them
  * in the epoch `since` or later. */
 static bool mark_blocks(struct stale_guard *guard, const struct request_state *state,
-                        uint64_t since)
+                        uint16_t owner, uint64_t since)
 {
     const struct store_io *io = &state->io.request;
-    uint16_t owner = state->request->queue->controller_id;
     uint64_t first = (io->offset >> GRANULE_SHIFT) +
                      (uint64_t)le32toh(state->request->sqe.nsid) * NAMESPACE_STRIDE;
     uint64_t count = howmany(io->offset % (1 << GRANULE_SHIFT) + io->bytes, 1 << GRANULE_SHIFT);
@@ -73,8 +76,14 @@ bool stale_guard_holds(struct stale_guard *guard, struct request_state *state)
     uint64_t since = controller->liveness.shown;
 
     /* A change must not overtake a held one, since it may be that one's repeat. */
-    if (!mark_blocks(guard, state, oldest ? MIN(since, oldest->held_epoch) : since))
+    if (!mark_blocks(guard, state, state->request->queue->controller_id,
+                     oldest ? MIN(since, oldest->held_epoch) : since))
         return false;
+    if (controller->liveness.unanswered_checks >= MAX_UNANSWERED_CHECKS) {
+        nvme_answer(state->request, UNCONFIRMED, 0);
+        return true;
+    }
+    mark_blocks(guard, state, SEVERAL_OWNERS, 0);
     state->held_epoch = guard->epoch;
     list_append(&guard->held, &state->held_link);
     controller->liveness.needed = guard->epoch + 1;
@@ -82,13 +91,36 @@ bool stale_guard_holds(struct stale_guard *guard, struct request_state *state)
     return true;
 }
 
+static bool overlap(const struct request_state *one, const struct request_state *other)
+{
+    const struct store_io *a = &one->io.request, *b = &other->io.request;
+
+    return one->request->sqe.nsid == other->request->sqe.nsid &&
+           (a->offset < b->offset ? b->offset - a->offset < a->bytes
+                                  : a->offset - b->offset < b->bytes);
+}
+
+static bool follows_held_change(struct stale_guard *guard, const struct request_state *state)
+{
+    list_for_each (struct request_state, earlier, &guard->held, held_link) {
+        if (earlier == state || overlap(earlier, state))
+            return earlier != state;
+    }
+    return false;
+}
+
 static void release_confirmed(struct stale_guard *guard)
 {
+    unsigned passed_count = 0;
+
     list_for_each (struct request_state, state, &guard->held, held_link) {
-        if (controller_with(state)->liveness.shown <= state->held_epoch)
+        if (controller_with(state)->liveness.shown > state->held_epoch &&
+            !follows_held_change(guard, state)) {
+            list_remove(&state->held_link);
+            io_resume(state);
+        } else if (++passed_count > MAX_PASSED_CHANGES) {
             break;
-        list_remove(&state->held_link);
-        io_resume(state);
+        }
     }
 }
 
@@ -101,19 +133,34 @@ void stale_guard_note_event_request(struct controller *controller)
     release_confirmed(controller->liveness.guard);
 }
 
+static void drop(struct request_state *state, uint16_t status)
+{
+    list_remove(&state->held_link);
+    nvme_answer(state->request, status, 0);
+}
+
+/* A host that is deleting a controller answers no question, and would not notice it close. It waits
+ * for its commands, so those are failed first. */
 bool stale_guard_has_lost_host(struct controller *controller)
 {
-    return controller->liveness.needed > controller->liveness.shown &&
-           ++controller->liveness.unanswered_checks >= MAX_UNANSWERED_CHECKS;
+    struct liveness *liveness = &controller->liveness;
+
+    if (liveness->needed <= liveness->shown ||
+        ++liveness->unanswered_checks < MAX_UNANSWERED_CHECKS)
+        return false;
+    list_for_each (struct request_state, state, &liveness->guard->held, held_link) {
+        if (controller_with(state) == controller)
+            drop(state, UNCONFIRMED);
+    }
+    release_confirmed(liveness->guard);
+    return liveness->unanswered_checks > MAX_UNANSWERED_CHECKS;
 }
 
 void stale_guard_leave(struct stale_guard *guard, const struct nvme_queue *queue)
 {
     list_for_each (struct request_state, state, &guard->held, held_link) {
-        if (state->request->queue != queue)
-            continue;
-        list_remove(&state->held_link);
-        nvme_answer(state->request, NVME_SC_ABORT_QUEUE, 0);
+        if (state->request->queue == queue)
+            drop(state, NVME_SC_ABORT_QUEUE);
     }
     release_confirmed(guard);
 }

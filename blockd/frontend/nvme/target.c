@@ -65,17 +65,18 @@ RARELY_CALLED static uint16_t handle_other(struct nvme_request *request, uint64_
     return admin_handle(request, result);
 }
 
-/* A queue that has needed no secret has the generation 0, which is never too old. */
-static bool is_older(const struct queue *queue, uint64_t generation)
+/* A queue that has needed no secret or no key has the generation 0, which is never too old. */
+static bool is_older(uint64_t own, uint64_t generation)
 {
-    uint64_t own = RELAXED_LOAD(&queue->generation);
-
     return own < generation && own;
 }
 
-static bool is_revoked(const struct queue *queue, const struct session *session)
+static bool is_revoked(const struct nvme_queue *queue, const struct session *session)
 {
-    return is_older(queue, RELAXED_LOAD(&session->nvme.least_generation));
+    uint64_t least = RELAXED_LOAD(&session->nvme.least_generation);
+
+    return least && (is_older(RELAXED_LOAD(&((struct queue *)queue->state)->generation), least) ||
+                     is_older(queue->key_generation, least));
 }
 
 FLATTENED static void handle_request(struct nvme_request *request)
@@ -84,7 +85,7 @@ FLATTENED static void handle_request(struct nvme_request *request)
     uint64_t result = 0;
     uint16_t status;
 
-    if (session && is_revoked(queue_of(request), session)) {
+    if (session && is_revoked(request->queue, session)) {
         nvme_close(request->queue, REASON_REVOKED);
         status = OUT_OF_SEQUENCE;
     } else if (session && request->queue->id && request->sqe.opcode != nvme_admin_fabrics) {
@@ -124,7 +125,7 @@ static bool has_missed_rotation(struct queue *queue, const struct session *sessi
 {
     int64_t now_ns = monotonic_ns();
 
-    if (!is_older(queue, RELAXED_LOAD(&session->nvme.used_generation)))
+    if (!is_older(RELAXED_LOAD(&queue->generation), RELAXED_LOAD(&session->nvme.used_generation)))
         queue->outdated_since_ns = 0;
     else if (!queue->outdated_since_ns)
         queue->outdated_since_ns = now_ns;
@@ -136,7 +137,7 @@ static const char *check_queue(struct nvme_queue *checked, uint32_t silent_ms)
 {
     struct queue *queue = checked->state;
 
-    if (is_revoked(queue, checked->user))
+    if (is_revoked(checked, checked->user))
         return REASON_REVOKED;
     if (has_missed_rotation(queue, checked->user))
         return "its secret has been replaced";

@@ -25,8 +25,10 @@ struct nvme_target_ops {
     /* Fills in the secrets that are valid now. */
     void (*get_secrets)(void *node, struct session *session, struct dhchap_parties *parties);
 
-    /* Records that a host has proved the secret of that generation. */
-    int (*use_secret)(void *node, struct session *session, uint64_t generation);
+    /* Records that a host has proved the secret of `generation`, on a connection whose TLS key is
+     * of `key_generation`, which is 0 without TLS. */
+    int (*use_secret)(void *node, struct session *session, uint64_t generation,
+                      uint64_t key_generation);
 
     /* Returns like `admit` in struct nvme_ops. On success it sets the session's geometry, and the
      * `transport_session` of struct nvme_admission. */

@@ -14,6 +14,8 @@
 enum {
     TLS_HANDSHAKE_RECORD = 0x16,
     RECEIVES_PER_TURN = 4,
+    /* The kernel would keep megabytes. */
+    MAX_UNACKNOWLEDGED_BYTES = 64 * 1024,
 };
 
 static int find_key(gnutls_session_t session, const char *identity, gnutls_datum_t *key)
@@ -112,6 +114,9 @@ static uint32_t exchange_pdus(struct tcp_queue *queue)
     for (unsigned receives = 0;;) {
         tcp_take_input(queue);
         bool is_sending = tcp_has_output(queue);
+        if (is_sending &&
+            channel_unacknowledged_bytes(queue->stream.channel) > MAX_UNACKNOWLEDGED_BYTES)
+            tcp_fail(queue, STREAM_DOES_NOT_READ);
         if (queue->failure || (queue->awaits_admission && !is_sending))
             return EPOLLRDHUP;
         if (!is_sending && ++receives > RECEIVES_PER_TURN &&

@@ -1,6 +1,8 @@
 #include "blockd/frontend/sockets/channel.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 int tls_policy_init(struct tls_policy *policy, const char *priorities, unsigned flags,
                     gnutls_psk_server_credentials_function *find_key)
@@ -102,4 +104,12 @@ ssize_t channel_try_send(const struct channel *channel, const void *bytes, size_
         return from_tls(gnutls_record_send(channel->tls, bytes, count));
     ssize_t result = send(channel->fd, bytes, count, MSG_DONTWAIT | MSG_NOSIGNAL);
     return result < 0 ? -errno : result;
+}
+
+size_t channel_unacknowledged_bytes(const struct channel *channel)
+{
+    int count = 0;
+
+    ioctl(channel->fd, SIOCOUTQ, &count);
+    return count;
 }

@@ -36,6 +36,9 @@ const char *channel_explain_handshake(int code, bool has_key);
 ssize_t channel_try_receive(const struct channel *channel, void *bytes, size_t count);
 ssize_t channel_try_send(const struct channel *channel, const void *bytes, size_t count);
 
+/* What has been sent, and takes memory until the peer acknowledges it. */
+size_t channel_unacknowledged_bytes(const struct channel *channel);
+
 /* Whether a receive would give bytes even if the socket is not readable. */
 static inline bool channel_has_decrypted(const struct channel *channel)
 {

@@ -147,6 +147,6 @@ static bool has_stalled(atomic_int *seconds)
 const char *stream_check_stall(struct stream *stream)
 {
     if (has_stalled(&stream->send_wait))
-        return "it does not read its replies";
+        return STREAM_DOES_NOT_READ;
     return has_stalled(&stream->receive_wait) ? "it stopped in the middle of a request" : NULL;
 }

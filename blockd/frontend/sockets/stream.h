@@ -11,6 +11,8 @@ enum {
     STREAM_NOT_WAITING = -1,
 };
 
+#define STREAM_DOES_NOT_READ "it does not read its replies"
+
 struct stream;
 
 /* The owner keeps a queue of messages to send. */
