@@ -175,7 +175,7 @@ static void prepare_for_multipath(const struct device *device)
 
 /* The key is installed even while tlshd is down, since controllers may exist that will need it. A
  * key that controllers are tied to stays, and the node accepts it until it sees a newer one. */
-static int provide_key(const struct attachment *attachment,
+static int provide_key(const struct mapping_request *request, const struct attachment *attachment,
                        const struct nvme_connection *connection, struct error *error)
 {
     const char *session_id = attachment->session_id;
@@ -187,8 +187,18 @@ static int provide_key(const struct attachment *attachment,
         run_state_read(NOTE_KEYED, attachment->id, keyed) && !text_equals(keyed, session_id);
     int r = has_moved ? nvme_keys_remove(keyed, error) : 0;
     r = r ?: run_state_write(NOTE_KEYED, attachment->id, session_id, error);
-    return r < 0 || nvme_has_fixed_key(session_id) ? r
-                                                   : nvme_update_key(session_id, connection, error);
+    if (r < 0)
+        return r;
+    if (nvme_has_fixed_key(session_id)) {
+        mapping_warn(request,
+                     "nvme-cli has connected this session, so its paths keep their TLS key");
+        return 0;
+    }
+    r = nvme_update_key(session_id, connection, error);
+    if (r > 0)
+        mapping_warn(request, "a path cannot reconnect now, so the session's new TLS key waits for "
+                              "the next reconnect; check that tlshd is running");
+    return MIN(r, 0);
 }
 
 static int release_key(const char *attachment_id, struct error *error)
@@ -211,7 +221,7 @@ static int connect_session(const struct mapping_request *request,
     int r = run_state_write(NOTE_GROUPED, attachment->id, session_id, error);
 
     r = r ?: nvme_update(session_id, connection, error);
-    r = r ?: provide_key(attachment, connection, error);
+    r = r ?: provide_key(request, attachment, connection, error);
     r = r ?: connect_paths(request, paths_of(attachment), connection, error);
     r = r ?: nvme_update(session_id, connection, error);
     if (r < 0)

@@ -23,7 +23,7 @@ enum {
     FAIL_FAST_SECONDS = 2,
     OPTIONS_SIZE = 1024,
     SECRET_SIZE = 128,
-    HANDSHAKE_SECONDS = 2,
+    HANDSHAKE_SECONDS = 11, /* the kernel gives one up after 10 */
     POLL_MS = 20,
 };
 
@@ -114,6 +114,13 @@ void nvme_list_controllers(const struct device *device, glob_t *found)
     glob(pattern, GLOB_BRACE, NULL, found);
 }
 
+static bool is_live(const char *controller)
+{
+    char state[32];
+
+    return sysfs_read(controller, "state", state, sizeof(state)) == 0 && strcmp(state, "live") == 0;
+}
+
 static struct nvme_paths count_controllers(const glob_t *found)
 {
     struct nvme_paths paths = {0};
@@ -124,7 +131,7 @@ static struct nvme_paths count_controllers(const glob_t *found)
         if (!*directory || sysfs_read(directory, "state", state, sizeof(state)) < 0)
             continue;
         paths.count++;
-        paths.live_count += strcmp(state, "live") == 0;
+        paths.live_count += is_live(directory);
     }
     return paths;
 }
@@ -313,9 +320,10 @@ static void await_handshakes(const char *session_id)
     while (paths.live_count < paths.count && retry_wait(&retry));
 }
 
-/* Each reset ends before the next begins, so that the other paths carry the IO meanwhile. A
- * controller whose reset fails keeps reconnecting by itself. */
-static void reconnect_with_key(const char *session_id, key_serial_t key)
+/* Each reset ends before the next begins, so that the other paths carry the IO meanwhile. After one
+ * that fails, which keeps reconnecting by itself, the others are left alone. Returns whether all
+ * controllers have the key. */
+static bool reconnect_with_key(const char *session_id, key_serial_t key, bool can_shake_hands)
 {
     AUTO(globfree) glob_t found = {0};
     char used[16];
@@ -323,10 +331,14 @@ static void reconnect_with_key(const char *session_id, key_serial_t key)
     find_controllers(session_id, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *controller = found.gl_pathv[i];
-        if (*controller && sysfs_read(controller, "tls_key", used, sizeof(used)) == 0 && *used &&
-            strtol(used, NULL, 16) != key)
-            sysfs_write(controller, "reset_controller", "1");
+        if (!*controller || !is_live(controller) ||
+            sysfs_read(controller, "tls_key", used, sizeof(used)) < 0 || !*used ||
+            strtol(used, NULL, 16) == key)
+            continue;
+        if (!can_shake_hands || sysfs_write(controller, "reset_controller", "1") < 0)
+            return false;
     }
+    return true;
 }
 
 bool nvme_has_fixed_key(const char *session_id)
@@ -351,9 +363,9 @@ int nvme_update_key(const char *session_id, const struct nvme_connection *connec
 
     if (change.replaced)
         await_handshakes(session_id);
-    if (r == 0)
-        reconnect_with_key(session_id, change.current);
-    return r;
+    return r
+               ?: !reconnect_with_key(session_id, change.current,
+                                      connection->tls_state == NVME_TLS_READY);
 }
 
 int nvme_remove_unused_key(const char *session_id, struct error *error)

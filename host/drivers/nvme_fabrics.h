@@ -67,7 +67,7 @@ bool nvme_has_fixed_key(const char *session_id);
 
 /* Installs the connection's TLS key, for all later connects and reconnects of the session.
  * Controllers that use an older one reconnect now, since the node refuses the older key only once
- * it has seen the new one. */
+ * it has seen the new one. Returns 1 if they cannot, and so keep their connections. */
 int nvme_update_key(const char *session_id, const struct nvme_connection *connection,
                     struct error *error);
 

@@ -1,6 +1,8 @@
 #include "host/drivers/nvme_keys.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "auth/nvme_tls.h"
@@ -9,17 +11,30 @@
 
 #define KEY_TYPE "psk"
 
-/* Returns 0 if there is none. The library searches /proc/keys, where other users' keys show up too,
- * so the owner has to be checked. */
+static bool is_nvme_keyring(key_serial_t key)
+{
+    char description[64] = "";
+
+    keyctl_describe(key, description, sizeof(description) - 1);
+    return fnmatch("keyring;0;0;????????;.nvme", description, 0) == 0;
+}
+
+/* Returns 0 if there is none. The library's search would stop at any user's keyring of that name.
+ */
 static key_serial_t find_keyring(void)
 {
-    key_serial_t keyring = find_key_by_type_and_desc("keyring", ".nvme", 0);
-    char *description = NULL;
-    bool is_roots = keyring > 0 && keyctl_describe_alloc(keyring, &description) > 0 &&
-                    text_starts_with(description, "keyring;0;");
+    FILE *keys = fopen("/proc/keys", "re");
+    key_serial_t found = 0;
+    char row[256];
 
-    free(description);
-    return is_roots ? keyring : 0;
+    if (!keys)
+        return 0;
+    while (!found && fgets(row, sizeof(row), keys)) {
+        key_serial_t key = strtol(row, NULL, 16);
+        found = strstr(row, " .nvme: ") && is_nvme_keyring(key) ? key : 0;
+    }
+    fclose(keys);
+    return found;
 }
 
 /* Before Linux 6.12 and its backports, a search had to name the whole identity. The trial's key is
@@ -96,6 +111,10 @@ static key_serial_t find_or_add(key_serial_t keyring, const char *identity, cons
     if (key == 0)
         key = add_key(KEY_TYPE, identity, bytes, sizeof(bytes), keyring);
     explicit_bzero(bytes, sizeof(bytes));
+    /* By default only those who have linked the keyring could read it. tlshd tries that only when
+     * it starts, which can be before the keyring exists. */
+    if (key > 0 && keyctl_setperm(key, KEY_POS_ALL | KEY_USR_VIEW | KEY_USR_READ) < 0)
+        return -errno;
     return key == -1 ? -errno : key;
 }
 

@@ -1,7 +1,11 @@
 """The kernel's keys for NVMe over TLS. Lab only."""
 
+import ctypes
 import pathlib
 import re
+
+KEYUTILS = ctypes.CDLL("libkeyutils.so.1")
+SESSION_KEYRING = -3
 
 
 def tls_keys(nvme):

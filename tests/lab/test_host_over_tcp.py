@@ -10,8 +10,9 @@ from harness import csi, kernel, nvme
 from harness.agent import Agent
 from harness.cluster import Cluster
 from harness.daemons import wait_until
-from harness.keyring import tls_keys
+from harness.keyring import KEYUTILS, SESSION_KEYRING, tls_keys
 from harness.service import ADDRESSES, MIB, NVME_TCP, TCP_TLS
+from harness.threads import in_background
 
 pytestmark = pytest.mark.host
 
@@ -103,6 +104,29 @@ def test_the_agent_replaces_a_tls_key_and_removes_it_after_a_detach(service, cle
     logs = agent.log() + kernel.run("dmesg")
     assert not any(each[name] in logs for each in (old, attachment.nvme)
                    for name in ("tls_psk", "tls_key", "host_secret"))
+
+
+@pytest.mark.nvme_secrets
+def test_tlshd_may_have_started_before_the_keyring_and_may_be_down_in_a_rotation(start):
+    def start_tlshd_without_keyring(stack):
+        """In a thread of its own, which shares a new session keyring with tlshd."""
+        assert KEYUTILS.keyctl_join_session_keyring(None) > 0
+        stack.enter_context(nvme.tlshd())
+        assert KEYUTILS.keyctl_clear(SESSION_KEYRING) == 0
+
+    service = start(rdma=(), arguments=[f"--nvme-tcp={address}" for address in ADDRESSES])
+    attachment, words = service.volume().attach(), ("volume", "map", "disk", "--protocol", NVME_TCP)
+    with contextlib.ExitStack() as stack:
+        in_background(start_tlshd_without_keyring, stack).result()
+        device = service.map_with_berthctl("disk")
+    attachment.replace_credential(force=False)
+    result = attempt(service, *words)
+    assert result.returncode == 0 and "check that tlshd is running" in result.stderr
+    assert [path.is_connected() for path in device.paths()] == [True, True]
+    device.write(DATA)
+    with nvme.tlshd():
+        service.restart()
+        device.reconnect()
 
 
 def test_a_host_without_tls_is_told_both_ways_out_and_keeps_no_key(start):

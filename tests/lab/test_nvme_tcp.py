@@ -14,7 +14,7 @@ IN_CAPSULE, LARGE = 4096, 65536
 # A command without data fits, with a digest or in a TLS record.
 COMMAND_BYTES = 100
 RESPONSE_BYTES = 24
-DROPPED = "has not confirmed a write that may be stale"
+DROPPED = "that may be stale"
 
 
 def map_through_relay(attachment, cleanup):
@@ -91,6 +91,8 @@ def test_a_write_that_is_held_on_a_path_that_is_being_deleted_goes_to_another(st
     service = start(rdma=ADDRESSES)
     volume = service.volume(size=MIB)
     device, relay = map_through_relay(volume.attach(), cleanup)
+    for path in device.paths():
+        path.set_keep_alive(PATIENCE_SECONDS)
     doomed, = (path for path in device.paths()
                if f"trsvcid={relay.listener.getsockname()[1]}" in path.attribute("address"))
     write = get_a_write_held(device, relay, b"n" * 4096)

@@ -12,7 +12,7 @@ from harness.sockets import is_readable
 
 SIZE = 4096
 OLD, NEW, NEWEST = b"o" * SIZE, b"n" * SIZE, b"N" * SIZE
-QUESTION, UNCONFIRMED = 0xFF04, "its host has not confirmed a write that may be stale"
+QUESTION, UNCONFIRMED = 0xFF04, "that may be stale"
 
 
 @pytest.fixture
@@ -116,12 +116,20 @@ def test_what_arrives_after_a_failover_does_not_land(service, connect):
             host.first.io.send(late)
         await_question(host.first)
 
-    # A host that is deleting the controller would not notice it close, so it gets an answer first.
     for host in hosts:
         assert host.first.io.finish().status == PATH_ERROR, host.name
-    for host in hosts:
-        assert host.first.io.finish() is None, host.name
+        assert host.first.io.call(WRITE, 1, blocks(0, SIZE), data=OLD).status == PATH_ERROR
     service.await_log(UNCONFIRMED, len(hosts))
+
+    only_slow = hosts[0].first
+    await_question(only_slow)
+    only_slow.admin.start(AWAIT_EVENT)
+    assert only_slow.admin.status(KEEP_ALIVE) == 0
+    only_slow.io.start(WRITE, 1, blocks(0, 512), data=NEW[:512])
+    await_question(only_slow)
+    only_slow.admin.start(AWAIT_EVENT)
+    assert only_slow.io.finish().status == 0
+
     for host in hosts:
         with Controller(host.nvme) as returned:
             assert returned.io.read(2 * SIZE) == NEW + bytes(SIZE), host.name

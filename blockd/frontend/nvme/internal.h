@@ -200,9 +200,9 @@ void stale_guard_note_event_request(struct controller *controller);
 /* Sends an event, if a held change needs the host to show that it still uses the controller. */
 void stale_guard_ask_if_due(struct controller *controller);
 
-/* Call it at each check. If the host has not shown that for several of them, it fails the
- * controller's held changes, and returns true from the next check on. */
-bool stale_guard_has_lost_host(struct controller *controller);
+/* Call it at each check. Once the host has not shown that for several of them, it returns true, and
+ * from then on fails the changes that it would hold, until the host does. */
+bool stale_guard_gives_up(struct controller *controller);
 
 /* Drops the held changes of a queue that has closed. */
 void stale_guard_leave(struct stale_guard *guard, const struct nvme_queue *queue);

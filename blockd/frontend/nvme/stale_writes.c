@@ -79,7 +79,7 @@ bool stale_guard_holds(struct stale_guard *guard, struct request_state *state)
     if (!mark_blocks(guard, state, state->request->queue->controller_id,
                      oldest ? MIN(since, oldest->held_epoch) : since))
         return false;
-    if (controller->liveness.unanswered_checks >= MAX_UNANSWERED_CHECKS) {
+    if (controller->liveness.unanswered_checks == MAX_UNANSWERED_CHECKS) {
         nvme_answer(state->request, UNCONFIRMED, 0);
         return true;
     }
@@ -139,13 +139,14 @@ static void drop(struct request_state *state, uint16_t status)
     nvme_answer(state->request, status, 0);
 }
 
-/* A host that is deleting a controller answers no question, and would not notice it close. It waits
- * for its commands, so those are failed first. */
-bool stale_guard_has_lost_host(struct controller *controller)
+/* The controller stays open. A host that is deleting it answers no question, would not notice it
+ * close, and would wait a minute for its next command. */
+bool stale_guard_gives_up(struct controller *controller)
 {
     struct liveness *liveness = &controller->liveness;
 
     if (liveness->needed <= liveness->shown ||
+        liveness->unanswered_checks == MAX_UNANSWERED_CHECKS ||
         ++liveness->unanswered_checks < MAX_UNANSWERED_CHECKS)
         return false;
     list_for_each (struct request_state, state, &liveness->guard->held, held_link) {
@@ -153,7 +154,7 @@ bool stale_guard_has_lost_host(struct controller *controller)
             drop(state, UNCONFIRMED);
     }
     release_confirmed(liveness->guard);
-    return liveness->unanswered_checks > MAX_UNANSWERED_CHECKS;
+    return true;
 }
 
 void stale_guard_leave(struct stale_guard *guard, const struct nvme_queue *queue)

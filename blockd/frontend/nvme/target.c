@@ -1,6 +1,7 @@
 /* The callbacks of the transport. They dispatch each command by the stage of its queue, and check
  * queues that have been admitted. */
 #include "blockd/frontend/nvme/internal.h"
+#include "common/log_limit.h"
 
 enum {
     /* A host sends each keep-alive only when it is almost due, and nothing depends on noticing a
@@ -144,8 +145,11 @@ static const char *check_queue(struct nvme_queue *checked, uint32_t silent_ms)
     if (!checked->id &&
         silent_ms >= (uint64_t)queue->controller.keep_alive_ms + KEEP_ALIVE_SLACK_MS)
         return "the host sends no keep-alives";
-    if (stale_guard_has_lost_host(&queue->controller))
-        return "its host has not confirmed a write that may be stale";
+    if (stale_guard_gives_up(&queue->controller))
+        log_warning_about(
+            ((struct session *)checked->user)->tenant_id,
+            "failed a write from %s that may be stale, since its host has not confirmed it",
+            checked->source_text);
     return NULL;
 }
 
