@@ -81,15 +81,17 @@ class Link:
     def __init__(self, near, far):
         self.near, self.far = near, far
         self.allowance, self.held, self.answered_bytes = None, b"", 0
+        self.lock = threading.Lock()
 
     def pass_requests(self):
         with contextlib.suppress(OSError):
             while data := self.near.recv(1 << 16):
-                if self.allowance is not None:
-                    data, rest = data[:self.allowance], data[self.allowance:]
-                    self.allowance -= len(data)
-                    self.held += rest
-                self.far.sendall(data)
+                with self.lock:
+                    if self.allowance is not None:
+                        data, rest = data[:self.allowance], data[self.allowance:]
+                        self.allowance -= len(data)
+                        self.held += rest
+                    self.far.sendall(data)
         if self.allowance is None:
             with contextlib.suppress(OSError):
                 self.far.shutdown(socket.SHUT_WR)
@@ -130,6 +132,9 @@ class HoldingRelay(Relay):
             with contextlib.suppress(OSError):  # the client has closed the rest by itself
                 link.near.shutdown(socket.SHUT_RDWR)
 
-    def release(self):
+    def release(self, resumes=False):
+        """Unless it `resumes`, all that comes later is held too."""
         for link in self.holding:
-            link.far.sendall(link.held)
+            with link.lock:
+                link.far.sendall(link.held)
+                link.allowance = None if resumes else 0

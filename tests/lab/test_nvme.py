@@ -1,5 +1,6 @@
 """What NVMe has beyond the other protocols, with the kernel's host and nvme-cli."""
 
+import contextlib
 import errno
 import os
 import resource
@@ -12,6 +13,7 @@ from harness import kernel, nvme
 from harness.agent import Agent
 from harness.daemons import wait_until
 from harness.service import ADDRESSES, MIB, NVME, NVME_TCP, TCP_DIGESTS, TCP_TLS
+from harness.threads import in_background
 from lab.cases import in_gate
 
 DATA = b"d" * 4096
@@ -228,8 +230,10 @@ def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, clea
     def await_use(of):
         wait_until(lambda: of.refresh()["spent"], "the host to show the new secret")
 
+    # Only a reconnect can bring a new TLS key into use.
     with kernel.verified_load(device) as await_progress:
-        with nvme.staying_connected(device, service, attachment):
+        with (contextlib.nullcontext() if service.protocol is TCP_TLS
+              else nvme.staying_connected(device, service, attachment)):
             for _ in range(2):
                 rotate(attachment)
                 assert not attachment.refresh()["spent"]
@@ -249,8 +253,16 @@ def test_secrets_are_rotated_under_load_by_berthctl_and_by_the_agent(start, clea
         await_use(kept)
 
     attachment.replace_credential(force=True)
-    assert kernel.errno_of(device.write, DATA) in (errno.EIO, errno.ENOENT, errno.ENXIO)
+    write = in_background(kernel.errno_of, device.write, DATA)
+    if service.protocol is not TCP_TLS:
+        assert write.result() in (errno.EIO, errno.ENOENT, errno.ENXIO)
+        assert attachment.volume.stored(4096) != DATA
+        return
+    # The kernel repeats a handshake that fails, so the write waits for the new key.
+    wait_until(lambda: not any(path.is_connected() for path in device.paths()), "the paths to end")
     assert attachment.volume.stored(4096) != DATA
+    service.map_with_berthctl("disk")
+    assert not write.result() and attachment.volume.stored(4096) == DATA
 
 
 @OVER_BOTH

@@ -100,7 +100,7 @@ def test_a_write_that_is_held_on_a_path_that_is_being_deleted_goes_to_another(st
     wait_until(lambda: doomed.attribute("state").startswith("deleting"), "the deletion to begin")
     device.write(b"n" * 4096)
     kernel.run("dmesg", "--clear")
-    relay.release()
+    relay.release(resumes=True)
     write.result()
     deletion.result()
     assert volume.stored(4096) == b"n" * 4096 and "timeout" not in kernel.run("dmesg")
