@@ -139,6 +139,11 @@ class Connection:
     def send(self, data):
         return self.send_raw(self.tls.encrypt(data) if self.tls else data)
 
+    def stop_sending(self):
+        """The node may have hung up already."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
+
     def start_tls(self, psk, **options):
         """Raises TlsError if the node refuses."""
         with contextlib.ExitStack() as on_failure:

@@ -131,7 +131,7 @@ def test_a_broken_pdu_ends_its_queue_and_names_the_cause(attachment):
 def test_a_write_that_is_cut_short_has_no_effect(attachment):
     for make in (small_write, lambda queue: queue.data_for(large_write(queue), 4096)):
         with Controller(attachment.nvme) as host:
-            host.io.send(make(host.io)[:-1]).socket.shutdown(socket.SHUT_WR)
+            host.io.send(make(host.io)[:-1]).stop_sending()
             assert host.io.finish() is None
     assert attachment.volume.allocated() == 0
 
@@ -158,7 +158,7 @@ def test_damaged_conversations_end_without_harm(attachment):
                 pdu = dice.choice(pdus)
                 pdu[dice.randrange(dice.choice([8, 24, 72]))] = dice.choice(
                     [0, 1, 255, dice.randrange(256)])
-            queue.send(b"".join(pdus)).socket.shutdown(socket.SHUT_WR)
+            queue.send(b"".join(pdus)).stop_sending()
             assert queue.await_hang_up() in (None, *range(BAD_HEADER, UNSUPPORTED + 1))
 
 
