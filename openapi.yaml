@@ -2208,7 +2208,7 @@ components:
         abilities:
           type: [object, 'null']
           description: As the host last reported them, or `null` if it never has.
-          required: [protocols, nvme_authentication, nvme_tls, fused_reads]
+          required: [protocols, nvme_authentication, nvme_tls, fused_reads, avoids_local_nvme_tcp]
           properties:
             protocols:
               type: array
@@ -2216,6 +2216,7 @@ components:
             nvme_authentication: {type: boolean}
             nvme_tls: {type: boolean}
             fused_reads: {type: boolean}
+            avoids_local_nvme_tcp: {type: boolean}
         nvme_access:
           type: [object, 'null']
           description: Present only in a tenant's list of hosts. It is `null` if the host has to authenticate.
@@ -2239,6 +2240,10 @@ components:
         nvme_authentication: {type: boolean, default: false, description: Whether its kernel has DH-HMAC-CHAP.}
         nvme_tls: {type: boolean, default: false, description: Whether it can use TLS for NVMe over TCP.}
         fused_reads: {type: boolean, default: false, description: Whether its RNBD sessions use fused reads.}
+        avoids_local_nvme_tcp:
+          type: boolean
+          default: false
+          description: Whether NVMe over TCP to a node on its own machine could crash its kernel.
 
     AllowanceRequest:
       type: object

@@ -1,7 +1,7 @@
 # Each library may use only those above it.
 add_library(berth_host_linux STATIC
   linux/block_device.c linux/dm.c linux/modprobe.c linux/multipath.c linux/run_state.c linux/sysfs.c
-  linux/rdma_ports.c linux/tlshd.c linux/traffic_class.c)
+  linux/kernel.c linux/rdma_ports.c linux/tlshd.c linux/traffic_class.c)
 target_link_libraries(berth_host_linux PUBLIC berth_common PkgConfig::jansson
                                        PRIVATE PkgConfig::libnl-genl-3.0)
 

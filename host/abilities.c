@@ -20,7 +20,8 @@ struct abilities abilities_detect(const struct installed_protocols *installed,
                                   enum fused_reads fused_reads)
 {
     struct abilities abilities = {.nvme_authentication = nvme_can_authenticate(),
-                                  .nvme_tls = nvme_tls_state() == NVME_TLS_READY};
+                                  .nvme_tls = nvme_tls_state() == NVME_TLS_READY,
+                                  .avoids_local_nvme_tcp = nvme_local_tcp_can_crash()};
     bool has_rdma = rdma_has_active_port();
     struct error ignored;
 

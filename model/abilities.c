@@ -33,6 +33,8 @@ void abilities_read(struct json_fields *fields, struct abilities *abilities)
     json_field_bool(fields, "nvme_authentication", JSON_OPTIONAL, &abilities->nvme_authentication);
     json_field_bool(fields, "nvme_tls", JSON_OPTIONAL, &abilities->nvme_tls);
     json_field_bool(fields, "fused_reads", JSON_OPTIONAL, &abilities->fused_reads);
+    json_field_bool(fields, "avoids_local_nvme_tcp", JSON_OPTIONAL,
+                    &abilities->avoids_local_nvme_tcp);
 }
 
 json_t *abilities_to_json(const struct abilities *abilities)
@@ -44,9 +46,10 @@ json_t *abilities_to_json(const struct abilities *abilities)
             json_array_append_new(names, json_string(protocol_names[each])) < 0)
             return NULL;
     }
-    return json_pack("{sO sb sb sb}", "protocols", names, "nvme_authentication",
+    return json_pack("{sO sb sb sb sb}", "protocols", names, "nvme_authentication",
                      abilities->nvme_authentication, "nvme_tls", abilities->nvme_tls, "fused_reads",
-                     abilities->fused_reads);
+                     abilities->fused_reads, "avoids_local_nvme_tcp",
+                     abilities->avoids_local_nvme_tcp);
 }
 
 int abilities_format(const struct abilities *abilities, char text[ABILITIES_TEXT_SIZE])

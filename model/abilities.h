@@ -10,7 +10,7 @@ enum {
 
 struct abilities {
     bool protocols[PROTOCOL_COUNT];
-    bool nvme_authentication, nvme_tls, fused_reads;
+    bool nvme_authentication, nvme_tls, fused_reads, avoids_local_nvme_tcp;
 };
 
 /* Reads the fields of a report. It skips protocols that only a later release knows. */

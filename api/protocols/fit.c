@@ -17,6 +17,7 @@ const char *obstacle_text(enum obstacle obstacle)
         [OBSTACLE_FUSED_READS] = "the node needs fused reads, which the host does not use",
         [OBSTACLE_KERNEL_WITHOUT_TLS] = "the node requires TLS, which the kernel's client lacks",
         [OBSTACLE_OTHER_MACHINE] = "the node serves it only to its own machine",
+        [OBSTACLE_SAME_MACHINE] = "the kernel is too old to use it within one machine",
         [OBSTACLE_LISTENER_DOWN] = "the node's listeners are down",
         [OBSTACLE_NO_LISTENER] = "the node has no listener",
         [OBSTACLE_NO_DRIVER] = "the host cannot use it",
@@ -71,6 +72,8 @@ static enum obstacle judge_listener(const struct host_profile *host,
 
     if (json_is_false(json_object_get(listener, "up")))
         return OBSTACLE_LISTENER_DOWN;
+    if (protocol == PROTOCOL_NVME_TCP && can->avoids_local_nvme_tcp && share_machine(host, node))
+        return OBSTACLE_SAME_MACHINE;
     if (is_local_only(listener) && !share_machine(host, node))
         return OBSTACLE_OTHER_MACHINE;
     if (listener_needs_fused_reads(listener) && !can->fused_reads)

@@ -10,6 +10,7 @@
 
 #include "common/file.h"
 #include "common/macros.h"
+#include "common/net/interfaces.h"
 #include "common/retry.h"
 #include "host/drivers/nvme_keys.h"
 #include "host/linux/modprobe.h"
@@ -259,11 +260,25 @@ static void format_options(char options[OPTIONS_SIZE], const struct nvme_connect
     add_option(options, "dhchap_ctrl_secret", connection->controller_secret);
 }
 
+static bool could_crash(const struct nvme_connection *connection)
+{
+    union endpoint node;
+
+    return connection->protocol->is_over_tcp && nvme_local_tcp_can_crash() &&
+           endpoint_parse(connection->address, connection->port, &node) == 0 &&
+           interface_is_up_at(&node) != 0;
+}
+
 /* A missing tlshd is left for the kernel to report: a controller that exists needs none now. */
 int nvme_connect(const struct nvme_connection *connection, struct error *error)
 {
     char options[OPTIONS_SIZE];
 
+    if (could_crash(connection))
+        return error_set(error, -ENOTSUP,
+                         "nvme-tcp to a storage node on this same machine can crash Linux 5.19 to "
+                         "6.4; use another protocol, such as nbd, run a later kernel, or boot with "
+                         "hardened_usercopy=off");
     if (connection->requires_tls && connection->tls_state == NVME_TLS_NOT_IN_KERNEL)
         return refuse_without_tls(connection, connection->tls_state, error);
     if (connection->host_secret && !nvme_takes_secrets())

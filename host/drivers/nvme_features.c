@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "host/drivers/nvme_keys.h"
+#include "host/linux/kernel.h"
 #include "host/linux/tlshd.h"
 
 /* Reading the device lists the options that a connect takes. A kernel that is too old for that has
@@ -33,6 +34,20 @@ bool nvme_can_authenticate(void)
     return nvme_takes_secrets() &&
            (takes_tls_keys() || access("/sys/module/nvme_auth", F_OK) == 0 ||
             access("/sys/module/nvme_common", F_OK) == 0);
+}
+
+/* Before Linux 6.5, nvme-tcp hands the socket a run of pages in one piece, even if that spans two
+ * huge pages. On one machine the receiver gets that very piece. From 5.19, the check of copies to
+ * user space takes it for an overrun, and kills the receiving thread. */
+bool nvme_local_tcp_can_crash(void)
+{
+    unsigned long series = kernel_series_of(running_kernel_release());
+    char parameters[4096];
+
+    if (series < KERNEL_SERIES(5, 19) || series >= KERNEL_SERIES(6, 5))
+        return false;
+    return read_small_file("/proc/cmdline", parameters, sizeof(parameters)) < 0 ||
+           !strstr(parameters, "hardened_usercopy=off");
 }
 
 enum nvme_tls_state nvme_tls_state(void)

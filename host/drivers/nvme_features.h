@@ -16,6 +16,10 @@ bool nvme_takes_secrets(void);
 
 bool nvme_can_authenticate(void);
 
+/* Whether a write over TCP to a node on this same machine can crash the kernel. It needs neither
+ * root nor the module. */
+bool nvme_local_tcp_can_crash(void);
+
 enum nvme_tls_state {
     NVME_TLS_NOT_IN_KERNEL,
     NVME_TLS_WITHOUT_DAEMON,

@@ -1,61 +1,37 @@
 #include "host/drivers/rnbd_fused_reads.h"
 
-#include <pthread.h>
-#include <sys/utsname.h>
-
 enum client_support {
     CLIENT_HANGS,
     CLIENT_UNCHECKED,
     CLIENT_CHECKED,
 };
 
-struct series {
-    unsigned long major, minor;
-};
-
 /* After a fused read, the client has to invalidate the key of its own buffer. Until Linux's commit
  * 8c8dd4e13bd5, in 6.12, that logged a warning and leaked the request. */
-static const struct series first_series = {6, 12};
+#define FIRST_SERIES KERNEL_SERIES(6, 12)
 
 /* The client's comments still call that case the server's fault, so a later series may stop
  * handling it. Before you add a series, read drivers/infiniband/ulp/rtrs/rtrs-clt.c: a read that is
  * answered with RTRS_IO_RSP_IMM has to reach rtrs_inv_rkey() in complete_rdma_req(), end in
  * rtrs_clt_inv_rkey_done(), and have its receive posted again. docs/storage-node.md lists the
  * releases that were read. */
-static const struct series checked_series[] = {
+static const struct {
+    unsigned long major, minor;
+} checked_series[] = {
     {6, 12}, {6, 16}, {6, 17}, {6, 18}, {6, 19}, {7, 0}, {7, 1}, {7, 2}, {7, 3},
 };
 
 static enum client_support support_of(const char *release)
 {
-    char *rest;
-    unsigned long major = strtoul(release, &rest, 10);
+    unsigned long series = kernel_series_of(release);
 
-    if (*rest != '.')
-        return CLIENT_HANGS;
-    unsigned long minor = strtoul(rest + 1, NULL, 10);
-    if (major < first_series.major || (major == first_series.major && minor < first_series.minor))
+    if (series < FIRST_SERIES)
         return CLIENT_HANGS;
     for (size_t i = 0; i < ARRAY_COUNT(checked_series); i++) {
-        if (checked_series[i].major == major && checked_series[i].minor == minor)
+        if (KERNEL_SERIES(checked_series[i].major, checked_series[i].minor) == series)
             return CLIENT_CHECKED;
     }
     return CLIENT_UNCHECKED;
-}
-
-static struct utsname running_kernel;
-
-static void read_running_kernel(void)
-{
-    uname(&running_kernel);
-}
-
-const char *running_kernel_release(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, read_running_kernel);
-    return running_kernel.release;
 }
 
 int rnbd_choose_fused_reads(enum fused_reads wish, const char *release, struct error *error)

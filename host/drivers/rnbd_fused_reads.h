@@ -3,8 +3,7 @@
 #pragma once
 
 #include "host/drivers/mapping_request.h"
-
-const char *running_kernel_release(void);
+#include "host/linux/kernel.h"
 
 /* Returns 1 if the session gets fused reads, or 0. -ENOTSUP if they are asked for on a kernel that
  * they would hang. */

@@ -61,7 +61,7 @@ def test_a_report_is_shown_and_is_audited_only_when_it_changes(cloud):
     assert after.headers["ETag"] == before.headers["ETag"]
     assert after.body["abilities"] == cloud.admin.items(f"{TENANT}/hosts")[0]["abilities"] == {
         "protocols": ["nvme-tcp", "nbd"], "nvme_authentication": True, "nvme_tls": False,
-        "fused_reads": False}
+        "fused_reads": False, "avoids_local_nvme_tcp": False}
     assert cloud.berthctl("host", "list").stdout.split()[-4:] == ["nvme-tcp,nbd", "yes", "no", "no"]
     report(cloud, [])
     assert audited()[1:] == [[]]
@@ -164,6 +164,15 @@ def test_local_listeners_count_only_for_the_nodes_own_machine(cloud):
             assert choice(cloud) == protocol
             move_host_away(cloud)
             assert f"{protocol}: the node serves it only to its own machine." in refusal(cloud)
+
+
+def test_a_kernel_that_tcp_to_itself_would_crash_gets_it_only_from_other_machines(cloud):
+    report(cloud, ["nvme-tcp"], avoids_local_nvme_tcp=True)
+    assert "nvme-tcp: the kernel is too old to use it within one machine" in refusal(cloud)
+    report(cloud, ["nvme-tcp", "nbd"], avoids_local_nvme_tcp=True)
+    assert choice(cloud) == "nbd"
+    move_host_away(cloud)
+    assert choice(cloud) == "nvme-tcp"
 
 
 def test_the_longest_refusal_is_whole(cloud):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 
 import pytest
@@ -151,6 +152,19 @@ def test_where_tls_is_optional_a_host_uses_it_if_it_can_and_doctor_tells(
     is_ok = {each["check"]: each["result"] == "ok" for each in json.loads(output)["findings"]}
     assert is_ok["rdma"]
     assert (is_ok["nvme-auth"], is_ok["nvme-tls"]) == (HAS_SECURITY, has_tlshd)
+
+
+def test_only_a_kernel_that_it_could_crash_is_refused_a_node_on_its_own_machine(service, folder):
+    service.volume()
+    (folder / "cmdline").write_text("quiet\n")
+    kernel.run("mount", "--bind", folder / "cmdline", "/proc/cmdline")
+    try:
+        result = attempt(service, "volume", "map", "disk", "--protocol", NVME_TCP)
+    finally:
+        kernel.run("umount", "/proc/cmdline")
+    is_refused = "hardened_usercopy=off" in result.stderr
+    assert is_refused == bool(result.returncode) == (not nvme.controllers())
+    assert is_refused == os.uname().release.startswith("6.1.")
 
 
 @OVER_TLS

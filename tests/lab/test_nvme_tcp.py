@@ -1,5 +1,9 @@
 """What only NVMe over TCP has: writes that outlive their connection, and TLS."""
 
+import mmap
+import os
+import pathlib
+
 import pytest
 
 from harness import kernel, nvme
@@ -14,6 +18,7 @@ IN_CAPSULE, LARGE = 4096, 65536
 # A command without data fits, with a digest or in a TLS record.
 COMMAND_BYTES = 100
 RESPONSE_BYTES = 24
+MAP_HUGETLB = 0x40000
 DROPPED = "that may be stale"
 
 
@@ -117,6 +122,22 @@ def test_a_host_that_nvme_cli_has_connected_can_reconnect_after_a_rotation(servi
         service.restart()
         device.reconnect()
         device.write(DATA)
+
+
+@pytest.mark.parametrize("protocol", [NVME_TCP])
+def test_writes_that_span_two_huge_pages_verify(service, cleanup):
+    """With its default parameters, Linux 6.1 would kill the worker."""
+    pool = pathlib.Path("/proc/sys/vm/nr_hugepages")
+    pool.write_text("16")
+    cleanup.callback(pool.write_text, "0")
+    volume, size = service.volume(), 128 * 1024
+    device = volume.attach().map()
+    with mmap.mmap(-1, 32 * MIB, mmap.MAP_PRIVATE | MAP_HUGETLB) as pages, \
+            open(os.open(device.node, os.O_WRONLY | os.O_DIRECT), "wb", 0) as file:
+        for start in range(2 * MIB - size // 2, 30 * MIB, 2 * MIB):
+            pages[start:start + size] = data = os.urandom(size)
+            os.pwrite(file.fileno(), memoryview(pages)[start:start + size], 0)
+            assert volume.stored(size) == data
 
 
 def without_tls(attachment):
