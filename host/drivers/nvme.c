@@ -173,8 +173,19 @@ static void prepare_for_multipath(const struct device *device)
         continue;
 }
 
-/* The key is installed even while tlshd is down, since controllers may exist that will need it. A
- * key that controllers are tied to stays, and the node accepts it until it sees a newer one. */
+/* The node accepts that key until it sees a newer one, or the key is revoked. */
+static int keep_fixed_key(const struct mapping_request *request, const char *session_id,
+                          struct error *error)
+{
+    if (!nvme_count_session_paths(session_id).live_count)
+        return error_set(error, -EIO,
+                         "nvme-cli has connected this session, and all its paths are down; if its "
+                         "TLS key has been revoked, disconnect them and connect again");
+    mapping_warn(request, "nvme-cli has connected this session, so its paths keep their TLS key");
+    return 0;
+}
+
+/* The key is installed even while tlshd is down, since controllers may exist that will need it. */
 static int provide_key(const struct mapping_request *request, const struct attachment *attachment,
                        const struct nvme_connection *connection, struct error *error)
 {
@@ -189,15 +200,13 @@ static int provide_key(const struct mapping_request *request, const struct attac
     r = r ?: run_state_write(NOTE_KEYED, attachment->id, session_id, error);
     if (r < 0)
         return r;
-    if (nvme_has_fixed_key(session_id)) {
-        mapping_warn(request,
-                     "nvme-cli has connected this session, so its paths keep their TLS key");
-        return 0;
-    }
+    if (nvme_has_fixed_key(session_id))
+        return keep_fixed_key(request, session_id, error);
     r = nvme_update_key(session_id, connection, error);
     if (r > 0)
-        mapping_warn(request, "a path cannot reconnect now, so the session's new TLS key waits for "
-                              "the next reconnect; check that tlshd is running");
+        mapping_warn(request,
+                     "a path cannot reconnect now, so the session's new TLS key waits for "
+                     "the next reconnect; check that tlshd is running, and that all paths are up");
     return MIN(r, 0);
 }
 

@@ -173,7 +173,7 @@ static void find_controllers(const char *session_id, glob_t *found)
     }
 }
 
-static struct nvme_paths count_session_paths(const char *session_id)
+struct nvme_paths nvme_count_session_paths(const char *session_id)
 {
     AUTO(globfree) glob_t found = {0};
 
@@ -331,13 +331,13 @@ static void await_handshakes(const char *session_id)
     struct nvme_paths paths;
 
     do
-        paths = count_session_paths(session_id);
+        paths = nvme_count_session_paths(session_id);
     while (paths.live_count < paths.count && retry_wait(&retry));
 }
 
-/* Each reset ends before the next begins, so that the other paths carry the IO meanwhile. After one
- * that fails, which keeps reconnecting by itself, the others are left alone. Returns whether all
- * controllers have the key. */
+/* Each reset ends before the next begins, so that the other paths carry the IO meanwhile. A path
+ * that is down may be so because handshakes fail, so the last one that is up is then left alone.
+ * Returns whether all controllers have the key. */
 static bool reconnect_with_key(const char *session_id, key_serial_t key, bool can_shake_hands)
 {
     AUTO(globfree) glob_t found = {0};
@@ -350,7 +350,9 @@ static bool reconnect_with_key(const char *session_id, key_serial_t key, bool ca
             sysfs_read(controller, "tls_key", used, sizeof(used)) < 0 || !*used ||
             strtol(used, NULL, 16) == key)
             continue;
-        if (!can_shake_hands || sysfs_write(controller, "reset_controller", "1") < 0)
+        struct nvme_paths paths = count_controllers(&found);
+        if (!can_shake_hands || (paths.live_count == 1 && paths.count > 1) ||
+            sysfs_write(controller, "reset_controller", "1") < 0)
             return false;
     }
     return true;
@@ -385,7 +387,7 @@ int nvme_update_key(const char *session_id, const struct nvme_connection *connec
 
 int nvme_remove_unused_key(const char *session_id, struct error *error)
 {
-    return count_session_paths(session_id).count ? 0 : nvme_keys_remove(session_id, error);
+    return nvme_count_session_paths(session_id).count ? 0 : nvme_keys_remove(session_id, error);
 }
 
 /* Writes "1" to the attribute of each of the session's controllers. A controller that has gone

@@ -34,6 +34,7 @@ struct nvme_paths {
 };
 
 struct nvme_paths nvme_count_paths(const struct device *device);
+struct nvme_paths nvme_count_session_paths(const char *session_id);
 
 /* Calls block_device_forbid_merges() for every namespace and path of the device's subsystem, which
  * can wait for their IO. Returns whether the device has appeared on each path that is connected. */

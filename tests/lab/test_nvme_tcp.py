@@ -3,6 +3,7 @@
 import mmap
 import os
 import pathlib
+import subprocess
 
 import pytest
 
@@ -122,6 +123,12 @@ def test_a_host_that_nvme_cli_has_connected_can_reconnect_after_a_rotation(servi
         service.restart()
         device.reconnect()
         device.write(DATA)
+
+    attachment.replace_credential(force=True)
+    wait_until(lambda: not any(path.is_connected() for path in device.paths()), "the path to end")
+    result = subprocess.run(service.berthctl("volume", "map", "disk", "--protocol", NVME_TCP),
+                            capture_output=True, text=True)
+    assert result.returncode and "disconnect them and connect again" in result.stderr
 
 
 @pytest.mark.parametrize("protocol", [NVME_TCP])
