@@ -17,7 +17,8 @@ static const char objects[] =
     "UPDATE catalog SET unchecked_at = NULL;"
     "INSERT INTO nodes (id, name, reachable) VALUES ('nod" ZEROS ", 'x', 1);"
     "INSERT INTO qos_policies VALUES ('qos" ZEROS ", 'x', '{}', 0);"
-    "INSERT INTO hosts VALUES ('hst" ZEROS ", 'x', 1, 1, 0);"
+    "INSERT INTO hosts (id, name, registered, cpus, created_at)"
+    " VALUES ('hst" ZEROS ", 'x', 1, 1, 0);"
     "INSERT INTO volumes (id, kind, tenant_id, name, node_id, pool, size_bytes, thick, state,"
     " created_at, qos, labels, is_charged) SELECT column1, column2, id, 'x', 'nod" ZEROS
     ", 'x', 4096, 0,"
