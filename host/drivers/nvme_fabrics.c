@@ -115,24 +115,23 @@ void nvme_list_controllers(const struct device *device, glob_t *found)
     glob(pattern, GLOB_BRACE, NULL, found);
 }
 
-static bool is_live(const char *controller)
+/* Returns 1 or 0, or a negative errno if the directory is not a controller's. */
+static int read_is_live(const char *directory)
 {
     char state[32];
+    int r = *directory ? sysfs_read(directory, "state", state, sizeof(state)) : -ENOENT;
 
-    return sysfs_read(controller, "state", state, sizeof(state)) == 0 && strcmp(state, "live") == 0;
+    return r < 0 ? r : strcmp(state, "live") == 0;
 }
 
 static struct nvme_paths count_controllers(const glob_t *found)
 {
     struct nvme_paths paths = {0};
-    char state[32];
 
     for (size_t i = 0; i < found->gl_pathc; i++) {
-        const char *directory = found->gl_pathv[i];
-        if (!*directory || sysfs_read(directory, "state", state, sizeof(state)) < 0)
-            continue;
-        paths.count++;
-        paths.live_count += is_live(directory);
+        int is_live = read_is_live(found->gl_pathv[i]);
+        paths.count += is_live >= 0;
+        paths.live_count += is_live > 0;
     }
     return paths;
 }
@@ -346,7 +345,7 @@ static bool reconnect_with_key(const char *session_id, key_serial_t key, bool ca
     find_controllers(session_id, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *controller = found.gl_pathv[i];
-        if (!*controller || !is_live(controller) ||
+        if (read_is_live(controller) <= 0 ||
             sysfs_read(controller, "tls_key", used, sizeof(used)) < 0 || !*used ||
             strtol(used, NULL, 16) == key)
             continue;

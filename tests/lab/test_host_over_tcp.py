@@ -157,11 +157,8 @@ def test_where_tls_is_optional_a_host_uses_it_if_it_can_and_doctor_tells(
 def test_only_a_kernel_that_it_could_crash_is_refused_a_node_on_its_own_machine(service, folder):
     service.volume()
     (folder / "cmdline").write_text("quiet\n")
-    kernel.run("mount", "--bind", folder / "cmdline", "/proc/cmdline")
-    try:
+    with kernel.mounted(folder / "cmdline", "/proc/cmdline", "--bind"):
         result = attempt(service, "volume", "map", "disk", "--protocol", NVME_TCP)
-    finally:
-        kernel.run("umount", "/proc/cmdline")
     is_refused = "hardened_usercopy=off" in result.stderr
     assert is_refused == bool(result.returncode) == (not nvme.controllers())
     assert is_refused == os.uname().release.startswith("6.1.")

@@ -9,8 +9,7 @@ enum {
     VOLUME_UNUSABLE = NVME_REFUSED(NVME_SC_NS_NOT_READY),
     /* Linux turns this status into EIO, which dm-multipath retries. Without Do Not Retry, Linux
      * itself would try this node again without end. */
-    VOLUME_ELSEWHERE =
-        NVME_REFUSED(NVME_SCT_PATH << NVME_SCT_SHIFT | NVME_SC_ANA_INTERNAL_PATH_ERROR),
+    VOLUME_ELSEWHERE = NVME_REFUSED(PATH_ERROR),
     /* Returned in place of a status, for a command that succeeds without any IO. */
     NOTHING_TO_DO = ANSWERED_LATER - 1,
 };

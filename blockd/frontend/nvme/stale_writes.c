@@ -9,7 +9,7 @@ enum {
     /* It bounds the search for changes that can pass those that still wait. */
     MAX_PASSED_CHANGES = 128,
     /* Linux repeats the command, on another path if it has one. */
-    UNCONFIRMED = NVME_SCT_PATH << NVME_SCT_SHIFT | NVME_SC_ANA_INTERNAL_PATH_ERROR,
+    UNCONFIRMED = PATH_ERROR,
     /* A one-shot event needs no log page to be read. This one has no meaning, so a host ignores it,
      * and sends its next request. An event of the vendor's type would make Linux run udev. */
     QUESTION = 0xff << 8 | 4,
