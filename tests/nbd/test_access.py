@@ -1,5 +1,6 @@
 """Who gets in, and for how long."""
 
+import concurrent.futures
 import struct
 import subprocess
 
@@ -60,6 +61,20 @@ def test_a_reader_cannot_change_anything(service):
     for action, what in (reader.pwrite, bytes(512)), (reader.trim, 512), (reader.zero, 512):
         assert errno_of(action, what, 0) == "EPERM"
     assert reader.pread(512, 0) == b"x" * 512
+
+
+def test_of_two_writers_that_attach_at_once_none_fails_for_the_order(service):
+    volume, client = service.volume(), service.tenant("acme")
+    route = f"{volume.route}/attachments"
+
+    def attach(mode):
+        return client.request("POST", route, {"protocol": "nbd", "mode": mode}).body.get("code")
+
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        for _ in range(30):
+            codes = list(threads.map(attach, ["rw", "migration"]))
+            assert codes in ([None, None], ["writer_conflict", None])
+            client.delete(route)
 
 
 @pytest.mark.parametrize("transport", ["tcp", "tls"])

@@ -84,6 +84,14 @@ def test_writers_are_counted_across_a_restart(node):
     assert node.attach(5, "rw") is None
 
 
+def test_two_writers_may_arrive_in_either_order(node):
+    assert node.attach(2, "migration") is None
+    assert node.attach(1, "rw") is None
+    assert node.attach(3, "migration") == node.attach(3, "rw") == "conflict"
+    assert node.detach(2) is None
+    assert node.attach(4, "rw") == "conflict"
+
+
 def test_what_has_attachments_cannot_be_deleted(node):
     assert node.attach(1, "ro") is None
     assert node.put(VOLUME, 20, deleted=True) == node.put(SESSION, 21, deleted=True) == "in_use"

@@ -61,19 +61,22 @@ static void discard_locked(struct node *node, struct attachment *attachment)
     free(attachment);
 }
 
-/* The catalog has already checked the number of writers. Checking again protects the data from a
- * mistake in the catalog. */
+/* The catalog has already checked the writers. Checking again protects the data from a mistake in
+ * the catalog. Two writers can arrive in either order, so the rule is about what they add up to. */
 static int check_writers_locked(struct node *node, const struct change *change,
                                 const struct attachment_spec *spec)
 {
-    uint64_t writers, most_others = spec->mode == ACCESS_MIGRATION ? 1 : 0;
-    int r = sql_get_count(node->db, &writers,
-                          "SELECT count(*) FROM attachments WHERE volume = $1 AND mode != 'ro'",
-                          SQL_TEXT(spec->volume_id));
+    uint64_t writers = 0, sole_writers = 0;
+    int r = sql_select(node->db, SQL_TARGETS(INTO(writers), INTO(sole_writers)),
+                       "SELECT count(*), count(CASE mode WHEN 'rw' THEN 1 END) FROM attachments"
+                       " WHERE volume = $1 AND mode != 'ro'",
+                       SQL_TEXT(spec->volume_id));
 
-    if (r == 0 && spec->mode != ACCESS_READ_ONLY && writers > most_others)
+    if (r < 0 || spec->mode == ACCESS_READ_ONLY)
+        return r;
+    if (writers > 1 || (sole_writers && spec->mode != ACCESS_MIGRATION))
         return problem_set(change->problem, 409, "conflict", "%s has a writer.", spec->volume_id);
-    return r;
+    return 0;
 }
 
 static int check_share_locked(struct node *node, const struct change *change,

@@ -21,7 +21,7 @@ class NoisyTenant:
     def __init__(self, service, pools, dice):
         self.route = "/v1/tenants/noisy"
         self.client = rest.Client(service.api.address, service.tenant("noisy").token)
-        self.pools = pools
+        self.service, self.pools = service, pools
         self.successes, self.refusals = collections.Counter(), collections.Counter()
         self.moves = {}  # the pool that a volume or snapshot has been sent to, by its ID
         self.stopping = threading.Event()
@@ -59,6 +59,9 @@ class NoisyTenant:
         self.threads.shutdown()
         print(f"noisy tenant's successes: {dict(self.successes)}")
         print(f"noisy tenant's refusals: {dict(self.refusals)}")
+        # The whole log is too long to find the cause of a failure in.
+        print(*[line for line in self.service.api.log().splitlines()
+                if ": info: " not in line][-20:], sep="\n")
         self.check()
 
     def delete_everything(self):
