@@ -22,9 +22,3 @@ def cpus_of_threads(service, name):
         with contextlib.suppress(ProcessLookupError):
             found.append(os.sched_getaffinity(int(task.name)))
     return found
-
-
-def cpus_of_workers_helpers(service):
-    """io_uring names each helper after its owner. A disk pool's own threads have helpers too."""
-    return [cpus for worker in threads_of(service.blockd, "berth-worker")
-            for cpus in cpus_of_threads(service, f"iou-wrk-{worker.name}\n")]

@@ -9,7 +9,7 @@ import pytest
 from api.monitoring import Scrape
 from harness import kernel
 from harness.daemons import PATIENCE_SECONDS, Blockd, wait_until
-from harness.workers import cpus_of_threads, cpus_of_workers_helpers, node_of, workers_of
+from harness.workers import cpus_of_threads, node_of, workers_of
 
 ALLOWED = os.sched_getaffinity(0)
 TWO = sorted(ALLOWED)[:2]
@@ -20,7 +20,7 @@ def sessions_of(service):
     return [worker["sessions"] for worker in workers_of(service)]
 
 
-@pytest.mark.own_pools  # a disk pool on a device needs no helper
+@pytest.mark.own_pools  # with a pool of files, the workers need helpers and no other thread does
 def test_each_pinned_worker_has_one_cpu_and_its_helpers_have_the_others(start):
     service = start(arguments=PINNED)
     assert sorted(map(sorted, cpus_of_threads(service, "berth-worker"))) == [[cpu] for cpu in TWO]
@@ -30,7 +30,7 @@ def test_each_pinned_worker_has_one_cpu_and_its_helpers_have_the_others(start):
     def helpers():
         handle.pwrite(b"x" * 4096, 0)
         handle.trim(4096, 0)
-        return cpus_of_workers_helpers(service)
+        return cpus_of_threads(service, "iou-wrk")
     found = wait_until(helpers, "a helper thread of io_uring")
     assert found == [ALLOWED - {TWO[0]}] * len(found)
 

@@ -177,7 +177,8 @@ def test_hosts_that_die_in_the_middle_of_io_leave_nothing(service, attachment):
             for _ in range(64):
                 host.io.start(READ, 1, blocks(0, 131072), size=131072)
             host.io.send(small_write(host.io)[:-1])
-            assert host.io.receive() and buffers_kib() > before + 4096
+            assert host.io.receive()
+            wait_until(lambda: buffers_kib() > before + 4096, "the reads to take their buffers")
     wait_until(lambda: used(service) == NOTHING and buffers_kib() == before, "the memory to return")
 
 
