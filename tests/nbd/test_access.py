@@ -1,6 +1,5 @@
 """Who gets in, and for how long."""
 
-import concurrent.futures
 import struct
 import subprocess
 
@@ -10,6 +9,7 @@ import pytest
 from harness.daemons import PATIENCE_SECONDS
 from harness.export import errno_of
 from harness.raw_nbd import ACK, OPTION_STARTTLS, RawClient, option
+from harness.threads import at_once
 
 STARTTLS = struct.pack(">I", 3) + option(OPTION_STARTTLS)
 STARTTLS_ACK = struct.pack(">III", OPTION_STARTTLS, ACK, 0)
@@ -70,11 +70,9 @@ def test_of_two_writers_that_attach_at_once_none_fails_for_the_order(service):
     def attach(mode):
         return client.request("POST", route, {"protocol": "nbd", "mode": mode}).body.get("code")
 
-    with concurrent.futures.ThreadPoolExecutor(2) as threads:
-        for _ in range(30):
-            codes = list(threads.map(attach, ["rw", "migration"]))
-            assert codes in ([None, None], ["writer_conflict", None])
-            client.delete(route)
+    for _ in range(30):
+        assert at_once(attach, ["rw", "migration"]) in ([None, None], ["writer_conflict", None])
+        client.delete(route)
 
 
 @pytest.mark.parametrize("transport", ["tcp", "tls"])
